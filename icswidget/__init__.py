@@ -1,0 +1,30 @@
+"""Which concepts did a PyTorch classifier rely on, and should you believe LIME or SHAP?"""
+
+from icswidget import datasets, revel
+from icswidget.concepts.baselines import ConceptForgetting
+from icswidget.concepts.contrast import counterfactual_effect, model_contrast
+from icswidget.concepts.definitions import Concept
+from icswidget.concepts.explainer import ConceptExplainer
+from icswidget.concepts.result import ConceptResult
+from icswidget.inputs.sources import Texts
+from icswidget.models.layers import list_layers
+from icswidget.saved import load
+#W
+
+__all__ = [
+    "Concept",
+    "ConceptExplainer",
+    "ConceptForgetting",
+    "ConceptResult",
+    "ConceptWidget",
+    "RevelWidget",
+    "Texts",
+    "compare",
+    "counterfactual_effect",
+    "datasets",
+    "explore",
+    "list_layers",
+    "load",
+    "model_contrast",
+    "revel",
+]

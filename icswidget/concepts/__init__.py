@@ -1,0 +1,1 @@
+"""Integrated Conceptual Sensitivity: concept vectors, their scores and their nulls."""

@@ -1,0 +1,59 @@
+"""Checks of a concept method against a known answer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from icswidget.concepts.result import ConceptResult
+from icswidget.inputs.feeder import Feeder, stack
+from icswidget.inputs.sources import as_source
+from icswidget.models.layers import require_module
+from icswidget.models.network import Network
+from icswidget.models.private import plain_torch
+from icswidget.support.checks import nearest
+
+
+def model_contrast(
+    relevant: ConceptResult, irrelevant: Sequence[ConceptResult] | Mapping[Any, ConceptResult], concept: str
+) -> pd.DataFrame:
+    """The model contrast score: how much more a concept scores in a model that uses it than in one that does not.
+
+    `relevant` explains the concept's class in the first model; `irrelevant` has a result for each class of the second.
+    Rows `ics` and `tcav`; columns `mcs` (the median over bootstraps), `low` and `high` (its 95% interval).
+    """
+    others = [irrelevant] if isinstance(irrelevant, ConceptResult) else irrelevant
+    results = [relevant, *(others.values() if isinstance(others, Mapping) else others)]
+    if len(results) < 2 or not all(isinstance(result, ConceptResult) for result in results):
+        raise TypeError("model_contrast takes a result of explain, and a list of one for each class of the other model.")
+    for result in results:
+        if concept not in result.summary.index:
+            raise ValueError(f"A result has no concept {concept!r}. {nearest(concept, result.summary.index)}")
+    if len(counts := {result.draws.shape[1] for result in results}) > 1:
+        raise ValueError(f"The results have {sorted(counts)} bootstraps. Fit both models with the same number.")
+    rows = {}
+    for score, table in (("ics", "draws"), ("tcav", "tcav_draws")):
+        draws = np.array([getattr(result, table).loc[concept] for result in results])
+        rows[score] = np.percentile(draws[0] - draws[1:].max(0), [50, 2.5, 97.5])
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["mcs", "low", "high"]).rename_axis("score")
+
+
+def counterfactual_effect(model: nn.Module, versions: Sequence[Any], *, preprocess: Any = None, output: str = "auto") -> float:
+    """G: the mean over examples of the largest change in a probability when only the concept changes.
+
+    `versions` holds a source for each value of the concept, with the same examples in the same order in each.
+    """
+    sources = [as_source(version, f"version {i}", preprocess) for i, version in enumerate(versions)]
+    if len(sources) < 2 or len({len(source) for source in sources}) > 1:
+        raise ValueError(f"versions must be two or more sources of one length, not of {[len(s) for s in sources]}.")
+    total = 0.0
+    with plain_torch():
+        network = Network(require_module(model), Feeder(preprocess), sources[0], output, None)
+        for index in range(len(sources[0])):
+            logits = network.logits(stack([network.feeder.sample(source, index) for source in sources]))
+            values = torch.stack([network.reader.value(logits, k) for k in range(logits.shape[1])])
+            total += float((values.amax(1) - values.amin(1)).max())
+    return total / len(sources[0])

@@ -1,0 +1,84 @@
+"""The head's gradient: at an example, and averaged along the line from a baseline to it."""
+
+from collections.abc import Sequence
+
+import torch
+
+from icswidget.models.head import Head
+from icswidget.models.recording import Record
+
+TOLERANCE = 0.005
+AUTOMATIC_STEPS = (24, 48, 96, 192, 384)
+
+
+def logits_at(head: Head, a: torch.Tensor, records: Sequence[Record]) -> torch.Tensor:
+    batches = head.network.in_batches(len(a), lambda: head.rows(records[0]), lambda part: head(a[part], records[part]))
+    return torch.cat(list(batches))
+
+
+def odds_gradient(head: Head, a: torch.Tensor, records: Sequence[Record], target: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The gradient of the target's log-odds, and the logits."""
+
+    def work(part: slice) -> tuple[torch.Tensor, torch.Tensor]:
+        with torch.enable_grad():
+            x = a[part].clone().requires_grad_()
+            logits = head(x, records[part])
+            return torch.autograd.grad(head.network.reader.log_odds(logits, target).sum(), x)[0], logits.detach()
+
+    gradients, logits = zip(*head.network.in_batches(len(a), lambda: head.rows(records[0]), work), strict=True)
+    return torch.cat(gradients), torch.cat(logits)
+
+
+def mean_gradient(
+    head: Head, a: torch.Tensor, start: torch.Tensor, records: Sequence[Record], target: int, steps: int
+) -> torch.Tensor:
+    from captum.attr import IntegratedGradients  # imports matplotlib, so not before it is needed
+
+    def forward(x: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
+        return head.network.reader.value(head(x, records, owners), target)
+
+    network, found, done = head.network, [], 0
+    while done < len(a):
+        rows = head.rows(records[0])
+        part = slice(done, done + max(1, rows // steps))
+        try:
+            gradient = IntegratedGradients(forward, multiply_by_inputs=False).attribute(
+                a[part],
+                baselines=start[part],
+                additional_forward_args=(torch.arange(len(a))[part],),
+                n_steps=steps,
+                method="gausslegendre",
+                internal_batch_size=rows if rows < steps else None,
+            )
+        except torch.OutOfMemoryError as error:
+            network.halve(rows, lambda: head.rows(records[0]), error)
+        else:
+            found.append(gradient.detach().to(a.dtype))
+            done = part.stop
+    return torch.cat(found)
+
+
+def integration_error(a: torch.Tensor, start: torch.Tensor, g: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
+    return (((a - start) * g).reshape(len(a), -1).double().sum(1) - change).abs()
+
+
+def integrate(
+    head: Head,
+    a: torch.Tensor,
+    start: torch.Tensor,
+    change: torch.Tensor,
+    records: Sequence[Record],
+    target: int,
+    steps: int | str,
+) -> torch.Tensor:
+    """With automatic steps, each example is refined until its integral accounts for the `change` in the output."""
+    if isinstance(steps, int):
+        return mean_gradient(head, a, start, records, target, steps)
+    tolerance = TOLERANCE * (change.abs() if head.network.reader.kind == "raw" else 1)
+    g, rows = torch.zeros_like(a), list(range(len(a)))
+    for count in AUTOMATIC_STEPS:
+        g[rows] = mean_gradient(head, a[rows], start[rows], [records[row] for row in rows], target, count)
+        rows = (integration_error(a, start, g, change) > tolerance).nonzero()[:, 0].tolist()
+        if not rows:
+            break
+    return g

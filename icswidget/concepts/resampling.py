@@ -1,0 +1,55 @@
+"""The bootstrap resamples and permuted labels behind a concept's real and null CAVs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from icswidget.support.statistics import Array
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """A row for each probe, the `real` ones first, and a column for each training row."""
+
+    counts: Array  # how often the row was drawn; 0 is out of the bag
+    labels: Array
+    real: int
+
+
+def resample(labels: Array, groups: Array, bootstraps: int, permutations: int, seed: int) -> Resamples:
+    """Rows with one of `groups` (numbered from 0) are copies of one item: drawn together, and labelled alike.
+
+    Each label needs two items or more. Every probe has both labels in its bag and both out of it.
+    """
+    rng = np.random.default_rng([seed, 1])
+    truth = np.zeros(groups.max() + 1, dtype=bool)
+    truth[groups] = labels
+    counts = np.zeros((bootstraps, len(truth)), dtype=np.int16)
+    for stratum in (np.flatnonzero(truth), np.flatnonzero(~truth)):
+        n, redo = len(stratum), np.arange(bootstraps)
+        while len(redo):
+            drawn = rng.multinomial(n, np.full(n, 1 / n), size=len(redo))
+            counts[np.ix_(redo, stratum)] = drawn
+            redo = redo[drawn.all(1)]
+    null_counts = np.repeat(counts, permutations, axis=0)
+    null_labels = np.zeros(null_counts.shape, dtype=bool)
+    redo = np.arange(len(null_counts))
+    while len(redo):
+        null_labels[redo] = shuffled = rng.permuted(np.tile(truth, (len(redo), 1)), axis=1)
+        bag = null_counts[redo] > 0
+        redo = redo[~np.all([(side & label).any(1) for side in (bag, ~bag) for label in (shuffled, ~shuffled)], axis=0)]
+    return Resamples(
+        np.concatenate([counts, null_counts])[:, groups],
+        np.concatenate([np.tile(truth, (bootstraps, 1)), null_labels])[:, groups],
+        bootstraps,
+    )
+
+
+def held_out_auc(margins: Array, counts: Array, labels: Array) -> Array:
+    """Each probe's ROC AUC on the rows that its resample left out."""
+    out = counts == 0
+    # Rows in the bag rank above all others, so they shift no rank that is used.
+    ranks = rankdata(np.where(out, margins, np.inf), axis=1)
+    positive, negative = (out & labels).sum(1), (out & ~labels).sum(1)
+    return ((ranks * (out & labels)).sum(1) - positive * (positive + 1) / 2) / (positive * negative)

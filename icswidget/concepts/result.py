@@ -1,0 +1,121 @@
+"""The results of explaining with concepts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pandas as pd
+
+from icswidget.concepts.tally import corrected
+from icswidget.inputs.previews import Preview
+from icswidget.plots.tables import as_html, as_text
+from icswidget.support import archive
+from icswidget.support.checks import choice, whole
+from icswidget.support.statistics import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PRINTED = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_adjusted", "presence", "tcav", "auc", "verdict"]
+
+
+@dataclass(frozen=True, eq=False)
+class Backing:
+    """What the widget shows beyond the public tables."""
+
+    class_names: Sequence[str]
+    previews: Sequence[Preview]
+    concept_previews: Sequence[Sequence[Preview]]
+    negative_previews: Sequence[Sequence[Preview]]
+    strength: Array  # (examples, concepts): the distance from the probes' plane, on the concept's side
+    auc: Array  # (concepts, CAVs)
+    null_tcav: Array  # (concepts, null CAVs)
+    stability: Array  # (concepts,)
+    linear: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ConceptResult:
+    """Scores for one class at one layer. docs/api.md describes each table."""
+
+    summary: pd.DataFrame
+    local: pd.DataFrame
+    examples: pd.DataFrame
+    draws: pd.DataFrame
+    null_draws: pd.DataFrame
+    tcav_draws: pd.DataFrame
+    similarity: pd.DataFrame
+    settings: Mapping[str, Any]
+    notes: Sequence[str]
+    _backing: Backing
+
+    @property
+    def coverage(self) -> float:
+        """The part of the mean change in probability that the concepts explain together."""
+        return float(self.examples["coverage"].mean())
+
+    def plot(self, example: int | None = None) -> "Figure":
+        """Each concept's score over its null in grey: for the class, or for the example at this position."""
+        from icswidget.plots.concepts import scores_figure
+
+        spread = self.local["ics"].to_numpy().reshape(len(self.examples), -1).T
+        if example is None:
+            return scores_figure(self.summary, spread, self.null_draws.to_numpy(), self._title())
+        position = whole("example", example, 0, len(self.examples) - 1)
+        return scores_figure(self.local.loc[position], spread, None, self._title(self.examples["name"].iat[position]))
+
+    def save(self, path: archive.PathLike) -> None:
+        """Write one file that `ics.load` opens. It holds a small copy of each example."""
+        backing = {field.name: getattr(self._backing, field.name) for field in fields(Backing)}
+        backing["previews"] = iter(backing["previews"])
+        for name in ("concept_previews", "negative_previews"):
+            backing[name] = [iter(previews) for previews in backing[name]]
+        content = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "_backing"}
+        for name in ("draws", "null_draws", "tcav_draws", "similarity"):
+            content[name] = content[name].to_numpy()
+        archive.save(path, "concept result", {**content, "backing": backing})
+
+    def _title(self, subject: str | None = None) -> str:
+        settings, n = self.settings, len(self.examples)
+        subject = subject or f"{n} example{'s' * (n > 1)}"
+        return f"Class {settings['target_name']}, {subject}; layer {settings['layer']}, baseline {settings['baseline']}"
+
+    def __repr__(self) -> str:
+        return as_text(self._title(), self.summary[_PRINTED], self.notes)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._title(), self.summary[_PRINTED], self.notes)
+
+
+def restore_result(content: dict[str, Any]) -> ConceptResult:
+    index = content["summary"].index
+    for name in ("draws", "null_draws", "tcav_draws"):
+        content[name] = pd.DataFrame(content[name], index=index)
+    content["similarity"] = pd.DataFrame(content["similarity"], index=index, columns=index)
+    content["notes"] = tuple(content["notes"])
+    return ConceptResult(_backing=Backing(**content.pop("backing")), **content)
+
+
+class LayerSummary(pd.DataFrame):  # type: ignore[misc]
+    """A DataFrame by (layer, concept). `results` has each layer's own `ConceptResult`."""
+
+    _metadata: ClassVar[list[str]] = ["results"]
+    results: Mapping[str, ConceptResult]
+
+    def plot(self, score: str = "ics") -> "Figure":
+        """Violins of the real CAVs' scores beside the null's, by layer. `score` is "ics" or "tcav"."""
+        from icswidget.plots.concepts import layers_figure
+
+        tcav = choice("score", score, ("ics", "tcav")) == "tcav"
+        real = {layer: result.tcav_draws if tcav else result.draws for layer, result in self.results.items()}
+        null = [r._backing.null_tcav if tcav else r.null_draws.to_numpy() for r in self.results.values()]
+        marked = None if tcav else self["verdict"].isin(["raises", "lowers"])
+        return layers_figure(real, null, marked, "TCAV score" if tcav else "global ICS")
+
+
+def summarise_layers(results: Mapping[str, ConceptResult]) -> LayerSummary:
+    settings = next(iter(results.values())).settings
+    table = pd.concat({layer: result.summary for layer, result in results.items()}, names=["layer"])
+    summary = LayerSummary(corrected(table, settings["alpha"], settings["correction"]))
+    summary.results = dict(results)
+    return summary

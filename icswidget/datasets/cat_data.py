@@ -1,0 +1,49 @@
+"""The quick start's pictures: crops of scikit-image's cat (Stefan van der Walt, CC0) and of its other free photographs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+# Centres (x, y) in the 451 x 300 photograph, and the range of a crop's side.
+_PARTS = {
+    "eyes": ([(172, 115), (317, 135)], (70, 100)),
+    "nose": ([(262, 242)], (70, 100)),
+    "fur": ([(245, 45), (60, 190), (105, 245), (50, 70), (385, 215)], (55, 80)),
+}
+_OTHERS = ("coffee", "rocket", "hubble_deep_field", "coins", "immunohistochemistry", "retina", "clock", "cell")
+
+
+@dataclass(frozen=True)
+class Cat:
+    picture: Image.Image
+    examples: list[Image.Image]  # the photograph, then wide crops of it
+    concepts: dict[str, list[Image.Image]]
+    negatives: list[Image.Image]
+
+
+def cat(*, seed: int = 0) -> Cat:
+    """Crops of one photograph show how the tool works. They are no finding about the model."""
+    from skimage import data
+
+    rng = np.random.default_rng(seed)
+
+    def read(name: str) -> Image.Image:
+        return Image.fromarray(getattr(data, name)()).convert("RGB")
+
+    def crop(picture: Image.Image, side: float, centre: tuple[int, int] | None = None) -> Image.Image:
+        room = np.array(picture.size) - side
+        corner = rng.uniform(0, room) if centre is None else np.clip(centre + rng.normal(0, 6, 2) - side / 2, 0, room)
+        part = picture.crop((*corner.astype(int), *(corner + side).astype(int)))
+        return part.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if rng.random() < 0.5 else part
+
+    picture = read("chelsea")
+    concepts = {
+        name: [crop(picture, rng.uniform(*sides), centres[i % len(centres)]) for i in range(20)]
+        for name, (centres, sides) in _PARTS.items()
+    }
+    for name in ("brick", "grass"):
+        texture = read(name)
+        concepts[name] = [crop(texture, rng.uniform(120, 260)) for _ in range(20)]
+    negatives = [crop(other, rng.uniform(0.25, 0.8) * min(other.size)) for other in map(read, _OTHERS) for _ in range(7)]
+    return Cat(picture, [picture, *(crop(picture, rng.uniform(215, 295)) for _ in range(7))], concepts, negatives)

@@ -1,0 +1,79 @@
+"""BAM-style data: digits pasted on crops of photographs, each chosen independently of the other.
+
+The digits are scikit-learn's (Alpaydin and Kaynak); the photographs are scikit-image's, CC0 or public domain.
+"""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from icswidget.datasets.training import train
+from icswidget.support.checks import choice, whole
+from icswidget.support.statistics import Array
+
+_SIDE, _OBJECT = 48, 16
+_PHOTOGRAPHS = {"brick": "brick", "grass": "grass", "coffee": "coffee", "cat": "chelsea", "rocket": "rocket", "space": "hubble_deep_field"}
+
+
+@dataclass(frozen=True)
+class Scenes:
+    object_names: ClassVar[tuple[str, ...]] = ("zero", "one", "two", "three", "four", "five")
+    scene_names: ClassVar[tuple[str, ...]] = tuple(_PHOTOGRAPHS)
+
+    images: Array  # (n, 48, 48, 3) in uint8; `to_tensor` is their preprocess
+    objects: Array
+    scenes: Array
+    boxes: Array  # each object's left, top, right and bottom
+
+
+@cache
+def _materials() -> tuple[list[Array], Any]:
+    from skimage import data
+    from sklearn.datasets import load_digits
+
+    photographs = [Image.fromarray(getattr(data, name)()).convert("RGB") for name in _PHOTOGRAPHS.values()]
+    return [np.asarray(p.resize((p.width * 160 // p.height, 160))) for p in photographs], load_digits()
+
+
+def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0) -> Scenes:
+    """`tied` is the share of pictures in which object k is put in scene k: a shortcut for a model to learn."""
+    photographs, digits = _materials()
+    rng = np.random.default_rng(seed)
+    objects, scenes = rng.integers(0, len(photographs), (2, whole("n", n, 1)))
+    scenes = np.where(rng.random(n) < tied, objects, scenes)
+    corners = rng.integers(0, _SIDE - _OBJECT + 1, (n, 2))
+    images = np.empty((n, _SIDE, _SIDE, 3), dtype=np.uint8)
+    for image, digit, scene, (left, top) in zip(images, objects, scenes, corners, strict=True):
+        y, x = (rng.integers(0, side - _SIDE + 1) for side in photographs[scene].shape[:2])
+        image[:] = photographs[scene][y : y + _SIDE, x : x + _SIDE]
+        glyph = digits.images[rng.choice(np.flatnonzero(digits.target == digit))].astype(np.float32) / 16
+        ink = np.asarray(Image.fromarray(glyph).resize((_OBJECT, _OBJECT), Image.Resampling.BICUBIC))
+        ink = (1.4 * ink - 0.15).clip(0, 1)[..., None]
+        patch = image[top : top + _OBJECT, left : left + _OBJECT]
+        patch[:] = patch * (1 - ink) + ink * np.array([255, 240, 40])
+    return Scenes(images, objects, scenes, np.hstack([corners, corners + _OBJECT]))
+
+
+def scenes_model(predicts: str, *, data: Scenes | None = None, epochs: int = 6, seed: int = 0) -> nn.Module:
+    """A CNN trained to predict the "object" or the "scene". Its layers are `block1` to `block4`, and `pool`."""
+    choice("predicts", predicts, ("object", "scene"))
+    data = data or objects_in_scenes(4000, seed=seed + 1_000_003)
+
+    def build() -> nn.Module:
+        layers: dict[str, nn.Module] = {}
+        for number, (before, after, stride) in enumerate([(3, 16, 2), (16, 32, 2), (32, 48, 1), (48, 64, 1)], 1):
+            # Even kernels at stride 2 keep each position centred on its part of the picture.
+            convolution = nn.Conv2d(before, after, 2 + stride, stride, 1, bias=False)
+            layers[f"block{number}"] = nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU())
+        head = {"pool": nn.AdaptiveAvgPool2d(1), "flatten": nn.Flatten(), "classifier": nn.Linear(64, len(_PHOTOGRAPHS))}
+        return nn.Sequential(OrderedDict(layers | head))
+
+    inputs = torch.from_numpy(data.images).permute(0, 3, 1, 2) / 255
+    labels = torch.from_numpy(data.objects if predicts == "object" else data.scenes)
+    return train(build, inputs, labels, whole("epochs", epochs, 1), 1e-2, seed)

@@ -1,0 +1,31 @@
+"""Training the data sets' small models."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from icswidget.support.randomness import borrowed_generators
+
+
+def to_tensor(picture: Image.Image) -> torch.Tensor:
+    """A picture as (3, H, W) from 0 to 1: the `preprocess` of these models."""
+    return torch.from_numpy(np.array(picture)).permute(2, 0, 1) / 255
+
+
+def train(
+    build: Callable[[], nn.Module], inputs: torch.Tensor, labels: torch.Tensor, epochs: int, rate: float, seed: int
+) -> nn.Module:
+    with borrowed_generators(seed), torch.inference_mode(False), torch.enable_grad():
+        model = build()
+        optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
+        batches = [batch for _ in range(epochs) for batch in torch.randperm(len(labels)).split(64) if len(batch) > 1]
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=max(10, len(batches)))
+        for batch in batches:
+            nn.functional.cross_entropy(model(inputs[batch]), labels[batch]).backward()
+            optimiser.step()
+            schedule.step()
+            optimiser.zero_grad()
+    return model.eval()

@@ -1,0 +1,167 @@
+"""Finding and reading pictures as people save them."""
+
+import io
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from icswidget.support import limits
+from icswidget.support.progress import warn
+
+_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".gif", ".bmp", ".dib", ".tif", ".tiff", ".webp"),
+    *(".avif", ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm", ".pnm", ".tga"),
+}
+_CLUTTER_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
+
+
+@dataclass(frozen=True)
+class PictureBytes:
+    """A picture file's content, away from its file system."""
+
+    name: str
+    data: bytes
+
+
+def is_clutter(path: Path) -> bool:
+    return path.name.startswith((".", "~$")) or path.name.endswith("~") or path.name.lower() in _CLUTTER_FOLDERS
+
+
+def in_order(paths: list[Path]) -> list[Path]:
+    """Sorted by name, whichever Unicode form the file system keeps names in."""
+    return sorted(paths, key=lambda path: unicodedata.normalize("NFC", path.as_posix()))
+
+
+def list_pictures(folder: Path) -> list[Path]:
+    """The pictures in a folder and below it."""
+    found, seen = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        folders[:] = [] if real in seen else sorted(name for name in folders if not is_clutter(Path(name)))
+        if real not in seen:
+            found += [path for name in files if _is_picture(path := Path(parent, name))]
+        seen.add(real)
+    return in_order(found)
+
+
+def _is_picture(path: Path) -> bool:
+    if is_clutter(path):
+        return False
+    if path.suffix.lower() in _SUFFIXES:
+        return True
+    if re.fullmatch(r"\.[A-Za-z]\w{0,7}", path.suffix):
+        return False
+    try:  # downloads often have no suffix
+        with Image.open(path):
+            return True
+    except Exception:
+        return False
+
+
+@contextmanager
+def _opened(file: Path | PictureBytes) -> Iterator[Image.Image]:
+    name = str(file) if isinstance(file, Path) else file.name
+    too_large = f"over the limit of {limits.PIXELS:,} pixels. Shrink it first."
+    try:
+        with Image.open(file if isinstance(file, Path) else io.BytesIO(file.data)) as picture:
+            if picture.width * picture.height > limits.PIXELS:
+                raise limits.TooLargeError(f"The picture {name} has {picture.width:,} x {picture.height:,} pixels, {too_large}")
+            limits.require_memory(16 * picture.width * picture.height, f"The picture {name}", "Shrink it first.")
+            yield picture
+    except limits.TooLargeError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise limits.TooLargeError(f"The picture {name} is {too_large} ({error})") from error
+    except Exception as error:
+        raise ValueError(
+            f"The picture {name} is damaged or in a format that Pillow cannot read ({error}). "
+            "Remove it, or save it again as PNG or JPEG."
+        ) from error
+
+
+def check_picture(file: Path | PictureBytes) -> None:
+    """Refuse a damaged file, at a fraction of the cost of reading it."""
+    with warnings.catch_warnings(action="ignore"), _opened(file) as picture:
+        if picture.format == "PNG":
+            picture.verify()
+        else:
+            picture.draft(None, (1, 1))
+            picture.load()
+
+
+def read_picture(file: Path | PictureBytes) -> Image.Image:
+    with _opened(file) as picture:
+        return to_rgb(picture)
+
+
+def to_rgb(picture: Image.Image) -> Image.Image:
+    """An upright 8-bit RGB copy, laid over white where it is transparent."""
+    picture = _match_transparency_key(picture)
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith("I") or picture.mode == "F":
+        picture = _to_eight_bits(picture)
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    picture = picture.convert("RGB")
+    picture.info = {}
+    return picture
+
+
+def _match_transparency_key(picture: Image.Image) -> Image.Image:
+    """Pillow rescales the pixels of 2-, 4- and 16-bit PNGs to 8 bits, but not the colour that means transparent."""
+    tiles, key = getattr(picture, "tile", None), picture.info.get("transparency")
+    if not tiles or key is None or picture.format != "PNG":
+        return picture
+    if tiles[0][3] == "RGB;16B":
+        key = tuple(channel >> 8 for channel in key)
+    elif tiles[0][3] in ("L;2", "L;4"):
+        key = key * (85 if tiles[0][3] == "L;2" else 17) if key < 16 else key
+    picture = picture.copy()
+    picture.info["transparency"] = key
+    return picture
+
+
+def _to_eight_bits(picture: Image.Image) -> Image.Image:
+    values = np.asarray(picture)
+    low, high = values.min(), values.max()
+    if not (low >= 0 and high <= (255 if picture.mode == "F" else 65535)):
+        raise ValueError(f"its values run from {low} to {high}, which is no known range of brightness")
+    if picture.mode == "F":
+        grey = np.rint(values * 255 if high <= 1 else values)
+    elif picture.mode == "I" and high <= 255:
+        grey = values
+    else:
+        grey = values >> 8  # as Pillow itself reads 16-bit colour
+        if 0 < high < 4096:
+            warn("A 16-bit picture uses at most 12 of its bits and reads as nearly black. Rescale such pictures first.")
+    result = Image.fromarray(grey.astype(np.uint8))
+    if (key := picture.info.get("transparency")) is not None:
+        result.putalpha(Image.fromarray(np.where(values == key, 0, 255).astype(np.uint8)))
+    return result
+
+
+def from_array(array: Any, name: str) -> Image.Image:
+    """A uint8 picture: (H, W), (H, W, C) or (C, H, W)."""
+    array = np.asarray(array)
+    if array.ndim == 3 and channels_first(array.shape):
+        array = np.moveaxis(array, 0, -1)
+    if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[-1] > 4):
+        raise ValueError(
+            f"{name} is uint8, so it is read as a picture, but its shape {array.shape} is not one. "
+            "Convert model-ready data to float."
+        )
+    return to_rgb(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))
+
+
+def channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether a picture-like (A, B, C) has its channels first."""
+    return shape[0] in (1, 3) or shape[-1] not in (1, 2, 3, 4) or shape[0] <= shape[-1]

@@ -1,0 +1,213 @@
+"""Any classifier, seen from outside: inputs in, logits out."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from icswidget.inputs.feeder import Feeder, Sample, call, grouped, main_input, numeric_table, signature, stack
+from icswidget.inputs.sources import Source
+from icswidget.models import tuning
+from icswidget.models.classes import names_for
+from icswidget.models.network import ModelError, Network, close
+from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
+from icswidget.support.checks import choice, whole
+from icswidget.support.randomness import borrowed_generators
+
+Inputs = Sample | pd.DataFrame | list[str]
+
+
+class BlackBox:
+    """What a torch module and a plain function have in common."""
+
+    reader: Reader
+    names: list[str]
+    classes: int
+    multiply_adds: float
+    deterministic = True
+    device = torch.device("cpu")
+
+    def __init__(self, feeder: Feeder) -> None:
+        self.feeder = feeder
+        self._calls = 0
+
+    def _run(self, inputs: Inputs) -> torch.Tensor:
+        raise NotImplementedError
+
+    def rows(self, one: Inputs) -> int:
+        raise NotImplementedError
+
+    def expect(self, passes: int) -> None:
+        """Say how many inputs are coming."""
+
+    def halve(self, failed: int, one: Inputs, error: Exception) -> None:
+        raise error
+
+    def logits(self, inputs: Inputs) -> Any:
+        """(n, C) in float64."""
+        self._calls += 1
+        with torch.inference_mode(), nullcontext() if self.deterministic else borrowed_generators(self._calls):
+            return self._run(inputs).detach().cpu().double().numpy()
+
+    def _batches(self, inputs: Inputs) -> list[tuple[list[int], Sample]]:
+        """Model-ready batches of one shape each, with the positions of their rows."""
+        feeder, name = self.feeder, "a masked example"
+        if isinstance(inputs, dict):
+            return [(list(range(len(main_input(inputs)))), inputs)]
+        if isinstance(inputs, pd.DataFrame) and not callable(feeder.preprocess):
+            rows = numeric_table(inputs, name) if feeder.preprocess is None else feeder.transformed(inputs)
+            return [(list(range(len(rows))), {"": rows})]
+        items = inputs if isinstance(inputs, list) else [inputs.iloc[i : i + 1] for i in range(len(inputs))]
+        samples = [feeder.prepare(item, name) for item in items]
+        return [(group, stack([samples[i] for i in group])) for group in grouped(map(signature, samples))]
+
+    def _through(self, inputs: Inputs, run: Callable[[Sample], torch.Tensor]) -> torch.Tensor:
+        batches = self._batches(inputs)
+        order = np.argsort(np.concatenate([rows for rows, _ in batches]))
+        return torch.cat([run(batch) for _, batch in batches])[order]
+
+
+class _Module(BlackBox):
+    def __init__(self, model: nn.Module, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
+        super().__init__(feeder)
+        self.network = network = Network(model, feeder, source, output, batch_size)
+        self.reader, self.device, self.classes = network.reader, network.device, network.probe_logits.shape[1]
+        hidden = any(isinstance(module, torch.jit.ScriptModule) for module in model.modules())
+        self.multiply_adds = _guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
+        self._worth_tuning = False
+        self._twin: nn.Module | None = None
+        with borrowed_generators(1):
+            self.deterministic = close(self._forward(stack(network.probes[:1])), network.probe_logits[:1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_twin": None}
+
+    def expect(self, passes: int) -> None:
+        self._worth_tuning = self.deterministic and (self._worth_tuning or tuning.repays(self.network, passes))
+
+    def rows(self, one: Inputs) -> int:
+        if isinstance(one, list):
+            one = stack([self.feeder.prepare(one[0], "an example")])
+        return self.network.rows(one if isinstance(one, dict) else self.network.probes[0])
+
+    def halve(self, failed: int, one: Inputs, error: Exception) -> None:
+        self.network.halve(failed, lambda: self.rows(one), error)
+
+    def _forward(self, batch: Sample) -> torch.Tensor:
+        if len(main_input(batch)) > 1:
+            return self.network.logits(batch, "a masked example", self._twin)
+        try:
+            return self.network.logits({key: value.clone() for key, value in batch.items()}, "an example", self._twin)
+        except ModelError:  # models that squeeze() lose a batch of one
+            return self._forward({key: torch.cat([value, value]) for key, value in batch.items()})[:1]
+
+    def _run(self, inputs: Inputs) -> torch.Tensor:
+        network = self.network
+        if self._worth_tuning and self._twin is None:
+            samples = [network.probes[i % 2] for i in range(max(2, network.rows(network.probes[0])))]
+
+            def agrees(twin: nn.Module) -> bool:
+                return close(network.logits(stack(samples), "an example", twin)[:2], network.probe_logits)
+
+            self._twin = tuning.tuned(network, (), agrees) or network.module
+        return self._through(inputs, self._forward)
+
+
+class _Function(BlackBox):
+    """Called with data of the type that the user gave, or failing that with arrays, or with tensors."""
+
+    def __init__(self, model: Any, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
+        super().__init__(feeder)
+        self.model, self._batch_size = model, batch_size and whole("batch_size", batch_size, 1)
+        self._estimator = hasattr(model, "predict_proba")
+        self._columns = getattr(model, "feature_names_in_", None)
+        if self._columns is not None and feeder.preprocess is None:
+            feeder.columns = list(self._columns)
+        self._raw = feeder.preprocess is None and source.kind in ("text", "table")
+        if not self._raw:
+            feeder.require_repeatable(source)
+        item = source.load(0)
+        if isinstance(item, pd.DataFrame):
+            item = feeder.align(item, source.describe(0))
+        first = stack([feeder.sample(source, 0)]) if not self._raw else [item] if isinstance(item, str) else item
+        self.multiply_adds = _guess_cost(main_input(first).numel() if isinstance(first, dict) else 0)
+        arrays = self._estimator or isinstance(source.items[0], np.ndarray)
+        forms = ["array", "given"] if arrays and not self._raw else ["given", "array"]
+        if self._estimator and source.kind == "table" and self._columns is None:
+            forms = ["array", "given"]
+        self._method, failures = "predict_proba", []
+        for self._form in (*forms, "tensor"):
+            try:
+                with borrowed_generators(0):
+                    self.reader, logits = learn_reader(lambda: self._call(first), 1, "probabilities" if self._estimator else output)
+                break
+            except ModelError as error:
+                failures.append(error)
+        else:
+            raise failures[0]
+        self.classes = logits.shape[1]
+        with borrowed_generators(1):
+            self.deterministic = close(self._run(first), logits)
+            if self._estimator and hasattr(model, "decision_function"):
+                self._prefer_decision_function(first, logits)
+
+    def _prefer_decision_function(self, first: Inputs, logits: torch.Tensor) -> None:
+        """Where its softmax is the probabilities, it has the logits that they round away."""
+        linear = type(getattr(self.model, "_final_estimator", self.model)).__name__.startswith("LogisticRegression")
+        reader, self.reader, self._method = self.reader, Reader("logits"), "decision_function"
+        if not linear or not close(self._run(first).softmax(1), logits.softmax(1), 1e-5):
+            self.reader, self._method = reader, "predict_proba"
+
+    def rows(self, one: Inputs) -> int:
+        size = main_input(one).numel() if isinstance(one, dict) else 10_000 if isinstance(one, list) else 1
+        return self._batch_size or max(1, min(4096, 600_000 // size))
+
+    def _call(self, inputs: Any) -> Any:
+        function = getattr(self.model, self._method) if self._estimator else self.model
+        try:
+            if isinstance(inputs, dict):
+                batch = {key: value.clone() for key, value in inputs.items()}
+                if self._form == "array" and self._columns is not None:
+                    return function(pd.DataFrame(main_input(batch).numpy(), columns=self._columns))
+                if self._form == "tensor":
+                    batch = {key: value.float() if value.is_floating_point() else value for key, value in batch.items()}
+                return call(function, {k: v.cpu().numpy() for k, v in batch.items()} if self._form == "array" else batch)
+            if isinstance(inputs, list) or self._form == "given":
+                return function(inputs.copy())
+            return function(inputs.to_numpy(copy=True) if self._form == "array" else numeric_table(inputs, "a row").float())
+        except Exception as error:
+            raise ModelError(
+                f"The model failed on a batch: {type(error).__name__}: {error}. It must take a batch of inputs and "
+                "return (batch, classes). In a table, give columns of codes the dtype 'category'."
+            ) from error
+
+    def _run(self, inputs: Inputs) -> torch.Tensor:
+        if self._raw:
+            return self.reader(lambda: self._call(inputs), len(inputs))
+        return self._through(inputs, lambda batch: self.reader(lambda: self._call(batch), len(main_input(batch))))
+
+
+def _guess_cost(values: int) -> float:
+    """The multiply-adds of a model whose layers cannot be seen: those of a ResNet on an input of this size."""
+    return 25_000.0 * values if values >= 3 * 128 * 128 else 0.0
+
+
+def open_box(model: Any, source: Source, preprocess: Any, class_names: Any, output: str, batch_size: int | None) -> BlackBox:
+    choice("output", output, OUTPUTS)
+    if output in ("raw", "multilabel"):
+        raise ValueError(
+            f"The REVEL metrics compare probabilities over exclusive classes, so output={output!r} is for concepts only. "
+            "For one label of a multi-label model, wrap the model to return that label's logit."
+        )
+    if not callable(model) and not hasattr(model, "predict_proba"):
+        raise TypeError(
+            f"model must be a torch module, a function, or a classifier with predict_proba, not {type(model).__name__}. "
+            "CalibratedClassifierCV gives probabilities to one that has none."
+        )
+    box = (_Module if isinstance(model, nn.Module) else _Function)(model, Feeder(preprocess), source, output, batch_size)
+    box.names = names_for(model, class_names, box.classes)
+    return box

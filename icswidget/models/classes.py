@@ -1,0 +1,62 @@
+"""Class names, and finding a class by name."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import nn
+
+from icswidget.models.private import unwrap
+from icswidget.support.checks import nearest
+
+
+def declared_names(model: Any, class_names: Any) -> list[str] | None:
+    """The user's names, else the model's own."""
+    names = class_names
+    if names is None:
+        model = unwrap(model) if isinstance(model, nn.Module) else model
+        names = getattr(getattr(model, "config", None), "id2label", None) or getattr(model, "classes_", None)
+    if names is None:
+        return None
+    if isinstance(names, Mapping):
+        by_index = {str(key): name for key, name in names.items()}
+        if set(by_index) != {str(i) for i in range(len(names))}:
+            raise ValueError("class_names must map each index, from 0 with no gap, to a name. A list will do.")
+        names = [by_index[str(i)] for i in range(len(names))]
+    if isinstance(names, str):
+        raise TypeError("class_names must be a list with a name for each class, not one string.")
+    return [str(name) for name in names]
+
+
+def names_for(model: Any, class_names: Any, count: int) -> list[str]:
+    names = declared_names(model, class_names)
+    if names is not None and len(names) == count:
+        return names
+    if class_names is not None:
+        raise ValueError(f"class_names has {len(names or ())} names and the model has {count} classes. Give one each.")
+    return [str(index) for index in range(count)]
+
+
+def find_class(target: Any, names: Sequence[str], what: str = "target") -> int:
+    if getattr(target, "shape", None) == ():
+        target = target.item()
+    if isinstance(target, numbers.Real) and float(target).is_integer():
+        if not 0 <= (index := int(float(target))) < len(names):
+            raise ValueError(f"{what} is class {index}, but the model has {len(names)}: use 0 to {len(names) - 1}.")
+        return index
+    if not isinstance(target, str):
+        raise TypeError(f"{what} must be a class's index or name, not {target!r}.")
+    wanted = target.strip().casefold()
+    for matches in (
+        [i for i, name in enumerate(names) if name == target],
+        [i for i, name in enumerate(names) if name.casefold() == wanted],
+        [i for i, name in enumerate(names) if wanted in (part.strip() for part in name.casefold().split(","))],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            listed = ", ".join(f"{i} ({names[i]})" for i in matches)
+            raise ValueError(f"{what} {target!r} names several classes: {listed}. Pass the index.")
+    if all(name.isdigit() for name in names):
+        raise ValueError(f"{what} is {target!r}, but the model's classes have no names. Pass class_names= or an index.")
+    raise ValueError(f"{what} {target!r} is not a class of the model. {nearest(target, names)}")

@@ -1,0 +1,185 @@
+"""A model made safe to run: private, fed in its own device and type, and read as logits."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from icswidget.inputs.feeder import Feeder, Sample, call, main_input, signature, stack, with_main_input
+from icswidget.inputs.sources import Source, digest
+from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
+from icswidget.models.private import HALF, named, private_copy
+from icswidget.models.trace import Trace, Tracer
+from icswidget.support.checks import choice, whole
+from icswidget.support.limits import TooLargeError, require_memory
+from icswidget.support.randomness import borrowed_generators
+
+T = TypeVar("T")
+# Values in the largest activation of a batch. On a CPU, batches that outgrow its cache run slower.
+_BATCH_VALUES = {"cpu": 3_300_000, "accelerator": 100_000_000}
+
+
+class ModelError(ValueError):
+    """The model itself failed on an input."""
+
+
+def distinct_modules(root: nn.Module) -> dict[str, nn.Module]:
+    """Each module that can be a layer, under its first name."""
+    first: dict[int, tuple[str, nn.Module]] = {}
+    for name, module in named(root):
+        if name and not isinstance(module, torch.jit.ScriptModule):
+            first.setdefault(id(module), (name, module))
+    return dict(first.values())
+
+
+def close(actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
+    """Equal but for rounding, on the scale of the largest value."""
+    if actual.shape != expected.shape:
+        return False
+    if expected.dtype in HALF:
+        tolerance = max(tolerance, 5e-2)
+    elif actual.is_cuda:
+        tolerance = max(tolerance, 5e-3)  # convolutions there run in TensorFloat-32 by default
+    expected = expected.to(actual.device)
+    return bool((actual.detach() - expected).abs().max() <= tolerance * expected.abs().max() + 1e-7)
+
+
+class Network:
+    reader: Reader
+    trace: Trace
+
+    def __init__(self, model: nn.Module, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
+        """Runs two items of `source`, to learn how the model is fed, built and read."""
+        choice("output", output, OUTPUTS)
+        self.feeder = feeder
+        self._batch_size = None if batch_size is None else whole("batch_size", batch_size, 1)
+        self._shrink = 1
+        feeder.require_preprocess(source)
+        halved = any(parameter.dtype in HALF for parameter in model.parameters())
+        failures = []
+        # A half-precision model that casts inside its forward pass runs only as it is.
+        for widen in (True, False) if halved else (True,):
+            self._adopt(private_copy(model, widen), source)
+            for feeder.grey, feeder.form in self._ways_to_feed(source):
+                try:
+                    feeder.require_repeatable(source)
+                    self.probes = _probe_samples(feeder, source)
+                except (ValueError, TypeError) as error:
+                    failures.append(error)
+                    continue
+                try:
+                    self._survey(source.describe(0), output)
+                    return
+                except ModelError as error:
+                    failures.append(error)
+        raise failures[0]
+
+    def _adopt(self, module: nn.Module, source: Source) -> None:
+        self.module = module
+        self.modules = distinct_modules(module)
+        tensors = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
+        self.device = tensors[0].device if tensors else torch.device("cpu")
+        # A model with no weights has no type of its own, and takes tensors as they are.
+        self.dtype = tensors[0].dtype if tensors else None if source.kind == "tensor" else torch.float32
+        self.feeder.max_tokens = getattr(getattr(module, "config", None), "max_position_embeddings", None)
+
+    def _ways_to_feed(self, source: Source) -> list[tuple[bool, str]]:
+        first = next((module for module in self.modules.values() if isinstance(module, nn.Conv2d)), None)
+        grey = first is not None and first.in_channels == 1
+        if source.kind != "picture":
+            return [(grey, "pillow")]
+        forms = ["array", "tensor"] if type(source.items[0]).__name__ == "ndarray" else ["tensor", "array"]
+        return [(colour, form) for form in ("pillow", *forms) for colour in (grey, not grey)]
+
+    def _survey(self, name: str, output: str) -> None:
+        size = main_input(self.probes[0]).numel()
+        require_memory(1000 * size, f"Running the model on {name}", "Make preprocess resize it.")
+        for gradients in (True, False):  # a forward pass that calls .numpy() runs only without them
+            tracer = Tracer(self.modules, 2, gradients)
+            try:
+                with borrowed_generators(0), tracer.watching():
+                    batch = self.place(stack(self.probes[:2]))
+                    if gradients:
+                        batch = {k: v.requires_grad_().clone() if v.is_floating_point() else v for k, v in batch.items()}
+                    self.reader, logits = learn_reader(lambda: self._call(self.module, batch, name), 2, output)  # noqa: B023
+            except ModelError:
+                if not gradients:
+                    raise
+            else:
+                self.trace, self.probe_logits = tracer.finish(logits), logits.detach()
+                return
+
+    def place(self, batch: Sample) -> Sample:
+        return {
+            key: value.to(self.device, self.dtype if value.is_floating_point() else None) for key, value in batch.items()
+        }
+
+    def _call(self, module: nn.Module, batch: Sample, name: str) -> Any:
+        try:
+            return call(module, batch)
+        except (torch.OutOfMemoryError, MemoryError):
+            raise
+        except Exception as error:
+            given = ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in batch.items())
+            raise ModelError(
+                f"The model failed on {name}, given {given}: {type(error).__name__}: {error}. Check that inputs "
+                "have the batch first and the size, channels and type that the model takes, or mend preprocess."
+            ) from error
+
+    def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:
+        """(n, C) for a batch that the model is free to overwrite."""
+        placed = self.place(batch)
+        run = self.module if module is None else module
+        return self.reader(lambda: self._call(run, placed, name), len(main_input(batch)))
+
+    def scale(self, sample: Sample) -> float:
+        """How much larger this sample is than those that were traced."""
+        return main_input(sample).numel() / main_input(self.probes[0]).numel()
+
+    def rows(self, sample: Sample) -> int:
+        """How many inputs like this one to run at once."""
+        return self.rows_of(max(main_input(sample).numel(), self.trace.largest * self.scale(sample)))
+
+    def rows_of(self, values: float, most: int = 256) -> int:
+        if self.device.type == "cpu":
+            require_memory(16 * values, "Running the model on one input", "Make preprocess resize it.")
+        budget = _BATCH_VALUES["cpu" if self.device.type == "cpu" else "accelerator"]
+        return max(1, (self._batch_size or min(most, int(budget // max(1, values)))) // self._shrink)
+
+    def in_batches(self, n: int, rows: Callable[[], int], work: Callable[[slice], T]) -> Iterator[T]:
+        """`work` over slices of `rows()` items. Running out of the device's memory halves the batch from then on."""
+        start = 0
+        while start < n:
+            size = min(rows(), n - start)
+            try:
+                result = work(slice(start, start + size))
+            except torch.OutOfMemoryError as error:
+                self.halve(size, rows, error)
+            else:
+                start += size
+                yield result
+
+    def halve(self, failed: int, rows: Callable[[], int], error: Exception) -> None:
+        if failed <= 1:
+            raise TooLargeError(
+                f"Even one input does not fit in the memory of {self.device}. Free some, use smaller inputs, "
+                "or move the model to the CPU."
+            ) from error
+        while rows() > failed // 2:
+            self._shrink *= 2
+
+
+def _probe_samples(feeder: Feeder, source: Source) -> list[Sample]:
+    """Three samples of one shape, different where the source allows."""
+    samples = [feeder.sample(source, 0)]
+    for index in range(1, min(len(source), 6)):
+        sample = feeder.sample(source, index)
+        if len(samples) < 3 and signature(sample) == signature(samples[0]) and digest(sample) != digest(samples[-1]):
+            samples.append(sample)
+    first = main_input(samples[0])
+    turn = first.ndim > 1 or source.kind == "text"  # a table's columns cannot be swapped
+    if len(samples) < 2:
+        samples.append(with_main_input(samples[0], first.flip(-1)) if turn else samples[0])
+    return [*samples, samples[0]][:3]

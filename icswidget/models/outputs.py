@@ -1,0 +1,160 @@
+"""Reading whatever a model returns as logits."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+OUTPUTS = ("auto", "logits", "probabilities", "multilabel", "raw")
+ZERO_PROBABILITY = 1e-6  # stands for a probability of exactly 0, whose logit is infinite
+_LINEAR = {"linear", "addmm", "matmul", "mm", "einsum", "conv1d", "conv2d", "conv3d"}
+_SQUASHES = {"softmax", "sigmoid", "special_expit"}
+_BOUNDING = _SQUASHES | {"sigmoid_", "exp", "clamp", "clip", "hardsigmoid", "hardtanh", "tanh", "erf"}
+
+
+class _LastSteps(TorchFunctionMode):
+    """Sees how a pass ends. The input of a final softmax keeps the digits that its output rounds away."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.squash: tuple[torch.Tensor, torch.Tensor] | None = None
+        self.widths: tuple[int, int] | None = None  # into and out of the last linear step
+        self.bounded = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        if name in _LINEAR:
+            self.bounded, self.squash = False, None
+            self.widths = (args[0].shape[-1], result.shape[-1]) if name == "linear" and args else (0, 0)
+        elif name in _BOUNDING:
+            self.bounded = True
+            self.squash = (args[0], result) if name in _SQUASHES and args else None
+        return result
+
+
+@dataclass(frozen=True)
+class Reader:
+    kind: str  # logits, probabilities, multilabel or raw
+    bounded: bool = False  # the values returned are probabilities
+    squashed: bool = False  # and their logits can be taken from the final softmax or sigmoid
+    part: int = 0  # which tensor of a tuple
+
+    def __call__(self, run: Callable[[], Any], n: int) -> torch.Tensor:
+        """(n, C) logits. One logit t is a binary model's (-t/2, t/2)."""
+        if self.squashed:
+            with _LastSteps() as steps:
+                run()
+            assert steps.squash is not None
+            values = _as_rows(steps.squash[0], n)
+        else:
+            values = _as_rows(_candidates(run())[self.part], n)
+            if self.bounded:
+                values = values.double()
+                apart = self.kind == "multilabel" or values.shape[1] == 1
+                values = _log(values) - _log(1 - values) if apart else _log(values)
+        if values.shape[1] == 1 and self.kind in ("logits", "probabilities"):
+            return torch.cat([-values / 2, values / 2], 1)
+        return values
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether the outputs are classes whose probabilities add up to 1."""
+        return self.kind in ("logits", "probabilities")
+
+    def log_odds(self, logits: torch.Tensor, target: int) -> torch.Tensor:
+        """Rises with the target's probability, and has a gradient where that underflows."""
+        logits = logits.double()
+        if not self.exclusive:
+            return logits[..., target]
+        others = torch.cat([logits[..., :target], logits[..., target + 1 :]], -1)
+        return logits[..., target] - others.logsumexp(-1)
+
+    def value(self, logits: torch.Tensor, target: int) -> torch.Tensor:
+        """The quantity explained: the target's probability, or a regression's output."""
+        if self.exclusive:
+            return logits.double().softmax(-1)[..., target]
+        return logits[..., target].double() if self.kind == "raw" else logits[..., target].double().sigmoid()
+
+
+def _log(p: torch.Tensor) -> torch.Tensor:
+    return torch.where(p <= 0, ZERO_PROBABILITY, p).log()
+
+
+def _candidates(output: Any) -> list[torch.Tensor]:
+    if (logits := getattr(output, "logits", None)) is not None:
+        output = logits
+    elif isinstance(output, Mapping):
+        if "logits" not in output and len(output) != 1:
+            raise ValueError(
+                f"The model returns {list(output)}, and none is named 'logits'. "
+                "Use a model with a classifier head, or wrap it to return its class scores."
+            )
+        output = output["logits"] if "logits" in output else next(iter(output.values()))
+    if isinstance(output, torch.Tensor):
+        return [output]
+    if isinstance(output, tuple | list) and any(isinstance(item, torch.Tensor) for item in output):
+        tensors = [item for item in output if isinstance(item, torch.Tensor)]
+        return [item for item in tensors if item.ndim] or tensors
+    try:
+        return [torch.tensor(np.asarray(output, dtype=np.float64))]
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"The model returns a {type(output).__name__} that holds no scores. Wrap it to return (batch, classes)."
+        ) from error
+
+
+def _as_rows(values: torch.Tensor, n: int) -> torch.Tensor:
+    rest = values.shape[1:] if values.shape[:1] == (n,) else values.shape if n == 1 else None
+    if rest is None or sum(size > 1 for size in rest) > 1 or not values.numel():
+        raise ValueError(
+            f"For {n} inputs the model returns shape {tuple(values.shape)}, not (batch, classes). "
+            "Wrap it to return one score for each class."
+        )
+    if not values.is_floating_point():
+        raise ValueError(f"The model returns {values.dtype} labels. Make it return logits or probabilities.")
+    return values.reshape(n, -1)
+
+
+def learn_reader(run: Callable[[], Any], n: int, output: str) -> tuple[Reader, torch.Tensor]:
+    """How to read this model, from one pass over `n` inputs, and that pass's logits."""
+    with _LastSteps() as steps:
+        result = run()
+    candidates = _candidates(result)
+    seen = steps.widths is not None or isinstance(result, torch.Tensor)  # NumPy's steps cannot be watched
+    part = 0
+    if steps.widths and len(candidates) > 1 and candidates[0].shape[-1] == steps.widths[0] > steps.widths[1]:
+        # (features, logits): the first tensor is what entered the classifier.
+        part = next((i for i, item in enumerate(candidates) if item.shape[1:] == steps.widths[1:]), 0)
+    returned = _as_rows(candidates[part], n)
+    values = returned.detach()
+    if values.isnan().any() or values.isposinf().any():
+        raise ValueError("The model returns NaN or infinity for the first item. Check its weights and its inputs.")
+    inside = bool(((values >= 0) & (values <= 1 + 1e-6)).all())
+    slack = max(1e-4, 2 * torch.finfo(values.dtype).eps)
+    sums_to_one = inside and values.shape[1] > 1 and bool(((values.double().sum(1) - 1).abs() < slack).all())
+    last = steps.squash
+    squashed = last is not None and last[1].numel() == values.numel() and torch.equal(last[1].reshape(n, -1), values)
+    if output == "auto":
+        if sums_to_one or (squashed and values.shape[1] == 1):
+            output = "probabilities"
+        elif not inside or (seen and not steps.bounded):
+            output = "logits"  # log-probabilities are logits too
+        else:
+            raise ValueError(
+                "The model's outputs lie between 0 and 1 but do not add up to 1, so what they are cannot be told. "
+                'Pass output="multilabel", "probabilities", "logits" or "raw".'
+            )
+    if output == "probabilities" and not (sums_to_one or (inside and values.shape[1] == 1)):
+        raise ValueError(
+            'output="probabilities", but the outputs are not probabilities that add up to 1. '
+            'Pass output="logits", or "multilabel" for independent sigmoids.'
+        )
+    bounded = output == "probabilities" or (output == "multilabel" and inside and steps.bounded)
+    reader = Reader(output, bounded, bounded and squashed, part)
+    if reader.squashed and last is not None:
+        return reader, Reader(output)(lambda: last[0], n)
+    return reader, Reader(output, bounded)(lambda: returned, n)

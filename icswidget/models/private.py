@@ -1,0 +1,172 @@
+"""A copy of the module tree that shares the weights, so that nothing done here reaches the user's model."""
+
+import copy
+import functools
+import re
+import types
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+import xxhash
+from torch import nn
+
+from icswidget.support.limits import require_memory
+
+HALF = (torch.float16, torch.bfloat16)
+CallId = tuple[str, int]  # a module's name, and which of its calls this is, from 1
+
+
+def unwrap(module: nn.Module) -> nn.Module:
+    """The module inside `torch.compile`, `DataParallel` and `DistributedDataParallel`."""
+    while True:
+        if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+            module = module.module
+        elif (inner := module._modules.get("_orig_mod") if isinstance(module._modules, dict) else None) is not None:
+            module = inner
+        else:
+            return module
+
+
+def named(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]]:
+    """Every module under each of its names, with wrappers left out."""
+    module = unwrap(module)
+    yield prefix, module
+    if not isinstance(module, torch.jit.ScriptModule):
+        for name, child in module._modules.items():
+            if child is not None:
+                yield from named(child, f"{prefix}.{name}" if prefix else name)
+
+
+def plain_names(name: str) -> list[str]:
+    """What a layer's name may be once wrappers are gone, most literal first."""
+    name = name.replace("_orig_mod.", "")
+    return [name, name.removeprefix("module."), re.sub(r"(^|(?<=\.))module\.", "", name)]
+
+
+def private_copy(model: nn.Module, widen: bool = True) -> nn.Module:
+    """In eval mode and frozen. With `widen`, half-precision tensors become float32."""
+    originals = {id(module): module for _, module in named(model)}
+    copies: dict[int, Any] = {
+        key: copy.deepcopy(module).eval() if isinstance(module, torch.jit.ScriptModule) else object.__new__(type(module))
+        for key, module in originals.items()
+    }
+    if widen:
+        size = sum(p.numel() for p in model.parameters() if p.dtype in HALF)
+        require_memory(4 * size, "A float32 copy of the model", "Use a machine with more memory.")
+
+    def tensor(value: torch.Tensor) -> torch.Tensor:
+        shared = value.detach().float() if widen and value.dtype in HALF else value.detach()
+        if not isinstance(value, nn.Parameter):
+            return shared.clone()  # a forward pass may write to a buffer
+        return nn.Parameter(shared.clone() if shared.is_inference() else shared, requires_grad=False)
+
+    def function(value: types.FunctionType) -> types.FunctionType:
+        """A lambda that closes over a module must reach the copy."""
+        cells = list(value.__closure__ or ())
+        for position, cell in enumerate(cells):
+            with suppress(ValueError):
+                if id(cell.cell_contents) in originals:
+                    cells[position] = types.CellType(copies[id(cell.cell_contents)])
+        result = types.FunctionType(value.__code__, value.__globals__, value.__name__, value.__defaults__, tuple(cells))
+        result.__kwdefaults__ = value.__kwdefaults__
+        result.__dict__.update(value.__dict__)
+        return result
+
+    def mirror(value: Any, depth: int = 0) -> Any:
+        if isinstance(value, nn.Module):
+            return copies.get(id(unwrap(value)), value)
+        if isinstance(value, torch.Tensor):
+            if id(value) not in copies:
+                copies[id(value)] = tensor(value)
+            return copies[id(value)]
+        if isinstance(value, types.MethodType) and id(value.__self__) in originals:
+            return types.MethodType(value.__func__, copies[id(value.__self__)])
+        if isinstance(value, types.FunctionType) and value.__closure__:
+            return function(value)
+        if isinstance(value, functools.partial):
+            return functools.partial(mirror(value.func), *mirror(value.args), **mirror(value.keywords))
+        if depth < 3 and type(value) in (dict, OrderedDict):
+            return type(value)((key, mirror(item, depth + 1)) for key, item in value.items())
+        if depth < 3 and type(value) in (list, tuple, set):
+            return type(value)(mirror(item, depth + 1) for item in value)
+        return value
+
+    for key, module in originals.items():
+        if not isinstance(module, torch.jit.ScriptModule):
+            copies[key].__dict__.update({name: mirror(value) for name, value in vars(module).items()})
+    for key in originals:
+        if not isinstance(copies[key], torch.jit.ScriptModule):
+            _settle(copies[key])
+    return copies[id(unwrap(model))]
+
+
+def _settle(module: nn.Module) -> None:
+    # The flag is set directly: an overridden train() may write to the shared weights.
+    vars(module).update(training=False, _compiled_call_impl=None)
+    module._backward_hooks.clear()
+    module._backward_pre_hooks.clear()
+    if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.max_norm is not None:
+        module.weight = nn.Parameter(module.weight.clone(), requires_grad=False)  # renormalised in place
+    if isinstance(module, nn.TransformerEncoder):
+        module.use_nested_tensor = False
+    if isinstance(module, nn.TransformerEncoderLayer):
+        module.register_forward_pre_hook(_no_change)  # any hook turns off the fused path, which skips its children
+
+
+def _no_change(*_: object) -> None:
+    return None
+
+
+def fingerprint(model: nn.Module) -> tuple[str, str]:
+    """A hash of the weights' values, and where and in which types they are kept."""
+    state, places = xxhash.xxh3_128(), set()
+    for name, module in named(model):
+        inside = isinstance(module, torch.jit.ScriptModule)
+        state.update(f"{name}:{type(module).__name__}".encode())
+        for value in (*module.parameters(recurse=inside), *module.buffers(recurse=inside)):
+            places.add(f"{value.device} {value.dtype}")
+            if value.is_floating_point():
+                values = value.detach().to_dense().float().cpu().contiguous()
+                state.update(values.reshape(-1).numpy().data)
+    return state.hexdigest(), ", ".join(sorted(places))
+
+
+@contextmanager
+def intercept(modules: Mapping[str, nn.Module], handle: Callable[[CallId, Callable[..., Any], Any], Any]) -> Iterator[None]:
+    """For one pass, `handle(call, run, args)` answers each call of these modules; `run()` makes the real call,
+    and `run(args)` makes it with other arguments.
+
+    A forward hook cannot skip a module, so this stands in front of the module and its hooks alike.
+    """
+
+    def stand_in(name: str, real: Callable[..., Any]) -> Callable[..., Any]:
+        count = 0
+
+        def answer(*args: Any, **kwargs: Any) -> Any:
+            nonlocal count
+            count += 1
+            return handle((name, count), lambda given=(args, kwargs): real(*given[0], **given[1]), (args, kwargs))
+
+        return answer
+
+    try:
+        for name, module in modules.items():
+            vars(module)["_call_impl"] = stand_in(name, module._call_impl)
+        yield
+    finally:
+        for module in modules.values():
+            vars(module).pop("_call_impl", None)
+
+
+@contextmanager
+def plain_torch() -> Iterator[None]:
+    """Undo the caller's inference mode and autocast, and keep no graph unless one is asked for."""
+    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+        if torch.cuda.is_initialized():
+            with torch.autocast("cuda", enabled=False):
+                yield
+        else:
+            yield

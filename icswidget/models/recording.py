@@ -1,0 +1,110 @@
+"""What an ordinary pass leaves behind so that the model can later be run from a layer on."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_flatten
+
+from icswidget.inputs.feeder import Sample
+from icswidget.models.network import Network
+from icswidget.models.private import CallId, intercept
+from icswidget.models.trace import first_float
+
+INPUT: CallId = ("", 0)  # the model's own arguments, recorded like a call's output
+Leaf = tuple[CallId, int]
+
+
+@dataclass(frozen=True)
+class Blank:
+    """A tensor of which only the shape was kept."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+
+@dataclass
+class Recording:
+    """One batch."""
+
+    rows: int
+    outputs: dict[CallId, tuple[Any, list[Any]]]  # the structure and leaves of each watched call's output
+    inputs: dict[CallId, torch.Tensor]
+    logits: torch.Tensor
+
+
+@dataclass(slots=True)
+class Record:
+    """One item at one layer, on the CPU."""
+
+    activation: torch.Tensor
+    context: tuple[torch.Tensor, ...]  # the values that bypass the layer
+    template: Mapping[CallId, tuple[Any, list[Any]]]  # how to rebuild the skipped calls' outputs; shared by a batch
+    logits: torch.Tensor
+    group: Hashable  # records with the same group can share a batch
+    identity: bytes  # equal for items that the model cannot tell apart
+
+    @property
+    def size(self) -> int:
+        return 2500 + sum(tensor.nbytes for tensor in (self.activation, self.logits, *self.context))
+
+
+def record(
+    network: Network,
+    module: nn.Module,
+    modules: Mapping[str, nn.Module],
+    batch: Sample,
+    name: str,
+    calls: Collection[CallId],
+    inputs: Collection[CallId],
+    keep: Callable[[Leaf], bool],
+) -> Recording:
+    """Run a batch, noting the outputs of `calls` and the inputs of `inputs`. Floats not to `keep` become blanks."""
+    outputs: dict[CallId, tuple[Any, list[Any]]] = {}
+    entering: dict[CallId, torch.Tensor] = {}
+
+    def note(call: CallId, value: Any) -> None:
+        leaves, structure = tree_flatten(value)
+        for index, leaf in enumerate(leaves):
+            if isinstance(leaf, torch.Tensor):
+                # Copied now: the model may go on to overwrite it.
+                blank = leaf.is_floating_point() and not keep((call, index))
+                leaves[index] = Blank(tuple(leaf.shape), leaf.dtype) if blank else _copy(leaf)
+        outputs[call] = structure, leaves
+
+    def handle(call: CallId, run: Callable[[], Any], arguments: Any) -> Any:
+        if call in inputs:
+            given = tree_flatten(arguments)[0]
+            entering[call] = _copy(given[first_float(given) or 0])
+        output = run()
+        if call in calls:
+            note(call, output)
+        return output
+
+    batch = network.place(batch)
+    note(INPUT, batch)
+    with intercept({name: modules[name] for name, _ in (*calls, *inputs)}, handle):
+        logits = network.logits(batch, name, module)
+    return Recording(len(logits), outputs, entering, logits)
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
+def batch_axis(one: tuple[int, ...], rows: int, other: tuple[int, ...], other_rows: int) -> int | None:
+    """The axis that grows with the batch, from the shapes at two batch sizes. None for a tensor that all share."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((axis for axis, (a, b) in pairs if a != b and a * other_rows == b * rows), None)
+
+
+def split_rows(tensor: torch.Tensor, axis: int, rows: int) -> torch.Tensor:
+    """(rows, k, ...), where each item fills k entries of the batch axis."""
+    return tensor.movedim(axis, 0).unflatten(0, (rows, -1))
+
+
+def join_rows(rows: torch.Tensor, axis: int) -> torch.Tensor:
+    """A fresh copy, laid out as the model had it."""
+    return rows.flatten(0, 1).movedim(0, axis).clone(memory_format=torch.contiguous_format)

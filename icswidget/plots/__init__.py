@@ -1,0 +1,1 @@
+"""Figures and printed tables, drawn from tables and arrays."""

@@ -1,0 +1,23 @@
+"""LIME against SHAP, judged by the REVEL metrics."""
+
+from icswidget.revel.evaluation import evaluate, sweep
+from icswidget.revel.explanation import Explanation
+from icswidget.revel.features import Columns, Grid, Superpixels, Words
+from icswidget.revel.methods import Lime, Method, RevelLime, RevelShap, Shap
+from icswidget.revel.result import RevelResult
+
+__all__ = [
+    "Columns",
+    "Explanation",
+    "Grid",
+    "Lime",
+    "Method",
+    "RevelLime",
+    "RevelResult",
+    "RevelShap",
+    "Shap",
+    "Superpixels",
+    "Words",
+    "evaluate",
+    "sweep",
+]

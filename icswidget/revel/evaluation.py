@@ -1,0 +1,191 @@
+"""Running a study over many examples."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from icswidget.inputs.feeder import main_input
+from icswidget.inputs.previews import as_planes
+from icswidget.inputs.sources import Source, as_source
+from icswidget.models.blackbox import open_box
+from icswidget.models.private import plain_torch
+from icswidget.revel.collector import Collector
+from icswidget.revel.features import Features
+from icswidget.revel.masking import Masker, kind_of
+from icswidget.revel.methods import Method, RevelLime, labelled
+from icswidget.revel.result import RevelResult
+from icswidget.revel.study import Outcome, Study, default_features
+from icswidget.support.checks import share_options, whole
+from icswidget.support.progress import track, warn
+from icswidget.support.workers import check_executor, spread
+
+_STEPS = 100  # of the progress bar, for each example
+
+
+def evaluate(
+    model: Any,
+    examples: Any,
+    methods: Any = None,
+    *,
+    features: Features | None = None,
+    fill: Any = "mean",
+    background: Any = None,
+    evaluations: int | None = None,
+    repeats: int = 5,
+    norm: float | str = 2,
+    center: bool = True,
+    leaf_k: int | None = None,
+    preprocess: Any = None,
+    class_names: Any = None,
+    output: str = "auto",
+    seed: int = 0,
+    batch_size: int | None = None,
+    executor: Any = None,
+    progress: bool = True,
+) -> RevelResult:
+    """Explain each example with each method (LIME and SHAP by default) and score the explanations.
+
+    `model` is a torch module, a function of a batch, or a fitted scikit-learn classifier. An interrupt returns the
+    examples that are finished. docs/api.md has every option.
+    """
+    check_executor(executor)
+    study, source = prepare(
+        model,
+        examples,
+        labelled(methods),
+        [features],
+        [evaluations],
+        fill=fill,
+        background=background,
+        repeats=repeats,
+        norm=norm,
+        center=center,
+        leaf_k=leaf_k,
+        preprocess=preprocess,
+        class_names=class_names,
+        output=output,
+        seed=seed,
+        batch_size=batch_size,
+    )
+    return run(study, source, range(len(source)), executor=executor, progress=progress)
+
+
+def sweep(
+    model: Any,
+    examples: Any,
+    methods: Any = None,
+    *,
+    features: Sequence[Features] | None = None,
+    evaluations: Sequence[int] | None = None,
+    sigma: Sequence[float] | None = None,
+    **options: Any,
+) -> RevelResult:
+    """`evaluate` at every pair of `features` and `evaluations`. `sigma` puts a `RevelLime` of each in place of any given.
+
+    The tables gain a column for each setting. Takes the other options of `evaluate`.
+    """
+    options = share_options(options, evaluate)[0]
+    del options["features"], options["evaluations"]
+    executor, progress = options.pop("executor"), options.pop("progress")
+    check_executor(executor)
+    chosen = {} if methods is None and sigma is not None else labelled(methods)
+    if sigma is not None:
+        chosen = {label: method for label, method in chosen.items() if not isinstance(method, RevelLime)}
+        chosen |= labelled([RevelLime(value) for value in _listed("sigma", sigma)])
+    study, source = prepare(model, examples, chosen, _listed("features", features), _listed("evaluations", evaluations), **options)
+    return run(study, source, range(len(source)), swept=True, executor=executor, progress=progress)
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    listed = list(values) if isinstance(values, list | tuple | range | np.ndarray) else [values]
+    if not listed:
+        raise ValueError(f"{name} is empty. Give at least one value, or leave it out.")
+    return list(dict.fromkeys(listed))
+
+
+def prepare(
+    model: Any,
+    examples: Any,
+    methods: dict[str, Method],
+    features: Sequence[Features | None],
+    evaluations: Sequence[int | None],
+    *,
+    fill: Any,
+    background: Any,
+    repeats: int,
+    norm: float | str,
+    center: bool,
+    leaf_k: int | None,
+    preprocess: Any,
+    class_names: Any,
+    output: str,
+    seed: int,
+    batch_size: int | None,
+) -> tuple[Study, Source]:
+    if norm not in (1, 2, np.inf, "inf"):
+        raise ValueError(f'norm={norm!r} is not known. Use 1, 2 or "inf".')
+    budgets = [None if budget is None else whole("evaluations", budget, 0) for budget in evaluations]
+    repeats, seed = whole("repeats", repeats, 1, 1000), whole("seed", seed, 0, 2**32 - 1)
+    leaf_k = None if leaf_k is None else whole("leaf_k", leaf_k, 1)
+    source = as_source(examples, "examples", preprocess)
+    with plain_torch():
+        box = open_box(model, source, preprocess, class_names, output, batch_size)
+        kind = kind_of(source, box)
+        planes = as_planes(main_input(box.feeder.sample(source, 0))) if kind == "picture" else None
+    default = default_features(kind, box, 1 if planes is None else min(planes.shape[1:]))
+    splits = [default if split is None else split for split in features]
+    masker = Masker(box, fill, background)
+    return Study(box, masker, methods, splits, budgets, repeats, float(norm), bool(center), leaf_k, seed), source
+
+
+def run(
+    study: Study,
+    source: Source,
+    indices: Sequence[int],
+    *,
+    swept: bool = False,
+    executor: Any = None,
+    progress: bool = True,
+    partial: Callable[[RevelResult], None] | None = None,
+) -> RevelResult:
+    """`partial` gets the result so far after each repeat."""
+    collector, notes = Collector(study, source, swept), []
+    if not study.box.deterministic:
+        notes.append(warn("The model is not deterministic in eval mode, so the scores include its own noise. Look for dropout that ignores self.training."))
+    with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance:
+        # Texts differ in length, so each is checked against the budget before any work is done.
+        checked = [study.draws(source.take([i])) for i in (indices if source.kind == "text" else indices[:1])]
+        study.box.expect(checked[0][1] * len(indices))
+        done, shown = 0.0, 0
+
+        def step(share: float) -> None:
+            nonlocal done, shown
+            done += _STEPS * share
+            advance(round(done) - shown)
+            shown = round(done)
+
+        def report(outcome: Outcome) -> None:
+            assert partial is not None
+            partial(collector.result(notes, outcome))
+
+        def outcomes() -> Iterator[Outcome]:
+            if executor is None:
+                yield from (study.run(i, source.take([i]), step, partial and report) for i in indices)
+                return
+            with closing(spread(study, ((i, source.take([i]).portable()) for i in indices), executor)) as answers:
+                for outcome in answers:
+                    yield outcome
+                    step(1)
+
+        try:
+            for outcome in outcomes():
+                collector.add(outcome)
+        except KeyboardInterrupt:
+            if not len(collector):
+                raise
+            notes.append(warn(f"Interrupted: this result holds the {len(collector)} of {len(indices)} examples that were finished."))
+    for warning in collector.warnings():
+        warn(warning)
+    return collector.result(notes)

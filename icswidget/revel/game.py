@@ -1,0 +1,86 @@
+"""The model as a function of masks. Each distinct mask runs once."""
+
+from collections.abc import Callable
+from time import perf_counter
+
+import numpy as np
+import torch
+
+from icswidget.models.blackbox import BlackBox
+from icswidget.models.outputs import ZERO_PROBABILITY
+from icswidget.revel.masking import Masked
+from icswidget.support.cache import Cache
+from icswidget.support.progress import checkpoint
+from icswidget.support.statistics import Array
+
+CACHE_BYTES = 256 * 2**20
+
+
+class Game:
+    def __init__(self, box: BlackBox, masked: Masked, center: bool, name: str) -> None:
+        self.box, self.masked, self.center, self.name = box, masked, center, name
+        self.passes = 0
+        self.seconds = 0.0
+        self._cache: Cache[Array] = Cache(CACHE_BYTES)
+        self._whole = masked.render(np.ones((1, masked.count), dtype=bool))
+        self._rows = box.rows(self._whole)
+
+    def __call__(self, masks: Array, ran: Callable[[int], None] = lambda _: None) -> Array:
+        """Logits (m, C) for boolean masks (m, F). `ran` hears of each batch that the model runs."""
+        keys = keys_of(masks)
+        first = {key: row for row, key in reversed(list(enumerate(keys)))}
+        found = {key: self._cache.get(key) for key in first}
+        todo = sorted(first[key] for key, logits in found.items() if logits is None)
+        while todo:
+            checkpoint()
+            rows, began = todo[: self._rows], perf_counter()
+            try:
+                logits = self._evaluate(masks[rows])
+            except torch.OutOfMemoryError as error:
+                self.box.halve(len(rows), self._whole, error)
+                self._rows = self.box.rows(self._whole)
+                continue
+            for row, values in zip(rows, logits, strict=True):
+                found[keys[row]] = values
+                self._cache.put(keys[row], values, values.nbytes + len(keys[row]) + 300)
+            todo = todo[len(rows) :]
+            self.passes += len(rows)
+            self.seconds += perf_counter() - began
+            ran(len(rows))
+        return np.array([found[key] for key in keys]).reshape(len(keys), self.box.classes)
+
+    def _evaluate(self, masks: Array) -> Array:
+        logits = self.box.logits(self.masked.render(masks))
+        # A log-probability of minus infinity is a probability of exactly 0.
+        logits = np.where(np.isneginf(logits), np.log(ZERO_PROBABILITY), logits)
+        if len(bad := np.flatnonzero(~np.isfinite(logits).all(1))):
+            removed = np.flatnonzero(~masks[bad[0]]).tolist()
+            raise ValueError(
+                f"The model returns NaN or infinity for {self.name} with {len(removed)} features removed {removed[:8]}. "
+                "Use a fill that it can take, or mend the model."
+            )
+        return logits - logits.mean(1, keepdims=True) if self.center else logits
+
+
+def keys_of(masks: Array) -> list[bytes]:
+    return [row.tobytes() for row in np.packbits(masks, axis=1)]
+
+
+class Asking:
+    """The function that a method is given. It notes which masks the method asks for."""
+
+    def __init__(self, game: Game, ran: Callable[[int], None]) -> None:
+        self.kind = game.masked.kind
+        self._game, self._ran = game, ran
+        self._asked = [np.zeros((0, game.masked.count), dtype=bool)]
+
+    def __call__(self, masks: Array) -> Array:
+        masks, count = np.atleast_2d(masks), self._game.masked.count
+        if masks.ndim != 2 or masks.shape[1] != count or not ((masks == 0) | (masks == 1)).all():
+            raise ValueError(f"A method must ask for masks of shape (m, {count}) that hold 0 or 1, not {masks.shape}.")
+        self._asked.append(masks.astype(bool))
+        return self._game(self._asked[-1], self._ran)
+
+    def _distinct(self) -> Array:
+        masks = np.concatenate(self._asked)
+        return masks[list({key: row for row, key in enumerate(keys_of(masks))}.values())]

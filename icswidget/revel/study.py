@@ -1,0 +1,157 @@
+"""All the work on one example: every method, setting and repeat, over one cache of masks."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from icswidget.inputs.sources import Source
+from icswidget.models.blackbox import BlackBox
+from icswidget.models.private import plain_torch
+from icswidget.revel.features import Columns, Features, Grid, Words
+from icswidget.revel.game import Game
+from icswidget.revel.masking import Masked, Masker
+from icswidget.revel.methods import Method
+from icswidget.revel.trial import Trial
+from icswidget.support import limits
+
+Row = dict[str, Any]
+_HEAVY, _MEDIUM = 1e9, 5e7  # multiply-adds in one pass
+
+
+def default_features(kind: str, box: BlackBox, side: int) -> Features:
+    """By the model's arithmetic, never by the clock, so that a call gives the same result everywhere."""
+    if kind != "picture":
+        return Words() if kind == "text" else Columns()
+    return Grid(min(side, 4 if box.multiply_adds >= _HEAVY else 6 if box.multiply_adds >= _MEDIUM else 8))
+
+
+def default_budget(count: int, box: BlackBox) -> int:
+    if box.multiply_adds >= _HEAVY:
+        return 48 if count <= 16 else 6 * count
+    return max(100, 8 * count) if box.multiply_adds >= _MEDIUM else max(200, math.ceil(12.5 * count))
+
+
+@dataclass
+class Outcome:
+    example: int
+    scores: list[Row]
+    null_scores: list[Row]
+    cost: list[Row]
+    warnings: list[str]
+    detail: dict[str, Any]  # the example as drawn, and its explanations
+
+
+@dataclass(frozen=True)
+class Study:
+    box: BlackBox
+    masker: Masker
+    methods: Mapping[str, Method]
+    features: Sequence[Features]
+    evaluations: Sequence[int | None]
+    repeats: int
+    norm: float
+    center: bool
+    leaf_k: int | None
+    seed: int
+
+    def budget(self, evaluations: int | None, masked: Masked, name: str) -> int:
+        count = masked.count
+        if count > limits.FEATURES:
+            raise ValueError(f"There are {count:,} features in {name}, over the limit of {limits.FEATURES:,}. Use fewer.")
+        budget = default_budget(count, self.box) if evaluations is None else evaluations
+        if budget <= count:
+            raise ValueError(
+                f"A budget of {budget} evaluations cannot determine the weights of the {count} features of {name}. "
+                f"It must be above {count}: try evaluations={4 * count}, or fewer features."
+            )
+        # Once every mask has surely been drawn, more draws change next to nothing.
+        budget = min(budget, max(2 ** min(count, 40), 10_000))
+        if budget > limits.EVALUATIONS:
+            raise ValueError(f"evaluations is {evaluations:,}, over the limit of {limits.EVALUATIONS:,}. Use fewer.")
+        kept = 5 * self.repeats * len(self.methods) * len(self.evaluations) * count * self.box.classes
+        needed = 8 * (5 * budget * (count + self.box.classes) + kept)
+        limits.require_memory(needed, f"{budget:,} evaluations of {count} features", "Use fewer of either.")
+        return budget
+
+    def draws(self, example: Source) -> tuple[int, int]:
+        """How many masks the methods draw for an example, and at most how many of them the model must run."""
+        drawn = distinct = 0
+        for features in self.features:
+            masked = self.masker(example, features)
+            budgets = [self.budget(evaluations, masked, example.describe(0)) for evaluations in self.evaluations]
+            total = sum(budgets) * self.repeats * len(self.methods)
+            drawn, distinct = drawn + total, distinct + min(total + masked.count, 2**masked.count)
+        return drawn, distinct
+
+    def seed_of(self, example: int, repeat: int) -> int:
+        if example == repeat == 0:
+            return self.seed  # so that a direct call of lime or shap with this seed can be compared
+        return int(np.random.SeedSequence([self.seed, example, repeat]).generate_state(1)[0])
+
+    def __call__(self, task: tuple[int, Source]) -> Outcome:
+        """A worker's task."""
+        with plain_torch():
+            return self.run(*task, lambda _: None, None)
+
+    def run(
+        self, index: int, example: Source, advance: Callable[[float], None], partial: Callable[[Outcome], None] | None
+    ) -> Outcome:
+        """`advance` hears of shares of this example's work; `partial` gets the outcome so far after each repeat."""
+        outcome = _empty(index)
+        share = 1 / (len(self.features) * len(self.evaluations) * len(self.methods) * self.repeats)
+        for features in self.features:
+            masked, name = self.masker(example, features), example.describe(0)
+            game = Game(self.box, masked, self.center, name)
+            trials = [
+                ({"features": repr(features), "evaluations": evaluations or 0}, self._trial(game, label, evaluations))
+                for evaluations in self.evaluations
+                for label in self.methods
+            ]
+            for repeat in range(self.repeats):
+                for _, trial in trials:
+                    self._repeat(trial, self.seed_of(index, repeat), share, advance)
+                if partial and repeat + 1 < self.repeats:
+                    partial(_report(_empty(index), game, trials))
+            _report(outcome, game, trials)
+        return outcome
+
+    def _trial(self, game: Game, label: str, evaluations: int | None) -> Trial:
+        budget = self.budget(evaluations, game.masked, game.name)
+        return Trial(game, label, self.methods[label], budget, self.norm, self.leaf_k)
+
+    @staticmethod
+    def _repeat(trial: Trial, seed: int, share: float, advance: Callable[[float], None]) -> None:
+        left = share
+
+        def ran(masks: int) -> None:
+            nonlocal left
+            step = min(left, share * masks / trial.budget)
+            left -= step
+            advance(step)
+
+        trial.repeat(seed, ran)
+        advance(left)
+
+
+def _empty(index: int) -> Outcome:
+    return Outcome(index, [], [], [], [], {"drawings": {}, "runs": []})
+
+
+def _report(outcome: Outcome, game: Game, trials: list[tuple[Row, Trial]]) -> Outcome:
+    masked = game.masked
+    outcome.detail["logits"] = game(np.ones((1, masked.count), dtype=bool))[0]
+    outcome.warnings += [masked.note] if masked.note else []
+    if masked.count == 1:
+        outcome.warnings.append("There is a single feature, so nothing to rank, and conciseness is undefined. Use more features.")
+    for setting, trial in trials:
+        key = {"example": outcome.example, "method": trial.label, **setting, "evaluations": setting["evaluations"] or trial.budget}
+        outcome.detail["drawings"][setting["features"]] = masked.drawing
+        outcome.detail["runs"].append({**key, **trial.record()})
+        outcome.cost.append({**key, **trial.cost()})
+        for rows, null in ((outcome.scores, False), (outcome.null_scores, True)):
+            rows += [{**key, "repeat": repeat, **row} for repeat, row in enumerate(trial.scores(null))]
+        outcome.warnings += [g.warning for g in trial.explanations if g.warning]
+    return outcome

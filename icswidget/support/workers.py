@@ -1,0 +1,92 @@
+"""Splitting work by example over a `concurrent.futures.Executor` or a Dask client."""
+
+import os
+import pickle
+import tempfile
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import torch
+
+from icswidget.support.progress import Watcher, checkpoint, watched_by
+
+_RETRIES = 3
+_IMPORTED_IN = os.getpid()
+_held = threading.local()
+
+
+def check_executor(executor: object) -> None:
+    if executor is not None and not isinstance(executor, Executor) and not hasattr(executor, "scatter"):
+        raise TypeError(f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}.")
+
+
+def _work(token: str, job: bytes | Path, task: bytes) -> bytes | None:
+    """Runs on a worker, which keeps the latest job. None means that it could not find the job."""
+    if os.getpid() != _IMPORTED_IN:
+        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork, and waiting for them hangs
+    if getattr(_held, "token", None) != token:
+        if isinstance(job, Path) and not job.exists():
+            return None
+        _held.job, _held.token = pickle.loads(job.read_bytes() if isinstance(job, Path) else job), token
+    with watched_by(Watcher()):
+        return cloudpickle.dumps(_held.job(pickle.loads(task)))
+
+
+def spread(job: Callable[[Any], Any], tasks: Iterable[Any], executor: Any) -> Generator[Any, None, None]:
+    """`job(task)` for each task, in order. `job`, which holds the model, goes to each worker once."""
+    try:
+        payload: bytes = cloudpickle.dumps(job)
+    except Exception as error:
+        raise TypeError(
+            f"The model, preprocess or method cannot be sent to workers ({error}). "
+            "Remove what cannot be pickled, or leave out executor=."
+        ) from error
+    token, dask = uuid.uuid4().hex, not isinstance(executor, Executor)
+    running: deque[tuple[bytes, Any]] = deque()
+
+    def submit(shared: Any, task: bytes) -> Any:
+        return executor.submit(_work, token, shared, task, **({"pure": False} if dask else {}))
+
+    def collect() -> Any:
+        nonlocal shared
+        task, future = running[0]
+        for attempt in range(_RETRIES + 1):
+            while not future.done():
+                checkpoint()
+                time.sleep(0.005)
+            if dask and future.status in ("cancelled", "lost") and attempt < _RETRIES:
+                # The workers that held the job died with it.
+                if shared.status != "finished":
+                    shared = executor.scatter(payload, broadcast=True, hash=False)
+                future = submit(shared, task)
+            elif (answer := future.result()) is None:
+                future = submit(payload, task)  # a worker on another machine, which cannot see the file
+            else:
+                break
+        running.popleft()
+        return pickle.loads(answer)
+
+    with ExitStack() as stack:
+        if dask:
+            shared = executor.scatter(payload, broadcast=True, hash=False)
+            window = 4 * max(1, sum(executor.nthreads().values()))
+        else:
+            # An Executor cannot address its workers, so each fetches the job for itself from a private folder.
+            shared = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "job")
+            shared.write_bytes(payload)
+            window = 4 * getattr(executor, "_max_workers", os.cpu_count() or 1)
+        stack.callback(lambda: [future.cancel() for _, future in running])
+        for task in map(cloudpickle.dumps, tasks):
+            running.append((task, submit(shared, task)))
+            if len(running) >= window:
+                yield collect()
+        while running:
+            yield collect()
