@@ -9,7 +9,8 @@ from icswidget.concepts.result import ConceptResult
 from icswidget.inputs.sources import Texts
 from icswidget.models.layers import list_layers
 from icswidget.saved import load
-#W
+from icswidget.widgets.concept_widget import ConceptWidget, explore
+from icswidget.widgets.revel_widget import RevelWidget, compare
 
 __all__ = [
     "Concept",

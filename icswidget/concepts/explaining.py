@@ -23,7 +23,7 @@ from icswidget.support import limits
 from icswidget.support.archive import versions
 from icswidget.support.checks import between, choice, whole
 from icswidget.support.progress import track, warn
-from icswidget.support.statistics import CORRECTIONS, Array
+from icswidget.support.statistics import CORRECTIONS, Array, adjust
 from icswidget.support.workers import check_executor, spread
 
 _SYNONYMS = {None: "none", "fdr_bh": "bh", "benjamini-hochberg": "bh", "benjamini_hochberg": "bh"}
@@ -186,6 +186,7 @@ def _assemble(
         tally.column("strength").copy(),
         auc,
         positive[:, real:],
+        adjust(summary["tcav_p"].to_numpy(), correction),
         np.array([cavs.stability for cavs in scorer.cavs]),
         scorer.head.affine,
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,7 @@ class Library:
         self.aside: Items | None = None
         self.averages: dict[str, torch.Tensor] = {}
         self.typical: dict[str, Sample] = {}
+        self.seconds_per_fit = 0.0
 
     @property
     def connected(self) -> bool:
@@ -114,6 +116,10 @@ class Library:
             if entry.items.source
         }
         return found if all(items.source for items in self._sets()) else None
+
+    def unread(self, layer: str) -> int:
+        """How many passes it would take to fit the concepts at this layer."""
+        return sum(len(items.source or ()) for items in self._sets() if layer not in items.features) * (1 + self.fitting.augment)
 
     def can_fit(self, layer: str) -> bool:
         return all(items.source or layer in items.features for items in self._sets())
@@ -247,7 +253,9 @@ class Library:
             draws = resample(labels, groups, fitting.bootstraps, fitting.permutations, fitting.seed)
             features = torch.cat([positive[ours], negative[theirs].to(positive)]).to(self.device)
             try:
+                began = perf_counter()
                 entry.cavs[layer] = fit_cavs(features, draws, fitting.probe, fitting.seed, self.progress)
+                self.seconds_per_fit = perf_counter() - began
             except ValueError as error:
                 raise type(error)(f"Cannot fit the concept {name!r} at the layer {layer!r}: {error}") from error
         return entry.cavs[layer]
@@ -290,7 +298,7 @@ class Library:
         if not todo:
             return
         unread = [items for items in self._sets() if items.source and any(x not in items.features for x in layers)]
-        self.encoder.expect(sum(len(items.source or ()) for items in unread) * (1 + self.fitting.augment))
+        self.encoder.expect(max(map(self.unread, layers)))
         # All reading comes first, so that a bad item is met before any fit.
         for items in unread:
             for layer in layers:

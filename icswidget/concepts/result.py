@@ -30,6 +30,7 @@ class Backing:
     strength: Array  # (examples, concepts): the distance from the probes' plane, on the concept's side
     auc: Array  # (concepts, CAVs)
     null_tcav: Array  # (concepts, null CAVs)
+    tcav_p_adjusted: Array  # (concepts,)
     stability: Array  # (concepts,)
     linear: bool
 

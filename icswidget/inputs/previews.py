@@ -13,6 +13,7 @@ from PIL import Image
 from icswidget.inputs.feeder import Feeder, main_input
 from icswidget.inputs.pictures import channels_first
 from icswidget.inputs.sources import Source, is_tokenizer
+from icswidget.support.cache import Cache
 
 # One of {"image": data URL, "width", "height"}, {"text": ...} or {"row": [[column, value], ...]}.
 Preview = dict[str, Any]
@@ -46,8 +47,9 @@ def cell(value: Any) -> str:
 class Previews(Sequence[Preview]):
     """Previews of a source, made on demand."""
 
-    def __init__(self, source: Source, feeder: Feeder) -> None:
+    def __init__(self, source: Source, feeder: Feeder, remember: bool = False) -> None:
         self.source, self.feeder = source, feeder
+        self._made: Cache[Preview] = Cache(32 * 2**20 if remember else 0)
         self._colours: tuple[torch.Tensor, torch.Tensor, bool] | None = None
 
     def __len__(self) -> int:
@@ -57,7 +59,9 @@ class Previews(Sequence[Preview]):
         if not 0 <= index < len(self):
             raise IndexError(index)
         try:
-            return self._preview(index)
+            preview = self._made.get(index) or self._preview(index)
+            self._made.put(index, preview, len(str(preview)))
+            return preview
         except (OSError, ValueError):
             return {"text": f"{self.source.names[index]} can no longer be read"}
 

@@ -1,6 +1,7 @@
 """Items to records at the chosen layers: one pass for each item, in batches, behind a bounded cache."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from time import perf_counter
 from typing import Any
 
 from torch import nn
@@ -29,6 +30,7 @@ class Encoder:
         self.worth_tuning = False
         self._twin: tuple[nn.Module, dict[str, nn.Module]] | None = None
         self._least = 1
+        self._passes, self._seconds = 0, 0.0
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_twin": None}
@@ -60,6 +62,11 @@ class Encoder:
             self._twin = None
         for site in sites:
             self.caches[site.name].capacity = CACHE_BYTES
+
+    @property
+    def seconds_per_item(self) -> float:
+        """As measured so far. It feeds estimates of time, never a result."""
+        return self._seconds / max(1, self._passes)
 
     def fall_back(self, layer: str) -> None:
         self.heads[layer].fall_back()
@@ -112,7 +119,9 @@ class Encoder:
 
         def work(part: slice) -> list[tuple[Hashable, Records]]:
             checkpoint()
+            began = perf_counter()
             recording = self._run(samples[part], names[part][0])
+            self._passes, self._seconds = self._passes + recording.rows, self._seconds + perf_counter() - began
             identities = [digest(sample) for sample in samples[part]]
             split = {name: head.split(recording, identities, signature(samples[0])) for name, head in self.heads.items()}
             done = []

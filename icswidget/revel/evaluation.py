@@ -50,7 +50,6 @@ def evaluate(
     `model` is a torch module, a function of a batch, or a fitted scikit-learn classifier. An interrupt returns the
     examples that are finished. docs/api.md has every option.
     """
-    check_executor(executor)
     study, source = prepare(
         model,
         examples,
@@ -89,7 +88,6 @@ def sweep(
     options = share_options(options, evaluate)[0]
     del options["features"], options["evaluations"]
     executor, progress = options.pop("executor"), options.pop("progress")
-    check_executor(executor)
     chosen = {} if methods is None and sigma is not None else labelled(methods)
     if sigma is not None:
         chosen = {label: method for label, method in chosen.items() if not isinstance(method, RevelLime)}
@@ -148,9 +146,10 @@ def run(
     swept: bool = False,
     executor: Any = None,
     progress: bool = True,
-    partial: Callable[[RevelResult], None] | None = None,
+    partial: Callable[[Callable[[], RevelResult]], None] | None = None,
 ) -> RevelResult:
-    """`partial` gets the result so far after each repeat."""
+    """After each repeat, `partial` gets a function that builds the result so far."""
+    check_executor(executor)
     collector, notes = Collector(study, source, swept), []
     if not study.box.deterministic:
         notes.append(warn("The model is not deterministic in eval mode, so the scores include its own noise. Look for dropout that ignores self.training."))
@@ -168,7 +167,7 @@ def run(
 
         def report(outcome: Outcome) -> None:
             assert partial is not None
-            partial(collector.result(notes, outcome))
+            partial(lambda: collector.result(notes, outcome))
 
         def outcomes() -> Iterator[Outcome]:
             if executor is None:

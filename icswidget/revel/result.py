@@ -1,7 +1,7 @@
 """The result of comparing explanation methods."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -154,6 +154,16 @@ def explanations_of(run: Mapping[str, Any]) -> list[Explanation]:
 
 def mean_importance(run: Mapping[str, Any]) -> Array:
     return np.mean([g.importance for g in explanations_of(run)], axis=0)
+
+
+def merged(one: RevelResult, other: RevelResult) -> RevelResult:
+    """Two results with the same settings and different examples, as one."""
+    tables = {
+        name: pd.concat([getattr(one, name), getattr(other, name)]).sort_values("example", kind="stable", ignore_index=name != "examples")
+        for name in _SAVED[:5]
+    }
+    details = Details(pair for result in (one, other) for pair in result._details.items())
+    return replace(one, **tables, notes=tuple(dict.fromkeys([*one.notes, *other.notes])), _details=details)
 
 
 def restore_result(content: dict[str, Any]) -> RevelResult:

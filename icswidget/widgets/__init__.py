@@ -1,0 +1,1 @@
+"""The notebook widgets. `static/` holds their front end, built from js/."""

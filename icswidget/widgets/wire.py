@@ -1,0 +1,64 @@
+"""Data on its way to the browser, and pictures on their way from it."""
+
+import base64
+import binascii
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icswidget.inputs.pictures import PictureBytes, check_picture
+from icswidget.support import limits
+
+PAGE = 12  # examples in the strip at a time
+Wire = dict[str, Any]
+
+
+def plain(value: Any) -> Any:
+    """Strict JSON data. Floats keep six digits, and one that is not finite becomes null."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
+        return plain(value.tolist())
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, int):
+        return value
+    raise TypeError(f"A {type(value).__name__} cannot be sent to the browser.")
+
+
+def packed(indices: Any) -> str:
+    """Positions as little-endian uint32, in base64."""
+    return base64.b64encode(np.asarray(indices, dtype="<u4").tobytes()).decode()
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: Any) -> Any:
+        risky = isinstance(cell, str) and (cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r")))
+        return f"'{cell}" if risky else cell
+
+    text = {name: column.map(inert) for name, column in table.items() if column.dtype.kind not in "biuf"}
+    return table.assign(**text).to_csv(index=False, lineterminator="\r\n")
+
+
+def uploads(files: Sequence[Mapping[str, str]]) -> list[PictureBytes]:
+    if (size := sum(len(file["data"]) for file in files)) > limits.UPLOAD_BYTES:
+        raise ValueError(
+            f"These files come to {size / 1e6:.1f} MB, over the limit of {limits.UPLOAD_BYTES / 1e6:g} MB. "
+            "Drop fewer, or pass their folder from Python."
+        )
+    try:
+        pictures = [PictureBytes(str(file["name"]), base64.b64decode(file["data"], validate=True)) for file in files]
+    except binascii.Error as error:
+        raise ValueError("A file arrived damaged. Drop it again.") from error
+    for picture in pictures:
+        check_picture(picture)
+    return pictures

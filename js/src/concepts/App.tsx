@@ -1,0 +1,161 @@
+import { useMemo, useState } from "preact/hooks";
+import { Select, Switch } from "../shared/controls";
+import { ExportMenu } from "../shared/ExportMenu";
+import { fixed, signed, toggled, unpack } from "../shared/format";
+import { Gallery, usePaging } from "../shared/Gallery";
+import { useAnswer, useItems } from "../shared/hooks";
+import { frozen, type Host } from "../shared/host";
+import { Activity, Notes } from "../shared/Shell";
+import { DetailPanel } from "./DetailPanel";
+import { Example } from "./Example";
+import { LayersPanel } from "./LayersPanel";
+import { AddExample, type Draft, EMPTY, NewPanel } from "./NewPanel";
+import { Rows, RowsChart } from "./Rows";
+import { Toolbar, useSettings } from "./Toolbar";
+import type { Box, ConceptItem, ConceptState } from "./types";
+
+const PANELS = ["Concept detail", "Layers", "New concept"] as const;
+
+/** The examples in the order chosen, and the controls that choose it. */
+function useOrder(host: Host) {
+  const state = host.state as ConceptState;
+  const sorts = [
+    { value: "probability", label: state.quantity },
+    { value: "unusual", label: "how unusual" },
+    ...state.rows.map(({ name }) => ({ value: `by ${name}`, label: name })),
+  ];
+  const [sort, setSort] = useState("");
+  const [reversed, setReversed] = useState(false);
+  const [wrong, setWrong] = useState(false);
+  const which = sorts.findIndex(({ value }) => value === sort);
+  const fetched = useAnswer<string>(host, "order", which >= 0 && !state.orders[which] ? { of: which } : null);
+  const packed = state.orders[which] ?? fetched.value;
+  const order = useMemo(() => {
+    const all = packed ? unpack(packed) : [...Array(state.count).keys()];
+    const kept = wrong && state.mistakes !== null ? new Set(unpack(state.mistakes)) : null;
+    return (reversed ? all.reverse() : all).filter((index) => !kept || kept.has(index));
+  }, [packed, reversed, wrong, state.count, state.mistakes]);
+  const controls = (
+    <>
+      <Select
+        label="Sort by"
+        value={which < 0 ? "" : sort}
+        options={[{ value: "", label: "position" }, ...sorts]}
+        onChange={setSort}
+      />
+      <button type="button" aria-pressed={reversed} onClick={() => setReversed(!reversed)}>
+        Reverse
+      </button>
+      {state.mistakes !== null && (
+        <button type="button" aria-pressed={wrong} onClick={() => setWrong(!wrong)}>
+          Mistakes only
+        </button>
+      )}
+    </>
+  );
+  const caption = (item: ConceptItem) =>
+    (which >= 2 ? signed(item.scores[which - 2].value) : fixed(item.change.end)) +
+    (item.label !== null && item.label !== item.predicted ? " ✗" : "");
+  return { order, key: `${sort} ${reversed} ${wrong}`, controls, caption };
+}
+
+export function ConceptApp({ host }: { host: Host }) {
+  const state = host.state as ConceptState;
+  const [settings, change] = useSettings(host);
+  const [tcav, setTcav] = useState(false);
+  const [chosen, choose] = useState<string | null>(null);
+  const [panel, setPanel] = useState<(typeof PANELS)[number] | null>(null);
+  const [draft, setDraft] = useState(EMPTY);
+  const edit = (part: Partial<Draft>) => setDraft((old) => ({ ...old, ...part }));
+  const sorting = useOrder(host);
+  const paging = usePaging(sorting.order, sorting.key, host.example);
+  const items = useItems<ConceptItem>(host, [...paging.visible, host.example ?? 0]);
+  const item = host.example === null ? undefined : items.get(host.example);
+  const place = state.rows.findIndex(({ name }) => name === chosen);
+  const concept = place < 0 ? null : place;
+  const making = panel === "New concept" && !frozen(host);
+  const view = { state, item, tcav };
+  const outdated =
+    settings.target !== state.target || settings.layer !== state.layer || settings.baseline !== state.baseline;
+  return (
+    <>
+      <Toolbar host={host} settings={settings} change={change}>
+        <Switch
+          label="Score"
+          value={tcav}
+          options={[
+            [false, "ICS", "Integrated Conceptual Sensitivity: how much a concept moved the output"],
+            [true, "TCAV", "The share of examples that more of the concept would raise"],
+          ]}
+          onChange={setTcav}
+        />
+        <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />
+      </Toolbar>
+      <Activity host={host} />
+      <div class={`ics-main ${item ? "" : "ics-alone"}`} aria-busy={outdated}>
+        {item && (
+          <Example
+            host={host}
+            item={item}
+            concept={concept}
+            drawing={
+              making ? { boxes: draft.boxes, add: (box: Box) => edit({ boxes: [...draft.boxes, box] }) } : undefined
+            }
+          />
+        )}
+        <Rows view={view} chosen={concept} choose={(index) => choose(index === null ? null : state.rows[index].name)} />
+      </div>
+      <Notes notes={tcav && state.tcavNote ? [state.tcavNote, ...state.notes] : state.notes} />
+      <Gallery
+        host={host}
+        paging={paging}
+        items={items}
+        caption={sorting.caption}
+        ticks={
+          making
+            ? { chosen: draft.examples, toggle: (index) => edit({ examples: toggled(draft.examples, index) }) }
+            : undefined
+        }
+      >
+        {sorting.controls}
+        <AddExample host={host} />
+      </Gallery>
+      <div class="ics-tabs">
+        {PANELS.map((name) => (
+          <button
+            key={name}
+            type="button"
+            aria-expanded={panel === name}
+            onClick={() => setPanel(panel === name ? null : name)}
+          >
+            {name}
+          </button>
+        ))}
+      </div>
+      {panel === "Concept detail" && <DetailPanel host={host} concept={concept ?? 0} renamed={choose} />}
+      {panel === "Layers" && (
+        <LayersPanel
+          host={host}
+          open={(layer, name) => {
+            choose(name);
+            if (layer !== settings.layer) change({ layer });
+          }}
+        />
+      )}
+      {panel === "New concept" && (
+        <NewPanel
+          host={host}
+          draft={draft}
+          edit={edit}
+          visible={paging.visible}
+          pictures={!!items.get(paging.visible[0])?.preview.image}
+          added={(name) => {
+            setDraft(EMPTY);
+            choose(name);
+            setPanel(null);
+          }}
+        />
+      )}
+    </>
+  );
+}

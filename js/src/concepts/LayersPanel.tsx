@@ -1,0 +1,100 @@
+import { useState } from "preact/hooks";
+import { Select } from "../shared/controls";
+import { signed, tint } from "../shared/format";
+import { useAnswer } from "../shared/hooks";
+import { act, frozen, type Host } from "../shared/host";
+import type { ConceptState, Grid } from "./types";
+
+export function LayersPanel({ host, open }: { host: Host; open(layer: string, concept: string): void }) {
+  const state = host.state as ConceptState;
+  const { value: grid, error, retry } = useAnswer<Grid>(host, "grid", {});
+  const others = state.layers.filter((layer) => layer.cost);
+  const [picked, pick] = useState<string>();
+  const adding = others.find((layer) => layer.name === picked) ?? others.at(-1);
+  const why = frozen(host);
+  const largest = Math.max(1e-12, ...(grid ?? []).flatMap(({ cells }) => cells.map((cell) => Math.abs(cell.value))));
+  return (
+    <div class="ics-layers">
+      {!grid && (
+        <p class="ics-quiet">
+          {error ??
+            (retry ? (
+              <button type="button" onClick={retry}>
+                Compute the grid
+              </button>
+            ) : (
+              "Computing each layer…"
+            ))}
+        </p>
+      )}
+      {grid && (
+        <div class="ics-scroll">
+          <table class="ics-grid">
+            <thead>
+              <tr>
+                <th scope="col">Concept</th>
+                {grid.map(({ layer }) => (
+                  <th key={layer} scope="col" title={layer} aria-current={layer === state.layer}>
+                    {layer}
+                  </th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {state.rows.map(({ name }, i) => (
+                <tr key={name}>
+                  <th scope="row" title={name}>
+                    {name}
+                  </th>
+                  {grid.map(({ layer, cells: { [i]: cell } }) => (
+                    <td key={layer}>
+                      <button
+                        type="button"
+                        title={`Open ${layer}`}
+                        style={{
+                          background:
+                            cell.verdict === "raises" || cell.verdict === "lowers"
+                              ? tint(cell.value / largest, 40)
+                              : "none",
+                        }}
+                        onClick={() => open(layer, name)}
+                      >
+                        <b>
+                          {signed(cell.value)}
+                          {cell.survives && " ★"}
+                        </b>
+                        <small>{cell.words}</small>
+                      </button>
+                    </td>
+                  ))}
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        </div>
+      )}
+      <p class="ics-quiet">
+        Scores are over all examples. ★ is still beyond chance once corrected over the whole grid.
+      </p>
+      {adding && (
+        <div class="ics-bar">
+          <Select
+            label="Add a layer"
+            value={adding.name}
+            options={others.map(({ name }) => ({ value: name, label: name }))}
+            onChange={pick}
+            why={why}
+          />
+          <button
+            type="button"
+            disabled={!!why}
+            title={why ?? undefined}
+            onClick={() => act(host, "layer", { name: adding.name })}
+          >
+            Add (about {adding.cost})
+          </button>
+        </div>
+      )}
+    </div>
+  );
+}

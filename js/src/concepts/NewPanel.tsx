@@ -1,0 +1,173 @@
+import { useState } from "preact/hooks";
+import { plural } from "../shared/format";
+import { act, frozen, type Host } from "../shared/host";
+import type { Box, ConceptState } from "./types";
+import { readUploads, type Upload } from "./uploads";
+
+export interface Draft {
+  name: string;
+  examples: number[];
+  boxes: Box[];
+  files: Upload[];
+  text: string;
+}
+
+export const EMPTY: Draft = { name: "", examples: [], boxes: [], files: [], text: "" };
+
+interface DropProps {
+  label: string;
+  why: string | null;
+  held?: Upload[];
+  take(files: Upload[]): void;
+}
+
+export function Drop({ label, why, held, take }: DropProps) {
+  const [error, setError] = useState<string>();
+  function read(files: FileList | null | undefined) {
+    if (why || !files?.length) return;
+    setError(undefined);
+    readUploads([...files], held).then(take, (failure) => setError(failure.message));
+  }
+  const keep = (event: DragEvent) => {
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  return (
+    <>
+      <label
+        class="ics-drop"
+        title={why ?? undefined}
+        onDragOver={keep}
+        onDrop={(event) => {
+          keep(event);
+          read(event.dataTransfer?.files);
+        }}
+      >
+        {label}
+        <input
+          type="file"
+          accept="image/*"
+          multiple
+          disabled={!!why}
+          onChange={(event) => {
+            read(event.currentTarget.files);
+            event.currentTarget.value = "";
+          }}
+        />
+      </label>
+      {error && (
+        <span class="ics-error" role="alert">
+          {error}
+        </span>
+      )}
+    </>
+  );
+}
+
+export function AddExample({ host }: { host: Host }) {
+  const { accepts } = host.state as ConceptState;
+  const [text, setText] = useState("");
+  const why = frozen(host);
+  if (accepts === "picture")
+    return <Drop label="Drop in an example" why={why} take={(files) => act(host, "examples", { files })} />;
+  if (accepts !== "text") return null;
+  return (
+    <form
+      class="ics-field"
+      onSubmit={(event) => {
+        event.preventDefault();
+        act(host, "examples", { texts: [text] }).then((done) => done && setText(""));
+      }}
+    >
+      <input
+        aria-label="A new example"
+        placeholder="A new example"
+        value={text}
+        disabled={!!why}
+        onInput={(event) => setText(event.currentTarget.value)}
+      />
+      <button type="submit" disabled={!!why || !text.trim()} title={why ?? undefined}>
+        Add
+      </button>
+    </form>
+  );
+}
+
+interface Props {
+  host: Host;
+  draft: Draft;
+  edit(change: Partial<Draft>): void;
+  /** The examples on the strip's page. */
+  visible: number[];
+  pictures: boolean;
+  added(name: string): void;
+}
+
+export function NewPanel({ host, draft, edit, visible, pictures, added }: Props) {
+  const { accepts } = host.state as ConceptState;
+  const why = frozen(host);
+  if (why) return <p class="ics-quiet">{why}</p>;
+  const { examples, boxes, files } = draft;
+  const name = draft.name.trim();
+  const texts = draft.text.split("\n").filter((line) => line.trim());
+  const count = examples.length + boxes.length + files.length + texts.length;
+  return (
+    <form
+      class="ics-new"
+      onSubmit={(event) => {
+        event.preventDefault();
+        act(host, "add", { name, examples, boxes, files, texts }).then((done) => done && added(name));
+      }}
+    >
+      <div class="ics-cards">
+        <div class="ics-card">
+          <b>Tick examples in the strip</b>
+          <p>{plural(examples.length, "example")} ticked.</p>
+          <button type="button" onClick={() => edit({ examples: [...new Set([...examples, ...visible])] })}>
+            Tick this page
+          </button>
+        </div>
+        {pictures && (
+          <div class="ics-card">
+            <b>Drag boxes on the large picture</b>
+            <p>{plural(boxes.length, "box", "boxes")} drawn.</p>
+            <button type="button" disabled={!boxes.length} onClick={() => edit({ boxes: boxes.slice(0, -1) })}>
+              Undo the last box
+            </button>
+          </div>
+        )}
+        {accepts === "picture" && (
+          <div class="ics-card">
+            <b>Bring pictures of your own</b>
+            <p>{plural(files.length, "file")} ready.</p>
+            <Drop label="Drop or choose pictures" why={null} held={files} take={(all) => edit({ files: all })} />
+          </div>
+        )}
+        {accepts === "text" && (
+          <label class="ics-card">
+            <b>Type sentences, one a line</b>
+            <textarea rows={4} value={draft.text} onInput={(event) => edit({ text: event.currentTarget.value })} />
+          </label>
+        )}
+      </div>
+      <div class="ics-bar">
+        <input
+          aria-label="Name of the new concept"
+          placeholder="Name"
+          value={draft.name}
+          onInput={(event) => edit({ name: event.currentTarget.value })}
+        />
+        <button type="submit" class="ics-primary" disabled={!name || count < 2 || !!host.status.job}>
+          Add concept
+        </button>
+        <button type="button" disabled={!count} onClick={() => edit({ ...EMPTY, name: draft.name })}>
+          Clear
+        </button>
+        <span class="ics-quiet">
+          {plural(count, "item")}
+          {count < 10 && "; with fewer than 10, little can be found"}.
+        </span>
+      </div>
+    </form>
+  );
+}

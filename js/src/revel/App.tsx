@@ -1,0 +1,64 @@
+import { useMemo, useState } from "preact/hooks";
+import { ExportMenu } from "../shared/ExportMenu";
+import { plural } from "../shared/format";
+import { Gallery, usePaging } from "../shared/Gallery";
+import { useAnswer, useItems } from "../shared/hooks";
+import { frozen, type Host } from "../shared/host";
+import { Activity, Notes } from "../shared/Shell";
+import { Explanations } from "./Explanations";
+import { RadarChart, type RadarView } from "./Radar";
+import { Scores } from "./Scores";
+import { Toolbar } from "./Toolbar";
+import type { RevelState, Scene } from "./types";
+
+export function RevelApp({ host }: { host: Host }) {
+  const state = host.state as RevelState;
+  const { example } = host;
+  const [choices, setChoices] = useState({ hidden: [] as string[], highlighted: 0, zoomed: false });
+  const done = example !== null && state.done.includes(example);
+  const sent = state.scenes[`${example}`];
+  const fetched = useAnswer<Scene>(host, "scene", done && !sent && !state.partial ? { of: example } : null);
+  const scene = sent ?? fetched.value ?? state.scenes.all;
+  const order = useMemo(() => (state.live ? [...Array(state.count).keys()] : state.done), [state]);
+  const paging = usePaging(order, "", example);
+  const items = useItems(host, state.count > 1 ? paging.visible : []);
+
+  const { methods } = scene;
+  const preferred = methods[choices.highlighted] && !choices.hidden.includes(methods[choices.highlighted].label);
+  const firstShown = methods.findIndex(({ label }) => !choices.hidden.includes(label));
+  const view: RadarView = {
+    ...choices,
+    methods,
+    highlighted: preferred ? choices.highlighted : Math.max(0, firstShown),
+  };
+  const subject = scene.example ? "This example" : `Over ${plural(state.done.length, "example")}`;
+  return (
+    <>
+      <Toolbar host={host}>
+        <ExportMenu host={host} name="revel" chart={() => <RadarChart view={view} />} />
+      </Toolbar>
+      <Activity host={host} />
+      <p class="ics-advice">
+        {state.partial ? (
+          `Filling in: ${state.repeats[0]} of ${state.repeats[1]} repeats.`
+        ) : (
+          <>
+            {state.count > 1 && <span class="ics-quiet">{subject}: </span>}
+            {scene.advice}
+          </>
+        )}
+      </p>
+      <Scores scene={scene} view={view} edit={(part) => setChoices((old) => ({ ...old, ...part }))} />
+      <Notes notes={state.notes} />
+      {scene.example && <Explanations host={host} example={scene.example} methods={methods} hidden={choices.hidden} />}
+      {example !== null && !scene.example && !state.partial && (
+        <p class="ics-quiet">
+          {done
+            ? (fetched.error ?? "Loading this example…")
+            : `This example has not been run with these settings. ${frozen(host) ?? "Press Run."}`}
+        </p>
+      )}
+      {state.count > 1 && <Gallery host={host} paging={paging} items={items} />}
+    </>
+  );
+}

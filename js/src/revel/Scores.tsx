@@ -1,0 +1,142 @@
+import { useState } from "preact/hooks";
+import { Switch } from "../shared/controls";
+import { fixed, pValue, signed } from "../shared/format";
+import { floorOf, Marker, Radar, type RadarView, scaleNote } from "./Radar";
+import { METRICS, type Scene } from "./types";
+
+interface Props {
+  scene: Scene;
+  view: RadarView;
+  edit(change: Partial<RadarView>): void;
+}
+
+function Table({ scene, view }: Omit<Props, "edit">) {
+  const { methods } = scene;
+  const [pointed, point] = useState(1);
+  const shuffled = methods[view.highlighted];
+  const reasons = methods.flatMap(({ label, missing }) =>
+    missing.flatMap((why, i) => (why ? [`${label}, ${METRICS[i][0].toLowerCase()}: ${why}.`] : [])),
+  );
+  return (
+    <div>
+      <div class="ics-scroll">
+        <table class="ics-numbers">
+          <thead>
+            <tr>
+              <th scope="col">Metric</th>
+              {methods.map(({ label, warned }) => (
+                <th key={label} scope="col" title={label}>
+                  {warned && <span title="See the notes">⚠ </span>}
+                  {label}
+                </th>
+              ))}
+              <th
+                scope="col"
+                class="ics-quiet"
+                title={`${shuffled.label} with its weights shuffled among the features`}
+              >
+                shuffled
+              </th>
+            </tr>
+          </thead>
+          <tbody>
+            {METRICS.map(([name], i) => (
+              <tr key={name} onMouseEnter={() => point(i)}>
+                <th scope="row">
+                  <button type="button" aria-pressed={pointed === i} onFocus={() => point(i)}>
+                    {name}
+                  </button>
+                </th>
+                {methods.map(({ label, mean, low, high, missing }) => (
+                  <td
+                    key={label}
+                    title={missing[i] ?? `80% of values lie from ${fixed(low[i], 3)} to ${fixed(high[i], 3)}`}
+                  >
+                    {fixed(mean[i], 3)}
+                    {missing[i] && mean[i] !== null && "*"}
+                  </td>
+                ))}
+                <td class="ics-quiet">
+                  {i === 0 || i === 3 ? (
+                    <span title="Shuffling cannot change this metric">no null</span>
+                  ) : (
+                    fixed(shuffled.chance[i], 3)
+                  )}
+                </td>
+              </tr>
+            ))}
+            {(["masks", "seconds"] as const).map((cost) => (
+              <tr key={cost} class="ics-cost" title="For one explanation, run alone">
+                <th scope="row">{cost === "masks" ? "Evaluations" : "Seconds"}</th>
+                {methods.map((method) => (
+                  <td key={method.label}>{fixed(method[cost], cost === "masks" ? 0 : 2)}</td>
+                ))}
+                <td />
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </div>
+      <p class="ics-meaning" aria-live="polite">
+        <b>{METRICS[pointed][0]}.</b> {METRICS[pointed][1]}
+      </p>
+      {reasons.map((reason) => (
+        <p key={reason} class="ics-quiet">
+          * {reason}
+        </p>
+      ))}
+      {scene.differences.map(({ metric, method_a, method_b, difference, p_adjusted }, i) => (
+        <p key={i} class="ics-quiet">
+          {method_a} minus {method_b} on {metric.replace("local_", "")}: {signed(difference)} ({pValue(p_adjusted)}).
+        </p>
+      ))}
+    </div>
+  );
+}
+
+export function Scores({ scene, view, edit }: Props) {
+  const { hidden, highlighted } = view;
+  return (
+    <div class="ics-scores">
+      <div>
+        <div class="ics-bar ics-legend">
+          {scene.methods.map(({ label }, index) => (
+            <button
+              key={label}
+              type="button"
+              title={`Show or hide ${label}`}
+              aria-pressed={!hidden.includes(label)}
+              onClick={() =>
+                edit({
+                  hidden: hidden.includes(label) ? hidden.filter((other) => other !== label) : [...hidden, label],
+                })
+              }
+              onMouseEnter={() => edit({ highlighted: index })}
+              onFocus={() => edit({ highlighted: index })}
+            >
+              <svg width={12} height={12} viewBox="-6 -6 12 12" aria-hidden="true">
+                <Marker index={index} />
+              </svg>
+              <span class="ics-name">{label}</span>
+            </button>
+          ))}
+          <Switch
+            label="Scale"
+            value={view.zoomed}
+            options={[
+              [false, "Full"],
+              [true, "Zoomed"],
+            ]}
+            onChange={(zoomed) => edit({ zoomed })}
+          />
+        </div>
+        <Radar view={view} />
+        <p class="ics-quiet ics-scale">
+          {scaleNote(floorOf(view))} Grey is {scene.methods[highlighted].label} with its weights shuffled: what chance
+          gives. Thick strokes span 80% of the values.
+        </p>
+      </div>
+      <Table scene={scene} view={view} />
+    </div>
+  );
+}

@@ -1,0 +1,99 @@
+import type { FunctionComponent } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { act, type Host } from "./host";
+
+const LINK = {
+  live: null,
+  silent: "The kernel is not answering: it is busy with a cell, or has gone. What is shown stays.",
+  gone: "The kernel has gone. What is shown stays; run the cell again to compute more.",
+  offline: "An exported page: all that was computed can be browsed. Controls that need a kernel are disabled.",
+};
+
+/** Hosts name their themes in many ways, but in all of them a dark page has light text. */
+function isDark(element: Element | null | undefined): boolean {
+  const [first = 0, second = 0, third = 0] =
+    (element &&
+      getComputedStyle(element)
+        .color.match(/[\d.]+/g)
+        ?.map(Number)) ||
+    [];
+  return first <= 1 && second <= 1 ? first > 0.5 : first + second + third > 384;
+}
+
+export function Shell({ host, app: App }: { host: Host; app: FunctionComponent<{ host: Host }> }) {
+  const root = useRef<HTMLDivElement>(null);
+  const [, redraw] = useState(0);
+  const [dark, setDark] = useState(false);
+  useLayoutEffect(() => host.subscribe(() => redraw((count) => count + 1)), [host]);
+  useLayoutEffect(() => {
+    const look = () => setDark(isDark(root.current?.parentElement));
+    const timers = [setTimeout(look, 30), setInterval(look, 500)]; // the view is attached after it is made
+    look();
+    return () => timers.forEach(clearInterval);
+  }, []);
+  return (
+    // biome-ignore lint/a11y/noStaticElementInteractions: keys are only kept from the notebook, whose cells they would move
+    <div
+      ref={root}
+      class={`icswidget mathjax_ignore ${dark ? "dark" : ""}`}
+      data-lm-suppress-shortcuts="true"
+      onKeyDown={(event) => event.stopPropagation()}
+    >
+      <App host={host} />
+    </div>
+  );
+}
+
+export function Activity({ host }: { host: Host }) {
+  const { job, error, notices } = host.status;
+  const running = host.link !== "gone" && job;
+  return (
+    <>
+      <div class="ics-activity" role="status">
+        {LINK[host.link] && <span class="ics-link">{LINK[host.link]}</span>}
+        {running && (
+          <>
+            <progress aria-label={job.label} max={1} value={job.fraction ?? undefined} />
+            <span class="ics-job">
+              {job.label}
+              {job.left && `, about ${job.left} left`}
+            </span>
+            <button type="button" onClick={() => act(host, "cancel")}>
+              Cancel
+            </button>
+          </>
+        )}
+      </div>
+      {(error || notices.length > 0) && (
+        <div class={error ? "ics-error" : "ics-notice"} role="alert">
+          <span>{error ?? notices.join(" ")}</span>
+          <button type="button" onClick={() => act(host, "dismiss")}>
+            Dismiss
+          </button>
+        </div>
+      )}
+    </>
+  );
+}
+
+export function Notes({ notes }: { notes: string[] }) {
+  const list = (part: string[]) => (
+    <ul class="ics-notes">
+      {part.map((note) => (
+        <li key={note}>{note}</li>
+      ))}
+    </ul>
+  );
+  if (!notes.length) return null;
+  return notes.length <= 4 ? (
+    list(notes)
+  ) : (
+    <div>
+      {list(notes.slice(0, 3))}
+      <details>
+        <summary>{notes.length - 3} more notes</summary>
+        {list(notes.slice(3))}
+      </details>
+    </div>
+  );
+}

@@ -1,0 +1,123 @@
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+import { cut, tint } from "./format";
+import type { Preview } from "./host";
+
+export interface Option {
+  value: string;
+  label: string;
+  disabled?: boolean;
+}
+
+interface SelectProps {
+  label: string;
+  value: string;
+  options: Option[];
+  onChange(value: string): void;
+  /** Why it is disabled, if it is. */
+  why?: string | null;
+}
+
+export function Select({ label, value, options, onChange, why }: SelectProps) {
+  return (
+    <label class="ics-field" title={why ?? options.find((option) => option.value === value)?.label}>
+      <span>{label}</span>
+      <select
+        aria-label={label}
+        value={value}
+        disabled={!!why}
+        onChange={(event) => onChange(event.currentTarget.value)}
+      >
+        {options.map((option) => (
+          <option key={option.value} value={option.value} disabled={option.disabled}>
+            {cut(option.label, 70)}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+interface ClassProps {
+  classes: string[];
+  likely: number[];
+  value: number;
+  /** Changes whenever the answers of `allowed` may. */
+  revision: string;
+  allowed(index: number): boolean;
+  onChange(index: number): void;
+  why?: string | null;
+}
+
+/** The likely classes first, then the rest by name, which typing jumps to. */
+export function ClassSelect({ classes, likely, value, revision, allowed, onChange, why }: ClassProps) {
+  const select = useMemo(() => {
+    const order = new Intl.Collator("en", { numeric: true });
+    const rest = [...classes.keys()]
+      .filter((i) => !likely.includes(i))
+      .sort((a, b) => order.compare(classes[a], classes[b]));
+    const options = [...likely, ...rest].map((i) => ({
+      value: `${i}`,
+      label: classes[i],
+      disabled: i !== value && !allowed(i),
+    }));
+    return (
+      <Select label="Class" value={`${value}`} options={options} onChange={(i) => onChange(Number(i))} why={why} />
+    );
+  }, [revision, value, why]);
+  return select;
+}
+
+interface SwitchProps<T> {
+  label: string;
+  value: T;
+  options: [T, string, string?][];
+  onChange(value: T): void;
+}
+
+export function Switch<T>({ label, value, options, onChange }: SwitchProps<T>) {
+  return (
+    <fieldset class="ics-switch" aria-label={label}>
+      {options.map(([option, text, hint]) => (
+        <button key={text} type="button" title={hint} aria-pressed={option === value} onClick={() => onChange(option)}>
+          {text}
+        </button>
+      ))}
+    </fieldset>
+  );
+}
+
+export function Thumb({ preview, alt }: { preview?: Preview; alt: string }) {
+  if (preview?.image) return <img class="ics-thumb" src={preview.image} alt={alt} draggable={false} />;
+  const text = preview?.text ?? (preview?.row && (alt || preview.row.map(([, value]) => value).join(", ")));
+  return (
+    <span class={`ics-thumb ${preview?.text ? "ics-words" : "ics-cells"}`} title={text}>
+      {text && cut(text, 90)}
+    </span>
+  );
+}
+
+/** A word on a ground of its importance; an underline tells the sign without colour. */
+export function Word({ value, children }: { value: number; children: ComponentChildren }) {
+  const mark = value > 0.15 ? "ics-for" : value < -0.15 ? "ics-against" : "";
+  return (
+    <>
+      <span class={`ics-word ${mark}`} style={{ background: tint(value, 45) }} title={value.toFixed(2)}>
+        {children}
+      </span>{" "}
+    </>
+  );
+}
+
+export function SignKey({ up, down }: { up: string; down: string }) {
+  return (
+    <span class="ics-key">
+      <span>
+        <i class="ics-swatch ics-up">+</i> {up}
+      </span>
+      <span>
+        <i class="ics-swatch ics-down">−</i> {down}
+      </span>
+    </span>
+  );
+}

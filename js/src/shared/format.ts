@@ -1,0 +1,39 @@
+export type Maybe = number | null;
+
+export function fixed(value: Maybe, digits = 2): string {
+  if (value === null) return "missing";
+  const size = Math.abs(value) >= 1e4 ? Math.abs(value).toExponential(1) : Math.abs(value).toFixed(digits);
+  return value < 0 && Number(size) !== 0 ? `−${size}` : size;
+}
+
+export function signed(value: Maybe, digits = 3): string {
+  const text = fixed(value, digits);
+  return value !== null && value > 0 && Number(text) !== 0 ? `+${text}` : text;
+}
+
+export function pValue(p: number): string {
+  return p < 0.001 ? "p < 0.001" : `p = ${p.toFixed(3)}`;
+}
+
+export function plural(count: number, noun: string, many = `${noun}s`): string {
+  return `${count.toLocaleString("en")} ${count === 1 ? noun : many}`;
+}
+
+export function cut(text: string, most: number): string {
+  const letters = [...text];
+  return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
+}
+
+/** Positions that the kernel packed as uint32 in base64. */
+export function unpack(text: string): number[] {
+  return Array.from(new Uint32Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer));
+}
+
+export function toggled(list: number[], value: number): number[] {
+  return list.includes(value) ? list.filter((other) => other !== value) : [...list, value];
+}
+
+/** The background of something whose importance is `value`, from -1 to 1. */
+export function tint(value: number, strength = 60): string {
+  return `color-mix(in srgb, var(${value > 0 ? "--up" : "--down"}) ${Math.round(Math.abs(value) * strength)}%, transparent)`;
+}

@@ -1,0 +1,75 @@
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { Dropped, type Host, type Item, type State } from "./host";
+
+export interface Answer<T> {
+  value?: T;
+  error?: string;
+  /** Asks again after the question was cancelled. */
+  retry?: () => void;
+}
+
+/** The answer to a question about the result on show. With null `args`, nothing is asked. */
+export function useAnswer<T>(host: Host, op: string, args: object | null): Answer<T> {
+  const [attempt, setAttempt] = useState(0);
+  const question = args && `${host.state.key}/${op}/${JSON.stringify(args)}`;
+  const [answered, setAnswered] = useState<Answer<T> & { question: string }>();
+  const idle = !host.status.job;
+  const known = answered?.question === question ? answered : undefined;
+  useEffect(() => {
+    if (!question || !args) return;
+    let wanted = true;
+    const retry = () => {
+      setAnswered(undefined);
+      setAttempt((count) => count + 1);
+    };
+    host.ask<T>(op, args).then(
+      (value) => wanted && setAnswered({ question, value }),
+      (error) =>
+        wanted && setAnswered(error instanceof Dropped ? { question, retry } : { question, error: error.message }),
+    );
+    return () => {
+      wanted = false;
+    };
+  }, [question, attempt]);
+  // A light question that gave way to a job is asked again once that is over. The grid is a job of its own.
+  useEffect(() => {
+    if (idle && op !== "grid") known?.retry?.();
+  }, [idle, op, known]);
+  return known ?? {};
+}
+
+/** Examples by position: those that came with the result, and others fetched as they are `wanted`. */
+export function useItems<I extends Item>(host: Host, wanted: number[]): Map<number, I> {
+  const state = host.state as State<I>;
+  const [, redraw] = useState(0);
+  const store = useMemo(
+    () => ({ items: new Map(state.items.map((item) => [item.index, item])), asked: new Set<number>() }),
+    [state.key],
+  );
+  useEffect(() => {
+    const of = [...new Set(wanted)].filter((i) => i < state.count && !store.items.has(i) && !store.asked.has(i));
+    if (!of.length) return;
+    for (const index of of) store.asked.add(index);
+    host.ask<I[]>("page", { of }).then(
+      (items) => {
+        for (const item of items) store.items.set(item.index, item);
+        redraw((count) => count + 1);
+      },
+      () => {},
+    );
+  });
+  return store.items;
+}
+
+/** State that starts again whenever `key` changes. */
+export function useKeyed<T>(key: unknown, initial: T): [T, (value: T) => void] {
+  const [held, setHeld] = useState({ key, value: initial });
+  const latest = useRef(key);
+  latest.current = key;
+  return [held.key === key ? held.value : initial, (value) => setHeld({ key: latest.current, value })];
+}
+
+/** An id that no other view on the page has. */
+export function useUnique(): string {
+  return useMemo(() => `ics-${Math.random().toString(36).slice(2)}`, []);
+}
