@@ -39,11 +39,14 @@ def most_uncertain(head: Head, a: torch.Tensor, records: Sequence[Record], targe
 def _search(residual: Residual, a: torch.Tensor) -> torch.Tensor:
     """Reach a uniform prediction, then slide back towards the example for as long as that finds a nearer one."""
     best, miss = _settle(residual, a, 50)
-    for pull in (0.5, 0.5, 0.25):
-        x, x_miss = _settle(residual, best + pull * (a - best), 12)
-        nearer = (x - a).flatten(1).norm(dim=1) < (best - a).flatten(1).norm(dim=1)
-        better = nearer & (x_miss <= miss.clamp(min=_SETTLED))
-        best[better], miss[better] = x[better], x_miss[better]
+    for pull in (0.6, 0.25):
+        for _ in range(8):
+            x, x_miss = _settle(residual, best + pull * (a - best), 12)
+            nearer = (x - a).flatten(1).norm(dim=1) < 0.9995 * (best - a).flatten(1).norm(dim=1)
+            better = nearer & (x_miss <= miss.clamp(min=_SETTLED))
+            if not better.any():
+                break
+            best[better], miss[better] = x[better], x_miss[better]
     return best
 
 

@@ -271,7 +271,9 @@ class Head:
         generator = torch.Generator().manual_seed(0)
         u, v = (torch.randn(a.shape, generator=generator).to(a) * (a.abs().max() + 1) for _ in range(2))
         points = torch.cat([a, a + u, a + v, a - 7 * u, a + 3 * u - 5 * v, 0 * a, -2 * a])
-        y = self.centred(self(points, [self._sample], torch.zeros(len(points), dtype=torch.long)))
+        sample, owners = self._sample, torch.zeros(len(points), dtype=torch.long)
+        batches = self.network.in_batches(len(points), lambda: self.rows(sample), lambda part: self(points[part], [sample], owners[part]))
+        y = self.centred(torch.cat(list(batches)))
         du, dv = y[1] - y[0], y[2] - y[0]
         expected = torch.stack([y[0] - 7 * du, y[0] + 3 * du - 5 * dv, 3 * y[5] - 2 * y[0]])
         return bool(du.abs().max() > 0) and close(y[[3, 4, 6]], expected, 2e-5)

@@ -1,0 +1,1 @@
+"""The measurements that docs/reproduction.md and docs/performance.md quote."""

@@ -1,0 +1,43 @@
+"""Writing measured tables into the docs, each between its own pair of markers."""
+
+import os
+import platform
+import re
+from pathlib import Path
+
+import psutil
+import torch
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def table(rows):
+    """Markdown for a list of dicts with the same keys."""
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def publish(page, name, text):
+    path, start, end = DOCS / page, f"<!-- {name} -->", f"<!-- /{name} -->"
+    old, block = path.read_text() if path.exists() else "", f"{start}\n{text}\n{end}"
+    new, found = re.subn(f"{re.escape(start)}.*?{re.escape(end)}", lambda _: block, old, flags=re.DOTALL)
+    path.write_text(new if found else f"{old}\n{block}\n")
+    print(f"\n{name}\n{text}", flush=True)
+
+
+def hardware():
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return (
+        f"{name[1] if name else platform.processor()}, {torch.get_num_threads()} cores, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB; Python {platform.python_version()}, torch {torch.__version__}"
+    )
+
+
+def interval(row):
+    return f"{row.mcs:.2f} [{row.low:.2f}, {row.high:.2f}]"
+
+
+def zebra_folder():
+    folder = Path(os.environ.get("ICSWIDGET_DATA", ""), "zebra")
+    return folder if "ICSWIDGET_DATA" in os.environ and folder.is_dir() else None

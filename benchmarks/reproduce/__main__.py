@@ -1,0 +1,13 @@
+"""python -m benchmarks.reproduce [part ...] writes the tables of docs/reproduction.md."""
+
+import sys
+import warnings
+
+from benchmarks.reproduce import bars, calibration, revel_findings, scenes, zebra
+
+PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", UserWarning)
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name].main()

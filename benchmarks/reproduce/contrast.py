@@ -1,0 +1,13 @@
+"""The model contrast score's procedure."""
+
+import numpy as np
+
+
+def by_class(explainer, images, labels, classes, most, **options):
+    """For each class, a result on its true positives."""
+    results = {}
+    for k in classes:
+        own = images[np.flatnonzero(np.asarray(labels) == k)[: 2 * most]]
+        predicted = explainer.explain(own, target=k, baseline="black", steps=2).examples["predicted"]
+        results[k] = explainer.explain(own[np.flatnonzero(predicted == k)[:most]], target=k, **options)
+    return results

@@ -1,0 +1,122 @@
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from scipy.special import softmax
+
+from tests.browser.test_concepts import button, choose
+
+METRICS = "w.result.summary.iloc[:, :5].astype(object).where(lambda t: t.notna(), None)"
+
+
+def vertices(widget, method):
+    """The values that a method's markers stand at, measured against the innermost and outermost rings."""
+    return widget.evaluate(
+        """(root, method) => {
+            const web = root.querySelector(".ics-web");
+            const rings = [...web.querySelectorAll(":scope > .ics-ring")].map((ring) => -ring.getBBox().y);
+            const [inner, outer, floor] = [Math.min(...rings), Math.max(...rings), Number(web.dataset.floor)];
+            const values = Array(5).fill(null);
+            for (const marker of web.querySelectorAll(`[data-method="${method}"] [data-axis] path`)) {
+                const { e, f } = marker.transform.baseVal[0].matrix;
+                const axis = Math.round((Math.atan2(e, -f) / (2 * Math.PI)) * 5 + 5) % 5;
+                values[axis] = floor + ((1 - floor) * (Math.hypot(e, f) - inner)) / (outer - inner);
+            }
+            return values;
+        }""",
+        method,
+    )
+
+
+def assert_radar(notebook, widget):
+    for method, expected in notebook.value(f"{METRICS}.T.to_dict('list')").items():
+        assert vertices(widget, method) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_radar_matches_python_and_its_legend_toggles(notebook):
+    widget = notebook.run("w = revel_widget(); w")
+    assert_radar(notebook, widget)
+    button(widget, "Zoomed").click()
+    assert_radar(notebook, widget)
+    button(widget, "LIME", exact=True).click()
+    expect(widget.locator("[data-method], [data-explanation]")).to_have_count(2)
+    expect(widget.locator("[data-method='SHAP']")).to_be_visible()
+    button(widget, "Robustness").focus()
+    expect(widget.locator(".ics-meaning")).to_contain_text("other random draws")
+
+
+def test_negative_and_missing_values_are_drawn_as_they_are(notebook):
+    widget = notebook.run(
+        "class Fickle:\n"
+        "    sign = 1\n"
+        "    def explain(self, f, features, evaluations, seed):\n"
+        "        self.sign *= -1\n"
+        "        return self.sign * np.tile([1e-3, 0, -1e-3], (features, 1)), 5 * f(np.ones(features))[0]\n"
+        "w = revel_widget(methods=[Fickle()], repeats=2); w"
+    )
+    assert_radar(notebook, widget)
+    drawn = vertices(widget, "Fickle")
+    assert drawn[2] is None
+    assert drawn[4] < -0.5
+    expect(widget).to_contain_text("the explanation never changes class")
+
+
+def test_heat_maps_prescriptions_and_what_if(notebook):
+    widget = notebook.run("w = revel_widget(); w")
+    notebook.python("gs = [w.result.explanation(0, 'SHAP', k) for k in range(5)]")
+    importance = np.array(notebook.value("np.mean([g.importance for g in gs], 0).tolist()"))
+    for target in (1, 2):
+        choose(widget, "Class", str(target))
+        expected = importance[:, target] / np.abs(importance[:, target]).max()
+        cells = widget.locator("[data-explanation='SHAP'] [data-heat]")
+        expect(cells.first).to_have_attribute("data-heat", f"{round(expected[0], 3):g}")
+        assert cells.evaluate_all("(all) => all.map((cell) => Number(cell.dataset.heat))") == pytest.approx(expected, abs=1e-3)
+    widget.get_by_label("Feature 0").focus()
+    for key in ("ArrowDown", "ArrowRight", "Space"):
+        notebook.page.keyboard.press(key)
+    expect(widget.get_by_label("Feature 4")).to_have_attribute("aria-checked", "false")
+    notebook.python("x = kit.to_tensor(kit.pictures(1, 7, 0)[0]); x[:, 3:6, 3:6] = x.mean((1, 2), keepdim=True)")
+    real = notebook.value("model()(x[None]).softmax(1)[0, 2].item()")
+    guess = softmax(notebook.value("np.mean([g(np.arange(9) != 4) for g in gs], 0).tolist()"))[2]
+    expect(widget.locator(".ics-whatif tbody tr").first.locator("td")).to_have_text([f"{real:.3f}", re.compile("."), f"{guess:.3f}"])
+    button(widget, "To change the class").click()
+    expect(widget.locator("[data-explanation='SHAP'] figcaption")).to_have_text(re.compile("promises .* The model says|No prescription"))
+
+
+def test_cancel_a_long_run_and_start_another(notebook):
+    widget = notebook.run("w = revel_widget(2, batch_size=8); pace['delay'] = 0.01; w")
+    choose(widget, "Features", "Grid(8)")
+    widget.get_by_label("Evaluations").fill("64")
+    expect(widget.get_by_role("alert")).to_contain_text("must be above 64")
+    widget.get_by_label("Evaluations").fill("500")
+    button(widget, re.compile(r"Run this example \(about")).click()
+    expect(widget.locator(".ics-advice")).to_contain_text(re.compile("Filling in: [1-4] of 5"))
+    expect(widget.locator("[data-explanation='LIME'] [data-heat]")).to_have_count(64)
+    button(widget, "Cancel").click()
+    expect(widget.locator("[data-explanation='LIME'] [data-heat]")).to_have_count(9)
+    choose(widget, "Features", "Grid(2)")
+    widget.get_by_label("RevelLime").check()
+    widget.get_by_label("Sigma").fill("1.5")
+    button(widget, "All 2 examples").click()
+    button(widget, "Run 2 examples").click()
+    expect(widget.locator("[data-method='RevelLime(1.5)']")).to_be_visible()
+    expect(widget.locator(".ics-advice")).to_contain_text("Over 2 examples")
+    assert notebook.value("[w.example, w.result.settings['features'], len(w.result.scores)]") == [None, "Grid(2)", 30]
+    assert_radar(notebook, widget)
+
+
+def test_text_shows_as_words_and_tables_as_bars(notebook):
+    widgets = notebook.run("display(*text_widgets(), *table_widgets())")
+    expect(widgets).to_have_count(4)
+    button(widgets.nth(0), re.compile("^praise")).click()
+    for words in (widgets.nth(0), widgets.nth(1).locator("[data-explanation='SHAP']")):
+        expect(words.locator(".ics-word")).to_have_text(["a", "very", "good", "film"])
+    widgets.nth(0).get_by_label("A new example").fill("good plot")
+    widgets.nth(0).get_by_label("A new example").press("Enter")
+    expect(widgets.nth(0).locator(".ics-word")).to_have_text(["good", "plot"])
+    expect(widgets.nth(2).locator("dt")).to_have_text(["height", "width", "$x$"])
+    expect(widgets.nth(3).locator("[data-explanation='LIME'] .ics-bars li")).to_have_count(3)
+    for widget in (widgets.nth(1), widgets.nth(3)):
+        widget.get_by_role("switch").first.click()
+        expect(widget.locator(".ics-whatif tbody tr")).to_have_count(2)

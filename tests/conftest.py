@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if "ICSWIDGET_DATA" not in os.environ:
+        pytest.skip("ICSWIDGET_DATA is unset: these pictures are not openly licensed, or not ours to ship")
+    return Path(os.environ["ICSWIDGET_DATA"])
+
+
+@pytest.fixture(scope="session")
+def resnet():
+    from benchmarks.zebra_data import pretrained
+
+    return pretrained()
+
+
+@pytest.fixture(scope="session")
+def scene_models():
+    from icswidget import datasets
+
+    return {kind: datasets.scenes_model(kind, epochs=4) for kind in ("object", "scene")}

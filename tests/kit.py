@@ -1,0 +1,175 @@
+"""Small models, data, and reference computations that share no code with the package."""
+
+import numpy as np
+import torch
+from captum.attr import LayerIntegratedGradients
+from PIL import Image
+from torch import nn
+
+import icswidget as ics
+
+FEW = {"bootstraps": 8, "permutations": 10, "progress": False}
+
+
+def seeded(build, seed=0):
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        model = build()
+        for module in model.modules():
+            if isinstance(module, nn.BatchNorm2d) and module.track_running_stats:
+                module.running_mean.normal_(0, 0.1)
+                module.running_var.uniform_(0.5, 1.5)
+    return model.eval()
+
+
+class Skip(nn.Module):
+    """A skip connection, batch norm, and one in-place ReLU that runs twice."""
+
+    def __init__(self, classes=3):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 6, 3, padding=1), nn.BatchNorm2d(6), nn.ReLU(inplace=True))
+        self.conv, self.norm, self.relu = nn.Conv2d(6, 6, 3, padding=1), nn.BatchNorm2d(6), nn.ReLU(inplace=True)
+        self.late = nn.Conv2d(6, 10, 3, stride=2)
+        self.pool, self.drop, self.fc = nn.AdaptiveAvgPool2d(1), nn.Dropout(0.5), nn.Linear(10, classes)
+
+    def forward(self, x):
+        x = self.stem(x)
+        y = self.norm(self.conv(x))
+        y += x
+        y = self.relu(self.late(self.relu(y)))
+        return 6 * self.fc(self.drop(self.pool(y).flatten(1)))
+
+
+def skip(classes=3, seed=0):
+    return seeded(lambda: Skip(classes), seed)
+
+
+class Then(nn.Module):
+    """A model whose output goes through a function."""
+
+    def __init__(self, net, function):
+        super().__init__()
+        self.net, self.function = net, function
+
+    def forward(self, x):
+        return self.function(self.net(x))
+
+
+def balanced(gain=1):
+    """A random net predicts one class for nearly everything. This one's classes tie on average."""
+    net = skip()
+    offset = net(NEGATIVES).mean(0).detach()
+    return Then(net, lambda logits: gain * (logits - offset))
+
+
+def noise(n, seed, channel=None, shape=(3, 8, 8)):
+    x = torch.randn(n, *shape, generator=torch.Generator().manual_seed(seed)) / 2
+    if channel is not None:
+        x[:, channel] += 1
+    return x
+
+
+def sources(shape=(3, 8, 8)):
+    return {"red": noise(16, 1, 0, shape), "green": noise(16, 2, 1, shape)}, noise(30, 3, None, shape), noise(5, 4, 0, shape)
+
+
+CONCEPTS, NEGATIVES, EXAMPLES = sources()
+
+
+def explainer(model=None, concepts=CONCEPTS, **options):
+    return ics.ConceptExplainer(skip() if model is None else model, concepts, **{"negatives": NEGATIVES, **FEW, **options})
+
+
+def pictures(n, seed, channel=None, size=(8, 8)):
+    values = np.random.default_rng(seed).integers(0, 140, (n, size[1], size[0], 3), dtype=np.uint8)
+    if channel is not None:
+        values[..., channel] += 110
+    return [Image.fromarray(value) for value in values]
+
+
+def to_tensor(picture):
+    return torch.from_numpy(np.array(picture.resize((8, 8)))).reshape(8, 8, -1).permute(2, 0, 1) / 64 - 1
+
+
+def save_folder(folder, images):
+    folder.mkdir(parents=True)
+    for i, image in enumerate(images):
+        image.save(folder / f"{i:02}.png")
+    return folder
+
+
+def first(output):
+    return output if isinstance(output, torch.Tensor) else output[0]
+
+
+def activation(model, module, x):
+    found = []
+    hook = module.register_forward_hook(lambda _, __, output: found.append(first(output).detach().clone()))
+    with torch.no_grad():
+        model(x)
+    hook.remove()
+    return found[0]
+
+
+def captum_parts(model, module, x, baseline, target, steps):
+    """a - a', and the mean gradient, from Captum on the whole, untouched model."""
+
+    def probability(inputs):
+        return first(model(inputs)).softmax(1)
+
+    attribute = LayerIntegratedGradients(probability, module, multiply_by_inputs=False).attribute
+    gradient = attribute(x, baseline.expand_as(x), target=target, n_steps=steps, internal_batch_size=8 * len(x))
+    return activation(model, module, x) - activation(model, module, baseline), first(gradient).detach()
+
+
+def tiled(cav, like, channel=1):
+    """A pooled CAV as the unit vector that it stands for."""
+    if cav.shape == like.shape[1:]:
+        return cav.double()
+    shape = [1] * like.ndim
+    shape[channel] = -1
+    vector = cav.double().reshape(shape).expand(1, *like.shape[1:])[0]
+    return vector / vector.norm()
+
+
+def two_projections(fitted, concept, layer, move, gradient, channel=1):
+    """ICS as (examples, real CAVs), straight from its definition."""
+    draws = range(fitted._library.fitting.bootstraps)
+    vectors = torch.stack([tiled(fitted.cav(concept, layer, draw), move, channel).flatten() for draw in draws])
+    return ((move.double().flatten(1) @ vectors.T) * (gradient.double().flatten(1) @ vectors.T)).numpy()
+
+
+def local(result, concept, column="ics"):
+    return result.local.xs(concept, level="concept")[column].to_numpy()
+
+
+def assert_near(actual, expected, tolerance=1e-3):
+    """Relative to the largest expected value, which may not be zero."""
+    scale = np.abs(np.asarray(expected)).max()
+    assert scale > 0
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+def assert_same(result, other, tolerance=1e-3):
+    for column in ("ics", "presence", "sensitivity", "cs", "null_high"):
+        assert_near(result.local[column], other.local[column], tolerance)
+    assert_near(result.examples["probability"], other.examples["probability"], tolerance)
+
+
+def count_rows(module):
+    rows = []
+    module.register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0])))
+    return rows
+
+
+def linear_game(features, classes=3, seed=0):
+    """A model of masks, and its centred weights."""
+    weights = np.random.default_rng(seed).normal(0, 0.3, (features, classes))
+    weights -= weights.mean(1, keepdims=True)
+    return (lambda z: z @ weights), weights
+
+
+def on_masks(f, features, /, methods=None, **options):
+    """With an example of ones and a fill of zero, the model's input is the mask itself."""
+    options = {"fill": 0, "output": "logits", "progress": False, **options}
+    return ics.revel.evaluate(f, np.ones((1, features)), methods, **options)

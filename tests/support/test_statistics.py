@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from scipy.stats import false_discovery_control
+
+from icswidget.support.cache import Cache
+from icswidget.support.statistics import adjust, permutation_p
+
+
+def test_corrections_match_their_definitions():
+    p = np.array([0.04, 0.001, 0.03, 0.5])
+    assert adjust(p, "holm") == pytest.approx([0.09, 0.004, 0.09, 0.5])
+    assert adjust(p, "bonferroni") == pytest.approx([0.16, 0.004, 0.12, 1])
+    assert adjust(p, "none") == pytest.approx(p)
+    many = np.random.default_rng(0).random((6, 9)) ** 3
+    assert adjust(many, "bh") == pytest.approx(false_discovery_control(many, axis=1))
+
+
+def test_p_counts_ties_and_the_score_itself():
+    assert permutation_p(np.array([2.0, 9.0]), np.array([[1, 2, 3], [1, 2, 3]])).tolist() == [0.75, 0.25]
+
+
+def test_cache_drops_what_was_used_least_recently():
+    cache = Cache(10)
+    for key in "ab":
+        cache.put(key, key, 4)
+    cache.get("a")
+    cache.put("c", "c", 4)
+    assert [cache.get(key) for key in "abc"] == ["a", None, "c"]
+    assert cache.size == 8

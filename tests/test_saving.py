@@ -1,0 +1,124 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import icswidget as ics
+from icswidget import revel
+from icswidget.support import archive
+from tests import kit
+
+X, DATA = kit.EXAMPLES, Path(__file__).parent / "data"
+CONCEPT_TABLES = ("summary", "local", "examples", "draws", "null_draws", "tcav_draws", "similarity")
+REVEL_TABLES = ("scores", "null_scores", "missing", "cost", "examples", "summary", "tests")
+
+
+def assert_round_trip(result, tables, path):
+    result.save(path)
+    loaded = ics.load(path)
+    for name in tables:
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(result, name), check_exact=True)
+    assert (loaded.settings, loaded.notes, repr(loaded)) == (result.settings, result.notes, repr(result))
+    return loaded
+
+
+def test_a_concept_result_opens_in_its_widget_with_no_model(tmp_path):
+    live = ics.ConceptWidget(kit.explainer(None, {"$map": kit.CONCEPTS["red"], "1": kit.CONCEPTS["green"]}), X, labels=[0, 1, 2, 0, 1])
+    widget = ics.ConceptWidget(assert_round_trip(live.result, CONCEPT_TABLES, tmp_path / "a"))
+    assert (widget._state["items"], widget._state["rows"]) == (live._state["items"], live._state["rows"])
+    assert not widget._state["live"]
+    with pytest.raises(ValueError, match="no model"):
+        widget.baseline = "black"
+
+
+def test_a_revel_result_opens_in_its_widget_with_no_model(tmp_path):
+    live = ics.compare(kit.skip(), X[:2], features=revel.Grid(2), norm="inf", leaf_k=2, progress=False)
+    loaded = assert_round_trip(live.result, REVEL_TABLES, tmp_path / "a")
+    assert (loaded.explanation(1, "LIME", 3).importance == live.result.explanation(1, "LIME", 3).importance).all()
+    assert ics.RevelWidget(loaded)._state["scenes"] == live._state["scenes"]
+    assert_round_trip(revel.sweep(kit.skip(), X[:1], features=[revel.Grid(2)], sigma=[1, 2], progress=False), REVEL_TABLES, tmp_path / "b")
+
+
+@pytest.mark.parametrize("pool", ["mean", "none"])
+def test_a_loaded_explainer_equals_a_fresh_one(tmp_path, pool):
+    fresh = kit.explainer(layers=["late", "pool"], pool=pool)
+    fresh.save(tmp_path / "e")
+    loaded = ics.ConceptExplainer.load(tmp_path / "e", nn.DataParallel(kit.skip()))
+    assert torch.equal(loaded.cav("red", "late", 2), fresh.cav("red", "late", 2))
+    for explainer in (fresh, loaded):
+        explainer.add_concept("blue", kit.noise(12, 7, 2))
+    for options in ({}, {"layer": "late", "baseline": "median"}, {"baseline": "concept_occluding"}):
+        kit.assert_same(loaded.explain(X, **options), fresh.explain(X, **options), 1e-6)
+    with pytest.warns(UserWarning, match="earlier layer"):
+        kit.assert_near(loaded.concept_map(X[0], "red"), fresh.concept_map(X[0], "red"), 1e-6)
+    assert [layer["name"] for layer in ics.ConceptWidget(loaded, X)._state["layers"]] == ["late", "pool"]
+    with pytest.raises(ValueError, match="holds no CAVs for the layer 'stem'"):
+        loaded.explain(X, layer="stem")
+
+
+def test_other_weights_are_refused_on_loading_and_after(tmp_path):
+    model = kit.skip()
+    kit.explainer(model).save(tmp_path / "e")
+    with pytest.raises(ValueError, match="another model"):
+        ics.ConceptExplainer.load(tmp_path / "e", kit.skip(seed=1))
+    with pytest.raises(ValueError, match=r"ConceptExplainer\.load"):
+        ics.load(tmp_path / "e")
+    loaded = ics.ConceptExplainer.load(tmp_path / "e", model)
+    model.fc.bias.data += 1
+    with pytest.raises(ValueError, match="weights changed"):
+        loaded.explain(X)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "new", "w") as file:
+        file.writestr("manifest.json", json.dumps({"format": 2}))
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        ics.load(tmp_path / "new")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path):
+    (tmp_path / "a").write_text("old")
+    with pytest.raises(ValueError, match="allow_pickle"):
+        archive.save(tmp_path / "a", "kind", {"fine": np.ones(3), "pickled": np.array([object()])})
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def format_1_model():
+    """Weights with no random draw in them, so that every version of torch builds the same model."""
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2))
+    for parameter in model.parameters():
+        parameter.data = ((torch.arange(parameter.numel()) ** 2 % 13 - 5) / 16).reshape(parameter.shape)
+    return model
+
+
+def test_files_of_format_1_always_open():
+    """Never regenerate these files: they stand for what users have saved."""
+    expected = json.loads((DATA / "format-1.json").read_text())
+    concepts, compared = ics.load(DATA / "format-1-concepts.ics"), ics.load(DATA / "format-1-revel.ics")
+    assert concepts.local["ics"].tolist() == expected["ics"]
+    assert compared.explanation(0, "SHAP").weights.tolist() == expected["shap"]
+    assert ics.ConceptWidget(concepts)._state["count"] == ics.RevelWidget(compared)._state["count"] == 2
+    explainer = ics.ConceptExplainer.load(DATA / "format-1-explainer.ics", format_1_model())
+    kit.assert_near(explainer.explain(torch.tensor(expected["examples"]), target=1).local["ics"], expected["ics"])
+
+
+@settings(max_examples=120, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(["concepts", "revel"]), st.data())
+def test_a_damaged_file_gives_the_result_or_a_clear_error(tmp_path, kind, data):
+    original = DATA / f"format-1-{kind}.ics"
+    content = bytearray(original.read_bytes())
+    content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
+    (tmp_path / "hurt.ics").write_bytes(content[: data.draw(st.integers(0, 3 * len(content)))])
+    try:
+        loaded = ics.load(tmp_path / "hurt.ics")
+    except ValueError as error:
+        assert "hurt.ics" in str(error) or "GB of memory" in str(error)
+    else:
+        pd.testing.assert_frame_equal(loaded.summary, ics.load(original).summary)
