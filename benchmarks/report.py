@@ -30,7 +30,8 @@ def hardware():
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return (
         f"{name[1] if name else platform.processor()}, {torch.get_num_threads()} cores, "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB; Python {platform.python_version()}, torch {torch.__version__}"
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB; Python {platform.python_version()}, "
+        f"torch {torch.__version__}"
     )
 
 

@@ -3,7 +3,34 @@
 import random
 
 # The DTD pictures called striped that are neither animal hide nor a print of one (model-labelled).
-PLAIN_STRIPES = {1, 3, 4, 14, 16, 17, 33, 56, 61, 65, 71, 87, 91, 92, 104, 105, 108, 109, 111, 115, 116, 117, 121, 122, 123, 125}
+PLAIN_STRIPES = {
+    1,
+    3,
+    4,
+    14,
+    16,
+    17,
+    33,
+    56,
+    61,
+    65,
+    71,
+    87,
+    91,
+    92,
+    104,
+    105,
+    108,
+    109,
+    111,
+    115,
+    116,
+    117,
+    121,
+    122,
+    123,
+    125,
+}
 CONCEPTS = ("striped", "horse", "dotted", "zigzagged")
 STAGE_3, STAGE_4, POOLED = "resnet.encoder.stages.2", "resnet.encoder.stages.3", "resnet.pooler"
 

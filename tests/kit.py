@@ -70,14 +70,20 @@ def noise(n, seed, channel=None, shape=(3, 8, 8)):
 
 
 def sources(shape=(3, 8, 8)):
-    return {"red": noise(16, 1, 0, shape), "green": noise(16, 2, 1, shape)}, noise(30, 3, None, shape), noise(5, 4, 0, shape)
+    return (
+        {"red": noise(16, 1, 0, shape), "green": noise(16, 2, 1, shape)},
+        noise(30, 3, None, shape),
+        noise(5, 4, 0, shape),
+    )
 
 
 CONCEPTS, NEGATIVES, EXAMPLES = sources()
 
 
 def explainer(model=None, concepts=CONCEPTS, **options):
-    return ics.ConceptExplainer(skip() if model is None else model, concepts, **{"negatives": NEGATIVES, **FEW, **options})
+    return ics.ConceptExplainer(
+        skip() if model is None else model, concepts, **{"negatives": NEGATIVES, **FEW, **options}
+    )
 
 
 def pictures(n, seed, channel=None, size=(8, 8)):

@@ -18,5 +18,8 @@ def test_concepts_equal_the_cpus(layer, baseline):
 
 
 def test_revel_equals_the_cpus():
-    scores = [revel.evaluate(kit.skip().to(device), kit.EXAMPLES[:1], features=revel.Grid(2)).scores for device in ("cuda", "cpu")]
+    scores = [
+        revel.evaluate(kit.skip().to(device), kit.EXAMPLES[:1], features=revel.Grid(2)).scores
+        for device in ("cuda", "cpu")
+    ]
     pd.testing.assert_frame_equal(*scores, atol=1e-2)

@@ -18,7 +18,9 @@ def test_a_vision_transformers_map_lies_on_its_patches():
     from tests import kit
 
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
-    model = kit.seeded(lambda: ViTForImageClassification(ViTConfig(**sizes, image_size=(8, 12), patch_size=2, initializer_range=0.3)))
+    model = kit.seeded(
+        lambda: ViTForImageClassification(ViTConfig(**sizes, image_size=(8, 12), patch_size=2, initializer_range=0.3))
+    )
     concepts, negatives, x = kit.sources((3, 8, 12))
     fitted = kit.explainer(model, concepts, negatives=negatives, layers="vit.embeddings")
     x = 0 * x[:1]

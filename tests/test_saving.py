@@ -30,7 +30,9 @@ def assert_round_trip(result, tables, path):
 
 
 def test_a_concept_result_opens_in_its_widget_with_no_model(tmp_path):
-    live = ics.ConceptWidget(kit.explainer(None, {"$map": kit.CONCEPTS["red"], "1": kit.CONCEPTS["green"]}), X, labels=[0, 1, 2, 0, 1])
+    live = ics.ConceptWidget(
+        kit.explainer(None, {"$map": kit.CONCEPTS["red"], "1": kit.CONCEPTS["green"]}), X, labels=[0, 1, 2, 0, 1]
+    )
     widget = ics.ConceptWidget(assert_round_trip(live.result, CONCEPT_TABLES, tmp_path / "a"))
     assert (widget._state["items"], widget._state["rows"]) == (live._state["items"], live._state["rows"])
     assert not widget._state["live"]
@@ -43,7 +45,11 @@ def test_a_revel_result_opens_in_its_widget_with_no_model(tmp_path):
     loaded = assert_round_trip(live.result, REVEL_TABLES, tmp_path / "a")
     assert (loaded.explanation(1, "LIME", 3).importance == live.result.explanation(1, "LIME", 3).importance).all()
     assert ics.RevelWidget(loaded)._state["scenes"] == live._state["scenes"]
-    assert_round_trip(revel.sweep(kit.skip(), X[:1], features=[revel.Grid(2)], sigma=[1, 2], progress=False), REVEL_TABLES, tmp_path / "b")
+    assert_round_trip(
+        revel.sweep(kit.skip(), X[:1], features=[revel.Grid(2)], sigma=[1, 2], progress=False),
+        REVEL_TABLES,
+        tmp_path / "b",
+    )
 
 
 @pytest.mark.parametrize("pool", ["mean", "none"])
@@ -109,7 +115,9 @@ def test_files_of_format_1_always_open():
     kit.assert_near(explainer.explain(torch.tensor(expected["examples"]), target=1).local["ics"], expected["ics"])
 
 
-@settings(max_examples=120, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(
+    max_examples=120, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
 @given(st.sampled_from(["concepts", "revel"]), st.data())
 def test_a_damaged_file_gives_the_result_or_a_clear_error(tmp_path, kind, data):
     original = DATA / f"format-1-{kind}.ics"

@@ -27,7 +27,9 @@ class Experiment:
         }
         options |= {"negatives": datasets.bars(500, size=size, seed=3).images, "layers": LAYERS, "progress": False}
         self.models = {name: datasets.bars_model(name, size=size) for name in OTHER}
-        self.explainers = {name: ics.ConceptExplainer(model, concepts, **options) for name, model in self.models.items()}
+        self.explainers = {
+            name: ics.ConceptExplainer(model, concepts, **options) for name, model in self.models.items()
+        }
 
     def results(self, model, **options):
         labels = getattr(self.test, model)
@@ -60,11 +62,13 @@ def main():
 
     explainer, vertical = run.explainers["orientation"], run.test.images[run.test.orientation == 1][: run.examples]
     layers = explainer.explain_layers(vertical, target=1, baseline="black", correction="bonferroni")
+    extreme = {layer: ((one.tcav_draws - 0.5).abs() > 0.4).mean(axis=1) for layer, one in layers.results.items()}
     rows = [
         {
             "layer": layer, "concept": concept, "AUC": f"{row.auc:.2f}", "ICS": f"{row.ics:+.4f}",
-            "null": f"[{row.null_low:+.4f}, {row.null_high:+.4f}]", "verdict": row.verdict, "TCAV score": f"{row.tcav:.2f}",
-            "CAVs with a TCAV score under 0.1 or over 0.9": f"{((layers.results[layer].tcav_draws.loc[concept] - 0.5).abs() > 0.4).mean():.0%}",
+            "null": f"[{row.null_low:+.4f}, {row.null_high:+.4f}]",
+            "verdict": row.verdict, "TCAV score": f"{row.tcav:.2f}",
+            "CAVs with a TCAV score under 0.1 or over 0.9": f"{extreme[layer][concept]:.0%}",
         }
         for (layer, concept), row in layers.iterrows()
     ]  # fmt: skip
@@ -76,5 +80,8 @@ def main():
         results = {layer: explainer.explain(vertical, target=1, layer=layer, baseline=baseline) for layer in LAYERS}
         ours = {layer: f"{result.examples.baseline_probability.mean():.2f}" for layer, result in results.items()}
         rows.append({"baseline": baseline, **ours, "paper": paper})
-    effects = f"G in the orientation model: {run.effect('colour'):.4f} for colour (paper: 0.0011), {run.effect('orientation'):.4f} for orientation."
+    effects = (
+        f"G in the orientation model: {run.effect('colour'):.4f} for colour (paper: 0.0011), "
+        f"{run.effect('orientation'):.4f} for orientation."
+    )
     publish("reproduction.md", "bars-baselines", f"{table(rows)}\n\n{effects}")

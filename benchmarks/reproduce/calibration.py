@@ -28,7 +28,9 @@ class Activations:
 
     def explainer(self, concept, negatives, seed, **options):
         model = nn.Sequential(nn.Identity(), self.head)
-        return ics.ConceptExplainer(model, {"c": concept}, negatives=negatives, layers="0", seed=seed, progress=False, **options)
+        return ics.ConceptExplainer(
+            model, {"c": concept}, negatives=negatives, layers="0", seed=seed, progress=False, **options
+        )
 
 
 @torch.no_grad()
@@ -51,7 +53,9 @@ def of_resnet(folder):
 
     true = {name: read(f"concepts/{name}") for name in ("striped", "horse")}
     black = encode([Image.new("RGB", (224, 224))])
-    return Activations(model.classifier, read("random"), read("examples/zebra", 20), black, true, model.config.label2id["zebra"])
+    return Activations(
+        model.classifier, read("random"), read("examples/zebra", 20), black, true, model.config.label2id["zebra"]
+    )
 
 
 def false_alarms(data, trials, **options):
@@ -66,7 +70,9 @@ def false_alarms(data, trials, **options):
                 "AUC": result.summary.encoded_p.iat[0],
                 "global ICS": result.summary.p_value.iat[0],
                 "local ICS": result.local.p_value.iat[trial % len(data.examples)],
-                "t-test over bootstraps": ttest_ind(result.draws.iloc[0], result.null_draws.iloc[0], equal_var=False).pvalue,
+                "t-test over bootstraps": ttest_ind(
+                    result.draws.iloc[0], result.null_draws.iloc[0], equal_var=False
+                ).pvalue,
             }
             for test, value in p.items():
                 counts[name, test] += int(value <= 0.05)
@@ -85,9 +91,15 @@ def found(data, name, items, trials, **options):
 
 def report(name, data):
     counts = false_alarms(data, 200)
-    alarms = [{"baseline": b, **{test: f"{n} of 200" for (base, test), n in counts.items() if base == b}} for b in ("default", "black")]
+    alarms = [
+        {"baseline": b, **{test: f"{n} of 200" for (base, test), n in counts.items() if base == b}}
+        for b in ("default", "black")
+    ]
     power = [
-        {"true concept": concept, **{f"{n} items": "{} encoded, {} raise".format(*found(data, concept, n, 20)) for n in (10, 25, 50)}}
+        {
+            "true concept": concept,
+            **{f"{n} items": "{} encoded, {} raise".format(*found(data, concept, n, 20)) for n in (10, 25, 50)},
+        }
         for concept in data.true
     ]
     publish("reproduction.md", f"calibration-{name}", f"{table(alarms)}\n\n{table(power)}")

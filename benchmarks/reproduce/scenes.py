@@ -63,10 +63,18 @@ def main():
     ]  # fmt: skip
     publish("reproduction.md", "scenes-last", table(rows))
     paper = ["conv4: 0.01 and 0.25", "conv5: 0.06 and 0.61", "last: 0.18 and 0.81"]
-    rows = [{"layer": layer, **run.means(explainers, layer=layer), "paper, black and forgetting": theirs} for layer, theirs in zip(LAYERS, paper, strict=True)]
+    rows = [
+        {"layer": layer, **run.means(explainers, layer=layer), "paper, black and forgetting": theirs}
+        for layer, theirs in zip(LAYERS, paper, strict=True)
+    ]
     publish("reproduction.md", "scenes-depth", table(rows))
     rows = [
-        {"items a side": items, "copies of each": copies, "rows / dimensions": f"{2 * items * (1 + copies) / 64:.2f}", **run.means(run.explainers(items, augment=copies))}
+        {
+            "items a side": items,
+            "copies of each": copies,
+            "rows / dimensions": f"{2 * items * (1 + copies) / 64:.2f}",
+            **run.means(run.explainers(items, augment=copies)),
+        }
         for items, copies in [(4, 0), (10, 0), (30, 0), (100, 0), (200, 0), (10, 2), (10, 9)]
-    ]  # fmt: skip
+    ]
     publish("reproduction.md", "scenes-items", table(rows))

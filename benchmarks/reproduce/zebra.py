@@ -24,18 +24,31 @@ def main():
         model, processor = zebra_data.pretrained(name)
         listed = ics.list_layers(model, examples[:2], processor)
         blocks = listed.name[listed.type == "ViTLayer"].tolist()
-        layers = [blocks[-2], "classifier:input"] if blocks else [zebra_data.STAGE_3, zebra_data.STAGE_4, zebra_data.POOLED]
-        explainer = ics.ConceptExplainer(model, concepts, negatives=negatives, layers=layers, preprocess=processor, progress=False)
+        layers = (
+            [blocks[-2], "classifier:input"] if blocks else [zebra_data.STAGE_3, zebra_data.STAGE_4, zebra_data.POOLED]
+        )
+        explainer = ics.ConceptExplainer(
+            model, concepts, negatives=negatives, layers=layers, preprocess=processor, progress=False
+        )
         rows = []
         for baseline in ("average_activation", "white"):
             for layer in layers:
                 result = explainer.explain(examples, target="zebra", layer=layer, baseline=baseline)
                 cells = {
-                    concept: MARKS[row.verdict].format(f"{row.ics:+.3f}") + (" absent" if row.presence < 0 and row.verdict in ("raises", "lowers") else "")
+                    concept: MARKS[row.verdict].format(f"{row.ics:+.3f}")
+                    + (" absent" if row.presence < 0 and row.verdict in ("raises", "lowers") else "")
                     for concept, row in result.summary.iterrows()
                 }
                 error = f"{result.examples.integration_error.max():.3f}"
-                rows.append({"baseline": baseline, "layer": f"`{layer}`", **cells, "coverage": f"{result.coverage:.2f}", "worst integration error": error})
+                rows.append(
+                    {
+                        "baseline": baseline,
+                        "layer": f"`{layer}`",
+                        **cells,
+                        "coverage": f"{result.coverage:.2f}",
+                        "worst integration error": error,
+                    }
+                )
                 if layer == zebra_data.POOLED and baseline != "white":
                     result.plot().savefig(DOCS / "images/zebra.png", dpi=90)
         publish("reproduction.md", f"zebra-{short}", table(rows))

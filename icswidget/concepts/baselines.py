@@ -77,7 +77,9 @@ class Plain:
         planes = as_planes(main_input(blank))
         for width, height in ([] if planes is None else [(planes.shape[2], planes.shape[1])]) + [self.picture_size]:
             if self.name == "noise":
-                picture = Image.fromarray(np.random.default_rng([self.seed, 2]).integers(0, 256, (height, width, 3), np.uint8))
+                picture = Image.fromarray(
+                    np.random.default_rng([self.seed, 2]).integers(0, 256, (height, width, 3), np.uint8)
+                )
             else:
                 picture = Image.new("RGB", (width, height), self.name)
             sample = encoder.network.feeder.prepare(picture, f"the {self.name} baseline")
@@ -106,7 +108,10 @@ def obstacle(name: str, library: Library) -> str | None:
     """Why the baseline of this name cannot serve here."""
     network = library.encoder.network
     if name in FROM_NEGATIVES and library.aside is None:
-        return 'is made from the common negatives, and there are none. Pass negatives=, or another baseline such as "black" or "max_entropy"'
+        return (
+            "is made from the common negatives, and there are none. Pass negatives=, "
+            'or another baseline such as "black" or "max_entropy"'
+        )
     if name in (*PLAIN, "mean", "median") and not main_input(network.probes[0]).is_floating_point():
         return 'has no meaning for tokens. Use "average_activation", or a text of your own: baseline=["..."]'
     if name == "max_entropy" and network.reader.kind == "raw":

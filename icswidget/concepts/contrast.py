@@ -28,7 +28,9 @@ def model_contrast(
     others = [irrelevant] if isinstance(irrelevant, ConceptResult) else irrelevant
     results = [relevant, *(others.values() if isinstance(others, Mapping) else others)]
     if len(results) < 2 or not all(isinstance(result, ConceptResult) for result in results):
-        raise TypeError("model_contrast takes a result of explain, and a list of one for each class of the other model.")
+        raise TypeError(
+            "model_contrast takes a result of explain, and a list of one for each class of the other model."
+        )
     for result in results:
         if concept not in result.summary.index:
             raise ValueError(f"A result has no concept {concept!r}. {nearest(concept, result.summary.index)}")
@@ -41,7 +43,9 @@ def model_contrast(
     return pd.DataFrame.from_dict(rows, orient="index", columns=["mcs", "low", "high"]).rename_axis("score")
 
 
-def counterfactual_effect(model: nn.Module, versions: Sequence[Any], *, preprocess: Any = None, output: str = "auto") -> float:
+def counterfactual_effect(
+    model: nn.Module, versions: Sequence[Any], *, preprocess: Any = None, output: str = "auto"
+) -> float:
     """G: the mean over examples of the largest change in a probability when only the concept changes.
 
     `versions` holds a source for each value of the concept, with the same examples in the same order in each.

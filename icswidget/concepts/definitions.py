@@ -22,9 +22,14 @@ class Concept:
 def read_items(data: Any, title: str, preprocess: Any, least: int) -> Source:
     source = as_source(data, title, preprocess)
     if len(source) < least:
-        raise ValueError(f"{title} has only {len(source)} item{'s' * (len(source) > 1)}. Give it {least} at the very least, and 20 or more for a sound result.")
+        raise ValueError(
+            f"{title} has only {len(source)} item{'s' * (len(source) > 1)}. Give it {least} at the very least, "
+            "and 20 or more for a sound result."
+        )
     if len(source) > limits.CONCEPT_ITEMS:
-        raise ValueError(f"{title} has {len(source):,} items, over the limit of {limits.CONCEPT_ITEMS:,}. Use a sample.")
+        raise ValueError(
+            f"{title} has {len(source):,} items, over the limit of {limits.CONCEPT_ITEMS:,}. Use a sample."
+        )
     return source
 
 
@@ -51,14 +56,20 @@ def read_concepts(concepts: Any, negatives: Any, preprocess: Any) -> dict[str, t
     if isinstance(concepts, str | os.PathLike):
         folder = Path(concepts).expanduser()
         if not folder.is_dir():
-            raise FileNotFoundError(f"concepts: there is no folder {str(concepts)!r} (looking from {Path.cwd()}). Check the path.")
+            raise FileNotFoundError(
+                f"concepts: there is no folder {str(concepts)!r} (looking from {Path.cwd()}). Check the path."
+            )
         pool = Path(negatives).expanduser().resolve() if isinstance(negatives, str | os.PathLike) else None
         inside = [path for path in folder.iterdir() if path.is_dir() and not pictures.is_clutter(path)]
         concepts = {path.name: path for path in pictures.in_order(inside) if path.resolve() != pool}
         if not concepts:
-            raise ValueError(f"concepts: {folder} has no subfolders. Put each concept's pictures in a folder named for it.")
+            raise ValueError(
+                f"concepts: {folder} has no subfolders. Put each concept's pictures in a folder named for it."
+            )
     if not isinstance(concepts, Mapping):
-        raise TypeError("concepts must map each name to its examples, or be a folder with a subfolder for each concept.")
+        raise TypeError(
+            "concepts must map each name to its examples, or be a folder with a subfolder for each concept."
+        )
     if not concepts:
         raise ValueError("concepts is empty. Give at least one, as {name: examples}.")
     return {name: read_concept(name, data, preprocess, negatives is not None) for name, data in concepts.items()}

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,16 +12,15 @@ from torch import nn
 from icswidget.concepts import explaining, notes, storage
 from icswidget.concepts.definitions import check_name, read_concept, read_concepts, read_items
 from icswidget.concepts.explaining import Options
-from icswidget.concepts.library import Entry, Fitting, Library
+from icswidget.concepts.library import Fitting, Library
 from icswidget.concepts.maps import concept_maps, map_layer
 from icswidget.concepts.probes import check_probe
 from icswidget.concepts.result import ConceptResult, LayerSummary, summarise_layers
-from icswidget.concepts.space import space_of
-from icswidget.inputs.feeder import Feeder, main_input
+from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source, as_source
 from icswidget.models.classes import find_class, names_for
 from icswidget.models.encoder import Encoder
-from icswidget.models.layers import Site, default_site, find_site, require_module, spatial_site
+from icswidget.models.layers import default_site, find_site, require_module
 from icswidget.models.network import Network
 from icswidget.models.private import fingerprint, plain_torch
 from icswidget.support import archive, limits
@@ -77,19 +76,23 @@ class ConceptExplainer:
             self._build(Library(fitting, progress), sources, wanted)
             self._library.fit(self._layers)
 
-    def _remember(self, model: nn.Module, feeder: Feeder, class_names: Any, output: str, batch_size: int | None) -> None:
+    def _remember(
+        self, model: nn.Module, feeder: Feeder, class_names: Any, output: str, batch_size: int | None
+    ) -> None:
         self._model, self._feeder = require_module(model), feeder
         self._class_names, self._output, self._batch_size = class_names, output, batch_size
         self._lock = threading.RLock()
         self._revision = 0  # counts the changes that outdate a result
 
-    def _build(self, library: Library, sources: Mapping[str, tuple[Source, Source | None]], layers: Sequence[Any]) -> None:
+    def _build(
+        self, library: Library, sources: Mapping[str, tuple[Source, Source | None]], layers: Sequence[Any]
+    ) -> None:
         weights = fingerprint(self._model)
         names = self._connect(library, next(iter(sources.values()))[0], layers)
         if self._negatives:
             library.set_negatives(self._negatives)
         for name, (examples, own) in sources.items():
-            library.entries[name] = Entry(library.items(examples), own and library.items(own))
+            library.entries[name] = library.entry(examples, own)
         self._library, self._layers, self._weights = library, names, weights
         self._revision += 1
 
@@ -189,7 +192,7 @@ class ConceptExplainer:
         examples, own = read_concept(name, source, self._feeder.preprocess, self._library.pool is not None)
         with self._ready(examples) as library:
             self._require_free(name)
-            entry = Entry(library.items(examples), own and library.items(own))
+            entry = library.entry(examples, own)
             library.encoder.expect(len(examples) - len(library.encoder.caches[self._layers[-1]]))
             for layer in self._layers:
                 library.cavs(name, layer, entry)
@@ -220,7 +223,10 @@ class ConceptExplainer:
         with self._ready() as library:
             name = self._layer(layer)
             draw = whole("draw", draw, 0, library.fitting.bootstraps - 1)
-            vector, space = library.cavs(self._concept(concept), name).vectors(slice(draw, draw + 1))[0], library.spaces[name]
+            vector, space = (
+                library.cavs(self._concept(concept), name).vectors(slice(draw, draw + 1))[0],
+                library.spaces[name],
+            )
             vector = vector.to("cpu", library.entries[concept].items.features[name].dtype, copy=True)
             return vector if space.pooled else vector.reshape(library.entries[concept].items.shapes[name])
 
@@ -242,7 +248,11 @@ class ConceptExplainer:
         source = explaining.single(example, self._library, self._feeder.preprocess)
         with self._ready(source) as library:
             name = self._layer(layer)
-            index = explaining.likeliest_class(library, source, name, 1) if target is None else find_class(target, self._names)
+            index = (
+                explaining.likeliest_class(library, source, name, 1)
+                if target is None
+                else find_class(target, self._names)
+            )
             found = concept_maps(library, source, [self._concept(concept)], name, index, baseline, options.steps)[0]
             if (drawn := map_layer(library, name)) != name:
                 warn(f"The layer {name!r} has no positions, so the map is drawn from the earlier layer {drawn!r}.")
@@ -270,7 +280,9 @@ class ConceptExplainer:
         require_module(model)
 
         def restore(content: dict[str, Any]) -> None:
-            explainer._remember(model, replace(feeder, **content["feeder"]), content["class_names"], content["output"], None)
+            explainer._remember(
+                model, replace(feeder, **content["feeder"]), content["class_names"], content["output"], None
+            )
             explainer._library, explainer._negatives = storage.restore_library(content["library"]), None
             explainer._layers, explainer._names = content["layers"], content["class_names"]
             explainer._weights = content["weights"], "not yet connected"

@@ -43,7 +43,9 @@ class Options:
     def __post_init__(self) -> None:
         baseline_label(self.baseline)
         steps = self.steps
-        self.steps = choice("steps", steps, ["auto"]) if isinstance(steps, str) else whole("steps", steps, 2, limits.STEPS)
+        self.steps = (
+            choice("steps", steps, ["auto"]) if isinstance(steps, str) else whole("steps", steps, 2, limits.STEPS)
+        )
         self.alpha = between("alpha", self.alpha, 0, 1)
         self.correction = choice("correction", _SYNONYMS.get(self.correction, self.correction), CORRECTIONS)
         check_executor(self.executor)
@@ -129,7 +131,11 @@ def single(example: Any, library: Library, preprocess: Any) -> Source:
     """One example, with or without a batch axis."""
     if isinstance(example, torch.Tensor | np.ndarray):
         raw = str(example.dtype).endswith("uint8")
-        known = main_input(library.encoder.network.probes[0]).ndim if library.connected else example.ndim - (len(example) == 1)
+        known = (
+            main_input(library.encoder.network.probes[0]).ndim
+            if library.connected
+            else example.ndim - (len(example) == 1)
+        )
         if example.ndim <= (3 if raw else known):
             example = example[None]
     elif isinstance(example, pd.Series):

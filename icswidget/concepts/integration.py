@@ -16,7 +16,9 @@ def logits_at(head: Head, a: torch.Tensor, records: Sequence[Record]) -> torch.T
     return torch.cat(list(batches))
 
 
-def odds_gradient(head: Head, a: torch.Tensor, records: Sequence[Record], target: int) -> tuple[torch.Tensor, torch.Tensor]:
+def odds_gradient(
+    head: Head, a: torch.Tensor, records: Sequence[Record], target: int
+) -> tuple[torch.Tensor, torch.Tensor]:
     """The gradient of the target's log-odds, and the logits."""
 
     def work(part: slice) -> tuple[torch.Tensor, torch.Tensor]:

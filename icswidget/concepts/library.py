@@ -85,7 +85,10 @@ class Library:
         flat = [site for site in sites if not has_positions(site.call, trace.rows) or site.before]
         spare = [earlier for site in flat if (earlier := spatial_site(trace, site)) and earlier not in sites]
         encoder.add(sites, spare)
-        spaces = {site.name: space_of(encoder.heads[site.name], fitting.pool == "mean", fitting.channel_axis) for site in sites}
+        spaces = {
+            site.name: space_of(encoder.heads[site.name], fitting.pool == "mean", fitting.channel_axis)
+            for site in sites
+        }
         for site in spare:
             if site.name in encoder.heads:
                 with suppress(ValueError):
@@ -119,7 +122,9 @@ class Library:
 
     def unread(self, layer: str) -> int:
         """How many passes it would take to fit the concepts at this layer."""
-        return sum(len(items.source or ()) for items in self._sets() if layer not in items.features) * (1 + self.fitting.augment)
+        return sum(len(items.source or ()) for items in self._sets() if layer not in items.features) * (
+            1 + self.fitting.augment
+        )
 
     def can_fit(self, layer: str) -> bool:
         return all(items.source or layer in items.features for items in self._sets())
@@ -127,6 +132,9 @@ class Library:
     def require_items(self, layer: str) -> None:
         for items in self._sets():
             self._source(items, layer)
+
+    def entry(self, examples: Source, own_negatives: Source | None) -> Entry:
+        return Entry(self.items(examples), self.items(own_negatives) if own_negatives else None)
 
     def items(self, source: Source) -> Items:
         self.encoder.network.feeder.require_preprocess(source)
@@ -161,7 +169,7 @@ class Library:
         whole = source + augmented(source, copies, self.fitting.seed) if copies else source
         layers = [name for name in self.spaces if name not in items.features]
         features: dict[str, torch.Tensor] = {}
-        identities = []
+        identities: list[str] = []
         with track(f"Reading {source.title}", len(whole), self.progress) as advance:
             for part, records in self.encoder.stream(whole, layers):
                 for index, record in zip(part, records, strict=True):
@@ -222,7 +230,9 @@ class Library:
                         for key, value in stack(samples).items()
                     }
         if kind not in self.typical:
-            raise ValueError(f"The {kind} baseline needs negatives that are numbers of one shape. Use average_activation.")
+            raise ValueError(
+                f"The {kind} baseline needs negatives that are numbers of one shape. Use average_activation."
+            )
         return self.typical[kind]
 
     def cavs(self, name: str, layer: str, entry: Entry | None = None) -> Cavs:
@@ -276,7 +286,8 @@ class Library:
         notes = []
         if shared := inside & {*other, *aside}:
             notes.append(
-                f"has {len(shared)} of the same items as its negatives. These duplicates are used once: in the concept, "
+                f"has {len(shared)} of the same items as its negatives. These duplicates are used once: "
+                "in the concept, "
                 "or in the baseline. Remove them from the negatives."
             )
         for side, identities, rows in (("items", own, ours), ("negatives", other, theirs)):
@@ -288,7 +299,9 @@ class Library:
                     "in it and in its negatives, are counted once. Give it different items on each side."
                 )
             if len(counts) < 10:
-                notes.append(f"is fitted on only {len(counts)} {side}. With fewer than 10, little can be found: add more.")
+                notes.append(
+                    f"is fitted on only {len(counts)} {side}. With fewer than 10, little can be found: add more."
+                )
             if given - len(counts) > 0.1 * given or max(counts.values()) > 2 * (1 + self.fitting.augment):
                 notes.append(f"has duplicates: {len(counts)} of its {given} {side} differ. Copies add no evidence.")
         return ours, theirs, notes

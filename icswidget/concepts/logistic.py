@@ -49,12 +49,18 @@ def fit_logistic(x: torch.Tensor, labels: torch.Tensor, counts: torch.Tensor) ->
         if not going.any():
             break
         if not going.all():
-            active, w, margins, signs, cost, objective = (v[going] for v in (active, w, margins, signs, cost, objective))
+            active, w, margins, signs, cost, objective = (
+                v[going] for v in (active, w, margins, signs, cost, objective)
+            )
     return solution[:, :-1], solution[:, -1]
 
 
 def _newton_step(
-    design: torch.Tensor, squares: torch.Tensor, penalised: torch.Tensor, curvature: torch.Tensor, gradient: torch.Tensor
+    design: torch.Tensor,
+    squares: torch.Tensor,
+    penalised: torch.Tensor,
+    curvature: torch.Tensor,
+    gradient: torch.Tensor,
 ) -> torch.Tensor:
     """Conjugate gradients on each Hessian, preconditioned by its diagonal."""
     tiny = torch.finfo(gradient.dtype).tiny

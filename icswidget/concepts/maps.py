@@ -28,7 +28,7 @@ def map_layer(library: Library, layer: str) -> str | None:
 def concept_maps(
     library: Library, example: Source, concepts: Sequence[str], layer: str, target: int, baseline: Any, steps: int | str
 ) -> list[Array]:
-    """Presence at each position times sensitivity, for the one item of `example`. Each map sums to the ICS at `layer`."""
+    """Presence at each position times sensitivity, for one example. Each map sums to the ICS at `layer`."""
     drawn = map_layer(library, layer)
     if drawn is None:
         raise ValueError(

@@ -38,20 +38,27 @@ def about_run(scorer: Scorer, tally: Tally) -> Iterator[str]:
     error = tally.fact("integration_error")
     if rough := int((error > TOLERANCE * (np.abs(change) if raw else 1) + 1e-9).sum()):
         yield (
-            f"The integration error is large, up to {error.max():.3g}, for {rough} of {n} examples, so their scores are "
+            f"The integration error is large, up to {error.max():.3g}, for {rough} of {n} examples, "
+            "so their scores are "
             "rough. Use more steps or a later layer."
         )
     if isinstance(scorer.baseline, MaxEntropy):
         unevenness = tally.fact("unevenness").max()
         if tally.searched or unevenness > 1e-4:
-            yield f"The max_entropy baseline is approximate here: its probabilities are within {unevenness:.2g} of uniform."
+            yield (
+                "The max_entropy baseline is approximate here: "
+                f"its probabilities are within {unevenness:.2g} of uniform."
+            )
     if isinstance(scorer.baseline, Removal):
         if (tally.column("presence") < 0).any():
             yield "Where a concept is absent (negative presence), this baseline adds it instead of removing it."
         if not raw and np.median(np.abs(tally.fact("probability") - 0.5)) > 0.49:
             yield "The prediction is saturated: a small move hardly changes it, so scores near zero prove little here."
     elif not raw and np.abs(change).mean() < 0.01:
-        yield "The probability is nearly the same at the baseline, so there is little to explain. Try another class or baseline."
+        yield (
+            "The probability is nearly the same at the baseline, so there is little to explain. "
+            "Try another class or baseline."
+        )
 
 
 def about_concepts(library: Library, layer: str, tally: Tally, similarity: pd.DataFrame) -> Iterator[str]:

@@ -64,7 +64,9 @@ def fit_cavs(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, pr
     """`features` is (n, d). They are centred and scaled to a mean squared norm of 1, for every kind of probe."""
     (n, d), k = features.shape, len(draws.counts)
     small = min(n, d)
-    require_memory(8 * n * d + 40 * n * small + 8 * k * small + 12 * k * n, f"Fitting CAVs to {n:,} x {d:,} values", _MEND)
+    require_memory(
+        8 * n * d + 40 * n * small + 8 * k * small + 12 * k * n, f"Fitting CAVs to {n:,} x {d:,} values", _MEND
+    )
     centre = features.mean(0)
     centred = features - centre
     scale = float(torch.linalg.vector_norm(centred, dim=1).double().square().mean().sqrt())
@@ -159,4 +161,9 @@ def _fit_each(
     norm = np.linalg.norm(w, axis=1)
     w /= norm[:, None]
     auc = held_out_auc((w @ x.T).round(10), draws.counts, draws.labels)
-    return torch.tensor(w, device=features.device), torch.tensor(b / norm, device=features.device), auc, int(empty.sum())
+    return (
+        torch.tensor(w, device=features.device),
+        torch.tensor(b / norm, device=features.device),
+        auc,
+        int(empty.sum()),
+    )

@@ -22,7 +22,9 @@ def removed_linear(
 ) -> torch.Tensor:
     """(m, K): the output once each of m examples has moved back by `amounts` (m, K) along each CAV."""
     value = head.network.reader.value
-    return torch.stack([value(row - amount[:, None] * directions, target) for row, amount in zip(logits, amounts, strict=True)])
+    return torch.stack(
+        [value(row - amount[:, None] * directions, target) for row, amount in zip(logits, amounts, strict=True)]
+    )
 
 
 def removed(

@@ -88,7 +88,9 @@ class Scorer:
 
     def _fall_back(self, error: _HeadDiffers) -> None:
         if self.head.plan.whole:
-            raise ValueError(f"The model cannot be run from the layer {self.head.name!r} on. Choose another.") from error
+            raise ValueError(
+                f"The model cannot be run from the layer {self.head.name!r} on. Choose another."
+            ) from error
         self.encoder.fall_back(self.head.name)
 
     def checked_record(self, example: Source) -> Record:
@@ -191,7 +193,11 @@ class Scorer:
                 ics = presence = sensitivity = np.zeros(cs.shape)
                 for move, gradient in zip(moves, gradients, strict=True):
                     p, s = _numpy(cavs.project(torch.cat([move, gradient])).unflatten(0, (2, m)))
-                    ics, presence, sensitivity = ics + p * s / len(moves), presence + p / len(moves), sensitivity + s / len(moves)
+                    ics, presence, sensitivity = (
+                        ics + p * s / len(moves),
+                        presence + p / len(moves),
+                        sensitivity + s / len(moves),
+                    )
             local.append(local_statistics(cavs.real, ics, presence, sensitivity, cs, _numpy(distance)))
             sums.append([ics.sum(0), cs.sum(0), (towards > 0).sum(0)])
         if not removing:

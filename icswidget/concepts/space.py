@@ -57,7 +57,8 @@ def space_of(head: Head, pooled: bool, channel_axis: int | None) -> Space:
     if channel_axis is not None:
         if not -ndim <= channel_axis < ndim or channel_axis % ndim == head.axis:
             raise ValueError(
-                f"channel_axis={channel_axis} is the batch axis of the layer {head.name!r}, or none of its {ndim} axes. "
+                f"channel_axis={channel_axis} is the batch axis of the layer {head.name!r}, "
+                f"or none of its {ndim} axes. "
                 "Use 1 for channels first, or -1 for channels last."
             )
         axis: int | None = channel_axis % ndim

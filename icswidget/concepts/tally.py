@@ -69,7 +69,9 @@ def corrected(summary: pd.DataFrame, alpha: float, correction: str) -> pd.DataFr
     return summary.assign(p_adjusted=p, encoded_p_adjusted=encoded, verdict=verdict)[SUMMARY_COLUMNS]
 
 
-def summary_table(tally: Tally, names: Sequence[str], real: int, auc: Array, alpha: float, correction: str) -> pd.DataFrame:
+def summary_table(
+    tally: Tally, names: Sequence[str], real: int, auc: Array, alpha: float, correction: str
+) -> pd.DataFrame:
     ics, cs, positive = np.moveaxis(tally.sums, 1, 0) / len(tally.facts)
     mean_auc = auc[:, :real].mean(1)
     columns = {

@@ -43,7 +43,11 @@ def bars_model(predicts: str, *, size: int = 100, seed: int = 0) -> nn.Module:
     def build() -> nn.Module:
         layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
         for number, (before, after) in enumerate([(3 * size * size, 128), (128, 64), (64, 32)], 1):
-            layers |= {f"fc{number}": nn.Linear(before, after), f"relu{number}": nn.ReLU(), f"drop{number}": nn.Dropout(0.5)}
+            layers |= {
+                f"fc{number}": nn.Linear(before, after),
+                f"relu{number}": nn.ReLU(),
+                f"drop{number}": nn.Dropout(0.5),
+            }
         return nn.Sequential(OrderedDict(layers, classifier=nn.Linear(32, 2)))
 
     return train(build, data.images, getattr(data, predicts), 8, 2e-3, seed)

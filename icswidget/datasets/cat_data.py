@@ -1,4 +1,4 @@
-"""The quick start's pictures: crops of scikit-image's cat (Stefan van der Walt, CC0) and of its other free photographs."""
+"""The quick start's pictures: crops of scikit-image's cat (Stefan van der Walt, CC0) and other free photographs."""
 
 from dataclasses import dataclass
 
@@ -45,5 +45,7 @@ def cat(*, seed: int = 0) -> Cat:
     for name in ("brick", "grass"):
         texture = read(name)
         concepts[name] = [crop(texture, rng.uniform(120, 260)) for _ in range(20)]
-    negatives = [crop(other, rng.uniform(0.25, 0.8) * min(other.size)) for other in map(read, _OTHERS) for _ in range(7)]
+    negatives = [
+        crop(other, rng.uniform(0.25, 0.8) * min(other.size)) for other in map(read, _OTHERS) for _ in range(7)
+    ]
     return Cat(picture, [picture, *(crop(picture, rng.uniform(215, 295)) for _ in range(7))], concepts, negatives)

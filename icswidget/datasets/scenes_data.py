@@ -18,7 +18,14 @@ from icswidget.support.checks import choice, whole
 from icswidget.support.statistics import Array
 
 _SIDE, _OBJECT = 48, 16
-_PHOTOGRAPHS = {"brick": "brick", "grass": "grass", "coffee": "coffee", "cat": "chelsea", "rocket": "rocket", "space": "hubble_deep_field"}
+_PHOTOGRAPHS = {
+    "brick": "brick",
+    "grass": "grass",
+    "coffee": "coffee",
+    "cat": "chelsea",
+    "rocket": "rocket",
+    "space": "hubble_deep_field",
+}
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,11 @@ def scenes_model(predicts: str, *, data: Scenes | None = None, epochs: int = 6, 
             # Even kernels at stride 2 keep each position centred on its part of the picture.
             convolution = nn.Conv2d(before, after, 2 + stride, stride, 1, bias=False)
             layers[f"block{number}"] = nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU())
-        head = {"pool": nn.AdaptiveAvgPool2d(1), "flatten": nn.Flatten(), "classifier": nn.Linear(64, len(_PHOTOGRAPHS))}
+        head = {
+            "pool": nn.AdaptiveAvgPool2d(1),
+            "flatten": nn.Flatten(),
+            "classifier": nn.Linear(64, len(_PHOTOGRAPHS)),
+        }
         return nn.Sequential(OrderedDict(layers | head))
 
     inputs = torch.from_numpy(data.images).permute(0, 3, 1, 2) / 255

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from icswidget.inputs.sources import Source, Lazy, digest
+from icswidget.inputs.sources import Lazy, Source, digest
 
 
 def augmented(source: Source, copies: int, seed: int) -> Source:

@@ -37,7 +37,9 @@ class Feeder:
 
     def __post_init__(self) -> None:
         if self.preprocess is not None and not callable(self.preprocess) and not hasattr(self.preprocess, "transform"):
-            raise TypeError(f"preprocess must be a transform, processor, tokenizer or function, not {self.preprocess!r}.")
+            raise TypeError(
+                f"preprocess must be a transform, processor, tokenizer or function, not {self.preprocess!r}."
+            )
 
     def require_preprocess(self, source: Source) -> None:
         if self.preprocess is None and source.kind in _EXAMPLES:

@@ -74,7 +74,9 @@ def _opened(file: Path | PictureBytes) -> Iterator[Image.Image]:
     try:
         with Image.open(file if isinstance(file, Path) else io.BytesIO(file.data)) as picture:
             if picture.width * picture.height > limits.PIXELS:
-                raise limits.TooLargeError(f"The picture {name} has {picture.width:,} x {picture.height:,} pixels, {too_large}")
+                raise limits.TooLargeError(
+                    f"The picture {name} has {picture.width:,} x {picture.height:,} pixels, {too_large}"
+                )
             limits.require_memory(16 * picture.width * picture.height, f"The picture {name}", "Shrink it first.")
             yield picture
     except limits.TooLargeError:

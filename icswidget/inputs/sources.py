@@ -102,7 +102,9 @@ class Source:
                 return {key: detach(value) for key, value in item.items()}
             return item.detach().cpu().clone() if isinstance(item, torch.Tensor) else item
 
-        return replace(self, items=[detach(item) for item in self.items], names=list(self.names), labels=None, table=None)
+        return replace(
+            self, items=[detach(item) for item in self.items], names=list(self.names), labels=None, table=None
+        )
 
     def __add__(self, other: "Source") -> "Source":
         if other.kind != self.kind:
@@ -178,7 +180,9 @@ def _from_path(name: str | os.PathLike[str], title: str, text: bool) -> Source:
     path = Path(name).expanduser()
     if not os.path.exists(path):
         mend = "A lone string is a path: put a sentence in a list." if text else "Check the path."
-        raise FileNotFoundError(f"{title}: there is no file or folder {str(name)!r} (looking from {Path.cwd()}). {mend}")
+        raise FileNotFoundError(
+            f"{title}: there is no file or folder {str(name)!r} (looking from {Path.cwd()}). {mend}"
+        )
     if text:
         raise ValueError(f"{title} is the path {path}, but preprocess is a tokenizer. Pass a list of sentences.")
     files = pictures.list_pictures(path) if path.is_dir() else [path]

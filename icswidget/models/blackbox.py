@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
 from icswidget.support.checks import choice, whole
 from icswidget.support.randomness import borrowed_generators
 
-Inputs = Sample | pd.DataFrame | list[str]
+Inputs: TypeAlias = Sample | pd.DataFrame | list[str]
 
 
 class BlackBox:
@@ -77,7 +77,9 @@ class _Module(BlackBox):
         self.network = network = Network(model, feeder, source, output, batch_size)
         self.reader, self.device, self.classes = network.reader, network.device, network.probe_logits.shape[1]
         hidden = any(isinstance(module, torch.jit.ScriptModule) for module in model.modules())
-        self.multiply_adds = _guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
+        self.multiply_adds = (
+            _guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
+        )
         self._worth_tuning = False
         self._twin: nn.Module | None = None
         with borrowed_generators(1):
@@ -143,7 +145,9 @@ class _Function(BlackBox):
         for self._form in (*forms, "tensor"):
             try:
                 with borrowed_generators(0):
-                    self.reader, logits = learn_reader(lambda: self._call(first), 1, "probabilities" if self._estimator else output)
+                    self.reader, logits = learn_reader(
+                        lambda: self._call(first), 1, "probabilities" if self._estimator else output
+                    )
                 break
             except ModelError as error:
                 failures.append(error)
@@ -175,10 +179,14 @@ class _Function(BlackBox):
                     return function(pd.DataFrame(main_input(batch).numpy(), columns=self._columns))
                 if self._form == "tensor":
                     batch = {key: value.float() if value.is_floating_point() else value for key, value in batch.items()}
-                return call(function, {k: v.cpu().numpy() for k, v in batch.items()} if self._form == "array" else batch)
+                return call(
+                    function, {k: v.cpu().numpy() for k, v in batch.items()} if self._form == "array" else batch
+                )
             if isinstance(inputs, list) or self._form == "given":
                 return function(inputs.copy())
-            return function(inputs.to_numpy(copy=True) if self._form == "array" else numeric_table(inputs, "a row").float())
+            return function(
+                inputs.to_numpy(copy=True) if self._form == "array" else numeric_table(inputs, "a row").float()
+            )
         except Exception as error:
             raise ModelError(
                 f"The model failed on a batch: {type(error).__name__}: {error}. It must take a batch of inputs and "
@@ -196,18 +204,24 @@ def _guess_cost(values: int) -> float:
     return 25_000.0 * values if values >= 3 * 128 * 128 else 0.0
 
 
-def open_box(model: Any, source: Source, preprocess: Any, class_names: Any, output: str, batch_size: int | None) -> BlackBox:
+def open_box(
+    model: Any, source: Source, preprocess: Any, class_names: Any, output: str, batch_size: int | None
+) -> BlackBox:
     choice("output", output, OUTPUTS)
     if output in ("raw", "multilabel"):
         raise ValueError(
-            f"The REVEL metrics compare probabilities over exclusive classes, so output={output!r} is for concepts only. "
+            "The REVEL metrics compare probabilities over exclusive classes, "
+            f"so output={output!r} is for concepts only. "
             "For one label of a multi-label model, wrap the model to return that label's logit."
         )
     if not callable(model) and not hasattr(model, "predict_proba"):
         raise TypeError(
-            f"model must be a torch module, a function, or a classifier with predict_proba, not {type(model).__name__}. "
+            "model must be a torch module, a function, or a classifier with predict_proba, "
+            f"not {type(model).__name__}. "
             "CalibratedClassifierCV gives probabilities to one that has none."
         )
-    box = (_Module if isinstance(model, nn.Module) else _Function)(model, Feeder(preprocess), source, output, batch_size)
+    box = (_Module if isinstance(model, nn.Module) else _Function)(
+        model, Feeder(preprocess), source, output, batch_size
+    )
     box.names = names_for(model, class_names, box.classes)
     return box

@@ -44,7 +44,9 @@ class Encoder:
             inputs = {site.call.id for site in new.values() if site.before}
             with borrowed_generators(1):
                 batch = stack(network.probes)
-                probe = record(network, network.module, network.modules, batch, "an item", calls, inputs, lambda _: True)
+                probe = record(
+                    network, network.module, network.modules, batch, "an item", calls, inputs, lambda _: True
+                )
             if not close(probe.logits[:2], network.probe_logits):
                 raise ValueError(
                     "In eval mode the model's output for one input changes from call to call, or with the rest of the "
@@ -109,7 +111,8 @@ class Encoder:
         return found if len(found) == len(layers) else None
 
     def _encode(self, items: dict[Hashable, tuple[Sample, str]]) -> dict[Hashable, Records]:
-        keys, done = list(items), {}
+        keys = list(items)
+        done: dict[Hashable, Records] = {}
         for group in grouped(signature(sample) for sample, _ in items.values()):
             done.update(self._encode_alike({keys[i]: items[keys[i]] for i in group}))
         return done
@@ -123,13 +126,17 @@ class Encoder:
             recording = self._run(samples[part], names[part][0])
             self._passes, self._seconds = self._passes + recording.rows, self._seconds + perf_counter() - began
             identities = [digest(sample) for sample in samples[part]]
-            split = {name: head.split(recording, identities, signature(samples[0])) for name, head in self.heads.items()}
+            split = {
+                name: head.split(recording, identities, signature(samples[0])) for name, head in self.heads.items()
+            }
             done = []
             for row, (key, name) in enumerate(zip(keys[part], names[part], strict=True)):
                 records = {layer: rows[row] for layer, rows in split.items()}
                 for layer, one in records.items():
                     if not (one.logits.isfinite().all() and one.activation.isfinite().all()):
-                        raise ValueError(f"The model gives NaN or infinity for {name}. Check that item and the weights.")
+                        raise ValueError(
+                            f"The model gives NaN or infinity for {name}. Check that item and the weights."
+                        )
                     self.caches[layer].put(key, one, one.size)
                 done.append((key, records))
             return done
@@ -154,12 +161,21 @@ class Encoder:
             return recording
         return self._record(module, modules, [*samples, *samples][: max(len(samples), self._least)], name)
 
-    def _record(self, module: nn.Module, modules: dict[str, nn.Module], samples: Sequence[Sample], name: str) -> Recording:
+    def _record(
+        self, module: nn.Module, modules: dict[str, nn.Module], samples: Sequence[Sample], name: str
+    ) -> Recording:
         heads = self.heads.values()
         calls = {call for head in heads for call in head.calls}
         inputs = {head.site.call.id for head in heads if head.site.before}
         return record(
-            self.network, module, modules, stack(samples), name, calls, inputs, lambda leaf: any(h.keeps(leaf) for h in heads)
+            self.network,
+            module,
+            modules,
+            stack(samples),
+            name,
+            calls,
+            inputs,
+            lambda leaf: any(h.keeps(leaf) for h in heads),
         )
 
     def _tune(self) -> tuple[nn.Module, dict[str, nn.Module]]:
@@ -171,6 +187,8 @@ class Encoder:
             recording = self._record(twin, distinct_modules(twin), samples, "an item")
             return all(head.matches_probe(recording) for head in self.heads.values())
 
-        keep = {call[0] for head in self.heads.values() for call in (head.site.call.id, *(c for c, _ in head.plan.kept))}
+        keep = {
+            call[0] for head in self.heads.values() for call in (head.site.call.id, *(c for c, _ in head.plan.kept))
+        }
         twin = tuning.tuned(network, keep, agrees) or network.module
         return twin, distinct_modules(twin)

@@ -151,7 +151,8 @@ class Head:
 
     def split(self, recording: Recording, identities: Sequence[bytes], group: Hashable) -> list[Record]:
         n = recording.rows
-        template, context = {}, []
+        template = {}
+        context: list[torch.Tensor] = []
         for call in (INPUT, *(() if self.plan.whole else self.skipped)):
             if call not in recording.outputs:
                 continue
@@ -172,7 +173,9 @@ class Head:
         activations, logits = self._activation(recording).movedim(self.axis, 0).cpu(), recording.logits.cpu()
         group = group, tuple(template), tuple(rows.shape[1:] for rows in (activations, *context))
         return [
-            Record(activations[i].clone(), tuple(c[i].clone() for c in context), template, logits[i].clone(), group, key)
+            Record(
+                activations[i].clone(), tuple(c[i].clone() for c in context), template, logits[i].clone(), group, key
+            )
             for i, key in enumerate(identities)
         ]
 
@@ -235,7 +238,7 @@ class Head:
 
         def handle(local: CallId, run: Callable[..., Any], arguments: Any) -> Any:
             call = local if self.plan.whole else self._renumbered.get(local)
-            if call in template:
+            if call and call in template:
                 return rebuilt(call)
             if call != site.call.id:
                 return run()
@@ -243,9 +246,9 @@ class Head:
 
         names = {site.call.id[0], *(name for name, _ in template if name)}
         guard = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
-        with intercept({name: self.network.modules[name] for name in names}, handle):
-            with guard if self.plan.guarded else nullcontext():
-                return self.network.logits(rebuilt(INPUT))
+        modules = {name: self.network.modules[name] for name in names}
+        with intercept(modules, handle), guard if self.plan.guarded else nullcontext():
+            return self.network.logits(rebuilt(INPUT))
 
     @cached_property
     def share(self) -> float:
@@ -272,7 +275,9 @@ class Head:
         u, v = (torch.randn(a.shape, generator=generator).to(a) * (a.abs().max() + 1) for _ in range(2))
         points = torch.cat([a, a + u, a + v, a - 7 * u, a + 3 * u - 5 * v, 0 * a, -2 * a])
         sample, owners = self._sample, torch.zeros(len(points), dtype=torch.long)
-        batches = self.network.in_batches(len(points), lambda: self.rows(sample), lambda part: self(points[part], [sample], owners[part]))
+        batches = self.network.in_batches(
+            len(points), lambda: self.rows(sample), lambda part: self(points[part], [sample], owners[part])
+        )
         y = self.centred(torch.cat(list(batches)))
         du, dv = y[1] - y[0], y[2] - y[0]
         expected = torch.stack([y[0] - 7 * du, y[0] + 3 * du - 5 * dv, 3 * y[5] - 2 * y[0]])

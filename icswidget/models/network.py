@@ -102,7 +102,9 @@ class Network:
                 with borrowed_generators(0), tracer.watching():
                     batch = self.place(stack(self.probes[:2]))
                     if gradients:
-                        batch = {k: v.requires_grad_().clone() if v.is_floating_point() else v for k, v in batch.items()}
+                        batch = {
+                            k: v.requires_grad_().clone() if v.is_floating_point() else v for k, v in batch.items()
+                        }
                     self.reader, logits = learn_reader(lambda: self._call(self.module, batch, name), 2, output)  # noqa: B023
             except ModelError:
                 if not gradients:
@@ -113,7 +115,8 @@ class Network:
 
     def place(self, batch: Sample) -> Sample:
         return {
-            key: value.to(self.device, self.dtype if value.is_floating_point() else None) for key, value in batch.items()
+            key: value.to(self.device, self.dtype if value.is_floating_point() else None)
+            for key, value in batch.items()
         }
 
     def _call(self, module: nn.Module, batch: Sample, name: str) -> Any:

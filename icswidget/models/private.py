@@ -50,7 +50,9 @@ def private_copy(model: nn.Module, widen: bool = True) -> nn.Module:
     """In eval mode and frozen. With `widen`, half-precision tensors become float32."""
     originals = {id(module): module for _, module in named(model)}
     copies: dict[int, Any] = {
-        key: copy.deepcopy(module).eval() if isinstance(module, torch.jit.ScriptModule) else object.__new__(type(module))
+        key: copy.deepcopy(module).eval()
+        if isinstance(module, torch.jit.ScriptModule)
+        else object.__new__(type(module))
         for key, module in originals.items()
     }
     if widen:
@@ -135,7 +137,9 @@ def fingerprint(model: nn.Module) -> tuple[str, str]:
 
 
 @contextmanager
-def intercept(modules: Mapping[str, nn.Module], handle: Callable[[CallId, Callable[..., Any], Any], Any]) -> Iterator[None]:
+def intercept(
+    modules: Mapping[str, nn.Module], handle: Callable[[CallId, Callable[..., Any], Any], Any]
+) -> Iterator[None]:
     """For one pass, `handle(call, run, args)` answers each call of these modules; `run()` makes the real call,
     and `run(args)` makes it with other arguments.
 

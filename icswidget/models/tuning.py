@@ -45,7 +45,9 @@ class _Convolution:
                     weight = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, list(x.shape))
                     self.packed = x.shape, weight
                 if self.packed[0] == x.shape:
-                    return torch.ops.mkldnn._convolution_pointwise(x, self.packed[1], conv.bias, *geometry, "none", [], "")
+                    return torch.ops.mkldnn._convolution_pointwise(
+                        x, self.packed[1], conv.bias, *geometry, "none", [], ""
+                    )
             except (AttributeError, RuntimeError):  # torch's compiler uses these operators; they are not promised
                 self.packable = False
         return conv._conv_forward(x, self.weight, conv.bias)
@@ -84,9 +86,10 @@ def _fold_batch_norms(network: Network, modules: dict[str, nn.Module]) -> None:
         if call.after is None or counts[call.id[0]] > 1 or counts[call.after[0]] > 1:
             continue
         conv, norm = modules.get(call.after[0]), modules.get(call.id[0])
-        if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-            if norm.running_mean is not None and norm.running_var is not None:
-                conv.weight, conv.bias = fuse_conv_bn_weights(
-                    conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-                )
-                vars(norm)["forward"] = _unchanged
+        if type(conv) is not nn.Conv2d or type(norm) is not nn.BatchNorm2d:
+            continue
+        if norm.running_mean is not None and norm.running_var is not None:
+            conv.weight, conv.bias = fuse_conv_bn_weights(
+                conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            )
+            vars(norm)["forward"] = _unchanged

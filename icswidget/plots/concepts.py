@@ -22,7 +22,13 @@ def scores_figure(scores: pd.DataFrame, spread: Array, null: Array | None, title
     axes.barh(rows, scores["null_high"] - scores["null_low"], 0.84, scores["null_low"], color=GREY, alpha=0.5)
     for row in rows if null is not None else ():
         counts, edges = np.histogram(null[row], 24)  # type: ignore[index]
-        axes.fill_between(np.repeat(edges, 2)[1:-1], row + 0.42, np.repeat(row + 0.42 - 0.84 * counts / counts.max(), 2), color=GREY, linewidth=0)
+        axes.fill_between(
+            np.repeat(edges, 2)[1:-1],
+            row + 0.42,
+            np.repeat(row + 0.42 - 0.84 * counts / counts.max(), 2),
+            color=GREY,
+            linewidth=0,
+        )
     colours = scores["verdict"].map({"raises": COLOURS[0], "lowers": COLOURS[1]}).fillna("#6B7280")
     axes.barh(rows - 0.08, scores["ics"], 0.34, color=list(colours), zorder=2)
     axes.hlines(rows - 0.08, scores["ics_low"], scores["ics_high"], color="black", linewidth=1.2, zorder=3)
@@ -33,7 +39,9 @@ def scores_figure(scores: pd.DataFrame, spread: Array, null: Array | None, title
     axes.set_ylim(len(scores) - 0.5, -0.5)
     axes.use_sticky_edges = False
     words = axes.secondary_yaxis("right")
-    words.set_ticks(rows, [f"{row.ics:+.3f}  {verdict_words(row.verdict, row.presence)}" for row in scores.itertuples()])
+    words.set_ticks(
+        rows, [f"{row.ics:+.3f}  {verdict_words(row.verdict, row.presence)}" for row in scores.itertuples()]
+    )
     for side in (axes, words):
         side.tick_params(axis="y", length=0)
         side.spines["right"].set_visible(False)
@@ -49,7 +57,9 @@ def scores_figure(scores: pd.DataFrame, spread: Array, null: Array | None, title
     return figure
 
 
-def layers_figure(real: Mapping[str, pd.DataFrame], null: Sequence[Array], marked: pd.Series | None, score: str) -> Figure:
+def layers_figure(
+    real: Mapping[str, pd.DataFrame], null: Sequence[Array], marked: pd.Series | None, score: str
+) -> Figure:
     """For each layer, draws by concept. `marked`, by (layer, concept), puts a star on significant scores."""
     concepts = next(iter(real.values())).index
     columns = min(3, len(concepts))

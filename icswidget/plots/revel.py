@@ -38,9 +38,12 @@ def radar_figure(
         axes.vlines(angles, method["low"], method["high"], color=colour, linewidth=6, alpha=0.25)
         axes.plot(angles, method["chance"], marker, color=GREY, zorder=1, label="shuffled" if index == 0 else None)
     lowest = np.nanmin([[*method["low"], *method["chance"]] for method in methods])
-    absent = np.isnan([method["mean"] for method in methods]).any(0)
+    absent: Any = np.isnan([method["mean"] for method in methods]).any(0)
     axes.set(theta_offset=np.pi / 2, theta_direction=-1, ylim=(-1 if lowest < 0 else 0, 1.02), rlabel_position=36)
-    labels = [_name(metric).replace(" ", "\n") + "\n(missing)" * int(gone) for metric, gone in zip(metrics, absent, strict=True)]
+    labels = [
+        _name(metric).replace(" ", "\n") + "\n(missing)" * int(gone)
+        for metric, gone in zip(metrics, absent, strict=True)
+    ]
     axes.set_xticks(angles, labels, fontsize=9)
     axes.tick_params(axis="x", pad=14)
     axes.tick_params(axis="y", labelsize=7)
@@ -85,7 +88,9 @@ def violins_figure(scores: pd.DataFrame, metrics: Sequence[str], varied: Sequenc
                 for place, (method, values) in enumerate(groups):
                     width, colour = 0.85 / len(groups), COLOURS[methods.index(method) % len(COLOURS)]
                     violin(axes, values.to_numpy(), position + width * (place - (len(groups) - 1) / 2), width, colour)
-            axes.set_xticks(range(len(levels)), [literal(f"{x:g}" if isinstance(x, float) else x) for x in levels], fontsize=8)
+            axes.set_xticks(
+                range(len(levels)), [literal(f"{x:g}" if isinstance(x, float) else x) for x in levels], fontsize=8
+            )
             axes.set_xlabel(setting, fontsize=9)
             axes.set_title(_name(metric), fontsize=10)
             axes.ticklabel_format(axis="y", useOffset=False)

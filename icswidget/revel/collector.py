@@ -62,7 +62,9 @@ class Collector:
         done, details = self._done, self.details
         if partial:
             done, details = [*done, self._packed(partial)], Details([(partial.example, partial.detail)])
-        cost = pd.DataFrame([run for one in done for run in one["runs"]], columns=[*_KEYS, "masks", "seconds", "warned"])
+        cost = pd.DataFrame(
+            [run for one in done for run in one["runs"]], columns=[*_KEYS, "masks", "seconds", "warned"]
+        )
         repeats = [len(one["scores"]) // len(one["runs"]) for one in done for _ in one["runs"]]
         keys = cost.loc[cost.index.repeat(repeats), _KEYS]
         keys = keys.assign(repeat=keys.groupby(level=0).cumcount()).reset_index(drop=True)
@@ -73,9 +75,13 @@ class Collector:
             keys.join(pd.DataFrame(np.concatenate([one[name] for one in done]), columns=self.metrics))
             for name in ("scores", "null_scores")
         )
-        missing = pd.DataFrame([row for one in done for row in one["missing"]], columns=[*_KEYS, "repeat", "metric", "reason"])
+        missing = pd.DataFrame(
+            [row for one in done for row in one["missing"]], columns=[*_KEYS, "repeat", "metric", "reason"]
+        )
         missing = missing.astype({key: int if key in ("example", "evaluations", "repeat") else str for key in missing})
-        examples = pd.DataFrame([one["example"] for one in done], columns=["example", "name", "predicted", "probability"])
+        examples = pd.DataFrame(
+            [one["example"] for one in done], columns=["example", "name", "predicted", "probability"]
+        )
         return RevelResult(
             scores,
             nulls,

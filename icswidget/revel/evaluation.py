@@ -81,9 +81,10 @@ def sweep(
     sigma: Sequence[float] | None = None,
     **options: Any,
 ) -> RevelResult:
-    """`evaluate` at every pair of `features` and `evaluations`. `sigma` puts a `RevelLime` of each in place of any given.
+    """`evaluate` at every pair of `features` and `evaluations`.
 
-    The tables gain a column for each setting. Takes the other options of `evaluate`.
+    `sigma` puts a `RevelLime` of each value in place of any among `methods`. The tables gain a column for each setting.
+    Takes the other options of `evaluate`.
     """
     options = share_options(options, evaluate)[0]
     del options["features"], options["evaluations"]
@@ -92,7 +93,9 @@ def sweep(
     if sigma is not None:
         chosen = {label: method for label, method in chosen.items() if not isinstance(method, RevelLime)}
         chosen |= labelled([RevelLime(value) for value in _listed("sigma", sigma)])
-    study, source = prepare(model, examples, chosen, _listed("features", features), _listed("evaluations", evaluations), **options)
+    study, source = prepare(
+        model, examples, chosen, _listed("features", features), _listed("evaluations", evaluations), **options
+    )
     return run(study, source, range(len(source)), swept=True, executor=executor, progress=progress)
 
 
@@ -152,7 +155,12 @@ def run(
     check_executor(executor)
     collector, notes = Collector(study, source, swept), []
     if not study.box.deterministic:
-        notes.append(warn("The model is not deterministic in eval mode, so the scores include its own noise. Look for dropout that ignores self.training."))
+        notes.append(
+            warn(
+                "The model is not deterministic in eval mode, so the scores include its own noise. "
+                "Look for dropout that ignores self.training."
+            )
+        )
     with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance:
         # Texts differ in length, so each is checked against the budget before any work is done.
         checked = [study.draws(source.take([i])) for i in (indices if source.kind == "text" else indices[:1])]
@@ -184,7 +192,12 @@ def run(
         except KeyboardInterrupt:
             if not len(collector):
                 raise
-            notes.append(warn(f"Interrupted: this result holds the {len(collector)} of {len(indices)} examples that were finished."))
+            notes.append(
+                warn(
+                    f"Interrupted: this result holds the {len(collector)} of {len(indices)} examples that were "
+                    "finished."
+                )
+            )
     for warning in collector.warnings():
         warn(warning)
     return collector.result(notes)

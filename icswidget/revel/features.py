@@ -24,12 +24,16 @@ class Grid:
     def __post_init__(self) -> None:
         whole("Grid's n", self.n, 1)
         if self.n**2 > limits.FEATURES:
-            raise ValueError(f"{self} has {self.n**2:,} features, over the limit of {limits.FEATURES:,}. Use Grid(64) or less.")
+            raise ValueError(
+                f"{self} has {self.n**2:,} features, over the limit of {limits.FEATURES:,}. Use Grid(64) or less."
+            )
 
     def _segments(self, picture: Image.Image) -> Array:
         width, height = picture.size
         if self.n > min(width, height):
-            raise ValueError(f"{self} is finer than the {width} x {height} picture. Use Grid({min(width, height)}) or less.")
+            raise ValueError(
+                f"{self} is finer than the {width} x {height} picture. Use Grid({min(width, height)}) or less."
+            )
         return (np.arange(height) * self.n // height)[:, None] * self.n + np.arange(width) * self.n // width
 
     def __repr__(self) -> str:

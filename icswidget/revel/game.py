@@ -56,7 +56,8 @@ class Game:
         if len(bad := np.flatnonzero(~np.isfinite(logits).all(1))):
             removed = np.flatnonzero(~masks[bad[0]]).tolist()
             raise ValueError(
-                f"The model returns NaN or infinity for {self.name} with {len(removed)} features removed {removed[:8]}. "
+                f"The model returns NaN or infinity for {self.name} with {len(removed)} features removed "
+                f"{removed[:8]}. "
                 "Use a fill that it can take, or mend the model."
             )
         return logits - logits.mean(1, keepdims=True) if self.center else logits

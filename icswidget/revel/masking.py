@@ -41,7 +41,9 @@ class Masker:
     def __init__(self, box: BlackBox, fill: Any, background: Any) -> None:
         self.box, self.fill = box, fill
         self.background = None if background is None else as_source(background, "background", box.feeder.preprocess)
-        self.fill_name = fill if isinstance(fill, str) else float(fill) if isinstance(fill, numbers.Real) else "an input"
+        self.fill_name = (
+            fill if isinstance(fill, str) else float(fill) if isinstance(fill, numbers.Real) else "an input"
+        )
 
     def __call__(self, source: Source, features: Features) -> Masked:
         """`source` holds the one example."""
@@ -54,7 +56,11 @@ class Masker:
             return self._values(source)
         if isinstance(features, Grid | Superpixels) and kind == "picture":
             return self._picture(source, features)
-        fitting = {"picture": "revel.Grid(n) or revel.Superpixels()", "text": "revel.Words()", "table": "revel.Columns()"}
+        fitting = {
+            "picture": "revel.Grid(n) or revel.Superpixels()",
+            "text": "revel.Words()",
+            "table": "revel.Columns()",
+        }
         raise (ValueError if isinstance(features, Features) else TypeError)(
             f"features={features!r} cannot split {source.describe(0)}, which is read as a {kind}. Use {fitting[kind]}."
         )
@@ -86,7 +92,9 @@ class Masker:
         if self._is("mean"):
             value = self._background_mean
         elif isinstance(fill, str) and "." not in fill:
-            raise ValueError(f'fill={fill!r} is not known here. Use "mean", "blur" (for pictures), a number or an input.')
+            raise ValueError(
+                f'fill={fill!r} is not known here. Use "mean", "blur" (for pictures), a number or an input.'
+            )
         else:
             lone = isinstance(fill, torch.Tensor | np.ndarray) and fill.ndim <= x.ndim
             item = as_source(fill[None] if lone else fill, "fill").load(0)
@@ -94,7 +102,9 @@ class Masker:
                 item = item.resize(source.load(0).size)
             value = main_input(feeder.prepare(item, "the fill"))
         if value.shape != x.shape:
-            raise ValueError(f"The fill has shape {tuple(value.shape)} and the example {tuple(x.shape)}. Make them equal.")
+            raise ValueError(
+                f"The fill has shape {tuple(value.shape)} and the example {tuple(x.shape)}. Make them equal."
+            )
         return value.to(x)
 
     def _renderer(self, sample: Sample, fill: torch.Tensor, segments: torch.Tensor) -> Callable[[Array], Inputs]:
@@ -135,7 +145,9 @@ class Masker:
         index = torch.tensor(segments)
         index = index if x.ndim == 2 else index[None] if planes.shape == x.shape else index[..., None]
         shown = encode_picture(picture)
-        small = Image.fromarray(segments.astype(np.int32)).resize((shown["width"], shown["height"]), Image.Resampling.NEAREST)
+        small = Image.fromarray(segments.astype(np.int32)).resize(
+            (shown["width"], shown["height"]), Image.Resampling.NEAREST
+        )
         drawing = {"picture": shown, "fill": encode_picture(cover), "segments": np.asarray(small).astype(np.uint16)}
         return Masked("picture", int(segments.max()) + 1, self._renderer(sample, fill, index), drawing)
 
@@ -145,7 +157,9 @@ class Masker:
         fill = self._given(source, x)
         names = self.box.feeder.columns or range(x.numel())
         drawing = _columns_drawing(names, x.flatten().tolist(), fill.flatten().tolist())
-        return Masked("table", x.numel(), self._renderer(sample, fill, torch.arange(x.numel()).reshape(x.shape)), drawing)
+        return Masked(
+            "table", x.numel(), self._renderer(sample, fill, torch.arange(x.numel()).reshape(x.shape)), drawing
+        )
 
     @cached_property
     def _typical_row(self) -> dict[Any, Any]:
@@ -172,7 +186,9 @@ class Masker:
         pairs = {name: _pair(values[name], column) for name, column in row.items()}
 
         def render(masks: Array) -> pd.DataFrame:
-            return pd.DataFrame({name: pair.take(masks[:, j].astype(int)) for j, (name, pair) in enumerate(pairs.items())})
+            return pd.DataFrame(
+                {name: pair.take(masks[:, j].astype(int)) for j, (name, pair) in enumerate(pairs.items())}
+            )
 
         drawing = _columns_drawing(pairs, [pair[1] for pair in pairs.values()], [pair[0] for pair in pairs.values()])
         return Masked("table", len(pairs), render, drawing)
@@ -199,10 +215,16 @@ class Masker:
 
         def render(masks: Array) -> list[str]:
             lines = [
-                "".join(gap + (word if kept else blank) for gap, word, kept in zip(gaps, words, mask, strict=True) if kept or blank)
+                "".join(
+                    gap + (word if kept else blank)
+                    for gap, word, kept in zip(gaps, words, mask, strict=True)
+                    if kept or blank
+                )
                 for mask in masks
             ]
-            return [(line if mask[0] or blank else line.lstrip()) + tail for line, mask in zip(lines, masks, strict=True)]
+            return [
+                (line if mask[0] or blank else line.lstrip()) + tail for line, mask in zip(lines, masks, strict=True)
+            ]
 
         return Masked("text", len(words), render, {"words": words}, note)
 

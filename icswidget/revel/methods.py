@@ -53,7 +53,9 @@ def _lime_picture_masks(features: int, evaluations: int, seed: int) -> tuple[Arr
         bar, lime_image.tqdm = lime_image.tqdm, iter  # it has no switch for its progress bar
         try:
             segments = np.arange(features)[None]
-            masks, _ = explainer.data_labels(picture, 0 * picture, segments, lambda x: x[:, 0, :1, 0], evaluations, 1000)
+            masks, _ = explainer.data_labels(
+                picture, 0 * picture, segments, lambda x: x[:, 0, :1, 0], evaluations, 1000
+            )
         finally:
             lime_image.tqdm = bar
     return masks, explainer.base.kernel_fn
@@ -63,7 +65,8 @@ def _lime_text_masks(features: int, evaluations: int, seed: int) -> tuple[Array,
     """lime's text explainer, on a text with one made-up word for each feature."""
     from lime.lime_text import LimeTextExplainer
 
-    explainer, masks = LimeTextExplainer(bow=False, mask_string="0", feature_selection="none", random_state=seed), []
+    explainer = LimeTextExplainer(bow=False, mask_string="0", feature_selection="none", random_state=seed)
+    masks: list[list[bool]] = []
 
     def note(texts: list[str]) -> Array:
         masks.extend([word == "1" for word in text.split()] for text in texts)
@@ -171,7 +174,9 @@ def labelled(methods: Any) -> dict[str, Method]:
         methods = [Lime(), Shap()]
     if hasattr(methods, "explain"):
         methods = [methods]
-    pairs = list(methods.items()) if isinstance(methods, Mapping) else [(label_of(method), method) for method in methods]
+    pairs = (
+        list(methods.items()) if isinstance(methods, Mapping) else [(label_of(method), method) for method in methods]
+    )
     for label, method in pairs:
         if isinstance(method, type) or not callable(getattr(method, "explain", None)):
             raise TypeError(f"{method!r} is not a method. Pass one such as revel.Lime(), or an object with explain().")

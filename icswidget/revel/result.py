@@ -76,9 +76,13 @@ class RevelResult:
     ) -> Explanation:
         """`method` is a label or a method. After a sweep, `features` and `evaluations` choose the setting."""
         if example not in self._details:
-            raise ValueError(f"There is no example {example!r}. Use a position from {min(self._details)} to {max(self._details)}.")
+            raise ValueError(
+                f"There is no example {example!r}. Use a position from {min(self._details)} to {max(self._details)}."
+            )
         runs, label = self._details[example]["runs"], method if isinstance(method, str) else label_of(method)
-        named = [run for run in runs if run["method"] == label] or [r for r in runs if r["method"].lower() == label.lower()]
+        named = [run for run in runs if run["method"] == label] or [
+            r for r in runs if r["method"].lower() == label.lower()
+        ]
         if not named:
             raise ValueError(f"There is no method {label!r}. {nearest(label, (run['method'] for run in runs))}")
         found = [
@@ -133,7 +137,10 @@ class RevelResult:
 
     def _printed(self) -> tuple[str, pd.DataFrame, list[str]]:
         n, gaps = len(self.examples), self.missing.groupby(["method", "metric", "reason"], sort=False).size()
-        remarks = [f"{count} of {method}'s {metric} values are missing: {why}." for (method, metric, why), count in gaps.items()]
+        remarks = [
+            f"{count} of {method}'s {metric} values are missing: {why}."
+            for (method, metric, why), count in gaps.items()
+        ]
         title = f"{n} example{'s' * (n > 1)}, {self.settings['repeats']} repeats. {self.advice}"
         return title, self.summary[self._metrics], [*self.notes, *remarks]
 
@@ -149,7 +156,10 @@ def _only(table: pd.DataFrame, example: int | None) -> pd.DataFrame:
 
 
 def explanations_of(run: Mapping[str, Any]) -> list[Explanation]:
-    return [Explanation(*parts) for parts in zip(run["weights"], run["intercepts"], run["seeds"], run["warnings"], strict=True)]
+    return [
+        Explanation(*parts)
+        for parts in zip(run["weights"], run["intercepts"], run["seeds"], run["warnings"], strict=True)
+    ]
 
 
 def mean_importance(run: Mapping[str, Any]) -> Array:
@@ -159,7 +169,9 @@ def mean_importance(run: Mapping[str, Any]) -> Array:
 def merged(one: RevelResult, other: RevelResult) -> RevelResult:
     """Two results with the same settings and different examples, as one."""
     tables = {
-        name: pd.concat([getattr(one, name), getattr(other, name)]).sort_values("example", kind="stable", ignore_index=name != "examples")
+        name: pd.concat([getattr(one, name), getattr(other, name)]).sort_values(
+            "example", kind="stable", ignore_index=name != "examples"
+        )
         for name in _SAVED[:5]
     }
     details = Details(pair for result in (one, other) for pair in result._details.items())
@@ -169,4 +181,4 @@ def merged(one: RevelResult, other: RevelResult) -> RevelResult:
 def restore_result(content: dict[str, Any]) -> RevelResult:
     content["notes"] = tuple(content["notes"])
     content["missing"] = content["missing"].astype(dict.fromkeys(["method", "metric", "reason"], str))
-    return RevelResult(*(content[name.lstrip("_")] for name in _SAVED), Details(content["details"]))
+    return RevelResult(**{name: content[name.lstrip("_")] for name in _SAVED}, _details=Details(content["details"]))

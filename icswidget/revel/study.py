@@ -60,7 +60,9 @@ class Study:
     def budget(self, evaluations: int | None, masked: Masked, name: str) -> int:
         count = masked.count
         if count > limits.FEATURES:
-            raise ValueError(f"There are {count:,} features in {name}, over the limit of {limits.FEATURES:,}. Use fewer.")
+            raise ValueError(
+                f"There are {count:,} features in {name}, over the limit of {limits.FEATURES:,}. Use fewer."
+            )
         budget = default_budget(count, self.box) if evaluations is None else evaluations
         if budget <= count:
             raise ValueError(
@@ -145,9 +147,16 @@ def _report(outcome: Outcome, game: Game, trials: list[tuple[Row, Trial]]) -> Ou
     outcome.detail["logits"] = game(np.ones((1, masked.count), dtype=bool))[0]
     outcome.warnings += [masked.note] if masked.note else []
     if masked.count == 1:
-        outcome.warnings.append("There is a single feature, so nothing to rank, and conciseness is undefined. Use more features.")
+        outcome.warnings.append(
+            "There is a single feature, so nothing to rank, and conciseness is undefined. Use more features."
+        )
     for setting, trial in trials:
-        key = {"example": outcome.example, "method": trial.label, **setting, "evaluations": setting["evaluations"] or trial.budget}
+        key = {
+            "example": outcome.example,
+            "method": trial.label,
+            **setting,
+            "evaluations": setting["evaluations"] or trial.budget,
+        }
         outcome.detail["drawings"][setting["features"]] = masked.drawing
         outcome.detail["runs"].append({**key, **trial.record()})
         outcome.cost.append({**key, **trial.cost()})

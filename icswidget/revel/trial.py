@@ -47,10 +47,13 @@ class Trial:
             weights, intercept = np.zeros_like(weights), seen[0]
             warning = "The model's output is constant, whichever features are removed. Check the model and the fill."
         elif len(asked) > self.budget + 2:
-            warning = f"{self.label} asked for more masks than the budget of {self.budget:,}, so the comparison is unfair."
+            warning = (
+                f"{self.label} asked for more masks than the budget of {self.budget:,}, so the comparison is unfair."
+            )
         elif len(asked) and not _determine(asked):
             warning = (
-                f"The masks that {self.label} drew in {self.budget:,} evaluations do not determine its {count} weights, "
+                f"The masks that {self.label} drew in {self.budget:,} evaluations do not determine its {count} "
+                "weights, "
                 f"which may be far off. Try evaluations={max(2 * self.budget, 4 * count)}."
             )
         explanation = Explanation(weights, intercept, seed, warning)
@@ -90,7 +93,9 @@ class Trial:
             scores |= {
                 "leaf_concordance": metrics.leaf_concordance(seen[0], g(self._whole[0]), c),
                 "leaf_fidelity": metrics.leaf_fidelity(seen[first:], g(asked), c),
-                "leaf_prescriptivity": mask if isinstance(mask, str) else metrics.leaf_prescriptivity(f(mask[None])[0], c),
+                "leaf_prescriptivity": mask
+                if isinstance(mask, str)
+                else metrics.leaf_prescriptivity(f(mask[None])[0], c),
             }
         return scores
 
@@ -106,7 +111,10 @@ class Trial:
         """For one repeat run alone: masks that another method had already paid for count in full."""
         masks = float(np.mean(self._asked))
         # The median, since the first repeat may have imported the method's package.
-        return {"masks": masks, "seconds": float(np.median(self._own_seconds)) + masks * self.game.seconds / self.game.passes}
+        return {
+            "masks": masks,
+            "seconds": float(np.median(self._own_seconds)) + masks * self.game.seconds / self.game.passes,
+        }
 
     def record(self) -> dict[str, Any]:
         mask = self._prescription(self.explanations[0])

@@ -50,6 +50,7 @@ def spread(job: Callable[[Any], Any], tasks: Iterable[Any], executor: Any) -> Ge
             "Remove what cannot be pickled, or leave out executor=."
         ) from error
     token, dask = uuid.uuid4().hex, not isinstance(executor, Executor)
+    shared: Any  # how a task refers to the job
     running: deque[tuple[bytes, Any]] = deque()
 
     def submit(shared: Any, task: bytes) -> Any:

@@ -43,7 +43,8 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _open(self, first: Update) -> None:
         self._worker, self._lock = Worker(), threading.RLock()
-        self._shown, self._error, self._applying = first, None, True
+        self._shown, self._applying = first, True
+        self._error: str | None = None
         self._notices: list[str] = []
         super().__init__(_state=first.state, _status={"job": None, "error": None, "notices": []}, **first.traits)
         self._id, self._applying = self.model_id, False
@@ -95,11 +96,19 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
                 if job.error and not job.quiet and not job.cancelled:
                     self._error = job.error
                 value = answer.reply if isinstance(answer, Update) else answer
-                ending = {"cancelled": True} if job.cancelled else {"error": job.error} if job.error else {"value": plain(value)}
+                ending = (
+                    {"cancelled": True}
+                    if job.cancelled
+                    else {"error": job.error}
+                    if job.error
+                    else {"value": plain(value)}
+                )
                 self.send({"id": job.request, **ending})
             job_shown = next((job for job in running if not job.quiet and not job.cancelled), None)
             self._state = (job_shown and job_shown.interim) or self._shown.state
-            self._status = plain({"job": job_shown and job_shown.progress(), "error": self._error, "notices": self._notices})
+            self._status = plain(
+                {"job": job_shown and job_shown.progress(), "error": self._error, "notices": self._notices}
+            )
 
     def _apply(self, update: Update) -> None:
         with self._lock, self._own_change():
@@ -142,7 +151,7 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
         return self._html()
 
     def save_html(self, path: PathLike) -> None:
-        """Write one file in which all that was computed can be browsed offline. It holds small copies of the examples."""
+        """Write one file in which all that was computed can be browsed offline. It holds the examples' previews."""
         text = self._html()
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))

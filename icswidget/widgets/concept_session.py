@@ -45,7 +45,9 @@ class ConceptSession:
             layer = explainer._layer(layer)
             index = None if target is None else find_class(target, explainer._names)
             result = None if index is None else self.results.get((index, layer, label))
-            result = result or explainer.explain(self.source, target=index, layer=layer, baseline=baseline, **self.options)
+            result = result or explainer.explain(
+                self.source, target=index, layer=layer, baseline=baseline, **self.options
+            )
             if label not in baselines.NAMES:
                 self._named[label] = baseline
             key = result.settings["target"], layer, label
@@ -78,7 +80,9 @@ class ConceptSession:
         library, ready = self.explainer._library, self.ready_layers()
         removal = result.settings["baseline"].startswith("concept_")
         return {
-            "layers": [{"name": site.name, "cost": None if site.name in ready else self._cost(site)} for site in self._sites()],
+            "layers": [
+                {"name": site.name, "cost": None if site.name in ready else self._cost(site)} for site in self._sites()
+            ],
             "baselines": [name for name in (*baselines.NAMES, *self._named) if not baselines.obstacle(name, library)],
             "mapLayer": None if removal else map_layer(library, result.settings["layer"]),
             "accepts": self.source.kind,
@@ -89,14 +93,26 @@ class ConceptSession:
         settings, example = result.settings, self.source.take([index])
         with self.explainer._ready(example) as library:
             if self._revision != self.explainer._revision:
-                raise ValueError("The model or the concepts have changed since these scores. Call refresh() on the widget.")
+                raise ValueError(
+                    "The model or the concepts have changed since these scores. Call refresh() on the widget."
+                )
             baseline = self.baseline(settings["baseline"])
-            maps = concept_maps(library, example, result.summary.index, settings["layer"], settings["target"], baseline, settings["steps"])
+            maps = concept_maps(
+                library,
+                example,
+                result.summary.index,
+                settings["layer"],
+                settings["target"],
+                baseline,
+                settings["steps"],
+            )
         words = self.previews.words(index)
         if words and maps[0].shape == (sum(len(tokens) for _, tokens in words),):
             maps = [np.array([found[tokens].sum() for _, tokens in words]) for found in maps]
         elif maps[0].ndim != 2 or "image" not in self.previews[index]:
-            raise ValueError(f"This layer's positions, {maps[0].shape}, do not lie on the example. concept_map returns them.")
+            raise ValueError(
+                f"This layer's positions, {maps[0].shape}, do not lie on the example. concept_map returns them."
+            )
         return {
             "words": words and [word for word, _ in words],
             "shape": maps[0].shape,
@@ -111,10 +127,17 @@ class ConceptSession:
     def add_concept(self, name: str, examples: Sequence[int], boxes: Sequence[Wire], files: Any, texts: Any) -> None:
         title = f"the concept {name!r}"
         crops = [self.previews.crop(box["example"], box["edges"]) for box in boxes]
-        parts = [self.source.take(examples), Source(title, self.source.kind, crops, [f"box {i + 1}" for i in range(len(crops))])]
-        self.explainer.add_concept(name, sum([*parts, *self._dropped(files, texts, title)], Source(title, self.source.kind, [], [])))
+        parts = [
+            self.source.take(examples),
+            Source(title, self.source.kind, crops, [f"box {i + 1}" for i in range(len(crops))]),
+        ]
+        self.explainer.add_concept(
+            name, sum([*parts, *self._dropped(files, texts, title)], Source(title, self.source.kind, [], []))
+        )
         if boxes:
-            self.explainer._library.entries[name].notes.append("was cut from the very examples being explained, which flatters its score.")
+            self.explainer._library.entries[name].notes.append(
+                "was cut from the very examples being explained, which flatters its score."
+            )
 
     def with_examples(self, files: Any, texts: Any) -> "ConceptSession":
         """A session with these examples after the present ones."""

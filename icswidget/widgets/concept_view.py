@@ -40,8 +40,12 @@ def _tcav(result: ConceptResult, index: int, row: Any) -> Wire:
     draws, null = result.tcav_draws.iloc[index].to_numpy(), result._backing.null_tcav[index]
     p = result._backing.tcav_p_adjusted[index]
     verdict = "raises" if row.tcav > 0.5 else "lowers"
-    verdict = "not_encoded" if row.verdict == "not_encoded" else verdict if p <= result.settings["alpha"] else "within_null"
-    words = {"raises": "more of it would raise", "lowers": "more of it would lower"}.get(verdict) or verdict_words(verdict, 0)
+    verdict = (
+        "not_encoded" if row.verdict == "not_encoded" else verdict if p <= result.settings["alpha"] else "within_null"
+    )
+    words = {"raises": "more of it would raise", "lowers": "more of it would lower"}.get(verdict) or verdict_words(
+        verdict, 0
+    )
     return {
         **_score(row),
         "value": row.tcav,
@@ -81,7 +85,11 @@ def overview(result: ConceptResult) -> Wire:
         }
         for index, row in enumerate(result.summary.itertuples())
     ]
-    wrong = examples.index[(examples["label"] >= 0) & (examples["label"] != examples["predicted"])] if "label" in examples else None
+    wrong = (
+        examples.index[(examples["label"] >= 0) & (examples["label"] != examples["predicted"])]
+        if "label" in examples
+        else None
+    )
     linear = "must be 0 or 1" if len(backing.class_names) <= 2 else "is nearly always 0 or 1"
     return {
         "kind": "concepts",
@@ -95,7 +103,9 @@ def overview(result: ConceptResult) -> Wire:
         "rows": rows,
         "change": _change(examples[["probability", "baseline_probability", "coverage"]].mean()),
         "notes": list(result.notes),
-        "tcavNote": f"The head is linear, so each CAV's TCAV score {linear}, however little the concept matters." if backing.linear else None,
+        "tcavNote": f"The head is linear, so each CAV's TCAV score {linear}, however little the concept matters."
+        if backing.linear
+        else None,
         "orders": [order(result, i) if 6 * n * (i + 1) <= _ORDER_BYTES else None for i in range(2 + len(rows))],
         "mistakes": None if wrong is None else packed(wrong),
     }
@@ -155,7 +165,10 @@ def grid(results: Mapping[str, ConceptResult]) -> list[Wire]:
     """A column for each layer: its own scores and verdicts, and which survive correction over the whole grid."""
     survives = summarise_layers(results)["verdict"].isin(["raises", "lowers"])
     return [
-        {"layer": layer, "cells": [{**_score(row), "survives": survives[layer, row.Index]} for row in result.summary.itertuples()]}
+        {
+            "layer": layer,
+            "cells": [{**_score(row), "survives": survives[layer, row.Index]} for row in result.summary.itertuples()],
+        }
         for layer, result in results.items()
     ]
 

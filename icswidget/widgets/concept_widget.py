@@ -32,7 +32,9 @@ class ConceptWidget(Widget):
     `example` (None for the whole class), `target`, `layer` and `baseline` follow the view. Setting one computes anew.
     """
 
-    target = traitlets.Any().tag(sync=True, to_json=lambda value, _: plain(value.item() if hasattr(value, "item") else value))
+    target = traitlets.Any().tag(
+        sync=True, to_json=lambda value, _: plain(value.item() if hasattr(value, "item") else value)
+    )
     layer = traitlets.Any().tag(sync=True, to_json=lambda value, _: value if isinstance(value, str) else None)
     baseline = traitlets.Any().tag(sync=True, to_json=lambda value, _: value if isinstance(value, str) else None)
 
@@ -89,12 +91,19 @@ class ConceptWidget(Widget):
     def _explained(self, target: Any, layer: Any, baseline: Any, example: int | None) -> Update:
         update = self._update(self._live.explain(target, layer, baseline), example)
         given = {"target": target, "layer": layer if isinstance(layer, str) else None, "baseline": baseline}
-        return replace(update, traits=update.traits | {name: value for name, value in given.items() if value is not None})
+        return replace(
+            update, traits=update.traits | {name: value for name, value in given.items() if value is not None}
+        )
 
     def _update(self, result: ConceptResult, example: int | None) -> Update:
         settings, session = result.settings, self._session
         previews = session.previews if session else result._backing.previews
-        fixed = {"layers": [{"name": settings["layer"], "cost": None}], "baselines": [settings["baseline"]], "mapLayer": None, "accepts": None}
+        fixed = {
+            "layers": [{"name": settings["layer"], "cost": None}],
+            "baselines": [settings["baseline"]],
+            "mapLayer": None,
+            "accepts": None,
+        }
         first = {*range(min(PAGE, len(previews))), example or 0}
         state = {
             **view.overview(result),
@@ -163,7 +172,9 @@ class ConceptWidget(Widget):
 
         return undo
 
-    def _job_add(self, _: Job, name: str, examples: Any = (), boxes: Any = (), files: Any = (), texts: Any = ()) -> Update:
+    def _job_add(
+        self, _: Job, name: str, examples: Any = (), boxes: Any = (), files: Any = (), texts: Any = ()
+    ) -> Update:
         with self._live.explainer._ready():
             undo = self._restorer()
             self._live.add_concept(name, examples, boxes, files, texts)
@@ -192,9 +203,14 @@ class ConceptWidget(Widget):
         results = [result for result in (session.results.values() if session else ()) if result is not shown.result]
         results = [shown.result, *(r for r in results if r.summary.index.equals(shown.result.summary.index))]
         states = [shown.state, *(self._update(result, 0).state for result in results[1:])]
-        previews, answers = list(self._previews), {}
+        previews = list(self._previews)
+        answers: Wire = {}
         for result, state in zip(results, states, strict=True):
-            same = {r.settings["layer"]: r for r in results if all(r.settings[k] == result.settings[k] for k in ("target", "baseline"))}
+            same = {
+                r.settings["layer"]: r
+                for r in results
+                if all(r.settings[k] == result.settings[k] for k in ("target", "baseline"))
+            }
             found = {
                 **{f"page/{i}": view.item(result, i) for i in range(len(previews))},
                 **{f"order/{i}": view.order(result, i) for i, order in enumerate(state["orders"]) if order is None},
@@ -206,7 +222,10 @@ class ConceptWidget(Widget):
         if session and shown.state["mapLayer"]:
             wanted = {*range(min(_MAPS_EXPORTED, len(previews))), self.example or 0}
             wanted |= {index for key, index in self._maps if key == shown.state["key"]}
-            with track("Drawing maps", len(wanted), session.explainer._library.progress) as advance, suppress(ValueError):
+            with (
+                track("Drawing maps", len(wanted), session.explainer._library.progress) as advance,
+                suppress(ValueError),
+            ):
                 for index in wanted:
                     answers[f"{shown.state['key']}/maps/{index}"] = self._job_maps(None, index)
                     advance(1)
@@ -217,7 +236,7 @@ class ConceptWidget(Widget):
 
 
 def explore(model: nn.Module, examples: Any, concepts: Any, **options: Any) -> ConceptWidget:
-    """Fit the concepts and show which of them `model` relied on. Takes the options of `ConceptExplainer` and `explain`."""
+    """Fit the concepts and show which `model` relied on. Takes the options of `ConceptExplainer` and `explain`."""
     fitting, explaining = share_options(options, ConceptExplainer.__init__, ConceptExplainer.explain)
     # What can be checked without the model is checked before the long work.
     Options(**{name: value for name, value in explaining.items() if name not in ("target", "layer")})

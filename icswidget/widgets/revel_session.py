@@ -19,7 +19,7 @@ from icswidget.support.progress import duration
 from icswidget.support.statistics import Array
 from icswidget.widgets.wire import Wire
 
-_SPLITS = [*map(Grid, (2, 3, 4, 5, 6, 8, 10, 12, 16)), *map(Superpixels, (12, 25, 50, 100))]
+_SPLITS: list[Features] = [*map(Grid, (2, 3, 4, 5, 6, 8, 10, 12, 16)), *map(Superpixels, (12, 25, 50, 100))]
 
 
 class RevelSession:
@@ -27,19 +27,26 @@ class RevelSession:
         options = share_options(options, evaluation.evaluate)[0]
         self._running = {name: options.pop(name) for name in ("executor", "progress")}
         features, evaluations = [options.pop("features")], [options.pop("evaluations")]
-        self.first, self.source = evaluation.prepare(model, examples, labelled(methods), features, evaluations, **options)
+        self.first, self.source = evaluation.prepare(
+            model, examples, labelled(methods), features, evaluations, **options
+        )
         self.previews = Previews(self.source, self.first.box.feeder, remember=True)
         given, split = self.first.methods, self.first.features[0]
         others = labelled([Lime(), Shap(), RevelLime(), RevelShap(), RevelShap(local=True)])
         has_sigma = any(isinstance(method, RevelLime) for method in given.values())
-        others = {k: m for k, m in others.items() if m not in given.values() and not (has_sigma and isinstance(m, RevelLime))}
+        others = {
+            k: m for k, m in others.items() if m not in given.values() and not (has_sigma and isinstance(m, RevelLime))
+        }
         self._methods: dict[str, Method] = {**given, **{k: m for k, m in others.items() if k not in given}}
-        splits = [*_SPLITS, split] if isinstance(split, Grid | Superpixels) else [split]
+        splits: list[Features] = [*_SPLITS, split] if isinstance(split, Grid | Superpixels) else [split]
         self._splits: dict[str, Features] = {repr(split): split for split in splits}
         self.settings = {
             "features": repr(split),
             "evaluations": evaluations[0],
-            "methods": [{"label": k, "on": k in given, "sigma": getattr(m, "sigma", None) if isinstance(m, RevelLime) else None} for k, m in self._methods.items()],
+            "methods": [
+                {"label": k, "on": k in given, "sigma": getattr(m, "sigma", None) if isinstance(m, RevelLime) else None}
+                for k, m in self._methods.items()
+            ],
         }
 
     @property
@@ -59,7 +66,11 @@ class RevelSession:
         return replace(self.first, methods=methods, features=[self._splits[settings["features"]]], evaluations=[budget])
 
     def run(
-        self, settings: Wire, indices: Sequence[int], known: RevelResult | None, partial: Callable[[Callable[[], RevelResult]], None] | None = None
+        self,
+        settings: Wire,
+        indices: Sequence[int],
+        known: RevelResult | None,
+        partial: Callable[[Callable[[], RevelResult]], None] | None = None,
     ) -> RevelResult:
         """`known` is a result with these very settings, whose examples are kept and not run again."""
         todo = [index for index in indices if not known or index not in known._details]

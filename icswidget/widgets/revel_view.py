@@ -27,7 +27,9 @@ def _regions(segments: Array, count: int) -> list[Wire]:
         inside, (top, left) = segments[box] == feature, (box[0].start, box[1].start)
         height, width = inside.shape
         if inside.all():
-            regions.append({"path": f"M{left} {top}h{width}v{height}h-{width}z", "centre": [left + width / 2, top + height / 2]})
+            regions.append(
+                {"path": f"M{left} {top}h{width}v{height}h-{width}z", "centre": [left + width / 2, top + height / 2]}
+            )
             continue
         padded = np.pad(np.kron(inside, np.ones((zoom, zoom))), 1)
         outlines = [(approximate_polygon(line, 0.4) - 0.5) / zoom + (top, left) for line in find_contours(padded, 0.5)]
@@ -54,7 +56,12 @@ def _methods(result: RevelResult, example: int | None) -> list[Wire]:
 
 def scene(result: RevelResult, example: int | None) -> Wire:
     """The radar for one example or for all; for one, also what its heat maps and prescriptions need."""
-    shown: Wire = {"methods": _methods(result, example), "advice": result._advice(example), "differences": [], "example": None}
+    shown: Wire = {
+        "methods": _methods(result, example),
+        "advice": result._advice(example),
+        "differences": [],
+        "example": None,
+    }
     if example is None:
         clear = result.tests[result.tests["metric"].isin(METRICS) & (result.tests["p_adjusted"] <= 0.05)]
         shown["differences"] = clear[["metric", "method_a", "method_b", "difference", "p_adjusted"]].to_dict("records")
@@ -64,14 +71,16 @@ def scene(result: RevelResult, example: int | None) -> Wire:
     count, likely = runs[0]["weights"].shape[1], np.argsort(-logits, kind="stable")[:_LIKELY]
     if "segments" in drawing:
         drawing["regions"] = _regions(drawing.pop("segments"), count)
-    prescriptions = []
+    prescriptions: list[Wire] = []
     for run in runs:
         mask = run["prescription"]
         if isinstance(mask, str):
             prescriptions.append({"reason": mask})
         else:
             real = run["prescribed_logits"]
-            prescriptions.append({"removed": np.flatnonzero(~mask), "promised": _top(explanations_of(run)[0](mask)), "real": _top(real)})
+            prescriptions.append(
+                {"removed": np.flatnonzero(~mask), "promised": _top(explanations_of(run)[0](mask)), "real": _top(real)}
+            )
     shown["example"] = {
         "index": example,
         "name": result.examples.at[example, "name"],

@@ -38,7 +38,9 @@ class RevelWidget(Widget):
             self._open(self._update(model, None, 0))
         else:
             self._session = session = RevelSession(model, examples, methods, options)
-            self._open(self._update(session.run(session.settings, range(len(session.source)), None), session.settings, 0))
+            self._open(
+                self._update(session.run(session.settings, range(len(session.source)), None), session.settings, 0)
+            )
 
     @property
     def result(self) -> RevelResult:
@@ -60,7 +62,9 @@ class RevelWidget(Widget):
         index, settings = change["new"], self._shown.state["settings"]
         # A choice made in the view waits for its Run button, which shows the cost first.
         if index is not None and index not in self.result._details and "example" not in self._property_lock:
-            self._compute_here(change, lambda: self._update(self._live.run(settings, [index], self.result), settings, index))
+            self._compute_here(
+                change, lambda: self._update(self._live.run(settings, [index], self.result), settings, index)
+            )
 
     def _items(self, result: RevelResult, indices: Sequence[int]) -> list[Wire]:
         if session := self._session:
@@ -148,5 +152,5 @@ class RevelWidget(Widget):
 
 
 def compare(model: Any, examples: Any, methods: Any = None, **options: Any) -> RevelWidget:
-    """Explain `examples` with LIME and SHAP, or other `methods`, and show which to believe. Takes the options of `revel.evaluate`."""
+    """Show whether to believe LIME or SHAP, or other `methods`. Takes the options of `revel.evaluate`."""
     return RevelWidget(model, examples, methods, **options)

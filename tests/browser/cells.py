@@ -23,27 +23,37 @@ def concept_widget(n=30, net=None, names=("red", "green"), examples=None, **opti
     concepts = {name: kit.pictures(14, i + 1, i % 3) for i, name in enumerate(names)}
     examples = examples or [kit.pictures(1, 100 + i, i % 3, (16, 12))[0] for i in range(n)]
     options = {"class_names": ["cat", "dog", "eel"], "target": 0, **kit.FEW, **options}
-    return ics.explore(net or model(), examples, concepts, negatives=kit.pictures(30, 0), preprocess=kit.to_tensor, **options)
+    return ics.explore(
+        net or model(), examples, concepts, negatives=kit.pictures(30, 0), preprocess=kit.to_tensor, **options
+    )
 
 
 def revel_widget(n=1, methods=None, examples=None, **options):
     pace["delay"] = 0
     options = {"class_names": ["cat", "dog", "eel"], "features": ics.revel.Grid(3), "evaluations": 40, **options}
-    return ics.compare(model(), examples or kit.pictures(n, 7, 0), methods, preprocess=kit.to_tensor, progress=False, **options)
+    return ics.compare(
+        model(), examples or kit.pictures(n, 7, 0), methods, preprocess=kit.to_tensor, progress=False, **options
+    )
 
 
 WORDS = ["a", "good", "bad", "film", "plot", "very"]
 
 
 def text_widgets():
-    net = kit.seeded(lambda: nn.Sequential(nn.Embedding(6, 5), kit.Then(nn.Linear(5, 5), lambda y: y.tanh().mean(1)), nn.Linear(5, 2)))
+    net = kit.seeded(
+        lambda: nn.Sequential(
+            nn.Embedding(6, 5), kit.Then(nn.Linear(5, 5), lambda y: y.tanh().mean(1)), nn.Linear(5, 2)
+        )
+    )
     options = {"preprocess": lambda text: [WORDS.index(word) for word in text.split()] or [0], "progress": False}
     rng, examples = np.random.default_rng(0), ics.Texts(["a very good film", "bad plot"])
 
     def texts(n, word):
         return ics.Texts([" ".join([*rng.choice(["a", "film", "plot", "very"], 5), word]) for _ in range(n)])
 
-    concepts = ics.explore(net, examples, {"praise": texts(14, "good")}, negatives=texts(30, "a"), bootstraps=8, **options)
+    concepts = ics.explore(
+        net, examples, {"praise": texts(14, "good")}, negatives=texts(30, "a"), bootstraps=8, **options
+    )
     return concepts, ics.compare(net, examples, **options)
 
 
@@ -51,4 +61,6 @@ def table_widgets():
     net = kit.seeded(lambda: nn.Sequential(nn.Linear(3, 6), nn.Tanh(), nn.Linear(6, 2)))
     table = pd.DataFrame(kit.noise(80, 0, shape=(3,)).numpy(), columns=["height", "width", "$x$"])
     high = table.height > 0.2
-    return ics.explore(net, table[:3], {"tall": table[high]}, negatives=table[~high], **kit.FEW), ics.compare(net, table[:2], background=table, progress=False)
+    return ics.explore(net, table[:3], {"tall": table[high]}, negatives=table[~high], **kit.FEW), ics.compare(
+        net, table[:2], background=table, progress=False
+    )

@@ -52,11 +52,28 @@ def serve(folder, *command):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    private = {"JUPYTER_CONFIG_DIR": "config", "JUPYTER_DATA_DIR": "data", "JUPYTER_RUNTIME_DIR": "run", "IPYTHONDIR": "ipython", "XDG_CONFIG_HOME": "xdg"}
-    env = {**os.environ, **{name: str(folder / part) for name, part in private.items()}, "PYTHONPATH": str(ROOT), "MARIMO_SKIP_UPDATE_CHECK": "1"}
+    private = {
+        "JUPYTER_CONFIG_DIR": "config",
+        "JUPYTER_DATA_DIR": "data",
+        "JUPYTER_RUNTIME_DIR": "run",
+        "IPYTHONDIR": "ipython",
+        "XDG_CONFIG_HOME": "xdg",
+    }
+    env = {
+        **os.environ,
+        **{name: str(folder / part) for name, part in private.items()},
+        "PYTHONPATH": str(ROOT),
+        "MARIMO_SKIP_UPDATE_CHECK": "1",
+    }
     url = f"http://127.0.0.1:{port}"
     with open(folder / "server.log", "w") as log:
-        server = subprocess.Popen([sys.executable, "-m", *(part.format(port=port) for part in command)], cwd=folder, env=env, stdout=log, stderr=log)
+        server = subprocess.Popen(
+            [sys.executable, "-m", *(part.format(port=port) for part in command)],
+            cwd=folder,
+            env=env,
+            stdout=log,
+            stderr=log,
+        )
     try:
         for _ in range(600):
             try:
@@ -79,7 +96,10 @@ def write_notebook(path, *cells):
 class Notebook:
     def __init__(self, page):
         self.page = page
-        page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'", timeout=PATIENCE)
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'",
+            timeout=PATIENCE,
+        )
 
     def python(self, code, expression="None"):
         """Run code out of sight, and return the value of an expression."""
@@ -146,4 +166,8 @@ def notebook(browser, folder, application="jupyterlab", **page_options):
 def serious_violations(page, scope=".icswidget"):
     page.evaluate(f"() => {{ {(ROOT / 'js/node_modules/axe-core/axe.min.js').read_text()} }}")
     found = page.evaluate("(scope) => axe.run(scope)", scope)["violations"]
-    return [(item["id"], [node["html"][:120] + node["failureSummary"] for node in item["nodes"][:3]]) for item in found if item["impact"] in ("serious", "critical")]
+    return [
+        (item["id"], [node["html"][:120] + node["failureSummary"] for node in item["nodes"][:3]])
+        for item in found
+        if item["impact"] in ("serious", "critical")
+    ]

@@ -34,7 +34,9 @@ def drawn_bars(widget):
 
 
 def assert_bars(widget, expected):
-    expect(widget.locator(".ics-row .ics-score").first).to_have_attribute("data-value", f"{expected[0]:.6g}" if abs(expected[0]) > 1e-4 else re.compile("."))
+    expect(widget.locator(".ics-row .ics-score").first).to_have_attribute(
+        "data-value", f"{expected[0]:.6g}" if abs(expected[0]) > 1e-4 else re.compile(".")
+    )
     *bars, span = drawn_bars(widget)
     np.testing.assert_allclose(bars, expected, atol=0.006 * span)
 
@@ -52,7 +54,9 @@ def upload(pictures):
     streams = [io.BytesIO() for _ in pictures]
     for picture, stream in zip(pictures, streams, strict=True):
         picture.save(stream, "png")
-    return [{"name": f"{i}.png", "mimeType": "image/png", "buffer": stream.getvalue()} for i, stream in enumerate(streams)]
+    return [
+        {"name": f"{i}.png", "mimeType": "image/png", "buffer": stream.getvalue()} for i, stream in enumerate(streams)
+    ]
 
 
 def test_bars_match_python_through_clicks_and_traits(notebook):
@@ -69,7 +73,9 @@ def test_bars_match_python_through_clicks_and_traits(notebook):
     expect(widget.locator("[data-example='29']")).to_have_attribute("aria-pressed", "true")
     assert_bars(widget, notebook.value("w.result.local.ics[29].tolist()"))
     button(widget, "TCAV").click()
-    expect(widget.locator(".ics-value")).to_have_text([f"{value:.2f}" for value in notebook.value("w.result.summary.tcav.tolist()")])
+    expect(widget.locator(".ics-value")).to_have_text(
+        [f"{value:.2f}" for value in notebook.value("w.result.summary.tcav.tolist()")]
+    )
 
 
 def test_twenty_quick_changes_end_on_the_last(notebook):
@@ -100,9 +106,15 @@ def test_the_map_lies_over_the_picture_and_coverage_under_the_bars(notebook):
     widget = notebook.run("w = concept_widget(); w")
     button(widget, re.compile("^green")).click()
     canvas = widget.locator("canvas")
-    pixels = np.array(canvas.evaluate("(c) => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")).reshape(3, 3, 4)
-    expected = np.array(notebook.value("w.explainer.concept_map(kit.pictures(1, 100, 0, (16, 12)), 'green', target=0).tolist()"))
-    np.testing.assert_allclose(pixels[..., 3] / 255 * np.where(pixels[..., 2] > 127, 1, -1), expected / np.abs(expected).max(), atol=0.02)
+    pixels = np.array(
+        canvas.evaluate("(c) => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
+    ).reshape(3, 3, 4)
+    expected = np.array(
+        notebook.value("w.explainer.concept_map(kit.pictures(1, 100, 0, (16, 12)), 'green', target=0).tolist()")
+    )
+    np.testing.assert_allclose(
+        pixels[..., 3] / 255 * np.where(pixels[..., 2] > 127, 1, -1), expected / np.abs(expected).max(), atol=0.02
+    )
     assert canvas.bounding_box() == widget.locator(".ics-picture img").bounding_box()
     widget.get_by_label("Map opacity").fill("0.2")
     expect(canvas).to_have_css("opacity", "0.2")
@@ -111,7 +123,9 @@ def test_the_map_lies_over_the_picture_and_coverage_under_the_bars(notebook):
 
 
 def test_the_detail_panel(notebook):
-    widget = notebook.run("w = concept_widget(); w.explainer.add_concept('twin', kit.pictures(14, 1, 0)); w.refresh(); w")
+    widget = notebook.run(
+        "w = concept_widget(); w.explainer.add_concept('twin', kit.pictures(14, 1, 0)); w.refresh(); w"
+    )
     button(widget, "Concept detail").click()
     detail = widget.locator(".ics-detail")
     expect(detail).to_contain_text(f"held-out AUC {notebook.value('w.result.summary.auc.red'):.2f}")
@@ -129,7 +143,9 @@ def test_the_layer_grid(notebook):
     cells = widget.locator(".ics-grid td b")
     expect(cells).to_have_count(4)
     notebook.python("g = w.explainer.explain_layers(w._session.source, target=0).swaplevel().loc[['red', 'green']]")
-    for text, (value, verdict) in zip(cells.all_inner_texts(), notebook.value("g[['ics', 'verdict']].values.tolist()"), strict=True):
+    for text, (value, verdict) in zip(
+        cells.all_inner_texts(), notebook.value("g[['ics', 'verdict']].values.tolist()"), strict=True
+    ):
         assert float(text.replace("\u2212", "-").rstrip(" ★")) == pytest.approx(value, abs=6e-4)
         assert ("★" in text) == (verdict in ("raises", "lowers"))
     cells.first.click()
@@ -141,7 +157,11 @@ def test_the_layer_grid(notebook):
 def test_the_gallery_sorts_filters_and_pages_5000_examples(notebook):
     widget = notebook.run("w = concept_widget(5000, labels=[i % 3 for i in range(5000)], bootstraps=4); w")
     notebook.python("e, s = w.result.examples, w.result.local.ics.unstack()")
-    for sort, values in (("probability", "e.probability"), ("unusual", "((s - s.median()) ** 2).sum(axis=1)"), ("by green", "s.green")):
+    for sort, values in (
+        ("probability", "e.probability"),
+        ("unusual", "((s - s.median()) ** 2).sum(axis=1)"),
+        ("by green", "s.green"),
+    ):
         choose(widget, "Sort by", sort)
         order = notebook.value(f"({values}).sort_values(ascending=False, kind='stable').index[:24].tolist()")
         assert shown(widget) == order[:12]
@@ -152,7 +172,9 @@ def test_the_gallery_sorts_filters_and_pages_5000_examples(notebook):
     assert_bars(widget, notebook.value(f"w.result.local.ics[{order[-1]}].tolist()"))
     choose(widget, "Sort by", "")
     button(widget, "Mistakes only").click()
-    expect(widget.locator(".ics-pager")).to_contain_text(f"of {notebook.value('int((e.label != e.predicted).sum())'):,}")
+    expect(widget.locator(".ics-pager")).to_contain_text(
+        f"of {notebook.value('int((e.label != e.predicted).sum())'):,}"
+    )
     assert shown(widget) == notebook.value("e.index[e.label != e.predicted][:12].tolist()")
 
 
@@ -208,7 +230,9 @@ def test_the_keyboard_works_and_stays_in_the_widget(notebook):
     reached = set()
     for _ in range(40):
         keys.press("Tab")
-        reached.add(notebook.page.evaluate("document.activeElement.closest('.icswidget') && document.activeElement.textContent"))
+        reached.add(
+            notebook.page.evaluate("document.activeElement.closest('.icswidget') && document.activeElement.textContent")
+        )
         if "New concept" in reached:
             break
     assert {"TCAV", "Export", "Reverse", "Concept detail", "Layers", "New concept"} <= reached
@@ -232,4 +256,7 @@ def test_axe_finds_nothing_serious(notebook, dark):
     for panel, content in (("Concept detail", ".ics-detail"), ("Layers", ".ics-grid"), ("New concept", ".ics-new")):
         button(widget, panel).click()
         expect(widget.locator(content)).to_be_visible()
-        assert lab.serious_violations(notebook.page, ".icswidget" if panel == "Layers" else ".icswidget:has(.ics-picture)") == []
+        assert (
+            lab.serious_violations(notebook.page, ".icswidget" if panel == "Layers" else ".icswidget:has(.ics-picture)")
+            == []
+        )

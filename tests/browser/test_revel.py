@@ -71,7 +71,9 @@ def test_heat_maps_prescriptions_and_what_if(notebook):
         expected = importance[:, target] / np.abs(importance[:, target]).max()
         cells = widget.locator("[data-explanation='SHAP'] [data-heat]")
         expect(cells.first).to_have_attribute("data-heat", f"{round(expected[0], 3):g}")
-        assert cells.evaluate_all("(all) => all.map((cell) => Number(cell.dataset.heat))") == pytest.approx(expected, abs=1e-3)
+        assert cells.evaluate_all("(all) => all.map((cell) => Number(cell.dataset.heat))") == pytest.approx(
+            expected, abs=1e-3
+        )
     widget.get_by_label("Feature 0").focus()
     for key in ("ArrowDown", "ArrowRight", "Space"):
         notebook.page.keyboard.press(key)
@@ -79,9 +81,13 @@ def test_heat_maps_prescriptions_and_what_if(notebook):
     notebook.python("x = kit.to_tensor(kit.pictures(1, 7, 0)[0]); x[:, 3:6, 3:6] = x.mean((1, 2), keepdim=True)")
     real = notebook.value("model()(x[None]).softmax(1)[0, 2].item()")
     guess = softmax(notebook.value("np.mean([g(np.arange(9) != 4) for g in gs], 0).tolist()"))[2]
-    expect(widget.locator(".ics-whatif tbody tr").first.locator("td")).to_have_text([f"{real:.3f}", re.compile("."), f"{guess:.3f}"])
+    expect(widget.locator(".ics-whatif tbody tr").first.locator("td")).to_have_text(
+        [f"{real:.3f}", re.compile("."), f"{guess:.3f}"]
+    )
     button(widget, "To change the class").click()
-    expect(widget.locator("[data-explanation='SHAP'] figcaption")).to_have_text(re.compile("promises .* The model says|No prescription"))
+    expect(widget.locator("[data-explanation='SHAP'] figcaption")).to_have_text(
+        re.compile("promises .* The model says|No prescription")
+    )
 
 
 def test_cancel_a_long_run_and_start_another(notebook):

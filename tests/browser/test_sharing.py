@@ -20,7 +20,10 @@ def export(widget, label):
 
 def offline(browser, path, **options):
     page = lab.new_page(browser, offline=True, **options)
-    page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or page.errors.append(request.url))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("file:", "data:", "blob:")) or page.errors.append(request.url),
+    )
     page.goto(path.as_uri())
     return page.locator(".icswidget")
 
@@ -55,7 +58,9 @@ def test_the_export_menu_of_the_revel_widget(notebook, browser, tmp_path):
     widget = offline(browser, tmp_path / "page.html")
     widget.locator("[data-example='1']").click()
     expect(widget).to_contain_text("for example 1")
-    assert vertices(widget, "LIME")[3] == pytest.approx(notebook.value("w.result.scores.query('example == 1 and method == \"LIME\"').conciseness.mean()"), abs=1e-4)
+    assert vertices(widget, "LIME")[3] == pytest.approx(
+        notebook.value("w.result.scores.query('example == 1 and method == \"LIME\"').conciseness.mean()"), abs=1e-4
+    )
     choose(widget, "Class", "2")
     expect(widget.locator("[data-heat]")).to_have_count(18)
     expect(widget.get_by_label("Features", exact=True)).to_be_disabled()
@@ -69,7 +74,9 @@ def test_hostile_names_stay_text_everywhere(notebook, browser, tmp_path):
         file.parent.mkdir(exist_ok=True)
         picture.save(file)
     options = f"examples={str(tmp_path)!r}, class_names=HOSTILE"
-    widgets = notebook.run(f"w = concept_widget(names=HOSTILE, {options}); display(w, revel_widget({options}), w.result)")
+    widgets = notebook.run(
+        f"w = concept_widget(names=HOSTILE, {options}); display(w, revel_widget({options}), w.result)"
+    )
     expect(widgets).to_have_count(2)
     for i, live in enumerate(widgets.all()):
         (tmp_path / f"{i}.html").write_bytes(export(live, "HTML").read_bytes())
@@ -77,7 +84,9 @@ def test_hostile_names_stay_text_everywhere(notebook, browser, tmp_path):
             widget.locator("[data-example='1']").click()
             expect(widget).to_contain_text(f"{cells.HOSTILE[0]}.png")
             assert set(cells.HOSTILE) <= set(widget.locator("option").all_inner_texts())
-            assert widget.page.evaluate("[window.hurt, document.querySelectorAll('img[src=x], mjx-container').length]") == [None, 0]
+            assert widget.page.evaluate(
+                "[window.hurt, document.querySelectorAll('img[src=x], mjx-container').length]"
+            ) == [None, 0]
         table = export(live, "CSV").read_text()
         assert ",'=1+1" in table
         assert ",=1+1" not in table

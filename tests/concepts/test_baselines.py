@@ -42,16 +42,25 @@ def test_baselines_from_the_negatives_use_a_fifth_that_trains_nothing():
     trained = fitted._library.pool.features["0"]
     aside = NEGATIVES[~(NEGATIVES[:, None] == trained).all(2).any(1)]
     assert (len(aside), len(trained)) == (6, 24)
-    for name, start in (("average_activation", aside.mean(0)), ("mean", aside.mean(0)), ("median", aside.quantile(0.5, 0))):
+    for name, start in (
+        ("average_activation", aside.mean(0)),
+        ("mean", aside.mean(0)),
+        ("median", aside.quantile(0.5, 0)),
+    ):
         result = fitted.explain(X, target=1, baseline=name)
         kit.assert_near(kit.local(result, "red"), integrated(model, fitted, lambda *_, start=start: start))
 
 
 def test_plain_pictures_are_made_in_pixel_space():
-    fitted = kit.explainer(None, {"red": kit.pictures(12, 1, 0)}, negatives=kit.pictures(20, 2), preprocess=kit.to_tensor)
+    fitted = kit.explainer(
+        None, {"red": kit.pictures(12, 1, 0)}, negatives=kit.pictures(20, 2), preprocess=kit.to_tensor
+    )
     examples = kit.pictures(2, 3, 0, (20, 14))
     for colour in ("black", "white"):
-        kit.assert_same(fitted.explain(examples, baseline=colour), fitted.explain(examples, baseline=Image.new("RGB", (5, 5), colour)))
+        kit.assert_same(
+            fitted.explain(examples, baseline=colour),
+            fitted.explain(examples, baseline=Image.new("RGB", (5, 5), colour)),
+        )
     kit.assert_same(fitted.explain(examples, baseline="noise"), fitted.explain(examples, baseline="noise"), 1e-9)
 
 
@@ -101,7 +110,9 @@ def test_max_entropy_is_searched_for_on_other_heads(classes):
     assert any("approximate" in note for note in result.notes)
     model.double()
     even = {"type": "eq", "fun": lambda a: model(torch.tensor(a)).diff().detach().numpy()}
-    nearest = np.array([minimize(lambda a, x=x: ((a - x) ** 2).sum(), x, constraints=even).x for x in X.double().numpy()])
+    nearest = np.array(
+        [minimize(lambda a, x=x: ((a - x) ** 2).sum(), x, constraints=even).x for x in X.double().numpy()]
+    )
     model.float()
     kit.assert_near(kit.local(result, "red"), integrated(model, fitted, lambda *_: torch.tensor(nearest).float()), 0.15)
 
@@ -114,7 +125,11 @@ def test_max_entropy_says_how_near_it_got_when_uniform_is_out_of_reach():
 @pytest.mark.parametrize("head", [linear, curved])
 @pytest.mark.parametrize(
     ("baseline", "amount"),
-    [("concept_occluding", lambda d: d), ("concept_forgetting", lambda d: 2 * d), (ics.ConceptForgetting(3), lambda d: 3 + 0 * d)],
+    [
+        ("concept_occluding", lambda d: d),
+        ("concept_forgetting", lambda d: 2 * d),
+        (ics.ConceptForgetting(3), lambda d: 3 + 0 * d),
+    ],
 )
 def test_concept_baselines_equal_numerical_integration(head, baseline, amount):
     model, fitted = fit(*head(3))
@@ -129,7 +144,10 @@ def test_a_pooled_concept_is_removed_from_every_position(layer):
     fitted = kit.explainer(model, layers=layer)
     a = kit.activation(model, model.late, kit.EXAMPLES)
     a, rest = (a, torch.relu) if layer == "late" else (a.relu(), lambda y: y)
-    h = [(6 * model.fc(rest(y).mean((2, 3)))).softmax(1)[:, 0].detach() for y in (a, *(a - 2 * kit.tiled(fitted.cav("red", draw=k), a).float() for k in range(8)))]
+    h = [
+        (6 * model.fc(rest(y).mean((2, 3)))).softmax(1)[:, 0].detach()
+        for y in (a, *(a - 2 * kit.tiled(fitted.cav("red", draw=k), a).float() for k in range(8)))
+    ]
     result = fitted.explain(kit.EXAMPLES, target=0, baseline=ics.ConceptForgetting(2))
     kit.assert_near(kit.local(result, "red"), h[0] - torch.stack(h[1:]).mean(0))
 
@@ -141,7 +159,9 @@ def test_an_absent_concept_is_added_and_the_result_says_so():
 
 
 def test_relative_concepts_need_no_pool_but_its_baselines_do():
-    fitted = kit.explainer(None, {"red": ics.Concept(kit.CONCEPTS["red"], negatives=kit.CONCEPTS["green"])}, negatives=None)
+    fitted = kit.explainer(
+        None, {"red": ics.Concept(kit.CONCEPTS["red"], negatives=kit.CONCEPTS["green"])}, negatives=None
+    )
     assert len(fitted._library.entries["red"].negatives.features["pool"]) == 16
     assert fitted.explain(kit.EXAMPLES, baseline="black").summary.auc["red"] > 0.95
     with pytest.raises(ValueError, match="negatives=, or another baseline"):

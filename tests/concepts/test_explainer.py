@@ -21,9 +21,17 @@ def test_the_tables_have_the_documented_shape(fitted):
     assert " ".join(result.summary) == f"{score} tcav tcav_p auc encoded_p encoded_p_adjusted verdict"
     assert " ".join(result.local) == f"{score} cs verdict"
     assert " ".join(result.examples) == "name predicted probability baseline_probability integration_error coverage"
-    assert (result.local.index.names, result.summary.index.name, result.examples.index.name) == (["example", "concept"], "concept", "example")
+    assert (result.local.index.names, result.summary.index.name, result.examples.index.name) == (
+        ["example", "concept"],
+        "concept",
+        "example",
+    )
     assert (result.draws.shape, result.null_draws.shape, result.tcav_draws.shape) == ((2, 100), (2, 1000), (2, 100))
-    assert (result.settings["layer"], result.settings["seed"], result.settings["versions"]["torch"]) == ("pool", 0, torch.__version__)
+    assert (result.settings["layer"], result.settings["seed"], result.settings["versions"]["torch"]) == (
+        "pool",
+        0,
+        torch.__version__,
+    )
 
 
 def test_the_summary_follows_from_the_draws(fitted):
@@ -31,7 +39,9 @@ def test_the_summary_follows_from_the_draws(fitted):
     for name, row in result.summary.iterrows():
         real, null = result.draws.loc[name], result.null_draws.loc[name]
         assert row.ics == pytest.approx(real.mean()) == pytest.approx(kit.local(result, name).mean())
-        assert [row.ics_low, row.ics_high, row.null_low] == pytest.approx([*real.quantile([0.025, 0.975]), null.quantile(0.025)])
+        assert [row.ics_low, row.ics_high, row.null_low] == pytest.approx(
+            [*real.quantile([0.025, 0.975]), null.quantile(0.025)]
+        )
         assert row.p_value == (1 + (null.abs() >= abs(row.ics)).sum()) / 1001
         assert row.p_adjusted == min(1, 2 * row.p_value)
         assert row.verdict == ("within_null" if row.p_adjusted > 0.05 else "raises" if row.ics > 0 else "lowers")
@@ -93,7 +103,9 @@ def test_cavs_are_unit_vectors_that_point_to_the_concept():
     for pool, shape in (("mean", (10,)), ("none", (10, 3, 3))):
         cav = kit.explainer(model, layers="late", pool=pool).cav("red", draw=3)
         assert (cav.shape, cav.dtype, float(cav.norm())) == (shape, torch.float32, pytest.approx(1))
-        gap = kit.activation(model, model.late, kit.CONCEPTS["red"]).mean(0) - kit.activation(model, model.late, kit.NEGATIVES).mean(0)
+        gap = kit.activation(model, model.late, kit.CONCEPTS["red"]).mean(0) - kit.activation(
+            model, model.late, kit.NEGATIVES
+        ).mean(0)
         assert (gap * kit.tiled(cav, gap[None])).sum() > 0
 
 
@@ -137,7 +149,9 @@ def test_coverage_is_all_of_the_change_when_the_concepts_span_the_layer():
 
 
 def test_a_duplicated_concept_adds_no_coverage_and_is_warned_of():
-    once, twice = (kit.explainer(None, c).explain(X) for c in (kit.CONCEPTS, {**kit.CONCEPTS, "again": kit.CONCEPTS["red"]}))
+    once, twice = (
+        kit.explainer(None, c).explain(X) for c in (kit.CONCEPTS, {**kit.CONCEPTS, "again": kit.CONCEPTS["red"]})
+    )
     kit.assert_near(twice.examples.coverage, once.examples.coverage, 1e-6)
     assert twice.coverage == pytest.approx(once.examples.coverage.mean())
     assert any("'red' and 'again' are nearly the same" in note for note in twice.notes)
@@ -161,9 +175,14 @@ def test_a_layer_without_positions_borrows_a_named_earlier_one(fitted):
 
 
 def test_model_contrast():
-    relevant, others = kit.explainer().explain(X), [kit.explainer(kit.skip(seed=1)).explain(X, target=k) for k in range(3)]
+    relevant, others = (
+        kit.explainer().explain(X),
+        [kit.explainer(kit.skip(seed=1)).explain(X, target=k) for k in range(3)],
+    )
     gaps = relevant.draws.loc["red"] - pd.concat([other.draws.loc["red"] for other in others], axis=1).max(axis=1)
-    assert ics.model_contrast(relevant, others, "red").loc["ics"].tolist() == pytest.approx(gaps.quantile([0.5, 0.025, 0.975]).tolist())
+    assert ics.model_contrast(relevant, others, "red").loc["ics"].tolist() == pytest.approx(
+        gaps.quantile([0.5, 0.025, 0.975]).tolist()
+    )
     with pytest.raises(ValueError, match="no concept 'rad'"):
         ics.model_contrast(relevant, others, "rad")
 

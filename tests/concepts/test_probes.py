@@ -46,7 +46,9 @@ def test_resamples_are_stratified_and_keep_copies_together():
 
 def test_augmented_copies_share_their_originals_group(monkeypatch):
     seen = []
-    monkeypatch.setattr(library, "resample", lambda labels, groups, *rest: seen.append(groups) or resample(labels, groups, *rest))
+    monkeypatch.setattr(
+        library, "resample", lambda labels, groups, *rest: seen.append(groups) or resample(labels, groups, *rest)
+    )
     options = {"negatives": kit.pictures(15, 3), "preprocess": kit.to_tensor, "augment": 2}
     fitted = kit.explainer(None, {"red": kit.pictures(10, 1, 0)}, **options)
     assert np.bincount(seen[0]).tolist() == [3] * 22
@@ -61,7 +63,10 @@ def test_the_default_as_a_scikit_learn_probe_gives_the_same_scores():
 
 @pytest.mark.parametrize(
     "probe",
-    [RidgeClassifier(), GridSearchCV(SGDClassifier(loss="log_loss", penalty="elasticnet"), {"alpha": [1e-4, 1e-2]}, cv=2)],
+    [
+        RidgeClassifier(),
+        GridSearchCV(SGDClassifier(loss="log_loss", penalty="elasticnet"), {"alpha": [1e-4, 1e-2]}, cv=2),
+    ],
 )
 def test_other_linear_probes_find_the_concept_and_repeat(probe):
     options = {"probe": probe, "bootstraps": 3}

@@ -111,6 +111,9 @@ def test_a_damaged_picture_gives_a_picture_or_a_clear_error(kind, data):
     for _ in range(data.draw(st.integers(1, 4))):
         content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     try:
-        assert read_picture(PictureBytes("hurt.bin", bytes(content[: data.draw(st.integers(0, 2 * len(content)))]))).mode == "RGB"
+        assert (
+            read_picture(PictureBytes("hurt.bin", bytes(content[: data.draw(st.integers(0, 2 * len(content)))]))).mode
+            == "RGB"
+        )
     except ValueError as error:
         assert "hurt.bin" in str(error)

@@ -40,7 +40,9 @@ def test_picture_sources_agree(tmp_path):
     examples = kit.pictures(3, 4, 0)
     folder = kit.save_folder(tmp_path / "examples", examples)
     expected = kit.explainer(None, dict(sorted(RAW.items())), **RAW_OPTIONS).explain(examples)
-    fitted = kit.explainer(None, tmp_path / "concepts", negatives=tmp_path / "concepts/random", preprocess=kit.to_tensor)
+    fitted = kit.explainer(
+        None, tmp_path / "concepts", negatives=tmp_path / "concepts/random", preprocess=kit.to_tensor
+    )
     arrays = np.stack(examples)
     for source in (folder, str(folder), sorted(folder.iterdir()), arrays, torch.tensor(arrays).permute(0, 3, 1, 2)):
         kit.assert_same(fitted.explain(source), expected, 1e-5)
@@ -48,11 +50,15 @@ def test_picture_sources_agree(tmp_path):
 
 
 def test_mixed_sizes_equal_each_size_alone():
-    fitted = kit.explainer(None, RAW, negatives=RAW_OPTIONS["negatives"], preprocess=ics.datasets.to_tensor, layers="late")
+    fitted = kit.explainer(
+        None, RAW, negatives=RAW_OPTIONS["negatives"], preprocess=ics.datasets.to_tensor, layers="late"
+    )
     examples = [*kit.pictures(1, 5, 0, (11, 9)), *kit.pictures(1, 6, 0), *kit.pictures(1, 7, 0, (11, 9))]
     for baseline in ("average_activation", "white"):
         together = kit.local(fitted.explain(examples, target=0, baseline=baseline), "red")
-        kit.assert_near(together, [kit.local(fitted.explain([one], target=0, baseline=baseline), "red")[0] for one in examples])
+        kit.assert_near(
+            together, [kit.local(fitted.explain([one], target=0, baseline=baseline), "red")[0] for one in examples]
+        )
 
 
 @pytest.mark.parametrize("first", [lambda: nn.Conv2d(1, 1, 1), nn.Identity])
@@ -69,7 +75,9 @@ def test_table_columns_are_matched_by_name():
     table = pd.DataFrame(kit.noise(80, 0, shape=(4,)).numpy(), columns=list("abcd"))
     fitted = kit.explainer(model, {"high a": table[table.a > 0.2]}, negatives=table[table.a < 0.2][list("dcba")])
     result = fitted.explain(table[:4][list("badc")], target=1)
-    assert result.examples["probability"].tolist() == pytest.approx(model(torch.tensor(table[:4].to_numpy())).softmax(1)[:, 1].tolist())
+    assert result.examples["probability"].tolist() == pytest.approx(
+        model(torch.tensor(table[:4].to_numpy())).softmax(1)[:, 1].tolist()
+    )
     assert result.summary["auc"].iat[0] > 0.9
     with pytest.raises(ValueError, match=r"missing \['d'\], unexpected \['e'\]"):
         fitted.explain(table.rename(columns={"d": "e"}))

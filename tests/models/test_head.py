@@ -135,7 +135,9 @@ def test_random_architectures_equal_captum_at_any_batch_size(blocks, batch_size,
 
     model = kit.seeded(build)
     layer = data.draw(st.sampled_from([name for name, _ in model.named_modules() if name][:-1]))
-    kit.assert_same(*(equals_captum(kit.seeded(build), layer, overwritten=True, batch_size=n) for n in (batch_size, None)))
+    kit.assert_same(
+        *(equals_captum(kit.seeded(build), layer, overwritten=True, batch_size=n) for n in (batch_size, None))
+    )
 
 
 def test_each_input_passes_the_early_layers_once():

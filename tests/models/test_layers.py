@@ -36,7 +36,9 @@ def test_list_layers():
 
 def test_the_default_is_what_enters_the_classifier():
     assert kit.explainer(kit.seeded(Awkward)).layers == ["frozen"]
-    model = kit.seeded(lambda: nn.Sequential(kit.Then(nn.Conv2d(3, 4, 3), lambda y: y), kit.Then(nn.Identity(), lambda y: y)))
+    model = kit.seeded(
+        lambda: nn.Sequential(kit.Then(nn.Conv2d(3, 4, 3), lambda y: y), kit.Then(nn.Identity(), lambda y: y))
+    )
     model[1] = type("Head", (nn.Module,), {"forward": lambda self, y: self.fc(y.amax((2, 3)))})()
     model[1].fc = kit.seeded(lambda: nn.Linear(4, 2))
     assert kit.explainer(model).layers == ["1.fc:input"]
@@ -79,12 +81,19 @@ def test_the_user_names_a_channel_axis_that_cannot_be_known():
     with pytest.raises(ValueError, match="channel_axis=1"):
         kit.explainer(model, concepts, negatives=negatives, layers="0")
     for axis, size in ((1, 4), (-1, 5)):
-        assert kit.explainer(model, concepts, negatives=negatives, layers="0", channel_axis=axis).cav("red").shape == (size,)
+        assert kit.explainer(model, concepts, negatives=negatives, layers="0", channel_axis=axis).cav("red").shape == (
+            size,
+        )
 
 
 def test_finding_a_class():
     names = ["tabby, tabby cat", "crane", "crane", "Zebra", *map("class {}".format, range(9))]
     assert [find_class(target, names) for target in ("tabby", "tabby cat", "zebra", torch.tensor(2))] == [0, 0, 3, 2]
-    for target, message in (("zebr", "nearest are: 'Zebra'"), ("crane", r"1 \(crane\), 2 \(crane\)"), (13, "0 to 12"), (-1, "0 to 12")):
+    for target, message in (
+        ("zebr", "nearest are: 'Zebra'"),
+        ("crane", r"1 \(crane\), 2 \(crane\)"),
+        (13, "0 to 12"),
+        (-1, "0 to 12"),
+    ):
         with pytest.raises(ValueError, match=message):
             find_class(target, names)

@@ -14,11 +14,15 @@ NEUTRAL = [f"The {thing} {rest}." for thing in THINGS for rest in ("was made in 
 EXAMPLES = ["Superb.", "An unforgettably charming story, told with a light hand.", "It was dull."]
 
 
-@pytest.fixture(scope="module")
-def distilbert():
+def load_distilbert():
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     return AutoModelForSequenceClassification.from_pretrained(NAME).eval(), AutoTokenizer.from_pretrained(NAME)
+
+
+@pytest.fixture(scope="module")
+def distilbert():
+    return load_distilbert()
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +32,9 @@ def fitted(distilbert):
 
 def on_sentences(model, tokenizer):
     layer = "distilbert.transformer.layer.4"
-    return zoo.check(model, PRAISE, NEUTRAL, ["a warm and funny film"], ["a long and boring film"], layer, 2, preprocess=tokenizer)
+    return zoo.check(
+        model, PRAISE, NEUTRAL, ["a warm and funny film"], ["a long and boring film"], layer, 2, preprocess=tokenizer
+    )
 
 
 def test_equals_captum(distilbert):
@@ -39,7 +45,9 @@ def test_equals_captum(distilbert):
 def test_padding_and_company_never_affect_a_score(distilbert, fitted, layer):
     options = {"target": "positive", "layer": layer, "steps": 8}
     together = fitted.explain(EXAMPLES, **options)
-    kit.assert_near(kit.local(together, "praise"), [kit.local(fitted.explain([text], **options), "praise")[0] for text in EXAMPLES])
+    kit.assert_near(
+        kit.local(together, "praise"), [kit.local(fitted.explain([text], **options), "praise")[0] for text in EXAMPLES]
+    )
     padded = distilbert[1](EXAMPLES, padding="max_length", max_length=40, return_tensors="pt")
     kit.assert_same(fitted.explain(padded, **options), together)
     kit.assert_near(together.examples["probability"], distilbert[0](**padded).logits.softmax(1)[:, 1].detach())

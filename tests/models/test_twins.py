@@ -17,7 +17,9 @@ X = kit.EXAMPLES
 
 def both(model, layers=None, **options):
     concepts = kit.explainer(model, layers=layers, **options).explain(X, target=1)
-    shap = ics.revel.evaluate(model, X[:1], [ics.revel.Shap()], features=ics.revel.Grid(2), repeats=1, progress=False, **options)
+    shap = ics.revel.evaluate(
+        model, X[:1], [ics.revel.Shap()], features=ics.revel.Grid(2), repeats=1, progress=False, **options
+    )
     return concepts, shap.explanation(0, "SHAP").weights
 
 
@@ -143,7 +145,12 @@ def test_one_call_of_a_shared_layer_with_in_place_operations():
 
 
 def test_a_model_that_squeezes_takes_one_example():
-    kit.assert_same(*(kit.explainer(model, layers="fc:input").explain(X[:1], target=0) for model in (kit.seeded(Variant), kit.skip())))
+    kit.assert_same(
+        *(
+            kit.explainer(model, layers="fc:input").explain(X[:1], target=0)
+            for model in (kit.seeded(Variant), kit.skip())
+        )
+    )
 
 
 def test_model_data_and_random_state_are_left_as_they_were():
@@ -162,7 +169,9 @@ def test_model_data_and_random_state_are_left_as_they_were():
         ]
 
     before = snapshot()
-    kit.explainer(model, layers=["stem", "pool"]).explain_layers(torch.utils.data.DataLoader(X, shuffle=True), baseline="noise")
+    kit.explainer(model, layers=["stem", "pool"]).explain_layers(
+        torch.utils.data.DataLoader(X, shuffle=True), baseline="noise"
+    )
     ics.revel.evaluate(model, X[:1], features=ics.revel.Grid(3), progress=False)
     assert snapshot() == before
 

@@ -1,4 +1,4 @@
-"""`make test-zoo`: these need torchvision, which has an environment of its own. It writes the table in docs/models.md."""
+"""`make test-zoo`: torchvision has an environment of its own. It writes the table in docs/models.md."""
 
 import pytest
 import torch
@@ -48,9 +48,13 @@ def test_torchvision(rows, name):
                 module.momentum = 1.0
             if isinstance(module, torch.nn.Linear) and module.out_features == 1000:
                 module.reset_parameters()
-        model.train()(torch.stack([preprocess(p) for p in [*cat.negatives[::9], cat.picture, cat.picture.point(lambda _: 255)]]))
+        model.train()(
+            torch.stack([preprocess(p) for p in [*cat.negatives[::9], cat.picture, cat.picture.point(lambda _: 255)]])
+        )
     rows[f"torchvision {name}"] = zoo.on_the_cat(model.eval(), preprocess, *TORCHVISION[name])
-    result = ics.revel.evaluate(model, cat.picture, [ics.revel.Shap()], features=ics.revel.Grid(2), repeats=1, preprocess=preprocess)
+    result = ics.revel.evaluate(
+        model, cat.picture, [ics.revel.Shap()], features=ics.revel.Grid(2), repeats=1, preprocess=preprocess
+    )
     logits = model(preprocess(cat.picture)[None])[0].detach()
     kit.assert_near(result.explanation(0, "SHAP")(torch.ones(4).numpy()), logits - logits.mean())
 

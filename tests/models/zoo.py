@@ -42,4 +42,13 @@ def check(model, concept, negatives, examples, baseline, earlier, channel, **opt
 def on_the_cat(model, preprocess, earlier, channel):
     cat = ics.datasets.cat()
     white = [cat.picture.point(lambda _: 255)]
-    return check(model, cat.concepts["eyes"][:4], cat.negatives[::9], cat.examples[:1], white, earlier, channel, preprocess=preprocess)
+    return check(
+        model,
+        cat.concepts["eyes"][:4],
+        cat.negatives[::9],
+        cat.examples[:1],
+        white,
+        earlier,
+        channel,
+        preprocess=preprocess,
+    )

@@ -26,7 +26,9 @@ def inputs_seen(example, **options):
 
     def model(x):
         seen.extend(torch.as_tensor(x))
-        return torch.as_tensor(x).flatten(1)[:, :2] + torch.as_tensor(x).flatten(1).sum(1, keepdim=True) * torch.tensor([1, 0])
+        return torch.as_tensor(x).flatten(1)[:, :2] + torch.as_tensor(x).flatten(1).sum(1, keepdim=True) * torch.tensor(
+            [1, 0]
+        )
 
     result = revel.evaluate(model, example, [Occlusion()], repeats=1, output="logits", **QUIET, **options)
     return seen[3 : 3 + len(result.explanation(0, "Occlusion").weights)]
@@ -53,7 +55,9 @@ def test_fills():
         (picture, {"fill": 0, **raw}, torch.full((3, 8, 8), -1.0)),
         (picture, {"fill": Image.new("RGB", (2, 2), "red"), **raw}, kit.to_tensor(Image.new("RGB", (2, 2), "red"))),
     ):
-        torch.testing.assert_close(inputs_seen(example, features=revel.Grid(2), **options)[0][:, :4, :4], expected[:, :4, :4])
+        torch.testing.assert_close(
+            inputs_seen(example, features=revel.Grid(2), **options)[0][:, :4, :4], expected[:, :4, :4]
+        )
 
 
 def test_superpixels_partition_the_picture():
@@ -66,7 +70,9 @@ def test_superpixels_partition_the_picture():
 def test_each_distinct_mask_runs_once_across_methods_repeats_and_budgets():
     seen, f = [], curved_game(9)
     methods = [revel.Lime(), revel.Shap(), revel.RevelLime(), revel.RevelShap()]
-    revel.sweep(lambda z: seen.extend(map(tuple, z)) or f(z), np.ones((1, 9)), methods, evaluations=[60, 120], fill=0, **QUIET)
+    revel.sweep(
+        lambda z: seen.extend(map(tuple, z)) or f(z), np.ones((1, 9)), methods, evaluations=[60, 120], fill=0, **QUIET
+    )
     assert len(seen) - 2 == len(set(seen)) > 300  # two passes learn how to read the model, and that it is deterministic
 
 
@@ -83,7 +89,10 @@ def test_one_seed_fixes_a_run():
     runs = [kit.on_masks(curved_game(12), 12, evaluations=60, seed=seed).scores for seed in (5, 5, 6)]
     assert runs[0].equals(runs[1])
     assert (runs[0].conciseness != runs[2].conciseness).all()
-    assert list(runs[0]) == "example method repeat local_concordance local_fidelity prescriptivity conciseness robustness".split()
+    assert (
+        " ".join(runs[0]) == "example method repeat local_concordance local_fidelity prescriptivity conciseness "
+        "robustness"
+    )
 
 
 def test_raw_logits_keep_their_offset():
@@ -112,7 +121,9 @@ def test_many_examples_are_compared_in_pairs():
 def test_a_sweep_equals_its_single_runs_and_draws_violins():
     grids = [revel.Grid(2), revel.Grid(3)]
     swept = revel.sweep(kit.skip(), X[:2], features=grids, evaluations=[40, 80], sigma=[2, 4], repeats=2, **QUIET)
-    single = revel.evaluate(kit.skip(), X[:2], [revel.RevelLime(2)], features=grids[1], evaluations=80, repeats=2, **QUIET)
+    single = revel.evaluate(
+        kit.skip(), X[:2], [revel.RevelLime(2)], features=grids[1], evaluations=80, repeats=2, **QUIET
+    )
     part = swept.scores.query("features == 'Grid(3)' and evaluations == 80 and sigma == 2")
     pd.testing.assert_frame_equal(part[list(single.scores)].reset_index(drop=True), single.scores, atol=1e-5)
     assert swept.explanation(1, "RevelLime(4)", features=grids[0], evaluations=40).weights.shape == (4, 3)
@@ -156,7 +167,10 @@ def test_a_fitted_classifier_with_categorical_columns():
     model, row = table_model(LogisticRegression()), TABLE.iloc[[20]]
     result = revel.evaluate(model, row[TABLE.columns[::-1]], background=TABLE, **QUIET)
     typical = {"age": TABLE.age.mean(), "town": "b", "size": True, "spare": 0.5}
-    expected = [(model.decision_function(row) - model.decision_function(row.assign(**{k: v})))[0] / 2 for k, v in typical.items()]
+    expected = [
+        (model.decision_function(row) - model.decision_function(row.assign(**{k: v})))[0] / 2
+        for k, v in typical.items()
+    ]
     kit.assert_near(result.explanation(0, "SHAP").weights[:, 1], expected, 1e-9)
     assert result._class_names == ["no", "yes"]
     with pytest.raises(ValueError, match="needs background="):
@@ -164,7 +178,9 @@ def test_a_fitted_classifier_with_categorical_columns():
 
 
 def test_probabilities_of_exactly_zero():
-    result = revel.evaluate(table_model(DecisionTreeClassifier(random_state=0)), TABLE.iloc[[0]], background=TABLE, **QUIET)
+    result = revel.evaluate(
+        table_model(DecisionTreeClassifier(random_state=0)), TABLE.iloc[[0]], background=TABLE, **QUIET
+    )
     assert result.explanation(0, "SHAP").weights[:, 1] == pytest.approx([0, -np.log(1e-6), 0, 0], abs=1e-9)
 
 
@@ -188,7 +204,9 @@ def test_undefined_metrics_are_missing_with_a_reason():
 def test_doubtful_runs_warn(f, features, options, message, missing):
     state = np.random.get_state()[1:3]
     with pytest.warns(UserWarning, match=message):
-        result = kit.on_masks(f, features, [revel.Lime(), revel.Shap(), revel.RevelShap(True), revel.RevelLime()], **options)
+        result = kit.on_masks(
+            f, features, [revel.Lime(), revel.Shap(), revel.RevelShap(True), revel.RevelLime()], **options
+        )
     assert result.notes
     assert missing is None or result.scores[missing].isna().all()
     np.testing.assert_equal(np.random.get_state()[1:3], state)

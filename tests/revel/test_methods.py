@@ -33,7 +33,13 @@ def weights(f, features, method, **options):
 
 @pytest.mark.parametrize(
     ("method", "tolerance"),
-    [(revel.Shap(), 1e-9), (revel.RevelShap(), 1e-9), (revel.RevelShap(local=True), 1e-9), (revel.Lime(), 0.1), (revel.RevelLime(), 0.1)],
+    [
+        (revel.Shap(), 1e-9),
+        (revel.RevelShap(), 1e-9),
+        (revel.RevelShap(local=True), 1e-9),
+        (revel.Lime(), 0.1),
+        (revel.RevelLime(), 0.1),
+    ],
 )
 def test_a_linear_models_weights_are_recovered(method, tolerance):
     f, truth = kit.linear_game(64)
@@ -94,7 +100,9 @@ def test_lime_on_words_equals_its_text_explainer():
         return f(np.array([[word in text.split() for word in words] for text in texts]))
 
     text = " ".join(words)
-    direct = LimeTextExplainer(bow=False, feature_selection="none", random_state=3).explain_instance(text, model, range(3), num_samples=50)
+    direct = LimeTextExplainer(bow=False, feature_selection="none", random_state=3).explain_instance(
+        text, model, range(3), num_samples=50
+    )
     result = revel.evaluate(model, ics.Texts([text]), [revel.Lime()], evaluations=50, seed=3, progress=False)
     assert_equals_lime(result.explanation(0, "LIME"), direct)
 

@@ -40,7 +40,9 @@ def ask(widget, op, **args):
 
 def test_wire_data_is_strict_json():
     data = {"a": np.array([[1, np.nan], [np.inf, 4]]).T, "b": np.bool_(True), "c": (np.int64(2), "\udcff")}
-    assert json.dumps(wire.plain(data), allow_nan=False) == '{"a": [[1.0, null], [null, 4.0]], "b": true, "c": [2, "?"]}'
+    assert (
+        json.dumps(wire.plain(data), allow_nan=False) == '{"a": [[1.0, null], [null, 4.0]], "b": true, "c": [2, "?"]}'
+    )
 
 
 def test_the_bundle_is_small_and_safe_inside_a_script_element():
@@ -51,7 +53,11 @@ def test_the_bundle_is_small_and_safe_inside_a_script_element():
 def test_options_are_checked_before_the_model_runs():
     model = kit.skip()
     rows = kit.count_rows(model.stem)
-    for options, message in (({"targte": 1}, "'targte'.*'target'"), ({"target": "dgo", "class_names": ["cat", "dog", "eel"]}, "'dog'"), ({"alpha": 5}, "alpha")):
+    for options, message in (
+        ({"targte": 1}, "'targte'.*'target'"),
+        ({"target": "dgo", "class_names": ["cat", "dog", "eel"]}, "'dog'"),
+        ({"alpha": 5}, "alpha"),
+    ):
         with pytest.raises((TypeError, ValueError), match=message):
             ics.explore(model, X, kit.CONCEPTS, negatives=kit.NEGATIVES, **options)
     with pytest.raises(TypeError, match=r"'repeat'.*'repeats'"):
@@ -95,28 +101,46 @@ def test_a_concept_made_of_boxes_is_their_enlarged_crops():
     widget = ics.ConceptWidget(kit.explainer(), kit.noise(12, 5, 2))
     ask(widget, "add", name="corner", boxes=[{"example": i, "edges": [0.5, 0, 1, 0.5]} for i in range(12)])
     crops = torch.nn.functional.interpolate(kit.noise(12, 5, 2)[:, :, :4, 4:], size=8, mode="bilinear")
-    torch.testing.assert_close(widget.explainer.cav("corner"), kit.explainer(None, {"c": crops}).cav("c"), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        widget.explainer.cav("corner"), kit.explainer(None, {"c": crops}).cav("c"), atol=1e-4, rtol=0
+    )
     assert any("cut from the very examples" in note for note in widget.result.notes)
 
 
 def test_bad_uploads_are_refused_and_change_nothing():
-    widget = ics.explore(kit.skip(), kit.pictures(2, 0), {"red": kit.pictures(12, 1, 0)}, negatives=kit.pictures(20, 2), preprocess=kit.to_tensor, **kit.FEW)
-    for data, message in ((base64.b64encode(b"words").decode(), "a.png is damaged"), ("A" * 9_000_000, "9.0 MB, over the limit")):
+    widget = ics.explore(
+        kit.skip(),
+        kit.pictures(2, 0),
+        {"red": kit.pictures(12, 1, 0)},
+        negatives=kit.pictures(20, 2),
+        preprocess=kit.to_tensor,
+        **kit.FEW,
+    )
+    for data, message in (
+        (base64.b64encode(b"words").decode(), "a.png is damaged"),
+        ("A" * 9_000_000, "9.0 MB, over the limit"),
+    ):
         assert message in ask(widget, "examples", files=[{"name": "a.png", "data": data}])["error"]
     assert len(widget.result.examples) == 2
 
 
 def test_the_first_message_is_small_with_5000_examples_and_30_concepts():
     concepts = {f"concept {i}": kit.noise(10, 100 + i, i % 3) for i in range(30)}
-    widget = ics.ConceptWidget(kit.explainer(None, concepts, bootstraps=2, permutations=2), kit.noise(5000, 0), correction="none", alpha=0.5)
+    widget = ics.ConceptWidget(
+        kit.explainer(None, concepts, bootstraps=2, permutations=2), kit.noise(5000, 0), correction="none", alpha=0.5
+    )
     assert len(json.dumps(widget.get_state(), allow_nan=False)) < 1_000_000
-    assert ask(widget, "page", of=[4999])["value"][0]["scores"][29]["value"] == pytest.approx(widget.result.local.ics.iat[-1], rel=1e-5)
+    assert ask(widget, "page", of=[4999])["value"][0]["scores"][29]["value"] == pytest.approx(
+        widget.result.local.ics.iat[-1], rel=1e-5
+    )
     order = np.frombuffer(base64.b64decode(ask(widget, "order", of=31)["value"]), "<u4")
     assert (np.diff(kit.local(widget.result, "concept 29")[order]) <= 0).all()
 
 
 def test_csv_keeps_formulas_as_text():
-    widget = ics.ConceptWidget(kit.explainer(None, {"=1+1": kit.CONCEPTS["red"]}, class_names=["@a", "@b", "@c"]), X, target=0)
+    widget = ics.ConceptWidget(
+        kit.explainer(None, {"=1+1": kit.CONCEPTS["red"]}, class_names=["@a", "@b", "@c"]), X, target=0
+    )
     rows = list(csv.DictReader(io.StringIO(ask(widget, "csv")["value"])))
     assert {(row["concept"], row["class"]) for row in rows} == {("'=1+1", "'@a")}
     assert [float(row["ics"]) for row in rows] == [widget.result.summary.ics.iat[0], *widget.result.local.ics]
@@ -124,7 +148,10 @@ def test_csv_keeps_formulas_as_text():
 
 @pytest.mark.parametrize(
     "make",
-    [lambda model: ics.ConceptWidget(kit.explainer(model), X), lambda model: ics.compare(model, X[:1], features=revel.Grid(2), progress=False)],
+    [
+        lambda model: ics.ConceptWidget(kit.explainer(model), X),
+        lambda model: ics.compare(model, X[:1], features=revel.Grid(2), progress=False),
+    ],
 )
 def test_a_still_picture_goes_with_the_widget_and_closing_frees_the_model(make):
     model = kit.skip()

@@ -1,0 +1,90 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet --constraint constraints.txt
+NOTEBOOK := example_notebooks/quick_start.ipynb
+# Jupyter must start this environment's kernel, whatever others are installed.
+export JUPYTER_PREFER_ENV_PATH := 1
+
+.PHONY: demo test lint format bundle browser test-hosts test-zoo test-versions bench reproduce notebooks screenshots
+
+demo: .venv/demo
+	@if [ -t 0 ] && [ -t 1 ]; then \
+	  $(BIN)/jupyter lab $$([ "$$(id -u)" = 0 ] && echo --allow-root) $(NOTEBOOK); \
+	else \
+	  $(BIN)/python -m scripts.notebooks --demo build/quick_start.html; \
+	fi
+
+test: lint browser
+	$(BIN)/pytest -q
+
+lint: .venv/dev js/node_modules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd js && npm run check
+
+format: .venv/dev js/node_modules
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	cd js && npm run format
+
+bundle: js/node_modules
+	cd js && npm run build
+
+browser: .venv/dev js/node_modules
+	@if command -v chromium >/dev/null || command -v chromium-browser >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
+	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; \
+	else \
+	  $(BIN)/playwright install chromium; \
+	fi
+
+test-hosts: browser
+	$(BIN)/python $(PIP) notebook voila marimo
+	$(BIN)/pytest -q -m hosts tests/browser
+
+# torchvision needs a build of torch that matches it.
+ZOO ?= $(if $(filter aarch64,$(shell uname -m)),torch==2.9.1 torchvision==0.24.1,torch==2.14.1 torchvision==0.29.1)
+test-zoo:
+	$(PYTHON) -m venv .venv-zoo
+	.venv-zoo/bin/python $(PIP) $(ZOO) timm transformers pytest --editable .
+	.venv-zoo/bin/pytest -q -m zoo tests/models/test_zoo.py
+
+# RESOLUTION is lowest-direct or highest; PYTHON chooses the interpreter.
+RESOLUTION ?= lowest-direct
+test-versions: browser
+	$(BIN)/python $(PIP) uv
+	$(BIN)/uv venv --clear --seed --python $(PYTHON) .venv-versions
+	$(BIN)/uv pip install --python .venv-versions --resolution $(RESOLUTION) --editable '.[demo,dask]'
+	$(BIN)/uv pip install --python .venv-versions build hatchling hypothesis playwright pytest
+	.venv-versions/bin/pytest -q
+
+bench: browser
+	$(BIN)/python -m benchmarks.speed $(PARTS)
+
+reproduce: .venv/demo
+	$(BIN)/python -m benchmarks.reproduce $(PARTS)
+
+notebooks: .venv/demo
+	$(BIN)/python -m scripts.notebooks $(PARTS)
+
+screenshots: browser
+	$(BIN)/python -m scripts.screenshots
+
+.venv/demo: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "icswidget needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing into .venv; the first time takes a few minutes."
+	$(BIN)/python $(PIP) torch==2.13.0
+	$(BIN)/python $(PIP) --editable '.[demo]'
+	touch $@
+
+.venv/dev: .venv/demo requirements-dev.txt
+	$(BIN)/python $(PIP) --requirement requirements-dev.txt
+	touch $@
+
+js/node_modules: js/package-lock.json
+	@command -v npm >/dev/null || { echo "This needs Node.js 20 or later, with npm."; exit 1; }
+	cd js && npm ci --no-audit --no-fund
+	touch $@

@@ -1,0 +1,13 @@
+"""python -m benchmarks.speed [part ...] writes the tables of docs/performance.md."""
+
+import sys
+import warnings
+
+from benchmarks.speed import concepts, masks, scale, widget
+
+PARTS = {"concepts": concepts, "masks": masks, "scale": scale, "widget": widget}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name].main()

@@ -1,0 +1,59 @@
+"""Timing rivals in turns, so that a slow spell of the machine falls on all of them."""
+
+import json
+import resource
+import subprocess
+import sys
+from statistics import median
+from time import perf_counter
+
+
+def timed(work):
+    began = perf_counter()
+    answer = work()
+    return perf_counter() - began, answer
+
+
+def in_turns(rounds, *works):
+    """Each one's median seconds, and its last answer."""
+    runs = [[timed(work) for work in works] for _ in range(rounds)]
+    return [median(seconds for seconds, _ in column) for column in zip(*runs, strict=True)], [
+        answer for _, answer in runs[-1]
+    ]
+
+
+def best_batch(work, sizes):
+    """The size at which `work(size)`, a fixed amount of work, is quickest."""
+    seconds, _ = in_turns(3, *(lambda size=size: work(size) for size in sizes))
+    return sizes[seconds.index(min(seconds))]
+
+
+def row(work, peer, ours, theirs, least, agreement):
+    return {
+        "work": work,
+        "against": peer,
+        "icswidget": f"{ours:.3g} s",
+        "peer": f"{theirs:,.0f} s" if theirs > 100 else f"{theirs:.3g} s",
+        "times faster": f"**{theirs / ours:,.{2 if theirs < 10 * ours else 0}f}**",
+        "goal": f"{least:,g}",
+        "answers": agreement,
+    }
+
+
+def alone(module, *arguments):
+    """Seconds and peak gigabytes of `module.job(*arguments)` in a process of its own."""
+    code = f"import {module} as m, benchmarks.speed.timing as t; t.report(m.job(*{arguments!r}))"
+    output = subprocess.run(
+        [sys.executable, "-W", "ignore", "-c", code], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def report(seconds):
+    # On Linux, ru_maxrss starts from the parent's peak.
+    if sys.platform == "linux":
+        with open("/proc/self/status") as status:
+            peak = next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    else:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(json.dumps([seconds, peak / 1e9]))

@@ -1,0 +1,74 @@
+"""`make screenshots`: both widgets in real JupyterLab, on scikit-image's CC0 cat.
+
+docs/images gets those that the docs show; build/screenshots gets dark, narrow and crowded ones to look over.
+"""
+
+import re
+import tempfile
+from pathlib import Path
+
+from tests.browser import lab
+
+SETUP = """
+import icswidget as ics
+from benchmarks.zebra_data import pretrained
+from tests.browser import cells
+model, processor = pretrained()
+cat = ics.datasets.cat()
+"""
+CONCEPTS = (
+    "ics.explore(model, cat.examples, cat.concepts, negatives=cat.negatives, preprocess=processor, baseline='white')"
+)
+CROWDED = (
+    "cells.concept_widget(40, names=[f'concept {i} ' + 'with a long name ' * (i % 3) for i in range(30)], "
+    "bootstraps=70)"
+)
+
+
+def main():
+    docs, review = lab.ROOT / "docs/images", lab.ROOT / "build/screenshots"
+    review.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        lab.chromium() as browser,
+        lab.notebook(browser, Path(folder), device_scale_factor=1.5) as notebook,
+    ):
+        page = notebook.page
+
+        def shoot(widget, path):
+            page.mouse.move(0, 0)
+            page.wait_for_timeout(700)
+            widget.screenshot(path=path)
+
+        def variants(widget, name):
+            notebook.theme(dark=True)
+            shoot(widget, review / f"{name}-dark.png")
+            notebook.theme(dark=False)
+            widget.evaluate("(root) => { root.style.width = '480px' }")
+            shoot(widget, review / f"{name}-narrow.png")
+            widget.evaluate("(root) => { root.style.width = '' }")
+
+        notebook.python(SETUP)
+        page.set_viewport_size({"width": 1180, "height": 1900})
+        widget = notebook.run(CONCEPTS)
+        widget.get_by_role("button", name=re.compile("^eyes")).click()
+        widget.locator("canvas").wait_for()
+        shoot(widget, docs / "concepts.png")
+        widget.get_by_role("button", name="Concept detail").click()
+        shoot(widget.locator(".ics-detail"), docs / "detail.png")
+        variants(widget, "concepts")
+        for name, cell, panel in (("two", "cells.concept_widget()", "New concept"), ("thirty", CROWDED, "Layers")):
+            widget = notebook.run(cell)
+            widget.get_by_role("button", name=panel).click()
+            shoot(widget, review / f"{name}.png")
+            variants(widget, name)
+        widget = notebook.run("ics.compare(model, cat.picture, preprocess=processor)")
+        for feature in (5, 6):
+            widget.get_by_label(f"Feature {feature}", exact=True).click()
+        widget.locator(".ics-whatif table").wait_for()
+        shoot(widget, docs / "revel.png")
+        variants(widget, "revel")
+
+
+if __name__ == "__main__":
+    main()

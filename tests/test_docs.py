@@ -1,0 +1,49 @@
+"""Every Python block of the manual runs, on a small model and folders with the names that the manual uses."""
+
+import re
+from pathlib import Path
+
+import pytest
+from torch import nn
+
+import icswidget as ics
+from tests import kit
+from tests.models import test_text
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folders = {"concepts/striped": (14, 0), "concepts/dotted": (14, 1), "more/plain": (12, 2), "random": (30, None), "photos/zebra": (4, 0)}
+    for seed, (name, (n, channel)) in enumerate(folders.items()):
+        kit.save_folder(tmp_path / name, kit.pictures(n, seed, channel))
+    kit.pictures(1, 9, 0)[0].save("photos/zebra/01.jpg")
+    model = nn.Sequential(kit.skip())
+    model.classes_ = ["horse", "zebra", "tiger"]
+    names = {"ics": ics, "model": model, "processor": kit.to_tensor}
+    if "tokenizer)" in "".join(blocks(page)):
+        names["text_model"], names["tokenizer"] = test_text.load_distilbert()
+        names |= {"praising_sentences": test_text.PRAISE, "neutral_sentences": test_text.NEUTRAL}
+    given = set(names)
+    for block in blocks(page):
+        exec(compile(block, page.name, "exec"), names)
+    assert set(names) - given - {"__builtins__"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_no_table_is_empty(page):
+    text = page.read_text()
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+    assert not re.search(r"<!-- [\w-]+ -->\s*<!--", text)
