@@ -63,7 +63,7 @@ def main():
             shoot(widget, review / f"{name}.png")
             variants(widget, name)
         widget = notebook.run("ics.compare(model, cat.picture, preprocess=processor)")
-        for feature in (5, 6):
+        for feature in (3, 4):
             widget.get_by_label(f"Feature {feature}", exact=True).click()
         widget.locator(".ics-whatif table").wait_for()
         shoot(widget, docs / "revel.png")

@@ -21,7 +21,13 @@ def blocks(page):
 @pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    folders = {"concepts/striped": (14, 0), "concepts/dotted": (14, 1), "more/plain": (12, 2), "random": (30, None), "photos/zebra": (4, 0)}
+    folders = {
+        "concepts/striped": (14, 0),
+        "concepts/dotted": (14, 1),
+        "more/plain": (12, 2),
+        "random": (30, None),
+        "photos/zebra": (4, 0),
+    }
     for seed, (name, (n, channel)) in enumerate(folders.items()):
         kit.save_folder(tmp_path / name, kit.pictures(n, seed, channel))
     kit.pictures(1, 9, 0)[0].save("photos/zebra/01.jpg")

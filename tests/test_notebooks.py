@@ -4,7 +4,9 @@ import pytest
 from scripts import notebooks
 
 
-@pytest.mark.parametrize("name", ["quick_start", "bars", "zebra", "lime_against_shap", "find_the_shortcut", "text", "tables"])
+@pytest.mark.parametrize(
+    "name", ["quick_start", "bars", "zebra", "lime_against_shap", "find_the_shortcut", "text", "tables"]
+)
 def test_saved_run_with_pictures_and_no_widget_state(name):
     path = notebooks.FOLDER / f"{name}.ipynb"
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]

@@ -32,10 +32,17 @@ def surface():
             elif inspect.isclass(value):
                 built_by_users = not name.endswith("Result") and name != "Method"
                 yield path + (call_form(value.__new__ if name == "Texts" else value.__init__) if built_by_users else "")
-                members = {key: item for base in value.__mro__[::-1] if base.__module__.startswith("icswidget") for key, item in vars(base).items()}
+                members = {
+                    key: item
+                    for base in value.__mro__[::-1]
+                    if base.__module__.startswith("icswidget")
+                    for key, item in vars(base).items()
+                }
                 fields = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
                 for key in sorted({*members, *fields}):
-                    method = callable(getattr(value, key, None)) and not isinstance(members[key], property | cached_property)
+                    method = callable(getattr(value, key, None)) and not isinstance(
+                        members[key], property | cached_property
+                    )
                     if not key.startswith("_"):
                         yield f"{path}.{key}" + (call_form(getattr(value, key)) if method else "")
 
@@ -61,7 +68,9 @@ def test_installs_with_no_node_and_works_outside_the_checkout(tmp_path, origin):
     (tools := tmp_path / "bin").mkdir()
     (tools / "git").symlink_to(subprocess.check_output(["which", "git"], text=True).strip())
     bare = {"env": {"PATH": str(tools), "HOME": str(tmp_path)}, "cwd": tmp_path}
-    python("-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation", "--target", "site", package, **bare)
+    python(
+        "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation", "--target", "site", package, **bare
+    )
     code = """
 import sys; sys.path.insert(0, "site")
 import torch, icswidget as ics

@@ -36,21 +36,7 @@ def test_objects_in_scenes_model_contrast(scene_models):
 
 
 def test_an_objects_maps_peak_on_the_object(scene_models):
-    data, test = datasets.objects_in_scenes(600, seed=1), datasets.objects_in_scenes(200, seed=2)
-    concepts = {name: data.images[data.objects == k][:50] for k, name in enumerate(data.object_names[:3])}
-    options = {"preprocess": datasets.to_tensor, "layers": "block4", "bootstraps": 20, "progress": False}
-    fitted = ics.ConceptExplainer(
-        scene_models["object"], concepts, negatives=datasets.objects_in_scenes(100, seed=3).images, **options
-    )
-    for k, name in enumerate(concepts):
-        hits = []
-        for image, (left, top, right, bottom) in zip(
-            test.images[test.objects == k], test.boxes[test.objects == k], strict=True
-        ):
-            found = fitted.concept_map(image, name, target=k)
-            y, x = (np.array(np.unravel_index(found.argmax(), found.shape)) + 0.5) * 48 / len(found)
-            hits.append(left <= x <= right and top <= y <= bottom)
-        assert np.mean(hits) >= 0.8, name
+    assert min(scenes.peaks(scene_models["object"], pasted=False).values()) >= 0.8
 
 
 def test_made_up_concepts_are_rarely_significant(scene_models):

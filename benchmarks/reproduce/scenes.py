@@ -47,8 +47,30 @@ class Experiment:
         return {name: f"{np.mean([c.mcs[score] for c in found]):.3f}" for name, (found, score) in cells.items()}
 
 
+def peaks(model, pasted):
+    """For each object, the share of its maps that peak inside its box. `pasted` puts other objects in the negatives."""
+    data, test = datasets.objects_in_scenes(600, seed=1), datasets.objects_in_scenes(200, seed=2)
+    concepts = {name: data.images[data.objects == k][:50] for k, name in enumerate(data.object_names)}
+    negatives = datasets.objects_in_scenes(100, seed=3, pasted=pasted).images
+    options = {"preprocess": datasets.to_tensor, "layers": "block4", "permutations": 1, "progress": False}
+    explainer, hits = (
+        ics.ConceptExplainer(model, concepts, negatives=negatives, **options),
+        {name: [] for name in concepts},
+    )
+    for image, k, (left, top, right, bottom) in zip(test.images, test.objects, test.boxes, strict=True):
+        found = explainer.concept_map(image, test.object_names[k], target=k)
+        y, x = (np.array(np.unravel_index(found.argmax(), found.shape)) + 0.5) * len(image) / len(found)
+        hits[test.object_names[k]].append(left <= x <= right and top <= y <= bottom)
+    return {name: np.mean(inside) for name, inside in hits.items()}
+
+
 def main():
     run = Experiment()
+    rows = [
+        {"negatives": label, **{name: f"{share:.0%}" for name, share in peaks(run.models["object"], pasted).items()}}
+        for label, pasted in (("bare scenes", False), ("scenes with other digits", True))
+    ]
+    publish("reproduction.md", "scenes-maps", table(rows))
     explainers = run.explainers(layers=LAYERS)
     black, forgetting = (run.contrasts(explainers, baseline=baseline) for baseline in ("black", FORGETTING))
     rows = [

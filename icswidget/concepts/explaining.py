@@ -168,7 +168,11 @@ def _assemble(
     ics, _, positive = np.moveaxis(tally.sums, 1, 0) / len(source)
     means = torch.nn.functional.normalize(torch.stack([cavs.mean for cavs in scorer.cavs]))
     similarity = pd.DataFrame((means @ means.T).cpu().numpy(), index=summary.index, columns=summary.index)
-    remarks = [*notes.about_run(scorer, tally), *notes.about_concepts(library, layer, tally, similarity)]
+    remarks = [
+        *notes.about_tests(summary, alpha),
+        *notes.about_run(scorer, tally),
+        *notes.about_concepts(library, layer, tally, similarity),
+    ]
     if few := notes.too_few_permutations(fitting, len(summary), alpha, correction):
         remarks.insert(0, warn(few))
     settings = {

@@ -140,7 +140,8 @@ class Library:
         self.encoder.network.feeder.require_preprocess(source)
         if self.fitting.augment and source.kind != "picture":
             raise ValueError(f"augment= alters raw pictures, and {source.title} holds {source.kind}s. Use augment=0.")
-        return Items(source, Previews(source.take(range(min(SHOWN, len(source)))), self.encoder.network.feeder))
+        shown = np.linspace(0, len(source) - 1, min(SHOWN, len(source))).round().astype(int).tolist()
+        return Items(source, Previews(source.take(shown), self.encoder.network.feeder))
 
     def set_negatives(self, source: Source) -> None:
         """A seeded fifth is set aside for the baselines: one drawn from a probe's own negatives raises false alarms."""

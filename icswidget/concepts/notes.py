@@ -28,6 +28,16 @@ def too_few_permutations(fitting: Fitting, tests: int, alpha: float, correction:
     )
 
 
+def about_tests(summary: pd.DataFrame, alpha: float) -> Iterator[str]:
+    lost = summary.index[(summary["encoded_p"] <= alpha) & (summary["verdict"] == "not_encoded")]
+    if len(lost):
+        names = ", ".join(map(repr, lost[:3])) + (f" and {len(lost) - 3} more" if len(lost) > 3 else "")
+        yield (
+            f"{names} would count as encoded if tested alone, but not among {len(summary)} concepts. "
+            "More items, or more permutations, would settle it."
+        )
+
+
 def about_run(scorer: Scorer, tally: Tally) -> Iterator[str]:
     n, head, raw = len(tally.facts), scorer.head, scorer.encoder.network.reader.kind == "raw"
     if tally.whole:

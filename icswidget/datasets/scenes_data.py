@@ -48,8 +48,11 @@ def _materials() -> tuple[list[Array], Any]:
     return [np.asarray(p.resize((p.width * 160 // p.height, 160))) for p in photographs], load_digits()
 
 
-def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0) -> Scenes:
-    """`tied` is the share of pictures in which object k is put in scene k: a shortcut for a model to learn."""
+def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0, pasted: bool = True) -> Scenes:
+    """`tied` is the share of pictures in which object k is put in scene k: a shortcut for a model to learn.
+
+    With `pasted=False` the same scenes are left bare.
+    """
     photographs, digits = _materials()
     rng = np.random.default_rng(seed)
     objects, scenes = rng.integers(0, len(photographs), (2, whole("n", n, 1)))
@@ -61,7 +64,7 @@ def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0) -> Scenes:
         image[:] = photographs[scene][y : y + _SIDE, x : x + _SIDE]
         glyph = digits.images[rng.choice(np.flatnonzero(digits.target == digit))].astype(np.float32) / 16
         ink = np.asarray(Image.fromarray(glyph).resize((_OBJECT, _OBJECT), Image.Resampling.BICUBIC))
-        ink = (1.4 * ink - 0.15).clip(0, 1)[..., None]
+        ink = (1.4 * ink - 0.15).clip(0, 1)[..., None] * pasted
         patch = image[top : top + _OBJECT, left : left + _OBJECT]
         patch[:] = patch * (1 - ink) + ink * np.array([255, 240, 40])
     return Scenes(images, objects, scenes, np.hstack([corners, corners + _OBJECT]))
@@ -74,9 +77,10 @@ def scenes_model(predicts: str, *, data: Scenes | None = None, epochs: int = 6, 
 
     def build() -> nn.Module:
         layers: dict[str, nn.Module] = {}
-        for number, (before, after, stride) in enumerate([(3, 16, 2), (16, 32, 2), (32, 48, 1), (48, 64, 1)], 1):
-            # Even kernels at stride 2 keep each position centred on its part of the picture.
-            convolution = nn.Conv2d(before, after, 2 + stride, stride, 1, bias=False)
+        # Each position sees 18 pixels around its own centre, about an object's size. With a wider view, a unit
+        # fires beside the object that it detects, and a concept's map is displaced with it.
+        for number, (before, after, kernel) in enumerate([(3, 16, 4), (16, 32, 4), (32, 64, 3), (64, 64, 1)], 1):
+            convolution = nn.Conv2d(before, after, kernel, 2 if kernel == 4 else 1, (kernel - 1) // 2, bias=False)
             layers[f"block{number}"] = nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU())
         head = {
             "pool": nn.AdaptiveAvgPool2d(1),

@@ -105,6 +105,7 @@ def spatial_site(trace: Trace, site: Site) -> Site | None:
 def landmarks(trace: Trace, most: int = 16) -> list[Site]:
     """Layers worth offering: the outermost blocks that nothing bypasses, down to a depth that keeps them few."""
     end = trace.classifier.start if trace.classifier else float("inf")
+    end = trace.representation.end + 1 if trace.representation else end
     usable = [call for call in trace.calls.values() if call.shape and call.has_gradient and call.end < end]
     usable = [call for call in usable if not call.bypassed] or usable
     chosen: list[Call] = []

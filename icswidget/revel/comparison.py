@@ -11,6 +11,7 @@ from icswidget.support.statistics import adjust
 
 _TEST_COLUMNS = ["metric", "method_a", "method_b", "examples", "difference", "p_value"]
 _LEAST_LEAD = 0.01
+_STEADY = 0.8
 _LEAST_EXAMPLES = 9  # with fewer, Wilcoxon's test cannot survive a correction over five metrics
 
 
@@ -84,6 +85,8 @@ def advice(scores: pd.DataFrame, null_scores: pd.DataFrame, doubted: Collection[
     ]
     if len(sound):
         reasons += [f"{m} has a warning, or is no better than chance." for m in methods if m not in sound.index]
+    if means["robustness"].max() < _STEADY:
+        reasons.append("Repeats disagree for every method: raise the evaluations before relying on one.")
     return " ".join([start, *reasons])
 
 

@@ -25,12 +25,10 @@ def default_features(kind: str, box: BlackBox, side: int) -> Features:
     """By the model's arithmetic, never by the clock, so that a call gives the same result everywhere."""
     if kind != "picture":
         return Words() if kind == "text" else Columns()
-    return Grid(min(side, 4 if box.multiply_adds >= _HEAVY else 6 if box.multiply_adds >= _MEDIUM else 8))
+    return Grid(min(side, 3 if box.multiply_adds >= _HEAVY else 6 if box.multiply_adds >= _MEDIUM else 8))
 
 
 def default_budget(count: int, box: BlackBox) -> int:
-    if box.multiply_adds >= _HEAVY:
-        return 48 if count <= 16 else 6 * count
     return max(100, 8 * count) if box.multiply_adds >= _MEDIUM else max(200, math.ceil(12.5 * count))
 
 

@@ -155,7 +155,7 @@ export function Example({ host, item, concept, drawing }: Props) {
             </label>
             <SignKey up="raises" down="lowers" />
             <span class="ics-quiet">
-              Where {name} counts{state.mapLayer !== state.layer && `, as seen at ${state.mapLayer}`}.
+              Where “{name}” counts{state.mapLayer !== state.layer && `, as seen at ${state.mapLayer}`}.
             </span>
           </>
         )}

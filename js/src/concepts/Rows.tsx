@@ -74,6 +74,7 @@ export function Rows({
         <span>
           <i class="ics-swatch ics-grey" /> chance
         </span>
+        {lines.length > 12 && <b>{lines.length} concepts: scroll for all</b>}
       </div>
       <div class="ics-scroll">
         {lines.map(({ row, score, rest, text }, i) => (

@@ -50,7 +50,7 @@ function WhatIf({ host, example, methods, hidden, target }: Props & { target: nu
             <table class="ics-numbers">
               <thead>
                 <tr>
-                  <th scope="col">Probability without them</th>
+                  <th scope="col">Probability of</th>
                   <th scope="col">the model</th>
                   {shown.map((i) => (
                     <th key={i} scope="col">
