@@ -1,11 +1,9 @@
 """Small versions of the experiments in docs/reproduction.md."""
 
-import numpy as np
 import pytest
 
 import icswidget as ics
 from benchmarks.reproduce import bars, calibration, revel_findings, scenes
-from icswidget import datasets
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """The bootstrap resamples and permuted labels behind a concept's real and null CAVs."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,37 @@ class Resamples:
     counts: Array  # how often the row was drawn; 0 is out of the bag
     labels: Array
     real: int
+
+
+def training_rows(
+    name: str, own: list[str], other: list[str], aside: set[str], copies: int
+) -> tuple[list[int], list[int], list[str]]:
+    """From each row's identity: the rows of a concept and of its negatives to train on, and what to warn of.
+
+    No item trains under both labels, and none that was set aside trains at all.
+    """
+    inside = set(own)
+    ours = [i for i, identity in enumerate(own) if identity not in aside]
+    theirs = [i for i, identity in enumerate(other) if identity not in aside and identity not in inside]
+    notes = []
+    if shared := inside & {*other, *aside}:
+        notes.append(
+            f"has {len(shared)} of the same items as its negatives. These duplicates are used once: "
+            "in the concept, or in the baseline. Remove them from the negatives."
+        )
+    for side, identities, rows in (("items", own, ours), ("negatives", other, theirs)):
+        counts = Counter(identities[i] for i in rows)
+        given = len(rows) // (1 + copies)
+        if len(counts) < 2:
+            raise ValueError(
+                f"The concept {name!r} has {len(counts)} distinct {side} once duplicates, and items that are both "
+                "in it and in its negatives, are counted once. Give it different items on each side."
+            )
+        if len(counts) < 10:
+            notes.append(f"is fitted on only {len(counts)} {side}. With fewer than 10, little can be found: add more.")
+        if given - len(counts) > 0.1 * given or max(counts.values()) > 2 * (1 + copies):
+            notes.append(f"has duplicates: {len(counts)} of its {given} {side} differ. Copies add no evidence.")
+    return ours, theirs, notes
 
 
 def resample(labels: Array, groups: Array, bootstraps: int, permutations: int, seed: int) -> Resamples:

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from icswidget.concepts.library import Entry, Fitting, Items, Library
+from icswidget.concepts.items import Items
+from icswidget.concepts.library import Entry, Fitting, Library
 from icswidget.concepts.probes import Cavs
 from icswidget.concepts.space import Space
 

@@ -33,6 +33,7 @@ class Feeder:
     grey: bool = False  # pictures are handed over with one channel
     form: str = "pillow"  # or "tensor" (C, H, W), or "array" (H, W, C)
     columns: list[Any] | None = None
+    order_known: bool = False  # whether the model itself named the columns, or the user has been told
     max_tokens: int | None = None
 
     def __post_init__(self) -> None:
@@ -81,6 +82,12 @@ class Feeder:
             raise ValueError(
                 f"The columns of {name} do not match the others: missing {missing}, unexpected {extra}. "
                 "Give every table the model's input columns, and no other."
+            )
+        if not self.order_known:
+            self.order_known = True
+            warn(
+                f"The columns of {name} are in another order than the first table's. They are matched by name, and the "
+                f"model gets them in the first table's order, {self.columns[:3]}...: check that this is its own."
             )
         return table[self.columns]
 

@@ -128,7 +128,7 @@ class _Function(BlackBox):
         self._estimator = hasattr(model, "predict_proba")
         self._columns = getattr(model, "feature_names_in_", None)
         if self._columns is not None and feeder.preprocess is None:
-            feeder.columns = list(self._columns)
+            feeder.columns, feeder.order_known = list(self._columns), True
         self._raw = feeder.preprocess is None and source.kind in ("text", "table")
         if not self._raw:
             feeder.require_repeatable(source)

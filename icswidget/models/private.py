@@ -123,11 +123,14 @@ def _no_change(*_: object) -> None:
 
 
 def fingerprint(model: nn.Module) -> tuple[str, str]:
-    """A hash of the weights' values, and where and in which types they are kept."""
+    """A hash of the weights' values; and what else a private copy depends on: devices, types and plain settings."""
     state, places = xxhash.xxh3_128(), set()
     for name, module in named(model):
         inside = isinstance(module, torch.jit.ScriptModule)
         state.update(f"{name}:{type(module).__name__}".encode())
+        # A temperature or a switch, say. Whole numbers are left out: those that change are counters.
+        settings = {key: value for key, value in vars(module).items() if isinstance(value, float | bool)}
+        places.update(f"{name}.{key}={value}" for key, value in settings.items() if key != "training")
         for value in (*module.parameters(recurse=inside), *module.buffers(recurse=inside)):
             places.add(f"{value.device} {value.dtype}")
             if value.is_floating_point():

@@ -84,7 +84,7 @@ class Masker:
         fill, feeder = self.fill, self.box.feeder
         if isinstance(fill, numbers.Real):
             if source.kind != "picture":
-                return torch.full_like(x, float(fill))
+                return _like(torch.full(x.shape, float(fill), dtype=torch.float64), x)
             level = float(fill) * (255 if isinstance(fill, float) and fill <= 1 else 1)
             if not 0 <= level <= 255:
                 raise ValueError(f"fill={fill} is not a grey level. Use 0 to 255, or 0.0 to 1.0.")
@@ -105,7 +105,7 @@ class Masker:
             raise ValueError(
                 f"The fill has shape {tuple(value.shape)} and the example {tuple(x.shape)}. Make them equal."
             )
-        return value.to(x)
+        return _like(value, x)
 
     def _renderer(self, sample: Sample, fill: torch.Tensor, segments: torch.Tensor) -> Callable[[Array], Inputs]:
         """`segments` broadcasts against the input, and holds the feature of each of its values."""
@@ -227,6 +227,15 @@ class Masker:
             ]
 
         return Masked("text", len(words), render, {"words": words}, note)
+
+
+def _like(fill: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """In the example's type, unless that would round the mean of whole numbers."""
+    return (
+        fill.to(x)
+        if x.is_floating_point() or bool((fill.double() % 1 == 0).all())
+        else fill.to(x.device, torch.float64)
+    )
 
 
 def _pair(fill: Any, column: pd.Series) -> Any:

@@ -73,7 +73,8 @@ def test_a_one_channel_model_gets_one_channel(first):
 def test_table_columns_are_matched_by_name():
     model = kit.seeded(lambda: nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 2)))
     table = pd.DataFrame(kit.noise(80, 0, shape=(4,)).numpy(), columns=list("abcd"))
-    fitted = kit.explainer(model, {"high a": table[table.a > 0.2]}, negatives=table[table.a < 0.2][list("dcba")])
+    with pytest.warns(UserWarning, match="matched by name"):
+        fitted = kit.explainer(model, {"high a": table[table.a > 0.2]}, negatives=table[table.a < 0.2][list("dcba")])
     result = fitted.explain(table[:4][list("badc")], target=1)
     assert result.examples["probability"].tolist() == pytest.approx(
         model(torch.tensor(table[:4].to_numpy())).softmax(1)[:, 1].tolist()

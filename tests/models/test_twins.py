@@ -185,3 +185,10 @@ def test_changed_weights_are_noticed_and_the_cavs_fitted_again():
         result = fitted.explain(X, target=0)
     kit.assert_same(result, kit.explainer(model).explain(X, target=0), 1e-6)
     assert not np.allclose(result.local["ics"], stale.local["ics"], rtol=0.01)
+
+
+def test_a_changed_setting_of_the_model_is_followed():
+    model = kit.seeded(lambda: nn.Sequential(nn.Conv2d(3, 4, 3), nn.LeakyReLU(0.1), nn.Flatten(), nn.Linear(144, 2)))
+    fitted = kit.explainer(model, layers="0")
+    model[1].negative_slope = 0.9
+    kit.assert_same(fitted.explain(X), kit.explainer(model, layers="0").explain(X))

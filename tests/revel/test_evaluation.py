@@ -235,3 +235,11 @@ def test_a_budget_beyond_the_distinct_masks_costs_no_more():
     methods = [revel.Lime(), revel.Shap(), revel.RevelLime(), revel.RevelShap()]
     kit.on_masks(lambda z: rows.append(len(z)) or f(z), 3, methods, evaluations=10**12, repeats=2)
     assert sum(rows) == 2 + 8
+
+
+def test_the_mean_of_whole_numbers_is_not_rounded():
+    f, truth = kit.linear_game(3)
+    result = revel.evaluate(
+        f, np.array([[2, 2, 2]]), background=np.array([[0, 1, 1], [1, 2, 1]]), output="logits", **QUIET
+    )
+    kit.assert_near(result.explanation(0, "SHAP").weights, truth * [[1.5], [0.5], [1]])
