@@ -138,8 +138,6 @@ def single(example: Any, library: Library, preprocess: Any) -> Source:
         )
         if example.ndim <= (3 if raw else known):
             example = example[None]
-    elif isinstance(example, pd.Series):
-        example = example.to_frame().T.infer_objects()
     elif isinstance(example, str) and is_tokenizer(preprocess):
         example = [example]
     source = as_source(example, "example", preprocess)

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from PIL import Image
 
-from icswidget.inputs.sources import Source, as_tensors, digest, is_tokenizer
+from icswidget.inputs.sources import Source, as_tensors, digest, is_tokenizer, transformer_of
 from icswidget.support.progress import warn
 from icswidget.support.randomness import borrowed_generators
 
@@ -31,13 +31,17 @@ class Feeder:
 
     preprocess: Any = None
     grey: bool = False  # pictures are handed over with one channel
-    form: str = "pillow"  # or "tensor" (C, H, W), or "array" (H, W, C)
+    form: str = "pillow"  # or "tensor" (C, H, W), or "array" (H, W, C); "float" converts arrays of whole numbers
     columns: list[Any] | None = None
     order_known: bool = False  # whether the model itself named the columns, or the user has been told
     max_tokens: int | None = None
 
     def __post_init__(self) -> None:
-        if self.preprocess is not None and not callable(self.preprocess) and not hasattr(self.preprocess, "transform"):
+        if transformer := transformer_of(self.preprocess):
+            self.preprocess = transformer
+            if hasattr(transformer, "feature_names_in_"):
+                self.columns, self.order_known = list(transformer.feature_names_in_), True
+        elif self.preprocess is not None and not callable(self.preprocess):
             raise TypeError(
                 f"preprocess must be a transform, processor, tokenizer or function, not {self.preprocess!r}."
             )
@@ -57,7 +61,7 @@ class Feeder:
         if isinstance(item, pd.DataFrame):
             item = self.align(item, name)
         if isinstance(item, torch.Tensor | dict):
-            sample = dict(item) if isinstance(item, dict) else {"": item}
+            sample = dict(item) if isinstance(item, dict) else {"": item.double() if self.form == "float" else item}
         elif self.preprocess is None:
             sample = {"": numeric_table(item, name)[0]}
         else:
@@ -67,7 +71,8 @@ class Feeder:
                 raise ValueError(f"preprocess failed on {name}: {type(error).__name__}: {error}") from error
         for value in sample.values():
             if value.is_floating_point() and not value.isfinite().all():
-                raise ValueError(f"There is a NaN or infinite value in {name}. Remove the item or fill the value in.")
+                rows = " A scikit-learn model that takes missing values can be given a DataFrame." * (value.ndim == 1)
+                raise ValueError(f"There is a NaN or infinite value in {name}. Remove the item or fill it in.{rows}")
         return _without_padding(sample)
 
     def align(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -100,9 +105,9 @@ class Feeder:
             if self.grey:
                 item = np.asarray(item)[..., None]
             return {key: value[0] for key, value in self.preprocess(images=item, return_tensors="pt").items()}
+        if not callable(self.preprocess):
+            return {"": self.transformed([item] if isinstance(item, str) else item)[0].double()}
         if isinstance(item, pd.DataFrame):
-            if not callable(self.preprocess):
-                return {"": self.transformed(item)[0]}
             item = item.iloc[0].copy()
         elif isinstance(item, Image.Image) and self.form != "pillow":
             array = np.array(item)
@@ -113,7 +118,7 @@ class Feeder:
         batched = 2 if isinstance(item, str) else 4
         return {key: v[0] if v.ndim == batched and len(v) == 1 else v for key, v in sample.items()}
 
-    def transformed(self, table: pd.DataFrame) -> torch.Tensor:
+    def transformed(self, table: pd.DataFrame | list[str]) -> torch.Tensor:
         """Rows through a fitted scikit-learn transformer."""
         rows = self.preprocess.transform(table)
         return as_tensors(rows.toarray() if hasattr(rows, "toarray") else rows)
@@ -131,6 +136,10 @@ class Feeder:
         return encoding
 
     def require_repeatable(self, source: Source) -> None:
+        if source.kind == "tensor" and self.preprocess is not None and not is_tokenizer(self.preprocess):
+            warn(
+                f"preprocess is not applied to {source.title}: arrays and tensors, but for uint8, count as model-ready."
+            )
         seen = set()
         for seed in range(1 if source.kind == "tensor" or self.preprocess is None else 6):
             with borrowed_generators(seed):

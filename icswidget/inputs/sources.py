@@ -1,5 +1,6 @@
 """One indexable view of every kind of source."""
 
+import inspect
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from icswidget.support.limits import require_memory
 from icswidget.support.randomness import borrowed_generators
 
 Kind = Literal["picture", "text", "table", "tensor"]
+_LABEL_KEYS = ("label", "labels", "target", "y")
 
 
 class Texts(tuple[str, ...]):
@@ -142,10 +144,35 @@ def is_tokenizer(preprocess: object) -> bool:
     return any(base.__name__ == "PreTrainedTokenizerBase" for base in type(preprocess).__mro__)
 
 
+def transformer_of(preprocess: Any) -> Any:
+    """The scikit-learn transformer that `preprocess` is, or is the `transform` method of."""
+    owner = (
+        preprocess.__self__
+        if getattr(preprocess, "__name__", "") == "transform" and inspect.ismethod(preprocess)
+        else preprocess
+    )
+    return owner if hasattr(owner, "transform") and hasattr(owner, "fit") else None
+
+
+def _as_rows(data: Any, preprocess: Any) -> Any:
+    """Other ways to write a table, or labelled tensors."""
+    if isinstance(data, pd.Series) and not all(
+        isinstance(value, str | os.PathLike | Image.Image | np.ndarray) for value in data
+    ):
+        return data.to_frame().T.infer_objects()
+    if isinstance(data, torch.Tensor | np.ndarray) and data.ndim == 2 and (transformer := transformer_of(preprocess)):
+        # Arrays are otherwise model-ready, but they are just what such a transformer is for.
+        return pd.DataFrame(np.asarray(data), columns=getattr(transformer, "feature_names_in_", None))
+    if isinstance(data, tuple) and [getattr(part, "ndim", 0) > 1 for part in data] == [True, False]:
+        return list(zip(*data, strict=True))
+    return data
+
+
 def as_source(data: Any, title: str, preprocess: object = None) -> Source:
     """Read anything that the API calls a source, and refuse at once what can be seen to be wrong with it."""
     if isinstance(data, Source):
         return data
+    data = _as_rows(data, preprocess)
     text = isinstance(data, Texts) or is_tokenizer(preprocess)
     if isinstance(data, str | os.PathLike):
         source = _from_path(data, title, text)
@@ -234,11 +261,20 @@ def _drain(stream: Any, title: str) -> list[Any]:
     return items
 
 
+def _is_input(value: Any, batch: bool) -> bool:
+    if isinstance(value, list | tuple):
+        return not any(isinstance(part, str) for part in value)
+    return isinstance(value, Image.Image) or getattr(value, "ndim", 0) > batch
+
+
 def _split_label(item: Any, batch: bool = False) -> tuple[Any, Any]:
-    """(input, label) from an input, an (input, label) pair, or a dict with a `label` or `labels` entry."""
+    """(input, label) from an input, an (input, label) pair, or a dict with a label among its entries."""
     if isinstance(item, Mapping):
-        data = {key: value for key, value in item.items() if key not in ("label", "labels")}
-        return next(iter(data.values())) if len(data) == 1 else data, item.get("label", item.get("labels"))
+        data = {key: value for key, value in item.items() if key not in _LABEL_KEYS}
+        # Beside an array or a picture, a path or an index is no input.
+        data = {key: value for key, value in data.items() if _is_input(value, batch)} or data
+        label = next((item[key] for key in _LABEL_KEYS if key in item), None)
+        return next(iter(data.values())) if len(data) == 1 else data, label
     plain = (int, float, str, Image.Image) if batch else (int, float)
     if isinstance(item, tuple | list) and item and not isinstance(item[0], plain):
         return _split_label(item[0])[0] if isinstance(item[0], Mapping) else item[0], item[1] if item[1:] else None

@@ -1,5 +1,6 @@
 """Any classifier, seen from outside: inputs in, logits out."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, TypeAlias
@@ -150,6 +151,8 @@ class _Function(BlackBox):
                     )
                 break
             except ModelError as error:
+                if "feature names" in str(error):  # a bare array would get past that check, with the wrong columns
+                    raise
                 failures.append(error)
         else:
             raise failures[0]
@@ -174,7 +177,7 @@ class _Function(BlackBox):
         function = getattr(self.model, self._method) if self._estimator else self.model
         try:
             if isinstance(inputs, dict):
-                batch = {key: value.clone() for key, value in inputs.items()}
+                batch = {key: value.clone(memory_format=torch.contiguous_format) for key, value in inputs.items()}
                 if self._form == "array" and self._columns is not None:
                     return function(pd.DataFrame(main_input(batch).numpy(), columns=self._columns))
                 if self._form == "tensor":
@@ -189,7 +192,8 @@ class _Function(BlackBox):
             )
         except Exception as error:
             raise ModelError(
-                f"The model failed on a batch: {type(error).__name__}: {error}. It must take a batch of inputs and "
+                f"The model failed on a batch: {type(error).__name__}: {str(error).rstrip('.')}. "
+                "It must take a batch of inputs and "
                 "return (batch, classes). In a table, give columns of codes the dtype 'category'."
             ) from error
 
@@ -214,6 +218,10 @@ def open_box(
             f"so output={output!r} is for concepts only. "
             "For one label of a multi-label model, wrap the model to return that label's logit."
         )
+    if inspect.ismethod(model) and hasattr(model.__self__, "predict_proba") and hasattr(model.__self__, "fit"):
+        if model.__name__ == "predict":
+            raise ValueError("predict returns labels, and explanations need probabilities. Pass the classifier itself.")
+        model = model.__self__ if model.__name__ == "predict_proba" else model  # it knows its columns and classes
     if not callable(model) and not hasattr(model, "predict_proba"):
         raise TypeError(
             "model must be a torch module, a function, or a classifier with predict_proba, "

@@ -38,7 +38,7 @@ def names_for(model: Any, class_names: Any, count: int) -> list[str]:
 
 
 def find_class(target: Any, names: Sequence[str], what: str = "target") -> int:
-    if getattr(target, "shape", None) == ():
+    if getattr(target, "shape", None) in ((), (1,)):
         target = target.item()
     if isinstance(target, numbers.Real) and float(target).is_integer():
         if not 0 <= (index := int(float(target))) < len(names):

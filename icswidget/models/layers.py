@@ -48,7 +48,7 @@ def default_site(trace: Trace) -> Site:
     if trace.classifier and trace.classifier.input_shape:
         return site_of(trace, trace.classifier, before=True)
     raise ValueError(
-        "No classifier head (a Linear or convolution with a gradient to the output) was found in the model. "
+        "No classifier head (a Linear or convolution with a gradient to the output) was found among its modules. "
         "Name a layer with layers=; ics.list_layers(model, examples) shows them."
     )
 

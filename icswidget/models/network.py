@@ -89,7 +89,7 @@ class Network:
         first = next((module for module in self.modules.values() if isinstance(module, nn.Conv2d)), None)
         grey = first is not None and first.in_channels == 1
         if source.kind != "picture":
-            return [(grey, "pillow")]
+            return [(grey, "pillow"), *[(grey, "float")] * (source.kind == "tensor")]
         forms = ["array", "tensor"] if type(source.items[0]).__name__ == "ndarray" else ["tensor", "array"]
         return [(colour, form) for form in ("pillow", *forms) for colour in (grey, not grey)]
 
@@ -115,7 +115,7 @@ class Network:
 
     def place(self, batch: Sample) -> Sample:
         return {
-            key: value.to(self.device, self.dtype if value.is_floating_point() else None)
+            key: value.to(self.device, self.dtype if value.is_floating_point() else None).contiguous()
             for key, value in batch.items()
         }
 
@@ -128,7 +128,8 @@ class Network:
             given = ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in batch.items())
             raise ModelError(
                 f"The model failed on {name}, given {given}: {type(error).__name__}: {error}. Check that inputs "
-                "have the batch first and the size, channels and type that the model takes, or mend preprocess."
+                "have the batch first (x[None] for one) and the size, channels and type that the model takes, "
+                "or mend preprocess."
             ) from error
 
     def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:

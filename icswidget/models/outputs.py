@@ -100,7 +100,8 @@ def _candidates(output: Any) -> list[torch.Tensor]:
         tensors = [item for item in output if isinstance(item, torch.Tensor)]
         return [item for item in tensors if item.ndim] or tensors
     try:
-        return [torch.tensor(np.asarray(output, dtype=np.float64))]
+        values = np.asarray(output)
+        return [torch.tensor(values if values.dtype.kind in "biu" and values.ndim < 2 else values.astype(np.float64))]
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"The model returns a {type(output).__name__} that holds no scores. Wrap it to return (batch, classes)."
@@ -115,7 +116,9 @@ def _as_rows(values: torch.Tensor, n: int) -> torch.Tensor:
             "Wrap it to return one score for each class."
         )
     if not values.is_floating_point():
-        raise ValueError(f"The model returns {values.dtype} labels. Make it return logits or probabilities.")
+        raise ValueError(
+            f"The model returns {values.dtype} labels. Make it return logits or probabilities, as predict_proba does."
+        )
     return values.reshape(n, -1)
 
 

@@ -124,7 +124,7 @@ def _no_change(*_: object) -> None:
 
 def fingerprint(model: nn.Module) -> tuple[str, str]:
     """A hash of the weights' values; and what else a private copy depends on: devices, types and plain settings."""
-    state, places = xxhash.xxh3_128(), set()
+    state, places = xxhash.xxh3_128(), set[str]()
     for name, module in named(model):
         inside = isinstance(module, torch.jit.ScriptModule)
         state.update(f"{name}:{type(module).__name__}".encode())

@@ -50,7 +50,13 @@ class Game:
         return np.array([found[key] for key in keys]).reshape(len(keys), self.box.classes)
 
     def _evaluate(self, masks: Array) -> Array:
-        logits = self.box.logits(self.masked.render(masks))
+        try:
+            logits = self.box.logits(self.masked.render(masks))
+        except ValueError as error:
+            if masks.all():
+                raise
+            mend = 'a word such as fill="<unk>"' if self.masked.kind == "text" else "for token ids, the padding id"
+            raise ValueError(f"Removing features of {self.name} may need another fill= ({mend}). {error}") from error
         # A log-probability of minus infinity is a probability of exactly 0.
         logits = np.where(np.isneginf(logits), np.log(ZERO_PROBABILITY), logits)
         if len(bad := np.flatnonzero(~np.isfinite(logits).all(1))):

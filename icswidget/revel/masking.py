@@ -85,10 +85,16 @@ class Masker:
         if isinstance(fill, numbers.Real):
             if source.kind != "picture":
                 return _like(torch.full(x.shape, float(fill), dtype=torch.float64), x)
-            level = float(fill) * (255 if isinstance(fill, float) and fill <= 1 else 1)
+            level = float(fill) * (255 if not isinstance(fill, numbers.Integral) and float(fill) <= 1 else 1)
             if not 0 <= level <= 255:
                 raise ValueError(f"fill={fill} is not a grey level. Use 0 to 255, or 0.0 to 1.0.")
             fill = Image.new("RGB", (1, 1), (round(level),) * 3)
+        elif isinstance(fill, list | tuple | pd.Series) and all(isinstance(value, numbers.Real) for value in fill):
+            fill = (
+                Image.new("RGB", (1, 1), tuple(map(round, fill)))
+                if source.kind == "picture"
+                else np.array(fill, dtype=float)
+            )
         if self._is("mean"):
             value = self._background_mean
         elif isinstance(fill, str) and "." not in fill:
@@ -97,7 +103,7 @@ class Masker:
             )
         else:
             lone = isinstance(fill, torch.Tensor | np.ndarray) and fill.ndim <= x.ndim
-            item = as_source(fill[None] if lone else fill, "fill").load(0)
+            item = _one(as_source(fill[None] if lone else fill, "fill"))
             if isinstance(item, Image.Image) and source.kind == "picture":
                 item = item.resize(source.load(0).size)
             value = main_input(feeder.prepare(item, "the fill"))
@@ -178,8 +184,10 @@ class Masker:
             values = self._typical_row
         elif isinstance(fill, numbers.Real) and all(dtype.kind in "biuf" for dtype in row.dtypes):
             values = dict.fromkeys(row.columns, fill)
+        elif isinstance(fill, list | tuple | np.ndarray) and np.shape(fill) == row.shape[1:]:
+            values = dict(zip(row.columns, fill, strict=True))
         elif isinstance(fill, pd.DataFrame | pd.Series | Mapping):
-            table = fill if isinstance(fill, pd.DataFrame) else pd.DataFrame([dict(fill)])
+            table = _one(as_source(fill, "fill")) if isinstance(fill, pd.DataFrame) else pd.DataFrame([dict(fill)])
             values = {name: column.iat[0] for name, column in feeder.align(table, "the fill").items()}
         else:
             raise ValueError(f'fill={fill!r} cannot replace these columns. Use "mean" with background=, or a row.')
@@ -227,6 +235,12 @@ class Masker:
             ]
 
         return Masked("text", len(words), render, {"words": words}, note)
+
+
+def _one(fill: Source) -> Any:
+    if len(fill) > 1:
+        raise ValueError(f"fill holds {len(fill)} items. Give one, or pass them as background= to use their mean.")
+    return fill.load(0)
 
 
 def _like(fill: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
