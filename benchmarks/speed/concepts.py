@@ -60,7 +60,7 @@ def cold(model, processor):
 
     files = [*examples, *negatives, *(file for files in concepts.values() for file in files)]
     seconds, (ours, logits, scores) = in_turns(
-        3, lambda: whole_analysis(model, processor), lambda: forward(files, size), captum
+        2, lambda: whole_analysis(model, processor), lambda: forward(files, size), captum
     )
     gap = np.abs(ours.examples.probability - logits[:20].softmax(1)[:, target].numpy()).max()
     assert gap < 1e-4
@@ -93,13 +93,13 @@ def one_more(model, processor):
         explainer.explain(x[:1], **options)
         ours, theirs = iter(range(first, 20)), iter(range(first, 20))  # each round takes an example not seen before
         seconds, (result, gradient) = in_turns(
-            5,
+            3,
             lambda i=ours, options=options: explainer.explain(x[[next(i)]], **options),
             lambda i=theirs, f=attribute, size=size: f(
                 x[[next(i)]], start, target, n_steps=50, internal_batch_size=size
             ),
         )
-        move = kit.activation(model, module, x[[first + 4]]) - kit.activation(model, module, start)
+        move = kit.activation(model, module, x[[first + 2]]) - kit.activation(model, module, start)
         expected = kit.two_projections(explainer, name, layer, move, gradient.detach())[0]
         gap = np.abs(result.draws.loc[name] - expected).max() / np.abs(expected).max()
         assert gap < 1e-3
@@ -128,10 +128,11 @@ def probes(model, processor):
         x = (features - features.mean(0)).double().numpy()
         x /= np.sqrt((x**2).sum(1).mean())
 
+        # At its default tolerance scikit-learn stops short of the optimum.
         def reference(x=x, draws=draws, chosen=chosen):
             bags = [(draws.counts[k] > 0, k) for k in chosen]
             return [
-                LogisticRegression(C=100, max_iter=1000)
+                LogisticRegression(C=100, tol=1e-6, max_iter=1000)
                 .fit(x[bag], draws.labels[k, bag], draws.counts[k, bag])
                 .coef_[0]
                 for bag, k in bags
@@ -140,12 +141,12 @@ def probes(model, processor):
         def ours(features=features):
             return fit_cavs(features, resample(labels, np.arange(200), 100, 10, 0), None, 0, False)
 
-        seconds, (cavs, weights) = in_turns(3, ours, reference)
+        seconds, (cavs, weights) = in_turns(2, ours, reference)
         cosine = min(
             cavs.vectors(slice(k, k + 1))[0].numpy() @ w / np.linalg.norm(w)
             for k, w in zip(chosen, weights, strict=True)
         )
-        assert cosine > 0.999
+        assert cosine > 0.999, cosine
         rows.append(
             row(
                 f"1,100 probes, 200 items, d = {x.shape[1]:,}",
@@ -161,7 +162,10 @@ def probes(model, processor):
 
 def main():
     model, processor = zebra_data.pretrained()
-    rows = [*cold(model, processor), *one_more(model, processor), *probes(model, processor)]
+    rows = []
+    for part in (probes, one_more, cold):
+        rows = part(model, processor) + rows
+        print(table(rows), flush=True)
     seconds, peak = alone(__name__)
     memory = (
         "In a new process, where it also imports Captum, "

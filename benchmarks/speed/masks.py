@@ -57,7 +57,7 @@ def paper_methods():
             for seed in seeds
         ]
 
-    seconds, (result, fits) = in_turns(3, ours, plain)
+    seconds, (result, fits) = in_turns(2, ours, plain)
     gap = np.abs(result.explanation(0, "RevelShap", 4).weights - fits[-1][0]).max() / np.abs(fits[-1][0]).max()
     assert gap < 1e-3
     work = "`RevelLime(4)` and `RevelShap`, 64 features, 5 x 800 masks, all metrics (ResNet-18, 64 px)"
@@ -93,7 +93,7 @@ def packages():
         weights = np.array([[weight for _, weight in sorted(by_lime.local_exp[label])] for label in range(1000)]).T
         return {"LIME": weights, "SHAP": explainer.shap_values(np.ones(16), nsamples=200, l1_reg=False, silent=True)}
 
-    seconds, (result, weights) = in_turns(3, ours, direct)
+    seconds, (result, weights) = in_turns(2, ours, direct)
     gap = max(np.abs(result.explanation(0, name).weights - w).max() / np.abs(w).max() for name, w in weights.items())
     assert gap < 1e-3
     return row(

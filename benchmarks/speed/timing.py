@@ -24,7 +24,7 @@ def in_turns(rounds, *works):
 
 def best_batch(work, sizes):
     """The size at which `work(size)`, a fixed amount of work, is quickest."""
-    seconds, _ = in_turns(3, *(lambda size=size: work(size) for size in sizes))
+    seconds, _ = in_turns(2, *(lambda size=size: work(size) for size in sizes))
     return sizes[seconds.index(min(seconds))]
 
 

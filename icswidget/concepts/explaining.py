@@ -101,7 +101,10 @@ def explain(
     labels = read_labels(options.labels, source, names)
     encoder.network.feeder.require_preprocess(source)
     library.fit([layer])
-    encoder.expect(len(source) - len(encoder.caches[layer]))
+    # An integral is some 50 steps through the head, forwards and backwards.
+    encoder.expect(
+        max(0, len(source) - len(encoder.caches[layer])) + int(100 * encoder.heads[layer].share * len(source))
+    )
     baseline = resolve_baseline(options.baseline, library, layer, source)
     if index is None:
         index = likeliest_class(library, source, layer, 32 if options.executor else len(source))

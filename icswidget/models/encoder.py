@@ -28,7 +28,7 @@ class Encoder:
         self.heads: dict[str, Head] = {}
         self.caches: dict[str, Cache[Record]] = {}
         self.worth_tuning = False
-        self._twin: tuple[nn.Module, dict[str, nn.Module]] | None = None
+        self._twin: tuning.Twin | None = None
         self._least = 1
         self._passes, self._seconds = 0, 0.0
 
@@ -80,6 +80,10 @@ class Encoder:
 
     def stream(self, source: Source, layers: Sequence[str]) -> Iterator[tuple[range, list[Records]]]:
         """Each item's records at `layers`, a part of the source at a time."""
+        if self.worth_tuning and self._twin is None:
+            self._twin = self._tune()
+            for head in self.heads.values():
+                head.adopt(self._twin)
         rows = self.network.rows(self.network.probes[0])
         size = rows * max(1, (64 if source.kind == "text" else 8) // rows)
 
@@ -145,8 +149,6 @@ class Encoder:
             yield from done
 
     def _run(self, samples: Sequence[Sample], name: str) -> Recording:
-        if self.worth_tuning and self._twin is None:
-            self._twin = self._tune()
         module, modules = self._twin or (self.network.module, self.network.modules)
         if len(samples) == 1 and self._least == 1:
             # Models that squeeze() lose a batch of one, and are given each lone item twice.
@@ -178,7 +180,7 @@ class Encoder:
             lambda leaf: any(h.keeps(leaf) for h in heads),
         )
 
-    def _tune(self) -> tuple[nn.Module, dict[str, nn.Module]]:
+    def _tune(self) -> tuning.Twin:
         network = self.network
         rows = max(2, network.rows(network.probes[0]))
         samples = [network.probes[i % 2] for i in range(rows)]

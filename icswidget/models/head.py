@@ -6,7 +6,7 @@ nothing after the layer reads are not even recorded: they are answered with NaN,
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from icswidget.models.network import Network, close
 from icswidget.models.private import CallId, intercept
 from icswidget.models.recording import INPUT, Blank, Leaf, Record, Recording, batch_axis, join_rows, split_rows
 from icswidget.models.trace import first_float
+from icswidget.models.tuning import Twin
 from icswidget.support.progress import checkpoint
 
 
@@ -50,6 +51,8 @@ class Head:
     def __init__(self, network: Network, site: Site, probe: Recording) -> None:
         """`probe` holds every value of `skipped_calls`, for a batch of another size than the trace's."""
         self.network, self.site, self.name = network, site, site.name
+        self._twin: Twin | None = None
+        self._doubles = False  # models that squeeze() lose a batch of one, and are given a lone row twice
         trace, call = network.trace, site.call
         self.skipped = skipped_calls(network, site)
         self.own: Leaf | None = None if site.before else (call.id, call.main or 0)
@@ -96,6 +99,10 @@ class Head:
         else:
             raise ValueError(f"The model cannot be run from the layer {self.name!r} on. Choose another layer.")
         self._sample = records[0]  # the probe's second item
+        try:
+            self._doubles = not self.agrees([self._sample])
+        except ValueError:
+            self._doubles = True
         for guarded in (False, True):
             self.plan = replace(self.plan, guarded=guarded)
             try:
@@ -125,14 +132,35 @@ class Head:
             context = list(records[0].context)
             with torch.enable_grad():
                 leaves = [context[index].requires_grad_() for index in slots.values()]
-                logits = self(self.activations(records[:1]), records[:1])
+                logits = self(self.activations(records), records)
                 found = torch.autograd.grad(logits.sum(), leaves, allow_unused=True)
         except Exception:
             return None
         shared = {leaf for leaf in self.plan.kept if self._axes[leaf] is None}
         return frozenset(leaf for leaf, grad in zip(slots, found, strict=True) if grad is not None) | shared
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_twin": None}
+
+    def _probe_gradient(self) -> torch.Tensor:
+        with torch.enable_grad():
+            a = self.activations([self._sample]).requires_grad_()
+            return torch.autograd.grad(self(a, [self._sample])[0, 0], a)[0]
+
+    def adopt(self, twin: Twin) -> None:
+        """Run on a tuned twin from now on, if there is much to run and the twin gives the same gradient."""
+        self._twin = None
+        if self.share < 0.02 or self.plan.whole:
+            return
+        expected, self._twin, same = self._probe_gradient(), twin, False
+        try:
+            with suppress(RuntimeError, ValueError):
+                same = self.agrees([self._sample]) and close(self._probe_gradient(), expected, 1e-3)
+        finally:
+            self._twin = twin if same else None
+
     def fall_back(self) -> None:
+        self._twin = None
         self.plan = Plan(self._inputs, whole=True, guarded=self.plan.guarded)
         self.__dict__.pop("affine", None)
 
@@ -208,7 +236,7 @@ class Head:
         """Logits for activations (n, ...). Row i takes what bypasses the layer from `records[owners[i]]`."""
         checkpoint()
         owners = torch.arange(len(a)) if owners is None else owners.cpu()
-        if len(a) == 1:  # models that squeeze() lose a batch of one
+        if len(a) == 1 and self._doubles:
             return self(torch.cat([a, a]), records, owners.repeat(2))[:1]
         template, site, device = records[0].template, self.site, self.network.device
 
@@ -246,9 +274,9 @@ class Head:
 
         names = {site.call.id[0], *(name for name, _ in template if name)}
         guard = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
-        modules = {name: self.network.modules[name] for name in names}
-        with intercept(modules, handle), guard if self.plan.guarded else nullcontext():
-            return self.network.logits(rebuilt(INPUT))
+        module, modules = self._twin or (self.network.module, self.network.modules)
+        with intercept({name: modules[name] for name in names}, handle), guard if self.plan.guarded else nullcontext():
+            return self.network.logits(rebuilt(INPUT), "an input", module)
 
     @cached_property
     def share(self) -> float:

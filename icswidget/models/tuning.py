@@ -13,6 +13,7 @@ from icswidget.models.private import private_copy
 # Building and checking a twin costs about ten passes, and reading its weights a few times.
 _LEAST_ITEMS = 48
 _LEAST_MULTIPLY_ADDS = 3e10
+Twin = tuple[nn.Module, dict[str, nn.Module]]  # a model, and its modules by name
 
 
 def repays(network: Network, items: int) -> bool:
@@ -38,7 +39,7 @@ class _Convolution:
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         conv, x = self.conv, x.contiguous(memory_format=torch.channels_last)
-        if self.packable and len(x) == self.rows:
+        if self.packable and len(x) == self.rows and not x.requires_grad:
             geometry = conv.padding, conv.stride, conv.dilation, conv.groups
             try:
                 if self.packed is None:

@@ -181,6 +181,7 @@ def test_tuning_changes_nothing_beyond_rounding(monkeypatch, build, layer):
     fitted = kit.explainer(model, layers=layer, batch_size=4)
     assert fitted._library.encoder._twin[0] is not fitted._library.encoder.network.module
     kit.assert_same(fitted.explain(X), expected)
+    assert layer == "pool" or fitted._library.encoder.heads[layer]._twin
     tuned = ics.revel.evaluate(model, X[:1], batch_size=4, **options)
     kit.assert_near(tuned.explanation(0, "SHAP").weights, plain.explanation(0, "SHAP").weights)
 
