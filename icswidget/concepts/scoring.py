@@ -67,10 +67,9 @@ class Scorer:
             return list(self.stream(source, lambda _: None))
 
     def stream(self, source: Source, advance: Advance) -> Iterator[Tally]:
-        done, layer = 0, self.space.layer
+        done = 0
         try:
-            for part, found in self.encoder.stream(source, [layer]):
-                records = [record[layer] for record in found]
+            for part, records in self._parts(source):
                 groups = grouped(record.group for record in records)
                 tally = Tally.join([self._score([records[i] for i in group], advance) for group in groups])
                 tally = tally.reordered(np.argsort(np.concatenate(groups)))
@@ -85,6 +84,15 @@ class Scorer:
             # The model takes another way through its layers for these inputs than for those it was checked on.
             self._fall_back(error)
             yield from self.stream(source.take(range(done, len(source))), advance)
+
+    def _parts(self, source: Source) -> Iterator[tuple[range, list[Record]]]:
+        """Behind a light head the statistics cost more than the model, and are quicker on many examples at once."""
+        records: list[Record] = []
+        for part, found in self.encoder.stream(source, [self.space.layer]):
+            records += [record[self.space.layer] for record in found]
+            if len(records) >= min(128, self.head.rows(records[0]) // 2) or part.stop == len(source):
+                yield range(part.stop - len(records), part.stop), records
+                records = []
 
     def _fall_back(self, error: _HeadDiffers) -> None:
         if self.head.plan.whole:

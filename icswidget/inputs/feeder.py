@@ -183,7 +183,7 @@ def signature(sample: Sample) -> Hashable:
 
 
 def stack(samples: Sequence[Sample]) -> Sample:
-    return {key: torch.stack([sample[key] for sample in samples]) for key in samples[0]}
+    return {key: torch.stack([sample[key] for sample in samples]).contiguous() for key in samples[0]}
 
 
 def grouped(keys: Iterable[Hashable]) -> list[list[int]]:

@@ -115,7 +115,7 @@ class Network:
 
     def place(self, batch: Sample) -> Sample:
         return {
-            key: value.to(self.device, self.dtype if value.is_floating_point() else None).contiguous()
+            key: value.to(self.device, self.dtype if value.is_floating_point() else None)
             for key, value in batch.items()
         }
 

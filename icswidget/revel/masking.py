@@ -121,7 +121,7 @@ class Masker:
         def render(masks: Array) -> Sample:
             kept = torch.tensor(masks, device=device)[:, segments]
             batch = {key: value.expand(len(masks), *value.shape) for key, value in sample.items()}
-            return with_main_input(batch, torch.where(kept, main_input(sample), fill))
+            return with_main_input(batch, torch.where(kept, main_input(sample), fill).contiguous())
 
         return render
 
