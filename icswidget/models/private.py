@@ -123,19 +123,21 @@ def _no_change(*_: object) -> None:
 
 
 def fingerprint(model: nn.Module) -> tuple[str, str]:
-    """A hash of the weights' values; and what else a private copy depends on: devices, types and plain settings."""
+    """A hash of the weights' values; and what else a private copy depends on: devices, types, masks and settings."""
     state, places = xxhash.xxh3_128(), set[str]()
     for name, module in named(model):
         inside = isinstance(module, torch.jit.ScriptModule)
         state.update(f"{name}:{type(module).__name__}".encode())
         # A temperature or a switch, say. Whole numbers are left out: those that change are counters.
-        settings = {key: value for key, value in vars(module).items() if isinstance(value, float | bool)}
+        settings = {key: value for key, value in vars(module).items() if isinstance(value, float | bool | str)}
         places.update(f"{name}.{key}={value}" for key, value in settings.items() if key != "training")
         for value in (*module.parameters(recurse=inside), *module.buffers(recurse=inside)):
             places.add(f"{value.device} {value.dtype}")
             if value.is_floating_point():
                 values = value.detach().to_dense().float().cpu().contiguous()
                 state.update(values.reshape(-1).numpy().data)
+            elif value.ndim and not value.is_quantized:  # a mask or an index; batch norm's counter has no axis
+                places.add(f"{name} {xxhash.xxh3_64_hexdigest(value.detach().to_dense().cpu().numpy().tobytes())}")
     return state.hexdigest(), ", ".join(sorted(places))
 
 

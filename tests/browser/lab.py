@@ -117,6 +117,13 @@ class Notebook:
     def value(self, expression):
         return self.python("", expression)
 
+    def becomes(self, expression, expected):
+        """For a trait set in the view: ipywidgets may hold its message back, and a question can overtake it."""
+        deadline = time.monotonic() + 30
+        while (found := self.value(expression)) != expected and time.monotonic() < deadline:
+            self.page.wait_for_timeout(50)
+        assert found == expected, f"{expression} is {found!r}, not {expected!r}"
+
     def run(self, code):
         """Run code as the notebook's one cell, and return its widgets."""
         failure = self.page.evaluate(

@@ -64,9 +64,10 @@ def test_bars_match_python_through_clicks_and_traits(notebook):
     widget.locator("[data-example='4']").click()
     choose(widget, "Class", "2")
     settled(widget)
-    assert notebook.value("[w.example, w.target, w.result.settings['target']]") == [4, 2, 2]
+    notebook.becomes("[w.example, w.target, w.result.settings['target']]", [4, 2, 2])
     assert_bars(widget, notebook.value("w.result.local.ics[4].tolist()"))
     button(widget, "All 30 examples").click()
+    notebook.becomes("w.example", None)
     assert_bars(widget, notebook.value("w.result.summary.ics.tolist()"))
     notebook.python("w.baseline = 'white'; w.layer = 'net.net.late'; w.example = 29")
     expect(widget.get_by_label("Baseline")).to_have_value("white")
@@ -132,7 +133,7 @@ def test_the_detail_panel(notebook):
     expect(detail.locator("li", has_text="twin")).to_contain_text("nearly the same")
     expect(detail.locator("img")).to_have_count(8 + 8 + 4 + 4)
     button(detail, "Show example").first.click()
-    assert notebook.value("w.example") == notebook.value("int(w.result.local.presence[:, 'red'].argmax())")
+    notebook.becomes("w.example", notebook.value("int(w.result.local.presence[:, 'red'].argmax())"))
 
 
 def test_the_layer_grid(notebook):
@@ -218,7 +219,7 @@ def test_a_large_dropped_example_is_shrunk_and_explained(notebook):
     )
     widget.locator(".ics-drop").dispatch_event("drop", {"dataTransfer": transfer})
     expect(widget.locator(".ics-example")).to_contain_text("new.png")
-    assert notebook.value("[w.example, w._session.source.load(3).size]") == [3, [683, 512]]
+    notebook.becomes("[w.example, w._session.source.load(3).size]", [3, [683, 512]])
 
 
 def test_the_keyboard_works_and_stays_in_the_widget(notebook):
@@ -239,7 +240,7 @@ def test_the_keyboard_works_and_stays_in_the_widget(notebook):
     widget.locator("[data-example='0']").focus()
     for key in ("ArrowRight", "ArrowRight", "ArrowDown"):
         keys.press(key)
-    assert notebook.value("w.example") == 2
+    notebook.becomes("w.example", 2)
     assert notebook.page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex") == 0
     button(widget, re.compile("^red")).press("Enter")
     expect(widget.locator(".ics-meaning")).to_contain_text("chance gives")

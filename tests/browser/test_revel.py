@@ -108,7 +108,7 @@ def test_cancel_a_long_run_and_start_another(notebook):
     button(widget, "Run 2 examples").click()
     expect(widget.locator("[data-method='RevelLime(1.5)']")).to_be_visible()
     expect(widget.locator(".ics-advice")).to_contain_text("Over 2 examples")
-    assert notebook.value("[w.example, w.result.settings['features'], len(w.result.scores)]") == [None, "Grid(2)", 30]
+    notebook.becomes("[w.example, w.result.settings['features'], len(w.result.scores)]", [None, "Grid(2)", 30])
     assert_radar(notebook, widget)
 
 

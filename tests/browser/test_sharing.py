@@ -103,7 +103,7 @@ def test_two_widgets_are_independent_and_two_views_of_one_agree(notebook):
     choose(widgets.nth(2), "Class", "1")
     settled(widgets.nth(2))
     expect(widgets.nth(0).get_by_label("Class")).to_have_value("1")
-    assert notebook.value("[a.example, a.target, b.example, b.target]") == [3, 1, 0, 0]
+    notebook.becomes("[a.example, a.target, b.example, b.target]", [3, 1, 0, 0])
     assert_bars(widgets.nth(0), notebook.value("a.result.local.ics[3].tolist()"))
     assert_bars(widgets.nth(1), notebook.value("b.result.local.ics[0].tolist()"))
 

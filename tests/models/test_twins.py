@@ -192,3 +192,25 @@ def test_a_changed_setting_of_the_model_is_followed():
     fitted = kit.explainer(model, layers="0")
     model[1].negative_slope = 0.9
     kit.assert_same(fitted.explain(X), kit.explainer(model, layers="0").explain(X))
+
+
+class Gated(kit.Skip):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("keep", torch.ones(self.fc.in_features, dtype=torch.bool))
+        self.squash = "tanh"
+
+    def forward(self, x):
+        features = self.pool(self.late(self.stem(x))).flatten(1)
+        return self.fc(getattr(features, self.squash)() * self.keep)
+
+
+@pytest.mark.parametrize("change", [lambda m: m.keep[::2].fill_(False), lambda m: setattr(m, "squash", "sin")])
+def test_a_changed_mask_or_named_setting_is_followed(change):
+    model = kit.seeded(Gated)
+    fitted = kit.explainer(model, layers="late")
+    before = fitted.explain(X, target=0)
+    change(model)
+    after = fitted.explain(X, target=0)
+    kit.assert_same(after, kit.explainer(model, layers="late").explain(X, target=0))
+    assert not after.local["ics"].equals(before.local["ics"])
