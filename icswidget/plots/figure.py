@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,13 @@ def literal(text: object, most: int = 32) -> str:
     """Cut to length, and never read as mathematics."""
     text = " ".join(str(text).split())
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """The labels are set afterwards, since matplotlib may drop one that starts with an underscore."""
+    key = figure.legend(handles, ["."] * len(handles), loc="outside lower center", ncols=6, frameon=False)
+    for text, label in zip(key.get_texts(), labels, strict=True):
+        text.set_text(literal(label))
 
 
 def violin(axes: Any, values: Array, position: float, width: float, colour: str) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
-from icswidget.plots.figure import COLOURS, GREY, MARKERS, Figure, literal, new_figure, violin
+from icswidget.plots.figure import COLOURS, GREY, MARKERS, Figure, legend, literal, new_figure, violin
 from icswidget.support.statistics import Array
 
 _SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "white", COLOURS[0]])
@@ -34,9 +34,9 @@ def radar_figure(
     ring = [*range(len(metrics)), 0]
     for index, method in enumerate(methods):
         colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
-        axes.plot(angles[ring], method["mean"][ring], marker=marker, color=colour, label=literal(method["label"]))
+        axes.plot(angles[ring], method["mean"][ring], marker=marker, color=colour)
         axes.vlines(angles, method["low"], method["high"], color=colour, linewidth=6, alpha=0.25)
-        axes.plot(angles, method["chance"], marker, color=GREY, zorder=1, label="shuffled" if index == 0 else None)
+        axes.plot(angles, method["chance"], marker, color=GREY, zorder=1)
     lowest = np.nanmin([[*method["low"], *method["chance"]] for method in methods])
     absent: Any = np.isnan([method["mean"] for method in methods]).any(0)
     axes.set(theta_offset=np.pi / 2, theta_direction=-1, ylim=(-1 if lowest < 0 else 0, 1.02), rlabel_position=36)
@@ -47,9 +47,7 @@ def radar_figure(
     axes.set_xticks(angles, labels, fontsize=9)
     axes.tick_params(axis="x", pad=14)
     axes.tick_params(axis="y", labelsize=7)
-    # Handles are passed by hand, since matplotlib drops a label that starts with an underscore.
-    lines = [*axes.lines[::2], axes.lines[1]]
-    figure.legend(lines, [line.get_label() for line in lines], loc="outside lower center", ncols=5, frameon=False)
+    legend(figure, [*axes.lines[::2], axes.lines[1]], [*(method["label"] for method in methods), "shuffled"])
     for index, (label, values) in enumerate(heat.items()):
         panel = figure.add_subplot(grid[index + 1])
         panel.set_title(literal(label), fontsize=10)
@@ -95,6 +93,5 @@ def violins_figure(scores: pd.DataFrame, metrics: Sequence[str], varied: Sequenc
             axes.set_title(_name(metric), fontsize=10)
             axes.ticklabel_format(axis="y", useOffset=False)
             axes.spines[["top", "right"]].set_visible(False)
-    key = [Patch(color=COLOURS[i % len(COLOURS)]) for i in range(len(methods))]
-    figure.legend(key, [literal(method) for method in methods], loc="outside lower center", ncols=6, frameon=False)
+    legend(figure, [Patch(color=COLOURS[i % len(COLOURS)]) for i in range(len(methods))], methods)
     return figure

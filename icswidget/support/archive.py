@@ -24,8 +24,8 @@ PathLike = str | os.PathLike[str]
 
 
 def versions(*packages: str) -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in ("icswidget", "torch", "numpy", *packages):
+    found = {"python": platform.python_version(), "torch": str(torch.__version__)}  # with its build, such as +cpu
+    for package in ("icswidget", "numpy", *packages):
         try:
             found[package] = metadata.version(package)
         except metadata.PackageNotFoundError:

@@ -39,7 +39,7 @@ def test_formats_and_modes_read_alike(mode, kind):
         (GREY.convert("LA"), "png"),
         (GREY.convert("P"), "gif"),
         (Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257), "png"),
-        (Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257), "ppm"),
+        (Image.fromarray(np.asarray(GREY).astype(np.int32) * 257), "ppm"),
         (Image.fromarray(np.asarray(GREY).astype(np.float32) / 255), "tiff"),
     ],
 )
