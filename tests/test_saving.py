@@ -8,6 +8,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sklearn.compose import make_column_transformer
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
 
 import icswidget as ics
@@ -130,3 +132,43 @@ def test_a_damaged_file_gives_the_result_or_a_clear_error(tmp_path, kind, data):
         assert "hurt.ics" in str(error) or "GB of memory" in str(error)
     else:
         pd.testing.assert_frame_equal(loaded.summary, ics.load(original).summary)
+
+
+def test_the_same_weights_in_another_model_are_refused_on_loading_and_after(tmp_path):
+    def build(slope):
+        return kit.seeded(lambda: nn.Sequential(nn.Flatten(), nn.Linear(192, 8), nn.LeakyReLU(slope), nn.Linear(8, 2)))
+
+    kit.explainer(build(0.01)).save(tmp_path / "e")
+    with pytest.raises(ValueError, match="another model, though with these weights"):
+        ics.ConceptExplainer.load(tmp_path / "e", build(0.9))
+    loaded = ics.ConceptExplainer.load(tmp_path / "e", model := build(0.01))
+    loaded.save(tmp_path / "again")
+    with pytest.raises(ValueError, match="another model"):
+        ics.ConceptExplainer.load(tmp_path / "again", build(0.9))
+    model[2].negative_slope = 0.9
+    with pytest.raises(ValueError, match="another model"):
+        loaded.explain(X)
+
+
+def test_another_preprocess_for_pictures_is_refused(tmp_path):
+    red = kit.pictures(12, 1, 0)
+    fresh = kit.explainer(None, {"red": red}, negatives=kit.pictures(20, 3), preprocess=kit.to_tensor)
+    fresh.save(tmp_path / "e")
+    for other in (ics.datasets.to_tensor, lambda picture: kit.to_tensor(picture).flip(0)):
+        with pytest.raises(ValueError, match="another preprocess"):
+            ics.ConceptExplainer.load(tmp_path / "e", kit.skip(), other)
+    loaded = ics.ConceptExplainer.load(tmp_path / "e", kit.skip(), lambda picture: kit.to_tensor(picture).double())
+    kit.assert_same(loaded.explain(red), fresh.explain(red))
+
+
+def test_a_table_explainer_needs_its_transformer_again(tmp_path):
+    table = pd.DataFrame(10 * kit.noise(60, 0, shape=(2,)).numpy(), columns=["a", "b"]).assign(c=list("xyz") * 20)
+    encoder = make_column_transformer((OneHotEncoder(), ["c"]), remainder=StandardScaler()).fit(table)
+    other = make_column_transformer((OneHotEncoder(), ["c"]), remainder="passthrough").fit(table)
+    model = kit.seeded(lambda: nn.Sequential(nn.Linear(5, 6), nn.Tanh(), nn.Linear(6, 2)))
+    fresh = kit.explainer(model, {"high": table[table.a > 1]}, negatives=table[table.a < 1], preprocess=encoder)
+    fresh.save(tmp_path / "e")
+    for wrong in (None, other):
+        with pytest.raises(ValueError, match="preprocess= that they were saved with"):
+            ics.ConceptExplainer.load(tmp_path / "e", model, wrong)
+    kit.assert_same(ics.ConceptExplainer.load(tmp_path / "e", model, encoder).explain(table), fresh.explain(table))

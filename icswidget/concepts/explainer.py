@@ -1,7 +1,7 @@
 """The public face of the concept engine."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -20,9 +20,11 @@ from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source, as_source
 from icswidget.models.classes import find_class, names_for
 from icswidget.models.encoder import Encoder
+from icswidget.models.fingerprint import Fingerprint, fingerprint, forward_hooks
 from icswidget.models.layers import default_site, find_site, require_module
 from icswidget.models.network import Network
-from icswidget.models.private import fingerprint, plain_torch
+from icswidget.models.private import plain_torch
+from icswidget.models.witness import Witness, require_same, witness_of
 from icswidget.support import archive, limits
 from icswidget.support.checks import choice, nearest, share_options, whole
 from icswidget.support.progress import warn
@@ -69,7 +71,8 @@ class ConceptExplainer:
         self._remember(model, Feeder(preprocess), class_names, output, batch_size)
         self._negatives = None if negatives is None else read_items(negatives, "negatives", preprocess, 3)
         sources = read_concepts(concepts, negatives, preprocess)
-        wanted = list(layers) if isinstance(layers, list | tuple) else [] if layers is None else [layers]
+        several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
+        wanted = list(layers) if several else [] if layers is None else [layers]
         if layers is not None and not wanted:
             raise ValueError("layers is empty. Name one, or leave it out for the layer that enters the classifier.")
         with plain_torch():
@@ -81,19 +84,20 @@ class ConceptExplainer:
     ) -> None:
         self._model, self._feeder = require_module(model), feeder
         self._class_names, self._output, self._batch_size = class_names, output, batch_size
+        self._witness: Witness | None = None  # from a file
         self._lock = threading.RLock()
         self._revision = 0  # counts the changes that outdate a result
 
     def _build(
         self, library: Library, sources: Mapping[str, tuple[Source, Source | None]], layers: Sequence[Any]
     ) -> None:
-        weights = fingerprint(self._model)
+        state = fingerprint(self._model)
         names = self._connect(library, next(iter(sources.values()))[0], layers)
         if self._negatives:
             library.set_negatives(self._negatives)
         for name, (examples, own) in sources.items():
             library.entries[name] = library.entry(examples, own)
-        self._library, self._layers, self._weights = library, names, weights
+        self._library, self._layers, self._state = library, names, state
         self._revision += 1
 
     def _connect(self, library: Library, source: Source, layers: Sequence[Any]) -> list[str]:
@@ -102,26 +106,35 @@ class ConceptExplainer:
         self._names = names_for(self._model, self._class_names, network.probe_logits.shape[1])
         sites = [find_site(layer, self._model, network) for layer in layers] or [default_site(network.trace)]
         library.connect(Encoder(network), sites)
+        self._hooks = forward_hooks(self._model)
         return list(dict.fromkeys(site.name for site in sites))
 
     @contextmanager
     def _ready(self, source: Source | None = None) -> Iterator[Library]:
         """The library, made to match the model's present weights. A loaded one is connected through `source`."""
         with self._lock, plain_torch():
-            library, weights = self._library, fingerprint(self._model)
+            library, state = self._library, fingerprint(self._model)
             sources = library.sources()
-            if weights[0] != self._weights[0] and sources is None:
+            if state.weights != self._state.weights and sources is None:
                 raise ValueError(
                     "The model's weights changed after these CAVs were fitted, and a loaded explainer does not have "
                     "the items to fit them again. Make a new ConceptExplainer."
                 )
-            if weights != self._weights and sources is not None:
-                if weights[0] != self._weights[0]:
+            if state != self._state and sources is not None:
+                if state.weights != self._state.weights:
                     warn("The model's weights changed after the CAVs were fitted, so they are being fitted again.")
                 self._build(Library(library.fitting, library.progress), sources, self._layers)
-            elif weights != self._weights and source:
+            elif source and (state != self._state or not library.connected):
+                if state != self._state:
+                    require_same(self._witness, self._model, self._feeder, self._output)
                 self._connect(library, source, self._layers)
-                self._weights = weights
+                self._state = state
+            elif library.connected and (hooks := forward_hooks(self._model)) != self._hooks:
+                self._hooks = hooks
+                warn(
+                    "The model's forward hooks have changed since this explainer was made, and it keeps those it had "
+                    "then. If a hook changes an output, make a new ConceptExplainer."
+                )
             yield self._library
 
     @property
@@ -261,10 +274,13 @@ class ConceptExplainer:
     def save(self, path: archive.PathLike) -> None:
         """Write the CAVs, and a few small pictures of each concept, to one file. The model is not in it."""
         with self._ready() as library:
+            if sources := library.sources():
+                self._witness = witness_of(self._model, self._feeder, next(iter(sources.values()))[0], self._output)
             content = {
                 "library": storage.dump_library(library),
                 "layers": self._layers,
-                "weights": self._weights[0],
+                "weights": self._state.weights,
+                "witness": self._witness,
                 "class_names": self._names,
                 "output": self._output,
                 "feeder": {"grey": self._feeder.grey, "columns": self._feeder.columns},
@@ -274,10 +290,10 @@ class ConceptExplainer:
 
     @classmethod
     def load(cls, path: archive.PathLike, model: nn.Module, preprocess: Any = None) -> "ConceptExplainer":
-        """Open what `save` wrote, for the same model with the same weights."""
+        """Open what `save` wrote, for the same model, weights and `preprocess`."""
         explainer = cls.__new__(cls)
         feeder = Feeder(preprocess)
-        require_module(model)
+        state = fingerprint(require_module(model))
 
         def restore(content: dict[str, Any]) -> None:
             explainer._remember(
@@ -285,12 +301,14 @@ class ConceptExplainer:
             )
             explainer._library, explainer._negatives = storage.restore_library(content["library"]), None
             explainer._layers, explainer._names = content["layers"], content["class_names"]
-            explainer._weights = content["weights"], "not yet connected"
+            explainer._state, explainer._witness = Fingerprint(content["weights"], state.rest), content.get("witness")
 
         archive.load(path, {"explainer": restore}, "Open a result with ics.load(path).")
-        if fingerprint(model)[0] != explainer._weights[0]:
+        if state != explainer._state:
             raise ValueError(
                 f"The CAVs in {path} were fitted on another model, or on other weights. "
                 "Load the weights that they were saved with, or make a new ConceptExplainer."
             )
+        with plain_torch():
+            require_same(explainer._witness, model, explainer._feeder, explainer._output)
         return explainer

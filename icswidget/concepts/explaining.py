@@ -54,14 +54,21 @@ class Options:
 def read_labels(labels: Any, source: Source, names: Sequence[str]) -> list[int | None] | None:
     if labels is None:
         try:
-            return source.labels and [find_class(label, names) for label in source.labels]  # type: ignore[return-value]
+            return source.labels and [find_class(_undone(label), names) for label in source.labels]  # type: ignore[return-value]
         except (ValueError, TypeError):
             return None  # a dataset's second item need not be one of this model's classes
-    if isinstance(labels, str | int):
-        labels = [labels] * len(source)
+    one = isinstance(labels, str | int) or getattr(labels, "ndim", 1) == 0
+    labels = [labels] * len(source) if one else list(labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels)
     if len(labels) != len(source):
         raise ValueError(f"There are {len(labels)} labels for {len(source)} examples. Give one for each.")
-    return [None if label is None else find_class(label, names, f"Label {i}") for i, label in enumerate(labels)]
+    return [None if y is None else find_class(_undone(y), names, f"Label {i}") for i, y in enumerate(labels)]
+
+
+def _undone(label: Any) -> Any:
+    """The index of a one-hot label, and any other as it is."""
+    values = label.tolist() if hasattr(label, "tolist") else label
+    hot = isinstance(values, list) and len(values) > 1 and values.count(1) == 1 and values.count(0) == len(values) - 1
+    return values.index(1) if hot else label
 
 
 def likeliest_class(library: Library, source: Source, layer: str, most: int) -> int:

@@ -31,7 +31,9 @@ class Feeder:
 
     preprocess: Any = None
     grey: bool = False  # pictures are handed over with one channel
-    form: str = "pillow"  # or "tensor" (C, H, W), or "array" (H, W, C); "float" converts arrays of whole numbers
+    # Pictures: "pillow", "tensor" (C, H, W) or "array" (H, W, C). "float" converts arrays of whole numbers, and "codes"
+    # keeps a table's whole numbers whole.
+    form: str = "pillow"
     columns: list[Any] | None = None
     order_known: bool = False  # whether the model itself named the columns, or the user has been told
     max_tokens: int | None = None
@@ -63,7 +65,7 @@ class Feeder:
         if isinstance(item, torch.Tensor | dict):
             sample = dict(item) if isinstance(item, dict) else {"": item.double() if self.form == "float" else item}
         elif self.preprocess is None:
-            sample = {"": numeric_table(item, name)[0]}
+            sample = {"": self.numbers(item, name)[0]}
         else:
             try:
                 sample = self._preprocessed(item)
@@ -74,6 +76,12 @@ class Feeder:
                 rows = " A scikit-learn model that takes missing values can be given a DataFrame." * (value.ndim == 1)
                 raise ValueError(f"There is a NaN or infinite value in {name}. Remove the item or fill it in.{rows}")
         return _without_padding(sample)
+
+    def numbers(self, table: pd.DataFrame, name: str) -> torch.Tensor:
+        values = numeric_table(table, name)
+        if self.form == "codes" and (values % 1 != 0).any():
+            raise ValueError(f"The model takes whole numbers, and {name} holds others. Give codes, also as fill=.")
+        return values.long() if self.form == "codes" else values
 
     def align(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
         """Columns are matched by name to those of the first table seen."""
@@ -136,7 +144,7 @@ class Feeder:
         return encoding
 
     def require_repeatable(self, source: Source) -> None:
-        if source.kind == "tensor" and self.preprocess is not None and not is_tokenizer(self.preprocess):
+        if source.kind == "tensor" and callable(self.preprocess) and not is_tokenizer(self.preprocess):
             warn(
                 f"preprocess is not applied to {source.title}: arrays and tensors, but for uint8, count as model-ready."
             )
@@ -153,7 +161,7 @@ class Feeder:
 
 def numeric_table(table: pd.DataFrame, name: str) -> torch.Tensor:
     for column, dtype in table.dtypes.items():
-        if dtype.kind not in "biuf":
+        if (dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype).kind not in "biuf":
             raise TypeError(
                 f"The column {column!r} of {name} is not numeric. Encode it, or pass preprocess=: "
                 "a fitted scikit-learn transformer, or a function from one row to a tensor."

@@ -15,11 +15,12 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from icswidget.inputs import pictures
+from icswidget.inputs.packing import split_label
 from icswidget.support.limits import require_memory
+from icswidget.support.progress import warn
 from icswidget.support.randomness import borrowed_generators
 
 Kind = Literal["picture", "text", "table", "tensor"]
-_LABEL_KEYS = ("label", "labels", "target", "y")
 
 
 class Texts(tuple[str, ...]):
@@ -154,25 +155,40 @@ def transformer_of(preprocess: Any) -> Any:
     return owner if hasattr(owner, "transform") and hasattr(owner, "fit") else None
 
 
-def _as_rows(data: Any, preprocess: Any) -> Any:
-    """Other ways to write a table, or labelled tensors."""
+def _as_batch(data: Any, title: str, preprocess: Any) -> Any:
+    """Other ways to write a table, or one picture."""
     if isinstance(data, pd.Series) and not all(
         isinstance(value, str | os.PathLike | Image.Image | np.ndarray) for value in data
     ):
         return data.to_frame().T.infer_objects()
-    if isinstance(data, torch.Tensor | np.ndarray) and data.ndim == 2 and (transformer := transformer_of(preprocess)):
+    if isinstance(data, np.ndarray) and data.ndim == 2 and (transformer := transformer_of(preprocess)):
         # Arrays are otherwise model-ready, but they are just what such a transformer is for.
-        return pd.DataFrame(np.asarray(data), columns=getattr(transformer, "feature_names_in_", None))
-    if isinstance(data, tuple) and [getattr(part, "ndim", 0) > 1 for part in data] == [True, False]:
-        return list(zip(*data, strict=True))
+        return pd.DataFrame(data, columns=getattr(transformer, "feature_names_in_", None))
+    if isinstance(data, torch.Tensor | np.ndarray) and data.ndim == 3 and str(data.dtype).endswith("uint8"):
+        if data.shape[2] in (3, 4) and data.shape[1] > 4:  # no grey picture is that narrow
+            return data[None]
+        if len(data) == 3:
+            warn(f"{title} has shape {tuple(data.shape)}: 3 grey pictures. For one colour picture, pass x[None].")
     return data
+
+
+def _labelled(data: Any, labels: Any, title: str, preprocess: object) -> Source:
+    source = as_source(data, title, preprocess)
+    if np.shape(labels) != (len(source),):
+        raise ValueError(
+            f"{title} is read as (items, labels), with {len(source)} items and labels of shape {np.shape(labels)}. "
+            "Give a label for each item, or the items alone with the batch first."
+        )
+    return replace(source, labels=list(labels))
 
 
 def as_source(data: Any, title: str, preprocess: object = None) -> Source:
     """Read anything that the API calls a source, and refuse at once what can be seen to be wrong with it."""
     if isinstance(data, Source):
         return data
-    data = _as_rows(data, preprocess)
+    if isinstance(data, tuple) and [getattr(part, "ndim", 0) > 1 for part in data] == [True, False]:
+        return _labelled(data[0], data[1], title, preprocess)
+    data = _as_batch(data, title, preprocess)
     text = isinstance(data, Texts) or is_tokenizer(preprocess)
     if isinstance(data, str | os.PathLike):
         source = _from_path(data, title, text)
@@ -189,7 +205,7 @@ def as_source(data: Any, title: str, preprocess: object = None) -> Source:
         source = _from_items([data], title, text)
     elif isinstance(data, DataLoader | IterableDataset):
         source = _from_items(_drain(data, title), title, text)
-    elif isinstance(data, Dataset):
+    elif isinstance(data, Dataset) or (hasattr(data, "__len__") and not isinstance(data, Iterable)):
         source = _from_items(Lazy(len(data), lambda i: _fetch(data, i)), title, text)  # type: ignore[arg-type]
     elif isinstance(data, Iterable) and not isinstance(data, Mapping | bytes):
         source = _from_items(sorted(data) if isinstance(data, set) else list(data), title, text)
@@ -200,6 +216,8 @@ def as_source(data: Any, title: str, preprocess: object = None) -> Source:
         )
     if not len(source):
         raise ValueError(f"{title} is empty. Give it at least one item.")
+    if source.kind == "tensor" and transformer_of(preprocess):
+        warn(f"preprocess is not applied to {title}, whose items count as model-ready. Pass raw rows as a DataFrame.")
     return source
 
 
@@ -248,7 +266,7 @@ def _drain(stream: Any, title: str) -> list[Any]:
     size = 0
     with borrowed_generators(0):
         for batch in stream:
-            data, labels = _split_label(batch, batched)
+            data, labels = split_label(batch, batched)
             parts = list(data.values()) if isinstance(data, Mapping) else [data]
             size += sum(getattr(part, "nbytes", 1000) for part in parts)
             require_memory(size, f"Reading more of {title}", "Pass its Dataset, which is read an item at a time.")
@@ -261,36 +279,16 @@ def _drain(stream: Any, title: str) -> list[Any]:
     return items
 
 
-def _is_input(value: Any, batch: bool) -> bool:
-    if isinstance(value, list | tuple):
-        return not any(isinstance(part, str) for part in value)
-    return isinstance(value, Image.Image) or getattr(value, "ndim", 0) > batch
-
-
-def _split_label(item: Any, batch: bool = False) -> tuple[Any, Any]:
-    """(input, label) from an input, an (input, label) pair, or a dict with a label among its entries."""
-    if isinstance(item, Mapping):
-        data = {key: value for key, value in item.items() if key not in _LABEL_KEYS}
-        # Beside an array or a picture, a path or an index is no input.
-        data = {key: value for key, value in data.items() if _is_input(value, batch)} or data
-        label = next((item[key] for key in _LABEL_KEYS if key in item), None)
-        return next(iter(data.values())) if len(data) == 1 else data, label
-    plain = (int, float, str, Image.Image) if batch else (int, float)
-    if isinstance(item, tuple | list) and item and not isinstance(item[0], plain):
-        return _split_label(item[0])[0] if isinstance(item[0], Mapping) else item[0], item[1] if item[1:] else None
-    return item, None
-
-
 def _from_items(items: Any, title: str, text: bool) -> Source:
     n = len(items)
     if not n:
         return Source(title, "tensor", [], [])
-    first, label = _split_label(items[0])
-    labels = None if label is None else Lazy(n, lambda i: _split_label(items[i])[1])
+    first, label = split_label(items[0])
+    labels = None if label is None else Lazy(n, lambda i: split_label(items[i])[1])
     kind = _kind(first, title, text)
 
     def fetch(index: int) -> Any:
-        item = _split_label(items[index])[0]
+        item = split_label(items[index])[0]
         if _kind(item, f"Item {index} of {title}", text) != kind:
             raise TypeError(f"Item {index} of {title} is not a {kind}, as the first is. Use one kind in a source.")
         return Path(item).expanduser().absolute() if kind == "picture" and isinstance(item, str | os.PathLike) else item
@@ -303,7 +301,7 @@ def _from_items(items: Any, title: str, text: bool) -> Source:
             if isinstance(item, Path):
                 if not os.path.isfile(item):
                     raise FileNotFoundError(
-                        f"Item {index} of {title}: there is no file {str(_split_label(items[index])[0])!r}. "
+                        f"Item {index} of {title}: there is no file {str(split_label(items[index])[0])!r}. "
                         "Check the path, or if these strings are text, wrap the list as ics.Texts([...])."
                     )
                 pictures.check_picture(item)

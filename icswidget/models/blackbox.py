@@ -14,8 +14,10 @@ from icswidget.inputs.feeder import Feeder, Sample, call, grouped, main_input, n
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
 from icswidget.models.classes import names_for
+from icswidget.models.estimators import coded_columns
 from icswidget.models.network import ModelError, Network, close
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
+from icswidget.models.private import is_script
 from icswidget.support.checks import choice, whole
 from icswidget.support.randomness import borrowed_generators
 
@@ -34,6 +36,7 @@ class BlackBox:
 
     def __init__(self, feeder: Feeder) -> None:
         self.feeder = feeder
+        self.coded = coded_columns(feeder.preprocess)  # the columns known to hold categories
         self._calls = 0
 
     def _run(self, inputs: Inputs) -> torch.Tensor:
@@ -60,7 +63,7 @@ class BlackBox:
         if isinstance(inputs, dict):
             return [(list(range(len(main_input(inputs)))), inputs)]
         if isinstance(inputs, pd.DataFrame) and not callable(feeder.preprocess):
-            rows = numeric_table(inputs, name) if feeder.preprocess is None else feeder.transformed(inputs)
+            rows = feeder.numbers(inputs, name) if feeder.preprocess is None else feeder.transformed(inputs)
             return [(list(range(len(rows))), {"": rows})]
         items = inputs if isinstance(inputs, list) else [inputs.iloc[i : i + 1] for i in range(len(inputs))]
         samples = [feeder.prepare(item, name) for item in items]
@@ -77,7 +80,7 @@ class _Module(BlackBox):
         super().__init__(feeder)
         self.network = network = Network(model, feeder, source, output, batch_size)
         self.reader, self.device, self.classes = network.reader, network.device, network.probe_logits.shape[1]
-        hidden = any(isinstance(module, torch.jit.ScriptModule) for module in model.modules())
+        hidden = any(is_script(module) for module in model.modules())
         self.multiply_adds = (
             _guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
         )
@@ -127,6 +130,7 @@ class _Function(BlackBox):
         super().__init__(feeder)
         self.model, self._batch_size = model, batch_size and whole("batch_size", batch_size, 1)
         self._estimator = hasattr(model, "predict_proba")
+        self.coded |= coded_columns(model)
         self._columns = getattr(model, "feature_names_in_", None)
         if self._columns is not None and feeder.preprocess is None:
             feeder.columns, feeder.order_known = list(self._columns), True

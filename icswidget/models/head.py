@@ -114,6 +114,11 @@ class Head:
                 raise
             except (RuntimeError, ValueError) as error:
                 failure = error
+        if self.own and sum(shape is not None for shape in self.site.call.shapes) > 1:
+            raise ValueError(
+                f"The layer {self.name!r} returns several tensors, and its first has no gradient from the output. "
+                "To use another, such as an LSTM's last state, name the module that it enters: 'fc:input', say."
+            ) from failure
         raise ValueError(
             f"The layer {self.name!r} has no gradient: the output does not depend on it, or the model detaches it. "
             "Choose a later layer."

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-import torch
 from torch import nn
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import as_source
 from icswidget.models.network import Network
-from icswidget.models.private import named, plain_names, plain_torch, unwrap
+from icswidget.models.private import is_script, named, plain_names, plain_torch, unwrap
 from icswidget.models.trace import Call, Trace
 from icswidget.support.checks import nearest
 
@@ -32,7 +31,7 @@ class Site:
 def require_module(model: object) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise TypeError(f"Concepts need a torch.nn.Module, whose layers can be read, not a {type(model).__name__}.")
-    if isinstance(unwrap(model), torch.jit.ScriptModule):
+    if is_script(unwrap(model)):
         raise TypeError("The model is TorchScript, whose layers cannot be read. Pass the nn.Module it was made from.")
     return model
 
@@ -67,7 +66,7 @@ def find_site(layer: object, model: nn.Module, network: Network) -> Site:
     aliases = {name: module for name, module in named(network.module) if name}
     given = next((name for name in plain_names(parts[1]) if name in aliases), None)
     for name, module in aliases.items():
-        if isinstance(module, torch.jit.ScriptModule) and f"{given or parts[1]}.".startswith(f"{name}."):
+        if is_script(module) and f"{given or parts[1]}.".startswith(f"{name}."):
             raise ValueError(f"The layer {layer!r} is TorchScript, which cannot be read. Choose a layer outside it.")
     if given is None:
         raise ValueError(f"The model has no layer {layer!r}. {nearest(parts[1], aliases)}")
@@ -137,11 +136,13 @@ def list_layers(model: nn.Module, examples: Any, preprocess: Any = None) -> pd.D
         if shape is None:
             reason = "returns no floating-point tensor"
         elif not site.call.has_gradient:
-            reason = "no gradient reaches it from the output"
+            reason = f"no gradient reaches {'its first tensor' if len(site.call.shapes) > 1 else 'it'} from the output"
         elif trace.rows not in shape:
             reason = "has no axis with one entry for each example"
         else:
-            reason, axis = "", shape.index(trace.rows)
+            reason = ""
+        if shape and trace.rows in shape:
+            axis = shape.index(trace.rows)
             shape = shape[:axis] + shape[axis + 1 :]
         kind = type(network.modules[site.call.id[0]]).__name__
         rows.append((site.name, kind, shape, not reason, reason, site.call.bypassed, site == default))

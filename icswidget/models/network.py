@@ -10,7 +10,7 @@ from torch import nn
 from icswidget.inputs.feeder import Feeder, Sample, call, main_input, signature, stack, with_main_input
 from icswidget.inputs.sources import Source, digest
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
-from icswidget.models.private import HALF, named, private_copy
+from icswidget.models.private import HALF, is_script, named, private_copy
 from icswidget.models.trace import Trace, Tracer
 from icswidget.support.checks import choice, whole
 from icswidget.support.limits import TooLargeError, require_memory
@@ -29,7 +29,7 @@ def distinct_modules(root: nn.Module) -> dict[str, nn.Module]:
     """Each module that can be a layer, under its first name."""
     first: dict[int, tuple[str, nn.Module]] = {}
     for name, module in named(root):
-        if name and not isinstance(module, torch.jit.ScriptModule):
+        if name and not is_script(module):
             first.setdefault(id(module), (name, module))
     return dict(first.values())
 
@@ -89,7 +89,8 @@ class Network:
         first = next((module for module in self.modules.values() if isinstance(module, nn.Conv2d)), None)
         grey = first is not None and first.in_channels == 1
         if source.kind != "picture":
-            return [(grey, "pillow"), *[(grey, "float")] * (source.kind == "tensor")]
+            others = {"tensor": ["float"], "table": ["codes"]}.get(source.kind, [])
+            return [(grey, form) for form in ("pillow", *others)]
         forms = ["array", "tensor"] if type(source.items[0]).__name__ == "ndarray" else ["tensor", "array"]
         return [(colour, form) for form in ("pillow", *forms) for colour in (grey, not grey)]
 

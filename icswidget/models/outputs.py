@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from icswidget.models.parts import LINEAR, Ancestry, row_width, scores_part
+
 OUTPUTS = ("auto", "logits", "probabilities", "multilabel", "raw")
 ZERO_PROBABILITY = 1e-6  # stands for a probability of exactly 0, whose logit is infinite
-_LINEAR = {"linear", "addmm", "matmul", "mm", "einsum", "conv1d", "conv2d", "conv3d"}
-_SQUASHES = {"softmax", "sigmoid", "special_expit"}
+_SQUASHES = {"softmax", "sigmoid", "special_expit", "log_sigmoid"}
 _BOUNDING = _SQUASHES | {"sigmoid_", "exp", "clamp", "clip", "hardsigmoid", "hardtanh", "tanh", "erf"}
 
 
@@ -21,17 +22,15 @@ class _LastSteps(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.squash: tuple[torch.Tensor, torch.Tensor] | None = None
-        self.widths: tuple[int, int] | None = None  # into and out of the last linear step
-        self.bounded = False
+        self.linear = self.bounded = self.logged = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")
-        if name in _LINEAR:
-            self.bounded, self.squash = False, None
-            self.widths = (args[0].shape[-1], result.shape[-1]) if name == "linear" and args else (0, 0)
+        if name in LINEAR:
+            self.linear, self.bounded, self.squash = True, False, None
         elif name in _BOUNDING:
-            self.bounded = True
+            self.bounded, self.logged = True, name == "log_sigmoid"
             self.squash = (args[0], result) if name in _SQUASHES and args else None
         return result
 
@@ -109,8 +108,7 @@ def _candidates(output: Any) -> list[torch.Tensor]:
 
 
 def _as_rows(values: torch.Tensor, n: int) -> torch.Tensor:
-    rest = values.shape[1:] if values.shape[:1] == (n,) else values.shape if n == 1 else None
-    if rest is None or sum(size > 1 for size in rest) > 1 or not values.numel():
+    if row_width(values, n) is None:
         raise ValueError(
             f"For {n} inputs the model returns shape {tuple(values.shape)}, not (batch, classes). "
             "Wrap it to return one score for each class."
@@ -124,23 +122,22 @@ def _as_rows(values: torch.Tensor, n: int) -> torch.Tensor:
 
 def learn_reader(run: Callable[[], Any], n: int, output: str) -> tuple[Reader, torch.Tensor]:
     """How to read this model, from one pass over `n` inputs, and that pass's logits."""
-    with _LastSteps() as steps:
+    with _LastSteps() as steps, Ancestry() as ancestry:
         result = run()
     candidates = _candidates(result)
-    seen = steps.widths is not None or isinstance(result, torch.Tensor)  # NumPy's steps cannot be watched
-    part = 0
-    if steps.widths and len(candidates) > 1 and candidates[0].shape[-1] == steps.widths[0] > steps.widths[1]:
-        # (features, logits): the first tensor is what entered the classifier.
-        part = next((i for i, item in enumerate(candidates) if item.shape[1:] == steps.widths[1:]), 0)
+    seen = steps.linear or isinstance(result, torch.Tensor)  # NumPy's steps cannot be watched
+    part = scores_part(candidates, n, ancestry, output != "auto")
     returned = _as_rows(candidates[part], n)
     values = returned.detach()
     if values.isnan().any() or values.isposinf().any():
         raise ValueError("The model returns NaN or infinity for the first item. Check its weights and its inputs.")
+    last = steps.squash
+    squashed = last is not None and last[1].numel() == values.numel() and torch.equal(last[1].reshape(n, -1), values)
+    if squashed and steps.logged:
+        values = values.exp()
     inside = bool(((values >= 0) & (values <= 1 + 1e-6)).all())
     slack = max(1e-4, 2 * torch.finfo(values.dtype).eps)
     sums_to_one = inside and values.shape[1] > 1 and bool(((values.double().sum(1) - 1).abs() < slack).all())
-    last = steps.squash
-    squashed = last is not None and last[1].numel() == values.numel() and torch.equal(last[1].reshape(n, -1), values)
     if output == "auto":
         if sums_to_one or (squashed and values.shape[1] == 1):
             output = "probabilities"

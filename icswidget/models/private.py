@@ -10,13 +10,16 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
-import xxhash
 from torch import nn
 
 from icswidget.support.limits import require_memory
 
 HALF = (torch.float16, torch.bfloat16)
 CallId = tuple[str, int]  # a module's name, and which of its calls this is, from 1
+
+
+def is_script(module: nn.Module) -> bool:
+    return isinstance(module, getattr(torch.jit, "ScriptModule", ()))  # torch is removing TorchScript
 
 
 def unwrap(module: nn.Module) -> nn.Module:
@@ -34,7 +37,7 @@ def named(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]
     """Every module under each of its names, with wrappers left out."""
     module = unwrap(module)
     yield prefix, module
-    if not isinstance(module, torch.jit.ScriptModule):
+    if not is_script(module):
         for name, child in module._modules.items():
             if child is not None:
                 yield from named(child, f"{prefix}.{name}" if prefix else name)
@@ -50,9 +53,7 @@ def private_copy(model: nn.Module, widen: bool = True) -> nn.Module:
     """In eval mode and frozen. With `widen`, half-precision tensors become float32."""
     originals = {id(module): module for _, module in named(model)}
     copies: dict[int, Any] = {
-        key: copy.deepcopy(module).eval()
-        if isinstance(module, torch.jit.ScriptModule)
-        else object.__new__(type(module))
+        key: copy.deepcopy(module).eval() if is_script(module) else object.__new__(type(module))
         for key, module in originals.items()
     }
     if widen:
@@ -97,10 +98,10 @@ def private_copy(model: nn.Module, widen: bool = True) -> nn.Module:
         return value
 
     for key, module in originals.items():
-        if not isinstance(module, torch.jit.ScriptModule):
+        if not is_script(module):
             copies[key].__dict__.update({name: mirror(value) for name, value in vars(module).items()})
     for key in originals:
-        if not isinstance(copies[key], torch.jit.ScriptModule):
+        if not is_script(copies[key]):
             _settle(copies[key])
     return copies[id(unwrap(model))]
 
@@ -120,25 +121,6 @@ def _settle(module: nn.Module) -> None:
 
 def _no_change(*_: object) -> None:
     return None
-
-
-def fingerprint(model: nn.Module) -> tuple[str, str]:
-    """A hash of the weights' values; and what else a private copy depends on: devices, types, masks and settings."""
-    state, places = xxhash.xxh3_128(), set[str]()
-    for name, module in named(model):
-        inside = isinstance(module, torch.jit.ScriptModule)
-        state.update(f"{name}:{type(module).__name__}".encode())
-        # A temperature or a switch, say. Whole numbers are left out: those that change are counters.
-        settings = {key: value for key, value in vars(module).items() if isinstance(value, float | bool | str)}
-        places.update(f"{name}.{key}={value}" for key, value in settings.items() if key != "training")
-        for value in (*module.parameters(recurse=inside), *module.buffers(recurse=inside)):
-            places.add(f"{value.device} {value.dtype}")
-            if value.is_floating_point():
-                values = value.detach().to_dense().float().cpu().contiguous()
-                state.update(values.reshape(-1).numpy().data)
-            elif value.ndim and not value.is_quantized:  # a mask or an index; batch norm's counter has no axis
-                places.add(f"{name} {xxhash.xxh3_64_hexdigest(value.detach().to_dense().cpu().numpy().tobytes())}")
-    return state.hexdigest(), ", ".join(sorted(places))
 
 
 @contextmanager

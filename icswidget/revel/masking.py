@@ -40,6 +40,7 @@ class Masker:
 
     def __init__(self, box: BlackBox, fill: Any, background: Any) -> None:
         self.box, self.fill = box, fill
+        self._typical: dict[Any, Any] | None = None
         self.background = None if background is None else as_source(background, "background", box.feeder.preprocess)
         self.fill_name = (
             fill if isinstance(fill, str) else float(fill) if isinstance(fill, numbers.Real) else "an input"
@@ -85,16 +86,11 @@ class Masker:
         if isinstance(fill, numbers.Real):
             if source.kind != "picture":
                 return _like(torch.full(x.shape, float(fill), dtype=torch.float64), x)
-            level = float(fill) * (255 if not isinstance(fill, numbers.Integral) and float(fill) <= 1 else 1)
-            if not 0 <= level <= 255:
-                raise ValueError(f"fill={fill} is not a grey level. Use 0 to 255, or 0.0 to 1.0.")
-            fill = Image.new("RGB", (1, 1), (round(level),) * 3)
+            fill = _colour([fill] * 3)
         elif isinstance(fill, list | tuple | pd.Series) and all(isinstance(value, numbers.Real) for value in fill):
-            fill = (
-                Image.new("RGB", (1, 1), tuple(map(round, fill)))
-                if source.kind == "picture"
-                else np.array(fill, dtype=float)
-            )
+            if isinstance(fill, pd.Series) and feeder.columns and not isinstance(fill.index, pd.RangeIndex):
+                fill = feeder.align(fill.to_frame().T, "the fill").iloc[0]
+            fill = _colour(list(fill)) if source.kind == "picture" else np.array(fill, dtype=float)
         if self._is("mean"):
             value = self._background_mean
         elif isinstance(fill, str) and "." not in fill:
@@ -167,21 +163,31 @@ class Masker:
             "table", x.numel(), self._renderer(sample, fill, torch.arange(x.numel()).reshape(x.shape)), drawing
         )
 
-    @cached_property
-    def _typical_row(self) -> dict[Any, Any]:
-        """Each column's mean, or its commonest value where it is not a number."""
+    def _background_row(self, example: pd.DataFrame) -> dict[Any, Any]:
+        """Each column's mean, or its commonest value where it holds categories."""
         if self.background is None or self.background.table is None:
             return dict(zip(self.box.feeder.columns or (), self._background_mean.tolist(), strict=True))
-        table = self.box.feeder.align(self.background.table, "background")
-        if empty := table.columns[table.isna().all()].tolist():
-            raise ValueError(f"The column {empty[0]!r} of background has no values. Use rows that have some.")
-        return {name: c.mean() if c.dtype.kind in "iuf" else c.mode().iat[0] for name, c in table.items()}
+        if self._typical is None:
+            table = self.box.feeder.align(self.background.table, "background")
+            if empty := table.columns[table.isna().all()].tolist():
+                raise ValueError(f"The column {empty[0]!r} of background has no values. Use rows that have some.")
+            self._typical = {
+                name: column.mode().iat[0] if self._is_coded(column, example[name]) else column.mean()
+                for name, column in table.items()
+            }
+        return self._typical
+
+    def _is_coded(self, column: pd.Series, own: pd.Series) -> bool:
+        if column.dtype.kind not in "iuf" or isinstance(own.dtype, pd.CategoricalDtype):
+            return True
+        encoded = column.name in self.box.coded or self.box.feeder.form == "codes"
+        return encoded and bool((column.dropna() % 1 == 0).all())
 
     def _table(self, source: Source) -> Masked:
         feeder, fill = self.box.feeder, self.fill
         row = feeder.align(source.load(0), source.describe(0))
         if self._is("mean"):
-            values = self._typical_row
+            values = self._background_row(row)
         elif isinstance(fill, numbers.Real) and all(dtype.kind in "biuf" for dtype in row.dtypes):
             values = dict.fromkeys(row.columns, fill)
         elif isinstance(fill, list | tuple | np.ndarray) and np.shape(fill) == row.shape[1:]:
@@ -235,6 +241,13 @@ class Masker:
             ]
 
         return Masked("text", len(words), render, {"words": words}, note)
+
+
+def _colour(levels: list[Any]) -> Image.Image:
+    shares = max(levels, default=0) <= 1 and not all(isinstance(level, numbers.Integral) for level in levels)
+    if len(levels) != 3 or not all(0 <= level <= 255 for level in levels):
+        raise ValueError("fill is not a grey level or an RGB triple. Use 0 to 255, or 0.0 to 1.0.")
+    return Image.new("RGB", (1, 1), tuple(round(float(level) * (255 if shares else 1)) for level in levels))
 
 
 def _one(fill: Source) -> Any:

@@ -1,5 +1,6 @@
 """Splitting work by example over a `concurrent.futures.Executor` or a Dask client."""
 
+import io
 import os
 import pickle
 import tempfile
@@ -23,6 +24,18 @@ _IMPORTED_IN = os.getpid()
 _held = threading.local()
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # torch refuses to pickle these because their class is made on the fly, and cloudpickle can carry the class.
+        if isinstance(value, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(value):
+            return _blank, (type(value),), vars(value)
+        return super().reducer_override(value)
+
+
+def _blank(kind: type) -> Any:
+    return object.__new__(kind)
+
+
 def check_executor(executor: object) -> None:
     if executor is not None and not isinstance(executor, Executor) and not hasattr(executor, "scatter"):
         raise TypeError(f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}.")
@@ -43,12 +56,14 @@ def _work(token: str, job: bytes | Path, task: bytes) -> bytes | None:
 def spread(job: Callable[[Any], Any], tasks: Iterable[Any], executor: Any) -> Generator[Any, None, None]:
     """`job(task)` for each task, in order. `job`, which holds the model, goes to each worker once."""
     try:
-        payload: bytes = cloudpickle.dumps(job)
+        _Pickler(stream := io.BytesIO()).dump(job)
     except Exception as error:
         raise TypeError(
             f"The model, preprocess or method cannot be sent to workers ({error}). "
             "Remove what cannot be pickled, or leave out executor=."
         ) from error
+    payload = stream.getvalue()
+    stream.close()
     token, dask = uuid.uuid4().hex, not isinstance(executor, Executor)
     shared: Any  # how a task refers to the job
     running: deque[tuple[bytes, Any]] = deque()

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.preprocessing import StandardScaler
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -141,3 +142,40 @@ def test_work_past_the_memory_is_refused(monkeypatch):
     monkeypatch.setattr("icswidget.support.limits.free_memory", lambda: 10**8)
     with pytest.raises(ValueError, match=r"GB of memory.*fewer"):
         kit.explainer(None, {"a": kit.noise(3000, 1)}, bootstraps=1000)
+
+
+class Duck:
+    def __len__(self):
+        return len(X)
+
+    def __getitem__(self, index):
+        return X[index], torch.eye(3)[LABELS[index]]
+
+
+def test_labels_in_other_forms(fitted):
+    one_hot = np.eye(3)[LABELS]
+    for labels in (one_hot, pd.DataFrame(one_hot), iter(LABELS), pd.Series(LABELS, index=list("edcba"))):
+        assert fitted.explain(X, labels=labels).examples["label"].tolist() == LABELS.tolist()
+    assert fitted.explain(Duck()).examples["label"].tolist() == LABELS.tolist()
+    assert fitted.explain(X, labels=np.int64(1)).examples["label"].tolist() == [1] * 5
+    with pytest.raises(ValueError, match=r"5 items and labels of shape \(2,\)"):
+        fitted.explain((X, [0, 1]))
+
+
+def test_a_lone_colour_array_is_one_picture():
+    picture = np.array(kit.pictures(1, 0, 0, (12, 9))[0])
+    source = as_source(picture, "examples")
+    assert [np.asarray(source.load(i)).tolist() for i in range(len(source))] == [picture.tolist()]
+    with pytest.warns(UserWarning, match=r"3 grey pictures.*x\[None\]"):
+        assert len(as_source(torch.tensor(picture).permute(2, 0, 1), "examples")) == 3
+
+
+def test_a_transformer_reads_rows_and_leaves_tensors_alone():
+    table = pd.DataFrame(10 * kit.noise(60, 0, shape=(3,)).double().numpy() + 50, columns=list("abc"))
+    scaler, model = StandardScaler().fit(table), kit.seeded(lambda: nn.Sequential(nn.Linear(3, 6), nn.Linear(6, 2)))
+    fitted = kit.explainer(model, {"high": table[table.a > 51]}, negatives=table[table.a < 51], preprocess=scaler)
+    expected = fitted.explain(rows := table[:5], target=0)
+    for source in (rows.to_numpy(), (rows.to_numpy(), np.ones(5)), (rows, rows.a > 50)):
+        kit.assert_same(fitted.explain(source, target=0), expected)
+    with pytest.warns(UserWarning, match="count as model-ready"):
+        kit.assert_same(fitted.explain(torch.tensor(scaler.transform(rows)), target=0), expected)

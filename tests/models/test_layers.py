@@ -53,6 +53,21 @@ def noisy():
     return kit.Then(kit.skip(), lambda z: nn.functional.dropout(z, 0.5))
 
 
+def scripted():
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("this torch no longer makes TorchScript")
+    return torch.jit.script(kit.skip())
+
+
+class LastState(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.fc = nn.LSTM(64, 5, batch_first=True), nn.Linear(5, 3)
+
+    def forward(self, x):
+        return self.fc(self.lstm(x.flatten(2))[1][0][-1])
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 @pytest.mark.parametrize(
     ("build", "layer", "message"),
@@ -64,8 +79,9 @@ def noisy():
         (lambda: kit.seeded(Awkward), "unused", "'unused' never runs"),
         (lambda: kit.seeded(Awkward), "side", "'side' has no gradient"),
         (lambda: kit.seeded(Awkward), "frozen.0", "'frozen.0' has no gradient"),
-        (lambda: torch.jit.script(kit.skip()), None, "TorchScript"),
-        (lambda: nn.Sequential(torch.jit.script(kit.skip())), "0.late", "TorchScript"),
+        (scripted, None, "TorchScript"),
+        (lambda: nn.Sequential(scripted()), "0.late", "TorchScript"),
+        (lambda: kit.seeded(LastState), "lstm", "'lstm' returns several tensors.*'fc:input'"),
         (noisy, None, "changes from call to call"),
         (lambda: len, None, "need a torch.nn.Module"),
     ],

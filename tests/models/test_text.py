@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils.data import DataLoader, TensorDataset
 
 import icswidget as ics
 from icswidget import revel
@@ -74,3 +75,18 @@ def test_removed_words_become_the_mask_token(distilbert):
     with torch.no_grad():
         empty = model(**tokenizer("[MASK] [MASK] [MASK] [MASK]", return_tensors="pt")).logits[0]
     np.testing.assert_allclose(shap.intercept, empty - empty.mean(), atol=1e-4)
+
+
+def test_datasets_of_tokens_and_of_rows_equal_the_sentences(distilbert, fitted):
+    expected, labels = fitted.explain(EXAMPLES), torch.tensor([1, 1, 0])
+    padded = distilbert[1](EXAMPLES, padding="max_length", max_length=40, return_tensors="pt")
+    tokens = TensorDataset(padded["input_ids"], padded["attention_mask"], labels)
+    rows = [{"sentence": text, "label": labels[i], "idx": i} for i, text in enumerate(EXAMPLES)]
+    for source in (tokens, rows, DataLoader(tokens, 2), DataLoader(rows, 2)):
+        result = fitted.explain(source)
+        kit.assert_same(result, expected)
+        assert result.examples["label"].tolist() == [1, 1, 0]
+    with pytest.raises(TypeError, match="which is which cannot be told"):
+        fitted.explain(TensorDataset(padded["input_ids"], 0 * padded["input_ids"], padded["attention_mask"]))
+    with pytest.raises(TypeError, match="premise"):
+        fitted.explain([{"premise": "A film.", "hypothesis": "A book."}])

@@ -90,7 +90,9 @@ def test_kinds_of_output(function):
     assert_twins(both(kit.Then(kit.skip(), function)), both(kit.skip()))
 
 
-@pytest.mark.parametrize("function", [lambda t: t, torch.sigmoid, lambda t: t.squeeze(), lambda t: t.sigmoid()[:, 0]])
+@pytest.mark.parametrize(
+    "function", [lambda t: t, torch.sigmoid, lambda t: t.squeeze(), lambda t: t.sigmoid()[:, 0], nn.LogSigmoid()]
+)
 @pytest.mark.parametrize("offset", [0, 25])  # at 25, a float32 sigmoid is exactly 1
 def test_one_output_is_a_binary_model(function, offset):
     net = kit.Then(kit.skip(1), lambda t: t + offset)
@@ -99,15 +101,38 @@ def test_one_output_is_a_binary_model(function, offset):
     assert_twins(ours, twin)
 
 
-class FeaturesFirst(kit.Skip):
+class Several(nn.Module):
+    """Returns `pack(features, logits, reconstruction)`."""
+
+    def __init__(self, width, pack):
+        super().__init__()
+        self.body, self.pack = nn.Sequential(kit.Skip(width), nn.Tanh()), pack
+        self.head = nn.Sequential(nn.Linear(width, 6), nn.Tanh(), nn.Linear(6, 3))
+        self.decoder = nn.Linear(width, 20)
+
     def forward(self, x):
-        features = self.pool(self.late(self.stem(x))).flatten(1)
-        return features, self.fc(features)
+        features = self.body(x)
+        return self.pack(features, self.head(features), self.decoder(features))
 
 
-def test_logits_are_found_behind_features():
-    model = kit.seeded(FeaturesFirst)
-    assert_twins(both(model), both(kit.Then(model, lambda pair: pair[1])))
+def several(pack, width=5):
+    return kit.seeded(lambda: Several(width, pack))
+
+
+@pytest.mark.parametrize("width", [2, 3, 16])
+def test_logits_are_told_from_features(width):
+    plain = both(several(lambda f, z, r: z, width))
+    assert_twins(both(several(lambda f, z, r: (z, f.detach()), width)), plain)
+    with pytest.warns(UserWarning, match="Number 2 is read as the class scores"):
+        assert_twins(both(several(lambda f, z, r: (f, z), width)), plain)
+
+
+def test_two_heads_of_different_widths_are_asked_about():
+    for pack in (lambda f, z, r: (r, z), lambda f, z, r: (z, r)):
+        with pytest.raises(ValueError, match="which holds the class scores cannot be told"):
+            kit.explainer(several(pack))
+    told, plain = kit.explainer(several(pack), output="logits"), kit.explainer(several(lambda f, z, r: z))
+    kit.assert_same(told.explain(X), plain.explain(X))
 
 
 def test_independent_sigmoids_must_be_declared():
@@ -198,15 +223,28 @@ class Gated(kit.Skip):
     def __init__(self):
         super().__init__()
         self.register_buffer("keep", torch.ones(self.fc.in_features, dtype=torch.bool))
-        self.squash = "tanh"
+        self.squash, self.temperature, self.gain = "tanh", 1, torch.ones(3)
+        self.empty, self.strided, self.scalar = (
+            torch.ones(0),
+            torch.ones(2)[::2],
+            torch.tensor(1.0, dtype=torch.bfloat16),
+        )
 
     def forward(self, x):
         features = self.pool(self.late(self.stem(x))).flatten(1)
-        return self.fc(getattr(features, self.squash)() * self.keep)
+        return self.fc(getattr(features, self.squash)() * self.keep) * self.gain / self.temperature
 
 
-@pytest.mark.parametrize("change", [lambda m: m.keep[::2].fill_(False), lambda m: setattr(m, "squash", "sin")])
-def test_a_changed_mask_or_named_setting_is_followed(change):
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m: m.keep[::2].fill_(False),
+        lambda m: setattr(m, "squash", "sin"),
+        lambda m: setattr(m, "temperature", 5),
+        lambda m: m.gain[0].zero_(),
+    ],
+)
+def test_a_changed_mask_or_plain_attribute_is_followed(change):
     model = kit.seeded(Gated)
     fitted = kit.explainer(model, layers="late")
     before = fitted.explain(X, target=0)
@@ -214,3 +252,11 @@ def test_a_changed_mask_or_named_setting_is_followed(change):
     after = fitted.explain(X, target=0)
     kit.assert_same(after, kit.explainer(model, layers="late").explain(X, target=0))
     assert not after.local["ics"].equals(before.local["ics"])
+
+
+def test_a_hook_added_later_is_warned_of():
+    model = kit.skip()
+    fitted = kit.explainer(model)
+    model.late.register_forward_hook(lambda module, args, output: output / 10)
+    with pytest.warns(UserWarning, match="forward hooks have changed"):
+        fitted.explain(X)

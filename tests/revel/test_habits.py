@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -63,7 +65,9 @@ def test_labels_and_misordered_columns_never_pass_for_scores():
         shap(model, TABLE[:1], fill=TABLE)
 
 
-@pytest.mark.parametrize(("fill", "colour"), [(np.float32(0.5), (128, 128, 128)), ((10, 20, 30), (10, 20, 30))])
+@pytest.mark.parametrize(
+    ("fill", "colour"), [(np.float32(0.5), (128, 128, 128)), ((10, 20, 30), (10, 20, 30)), ((1, 0.2, 0), (255, 51, 0))]
+)
 def test_colours_as_fills(fill, colour):
     seen = inputs_seen(kit.pictures(1, 0), features=revel.Grid(2), fill=fill, preprocess=ics.datasets.to_tensor)
     assert (255 * seen[0][:, 0, 0]).tolist() == pytest.approx(colour)
@@ -106,3 +110,31 @@ def test_dict_items_and_pairs_bring_their_labels():
         result = fitted.explain(source)
         kit.assert_same(result, fitted.explain(x))
         assert result.examples.label.tolist() == y.tolist()
+
+
+def test_a_fill_with_names_is_matched_by_them():
+    model = LogisticRegression().fit(TABLE, LABELS)
+    kit.assert_near(shap(model, TABLE.to_numpy()[:1], fill=MEANS[::-1]), shap(model, TABLE[:1], fill=MEANS))
+
+
+CODED = TABLE[["a"]].assign(deck=[1, 2, 7, 7, 7] * 12)
+
+
+def test_codes_are_filled_with_the_commonest():
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["deck"]), remainder="passthrough")
+    pipeline, row = make_pipeline(encoder, LogisticRegression()).fit(CODED, LABELS), CODED[:1]
+    expected = shap(pipeline, row, fill=[CODED.a.mean(), 7])
+    kit.assert_near(shap(pipeline, row, background=CODED), expected)
+    kit.assert_near(shap(pipeline[-1], row, background=CODED, preprocess=encoder), expected)
+    hidden = shap(lambda rows: pipeline.predict_proba(rows), row.astype({"deck": "category"}), background=CODED)
+    kit.assert_near(hidden, expected)
+
+
+@pytest.mark.parametrize("dtype", [int, "category"])
+def test_a_table_of_codes_reaches_an_embedding(dtype):
+    net = kit.seeded(lambda: nn.Sequential(nn.Embedding(9, 2), nn.Flatten(), nn.Linear(4, 2)))
+    table = pd.DataFrame({"deck": CODED.deck, "port": [0, 3, 3] * 20}).astype(dtype)
+    expected = shap(net, torch.tensor([[1, 0]]), fill=torch.tensor([7, 3]))
+    kit.assert_near(shap(net, table[:1], background=table), expected)
+    with pytest.raises(ValueError, match="takes whole numbers"):
+        shap(net, table[:1], fill=[0.5, 3])

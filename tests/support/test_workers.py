@@ -4,6 +4,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pandas as pd
 import pytest
+import torch
 from distributed import Client, LocalCluster
 
 from icswidget import revel
@@ -81,3 +82,11 @@ def test_dask_survives_a_worker_killed_midway(tmp_path):
 def test_what_is_no_executor_is_refused():
     with pytest.raises(TypeError, match="Executor or a Dask Client"):
         kit.explainer().explain(kit.EXAMPLES, executor=4)
+
+
+def test_a_parametrized_model_reaches_workers():
+    model = kit.skip()
+    torch.nn.utils.parametrizations.weight_norm(model.fc)
+    fitted = kit.explainer(model, layers="late")
+    with ThreadPoolExecutor(1) as executor:
+        kit.assert_same(fitted.explain(MANY[:4], executor=executor), fitted.explain(MANY[:4]), 1e-5)
