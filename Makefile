@@ -1,11 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --constraint constraints.txt
+# Most tests use one core, so two processes of one thread each finish soonest.
+THREADS := OMP_NUM_THREADS=1
+IN_PARALLEL := -q --numprocesses=2 --dist=loadfile
+HAS_CHROMIUM := command -v chromium >/dev/null || command -v chromium-browser >/dev/null
 NOTEBOOK := example_notebooks/quick_start.ipynb
 # Jupyter must start this environment's kernel, whatever others are installed.
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: demo test lint format bundle browser test-hosts test-zoo test-versions bench reproduce notebooks screenshots
+.PHONY: demo test lint format bundle browser debian-chromium test-hosts test-zoo test-versions bench reproduce notebooks screenshots
 
 demo: .venv/demo
 	@if [ -t 0 ] && [ -t 1 ]; then \
@@ -14,8 +18,10 @@ demo: .venv/demo
 	  $(BIN)/python -m scripts.notebooks --demo build/quick_start.html; \
 	fi
 
-test: lint browser
-	$(BIN)/pytest -q
+test:
+	$(MAKE) --jobs=3 browser
+	$(MAKE) lint
+	$(THREADS) $(BIN)/pytest $(IN_PARALLEL)
 
 lint: .venv/dev js/node_modules
 	$(BIN)/ruff check .
@@ -32,12 +38,13 @@ format: .venv/dev js/node_modules
 bundle: js/node_modules
 	cd js && npm run build
 
-browser: .venv/dev js/node_modules
-	@if command -v chromium >/dev/null || command -v chromium-browser >/dev/null; then :; \
+browser: .venv/dev js/node_modules debian-chromium
+	@$(HAS_CHROMIUM) || $(BIN)/playwright install chromium
+
+debian-chromium:
+	@if $(HAS_CHROMIUM); then :; \
 	elif [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
 	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
-	else \
-	  $(BIN)/playwright install chromium; \
 	fi
 
 test-hosts: browser
@@ -57,8 +64,8 @@ test-versions: browser
 	$(BIN)/python $(PIP) uv
 	$(BIN)/uv venv --clear --seed --python $(PYTHON) .venv-versions
 	$(BIN)/uv pip install --python .venv-versions --resolution $(RESOLUTION) --editable '.[demo,dask]'
-	$(BIN)/uv pip install --python .venv-versions build hatchling hypothesis playwright pytest
-	.venv-versions/bin/pytest -q
+	$(BIN)/uv pip install --python .venv-versions build hatchling hypothesis playwright pytest pytest-xdist
+	$(THREADS) .venv-versions/bin/pytest $(IN_PARALLEL)
 
 bench: browser
 	$(BIN)/python -m benchmarks.speed $(PARTS)

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 import torch
@@ -17,11 +19,12 @@ def equals_captum(model, layer, shape=(3, 8, 8), channel=1, overwritten=False, *
     fitted = kit.explainer(model, concepts, negatives=negatives, layers=layer, **options)
     result = fitted.explain(x, target=1, baseline="black", steps=20)
     module = model.get_submodule(layer)
-    if overwritten:  # Captum fails where an in-place operation follows, so it is shown the layer through a copy
-        tap = nn.Identity()
-        module.register_forward_hook(lambda _, __, output: tap(output).clone())
-        module = tap
-    parts = kit.captum_parts(model, module, x, 0 * x[:1], 1, 20)
+    with ExitStack() as hooks:
+        if overwritten:  # Captum fails where an in-place operation follows, so it is shown the layer through a copy
+            tap = nn.Identity()
+            hooks.enter_context(module.register_forward_hook(lambda _, __, output: tap(output).clone()))
+            module = tap
+        parts = kit.captum_parts(model, module, x, 0 * x[:1], 1, 20)
     expected = kit.two_projections(fitted, "red", layer, *parts, channel)
     kit.assert_near(kit.local(result, "red"), expected.mean(1))
     kit.assert_near(result.draws.loc["red"], expected.mean(0))
