@@ -138,7 +138,7 @@ class RevelResult:
     def _printed(self) -> tuple[str, pd.DataFrame, list[str]]:
         n, gaps = len(self.examples), self.missing.groupby(["method", "metric", "reason"], sort=False).size()
         remarks = [
-            f"{count} of {method}'s {metric} values are missing: {why}."
+            f"{count} of {method}'s {metric} values {'is' if count == 1 else 'are'} missing: {why}."
             for (method, metric, why), count in gaps.items()
         ]
         title = f"{n} example{'s' * (n > 1)}, {self.settings['repeats']} repeats. {self.advice}"
