@@ -60,7 +60,7 @@ def cold(model, processor):
 
     files = [*examples, *negatives, *(file for files in concepts.values() for file in files)]
     seconds, (ours, logits, scores) = in_turns(
-        2, lambda: whole_analysis(model, processor), lambda: forward(files, size), captum
+        3, lambda: whole_analysis(model, processor), lambda: forward(files, size), captum
     )
     gap = np.abs(ours.examples.probability - logits[:20].softmax(1)[:, target].numpy()).max()
     assert gap < 1e-4
@@ -93,13 +93,13 @@ def one_more(model, processor):
         explainer.explain(x[:1], **options)
         ours, theirs = iter(range(first, 20)), iter(range(first, 20))  # each round takes an example not seen before
         seconds, (result, gradient) = in_turns(
-            3,
+            5,
             lambda i=ours, options=options: explainer.explain(x[[next(i)]], **options),
             lambda i=theirs, f=attribute, size=size: f(
                 x[[next(i)]], start, target, n_steps=50, internal_batch_size=size
             ),
         )
-        move = kit.activation(model, module, x[[first + 2]]) - kit.activation(model, module, start)
+        move = kit.activation(model, module, x[[first + 4]]) - kit.activation(model, module, start)
         expected = kit.two_projections(explainer, name, layer, move, gradient.detach())[0]
         gap = np.abs(result.draws.loc[name] - expected).max() / np.abs(expected).max()
         assert gap < 1e-3

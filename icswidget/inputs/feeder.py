@@ -1,10 +1,8 @@
 """Turning loaded items into model-ready samples, and samples into batches."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,6 @@ from icswidget.support.randomness import borrowed_generators
 
 # One item, or a batch, as the model takes it: keyword arguments, where "" is the one positional argument.
 Sample = dict[str, torch.Tensor]
-T = TypeVar("T")
 
 _EXAMPLES = {
     "picture": "preprocess=AutoImageProcessor.from_pretrained(name), or preprocess=weights.transforms()",
@@ -204,19 +201,6 @@ def grouped(keys: Iterable[Hashable]) -> list[list[int]]:
 
 def chunks(n: int, size: int) -> list[range]:
     return [range(start, min(n, start + size)) for start in range(0, n, size)]
-
-
-def ahead(load: Callable[[range], T], parts: Sequence[range], threaded: bool) -> Iterator[T]:
-    """`load` of each part; when threaded, the next is decoded while the caller works on this one."""
-    if not threaded or len(parts) < 2:
-        yield from map(load, parts)
-        return
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(copy_context().run, load, parts[0])
-        for part in parts[1:]:
-            ready, coming = coming.result(), pool.submit(copy_context().run, load, part)
-            yield ready
-        yield coming.result()
 
 
 def call(model: Callable[..., Any], batch: Mapping[str, Any]) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import nn
 
-from icswidget.inputs.feeder import Sample, ahead, chunks, grouped, signature, stack
+from icswidget.inputs.feeder import Sample, chunks, grouped, signature, stack
+from icswidget.inputs.prefetch import ahead
 from icswidget.inputs.sources import Source, digest
 from icswidget.models import tuning
 from icswidget.models.head import Head, skipped_calls

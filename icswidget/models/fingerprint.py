@@ -27,6 +27,8 @@ def fingerprint(model: nn.Module) -> Fingerprint:
             elif value.ndim:  # batch norm's counter has no axis
                 rest.update(_bytes(value))
         for key, value in vars(module).items():
+            if isinstance(value, dict):  # most are torch's tables of hooks, and the tests below are slower
+                continue
             if isinstance(value, torch.Tensor):
                 rest.update(_bytes(value))
             elif isinstance(value, int | float | str) and key != "training":

@@ -24,12 +24,12 @@ def repays(network: Network, items: int) -> bool:
 
 
 class _Convolution:
-    """A convolution's forward: channels last, and for full batches on a CPU with weights laid out once for oneDNN."""
+    """A convolution's forward, channels last. On a CPU, weights are laid out once for a full batch and for one item."""
 
     def __init__(self, conv: nn.Conv2d, rows: int) -> None:
         self.conv, self.rows = conv, rows
         self.weight = conv.weight.detach().contiguous(memory_format=torch.channels_last)
-        self.packed: tuple[torch.Size, torch.Tensor] | None = None
+        self.packed: dict[int, tuple[torch.Size, torch.Tensor]] = {}
         self.packable = (
             torch.backends.mkldnn.is_available()
             and (self.weight.device.type, self.weight.dtype) == ("cpu", torch.float32)
@@ -39,16 +39,15 @@ class _Convolution:
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         conv, x = self.conv, x.contiguous(memory_format=torch.channels_last)
-        if self.packable and len(x) == self.rows and not x.requires_grad:
+        if self.packable and len(x) in (1, self.rows) and not x.requires_grad:
             geometry = conv.padding, conv.stride, conv.dilation, conv.groups
             try:
-                if self.packed is None:
+                if len(x) not in self.packed:
                     weight = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, list(x.shape))
-                    self.packed = x.shape, weight
-                if self.packed[0] == x.shape:
-                    return torch.ops.mkldnn._convolution_pointwise(
-                        x, self.packed[1], conv.bias, *geometry, "none", [], ""
-                    )
+                    self.packed[len(x)] = x.shape, weight
+                shape, weight = self.packed[len(x)]
+                if shape == x.shape:
+                    return torch.ops.mkldnn._convolution_pointwise(x, weight, conv.bias, *geometry, "none", [], "")
             except (AttributeError, RuntimeError):  # torch's compiler uses these operators; they are not promised
                 self.packable = False
         return conv._conv_forward(x, self.weight, conv.bias)

@@ -9,6 +9,7 @@ import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import IO, Any
@@ -25,12 +26,15 @@ PathLike = str | os.PathLike[str]
 
 def versions(*packages: str) -> dict[str, str]:
     found = {"python": platform.python_version(), "torch": str(torch.__version__)}  # with its build, such as +cpu
-    for package in ("icswidget", "numpy", *packages):
-        try:
-            found[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            found[package] = "unknown"
-    return found
+    return found | {package: _version(package) for package in ("icswidget", "numpy", *packages)}
+
+
+@cache
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "unknown"
 
 
 @contextmanager

@@ -1,0 +1,37 @@
+"""Decoding the next items on a second thread while the model runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+
+def ahead(load: Callable[[range], T], parts: Sequence[range], threaded: bool) -> Iterator[T]:
+    """`load` of each part; when threaded, the next is decoded while the caller works on this one."""
+    if not threaded or len(parts) < 2:
+        yield from map(load, parts)
+        return
+    with ThreadPoolExecutor(1, initializer=_work_alone, initargs=(_openmp(),)) as pool:
+        coming = pool.submit(copy_context().run, load, parts[0])
+        for part in parts[1:]:
+            ready, coming = coming.result(), pool.submit(copy_context().run, load, part)
+            yield ready
+        yield coming.result()
+
+
+@cache
+def _openmp() -> Any:
+    """The runtimes in which a limit holds for the calling thread only. In Microsoft's it is for the whole process."""
+    return ThreadpoolController().select(prefix=["libgomp", "libiomp", "libomp"])
+
+
+def _work_alone(openmp: Any) -> None:
+    # With a second team of threads alive, OpenMP puts the model's to sleep between operations, which slows it.
+    torch.get_num_threads()  # torch sets a thread's count on first use, which would undo the limit
+    openmp.limit(limits=1)
