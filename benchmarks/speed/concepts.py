@@ -78,7 +78,7 @@ def one_more(model, processor):
         model, concepts, negatives=negatives, layers=[STAGE_3, STAGE_4], preprocess=processor, progress=False
     )
     x = processor([Image.open(file) for file in examples], return_tensors="pt")["pixel_values"]
-    start, name, rows = 0 * x[:1], next(iter(concepts)), []
+    start, name, rounds, rows = 0 * x[:1], next(iter(concepts)), 5, []
     for layer, label, least, first in ((STAGE_4, "the last stage", 25, 1), (STAGE_3, "stage 3", 3, 8)):
         module, options = (
             model.get_submodule(layer),
@@ -93,13 +93,13 @@ def one_more(model, processor):
         explainer.explain(x[:1], **options)
         ours, theirs = iter(range(first, 20)), iter(range(first, 20))  # each round takes an example not seen before
         seconds, (result, gradient) = in_turns(
-            5,
+            rounds,
             lambda i=ours, options=options: explainer.explain(x[[next(i)]], **options),
             lambda i=theirs, f=attribute, size=size: f(
                 x[[next(i)]], start, target, n_steps=50, internal_batch_size=size
             ),
         )
-        move = kit.activation(model, module, x[[first + 4]]) - kit.activation(model, module, start)
+        move = kit.activation(model, module, x[[first + rounds - 1]]) - kit.activation(model, module, start)
         expected = kit.two_projections(explainer, name, layer, move, gradient.detach())[0]
         gap = np.abs(result.draws.loc[name] - expected).max() / np.abs(expected).max()
         assert gap < 1e-3
