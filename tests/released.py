@@ -1,0 +1,171 @@
+"""Seeded cases of both halves, whose numbers and saved files are recorded in tests/data.
+
+`python -m tests.released <folder>` records them with the code as it is. Files that are already recorded stand for what
+users have seen and saved, so they are never recorded again.
+"""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from torch import nn
+
+import icswidget as ics
+from icswidget import revel
+from tests import kit
+
+FITTING = {"bootstraps": 5, "permutations": 10, "seed": 3, "progress": False}
+WORDS = ["a", "film", "plot", "very", "long", "good", "bad"]
+
+
+def with_weights(model):
+    """Weights from NumPy's generator, whose stream does not change with the version of torch."""
+    rng = np.random.default_rng(0)
+    for parameter in model.parameters():
+        parameter.data = torch.tensor(rng.normal(0, 0.4, parameter.shape), dtype=torch.float32)
+    return model.eval()
+
+
+def pictures():
+    layers = [nn.Conv2d(3, 5, 3), nn.Tanh(), nn.Conv2d(5, 6, 3), nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    own = ics.Concept(kit.pictures(11, 2, 1), negatives=kit.pictures(11, 5, 2))
+    return {
+        "model": with_weights(nn.Sequential(*layers, nn.Linear(6, 3))),
+        "preprocess": kit.to_tensor,
+        "concepts": {"red": kit.pictures(12, 1, 0), "green": own},
+        "fitting": {"negatives": kit.pictures(20, 3), "layers": ["1", "4"], "augment": 1},
+        "examples": [*kit.pictures(2, 4, 0), *kit.pictures(1, 6, 1)],
+        "baselines": [
+            *("average_activation", "mean", "median", "black", "white", "noise", "max_entropy"),
+            *("concept_occluding", "concept_forgetting", ics.ConceptForgetting(0.5), kit.pictures(2, 7)),
+        ],
+        "masking": [{"features": revel.Grid(3)}, {"features": revel.Grid(4), "fill": "blur", "leaf_k": 3}],
+    }
+
+
+def token_ids(text):
+    return [WORDS.index(word) for word in text.split()] or [0]
+
+
+def text():
+    rng = np.random.default_rng(1)
+
+    def sentences(n, word):
+        return ics.Texts([" ".join([*rng.choice(WORDS[:5], 4 + i % 3), word]) for i in range(n)])
+
+    pooled = kit.Then(nn.Linear(5, 5), lambda y: y.tanh().mean(1))
+    return {
+        "model": with_weights(nn.Sequential(nn.Embedding(len(WORDS), 5), pooled, nn.Linear(5, 2))),
+        "preprocess": token_ids,
+        "concepts": {"praise": sentences(12, "good"), "blame": sentences(12, "bad")},
+        "fitting": {"negatives": sentences(20, "a"), "layers": ["0", "1"]},
+        "examples": ics.Texts(["a very good film a very long plot", "bad plot", "a good long bad film"]),
+        "baselines": ["average_activation", "max_entropy", "concept_occluding", ics.Texts(["a film"])],
+        "masking": [{}, {"fill": "a", "norm": 1}],
+    }
+
+
+def table():
+    rng = np.random.default_rng(2)
+    rows = pd.DataFrame(rng.normal(10, 3, (70, 7)), columns=list("abcdefg")).assign(town=rng.choice(list("xyz"), 70))
+    encoder = make_column_transformer((OneHotEncoder(), ["town"]), remainder=StandardScaler()).fit(rows)
+    classifier = make_pipeline(encoder, LogisticRegression(tol=1e-10)).fit(rows, rows.a + rows.b > 20)
+    return {
+        "model": with_weights(nn.Sequential(nn.Linear(10, 6), nn.Tanh(), nn.Linear(6, 2))),
+        "preprocess": encoder,
+        "concepts": {"high a": rows[3:][rows.a[3:] > 12]},
+        "fitting": {"negatives": rows[3:][rows.a[3:] < 11], "pool": "none"},
+        "examples": rows[:3],
+        "baselines": ["average_activation", "median", "black", "concept_forgetting", rows[5:7]],
+        "masking": [{"background": rows}, {"background": rows, "model": classifier, "preprocess": None}],
+    }
+
+
+CASES = {"pictures": pictures, "text": text, "table": table}
+
+
+def first_examples(case, n):
+    chosen = case["examples"][:n]
+    return ics.Texts(chosen) if isinstance(case["examples"], ics.Texts) else chosen
+
+
+def explainer_of(case):
+    return ics.ConceptExplainer(
+        case["model"], case["concepts"], preprocess=case["preprocess"], **case["fitting"], **FITTING
+    )
+
+
+def comparison_of(case, masking):
+    methods = [revel.Lime(), revel.Shap(), revel.RevelLime(2), revel.RevelShap()]
+    options = {"model": case["model"], "preprocess": case["preprocess"], "evaluations": 60, "repeats": 2, **masking}
+    return revel.evaluate(examples=first_examples(case, 2), methods=methods, seed=3, progress=False, **options)
+
+
+def sweep():
+    case = pictures()
+    options = {"features": [revel.Grid(2), revel.Grid(3)], "sigma": [1, 3], "evaluations": [30], "repeats": 2}
+    return revel.sweep(case["model"], case["examples"][:1], preprocess=kit.to_tensor, progress=False, **options)
+
+
+def columns(frame):
+    return {str(name): column.tolist() for name, column in frame.reset_index().items()}
+
+
+def numbers_of(result):
+    """The public tables of either kind of result."""
+    if isinstance(result, ics.ConceptResult):
+        found = {name: columns(getattr(result, name)) for name in ("summary", "local", "examples", "similarity")}
+        return {**found, "target": result.settings["target"]}
+    found = {name: columns(getattr(result, name)) for name in ("scores", "null_scores", "missing", "examples")}
+    if "features" not in result.scores:
+        found["weights"] = {
+            name: result.explanation(1, name, 1).weights.ravel().tolist() for name in result.summary.index
+        }
+    return {**found, "cost": columns(result.cost.drop(columns="seconds"))}
+
+
+def concept_numbers(case, explainer):
+    examples, first = case["examples"], explainer.layers[0]
+    found = {
+        f"baseline {i}": numbers_of(explainer.explain(examples, baseline=baseline, labels=[0, 1, 0]))
+        for i, baseline in enumerate(case["baselines"])
+    }
+    found["first layer"] = numbers_of(explainer.explain(examples, layer=first, target=0, steps=16))
+    found["layers"] = columns(explainer.explain_layers(examples, target=1, correction="bh"))
+    name = explainer.concepts[0]
+    found["cav"] = explainer.cav(name, first, 2).ravel().tolist()
+    if not isinstance(examples, pd.DataFrame):
+        found["map"] = explainer.concept_map(first_examples(case, 1), name).ravel().tolist()
+    return found
+
+
+def revel_numbers(case):
+    return {str(i): numbers_of(comparison_of(case, masking)) for i, masking in enumerate(case["masking"])}
+
+
+def record(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    numbers = {"sweep": numbers_of(swept := sweep())}
+    swept.save(folder / "sweep.ics")
+    for name, build in CASES.items():
+        case = build()
+        explainer = explainer_of(case)
+        numbers[name] = {"concepts": concept_numbers(case, explainer), "revel": revel_numbers(case)}
+        explainer.save(folder / f"{name}-explainer.ics")
+        explainer.explain(case["examples"], labels=[0, 1, 0]).save(folder / f"{name}-concepts.ics")
+        comparison_of(case, case["masking"][0]).save(folder / f"{name}-revel.ics")
+    rounded = json.loads(json.dumps(numbers), parse_float=lambda digits: float(f"{float(digits):.7g}"))
+    (folder / "numbers.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    record(Path(sys.argv[1]))

@@ -1,0 +1,73 @@
+"""The two promises: the first release's numbers hold, and the files of every format open whole."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import icswidget as ics
+from tests import released
+
+DATA = Path(__file__).parent / "data"
+NUMBERS = json.loads((DATA / "released-numbers.json").read_text())
+FORMATS = sorted(folder.name for folder in DATA.glob("format-*") if folder.is_dir())
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def assert_holds(found, recorded, where=""):
+    """Everything recorded is still there. Numbers may differ by the rounding of float32 on another processor."""
+    if isinstance(recorded, dict):
+        for key, value in recorded.items():
+            assert_holds(found[key], value, f"{where}/{key}")
+    elif isinstance(recorded, list) and any(isinstance(value, float) for value in recorded):
+        np.testing.assert_allclose(found, recorded, rtol=1e-3, atol=2e-5, err_msg=where)
+    else:
+        assert found == recorded, where
+
+
+@pytest.mark.parametrize("name", released.CASES)
+def test_concept_numbers_hold(name):
+    case = released.CASES[name]()
+    assert_holds(released.concept_numbers(case, released.explainer_of(case)), NUMBERS[name]["concepts"])
+
+
+@pytest.mark.parametrize("name", released.CASES)
+def test_revel_numbers_hold(name):
+    assert_holds(released.revel_numbers(released.CASES[name]()), NUMBERS[name]["revel"])
+
+
+def test_a_sweep_holds():
+    assert_holds(released.numbers_of(released.sweep()), NUMBERS["sweep"])
+
+
+@pytest.mark.parametrize("folder", FORMATS)
+@pytest.mark.parametrize("name", released.CASES)
+def test_saved_results_open_whole(folder, name, tmp_path):
+    for kind, recorded, widget in (
+        ("concepts", NUMBERS[name]["concepts"]["baseline 0"], ics.ConceptWidget),
+        ("revel", NUMBERS[name]["revel"]["0"], ics.RevelWidget),
+    ):
+        result = ics.load(DATA / folder / f"{name}-{kind}.ics")
+        assert_holds(released.numbers_of(result), recorded)
+        result.save(tmp_path / "again.ics")
+        assert repr(ics.load(tmp_path / "again.ics")) == repr(result)
+        widget(result).save_html(tmp_path / "page.html")
+        preview = {"pictures": "data:image/png", "text": "bad plot", "table": '["town",'}[name]
+        assert preview in (tmp_path / "page.html").read_text().partition('id="icswidget-snapshot"')[2]
+
+
+@pytest.mark.parametrize("folder", FORMATS)
+@pytest.mark.parametrize("name", released.CASES)
+def test_saved_explainers_open_whole(folder, name):
+    case = released.CASES[name]()
+    loaded = ics.ConceptExplainer.load(DATA / folder / f"{name}-explainer.ics", case["model"], case["preprocess"])
+    assert_holds(released.concept_numbers(case, loaded), NUMBERS[name]["concepts"])
+    concept, items = next(iter(case["concepts"].items()))
+    loaded.add_concept("again", items)
+    np.testing.assert_allclose(loaded.cav("again"), loaded.cav(concept), atol=1e-3)
+
+
+@pytest.mark.parametrize("folder", FORMATS)
+def test_a_saved_sweep_opens_whole(folder):
+    assert_holds(released.numbers_of(ics.load(DATA / folder / "sweep.ics")), NUMBERS["sweep"])
