@@ -1,0 +1,118 @@
+"""The schema of a saved explainer."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, TypedDict
+
+import numpy as np
+from msgspec import Meta
+
+from icswidget.storage.files import FileKind
+from icswidget.storage.parts import Count, Index, SavedPreview, require, require_array
+
+
+class SavedFitting(TypedDict):
+    pool: Literal["mean", "none"]
+    channel_axis: int | None
+    probe: str | None  # the description of a probe of the user's own
+    augment: Annotated[int, Meta(ge=0, le=100)]
+    bootstraps: Count
+    permutations: Count
+    seed: Index
+
+
+class SavedSpace(TypedDict):
+    layer: str
+    channel: Index | None
+    pooled: bool
+
+
+class SavedProbes(TypedDict):
+    real_offsets: np.ndarray
+    null_offsets: np.ndarray
+    real_auc: np.ndarray
+    null_auc: np.ndarray
+    empty: Index
+
+
+class SavedDirections(TypedDict):
+    real: np.ndarray  # (draws, values), or with a basis, (draws, rows of the basis)
+    null: np.ndarray
+    basis: np.ndarray | None
+    shape: Sequence[Count]  # of one direction, as `cav` returns it
+    precision: Literal["float32", "float64"]
+    probes: SavedProbes | None
+
+
+class SavedConcept(TypedDict):
+    previews: Sequence[SavedPreview]
+    negative_previews: Sequence[SavedPreview]
+    identities: Sequence[str]
+    notes: Sequence[str]
+    directions: dict[str, SavedDirections]  # by layer
+
+
+class SavedNegatives(TypedDict):
+    previews: Sequence[SavedPreview]
+    identities: Sequence[str]
+    features: dict[str, np.ndarray]  # by layer, (items, values)
+    baseline_identities: Sequence[str]
+    averages: dict[str, np.ndarray]  # by layer
+    typical: dict[str, dict[str, np.ndarray]]  # the "mean" and the "median" input, by the model's argument
+
+
+class SavedWitness(TypedDict):
+    kind: str  # the modality, which alone knows the form of `item`
+    item: Any
+    input: Sequence[float]
+    logits: Sequence[float]
+
+
+class SavedExplainer(TypedDict):
+    fitting: SavedFitting
+    layers: Sequence[str]
+    spaces: Sequence[SavedSpace]  # those of `layers`, and of the layers that maps are drawn from
+    negatives: SavedNegatives | None
+    concepts: dict[str, SavedConcept]
+    weights: str
+    witness: SavedWitness | None
+    class_names: Sequence[str]
+    output: Literal["auto", "logits", "probabilities", "multilabel", "raw"]
+    grey: bool
+    columns: Sequence[Any] | None  # see labels.py
+    versions: dict[str, str]
+
+
+def _check(saved: SavedExplainer) -> None:
+    layers, fitting, negatives = saved["layers"], saved["fitting"], saved["negatives"]
+    require(layers and set(layers) <= {space["layer"] for space in saved["spaces"]}, "the list of layers")
+    require(saved["concepts"] and saved["class_names"], "an empty list of concepts or classes")
+    real, null = fitting["bootstraps"], fitting["bootstraps"] * fitting["permutations"]
+    widths: dict[str, int] = {}
+    for concept in saved["concepts"].values():
+        require(set(layers) <= set(concept["directions"]), "a concept's list of layers")
+        for layer, directions in concept["directions"].items():
+            width, basis, probes = math.prod(directions["shape"]), directions["basis"], directions["probes"]
+            require(widths.setdefault(layer, width) == width, "the shape of a direction")
+            if basis is not None:
+                require_array(basis, "a basis", None, width)
+            for array, count in ((directions["real"], real), (directions["null"], null)):
+                require_array(array, "an array of directions", count, width if basis is None else len(basis))
+                require(array.dtype == np.float64 and np.isfinite(array).all(), "an array of directions")
+            if probes:
+                for offsets, auc, count in (
+                    (probes["real_offsets"], probes["real_auc"], real),
+                    (probes["null_offsets"], probes["null_auc"], null),
+                ):
+                    require_array(offsets, "the probes' offsets", count)
+                    require_array(auc, "the probes' AUC", count)
+    if negatives:
+        require(set(layers) <= negatives["features"].keys() & negatives["averages"].keys(), "the negatives' layers")
+        for layer, features in negatives["features"].items():
+            require_array(features, "the negatives' features", len(negatives["identities"]), widths.get(layer))
+        for average in negatives["averages"].values():
+            require_array(average, "an average activation", *[None] * average.ndim)
+        require(all(negatives["typical"].values()), "an input with no arguments")
+
+
+EXPLAINER = FileKind("explainer", SavedExplainer, _check)

@@ -1,0 +1,82 @@
+"""Bringing the content of an earlier format up to the present one, a version at a time.
+
+To change what is saved, raise `FORMAT`, change the schema, and add a step here for each kind that it affects.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+FORMAT = 2
+Content = dict[str, Any]
+
+
+def migrate(version: int, kind: str, content: Content) -> Content:
+    for step in range(version, FORMAT):
+        if (step, kind) in _STEPS:
+            content = _STEPS[step, kind](content)
+    return content
+
+
+def _concept_result_from_1(old: Content) -> Content:
+    """Format 1 kept the view's arrays under "backing", and the null probes' AUC after that of the real ones."""
+    backing, real = old["backing"], old["settings"]["bootstraps"]
+    auc = backing["auc"]
+    return {**old, **backing, "auc": auc[:, :real], "null_auc": auc[:, real:], "linear_head": backing["linear"]}
+
+
+def _revel_result_from_1(old: Content) -> Content:
+    """Format 1 listed details as pairs of position and detail, and put a reason in the place of a prescription."""
+    details = dict(old["details"])
+    for run in (run for detail in details.values() for run in detail["runs"]):
+        reason = run["prescription"] if isinstance(run["prescription"], str) else None
+        run.update(no_prescription=reason, prescription=None if reason else run["prescription"])
+    return {**old, "details": [details.pop(position) for position in old["examples"].index]}
+
+
+def _explainer_from_1(old: Content) -> Content:
+    """Format 1 kept a "library" in which every concept had probes, and the null CAVs followed the real ones."""
+    library, columns = old["library"], old["feeder"]["columns"]
+    pooled, common = {space["layer"]: space["pooled"] for space in library["spaces"]}, library["pool"]
+
+    def directions(cavs: Content, items: Content, layer: str) -> Content:
+        real, features = cavs["real"], items["features"][layer]
+        sides = {"real": slice(real), "null": slice(real, None)}
+        probes = {f"{side}_{name}": cavs[name][rows] for side, rows in sides.items() for name in ("offsets", "auc")}
+        return {
+            **{side: cavs["weights"][rows] for side, rows in sides.items()},
+            "basis": cavs["basis"],
+            "shape": list(features.shape[1:]) if pooled[layer] else items["shapes"][layer],
+            "precision": features.dtype.name,
+            "probes": {**probes, "empty": cavs["empty"]},
+        }
+
+    def concept(entry: Content) -> Content:
+        items = entry["items"]
+        return {
+            **items,
+            "negative_previews": (entry["negatives"] or common)["previews"],
+            "notes": entry["notes"],
+            "directions": {layer: directions(cavs, items, layer) for layer, cavs in entry["cavs"].items()},
+        }
+
+    def label(saved: Any) -> Any:
+        return ["tuple", *map(label, saved)] if isinstance(saved, list) else saved
+
+    return {
+        **old,
+        "fitting": library["fitting"],
+        "spaces": library["spaces"],
+        "negatives": common and {**library, **common, "baseline_identities": library["aside"]["identities"]},
+        "concepts": {name: concept(entry) for name, entry in library["concepts"].items()},
+        "witness": old.get("witness"),
+        "grey": old["feeder"]["grey"],
+        "columns": columns and [label(name) for name in columns],
+    }
+
+
+# By the version that a step starts from, and the kind of file.
+_STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
+    (1, "concept result"): _concept_result_from_1,
+    (1, "revel result"): _revel_result_from_1,
+    (1, "explainer"): _explainer_from_1,
+}

@@ -1,0 +1,127 @@
+"""The schema of a saved comparison of methods."""
+
+from collections.abc import Sequence
+from typing import NotRequired, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from icswidget.storage.files import FileKind
+from icswidget.storage.parts import (
+    FLAG,
+    FLOAT,
+    INTEGER,
+    TEXT,
+    Count,
+    Index,
+    SavedPreview,
+    require,
+    require_array,
+    require_table,
+)
+
+_METRICS = ["local_concordance", "local_fidelity", "prescriptivity", "conciseness", "robustness"]
+_KEYS = {"example": INTEGER, "method": TEXT, "repeat": INTEGER, "features": TEXT, "evaluations": INTEGER}
+
+
+class SavedRevelSettings(TypedDict):
+    methods: dict[str, str]
+    features: str | list[str]  # lists after a sweep
+    evaluations: int | list[int | None] | None
+    fill: str | float
+    repeats: Count
+    norm: str | float
+    center: bool
+    leaf_k: Count | None
+    seed: Index
+    output: str
+    versions: dict[str, str]
+
+
+class SavedDrawing(TypedDict):
+    """A picture with its fill and the feature of each pixel, or words, or columns as name, value and fill."""
+
+    picture: NotRequired[SavedPreview]
+    fill: NotRequired[SavedPreview]
+    segments: NotRequired[np.ndarray]
+    words: NotRequired[list[str]]
+    columns: NotRequired[list[tuple[str, str, str]]]
+
+
+class SavedRun(TypedDict):
+    method: str
+    features: str
+    evaluations: Count
+    weights: np.ndarray  # (repeats, features, classes)
+    intercepts: np.ndarray
+    seeds: Sequence[Index]
+    warnings: Sequence[str | None]
+    prescription: np.ndarray | None
+    prescribed_logits: np.ndarray | None
+    no_prescription: str | None  # the reason, where there is none
+
+
+class SavedExample(TypedDict):
+    logits: np.ndarray
+    drawings: dict[str, SavedDrawing]  # by the name of the features
+    runs: Sequence[SavedRun]
+
+
+class SavedRevelResult(TypedDict):
+    scores: pd.DataFrame
+    null_scores: pd.DataFrame
+    missing: pd.DataFrame
+    cost: pd.DataFrame
+    examples: pd.DataFrame
+    settings: SavedRevelSettings
+    notes: Sequence[str]
+    class_names: Sequence[str]
+    details: Sequence[SavedExample]  # one for each row of `examples`
+
+
+def _check(saved: SavedRevelResult) -> None:
+    scores, cost, examples, settings = saved["scores"], saved["cost"], saved["examples"], saved["settings"]
+    swept = isinstance(settings["features"], list)
+    keys = dict(list(_KEYS.items())[: 5 if swept else 3])
+    values = dict.fromkeys([*_METRICS, *(name for name in scores if name not in _KEYS)], FLOAT)
+    for table in (scores, saved["null_scores"]):
+        require_table(table, "the scores", [], keys | values)
+        require(len(table.columns) == len(keys | values) and table[list(keys)].equals(scores[list(keys)]), "a score")
+    require_table(saved["missing"], "missing", [], keys | {"metric": TEXT, "reason": TEXT})
+    run_keys = {name: kind for name, kind in _KEYS.items() if name != "repeat"}
+    require_table(cost, "cost", [], run_keys | {"masks": FLOAT, "seconds": FLOAT, "warned": FLAG})
+    columns = {"example": INTEGER, "name": TEXT, "predicted": INTEGER, "probability": FLOAT}
+    require_table(examples, "examples", ["example"], columns)
+    require(0 < len(examples) == len(saved["details"]), "the number of examples")
+    require(examples.index.min() >= 0 and examples.index.max() < 2**32, "an example's position")
+    runs = []
+    for position, example in zip(examples.index, saved["details"], strict=True):
+        _check_example(example, settings["repeats"], len(saved["class_names"]))
+        require(swept or [run["method"] for run in example["runs"]] == list(settings["methods"]), "a list of methods")
+        require(swept or list(example["drawings"]) == [settings["features"]], "a list of drawings")
+        runs += [[position, run["method"], run["features"], run["evaluations"]] for run in example["runs"]]
+    require(cost[list(run_keys)].to_numpy().tolist() == runs, "the table of costs")
+    repeated = [[*run[:2], repeat] for run in runs for repeat in range(settings["repeats"])]
+    require(scores[["example", "method", "repeat"]].to_numpy().tolist() == repeated, "the table of scores")
+
+
+def _check_example(example: SavedExample, repeats: int, classes: int) -> None:
+    require_array(example["logits"], "the logits", classes)
+    require(example["runs"], "an example with no explanation")
+    for run in example["runs"]:
+        require_array(run["weights"], "the weights", repeats, None, classes)
+        require_array(run["intercepts"], "the intercepts", repeats, classes)
+        require(len(run["seeds"]) == len(run["warnings"]) == repeats, "the number of repeats")
+        count, drawing = run["weights"].shape[1], example["drawings"][run["features"]]
+        if run["no_prescription"] is None:
+            require_array(run["prescription"], "a prescription", count, kinds=FLAG)
+            require_array(run["prescribed_logits"], "a prescription", classes)
+        if drawing.keys() == {"picture", "fill", "segments"}:
+            picture, segments = drawing["picture"], drawing["segments"]
+            require_array(segments, "the segments", picture["height"], picture["width"], kinds="u")
+            require("image" in picture and "image" in drawing["fill"] and segments.max() < count, "a picture")
+        else:
+            require(len(drawing) == 1 and 0 < len(drawing.get("words") or drawing["columns"]) <= count, "a drawing")
+
+
+REVEL_RESULT = FileKind("revel result", SavedRevelResult, _check)

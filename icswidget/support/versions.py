@@ -1,0 +1,20 @@
+"""The versions of the packages that a result was computed with."""
+
+import platform
+from functools import cache
+from importlib import metadata
+
+import torch
+
+
+def versions(*packages: str) -> dict[str, str]:
+    found = {"python": platform.python_version(), "torch": str(torch.__version__)}  # with its build, such as +cpu
+    return found | {package: _version(package) for package in ("icswidget", "numpy", *packages)}
+
+
+@cache
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "unknown"
