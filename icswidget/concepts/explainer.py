@@ -26,7 +26,7 @@ from icswidget.models.network import Network
 from icswidget.models.private import plain_torch
 from icswidget.models.witness import Witness, require_same, witness_of
 from icswidget.support import archive, limits
-from icswidget.support.checks import choice, nearest, share_options, whole
+from icswidget.support.checks import choice, integer, nearest, share_options
 from icswidget.support.progress import warn
 from icswidget.support.statistics import Array
 
@@ -60,14 +60,14 @@ class ConceptExplainer:
         check_probe(probe)
         fitting = Fitting(
             choice("pool", pool, ("mean", "none")),
-            None if channel_axis is None else whole("channel_axis", channel_axis, -64),
+            None if channel_axis is None else integer("channel_axis", channel_axis, -64),
             probe,
-            whole("augment", augment, 0, 100),
-            whole("bootstraps", bootstraps, 1),
-            whole("permutations", permutations, 1),
-            whole("seed", seed, 0, 2**32 - 1),
+            integer("augment", augment, 0, 100),
+            integer("bootstraps", bootstraps, 1),
+            integer("permutations", permutations, 1),
+            integer("seed", seed, 0, 2**32 - 1),
         )
-        whole("bootstraps x (1 + permutations)", bootstraps * (1 + permutations), 2, limits.CAVS)
+        integer("bootstraps x (1 + permutations)", bootstraps * (1 + permutations), 2, limits.CAVS)
         self._remember(model, Feeder(preprocess), class_names, output, batch_size)
         self._negatives = None if negatives is None else read_items(negatives, "negatives", preprocess, 3)
         sources = read_concepts(concepts, negatives, preprocess)
@@ -235,7 +235,7 @@ class ConceptExplainer:
         """One bootstrap's unit CAV, pointing to the concept: the activation's shape, or its channels when pooled."""
         with self._ready() as library:
             name = self._layer(layer)
-            draw = whole("draw", draw, 0, library.fitting.bootstraps - 1)
+            draw = integer("draw", draw, 0, library.fitting.bootstraps - 1)
             vector, space = (
                 library.cavs(self._concept(concept), name).vectors(slice(draw, draw + 1))[0],
                 library.spaces[name],

@@ -21,7 +21,7 @@ from icswidget.inputs.sources import Source, as_source, is_tokenizer
 from icswidget.models.classes import find_class
 from icswidget.support import limits
 from icswidget.support.archive import versions
-from icswidget.support.checks import between, choice, whole
+from icswidget.support.checks import between, choice, integer
 from icswidget.support.progress import track, warn
 from icswidget.support.statistics import CORRECTIONS, Array, adjust
 from icswidget.support.workers import check_executor, spread
@@ -44,7 +44,7 @@ class Options:
         baseline_label(self.baseline)
         steps = self.steps
         self.steps = (
-            choice("steps", steps, ["auto"]) if isinstance(steps, str) else whole("steps", steps, 2, limits.STEPS)
+            choice("steps", steps, ["auto"]) if isinstance(steps, str) else integer("steps", steps, 2, limits.STEPS)
         )
         self.alpha = between("alpha", self.alpha, 0, 1)
         self.correction = choice("correction", _SYNONYMS.get(self.correction, self.correction), CORRECTIONS)

@@ -17,7 +17,7 @@ from icswidget.support.limits import require_memory
 from icswidget.support.progress import duration, track
 from icswidget.support.statistics import Array
 
-_MEND = 'Use pool="mean", a later layer, fewer items or fewer permutations.'
+_REMEDY = 'Use pool="mean", a later layer, fewer items or fewer permutations.'
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def fit_cavs(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, pr
     (n, d), k = features.shape, len(draws.counts)
     small = min(n, d)
     require_memory(
-        8 * n * d + 40 * n * small + 8 * k * small + 12 * k * n, f"Fitting CAVs to {n:,} x {d:,} values", _MEND
+        8 * n * d + 40 * n * small + 8 * k * small + 12 * k * n, f"Fitting CAVs to {n:,} x {d:,} values", _REMEDY
     )
     centre = features.mean(0)
     centred = features - centre
@@ -144,7 +144,7 @@ def _fit_each(
     from joblib import Parallel, cpu_count, delayed
 
     k = len(draws.counts)
-    require_memory(24 * k * features.shape[1], f"Keeping {k:,} CAVs from a scikit-learn probe", _MEND)
+    require_memory(24 * k * features.shape[1], f"Keeping {k:,} CAVs from a scikit-learn probe", _REMEDY)
     x = features.double().cpu().numpy()
     jobs = [(probe, x, counts, labels, seed) for counts, labels in zip(draws.counts, draws.labels, strict=True)]
     fits = [_fit_one(*jobs[0])]

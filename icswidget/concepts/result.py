@@ -10,7 +10,7 @@ from icswidget.concepts.tally import corrected
 from icswidget.inputs.previews import Preview
 from icswidget.plots.tables import as_html, as_text
 from icswidget.support import archive
-from icswidget.support.checks import choice, whole
+from icswidget.support.checks import choice, integer
 from icswidget.support.statistics import Array
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class ConceptResult:
         spread = self.local["ics"].to_numpy().reshape(len(self.examples), -1).T
         if example is None:
             return scores_figure(self.summary, spread, self.null_draws.to_numpy(), self._title())
-        position = whole("example", example, 0, len(self.examples) - 1)
+        position = integer("example", example, 0, len(self.examples) - 1)
         return scores_figure(self.local.loc[position], spread, None, self._title(self.examples["name"].iat[position]))
 
     def save(self, path: archive.PathLike) -> None:

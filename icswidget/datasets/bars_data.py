@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from icswidget.datasets.training import train
-from icswidget.support.checks import choice, whole
+from icswidget.support.checks import choice, integer
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class Bars:
 
 def bars(n: int, *, size: int = 100, seed: int = 0, orientation: int | None = None, colour: int | None = None) -> Bars:
     """Orientation and colour are independent. Fixing one leaves all else as the seed has it: a counterfactual."""
-    n, size = whole("n", n, 1), whole("size", size, 10)
+    n, size = integer("n", n, 1), integer("size", size, 10)
     rng, width = np.random.default_rng(seed), size // 10
     vertical, red = rng.integers(0, 2, (2, n))
     if orientation is not None:
-        vertical[:] = whole("orientation", orientation, 0, 1)
+        vertical[:] = integer("orientation", orientation, 0, 1)
     if colour is not None:
-        red[:] = whole("colour", colour, 0, 1)
+        red[:] = integer("colour", colour, 0, 1)
     starts = rng.integers(0, size - width + 1, n)
     images = rng.standard_normal((n, 3, size, size), dtype=np.float32)
     images *= 0.05

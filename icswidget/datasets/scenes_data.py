@@ -14,7 +14,7 @@ from PIL import Image
 from torch import nn
 
 from icswidget.datasets.training import train
-from icswidget.support.checks import choice, whole
+from icswidget.support.checks import choice, integer
 from icswidget.support.statistics import Array
 
 _SIDE, _OBJECT = 48, 16
@@ -55,7 +55,7 @@ def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0, pasted: bool 
     """
     photographs, digits = _materials()
     rng = np.random.default_rng(seed)
-    objects, scenes = rng.integers(0, len(photographs), (2, whole("n", n, 1)))
+    objects, scenes = rng.integers(0, len(photographs), (2, integer("n", n, 1)))
     scenes = np.where(rng.random(n) < tied, objects, scenes)
     corners = rng.integers(0, _SIDE - _OBJECT + 1, (n, 2))
     images = np.empty((n, _SIDE, _SIDE, 3), dtype=np.uint8)
@@ -91,4 +91,4 @@ def scenes_model(predicts: str, *, data: Scenes | None = None, epochs: int = 6, 
 
     inputs = torch.from_numpy(data.images).permute(0, 3, 1, 2) / 255
     labels = torch.from_numpy(data.objects if predicts == "object" else data.scenes)
-    return train(build, inputs, labels, whole("epochs", epochs, 1), 1e-2, seed)
+    return train(build, inputs, labels, integer("epochs", epochs, 1), 1e-2, seed)

@@ -224,9 +224,9 @@ def as_source(data: Any, title: str, preprocess: object = None) -> Source:
 def _from_path(name: str | os.PathLike[str], title: str, text: bool) -> Source:
     path = Path(name).expanduser()
     if not os.path.exists(path):
-        mend = "A lone string is a path: put a sentence in a list." if text else "Check the path."
+        remedy = "A lone string is a path: put a sentence in a list." if text else "Check the path."
         raise FileNotFoundError(
-            f"{title}: there is no file or folder {str(name)!r} (looking from {Path.cwd()}). {mend}"
+            f"{title}: there is no file or folder {str(name)!r} (looking from {Path.cwd()}). {remedy}"
         )
     if text:
         raise ValueError(f"{title} is the path {path}, but preprocess is a tokenizer. Pass a list of sentences.")

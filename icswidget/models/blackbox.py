@@ -18,7 +18,7 @@ from icswidget.models.estimators import coded_columns
 from icswidget.models.network import ModelError, Network, close
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
 from icswidget.models.private import is_script
-from icswidget.support.checks import choice, whole
+from icswidget.support.checks import choice, integer
 from icswidget.support.randomness import borrowed_generators
 
 Inputs: TypeAlias = Sample | pd.DataFrame | list[str]
@@ -128,7 +128,7 @@ class _Function(BlackBox):
 
     def __init__(self, model: Any, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
         super().__init__(feeder)
-        self.model, self._batch_size = model, batch_size and whole("batch_size", batch_size, 1)
+        self.model, self._batch_size = model, batch_size and integer("batch_size", batch_size, 1)
         self._estimator = hasattr(model, "predict_proba")
         self.coded |= coded_columns(model)
         self._columns = getattr(model, "feature_names_in_", None)

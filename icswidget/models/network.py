@@ -12,7 +12,7 @@ from icswidget.inputs.sources import Source, digest
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
 from icswidget.models.private import HALF, is_script, named, private_copy
 from icswidget.models.trace import Trace, Tracer
-from icswidget.support.checks import choice, whole
+from icswidget.support.checks import choice, integer
 from icswidget.support.limits import TooLargeError, require_memory
 from icswidget.support.randomness import borrowed_generators
 
@@ -54,7 +54,7 @@ class Network:
         """Runs two items of `source`, to learn how the model is fed, built and read."""
         choice("output", output, OUTPUTS)
         self.feeder = feeder
-        self._batch_size = None if batch_size is None else whole("batch_size", batch_size, 1)
+        self._batch_size = None if batch_size is None else integer("batch_size", batch_size, 1)
         self._shrink = 1
         feeder.require_preprocess(source)
         halved = any(parameter.dtype in HALF for parameter in model.parameters())
@@ -130,7 +130,7 @@ class Network:
             raise ModelError(
                 f"The model failed on {name}, given {given}: {type(error).__name__}: {error}. Check that inputs "
                 "have the batch first (x[None] for one) and the size, channels and type that the model takes, "
-                "or mend preprocess."
+                "or correct preprocess."
             ) from error
 
     def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:

@@ -38,14 +38,14 @@ def require_same(witness: Witness | None, model: nn.Module, feeder: Feeder, outp
     # With no preprocess, pictures and text are refused anyway, and model-ready tensors may be given.
     if witness is None or (feeder.preprocess is None and witness["kind"] in ("picture", "text")):
         return
-    mend = "Load them with the model and the preprocess= that they were saved with, or make a new ConceptExplainer."
+    remedy = "Load them with the model and the preprocess= that they were saved with, or make a new ConceptExplainer."
     try:
         seen = _observe(model, feeder, witness, output)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"These CAVs were fitted with another model or preprocess. {mend} ({error})") from error
+        raise ValueError(f"These CAVs were fitted with another model or preprocess. {remedy} ({error})") from error
     for key, what in (("input", "with another preprocess"), ("logits", "on another model, though with these weights")):
         if not close(torch.tensor(seen[key]), torch.tensor(witness[key]), _TOLERANCE):
-            raise ValueError(f"These CAVs were fitted {what}. {mend}")
+            raise ValueError(f"These CAVs were fitted {what}. {remedy}")
 
 
 def _storable(tensor: torch.Tensor) -> Any:

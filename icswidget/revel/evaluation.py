@@ -17,7 +17,7 @@ from icswidget.revel.masking import Masker, kind_of
 from icswidget.revel.methods import Method, RevelLime, labelled
 from icswidget.revel.result import RevelResult
 from icswidget.revel.study import Outcome, Study, default_features
-from icswidget.support.checks import share_options, whole
+from icswidget.support.checks import integer, share_options
 from icswidget.support.progress import track, warn
 from icswidget.support.workers import check_executor, spread
 
@@ -127,9 +127,9 @@ def prepare(
 ) -> tuple[Study, Source]:
     if norm not in (1, 2, np.inf, "inf"):
         raise ValueError(f'norm={norm!r} is not known. Use 1, 2 or "inf".')
-    budgets = [None if budget is None else whole("evaluations", budget, 0) for budget in evaluations]
-    repeats, seed = whole("repeats", repeats, 1, 1000), whole("seed", seed, 0, 2**32 - 1)
-    leaf_k = None if leaf_k is None else whole("leaf_k", leaf_k, 1)
+    budgets = [None if budget is None else integer("evaluations", budget, 0) for budget in evaluations]
+    repeats, seed = integer("repeats", repeats, 1, 1000), integer("seed", seed, 0, 2**32 - 1)
+    leaf_k = None if leaf_k is None else integer("leaf_k", leaf_k, 1)
     source = as_source(examples, "examples", preprocess)
     with plain_torch():
         box = open_box(model, source, preprocess, class_names, output, batch_size)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from icswidget.support import limits
-from icswidget.support.checks import whole
+from icswidget.support.checks import integer
 from icswidget.support.statistics import Array
 
 # Chinese and Japanese are written without spaces, so each of their characters stands alone.
@@ -22,7 +22,7 @@ class Grid:
     n: int
 
     def __post_init__(self) -> None:
-        whole("Grid's n", self.n, 1)
+        integer("Grid's n", self.n, 1)
         if self.n**2 > limits.FEATURES:
             raise ValueError(
                 f"{self} has {self.n**2:,} features, over the limit of {limits.FEATURES:,}. Use Grid(64) or less."
@@ -47,7 +47,7 @@ class Superpixels:
     n: int = 25
 
     def __post_init__(self) -> None:
-        whole("Superpixels' n", self.n, 1, limits.FEATURES)
+        integer("Superpixels' n", self.n, 1, limits.FEATURES)
 
     def _segments(self, picture: Image.Image) -> Array:
         from skimage.segmentation import slic

@@ -55,8 +55,8 @@ class Game:
         except ValueError as error:
             if masks.all():
                 raise
-            mend = 'a word such as fill="<unk>"' if self.masked.kind == "text" else "for token ids, the padding id"
-            raise ValueError(f"Removing features of {self.name} may need another fill= ({mend}). {error}") from error
+            remedy = 'a word such as fill="<unk>"' if self.masked.kind == "text" else "for token ids, the padding id"
+            raise ValueError(f"Removing features of {self.name} may need another fill= ({remedy}). {error}") from error
         # A log-probability of minus infinity is a probability of exactly 0.
         logits = np.where(np.isneginf(logits), np.log(ZERO_PROBABILITY), logits)
         if len(bad := np.flatnonzero(~np.isfinite(logits).all(1))):
@@ -64,7 +64,7 @@ class Game:
             raise ValueError(
                 f"The model returns NaN or infinity for {self.name} with {len(removed)} features removed "
                 f"{removed[:8]}. "
-                "Use a fill that it can take, or mend the model."
+                "Use a fill that it can take, or correct the model."
             )
         return logits - logits.mean(1, keepdims=True) if self.center else logits
 

@@ -17,7 +17,7 @@ from icswidget.revel.explanation import Explanation
 from icswidget.revel.methods import label_of
 from icswidget.revel.metrics import LEAF, METRICS, WITH_NULL
 from icswidget.support import archive
-from icswidget.support.checks import nearest, whole
+from icswidget.support.checks import integer, nearest
 from icswidget.support.statistics import Array
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class RevelResult:
         if len(found) != 1:
             settings = [(run["features"], run["evaluations"]) for run in named]
             raise ValueError(f"Choose one setting with features= and evaluations=, from: {settings}.")
-        return explanations_of(found[0])[whole("repeat", repeat, 0, len(found[0]["seeds"]) - 1)]
+        return explanations_of(found[0])[integer("repeat", repeat, 0, len(found[0]["seeds"]) - 1)]
 
     def _radar(self, example: int | None) -> list[dict[str, Any]]:
         """For each method and metric: the mean, the 10th and 90th percentiles, and the null's mean."""

@@ -1,4 +1,4 @@
-"""Argument checks whose messages name the item and the mend."""
+"""Argument checks whose messages name the item and the remedy."""
 
 import difflib
 import inspect
@@ -23,7 +23,7 @@ def choice(name: str, value: object, options: Sequence[str]) -> str:
     return value
 
 
-def whole(name: str, value: object, least: int, most: int | None = None) -> int:
+def integer(name: str, value: object, least: int, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < least:

@@ -31,8 +31,8 @@ def free_memory() -> int:
     return free
 
 
-def require_memory(needed: float, what: str, mend: str) -> None:
+def require_memory(needed: float, what: str, remedy: str) -> None:
     if needed > 2**26 and needed > 0.8 * (free := free_memory()):
         raise TooLargeError(
-            f"{what} would need about {needed / 1e9:.1f} GB of memory and {free / 1e9:.1f} GB is free. {mend}"
+            f"{what} would need about {needed / 1e9:.1f} GB of memory and {free / 1e9:.1f} GB is free. {remedy}"
         )

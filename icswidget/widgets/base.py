@@ -11,7 +11,7 @@ import anywidget
 import traitlets
 
 from icswidget.support.archive import PathLike, replacing
-from icswidget.support.checks import whole
+from icswidget.support.checks import integer
 from icswidget.widgets import export
 from icswidget.widgets.jobs import Job, Worker, describe
 from icswidget.widgets.wire import Wire, plain
@@ -56,7 +56,7 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
     @traitlets.validate("example")
     def _check_example(self, proposal: Any) -> int | None:
         value = proposal["value"]
-        return None if value is None else whole("example", value, 0, self._count() - 1)
+        return None if value is None else integer("example", value, 0, self._count() - 1)
 
     def _receive(self, message: Any, _buffers: Any = None) -> None:
         if not isinstance(message, dict) or "id" not in message:

@@ -14,7 +14,7 @@ from icswidget.revel.game import Game
 from icswidget.revel.methods import Lime, Method, RevelLime, RevelShap, Shap, labelled
 from icswidget.revel.result import RevelResult, merged
 from icswidget.revel.study import Study
-from icswidget.support.checks import share_options, whole
+from icswidget.support.checks import integer, share_options
 from icswidget.support.progress import duration
 from icswidget.support.statistics import Array
 from icswidget.widgets.wire import Wire
@@ -62,7 +62,7 @@ class RevelSession:
             methods |= {label: method} if choice["on"] else {}
         if not methods:
             raise ValueError("Choose at least one method.")
-        budget = None if settings["evaluations"] is None else whole("evaluations", settings["evaluations"], 0)
+        budget = None if settings["evaluations"] is None else integer("evaluations", settings["evaluations"], 0)
         return replace(self.first, methods=methods, features=[self._splits[settings["features"]]], evaluations=[budget])
 
     def run(

@@ -119,7 +119,7 @@ def test_a_preview_is_the_crop_that_the_model_saw():
         ({"a": torch.zeros(1).expand(60_000, 3, 8, 8)}, {}, ValueError, "60,000 items, over the limit"),
     ],
 )
-def test_bad_input_names_the_item_and_the_mend(concepts, options, error, message):
+def test_bad_input_names_the_item_and_the_remedy(concepts, options, error, message):
     with pytest.raises(error, match=message):
         kit.explainer(None, concepts, **options)
 
