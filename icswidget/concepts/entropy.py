@@ -33,7 +33,7 @@ def most_uncertain(head: Head, a: torch.Tensor, records: Sequence[Record], targe
 
         return _search(residual, a[part])
 
-    return torch.cat(list(head.network.in_batches(len(a), lambda: head.rows(records[0]), work))), False
+    return torch.cat(list(head.network.batches.run(len(a), lambda: head.rows(records[0]), work))), False
 
 
 def _search(residual: Residual, a: torch.Tensor) -> torch.Tensor:

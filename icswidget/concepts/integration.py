@@ -12,7 +12,7 @@ AUTOMATIC_STEPS = (24, 48, 96, 192, 384)
 
 
 def logits_at(head: Head, a: torch.Tensor, records: Sequence[Record]) -> torch.Tensor:
-    batches = head.network.in_batches(len(a), lambda: head.rows(records[0]), lambda part: head(a[part], records[part]))
+    batches = head.network.batches.run(len(a), lambda: head.rows(records[0]), lambda part: head(a[part], records[part]))
     return torch.cat(list(batches))
 
 
@@ -27,7 +27,7 @@ def odds_gradient(
             logits = head(x, records[part])
             return torch.autograd.grad(head.network.reader.log_odds(logits, target).sum(), x)[0], logits.detach()
 
-    gradients, logits = zip(*head.network.in_batches(len(a), lambda: head.rows(records[0]), work), strict=True)
+    gradients, logits = zip(*head.network.batches.run(len(a), lambda: head.rows(records[0]), work), strict=True)
     return torch.cat(gradients), torch.cat(logits)
 
 
@@ -39,25 +39,21 @@ def mean_gradient(
     def forward(x: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
         return head.network.reader.value(head(x, records, owners), target)
 
-    network, found, done = head.network, [], 0
-    while done < len(a):
-        rows = head.rows(records[0])
-        part = slice(done, done + max(1, rows // steps))
-        try:
-            gradient = IntegratedGradients(forward, multiply_by_inputs=False).attribute(
-                a[part],
-                baselines=start[part],
-                additional_forward_args=(torch.arange(len(a))[part],),
-                n_steps=steps,
-                method="gausslegendre",
-                internal_batch_size=rows if rows < steps else None,
-            )
-        except torch.OutOfMemoryError as error:
-            network.halve(rows, lambda: head.rows(records[0]), error)
-        else:
-            found.append(gradient.detach().to(a.dtype))
-            done = part.stop
-    return torch.cat(found)
+    def rows() -> int:
+        return head.rows(records[0])
+
+    def work(part: slice) -> torch.Tensor:
+        gradient = IntegratedGradients(forward, multiply_by_inputs=False).attribute(
+            a[part],
+            baselines=start[part],
+            additional_forward_args=(torch.arange(len(a))[part],),
+            n_steps=steps,
+            method="gausslegendre",
+            internal_batch_size=rows() if rows() < steps else None,
+        )
+        return gradient.detach().to(a.dtype)
+
+    return torch.cat(list(head.network.batches.run(len(a), rows, work, rows_per_item=steps)))
 
 
 def integration_error(a: torch.Tensor, start: torch.Tensor, g: torch.Tensor, change: torch.Tensor) -> torch.Tensor:

@@ -48,4 +48,4 @@ def removed(
             advance(len(vectors))
         return torch.stack(values)
 
-    return torch.cat(list(head.network.in_batches(amounts.shape[1], lambda: head.rows(records[0]), work)), 1)
+    return torch.cat(list(head.network.batches.run(amounts.shape[1], lambda: head.rows(records[0]), work)), 1)

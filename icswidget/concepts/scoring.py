@@ -17,9 +17,10 @@ from icswidget.concepts.tally import Tally, local_statistics
 from icswidget.inputs.feeder import grouped
 from icswidget.inputs.sources import Source
 from icswidget.models.affine import affine_head
+from icswidget.models.batches import ModelError
 from icswidget.models.encoder import Encoder
 from icswidget.models.head import Head
-from icswidget.models.network import ModelError, close
+from icswidget.models.network import close
 from icswidget.models.private import plain_torch
 from icswidget.models.recording import Record
 from icswidget.support.statistics import Array

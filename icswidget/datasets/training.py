@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from icswidget.support.randomness import borrowed_generators
+from icswidget.support.randomness import seeded_draws
 
 
 def to_tensor(picture: Image.Image) -> torch.Tensor:
@@ -18,7 +18,7 @@ def to_tensor(picture: Image.Image) -> torch.Tensor:
 def train(
     build: Callable[[], nn.Module], inputs: torch.Tensor, labels: torch.Tensor, epochs: int, rate: float, seed: int
 ) -> nn.Module:
-    with borrowed_generators(seed), torch.inference_mode(False), torch.enable_grad():
+    with seeded_draws(seed), torch.inference_mode(False), torch.enable_grad():
         model = build()
         optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
         batches = [batch for _ in range(epochs) for batch in torch.randperm(len(labels)).split(64) if len(batch) > 1]

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import torch
 from threadpoolctl import ThreadpoolController
 
+from icswidget.support.randomness import may_borrow, on_behalf
+
 T = TypeVar("T")
 
 
@@ -17,10 +19,12 @@ def ahead(load: Callable[[range], T], parts: Sequence[range], threaded: bool) ->
     if not threaded or len(parts) < 2:
         yield from map(load, parts)
         return
+    with on_behalf(may_borrow()):
+        context = copy_context()
     with ThreadPoolExecutor(1, initializer=_work_alone, initargs=(_openmp(),)) as pool:
-        coming = pool.submit(copy_context().run, load, parts[0])
+        coming = pool.submit(context.run, load, parts[0])
         for part in parts[1:]:
-            ready, coming = coming.result(), pool.submit(copy_context().run, load, part)
+            ready, coming = coming.result(), pool.submit(context.run, load, part)
             yield ready
         yield coming.result()
 

@@ -18,7 +18,7 @@ from icswidget.inputs import pictures
 from icswidget.inputs.packing import split_label
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import warn
-from icswidget.support.randomness import borrowed_generators
+from icswidget.support.randomness import borrowed_generators, seeded_draws
 
 Kind = Literal["picture", "text", "table", "tensor"]
 
@@ -264,7 +264,7 @@ def _drain(stream: Any, title: str) -> list[Any]:
     batched = isinstance(stream, DataLoader) and stream.batch_sampler is not None
     items: list[Any] = []
     size = 0
-    with borrowed_generators(0):
+    with seeded_draws(0):
         for batch in stream:
             data, labels = split_label(batch, batched)
             parts = list(data.values()) if isinstance(data, Mapping) else [data]

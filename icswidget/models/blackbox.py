@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,13 +12,14 @@ from torch import nn
 from icswidget.inputs.feeder import Feeder, Sample, call, grouped, main_input, numeric_table, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
+from icswidget.models.batches import BatchRunner, LoneRows, ModelError
 from icswidget.models.classes import names_for
 from icswidget.models.estimators import coded_columns
-from icswidget.models.network import ModelError, Network, close
+from icswidget.models.network import Network, close
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
 from icswidget.models.private import is_script
-from icswidget.support.checks import choice, integer
-from icswidget.support.randomness import borrowed_generators
+from icswidget.support.checks import choice
+from icswidget.support.randomness import borrowed_generators, seeded_draws
 
 Inputs: TypeAlias = Sample | pd.DataFrame | list[str]
 
@@ -28,6 +28,7 @@ class BlackBox:
     """What a torch module and a plain function have in common."""
 
     reader: Reader
+    batches: BatchRunner
     names: list[str]
     classes: int
     multiply_adds: float
@@ -42,19 +43,22 @@ class BlackBox:
     def _run(self, inputs: Inputs) -> torch.Tensor:
         raise NotImplementedError
 
-    def rows(self, one: Inputs) -> int:
+    def size(self, one: Inputs) -> float:
+        """How many values the model holds in memory for one such input."""
         raise NotImplementedError
+
+    def rows(self, size: float) -> int:
+        """How many inputs of this size to run at once."""
+        return self.batches.rows(size)
 
     def expect(self, passes: int) -> None:
         """Say how many inputs are coming."""
 
-    def halve(self, failed: int, one: Inputs, error: Exception) -> None:
-        raise error
-
     def logits(self, inputs: Inputs) -> Any:
         """(n, C) in float64."""
         self._calls += 1
-        with torch.inference_mode(), nullcontext() if self.deterministic else borrowed_generators(self._calls):
+        # In inference mode dropout is one operation, which cannot be given a generator.
+        with torch.inference_mode() if self.deterministic else seeded_draws(self._calls):
             return self._run(inputs).detach().cpu().double().numpy()
 
     def _batches(self, inputs: Inputs) -> list[tuple[list[int], Sample]]:
@@ -84,6 +88,7 @@ class _Module(BlackBox):
         self.multiply_adds = (
             _guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
         )
+        self.batches, self._lone = network.batches, LoneRows()
         self._worth_tuning = False
         self._twin: nn.Module | None = None
         with borrowed_generators(1):
@@ -95,21 +100,21 @@ class _Module(BlackBox):
     def expect(self, passes: int) -> None:
         self._worth_tuning = self.deterministic and (self._worth_tuning or tuning.repays(self.network, passes))
 
-    def rows(self, one: Inputs) -> int:
+    def size(self, one: Inputs) -> float:
         if isinstance(one, list):
             one = stack([self.feeder.prepare(one[0], "an example")])
-        return self.network.rows(one if isinstance(one, dict) else self.network.probes[0])
-
-    def halve(self, failed: int, one: Inputs, error: Exception) -> None:
-        self.network.halve(failed, lambda: self.rows(one), error)
+        return self.network.size(one if isinstance(one, dict) else self.network.probes[0])
 
     def _forward(self, batch: Sample) -> torch.Tensor:
-        if len(main_input(batch)) > 1:
-            return self.network.logits(batch, "a masked example", self._twin)
-        try:
-            return self.network.logits({key: value.clone() for key, value in batch.items()}, "an example", self._twin)
-        except ModelError:  # models that squeeze() lose a batch of one
-            return self._forward({key: torch.cat([value, value]) for key, value in batch.items()})[:1]
+        n = len(main_input(batch))
+
+        def work(copies: int) -> torch.Tensor:
+            if n > 1:
+                return self.network.logits(batch, "a masked example", self._twin)
+            fresh = {key: torch.cat([value] * copies) for key, value in batch.items()}  # the model may overwrite it
+            return self.network.logits(fresh, "an example", self._twin)[:1]
+
+        return self._lone.run(n, work)
 
     def _run(self, inputs: Inputs) -> torch.Tensor:
         network = self.network
@@ -128,7 +133,7 @@ class _Function(BlackBox):
 
     def __init__(self, model: Any, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
         super().__init__(feeder)
-        self.model, self._batch_size = model, batch_size and integer("batch_size", batch_size, 1)
+        self.model, self.batches = model, BatchRunner(self.device, batch_size or None)
         self._estimator = hasattr(model, "predict_proba")
         self.coded |= coded_columns(model)
         self._columns = getattr(model, "feature_names_in_", None)
@@ -173,9 +178,11 @@ class _Function(BlackBox):
         if not linear or not close(self._run(first).softmax(1), logits.softmax(1), 1e-5):
             self.reader, self._method = reader, "predict_proba"
 
-    def rows(self, one: Inputs) -> int:
-        size = main_input(one).numel() if isinstance(one, dict) else 10_000 if isinstance(one, list) else 1
-        return self._batch_size or max(1, min(4096, 600_000 // size))
+    def size(self, one: Inputs) -> float:
+        return main_input(one).numel() if isinstance(one, dict) else 10_000 if isinstance(one, list) else 1
+
+    def rows(self, size: float) -> int:
+        return self.batches.limited(min(4096, int(600_000 // size)))
 
     def _call(self, inputs: Any) -> Any:
         function = getattr(self.model, self._method) if self._estimator else self.model

@@ -10,12 +10,12 @@ from icswidget.inputs.feeder import Sample, chunks, grouped, signature, stack
 from icswidget.inputs.prefetch import ahead
 from icswidget.inputs.sources import Source, digest
 from icswidget.models import tuning
+from icswidget.models.batches import LoneRows
 from icswidget.models.head import Head, skipped_calls
 from icswidget.models.layers import Site
-from icswidget.models.network import ModelError, Network, close, distinct_modules
+from icswidget.models.network import Network, close, distinct_modules
 from icswidget.models.recording import Record, Recording, record
 from icswidget.support.cache import Cache
-from icswidget.support.progress import checkpoint
 from icswidget.support.randomness import borrowed_generators
 
 CACHE_BYTES = 128 * 2**20  # for each layer asked for
@@ -30,7 +30,7 @@ class Encoder:
         self.caches: dict[str, Cache[Record]] = {}
         self.worth_tuning = False
         self._twin: tuning.Twin | None = None
-        self._least = 1
+        self._lone = LoneRows()
         self._passes, self._seconds = 0, 0.0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -126,7 +126,6 @@ class Encoder:
         keys, (samples, names) = list(items), zip(*items.values(), strict=True)
 
         def work(part: slice) -> list[tuple[Hashable, Records]]:
-            checkpoint()
             began = perf_counter()
             recording = self._run(samples[part], names[part][0])
             self._passes, self._seconds = self._passes + recording.rows, self._seconds + perf_counter() - began
@@ -146,23 +145,16 @@ class Encoder:
                 done.append((key, records))
             return done
 
-        for done in self.network.in_batches(len(keys), lambda: self.network.rows(samples[0]), work):
+        for done in self.network.batches.run(len(keys), lambda: self.network.rows(samples[0]), work):
             yield from done
 
     def _run(self, samples: Sequence[Sample], name: str) -> Recording:
         module, modules = self._twin or (self.network.module, self.network.modules)
-        if len(samples) == 1 and self._least == 1:
-            # Models that squeeze() lose a batch of one, and are given each lone item twice.
-            try:
-                recording = self._record(module, modules, samples, name)
-                if all(head.fits(recording) for head in self.heads.values()):
-                    return recording
-            except ModelError:
-                pass
-            recording = self._record(module, modules, [*samples, *samples], name)
-            self._least = 2
-            return recording
-        return self._record(module, modules, [*samples, *samples][: max(len(samples), self._least)], name)
+        return self._lone.run(
+            len(samples),
+            lambda copies: self._record(module, modules, [*samples] * copies, name),
+            lambda recording: all(head.fits(recording) for head in self.heads.values()),
+        )
 
     def _record(
         self, module: nn.Module, modules: dict[str, nn.Module], samples: Sequence[Sample], name: str

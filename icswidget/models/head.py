@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from icswidget.models.batches import LoneRows
 from icswidget.models.layers import Site
 from icswidget.models.network import Network, close
 from icswidget.models.private import CallId, intercept
@@ -52,7 +53,7 @@ class Head:
         """`probe` holds every value of `skipped_calls`, for a batch of another size than the trace's."""
         self.network, self.site, self.name = network, site, site.name
         self._twin: Twin | None = None
-        self._doubles = False  # models that squeeze() lose a batch of one, and are given a lone row twice
+        self._lone = LoneRows()
         trace, call = network.trace, site.call
         self.skipped = skipped_calls(network, site)
         self.own: Leaf | None = None if site.before else (call.id, call.main or 0)
@@ -100,9 +101,10 @@ class Head:
             raise ValueError(f"The model cannot be run from the layer {self.name!r} on. Choose another layer.")
         self._sample = records[0]  # the probe's second item
         try:
-            self._doubles = not self.agrees([self._sample])
+            if not self.agrees([self._sample]):
+                self._lone.doubled = True
         except ValueError:
-            self._doubles = True
+            self._lone.doubled = True
         for guarded in (False, True):
             self.plan = replace(self.plan, guarded=guarded)
             try:
@@ -240,9 +242,14 @@ class Head:
     def __call__(self, a: torch.Tensor, records: Sequence[Record], owners: torch.Tensor | None = None) -> torch.Tensor:
         """Logits for activations (n, ...). Row i takes what bypasses the layer from `records[owners[i]]`."""
         checkpoint()
-        owners = torch.arange(len(a)) if owners is None else owners.cpu()
-        if len(a) == 1 and self._doubles:
-            return self(torch.cat([a, a]), records, owners.repeat(2))[:1]
+        rows = torch.arange(len(a)) if owners is None else owners.cpu()
+
+        def work(copies: int) -> torch.Tensor:
+            return self._replay(a if copies == 1 else torch.cat([a] * copies), records, rows.repeat(copies))[: len(a)]
+
+        return self._lone.run(len(a), work)
+
+    def _replay(self, a: torch.Tensor, records: Sequence[Record], owners: torch.Tensor) -> torch.Tensor:
         template, site, device = records[0].template, self.site, self.network.device
 
         def injected() -> torch.Tensor:
@@ -296,7 +303,7 @@ class Head:
         kept = [c.size for c in trace.calls.values() if c.end > self.site.time or self.plan.whole]
         growth = record.activation.numel() / self._sample.activation.numel()
         values = growth * (sum(kept) / 16 + trace.largest * trace.rows / (1 if self.plan.solid else 64)) / trace.rows
-        return self.network.rows_of(values + record.size / 4, most=4096)
+        return self.network.batches.rows(values + record.size / 4, most=4096)
 
     @cached_property
     def affine(self) -> bool:
@@ -308,7 +315,7 @@ class Head:
         u, v = (torch.randn(a.shape, generator=generator).to(a) * (a.abs().max() + 1) for _ in range(2))
         points = torch.cat([a, a + u, a + v, a - 7 * u, a + 3 * u - 5 * v, 0 * a, -2 * a])
         sample, owners = self._sample, torch.zeros(len(points), dtype=torch.long)
-        batches = self.network.in_batches(
+        batches = self.network.batches.run(
             len(points), lambda: self.rows(sample), lambda part: self(points[part], [sample], owners[part])
         )
         y = self.centred(torch.cat(list(batches)))

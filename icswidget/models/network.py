@@ -1,28 +1,21 @@
 """A model made safe to run: private, fed in its own device and type, and read as logits."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import nn
 
 from icswidget.inputs.feeder import Feeder, Sample, call, main_input, signature, stack, with_main_input
 from icswidget.inputs.sources import Source, digest
+from icswidget.models.batches import BatchRunner, ModelError
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
-from icswidget.models.private import HALF, is_script, named, private_copy
+from icswidget.models.private import HALF, OriginalModelError, guarding, is_script, named, private_copy
 from icswidget.models.trace import Trace, Tracer
-from icswidget.support.checks import choice, integer
-from icswidget.support.limits import TooLargeError, require_memory
+from icswidget.support.checks import choice
+from icswidget.support.limits import require_memory
 from icswidget.support.randomness import borrowed_generators
-
-T = TypeVar("T")
-# Values in the largest activation of a batch. On a CPU, batches that outgrow its cache run slower.
-_BATCH_VALUES = {"cpu": 3_300_000, "accelerator": 100_000_000}
-
-
-class ModelError(ValueError):
-    """The model itself failed on an input."""
 
 
 def distinct_modules(root: nn.Module) -> dict[str, nn.Module]:
@@ -54,14 +47,16 @@ class Network:
         """Runs two items of `source`, to learn how the model is fed, built and read."""
         choice("output", output, OUTPUTS)
         self.feeder = feeder
-        self._batch_size = None if batch_size is None else integer("batch_size", batch_size, 1)
-        self._shrink = 1
+        self.copied: list[Any] = []
+        self._originals = [module for _, module in named(model)]
+        self._reached: list[nn.Module] = []
         feeder.require_preprocess(source)
         halved = any(parameter.dtype in HALF for parameter in model.parameters())
         failures = []
         # A half-precision model that casts inside its forward pass runs only as it is.
         for widen in (True, False) if halved else (True,):
-            self._adopt(private_copy(model, widen), source)
+            self._adopt(private_copy(model, widen, self.copied), source)
+            self.batches = BatchRunner(self.device, batch_size)
             for feeder.grey, feeder.form in self._ways_to_feed(source):
                 try:
                     feeder.require_repeatable(source)
@@ -71,6 +66,8 @@ class Network:
                     continue
                 try:
                     self._survey(source.describe(0), output)
+                    if not self._reached:  # nearly always: later passes then need no guard
+                        self._originals = []
                     return
                 except ModelError as error:
                     failures.append(error)
@@ -122,8 +119,10 @@ class Network:
 
     def _call(self, module: nn.Module, batch: Sample, name: str) -> Any:
         try:
-            return call(module, batch)
-        except (torch.OutOfMemoryError, MemoryError):
+            self._reached.clear()
+            with guarding(self._originals, self._reached) if self._originals else nullcontext():
+                return call(module, batch)
+        except (torch.OutOfMemoryError, MemoryError, OriginalModelError):
             raise
         except Exception as error:
             given = ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in batch.items())
@@ -139,41 +138,14 @@ class Network:
         run = self.module if module is None else module
         return self.reader(lambda: self._call(run, placed, name), len(main_input(batch)))
 
-    def scale(self, sample: Sample) -> float:
-        """How much larger this sample is than those that were traced."""
-        return main_input(sample).numel() / main_input(self.probes[0]).numel()
+    def size(self, sample: Sample) -> float:
+        """The values in this sample's largest activation, judged from those that were traced."""
+        values = main_input(sample).numel()
+        return max(values, self.trace.largest * (values / main_input(self.probes[0]).numel()))
 
     def rows(self, sample: Sample) -> int:
         """How many inputs like this one to run at once."""
-        return self.rows_of(max(main_input(sample).numel(), self.trace.largest * self.scale(sample)))
-
-    def rows_of(self, values: float, most: int = 256) -> int:
-        if self.device.type == "cpu":
-            require_memory(16 * values, "Running the model on one input", "Make preprocess resize it.")
-        budget = _BATCH_VALUES["cpu" if self.device.type == "cpu" else "accelerator"]
-        return max(1, (self._batch_size or min(most, int(budget // max(1, values)))) // self._shrink)
-
-    def in_batches(self, n: int, rows: Callable[[], int], work: Callable[[slice], T]) -> Iterator[T]:
-        """`work` over slices of `rows()` items. Running out of the device's memory halves the batch from then on."""
-        start = 0
-        while start < n:
-            size = min(rows(), n - start)
-            try:
-                result = work(slice(start, start + size))
-            except torch.OutOfMemoryError as error:
-                self.halve(size, rows, error)
-            else:
-                start += size
-                yield result
-
-    def halve(self, failed: int, rows: Callable[[], int], error: Exception) -> None:
-        if failed <= 1:
-            raise TooLargeError(
-                f"Even one input does not fit in the memory of {self.device}. Free some, use smaller inputs, "
-                "or move the model to the CPU."
-            ) from error
-        while rows() > failed // 2:
-            self._shrink *= 2
+        return self.batches.rows(self.size(sample))
 
 
 def _probe_samples(feeder: Feeder, source: Source) -> list[Sample]:

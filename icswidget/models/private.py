@@ -1,20 +1,22 @@
 """A copy of the module tree that shares the weights, so that nothing done here reaches the user's model."""
 
 import copy
-import functools
 import re
-import types
+import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
+from icswidget.models.references import Redirection
 from icswidget.support.limits import require_memory
 
 HALF = (torch.float16, torch.bfloat16)
+COPIED_DEPTH = 3
 CallId = tuple[str, int]  # a module's name, and which of its calls this is, from 1
 
 
@@ -49,8 +51,12 @@ def plain_names(name: str) -> list[str]:
     return [name, name.removeprefix("module."), re.sub(r"(^|(?<=\.))module\.", "", name)]
 
 
-def private_copy(model: nn.Module, widen: bool = True) -> nn.Module:
-    """In eval mode and frozen. With `widen`, half-precision tensors become float32."""
+def private_copy(model: nn.Module, widen: bool = True, copied: list[Any] | None = None) -> nn.Module:
+    """In eval mode and frozen. With `widen`, half-precision tensors become float32.
+
+    The modules' attributes are copied, down to `COPIED_DEPTH` in plain containers. Other objects are shared, unless
+    they lead back to the model; those that had to be copied for that reason are added to `copied`.
+    """
     originals = {id(module): module for _, module in named(model)}
     copies: dict[int, Any] = {
         key: copy.deepcopy(module).eval() if is_script(module) else object.__new__(type(module))
@@ -66,43 +72,27 @@ def private_copy(model: nn.Module, widen: bool = True) -> nn.Module:
             return shared.clone()  # a forward pass may write to a buffer
         return nn.Parameter(shared.clone() if shared.is_inference() else shared, requires_grad=False)
 
-    def function(value: types.FunctionType) -> types.FunctionType:
-        """A lambda that closes over a module must reach the copy."""
-        cells = list(value.__closure__ or ())
-        for position, cell in enumerate(cells):
-            with suppress(ValueError):
-                if id(cell.cell_contents) in originals:
-                    cells[position] = types.CellType(copies[id(cell.cell_contents)])
-        result = types.FunctionType(value.__code__, value.__globals__, value.__name__, value.__defaults__, tuple(cells))
-        result.__kwdefaults__ = value.__kwdefaults__
-        result.__dict__.update(value.__dict__)
-        return result
+    redirect = Redirection(lambda m: copies.get(id(unwrap(m)), m) if isinstance(m, nn.Module) else m)
 
     def mirror(value: Any, depth: int = 0) -> Any:
-        if isinstance(value, nn.Module):
-            return copies.get(id(unwrap(value)), value)
-        if isinstance(value, torch.Tensor):
+        if isinstance(value, torch.Tensor | np.ndarray):
             if id(value) not in copies:
-                copies[id(value)] = tensor(value)
+                copies[id(value)] = tensor(value) if isinstance(value, torch.Tensor) else value.copy()
             return copies[id(value)]
-        if isinstance(value, types.MethodType) and id(value.__self__) in originals:
-            return types.MethodType(value.__func__, copies[id(value.__self__)])
-        if isinstance(value, types.FunctionType) and value.__closure__:
-            return function(value)
-        if isinstance(value, functools.partial):
-            return functools.partial(mirror(value.func), *mirror(value.args), **mirror(value.keywords))
-        if depth < 3 and type(value) in (dict, OrderedDict):
-            return type(value)((key, mirror(item, depth + 1)) for key, item in value.items())
-        if depth < 3 and type(value) in (list, tuple, set):
+        if depth < COPIED_DEPTH and type(value) in (dict, OrderedDict):
+            return type(value)((key, mirror(item, depth + 1)) for key, item in list(value.items()))
+        if depth < COPIED_DEPTH and type(value) in (list, tuple, set):
             return type(value)(mirror(item, depth + 1) for item in value)
-        return value
+        return redirect(value)
 
     for key, module in originals.items():
         if not is_script(module):
-            copies[key].__dict__.update({name: mirror(value) for name, value in vars(module).items()})
+            copies[key].__dict__.update({name: mirror(value) for name, value in list(vars(module).items())})
     for key in originals:
         if not is_script(copies[key]):
             _settle(copies[key])
+    if copied is not None:
+        copied += redirect.copied
     return copies[id(unwrap(model))]
 
 
@@ -117,6 +107,29 @@ def _settle(module: nn.Module) -> None:
         module.use_nested_tensor = False
     if isinstance(module, nn.TransformerEncoderLayer):
         module.register_forward_pre_hook(_no_change)  # any hook turns off the fused path, which skips its children
+
+
+class OriginalModelError(ValueError):
+    """The private copy called a module of the user's model, which would have changed it."""
+
+
+@contextmanager
+def guarding(originals: Sequence[nn.Module], reached: list[nn.Module]) -> Iterator[None]:
+    """Stops this thread before it runs one of the user's modules in training mode. One in eval mode joins `reached`."""
+    thread, own = threading.get_ident(), set(map(id, originals))
+
+    def check(module: nn.Module, _: Any) -> None:
+        if threading.get_ident() == thread and id(module) in own:
+            if module.training:
+                raise OriginalModelError(
+                    f"The model reaches its own {type(module).__name__} through a wrapper or a global name that "
+                    "icswidget cannot follow, and running that in training mode would change it. "
+                    "Call model.eval() first, or pass the model without the wrapper."
+                )
+            reached.append(module)
+
+    with nn.modules.module.register_module_forward_pre_hook(check):
+        yield
 
 
 def _no_change(*_: object) -> None:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from time import perf_counter
 
 import numpy as np
-import torch
 
 from icswidget.models.blackbox import BlackBox
 from icswidget.models.outputs import ZERO_PROBABILITY
 from icswidget.revel.masking import Masked
 from icswidget.support.cache import Cache
-from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array
 
 CACHE_BYTES = 256 * 2**20
@@ -22,8 +20,7 @@ class Game:
         self.passes = 0
         self.seconds = 0.0
         self._cache: Cache[Array] = Cache(CACHE_BYTES)
-        self._whole = masked.render(np.ones((1, masked.count), dtype=bool))
-        self._rows = box.rows(self._whole)
+        self._size = box.size(masked.render(np.ones((1, masked.count), dtype=bool)))
 
     def __call__(self, masks: Array, ran: Callable[[int], None] = lambda _: None) -> Array:
         """Logits (m, C) for boolean masks (m, F). `ran` hears of each batch that the model runs."""
@@ -31,22 +28,18 @@ class Game:
         first = {key: row for row, key in reversed(list(enumerate(keys)))}
         found = {key: self._cache.get(key) for key in first}
         todo = sorted(first[key] for key, logits in found.items() if logits is None)
-        while todo:
-            checkpoint()
-            rows, began = todo[: self._rows], perf_counter()
-            try:
-                logits = self._evaluate(masks[rows])
-            except torch.OutOfMemoryError as error:
-                self.box.halve(len(rows), self._whole, error)
-                self._rows = self.box.rows(self._whole)
-                continue
-            for row, values in zip(rows, logits, strict=True):
+
+        def work(part: slice) -> int:
+            began = perf_counter()
+            for row, values in zip(todo[part], self._evaluate(masks[todo[part]]), strict=True):
                 found[keys[row]] = values
                 self._cache.put(keys[row], values, values.nbytes + len(keys[row]) + 300)
-            todo = todo[len(rows) :]
-            self.passes += len(rows)
             self.seconds += perf_counter() - began
-            ran(len(rows))
+            return part.stop - part.start
+
+        for count in self.box.batches.run(len(todo), lambda: self.box.rows(self._size), work):
+            self.passes += count
+            ran(count)
         return np.array([found[key] for key in keys]).reshape(len(keys), self.box.classes)
 
     def _evaluate(self, masks: Array) -> Array:

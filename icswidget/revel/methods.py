@@ -1,20 +1,19 @@
 """Ways to fit a linear explanation of all classes at once."""
 
 import math
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MethodType, SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import comb
 
 from icswidget.support.checks import between
-from icswidget.support.randomness import borrowed_generators
+from icswidget.support.functions import rebuilt
 from icswidget.support.statistics import Array
 
 Function = Callable[[Array], Array]
-_lime_lock = threading.Lock()
 
 
 class Method(Protocol):
@@ -49,15 +48,9 @@ def _lime_picture_masks(features: int, evaluations: int, seed: int) -> tuple[Arr
     from lime import lime_image
 
     explainer, picture = lime_image.LimeImageExplainer(random_state=seed), np.ones((1, features, 1))
-    with _lime_lock:
-        bar, lime_image.tqdm = lime_image.tqdm, iter  # it has no switch for its progress bar
-        try:
-            segments = np.arange(features)[None]
-            masks, _ = explainer.data_labels(
-                picture, 0 * picture, segments, lambda x: x[:, 0, :1, 0], evaluations, 1000
-            )
-        finally:
-            lime_image.tqdm = bar
+    draw = rebuilt(lime_image.LimeImageExplainer.data_labels, {"tqdm": iter})  # it has no switch for its progress bar
+    segments = np.arange(features)[None]
+    masks, _ = draw(explainer, picture, 0 * picture, segments, lambda x: x[:, 0, :1, 0], evaluations, 1000)
     return masks, explainer.base.kernel_fn
 
 
@@ -86,9 +79,12 @@ class Shap:
         if features == 1:
             return _anchored(f, np.zeros((0, 1)), np.zeros(0), local=False)
         # Which coalitions it draws does not depend on the outputs. Its own solver takes seconds for 1,000 classes.
-        with borrowed_generators(seed):
-            explainer = shap.KernelExplainer(lambda masks: masks.sum(1), np.zeros((1, features)))
-            explainer.shap_values(np.ones(features), nsamples=evaluations, l1_reg=False, silent=True)
+        explainer = shap.KernelExplainer(lambda masks: masks.sum(1), np.zeros((1, features)))
+        # shap draws from `np.random` and takes no seed, so its sampler gets a NumPy with a generator of its own.
+        numpy = SimpleNamespace(**{**vars(np), "random": np.random.RandomState(seed % 2**32)})
+        explainer.explain = MethodType(rebuilt(shap.KernelExplainer.explain, {"np": numpy}), explainer)
+        explainer.shap_values(np.ones(features), nsamples=evaluations, l1_reg=False, silent=True)
+        del explainer.explain  # a cycle would keep its arrays in memory
         drawn = explainer.nsamplesAdded
         return _anchored(f, explainer.maskMatrix[:drawn], explainer.kernelWeights[:drawn], local=False)
 
