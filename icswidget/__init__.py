@@ -6,7 +6,7 @@ from icswidget.concepts.contrast import counterfactual_effect, model_contrast
 from icswidget.concepts.definitions import Concept
 from icswidget.concepts.explainer import ConceptExplainer
 from icswidget.concepts.result import ConceptResult
-from icswidget.inputs.sources import Texts
+from icswidget.inputs.reading import Texts
 from icswidget.models.layers import list_layers
 from icswidget.saved import load
 from icswidget.widgets.concept_widget import ConceptWidget, explore

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from icswidget.concepts.library import Library
-from icswidget.inputs.feeder import Sample, main_input, signature
-from icswidget.inputs.previews import as_planes
-from icswidget.inputs.sources import Source, as_source
+from icswidget.inputs.reading import as_source
+from icswidget.inputs.samples import Sample, main_input
+from icswidget.inputs.sources import Source
 from icswidget.models.encoder import Encoder
 from icswidget.models.recording import Record
 from icswidget.support.checks import between
@@ -54,12 +53,14 @@ class Plain:
 
     name: str
     seed: int
-    picture_size: tuple[int, int] | None  # of a raw example; None for model-ready ones
+    example: Source
 
     def activation(self, encoder: Encoder, layer: str, like: Record) -> torch.Tensor:
         wanted: Any = like.group[0]  # type: ignore[index]
         blank = {key: torch.ones(shape, dtype=torch.float32 if real else torch.long) for key, shape, real in wanted}
-        sample = self._pixels(encoder, blank) if self.picture_size else self._values(blank)
+        sample = self.example.modality.blank(
+            self.example, encoder.network.feeder, blank, self.name, self.seed
+        ) or self._values(blank)
         return encoder.one(sample, f"the {self.name} baseline", layer).activation
 
     def _values(self, blank: Sample) -> Sample:
@@ -70,22 +71,6 @@ class Plain:
             return torch.tensor(rng.standard_normal(ones.shape)) if noise else ones * (self.name == "white")
 
         return {key: fill(ones) if ones.is_floating_point() else ones for key, ones in blank.items()}
-
-    def _pixels(self, encoder: Encoder, blank: Sample) -> Sample:
-        assert self.picture_size is not None
-        # At the model's own size where that works, since shrinking would smooth the noise.
-        planes = as_planes(main_input(blank))
-        for width, height in ([] if planes is None else [(planes.shape[2], planes.shape[1])]) + [self.picture_size]:
-            if self.name == "noise":
-                picture = Image.fromarray(
-                    np.random.default_rng([self.seed, 2]).integers(0, 256, (height, width, 3), np.uint8)
-                )
-            else:
-                picture = Image.new("RGB", (width, height), self.name)
-            sample = encoder.network.feeder.prepare(picture, f"the {self.name} baseline")
-            if signature(sample) == signature(blank):
-                break
-        return sample
 
 
 class MaxEntropy:
@@ -128,12 +113,15 @@ def resolve_baseline(baseline: Any, library: Library, layer: str, examples: Sour
     if label == "max_entropy":
         return MaxEntropy()
     if label in PLAIN:
-        return Plain(label, library.fitting.seed, examples.load(0).size if examples.kind == "picture" else None)
+        return Plain(label, library.fitting.seed, examples.take([0]).portable())
     if label == "average_activation":
         return Fixed([library.average(layer)])
     if label != "own":
         return Fixed([encoder.one(library.typical_input(label), f"the {label} baseline", layer).activation])
-    if getattr(baseline, "shape", None) == main_input(encoder.network.probes[0]).shape and examples.kind == "tensor":
+    if (
+        getattr(baseline, "shape", None) == main_input(encoder.network.probes[0]).shape
+        and examples.modality.model_ready
+    ):
         baseline = baseline[None]
     source = as_source(baseline, "baseline", encoder.network.feeder.preprocess)
     found: list[torch.Tensor] = []

@@ -9,8 +9,9 @@ import torch
 from torch import nn
 
 from icswidget.concepts.result import ConceptResult
-from icswidget.inputs.feeder import Feeder, stack
-from icswidget.inputs.sources import as_source
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.reading import as_source
+from icswidget.inputs.samples import stack
 from icswidget.models.layers import require_module
 from icswidget.models.network import Network
 from icswidget.models.private import plain_torch

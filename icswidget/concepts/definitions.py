@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from icswidget.inputs import pictures
-from icswidget.inputs.sources import Source, as_source
+from icswidget.inputs.reading import as_source
+from icswidget.inputs.sources import Source
 from icswidget.support import limits
 
 

@@ -17,7 +17,8 @@ from icswidget.concepts.maps import concept_maps, map_layer
 from icswidget.concepts.probes import check_probe
 from icswidget.concepts.result import ConceptResult, LayerSummary, summarise_layers
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.sources import Source, as_source
+from icswidget.inputs.reading import as_one_example, as_source
+from icswidget.inputs.sources import Source
 from icswidget.models.classes import find_class, names_for
 from icswidget.models.encoder import Encoder
 from icswidget.models.fingerprint import Fingerprint, fingerprint, forward_hooks
@@ -258,7 +259,11 @@ class ConceptExplainer:
         At a layer with no positions the pattern is that of the nearest earlier layer with some, named in a warning.
         """
         options = Options(baseline, steps, None, 0.05, "none", None)
-        source = explaining.single(example, self._library, self._feeder.preprocess)
+        source = as_one_example(
+            example,
+            self._library.encoder.network.probes[0] if self._library.connected else None,
+            self._feeder.preprocess,
+        )
         with self._ready(source) as library:
             name = self._layer(layer)
             index = (

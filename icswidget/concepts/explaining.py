@@ -15,9 +15,9 @@ from icswidget.concepts.library import Library
 from icswidget.concepts.result import Backing, ConceptResult
 from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import FACTS, Tally, local_table, summary_table
-from icswidget.inputs.feeder import chunks, main_input
 from icswidget.inputs.previews import Previews
-from icswidget.inputs.sources import Source, as_source, is_tokenizer
+from icswidget.inputs.samples import chunks
+from icswidget.inputs.sources import Source
 from icswidget.models.classes import find_class
 from icswidget.support import limits
 from icswidget.support.archive import versions
@@ -106,7 +106,7 @@ def explain(
     encoder = library.encoder
     index = None if target is None else find_class(target, names)
     labels = read_labels(options.labels, source, names)
-    encoder.network.feeder.require_preprocess(source)
+    encoder.network.feeder.require_preprocess(source.modality, source.title)
     library.fit([layer])
     # An integral is some 50 steps through the head, forwards and backwards.
     encoder.expect(
@@ -135,25 +135,6 @@ def explain_layers(
         results[layer] = explain(library, source, layer, target, names, options)
         target = results[layer].settings["target"]
     return results
-
-
-def single(example: Any, library: Library, preprocess: Any) -> Source:
-    """One example, with or without a batch axis."""
-    if isinstance(example, torch.Tensor | np.ndarray):
-        raw = str(example.dtype).endswith("uint8")
-        known = (
-            main_input(library.encoder.network.probes[0]).ndim
-            if library.connected
-            else example.ndim - (len(example) == 1)
-        )
-        if example.ndim <= (3 if raw else known):
-            example = example[None]
-    elif isinstance(example, str) and is_tokenizer(preprocess):
-        example = [example]
-    source = as_source(example, "example", preprocess)
-    if len(source) != 1:
-        raise ValueError(f"A map is of one example, and {len(source)} were given. Pass one.")
-    return source
 
 
 def _assemble(

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from icswidget.concepts.space import Space
-from icswidget.inputs.augment import augmented
-from icswidget.inputs.feeder import Feeder, Sample, signature, stack
+from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.previews import Preview, Previews
-from icswidget.inputs.sources import Source
+from icswidget.inputs.samples import Sample, signature, stack
+from icswidget.inputs.sources import Lazy, Source, Store
 from icswidget.models.encoder import Encoder
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import track
@@ -30,7 +30,7 @@ class Items:
 
     @classmethod
     def of(cls, source: Source, feeder: Feeder) -> "Items":
-        feeder.require_preprocess(source)
+        feeder.require_preprocess(source.modality, source.title)
         shown = np.linspace(0, len(source) - 1, min(_SHOWN, len(source))).round().astype(int).tolist()
         return cls(source, Previews(source.take(shown), feeder))
 
@@ -105,6 +105,13 @@ class Items:
                     for key, v in stack(samples).items()
                 }
         raise ValueError(f"The {kind} baseline needs negatives that are numbers of one shape. Use average_activation.")
+
+
+def augmented(source: Source, copies: int, seed: int) -> Source:
+    """`copies` altered versions of each item in turn."""
+    names = [name for name in source.names for _ in range(copies)]
+    items = Lazy(len(names), lambda i: source.modality.altered(source, i // copies, [seed, i % copies]))
+    return Source.of(source.title, source.modality, Store(items, private=True), names)
 
 
 def _at_least_single(values: torch.Tensor) -> torch.Tensor:

@@ -13,7 +13,7 @@ from icswidget.concepts.items import Items, require_width
 from icswidget.concepts.probes import Cavs, fit_cavs
 from icswidget.concepts.resampling import resample, training_rows
 from icswidget.concepts.space import Space, space_of
-from icswidget.inputs.feeder import Sample
+from icswidget.inputs.samples import Sample
 from icswidget.inputs.sources import Source
 from icswidget.models.encoder import Encoder
 from icswidget.models.layers import Site, has_positions, spatial_site
@@ -122,8 +122,6 @@ class Library:
         return Entry(self.items(examples), self.items(own_negatives) if own_negatives else None)
 
     def items(self, source: Source) -> Items:
-        if self.fitting.augment and source.kind != "picture":
-            raise ValueError(f"augment= alters raw pictures, and {source.title} holds {source.kind}s. Use augment=0.")
         return Items.of(source, self.encoder.network.feeder)
 
     def set_negatives(self, source: Source) -> None:

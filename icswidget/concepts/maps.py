@@ -8,8 +8,7 @@ import torch
 from icswidget.concepts.baselines import Removal, resolve_baseline
 from icswidget.concepts.library import Library
 from icswidget.concepts.scoring import Scorer
-from icswidget.inputs.feeder import main_input
-from icswidget.inputs.previews import as_planes
+from icswidget.inputs.samples import as_planes, main_input
 from icswidget.inputs.sources import Source
 from icswidget.models.layers import spatial_site
 from icswidget.models.layout import by_position, on_picture, position_shape

@@ -11,7 +11,7 @@ import torch
 
 from icswidget.concepts.logistic import fit_logistic
 from icswidget.concepts.resampling import Resamples, held_out_auc
-from icswidget.inputs.feeder import chunks
+from icswidget.inputs.samples import chunks
 from icswidget.support.algebra import gram, times, times_transposed
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import duration, track

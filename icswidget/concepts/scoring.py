@@ -14,7 +14,7 @@ from icswidget.concepts.integration import integrate, integration_error, logits_
 from icswidget.concepts.probes import Cavs
 from icswidget.concepts.space import Space
 from icswidget.concepts.tally import Tally, local_statistics
-from icswidget.inputs.feeder import grouped
+from icswidget.inputs.samples import grouped
 from icswidget.inputs.sources import Source
 from icswidget.models.affine import affine_head
 from icswidget.models.batches import ModelError

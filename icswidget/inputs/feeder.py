@@ -1,25 +1,43 @@
-"""Turning loaded items into model-ready samples, and samples into batches."""
+"""The user's `preprocess`, which turns loaded items into model-ready samples."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 
-from icswidget.inputs.sources import Source, as_tensors, digest, is_tokenizer, transformer_of
+from icswidget.inputs.colours import Normalisation
+from icswidget.inputs.identity import digest
+from icswidget.inputs.samples import Sample, as_sample, as_tensors
+from icswidget.inputs.sources import Source
 from icswidget.support.progress import warn
 from icswidget.support.randomness import borrowed_generators
 
-# One item, or a batch, as the model takes it: keyword arguments, where "" is the one positional argument.
-Sample = dict[str, torch.Tensor]
+if TYPE_CHECKING:
+    from icswidget.inputs.modalities.base import Modality
 
-_EXAMPLES = {
-    "picture": "preprocess=AutoImageProcessor.from_pretrained(name), or preprocess=weights.transforms()",
-    "text": "preprocess=AutoTokenizer.from_pretrained(name)",
-}
+
+def is_tokenizer(preprocess: object) -> bool:
+    return any(base.__name__ == "PreTrainedTokenizerBase" for base in type(preprocess).__mro__)
+
+
+def transformer_of(preprocess: Any) -> Any:
+    """The scikit-learn transformer that `preprocess` is, or is the `transform` method of."""
+    method = getattr(preprocess, "__name__", "") == "transform" and inspect.ismethod(preprocess)
+    owner = preprocess.__self__ if method else preprocess
+    return owner if hasattr(owner, "transform") and hasattr(owner, "fit") else None
+
+
+@contextmanager
+def blaming_preprocess(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"preprocess failed on {name}: {type(error).__name__}: {error}") from error
 
 
 @dataclass
@@ -34,6 +52,7 @@ class Feeder:
     columns: list[Any] | None = None
     order_known: bool = False  # whether the model itself named the columns, or the user has been told
     max_tokens: int | None = None
+    normalisations: dict[torch.Size, Normalisation | None] = field(default_factory=dict, init=False)  # by picture size
 
     def __post_init__(self) -> None:
         if transformer := transformer_of(self.preprocess):
@@ -45,29 +64,19 @@ class Feeder:
                 f"preprocess must be a transform, processor, tokenizer or function, not {self.preprocess!r}."
             )
 
-    def require_preprocess(self, source: Source) -> None:
-        if self.preprocess is None and source.kind in _EXAMPLES:
+    def require_preprocess(self, modality: "Modality", title: str) -> None:
+        if self.preprocess is None and modality.preprocess_advice:
             raise ValueError(
-                f"{source.title} holds raw {source.kind}s, and how the model wants them is never guessed. "
-                f"Pass {_EXAMPLES[source.kind]}, or a function from one item to a tensor."
+                f"{title} holds raw {modality.name}s, and how the model wants them is never guessed. "
+                f"Pass {modality.preprocess_advice}, or a function from one item to a tensor."
             )
 
     def sample(self, source: Source, index: int) -> Sample:
-        self.require_preprocess(source)
-        return self.prepare(source.load(index), source.describe(index))
+        self.require_preprocess(source.modality, source.title)
+        return self.prepare(source.modality, source.load(index), source.describe(index))
 
-    def prepare(self, item: Any, name: str) -> Sample:
-        if isinstance(item, pd.DataFrame):
-            item = self.align(item, name)
-        if isinstance(item, torch.Tensor | dict):
-            sample = dict(item) if isinstance(item, dict) else {"": item.double() if self.form == "float" else item}
-        elif self.preprocess is None:
-            sample = {"": self.numbers(item, name)[0]}
-        else:
-            try:
-                sample = self._preprocessed(item)
-            except Exception as error:
-                raise ValueError(f"preprocess failed on {name}: {type(error).__name__}: {error}") from error
+    def prepare(self, modality: "Modality", item: Any, name: str) -> Sample:
+        sample = modality.prepare(self, item, name)
         for value in sample.values():
             if value.is_floating_point() and not value.isfinite().all():
                 rows = " A scikit-learn model that takes missing values can be given a DataFrame." * (value.ndim == 1)
@@ -101,27 +110,10 @@ class Feeder:
             )
         return table[self.columns]
 
-    def _preprocessed(self, item: Any) -> Sample:
-        if isinstance(item, Image.Image):
-            item = item.convert("L") if self.grey else item
-        if isinstance(item, str) and is_tokenizer(self.preprocess):
-            return {key: torch.tensor(value) for key, value in self.tokenize(item).items()}
-        if hasattr(self.preprocess, "image_processor") or hasattr(self.preprocess, "model_input_names"):
-            if self.grey:
-                item = np.asarray(item)[..., None]
-            return {key: value[0] for key, value in self.preprocess(images=item, return_tensors="pt").items()}
-        if not callable(self.preprocess):
-            return {"": self.transformed([item] if isinstance(item, str) else item)[0].double()}
-        if isinstance(item, pd.DataFrame):
-            item = item.iloc[0].copy()
-        elif isinstance(item, Image.Image) and self.form != "pillow":
-            array = np.array(item)
-            item = array if self.form == "array" else torch.from_numpy(np.atleast_3d(array)).permute(2, 0, 1)
-        result = as_tensors(self.preprocess(item))
-        sample = result if isinstance(result, dict) else {"": result}
-        # Functions that wrap a processor return a batch of one.
-        batched = 2 if isinstance(item, str) else 4
-        return {key: v[0] if v.ndim == batched and len(v) == 1 else v for key, v in sample.items()}
+    def call(self, item: Any, batched_ndim: int) -> Sample:
+        """`preprocess` as a function. One that wraps a processor returns a batch of one, with `batched_ndim` axes."""
+        sample = as_sample(as_tensors(self.preprocess(item)))
+        return {key: v[0] if v.ndim == batched_ndim and len(v) == 1 else v for key, v in sample.items()}
 
     def transformed(self, table: pd.DataFrame | list[str]) -> torch.Tensor:
         """Rows through a fitted scikit-learn transformer."""
@@ -141,12 +133,12 @@ class Feeder:
         return encoding
 
     def require_repeatable(self, source: Source) -> None:
-        if source.kind == "tensor" and callable(self.preprocess) and not is_tokenizer(self.preprocess):
+        if source.modality.model_ready and callable(self.preprocess) and not is_tokenizer(self.preprocess):
             warn(
                 f"preprocess is not applied to {source.title}: arrays and tensors, but for uint8, count as model-ready."
             )
         seen = set()
-        for seed in range(1 if source.kind == "tensor" or self.preprocess is None else 6):
+        for seed in range(1 if source.modality.model_ready or self.preprocess is None else 6):
             with borrowed_generators(seed):
                 seen.add(digest(self.sample(source, 0)))
         if len(seen) > 1:
@@ -172,36 +164,3 @@ def _without_padding(sample: Sample) -> Sample:
     if mask is None or mask.ndim != 1 or mask.all():
         return sample
     return {key: value[mask.bool()] if value.shape[:1] == mask.shape else value for key, value in sample.items()}
-
-
-def main_input(sample: Sample) -> torch.Tensor:
-    return sample.get("input_ids", next(iter(sample.values())))
-
-
-def with_main_input(sample: Sample, value: torch.Tensor) -> Sample:
-    return {**sample, "input_ids" if "input_ids" in sample else next(iter(sample)): value}
-
-
-def signature(sample: Sample) -> Hashable:
-    """Samples can share a batch when this is equal."""
-    return tuple((key, tuple(value.shape), value.is_floating_point()) for key, value in sample.items())
-
-
-def stack(samples: Sequence[Sample]) -> Sample:
-    return {key: torch.stack([sample[key] for sample in samples]).contiguous() for key in samples[0]}
-
-
-def grouped(keys: Iterable[Hashable]) -> list[list[int]]:
-    """The positions of each distinct key."""
-    groups: dict[Hashable, list[int]] = {}
-    for position, key in enumerate(keys):
-        groups.setdefault(key, []).append(position)
-    return list(groups.values())
-
-
-def chunks(n: int, size: int) -> list[range]:
-    return [range(start, min(n, start + size)) for start in range(0, n, size)]
-
-
-def call(model: Callable[..., Any], batch: Mapping[str, Any]) -> Any:
-    return model(*([batch[""]] if "" in batch else []), **{key: value for key, value in batch.items() if key})

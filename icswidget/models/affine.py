@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from icswidget.inputs.feeder import chunks
+from icswidget.inputs.samples import chunks
 from icswidget.models.head import Head
 from icswidget.models.network import close
 from icswidget.models.recording import Record

@@ -2,14 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import nn
 
-from icswidget.inputs.feeder import Feeder, Sample, call, grouped, main_input, numeric_table, signature, stack
+from icswidget.inputs.feeder import Feeder, numeric_table
+from icswidget.inputs.modalities.base import Inputs, Modality
+from icswidget.inputs.samples import Sample, call, grouped, main_input, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
 from icswidget.models.batches import BatchRunner, LoneRows, ModelError
@@ -20,8 +22,6 @@ from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
 from icswidget.models.private import is_script
 from icswidget.support.checks import choice
 from icswidget.support.randomness import borrowed_generators, seeded_draws
-
-Inputs: TypeAlias = Sample | pd.DataFrame | list[str]
 
 
 class BlackBox:
@@ -35,8 +35,8 @@ class BlackBox:
     deterministic = True
     device = torch.device("cpu")
 
-    def __init__(self, feeder: Feeder) -> None:
-        self.feeder = feeder
+    def __init__(self, feeder: Feeder, modality: Modality) -> None:
+        self.feeder, self.modality = feeder, modality
         self.coded = coded_columns(feeder.preprocess)  # the columns known to hold categories
         self._calls = 0
 
@@ -70,7 +70,7 @@ class BlackBox:
             rows = feeder.numbers(inputs, name) if feeder.preprocess is None else feeder.transformed(inputs)
             return [(list(range(len(rows))), {"": rows})]
         items = inputs if isinstance(inputs, list) else [inputs.iloc[i : i + 1] for i in range(len(inputs))]
-        samples = [feeder.prepare(item, name) for item in items]
+        samples = [feeder.prepare(self.modality, item, name) for item in items]
         return [(group, stack([samples[i] for i in group])) for group in grouped(map(signature, samples))]
 
     def _through(self, inputs: Inputs, run: Callable[[Sample], torch.Tensor]) -> torch.Tensor:
@@ -81,7 +81,7 @@ class BlackBox:
 
 class _Module(BlackBox):
     def __init__(self, model: nn.Module, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
-        super().__init__(feeder)
+        super().__init__(feeder, source.modality)
         self.network = network = Network(model, feeder, source, output, batch_size)
         self.reader, self.device, self.classes = network.reader, network.device, network.probe_logits.shape[1]
         hidden = any(is_script(module) for module in model.modules())
@@ -102,7 +102,7 @@ class _Module(BlackBox):
 
     def size(self, one: Inputs) -> float:
         if isinstance(one, list):
-            one = stack([self.feeder.prepare(one[0], "an example")])
+            one = stack([self.feeder.prepare(self.modality, one[0], "an example")])
         return self.network.size(one if isinstance(one, dict) else self.network.probes[0])
 
     def _forward(self, batch: Sample) -> torch.Tensor:
@@ -132,14 +132,14 @@ class _Function(BlackBox):
     """Called with data of the type that the user gave, or failing that with arrays, or with tensors."""
 
     def __init__(self, model: Any, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
-        super().__init__(feeder)
+        super().__init__(feeder, source.modality)
         self.model, self.batches = model, BatchRunner(self.device, batch_size or None)
         self._estimator = hasattr(model, "predict_proba")
         self.coded |= coded_columns(model)
         self._columns = getattr(model, "feature_names_in_", None)
         if self._columns is not None and feeder.preprocess is None:
             feeder.columns, feeder.order_known = list(self._columns), True
-        self._raw = feeder.preprocess is None and source.kind in ("text", "table")
+        self._raw = feeder.preprocess is None and source.modality.functions_take_raw
         if not self._raw:
             feeder.require_repeatable(source)
         item = source.load(0)
@@ -147,9 +147,9 @@ class _Function(BlackBox):
             item = feeder.align(item, source.describe(0))
         first = stack([feeder.sample(source, 0)]) if not self._raw else [item] if isinstance(item, str) else item
         self.multiply_adds = _guess_cost(main_input(first).numel() if isinstance(first, dict) else 0)
-        arrays = self._estimator or isinstance(source.items[0], np.ndarray)
+        arrays = self._estimator or source.holds_numpy
         forms = ["array", "given"] if arrays and not self._raw else ["given", "array"]
-        if self._estimator and source.kind == "table" and self._columns is None:
+        if self._estimator and isinstance(item, pd.DataFrame) and self._columns is None:
             forms = ["array", "given"]
         self._method, failures = "predict_proba", []
         for self._form in (*forms, "tensor"):

@@ -6,9 +6,10 @@ from typing import Any
 
 from torch import nn
 
-from icswidget.inputs.feeder import Sample, chunks, grouped, signature, stack
+from icswidget.inputs.identity import digest
 from icswidget.inputs.prefetch import ahead
-from icswidget.inputs.sources import Source, digest
+from icswidget.inputs.samples import Sample, chunks, grouped, signature, stack
+from icswidget.inputs.sources import Source
 from icswidget.models import tuning
 from icswidget.models.batches import LoneRows
 from icswidget.models.head import Head, skipped_calls
@@ -86,9 +87,9 @@ class Encoder:
             for head in self.heads.values():
                 head.adopt(self._twin)
         rows = self.network.rows(self.network.probes[0])
-        size = rows * max(1, (64 if source.kind == "text" else 8) // rows)
+        size = rows * max(1, (64 if source.modality.varies_in_length else 8) // rows)
 
-        def load(part: range) -> list[tuple[Hashable, Records | None, Sample | None]]:
+        def load(part: range) -> list[tuple[bytes, Records | None, Sample | None]]:
             loaded = []
             for index in part:
                 key = source.key(index)
@@ -97,9 +98,11 @@ class Encoder:
             return loaded
 
         parts = chunks(len(source), size)
-        for part, loaded in zip(parts, ahead(load, parts, source.kind == "picture"), strict=True):
-            found = {key: cached or self._cached(key, layers) for key, cached, _ in loaded}
-            missing = {
+        for part, loaded in zip(parts, ahead(load, parts, source.modality.slow_to_decode), strict=True):
+            found: dict[Hashable, Records | None] = {
+                key: cached or self._cached(key, layers) for key, cached, _ in loaded
+            }
+            missing: dict[Hashable, tuple[Sample, str]] = {
                 key: (sample, source.describe(index))
                 for index, (key, _, sample) in zip(part, loaded, strict=True)
                 if sample and not found[key]

@@ -8,7 +8,7 @@ import pandas as pd
 from torch import nn
 
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.sources import as_source
+from icswidget.inputs.reading import as_source
 from icswidget.models.network import Network
 from icswidget.models.private import is_script, named, plain_names, plain_torch, unwrap
 from icswidget.models.trace import Call, Trace

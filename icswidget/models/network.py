@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from icswidget.inputs.feeder import Feeder, Sample, call, main_input, signature, stack, with_main_input
-from icswidget.inputs.sources import Source, digest
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.identity import digest
+from icswidget.inputs.samples import Sample, call, main_input, signature, stack
+from icswidget.inputs.sources import Source
 from icswidget.models.batches import BatchRunner, ModelError
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
 from icswidget.models.private import HALF, OriginalModelError, guarding, is_script, named, private_copy
@@ -50,14 +52,14 @@ class Network:
         self.copied: list[Any] = []
         self._originals = [module for _, module in named(model)]
         self._reached: list[nn.Module] = []
-        feeder.require_preprocess(source)
+        feeder.require_preprocess(source.modality, source.title)
         halved = any(parameter.dtype in HALF for parameter in model.parameters())
         failures = []
         # A half-precision model that casts inside its forward pass runs only as it is.
         for widen in (True, False) if halved else (True,):
             self._adopt(private_copy(model, widen, self.copied), source)
             self.batches = BatchRunner(self.device, batch_size)
-            for feeder.grey, feeder.form in self._ways_to_feed(source):
+            for feeder.grey, feeder.form in source.modality.ways_to_feed(source, list(self.modules.values())):
                 try:
                     feeder.require_repeatable(source)
                     self.probes = _probe_samples(feeder, source)
@@ -79,17 +81,8 @@ class Network:
         tensors = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
         self.device = tensors[0].device if tensors else torch.device("cpu")
         # A model with no weights has no type of its own, and takes tensors as they are.
-        self.dtype = tensors[0].dtype if tensors else None if source.kind == "tensor" else torch.float32
+        self.dtype = tensors[0].dtype if tensors else None if source.modality.model_ready else torch.float32
         self.feeder.max_tokens = getattr(getattr(module, "config", None), "max_position_embeddings", None)
-
-    def _ways_to_feed(self, source: Source) -> list[tuple[bool, str]]:
-        first = next((module for module in self.modules.values() if isinstance(module, nn.Conv2d)), None)
-        grey = first is not None and first.in_channels == 1
-        if source.kind != "picture":
-            others = {"tensor": ["float"], "table": ["codes"]}.get(source.kind, [])
-            return [(grey, form) for form in ("pillow", *others)]
-        forms = ["array", "tensor"] if type(source.items[0]).__name__ == "ndarray" else ["tensor", "array"]
-        return [(colour, form) for form in ("pillow", *forms) for colour in (grey, not grey)]
 
     def _survey(self, name: str, output: str) -> None:
         size = main_input(self.probes[0]).numel()
@@ -155,8 +148,6 @@ def _probe_samples(feeder: Feeder, source: Source) -> list[Sample]:
         sample = feeder.sample(source, index)
         if len(samples) < 3 and signature(sample) == signature(samples[0]) and digest(sample) != digest(samples[-1]):
             samples.append(sample)
-    first = main_input(samples[0])
-    turn = first.ndim > 1 or source.kind == "text"  # a table's columns cannot be swapped
     if len(samples) < 2:
-        samples.append(with_main_input(samples[0], first.flip(-1)) if turn else samples[0])
+        samples.append(source.modality.another(samples[0]))
     return [*samples, samples[0]][:3]

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_flatten
 
-from icswidget.inputs.feeder import Sample
+from icswidget.inputs.samples import Sample
 from icswidget.models.network import Network
 from icswidget.models.private import CallId, intercept
 from icswidget.models.trace import first_float

@@ -1,17 +1,15 @@
 """One item, with what `preprocess` and the model made of it. Saved with CAVs, it shows that both are still the same."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import torch
-from PIL import Image
 from torch import nn
 
-from icswidget.inputs.feeder import Feeder, main_input
-from icswidget.inputs.sources import Source
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.modalities import MODALITIES
+from icswidget.inputs.samples import main_input
+from icswidget.inputs.sources import Source, Store
 from icswidget.models.network import Network, close
 
 Witness = dict[str, Any]
@@ -20,15 +18,8 @@ _TOLERANCE = 0.02  # allows for another device, or another library's resizing
 
 def witness_of(model: nn.Module, feeder: Feeder, source: Source, output: str) -> Witness | None:
     """None for a row that no longer works once it is plain data, such as one with dates."""
-    item = source.load(0)
-    if isinstance(item, Image.Image):
-        item = list(item.size)
-    elif isinstance(item, pd.DataFrame):
-        item = json.loads(feeder.align(item, source.describe(0)).to_json(orient="values", date_format="iso"))
-    elif not isinstance(item, str):
-        item = {key: _storable(value) for key, value in (item if isinstance(item, dict) else {"": item}).items()}
-    witness = {"kind": source.kind, "item": item}
     try:
+        witness = {"kind": source.modality.name, "item": source.modality.to_witness(source.load(0), feeder)}
         return {**witness, **_observe(model, feeder, witness, output)}
     except (ValueError, TypeError):
         return None
@@ -48,25 +39,11 @@ def require_same(witness: Witness | None, model: nn.Module, feeder: Feeder, outp
             raise ValueError(f"These CAVs were fitted {what}. {remedy}")
 
 
-def _storable(tensor: torch.Tensor) -> Any:
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).cpu().numpy()
-
-
 def _observe(model: nn.Module, feeder: Feeder, witness: Witness, output: str) -> dict[str, Any]:
-    kind, item = witness["kind"], witness["item"]
-    if kind == "picture":
-        item = _waves(*item)
-    elif kind == "table":
-        item = pd.DataFrame(item, columns=feeder.columns)
-    feeder = Feeder() if kind == "tensor" else replace(feeder)
-    network = Network(model, feeder, Source("the saved file", kind, [item], ["witness"]), output, None)
+    modality = next(modality for modality in MODALITIES if modality.name == witness["kind"])
+    item = modality.from_witness(witness["item"], feeder)
+    feeder = Feeder() if modality.model_ready else replace(feeder)
+    network = Network(model, feeder, Source.of("the saved file", modality, Store([item]), ["witness"]), output, None)
     values = main_input(network.probes[0]).double().flatten()
     summary = torch.stack([part.mean() for part in values.tensor_split(min(48, len(values)))])
     return {"input": summary.tolist(), "logits": network.probe_logits[0].tolist()}
-
-
-def _waves(width: int, height: int) -> Image.Image:
-    """A smooth picture, which differs by channel and by place."""
-    x, y = np.meshgrid(np.linspace(0, 1, 64), np.linspace(0, 1, 64))
-    planes = [np.sin(5 * x + 2 * y), np.cos(7 * y), 2 * x * y - 1]
-    return Image.fromarray((127 + 120 * np.dstack(planes)).astype(np.uint8)).resize((width, height))

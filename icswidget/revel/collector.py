@@ -113,7 +113,7 @@ class Collector:
             "methods": {label: type(method).__name__ for label, method in study.methods.items()},
             "features": features if self.swept else features[0],
             "evaluations": evaluations if self.swept else evaluations[0],
-            "fill": study.masker.fill_name,
+            "fill": study.fill.name,
             "repeats": study.repeats,
             "norm": "inf" if study.norm == np.inf else study.norm,
             "center": study.center,

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from icswidget.inputs.feeder import main_input
-from icswidget.inputs.previews import as_planes
-from icswidget.inputs.sources import Source, as_source
+from icswidget.inputs.modalities.base import Features
+from icswidget.inputs.modalities.fill import Fill, own_copy
+from icswidget.inputs.reading import as_source
+from icswidget.inputs.sources import Source
 from icswidget.models.blackbox import open_box
 from icswidget.models.private import plain_torch
 from icswidget.revel.collector import Collector
-from icswidget.revel.features import Features
-from icswidget.revel.masking import Masker, kind_of
 from icswidget.revel.methods import Method, RevelLime, labelled
 from icswidget.revel.result import RevelResult
 from icswidget.revel.study import Outcome, Study, default_features
@@ -133,12 +132,11 @@ def prepare(
     source = as_source(examples, "examples", preprocess)
     with plain_torch():
         box = open_box(model, source, preprocess, class_names, output, batch_size)
-        kind = kind_of(source, box)
-        planes = as_planes(main_input(box.feeder.sample(source, 0))) if kind == "picture" else None
-    default = default_features(kind, box, 1 if planes is None else min(planes.shape[1:]))
+        default = default_features(source, box)
     splits = [default if split is None else split for split in features]
-    masker = Masker(box, fill, background)
-    return Study(box, masker, methods, splits, budgets, repeats, float(norm), bool(center), leaf_k, seed), source
+    rows = None if background is None else as_source(background, "background", preprocess)
+    filling = Fill(own_copy(fill), rows, box.feeder, box.device, box.coded, as_source)
+    return Study(box, filling, methods, splits, budgets, repeats, float(norm), bool(center), leaf_k, seed), source
 
 
 def run(
@@ -163,7 +161,9 @@ def run(
         )
     with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance:
         # Texts differ in length, so each is checked against the budget before any work is done.
-        checked = [study.draws(source.take([i])) for i in (indices if source.kind == "text" else indices[:1])]
+        checked = [
+            study.draws(source.take([i])) for i in (indices if source.modality.varies_in_length else indices[:1])
+        ]
         study.box.expect(checked[0][1] * len(indices))
         done, shown = 0.0, 0
 

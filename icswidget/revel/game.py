@@ -5,9 +5,9 @@ from time import perf_counter
 
 import numpy as np
 
+from icswidget.inputs.modalities.base import Masked
 from icswidget.models.blackbox import BlackBox
 from icswidget.models.outputs import ZERO_PROBABILITY
-from icswidget.revel.masking import Masked
 from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array
 
@@ -48,7 +48,7 @@ class Game:
         except ValueError as error:
             if masks.all():
                 raise
-            remedy = 'a word such as fill="<unk>"' if self.masked.kind == "text" else "for token ids, the padding id"
+            remedy = self.masked.other_fill
             raise ValueError(f"Removing features of {self.name} may need another fill= ({remedy}). {error}") from error
         # A log-probability of minus infinity is a probability of exactly 0.
         logits = np.where(np.isneginf(logits), np.log(ZERO_PROBABILITY), logits)

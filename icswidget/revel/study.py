@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from icswidget.inputs.modalities.base import Features, Masked
+from icswidget.inputs.modalities.fill import Fill
 from icswidget.inputs.sources import Source
 from icswidget.models.blackbox import BlackBox
 from icswidget.models.private import plain_torch
-from icswidget.revel.features import Columns, Features, Grid, Words
 from icswidget.revel.game import Game
-from icswidget.revel.masking import Masked, Masker
 from icswidget.revel.methods import Method
 from icswidget.revel.trial import Trial
 from icswidget.support import limits
@@ -21,11 +21,10 @@ Row = dict[str, Any]
 _HEAVY, _MEDIUM = 1e9, 5e7  # multiply-adds in one pass
 
 
-def default_features(kind: str, box: BlackBox, side: int) -> Features:
+def default_features(source: Source, box: BlackBox) -> Features:
     """By the model's arithmetic, never by the clock, so that a call gives the same result everywhere."""
-    if kind != "picture":
-        return Words() if kind == "text" else Columns()
-    return Grid(min(side, 3 if box.multiply_adds >= _HEAVY else 6 if box.multiply_adds >= _MEDIUM else 8))
+    divisions = 3 if box.multiply_adds >= _HEAVY else 6 if box.multiply_adds >= _MEDIUM else 8
+    return source.modality.default_features(source, box.feeder, divisions)
 
 
 def default_budget(count: int, box: BlackBox) -> int:
@@ -45,7 +44,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Study:
     box: BlackBox
-    masker: Masker
+    fill: Fill
     methods: Mapping[str, Method]
     features: Sequence[Features]
     evaluations: Sequence[int | None]
@@ -54,6 +53,13 @@ class Study:
     center: bool
     leaf_k: int | None
     seed: int
+
+    def masked(self, example: Source, features: Features) -> Masked:
+        if masked := example.modality.mask(example, features, self.fill):
+            return masked
+        raise (ValueError if isinstance(features, Features) else TypeError)(
+            f"features={features!r} cannot split {example.describe(0)}. Use {example.modality.splitting_advice}."
+        )
 
     def budget(self, evaluations: int | None, masked: Masked, name: str) -> int:
         count = masked.count
@@ -80,7 +86,7 @@ class Study:
         """How many masks the methods draw for an example, and at most how many of them the model must run."""
         drawn = distinct = 0
         for features in self.features:
-            masked = self.masker(example, features)
+            masked = self.masked(example, features)
             budgets = [self.budget(evaluations, masked, example.describe(0)) for evaluations in self.evaluations]
             total = sum(budgets) * self.repeats * len(self.methods)
             drawn, distinct = drawn + total, distinct + min(total + masked.count, 2**masked.count)
@@ -103,7 +109,7 @@ class Study:
         outcome = _empty(index)
         share = 1 / (len(self.features) * len(self.evaluations) * len(self.methods) * self.repeats)
         for features in self.features:
-            masked, name = self.masker(example, features), example.describe(0)
+            masked, name = self.masked(example, features), example.describe(0)
             game = Game(self.box, masked, self.center, name)
             trials = [
                 ({"features": repr(features), "evaluations": evaluations or 0}, self._trial(game, label, evaluations))

@@ -11,8 +11,10 @@ from icswidget.concepts.explainer import ConceptExplainer
 from icswidget.concepts.explaining import read_labels
 from icswidget.concepts.maps import concept_maps, map_layer
 from icswidget.concepts.result import ConceptResult
+from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.previews import Previews
-from icswidget.inputs.sources import Source, Texts, as_source
+from icswidget.inputs.reading import Texts, as_source
+from icswidget.inputs.sources import Source, Store
 from icswidget.models.classes import find_class
 from icswidget.models.layers import Site, landmarks
 from icswidget.support.progress import duration
@@ -27,7 +29,7 @@ class ConceptSession:
         self.explainer, self.source = explainer, explainer._source(examples)
         self.options = {name: value for name, value in options.items() if name not in ("target", "layer", "baseline")}
         self.options["labels"] = read_labels(options["labels"], self.source, explainer._names)
-        self.previews = Previews(self.source, explainer._feeder, remember=True)
+        self.previews = Previews(self.source, explainer._feeder)
         self.results: OrderedDict[tuple[int, str, str], ConceptResult] = OrderedDict()
         self._named: dict[str, Any] = {}  # the baselines that a label alone does not define
         self._revision = explainer._revision
@@ -85,7 +87,7 @@ class ConceptSession:
             ],
             "baselines": [name for name in (*baselines.NAMES, *self._named) if not baselines.obstacle(name, library)],
             "mapLayer": None if removal else map_layer(library, result.settings["layer"]),
-            "accepts": self.source.kind,
+            "accepts": self.source.modality.name,
         }
 
     def maps(self, result: ConceptResult, index: int) -> Wire:
@@ -106,7 +108,7 @@ class ConceptSession:
                 baseline,
                 settings["steps"],
             )
-        words = self.previews.words(index)
+        words = self.source.modality.words(self.source, index, self.explainer._feeder)
         if words and maps[0].shape == (sum(len(tokens) for _, tokens in words),):
             maps = [np.array([found[tokens].sum() for _, tokens in words]) for found in maps]
         elif maps[0].ndim != 2 or "image" not in self.previews[index]:
@@ -121,18 +123,23 @@ class ConceptSession:
 
     def _dropped(self, files: Sequence[Mapping[str, str]], texts: Sequence[str], title: str) -> list[Source]:
         pictures = uploads(files)
-        dropped = [Source(title, "picture", pictures, [picture.name for picture in pictures])] if pictures else []
+        dropped = (
+            [Source.of(title, PICTURES, Store(pictures), [picture.name for picture in pictures])] if pictures else []
+        )
         return dropped + ([as_source(Texts(texts), title)] if texts else [])
 
     def add_concept(self, name: str, examples: Sequence[int], boxes: Sequence[Wire], files: Any, texts: Any) -> None:
         title = f"the concept {name!r}"
-        crops = [self.previews.crop(box["example"], box["edges"]) for box in boxes]
+        crops = [
+            self.source.modality.crop(self.source, box["example"], self.explainer._feeder, box["edges"])
+            for box in boxes
+        ]
         parts = [
             self.source.take(examples),
-            Source(title, self.source.kind, crops, [f"box {i + 1}" for i in range(len(crops))]),
+            Source.of(title, self.source.modality, Store(crops), [f"box {i + 1}" for i in range(len(crops))]),
         ]
         self.explainer.add_concept(
-            name, sum([*parts, *self._dropped(files, texts, title)], Source(title, self.source.kind, [], []))
+            name, sum([*parts, *self._dropped(files, texts, title)], Source(title, self.source.modality, [], []))
         )
         if boxes:
             self.explainer._library.entries[name].notes.append(

@@ -13,7 +13,7 @@ from icswidget.concepts.explainer import ConceptExplainer
 from icswidget.concepts.explaining import Options
 from icswidget.concepts.result import ConceptResult
 from icswidget.inputs.previews import Preview
-from icswidget.inputs.sources import as_source
+from icswidget.inputs.reading import as_source
 from icswidget.models.classes import declared_names, find_class
 from icswidget.support.checks import share_options
 from icswidget.support.progress import checkpoint, track

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from icswidget.inputs.modalities.base import Features
+from icswidget.inputs.modalities.pictures import Grid, Superpixels
 from icswidget.inputs.previews import Previews
 from icswidget.models.private import plain_torch
 from icswidget.revel import evaluation
-from icswidget.revel.features import Features, Grid, Superpixels
 from icswidget.revel.game import Game
 from icswidget.revel.methods import Lime, Method, RevelLime, RevelShap, Shap, labelled
 from icswidget.revel.result import RevelResult, merged
@@ -30,7 +31,7 @@ class RevelSession:
         self.first, self.source = evaluation.prepare(
             model, examples, labelled(methods), features, evaluations, **options
         )
-        self.previews = Previews(self.source, self.first.box.feeder, remember=True)
+        self.previews = Previews(self.source, self.first.box.feeder)
         given, split = self.first.methods, self.first.features[0]
         others = labelled([Lime(), Shap(), RevelLime(), RevelShap(), RevelShap(local=True)])
         has_sigma = any(isinstance(method, RevelLime) for method in given.values())
@@ -89,6 +90,6 @@ class RevelSession:
         """The mask without these features, and the model's logits there."""
         study, example = self.study(settings), self.source.take([index])
         with plain_torch():
-            masked = study.masker(example, study.features[0])
+            masked = study.masked(example, study.features[0])
             mask = ~np.isin(np.arange(masked.count), off)
             return mask, Game(study.box, masked, study.center, example.describe(0))(mask[None])[0]

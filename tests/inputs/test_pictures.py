@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from icswidget.inputs.pictures import PictureBytes, check_picture, read_picture
-from icswidget.inputs.sources import as_source
+from icswidget.inputs.reading import as_source
 from icswidget.support import limits
 from tests import kit
 

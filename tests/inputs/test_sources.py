@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import icswidget as ics
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.previews import Previews
-from icswidget.inputs.sources import as_source
+from icswidget.inputs.previews import Previews, decode_picture
+from icswidget.inputs.reading import as_source
 from tests import kit
 
 X, LABELS = kit.EXAMPLES, torch.tensor([0, 1, 2, 0, 1])
@@ -93,7 +93,7 @@ def test_a_preview_is_the_crop_that_the_model_saw():
         return (planes - torch.tensor([0.4, 0.5, 0.6])[:, None, None]) / 0.2
 
     picture = kit.pictures(1, 0, 0, (12, 9))[0]
-    shown = Previews(as_source([picture], "x"), Feeder(preprocess)).picture(0)
+    shown = decode_picture(Previews(as_source([picture], "x"), Feeder(preprocess))[0])
     assert (np.asarray(shown) == np.asarray(picture.crop((2, 1, 8, 7)))).all()
 
 

@@ -1,0 +1,67 @@
+"""Reading torch's datasets and loaders, whose random transforms must neither vary nor draw from the user's stream."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from icswidget.inputs.packing import split_label
+from icswidget.support.limits import require_memory
+from icswidget.support.randomness import may_borrow, seeded_draws
+from icswidget.support.spool import Spool
+
+
+class Repeatable(Sequence[Any]):
+    """A dataset that gives the same item each time: what it draws is seeded by the item's position.
+
+    In the background only torch's draws can be seeded, so an item that draws from Python or NumPy is kept on disk.
+    """
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self._length = dataset, len(dataset)
+        self._steady: set[int] = set()  # these draw nothing
+        self._spool, self._kept = Spool(), dict[int, int]()
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        if index in self._steady:
+            return self._dataset[index]
+        if index in self._kept and not may_borrow():
+            return self._spool.read(self._kept[index])
+        with seeded_draws(index):
+            before, item, after = _generators(), self._dataset[index], _generators()
+        if may_borrow() and before == after:
+            self._steady.add(index)
+        elif may_borrow() and before[:2] != after[:2] and index not in self._kept:
+            self._kept[index] = self._spool.write(item)
+        return item
+
+
+def _generators() -> tuple[Any, ...]:
+    legacy: Any = np.random.get_state()
+    return random.getstate(), (legacy[1].tobytes(), *legacy[2:]), torch.get_rng_state().numpy().tobytes()
+
+
+def drain(stream: Any, title: str) -> list[Any]:
+    """Loaders and iterable datasets have no random access, so their items are read once and kept."""
+    batched = isinstance(stream, DataLoader) and stream.batch_sampler is not None
+    items: list[Any] = []
+    size = 0
+    with seeded_draws(0):
+        for batch in stream:
+            data, labels = split_label(batch, batched)
+            parts = list(data.values()) if isinstance(data, Mapping) else [data]
+            size += sum(getattr(part, "nbytes", 1000) for part in parts)
+            require_memory(size, f"Reading more of {title}", "Pass its Dataset, which is read an item at a time.")
+            if not batched:
+                items.append(batch)
+                continue
+            for i in range(len(parts[0])):
+                item = {key: value[i] for key, value in data.items()} if isinstance(data, Mapping) else data[i]
+                items.append(item if labels is None else (item, labels[i]))
+    return items

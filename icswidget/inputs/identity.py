@@ -1,0 +1,49 @@
+"""Telling items apart by their content."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import torch
+import xxhash
+from PIL import Image
+
+
+def digest(item: Any) -> bytes:
+    """Equal only for equal content. That of a sample is saved in files, so it must not change between releases."""
+    state = xxhash.xxh3_128()
+    if isinstance(item, Mapping):
+        for key in sorted(item, key=str):
+            state.update(_encoded(str(key)) + digest(item[key]))
+    elif isinstance(item, torch.Tensor):
+        state.update(f"{item.dtype}{tuple(item.shape)}".encode())
+        state.update(tensor_bytes(item))
+    elif isinstance(item, bytes):
+        state.update(item)
+    elif item is None or isinstance(item, str | numbers.Number):
+        state.update(_encoded(repr(item)))
+    elif isinstance(item, Image.Image):
+        state.update(f"{item.mode}{item.size}{item.getpalette()}".encode() + item.tobytes())
+    elif isinstance(item, pd.DataFrame):  # one row, whose columns are matched by name
+        return digest(dict(zip(map(repr, item.columns), item.to_numpy(object)[0], strict=True)))
+    elif isinstance(item, np.ndarray) and not item.dtype.hasobject:
+        state.update(f"{item.dtype}{item.shape}".encode() + item.tobytes())
+    elif isinstance(item, list | tuple):
+        state.update(b"".join([type(item).__name__.encode(), *map(digest, item)]))
+    else:
+        state.update(cloudpickle.dumps(item))  # never its `repr`, which may be cut short or rounded
+    return state.digest()
+
+
+def tensor_bytes(tensor: torch.Tensor) -> Any:
+    if tensor.dtype == torch.float32 and tensor.is_cpu and tensor.layout == torch.strided and tensor.is_contiguous():
+        return tensor.numpy(force=True)  # the usual case, at a fraction of the cost
+    dense = tensor.detach().dequantize() if tensor.is_quantized else tensor.detach().to_dense()
+    return dense.cpu().resolve_conj().contiguous().as_strided([dense.numel()], [1]).view(torch.uint8).numpy()
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

@@ -1,0 +1,130 @@
+"""The rows of a DataFrame."""
+
+import json
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from icswidget.inputs.feeder import Feeder, blaming_preprocess
+from icswidget.inputs.modalities.base import Drawing, Features, Masked, Modality
+from icswidget.inputs.modalities.fill import Fill
+from icswidget.inputs.previews import CELLS, Preview, cell
+from icswidget.inputs.samples import Sample, main_input
+from icswidget.inputs.sources import Source
+from icswidget.support.statistics import Array
+
+
+@dataclass(frozen=True)
+class Columns(Features):
+    """The columns of a table, or the values of a tensor."""
+
+
+class Tables(Modality):
+    """A loaded item is a DataFrame of one row."""
+
+    name = "table"
+    functions_take_raw = True
+    splitting_advice = "revel.Columns()"
+
+    def holds(self, item: Any, as_text: bool) -> bool:
+        return isinstance(item, pd.DataFrame) and len(item) == 1
+
+    def ways_to_feed(self, source: Source, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
+        return [(False, "pillow"), (False, "codes")]
+
+    def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
+        row = feeder.align(item, name)
+        if feeder.preprocess is None:
+            return {"": feeder.numbers(row, name)[0]}
+        with blaming_preprocess(name):
+            if not callable(feeder.preprocess):
+                return {"": feeder.transformed(row)[0].double()}
+            return feeder.call(row.iloc[0].copy(), batched_ndim=4)
+
+    def another(self, sample: Sample) -> Sample:
+        return super().another(sample) if main_input(sample).ndim > 1 else sample  # columns cannot be swapped
+
+    def to_witness(self, item: Any, feeder: Feeder) -> Any:
+        row = feeder.align(item, "the first item").set_axis(range(item.shape[1]), axis=1)
+        return json.loads(row.to_json(orient="values", date_format="iso"))
+
+    def from_witness(self, saved: Any, feeder: Feeder) -> Any:
+        return pd.DataFrame(saved, columns=pd.Index(feeder.columns))
+
+    def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
+        return {"row": [(str(name), cell(value)) for name, value in list(source.load(index).iloc[0].items())[:CELLS]]}
+
+    def default_features(self, source: Source, feeder: Feeder, divisions: int) -> Features:
+        return Columns()
+
+    def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
+        if not isinstance(features, Columns):
+            return None
+        row = fill.feeder.align(example.load(0), example.describe(0))
+        values = _fill_row(fill, row)
+        pairs = {name: _pair(values[name], column) for name, column in row.items()}
+
+        def render(masks: Array) -> pd.DataFrame:
+            return pd.DataFrame(
+                {name: pair.take(masks[:, j].astype(int)) for j, (name, pair) in enumerate(pairs.items())}
+            )
+
+        drawing = draw_columns(pairs, [pair[1] for pair in pairs.values()], [pair[0] for pair in pairs.values()])
+        return Masked("table", len(pairs), render, drawing)
+
+
+def draw_columns(names: Iterable[Any], values: Iterable[Any], fills: Iterable[Any]) -> Drawing:
+    return {"columns": [(str(n), cell(v), cell(f)) for n, v, f in zip(names, values, fills, strict=False)]}
+
+
+def _fill_row(fill: Fill, row: pd.DataFrame) -> dict[Any, Any]:
+    value = fill.value
+    if fill.is_named("mean"):
+        return _typical_row(fill, row)
+    if isinstance(value, numbers.Real) and all(dtype.kind in "biuf" for dtype in row.dtypes):
+        return dict.fromkeys(row.columns, value)
+    if isinstance(value, list | tuple | np.ndarray) and np.shape(value) == row.shape[1:]:
+        return dict(zip(row.columns, value, strict=True))
+    if isinstance(value, pd.DataFrame | pd.Series | Mapping):
+        table = fill.as_input(1).load(0) if isinstance(value, pd.DataFrame) else pd.DataFrame([dict(value)])
+        return {name: column.iat[0] for name, column in fill.feeder.align(table, "the fill").items()}
+    raise ValueError(f'fill={value!r} cannot replace these columns. Use "mean" with background=, or a row.')
+
+
+def _typical_row(fill: Fill, example: pd.DataFrame) -> dict[Any, Any]:
+    """Each column's mean in the background, or its commonest value where it holds categories."""
+
+    def holds_categories(column: pd.Series) -> bool:
+        if column.dtype.kind not in "iuf" or isinstance(example[column.name].dtype, pd.CategoricalDtype):
+            return True
+        encoded = column.name in fill.coded or fill.feeder.form == "codes"
+        return encoded and bool((column.dropna() % 1 == 0).all())
+
+    if fill.background is None or fill.background.table is None:
+        return dict(zip(fill.feeder.columns or (), fill.background_mean.tolist(), strict=True))
+    if fill.typical_row is None:
+        table = fill.feeder.align(fill.background.table, "background")
+        if empty := table.columns[table.isna().all()].tolist():
+            raise ValueError(f"The column {empty[0]!r} of background has no values. Use rows that have some.")
+        fill.typical_row = {
+            name: column.mode().iat[0] if holds_categories(column) else column.mean() for name, column in table.items()
+        }
+    return fill.typical_row
+
+
+def _pair(fill: Any, column: pd.Series) -> Any:
+    """The fill and the example's value, in the column's own type where that holds both."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype if fill in dtype.categories else pd.CategoricalDtype([*dtype.categories, fill])
+    elif dtype.kind in "iu" or (dtype.kind == "b" and not isinstance(fill, bool | np.bool_)):
+        return np.array([fill, column.to_numpy(float, na_value=np.nan)[0]], dtype=float)
+    return pd.Series([fill, column.iat[0]], dtype=dtype).array
+
+
+TABLES = Tables()
