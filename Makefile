@@ -35,7 +35,8 @@ format: .venv/dev js/node_modules
 	$(BIN)/ruff check --fix .
 	cd js && npm run format
 
-bundle: js/node_modules
+bundle: .venv/dev js/node_modules
+	$(BIN)/python -m scripts.protocol
 	cd js && npm run build
 
 browser: .venv/dev js/node_modules debian-chromium

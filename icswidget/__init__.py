@@ -1,16 +1,16 @@
 """Which concepts did a PyTorch classifier rely on, and should you believe LIME or SHAP?"""
 
 from icswidget import datasets, revel
-from icswidget.concepts.baselines import ConceptForgetting
+from icswidget.concepts.baselines.removal import ConceptForgetting
 from icswidget.concepts.contrast import counterfactual_effect, model_contrast
-from icswidget.concepts.definitions import Concept
 from icswidget.concepts.explainer import ConceptExplainer
 from icswidget.concepts.result import ConceptResult
+from icswidget.concepts.sources.probed import Concept
 from icswidget.inputs.reading import Texts
 from icswidget.models.layers import list_layers
 from icswidget.saved import load
-from icswidget.widgets.concept_widget import ConceptWidget, explore
-from icswidget.widgets.revel_widget import RevelWidget, compare
+from icswidget.widgets.concepts.widget import ConceptWidget, explore
+from icswidget.widgets.revel.widget import RevelWidget, compare
 
 __all__ = [
     "Concept",

@@ -1,11 +1,20 @@
 """Opening a saved result of either kind."""
 
-from icswidget.concepts import result as concepts
-from icswidget.revel import result as revel
-from icswidget.support import archive
+from collections.abc import Callable
+from typing import Any
+
+from icswidget.concepts.result import ConceptResult, restore_result
+from icswidget.revel.result import RevelResult, restore_revel_result
+from icswidget.storage import files
+from icswidget.storage.concept_result import CONCEPT_RESULT
+from icswidget.storage.files import FileKind, PathLike
+from icswidget.storage.revel_result import REVEL_RESULT
 
 
-def load(path: archive.PathLike) -> concepts.ConceptResult | revel.RevelResult:
+def load(path: PathLike) -> ConceptResult | RevelResult:
     """Open what a result's `save` wrote. No model is needed, and nothing in the file is run."""
-    builders = {"concept result": concepts.restore_result, "revel result": revel.restore_result}
-    return archive.load(path, builders, "Open an explainer with ics.ConceptExplainer.load(path, model).")
+    builders: dict[FileKind[Any], Callable[[Any], ConceptResult | RevelResult]] = {
+        CONCEPT_RESULT: restore_result,
+        REVEL_RESULT: restore_revel_result,
+    }
+    return files.load(path, builders, "Open an explainer with ics.ConceptExplainer.load(path, model).")

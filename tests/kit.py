@@ -86,6 +86,15 @@ def explainer(model=None, concepts=CONCEPTS, **options):
     )
 
 
+def engine(fitted):
+    return fitted._cell.state
+
+
+def features(items):
+    """At the first layer that they were read at."""
+    return next(iter(items.features.values()))
+
+
 def pictures(n, seed, channel=None, size=(8, 8)):
     values = np.random.default_rng(seed).integers(0, 140, (n, size[1], size[0], 3), dtype=np.uint8)
     if channel is not None:
@@ -140,7 +149,7 @@ def tiled(cav, like, channel=1):
 
 def two_projections(fitted, concept, layer, move, gradient, channel=1):
     """ICS as (examples, real CAVs), straight from its definition."""
-    draws = range(fitted._library.fitting.bootstraps)
+    draws = range(engine(fitted).bank.fitting.bootstraps)
     vectors = torch.stack([tiled(fitted.cav(concept, layer, draw), move, channel).flatten() for draw in draws])
     return ((move.double().flatten(1) @ vectors.T) * (gradient.double().flatten(1) @ vectors.T)).numpy()
 

@@ -14,7 +14,7 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.support import archive
+from icswidget.storage.concept_result import CONCEPT_RESULT
 from tests import kit
 
 X, DATA = kit.EXAMPLES, Path(__file__).parent / "data"
@@ -86,15 +86,15 @@ def test_other_weights_are_refused_on_loading_and_after(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "new", "w") as file:
-        file.writestr("manifest.json", json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        file.writestr("manifest.json", json.dumps({"format": 3}))
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         ics.load(tmp_path / "new")
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path):
     (tmp_path / "a").write_text("old")
     with pytest.raises(ValueError, match="allow_pickle"):
-        archive.save(tmp_path / "a", "kind", {"fine": np.ones(3), "pickled": np.array([object()])})
+        CONCEPT_RESULT.save(tmp_path / "a", {"fine": np.ones(3), "pickled": np.array([object()])})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

@@ -143,7 +143,7 @@ def probes(model, processor):
 
         seconds, (cavs, weights) = in_turns(2, ours, reference)
         cosine = min(
-            cavs.vectors(slice(k, k + 1))[0].numpy() @ w / np.linalg.norm(w)
+            cavs.vectors(torch.cat(cavs.weights)[k : k + 1])[0].numpy() @ w / np.linalg.norm(w)
             for k, w in zip(chosen, weights, strict=True)
         )
         assert cosine > 0.999, cosine

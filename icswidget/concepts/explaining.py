@@ -1,8 +1,8 @@
 """One call of `explain`: from checked options to a result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,20 +10,24 @@ import pandas as pd
 import torch
 
 from icswidget.concepts import notes
-from icswidget.concepts.baselines import baseline_label, resolve_baseline
-from icswidget.concepts.library import Library
-from icswidget.concepts.result import Backing, ConceptResult
+from icswidget.concepts.baselines import named_baseline
+from icswidget.concepts.baselines.base import Baseline
+from icswidget.concepts.directions import each
+from icswidget.concepts.engine import Engine
+from icswidget.concepts.result import ConceptDetails, ConceptResult
+from icswidget.concepts.saving import dump_fitting
 from icswidget.concepts.scoring import Scorer
-from icswidget.concepts.tally import FACTS, Tally, local_table, summary_table
+from icswidget.concepts.tally import PER_EXAMPLE, Tally, local_table, summary_table
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.samples import chunks
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import find_class
+from icswidget.storage.concept_result import SavedConceptSettings
 from icswidget.support import limits
-from icswidget.support.archive import versions
 from icswidget.support.checks import between, choice, integer
 from icswidget.support.progress import track, warn
-from icswidget.support.statistics import CORRECTIONS, Array, adjust
+from icswidget.support.statistics import CORRECTIONS, adjust
+from icswidget.support.versions import versions
 from icswidget.support.workers import check_executor, spread
 
 _SYNONYMS = {None: "none", "fdr_bh": "bh", "benjamini-hochberg": "bh", "benjamini_hochberg": "bh"}
@@ -31,9 +35,8 @@ _SYNONYMS = {None: "none", "fdr_bh": "bh", "benjamini-hochberg": "bh", "benjamin
 
 @dataclass
 class Options:
-    """The options of `explain` that need no model to be checked."""
+    """The options of `explain` that say how to score, checked without the model."""
 
-    baseline: Any
     steps: Any
     labels: Any
     alpha: float
@@ -41,7 +44,6 @@ class Options:
     executor: Any
 
     def __post_init__(self) -> None:
-        baseline_label(self.baseline)
         steps = self.steps
         self.steps = (
             choice("steps", steps, ["auto"]) if isinstance(steps, str) else integer("steps", steps, 2, limits.STEPS)
@@ -49,6 +51,12 @@ class Options:
         self.alpha = between("alpha", self.alpha, 0, 1)
         self.correction = choice("correction", _SYNONYMS.get(self.correction, self.correction), CORRECTIONS)
         check_executor(self.executor)
+
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> "Options":
+        """From all the arguments of `explain`. The baseline is checked too."""
+        named_baseline(given["baseline"])
+        return cls(given["steps"], given["labels"], given["alpha"], given["correction"], given["executor"])
 
 
 def read_labels(labels: Any, source: Source, names: Sequence[str]) -> list[int | None] | None:
@@ -71,12 +79,12 @@ def _undone(label: Any) -> Any:
     return values.index(1) if hot else label
 
 
-def likeliest_class(library: Library, source: Source, layer: str, most: int) -> int:
+def likeliest_class(engine: Engine, source: Source, layer: str, most: int) -> int:
     """The class predicted most often for the first examples: as many as the cache keeps for the scoring."""
-    encoder, predicted = library.encoder, []
+    encoder, predicted = engine.model.encoder, []
     size = max(record.size for _, found in encoder.stream(source.take([0]), [layer]) for record in found[0].values())
     n = min(len(source), most, max(1, int(0.8 * encoder.caches[layer].capacity) // size))
-    with track("Reading examples", n, library.progress) as advance:
+    with track("Reading examples", n, engine.progress) as advance:
         for part, records in encoder.stream(source.take(range(n)), [layer]):
             predicted += [int(record[layer].logits.argmax()) for record in records]
             advance(len(part))
@@ -95,113 +103,92 @@ def _tally(scorer: Scorer, source: Source, executor: Any, progress: bool) -> Tal
             with closing(spread(scorer, tasks, executor)) as answers:
                 for tallies in answers:
                     yield from tallies
-                    advance(sum(len(tally.facts) for tally in tallies) * scorer.work_per_example)
+                    advance(sum(len(tally.examples) for tally in tallies) * scorer.work_per_example)
 
         return Tally.join(arriving())
 
 
 def explain(
-    library: Library, source: Source, layer: str, target: Any, names: Sequence[str], options: Options
+    engine: Engine, source: Source, layer: str, target: Any, baseline: Baseline, options: Options
 ) -> ConceptResult:
-    encoder = library.encoder
+    """`layer` is one of the engine's."""
+    encoder, names = engine.model.encoder, engine.model.class_names
     index = None if target is None else find_class(target, names)
     labels = read_labels(options.labels, source, names)
-    encoder.network.feeder.require_preprocess(source.modality, source.title)
-    library.fit([layer])
+    engine.setup.feeder.require_preprocess(source.modality, source.title)
     # An integral is some 50 steps through the head, forwards and backwards.
     encoder.expect(
         max(0, len(source) - len(encoder.caches[layer])) + int(100 * encoder.heads[layer].share * len(source))
     )
-    baseline = resolve_baseline(options.baseline, library, layer, source)
+    starts = baseline.resolve(engine, layer, source)
     if index is None:
-        index = likeliest_class(library, source, layer, 32 if options.executor else len(source))
-    cavs = [library.cavs(name, layer) for name in library.entries]
-    scorer = Scorer(encoder, library.spaces[layer], cavs, baseline, index, options.steps)
-    tally = _tally(scorer, source, options.executor, library.progress)
-    commonest = int(np.bincount(tally.fact("predicted").astype(int)).argmax())
+        index = likeliest_class(engine, source, layer, 32 if options.executor else len(source))
+    scorer = Scorer(encoder, engine.bank.spaces[layer], engine.directions(layer), starts, index, options.steps)
+    tally = _tally(scorer, source, options.executor, engine.progress)
+    commonest = int(np.bincount(tally.per_example("predicted").astype(int)).argmax())
     if target is None and commonest != index:  # the first examples were not typical
         scorer = replace(scorer, target=commonest)
-        tally = _tally(scorer, source, options.executor, library.progress)
-    return _assemble(library, scorer, tally, source, labels, names, options)
+        tally = _tally(scorer, source, options.executor, engine.progress)
+    return _assemble(engine, scorer, tally, source, labels, baseline, options)
 
 
-def explain_layers(
-    library: Library, source: Source, layers: Sequence[str], target: Any, names: Sequence[str], options: Options
-) -> dict[str, ConceptResult]:
-    """A result for each layer, in the model's order."""
-    library.fit(layers)
-    results = {}
-    for layer in sorted(layers, key=lambda layer: library.encoder.heads[layer].site.time):
-        results[layer] = explain(library, source, layer, target, names, options)
-        target = results[layer].settings["target"]
-    return results
+def layers_in_order(engine: Engine) -> list[str]:
+    return sorted(engine.layers, key=lambda layer: engine.model.encoder.heads[layer].site.time)
 
 
 def _assemble(
-    library: Library,
+    engine: Engine,
     scorer: Scorer,
     tally: Tally,
     source: Source,
     labels: list[int | None] | None,
-    class_names: Sequence[str],
+    baseline: Baseline,
     options: Options,
 ) -> ConceptResult:
-    fitting, network, entries = library.fitting, library.encoder.network, library.entries.values()
-    real, layer, alpha, correction = fitting.bootstraps, scorer.space.layer, options.alpha, options.correction
-    auc = np.stack([cavs.auc for cavs in scorer.cavs])
-    summary = summary_table(tally, list(library.entries), real, auc, alpha, correction)
-    examples = pd.DataFrame(tally.facts, columns=FACTS).drop(columns="unevenness").astype({"predicted": int})
+    bank, network, alpha, correction = engine.bank, engine.model.network, options.alpha, options.correction
+    auc = each(lambda *concepts: np.stack(concepts), *(directions.auc for directions in scorer.directions))
+    summary = summary_table(tally, list(bank.concepts), auc, alpha, correction)
+    examples = pd.DataFrame(tally.examples, columns=PER_EXAMPLE).drop(columns="unevenness").astype({"predicted": int})
     examples.insert(0, "name", list(source.names))
     if labels:
         examples["label"] = [-1 if label is None else label for label in labels]
-    ics, _, positive = np.moveaxis(tally.sums, 1, 0) / len(source)
-    means = torch.nn.functional.normalize(torch.stack([cavs.mean for cavs in scorer.cavs]))
+    ics, _, tcav = tally.class_scores()
+    means = torch.nn.functional.normalize(torch.stack([directions.mean for directions in scorer.directions]))
     similarity = pd.DataFrame((means @ means.T).cpu().numpy(), index=summary.index, columns=summary.index)
     remarks = [
         *notes.about_tests(summary, alpha),
         *notes.about_run(scorer, tally),
-        *notes.about_concepts(library, layer, tally, similarity),
+        *notes.about_concepts(bank, scorer, tally, similarity),
     ]
-    if few := notes.too_few_permutations(fitting, len(summary), alpha, correction):
+    if few := notes.too_few_permutations(bank.fitting, len(summary), alpha, correction):
         remarks.insert(0, warn(few))
-    settings = {
+    settings: SavedConceptSettings = {
         "target": scorer.target,
-        "target_name": class_names[scorer.target],
-        "layer": layer,
-        "baseline": baseline_label(options.baseline),
+        "target_name": engine.model.class_names[scorer.target],
+        "layer": scorer.space.layer,
+        "baseline": baseline.name,
         "steps": options.steps,
         "alpha": alpha,
         "correction": correction,
         "output": network.reader.kind,
         "model": type(network.module).__name__,
-        **asdict(replace(fitting, probe=fitting.probe_name)),
+        **dump_fitting(bank.fitting),
         "versions": versions("captum"),
     }
-    backing = Backing(
-        list(class_names),
-        Previews(source, network.feeder),
-        [entry.items.previews for entry in entries],
-        [(entry.negatives or library.pool or entry.items).previews for entry in entries],
-        tally.column("strength").copy(),
-        auc,
-        positive[:, real:],
-        adjust(summary["tcav_p"].to_numpy(), correction),
-        np.array([cavs.stability for cavs in scorer.cavs]),
-        scorer.head.affine,
+    details = ConceptDetails(
+        class_names=list(engine.model.class_names),
+        previews=Previews(source, network.feeder),
+        concept_previews=[concept.items.previews for concept in bank.concepts.values()],
+        negative_previews=[bank.negative_previews(name) for name in bank.concepts],
+        strength=tally.column("strength").copy(),
+        auc=auc,
+        null_tcav=tcav.null,
+        tcav_p_adjusted=adjust(summary["tcav_p"].to_numpy(), correction),
+        stability=np.array([directions.stability for directions in scorer.directions]),
+        linear_head=scorer.head.affine,
     )
-
-    def table(values: Array) -> pd.DataFrame:
-        return pd.DataFrame(values, index=summary.index)
-
+    draws, null_draws, tcav_draws = (pd.DataFrame(values, index=summary.index) for values in (*ics, tcav.real))
+    local, examples = local_table(tally, summary, alpha, correction), examples.rename_axis("example")
     return ConceptResult(
-        summary,
-        local_table(tally, summary, alpha, correction),
-        examples.rename_axis("example"),
-        table(ics[:, :real]),
-        table(ics[:, real:]),
-        table(positive[:, :real]),
-        similarity,
-        settings,
-        tuple(remarks),
-        backing,
+        summary, local, examples, draws, null_draws, tcav_draws, similarity, settings, tuple(remarks), details
     )

@@ -1,7 +1,8 @@
-"""A concept's items, or its negatives, read into features and averages."""
+"""Items that define concepts, and what is kept of them once they have been through the model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,96 +19,145 @@ from icswidget.support.progress import track
 _SHOWN = 8  # in a concept's panel
 
 
-@dataclass
-class Items:
-    """After loading from a file there is no source, and nothing more can be read."""
+@dataclass(frozen=True)
+class Fitting:
+    """The settings that a concept's directions depend on, under the names of the explainer's arguments."""
 
-    source: Source | None
-    previews: Sequence[Preview]
-    identities: list[str] = field(default_factory=list)  # for each row; a copy has its original's
-    features: dict[str, torch.Tensor] = field(default_factory=dict)
-    shapes: dict[str, Sequence[int]] = field(default_factory=dict)  # of the first item's activations
+    pool: str
+    channel_axis: int | None
+    probe: Any
+    augment: int
+    bootstraps: int
+    permutations: int
+    seed: int
+
+    @property
+    def probe_name(self) -> str | None:
+        """What is recorded of a probe, and all that a loaded explainer has of it."""
+        return self.probe if self.probe is None or isinstance(self.probe, str) else " ".join(repr(self.probe).split())
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """With no source, as after loading from a file, nothing more can be read."""
+
+    source: Source | None = None
+    previews: Sequence[Preview] = ()
+    identities: Sequence[str] = ()  # for each row of features; an altered copy has its original's
+    features: Mapping[Space, torch.Tensor] = field(default_factory=dict)  # (rows, d)
+    shapes: Mapping[Space, tuple[int, ...]] = field(default_factory=dict)  # of the first item's activation
 
     @classmethod
-    def of(cls, source: Source, feeder: Feeder) -> "Items":
+    def unread(cls, source: Source | None, feeder: Feeder) -> "Items":
+        if source is None:
+            return cls()
         feeder.require_preprocess(source.modality, source.title)
         shown = np.linspace(0, len(source) - 1, min(_SHOWN, len(source))).round().astype(int).tolist()
         return cls(source, Previews(source.take(shown), feeder))
 
-    def source_for(self, layer: str) -> Source:
-        if self.source is None:
-            raise ValueError(
-                f"This explainer was loaded from a file, which holds no CAVs for the layer {layer!r} and not the items "
-                "to fit them. Make a new ConceptExplainer with that layer."
-            )
-        return self.source
-
-    def read(self, encoder: Encoder, spaces: Mapping[str, Space], copies: int, seed: int, progress: bool) -> None:
-        """One pass over the items and their altered `copies`, for every layer that has no features yet."""
-        layers = [layer for layer in spaces if layer not in self.features]
-        source = self.source_for(layers[0])
-        whole = source + augmented(source, copies, seed) if copies else source
-        features: dict[str, torch.Tensor] = {}
-        identities: list[str] = []
-        with track(f"Reading {source.title}", len(whole), progress) as advance:
-            for part, records in encoder.stream(whole, layers):
+    def read(self, encoder: Encoder, spaces: Sequence[Space], fitting: Fitting, progress: bool) -> "Items":
+        """With features in all of these spaces, from one pass over the items and their altered copies."""
+        missing, source, copies = (
+            [space for space in spaces if space not in self.features],
+            self.source,
+            fitting.augment,
+        )
+        if source is None or not missing:
+            return self
+        rows = source + _augmented(source, copies, fitting.seed) if copies else source
+        features, shapes, identities = dict(self.features), dict(self.shapes), list[str]()
+        with track(f"Reading {source.title}", len(rows), progress) as advance:
+            for part, records in encoder.stream(rows, [space.layer for space in missing]):
                 for index, record in zip(part, records, strict=True):
                     copy = index - len(source)
-                    identities.append(record[layers[0]].identity.hex() if copy < 0 else identities[copy // copies])
-                    for layer in layers:
-                        row = _at_least_single(spaces[layer].features(record[layer].activation[None])[0])
-                        if layer not in features:
-                            what = f"Keeping {len(whole):,} x {len(row):,} values of {source.title} at {layer!r}"
-                            require_memory(4 * len(whole) * row.nbytes, what, 'Use pool="mean" or a later layer.')
-                            features[layer] = row.new_empty(len(whole), len(row))
-                            self.shapes[layer] = list(record[layer].activation.shape)
-                        require_width(len(row), features[layer].shape[1], whole.describe(index), layer)
-                        features[layer][index] = row
+                    identities.append(
+                        record[missing[0].layer].identity.hex() if copy < 0 else identities[copy // copies]
+                    )
+                    for space in missing:
+                        activation = record[space.layer].activation
+                        row = _at_least_single(space.features(activation[None])[0])
+                        if space not in features:
+                            what = f"Keeping {len(rows):,} x {len(row):,} values of {source.title} at {space.layer!r}"
+                            require_memory(4 * len(rows) * row.nbytes, what, 'Use pool="mean" or a later layer.')
+                            features[space], shapes[space] = row.new_empty(len(rows), len(row)), tuple(activation.shape)
+                        require_width(len(row), features[space].shape[1], rows.describe(index), space.layer)
+                        features[space][index] = row
                 advance(len(part))
-        self.identities = identities
-        self.features.update(features)
+        return replace(self, identities=identities, features=features, shapes=shapes)
 
-    def averages(self, encoder: Encoder, spaces: Mapping[str, Space], progress: bool) -> dict[str, torch.Tensor]:
-        """The mean activation at each layer."""
-        layers = list(spaces)
-        source, identities = self.source_for(layers[0]), []
-        sums: dict[str, dict[torch.Size, torch.Tensor]] = {layer: {} for layer in layers}
+
+@dataclass(frozen=True, eq=False)
+class Negatives:
+    """The negatives that concepts share. A seeded fifth is kept from the probes to make the baselines of, since a
+    baseline drawn from a probe's own negatives raises false alarms."""
+
+    source: Source | None
+    training: Items
+    baseline: Items
+    averages: Mapping[Space, torch.Tensor] = field(default_factory=dict)  # the mean activation of `baseline`
+    typical: dict[str, Sample] = field(default_factory=dict)  # its "mean" and "median" input, found when first needed
+
+    @classmethod
+    def unread(cls, source: Source, feeder: Feeder, seed: int) -> "Negatives":
+        keys = [source.key(index) for index in range(len(source))]
+        distinct = list(dict.fromkeys(keys))
+        if len(distinct) < 3:
+            raise ValueError(f"negatives holds only {len(distinct)} different items. Give it 3 or more, and better 50.")
+        order = np.random.default_rng([seed, 0]).permutation(len(distinct))
+        kept = {distinct[index] for index in order[: max(1, len(distinct) // 5)]}
+        training, baseline = (
+            source.take(i for i, key in enumerate(keys) if (key in kept) == side) for side in (False, True)
+        )
+        return cls(source, Items.unread(training, feeder), Items.unread(baseline, feeder))
+
+    def read(self, encoder: Encoder, spaces: Sequence[Space], fitting: Fitting, progress: bool) -> "Negatives":
+        missing, source = [space for space in spaces if space not in self.averages], self.baseline.source
+        if source is None or not missing:
+            return self
+        training, identities = self.training.read(encoder, spaces, fitting, progress), []
+        sums: dict[Space, dict[torch.Size, torch.Tensor]] = {space: {} for space in missing}
         with track("Reading the baseline's negatives", len(source), progress) as advance:
-            for part, records in encoder.stream(source, layers):
+            for part, records in encoder.stream(source, [space.layer for space in missing]):
                 for record in records:
-                    identities.append(record[layers[0]].identity.hex())
-                    for layer, by_shape in sums.items():
-                        a = record[layer].activation
+                    identities.append(record[missing[0].layer].identity.hex())
+                    for space, by_shape in sums.items():
+                        a = record[space.layer].activation
                         by_shape[a.shape] = by_shape.get(a.shape, 0) + a.double()
                 advance(len(part))
-        self.identities, found = identities, {}
-        for layer, by_shape in sums.items():
-            space, shape = spaces[layer], tuple(next(iter(by_shape)))
+        averages = dict(self.averages)
+        for space, by_shape in sums.items():
+            shape = tuple(next(iter(by_shape)))
             if len(by_shape) > 1:  # the smallest shape that keeps all that `resized` will need
                 shape = tuple(size if axis == space.channel else 2 for axis, size in enumerate(shape))
-            found[layer] = torch.stack([space.resized(total, shape) for total in by_shape.values()]).sum(0) / len(
-                source
-            )
-        return found
+            totals = [space.resized(total, shape) for total in by_shape.values()]
+            averages[space] = torch.stack(totals).sum(0) / len(source)
+        return replace(
+            self, training=training, baseline=replace(self.baseline, identities=identities), averages=averages
+        )
 
-    def typical(self, feeder: Feeder, kind: str) -> Sample:
-        """The element-wise "mean" or "median" input."""
-        source = self.source
-        first = feeder.sample(source, 0) if source else {}
+    def typical_input(self, kind: str, feeder: Feeder) -> Sample:
+        """The element-wise "mean" or "median" of the baseline's negatives."""
+        source = self.baseline.source
+        first = feeder.sample(source, 0) if source and kind not in self.typical else {}
         if source and any(value.is_floating_point() for value in first.values()):
             size = 4 * len(source) * sum(value.nbytes for value in first.values())
             require_memory(size, f"The {kind} baseline", "Use fewer negatives, or another baseline.")
             samples = [feeder.sample(source, index) for index in range(len(source))]
             if len({signature(sample) for sample in samples}) == 1:
                 reduce = np.mean if kind == "mean" else np.median
-                return {
+                self.typical[kind] = {
                     key: torch.tensor(reduce(_at_least_single(v).cpu().numpy(), 0)) if v.is_floating_point() else v[0]
                     for key, v in stack(samples).items()
                 }
-        raise ValueError(f"The {kind} baseline needs negatives that are numbers of one shape. Use average_activation.")
+        if kind not in self.typical:
+            raise ValueError(
+                f"The {kind} baseline needs negatives that are numbers of one shape, and that could be read when the "
+                "explainer was last fitted or saved. Use average_activation."
+            )
+        return self.typical[kind]
 
 
-def augmented(source: Source, copies: int, seed: int) -> Source:
+def _augmented(source: Source, copies: int, seed: int) -> Source:
     """`copies` altered versions of each item in turn."""
     names = [name for name in source.names for _ in range(copies)]
     items = Lazy(len(names), lambda i: source.modality.altered(source, i // copies, [seed, i % copies]))

@@ -1,18 +1,17 @@
-"""A concept's real and null CAVs at one layer."""
+"""Fitting the linear probes whose weights are a concept's real and null CAVs."""
 
 import warnings
-from dataclasses import dataclass, replace
-from functools import cached_property
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 import torch
 
+from icswidget.concepts.directions import Directions, Draws, Probes
 from icswidget.concepts.logistic import fit_logistic
 from icswidget.concepts.resampling import Resamples, held_out_auc
 from icswidget.inputs.samples import chunks
-from icswidget.support.algebra import gram, times, times_transposed
+from icswidget.support.algebra import gram, times_transposed
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import duration, track
 from icswidget.support.statistics import Array
@@ -20,47 +19,7 @@ from icswidget.support.statistics import Array
 _REMEDY = 'Use pool="mean", a later layer, fewer items or fewer permutations.'
 
 
-@dataclass(frozen=True)
-class Cavs:
-    """K unit vectors, the `real` ones first. Wide ones are kept as weights over the training rows."""
-
-    weights: torch.Tensor  # (K, d), or (K, n) with a basis
-    basis: torch.Tensor | None  # (n, d)
-    offsets: torch.Tensor  # (K,): x . v + offset is the distance of features x from the probe's plane
-    auc: Array  # (K,)
-    real: int
-    empty: int = 0  # probes that were regularised to nothing
-
-    def to(self, device: torch.device) -> "Cavs":
-        basis = None if self.basis is None else self.basis.to(device)
-        return replace(self, weights=self.weights.to(device), basis=basis, offsets=self.offsets.to(device))
-
-    def project(self, x: torch.Tensor) -> torch.Tensor:
-        """(m, d) on every CAV: (m, K)."""
-        x = x.to(self.weights.device)
-        return (x.double() if self.basis is None else times_transposed(x, self.basis)) @ self.weights.T
-
-    def combine(self, amounts: torch.Tensor) -> torch.Tensor:
-        """Sums of the first k CAVs: (m, k) to (m, d)."""
-        return self._expand(amounts.to(self.weights) @ self.weights[: amounts.shape[1]])
-
-    def vectors(self, which: slice) -> torch.Tensor:
-        return self._expand(self.weights[which])
-
-    def _expand(self, weights: torch.Tensor) -> torch.Tensor:
-        return weights if self.basis is None else times(weights, self.basis)
-
-    @cached_property
-    def mean(self) -> torch.Tensor:
-        return self.combine(torch.full((1, self.real), 1 / self.real, dtype=torch.float64))[0]
-
-    @property
-    def stability(self) -> float:
-        """The mean cosine between two bootstraps' CAVs."""
-        return float((self.real * self.mean.square().sum() - 1) / (self.real - 1)) if self.real > 1 else np.nan
-
-
-def fit_cavs(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, progress: bool) -> Cavs:
+def fit_cavs(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, progress: bool) -> Directions:
     """`features` is (n, d). They are centred and scaled to a mean squared norm of 1, for every kind of probe."""
     (n, d), k = features.shape, len(draws.counts)
     small = min(n, d)
@@ -80,7 +39,11 @@ def fit_cavs(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, pr
         weights, intercepts, auc, empty = _fit_each(centred, draws, probe, seed, progress)
         basis = None
     along = centre[None].double() if basis is None else times_transposed(centre[None], basis)
-    return Cavs(weights, basis, scale * intercepts - (weights @ along[0]), auc, draws.real, empty)
+
+    def split(values: Any) -> Draws[Any]:
+        return Draws(values[: draws.real], values[draws.real :])
+
+    return Directions(split(weights), basis, Probes(split(scale * intercepts - weights @ along[0]), split(auc), empty))
 
 
 def _fit_together(x: torch.Tensor, draws: Resamples) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor, Array]:

@@ -1,6 +1,7 @@
 """The bootstrap resamples and permuted labels behind a concept's real and null CAVs."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,17 +20,17 @@ class Resamples:
 
 
 def training_rows(
-    name: str, own: list[str], other: list[str], aside: set[str], copies: int
+    name: str, own: Sequence[str], other: Sequence[str], in_baseline: set[str], copies: int
 ) -> tuple[list[int], list[int], list[str]]:
     """From each row's identity: the rows of a concept and of its negatives to train on, and what to warn of.
 
-    No item trains under both labels, and none that was set aside trains at all.
+    No item trains under both labels, and none that is in the baseline trains at all.
     """
     inside = set(own)
-    ours = [i for i, identity in enumerate(own) if identity not in aside]
-    theirs = [i for i, identity in enumerate(other) if identity not in aside and identity not in inside]
+    ours = [i for i, identity in enumerate(own) if identity not in in_baseline]
+    theirs = [i for i, identity in enumerate(other) if identity not in in_baseline and identity not in inside]
     notes = []
-    if shared := inside & {*other, *aside}:
+    if shared := inside & {*other, *in_baseline}:
         notes.append(
             f"has {len(shared)} of the same items as its negatives. These duplicates are used once: "
             "in the concept, or in the baseline. Remove them from the negatives."

@@ -1,15 +1,17 @@
 """The results of explaining with concepts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import pandas as pd
 
+from icswidget.concepts.directions import Draws
 from icswidget.concepts.tally import corrected
 from icswidget.inputs.previews import Preview
 from icswidget.plots.tables import as_html, as_text
-from icswidget.support import archive
+from icswidget.storage.concept_result import CONCEPT_RESULT, SavedConceptResult, SavedConceptSettings
+from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice, integer
 from icswidget.support.statistics import Array
 
@@ -20,19 +22,19 @@ _PRINTED = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_adjusted",
 
 
 @dataclass(frozen=True, eq=False)
-class Backing:
-    """What the widget shows beyond the public tables."""
+class ConceptDetails:
+    """What a result holds for the widget beyond its public tables."""
 
     class_names: Sequence[str]
     previews: Sequence[Preview]
     concept_previews: Sequence[Sequence[Preview]]
     negative_previews: Sequence[Sequence[Preview]]
     strength: Array  # (examples, concepts): the distance from the probes' plane, on the concept's side
-    auc: Array  # (concepts, CAVs)
+    auc: Draws[Array]  # (concepts, CAVs)
     null_tcav: Array  # (concepts, null CAVs)
     tcav_p_adjusted: Array  # (concepts,)
     stability: Array  # (concepts,)
-    linear: bool
+    linear_head: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +50,7 @@ class ConceptResult:
     similarity: pd.DataFrame
     settings: Mapping[str, Any]
     notes: Sequence[str]
-    _backing: Backing
+    _details: ConceptDetails
 
     @property
     def coverage(self) -> float:
@@ -65,16 +67,32 @@ class ConceptResult:
         position = integer("example", example, 0, len(self.examples) - 1)
         return scores_figure(self.local.loc[position], spread, None, self._title(self.examples["name"].iat[position]))
 
-    def save(self, path: archive.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one file that `ics.load` opens. It holds a small copy of each example."""
-        backing = {field.name: getattr(self._backing, field.name) for field in fields(Backing)}
-        backing["previews"] = iter(backing["previews"])
-        for name in ("concept_previews", "negative_previews"):
-            backing[name] = [iter(previews) for previews in backing[name]]
-        content = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "_backing"}
-        for name in ("draws", "null_draws", "tcav_draws", "similarity"):
-            content[name] = content[name].to_numpy()
-        archive.save(path, "concept result", {**content, "backing": backing})
+        details = self._details
+        content: SavedConceptResult = {
+            "summary": self.summary,
+            "local": self.local,
+            "examples": self.examples,
+            "settings": cast(SavedConceptSettings, self.settings),
+            "notes": self.notes,
+            "class_names": details.class_names,
+            "previews": details.previews,
+            "linear_head": details.linear_head,
+            "strength": details.strength,
+            "concept_previews": details.concept_previews,
+            "negative_previews": details.negative_previews,
+            "draws": self.draws.to_numpy(),
+            "null_draws": self.null_draws.to_numpy(),
+            "tcav_draws": self.tcav_draws.to_numpy(),
+            "null_tcav": details.null_tcav,
+            "auc": details.auc.real,
+            "null_auc": details.auc.null,
+            "similarity": self.similarity.to_numpy(),
+            "tcav_p_adjusted": details.tcav_p_adjusted,
+            "stability": details.stability,
+        }
+        CONCEPT_RESULT.save(path, content)
 
     def _title(self, subject: str | None = None) -> str:
         settings, n = self.settings, len(self.examples)
@@ -88,13 +106,29 @@ class ConceptResult:
         return as_html(self._title(), self.summary[_PRINTED], self.notes)
 
 
-def restore_result(content: dict[str, Any]) -> ConceptResult:
-    index = content["summary"].index
-    for name in ("draws", "null_draws", "tcav_draws"):
-        content[name] = pd.DataFrame(content[name], index=index)
-    content["similarity"] = pd.DataFrame(content["similarity"], index=index, columns=index)
-    content["notes"] = tuple(content["notes"])
-    return ConceptResult(_backing=Backing(**content.pop("backing")), **content)
+def details_of(result: ConceptResult) -> ConceptDetails:
+    """For the rest of the package. It is no attribute, so that it is no part of the public interface."""
+    return result._details
+
+
+def restore_result(saved: SavedConceptResult) -> ConceptResult:
+    index = saved["summary"].index
+    details = ConceptDetails(
+        class_names=saved["class_names"],
+        previews=saved["previews"],
+        concept_previews=saved["concept_previews"],
+        negative_previews=saved["negative_previews"],
+        strength=saved["strength"],
+        auc=Draws(saved["auc"], saved["null_auc"]),
+        null_tcav=saved["null_tcav"],
+        tcav_p_adjusted=saved["tcav_p_adjusted"],
+        stability=saved["stability"],
+        linear_head=saved["linear_head"],
+    )
+    ics, null, tcav = (pd.DataFrame(a, index=index) for a in (saved["draws"], saved["null_draws"], saved["tcav_draws"]))
+    similarity = pd.DataFrame(saved["similarity"], index=index, columns=index)
+    tables = saved["summary"], saved["local"], saved["examples"], ics, null, tcav, similarity
+    return ConceptResult(*tables, saved["settings"], tuple(saved["notes"]), details)
 
 
 class LayerSummary(pd.DataFrame):  # type: ignore[misc]
@@ -109,7 +143,7 @@ class LayerSummary(pd.DataFrame):  # type: ignore[misc]
 
         tcav = choice("score", score, ("ics", "tcav")) == "tcav"
         real = {layer: result.tcav_draws if tcav else result.draws for layer, result in self.results.items()}
-        null = [r._backing.null_tcav if tcav else r.null_draws.to_numpy() for r in self.results.values()]
+        null = [details_of(r).null_tcav if tcav else r.null_draws.to_numpy() for r in self.results.values()]
         marked = None if tcav else self["verdict"].isin(["raises", "lowers"])
         return layers_figure(real, null, marked, "TCAV score" if tcav else "global ICS")
 

@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from icswidget.concepts import removal
-from icswidget.concepts.baselines import Baseline, Fixed, Plain, Removal
-from icswidget.concepts.entropy import most_uncertain
+from icswidget.concepts.baselines import removal
+from icswidget.concepts.baselines.base import Batch, Removal, Starts
+from icswidget.concepts.directions import Directions, Draws, each
 from icswidget.concepts.integration import integrate, integration_error, logits_at, odds_gradient
-from icswidget.concepts.probes import Cavs
 from icswidget.concepts.space import Space
 from icswidget.concepts.tally import Tally, local_statistics
 from icswidget.inputs.samples import grouped
@@ -48,11 +47,11 @@ class Path:
 class Scorer:
     encoder: Encoder
     space: Space
-    cavs: Sequence[Cavs]
-    baseline: Baseline
+    directions: Sequence[Directions]
+    baseline: Starts | Removal
     target: int
     steps: int | str
-    _directions: dict[tuple[int, torch.Size], torch.Tensor] = field(default_factory=dict)
+    _logit_moves: dict[tuple[int, torch.Size], Draws[torch.Tensor]] = field(default_factory=dict)
 
     @property
     def head(self) -> Head:
@@ -60,7 +59,8 @@ class Scorer:
 
     @property
     def work_per_example(self) -> int:
-        return sum(len(cavs.offsets) for cavs in self.cavs) if isinstance(self.baseline, Removal) else 1
+        draws = sum(len(weights) for directions in self.directions for weights in directions.weights)
+        return draws if isinstance(self.baseline, Removal) else 1
 
     def __call__(self, source: Source) -> list[Tally]:
         """A worker's task."""
@@ -96,7 +96,7 @@ class Scorer:
                 records = []
 
     def _fall_back(self, error: _HeadDiffers) -> None:
-        if self.head.plan.whole:
+        if self.head.plan.whole_model:
             raise ValueError(
                 f"The model cannot be run from the layer {self.head.name!r} on. Choose another."
             ) from error
@@ -125,26 +125,18 @@ class Scorer:
         head, reader, target = self.head, self.encoder.network.reader, self.target
         a = head.activations(records)
         logits = torch.stack([record.logits for record in records]).to(a.device)
-        value, exact, uncertain = reader.value(logits, target), True, not isinstance(self.baseline, Fixed | Plain)
-        if isinstance(self.baseline, Fixed):
-            starts = self.baseline.activations
-        elif isinstance(self.baseline, Plain):
-            starts = [self.baseline.activation(self.encoder, head.name, records[0])]
-        else:
-            found, exact = most_uncertain(head, a, records, target)
-            starts = [found]
-        for start in starts:
-            if not uncertain:
-                start = self.space.resized(start, a.shape[1:]).to(a).expand_as(a)
+        value = reader.value(logits, target)
+        assert isinstance(self.baseline, Starts)
+        for start, uniform, searched in self.baseline(Batch(self.encoder, self.space, a, records, target)):
             start_logits = logits_at(head, start, records).double()
             begin = reader.value(start_logits, target)
-            if uncertain and exact and reader.exclusive and logits.shape[1] == 2 and self.steps == "auto":
+            if uniform and not searched and reader.exclusive and logits.shape[1] == 2 and self.steps == "auto":
                 gradient = self._binary_gradient(a, records, logits)
             else:
                 gradient = integrate(head, a, start, value - begin, records, target, self.steps)
             spread = start_logits.softmax(1) - 1 / logits.shape[1] if reader.exclusive else begin[:, None] - 0.5
             error = integration_error(a, start, gradient, value - begin)
-            yield Path(a - start, gradient, begin, error, spread.abs().amax(1) * uncertain, not exact)
+            yield Path(a - start, gradient, begin, error, spread.abs().amax(1) * uniform, searched)
 
     def _binary_gradient(self, a: torch.Tensor, records: Sequence[Record], logits: torch.Tensor) -> torch.Tensor:
         """From the plane to log-odds z, the mean gradient of sigmoid(w.a + b) is w (sigmoid(z) - 1/2) / z."""
@@ -158,84 +150,96 @@ class Scorer:
     @cached_property
     def _span(self) -> torch.Tensor:
         """An orthonormal basis (k, d) of the concepts' mean CAVs, without the directions that they repeat."""
-        means = torch.nn.functional.normalize(torch.stack([cavs.mean for cavs in self.cavs]))
-        _, sizes, directions = torch.linalg.svd(means, full_matrices=False)
-        return directions[sizes > 1e-4]
+        means = torch.nn.functional.normalize(torch.stack([directions.mean for directions in self.directions]))
+        _, sizes, basis = torch.linalg.svd(means, full_matrices=False)
+        return basis[sizes > 1e-4]
 
     def flat(self, values: torch.Tensor) -> torch.Tensor:
         """Activations or gradients in the CAVs' space, scaled so that products with a CAV are the true ones."""
-        features = self.space.features(values).to(self.cavs[0].weights.device).double()
-        if features.shape[1] != len(self.cavs[0].mean):
+        like = self.directions[0].mean
+        features = self.space.features(values).to(like.device).double()
+        if features.shape[1] != len(like):
             raise ValueError(
                 f"At the layer {self.space.layer!r} an example has {features.shape[1]:,} values and the concepts have "
-                f'{len(self.cavs[0].mean):,}. Use pool="mean", or make preprocess give every input one size.'
+                f'{len(like):,}. Use pool="mean", or make preprocess give every input one size.'
             )
         return features * self.space.gain(values.shape[1:])
 
     def _score(self, records: Sequence[Record], advance: Advance) -> Tally:
         head, reader, target = self.head, self.encoder.network.reader, self.target
         a, logits = head.activations(records), torch.stack([record.logits for record in records])
-        direction, again = self._checked_gradient(a, records)
-        features, direction, gain = self.flat(a), self.flat(direction), self.space.gain(a.shape[1:])
+        gradient, replayed = self._checked_gradient(a, records)
+        features, gradient, gain = self.flat(a), self.flat(gradient), self.space.gain(a.shape[1:])
         value, odds = _numpy(reader.value(logits, target)), reader.log_odds(logits, target)
         # d probability / d log-odds, in a form that keeps its digits near 1.
         slope = _numpy(torch.ones_like(odds) if reader.kind == "raw" else odds.sigmoid() * (-odds).sigmoid())
         m, removing = len(records), isinstance(self.baseline, Removal)
-        moves, gradients, facts, searched = [], [], [], False
+        paths, at_baseline, searched = [], [], False
         for path in () if removing else self.paths(records):
-            moves.append(self.flat(path.move))
-            gradients.append(self.flat(path.gradient))
-            coverage = ((moves[-1] @ self._span.T) * (gradients[-1] @ self._span.T)).sum(1)
-            facts.append([_numpy(x) for x in (path.start, path.error, coverage, path.unevenness)])
+            move, along = self.flat(path.move), self.flat(path.gradient)
+            coverage = ((move @ self._span.T) * (along @ self._span.T)).sum(1)
+            paths.append(torch.cat([move, along]))
+            at_baseline.append([_numpy(x) for x in (path.start, path.error, coverage, path.unevenness)])
             searched = path.searched
         local, sums = [], []
-        for index, cavs in enumerate(self.cavs):
-            distance = cavs.project(features) + gain * cavs.offsets
-            towards = _numpy(cavs.project(direction))
-            cs = slope[:, None] * towards
+        for index, directions in enumerate(self.directions):
+            distance = directions.project(features)
+            if directions.probes:
+                distance = each(lambda along, offsets: along + gain * offsets, distance, directions.probes.offsets)
+            towards = each(_numpy, directions.project(gradient))
+            cs = each(lambda along: slope[:, None] * along, towards)
             if removing:
                 amounts, after = self._remove(index, a, records, distance, advance)
-                ics, presence = _numpy(reader.value(again, target))[:, None] - after, amounts
-                sensitivity = np.divide(ics, presence, out=cs.copy(), where=np.abs(presence) > 1e-9)
-                facts.append([after[:, : cavs.real].mean(1), np.zeros(m), np.full(m, np.nan), np.zeros(m)])
+                ics, presence = each(lambda y: _numpy(reader.value(replayed, target))[:, None] - y, after), amounts
+                sensitivity = np.divide(ics.real, presence, out=cs.real.copy(), where=np.abs(presence) > 1e-9)
+                at_baseline.append([after.real.mean(1), np.zeros(m), np.full(m, np.nan), np.zeros(m)])
             else:
-                ics = presence = sensitivity = np.zeros(cs.shape)
-                for move, gradient in zip(moves, gradients, strict=True):
-                    p, s = _numpy(cavs.project(torch.cat([move, gradient])).unflatten(0, (2, m)))
-                    ics, presence, sensitivity = (
-                        ics + p * s / len(moves),
-                        presence + p / len(moves),
-                        sensitivity + s / len(moves),
-                    )
-            local.append(local_statistics(cavs.real, ics, presence, sensitivity, cs, _numpy(distance)))
-            sums.append([ics.sum(0), cs.sum(0), (towards > 0).sum(0)])
+                ics, presence, sensitivity = _along_paths(directions, paths)
+            local.append(local_statistics(ics, presence, sensitivity, cs.real, _numpy(distance.real)))
+            sums.append(each(lambda x, y, z: [x.sum(0), y.sum(0), (z > 0).sum(0)], ics, cs, towards))
         if not removing:
             advance(m)
         return Tally(
-            np.column_stack([logits.argmax(1).numpy(), value, *np.mean(facts, axis=0)]),
+            np.column_stack([logits.argmax(1).numpy(), value, *np.mean(at_baseline, axis=0)]),
             np.stack(local, 1),
-            np.array(sums),
+            each(lambda *concepts: np.array(concepts), *sums),
             np.array([record.identity for record in records], dtype="S16"),
-            head.plan.whole,
+            head.plan.whole_model,
             searched,
         )
 
     def _remove(
-        self, index: int, a: torch.Tensor, records: Sequence[Record], distance: torch.Tensor, advance: Advance
-    ) -> tuple[Array, Array]:
-        """How far each example moves along each CAV, and the output once it has."""
+        self, index: int, a: torch.Tensor, records: Sequence[Record], distance: Draws[torch.Tensor], advance: Advance
+    ) -> tuple[Array, Draws[Array]]:
+        """How far each example moves along each real CAV, and the output once it has moved along any."""
         assert isinstance(self.baseline, Removal)
-        head, cavs, fixed = self.head, self.cavs[index], self.baseline.fixed
-        amounts = self.baseline.factor * distance if fixed is None else torch.full_like(distance, fixed)
+        head, directions, target = self.head, self.directions[index], self.target
+        factor, fixed = self.baseline.factor, self.baseline.fixed
+        amounts = each(lambda far: factor * far if fixed is None else torch.full_like(far, fixed), distance)
         if affine := affine_head(head, records):
-            if (index, affine.shape) not in self._directions:
-                self._directions[index, affine.shape] = removal.logit_directions(affine, self.space, cavs)
-            logits = logits_at(head, a, records).to(amounts)
-            after = removal.removed_linear(head, logits, self._directions[index, affine.shape], amounts, self.target)
-            advance(amounts.numel())
+            if (index, affine.shape) not in self._logit_moves:
+                self._logit_moves[index, affine.shape] = removal.logit_moves(affine, self.space, directions)
+            logits, moves = logits_at(head, a, records).to(amounts.real), self._logit_moves[index, affine.shape]
+            after = each(lambda move, by: removal.removed_linear(head, logits, move, by, target), moves, amounts)
+            advance(amounts.real.numel() + amounts.null.numel())
         else:
-            after = removal.removed(head, self.space, cavs, a, records, amounts, self.target, advance)
-        return _numpy(amounts), _numpy(after)
+            after = each(
+                lambda weights, by: removal.removed(
+                    head, self.space, directions, weights, a, records, by, target, advance
+                ),
+                directions.weights,
+                amounts,
+            )
+        return _numpy(amounts.real), each(_numpy, after)
+
+
+def _along_paths(directions: Directions, paths: Sequence[torch.Tensor]) -> tuple[Draws[Array], Array, Array]:
+    """ICS, and the real CAVs' presence and sensitivity, averaged over paths. Each is its moves, then its gradients."""
+    real = null = presence = sensitivity = np.zeros(())
+    for path in paths:
+        (p, s), (null_p, null_s) = (_numpy(side.unflatten(0, (2, -1))) for side in directions.project(path))
+        real, null, presence, sensitivity = real + p * s, null + null_p * null_s, presence + p, sensitivity + s
+    return Draws(real / len(paths), null / len(paths)), presence / len(paths), sensitivity / len(paths)
 
 
 def _numpy(values: torch.Tensor) -> Array:

@@ -21,7 +21,7 @@ from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.modalities.tables import TABLES
 from icswidget.inputs.packing import split_label
 from icswidget.inputs.samples import Sample
-from icswidget.inputs.sources import Lazy, Origin, Source, Store
+from icswidget.inputs.sources import Allowance, Lazy, Origin, Source, Store
 from icswidget.support.progress import warn
 
 
@@ -100,6 +100,13 @@ def as_source(data: Any, title: str, preprocess: object = None) -> Source:
         )
     if source.modality.model_ready and transformer_of(preprocess):
         warn(f"preprocess is not applied to {title}, whose items count as model-ready. Pass raw rows as a DataFrame.")
+    return source
+
+
+def read_examples(examples: Any, preprocess: Any) -> Source:
+    """Examples keep copies of their items, since results show them long after they were explained."""
+    source = as_source(examples, "examples", preprocess)
+    source.keep_copies(Allowance())
     return source
 
 

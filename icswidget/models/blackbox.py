@@ -17,9 +17,11 @@ from icswidget.models import tuning
 from icswidget.models.batches import BatchRunner, LoneRows, ModelError
 from icswidget.models.classes import names_for
 from icswidget.models.estimators import coded_columns
+from icswidget.models.fingerprint import fingerprint, function_fingerprint
 from icswidget.models.network import Network, close
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
 from icswidget.models.private import is_script
+from icswidget.models.version import ModelVersion, Rerun, preprocess_rerun, version_of
 from icswidget.support.checks import choice
 from icswidget.support.randomness import borrowed_generators, seeded_draws
 
@@ -54,6 +56,10 @@ class BlackBox:
     def expect(self, passes: int) -> None:
         """Say how many inputs are coming."""
 
+    def version(self, source: Source) -> ModelVersion:
+        """To notice when the user's model is no longer the one in this box."""
+        raise NotImplementedError
+
     def logits(self, inputs: Inputs) -> Any:
         """(n, C) in float64."""
         self._calls += 1
@@ -82,6 +88,7 @@ class BlackBox:
 class _Module(BlackBox):
     def __init__(self, model: nn.Module, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
         super().__init__(feeder, source.modality)
+        self._model, self._fingerprint = model, fingerprint(model)
         self.network = network = Network(model, feeder, source, output, batch_size)
         self.reader, self.device, self.classes = network.reader, network.device, network.probe_logits.shape[1]
         hidden = any(is_script(module) for module in model.modules())
@@ -95,7 +102,10 @@ class _Module(BlackBox):
             self.deterministic = close(self._forward(stack(network.probes[:1])), network.probe_logits[:1])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_twin": None}
+        return {**vars(self), "_twin": None, "_model": None, "_fingerprint": None}
+
+    def version(self, source: Source) -> ModelVersion:
+        return version_of(self._model, self._fingerprint, self.network, source, self.deterministic)
 
     def expect(self, passes: int) -> None:
         self._worth_tuning = self.deterministic and (self._worth_tuning or tuning.repays(self.network, passes))
@@ -165,11 +175,17 @@ class _Function(BlackBox):
                 failures.append(error)
         else:
             raise failures[0]
-        self.classes = logits.shape[1]
+        self.classes, self._first = logits.shape[1], first
         with borrowed_generators(1):
             self.deterministic = close(self._run(first), logits)
             if self._estimator and hasattr(model, "decision_function"):
                 self._prefer_decision_function(first, logits)
+
+    def version(self, source: Source) -> ModelVersion:
+        reruns, first = preprocess_rerun(self.feeder, source), self._first
+        if self.deterministic:
+            reruns.append(Rerun(lambda: self._run(first), unasked=False, made_up=False))
+        return ModelVersion([function_fingerprint(self.model)], lambda: [function_fingerprint(self.model)], reruns)
 
     def _prefer_decision_function(self, first: Inputs, logits: torch.Tensor) -> None:
         """Where its softmax is the probabilities, it has the logits that they round away."""

@@ -1,5 +1,6 @@
 """Items to records at the chosen layers: one pass for each item, in batches, behind a bounded cache."""
 
+import copy
 from collections.abc import Hashable, Iterator, Sequence
 from time import perf_counter
 from typing import Any
@@ -20,7 +21,7 @@ from icswidget.support.cache import Cache
 from icswidget.support.randomness import borrowed_generators
 
 CACHE_BYTES = 128 * 2**20  # for each layer asked for
-SPARE_CACHE_BYTES = 40 * 2**20  # for a layer that is kept only to draw maps
+MAP_CACHE_BYTES = 40 * 2**20  # for a layer that is kept only to draw maps
 Records = dict[str, Record]
 
 
@@ -37,9 +38,15 @@ class Encoder:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_twin": None}
 
-    def add(self, sites: Sequence[Site], spare: Sequence[Site] = ()) -> None:
-        """Prepare the heads after these layers. A `spare` one that cannot be used is passed over."""
-        new = {site.name: site for site in (*sites, *spare) if site.name not in self.heads}
+    def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> "Encoder":
+        """An encoder that also serves these layers. One `for_maps` that cannot be used is passed over."""
+        encoder = copy.copy(self)
+        encoder.heads, encoder.caches, encoder._twin = dict(self.heads), dict(self.caches), self._twin
+        encoder._add(sites, for_maps)
+        return encoder
+
+    def _add(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> None:
+        new = {site.name: site for site in (*sites, *for_maps) if site.name not in self.heads}
         if new:
             network = self.network
             calls = {call for site in new.values() for call in skipped_calls(network, site)}
@@ -62,7 +69,7 @@ class Encoder:
                     if site in sites:
                         raise
                 else:
-                    self.caches[name] = Cache(SPARE_CACHE_BYTES)
+                    self.caches[name] = Cache(MAP_CACHE_BYTES)
             self._twin = None
         for site in sites:
             self.caches[site.name].capacity = CACHE_BYTES
@@ -74,7 +81,7 @@ class Encoder:
 
     def fall_back(self, layer: str) -> None:
         self.heads[layer].fall_back()
-        self.caches[layer] = Cache(self.caches[layer].capacity)
+        self.caches[layer].clear()
 
     def expect(self, items: int) -> None:
         """Say how many passes are coming, so that the model is tuned if that repays."""

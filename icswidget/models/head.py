@@ -28,7 +28,7 @@ from icswidget.support.progress import checkpoint
 class Plan:
     kept: frozenset[Leaf] = frozenset()  # the floats that bypass the layer
     solid: bool = False  # blanks get memory of their own, for models that write to them
-    whole: bool = False  # nothing is skipped
+    whole_model: bool = False  # nothing is skipped
     guarded: bool = False  # tensors saved for the backward pass are copied, for models that overwrite them
 
 
@@ -86,7 +86,7 @@ class Head:
                 yield Plan(used)
                 yield Plan(used, solid=True)
             yield Plan(floats)
-            yield Plan(self._inputs, whole=True)
+            yield Plan(self._inputs, whole_model=True)
 
         for self.plan in plans():
             try:
@@ -157,7 +157,7 @@ class Head:
     def adopt(self, twin: Twin) -> None:
         """Run on a tuned twin from now on, if there is much to run and the twin gives the same gradient."""
         self._twin = None
-        if self.share < 0.02 or self.plan.whole:
+        if self.share < 0.02 or self.plan.whole_model:
             return
         expected, self._twin, same = self._probe_gradient(), twin, False
         try:
@@ -168,13 +168,13 @@ class Head:
 
     def fall_back(self) -> None:
         self._twin = None
-        self.plan = Plan(self._inputs, whole=True, guarded=self.plan.guarded)
+        self.plan = Plan(self._inputs, whole_model=True, guarded=self.plan.guarded)
         self.__dict__.pop("affine", None)
 
     @property
     def calls(self) -> list[CallId]:
         """The calls whose outputs a pass must note."""
-        return self.skipped if not self.plan.whole else [self.own[0]] if self.own else []
+        return self.skipped if not self.plan.whole_model else [self.own[0]] if self.own else []
 
     def keeps(self, leaf: Leaf) -> bool:
         return leaf == self.own or leaf in self.plan.kept or (leaf in self._axes and self._axes[leaf] is None)
@@ -188,7 +188,7 @@ class Head:
         n = recording.rows
         template = {}
         context: list[torch.Tensor] = []
-        for call in (INPUT, *(() if self.plan.whole else self.skipped)):
+        for call in (INPUT, *(() if self.plan.whole_model else self.skipped)):
             if call not in recording.outputs:
                 continue
             structure, recorded = recording.outputs[call]
@@ -277,7 +277,7 @@ class Head:
             return tree_unflatten(leaves, structure)
 
         def handle(local: CallId, run: Callable[..., Any], arguments: Any) -> Any:
-            call = local if self.plan.whole else self._renumbered.get(local)
+            call = local if self.plan.whole_model else self._renumbered.get(local)
             if call and call in template:
                 return rebuilt(call)
             if call != site.call.id:
@@ -294,13 +294,13 @@ class Head:
     def share(self) -> float:
         """The head's part of the model's arithmetic."""
         calls = self.network.trace.calls.values()
-        later = sum(call.multiply_adds for call in calls if call.end > self.site.time or self.plan.whole)
+        later = sum(call.multiply_adds for call in calls if call.end > self.site.time or self.plan.whole_model)
         return later / max(1, sum(call.multiply_adds for call in calls))
 
     def rows(self, record: Record) -> int:
         """How many rows like this one to run, with gradients, at once."""
         trace = self.network.trace
-        kept = [c.size for c in trace.calls.values() if c.end > self.site.time or self.plan.whole]
+        kept = [c.size for c in trace.calls.values() if c.end > self.site.time or self.plan.whole_model]
         growth = record.activation.numel() / self._sample.activation.numel()
         values = growth * (sum(kept) / 16 + trace.largest * trace.rows / (1 if self.plan.solid else 64)) / trace.rows
         return self.network.batches.rows(values + record.size / 4, most=4096)
@@ -308,7 +308,7 @@ class Head:
     @cached_property
     def affine(self) -> bool:
         """Whether the logits are an affine function of the activation alone, as far as distant points can show."""
-        if self.plan.kept or self.plan.whole:
+        if self.plan.kept or self.plan.whole_model:
             return False
         a = self.activations([self._sample])
         generator = torch.Generator().manual_seed(0)

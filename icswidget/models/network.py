@@ -75,6 +75,9 @@ class Network:
                     failures.append(error)
         raise failures[0]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "copied": []}  # these lead to the user's model, which a worker does not need
+
     def _adopt(self, module: nn.Module, source: Source) -> None:
         self.module = module
         self.modules = distinct_modules(module)

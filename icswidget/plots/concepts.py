@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from icswidget.plots.figure import COLOURS, GREY, Figure, literal, new_figure, violin
-from icswidget.plots.wording import verdict_words
 from icswidget.support.statistics import Array
+from icswidget.support.wording import verdict_words
 
 _DOTS = 150
 

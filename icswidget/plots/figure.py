@@ -19,10 +19,14 @@ class Figure(_Figure):
     """Shows in a notebook without pyplot's inline backend."""
 
     def _repr_png_(self) -> bytes:
-        stream = io.BytesIO()
-        with warnings.catch_warnings(action="ignore"):  # a name's glyphs may be missing from the font
-            self.savefig(stream, format="png", dpi=100, facecolor="white", metadata={"Software": None})
-        return stream.getvalue()
+        return as_png(self)
+
+
+def as_png(figure: _Figure) -> bytes:
+    stream = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # a name's glyphs may be missing from the font
+        figure.savefig(stream, format="png", dpi=100, facecolor="white", metadata={"Software": None})
+    return stream.getvalue()
 
 
 def new_figure(width: float, height: float) -> Figure:

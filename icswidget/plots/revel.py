@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
+from icswidget.inputs.previews import decode_picture
 from icswidget.plots.figure import COLOURS, GREY, MARKERS, Figure, legend, literal, new_figure, violin
 from icswidget.support.statistics import Array
 
@@ -21,7 +22,7 @@ def _name(metric: str) -> str:
 
 def radar_figure(
     metrics: Sequence[str],
-    methods: Sequence[Mapping[str, Any]],
+    methods: Sequence[Any],
     title: str,
     drawing: Mapping[str, Any] | None,
     heat: Mapping[str, Array],
@@ -34,11 +35,11 @@ def radar_figure(
     ring = [*range(len(metrics)), 0]
     for index, method in enumerate(methods):
         colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
-        axes.plot(angles[ring], method["mean"][ring], marker=marker, color=colour)
-        axes.vlines(angles, method["low"], method["high"], color=colour, linewidth=6, alpha=0.25)
-        axes.plot(angles, method["chance"], marker, color=GREY, zorder=1)
-    lowest = np.nanmin([[*method["low"], *method["chance"]] for method in methods])
-    absent: Any = np.isnan([method["mean"] for method in methods]).any(0)
+        axes.plot(angles[ring], method.mean[ring], marker=marker, color=colour)
+        axes.vlines(angles, method.low, method.high, color=colour, linewidth=6, alpha=0.25)
+        axes.plot(angles, method.chance, marker, color=GREY, zorder=1)
+    lowest = np.nanmin([[*method.low, *method.chance] for method in methods])
+    absent: Any = np.isnan([method.mean for method in methods]).any(0)
     axes.set(theta_offset=np.pi / 2, theta_direction=-1, ylim=(-1 if lowest < 0 else 0, 1.02), rlabel_position=36)
     labels = [
         _name(metric).replace(" ", "\n") + "\n(missing)" * int(gone)
@@ -47,7 +48,7 @@ def radar_figure(
     axes.set_xticks(angles, labels, fontsize=9)
     axes.tick_params(axis="x", pad=14)
     axes.tick_params(axis="y", labelsize=7)
-    legend(figure, [*axes.lines[::2], axes.lines[1]], [*(method["label"] for method in methods), "shuffled"])
+    legend(figure, [*axes.lines[::2], axes.lines[1]], [*(method.label for method in methods), "shuffled"])
     for index, (label, values) in enumerate(heat.items()):
         panel = figure.add_subplot(grid[index + 1])
         panel.set_title(literal(label), fontsize=10)
@@ -59,13 +60,13 @@ def radar_figure(
 def _heat(axes: Any, drawing: Mapping[str, Any], values: Array) -> None:
     if "picture" in drawing:
         field = values[drawing["segments"]]
-        axes.imshow(drawing["picture"].mean(2), cmap="gray", vmin=-80, vmax=255)
+        axes.imshow(np.asarray(decode_picture(drawing["picture"])).mean(2), cmap="gray", vmin=-80, vmax=255)
         axes.imshow(_SIGNED(np.where(field > 0, 1.0, 0.0))[..., :3], alpha=0.8 * np.abs(field))
         axes.set(xticks=[], yticks=[])
         axes.set_xlabel("blue: for the class; orange: against", fontsize=8)
         return
     names = drawing.get("words") or [column[0] for column in drawing["columns"]]
-    top = np.argsort(-np.abs(values), kind="stable")[:_BARS][::-1]
+    top = np.argsort(-np.abs(values[: len(names)]), kind="stable")[:_BARS][::-1]
     axes.barh(range(len(top)), values[top], color=[COLOURS[0] if value > 0 else COLOURS[1] for value in values[top]])
     axes.set_yticks(range(len(top)), [literal(names[i], 20) for i in top], fontsize=8)
     axes.axvline(0, color="black", linewidth=0.6)

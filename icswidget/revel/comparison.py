@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from icswidget.revel.metrics import METRICS, WITH_NULL
+from icswidget.revel.metrics import on_radar
 from icswidget.support.statistics import adjust
 
 _TEST_COLUMNS = ["metric", "method_a", "method_b", "examples", "difference", "p_value"]
@@ -44,10 +44,11 @@ def leaders(scores: pd.DataFrame) -> dict[str, str]:
 
     The lead is at least 0.01; and significant in the paired test, or with few examples, twice its standard error.
     """
+    metrics = [metric.key for metric in on_radar(scores)]
     many = scores["example"].nunique() >= _LEAST_EXAMPLES
-    tests = paired_tests(scores, [], METRICS) if many else None
+    tests = paired_tests(scores, [], metrics) if many else None
     found = {}
-    for metric in METRICS:
+    for metric in metrics:
         groups = scores.groupby("method", sort=False)[metric]
         means, errors = groups.mean().dropna(), groups.sem().fillna(0)
         if len(means) < 2:
@@ -67,8 +68,9 @@ def leaders(scores: pd.DataFrame) -> dict[str, str]:
 def advice(scores: pd.DataFrame, null_scores: pd.DataFrame, doubted: Collection[str]) -> str:
     """Concordance and conciseness get no vote: SHAP has the first by construction, and the second is about reading."""
     methods, lead = list(scores["method"].unique()), leaders(scores)
-    means, nulls = (table.groupby("method")[WITH_NULL].mean() for table in (scores, null_scores))
-    votes = pd.Series({method: sum(lead.get(metric) == method for metric in WITH_NULL) for method in methods})
+    voting = [metric.key for metric in on_radar(scores) if metric.has_null]
+    means, nulls = (table.groupby("method")[voting].mean() for table in (scores, null_scores))
+    votes = pd.Series({method: sum(lead.get(metric) == method for metric in voting) for method in methods})
     sound = votes[[m for m in methods if m not in doubted and ((means - nulls).loc[m] >= _LEAST_LEAD).any()]]
     if not len(sound):
         start = "Trust no method here: each has a warning, or does no better than its own weights shuffled."
@@ -79,7 +81,7 @@ def advice(scores: pd.DataFrame, null_scores: pd.DataFrame, doubted: Collection[
     else:
         start = "No method is clearly more trustworthy here."
     reasons = [
-        f"{method} leads on {_listed([m.removeprefix('local_') for m in METRICS if lead.get(m) == method])}."
+        f"{method} leads on {_listed([m.label.lower() for m in on_radar(scores) if lead.get(m.key) == method])}."
         for method in votes.sort_values(ascending=False, kind="stable").index
         if method in lead.values()
     ]

@@ -1,44 +1,110 @@
-"""Each example's explanations, which go to a temporary file once they are many, so that memory stays flat."""
+"""What a comparison keeps of each example: how it is drawn, and its explanations."""
 
-import pickle
-import tempfile
-import threading
-import weakref
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-IN_MEMORY = 32 * 2**20
+import numpy as np
+
+from icswidget.inputs.modalities.base import Drawing
+from icswidget.revel.explanation import Explanation
+from icswidget.storage.revel_result import SavedExample
+from icswidget.support.spool import Spool
+from icswidget.support.statistics import Array
 
 
-class Details(Mapping[int, dict[str, Any]]):
-    def __init__(self, items: Any = ()) -> None:
-        # Unnamed and private to this process, which alone writes and reads it.
-        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._places: dict[int, int] = {}
-        self._lock = threading.Lock()
-        for example, detail in items:
-            self.add(example, detail)
+class Prescription(NamedTuple):
+    """The mask at which an explanation says that the class changes, and the model's real logits there."""
 
-    def add(self, example: int, detail: dict[str, Any]) -> None:
-        with self._lock:
-            place = self._file.seek(0, 2)
-            self._file.write(pickle.dumps(detail))
-            self._places[example] = place
+    mask: Array
+    logits: Array
 
-    def __getitem__(self, example: int) -> dict[str, Any]:
-        with self._lock:
-            self._file.seek(self._places[example])
-            return pickle.load(self._file)
+
+@dataclass(frozen=True)
+class MethodRun:
+    """The repeats of one method, at one setting, on one example."""
+
+    method: str
+    features: str
+    evaluations: int
+    weights: Array  # (repeats, features, classes)
+    intercepts: Array
+    seeds: Sequence[int]
+    warnings: Sequence[str | None]
+    prescription: Prescription | str  # the first repeat's, or the reason that it has none
+
+    @property
+    def explanations(self) -> list[Explanation]:
+        return [
+            Explanation(*parts) for parts in zip(self.weights, self.intercepts, self.seeds, self.warnings, strict=True)
+        ]
+
+    @property
+    def mean_importance(self) -> Array:
+        return np.mean([explanation.importance for explanation in self.explanations], axis=0)
+
+
+@dataclass(frozen=True)
+class ExampleDetail:
+    logits: Array
+    drawings: Mapping[str, Drawing]  # by the name of the features; only a sweep has several
+    runs: Sequence[MethodRun]
+
+    @property
+    def drawing(self) -> Drawing:
+        return next(iter(self.drawings.values()))
+
+
+@dataclass(frozen=True)
+class RevelDetails(Mapping[int, ExampleDetail]):
+    """By the example's position. They are kept in spools, so that memory stays flat."""
+
+    class_names: Sequence[str]
+    places: Mapping[int, tuple[Spool, int]]
+
+    def __getitem__(self, example: int) -> ExampleDetail:
+        spool, place = self.places[example]
+        return spool.read(place)
 
     def __contains__(self, example: object) -> bool:
-        return example in self._places
+        return example in self.places
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._places)
+        return iter(self.places)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self.places)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Details, (list(self.items()),)
+
+def dump_detail(detail: ExampleDetail) -> SavedExample:
+    return {
+        "logits": detail.logits,
+        "drawings": dict(detail.drawings),
+        "runs": [
+            {
+                "method": run.method,
+                "features": run.features,
+                "evaluations": run.evaluations,
+                "weights": run.weights,
+                "intercepts": run.intercepts,
+                "seeds": run.seeds,
+                "warnings": run.warnings,
+                "prescription": None if isinstance(run.prescription, str) else run.prescription.mask,
+                "prescribed_logits": None if isinstance(run.prescription, str) else run.prescription.logits,
+                "no_prescription": run.prescription if isinstance(run.prescription, str) else None,
+            }
+            for run in detail.runs
+        ],
+    }
+
+
+def restore_detail(saved: SavedExample) -> ExampleDetail:
+    runs = []
+    for run in saved["runs"]:
+        mask, logits, reason = run["prescription"], run["prescribed_logits"], run["no_prescription"]
+        prescription = (
+            Prescription(mask, logits) if reason is None and mask is not None and logits is not None else str(reason)
+        )
+        setting = run["method"], run["features"], run["evaluations"]
+        runs.append(MethodRun(*setting, run["weights"], run["intercepts"], run["seeds"], run["warnings"], prescription))
+    return ExampleDetail(saved["logits"], saved["drawings"], runs)

@@ -1,8 +1,9 @@
 """Running a study over many examples."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -12,15 +13,40 @@ from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
 from icswidget.models.blackbox import open_box
 from icswidget.models.private import plain_torch
-from icswidget.revel.collector import Collector
+from icswidget.revel.assembly import Finished, assemble, finish, warnings_of
 from icswidget.revel.methods import Method, RevelLime, labelled
+from icswidget.revel.metrics import LEAF_METRICS, METRICS
 from icswidget.revel.result import RevelResult
 from icswidget.revel.study import Outcome, Study, default_features
 from icswidget.support.checks import integer, share_options
 from icswidget.support.progress import track, warn
+from icswidget.support.spool import Spool
 from icswidget.support.workers import check_executor, spread
 
 _STEPS = 100  # of the progress bar, for each example
+
+
+class StudyOptions(TypedDict, total=False):
+    """The keyword arguments of `evaluate` that a sweep does not vary."""
+
+    fill: Any
+    background: Any
+    repeats: int
+    norm: float | str
+    center: bool
+    leaf_k: int | None
+    preprocess: Any
+    class_names: Any
+    output: str
+    seed: int
+    batch_size: int | None
+    executor: Any
+    progress: bool
+
+
+class EvaluateOptions(StudyOptions, total=False):
+    features: Features | None
+    evaluations: int | None
 
 
 def evaluate(
@@ -49,25 +75,21 @@ def evaluate(
     `model` is a torch module, a function of a batch, or a fitted scikit-learn classifier. An interrupt returns the
     examples that are finished. docs/api.md has every option.
     """
-    study, source = prepare(
-        model,
-        examples,
-        labelled(methods),
-        [features],
-        [evaluations],
-        fill=fill,
-        background=background,
-        repeats=repeats,
-        norm=norm,
-        center=center,
-        leaf_k=leaf_k,
-        preprocess=preprocess,
-        class_names=class_names,
-        output=output,
-        seed=seed,
-        batch_size=batch_size,
-    )
-    return run(study, source, range(len(source)), executor=executor, progress=progress)
+    options: StudyOptions = {
+        "fill": fill,
+        "background": background,
+        "repeats": repeats,
+        "norm": norm,
+        "center": center,
+        "leaf_k": leaf_k,
+        "preprocess": preprocess,
+        "class_names": class_names,
+        "output": output,
+        "seed": seed,
+        "batch_size": batch_size,
+    }
+    study, source = prepare(model, examples, labelled(methods), [features], [evaluations], options)
+    return run(study, source, range(len(source)), executor=executor, progress=progress)[0]
 
 
 def sweep(
@@ -78,24 +100,23 @@ def sweep(
     features: Sequence[Features] | None = None,
     evaluations: Sequence[int] | None = None,
     sigma: Sequence[float] | None = None,
-    **options: Any,
+    **options: Unpack[StudyOptions],
 ) -> RevelResult:
     """`evaluate` at every pair of `features` and `evaluations`.
 
     `sigma` puts a `RevelLime` of each value in place of any among `methods`. The tables gain a column for each setting.
     Takes the other options of `evaluate`.
     """
-    options = share_options(options, evaluate)[0]
-    del options["features"], options["evaluations"]
-    executor, progress = options.pop("executor"), options.pop("progress")
+    given = share_options(options, evaluate)[0]
     chosen = {} if methods is None and sigma is not None else labelled(methods)
     if sigma is not None:
         chosen = {label: method for label, method in chosen.items() if not isinstance(method, RevelLime)}
         chosen |= labelled([RevelLime(value) for value in _listed("sigma", sigma)])
     study, source = prepare(
-        model, examples, chosen, _listed("features", features), _listed("evaluations", evaluations), **options
+        model, examples, chosen, _listed("features", features), _listed("evaluations", evaluations), given
     )
-    return run(study, source, range(len(source)), swept=True, executor=executor, progress=progress)
+    study = replace(study, swept=True)
+    return run(study, source, range(len(source)), executor=given["executor"], progress=given["progress"])[0]
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -111,32 +132,26 @@ def prepare(
     methods: dict[str, Method],
     features: Sequence[Features | None],
     evaluations: Sequence[int | None],
-    *,
-    fill: Any,
-    background: Any,
-    repeats: int,
-    norm: float | str,
-    center: bool,
-    leaf_k: int | None,
-    preprocess: Any,
-    class_names: Any,
-    output: str,
-    seed: int,
-    batch_size: int | None,
+    options: Mapping[str, Any],
 ) -> tuple[Study, Source]:
+    """`options` holds the other arguments of `evaluate`."""
+    norm, leaf_k, preprocess = options["norm"], options["leaf_k"], options["preprocess"]
     if norm not in (1, 2, np.inf, "inf"):
         raise ValueError(f'norm={norm!r} is not known. Use 1, 2 or "inf".')
     budgets = [None if budget is None else integer("evaluations", budget, 0) for budget in evaluations]
-    repeats, seed = integer("repeats", repeats, 1, 1000), integer("seed", seed, 0, 2**32 - 1)
+    repeats, seed = integer("repeats", options["repeats"], 1, 1000), integer("seed", options["seed"], 0, 2**32 - 1)
     leaf_k = None if leaf_k is None else integer("leaf_k", leaf_k, 1)
     source = as_source(examples, "examples", preprocess)
     with plain_torch():
-        box = open_box(model, source, preprocess, class_names, output, batch_size)
+        box = open_box(model, source, preprocess, options["class_names"], options["output"], options["batch_size"])
         default = default_features(source, box)
     splits = [default if split is None else split for split in features]
-    rows = None if background is None else as_source(background, "background", preprocess)
-    filling = Fill(own_copy(fill), rows, box.feeder, box.device, box.coded, as_source)
-    return Study(box, filling, methods, splits, budgets, repeats, float(norm), bool(center), leaf_k, seed), source
+    background = None if options["background"] is None else as_source(options["background"], "background", preprocess)
+    fill = Fill(own_copy(options["fill"]), background, box.feeder, box.device, box.coded, as_source)
+    metrics, center = [*METRICS, *(LEAF_METRICS if leaf_k else [])], bool(options["center"])
+    return Study(
+        box, fill, methods, splits, budgets, repeats, float(norm), center, leaf_k, seed, metrics, len(source)
+    ), source
 
 
 def run(
@@ -144,14 +159,18 @@ def run(
     source: Source,
     indices: Sequence[int],
     *,
-    swept: bool = False,
-    executor: Any = None,
-    progress: bool = True,
+    executor: Any,
+    progress: bool,
+    known: Sequence[Finished] = (),
     partial: Callable[[Callable[[], RevelResult]], None] | None = None,
-) -> RevelResult:
-    """After each repeat, `partial` gets a function that builds the result so far."""
+    all_or_nothing: bool = False,
+) -> tuple[RevelResult, list[Finished]]:
+    """The result of these examples and of those already `known`, and what it was assembled from.
+
+    After each repeat, `partial` gets a function that builds the result so far.
+    """
     check_executor(executor)
-    collector, notes = Collector(study, source, swept), []
+    finished, spool, notes = list[Finished](), Spool(), []
     if not study.box.deterministic:
         notes.append(
             warn(
@@ -160,7 +179,7 @@ def run(
             )
         )
     with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance:
-        # Texts differ in length, so each is checked against the budget before any work is done.
+        # Where examples differ in length, each is checked against the budget before any work is done.
         checked = [
             study.draws(source.take([i])) for i in (indices if source.modality.varies_in_length else indices[:1])
         ]
@@ -173,13 +192,19 @@ def run(
             advance(round(done) - shown)
             shown = round(done)
 
-        def report(outcome: Outcome) -> None:
-            assert partial is not None
-            partial(lambda: collector.result(notes, outcome))
+        def report(so_far: Callable[[], Outcome]) -> None:
+            def result() -> RevelResult:
+                outcome = so_far()
+                return assemble(
+                    study, [*known, *finished, finish(outcome, source.names[outcome.example], Spool())], notes
+                )
+
+            if partial:
+                partial(result)
 
         def outcomes() -> Iterator[Outcome]:
             if executor is None:
-                yield from (study.run(i, source.take([i]), step, partial and report) for i in indices)
+                yield from (study.run(i, source.take([i]), step, report) for i in indices)
                 return
             with closing(spread(study, ((i, source.take([i]).portable()) for i in indices), executor)) as answers:
                 for outcome in answers:
@@ -188,16 +213,15 @@ def run(
 
         try:
             for outcome in outcomes():
-                collector.add(outcome)
+                finished.append(finish(outcome, source.names[outcome.example], spool))
         except KeyboardInterrupt:
-            if not len(collector):
+            if all_or_nothing or not finished:
                 raise
             notes.append(
                 warn(
-                    f"Interrupted: this result holds the {len(collector)} of {len(indices)} examples that were "
-                    "finished."
+                    f"Interrupted: this result holds the {len(finished)} of {len(indices)} examples that were finished."
                 )
             )
-    for warning in collector.warnings():
+    for warning in warnings_of(study, finished):
         warn(warning)
-    return collector.result(notes)
+    return assemble(study, [*known, *finished], notes), [*known, *finished]

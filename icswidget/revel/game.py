@@ -66,7 +66,7 @@ def keys_of(masks: Array) -> list[bytes]:
     return [row.tobytes() for row in np.packbits(masks, axis=1)]
 
 
-class Asking:
+class RecordedGame:
     """The function that a method is given. It notes which masks the method asks for."""
 
     def __init__(self, game: Game, ran: Callable[[int], None]) -> None:
@@ -81,6 +81,6 @@ class Asking:
         self._asked.append(masks.astype(bool))
         return self._game(self._asked[-1], self._ran)
 
-    def _distinct(self) -> Array:
+    def distinct_masks(self) -> Array:
         masks = np.concatenate(self._asked)
         return masks[list({key: row for row, key in enumerate(keys_of(masks))}.values())]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,13 @@ from icswidget.inputs.modalities.fill import Fill
 from icswidget.inputs.sources import Source
 from icswidget.models.blackbox import BlackBox
 from icswidget.models.private import plain_torch
+from icswidget.revel.details import ExampleDetail
 from icswidget.revel.game import Game
 from icswidget.revel.methods import Method
+from icswidget.revel.metrics.base import Metric, Score
 from icswidget.revel.trial import Trial
 from icswidget.support import limits
 
-Row = dict[str, Any]
 _HEAVY, _MEDIUM = 1e9, 5e7  # multiply-adds in one pass
 
 
@@ -31,14 +31,16 @@ def default_budget(count: int, box: BlackBox) -> int:
     return max(100, 8 * count) if box.multiply_adds >= _MEDIUM else max(200, math.ceil(12.5 * count))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
+    """The lists have an entry for each of the detail's runs."""
+
     example: int
-    scores: list[Row]
-    null_scores: list[Row]
-    cost: list[Row]
+    detail: ExampleDetail
+    scores: list[list[dict[str, Score]]]  # and within that, for each repeat
+    null_scores: list[list[dict[str, Score]]]
+    costs: list[tuple[float, float]]
     warnings: list[str]
-    detail: dict[str, Any]  # the example as drawn, and its explanations
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,9 @@ class Study:
     center: bool
     leaf_k: int | None
     seed: int
+    metrics: Sequence[Metric]
+    count: int  # of the examples
+    swept: bool = False
 
     def masked(self, example: Source, features: Features) -> Masked:
         if masked := example.modality.mask(example, features, self.fill):
@@ -103,30 +108,32 @@ class Study:
             return self.run(*task, lambda _: None, None)
 
     def run(
-        self, index: int, example: Source, advance: Callable[[float], None], partial: Callable[[Outcome], None] | None
+        self,
+        index: int,
+        example: Source,
+        advance: Callable[[float], None],
+        partial: Callable[[Callable[[], Outcome]], None] | None,
     ) -> Outcome:
-        """`advance` hears of shares of this example's work; `partial` gets the outcome so far after each repeat."""
-        outcome = _empty(index)
+        """`advance` hears of shares of this example's work; after each repeat, `partial` can ask for the outcome."""
+        outcome = None
         share = 1 / (len(self.features) * len(self.evaluations) * len(self.methods) * self.repeats)
         for features in self.features:
-            masked, name = self.masked(example, features), example.describe(0)
-            game = Game(self.box, masked, self.center, name)
+            game = Game(self.box, self.masked(example, features), self.center, example.describe(0))
             trials = [
-                ({"features": repr(features), "evaluations": evaluations or 0}, self._trial(game, label, evaluations))
-                for evaluations in self.evaluations
-                for label in self.methods
+                (budget, self._trial(game, label, budget)) for budget in self.evaluations for label in self.methods
             ]
             for repeat in range(self.repeats):
                 for _, trial in trials:
                     self._repeat(trial, self.seed_of(index, repeat), share, advance)
                 if partial and repeat + 1 < self.repeats:
-                    partial(_report(_empty(index), game, trials))
-            _report(outcome, game, trials)
+                    partial(lambda: _outcome(index, repr(features), game, trials, None))  # noqa: B023
+            outcome = _outcome(index, repr(features), game, trials, outcome)
+        assert outcome is not None
         return outcome
 
     def _trial(self, game: Game, label: str, evaluations: int | None) -> Trial:
         budget = self.budget(evaluations, game.masked, game.name)
-        return Trial(game, label, self.methods[label], budget, self.norm, self.leaf_k)
+        return Trial(game, label, self.methods[label], budget, self.norm, self.leaf_k, self.metrics)
 
     @staticmethod
     def _repeat(trial: Trial, seed: int, share: float, advance: Callable[[float], None]) -> None:
@@ -142,29 +149,23 @@ class Study:
         advance(left)
 
 
-def _empty(index: int) -> Outcome:
-    return Outcome(index, [], [], [], [], {"drawings": {}, "runs": []})
-
-
-def _report(outcome: Outcome, game: Game, trials: list[tuple[Row, Trial]]) -> Outcome:
-    masked = game.masked
-    outcome.detail["logits"] = game(np.ones((1, masked.count), dtype=bool))[0]
-    outcome.warnings += [masked.note] if masked.note else []
+def _outcome(
+    index: int, features: str, game: Game, trials: list[tuple[int | None, Trial]], earlier: Outcome | None
+) -> Outcome:
+    """`earlier` holds the runs of a sweep's earlier features."""
+    masked, logits = game.masked, game(np.ones((1, game.masked.count), dtype=bool))[0]
+    earlier = earlier or Outcome(index, ExampleDetail(logits, {}, []), [], [], [], [])
+    warnings = [masked.note] if masked.note else []
     if masked.count == 1:
-        outcome.warnings.append(
+        warnings.append(
             "There is a single feature, so nothing to rank, and conciseness is undefined. Use more features."
         )
-    for setting, trial in trials:
-        key = {
-            "example": outcome.example,
-            "method": trial.label,
-            **setting,
-            "evaluations": setting["evaluations"] or trial.budget,
-        }
-        outcome.detail["drawings"][setting["features"]] = masked.drawing
-        outcome.detail["runs"].append({**key, **trial.record()})
-        outcome.cost.append({**key, **trial.cost()})
-        for rows, null in ((outcome.scores, False), (outcome.null_scores, True)):
-            rows += [{**key, "repeat": repeat, **row} for repeat, row in enumerate(trial.scores(null))]
-        outcome.warnings += [g.warning for g in trial.explanations if g.warning]
-    return outcome
+    runs = [*earlier.detail.runs, *(trial.record(features, budget) for budget, trial in trials)]
+    return Outcome(
+        index,
+        ExampleDetail(logits, {**earlier.detail.drawings, features: masked.drawing}, runs),
+        earlier.scores + [trial.scores(null=False) for _, trial in trials],
+        earlier.null_scores + [trial.scores(null=True) for _, trial in trials],
+        earlier.costs + [trial.cost() for _, trial in trials],
+        earlier.warnings + warnings + [g.warning for _, trial in trials for g in trial.explanations if g.warning],
+    )

@@ -1,17 +1,18 @@
 """One method at one setting on one example: its repeats, and their scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from icswidget.revel import metrics
+from icswidget.revel.details import MethodRun, Prescription
 from icswidget.revel.explanation import Explanation
-from icswidget.revel.game import Asking, Game
+from icswidget.revel.game import Game, RecordedGame
 from icswidget.revel.methods import Method
-from icswidget.revel.metrics import Score
+from icswidget.revel.metrics.base import Evidence, Metric, Score
+from icswidget.revel.metrics.revel import prescription
 from icswidget.support.statistics import Array
 
 
@@ -23,6 +24,7 @@ class Trial:
     budget: int
     norm: float
     leaf_k: int | None
+    metrics: Sequence[Metric]
     explanations: list[Explanation] = field(default_factory=list)
     _nulls: list[Explanation] = field(default_factory=list)
     _scores: list[tuple[dict[str, Score], dict[str, Score]]] = field(default_factory=list)
@@ -35,10 +37,10 @@ class Trial:
 
     def repeat(self, seed: int, ran: Callable[[int], None]) -> None:
         game, count = self.game, self.game.masked.count
-        asking, began, before = Asking(game, ran), perf_counter(), game.seconds
-        weights, intercept = self._checked(self.method.explain(asking, count, self.budget, seed))
+        recorded, began, before = RecordedGame(game, ran), perf_counter(), game.seconds
+        weights, intercept = self._checked(self.method.explain(recorded, count, self.budget, seed))
         self._own_seconds.append(perf_counter() - began - (game.seconds - before))
-        asked = asking._distinct()
+        asked = recorded.distinct_masks()
         self._asked.append(len(asked))
         warning = None
         seen = game(np.concatenate([self._whole, self._neighbours, asked]), ran)
@@ -58,7 +60,7 @@ class Trial:
             )
         explanation = Explanation(weights, intercept, seed, warning)
         null = Explanation(weights[np.random.default_rng([seed, 3]).permutation(count)], intercept)
-        self._scores.append((self._score(explanation, seen, asked), self._score(null, seen, asked)))
+        self._scores.append((self._measure([explanation], asked), self._measure([null], asked)))
         self.explanations.append(explanation)
         self._nulls.append(null)
 
@@ -70,62 +72,38 @@ class Trial:
                 return weights, intercept
         raise ValueError(f"The method {self.label!r} must return finite weights {shape} and an intercept {shape[1:]}.")
 
-    def _prescription(self, g: Explanation) -> Array | str:
-        return metrics.prescription(g.weights, g.intercept, g.importance, self._class)
-
-    @property
-    def _class(self) -> int:
-        return int(self.game(self._whole).argmax())
-
-    def _score(self, g: Explanation, seen: Array, asked: Array) -> dict[str, Score]:
-        """`seen` holds the model's logits for the whole example, for each feature removed, and for `asked`."""
-        f, norm, first = self.game, self.norm, 1 + len(self._neighbours)
-        mask = self._prescription(g)
-        scores: dict[str, Score] = {
-            "local_concordance": metrics.agreement(seen[:1], g(self._whole), norm),
-            "local_fidelity": metrics.agreement(seen[1:first], g(self._whole) - g.weights, norm),
-            "prescriptivity": mask if isinstance(mask, str) else metrics.agreement(f(mask[None]), g(mask), norm),
-            "conciseness": metrics.conciseness(g.importance, norm),
+    def _measure(self, explanations: Sequence[Explanation], asked: Array | None) -> dict[str, Score]:
+        """The metrics of one repeat, which `asked` for these masks; or with None, those across the repeats."""
+        masks = self._whole[:0] if asked is None else asked
+        evidence = Evidence(self.game, explanations, masks, self.norm, self.leaf_k or 0)
+        return {
+            metric.key: metric.function(evidence) for metric in self.metrics if metric.across_repeats == (asked is None)
         }
-        if self.leaf_k:
-            c = self._class
-            mask = metrics.leaf_boundary(g.weights, g.intercept, g.importance, c, self.leaf_k)
-            scores |= {
-                "leaf_concordance": metrics.leaf_concordance(seen[0], g(self._whole[0]), c),
-                "leaf_fidelity": metrics.leaf_fidelity(seen[first:], g(asked), c),
-                "leaf_prescriptivity": mask
-                if isinstance(mask, str)
-                else metrics.leaf_prescriptivity(f(mask[None])[0], c),
-            }
-        return scores
 
     def scores(self, null: bool) -> list[dict[str, Score]]:
         """A row for each repeat. What is measured across the repeats stands in every row."""
-        importances = [g.importance for g in (self._nulls if null else self.explanations)]
-        across = {"robustness": metrics.robustness(importances, self.norm)}
-        if self.leaf_k:
-            across["leaf_reiteration"] = metrics.leaf_reiteration(importances, self._class, self.leaf_k)
-        return [{**pair[null], **across} for pair in self._scores]
+        across = self._measure(self._nulls if null else self.explanations, None)
+        return [{metric.key: (pair[null] | across)[metric.key] for metric in self.metrics} for pair in self._scores]
 
-    def cost(self) -> dict[str, float]:
-        """For one repeat run alone: masks that another method had already paid for count in full."""
+    def cost(self) -> tuple[float, float]:
+        """The masks and seconds of one repeat run alone: masks that another method had paid for count in full."""
         masks = float(np.mean(self._asked))
         # The median, since the first repeat may have imported the method's package.
-        return {
-            "masks": masks,
-            "seconds": float(np.median(self._own_seconds)) + masks * self.game.seconds / self.game.passes,
-        }
+        return masks, float(np.median(self._own_seconds)) + masks * self.game.seconds / self.game.passes
 
-    def record(self) -> dict[str, Any]:
-        mask = self._prescription(self.explanations[0])
-        return {
-            "weights": np.array([g.weights for g in self.explanations]),
-            "intercepts": np.array([g.intercept for g in self.explanations]),
-            "seeds": [g.seed for g in self.explanations],
-            "warnings": [g.warning for g in self.explanations],
-            "prescription": mask,
-            "prescribed_logits": None if isinstance(mask, str) else self.game(mask[None])[0],
-        }
+    def record(self, features: str, evaluations: int | None) -> MethodRun:
+        repeats, first = self.explanations, self.explanations[0]
+        mask = prescription(first.weights, first.intercept, first.importance, int(self.game(self._whole).argmax()))
+        return MethodRun(
+            self.label,
+            features,
+            evaluations or self.budget,
+            np.array([g.weights for g in repeats]),
+            np.array([g.intercept for g in repeats]),
+            [g.seed for g in repeats],
+            [g.warning for g in repeats],
+            mask if isinstance(mask, str) else Prescription(mask, self.game(mask[None])[0]),
+        )
 
 
 def _determine(masks: Array) -> bool:

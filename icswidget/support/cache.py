@@ -33,6 +33,11 @@ class Cache(Generic[V]):
             while self.size > self.capacity and len(self._entries) > 1:
                 self.size -= self._entries.popitem(last=False)[1][1]
 
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.size = 0
+
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker starts with an empty cache.
         return type(self), (self.capacity,)

@@ -4,7 +4,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -34,6 +34,11 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
         yield
     finally:
         _watcher.reset(token)
+
+
+def muted() -> AbstractContextManager[None]:
+    """For work whose warnings are no news, and that is too short to cancel."""
+    return watched_by(Watcher())
 
 
 def checkpoint() -> None:

@@ -13,7 +13,8 @@ def permutation_p(score: Array, null: Array) -> Array:
     """For `score` (...) and `null` (..., N): the share of the null that is at least as large, counting the score."""
     score = np.asarray(score)[..., None]
     # Values that differ by rounding alone are ties, and a tie counts against the score.
-    return (1 + (null >= score - 1e-9 * np.abs(score)).sum(-1)) / (1 + null.shape[-1])
+    p = (1 + (null >= score - 1e-9 * np.abs(score)).sum(-1)) / (1 + null.shape[-1])
+    return np.where(np.isnan(score[..., 0]), np.nan, p)
 
 
 def adjust(p: Array, correction: str) -> Array:

@@ -1,172 +1,179 @@
-"""What both widgets do alike: requests, jobs, state, export and the still picture."""
+"""What both widgets do alike: they pass requests to a snapshot, and show the snapshots that come of them."""
 
 import base64
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any, ClassVar
 
 import anywidget
+import msgspec
 import traitlets
 
-from icswidget.support.archive import PathLike, replacing
+from icswidget.storage.files import PathLike, replacing
 from icswidget.support.checks import integer
-from icswidget.widgets import export
+from icswidget.widgets import export, protocol, watching
 from icswidget.widgets.jobs import Job, Worker, describe
-from icswidget.widgets.wire import Wire, plain
-
-
-@dataclass(frozen=True)
-class Update:
-    """A new result to show. Made by a job, and applied by the message handler."""
-
-    result: Any
-    state: Wire
-    traits: Wire
-    reply: Any = None
+from icswidget.widgets.protocol import Cancel, Change, Check, Csv, Dismiss, Export, Html, Poll, Read, Request, Status
+from icswidget.widgets.snapshot import Snapshot
+from icswidget.widgets.wire import as_csv, plain
 
 
 class Widget(anywidget.AnyWidget):  # type: ignore[misc]
-    """A request `op` is answered by the method `_read_<op>` at once, or by `_job_<op>` on the worker."""
-
     _esm = export.asset("widget.js")  # as text: a path would keep every closed widget alive
     _css = export.asset("widget.css")
-    _state = traitlets.Dict().tag(sync=True)
-    _status = traitlets.Dict().tag(sync=True)
+    _state: Any = traitlets.Dict().tag(sync=True)
+    _status: Any = traitlets.Dict().tag(sync=True)
     _id = traitlets.Unicode().tag(sync=True)
     example = traitlets.Int(0, allow_none=True).tag(sync=True)
 
-    _title: str
-    _QUIET: tuple[str, ...] = ()  # jobs that show no progress
-    _SUPERSEDED: tuple[str, ...] = ()  # jobs that the next of their kind makes pointless
+    _title: ClassVar[str]
+    _requests: ClassVar[Sequence[type[Request[Any]]]]
 
-    def _open(self, first: Update) -> None:
-        self._worker, self._lock = Worker(), threading.RLock()
-        self._shown, self._applying = first, True
+    def _open(self, first: Snapshot, example: int) -> None:
+        title = self._title
+        self._worker = Worker(first, lambda snapshot, job: _answer(snapshot, job, title))
+        self._lock = threading.RLock()
+        self._shown, self._showing = first, True
         self._error: str | None = None
         self._notices: list[str] = []
-        super().__init__(_state=first.state, _status={"job": None, "error": None, "notices": []}, **first.traits)
-        self._id, self._applying = self.model_id, False
-        self.on_msg(type(self)._receive)
-
-    def _count(self) -> int:
-        return self._shown.state["count"]
+        self._outdated: str | None = None
+        self._check_due = False
+        super().__init__(_state=first.state, _status=self._status_of([]), **first.traits(example))
+        self._id, self._showing = self.model_id, False
+        self.on_msg(type(self)._receive)  # noqa: SLF001  unbound, so that the widget is in no cycle
+        watching.watch(self)
 
     @traitlets.validate("example")
     def _check_example(self, proposal: Any) -> int | None:
         value = proposal["value"]
-        return None if value is None else integer("example", value, 0, self._count() - 1)
+        return None if value is None else integer("example", value, 0, self._shown.state["count"] - 1)
 
     def _receive(self, message: Any, _buffers: Any = None) -> None:
         if not isinstance(message, dict) or "id" not in message:
             return
-        request, op, args = message["id"], message.get("op"), message.get("args") or {}
         try:
-            if job := getattr(self, f"_job_{op}", None):
-                lane = op if op in (*self._QUIET, *self._SUPERSEDED) else request
-                self._worker.submit(Job(request, lane, lambda this: job(this, **args), op in self._QUIET))
-                self._error = self._error if op in self._QUIET else None
-                self._report()
-            else:
-                self.send({"id": request, "value": plain(getattr(self, f"_read_{op}")(**args))})
+            kinds = {kind.__name__.lower(): kind for kind in (*protocol.REQUESTS, *self._requests)}
+            request = msgspec.convert(message.get("args") or {}, kinds[message["op"]])
+            about = message["key"].partition("+")[0] if message.get("key") else None  # an interim state's has a suffix
+            self._handle(Job(message["id"], request, self.example, about))
         except Exception as error:
-            self.send({"id": request, "error": describe(error)})
+            self.send({"id": message["id"], "error": describe(error)})
 
-    def _read_poll(self) -> None:
+    def _handle(self, job: Job) -> None:
+        request, shown = job.request, self._shown
+        match request:
+            case Read() if job.about not in (None, shown.state["key"]):
+                return self.send({"id": job.id, "cancelled": True})
+            case Read():
+                return self.send({"id": job.id, "value": plain(shown.answer(request))})
+            case Check():
+                job.answer = self._check()
+            case Cancel():
+                if not self._worker.cancel(lambda other: not isinstance(other, Export)):
+                    self._worker.cancel(lambda _: True)
+            case Dismiss():
+                self._error, self._notices = None, []
+            case Poll():
+                pass
+            case _:
+                job.about = None if isinstance(request, Change | Export) else job.about
+                self._error = self._error if request.quiet else None
+                self._worker.submit(job)
+                return self._report()
         self._report()
+        self.send({"id": job.id, "value": job.answer})
 
-    def _read_cancel(self) -> None:
-        self._worker.cancel()
+    def _check(self) -> float:
+        began = perf_counter()
         self._report()
-
-    def _read_dismiss(self) -> None:
-        self._error, self._notices = None, []
-        self._report()
+        self._check_due = not self._worker.idle
+        if not self._check_due:
+            self._outdated = self._shown.outdated()
+        return perf_counter() - began
 
     def _report(self) -> None:
+        """Show what the worker has finished, and answer the requests behind it."""
         with self._lock:
             finished, running = self._worker.collect()
+            doubtful = self._check_due or self._outdated or any(job.error for job in finished)
             for job in finished:
-                answer = job.answer
-                if isinstance(answer, Update) and not job.cancelled:
-                    self._apply(answer)
-                    notes = answer.state["notes"]
-                    self._notices = [note for note in dict.fromkeys(job.watcher.warnings) if note not in notes]
-                if job.error and not job.quiet and not job.cancelled:
+                if job.adopted:
+                    self._show(job.adopted, job.adopted.traits(self.example))
+                    self._outdated = None
+                    self._notices = [w for w in dict.fromkeys(job.watcher.warnings) if w not in self._state["notes"]]
+                if job.error and not job.request.quiet and not job.cancelled:
                     self._error = job.error
-                value = answer.reply if isinstance(answer, Update) else answer
-                ending = (
-                    {"cancelled": True}
-                    if job.cancelled
-                    else {"error": job.error}
-                    if job.error
-                    else {"value": plain(value)}
-                )
-                self.send({"id": job.request, **ending})
-            job_shown = next((job for job in running if not job.quiet and not job.cancelled), None)
-            self._state = (job_shown and job_shown.interim) or self._shown.state
-            self._status = plain(
-                {"job": job_shown and job_shown.progress(), "error": self._error, "notices": self._notices}
-            )
+                outcome = {"error": job.error} if job.error else {"value": plain(job.answer)}
+                self.send({"id": job.id, **({"cancelled": True} if job.cancelled else outcome)})
+            loud = [job for job in running if not job.request.quiet and not job.cancelled]
+            self._state = (loud and loud[0].interim) or self._shown.state
+            self._status = self._status_of(loud)
+        if finished and doubtful:
+            watching.prompt(self)
+        if any(job.adopted for job in finished):
+            watching.prompt_views(self)
 
-    def _apply(self, update: Update) -> None:
-        with self._lock, self._own_change():
-            self._shown, self._state = update, update.state
-            for name, value in update.traits.items():
-                setattr(self, name, value)
+    def _status_of(self, jobs: list[Job]) -> Status:
+        progress = jobs[0].progress(waiting=len(jobs) - 1) if jobs else None
+        status: Status = {"job": progress, "error": self._error, "notices": self._notices, "outdated": self._outdated}
+        return plain(status)
 
-    @contextmanager
-    def _own_change(self) -> Iterator[None]:
-        self._applying = True
-        try:
-            yield
-        finally:
-            self._applying = False
-
-    def _compute_here(self, change: Any, compute: Callable[[], Update]) -> None:
-        """A trait was set from Python: compute in that cell, and on failure keep the old value and result."""
+    def _show(self, snapshot: Snapshot, traits: Any) -> None:
         with self._lock:
-            if self._applying:
+            self._shown, self._state, self._showing = snapshot, snapshot.state, True
+            try:
+                for name, value in traits.items():
+                    setattr(self, name, value)
+            finally:
+                self._showing = False
+
+    def _change_here(self, request: Change, trait: Any = None) -> None:
+        """A change from Python, which computes in that cell. If it fails, the `trait` that was set goes back."""
+        with self._lock:
+            if self._showing:
                 return
-        self._worker.stop()
+        job = Job("python", request, self.example)
         try:
-            update = compute()
-        except BaseException:
-            with self._lock, self._own_change():
-                setattr(self, change["name"], change["old"])
-            raise
-        self._error, self._notices = None, []
-        self._apply(update)
-        self._report()
+            self._worker.run_here(job)
+            self._error = None
+        finally:
+            if trait and not job.adopted:
+                self._show(self._shown, {trait["name"]: trait["old"]})
+            self._report()
 
-    def _snapshot(self) -> Wire:
-        raise NotImplementedError
-
-    def _html(self) -> str:
-        return export.page(self._title, {"example": self.example, **self._snapshot()})
-
-    def _job_html(self, job: Job) -> str:
-        job.watcher.label = "Writing the page"
-        return self._html()
+    def refresh(self) -> None:
+        """Compute again what has gone out of date, after a change to the model, the data or the explainer."""
+        self._change_here(protocol.Refresh())
 
     def save_html(self, path: PathLike) -> None:
         """Write one file in which all that was computed can be browsed offline. It holds the examples' previews."""
-        text = self._html()
+        text = export.page(self._title, self._shown.page(self.example))
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
 
-    def _still(self) -> Any:
-        raise NotImplementedError
-
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        from icswidget.plots.figure import as_png  # matplotlib is slow to import
+
         data, metadata = super()._repr_mimebundle_(**kwargs)
-        picture = base64.b64encode(self._still()._repr_png_()).decode()
+        picture = base64.b64encode(as_png(self._shown.still(self.example))).decode()
         return {**data, "text/plain": repr(self._shown.result), "image/png": picture}, metadata
 
     def close(self) -> None:
         """Stop any work and let go of the model. `result` stays."""
         if hasattr(self, "_worker"):
-            self._worker.stop()
+            self._worker.cancel(lambda _: True)
+            self._worker.wait()
             self._worker.collect()
+            self._shown = self._worker.latest = self._worker.latest.without_model()
             super().close()
+
+
+def _answer(snapshot: Snapshot, job: Job, title: str) -> Any:
+    match job.request:
+        case Html():
+            job.watcher.label = "Writing the page"
+            return export.page(title, snapshot.page(job.example))
+        case Csv():
+            return as_csv(snapshot.table())
+    return snapshot.answer(job.request)

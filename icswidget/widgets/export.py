@@ -5,7 +5,8 @@ from functools import cache
 from html import escape
 from importlib.resources import files
 
-from icswidget.widgets.wire import Wire, plain
+from icswidget.widgets.protocol import PageData
+from icswidget.widgets.wire import plain
 
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 
@@ -15,9 +16,9 @@ def asset(name: str) -> str:
     return files("icswidget.widgets").joinpath("static", name).read_text(encoding="utf-8")
 
 
-def page(title: str, snapshot: Wire) -> str:
+def page(title: str, content: PageData) -> str:
     # With no "<" left in it, no name can end the script element.
-    data = json.dumps(plain(snapshot), allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(plain(content), allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
     return f"""<!doctype html>
 <html lang="en">
 <head>

@@ -8,17 +8,19 @@ from time import monotonic
 from typing import Any
 
 from icswidget.support.progress import Cancelled, Watcher, duration, watched_by
-from icswidget.widgets.wire import Wire
+from icswidget.widgets.protocol import Change, Progress, Request, State
+from icswidget.widgets.snapshot import Snapshot
 
 
 @dataclass(eq=False)
 class Job:
-    request: str
-    lane: str  # a newer job cancels an older one in its lane
-    work: Callable[["Job"], Any] | None
-    quiet: bool = False  # shows no progress bar
+    id: str
+    request: Request[Any]
+    example: int | None  # the one selected when it was asked
+    about: str | None = None  # the key of the state that a question is about
     watcher: Watcher = field(default_factory=Watcher)
-    interim: Wire | None = None  # a state to show meanwhile
+    interim: State | None = None  # a state to show meanwhile
+    adopted: Snapshot | None = None
     answer: Any = None
     error: str | None = None
     _stage: tuple[str, float, int] | None = None
@@ -27,48 +29,63 @@ class Job:
     def cancelled(self) -> bool:
         return self.watcher.cancelled.is_set()
 
-    def progress(self) -> Wire:
+    def progress(self, waiting: int) -> Progress:
         label, done, total = self.watcher.label, self.watcher.done, self.watcher.total
         if not self._stage or self._stage[0] != label or done < self._stage[2]:
             self._stage = label, monotonic(), done
         elapsed, since = monotonic() - self._stage[1], done - self._stage[2]
         left = duration(elapsed * (total - done) / since) if since and elapsed > 1 else None
-        return {"label": label, "fraction": done / total if total else None, "left": left}
+        return {"label": label, "fraction": done / total if total else None, "left": left, "waiting": waiting}
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     known = isinstance(error, ValueError | TypeError | FileNotFoundError)
     return str(error) if known else f"{type(error).__name__}: {error}"
 
 
 class Worker:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    """Runs jobs in the order in which they came, each on the snapshot that those before it left."""
+
+    def __init__(self, first: Snapshot, answer: Callable[[Snapshot, Job], Any]) -> None:
+        """`answer` does every job that is no change."""
+        self.latest, self._answer = first, answer
+        self._lock = threading.Lock()  # for the lists below, and to decide between adopting and cancelling
+        self._turn = threading.Lock()  # held by the job that is running
         self._open: deque[Job] = deque()  # the first is running
         self._finished: list[Job] = []
         self._thread: threading.Thread | None = None
 
     def submit(self, job: Job) -> None:
-        # What a quiet job asks about is about to be replaced by any job that is not.
-        self.cancel(lambda other: other.lane == job.lane or (other.quiet and not job.quiet))
+        self._make_way(job.request)
         with self._lock:
             self._open.append(job)
             if self._thread is None:
                 self._thread = threading.Thread(target=self._serve, name="icswidget", daemon=True)
                 self._thread.start()
 
-    def cancel(self, which: Callable[[Job], bool] = lambda _: True) -> None:
-        with self._lock:
-            for job in filter(which, self._open):
-                job.watcher.cancelled.set()
+    def run_here(self, job: Job) -> None:
+        """A change from Python. It runs in the caller's cell, after the view's changes, and its errors are raised."""
+        self._make_way(job.request)
+        self.wait()
+        try:
+            self._run(job)
+        finally:
+            with self._lock:
+                self._finished.append(job)
 
-    def stop(self) -> None:
-        """Cancel all, even what is done but not yet reported, and wait for the running job to notice."""
+    def _make_way(self, request: Request[Any]) -> None:
+        self.cancel(lambda older: request.replaces(older) or (older.quiet and not request.quiet))
+
+    def cancel(self, which: Callable[[Request[Any]], bool]) -> bool:
+        """Whether there was such a job to stop. One whose snapshot has been adopted is past stopping."""
         with self._lock:
-            thread = self._thread
-            for job in (*self._open, *self._finished):
+            jobs = [job for job in self._open if which(job.request) and not (job.adopted or job.cancelled)]
+            for job in jobs:
                 job.watcher.cancelled.set()
-        if thread:
+            return bool(jobs)
+
+    def wait(self) -> None:
+        if thread := self._thread:
             thread.join()
 
     def collect(self) -> tuple[list[Job], list[Job]]:
@@ -76,6 +93,27 @@ class Worker:
         with self._lock:
             finished, self._finished = self._finished, []
             return finished, list(self._open)
+
+    @property
+    def idle(self) -> bool:
+        return not self._open and not self._turn.locked()
+
+    def _run(self, job: Job) -> None:
+        with self._turn:
+            if job.about not in (None, self.latest.state["key"]):
+                job.watcher.cancelled.set()  # what it asks about is no longer on show
+            if job.cancelled:
+                return
+            if not isinstance(job.request, Change):
+                job.answer = self._answer(self.latest, job)
+                return
+            with (
+                self.latest.changed(job.request, job.example, lambda state: setattr(job, "interim", state)) as new,
+                self._lock,
+            ):
+                if job.cancelled:
+                    raise Cancelled
+                self.latest = job.adopted = new
 
     def _serve(self) -> None:
         while True:
@@ -86,12 +124,10 @@ class Worker:
                 job = self._open[0]
             try:
                 with watched_by(job.watcher):
-                    if job.work and not job.cancelled:
-                        job.answer = job.work(job)
+                    self._run(job)
             except Cancelled:
                 pass
-            except Exception as error:
+            except BaseException as error:
                 job.error = describe(error)  # as text: a traceback would keep the model alive
-            job.work = None
             with self._lock:
                 self._finished.append(self._open.popleft())

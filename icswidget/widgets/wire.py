@@ -13,7 +13,6 @@ from icswidget.inputs.pictures import PictureBytes, check_picture
 from icswidget.support import limits
 
 PAGE = 12  # examples in the strip at a time
-Wire = dict[str, Any]
 
 
 def plain(value: Any) -> Any:
@@ -49,7 +48,7 @@ def as_csv(table: pd.DataFrame) -> str:
     return table.assign(**text).to_csv(index=False, lineterminator="\r\n")
 
 
-def uploads(files: Sequence[Mapping[str, str]]) -> list[PictureBytes]:
+def uploads(files: Sequence[Mapping[str, Any]]) -> list[PictureBytes]:
     if (size := sum(len(file["data"]) for file in files)) > limits.UPLOAD_BYTES:
         raise ValueError(
             f"These files come to {size / 1e6:.1f} MB, over the limit of {limits.UPLOAD_BYTES / 1e6:g} MB. "

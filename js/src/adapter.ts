@@ -1,5 +1,6 @@
 // The only file that knows the anywidget model.
-import { Dropped, type Host, listeners, type State, type Status } from "./shared/host";
+import { type AnyHost, Dropped, listeners } from "./shared/host";
+import type { State, Status } from "./shared/protocol";
 
 export interface Model {
   get(name: string): unknown;
@@ -23,26 +24,30 @@ interface Reply {
 
 const POLL_MS = 50;
 const PATIENCE_MS = 4000;
+/** Checks wait this many times as long as the last one took, so that they never fill the kernel's time. */
+const REST = 10;
 
-export function notebookHost(model: Model): [Host, () => void] {
+/** `inSight` tells whether the view is on screen, or nearly. */
+export function notebookHost(model: Model, inSight: () => boolean) {
   const { subscribe, notify } = listeners();
   const waiting = new Map<string, { resolve(value: unknown): void; reject(reason: unknown): void }>();
   const prefix = Math.random().toString(36).slice(2); // every view of a widget hears every reply
   let count = 0;
   let polledAt: number | null = null;
-  let link: Host["link"] = "live";
-  let backing: { comm_live?: boolean } | undefined;
+  let link: AnyHost["link"] = "live";
+  const check = { wanted: true, notBefore: 0 };
+  let managed: { comm_live?: boolean } | undefined;
 
-  function ask<T>(op: string, args: object = {}): Promise<T> {
+  function ask(op: string, args: object = {}): Promise<unknown> {
     return new Promise((resolve, reject) => {
       if (link === "gone") return reject(new Error("The kernel has gone."));
       const id = `${prefix}-${count++}`;
       waiting.set(id, { resolve, reject });
-      model.send({ id, op, args });
+      model.send({ id, op, args, key: host.state.key });
     });
   }
 
-  function setLink(next: Host["link"]) {
+  function setLink(next: AnyHost["link"]) {
     if (link === next) return;
     link = next;
     if (next === "gone") {
@@ -53,6 +58,7 @@ export function notebookHost(model: Model): [Host, () => void] {
   }
 
   function receive(reply: Reply) {
+    if (reply?.id === "check") check.wanted = true;
     const request = waiting.get(reply?.id);
     waiting.delete(reply?.id);
     if (reply?.cancelled) request?.reject(new Dropped());
@@ -63,7 +69,7 @@ export function notebookHost(model: Model): [Host, () => void] {
   // The kernel's worker may not send, so the view asks how it is doing: one question at a time.
   function tick() {
     const kernel = model.widget_manager?.kernel;
-    if (backing?.comm_live === false || kernel === null || kernel?.status === "dead") return setLink("gone");
+    if (managed?.comm_live === false || kernel === null || kernel?.status === "dead") return setLink("gone");
     if (link === "gone") setLink("live");
     if (polledAt !== null) {
       if (Date.now() - polledAt > PATIENCE_MS) setLink("silent");
@@ -75,10 +81,18 @@ export function notebookHost(model: Model): [Host, () => void] {
         .finally(() => {
           polledAt = null;
         });
+    } else if (check.wanted && Date.now() >= check.notBefore && host.state.live && inSight()) {
+      check.wanted = false;
+      ask("check").then(
+        (seconds) => {
+          check.notBefore = Date.now() + 1000 * REST * Number(seconds);
+        },
+        () => {},
+      );
     }
   }
 
-  const host: Host = {
+  const host: AnyHost = {
     get state() {
       return model.get("_state") as State;
     },
@@ -105,15 +119,19 @@ export function notebookHost(model: Model): [Host, () => void] {
   model.on("msg:custom", receive);
   // Only Jupyter's own manager can say that a kernel has gone. Elsewhere it shows as a kernel that does not answer.
   (async () => {
-    backing = await model.widget_manager?.get_model?.(model.get("_id") as string);
+    managed = await model.widget_manager?.get_model?.(model.get("_id") as string);
   })().catch(() => {});
   const timer = setInterval(tick, POLL_MS);
-  return [
+  return {
     host,
-    () => {
+    disconnect() {
       clearInterval(timer);
       for (const event of events) model.off(event, notify);
       model.off("msg:custom", receive);
     },
-  ];
+    /** Asks the kernel, when it is free, whether what is shown has gone out of date. */
+    checkSoon() {
+      check.wanted = true;
+    },
+  };
 }

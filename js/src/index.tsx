@@ -1,14 +1,19 @@
 import { render } from "preact";
 import { type Model, notebookHost } from "./adapter";
 import { ConceptApp } from "./concepts/App";
+import type { ConceptHost } from "./concepts/host";
 import { RevelApp } from "./revel/App";
-import type { Host } from "./shared/host";
+import type { RevelHost } from "./revel/host";
+import type { AnyHost } from "./shared/host";
 import { offlineHost } from "./shared/offline";
 import { Shell } from "./shared/Shell";
 
-function mount(host: Host, element: HTMLElement): () => void {
-  const App = host.state.kind === "concepts" ? ConceptApp : RevelApp;
-  render(<Shell host={host} app={App} />, element);
+function mount(host: AnyHost, element: HTMLElement): () => void {
+  // The one place where the protocol is taken on trust.
+  const either = host as unknown as ConceptHost & RevelHost;
+  const concepts = Reflect.get(host.state, "kind") === "concepts";
+  const app = () => (concepts ? <ConceptApp host={either} /> : <RevelApp host={either} />);
+  render(<Shell host={host} app={app} />, element);
   return () => render(null, element);
 }
 
@@ -19,7 +24,12 @@ if (snapshot && page) mount(offlineHost(JSON.parse(snapshot.textContent ?? "")),
 
 export default {
   render({ model, el }: { model: Model; el: HTMLElement }) {
-    const [host, disconnect] = notebookHost(model);
+    const { host, disconnect, checkSoon } = notebookHost(model, () => {
+      const { top, bottom, height } = (el.firstElementChild ?? el).getBoundingClientRect();
+      return height > 0 && bottom > -window.innerHeight && top < 2 * window.innerHeight;
+    });
+    // Files can change with no cell being run, and not every host tells of its cells.
+    el.addEventListener("pointerenter", checkSoon);
     const unmount = mount(host, el);
     return () => {
       unmount();

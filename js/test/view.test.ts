@@ -30,7 +30,7 @@ test("the radar's floor is never above a value", () => {
 });
 
 test("a missing value leaves a gap in the polygon", () => {
-  const points = [0, 1, 2, 3, 4].map((axis) => polar(axis, 10));
+  const points = [0, 1, 2, 3, 4].map((axis) => polar(axis, 5, 10));
   expect(outline(points)).toMatch(/Z$/);
   const broken = outline(points.map((point, axis) => (axis === 2 ? null : point)));
   expect(broken.match(/M/g)).toHaveLength(3);
@@ -57,8 +57,8 @@ test("a silent kernel is polled once, reported, and believed again when it answe
     on: (event, handler) => handlers.set(event, handler),
     off() {},
   };
-  const [host, disconnect] = notebookHost(model as unknown as Model);
-  const asked = host.ask("explain");
+  const { host, disconnect } = notebookHost(model as unknown as Model, () => true);
+  const asked = host.ask("explain", {});
   await vi.advanceTimersByTimeAsync(10_000);
   expect(sent.map(({ op }) => op)).toEqual(["explain", "poll"]);
   expect(host.link).toBe("silent");
@@ -66,5 +66,33 @@ test("a silent kernel is polled once, reported, and believed again when it answe
   handlers.get("msg:custom")({ id: sent[1].id });
   await expect(asked).rejects.toBeInstanceOf(Dropped);
   expect(host.link).toBe("live");
+  disconnect();
+});
+
+test("only a view in sight asks whether it is out of date, and it rests after a slow check", async () => {
+  vi.useFakeTimers();
+  const sent: { id: string; op: string }[] = [];
+  const handlers = new Map();
+  const reply = (message) => handlers.get("msg:custom")(message);
+  const model = {
+    get: () => ({ job: null, live: true }),
+    send(message) {
+      sent.push(message);
+      reply({ id: message.id, value: 2 });
+    },
+    on: (event, handler) => handlers.set(event, handler),
+    off() {},
+  };
+  let inSight = false;
+  const { disconnect } = notebookHost(model as unknown as Model, () => inSight);
+  const checksAfter = async (ms: number) => {
+    await vi.advanceTimersByTimeAsync(ms);
+    return sent.filter(({ op }) => op === "check").length;
+  };
+  expect(await checksAfter(1000)).toBe(0);
+  inSight = true;
+  expect(await checksAfter(1000)).toBe(1);
+  reply({ id: "check" });
+  expect([await checksAfter(15_000), await checksAfter(5000), await checksAfter(60_000)]).toEqual([1, 2, 2]);
   disconnect();
 });

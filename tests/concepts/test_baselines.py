@@ -39,7 +39,7 @@ def integrated(model, fitted, starts, target=1):
 
 def test_baselines_from_the_negatives_use_a_fifth_that_trains_nothing():
     model, fitted = fit(*curved(3))
-    trained = fitted._library.pool.features["0"]
+    trained = kit.features(kit.engine(fitted).bank.negatives.training)
     aside = NEGATIVES[~(NEGATIVES[:, None] == trained).all(2).any(1)]
     assert (len(aside), len(trained)) == (6, 24)
     for name, start in (
@@ -133,7 +133,7 @@ def test_max_entropy_says_how_near_it_got_when_uniform_is_out_of_reach():
 )
 def test_concept_baselines_equal_numerical_integration(head, baseline, amount):
     model, fitted = fit(*head(3))
-    offsets = fitted._library.cavs("red", "0").offsets.float()
+    offsets = kit.engine(fitted).directions("0")[0].probes.offsets.real.float()
     expected = integrated(model, fitted, lambda v, draw: X - amount(X @ v + offsets[draw])[:, None] * v)
     kit.assert_near(kit.local(fitted.explain(X, target=1, baseline=baseline), "red"), expected)
 
@@ -162,7 +162,7 @@ def test_relative_concepts_need_no_pool_but_its_baselines_do():
     fitted = kit.explainer(
         None, {"red": ics.Concept(kit.CONCEPTS["red"], negatives=kit.CONCEPTS["green"])}, negatives=None
     )
-    assert len(fitted._library.entries["red"].negatives.features["pool"]) == 16
+    assert len(kit.features(kit.engine(fitted).bank.concepts["red"].own_negatives)) == 16
     assert fitted.explain(kit.EXAMPLES, baseline="black").summary.auc["red"] > 0.95
     with pytest.raises(ValueError, match="negatives=, or another baseline"):
         fitted.explain(kit.EXAMPLES)

@@ -6,9 +6,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
-from icswidget.concepts import library, probes
+from icswidget.concepts import probes
 from icswidget.concepts.probes import fit_cavs
 from icswidget.concepts.resampling import resample
+from icswidget.concepts.sources import probed
 from tests import kit
 
 LABELS = np.arange(60) < 25
@@ -22,14 +23,15 @@ def test_batched_probes_equal_scikit_learns(width):
     cavs = fit_cavs(torch.tensor(x, dtype=torch.float32), draws, None, 0, False)
     scale = np.sqrt(((x - x.mean(0)) ** 2).sum(1).mean())
     scaled = (x - x.mean(0)) / scale
-    distances = (cavs.project(torch.tensor(x)) + cavs.offsets).numpy()
+    distances = (torch.cat(cavs.project(torch.tensor(x)), 1) + torch.cat(cavs.probes.offsets)).numpy()
+    vectors, auc = cavs.vectors(torch.cat(cavs.weights)).numpy(), np.concatenate(cavs.auc)
     for k, (counts, labels) in enumerate(zip(draws.counts, draws.labels, strict=True)):
         reference = LogisticRegression(C=100, tol=1e-10, max_iter=10_000).fit(scaled, labels, counts)
         w = reference.coef_[0]
-        assert cavs.vectors(slice(k, k + 1))[0].numpy() @ w / np.linalg.norm(w) == pytest.approx(1, abs=1e-5)
+        assert vectors[k] @ w / np.linalg.norm(w) == pytest.approx(1, abs=1e-5)
         margins = reference.decision_function(scaled)
         kit.assert_near(distances[:, k], margins * scale / np.linalg.norm(w))
-        assert cavs.auc[k] == pytest.approx(roc_auc_score(labels[counts == 0], margins[counts == 0]), abs=0.01)
+        assert auc[k] == pytest.approx(roc_auc_score(labels[counts == 0], margins[counts == 0]), abs=0.01)
 
 
 def test_resamples_are_stratified_and_keep_copies_together():
@@ -47,12 +49,12 @@ def test_resamples_are_stratified_and_keep_copies_together():
 def test_augmented_copies_share_their_originals_group(monkeypatch):
     seen = []
     monkeypatch.setattr(
-        library, "resample", lambda labels, groups, *rest: seen.append(groups) or resample(labels, groups, *rest)
+        probed, "resample", lambda labels, groups, *rest: seen.append(groups) or resample(labels, groups, *rest)
     )
     options = {"negatives": kit.pictures(15, 3), "preprocess": kit.to_tensor, "augment": 2}
     fitted = kit.explainer(None, {"red": kit.pictures(10, 1, 0)}, **options)
     assert np.bincount(seen[0]).tolist() == [3] * 22
-    assert len(fitted._library.entries["red"].items.features["pool"].unique(dim=0)) == 30
+    assert len(kit.features(kit.engine(fitted).bank.concepts["red"].items).unique(dim=0)) == 30
 
 
 def test_the_default_as_a_scikit_learn_probe_gives_the_same_scores():

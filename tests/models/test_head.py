@@ -148,14 +148,14 @@ def test_each_input_passes_the_early_layers_once():
     rows = kit.count_rows(model.stem[0])
     fitted = kit.explainer(model, layers=["stem", "late", "pool"])
     fitted.explain_layers(X)
-    assert sum(rows) == 16 + 16 + 30 + 5 + 5  # and five rows to trace the model and check its heads
+    assert sum(rows) == 16 + 16 + 30 + 5 + 5 + 2  # five rows trace the model and check its heads, and two watch it
     rows.clear()
     fitted.explain(X, target=2, layer="late")
     fitted.explain(X, baseline="max_entropy")
     fitted.explain(X, baseline="black")
     fitted.add_concept("blue", kit.noise(12, 7, 2))
     fitted.explain(X, baseline="black", layer="stem")
-    assert sum(rows) == 1 + 12
+    assert sum(rows) == 1 + 12 + 5  # the black picture, the new items, and a row a call to watch the model
 
 
 def test_a_cache_too_small_changes_no_number(monkeypatch):
@@ -167,7 +167,7 @@ def test_a_cache_too_small_changes_no_number(monkeypatch):
     monkeypatch.setattr(encoder, "CACHE_BYTES", 10_000)
     fitted = kit.explainer(kit.balanced(), layers="net.late")
     kit.assert_same(fitted.explain(x), expected, 1e-5)
-    assert fitted._library.encoder.caches["net.late"].size <= 10_000
+    assert kit.engine(fitted).model.encoder.caches["net.late"].size <= 10_000
 
 
 class Viewing(kit.Skip):
@@ -182,9 +182,9 @@ def test_tuning_changes_nothing_beyond_rounding(monkeypatch, build, layer):
     expected, plain = kit.explainer(model, layers=layer).explain(X), ics.revel.evaluate(model, X[:1], **options)
     monkeypatch.setattr(tuning, "repays", lambda *_: True)
     fitted = kit.explainer(model, layers=layer, batch_size=4)
-    assert fitted._library.encoder._twin[0] is not fitted._library.encoder.network.module
+    assert kit.engine(fitted).model.encoder._twin[0] is not kit.engine(fitted).model.encoder.network.module
     kit.assert_same(fitted.explain(X), expected)
-    assert layer == "pool" or fitted._library.encoder.heads[layer]._twin
+    assert layer == "pool" or kit.engine(fitted).model.encoder.heads[layer]._twin
     tuned = ics.revel.evaluate(model, X[:1], batch_size=4, **options)
     kit.assert_near(tuned.explanation(0, "SHAP").weights, plain.explanation(0, "SHAP").weights)
 

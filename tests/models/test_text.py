@@ -7,6 +7,7 @@ import icswidget as ics
 from icswidget import revel
 from tests import kit
 from tests.models import zoo
+from tests.widgets.front import ask
 
 NAME = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 THINGS = ["film", "plot", "acting of the lead", "music", "ending", "script", "cast", "very long opening scene"]
@@ -61,8 +62,8 @@ def test_a_text_too_long_is_cut_with_a_warning(fitted):
 
 def test_the_widget_highlights_whole_words(fitted):
     widget = ics.ConceptWidget(fitted, EXAMPLES, target="POSITIVE")
-    assert widget._job_maps(None, 1)["words"][:4] == ["[CLS]", "An", "unforgettably", "charming"]
-    assert "black" not in widget._state["baselines"]
+    assert ask(widget, "maps", of=1)["value"]["words"][:4] == ["[CLS]", "An", "unforgettably", "charming"]
+    assert "black" not in [option["value"] for option in widget._state["baselines"]]
     with pytest.raises(ValueError, match="no meaning for tokens"):
         fitted.explain(EXAMPLES, baseline="black")
 

@@ -11,8 +11,8 @@ def check(model, concept, negatives, examples, baseline, earlier, channel, **opt
     """`earlier` names a layer with its channels on the axis `channel`. Returns a row for the table in the docs."""
     fitted = ics.ConceptExplainer(model, {"c": concept}, negatives=negatives, **kit.FEW, **options)
     (default,), errors = fitted.layers, []
-    feed = fitted._feeder
-    x, start = (next(iter(feed.sample(fitted._source(source), 0).values()))[None] for source in (examples, baseline))
+    feed = kit.engine(fitted).setup.feeder
+    x, start = (next(iter(feed.sample(fitted._examples(source), 0).values()))[None] for source in (examples, baseline))
     with torch.no_grad():
         target = int(kit.first(model(x)).argmax())
     for layer, axis in ((default, 1), (earlier, channel)):

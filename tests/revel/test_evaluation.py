@@ -13,7 +13,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.revel import details, game
+from icswidget.revel import game
+from icswidget.support import spool
 from tests import kit
 from tests.revel.test_methods import Occlusion, curved_game
 
@@ -79,7 +80,7 @@ def test_each_distinct_mask_runs_once_across_methods_repeats_and_budgets():
 def test_bounded_memory_changes_no_number(monkeypatch):
     expected = kit.on_masks(curved_game(9), 9)
     monkeypatch.setattr(game, "CACHE_BYTES", 2000)
-    monkeypatch.setattr(details, "IN_MEMORY", 100)
+    monkeypatch.setattr(spool, "IN_MEMORY", 100)
     result = kit.on_masks(curved_game(9), 9, batch_size=7)
     pd.testing.assert_frame_equal(result.scores, expected.scores)
     np.testing.assert_allclose(result.explanation(0, "SHAP", 4).weights, expected.explanation(0, "SHAP", 4).weights)
@@ -172,7 +173,7 @@ def test_a_fitted_classifier_with_categorical_columns():
         for k, v in typical.items()
     ]
     kit.assert_near(result.explanation(0, "SHAP").weights[:, 1], expected, 1e-9)
-    assert result._class_names == ["no", "yes"]
+    assert result._details.class_names == ["no", "yes"]
     with pytest.raises(ValueError, match="needs background="):
         revel.evaluate(model, row)
 

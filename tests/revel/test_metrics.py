@@ -10,7 +10,8 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 from icswidget import revel
-from icswidget.revel import metrics
+from icswidget.revel.metrics import leaf
+from icswidget.revel.metrics import revel as metrics
 from tests import kit
 from tests.revel.test_methods import curved_game
 
@@ -64,14 +65,12 @@ def test_each_metric_against_plain_loops(norm):
 
 def test_leafs_metrics():
     model, guess = np.random.default_rng(0).normal(size=(2, 40, 3))
-    assert metrics.leaf_fidelity(model, guess, 1) == pytest.approx(f1_score(model.argmax(1) == 1, guess.argmax(1) == 1))
-    assert metrics.leaf_reiteration([np.array([[3], [-2], [1]]), np.array([[3], [1], [2]])], 0, 2) == pytest.approx(
-        1 / 3
-    )
-    assert metrics.leaf_prescriptivity(np.log([0.4, 0.6]), 0) == pytest.approx(0.8)
+    assert leaf.leaf_fidelity(model, guess, 1) == pytest.approx(f1_score(model.argmax(1) == 1, guess.argmax(1) == 1))
+    assert leaf.leaf_reiteration([np.array([[3], [-2], [1]]), np.array([[3], [1], [2]])], 0, 2) == pytest.approx(1 / 3)
+    assert leaf.leaf_prescriptivity(np.log([0.4, 0.6]), 0) == pytest.approx(0.8)
     g = revel.Explanation(np.array([[1.0, 0], [3, 0], [2, 0]]), np.array([-2.0, 0]))
-    assert metrics.leaf_boundary(g.weights, g.intercept, g.importance, 0, 2).tolist() == [True, False, False]
-    assert "1 largest" in metrics.leaf_boundary(g.weights, g.intercept, g.importance, 0, 1)
+    assert leaf.leaf_boundary(g.weights, g.intercept, g.importance, 0, 2).tolist() == [True, False, False]
+    assert "1 largest" in leaf.leaf_boundary(g.weights, g.intercept, g.importance, 0, 1)
 
 
 @pytest.mark.parametrize("norm", NORMS)

@@ -3,8 +3,6 @@ import csv
 import gc
 import io
 import json
-import threading
-import time
 import weakref
 
 import numpy as np
@@ -15,27 +13,9 @@ import icswidget as ics
 from icswidget import revel
 from icswidget.widgets import export, wire
 from tests import kit
+from tests.widgets.front import ask
 
 X = kit.EXAMPLES
-
-
-def ask(widget, op, **args):
-    """Play the front end: send a request, and poll until it is answered."""
-    replies = {}
-
-    def send(message):
-        assert threading.current_thread() is threading.main_thread()
-        replies[message["id"]] = json.loads(json.dumps(message, allow_nan=False))
-
-    widget.send = send
-    widget._handle_custom_msg({"id": "request", "op": op, "args": args}, [])
-    for _ in range(6000):
-        if "request" in replies:
-            del widget.send
-            return replies["request"]
-        time.sleep(0.005)
-        widget._handle_custom_msg({"id": "poll", "op": "poll"}, [])
-    raise TimeoutError(op)
 
 
 def test_wire_data_is_strict_json():

@@ -213,7 +213,7 @@ class Pictures(_Seen):
     def fill_values(self, example: Source, x: torch.Tensor, fill: Fill) -> torch.Tensor:
         if isinstance(fill.value, numbers.Real) or fill.is_numbers:
             picture = _colour(list(fill.value) if fill.is_numbers else [fill.value] * 3)
-        elif fill.is_named("mean") or fill.as_input(x.ndim).modality is not self:
+        elif fill.is_named("mean") or not isinstance(fill.as_input(x.ndim).modality, Pictures):
             return fill.as_values(x)
         else:
             picture = fill.as_input(x.ndim).load(0)

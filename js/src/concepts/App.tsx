@@ -4,21 +4,22 @@ import { ExportMenu } from "../shared/ExportMenu";
 import { fixed, signed, toggled, unpack } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
 import { useAnswer, useItems } from "../shared/hooks";
-import { frozen, type Host } from "../shared/host";
+import { frozen } from "../shared/host";
 import { Activity, Notes } from "../shared/Shell";
 import { DetailPanel } from "./DetailPanel";
 import { Example } from "./Example";
+import type { ConceptHost } from "./host";
 import { LayersPanel } from "./LayersPanel";
 import { AddExample, type Draft, EMPTY, NewPanel } from "./NewPanel";
+import type { Box, ConceptItem } from "./protocol";
 import { Rows, RowsChart } from "./Rows";
 import { Toolbar, useSettings } from "./Toolbar";
-import type { Box, ConceptItem, ConceptState } from "./types";
 
 const PANELS = ["Concept detail", "Layers", "New concept"] as const;
 
 /** The examples in the order chosen, and the controls that choose it. */
-function useOrder(host: Host) {
-  const state = host.state as ConceptState;
+function useOrder(host: ConceptHost) {
+  const state = host.state;
   const sorts = [
     { value: "probability", label: state.quantity },
     { value: "unusual", label: "how unusual" },
@@ -28,7 +29,7 @@ function useOrder(host: Host) {
   const [reversed, setReversed] = useState(false);
   const [wrong, setWrong] = useState(false);
   const which = sorts.findIndex(({ value }) => value === sort);
-  const fetched = useAnswer<string>(host, "order", which >= 0 && !state.orders[which] ? { of: which } : null);
+  const fetched = useAnswer(host, "order", which >= 0 && !state.orders[which] ? { of: which } : null);
   const packed = state.orders[which] ?? fetched.value;
   const order = useMemo(() => {
     const all = packed ? unpack(packed) : [...Array(state.count).keys()];
@@ -54,13 +55,13 @@ function useOrder(host: Host) {
     </>
   );
   const caption = (item: ConceptItem) =>
-    (which >= 2 ? signed(item.scores[which - 2].value) : fixed(item.change.end)) +
+    (which >= 2 ? signed(item.scores[which - 2].value) : fixed(item.value)) +
     (item.label !== null && item.label !== item.predicted ? " ✗" : "");
   return { order, key: `${sort} ${reversed} ${wrong}`, controls, caption };
 }
 
-export function ConceptApp({ host }: { host: Host }) {
-  const state = host.state as ConceptState;
+export function ConceptApp({ host }: { host: ConceptHost }) {
+  const state = host.state;
   const [settings, change] = useSettings(host);
   const [tcav, setTcav] = useState(false);
   const [chosen, choose] = useState<string | null>(null);
@@ -69,13 +70,13 @@ export function ConceptApp({ host }: { host: Host }) {
   const edit = (part: Partial<Draft>) => setDraft((old) => ({ ...old, ...part }));
   const sorting = useOrder(host);
   const paging = usePaging(sorting.order, sorting.key, host.example);
-  const items = useItems<ConceptItem>(host, [...paging.visible, host.example ?? 0]);
+  const items = useItems(state, (of) => host.ask("page", { of }), [...paging.visible, host.example ?? 0]);
   const item = host.example === null ? undefined : items.get(host.example);
   const place = state.rows.findIndex(({ name }) => name === chosen);
   const concept = place < 0 ? null : place;
   const making = panel === "New concept" && !frozen(host);
   const view = { state, item, tcav };
-  const outdated =
+  const pending =
     settings.target !== state.target || settings.layer !== state.layer || settings.baseline !== state.baseline;
   return (
     <>
@@ -92,7 +93,7 @@ export function ConceptApp({ host }: { host: Host }) {
         <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />
       </Toolbar>
       <Activity host={host} />
-      <div class={`ics-main ${item ? "" : "ics-alone"}`} aria-busy={outdated}>
+      <div class={`ics-main ${item ? "" : "ics-alone"}`} aria-busy={pending}>
         {item && (
           <Example
             host={host}
@@ -108,6 +109,7 @@ export function ConceptApp({ host }: { host: Host }) {
       <Notes notes={tcav && state.tcavNote ? [state.tcavNote, ...state.notes] : state.notes} />
       <Gallery
         host={host}
+        count={state.count}
         paging={paging}
         items={items}
         caption={sorting.caption}

@@ -1,10 +1,11 @@
 import type { ComponentChildren } from "preact";
 import { Thumb } from "../shared/controls";
-import { fixed, pValue, signed } from "../shared/format";
+import { signed } from "../shared/format";
 import { useAnswer, useKeyed } from "../shared/hooks";
-import { act, frozen, type Host, type Item, type Preview } from "../shared/host";
+import { act, frozen } from "../shared/host";
+import type { Item, Preview } from "../shared/protocol";
+import type { ConceptHost } from "./host";
 import { Axis, Marks, ROW_HEIGHT, scaleFor } from "./marks";
-import type { ConceptState, Detail } from "./types";
 
 function Card({ title, children }: { title: string; children: ComponentChildren }) {
   return (
@@ -25,9 +26,17 @@ function Samples({ previews, what }: { previews: Preview[]; what: string }) {
   );
 }
 
-export function DetailPanel({ host, concept, renamed }: { host: Host; concept: number; renamed(to: string): void }) {
-  const name = (host.state as ConceptState).rows[concept].name;
-  const { value: detail, error } = useAnswer<Detail>(host, "detail", { of: concept });
+export function DetailPanel({
+  host,
+  concept,
+  renamed,
+}: {
+  host: ConceptHost;
+  concept: number;
+  renamed(to: string): void;
+}) {
+  const name = host.state.rows[concept].name;
+  const { value: detail, error } = useAnswer(host, "detail", { of: concept });
   const [draft, setDraft] = useKeyed(name, name);
   const why = frozen(host) ?? undefined;
   if (!detail) return <p class="ics-quiet">{error ?? "Loading…"}</p>;
@@ -79,20 +88,16 @@ export function DetailPanel({ host, concept, renamed }: { host: Host; concept: n
         <Card title="Examples that show it most">{examples(detail.most)}</Card>
         <Card title="Examples that show it least">{examples(detail.least)}</Card>
         <Card title="Does the layer encode it?">
-          <svg class="ics-gauge" height={ROW_HEIGHT + 18} aria-hidden="true">
-            <Marks x={x} mark={detail.auc} origin={0.5} />
-            <g transform={`translate(0 ${ROW_HEIGHT})`}>
-              <Axis x={x} />
-            </g>
-          </svg>
-          <p>
-            {detail.auc.verdict === "not_encoded" ? "No" : "Yes"}: held-out AUC {fixed(detail.auc.value)}, where chance
-            gives {detail.auc.chance.map((end) => fixed(end)).join(" to ")} ({pValue(detail.auc.p)}).
-          </p>
-          <p>
-            Stability {fixed(detail.stability)}: the cosine between its directions from two resamples, where 1 is
-            identical.
-          </p>
+          {detail.encoded && (
+            <svg class="ics-gauge" height={ROW_HEIGHT + 18} aria-hidden="true">
+              <Marks x={x} mark={detail.encoded} origin={0.5} />
+              <g transform={`translate(0 ${ROW_HEIGHT})`}>
+                <Axis x={x} />
+              </g>
+            </svg>
+          )}
+          <p>{detail.encoded?.sentence ?? "This is not tested, as its directions come from no probes."}</p>
+          <p>{detail.stability}</p>
         </Card>
         <Card title="Likeness to the other concepts (cosine)">
           {detail.cosines.length === 0 && <p class="ics-quiet">There are none.</p>}

@@ -2,8 +2,9 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { SignKey, Word } from "../shared/controls";
 import { fixed } from "../shared/format";
 import { useAnswer } from "../shared/hooks";
-import { frozen, type Host } from "../shared/host";
-import type { Box, ConceptItem, ConceptState, Maps } from "./types";
+import { frozen } from "../shared/host";
+import type { ConceptHost } from "./host";
+import type { Box, ConceptItem } from "./protocol";
 
 const [UP, DOWN] = [
   [0, 150, 255],
@@ -69,7 +70,7 @@ function Boxes({ boxes, add }: { boxes: number[][]; add(edges: number[]): void }
 }
 
 interface Props {
-  host: Host;
+  host: ConceptHost;
   item: ConceptItem;
   concept: number | null;
   /** Present while a concept is being made. */
@@ -77,16 +78,14 @@ interface Props {
 }
 
 export function Example({ host, item, concept, drawing }: Props) {
-  const state = host.state as ConceptState;
+  const state = host.state;
   const { image, text, row, width = 1, height = 1 } = item.preview;
   const [opacity, setOpacity] = useState(0.75);
   const wanted = concept !== null && !row && !drawing;
-  const maps = useAnswer<Maps>(host, "maps", wanted && state.mapLayer ? { of: item.index } : null);
+  const maps = useAnswer(host, "maps", wanted && state.mapLayer ? { of: item.index } : null);
   const values = concept === null ? undefined : maps.value?.values[concept];
   const name = concept === null ? "" : state.rows[concept].name;
-  const absent = state.baseline.startsWith("concept_")
-    ? "A concept baseline has no map."
-    : (frozen(host) ?? "No layer up to this one has positions, so there is no map.");
+  const absent = state.noMap ?? frozen(host);
   return (
     <figure class="ics-example">
       {image && (
@@ -128,7 +127,7 @@ export function Example({ host, item, concept, drawing }: Props) {
           <b class="ics-name" title={state.classes[state.target]}>
             {state.classes[state.target]}
           </b>
-          <b>{fixed(item.change.end)}</b>
+          <b>{fixed(item.value)}</b>
         </span>
         {text === undefined && (
           <span class="ics-name ics-quiet" title={item.name}>

@@ -2,12 +2,12 @@ import { useState } from "preact/hooks";
 import { Select } from "../shared/controls";
 import { signed, tint } from "../shared/format";
 import { useAnswer } from "../shared/hooks";
-import { act, frozen, type Host } from "../shared/host";
-import type { ConceptState, Grid } from "./types";
+import { act, frozen } from "../shared/host";
+import type { ConceptHost } from "./host";
 
-export function LayersPanel({ host, open }: { host: Host; open(layer: string, concept: string): void }) {
-  const state = host.state as ConceptState;
-  const { value: grid, error, retry } = useAnswer<Grid>(host, "grid", {});
+export function LayersPanel({ host, open }: { host: ConceptHost; open(layer: string, concept: string): void }) {
+  const state = host.state;
+  const { value: grid, error, retry } = useAnswer(host, "grid", {});
   const others = state.layers.filter((layer) => layer.cost);
   const [picked, pick] = useState<string>();
   const adding = others.find((layer) => layer.name === picked) ?? others.at(-1);

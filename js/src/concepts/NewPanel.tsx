@@ -1,8 +1,9 @@
 import { useState } from "preact/hooks";
 import { plural } from "../shared/format";
-import { act, frozen, type Host } from "../shared/host";
-import type { Box, ConceptState } from "./types";
-import { readUploads, type Upload } from "./uploads";
+import { act, frozen } from "../shared/host";
+import type { ConceptHost } from "./host";
+import type { Box, File as Upload } from "./protocol";
+import { readUploads } from "./uploads";
 
 export interface Draft {
   name: string;
@@ -64,13 +65,13 @@ export function Drop({ label, why, held, take }: DropProps) {
   );
 }
 
-export function AddExample({ host }: { host: Host }) {
-  const { accepts } = host.state as ConceptState;
+export function AddExample({ host }: { host: ConceptHost }) {
+  const { accepts } = host.state;
   const [text, setText] = useState("");
   const why = frozen(host);
-  if (accepts === "picture")
+  if (accepts === "pictures")
     return <Drop label="Drop in an example" why={why} take={(files) => act(host, "examples", { files })} />;
-  if (accepts !== "text") return null;
+  if (accepts !== "texts") return null;
   return (
     <form
       class="ics-field"
@@ -94,7 +95,7 @@ export function AddExample({ host }: { host: Host }) {
 }
 
 interface Props {
-  host: Host;
+  host: ConceptHost;
   draft: Draft;
   edit(change: Partial<Draft>): void;
   /** The examples on the strip's page. */
@@ -104,7 +105,7 @@ interface Props {
 }
 
 export function NewPanel({ host, draft, edit, visible, pictures, added }: Props) {
-  const { accepts } = host.state as ConceptState;
+  const { accepts } = host.state;
   const why = frozen(host);
   if (why) return <p class="ics-quiet">{why}</p>;
   const { examples, boxes, files } = draft;
@@ -136,14 +137,14 @@ export function NewPanel({ host, draft, edit, visible, pictures, added }: Props)
             </button>
           </div>
         )}
-        {accepts === "picture" && (
+        {accepts === "pictures" && (
           <div class="ics-card">
             <b>Bring pictures of your own</b>
             <p>{plural(files.length, "file")} ready.</p>
             <Drop label="Drop or choose pictures" why={null} held={files} take={(all) => edit({ files: all })} />
           </div>
         )}
-        {accepts === "text" && (
+        {accepts === "texts" && (
           <label class="ics-card">
             <b>Type sentences, one a line</b>
             <textarea rows={4} value={draft.text} onInput={(event) => edit({ text: event.currentTarget.value })} />

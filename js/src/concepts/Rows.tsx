@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { cut, fixed, plural, pValue, signed } from "../shared/format";
+import { cut, fixed, plural, signed } from "../shared/format";
 import { Axis, Marks, ROW_HEIGHT, scaleFor } from "./marks";
-import type { Change, ConceptItem, ConceptState, Row, Score } from "./types";
+import type { ConceptItem, ConceptState } from "./protocol";
 
 export interface View {
   state: ConceptState;
@@ -24,26 +24,6 @@ function layOut({ state, item, tcav }: View) {
     ...row.spread,
   ]);
   return { lines, x: scaleFor(tcav ? [0, 1] : drawn) };
-}
-
-function meaning(row: Row, score: Score, { state, item, tcav }: View): string {
-  const between = (range: number[]) => range.map((end) => (tcav ? fixed(end) : signed(end))).join(" to ");
-  const numbers = `interval ${between(score.range)}; chance gives ${between(score.chance)}; ${pValue(score.p)}`;
-  if (score.verdict === "not_encoded") {
-    return `${row.name}: this layer does not tell its items from the negatives better than chance (AUC ${fixed(row.auc)}), so its score means nothing.`;
-  }
-  if (tcav)
-    return `${row.name}: a little more of it would raise the ${state.quantity} for a share ${fixed(score.value)} of the examples (${numbers}).`;
-  const overall = item ? ` Over all examples: ${signed(row.ics.value)}, ${row.ics.words}.` : "";
-  const amount = `${item ? "This example has" : "The examples have"} ${score.presence < 0 ? "less" : "more"} of it than the baseline (presence ${signed(score.presence, 2)})`;
-  return `${row.name}: ${amount}, which moves the ${state.quantity} by ${signed(score.value)} (${numbers}).${overall}`;
-}
-
-function coverage({ start, end, size, explained }: Change, quantity: string): string {
-  if (explained === null)
-    return "Each concept has a baseline of its own here, so there is no common change to share out.";
-  const together = fixed(size < 0 ? -explained : explained);
-  return `Together the concepts explain ${together} of the ${fixed(Math.abs(size))} ${size < 0 ? "fall" : "rise"} in ${quantity}, from ${fixed(start)} at the baseline to ${fixed(end)}.`;
 }
 
 export function Rows({
@@ -106,10 +86,10 @@ export function Rows({
           </svg>
         </div>
       </div>
-      {!tcav && <p class="ics-coverage">{coverage((item ?? state).change, state.quantity)}</p>}
+      {!tcav && <p class="ics-coverage">{(item ?? state).coverage}</p>}
       <p class="ics-meaning" aria-live="polite">
         {told
-          ? meaning(told.row, told.score, view)
+          ? told.score.sentence
           : tcav
             ? `The TCAV score is the share of examples whose ${state.quantity} a little more of the concept would raise. It says which way, never how much.`
             : `A bar is how much of the change in ${state.quantity} runs along a concept. Point at a row for its numbers; choose it to see where it is.`}
@@ -147,7 +127,7 @@ export function RowsChart({ view }: { view: View }) {
         <Axis x={x} />
       </svg>
       <text x={12} y={bottom + 40}>
-        Grey is chance. {tcav ? "" : `Dots are examples. ${coverage((item ?? state).change, state.quantity)}`}
+        Grey is chance. {tcav ? "" : `Dots are examples. ${(item ?? state).coverage}`}
       </text>
     </svg>
   );

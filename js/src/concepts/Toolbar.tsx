@@ -1,48 +1,32 @@
 import type { ComponentChildren } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { ClassSelect, Select } from "../shared/controls";
-import { act, frozen, type Host } from "../shared/host";
-import type { ConceptState, Settings } from "./types";
+import { act, frozen } from "../shared/host";
+import type { ConceptHost } from "./host";
+import type { ConceptState } from "./protocol";
 
-const BASELINES = new Map([
-  ["average_activation", "average negative"],
-  ["mean", "mean input"],
-  ["median", "median input"],
-  ["max_entropy", "most uncertain"],
-  ["concept_occluding", "concept occluded"],
-  ["concept_forgetting", "concept forgotten"],
-  ["own", "your own"],
-]);
+type Settings = Pick<ConceptState, "target" | "layer" | "baseline">;
 
 /** The settings asked for, which run ahead of the result's while the kernel works, and a way to change them. */
-export function useSettings(host: Host): [Settings, (change: Partial<Settings>) => void] {
-  const [, redraw] = useState(0);
-  const asked = useRef<Settings | null>(null);
-  const current = (): Settings => {
-    const { target, layer, baseline } = asked.current ?? (host.state as ConceptState);
-    return { target, layer, baseline };
-  };
+export function useSettings(host: ConceptHost): [Settings, (change: Partial<Settings>) => void] {
+  const [asked, setAsked] = useState<Partial<Settings>[]>([]);
   function change(part: Partial<Settings>) {
-    const settings = { ...current(), ...part };
-    asked.current = settings;
-    redraw((count) => count + 1);
-    act(host, "explain", settings).then(() => {
-      if (asked.current === settings) asked.current = null;
-      redraw((count) => count + 1);
-    });
+    setAsked((waiting) => [...waiting, part]);
+    act(host, "explain", part).then(() => setAsked((waiting) => waiting.filter((other) => other !== part)));
   }
-  return [current(), change];
+  const { target, layer, baseline } = host.state;
+  return [Object.assign({ target, layer, baseline }, ...asked), change];
 }
 
 interface Props {
-  host: Host;
+  host: ConceptHost;
   settings: Settings;
   change(part: Partial<Settings>): void;
   children: ComponentChildren;
 }
 
 export function Toolbar({ host, settings, change, children }: Props) {
-  const state = host.state as ConceptState;
+  const state = host.state;
   const why = host.link === "offline" ? null : frozen(host);
   const allowed = (part: Partial<Settings>) => host.can("explain", { ...settings, ...part });
   return (
@@ -70,11 +54,7 @@ export function Toolbar({ host, settings, change, children }: Props) {
       <Select
         label="Baseline"
         value={settings.baseline}
-        options={state.baselines.map((name) => ({
-          value: name,
-          label: BASELINES.get(name) ?? name,
-          disabled: !allowed({ baseline: name }),
-        }))}
+        options={state.baselines.map((option) => ({ ...option, disabled: !allowed({ baseline: option.value }) }))}
         onChange={(baseline) => change({ baseline })}
         why={why}
       />

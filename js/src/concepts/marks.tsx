@@ -1,6 +1,6 @@
 import { type ScaleLinear, scaleLinear } from "d3-scale";
 import { fixed } from "../shared/format";
-import type { Mark } from "./types";
+import type { Score } from "./protocol";
 
 /** To percent of the width, so that nothing needs measuring. */
 export type Scale = ScaleLinear<number, number>;
@@ -20,7 +20,7 @@ function span(x: Scale, from: number, to: number, least = 0.3) {
 
 interface Props {
   x: Scale;
-  mark: Mark;
+  mark: Score;
   /** Where the bar starts. */
   origin?: number;
   spread?: number[];

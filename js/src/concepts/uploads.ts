@@ -1,8 +1,4 @@
-export interface Upload {
-  name: string;
-  /** The file, in base64. */
-  data: string;
-}
+import type { File as Upload } from "./protocol";
 
 const UNTOUCHED_BYTES = 150_000;
 const SHORT_SIDE = 512;

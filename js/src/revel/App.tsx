@@ -3,31 +3,32 @@ import { ExportMenu } from "../shared/ExportMenu";
 import { plural } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
 import { useAnswer, useItems } from "../shared/hooks";
-import { frozen, type Host } from "../shared/host";
+import { frozen } from "../shared/host";
 import { Activity, Notes } from "../shared/Shell";
 import { Explanations } from "./Explanations";
+import type { RevelHost } from "./host";
 import { RadarChart, type RadarView } from "./Radar";
 import { Scores } from "./Scores";
 import { Toolbar } from "./Toolbar";
-import type { RevelState, Scene } from "./types";
 
-export function RevelApp({ host }: { host: Host }) {
-  const state = host.state as RevelState;
+export function RevelApp({ host }: { host: RevelHost }) {
+  const state = host.state;
   const { example } = host;
   const [choices, setChoices] = useState({ hidden: [] as string[], highlighted: 0, zoomed: false });
   const done = example !== null && state.done.includes(example);
   const sent = state.scenes[`${example}`];
-  const fetched = useAnswer<Scene>(host, "scene", done && !sent && !state.partial ? { of: example } : null);
+  const fetched = useAnswer(host, "scene", done && !sent && !state.partial ? { of: example } : null);
   const scene = sent ?? fetched.value ?? state.scenes.all;
   const order = useMemo(() => (state.live ? [...Array(state.count).keys()] : state.done), [state]);
   const paging = usePaging(order, "", example);
-  const items = useItems(host, state.count > 1 ? paging.visible : []);
+  const items = useItems(state, (of) => host.ask("page", { of }), state.count > 1 ? paging.visible : []);
 
   const { methods } = scene;
   const preferred = methods[choices.highlighted] && !choices.hidden.includes(methods[choices.highlighted].label);
   const firstShown = methods.findIndex(({ label }) => !choices.hidden.includes(label));
   const view: RadarView = {
     ...choices,
+    metrics: state.metrics,
     methods,
     highlighted: preferred ? choices.highlighted : Math.max(0, firstShown),
   };
@@ -58,7 +59,7 @@ export function RevelApp({ host }: { host: Host }) {
             : `This example has not been run with these settings. ${frozen(host) ?? "Press Run."}`}
         </p>
       )}
-      {state.count > 1 && <Gallery host={host} paging={paging} items={items} />}
+      {state.count > 1 && <Gallery host={host} count={order.length} paging={paging} items={items} />}
     </>
   );
 }

@@ -2,23 +2,23 @@ import { useState } from "preact/hooks";
 import { ClassSelect, SignKey, Switch } from "../shared/controls";
 import { fixed, plural, toggled } from "../shared/format";
 import { useAnswer, useKeyed } from "../shared/hooks";
-import { frozen, type Host } from "../shared/host";
+import { frozen } from "../shared/host";
 import { Features } from "./Features";
-import type { Explained, MethodScores, Prediction, Prescription, RevelState } from "./types";
+import type { RevelHost } from "./host";
+import type { Explained, MethodScores } from "./protocol";
 
 interface Props {
-  host: Host;
+  host: RevelHost;
   example: Explained;
   methods: MethodScores[];
   hidden: string[];
 }
 
 function WhatIf({ host, example, methods, hidden, target }: Props & { target: number }) {
-  const state = host.state as RevelState;
+  const state = host.state;
   const [off, setOff] = useKeyed<number[]>(`${state.key} ${example.index}`, []);
   const why = frozen(host) ?? (state.partial ? "Available when the run is over." : null);
-  type Line = { class: number; model: number; methods: number[] };
-  const { value: lines, error } = useAnswer<Line[]>(
+  const { value: lines, error } = useAnswer(
     host,
     "whatif",
     why || !off.length ? null : { example: example.index, off, target },
@@ -61,9 +61,9 @@ function WhatIf({ host, example, methods, hidden, target }: Props & { target: nu
               </thead>
               <tbody>
                 {lines.map((line) => (
-                  <tr key={line.class}>
-                    <th scope="row" title={state.classes[line.class]}>
-                      {state.classes[line.class]}
+                  <tr key={line.target}>
+                    <th scope="row" title={state.classes[line.target]}>
+                      {state.classes[line.target]}
                     </th>
                     <td>
                       <b>{fixed(line.model, 3)}</b>
@@ -84,27 +84,21 @@ function WhatIf({ host, example, methods, hidden, target }: Props & { target: nu
   );
 }
 
-function advice(prescription: Prescription, classes: string[]): string {
-  if ("reason" in prescription) return `No prescription: ${prescription.reason}.`;
-  const said = ({ class: index, p }: Prediction) => `${classes[index]} (${fixed(p)})`;
-  return `Without ${plural(prescription.removed.length, "feature")} it promises ${said(prescription.promised)}. The model says ${said(prescription.real)}.`;
-}
-
 export function Explanations(props: Props) {
   const { host, example, methods, hidden } = props;
-  const state = host.state as RevelState;
+  const state = host.state;
   const top = example.likely[0];
-  const [wanted, setTarget] = useKeyed(example.index, top.class);
-  const target = state.partial ? top.class : wanted;
+  const [wanted, setTarget] = useKeyed(example.index, top);
+  const target = state.partial ? top : wanted;
   const [prescribing, setPrescribing] = useState(false);
-  const other = useAnswer<number[][]>(host, "heat", target === top.class ? null : { of: `${example.index}:${target}` });
-  const heat = target === top.class ? example.heat : other.value;
+  const other = useAnswer(host, "heat", target === top ? null : { of: `${example.index}:${target}` });
+  const heat = target === top ? example.heat : other.value;
   return (
     <div class="ics-explanations">
       <div class="ics-bar">
         <ClassSelect
           classes={state.classes}
-          likely={example.likely.map((prediction) => prediction.class)}
+          likely={example.likely}
           value={target}
           revision={`${state.key} ${example.index} ${host.link}`}
           allowed={(index) => !state.partial && host.can("heat", { of: `${example.index}:${index}` })}
@@ -122,7 +116,7 @@ export function Explanations(props: Props) {
         />
         {!prescribing && <SignKey up="for the class" down="against it" />}
         <span class="ics-quiet ics-name" title={example.name}>
-          The model says {state.classes[top.class]} ({fixed(top.p)}) for example {example.name}
+          The model says {example.prediction} for example {example.name}
         </span>
       </div>
       <div class="ics-panels">
@@ -135,15 +129,11 @@ export function Explanations(props: Props) {
                   {label}
                 </b>
                 {prescribing ? (
-                  <Features
-                    drawing={example.drawing}
-                    label={`What ${label} would remove`}
-                    off={"removed" in prescription ? prescription.removed : []}
-                  />
+                  <Features drawing={example.drawing} label={`What ${label} would remove`} off={prescription.removed} />
                 ) : (
                   <Features drawing={example.drawing} label={`Heat map by ${label}`} heat={heat?.[i]} />
                 )}
-                <figcaption>{prescribing ? advice(prescription, state.classes) : other.error}</figcaption>
+                <figcaption>{prescribing ? prescription.sentence : other.error}</figcaption>
               </figure>
             )
           );

@@ -1,12 +1,12 @@
 // An example's features, whatever they are: tinted by importance, switched off, or both.
 import { Word } from "../shared/controls";
 import { useUnique } from "../shared/hooks";
-import type { Drawing } from "./types";
+import type { ShownFeatures } from "./protocol";
 
 const BARS = 12;
 
 interface Props {
-  drawing: Drawing;
+  drawing: ShownFeatures;
   label: string;
   heat?: number[];
   off?: number[];

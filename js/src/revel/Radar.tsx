@@ -1,6 +1,6 @@
 import { cut, fixed, type Maybe } from "../shared/format";
 import { floorFor, outline, type Point, polar, RADIUS, radial } from "./geometry";
-import { METRICS, type MethodScores } from "./types";
+import type { MethodScores, MetricInfo } from "./protocol";
 
 const SHAPES = [
   "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
@@ -19,6 +19,7 @@ export function Marker({ index, at = [0, 0] }: { index: number; at?: Point }) {
 }
 
 export interface RadarView {
+  metrics: MetricInfo[];
   methods: MethodScores[];
   hidden: string[];
   /** The method whose null is drawn. */
@@ -35,10 +36,11 @@ export function floorOf({ methods, hidden, zoomed }: RadarView): number {
 }
 
 function Web({ view }: { view: RadarView }) {
-  const { methods, hidden, highlighted } = view;
+  const { metrics, methods, hidden, highlighted } = view;
   const floor = floorOf(view);
   const r = radial(floor);
-  const points = (values: Maybe[]) => values.map((value, axis) => (value === null ? null : polar(axis, r(value))));
+  const points = (values: Maybe[]) =>
+    values.map((value, axis) => (value === null ? null : polar(axis, metrics.length, r(value))));
   const rings = [...new Set([floor, ...r.ticks(4), 1])];
   const chance = hidden.includes(methods[highlighted].label) ? [] : points(methods[highlighted].chance);
   const shown = methods.filter(({ label }) => !hidden.includes(label));
@@ -48,17 +50,17 @@ function Web({ view }: { view: RadarView }) {
         <path
           key={ring}
           class={ring === 0 && floor < 0 ? "ics-ring ics-nought" : "ics-ring"}
-          d={outline(points(METRICS.map(() => ring)))}
+          d={outline(points(metrics.map(() => ring)))}
         />
       ))}
-      {METRICS.map(([name], axis) => {
-        const [x, y] = polar(axis, RADIUS + 10);
+      {metrics.map(({ label: name }, axis) => {
+        const [x, y] = polar(axis, metrics.length, RADIUS + 10);
         const anchor = Math.abs(x) < 1 || y > 0 ? "middle" : x > 0 ? "start" : "end";
         const base = y > 0 ? y + 14 : y;
         const gap = shown.some(({ mean }) => mean[axis] === null);
         return (
           <g key={name}>
-            <path class="ics-ring" d={`M0 0L${polar(axis, RADIUS)}`} />
+            <path class="ics-ring" d={`M0 0L${polar(axis, metrics.length, RADIUS)}`} />
             <text x={x} y={gap && axis === 0 ? base - 12 : base} style={{ textAnchor: anchor }}>
               {name}
               {gap && (
@@ -98,7 +100,7 @@ function Web({ view }: { view: RadarView }) {
               (point, axis) =>
                 point && (
                   <g key={axis} data-axis={axis}>
-                    <title>{`${label}, ${METRICS[axis][0]}: ${fixed(mean[axis], 3)}`}</title>
+                    <title>{`${label}, ${metrics[axis].label}: ${fixed(mean[axis], 3)}`}</title>
                     <Marker index={index} at={point} />
                   </g>
                 ),
@@ -107,7 +109,11 @@ function Web({ view }: { view: RadarView }) {
         );
       })}
       {rings.map((ring) => (
-        <text key={ring} class="ics-ring-label" y={r(ring) * Math.cos(Math.PI / 5) + 3}>
+        <text
+          key={ring}
+          class="ics-ring-label"
+          y={r(ring) * (metrics.length % 2 ? Math.cos(Math.PI / metrics.length) : 1) + 3}
+        >
           {`${ring}`.replace("-", "−")}
         </text>
       ))}
@@ -128,7 +134,7 @@ export function Radar({ view }: { view: RadarView }) {
       class="ics-radar"
       viewBox="-205 -156 410 296"
       role="img"
-      aria-label="Radar of the five metrics. The table has the same numbers."
+      aria-label="Radar of the metrics. The table has the same numbers."
     >
       <Web view={view} />
     </svg>

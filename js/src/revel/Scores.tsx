@@ -1,21 +1,21 @@
 import { useState } from "preact/hooks";
 import { Switch } from "../shared/controls";
-import { fixed, pValue, signed } from "../shared/format";
+import { fixed } from "../shared/format";
+import type { RadarScene } from "./protocol";
 import { floorOf, Marker, Radar, type RadarView, scaleNote } from "./Radar";
-import { METRICS, type Scene } from "./types";
 
 interface Props {
-  scene: Scene;
+  scene: RadarScene;
   view: RadarView;
   edit(change: Partial<RadarView>): void;
 }
 
 function Table({ scene, view }: Omit<Props, "edit">) {
-  const { methods } = scene;
+  const { metrics, methods } = view;
   const [pointed, point] = useState(1);
   const shuffled = methods[view.highlighted];
   const reasons = methods.flatMap(({ label, missing }) =>
-    missing.flatMap((why, i) => (why ? [`${label}, ${METRICS[i][0].toLowerCase()}: ${why}.`] : [])),
+    missing.flatMap((why, i) => (why ? [`${label}, ${metrics[i].label.toLowerCase()}: ${why}.`] : [])),
   );
   return (
     <div>
@@ -40,7 +40,7 @@ function Table({ scene, view }: Omit<Props, "edit">) {
             </tr>
           </thead>
           <tbody>
-            {METRICS.map(([name], i) => (
+            {metrics.map(({ label: name, hasNull }, i) => (
               <tr key={name} onMouseEnter={() => point(i)}>
                 <th scope="row">
                   <button type="button" aria-pressed={pointed === i} onFocus={() => point(i)}>
@@ -57,7 +57,7 @@ function Table({ scene, view }: Omit<Props, "edit">) {
                   </td>
                 ))}
                 <td class="ics-quiet">
-                  {i === 0 || i === 3 ? (
+                  {!hasNull ? (
                     <span title="Shuffling cannot change this metric">no null</span>
                   ) : (
                     fixed(shuffled.chance[i], 3)
@@ -78,16 +78,16 @@ function Table({ scene, view }: Omit<Props, "edit">) {
         </table>
       </div>
       <p class="ics-meaning" aria-live="polite">
-        <b>{METRICS[pointed][0]}.</b> {METRICS[pointed][1]}
+        <b>{metrics[pointed].label}.</b> {metrics[pointed].help}
       </p>
       {reasons.map((reason) => (
         <p key={reason} class="ics-quiet">
           * {reason}
         </p>
       ))}
-      {scene.differences.map(({ metric, method_a, method_b, difference, p_adjusted }, i) => (
-        <p key={i} class="ics-quiet">
-          {method_a} minus {method_b} on {metric.replace("local_", "")}: {signed(difference)} ({pValue(p_adjusted)}).
+      {scene.differences.map((sentence) => (
+        <p key={sentence} class="ics-quiet">
+          {sentence}
         </p>
       ))}
     </div>

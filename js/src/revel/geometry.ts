@@ -18,8 +18,8 @@ export function radial(floor: number) {
   return scaleLinear([floor, 1], [HUB, RADIUS]);
 }
 
-export function polar(axis: number, distance: number): Point {
-  const angle = (2 * Math.PI * axis) / 5;
+export function polar(axis: number, axes: number, distance: number): Point {
+  const angle = (2 * Math.PI * axis) / axes;
   return [distance * Math.sin(angle), -distance * Math.cos(angle)];
 }
 

@@ -58,8 +58,8 @@ export function ExportMenu({ host, name, chart }: { host: Host; name: string; ch
     [
       "html",
       "Interactive page (HTML)",
-      host.can("html"),
-      async () => new Blob([await host.ask<string>("html")], { type: "text/html" }),
+      host.can("html", {}),
+      async () => new Blob([await host.ask("html", {})], { type: "text/html" }),
     ],
     ["svg", "Chart (SVG)", true, async () => new Blob([drawn().text], { type: "image/svg+xml" })],
     ["png", "Chart (PNG)", true, () => asPng(drawn())],
@@ -67,8 +67,8 @@ export function ExportMenu({ host, name, chart }: { host: Host; name: string; ch
     [
       "csv",
       "Numbers (CSV)",
-      host.can("csv"),
-      async () => new Blob(["\ufeff", await host.ask<string>("csv")], { type: "text/csv" }),
+      host.can("csv", {}),
+      async () => new Blob(["\ufeff", await host.ask("csv", {})], { type: "text/csv" }),
     ],
   ];
 

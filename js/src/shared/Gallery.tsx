@@ -3,7 +3,8 @@ import { useEffect } from "preact/hooks";
 import { Thumb } from "./controls";
 import { plural } from "./format";
 import { useKeyed } from "./hooks";
-import type { Host, Item } from "./host";
+import type { Host } from "./host";
+import type { Item } from "./protocol";
 
 const PAGE = 12;
 
@@ -27,6 +28,8 @@ export function usePaging(order: number[], key: string, selected: number | null)
 
 interface Props<I extends Item> {
   host: Host;
+  /** How many examples there are before any filter. */
+  count: number;
   paging: Paging;
   items: Map<number, I>;
   caption?(item: I): string;
@@ -35,7 +38,7 @@ interface Props<I extends Item> {
   children?: ComponentChildren;
 }
 
-export function Gallery<I extends Item>({ host, paging, items, caption, ticks, children }: Props<I>) {
+export function Gallery<I extends Item>({ host, count, paging, items, caption, ticks, children }: Props<I>) {
   const { visible, page, total, turn } = paging;
   const last = page * PAGE + visible.length;
 
@@ -53,7 +56,7 @@ export function Gallery<I extends Item>({ host, paging, items, caption, ticks, c
     <div class="ics-gallery">
       <div class="ics-bar">
         <button type="button" aria-pressed={host.example === null} onClick={() => host.select(null)}>
-          All {plural(host.state.count, "example")}
+          All {plural(count, "example")}
         </button>
         {children}
         {total > PAGE && (

@@ -1,6 +1,6 @@
-import type { FunctionComponent } from "preact";
+import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { act, type Host } from "./host";
+import { act, frozen, type Host } from "./host";
 
 const LINK = {
   live: null,
@@ -20,7 +20,7 @@ function isDark(element: Element | null | undefined): boolean {
   return first <= 1 && second <= 1 ? first > 0.5 : first + second + third > 384;
 }
 
-export function Shell({ host, app: App }: { host: Host; app: FunctionComponent<{ host: Host }> }) {
+export function Shell({ host, app }: { host: Pick<Host, "subscribe">; app(): ComponentChildren }) {
   const root = useRef<HTMLDivElement>(null);
   const [, redraw] = useState(0);
   const [dark, setDark] = useState(false);
@@ -39,13 +39,23 @@ export function Shell({ host, app: App }: { host: Host; app: FunctionComponent<{
       data-lm-suppress-shortcuts="true"
       onKeyDown={(event) => event.stopPropagation()}
     >
-      <App host={host} />
+      {app()}
+    </div>
+  );
+}
+
+/** Says why the results below do not match the model, the data or the controls, beside a way to make them. */
+export function Outdated({ why, children }: { why: string; children: ComponentChildren }) {
+  return (
+    <div class="ics-notice ics-outdated" role="status">
+      <span>{why}</span>
+      {children}
     </div>
   );
 }
 
 export function Activity({ host }: { host: Host }) {
-  const { job, error, notices } = host.status;
+  const { job, error, notices, outdated } = host.status;
   const running = host.link !== "gone" && job;
   return (
     <>
@@ -57,17 +67,27 @@ export function Activity({ host }: { host: Host }) {
             <span class="ics-job">
               {job.label}
               {job.left && `, about ${job.left} left`}
+              {job.waiting > 0 && ` (${job.waiting} more waiting)`}
             </span>
-            <button type="button" onClick={() => act(host, "cancel")}>
+            <button type="button" onClick={() => act(host, "cancel", {})}>
               Cancel
             </button>
           </>
         )}
       </div>
+      {outdated && (
+        <Outdated why={`Out of date. ${outdated}`}>
+          {!frozen(host) && (
+            <button type="button" disabled={!!job} onClick={() => act(host, "refresh", {})}>
+              Refresh
+            </button>
+          )}
+        </Outdated>
+      )}
       {(error || notices.length > 0) && (
         <div class={error ? "ics-error" : "ics-notice"} role="alert">
           <span>{error ?? notices.join(" ")}</span>
-          <button type="button" onClick={() => act(host, "dismiss")}>
+          <button type="button" onClick={() => act(host, "dismiss", {})}>
             Dismiss
           </button>
         </div>

@@ -1,18 +1,12 @@
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import { cut, tint } from "./format";
-import type { Preview } from "./host";
-
-export interface Option {
-  value: string;
-  label: string;
-  disabled?: boolean;
-}
+import type { Option, Preview } from "./protocol";
 
 interface SelectProps {
   label: string;
   value: string;
-  options: Option[];
+  options: (Option & { disabled?: boolean })[];
   onChange(value: string): void;
   /** Why it is disabled, if it is. */
   why?: string | null;

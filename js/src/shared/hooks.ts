@@ -1,5 +1,6 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { Dropped, type Host, type Item, type State } from "./host";
+import { Dropped, type Host, type Requests } from "./host";
+import type { Item, State } from "./protocol";
 
 export interface Answer<T> {
   value?: T;
@@ -9,10 +10,14 @@ export interface Answer<T> {
 }
 
 /** The answer to a question about the result on show. With null `args`, nothing is asked. */
-export function useAnswer<T>(host: Host, op: string, args: object | null): Answer<T> {
+export function useAnswer<R extends Requests<R>, Op extends keyof R & string>(
+  host: Host<State, R>,
+  op: Op,
+  args: R[Op]["args"] | null,
+): Answer<R[Op]["reply"]> {
   const [attempt, setAttempt] = useState(0);
   const question = args && `${host.state.key}/${op}/${JSON.stringify(args)}`;
-  const [answered, setAnswered] = useState<Answer<T> & { question: string }>();
+  const [answered, setAnswered] = useState<Answer<R[Op]["reply"]> & { question: string }>();
   const idle = !host.status.job;
   const known = answered?.question === question ? answered : undefined;
   useEffect(() => {
@@ -22,7 +27,7 @@ export function useAnswer<T>(host: Host, op: string, args: object | null): Answe
       setAnswered(undefined);
       setAttempt((count) => count + 1);
     };
-    host.ask<T>(op, args).then(
+    host.ask(op, args).then(
       (value) => wanted && setAnswered({ question, value }),
       (error) =>
         wanted && setAnswered(error instanceof Dropped ? { question, retry } : { question, error: error.message }),
@@ -39,8 +44,11 @@ export function useAnswer<T>(host: Host, op: string, args: object | null): Answe
 }
 
 /** Examples by position: those that came with the result, and others fetched as they are `wanted`. */
-export function useItems<I extends Item>(host: Host, wanted: number[]): Map<number, I> {
-  const state = host.state as State<I>;
+export function useItems<I extends Item>(
+  state: State & { items: I[] },
+  fetch: (of: number[]) => Promise<I[]>,
+  wanted: number[],
+): Map<number, I> {
   const [, redraw] = useState(0);
   const store = useMemo(
     () => ({ items: new Map(state.items.map((item) => [item.index, item])), asked: new Set<number>() }),
@@ -50,7 +58,7 @@ export function useItems<I extends Item>(host: Host, wanted: number[]): Map<numb
     const of = [...new Set(wanted)].filter((i) => i < state.count && !store.items.has(i) && !store.asked.has(i));
     if (!of.length) return;
     for (const index of of) store.asked.add(index);
-    host.ask<I[]>("page", { of }).then(
+    fetch(of).then(
       (items) => {
         for (const item of items) store.items.set(item.index, item);
         redraw((count) => count + 1);

@@ -1,0 +1,46 @@
+"""A black, white or noisy input, made at the size of each example."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from icswidget.concepts.baselines.base import Baseline, Batch, FixedStarts, Start, Starts, needs_numbers
+from icswidget.concepts.engine import Engine
+from icswidget.inputs.samples import Sample
+from icswidget.inputs.sources import Source
+
+
+@dataclass(frozen=True)
+class _BlankStarts(Starts):
+    colour: str
+    seed: int
+    example: Source
+
+    def __call__(self, batch: Batch) -> Iterator[Start]:
+        wanted: Any = batch.records[0].group[0]  # type: ignore[index]
+        ones = {key: torch.ones(shape, dtype=torch.float32 if real else torch.long) for key, shape, real in wanted}
+        raw = self.example.modality.blank(self.example, batch.encoder.network.feeder, ones, self.colour, self.seed)
+        record = batch.encoder.one(raw or self._values(ones), f"the {self.colour} baseline", batch.space.layer)
+        return FixedStarts([record.activation])(batch)
+
+    def _values(self, like: Sample) -> Sample:
+        rng = np.random.default_rng([self.seed, 2])
+
+        def fill(ones: torch.Tensor) -> torch.Tensor:
+            noise = self.colour == "noise"
+            return torch.tensor(rng.standard_normal(ones.shape)) if noise else ones * (self.colour == "white")
+
+        return {key: fill(ones) if ones.is_floating_point() else ones for key, ones in like.items()}
+
+
+def _blank(colour: str) -> Baseline:
+    def starts(engine: Engine, _: str, examples: Source) -> Starts:
+        return _BlankStarts(colour, engine.bank.fitting.seed, examples.take([0]).portable())
+
+    return Baseline(colour, colour, starts, needs_numbers)
+
+
+BLACK, WHITE, NOISE = map(_blank, ("black", "white", "noise"))

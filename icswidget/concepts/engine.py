@@ -1,0 +1,217 @@
+"""The state of an explainer: a bound model and a concept bank. Every change makes a new state and leaves the old."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from icswidget.concepts.bank import BankedConcept, ConceptBank
+from icswidget.concepts.directions import Directions
+from icswidget.concepts.items import Fitting, Items, Negatives
+from icswidget.concepts.sources.base import ConceptSource, not_in_file
+from icswidget.concepts.space import space_of
+from icswidget.inputs.sources import Allowance, Source
+from icswidget.models.bound import BoundModel, ModelSetup
+from icswidget.models.fingerprint import fingerprint
+from icswidget.models.layers import has_positions, spatial_site
+from icswidget.models.private import plain_torch
+from icswidget.models.witness import Witness
+from icswidget.support.progress import checkpoint, track, warn
+
+_REFITTING = {
+    "weights": "The model's weights changed after the CAVs were fitted, so they are being fitted again.",
+    "hooks": "The model's forward hooks have changed since the CAVs were fitted, so they are being fitted again.",
+}
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """What a file knows of the model that its CAVs were fitted to."""
+
+    weights: str
+    witness: Witness | None
+    class_names: Sequence[str]
+
+    def require_weights(self, setup: ModelSetup) -> None:
+        if fingerprint(setup.module).weights != self.weights:
+            raise ValueError(
+                "The model's weights changed after these CAVs were fitted, and a loaded explainer does not have "
+                "the items to fit them again. Make a new ConceptExplainer."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """The state of an explainer from a file. It is bound to its model when it first gets items to run it on."""
+
+    setup: ModelSetup
+    bank: ConceptBank
+    layers: tuple[str, ...]
+    saved: SavedModel
+
+    def up_to_date(self, source: Source | None) -> "Engine":
+        if source is None:
+            raise ValueError("A loaded explainer has not seen its model's inputs yet. Explain an example first.")
+        self.saved.require_weights(self.setup)
+        if self.saved.witness:
+            self.saved.witness.require_same(self.setup)
+        return Engine(self.setup.bind(source), self.bank, (), True, self.saved).with_layers(self.layers)
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """The bank has been read by this model at all of `layers`, and has its directions there."""
+
+    model: BoundModel
+    bank: ConceptBank
+    layers: tuple[str, ...]  # the last is the default
+    progress: bool
+    saved: SavedModel | None = None  # if the bank came from a file
+    allowance: Allowance = field(default_factory=Allowance)  # for copies of the concepts' items
+
+    @classmethod
+    def fit(
+        cls,
+        setup: ModelSetup,
+        concepts: Mapping[str, ConceptSource],
+        negatives: Source | None,
+        fitting: Fitting,
+        layers: Sequence[Any],
+        progress: bool,
+        allowance: Allowance,
+    ) -> "Engine":
+        data = [source for concept in concepts.values() for source in concept.data] + ([negatives] if negatives else [])
+        for source in data:
+            source.keep_copies(allowance)
+        model = setup.bind(data[0])
+        common = Negatives.unread(negatives, model.setup.feeder, fitting.seed) if negatives else None
+        bank = ConceptBank(fitting, {name: _unread(source, model) for name, source in concepts.items()}, common)
+        return cls(model, bank, (), progress, None, allowance).with_layers(layers)
+
+    @property
+    def setup(self) -> ModelSetup:
+        return self.model.setup
+
+    def up_to_date(self, source: Source | None = None) -> "Engine":
+        """For the model as it is now. If that has not changed, this very engine."""
+        if not (change := self.model.version.change()):
+            return self
+        if self.saved and self.bank.from_file:
+            return Loaded(self.setup, self.bank, self.layers, self.saved).up_to_date(source or self.model.first_item)
+        if change in _REFITTING:
+            warn(_REFITTING[change])
+        negatives = self.bank.negatives.source if self.bank.negatives else None
+        return self._fitted_again(dict(self.bank.definitions), negatives, self.allowance)
+
+    def renewed(self) -> "Engine":
+        """With the concepts' and the negatives' data as it is now. If none has changed, this very engine."""
+        concepts = {name: source.renewed() for name, source in self.bank.definitions}
+        old = self.bank.negatives.source if self.bank.negatives else None
+        negatives = old and old.renewed()
+        if negatives is old and list(concepts.items()) == self.bank.definitions:
+            return self
+        if not self.bank.from_file:
+            return self._fitted_again(concepts, negatives, Allowance())
+        kept = self.bank.concepts
+        banked = {k: kept[k] if kept[k].source is v else _unread(v, self.model) for k, v in concepts.items()}
+        return replace(self, bank=replace(self.bank, concepts=banked))._filled()
+
+    def _fitted_again(
+        self, concepts: Mapping[str, ConceptSource], negatives: Source | None, allowance: Allowance
+    ) -> "Engine":
+        return Engine.fit(self.setup, concepts, negatives, self.bank.fitting, self.layers, self.progress, allowance)
+
+    def with_layer(self, layer: Any) -> tuple["Engine", str]:
+        """An engine that has this layer, and the layer's own name. None stands for the default."""
+        if layer is None or (isinstance(layer, str) and layer in self.layers):
+            return self, layer or self.layers[-1]
+        if (name := self.model.site(layer).name) in self.layers:
+            return self, name
+        if self.bank.from_file:
+            raise not_in_file(name)
+        return self.with_layers([name]), name
+
+    def with_layers(self, layers: Sequence[Any]) -> "Engine":
+        """A layer with no positions brings along the nearest earlier one that has some, to draw maps from."""
+        trace, fitting = self.model.network.trace, self.bank.fitting
+        sites = list({site.name: site for site in map(self.model.site, layers)}.values())
+        flat = [site for site in sites if not has_positions(site.call, trace.rows) or site.before]
+        for_maps = [earlier for site in flat if (earlier := spatial_site(trace, site)) and earlier not in sites]
+        model, spaces = self.model.with_heads(sites, for_maps), dict(self.bank.spaces)
+        heads = model.encoder.heads
+        spaces |= {
+            site.name: space_of(heads[site.name], fitting.pool == "mean", fitting.channel_axis) for site in sites
+        }
+        for site in for_maps:
+            if site.name in heads and site.name not in spaces:
+                with suppress(ValueError):
+                    spaces[site.name] = space_of(heads[site.name], True, None)
+        device = torch.device("cpu") if model.network.device.type == "mps" else model.network.device  # for float64
+        bank = replace(self.bank, spaces={name: spaces[name] for name in spaces if name in heads}).to(device)
+        names = (*self.layers[:-1], *(site.name for site in sites), *self.layers[-1:])  # the default stays the default
+        return replace(self, model=model, bank=bank, layers=names)._filled()
+
+    def with_concept(self, name: str, source: ConceptSource) -> "Engine":
+        for data in source.data:
+            data.keep_copies(self.allowance)
+        return replace(self, bank=self.bank.with_concept(name, _unread(source, self.model)))._filled()
+
+    def _filled(self) -> "Engine":
+        """With all items read and all directions found. All are read first, to meet a bad one before any fit."""
+        bank, encoder = self.bank, self.model.encoder
+        reading = encoder, list(bank.spaces.values()), bank.fitting, self.progress
+        encoder.expect(max(bank.unread(layer) - len(encoder.caches[layer]) for layer in self.layers))
+        negatives = bank.negatives and bank.negatives.read(*reading)
+        concepts = {
+            name: BankedConcept(
+                one.source,
+                one.items.read(*reading),
+                one.own_negatives and one.own_negatives.read(*reading),
+                dict(one.found),
+            )
+            for name, one in bank.concepts.items()
+        }
+        bank = replace(bank, concepts=concepts, negatives=negatives)
+        todo = [
+            (name, layer)
+            for name in concepts
+            for layer in self.layers
+            if bank.spaces[layer] not in concepts[name].found
+        ]
+        with track("Fitting concept vectors", len(todo), self.progress) as advance:
+            for name, layer in todo:
+                bank.directions(name, layer, self.progress)
+                advance(1)
+        return replace(self, bank=bank)
+
+    def directions(self, layer: str, names: Sequence[str] | None = None) -> list[Directions]:
+        return [self.bank.directions(name, layer, self.progress) for name in names or self.bank.concepts]
+
+
+def _unread(source: ConceptSource, model: BoundModel) -> BankedConcept:
+    feeder = model.setup.feeder
+    return BankedConcept(
+        source, Items.unread(source.items, feeder), Items.unread(source.negatives, feeder) if source.negatives else None
+    )
+
+
+@dataclass(eq=False)
+class EngineCell:
+    """The one place where an explainer's state is exchanged. The explainer and its widgets share it."""
+
+    state: Engine | Loaded
+    _lock: threading.RLock = field(default_factory=threading.RLock)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held for all work, since the private copy of the model can run only one pass at a time."""
+        while not self._lock.acquire(timeout=0.05):
+            checkpoint()
+        try:
+            with plain_torch():
+                yield
+        finally:
+            self._lock.release()

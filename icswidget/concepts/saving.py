@@ -1,0 +1,184 @@
+"""An explainer's state as the content of a file, and back."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from icswidget.concepts.bank import BankedConcept, ConceptBank
+from icswidget.concepts.directions import Directions, Draws, Probes, each
+from icswidget.concepts.engine import Engine, Loaded, SavedModel
+from icswidget.concepts.items import Fitting, Items, Negatives
+from icswidget.concepts.sources.base import ConceptFromFile
+from icswidget.concepts.space import Space
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.sources import ChangedError
+from icswidget.models.bound import ModelSetup
+from icswidget.models.witness import Witness, modality_named, witness_of
+from icswidget.storage import explainer as schema
+from icswidget.storage.labels import dump_label, restore_label
+from icswidget.support.progress import warn
+from icswidget.support.versions import versions
+
+
+def dump_fitting(fitting: Fitting) -> schema.SavedFitting:
+    return {
+        "pool": "mean" if fitting.pool == "mean" else "none",
+        "channel_axis": fitting.channel_axis,
+        "probe": fitting.probe_name,
+        "augment": fitting.augment,
+        "bootstraps": fitting.bootstraps,
+        "permutations": fitting.permutations,
+        "seed": fitting.seed,
+    }
+
+
+def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
+    """Whatever needs the concepts' own items is computed first, as they are not saved."""
+    bank, feeder = state.bank, state.setup.feeder
+    columns = feeder.columns and [dump_label(label) for label in feeder.columns]
+    if isinstance(state, Loaded) or (state.saved and bank.from_file):
+        model = state.saved
+    else:
+        model = SavedModel(state.model.version.recorded[0].weights, witness_of(state.model), state.model.class_names)
+    assert model is not None
+    return {
+        "fitting": dump_fitting(bank.fitting),
+        "layers": state.layers,
+        "spaces": [{"layer": s.layer, "channel": s.channel, "pooled": s.pooled} for s in bank.spaces.values()],
+        "negatives": _dump_negatives(bank.negatives, bank, feeder) if bank.negatives else None,
+        "concepts": {
+            name: _dump_concept(name, bank, isinstance(state, Loaded) or state.progress) for name in bank.concepts
+        },
+        "weights": model.weights,
+        "witness": _dump_witness(model.witness) if model.witness else None,
+        "class_names": model.class_names,
+        "output": state.setup.output,  # type: ignore[typeddict-item]
+        "grey": feeder.grey,
+        "columns": columns,
+        "versions": versions(),
+    }
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+
+
+def _dump_negatives(negatives: Negatives, bank: ConceptBank, feeder: Feeder) -> schema.SavedNegatives:
+    def by_layer(values: Mapping[Space, torch.Tensor]) -> dict[str, np.ndarray]:
+        return {layer: _array(values[space]) for layer, space in bank.spaces.items() if space in values}
+
+    try:
+        for kind in ("mean", "median"):
+            negatives.typical_input(kind, feeder)
+    except ChangedError as error:
+        warn(f"The file will lack the mean and median baselines. {error}")
+    except ValueError:
+        pass  # these items have no mean, and the baseline will say so
+    return {
+        "previews": negatives.training.previews,
+        "identities": negatives.training.identities,
+        "features": by_layer(negatives.training.features),
+        "baseline_identities": negatives.baseline.identities,
+        "averages": by_layer(negatives.averages),
+        "typical": {kind: {k: _array(v) for k, v in sample.items()} for kind, sample in negatives.typical.items()},
+    }
+
+
+def _dump_concept(name: str, bank: ConceptBank, progress: bool) -> schema.SavedConcept:
+    concept, found = bank.concepts[name], {}
+    for layer in bank.spaces:
+        with suppress(ValueError):  # only a layer that is kept for maps can fail here, and its maps will say why
+            found[layer] = bank.directions(name, layer, progress)
+    return {
+        "previews": concept.items.previews,
+        "negative_previews": bank.negative_previews(name),
+        "identities": concept.items.identities,
+        "notes": [*next(iter(found.values())).notes, *concept.source.notes],
+        "directions": {layer: _dump_directions(directions) for layer, directions in found.items()},
+    }
+
+
+def _dump_directions(directions: Directions) -> schema.SavedDirections:
+    return {
+        "real": _array(directions.weights.real),
+        "null": _array(directions.weights.null),
+        "basis": None if directions.basis is None else _array(directions.basis),
+        "shape": directions.mean.reshape(directions.shape).shape,
+        "precision": "float64" if directions.dtype == torch.float64 else "float32",
+        "probes": _dump_probes(directions.probes) if directions.probes else None,
+    }
+
+
+def _dump_probes(probes: Probes) -> schema.SavedProbes:
+    return {
+        "real_offsets": _array(probes.offsets.real),
+        "null_offsets": _array(probes.offsets.null),
+        "real_auc": probes.auc.real,
+        "null_auc": probes.auc.null,
+        "empty": probes.empty,
+    }
+
+
+def _dump_witness(witness: Witness) -> schema.SavedWitness:
+    return {"kind": witness.modality.name, "item": witness.item, "input": witness.input, "logits": witness.logits}
+
+
+def restore_explainer(saved: schema.SavedExplainer, model: Any, feeder: Feeder) -> Loaded:
+    spaces = {space["layer"]: Space(space["layer"], space["channel"], space["pooled"]) for space in saved["spaces"]}
+
+    def by_space(arrays: dict[str, np.ndarray]) -> dict[Space, torch.Tensor]:
+        return {spaces[layer]: torch.from_numpy(array) for layer, array in arrays.items()}
+
+    concepts = {
+        name: BankedConcept(
+            ConceptFromFile(notes=tuple(concept["notes"])),
+            Items(None, concept["previews"], concept["identities"]),
+            Items(None, concept["negative_previews"]),
+            {spaces[layer]: _restore_directions(found) for layer, found in concept["directions"].items()},
+        )
+        for name, concept in saved["concepts"].items()
+    }
+    common, fit, seen = saved["negatives"], saved["fitting"], saved["witness"]
+    negatives = common and Negatives(
+        None,
+        Items(None, common["previews"], common["identities"], by_space(common["features"])),
+        Items(identities=common["baseline_identities"]),
+        by_space(common["averages"]),
+        {kind: {k: torch.from_numpy(v) for k, v in sample.items()} for kind, sample in common["typical"].items()},
+    )
+    fitting = Fitting(
+        fit["pool"],
+        fit["channel_axis"],
+        fit["probe"],
+        fit["augment"],
+        fit["bootstraps"],
+        fit["permutations"],
+        fit["seed"],
+    )
+    columns = [restore_label(label) for label in saved["columns"]] if saved["columns"] else None
+    setup = ModelSetup(
+        model, replace(feeder, grey=saved["grey"], columns=columns), saved["class_names"], saved["output"], None
+    )
+    witness = seen and Witness(modality_named(seen["kind"]), seen["item"], list(seen["input"]), list(seen["logits"]))
+    bank = ConceptBank(fitting, concepts, negatives, spaces)
+    return Loaded(setup, bank, tuple(saved["layers"]), SavedModel(saved["weights"], witness, saved["class_names"]))
+
+
+def _restore_directions(saved: schema.SavedDirections) -> Directions:
+    found = saved["probes"]
+    probes = found and Probes(
+        each(torch.from_numpy, Draws(found["real_offsets"], found["null_offsets"])),
+        Draws(found["real_auc"], found["null_auc"]),
+        found["empty"],
+    )
+    return Directions(
+        each(torch.from_numpy, Draws(saved["real"], saved["null"])),
+        None if saved["basis"] is None else torch.from_numpy(saved["basis"]),
+        probes,
+        shape=tuple(saved["shape"]),
+        dtype=getattr(torch, saved["precision"]),
+    )

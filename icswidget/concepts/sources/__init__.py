@@ -1,0 +1,47 @@
+"""The ways to define a concept. A new one is a file in this folder and an entry in this list."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from icswidget.concepts.sources.base import ConceptSource
+from icswidget.concepts.sources.probed import ProbedConcept
+from icswidget.inputs import pictures
+
+# The first that can parse what the user gave is used.
+CONCEPT_SOURCES: list[type[ConceptSource]] = [ProbedConcept]
+
+
+def check_name(name: object) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise (ValueError if isinstance(name, str) else TypeError)(f"A concept's name must be some text, not {name!r}.")
+    return name
+
+
+def read_concept(name: str, given: Any, preprocess: Any, has_negatives: bool) -> ConceptSource:
+    parsed = (kind.parse(check_name(name), given, preprocess, has_negatives) for kind in CONCEPT_SOURCES)
+    return next(source for source in parsed if source is not None)
+
+
+def read_concepts(concepts: Any, negatives: Any, preprocess: Any) -> dict[str, ConceptSource]:
+    if isinstance(concepts, str | os.PathLike):
+        folder = Path(concepts).expanduser()
+        if not folder.is_dir():
+            raise FileNotFoundError(
+                f"concepts: there is no folder {str(concepts)!r} (looking from {Path.cwd()}). Check the path."
+            )
+        common = Path(negatives).expanduser().resolve() if isinstance(negatives, str | os.PathLike) else None
+        inside = [path for path in folder.iterdir() if path.is_dir() and not pictures.is_clutter(path)]
+        concepts = {path.name: path for path in pictures.in_order(inside) if path.resolve() != common}
+        if not concepts:
+            raise ValueError(
+                f"concepts: {folder} has no subfolders. Put each concept's pictures in a folder named for it."
+            )
+    if not isinstance(concepts, Mapping):
+        raise TypeError(
+            "concepts must map each name to its examples, or be a folder with a subfolder for each concept."
+        )
+    if not concepts:
+        raise ValueError("concepts is empty. Give at least one, as {name: examples}.")
+    return {name: read_concept(name, data, preprocess, negatives is not None) for name, data in concepts.items()}

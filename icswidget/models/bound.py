@@ -1,0 +1,75 @@
+"""The bound model: one version of the user's model, made ready to be run up to a layer and on from it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import nn
+
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.sources import Source
+from icswidget.models.classes import names_for
+from icswidget.models.encoder import Encoder
+from icswidget.models.fingerprint import fingerprint
+from icswidget.models.layers import Site, default_site, find_site
+from icswidget.models.network import Network
+from icswidget.models.version import ModelVersion, version_of
+
+
+@dataclass(frozen=True)
+class ModelSetup:
+    """The user's model, and the arguments that say how to feed it and read it."""
+
+    module: nn.Module
+    feeder: Feeder
+    class_names: Any
+    output: str
+    batch_size: int | None
+
+    def bind(self, source: Source) -> "BoundModel":
+        """Look at the model as it is now, through the first items of `source`."""
+        before, feeder = fingerprint(self.module), replace(self.feeder)
+        network = Network(self.module, feeder, source, self.output, self.batch_size)
+        return BoundModel(
+            replace(self, feeder=feeder),
+            Encoder(network),
+            names_for(self.module, self.class_names, network.probe_logits.shape[1]),
+            version_of(self.module, before, network, source),
+            source.take([0]).portable(),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class BoundModel:
+    setup: ModelSetup
+    encoder: Encoder
+    class_names: Sequence[str]
+    version: ModelVersion
+    first_item: Source  # the one that it was bound through
+
+    @property
+    def network(self) -> Network:
+        return self.encoder.network
+
+    def site(self, layer: Any) -> Site:
+        """A layer's place, from its name or its module. None stands for what enters the classifier."""
+        return default_site(self.network.trace) if layer is None else find_site(layer, self.setup.module, self.network)
+
+    def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> "BoundModel":
+        return replace(self, encoder=self.encoder.with_heads(sites, for_maps))
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Around any work with this model. If the work fails, the columns of a table that it met are forgotten."""
+        feeder = self.network.feeder
+        columns, order_known = feeder.columns, feeder.order_known
+        try:
+            with self.version.unchanged():
+                yield
+        except BaseException:
+            if feeder.columns is not columns:
+                for cache in self.encoder.caches.values():
+                    cache.clear()
+            feeder.columns, feeder.order_known = columns, order_known
+            raise

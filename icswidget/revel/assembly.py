@@ -1,0 +1,120 @@
+"""From the outcomes of single examples to a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from icswidget.revel.details import RevelDetails
+from icswidget.revel.methods import RevelLime
+from icswidget.revel.result import RevelResult
+from icswidget.revel.study import Outcome, Study
+from icswidget.storage.revel_result import SavedRevelSettings
+from icswidget.support.spool import Spool
+from icswidget.support.statistics import Array
+from icswidget.support.versions import versions
+
+_KEYS = ["example", "method", "features", "evaluations"]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """One example's outcome, packed small. As one value, an interrupt leaves it in whole or not at all."""
+
+    example: int
+    row: tuple[str, int, float]  # of the table of examples
+    costs: list[tuple[Any, ...]]
+    scores: Array
+    null_scores: Array
+    missing: list[tuple[Any, ...]]
+    warnings: tuple[str, ...]
+    place: tuple[Spool, int]
+
+
+def finish(outcome: Outcome, name: str, spool: Spool) -> Finished:
+    p, runs = softmax(outcome.detail.logits), outcome.detail.runs
+    keys = [(outcome.example, run.method, run.features, run.evaluations) for run in runs]
+
+    def values(by_run: Sequence[Sequence[dict[str, Any]]]) -> Array:
+        rows = (row.values() for repeats in by_run for row in repeats)
+        return np.array([[np.nan if isinstance(value, str) else value for value in row] for row in rows])
+
+    return Finished(
+        outcome.example,
+        (name, int(p.argmax()), float(p.max())),
+        [(*key, *cost, any(run.warnings)) for key, cost, run in zip(keys, outcome.costs, runs, strict=True)],
+        values(outcome.scores),
+        values(outcome.null_scores),
+        [
+            (*key, repeat, metric, value)
+            for key, repeats in zip(keys, outcome.scores, strict=True)
+            for repeat, row in enumerate(repeats)
+            for metric, value in row.items()
+            if isinstance(value, str)
+        ],
+        tuple(dict.fromkeys(outcome.warnings)),
+        (spool, spool.write(outcome.detail)),
+    )
+
+
+def assemble(study: Study, finished: Sequence[Finished], notes: Sequence[str]) -> RevelResult:
+    done = sorted(finished, key=lambda one: one.example)
+    cost = pd.DataFrame([row for one in done for row in one.costs], columns=[*_KEYS, "masks", "seconds", "warned"])
+    repeats = [len(one.scores) // len(one.costs) for one in done for _ in one.costs]
+    keys = cost.loc[cost.index.repeat(repeats), _KEYS]
+    keys = keys.assign(repeat=keys.groupby(level=0).cumcount()).reset_index(drop=True)
+    columns = ["example", "method", "repeat", *(_KEYS[2:] if study.swept else [])]
+    sigmas = {label: float(m.sigma) for label, m in study.methods.items() if isinstance(m, RevelLime)}
+    keys = keys[columns].assign(**({"sigma": keys["method"].map(sigmas)} if study.swept and sigmas else {}))
+    scores, nulls = (
+        keys.join(pd.DataFrame(np.concatenate(parts), columns=[metric.key for metric in study.metrics]))
+        for parts in ([one.scores for one in done], [one.null_scores for one in done])
+    )
+    missing = pd.DataFrame([row for one in done for row in one.missing], columns=[*_KEYS, "repeat", "metric", "reason"])
+    missing = missing.astype({key: int if key in ("example", "evaluations", "repeat") else str for key in missing})
+    examples = pd.DataFrame(
+        [(one.example, *one.row) for one in done], columns=["example", "name", "predicted", "probability"]
+    )
+    return RevelResult(
+        scores,
+        nulls,
+        missing[[*columns, "metric", "reason"]],
+        cost,
+        examples.set_index("example"),
+        _settings(study),
+        (*notes, *warnings_of(study, done)),
+        RevelDetails(study.box.names, {one.example: one.place for one in done}),
+    )
+
+
+def warnings_of(study: Study, finished: Sequence[Finished]) -> list[str]:
+    where: dict[str, list[int]] = {}
+    for one in finished:
+        for warning in one.warnings:
+            where.setdefault(warning, []).append(one.example)
+    if study.count == 1:
+        return list(where)
+    return [
+        f"Example {examples[0]}{f' and {len(examples) - 1} more' if examples[1:] else ''}: {warning}"
+        for warning, examples in where.items()
+    ]
+
+
+def _settings(study: Study) -> SavedRevelSettings:
+    features, evaluations = [repr(features) for features in study.features], list(study.evaluations)
+    return {
+        "methods": {label: type(method).__name__ for label, method in study.methods.items()},
+        "features": features if study.swept else features[0],
+        "evaluations": evaluations if study.swept else evaluations[0],
+        "fill": study.fill.name,
+        "repeats": study.repeats,
+        "norm": "inf" if study.norm == np.inf else study.norm,
+        "center": study.center,
+        "leaf_k": study.leaf_k,
+        "seed": study.seed,
+        "output": study.box.reader.kind,
+        "versions": versions("lime", "shap", "scikit-learn"),
+    }

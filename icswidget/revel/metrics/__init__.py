@@ -1,0 +1,14 @@
+"""The metrics. A new one is a file in this folder and an entry in a list here, which tables and radars follow."""
+
+from collections.abc import Container
+
+from icswidget.revel.metrics import leaf, revel
+from icswidget.revel.metrics.base import Metric
+
+METRICS = [revel.CONCORDANCE, revel.FIDELITY, revel.PRESCRIPTIVITY, revel.CONCISENESS, revel.ROBUSTNESS]
+LEAF_METRICS = [leaf.CONCORDANCE, leaf.FIDELITY, leaf.PRESCRIPTIVITY, leaf.REITERATION]  # computed with `leaf_k=`
+
+
+def on_radar(columns: Container[str]) -> list[Metric]:
+    """Those that a table of scores has. One from an older file lacks the metrics that came later."""
+    return [metric for metric in METRICS if metric.key in columns]

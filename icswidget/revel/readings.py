@@ -1,0 +1,56 @@
+"""A comparison in words. Every sentence comes from the result alone, so a saved result has them all."""
+
+import re
+from collections.abc import Sequence
+
+from scipy.special import softmax
+
+from icswidget.revel.details import MethodRun
+from icswidget.revel.metrics import on_radar
+from icswidget.revel.result import RevelResult, rows_of
+from icswidget.support.statistics import Array
+from icswidget.support.wording import fixed, p_value, plural, signed
+
+
+def features_label(name: str) -> str:
+    """From a name such as "Grid(3)"."""
+    name = re.sub(r"^Grid\((\d+)\)$", "\\1 \N{MULTIPLICATION SIGN} \\1", name)
+    return re.sub(r"^Superpixels\((\d+)\)$", r"about \1 superpixels", name).replace("()", "").lower()
+
+
+def settings_in_words(result: RevelResult) -> str:
+    low, high = result.cost["evaluations"].min(), result.cost["evaluations"].max()
+    budget = f"{low:,}" if low == high else f"{low:,} to {high:,}"
+    return (
+        f"{features_label(result.settings['features'])}, {budget} evaluations, {', '.join(result.settings['methods'])}"
+    )
+
+
+def missing_reasons(result: RevelResult, example: int | None, method: str) -> list[str | None]:
+    """For each metric on the radar, why some of this method's values are missing."""
+    gaps = rows_of(result.missing, example)
+    gaps = gaps[gaps["method"] == method]
+    reasons = [gaps.loc[gaps["metric"] == metric.key, "reason"] for metric in on_radar(result.scores)]
+    return [f"{len(why)} missing: {why.mode().iat[0]}" if len(why) else None for why in reasons]
+
+
+def differences(result: RevelResult) -> list[str]:
+    """The differences between methods that are significant over the examples."""
+    labels, tests = {metric.key: metric.label.lower() for metric in on_radar(result.scores)}, result.tests
+    return [
+        f"{row.method_a} minus {row.method_b} on {labels[row.metric]}: "
+        f"{signed(row.difference)} ({p_value(row.p_adjusted)})."
+        for row in tests[tests["metric"].isin(list(labels)) & (tests["p_adjusted"] <= 0.05)].itertuples()
+    ]
+
+
+def prediction(logits: Array, class_names: Sequence[str]) -> str:
+    return f"{class_names[int(logits.argmax())]} ({fixed(softmax(logits).max())})"
+
+
+def prescription_in_words(run: MethodRun, class_names: Sequence[str]) -> str:
+    if isinstance(run.prescription, str):
+        return f"No prescription: {run.prescription}."
+    mask, real = run.prescription
+    promised, said = prediction(run.explanations[0](mask), class_names), prediction(real, class_names)
+    return f"Without {plural(int((~mask).sum()), 'feature')} it promises {promised}. The model says {said}."

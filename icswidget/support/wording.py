@@ -1,0 +1,29 @@
+"""Numbers and verdicts as they stand in sentences, figures and widgets."""
+
+import math
+
+
+def fixed(value: float, digits: int = 2) -> str:
+    if not math.isfinite(value):
+        return "missing"
+    size = f"{abs(value):.1e}" if abs(value) >= 1e4 else f"{abs(value):.{digits}f}"
+    return f"\N{MINUS SIGN}{size}" if value < 0 and float(size) else size
+
+
+def signed(value: float, digits: int = 3) -> str:
+    text = fixed(value, digits)
+    return f"+{text}" if 0 < value < math.inf and float(text) else text
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def verdict_words(verdict: str, presence: float) -> str:
+    if verdict in ("raises", "lowers"):
+        return f"{verdict}, by being {'present' if presence >= 0 else 'absent'}"
+    return "within chance" if verdict == "within_null" else "not encoded here"

@@ -1,0 +1,1 @@
+"""The concept widget. js/src/concepts draws it."""

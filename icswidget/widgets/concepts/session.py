@@ -1,0 +1,246 @@
+"""The work behind a concept widget. A session never changes: each method that edits returns a new one."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from icswidget.concepts import explaining
+from icswidget.concepts.baselines import BASELINES, as_baseline
+from icswidget.concepts.baselines.base import Baseline
+from icswidget.concepts.baselines.own import own_baseline
+from icswidget.concepts.engine import Engine, EngineCell
+from icswidget.concepts.explaining import Options, read_labels
+from icswidget.concepts.maps import NO_MAP, concept_maps, map_layer
+from icswidget.concepts.result import ConceptResult
+from icswidget.concepts.sources import read_concept
+from icswidget.inputs.modalities.pictures import PICTURES
+from icswidget.inputs.previews import Previews
+from icswidget.inputs.reading import Texts, as_source, read_examples
+from icswidget.inputs.sources import Source, Store
+from icswidget.models.classes import find_class
+from icswidget.models.layers import Site, landmarks
+from icswidget.support.progress import duration, warn
+from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples
+from icswidget.widgets.snapshot import require_unchanged, what_changed
+from icswidget.widgets.wire import uploads
+
+_RESULTS_KEPT, _MAPS_KEPT = 24, 200
+Settings = tuple[int, str, Baseline]  # the class, the layer and the baseline
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """The examples: those that the widget was given, then those that were added in the view."""
+
+    given: Source
+    labels: list[int | None] | None  # of `given`
+    own_labels: bool  # whether the labels came with the items
+    added: tuple[Source, ...] = ()
+
+    @cached_property
+    def source(self) -> Source:
+        return sum(self.added, self.given)
+
+    @property
+    def all_labels(self) -> list[int | None] | None:
+        return self.labels and [*self.labels, *[None] * (len(self.source) - len(self.given))]
+
+    def renewed(self, class_names: Sequence[str]) -> "Gallery":
+        """With the data as it is now. Where the items are no longer the same list, a label follows its item."""
+        if (given := self.given.renewed()) is self.given:
+            return self
+        given, labels = read_examples(given, None), self.labels
+        if self.own_labels:
+            labels = read_labels(None, given, class_names)
+        elif labels and given.names != self.given.names:
+            by_content = {self.given.key(index): label for index, label in enumerate(labels)}
+            labels = [by_content.get(given.key(index)) for index in range(len(given))]
+        return replace(self, given=given, labels=labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """Finished answers for one version of the model, one set of concepts and one gallery. None can go stale."""
+
+    previews: Previews
+    results: OrderedDict[Settings, ConceptResult] = field(default_factory=OrderedDict)
+    maps: OrderedDict[tuple[Settings, int], ExampleMaps] = field(default_factory=OrderedDict)
+
+
+@dataclass(frozen=True, eq=False)
+class ConceptSession:
+    cell: EngineCell
+    engine: Engine
+    gallery: Gallery
+    options: Options
+    baselines: Mapping[str, Baseline]  # by name; the user's own among them
+    memory: Memory
+
+    @classmethod
+    def start(cls, cell: EngineCell, engine: Engine, examples: Source, options: Options) -> "ConceptSession":
+        gallery = Gallery(
+            examples, read_labels(options.labels, examples, engine.model.class_names), options.labels is None
+        )
+        baselines = {baseline.name: baseline for baseline in BASELINES}
+        return cls(cell, engine, gallery, options, baselines, Memory(Previews(examples, engine.setup.feeder)))
+
+    def _same_as(self, engine: Engine) -> bool:
+        ours = self.engine
+        return engine.model.version is ours.model.version and engine.bank.definitions == ours.bank.definitions
+
+    def using(self, engine: Engine, gallery: Gallery | None = None) -> "ConceptSession":
+        """What is remembered is kept only if it holds for this engine and gallery too."""
+        gallery, memory = gallery or self.gallery, self.memory
+        if gallery is not self.gallery or engine.model.version is not self.engine.model.version:
+            memory = Memory(Previews(gallery.source, engine.setup.feeder))
+        elif not self._same_as(engine):
+            memory = Memory(memory.previews)
+        return replace(self, engine=engine, gallery=gallery, memory=memory)
+
+    def caught_up(self, engine: Engine, everything: bool) -> "ConceptSession":
+        """With this engine, and with examples and a baseline that were overwritten read again.
+
+        With `everything`, also with items that have been added to their folder, list or table.
+        """
+        gallery, baselines = self.gallery, dict(self.baselines)
+        if everything or gallery.given.changed_item():
+            gallery = gallery.renewed(engine.model.class_names)
+            if not everything:
+                warn("The examples changed after they were first read, so they have been read again.")
+        for name, old in self.baselines.items():
+            if old.data and (everything or old.data.changed_item()) and (items := old.data.renewed()) is not old.data:
+                baselines[name] = own_baseline(items)
+        return replace(self, baselines=baselines).using(engine, gallery)
+
+    def outdated(self, baseline: Baseline) -> str | None:
+        if self.cell.state.bank.definitions != self.engine.bank.definitions:
+            return "The explainer's concepts have changed since these results were computed."
+        data = [self.gallery.given, *self.engine.bank.data, *([baseline.data] if baseline.data else [])]
+        return what_changed(self.engine.model.version, data)
+
+    def explained(self, target: Any, layer: Any, baseline: Any) -> tuple["ConceptSession", Settings, ConceptResult]:
+        """The arguments are those of `explain`. The result is not remembered until it is adopted."""
+        source, known = self.gallery.source, isinstance(baseline, str) and self.baselines.get(baseline)
+        start = known or as_baseline(baseline, self.engine, source)
+        index = None if target is None else find_class(target, self.engine.model.class_names)
+        engine, name = self.engine.with_layer(layer)
+        result = None if index is None else self.memory.results.get((index, name, start))
+        result = result or explaining.explain(
+            engine, source, name, index, start, replace(self.options, labels=self.gallery.all_labels)
+        )
+        session = replace(self, engine=engine, baselines={**self.baselines, start.name: start})
+        return session, (result.settings["target"], name, start), result
+
+    def remember(self, settings: Settings, result: ConceptResult) -> None:
+        _keep(self.memory.results, settings, result, _RESULTS_KEPT)
+
+    def with_concept(self, request: Add, shown: Source) -> "ConceptSession":
+        """`shown` holds the examples as they were when they were ticked and drawn on."""
+        title, feeder, modality = f"the concept {request.name!r}", self.engine.setup.feeder, shown.modality
+        crops = [modality.crop(shown, box["example"], feeder, box["edges"]) for box in request.boxes]
+        boxes = Source.of(title, modality, Store(crops, private=True), [f"box {i + 1}" for i in range(len(crops))])
+        parts = [shown.take(request.examples).portable(), boxes, *_uploaded(request, title)]
+        bank = self.engine.bank
+        concept = read_concept(
+            bank.free(request.name), sum(parts, Source(title, modality, [], [])), None, bool(bank.negatives)
+        )
+        if crops:
+            concept = replace(
+                concept, notes=("was cut from the very examples being explained, which flatters its score.",)
+            )
+        return self.using(self.engine.with_concept(request.name, concept))
+
+    def with_examples(self, request: Examples) -> "ConceptSession":
+        return self.using(
+            self.engine, replace(self.gallery, added=(*self.gallery.added, *_uploaded(request, "examples")))
+        )
+
+    def by_layer(self, settings: Settings) -> dict[str, ConceptResult]:
+        """The same class and baseline at each of the explainer's layers."""
+        target, _, baseline = settings
+        with self.cell.locked():
+            latest = self.cell.state
+            session = self.using(latest) if isinstance(latest, Engine) and self._same_as(latest) else self
+            layers = explaining.layers_in_order(session.engine)
+            if any((target, layer, baseline) not in self.memory.results for layer in layers):
+                require_unchanged(self.engine.model.version)
+            with self.engine.model.working():
+                results = {layer: session.explained(target, layer, baseline)[2] for layer in layers}
+            for layer, result in results.items():
+                self.remember((target, layer, baseline), result)
+        return results
+
+    def maps(self, settings: Settings, indices: Sequence[int], advance: Any = lambda _: None) -> list[ExampleMaps]:
+        """For each of these examples, every concept's map."""
+        found = {index: self.memory.maps.get((settings, index)) for index in indices}
+        if todo := [index for index, maps in found.items() if maps is None]:
+            with self.cell.locked():
+                require_unchanged(self.engine.model.version)
+                with self.engine.model.working():
+                    for index in todo:
+                        found[index] = self._maps(settings, index)
+                        advance(1)
+                for index in todo:
+                    _keep(self.memory.maps, (settings, index), found[index], _MAPS_KEPT)
+        return [maps for maps in found.values() if maps]
+
+    def _maps(self, settings: Settings, index: int) -> ExampleMaps:
+        (target, layer, baseline), source, names = settings, self.gallery.source, list(self.engine.bank.concepts)
+        maps = concept_maps(self.engine, source.take([index]), names, layer, target, baseline, self.options.steps)
+        words = source.modality.words(source, index, self.engine.setup.feeder)
+        if words and maps[0].shape == (sum(len(tokens) for _, tokens in words),):
+            maps = [np.array([found[tokens].sum() for _, tokens in words]) for found in maps]
+        elif maps[0].ndim != 2 or "image" not in self.memory.previews[index]:
+            raise ValueError(
+                f"This layer's positions, {maps[0].shape}, do not lie on the example. concept_map returns them."
+            )
+        return {
+            "words": [word for word, _ in words] if words else None,
+            "shape": list(maps[0].shape),
+            "values": [(found.ravel() / (np.abs(found).max() or 1)).round(2).tolist() for found in maps],
+        }
+
+    def choices(self, settings: Settings) -> Choices:
+        engine, (_, layer, baseline) = self.engine, settings
+        own = [engine.model.encoder.heads[name].site for name in engine.layers]
+        offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
+        sites = sorted({site.name: site for site in (*offered, *own)}.values(), key=lambda site: site.time)
+        drawn = map_layer(engine, layer) if baseline.has_map else None
+        no_positions = "No layer up to this one has positions, so there is no map."
+        return {
+            "layers": [{"name": s.name, "cost": None if s.name in engine.layers else self._cost(s)} for s in sites],
+            "baselines": [
+                {"value": name, "label": b.label} for name, b in self.baselines.items() if not b.obstacle(engine)
+            ],
+            "mapLayer": drawn,
+            "noMap": None if drawn else no_positions if baseline.has_map else NO_MAP,
+            "accepts": self.gallery.source.modality.upload,
+        }
+
+    def _cost(self, site: Site) -> str:
+        """Reading every item again, fitting, and about 100 passes of the head for each example."""
+        engine = self.engine
+        calls = engine.model.network.trace.calls.values()
+        share = sum(c.multiply_adds for c in calls if c.end > site.time) / max(1, sum(c.multiply_adds for c in calls))
+        passes = engine.bank.unread(site.name) + len(self.gallery.source) * (1 + 100 * share)
+        fitting = sum(directions.seconds for directions in engine.directions(engine.layers[-1]))
+        return duration(passes * engine.model.encoder.seconds_per_item + fitting)
+
+
+def _uploaded(request: Add | Examples, title: str) -> list[Source]:
+    pictures = uploads(request.files)
+    dropped = (
+        [Source.of(title, PICTURES, Store(pictures, private=True), [p.name for p in pictures])] if pictures else []
+    )
+    return dropped + ([as_source(Texts(request.texts), title)] if request.texts else [])
+
+
+def _keep(memory: OrderedDict[Any, Any], key: Any, value: Any, most: int) -> None:
+    memory[key] = value
+    memory.move_to_end(key)
+    if len(memory) > most:
+        memory.popitem(last=False)

@@ -1,0 +1,179 @@
+"""What a concept widget shows, and what each request makes of it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from icswidget.concepts.baselines import BASELINES
+from icswidget.concepts.engine import Engine, EngineCell
+from icswidget.concepts.explaining import Options
+from icswidget.concepts.result import ConceptResult, details_of
+from icswidget.inputs.previews import Preview
+from icswidget.inputs.reading import read_examples
+from icswidget.support.progress import track
+from icswidget.widgets.concepts import protocol, view
+from icswidget.widgets.concepts.protocol import Choices, ConceptState
+from icswidget.widgets.concepts.session import ConceptSession, Settings
+from icswidget.widgets.protocol import Change, PageData, Refresh, Request, State
+from icswidget.widgets.snapshot import Snapshot
+from icswidget.widgets.wire import PAGE, as_csv
+
+_MAPS_EXPORTED = 24
+
+
+@dataclass(frozen=True, eq=False)
+class ConceptSnapshot(Snapshot):
+    result: ConceptResult
+    state: ConceptState
+    previews: Sequence[Preview]
+    live: tuple[ConceptSession, Settings] | None = None  # with a model
+    as_given: Mapping[str, Any] = field(default_factory=dict)  # settings as the user wrote them, such as a class's name
+    select: int | None = None  # an example that has just been added
+
+    @classmethod
+    def of_result(cls, result: ConceptResult) -> "ConceptSnapshot":
+        layer, baseline, previews = result.settings["layer"], result.settings["baseline"], details_of(result).previews
+        label = next((known.label for known in BASELINES if known.name == baseline), baseline)
+        choices: Choices = {
+            "layers": [{"name": layer, "cost": None}],
+            "baselines": [{"value": baseline, "label": label}],
+            "mapLayer": None,
+            "noMap": None,
+            "accepts": None,
+        }
+        return cls(result, view.state(result, previews, choices, live=False, example=0), previews)
+
+    @classmethod
+    def first(cls, cell: EngineCell, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
+        """`arguments` are those of `explain`."""
+        options, source = Options.among(arguments), read_examples(examples, cell.state.setup.feeder.preprocess)
+        with cell.locked():
+            engine = cell.state.up_to_date(source)
+            given = {name: arguments[name] for name in ("target", "layer", "baseline")}
+            with engine.model.working():
+                snapshot = cls._explained(ConceptSession.start(cell, engine, source, options), given, given, 0)
+            snapshot.commit()
+        return snapshot
+
+    @classmethod
+    def _explained(
+        cls, session: ConceptSession, wanted: Mapping[str, Any], as_given: Mapping[str, Any], example: int | None
+    ) -> "ConceptSnapshot":
+        session, settings, result = session.explained(wanted["target"], wanted["layer"], wanted["baseline"])
+        state = view.state(result, session.memory.previews, session.choices(settings), live=True, example=example)
+        named = {k: v for k, v in as_given.items() if v is not None and (k != "layer" or isinstance(v, str))}
+        return cls(result, state, session.memory.previews, (session, settings), named)
+
+    def commit(self) -> None:
+        """Hand the explainer this snapshot's engine."""
+        session, settings = self._live
+        session.cell.state = session.engine
+        session.remember(settings, self.result)
+
+    @property
+    def _live(self) -> tuple[ConceptSession, Settings]:
+        if self.live is None:
+            raise ValueError("This widget has no model, so it cannot compute. Make one from an explainer.")
+        return self.live
+
+    def traits(self, example: int | None) -> Mapping[str, Any]:
+        selected = self.select or (example and min(example, self.state["count"] - 1))
+        settings = {name: self.result.settings[name] for name in ("target", "layer", "baseline")}
+        return {**settings, **self.as_given, "example": selected}
+
+    @contextmanager
+    def changed(
+        self, request: Change, example: int | None, show: Callable[[State], None]
+    ) -> Iterator["ConceptSnapshot"]:
+        before, (target, layer, baseline) = self._live
+        asked = request.settings if isinstance(request, protocol.Explain) else {}
+        wanted = {"target": target, "layer": layer, "baseline": baseline.name, **asked}
+        with before.cell.locked():
+            latest, refreshing = before.cell.state, isinstance(request, Refresh)
+            engine = (latest.renewed() if refreshing and isinstance(latest, Engine) else latest).up_to_date(None)
+            with engine.model.working():
+                session, select = before.caught_up(engine, everything=refreshing), None
+                match request:
+                    case protocol.Layer(name):
+                        session, settings, result = session.explained(target, name, baseline.name)
+                        session.remember(settings, result)  # it is of use only once the engine has this layer
+                    case protocol.Add():
+                        session = session.with_concept(request, before.gallery.source)
+                    case protocol.Rename(name, to):
+                        session = session.using(replace(engine, bank=engine.bank.renamed(name, to)))
+                    case protocol.Remove(name):
+                        session = session.using(replace(engine, bank=engine.bank.without(name)))
+                    case protocol.Examples():
+                        session, select = session.with_examples(request), len(session.gallery.source)
+                snapshot = self._explained(session, wanted, {**self.as_given, **asked}, select or example)
+            yield (snapshot := replace(snapshot, select=select))
+            snapshot.commit()
+
+    def answer(self, request: Request[Any]) -> Any:
+        match request:
+            case protocol.Page(of):
+                return [view.item(self.result, index, self.previews) for index in of[: 4 * PAGE]]
+            case protocol.Order(of):
+                return view.order(self.result, of)
+            case protocol.Detail(of):
+                return view.detail(self.result, of, self.previews)
+            case protocol.Maps(of):
+                session, settings = self._live
+                return session.maps(settings, [of])[0]
+            case protocol.Grid():
+                return view.grid(
+                    self.live[0].by_layer(self.live[1]) if self.live else {self.state["layer"]: self.result}
+                )
+
+    def outdated(self) -> str | None:
+        return self.live and self.live[0].outdated(self.live[1][2])
+
+    def page(self, example: int | None) -> PageData:
+        """The result on show, and those that are remembered for other classes, layers and baselines."""
+        previews, shown, answers = list(self.previews), [(self.result, self.state)], dict[str, Any]()
+        if self.live:
+            session, settings = self.live
+            shown += [
+                (result, view.state(result, (), session.choices(other), live=True, example=None))
+                for other, result in list(session.memory.results.items())
+                if other != settings and other[1] in session.engine.layers and other[2] in session.baselines.values()
+            ]
+            wanted = {*range(min(_MAPS_EXPORTED, len(previews))), example or 0} if self.state["mapLayer"] else set()
+            with track("Drawing maps", len(wanted), session.engine.progress) as advance, suppress(ValueError):
+                session.maps(settings, sorted(wanted), advance)
+            maps = list(session.memory.maps.items())
+            answers = {
+                f"{self.state['key']}/maps/{index}": found for (other, index), found in maps if other == settings
+            }
+        for result, state in shown:
+            same = {
+                s["layer"]: r for r, s in shown if (s["target"], s["baseline"]) == (state["target"], state["baseline"])
+            }
+            found = {
+                **{f"page/{i}": view.scored(result, i) for i in range(len(previews))},
+                **{f"order/{i}": view.order(result, i) for i, order in enumerate(state["orders"]) if order is None},
+                **{f"detail/{i}": view.detail(result, i, previews) for i in range(len(result.summary))},
+                "grid/": view.grid({x["name"]: same[x["name"]] for x in state["layers"] if x["name"] in same}),
+                "csv/": as_csv(view.table(result)),
+            }
+            answers |= {f"{state['key']}/{key}": answer for key, answer in found.items()}
+        states = [{**state, "items": []} for _, state in shown]
+        return {
+            "example": example,
+            "outdated": self.outdated(),
+            "states": states,
+            "answers": answers,
+            "previews": previews,
+        }
+
+    def table(self) -> pd.DataFrame:
+        return view.table(self.result)
+
+    def still(self, example: int | None) -> Any:
+        return self.result.plot()
+
+    def without_model(self) -> "ConceptSnapshot":
+        return replace(self, live=None)

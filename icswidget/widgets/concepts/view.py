@@ -1,0 +1,172 @@
+"""A concept result in the shapes that the front end draws. It computes no statistic and writes no sentence."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from icswidget.concepts import readings
+from icswidget.concepts.notes import ALIKE
+from icswidget.concepts.readings import Reading
+from icswidget.concepts.result import ConceptResult, details_of, summarise_layers
+from icswidget.inputs.previews import Preview
+from icswidget.support.statistics import Array
+from icswidget.widgets.concepts.protocol import (
+    Choices,
+    ConceptDetail,
+    ConceptItem,
+    ConceptState,
+    GridColumn,
+    Score,
+    Scored,
+)
+from icswidget.widgets.protocol import Item
+from icswidget.widgets.wire import PAGE, packed, plain
+
+_DOTS = 60
+_ORDER_BYTES = 300_000  # sort orders past this are fetched when chosen
+_EXTREMES = 4
+
+
+def _score(reading: Reading) -> Score:
+    value, interval, chance, verdict, words, sentence = reading
+    return {
+        "value": value,
+        "range": interval,
+        "chance": chance,
+        "verdict": verdict,
+        "words": words,
+        "sentence": sentence,
+    }
+
+
+def _over_null(reading: Reading, null: Array, bounds: tuple[float, float] | None = None) -> Score:
+    low, high = bounds or np.percentile(null, [0.5, 99.5])
+    counts = np.histogram(null, 20, (low, high))[0] if high - low > 1e-12 else np.ones(1)
+    return {
+        **_score(reading),
+        "shape": {"range": (low, high), "heights": (counts / max(1, counts.max())).round(2).tolist()},
+    }
+
+
+def _by_example(result: ConceptResult) -> Array:
+    return result.local["ics"].to_numpy().reshape(len(result.examples), -1)
+
+
+def order(result: ConceptResult, which: int) -> str:
+    """Examples from highest to lowest: 0 by probability, 1 by distance from the usual scores, then by each concept."""
+    scores = _by_example(result)
+    if which == 0:
+        values = result.examples["probability"].to_numpy()
+    else:
+        values = np.linalg.norm(scores - np.median(scores, 0), axis=1) if which == 1 else scores[:, which - 2]
+    return packed(np.argsort(-values, kind="stable"))
+
+
+def state(
+    result: ConceptResult, previews: Sequence[Preview], choices: Choices, *, live: bool, example: int | None
+) -> ConceptState:
+    """It carries the first page of the examples that have previews, and the one selected."""
+    examples, settings, details = result.examples, result.settings, details_of(result)
+    n, scores, labels = len(examples), _by_example(result), examples.get("label")
+    rows = zip(result.summary.index, readings.ics_readings(result, None), readings.tcav_readings(result), strict=True)
+    shown: ConceptState = {
+        **choices,
+        "kind": "concepts",
+        "key": uuid.uuid4().hex,
+        "live": live,
+        "count": n,
+        "target": settings["target"],
+        "layer": settings["layer"],
+        "baseline": settings["baseline"],
+        "quantity": readings.quantity(result),
+        "classes": list(details.class_names),
+        "likely": list(dict.fromkeys([settings["target"], *examples["predicted"].value_counts().index[:8]])),
+        "rows": [
+            {
+                "name": name,
+                "ics": _over_null(ics, result.null_draws.iloc[i].to_numpy()),
+                "tcav": _over_null(tcav, details.null_tcav[i], (0, 1)),
+                "spread": (
+                    scores[:, i] if n <= _DOTS else np.quantile(scores[:, i], np.linspace(0, 1, _DOTS))
+                ).tolist(),
+            }
+            for i, (name, ics, tcav) in enumerate(rows)
+        ],
+        "coverage": readings.coverage_sentence(result, None),
+        "notes": list(result.notes),
+        "tcavNote": readings.tcav_caveat(result),
+        "orders": [order(result, i) if 6 * n * (i + 1) <= _ORDER_BYTES else None for i in range(2 + scores.shape[1])],
+        "mistakes": None
+        if labels is None
+        else packed(examples.index[(labels >= 0) & (labels != examples["predicted"])]),
+        "items": [item(result, i, previews) for i in sorted({*range(PAGE), example or 0}) if i < len(previews)],
+    }
+    return plain(shown)
+
+
+def scored(result: ConceptResult, index: int) -> Scored:
+    row = result.examples.iloc[index]
+    label = int(row.get("label", -1))
+    return {
+        "index": index,
+        "name": row["name"],
+        "predicted": row["predicted"],
+        "label": None if label < 0 else label,
+        "value": row["probability"],
+        "coverage": readings.coverage_sentence(result, index),
+        "scores": [_score(reading) for reading in readings.ics_readings(result, index)],
+    }
+
+
+def item(result: ConceptResult, index: int, previews: Sequence[Preview]) -> ConceptItem:
+    return {**scored(result, index), "preview": previews[index]}
+
+
+def detail(result: ConceptResult, index: int, previews: Sequence[Preview]) -> ConceptDetail:
+    details, encoded = details_of(result), readings.encoded_reading(result, index)
+    ranked = np.argsort(-details.strength[:, index], kind="stable").tolist()
+    shown = max(1, min(_EXTREMES, len(ranked) // 2))
+    cosines = result.similarity.iloc[index].drop(result.summary.index[index])
+
+    def examples(positions: list[int]) -> list[Item]:
+        return [{"index": i, "name": result.examples["name"].iat[i], "preview": previews[i]} for i in positions]
+
+    return {
+        "items": [details.concept_previews[index][i] for i in range(len(details.concept_previews[index]))],
+        "negatives": [details.negative_previews[index][i] for i in range(len(details.negative_previews[index]))],
+        "encoded": encoded and _over_null(encoded, details.auc.null[index]),
+        "stability": readings.stability_sentence(result, index),
+        "most": examples(ranked[:shown]),
+        "least": examples(ranked[::-1][:shown]),
+        "cosines": [
+            {"name": name, "value": value, "alike": bool(abs(value) > ALIKE)}
+            for name, value in cosines.sort_values(key=np.abs, ascending=False).items()
+        ],
+    }
+
+
+def grid(results: Mapping[str, ConceptResult]) -> list[GridColumn]:
+    """A column for each layer: its own scores and verdicts, and which survive correction over the whole grid."""
+    survives = summarise_layers(results)["verdict"].isin(["raises", "lowers"])
+    return [
+        {
+            "layer": layer,
+            "cells": [
+                {**_score(reading), "survives": survives[layer, name]}
+                for name, reading in zip(result.summary.index, readings.ics_readings(result, None), strict=True)
+            ],
+        }
+        for layer, result in results.items()
+    ]
+
+
+def table(result: ConceptResult) -> pd.DataFrame:
+    """The class's rows, then each example's."""
+    local = result.local.reset_index().join(result.examples["name"], on="example").astype({"example": object})
+    overall = result.summary.reset_index().assign(example="all", name="")
+    rows = pd.concat([overall, local], ignore_index=True)
+    settings = {"class": result.settings["target_name"], **{key: result.settings[key] for key in ("layer", "baseline")}}
+    first = ["example", "name", "concept"]
+    return rows[[*first, *rows.columns.drop(first)]].assign(**settings)

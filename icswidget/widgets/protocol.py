@@ -1,0 +1,110 @@
+"""What both widgets and their views say to each other. `make bundle` writes the TypeScript types from this.
+
+A view sends `{id, op, args, key}`. `op` is the name of a request's class in lower case, and `key` is that of the state
+which the view has on show. A float that is not finite arrives as null.
+"""
+
+from typing import Any, ClassVar, Generic, TypedDict, TypeVar
+
+import msgspec
+
+from icswidget.inputs.previews import Preview
+
+Reply = TypeVar("Reply")
+
+
+class Item(TypedDict):
+    index: int
+    name: str
+    preview: Preview
+
+
+class Option(TypedDict):
+    value: str
+    label: str
+
+
+class State(TypedDict):
+    key: str  # new for each result
+    live: bool  # whether there is a model to compute with
+    count: int  # the examples' positions are below this
+    classes: list[str]
+    notes: list[str]
+
+
+class Progress(TypedDict):
+    label: str
+    fraction: float | None
+    left: str | None
+    waiting: int  # jobs behind this one
+
+
+class Status(TypedDict):
+    job: Progress | None
+    error: str | None
+    notices: list[str]
+    outdated: str | None  # why what is shown no longer holds
+
+
+class PageData(TypedDict):
+    """All that an exported page has in place of a kernel."""
+
+    example: int | None
+    outdated: str | None
+    states: list[Any]  # the first is the one that was on show
+    answers: dict[str, Any]  # by "state key/op/of"
+    previews: list[Preview]
+
+
+class Request(msgspec.Struct, Generic[Reply], frozen=True, forbid_unknown_fields=True):
+    quiet: ClassVar[bool] = False  # it shows no progress, and gives way to any job that does
+
+    def replaces(self, older: "Request[Any]") -> bool:
+        """Whether it makes an unfinished request pointless."""
+        return False
+
+
+class Read(Request[Reply], frozen=True):
+    """Answered at once from the snapshot on show."""
+
+
+class Question(Request[Reply], frozen=True):
+    """Answered by the worker, with the model, about the snapshot on show."""
+
+    quiet = True
+
+    def replaces(self, older: Request[Any]) -> bool:
+        return type(older) is type(self)
+
+
+class Change(Request[None], frozen=True):
+    """Makes a new snapshot of the one that the changes before it leave."""
+
+
+class Export(Request[str], frozen=True):
+    """Waits for the changes before it, and outlasts their cancellation."""
+
+
+class Poll(Request[None], frozen=True): ...
+
+
+class Cancel(Request[None], frozen=True): ...
+
+
+class Dismiss(Request[None], frozen=True): ...
+
+
+class Check(Request[float], frozen=True):
+    """Look whether the snapshot is out of date. The reply is the seconds that this took."""
+
+
+class Refresh(Change, frozen=True): ...
+
+
+class Html(Export, frozen=True): ...
+
+
+class Csv(Export, frozen=True): ...
+
+
+REQUESTS: list[type[Request[Any]]] = [Poll, Cancel, Dismiss, Check, Refresh, Html, Csv]

@@ -1,0 +1,1 @@
+"""The widget that compares LIME and SHAP. js/src/revel draws it."""

@@ -1,0 +1,194 @@
+"""The work behind a REVEL widget. A session never changes: each run returns a new one."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from icswidget.inputs.modalities.base import Features
+from icswidget.inputs.previews import Previews
+from icswidget.inputs.reading import read_examples
+from icswidget.inputs.sources import Source
+from icswidget.models.private import plain_torch
+from icswidget.models.version import ModelVersion
+from icswidget.revel import evaluation
+from icswidget.revel.assembly import Finished
+from icswidget.revel.game import Game
+from icswidget.revel.methods import Lime, Method, RevelLime, RevelShap, Shap, labelled
+from icswidget.revel.result import RevelResult
+from icswidget.revel.study import Study
+from icswidget.support.checks import integer
+from icswidget.support.progress import duration, warn
+from icswidget.support.randomness import seeded_draws
+from icswidget.support.statistics import Array
+from icswidget.widgets.revel.protocol import Settings
+from icswidget.widgets.snapshot import require_unchanged
+from icswidget.widgets.wire import plain
+
+_EARLIER_KEPT = 12
+Partial = Callable[[Callable[[], RevelResult]], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One version of the model and of the data."""
+
+    study: Study
+    source: Source
+    version: ModelVersion
+    previews: Previews
+
+    @classmethod
+    def open(cls, model: Any, examples: Any, methods: dict[str, Method], options: Mapping[str, Any]) -> "Subject":
+        source = read_examples(examples, options["preprocess"])
+        study = evaluation.prepare(model, source, methods, [options["features"]], [options["evaluations"]], options)[0]
+        with plain_torch():
+            return cls(study, source, study.box.version(source), Previews(source, study.box.feeder))
+
+    @property
+    def data(self) -> list[Source]:
+        return [source for source in (self.source, self.study.fill.background) if source]
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The examples that have been run on one subject, at one choice of settings."""
+
+    subject: Subject
+    settings: Settings
+    result: RevelResult
+    finished: Sequence[Finished]
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def done(self) -> set[int]:
+        return {one.example for one in self.finished}
+
+
+@dataclass(frozen=True, eq=False)
+class RevelSession:
+    model: Any
+    options: Mapping[str, Any]  # the arguments of `evaluate`
+    methods: Mapping[str, Method]  # all that the view offers, as are the `splits`
+    splits: Mapping[str, Features]
+    subject: Subject  # the latest
+    comparisons: tuple[Comparison, ...] = ()  # the one on show comes first
+
+    @classmethod
+    def start(cls, model: Any, examples: Any, methods: Any, options: Mapping[str, Any]) -> "RevelSession":
+        given = labelled(methods)
+        subject = Subject.open(model, examples, given, options)
+        has_sigma = any(isinstance(method, RevelLime) for method in given.values())
+        offered = dict(given)
+        for label, method in labelled([Lime(), Shap(), RevelLime(), RevelShap(), RevelShap(local=True)]).items():
+            if method not in given.values() and not (has_sigma and isinstance(method, RevelLime)):
+                offered.setdefault(label, method)
+        split, choices = subject.study.features[0], subject.source.modality.feature_choices
+        splits = [*choices, split] if type(split) in map(type, choices) else [split]
+        settings: Settings = {
+            "features": repr(split),
+            "evaluations": subject.study.evaluations[0],
+            "methods": [
+                {"label": label, "on": label in given, "sigma": method.sigma if isinstance(method, RevelLime) else None}
+                for label, method in offered.items()
+            ],
+        }
+        session = cls(model, options, offered, {repr(split): split for split in splits}, subject)
+        return session.with_run(plain(settings), range(len(subject.source)), None)
+
+    @property
+    def shown(self) -> Comparison:
+        return self.comparisons[0]
+
+    def _study(self, subject: Subject, settings: Settings) -> Study:
+        methods: dict[str, Method] = {}
+        for choice in settings["methods"]:
+            label, method, sigma = choice["label"], self.methods[choice["label"]], choice["sigma"]
+            if isinstance(method, RevelLime) and sigma is not None and sigma != plain(method.sigma):
+                label = str(method := RevelLime(sigma))
+            methods |= {label: method} if choice["on"] else {}
+        if not methods:
+            raise ValueError("Choose at least one method.")
+        budget = None if settings["evaluations"] is None else integer("evaluations", settings["evaluations"], 0)
+        return replace(
+            subject.study, methods=methods, features=[self.splits[settings["features"]]], evaluations=[budget]
+        )
+
+    def _known(self, settings: Settings) -> Comparison | None:
+        return next((one for one in self.comparisons if one.subject is self.subject and one.settings == settings), None)
+
+    def _caught_up(self, everything: bool) -> "RevelSession":
+        """With the model and the data as they are now. `everything` includes items that were added to a source."""
+        old = self.subject
+        data = [source.renewed() if everything or source.changed_item() else source for source in old.data]
+        if data == old.data and not old.version.change():
+            return self
+        if not everything:
+            warn("The model or the data has changed, so this run starts afresh. The earlier results are kept apart.")
+        options = {**self.options, "fill": old.study.fill.value, "background": data[1] if data[1:] else None}
+        with nullcontext() if old.study.box.deterministic else seeded_draws(0):
+            return replace(self, subject=Subject.open(self.model, data[0], dict(old.study.methods), options))
+
+    def run(self, settings: Settings, example: int | None, partial: Partial) -> "RevelSession":
+        session = self._caught_up(everything=False)
+        count = len(session.subject.source)
+        wanted = range(count) if example is None else [integer("example", example, 0, count - 1)]
+        return session.with_run(settings, wanted, partial)
+
+    def refreshed(self, partial: Partial) -> "RevelSession":
+        """The examples on show, with the model and the data as they are now."""
+        session, old = self._caught_up(everything=True), self.shown
+        count, done = len(session.subject.source), sorted(old.done)
+        some = [index for index in done if index < count] if len(done) < len(old.subject.source) else []
+        return session.with_run(old.settings, some or range(count), partial)
+
+    def with_run(self, settings: Settings, wanted: Sequence[int], partial: Partial | None) -> "RevelSession":
+        """Examples that have been run with these settings are not run again, and those with others are kept."""
+        subject, known = self.subject, self._known(settings)
+        done = known.done if known else set()
+        if not (todo := [index for index in wanted if index not in done]):
+            assert known is not None
+            return self.showing(known.name)
+        with subject.version.unchanged():
+            result, finished = evaluation.run(
+                self._study(subject, settings),
+                subject.source,
+                todo,
+                executor=self.options["executor"],
+                progress=self.options["progress"],
+                known=known.finished if known else (),
+                partial=partial,
+                all_or_nothing=bool(self.comparisons),
+            )
+        new = Comparison(subject, settings, result, finished)
+        earlier = [one for one in self.comparisons if not (one.settings == settings and one.done <= new.done)]
+        if len(earlier) > _EARLIER_KEPT:
+            earlier.remove(min(reversed(earlier), key=lambda one: len(one.finished)))
+        return replace(self, comparisons=(new, *earlier))
+
+    def showing(self, name: str) -> "RevelSession":
+        return replace(self, comparisons=tuple(sorted(self.comparisons, key=lambda one: one.name != name)))
+
+    def estimate(self, settings: Settings, example: int | None) -> str | None:
+        """How long a run would take. None if there is nothing to run."""
+        source, known, cost = self.subject.source, self._known(settings), self.shown.result.cost
+        done = known.done if known else set()
+        todo = [index for index in (range(len(source)) if example is None else [example]) if index not in done]
+        if not todo:
+            return None
+        with plain_torch():
+            distinct = self._study(self.subject, settings).draws(source.take(todo[:1]))[1]
+        return duration(distinct * len(todo) * cost["seconds"].sum() / max(1, cost["masks"].sum()))
+
+    def logits(self, index: int, off: Sequence[int]) -> tuple[Array, Array]:
+        """The mask without these features, and the logits there of the model on show."""
+        subject = self.shown.subject
+        study, example = self._study(subject, self.shown.settings), subject.source.take([index])
+        require_unchanged(subject.version)
+        with plain_torch(), subject.version.unchanged():
+            masked = study.masked(example, study.features[0])
+            mask = ~np.isin(np.arange(masked.count), off)
+            return mask, Game(study.box, masked, study.center, example.describe(0))(mask[None])[0]

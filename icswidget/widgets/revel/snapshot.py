@@ -1,0 +1,160 @@
+"""What a REVEL widget shows, and what each request makes of it."""
+
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icswidget.revel import readings
+from icswidget.revel.metrics import on_radar
+from icswidget.revel.result import RevelResult, revel_details_of
+from icswidget.support.wording import plural
+from icswidget.widgets.protocol import Change, Item, PageData, Refresh, Request, State
+from icswidget.widgets.revel import protocol, view
+from icswidget.widgets.revel.protocol import Earlier, RevelState, Settings
+from icswidget.widgets.revel.session import RevelSession
+from icswidget.widgets.snapshot import Snapshot, what_changed
+from icswidget.widgets.wire import PAGE, as_csv, plain
+
+_HEAT_VALUES_EXPORTED = 400_000  # past this, a page holds the heat maps of each example's likeliest classes only
+
+
+@dataclass(frozen=True, eq=False)
+class RevelSnapshot(Snapshot):
+    result: RevelResult
+    state: RevelState
+    session: RevelSession | None  # with a model
+
+    @classmethod
+    def of(cls, result: RevelResult, session: RevelSession | None, example: int | None) -> "RevelSnapshot":
+        return cls(result, _state(result, session, example), session)
+
+    @property
+    def _live(self) -> RevelSession:
+        if self.session is None:
+            raise ValueError("This widget has no model, so it cannot compute. Make one with ics.compare.")
+        return self.session
+
+    def traits(self, example: int | None) -> Mapping[str, Any]:
+        return {"example": example and min(example, self.state["count"] - 1)}
+
+    @contextmanager
+    def changed(self, request: Change, example: int | None, show: Callable[[State], None]) -> Iterator["RevelSnapshot"]:
+        session, drawn = self._live, 0.0
+        settings = (isinstance(request, protocol.Run) and request.settings) or session.shown.settings
+
+        def partial(so_far: Callable[[], RevelResult]) -> None:
+            nonlocal drawn
+            if monotonic() - drawn > 0.3:
+                state = _state(so_far(), self._live, example)
+                state.update({"key": f"{self.state['key']}+{state['key']}", "partial": True, "settings": settings})
+                show(state)
+                drawn = monotonic()
+
+        match request:
+            case protocol.Run():
+                session = session.run(settings, request.example, partial)
+            case protocol.Show(name):
+                session = session.showing(name)
+            case Refresh():
+                session = session.refreshed(partial)
+        yield self.of(session.shown.result, session, example)
+
+    def answer(self, request: Request[Any]) -> Any:
+        match request:
+            case protocol.Page(of):
+                return _items(self.result, self.session, of[: 4 * PAGE])
+            case protocol.Scene(of):
+                return view.scene(self.result, of)
+            case protocol.Heat(of):
+                return view.heat(self.result, *map(int, of.split(":")))
+            case protocol.WhatIf(example, off, target):
+                return view.what_if(self.result, example, *self._live.logits(example, off), target)
+            case protocol.Estimate(settings, example):
+                return self._live.estimate(settings, example)
+
+    def outdated(self) -> str | None:
+        if self.session is None:
+            return None
+        subject = self.session.shown.subject
+        if subject is not self.session.subject:
+            return "These results are from before the model or the data changed."
+        return what_changed(subject.version, subject.data)
+
+    def page(self, example: int | None) -> PageData:
+        details, state = revel_details_of(self.result), self.state
+        items = _items(self.result, self.session, range(state["count"]) if self.session else list(details))
+        found: dict[str, Any] = {f"page/{item['index']}": item for item in items} | {"csv/": as_csv(self.table())}
+        for index, detail in details.items():
+            found[f"scene/{index}"] = view.scene(self.result, index)
+            each = len(details) * len(detail.runs) * detail.runs[0].weights.shape[1]
+            targets = np.argsort(-detail.logits, kind="stable")[: max(5, _HEAT_VALUES_EXPORTED // each)]
+            maps = view.heats(self.result, index)
+            found |= {f"heat/{index}:{target}": [values[:, target] for values in maps] for target in targets}
+        answers = {f"{state['key']}/{key}": answer for key, answer in found.items()}
+        states = [{**state, "items": [], "earlier": []}]
+        return {"example": example, "outdated": self.outdated(), "states": states, "answers": answers, "previews": []}
+
+    def table(self) -> pd.DataFrame:
+        return view.table(self.result)
+
+    def still(self, example: int | None) -> Any:
+        return self.result.plot(example if example in self.state["done"] else None)
+
+    def without_model(self) -> "RevelSnapshot":
+        return replace(self, session=None)
+
+
+def _items(result: RevelResult, session: RevelSession | None, indices: Sequence[int]) -> list[Item]:
+    if session:
+        subject = session.shown.subject
+        return [{"index": i, "name": subject.source.names[i], "preview": subject.previews[i]} for i in indices]
+    held = [i for i in indices if i in result.examples.index]
+    return [{"index": i, "name": result.examples.at[i, "name"], "preview": view.preview(result, i)} for i in held]
+
+
+def _earlier(session: RevelSession) -> list[Earlier]:
+    return [
+        {
+            "name": one.name,
+            "label": f"{plural(len(one.finished), 'example')} at {readings.settings_in_words(one.result)}"
+            + ("" if one.subject is session.subject else ", before the model or the data changed"),
+            "settings": one.settings if one.subject is session.subject else None,
+        }
+        for one in session.comparisons[1:]
+    ]
+
+
+def _state(result: RevelResult, session: RevelSession | None, example: int | None) -> RevelState:
+    done, features = result.examples.index.tolist(), result.settings["features"]
+    count = len(session.shown.subject.source) if session else max(done) + 1
+    saved: Settings = {"features": features, "evaluations": None, "methods": []}
+    scenes = {"all": None, **({str(example): example} if example in done else {})}
+    state: RevelState = {
+        "kind": "revel",
+        "key": uuid.uuid4().hex,
+        "live": session is not None,
+        "partial": False,
+        "count": count,
+        "done": done,
+        "classes": list(revel_details_of(result).class_names),
+        "settings": session.shown.settings if session else saved,
+        "described": readings.settings_in_words(result),
+        "splits": [
+            {"value": name, "label": readings.features_label(name)}
+            for name in (session.splits if session else [features])
+        ],
+        "budget": result.cost["evaluations"].iat[0],
+        "repeats": (result.scores.groupby("example")["repeat"].max().min() + 1, result.settings["repeats"]),
+        "metrics": [{"label": m.label, "help": m.help, "hasNull": m.has_null} for m in on_radar(result.scores)],
+        "notes": list(result.notes),
+        "scenes": {key: view.scene(result, index) for key, index in scenes.items()},
+        "earlier": _earlier(session) if session else [],
+        "items": _items(result, session, (range(count) if session else done)[: PAGE if count > 1 else 0]),
+    }
+    return plain(state)
