@@ -1,5 +1,7 @@
 """Small models, data, and reference computations that share no code with the package."""
 
+import threading
+
 import numpy as np
 import torch
 from captum.attr import LayerIntegratedGradients
@@ -60,6 +62,45 @@ def balanced(gain=1):
     net = skip()
     offset = net(NEGATIVES).mean(0).detach()
     return Then(net, lambda logits: gain * (logits - offset))
+
+
+def train(model, steps=2):
+    """Move the weights and the batch norms' statistics, as a user's next cell would."""
+    optimiser = torch.optim.SGD(model.train().parameters(), 0.02)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        for _ in range(steps):
+            optimiser.zero_grad()
+            nn.functional.cross_entropy(model(2 * NEGATIVES + 1), torch.arange(len(NEGATIVES)) % 3).backward()
+            optimiser.step()
+    return model.eval()
+
+
+class Trap:
+    """As the last step of a model: from its n-th call on, it raises an error or waits to be released."""
+
+    def __init__(self):
+        self.reached, self.released = threading.Event(), threading.Event()
+        self.set(None)
+
+    def set(self, after, error=None):
+        self.left, self.error = after, error
+        self.reached.clear()
+        self.released.clear()
+
+    def release(self):
+        self.left = None
+        self.released.set()
+
+    def __call__(self, logits):
+        if self.left == 0:
+            self.reached.set()
+            if self.error:
+                raise self.error
+            assert self.released.wait(60)
+        elif self.left:
+            self.left -= 1
+        return logits
 
 
 def noise(n, seed, channel=None, shape=(3, 8, 8)):

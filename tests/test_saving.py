@@ -1,4 +1,5 @@
 import json
+import sys
 import zipfile
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from torch import nn
 import icswidget as ics
 from icswidget import revel
 from icswidget.storage.concept_result import CONCEPT_RESULT
-from tests import kit
+from tests import kit, released
+from tests.test_package import python
 
 X, DATA = kit.EXAMPLES, Path(__file__).parent / "data"
 CONCEPT_TABLES = ("summary", "local", "examples", "draws", "null_draws", "tcav_draws", "similarity")
@@ -172,3 +174,77 @@ def test_a_table_explainer_needs_its_transformer_again(tmp_path):
         with pytest.raises(ValueError, match="preprocess= that they were saved with"):
             ics.ConceptExplainer.load(tmp_path / "e", model, wrong)
     kit.assert_same(ics.ConceptExplainer.load(tmp_path / "e", model, encoder).explain(table), fresh.explain(table))
+
+
+@pytest.mark.parametrize("fill", [np.nan, np.inf])
+def test_a_fill_that_is_not_finite_is_saved(tmp_path, fill):
+    f, _ = kit.linear_game(4)
+    result = kit.on_masks(lambda z: f(np.isfinite(z)), 4, fill=fill)
+    result.save(tmp_path / "r")
+    np.testing.assert_equal(dict(ics.load(tmp_path / "r").settings), dict(result.settings))
+
+
+DAYS = pd.date_range("2024-03-30", periods=3)
+
+
+def on_columns(columns):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=columns)
+    model = released.with_weights(nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)))
+    return model, rows, ics.ConceptExplainer(model, {"c": rows[:20] + 1}, negatives=rows[20:], **released.FITTING)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        DAYS,
+        DAYS.tz_localize("Europe/Paris"),
+        DAYS.date,
+        DAYS.to_period("D"),
+        DAYS - DAYS[0],
+        pd.interval_range(0, 3),
+        pd.MultiIndex.from_arrays([["a", "a", "b"], DAYS]),
+        pd.Index([0.5, 2, "2"]),
+    ],
+    ids=lambda columns: f"{type(columns[0]).__name__}",
+)
+def test_any_usual_column_names_are_saved_and_still_matched(tmp_path, columns):
+    model, rows, fresh = on_columns(columns)
+    fresh.save(tmp_path / "e")
+    loaded = ics.ConceptExplainer.load(tmp_path / "e", model)
+    assert kit.engine(loaded).saved.witness
+    with pytest.warns(UserWarning, match="matched by name"):
+        kit.assert_same(loaded.explain(rows.iloc[:4, ::-1]), fresh.explain(rows[:4]), 1e-6)
+    assert_round_trip(fresh.explain(rows[:4]), CONCEPT_TABLES, tmp_path / "r")
+    assert_round_trip(revel.evaluate(model, rows[:1], background=rows, progress=False), REVEL_TABLES, tmp_path / "c")
+
+
+def test_column_names_that_no_file_can_hold_are_named(tmp_path):
+    with pytest.raises(ValueError, match=r"b'x' is a bytes.*rename"):
+        on_columns([b"x", b"y", b"z"])[2].save(tmp_path / "e")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_format_1_explainer_with_two_levels_of_columns_opens():
+    model, rows, fresh = on_columns(pd.MultiIndex.from_tuples([("size", "a"), ("size", "b"), ("age", 1)]))
+    loaded = ics.ConceptExplainer.load(DATA / "format-1/two-level-columns-explainer.ics", model)
+    kit.assert_same(loaded.explain(rows[:4]), fresh.explain(rows[:4]))
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_saving_over_a_file_keeps_its_permissions_and_the_link_to_it(tmp_path, mode):
+    widget = ics.ConceptWidget(kit.explainer(), X)
+    (real := tmp_path / "real").touch()
+    real.chmod(mode)
+    (link := tmp_path / "link").symlink_to("real")
+    for save in (widget.result.save, widget.explainer.save, widget.save_html):
+        real.write_text("old")
+        save(link)
+        assert (link.is_symlink(), real.stat().st_mode & 0o777, real.stat().st_size > 1000) == (True, mode, True)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+def test_edited_files_give_a_result_or_a_value_error_under_a_memory_cap():
+    outcomes = json.loads(python("-m", "tests.fuzzing", "40", cwd=DATA.parent.parent))
+    assert set(outcomes) == {"opened", "refused", "bomb refused"}
+    assert min(outcomes["opened"], outcomes["refused"]) > 50

@@ -100,7 +100,7 @@ class Scorer:
             raise ValueError(
                 f"The model cannot be run from the layer {self.head.name!r} on. Choose another."
             ) from error
-        self.encoder.fall_back(self.head.name)
+        self.encoder.use_plan(self.head.name, self.head.whole_model_plan)
 
     def checked_record(self, example: Source) -> Record:
         """The record of one example, for which the head is known to equal the model."""

@@ -22,6 +22,11 @@ def as_sample(tensors: torch.Tensor | Sample) -> Sample:
     return dict(tensors) if isinstance(tensors, dict) else {"": tensors}
 
 
+def own_sample(sample: Sample) -> Sample:
+    """For a sample that is kept. One made of the user's tensor shares its memory, and would change with it."""
+    return {key: value.clone() for key, value in sample.items()}
+
+
 def main_input(sample: Sample) -> torch.Tensor:
     """The argument that holds the item itself, as against its mask: the token ids, or else the first."""
     return sample.get("input_ids", next(iter(sample.values())))

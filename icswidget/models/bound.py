@@ -61,15 +61,15 @@ class BoundModel:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Around any work with this model. If the work fails, the columns of a table that it met are forgotten."""
-        feeder = self.network.feeder
-        columns, order_known = feeder.columns, feeder.order_known
+        """Around any work with this model. What the work learns of the model and its inputs goes if the work fails."""
+        feeder, heads = self.network.feeder, self.encoder.heads.values()
+        columns, order_known, plans = feeder.columns, feeder.order_known, [head.plan for head in heads]
         try:
             with self.version.unchanged():
                 yield
         except BaseException:
-            if feeder.columns is not columns:
-                for cache in self.encoder.caches.values():
-                    cache.clear()
+            for head, plan in zip(heads, plans, strict=True):
+                if head.plan is not plan or feeder.columns is not columns:
+                    self.encoder.use_plan(head.name, plan)
             feeder.columns, feeder.order_known = columns, order_known
             raise

@@ -13,7 +13,7 @@ from icswidget.inputs.samples import Sample, chunks, grouped, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
 from icswidget.models.batches import LoneRows
-from icswidget.models.head import Head, skipped_calls
+from icswidget.models.head import Head, Plan, skipped_calls
 from icswidget.models.layers import Site
 from icswidget.models.network import Network, close, distinct_modules
 from icswidget.models.recording import Record, Recording, record
@@ -79,8 +79,8 @@ class Encoder:
         """As measured so far. It feeds estimates of time, never a result."""
         return self._seconds / max(1, self._passes)
 
-    def fall_back(self, layer: str) -> None:
-        self.heads[layer].fall_back()
+    def use_plan(self, layer: str, plan: Plan) -> None:
+        self.heads[layer].use(plan)
         self.caches[layer].clear()
 
     def expect(self, items: int) -> None:

@@ -166,9 +166,12 @@ class Head:
         finally:
             self._twin = twin if same else None
 
-    def fall_back(self) -> None:
-        self._twin = None
-        self.plan = Plan(self._inputs, whole_model=True, guarded=self.plan.guarded)
+    @property
+    def whole_model_plan(self) -> Plan:
+        return Plan(self._inputs, whole_model=True, guarded=self.plan.guarded)
+
+    def use(self, plan: Plan) -> None:
+        self._twin, self.plan = None, plan
         self.__dict__.pop("affine", None)
 
     @property

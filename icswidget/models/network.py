@@ -9,7 +9,7 @@ from torch import nn
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.identity import digest
-from icswidget.inputs.samples import Sample, call, main_input, signature, stack
+from icswidget.inputs.samples import Sample, call, main_input, own_sample, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import BatchRunner, ModelError
 from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
@@ -153,4 +153,4 @@ def _probe_samples(feeder: Feeder, source: Source) -> list[Sample]:
             samples.append(sample)
     if len(samples) < 2:
         samples.append(source.modality.another(samples[0]))
-    return [*samples, samples[0]][:3]
+    return [own_sample(sample) for sample in [*samples, samples[0]][:3]]

@@ -13,7 +13,7 @@ import torch
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.modalities import MODALITIES
-from icswidget.inputs.samples import Sample, main_input, stack
+from icswidget.inputs.samples import Sample, main_input, own_sample, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import LoneRows
 from icswidget.models.fingerprint import Fingerprint, data_fingerprint, fingerprint
@@ -105,7 +105,7 @@ def _model_rerun(network: Network, source: Source, unasked: bool) -> Rerun:
         sample = network.feeder.prepare(source.modality, source.modality.smaller(source.load(0)), "an item")
         small = next(modality for modality in MODALITIES if modality.claims(sample, False)).smaller(sample)
         if main_input(small).numel() < main_input(network.probes[0]).numel():
-            rerun = Rerun(_forward(network, small), unasked=unasked, made_up=True)
+            rerun = Rerun(_forward(network, own_sample(small)), unasked=unasked, made_up=True)
             if rerun.holds():
                 return rerun
     return Rerun(_forward(network, network.probes[0]), unasked=unasked, made_up=False)

@@ -10,12 +10,12 @@ import icswidget as ics
 from tests import kit
 
 HOSTILE = ["</script><img src=x onerror=window.hurt=1>", "=1+1", "$x$"]
-pace = {"delay": 0.0}
+pace, trap = {"delay": 0.0}, kit.Trap()
 
 
 def model():
-    """Slow on demand, so that a job can be caught running."""
-    return kit.Then(kit.balanced(3), lambda logits: time.sleep(pace["delay"]) or logits)
+    """Slow or held on demand, so that a job can be caught running."""
+    return kit.Then(kit.balanced(3), lambda logits: time.sleep(pace["delay"]) or trap(logits))
 
 
 def concept_widget(n=30, net=None, names=("red", "green"), examples=None, **options):
@@ -28,11 +28,11 @@ def concept_widget(n=30, net=None, names=("red", "green"), examples=None, **opti
     )
 
 
-def revel_widget(n=1, methods=None, examples=None, **options):
+def revel_widget(n=1, methods=None, examples=None, net=None, **options):
     pace["delay"] = 0
     options = {"class_names": ["cat", "dog", "eel"], "features": ics.revel.Grid(3), "evaluations": 40, **options}
     return ics.compare(
-        model(), examples or kit.pictures(n, 7, 0), methods, preprocess=kit.to_tensor, progress=False, **options
+        net or model(), examples or kit.pictures(n, 7, 0), methods, preprocess=kit.to_tensor, progress=False, **options
     )
 
 

@@ -45,6 +45,14 @@ def ask(widget, op, **args):
     return send(widget, op, **args)()
 
 
+def until_held(widget, trap):
+    """Whether the worker reached the trap, rather than running out of jobs first."""
+    while not trap.reached.wait(0.002):
+        if widget._worker.idle:
+            return False
+    return True
+
+
 def conforms(value, kind):
     """It has the type's fields, and no others."""
     return json.loads(json.dumps(msgspec.convert(value, kind))) == value

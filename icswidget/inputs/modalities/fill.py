@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.samples import Sample, main_input, with_main_input
+from icswidget.inputs.samples import Sample, main_input, own_sample, with_main_input
 from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
 
@@ -96,7 +96,11 @@ class Fill:
     def renderer(self, sample: Sample, values: torch.Tensor, segments: torch.Tensor) -> Callable[[Array], Sample]:
         """From masks to batches. `segments` broadcasts against the input, and holds each value's feature."""
         device = self.device
-        sample, values, segments = {k: v.to(device) for k, v in sample.items()}, values.to(device), segments.to(device)
+        sample, values, segments = (
+            {k: v.to(device) for k, v in own_sample(sample).items()},
+            values.to(device),
+            segments.to(device),
+        )
 
         def render(masks: Array) -> Sample:
             kept = torch.tensor(masks, device=device)[:, segments]

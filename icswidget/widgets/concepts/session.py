@@ -166,12 +166,14 @@ class ConceptSession:
             latest = self.cell.state
             session = self.using(latest) if isinstance(latest, Engine) and self._same_as(latest) else self
             layers = explaining.layers_in_order(session.engine)
-            if any((target, layer, baseline) not in self.memory.results for layer in layers):
+            known = {layer: self.memory.results.get((target, layer, baseline)) for layer in layers}
+            results = {layer: result for layer, result in known.items() if result}
+            if len(results) < len(layers):
                 require_unchanged(self.engine.model.version)
-            with self.engine.model.working():
-                results = {layer: session.explained(target, layer, baseline)[2] for layer in layers}
-            for layer, result in results.items():
-                self.remember((target, layer, baseline), result)
+                with self.engine.model.working():
+                    results = {layer: session.explained(target, layer, baseline)[2] for layer in layers}
+                for layer, result in results.items():
+                    self.remember((target, layer, baseline), result)
         return results
 
     def maps(self, settings: Settings, indices: Sequence[int], advance: Any = lambda _: None) -> list[ExampleMaps]:
