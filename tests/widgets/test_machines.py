@@ -187,7 +187,8 @@ class TwoConceptWidgets(Machine):
             assert [cell["value"] for cell in column["cells"]] == pytest.approx(list(widget.result.summary.ics), 1e-5)
 
     @invariant()
-    def each_widget_is_fresh_or_says_so(self):
+    def holds(self):
+        """Each widget is fresh or says so."""
         assert (self.explainer.concepts, set(self.explainer.layers)) == (list(self.concepts), self.layers)
         for widget, wanted, result, seen in zip(self.widgets, self.settings, self.results, self.seen, strict=True):
             assert widget.result is result
@@ -262,7 +263,8 @@ class Radar(Machine):
             assert reply["value"][0]["model"] == pytest.approx(self.result.examples.probability[example], 1e-4)
 
     @invariant()
-    def it_is_fresh_or_says_so_and_has_lost_nothing(self):
+    def holds(self):
+        """The widget is fresh or says so, and has lost no finished result."""
         assert self.widget.result is self.result
         assert self.widget._state["done"] == sorted(self.done[self.seen, self.settings])
         kept = {
@@ -287,3 +289,28 @@ class Radar(Machine):
 
 TestTwoConceptWidgets, TestRadar = TwoConceptWidgets.TestCase, Radar.TestCase
 TestTwoConceptWidgets.settings = TestRadar.settings = SEEDED
+
+
+STEPS = {
+    "add": (TwoConceptWidgets, {"who": 0, "name": "c", "rows": ITEMS[2]}),
+    "remove": (TwoConceptWidgets, {"who": 0, "place": 0}),
+    "rename": (TwoConceptWidgets, {"who": 0, "to": "c"}),
+    "change": (TwoConceptWidgets, {"who": 0, "setting": ("layer", "net.late"), "in_view": True}),
+    "run": (Radar, {"wanted": (2, 30), "example": 1}),
+}
+
+
+@pytest.mark.parametrize("kind", ERRORS)
+@pytest.mark.parametrize("step", STEPS)
+def test_trouble_at_every_call_of_the_model_leaves_no_trace(step, kind):
+    """Random sequences seldom hit the last moments of a job, so these are tried one by one."""
+    machine = STEPS[step][0]()
+    widget = machine.widget if step == "run" else machine.widgets[0]
+    for calls in range(100):
+        before = widget.result
+        getattr(machine, step)(**STEPS[step][1], trouble=(kind, calls))
+        machine.holds()
+        if widget.result is not before:
+            break
+    assert 1 < calls < 99
+    assert not machine.trap.reached.is_set()
