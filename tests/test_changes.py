@@ -14,8 +14,9 @@ from torch import nn
 import icswidget as ics
 from icswidget import revel
 from icswidget.inputs import sources
+from icswidget.models import version
 from icswidget.support.spool import Spool
-from tests import kit
+from tests import kit, released
 from tests.test_ownership import beside_seeded_draws
 
 X = kit.EXAMPLES
@@ -30,9 +31,10 @@ class Adjustable(kit.Skip):
     def __init__(self):
         super().__init__()
         self.table, self.listed, self.array = {"gain": [1.0]}, [1.0], np.ones(3, np.float32)
-        self.scalar, self.squash, self.config = np.float32(1), torch.tanh, SimpleNamespace(gain=1.0)
+        self.scalar, self.squash, self.config = np.float32(1), torch.tanh, SimpleNamespace(gain=1.0, crop=70)
 
     def forward(self, x):
+        x = x[..., : self.config.crop]
         gain = self.table["gain"][0] * self.listed[0] * float(self.scalar) * self.config.gain * SHARED["gain"]
         return super().forward(self.squash(gain * self.power * x * torch.from_numpy(self.array)[:, None, None]))
 
@@ -52,6 +54,7 @@ CHANGES = {
     "function": lambda m, _: setattr(m, "squash", torch.cos),
     "module": lambda m, _: m.stem.__setitem__(2, nn.GELU()),
     "object": lambda m, _: setattr(m.config, "gain", 3.0),
+    "size": lambda m, _: setattr(m.config, "crop", 40),
     "global": lambda _, patch: patch.setitem(SHARED, "gain", 3.0),
     "class attribute": lambda _, patch: patch.setattr(Adjustable, "power", 3),
     "hook": lambda m, _: m.stem.register_forward_hook(lambda _, __, y: y.flip(1)),
@@ -60,16 +63,17 @@ CHANGES = {
 
 
 @pytest.mark.filterwarnings("ignore:The model's")
-@pytest.mark.parametrize("side", [8, 80])  # at 80 the model is watched through a smaller input
+@pytest.mark.parametrize("heavy", [False, True])  # a heavy model is watched through a smaller input
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_any_change_to_the_model_is_followed(change, side, monkeypatch):
-    model, (concepts, negatives, x) = kit.seeded(Adjustable), kit.sources((3, side, side))
+def test_any_change_to_the_model_is_followed(change, heavy, monkeypatch):
+    monkeypatch.setattr(version, "_CHEAP", 0 if heavy else np.inf)
+    model, (concepts, negatives, x) = kit.seeded(Adjustable), kit.sources((3, 70, 70))
     fitted = kit.explainer(model, concepts, negatives=negatives)
     before = fitted.explain(x, target=0)
     change(model, monkeypatch)
     after = fitted.explain(x, target=0)
     kit.assert_same(after, kit.explainer(model, concepts, negatives=negatives).explain(x, target=0), 1e-5)
-    assert not np.allclose(after.local.ics, before.local.ics, rtol=0.01, atol=0)
+    assert not np.allclose(after.local.ics, before.local.ics, rtol=1e-3, atol=0)
 
 
 def test_weights_that_are_put_back_elsewhere_are_followed():
@@ -78,13 +82,68 @@ def test_weights_that_are_put_back_elsewhere_are_followed():
     kit.assert_same(fitted.explain(X), kit.explainer().explain(X), 1e-5)
 
 
-def test_using_the_model_is_no_change():
-    fitted = kit.explainer(model := kit.seeded(Adjustable))
+class Recorder:
+    """As Grad-CAM libraries write it: it holds the model, and its hook keeps what passes."""
+
+    def __init__(self, model):
+        self.model, self.seen = model, []
+        model.late.register_forward_hook(self.note)
+
+    def note(self, module, inputs, output):
+        self.seen.append(output.detach())
+        self.last = output.detach()
+
+    def __call__(self, x):
+        return self.model(x)
+
+
+class Logged:
+    def __init__(self, forward):
+        self.forward, self.sizes = forward, []
+
+    def run(self, x):
+        self.sizes.append(len(x))
+        return self.forward(x)
+
+
+class Stashing(kit.Skip):
+    def forward(self, x):
+        self.calls, self.last = getattr(self, "calls", 0) + 1, super().forward(x).detach()
+        return super().forward(x)
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda model: None,
+        Recorder,
+        lambda model: setattr(model, "forward", Logged(model.forward).run),
+        lambda model: setattr(model, "__class__", Stashing),
+        lambda model: nn.utils.spectral_norm(model.conv),
+    ],
+)
+def test_using_the_model_is_no_change(prepare):
+    prepare(model := kit.skip())
+    fitted = kit.explainer(model)
     before = kit.engine(fitted)
     model(X).sum().backward()
     model.train()
     fitted.explain(X)
+    fitted.explain(X)
     assert kit.engine(fitted) is before
+
+
+def test_a_changed_limit_on_the_length_of_texts_is_followed():
+    case, limit = released.text(), {"words": 50}
+
+    def explainer():
+        return released.explainer_of({**case, "preprocess": lambda text: released.token_ids(text)[: limit["words"]]})
+
+    fitted, long = explainer(), ics.Texts(["a film " * 10 + "good good good"])
+    before = fitted.explain(long, target=0)
+    limit["words"] = 20
+    kit.assert_same(after := fitted.explain(long, target=0), explainer().explain(long, target=0), 1e-5)
+    assert not after.local.ics.equals(before.local.ics)
 
 
 def test_a_refitted_preprocess_is_followed():
@@ -194,6 +253,23 @@ def test_a_dataset_with_random_transforms_is_read_alike_in_the_background(jitter
     kit.assert_same(
         beside_seeded_draws(lambda: fitted.explain(X, layer="stem")), expected.explain(X, layer="stem"), 1e-6
     )
+
+
+def test_a_dataset_with_a_generator_of_its_own_is_held_to_its_first_reading(monkeypatch):
+    class Flipped(torch.utils.data.Dataset):
+        rng = np.random.default_rng(0)
+
+        def __len__(self):
+            return 5
+
+        def __getitem__(self, index):
+            return X[index].flip(2) if self.rng.random() < 0.5 else X[index]
+
+    monkeypatch.setattr(sources, "COPIED_BYTES", 0)
+    widget = ics.ConceptWidget(kit.explainer(model := kit.skip()), Flipped(), target=0)
+    first, widget.layer = widget.result.examples.probability, "stem"
+    kit.assert_near(widget.result.examples.probability, first, 1e-6)
+    assert len(revel.evaluate(model, Flipped(), features=revel.Grid(2), progress=False).examples) == 5
 
 
 class Stuck(kit.Skip):

@@ -15,7 +15,7 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.storage.concept_result import CONCEPT_RESULT
+from icswidget.storage.files import FileKind
 from tests import kit, released
 from tests.test_package import python
 
@@ -96,7 +96,9 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_a_failed_save_leaves_the_old_file(tmp_path):
     (tmp_path / "a").write_text("old")
     with pytest.raises(ValueError, match="allow_pickle"):
-        CONCEPT_RESULT.save(tmp_path / "a", {"fine": np.ones(3), "pickled": np.array([object()])})
+        FileKind("kind", dict, lambda _: None).save(
+            tmp_path / "a", {"fine": np.ones(3), "pickled": np.array([object()])}
+        )
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
@@ -182,6 +184,22 @@ def test_a_fill_that_is_not_finite_is_saved(tmp_path, fill):
     result = kit.on_masks(lambda z: f(np.isfinite(z)), 4, fill=fill)
     result.save(tmp_path / "r")
     np.testing.assert_equal(dict(ics.load(tmp_path / "r").settings), dict(result.settings))
+
+
+def test_what_a_user_adds_to_a_result_or_sorts_in_place_is_saved(tmp_path):
+    compared, concepts = kit.on_masks(kit.linear_game(4)[0], 4), kit.explainer().explain(X)
+    compared.scores["model"], compared.scores["rank"], compared.settings["run"] = "cnn", 1, "first"
+    assert_round_trip(compared, REVEL_TABLES, tmp_path / "r")
+    concepts.summary.sort_index(inplace=True)
+    concepts.local.sort_values("ics", inplace=True)
+    concepts.save(tmp_path / "c")
+    for name in CONCEPT_TABLES:
+        pd.testing.assert_frame_equal(
+            getattr(ics.load(tmp_path / "c"), name), getattr(kit.explainer().explain(X), name)
+        )
+    del concepts.summary["ics"]
+    with pytest.raises(ValueError, match=r"could not be opened again.*'ics'"):
+        concepts.save(tmp_path / "c")
 
 
 DAYS = pd.date_range("2024-03-30", periods=3)

@@ -69,11 +69,12 @@ class ConceptResult:
 
     def save(self, path: PathLike) -> None:
         """Write one file that `ics.load` opens. It holds a small copy of each example."""
-        details = self._details
+        details, concepts, examples = self._details, self.draws.index, self.examples.sort_index()
         content: SavedConceptResult = {
-            "summary": self.summary,
-            "local": self.local,
-            "examples": self.examples,
+            # In the order of the arrays, even if the user has sorted them in place.
+            "summary": self.summary.loc[concepts],
+            "local": self.local.reindex(pd.MultiIndex.from_product([examples.index, concepts])),
+            "examples": examples,
             "settings": cast(SavedConceptSettings, self.settings),
             "notes": self.notes,
             "class_names": details.class_names,

@@ -43,7 +43,7 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
     if isinstance(state, Loaded) or (state.saved and bank.from_file):
         model = state.saved
     else:
-        model = SavedModel(state.model.version.recorded[0].weights, witness_of(state.model), state.model.class_names)
+        model = SavedModel(state.model.version.recorded.weights, witness_of(state.model), state.model.class_names)
     assert model is not None
     return {
         "fitting": dump_fitting(bank.fitting),

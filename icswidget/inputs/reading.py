@@ -60,8 +60,15 @@ def _labelled(data: Any, labels: Any, title: str, preprocess: object) -> Source:
             f"{title} is read as (items, labels), with {len(source)} items and labels of shape {np.shape(labels)}. "
             "Give a label for each item, or the items alone with the batch first."
         )
-    origin = source.origin and source.origin._replace(read=lambda: _labelled(data, labels, title, preprocess))
-    return replace(source, labels=list(labels), origin=origin)
+
+    def listed() -> list[Any]:
+        return labels.tolist() if hasattr(labels, "tolist") else list(labels)
+
+    def differs() -> bool:
+        return repr(listed()) != repr(kept) or bool(source.origin and source.origin.differs())
+
+    kept = listed()
+    return replace(source, labels=kept, origin=Origin(differs, lambda: _labelled(data, labels, title, preprocess)))
 
 
 def as_source(data: Any, title: str, preprocess: object = None) -> Source:
@@ -88,7 +95,7 @@ def as_source(data: Any, title: str, preprocess: object = None) -> Source:
     elif isinstance(data, Image.Image):
         source = _from_items([data], title, text)
     elif isinstance(data, Dataset) or (hasattr(data, "__len__") and not isinstance(data, Iterable)):
-        source = _from_items(Repeatable(data), title, text)
+        source = _from_dataset(data, title, text)
     elif isinstance(data, list):
         source = _from_list(data, title, text)
     elif isinstance(data, Iterable) and not isinstance(data, Mapping | bytes):
@@ -174,6 +181,12 @@ def _require_items(items: Any, title: str) -> None:
 def _from_list(given: list[Any], title: str, text: bool) -> Source:
     items = list(given)
     origin = Origin(lambda: list(map(id, given)) != list(map(id, items)), lambda: _from_list(given, title, text))
+    return replace(_from_items(items, title, text), origin=origin)
+
+
+def _from_dataset(dataset: Any, title: str, text: bool) -> Source:
+    items = Repeatable(dataset)
+    origin = Origin(lambda: len(dataset) != len(items), lambda: _from_dataset(dataset, title, text))
     return replace(_from_items(items, title, text), origin=origin)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -55,6 +56,7 @@ class Store:
     keys: dict[int, bytes] = field(default_factory=dict)
     copies: dict[int, Any] = field(default_factory=dict)
     stamps: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of files, to notice changes without reading
+    altered: int | None = None  # a computed item that was seen to differ; the background cannot always compute it
 
 
 class Origin(NamedTuple):
@@ -136,6 +138,8 @@ class Source:
         return ChangedError(
             f"The {self.describe(index)} {how} since it was first read, and it is needed again. Put it back, or start "
             "from the data as it is now: press Refresh in the widget, or make a new explainer."
+            + " If the dataset has random transforms, turn them off."
+            * self.places[index][0].computed
         )
 
     def keep_copies(self, allowance: Allowance) -> None:
@@ -152,7 +156,8 @@ class Source:
                 continue
             try:
                 dated = quickly and position in store.stamps and store.stamps[position] == _stamp(store.items[position])
-                if not dated and _key(self._present(index)) != store.keys[position]:
+                if position == store.altered or (not dated and _key(self._present(index)) != store.keys[position]):
+                    store.altered = position if store.computed else None
                     return self.describe(index)
             except Exception:  # what can no longer be read has changed
                 return self.describe(index)
@@ -162,9 +167,16 @@ class Source:
         """What has changed: an item, or the folder, list or table that the items came from."""
         return self.changed_item(quickly) or (self.title if self.origin and self.origin.differs() else None)
 
-    def renewed(self) -> "Source":
-        """The data as it is now if it has changed, and otherwise this very source."""
-        return self.origin.read() if self.origin and self.change() else self
+    def renewed(self, refreshing: bool = True) -> "Source":
+        """The data as it is now if it has changed, and otherwise this very source.
+
+        Short of `refreshing`, only a changed item counts, and data that can no longer be read stays as it was.
+        """
+        if not self.origin or not (self.change() if refreshing else self.changed_item()):
+            return self
+        with suppress(*() if refreshing else (OSError, ValueError)):
+            return self.origin.read()
+        return self
 
     def take(self, indices: Iterable[int]) -> "Source":
         chosen = list(indices)

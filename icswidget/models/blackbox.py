@@ -185,7 +185,7 @@ class _Function(BlackBox):
         reruns, first = preprocess_rerun(self.feeder, source), self._first
         if self.deterministic:
             reruns.append(Rerun(lambda: self._run(first), unasked=False, made_up=False))
-        return ModelVersion([function_fingerprint(self.model)], lambda: [function_fingerprint(self.model)], reruns)
+        return ModelVersion(function_fingerprint(self.model), lambda: function_fingerprint(self.model), reruns)
 
     def _prefer_decision_function(self, first: Inputs, logits: torch.Tensor) -> None:
         """Where its softmax is the probabilities, it has the logits that they round away."""

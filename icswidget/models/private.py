@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -72,12 +71,18 @@ def private_copy(model: nn.Module, widen: bool = True, copied: list[Any] | None 
             return shared.clone()  # a forward pass may write to a buffer
         return nn.Parameter(shared.clone() if shared.is_inference() else shared, requires_grad=False)
 
-    redirect = Redirection(lambda m: copies.get(id(unwrap(m)), m) if isinstance(m, nn.Module) else m)
+    def own(module: Any) -> Any:
+        return copies.get(id(unwrap(module)), module) if isinstance(module, nn.Module) else module
+
+    # The object that a hook belongs to is left as it is, as it often holds the model only to record from it.
+    redirect, redirect_hook = Redirection(own), Redirection(own, open_objects=False)
 
     def mirror(value: Any, depth: int = 0) -> Any:
-        if isinstance(value, torch.Tensor | np.ndarray):
+        if isinstance(value, str | int | float):
+            return value
+        if isinstance(value, torch.Tensor):
             if id(value) not in copies:
-                copies[id(value)] = tensor(value) if isinstance(value, torch.Tensor) else value.copy()
+                copies[id(value)] = tensor(value)
             return copies[id(value)]
         if depth < COPIED_DEPTH and type(value) in (dict, OrderedDict):
             return type(value)((key, mirror(item, depth + 1)) for key, item in list(value.items()))
@@ -87,7 +92,11 @@ def private_copy(model: nn.Module, widen: bool = True, copied: list[Any] | None 
 
     for key, module in originals.items():
         if not is_script(module):
-            copies[key].__dict__.update({name: mirror(value) for name, value in list(vars(module).items())})
+            for name, value in list(vars(module).items()):
+                hooks = name in ("_forward_hooks", "_forward_pre_hooks")
+                vars(copies[key])[name] = (
+                    OrderedDict((k, redirect_hook(v)) for k, v in list(value.items())) if hooks else mirror(value)
+                )
     for key in originals:
         if not is_script(copies[key]):
             _settle(copies[key])

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from contextlib import suppress
-from types import CellType, FunctionType, MethodType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from torch import nn
@@ -16,19 +16,22 @@ _MOST_DEPTH, _MOST_ENTRIES = 8, 256
 class Redirection:
     """Rebuilds whatever leads to a model that `replace` exchanges. Anything else is returned as the same object.
 
-    It follows closures, default arguments, global names, bound methods, partial functions, callable objects and small
-    containers. `replace` is asked about each torch module and scikit-learn estimator that is met.
+    It follows closures, default arguments, global names, bound methods, partial functions, small containers and,
+    with `open_objects`, the attributes of objects. `replace` is asked about each torch module and scikit-learn
+    estimator that is met.
     """
 
-    def __init__(self, replace: Callable[[Any], Any]) -> None:
-        self._replace = replace
+    def __init__(self, replace: Callable[[Any], Any], open_objects: bool = True) -> None:
+        self._replace, self._open_objects = replace, open_objects
         self._done: dict[int, tuple[Any, Any]] = {}
         self.copied: list[Any] = []  # containers of the user's whose later changes the rebuilt values will not see
 
     def __call__(self, value: Any, depth: int = 0) -> Any:
-        if isinstance(value, nn.Module) or hasattr(type(value), "get_params"):
+        if _is_model(value):
             return self._replace(value)
-        if depth > _MOST_DEPTH or not (callable(value) or type(value) in (list, tuple, dict)):
+        if depth > _MOST_DEPTH or not (
+            callable(value) or type(value) in (list, tuple, dict) or (depth and hasattr(value, "__dict__"))
+        ):
             return value
         if id(value) not in self._done:
             self._done[id(value)] = value, value  # which ends any cycle
@@ -51,12 +54,21 @@ class Redirection:
             parts = value.func, value.args, value.keywords
             function, arguments, keywords = new = self(parts, depth - 1)
             return value if new is parts else functools.partial(function, *arguments, **keywords)
-        if not isinstance(value, type) and type(attributes := getattr(value, "__dict__", None)) is dict:
+        return self._object(value, depth) if self._open_objects and not isinstance(value, type | ModuleType) else value
+
+    def _object(self, value: Any, depth: int) -> Any:
+        """Of an object that cannot be called, only the attributes that are a model or a model's method are followed."""
+        attributes = getattr(value, "__dict__", None)
+        entries = list(attributes.items()) if type(attributes) is dict else []
+        near = [
+            (k, v) for k, v in entries if callable(value) or _is_model(v.__self__ if isinstance(v, MethodType) else v)
+        ]
+        if changes := self._changes(near, depth):
             with suppress(TypeError):  # an object written in C cannot be built this way
                 copy = object.__new__(type(value))
-                if (new := self(attributes, depth - 1)) is not attributes:
-                    vars(copy).update(new)
-                    return copy
+                vars(copy).update(entries, **changes)
+                self.copied.append(attributes)
+                return copy
         return value
 
     def _container(self, value: Any, depth: int) -> Any:
@@ -89,6 +101,10 @@ class Redirection:
         )
         copy.__defaults__, copy.__kwdefaults__ = defaults, keywords
         return copy
+
+
+def _is_model(value: Any) -> bool:
+    return isinstance(value, nn.Module) or hasattr(type(value), "get_params")
 
 
 def models_behind(function: Any) -> list[Any]:

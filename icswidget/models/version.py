@@ -1,28 +1,29 @@
 """Noticing that a model is no longer the one that some results were computed with.
 
-What a private copy has its own copy of is compared by fingerprint. What it shares with the user's model, such as a
-global or a `config` object, can be anything, so one small input is run again to see whether its output has moved.
+Weights and attributes are compared by fingerprint. What else the model reads, such as a global, can be anything. A
+private copy shares all that with the user's model, so one input is run on it again to see whether the output has moved.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.modalities import MODALITIES
-from icswidget.inputs.samples import Sample, main_input, own_sample, stack
+from icswidget.inputs.samples import Sample, as_sample, main_input, own_sample, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import LoneRows
-from icswidget.models.fingerprint import Fingerprint, data_fingerprint, fingerprint
+from icswidget.models.fingerprint import Fingerprint, Settings, attributes, describe, fingerprint
 from icswidget.models.network import Network, close
 from icswidget.models.private import plain_torch, private_copy
 from icswidget.support.progress import muted
 from icswidget.support.randomness import borrowed_generators, may_borrow
 
 Change = Literal["weights", "hooks", "settings"]
+_CHEAP = 3e8  # multiply-adds; a model with more is watched through a smaller input, if it takes one
 
 
 class Rerun:
@@ -42,7 +43,7 @@ class Rerun:
 
     def holds(self) -> bool:
         try:
-            return close(self._run(), self._expected, 1e-5)
+            return close(self._run().asinh(), self._expected.asinh(), 1e-5)  # so that no large value hides others
         except ValueError:
             if self._made_up:
                 return False
@@ -51,9 +52,10 @@ class Rerun:
 
 @dataclass(eq=False)
 class ModelVersion:
-    recorded: Sequence[Fingerprint]
-    fingerprints: Callable[[], Sequence[Fingerprint]]
+    recorded: Fingerprint
+    fingerprint: Callable[[], Fingerprint]
     reruns: Sequence[Rerun]
+    outputs: Collection[tuple[str, ...]] = ()  # attributes that every pass rewrites, and that are no settings
     spoiled: bool = False  # the model changed during some work, so what was cached then is of no version
     _moved: bool = False  # what the last check that ran everything found
 
@@ -70,12 +72,12 @@ class ModelVersion:
         return "settings"
 
     def _recorded_change(self) -> Change | None:
-        now = self.fingerprints()
-        if now[0].weights != self.recorded[0].weights:
-            return "weights"
-        if now[0].hooks != self.recorded[0].hooks:
-            return "hooks"
-        return "settings" if self.spoiled or list(now) != list(self.recorded) else None
+        now, then = self.fingerprint(), self.recorded
+        if now.weights != then.weights or now.hooks != then.hooks:
+            return "weights" if now.weights != then.weights else "hooks"
+        return (
+            "settings" if self.spoiled or _differences(now.settings, then.settings).difference(self.outputs) else None
+        )
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -83,38 +85,47 @@ class ModelVersion:
         try:
             yield
         finally:
-            self.spoiled = self.spoiled or (not may_borrow() and self._recorded_change() is not None)
+            self.spoiled = self.spoiled or (not may_borrow() and self.fingerprint().weights != self.recorded.weights)
         if self.spoiled:
             raise ValueError("The model changed while this was being computed, so nothing was kept. Try it again.")
 
 
+def _differences(one: Settings, other: Settings) -> set[tuple[str, ...]]:
+    return set() if one == other else {key for key in one.keys() | other.keys() if one.get(key) != other.get(key)}
+
+
 def version_of(model: Any, before: Fingerprint, network: Network, source: Source, steady: bool = True) -> ModelVersion:
     """`before` was taken before `network` was made of `model`. The output of a model that is not `steady` is random."""
-    reruns = preprocess_rerun(network.feeder, source) + (
-        [_model_rerun(network, source, not before.hooks)] if steady else []
-    )
-    copied = network.copied
-    return ModelVersion(
-        [before, data_fingerprint(copied)], lambda: [fingerprint(model), data_fingerprint(copied)], reruns
-    )
+    reruns, outputs, copied = preprocess_rerun(network.feeder, source), set[tuple[str, ...]](), network.copied
+
+    def with_wrappers(found: Fingerprint) -> Fingerprint:
+        return replace(found, settings={**found.settings, (): [describe(value, 1, found.held) for value in copied]})
+
+    def watch(sample: Sample, made_up: bool) -> Rerun:
+        # On a copy of its own, since some models adapt themselves for good to the size of an input.
+        module, lone, held = private_copy(network.module, widen=False), LoneRows(), list[Any]()
+        unused = attributes(module, held, tensors_by_id=True)
+
+        def forward() -> torch.Tensor:
+            return lone.run(1, lambda copies: network.logits(stack([sample] * copies), "an item", module)[0])
+
+        rerun = Rerun(forward, unasked=not before.hooks, made_up=made_up)
+        outputs.update(_differences(unused, attributes(module, held, tensors_by_id=True)))
+        return rerun
+
+    if steady:
+        rerun = None
+        with suppress(ValueError), muted():
+            small = _smaller(network, source) if network.trace.multiply_adds > _CHEAP else None
+            rerun = tried if small and (tried := watch(small, made_up=True)).holds() else None
+        reruns.append(rerun or watch(network.probes[0], made_up=False))
+    return ModelVersion(with_wrappers(before), lambda: with_wrappers(fingerprint(model)), reruns, outputs)
 
 
-def _model_rerun(network: Network, source: Source, unasked: bool) -> Rerun:
-    """On a smaller input if the model takes one, since this runs on every call."""
-    with suppress(ValueError), muted():
-        sample = network.feeder.prepare(source.modality, source.modality.smaller(source.load(0)), "an item")
-        small = next(modality for modality in MODALITIES if modality.claims(sample, False)).smaller(sample)
-        if main_input(small).numel() < main_input(network.probes[0]).numel():
-            rerun = Rerun(_forward(network, own_sample(small)), unasked=unasked, made_up=True)
-            if rerun.holds():
-                return rerun
-    return Rerun(_forward(network, network.probes[0]), unasked=unasked, made_up=False)
-
-
-def _forward(network: Network, sample: Sample) -> Callable[[], torch.Tensor]:
-    # On a copy of its own, since some models adapt themselves for good to the size of an input.
-    module, lone = private_copy(network.module, widen=False), LoneRows()
-    return lambda: lone.run(1, lambda copies: network.logits(stack([sample] * copies), "an item", module)[0])
+def _smaller(network: Network, source: Source) -> Sample | None:
+    sample = network.feeder.prepare(source.modality, source.modality.smaller(source.load(0)), "an item")
+    small = as_sample(next(modality for modality in MODALITIES if modality.claims(sample, False)).smaller(sample))
+    return own_sample(small) if main_input(small).numel() < main_input(network.probes[0]).numel() else None
 
 
 def preprocess_rerun(feeder: Feeder, source: Source) -> list[Rerun]:
@@ -132,5 +143,5 @@ def preprocess_rerun(feeder: Feeder, source: Source) -> list[Rerun]:
 
     first = source.take([0]).portable().load(0)
     with suppress(ValueError):
-        return rerun(modality.smaller(first))
+        return rerun(modality.for_watching(first))
     return rerun(first)

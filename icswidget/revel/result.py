@@ -14,7 +14,7 @@ from icswidget.revel import comparison
 from icswidget.revel.details import RevelDetails, dump_detail, restore_detail
 from icswidget.revel.explanation import Explanation
 from icswidget.revel.methods import label_of
-from icswidget.revel.metrics import on_radar
+from icswidget.revel.metrics import LEAF_METRICS, METRICS, on_radar
 from icswidget.storage.files import PathLike
 from icswidget.storage.revel_result import REVEL_RESULT, SavedRevelResult, SavedRevelSettings
 from icswidget.support.checks import integer, nearest
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SETTINGS = ("features", "evaluations", "sigma")
-_KEYS = ("example", "method", "repeat", *_SETTINGS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,11 +42,11 @@ class RevelResult:
 
     @property
     def _metrics(self) -> list[str]:
-        return [name for name in self.scores if name not in _KEYS]
+        return [metric.key for metric in (*METRICS, *LEAF_METRICS) if metric.key in self.scores]
 
     @property
     def _swept(self) -> list[str]:
-        return [name for name in _SETTINGS[:2] if name in self.scores]
+        return list(_SETTINGS[:2]) if isinstance(self.settings["features"], list) else []
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -106,7 +105,7 @@ class RevelResult:
 
     def save(self, path: PathLike) -> None:
         """Write one file that `ics.load` opens. It holds a small copy of each example."""
-        positions = list(self._details)
+        positions = self.examples.index.tolist()
         content: SavedRevelResult = {
             "scores": self.scores,
             "null_scores": self.null_scores,

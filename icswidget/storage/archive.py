@@ -105,8 +105,8 @@ def _array(data: bytes) -> np.ndarray:
 
 def _table(columns: dict[str, Any], index: list[str]) -> pd.DataFrame:
     for name, values in columns.items():
-        text = isinstance(values, list) and all(isinstance(value, str) for value in values)
-        if not isinstance(name, str) or not (text or (isinstance(values, np.ndarray) and values.ndim == 1)):
+        listed = isinstance(values, list) and all(isinstance(value, str | int | float | None) for value in values)
+        if not listed and not (isinstance(values, np.ndarray) and values.ndim == 1):
             raise ValueError(f"the column {name!r} is neither numbers nor text")
     if len(set(index)) < len(index):
         raise ValueError("a table's index names a column twice")

@@ -27,6 +27,13 @@ class FileKind(Generic[Content]):
     check: Callable[[Content], None]  # raises ValueError unless the parts fit one another
 
     def save(self, path: PathLike, content: Content) -> None:
+        try:
+            self.check(content)
+        except ValueError as error:
+            raise ValueError(
+                f"Cannot save {path}, as it could not be opened again: {error}. If you changed a result's table in "
+                "place, undo that and change a copy."
+            ) from error
         with replacing(path) as file:
             archive.write(file, FORMAT, self.name, content)
 
@@ -69,9 +76,12 @@ def load(path: PathLike, builders: Mapping[FileKind[Any], Callable[[Any], T]], o
             version, name, content = archive.read(file, FORMAT)
         for kind, build in builders.items():
             if version <= FORMAT and name == kind.name:
-                content = msgspec.convert(migrate(version, name, content), kind.schema)
-                kind.check(content)
-                return build(content)
+                content = migrate(version, name, content)
+                checked = msgspec.convert(content, kind.schema)
+                if "settings" in checked:  # users add entries of their own, which the schema would drop
+                    checked["settings"] = content["settings"] | checked["settings"]
+                kind.check(checked)
+                return build(checked)
     except (TooLargeError, PermissionError):
         raise
     except MemoryError as error:

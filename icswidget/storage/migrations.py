@@ -21,7 +21,16 @@ def _concept_result_from_1(old: Content) -> Content:
     """Format 1 kept the view's arrays under "backing", and the null probes' AUC after that of the real ones."""
     backing, real = old["backing"], old["settings"]["bootstraps"]
     auc = backing["auc"]
-    return {**old, **backing, "auc": auc[:, :real], "null_auc": auc[:, real:], "linear_head": backing["linear"]}
+    # The arrays are in the order of `local`, even if the user had sorted the summary in place.
+    summary = old["summary"].loc[old["local"].index.unique("concept")]
+    return {
+        **old,
+        **backing,
+        "summary": summary,
+        "auc": auc[:, :real],
+        "null_auc": auc[:, real:],
+        "linear_head": backing["linear"],
+    }
 
 
 def _revel_result_from_1(old: Content) -> Content:

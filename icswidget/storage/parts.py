@@ -36,7 +36,11 @@ def require_array(array: np.ndarray | None, what: str, *shape: int | None, kinds
 
 def require_table(table: pd.DataFrame, what: str, index: list[str], columns: Mapping[str, str]) -> None:
     """`columns` gives the kind of value in each column that the table must have, those of its index among them."""
-    require([name for name in table.index.names if name] == index and table.index.is_unique, f"the index of {what}")
+    require(
+        [name for name in table.index.names if name] == index and (not index or table.index.is_unique),
+        f"the index of {what}",
+    )
     flat = table.reset_index() if index else table
     for name, kind in columns.items():
         require(name in flat and (flat.empty or flat[name].dtype.kind == kind), f"the column {name!r} of {what}")
+        require(kind != TEXT or all(isinstance(value, str) for value in flat[name].tolist()), f"a value in {name!r}")

@@ -21,6 +21,7 @@ from icswidget.storage.parts import (
 )
 
 _METRICS = ["local_concordance", "local_fidelity", "prescriptivity", "conciseness", "robustness"]
+_OPTIONAL = ["sigma", "leaf_concordance", "leaf_fidelity", "leaf_prescriptivity", "leaf_reiteration"]
 _KEYS = {"example": INTEGER, "method": TEXT, "repeat": INTEGER, "features": TEXT, "evaluations": INTEGER}
 
 
@@ -83,10 +84,9 @@ def _check(saved: SavedRevelResult) -> None:
     scores, cost, examples, settings = saved["scores"], saved["cost"], saved["examples"], saved["settings"]
     swept = isinstance(settings["features"], list)
     keys = dict(list(_KEYS.items())[: 5 if swept else 3])
-    values = dict.fromkeys([*_METRICS, *(name for name in scores if name not in _KEYS)], FLOAT)
+    values = dict.fromkeys([*_METRICS, *(name for name in scores if name in _OPTIONAL)], FLOAT)
     for table in (scores, saved["null_scores"]):
         require_table(table, "the scores", [], keys | values)
-        require(len(table.columns) == len(keys | values) and table[list(keys)].equals(scores[list(keys)]), "a score")
     require_table(saved["missing"], "missing", [], keys | {"metric": TEXT, "reason": TEXT})
     run_keys = {name: kind for name, kind in _KEYS.items() if name != "repeat"}
     require_table(cost, "cost", [], run_keys | {"masks": FLOAT, "seconds": FLOAT, "warned": FLAG})
@@ -94,15 +94,14 @@ def _check(saved: SavedRevelResult) -> None:
     require_table(examples, "examples", ["example"], columns)
     require(0 < len(examples) == len(saved["details"]), "the number of examples")
     require(examples.index.min() >= 0 and examples.index.max() < 2**32, "an example's position")
-    runs = []
+    runs = set()
     for position, example in zip(examples.index, saved["details"], strict=True):
         _check_example(example, settings["repeats"], len(saved["class_names"]))
         require(swept or [run["method"] for run in example["runs"]] == list(settings["methods"]), "a list of methods")
         require(swept or list(example["drawings"]) == [settings["features"]], "a list of drawings")
-        runs += [[position, run["method"], run["features"], run["evaluations"]] for run in example["runs"]]
-    require(cost[list(run_keys)].to_numpy().tolist() == runs, "the table of costs")
-    repeated = [[*run[:2], repeat] for run in runs for repeat in range(settings["repeats"])]
-    require(scores[["example", "method", "repeat"]].to_numpy().tolist() == repeated, "the table of scores")
+        runs |= {(position, run["method"]) for run in example["runs"]}
+    for table in (scores, saved["null_scores"], cost):
+        require(set(zip(table["example"], table["method"], strict=True)) == runs, "a table's examples and methods")
 
 
 def _check_example(example: SavedExample, repeats: int, classes: int) -> None:

@@ -34,13 +34,15 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
         title = self._title
         self._worker = Worker(first, lambda snapshot, job: _answer(snapshot, job, title))
         self._lock = threading.RLock()
-        self._shown, self._showing = first, True
+        self._shown = first
+        self._setting: str | None = "all"  # the trait that is being made to match the snapshot
+        self._deferred: list[Change] = []  # what the user's observers asked for meanwhile
         self._error: str | None = None
         self._notices: list[str] = []
         self._outdated: str | None = None
         self._check_due = False
         super().__init__(_state=first.state, _status=self._status_of([]), **first.traits(example))
-        self._id, self._showing = self.model_id, False
+        self._id, self._setting = self.model_id, None
         self.on_msg(type(self)._receive)  # noqa: SLF001  unbound, so that the widget is in no cycle
         watching.watch(self)
 
@@ -113,6 +115,8 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
             watching.prompt(self)
         if any(job.adopted for job in finished):
             watching.prompt_views(self)
+        while self._deferred:
+            self._change_here(self._deferred.pop(0))
 
     def _status_of(self, jobs: list[Job]) -> Status:
         progress = jobs[0].progress(waiting=len(jobs) - 1) if jobs else None
@@ -121,17 +125,18 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _show(self, snapshot: Snapshot, traits: Any) -> None:
         with self._lock:
-            self._shown, self._state, self._showing = snapshot, snapshot.state, True
+            self._shown, self._state = snapshot, snapshot.state
             try:
-                for name, value in traits.items():
-                    setattr(self, name, value)
+                for self._setting, value in traits.items():
+                    setattr(self, self._setting, value)
             finally:
-                self._showing = False
+                self._setting = None
 
     def _change_here(self, request: Change, trait: Any = None) -> None:
         """A change from Python, which computes in that cell. If it fails, the `trait` that was set goes back."""
         with self._lock:
-            if self._showing:
+            if self._setting:
+                self._deferred += [] if trait and self._setting in ("all", trait["name"]) else [request]
                 return
         job = Job("python", request, self.example)
         try:

@@ -66,6 +66,21 @@ def test_a_function_is_watched_without_being_called():
     assert (bool(outdated(widget)), len(calls)) == (True, before)
 
 
+def test_a_model_behind_a_method_is_watched_down_to_its_batch_norms():
+    class Predictor:
+        model = None
+
+        def predict(self, x):
+            return self.model(x)
+
+    predictor = Predictor()
+    predictor.model = kit.skip()
+    widget = ics.compare(predictor.predict, X[:1], **RADAR)
+    assert outdated(widget) is None
+    predictor.model.norm.running_var.mul_(2)
+    assert outdated(widget)
+
+
 def test_a_refitted_estimator_and_an_edited_table_are_noticed():
     table = pd.DataFrame(kit.noise(40, 0, shape=(3,)).numpy(), columns=list("abc"))
     model, rows = make_pipeline(StandardScaler(), LogisticRegression()).fit(table, table.a > 0), table[:2].copy()
@@ -120,6 +135,59 @@ def test_refresh_reads_the_folders_again_and_labels_follow_their_files(folders):
     assert (outdated(widget), widget.example, widget.result.examples.label.tolist()) == (None, 1, [1, 2])
     kit.pictures(1, 9)[0].save(folders["random"] / "more.png")
     assert "negatives" in outdated(widget)
+
+
+def test_labels_follow_items_that_move_and_are_read_again_when_they_came_with_them():
+    items, x, y = list(X[:3]), X.clone(), np.array([0, 1, 2, 0, 1])
+    listed, paired = (
+        ics.ConceptWidget(kit.explainer(), items, labels=[0, 1, 2]),
+        ics.ConceptWidget(kit.explainer(), (x, y)),
+    )
+    items.reverse()
+    y[0] = 2
+    for widget, expected in ((listed, [2, 1, 0]), (paired, [2, 1, 2, 0, 1])):
+        assert outdated(widget)
+        ask(widget, "refresh")
+        assert widget.result.examples.label.tolist() == expected
+
+
+class Rows(torch.utils.data.Dataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __getitem__(self, index):
+        return self.rows[index] + 0 * np.random.rand()
+
+
+@pytest.mark.parametrize("rows", [-X[:3], X[:2], X], ids=["edited", "shorter", "longer"])
+def test_refresh_reads_a_dataset_again(rows):
+    widget = ics.ConceptWidget(kit.explainer(), dataset := Rows(X[:3]), target=0)
+    dataset.rows = rows
+    assert outdated(widget)
+    ask(widget, "refresh")
+    kit.assert_same(widget.result, kit.explainer().explain(rows, target=0))
+
+
+def test_deleted_examples_leave_the_widget_working_and_marked(folders):  # noqa: F811
+    files = sorted(folders["examples"].iterdir())
+    widget, expected = (
+        ics.ConceptWidget(on_folders(folders), files),
+        on_folders(folders).explain(files, target=2, layer="stem"),
+    )
+    files[1].unlink()
+    ask(widget, "explain", target=2, layer="stem")
+    kit.assert_same(widget.result, expected)
+    assert "01.png" in outdated(widget)
+
+
+def test_an_observer_may_answer_one_change_with_another():
+    widget = ics.ConceptWidget(kit.explainer(), X, target=0)
+    widget.observe(lambda _: setattr(widget, "baseline", "black"), "target")
+    ask(widget, "explain", target=1)
+    assert (widget.baseline, widget.result.settings["baseline"], widget.target) == ("black", "black", 1)
 
 
 def test_overwritten_examples_and_baselines_are_read_again_with_the_next_change():

@@ -97,6 +97,10 @@ class Modality(ABC):
         """A version that is cheaper to run, which `preprocess` or the model may well refuse."""
         return item
 
+    def for_watching(self, item: Any) -> Any:
+        """A version that shows any change in `preprocess`, and that is cheap enough to preprocess on every call."""
+        return item
+
     def blank(self, source: Source, feeder: Feeder, like: Sample, colour: str, seed: int) -> Sample | None:
         """A raw "black", "white" or "noise" item in the shape of `like`. With None, model-ready values are used."""
         return None

@@ -156,8 +156,8 @@ class Pictures(_Seen):
                 item = array if feeder.form == "array" else torch.from_numpy(np.atleast_3d(array)).permute(2, 0, 1)
             return feeder.call(item, batched_ndim=4)
 
-    def smaller(self, item: Any) -> Any:
-        return ImageOps.contain(item, (256, 256)) if max(item.size) > 256 else item
+    def for_watching(self, item: Any) -> Any:
+        return ImageOps.contain(item, (640, 640)) if max(item.size) > 640 else item
 
     def blank(self, source: Source, feeder: Feeder, like: Sample, colour: str, seed: int) -> Sample:
         # At the model's own size where that works, since shrinking would smooth the noise.

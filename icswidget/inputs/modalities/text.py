@@ -49,6 +49,9 @@ class Text(Modality):
     def smaller(self, item: Any) -> Any:
         return " ".join(item.split()[:12])
 
+    def for_watching(self, item: Any) -> Any:
+        return " ".join([item] * (1 + 600 // max(1, len(item.split()))))  # long enough to meet a limit on length
+
     def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
         return {"text": source.load(index)[:LETTERS]}
 

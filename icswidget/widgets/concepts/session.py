@@ -49,16 +49,20 @@ class Gallery:
     def all_labels(self) -> list[int | None] | None:
         return self.labels and [*self.labels, *[None] * (len(self.source) - len(self.given))]
 
-    def renewed(self, class_names: Sequence[str]) -> "Gallery":
-        """With the data as it is now. Where the items are no longer the same list, a label follows its item."""
-        if (given := self.given.renewed()) is self.given:
+    def renewed(self, class_names: Sequence[str], refreshing: bool) -> "Gallery":
+        """With the data as it is now. A label follows its item, or stays in its place if that was overwritten."""
+        if (given := self.given.renewed(refreshing)) is self.given:
             return self
         given, labels = read_examples(given, None), self.labels
         if self.own_labels:
             labels = read_labels(None, given, class_names)
-        elif labels and given.names != self.given.names:
-            by_content = {self.given.key(index): label for index, label in enumerate(labels)}
-            labels = [by_content.get(given.key(index)) for index in range(len(given))]
+        elif labels:
+            old, in_place = [self.given.key(index) for index in range(len(labels))], given.names == self.given.names
+            by_content, keys = dict(zip(old, labels, strict=True)), [given.key(index) for index in range(len(given))]
+            labels = [
+                labels[i] if in_place and (key == old[i] or key not in by_content) else by_content.get(key)
+                for i, key in enumerate(keys)
+            ]
         return replace(self, given=given, labels=labels)
 
 
@@ -101,18 +105,13 @@ class ConceptSession:
             memory = Memory(memory.previews)
         return replace(self, engine=engine, gallery=gallery, memory=memory)
 
-    def caught_up(self, engine: Engine, everything: bool) -> "ConceptSession":
-        """With this engine, and with examples and a baseline that were overwritten read again.
-
-        With `everything`, also with items that have been added to their folder, list or table.
-        """
-        gallery, baselines = self.gallery, dict(self.baselines)
-        if everything or gallery.given.changed_item():
-            gallery = gallery.renewed(engine.model.class_names)
-            if not everything:
-                warn("The examples changed after they were first read, so they have been read again.")
+    def caught_up(self, engine: Engine, refreshing: bool) -> "ConceptSession":
+        """With this engine, and with the examples and the user's baseline as they are now."""
+        gallery, baselines = self.gallery.renewed(engine.model.class_names, refreshing), dict(self.baselines)
+        if gallery is not self.gallery and not refreshing:
+            warn("The examples changed after they were first read, so they have been read again.")
         for name, old in self.baselines.items():
-            if old.data and (everything or old.data.changed_item()) and (items := old.data.renewed()) is not old.data:
+            if old.data and (items := old.data.renewed(refreshing)) is not old.data:
                 baselines[name] = own_baseline(items)
         return replace(self, baselines=baselines).using(engine, gallery)
 

@@ -95,7 +95,7 @@ class ConceptSnapshot(Snapshot):
             latest, refreshing = before.cell.state, isinstance(request, Refresh)
             engine = (latest.renewed() if refreshing and isinstance(latest, Engine) else latest).up_to_date(None)
             with engine.model.working():
-                session, select = before.caught_up(engine, everything=refreshing), None
+                session, select = before.caught_up(engine, refreshing), None
                 match request:
                     case protocol.Layer(name):
                         session, settings, result = session.explained(target, name, baseline.name)

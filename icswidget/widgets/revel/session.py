@@ -120,27 +120,27 @@ class RevelSession:
     def _known(self, settings: Settings) -> Comparison | None:
         return next((one for one in self.comparisons if one.subject is self.subject and one.settings == settings), None)
 
-    def _caught_up(self, everything: bool) -> "RevelSession":
-        """With the model and the data as they are now. `everything` includes items that were added to a source."""
+    def _caught_up(self, refreshing: bool) -> "RevelSession":
+        """With the model and the data as they are now."""
         old = self.subject
-        data = [source.renewed() if everything or source.changed_item() else source for source in old.data]
+        data = [source.renewed(refreshing) for source in old.data]
         if data == old.data and not old.version.change():
             return self
-        if not everything:
+        if not refreshing:
             warn("The model or the data has changed, so this run starts afresh. The earlier results are kept apart.")
         options = {**self.options, "fill": old.study.fill.value, "background": data[1] if data[1:] else None}
         with nullcontext() if old.study.box.deterministic else seeded_draws(0):
             return replace(self, subject=Subject.open(self.model, data[0], dict(old.study.methods), options))
 
     def run(self, settings: Settings, example: int | None, partial: Partial) -> "RevelSession":
-        session = self._caught_up(everything=False)
+        session = self._caught_up(refreshing=False)
         count = len(session.subject.source)
         wanted = range(count) if example is None else [integer("example", example, 0, count - 1)]
         return session.with_run(settings, wanted, partial)
 
     def refreshed(self, partial: Partial) -> "RevelSession":
         """The examples on show, with the model and the data as they are now."""
-        session, old = self._caught_up(everything=True), self.shown
+        session, old = self._caught_up(refreshing=True), self.shown
         count, done = len(session.subject.source), sorted(old.done)
         some = [index for index in done if index < count] if len(done) < len(old.subject.source) else []
         return session.with_run(old.settings, some or range(count), partial)
