@@ -11,6 +11,8 @@ import torch
 import xxhash
 from PIL import Image
 
+_USUAL = (torch.float32, torch.int64)
+
 
 def digest(item: Any) -> bytes:
     """Equal only for equal content. That of a sample is saved in files, so it must not change between releases."""
@@ -39,8 +41,8 @@ def digest(item: Any) -> bytes:
 
 
 def tensor_bytes(tensor: torch.Tensor) -> Any:
-    if tensor.dtype == torch.float32 and tensor.is_cpu and tensor.layout == torch.strided and tensor.is_contiguous():
-        return tensor.numpy(force=True)  # the usual case, at a fraction of the cost
+    if tensor.dtype in _USUAL and tensor.is_cpu and tensor.layout == torch.strided and tensor.is_contiguous():
+        return tensor.numpy(force=True)  # at a fraction of the cost
     dense = tensor.detach().dequantize() if tensor.is_quantized else tensor.detach().to_dense()
     return dense.cpu().resolve_conj().contiguous().as_strided([dense.numel()], [1]).view(torch.uint8).numpy()
 

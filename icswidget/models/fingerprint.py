@@ -18,6 +18,7 @@ from icswidget.models.references import models_behind
 
 _TORCHS_OWN = frozenset([*vars(nn.Module()), "_compiled_call_impl"])  # `training` is among them
 _PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device, torch.Size)
+_EXACT = {int, bool, str, type(None)}  # but no float, as NaN differs from itself
 _ESTIMATOR_DEPTH, _MOST_HASHED_BYTES = 12, 2**28
 Settings = dict[tuple[str, ...], Any]  # by a module's name and an attribute's
 
@@ -47,13 +48,16 @@ def describe(value: Any, depth: int, held: list[Any], tensors_by_id: bool = Fals
     return id(value)
 
 
-def attributes(model: nn.Module, held: list[Any], tensors_by_id: bool = False) -> Settings:
+def attributes(modules: Iterable[tuple[str, nn.Module]], held: list[Any], tensors_by_id: bool = False) -> Settings:
     """The modules' own attributes, and the plain ones of objects among them, such as a `config`."""
     found: Settings = {}
     opened: set[int] = set()
-    for name, module in named(model):
-        for key, value in () if is_script(module) else list(vars(module).items()):
-            if key not in _TORCHS_OWN:
+    for name, module in modules:
+        own = {} if is_script(module) else vars(module).copy()
+        for key in own.keys() - _TORCHS_OWN:
+            if type(value := own[key]) in _EXACT or (type(value) is tuple and set(map(type, value)) <= _EXACT):
+                found[name, key] = value  # most are like this
+            else:
                 found[name, key] = describe(value, COPIED_DEPTH, held, tensors_by_id)
                 # A callable's attributes are more often its bookkeeping than settings.
                 inner = None if callable(value) or isinstance(value, torch.Tensor) else getattr(value, "__dict__", None)
@@ -65,8 +69,9 @@ def attributes(model: nn.Module, held: list[Any], tensors_by_id: bool = False) -
 
 def fingerprint(model: nn.Module) -> Fingerprint:
     weights, hooks, held = xxhash.xxh3_128(), list[int](), list[Any]()
-    settings = attributes(model, held)
-    for name, module in named(model):
+    modules = list(named(model))
+    settings = attributes(modules, held)
+    for name, module in modules:
         weights.update(f"{name}:{type(module).__name__}".encode())
         if is_script(module):
             parameters, buffers = list(module.parameters()), list(module.buffers())
@@ -78,7 +83,7 @@ def fingerprint(model: nn.Module) -> Fingerprint:
         settings[name,] = own = [type(module), places]
         for value in (*parameters, *buffers):
             if value.is_floating_point():
-                weights.update(tensor_bytes(value.float()))
+                weights.update(tensor_bytes(value if value.dtype == torch.float32 else value.float()))
             in_weights = value.is_floating_point() and value.dtype != torch.float64
             own.append((value.dtype, value.device) if in_weights else describe(value, 0, held))
     return Fingerprint(weights.hexdigest(), tuple(hooks), settings, held)

@@ -13,12 +13,12 @@ import torch
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.modalities import MODALITIES
-from icswidget.inputs.samples import Sample, as_sample, main_input, own_sample, stack
+from icswidget.inputs.samples import Sample, main_input, own_sample, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import LoneRows
 from icswidget.models.fingerprint import Fingerprint, Settings, attributes, describe, fingerprint
 from icswidget.models.network import Network, close
-from icswidget.models.private import plain_torch, private_copy
+from icswidget.models.private import named, plain_torch, private_copy
 from icswidget.support.progress import muted
 from icswidget.support.randomness import borrowed_generators, may_borrow
 
@@ -39,15 +39,18 @@ class Rerun:
 
     def _run(self) -> torch.Tensor:
         with plain_torch(), borrowed_generators(0), muted():
-            return self._work().double().nan_to_num(0.0, 0.0, 0.0)
+            return self._work()
 
     def holds(self) -> bool:
         try:
-            return close(self._run().asinh(), self._expected.asinh(), 1e-5)  # so that no large value hides others
+            found = self._run()
         except ValueError:
             if self._made_up:
                 return False
             raise
+        # On a logarithmic scale, so that no large value hides a change in the others.
+        scaled = (values.double().nan_to_num(0.0, 0.0, 0.0).asinh() for values in (found, self._expected))
+        return torch.equal(found, self._expected) or close(next(scaled), next(scaled), 1e-5)
 
 
 @dataclass(eq=False)
@@ -104,28 +107,33 @@ def version_of(model: Any, before: Fingerprint, network: Network, source: Source
     def watch(sample: Sample, made_up: bool) -> Rerun:
         # On a copy of its own, since some models adapt themselves for good to the size of an input.
         module, lone, held = private_copy(network.module, widen=False), LoneRows(), list[Any]()
-        unused = attributes(module, held, tensors_by_id=True)
+        unused = attributes(named(module), held, tensors_by_id=True)
 
         def forward() -> torch.Tensor:
             return lone.run(1, lambda copies: network.logits(stack([sample] * copies), "an item", module)[0])
 
         rerun = Rerun(forward, unasked=not before.hooks, made_up=made_up)
-        outputs.update(_differences(unused, attributes(module, held, tensors_by_id=True)))
+        outputs.update(_differences(unused, attributes(named(module), held, tensors_by_id=True)))
         return rerun
 
-    if steady:
-        rerun = None
-        with suppress(ValueError), muted():
-            small = _smaller(network, source) if network.trace.multiply_adds > _CHEAP else None
-            rerun = tried if small and (tried := watch(small, made_up=True)).holds() else None
-        reruns.append(rerun or watch(network.probes[0], made_up=False))
+    def cheapest() -> Rerun:
+        for small in _smaller(network, source) if network.trace.multiply_adds > _CHEAP else ():
+            with suppress(ValueError):
+                if (rerun := watch(own_sample(small), made_up=True)).holds():
+                    return rerun
+        return watch(network.probes[0], made_up=False)
+
+    reruns += [cheapest()] if steady else []
     return ModelVersion(with_wrappers(before), lambda: with_wrappers(fingerprint(model)), reruns, outputs)
 
 
-def _smaller(network: Network, source: Source) -> Sample | None:
-    sample = network.feeder.prepare(source.modality, source.modality.smaller(source.load(0)), "an item")
-    small = as_sample(next(modality for modality in MODALITIES if modality.claims(sample, False)).smaller(sample))
-    return own_sample(small) if main_input(small).numel() < main_input(network.probes[0]).numel() else None
+def _smaller(network: Network, source: Source) -> list[Sample]:
+    """From the raw item, as for text, or else from the model-ready one, as for pictures."""
+    modality, sample = source.modality, network.probes[0]
+    with suppress(ValueError), muted():
+        if found := [network.feeder.prepare(modality, item, "an item") for item in modality.smaller(source.load(0))]:
+            return [small for small in found if main_input(small).numel() < main_input(sample).numel()]
+    return next(ready for ready in MODALITIES if ready.claims(sample, False)).smaller(sample)
 
 
 def preprocess_rerun(feeder: Feeder, source: Source) -> list[Rerun]:
@@ -137,7 +145,7 @@ def preprocess_rerun(feeder: Feeder, source: Source) -> list[Rerun]:
     def rerun(item: Any) -> list[Rerun]:
         def values() -> torch.Tensor:
             sample = feeder.prepare(modality, modality.load(item, "an item"), "an item")
-            return torch.cat([value.flatten().cpu().double() for value in sample.values()])
+            return torch.cat([value.flatten().cpu() for value in sample.values()])
 
         return [Rerun(values, unasked=True, made_up=True)]
 

@@ -93,9 +93,9 @@ class Modality(ABC):
         """A different input of the same shape, to check a model with when a source has only one."""
         return with_main_input(sample, main_input(sample).flip(-1))
 
-    def smaller(self, item: Any) -> Any:
-        """A version that is cheaper to run, which `preprocess` or the model may well refuse."""
-        return item
+    def smaller(self, item: Any) -> list[Any]:
+        """Versions that are cheaper to run, the smallest first. `preprocess` or the model may well refuse them."""
+        return []
 
     def for_watching(self, item: Any) -> Any:
         """A version that shows any change in `preprocess`, and that is cheap enough to preprocess on every call."""

@@ -226,13 +226,13 @@ class PictureArrays(_Seen, Arrays):
     def claims(self, first: Any, as_text: bool) -> bool:
         return self.holds(first, as_text) and as_planes(main_input(as_sample(as_tensors(first)))) is not None
 
-    def smaller(self, item: Any) -> Any:
+    def smaller(self, item: Any) -> list[Any]:
         x = main_input(as_sample(item))
         planes = as_planes(x)
         if planes is None or x.ndim == 2 or min(planes.shape[1:]) <= 64:
-            return item
-        small = planes[:, :: planes.shape[1] // 32, :: planes.shape[2] // 32][:, :32, :32]
-        return with_main_input(as_sample(item), small if planes.shape == x.shape else small.permute(1, 2, 0))
+            return []
+        small = [planes[:, :: planes.shape[1] // n, :: planes.shape[2] // n][:, :n, :n] for n in (16, 32, 64)]
+        return [with_main_input(as_sample(item), y if planes.shape == x.shape else y.permute(1, 2, 0)) for y in small]
 
     def crop(self, source: Source, index: int, feeder: Feeder, edges: Sequence[float]) -> Any:
         item = source.load(index)

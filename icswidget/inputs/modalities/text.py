@@ -46,8 +46,8 @@ class Text(Modality):
                 return {"": feeder.transformed([item])[0].double()}
             return feeder.call(item, batched_ndim=2)
 
-    def smaller(self, item: Any) -> Any:
-        return " ".join(item.split()[:12])
+    def smaller(self, item: Any) -> list[Any]:
+        return [" ".join(item.split()[:12])]
 
     def for_watching(self, item: Any) -> Any:
         return " ".join([item] * (1 + 600 // max(1, len(item.split()))))  # long enough to meet a limit on length
