@@ -1,10 +1,11 @@
 """The head's gradient: at an example, and averaged along the line from a baseline to it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
 from icswidget.models.head import Head
+from icswidget.models.network import close
 from icswidget.models.recording import Record
 
 TOLERANCE = 0.005
@@ -16,19 +17,26 @@ def logits_at(head: Head, a: torch.Tensor, records: Sequence[Record]) -> torch.T
     return torch.cat(list(batches))
 
 
-def odds_gradient(
-    head: Head, a: torch.Tensor, records: Sequence[Record], target: int
+def _gradient(
+    head: Head, a: torch.Tensor, records: Sequence[Record], score: Callable[[torch.Tensor, slice], torch.Tensor]
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The gradient of the target's log-odds, and the logits."""
+    """The gradient of a `score` of each batch's logits, and the logits."""
 
     def work(part: slice) -> tuple[torch.Tensor, torch.Tensor]:
         with torch.enable_grad():
             x = a[part].clone().requires_grad_()
             logits = head(x, records[part])
-            return torch.autograd.grad(head.network.reader.log_odds(logits, target).sum(), x)[0], logits.detach()
+            return torch.autograd.grad(score(logits, part).sum(), x)[0], logits.detach()
 
     gradients, logits = zip(*head.network.batches.run(len(a), lambda: head.rows(records[0]), work), strict=True)
     return torch.cat(gradients), torch.cat(logits)
+
+
+def odds_gradient(
+    head: Head, a: torch.Tensor, records: Sequence[Record], target: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The gradient of the target's log-odds, and the logits."""
+    return _gradient(head, a, records, lambda logits, _: head.network.reader.log_odds(logits, target))
 
 
 def mean_gradient(
@@ -36,24 +44,33 @@ def mean_gradient(
 ) -> torch.Tensor:
     from captum.attr import IntegratedGradients  # imports matplotlib, so not before it is needed
 
-    def forward(x: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
-        return head.network.reader.value(head(x, records, owners), target)
+    reader, batches = head.network.reader, head.network.batches
 
-    def rows() -> int:
-        return head.rows(records[0])
+    def along(
+        forward: Callable[..., torch.Tensor], first: torch.Tensor, last: torch.Tensor, rows: Callable[[], int]
+    ) -> torch.Tensor:
+        def work(part: slice) -> torch.Tensor:
+            gradient = IntegratedGradients(forward, multiply_by_inputs=False).attribute(
+                last[part],
+                baselines=first[part],
+                additional_forward_args=(torch.arange(len(last))[part],),
+                n_steps=steps,
+                method="gausslegendre",
+                internal_batch_size=rows() if rows() < steps else None,
+            )
+            return gradient.detach().to(last.dtype)
 
-    def work(part: slice) -> torch.Tensor:
-        gradient = IntegratedGradients(forward, multiply_by_inputs=False).attribute(
-            a[part],
-            baselines=start[part],
-            additional_forward_args=(torch.arange(len(a))[part],),
-            n_steps=steps,
-            method="gausslegendre",
-            internal_batch_size=rows() if rows() < steps else None,
-        )
-        return gradient.detach().to(a.dtype)
+        return torch.cat(list(batches.run(len(last), rows, work, rows_per_item=steps)))
 
-    return torch.cat(list(head.network.batches.run(len(a), rows, work, rows_per_item=steps)))
+    if head.affine:
+        # The logits move along a line too. So the integral is taken over them, and carried back in one pass.
+        first = logits_at(head, start, records).detach().double()
+        last = torch.stack([record.logits for record in records]).to(first)
+        weights = along(lambda z, _: reader.value(z, target), first, last, lambda: batches.rows(last.shape[1], 4096))
+        gradient, halfway = _gradient(head, (a + start) / 2, records, lambda logits, part: logits * weights[part])
+        if close(head.centred(halfway), head.centred((first + last) / 2), 2e-5):
+            return gradient
+    return along(lambda x, who: reader.value(head(x, records, who), target), start, a, lambda: head.rows(records[0]))
 
 
 def integration_error(a: torch.Tensor, start: torch.Tensor, g: torch.Tensor, change: torch.Tensor) -> torch.Tensor:

@@ -86,6 +86,34 @@ def test_automatic_steps_refine_and_the_error_is_reported():
     assert fitted.explain(x, **options).examples.integration_error.max() <= 0.005
 
 
+def test_a_linear_head_runs_no_more_for_more_steps():
+    model, start = kit.skip(), kit.noise(1, 5)
+    rows = kit.count_rows(model.fc)
+    fitted, counts = kit.explainer(model, layers="pool"), []
+    for steps in (5, 5, 200):
+        rows.clear()
+        result = fitted.explain(X, target=0, baseline=start, steps=steps)
+        counts.append(sum(rows))
+        parts = kit.captum_parts(model, model.pool, X, start, 0, steps)
+        kit.assert_near(result.draws.loc["red"], kit.two_projections(fitted, "red", "pool", *parts).mean(0), 1e-5)
+    assert 0 < counts[1] == counts[2] < 200
+
+
+def test_a_head_that_bends_only_on_the_way_is_integrated_step_by_step():
+    x, start = X[:1], kit.noise(1, 5)
+
+    def head(a):
+        distance = (a - (x + start) / 2).square().sum((1, 2, 3)) / (x - start).square().sum()
+        return a[:, :2].mean((2, 3)) * (1 + 9 * torch.exp(-60 * distance))[:, None]
+
+    model = kit.Then(nn.Sequential(nn.Identity()), head)
+    fitted = kit.explainer(model, layers="net.0", channel_axis=1)
+    result = fitted.explain(x, target=0, baseline=start, steps=50)
+    assert kit.engine(fitted).model.encoder.heads["net.0"].affine
+    parts = kit.captum_parts(model, model.net[0], x, start, 0, 50)
+    kit.assert_near(result.draws.loc["red"], kit.two_projections(fitted, "red", "net.0", *parts)[0])
+
+
 def test_other_concepts_change_no_score():
     expected = kit.explainer().explain(X)
     other = kit.explainer(None, {"blue": kit.noise(12, 7, 2), "renamed": kit.CONCEPTS["green"]})
