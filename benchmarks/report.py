@@ -39,6 +39,6 @@ def interval(row):
     return f"{row.mcs:.2f} [{row.low:.2f}, {row.high:.2f}]"
 
 
-def zebra_folder():
-    folder = Path(os.environ.get("ICSWIDGET_DATA", ""), "zebra")
+def data_folder(name):
+    folder = Path(os.environ.get("ICSWIDGET_DATA", ""), name)
     return folder if "ICSWIDGET_DATA" in os.environ and folder.is_dir() else None

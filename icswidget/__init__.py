@@ -1,11 +1,15 @@
 """Which concepts did a PyTorch classifier rely on, and should you believe LIME or SHAP?"""
 
-from icswidget import datasets, revel
+from icswidget import datasets, edits, revel
+from icswidget.concepts.annotations import Annotations
 from icswidget.concepts.baselines.removal import ConceptForgetting
 from icswidget.concepts.contrast import counterfactual_effect, model_contrast
 from icswidget.concepts.explainer import ConceptExplainer
 from icswidget.concepts.result import ConceptResult
 from icswidget.concepts.sources.probed import Concept
+from icswidget.edits.base import Edit
+from icswidget.effects.intervention import intervene
+from icswidget.effects.result import InterventionResult
 from icswidget.inputs.reading import Texts
 from icswidget.models.layers import list_layers
 from icswidget.saved import load
@@ -13,17 +17,22 @@ from icswidget.widgets.concepts.widget import ConceptWidget, explore
 from icswidget.widgets.revel.widget import RevelWidget, compare
 
 __all__ = [
+    "Annotations",
     "Concept",
     "ConceptExplainer",
     "ConceptForgetting",
     "ConceptResult",
     "ConceptWidget",
+    "Edit",
+    "InterventionResult",
     "RevelWidget",
     "Texts",
     "compare",
     "counterfactual_effect",
     "datasets",
+    "edits",
     "explore",
+    "intervene",
     "list_layers",
     "load",
     "model_contrast",

@@ -1,20 +1,23 @@
-"""Opening a saved result of either kind."""
+"""Opening a saved result of any kind."""
 
 from collections.abc import Callable
 from typing import Any
 
 from icswidget.concepts.result import ConceptResult, restore_result
+from icswidget.effects.result import InterventionResult, restore_intervention
 from icswidget.revel.result import RevelResult, restore_revel_result
 from icswidget.storage import files
 from icswidget.storage.concept_result import CONCEPT_RESULT
+from icswidget.storage.effects import INTERVENTION
 from icswidget.storage.files import FileKind, PathLike
 from icswidget.storage.revel_result import REVEL_RESULT
 
 
-def load(path: PathLike) -> ConceptResult | RevelResult:
+def load(path: PathLike) -> ConceptResult | InterventionResult | RevelResult:
     """Open what a result's `save` wrote. No model is needed, and nothing in the file is run."""
-    builders: dict[FileKind[Any], Callable[[Any], ConceptResult | RevelResult]] = {
+    builders: dict[FileKind[Any], Callable[[Any], ConceptResult | InterventionResult | RevelResult]] = {
         CONCEPT_RESULT: restore_result,
+        INTERVENTION: restore_intervention,
         REVEL_RESULT: restore_revel_result,
     }
     return files.load(path, builders, "Open an explainer with ics.ConceptExplainer.load(path, model).")

@@ -1,11 +1,13 @@
-"""python -m benchmarks.reproduce [part ...] writes the tables of docs/reproduction.md."""
+"""python -m benchmarks.reproduce [part ...] writes the tables of docs/reproduction.md and docs/validity.md."""
 
 import sys
 import warnings
 
 from benchmarks.reproduce import bars, calibration, revel_findings, scenes, zebra
+from benchmarks.validity import adult, cebab, chance, cost, planted
 
 PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
+PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, "cost": cost}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

@@ -11,7 +11,7 @@ from torch import nn
 
 import icswidget as ics
 from benchmarks import zebra_data
-from benchmarks.report import publish, table, zebra_folder
+from benchmarks.report import data_folder, publish, table
 from icswidget import datasets
 
 
@@ -107,7 +107,7 @@ def report(name, data):
 
 def main():
     report("scenes", of_scenes(datasets.scenes_model("object")))
-    if folder := zebra_folder():
+    if folder := data_folder("zebra"):
         report("resnet", of_resnet(folder))
     else:
         print("Calibration on ResNet-50 is skipped: ICSWIDGET_DATA does not hold the zebra folder.")

@@ -4,13 +4,13 @@ import re
 
 import icswidget as ics
 from benchmarks import zebra_data
-from benchmarks.report import DOCS, publish, table, zebra_folder
+from benchmarks.report import DOCS, data_folder, publish, table
 
 MARKS = {"raises": "**{}**", "lowers": "**{}**", "within_null": "{}", "not_encoded": "({})"}
 
 
 def main():
-    if not (folder := zebra_folder()):
+    if not (folder := data_folder("zebra")):
         print("The zebra experiment is skipped: ICSWIDGET_DATA does not hold the zebra folder.")
         return
     concepts, negatives, examples = zebra_data.analysis(folder)

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 import icswidget as ics
 from benchmarks import zebra_data
-from benchmarks.report import hardware, publish, table, zebra_folder
+from benchmarks.report import data_folder, hardware, publish, table
 from benchmarks.speed import photographs
 from benchmarks.speed.timing import alone, best_batch, in_turns, row, timed
 from benchmarks.zebra_data import POOLED, STAGE_3, STAGE_4
@@ -64,7 +64,9 @@ def cold(model, processor):
     )
     gap = np.abs(ours.examples.probability - logits[:20].softmax(1)[:, target].numpy()).max()
     assert gap < 1e-4
-    work = f"cold analysis of 300 {'zebra pictures' if zebra_folder() else 'crops'}: local, global, 4 x 1,100 CAVs"
+    work = (
+        f"cold analysis of 300 {'zebra pictures' if data_folder('zebra') else 'crops'}: local, global, 4 x 1,100 CAVs"
+    )
     tcav = f"TCAV scores {', '.join(f'{a:.2f} / {b:.2f}' for a, b in zip(ours.summary.tcav, scores, strict=True))}"
     return [
         row(work, f"forward passes, batch {size}", seconds[0], seconds[1], 1, f"probabilities within {gap:.0e}"),

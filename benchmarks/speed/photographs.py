@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks import zebra_data
-from benchmarks.report import zebra_folder
+from benchmarks.report import data_folder
 from icswidget import datasets
 
 _folder = tempfile.TemporaryDirectory()
@@ -27,7 +27,7 @@ def crops(n, part, seed=0):
 @cache
 def analysis():
     """Concepts, negatives, examples and class."""
-    if folder := zebra_folder():
+    if folder := data_folder("zebra"):
         return *zebra_data.analysis(folder), 340
     concepts = {name: crops(50, name) for name in ("eyes", "nose", "fur", "brick")}
     return concepts, crops(80, "negatives"), crops(20, "examples"), 281

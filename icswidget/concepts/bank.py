@@ -4,17 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 
+import numpy as np
 import torch
 
-from icswidget.concepts.directions import Directions
-from icswidget.concepts.items import Fitting, Items, Negatives
-from icswidget.concepts.sources import check_name
+from icswidget.concepts.directions import Directions, Untested
+from icswidget.concepts.items import ROUND, Fitting, Items, Negatives
 from icswidget.concepts.sources.base import ConceptFromFile, ConceptSource, Training
 from icswidget.concepts.space import Space
 from icswidget.inputs.previews import Preview
 from icswidget.inputs.sources import Source
-from icswidget.support.checks import nearest
-from icswidget.support.progress import warn
+from icswidget.support.checks import check_name, nearest
+from icswidget.support.limits import require_memory
+from icswidget.support.progress import duration, track, warn
+
+_FEWER = "Use fewer concepts or fewer items."
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,8 @@ class BankedConcept:
     items: Items
     own_negatives: Items | None
     # Directions follow from the features alone, so they are found when first needed and then remembered.
-    found: dict[Space, Directions] = field(default_factory=dict)
+    found: dict[Space, Directions | Untested] = field(default_factory=dict)
+    extended: dict[Space, Directions] = field(default_factory=dict)  # the same with further nulls, for many tests
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +61,76 @@ class ConceptBank:
         """How many passes of the model it would take to fit the concepts at this layer."""
         sets = [items for concept in self.concepts.values() for items in (concept.items, concept.own_negatives)]
         sets += [self.negatives.training] if self.negatives else []
-        unread = [items.source for items in sets if items and self.spaces.get(layer) not in items.features]
+        unread = {items.source for items in sets if items and self.spaces.get(layer) not in items.features}
         return sum(len(source or ()) for source in unread) * (1 + self.fitting.augment)
 
-    def directions(self, name: str, layer: str, progress: bool) -> Directions:
+    def _fit(self, name: str, space: Space, fitting: Fitting, progress: bool) -> Directions | Untested:
+        concept, began = self.concepts[name], perf_counter()
+        given = concept.items, concept.own_negatives, self.negatives, fitting
+        found = concept.source.directions(Training(name, space, *given, self.device, progress))
+        return found and replace(found.to(self.device), seconds=perf_counter() - began)
+
+    def directions(self, name: str, layer: str, progress: bool) -> Directions | Untested:
         concept, space = self.concepts[self.known(name)], self.spaces[layer]
         if space not in concept.found:
-            given = concept.items, concept.own_negatives, self.negatives, self.fitting
-            began = perf_counter()
-            found = concept.source.directions(Training(name, space, *given, self.device, progress))
-            for note in () if concept.found else found.notes:
+            found = self._fit(name, space, self.fitting, progress)
+            for note in found.notes if found and not concept.found else ():
                 warn(f"The concept {name!r} {note}")
-            concept.found[space] = replace(found.to(self.device), seconds=perf_counter() - began)
+            concept.found[space] = found
         return concept.found[space]
+
+    def required(self, name: str, layer: str, progress: bool) -> Directions:
+        if isinstance(found := self.directions(name, layer, progress), Untested):
+            raise ValueError(f"The concept {name!r} has no CAV and no map: {found.reason}.")
+        return found
+
+    def fit(self, layers: Sequence[str], progress: bool) -> None:
+        """Find all directions at these layers. The first fit shows what time and memory the rest will take."""
+        todo = [
+            (name, layer)
+            for name, concept in self.concepts.items()
+            for layer in layers
+            if self.spaces[layer] not in concept.found
+        ]
+        while todo and not (first := self.directions(*todo.pop(0), progress)):
+            pass
+        if not todo or not first:
+            return
+        require_memory(len(todo) * first.nbytes, f"Fitting {len(self.concepts):,} concepts", _FEWER)
+        seconds, nulls = len(todo) * first.seconds, self.fitting.nulls_for(len(self.concepts), 0.05, "holm")
+        further = f", then up to {duration(seconds * (nulls / self.fitting.nulls - 1))} for further nulls"
+        label = f"Fitting concept vectors (about {duration(seconds)}{further * (nulls > self.fitting.nulls)})"
+        with track(label, len(todo), progress) as advance:
+            for name, layer in todo:
+                self.directions(name, layer, progress)
+                advance(1)
+
+    def tested(self, layer: str, nulls: int, progress: bool) -> list[Directions | Untested]:
+        """All concepts' directions. One whose AUC beats all of its first nulls gets further ones, up to `nulls`."""
+        space, first = self.spaces[layer], self.fitting.nulls
+        found = {name: self.directions(name, layer, progress) for name in self.concepts}
+        wanting = {name: one for name, one in found.items() if nulls > first and one and one.beats_first_nulls(first)}
+        have = {name: self.concepts[name].extended.get(space, one) for name, one in wanting.items()}
+        todo = {
+            name: range(len(one.weights.null), nulls, ROUND)
+            for name, one in have.items()
+            if len(one.weights.null) < nulls and self.concepts[name].items.source
+        }
+        one_round = replace(self.fitting, bootstraps=ROUND // 10, permutations=10)
+        growth = {name: (nulls - todo[name].start) / first for name in todo}
+        size = sum(have[name].weights.null[:first].nbytes * by for name, by in growth.items())
+        require_memory(size, f"Drawing further nulls for {len(todo):,} concepts", _FEWER)
+        label = f"Drawing further nulls (about {duration(sum(have[name].seconds * by for name, by in growth.items()))})"
+        with track(label, sum(map(len, todo.values())), progress and bool(todo)) as advance:
+            for name, starts in todo.items():
+                rounds = []
+                for start in starts:
+                    seed = int(np.random.SeedSequence([self.fitting.seed, start]).generate_state(1)[0])
+                    rounds.append(self._fit(name, space, replace(one_round, seed=seed), False))
+                    advance(1)
+                have[name] = have[name].with_nulls(nulls, [one for one in rounds if one])
+                self.concepts[name].extended[space] = have[name]
+        return [have[name].with_nulls(nulls) if name in have else one for name, one in found.items()]
 
     def negative_previews(self, name: str) -> Sequence[Preview]:
         negatives = self.concepts[name].own_negatives or (self.negatives and self.negatives.training)
@@ -100,7 +161,11 @@ class ConceptBank:
 
     def to(self, device: torch.device) -> "ConceptBank":
         concepts = {
-            name: replace(concept, found={space: found.to(device) for space, found in concept.found.items()})
+            name: replace(
+                concept,
+                found={space: found and found.to(device) for space, found in concept.found.items()},
+                extended={space: found.to(device) for space, found in concept.extended.items()},
+            )
             for name, concept in self.concepts.items()
         }
         return replace(self, concepts=concepts, device=device)

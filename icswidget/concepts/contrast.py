@@ -11,7 +11,7 @@ from torch import nn
 from icswidget.concepts.result import ConceptResult
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.reading import as_source
-from icswidget.inputs.samples import stack
+from icswidget.inputs.samples import grouped, signature, stack
 from icswidget.models.layers import require_module
 from icswidget.models.network import Network
 from icswidget.models.private import plain_torch
@@ -58,7 +58,11 @@ def counterfactual_effect(
     with plain_torch():
         network = Network(require_module(model), Feeder(preprocess), sources[0], output, None)
         for index in range(len(sources[0])):
-            logits = network.logits(stack([network.feeder.sample(source, index) for source in sources]))
-            values = torch.stack([network.reader.value(logits, k) for k in range(logits.shape[1])])
-            total += float((values.amax(1) - values.amin(1)).max())
+            samples = [network.feeder.sample(source, index) for source in sources]
+            name = sources[0].describe(index)
+            # Versions of different sizes cannot share a batch. A lone one runs twice, for models that squeeze.
+            batches = [[samples[i] for i in group] for group in grouped(map(signature, samples))]
+            logits = torch.cat([network.logits(stack(batch * (1 + (len(batch) == 1))), name) for batch in batches])
+            values = network.reader.values(logits)
+            total += float((values.amax(0) - values.amin(0)).max())
     return total / len(sources[0])

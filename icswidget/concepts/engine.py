@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from icswidget.concepts.bank import BankedConcept, ConceptBank
-from icswidget.concepts.directions import Directions
 from icswidget.concepts.items import Fitting, Items, Negatives
 from icswidget.concepts.sources.base import ConceptSource, not_in_file
 from icswidget.concepts.space import space_of
@@ -19,7 +19,7 @@ from icswidget.models.fingerprint import fingerprint
 from icswidget.models.layers import has_positions, spatial_site
 from icswidget.models.private import plain_torch
 from icswidget.models.witness import Witness
-from icswidget.support.progress import checkpoint, track, warn
+from icswidget.support.progress import checkpoint, warn
 
 _REFITTING = {
     "weights": "The model's weights changed after the CAVs were fitted, so they are being fitted again.",
@@ -62,6 +62,35 @@ class Loaded:
 
 
 @dataclass(frozen=True, eq=False)
+class Unbound:
+    """The state of an explainer whose concepts are all edits. It has no items to run its model on until it explains."""
+
+    setup: ModelSetup
+    bank: ConceptBank
+    wanted: Sequence[Any]  # the layers, as they were given
+    progress: bool
+
+    @classmethod
+    def of(
+        cls, setup: ModelSetup, concepts: Mapping[str, ConceptSource], fitting: Fitting, layers: Any, progress: bool
+    ) -> "Unbound":
+        banked = {name: BankedConcept(source, Items(), None) for name, source in concepts.items()}
+        return cls(setup, ConceptBank(fitting, banked, None), layers, progress)
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return tuple(layer for layer in self.wanted if isinstance(layer, str))
+
+    def up_to_date(self, source: Source | None) -> "Engine":
+        if source is None:
+            raise ValueError(
+                "This explainer holds only edits, and has not run its model yet. Explain an example first."
+            )
+        concepts, fitting = dict(self.bank.definitions), self.bank.fitting
+        return Engine.fit(self.setup, concepts, None, fitting, self.wanted, self.progress, Allowance(), source)
+
+
+@dataclass(frozen=True, eq=False)
 class Engine:
     """The bank has been read by this model at all of `layers`, and has its directions there."""
 
@@ -82,11 +111,13 @@ class Engine:
         layers: Sequence[Any],
         progress: bool,
         allowance: Allowance,
+        example: Source | None = None,
     ) -> "Engine":
+        """The model is first run on the concepts' items, or if there are none, on `example`."""
         data = [source for concept in concepts.values() for source in concept.data] + ([negatives] if negatives else [])
         for source in data:
             source.keep_copies(allowance)
-        model = setup.bind(data[0])
+        model = setup.bind(data[0] if data or not example else example)
         common = Negatives.unread(negatives, model.setup.feeder, fitting.seed) if negatives else None
         bank = ConceptBank(fitting, {name: _unread(source, model) for name, source in concepts.items()}, common)
         return cls(model, bank, (), progress, None, allowance).with_layers(layers)
@@ -122,7 +153,8 @@ class Engine:
     def _fitted_again(
         self, concepts: Mapping[str, ConceptSource], negatives: Source | None, allowance: Allowance
     ) -> "Engine":
-        return Engine.fit(self.setup, concepts, negatives, self.bank.fitting, self.layers, self.progress, allowance)
+        fitting, example = self.bank.fitting, self.model.first_item
+        return Engine.fit(self.setup, concepts, negatives, fitting, self.layers, self.progress, allowance, example)
 
     def with_layer(self, layer: Any) -> tuple["Engine", str]:
         """An engine that has this layer, and the layer's own name. None stands for the default."""
@@ -164,35 +196,37 @@ class Engine:
         bank, encoder = self.bank, self.model.encoder
         reading = encoder, list(bank.spaces.values()), bank.fitting, self.progress
         encoder.expect(max(bank.unread(layer) - len(encoder.caches[layer]) for layer in self.layers))
-        negatives = bank.negatives and bank.negatives.read(*reading)
+        annotated: dict[Source | None, Items] = {}  # the columns of a table share their items
+        for one in bank.concepts.values():
+            if one.source.attribute and one.items.source and one.items.source not in annotated:
+                annotated[one.items.source] = one.items.read(*reading, with_logits=True)
+        negatives = bank.negatives
+        for items in annotated.values():  # they serve as the common negatives too, if the user gave none
+            negatives = negatives and replace(negatives, training=negatives.training.taken_from(items))
+        negatives = negatives and negatives.read(*reading)
         concepts = {
             name: BankedConcept(
                 one.source,
-                one.items.read(*reading),
+                one.items.taken_from(shared)
+                if (shared := annotated.get(one.items.source))
+                else one.items.read(*reading),
                 one.own_negatives and one.own_negatives.read(*reading),
                 dict(one.found),
+                dict(one.extended),
             )
             for name, one in bank.concepts.items()
         }
         bank = replace(bank, concepts=concepts, negatives=negatives)
-        todo = [
-            (name, layer)
-            for name in concepts
-            for layer in self.layers
-            if bank.spaces[layer] not in concepts[name].found
-        ]
-        with track("Fitting concept vectors", len(todo), self.progress) as advance:
-            for name, layer in todo:
-                bank.directions(name, layer, self.progress)
-                advance(1)
+        bank.fit(self.layers, self.progress)
         return replace(self, bank=bank)
-
-    def directions(self, layer: str, names: Sequence[str] | None = None) -> list[Directions]:
-        return [self.bank.directions(name, layer, self.progress) for name in names or self.bank.concepts]
 
 
 def _unread(source: ConceptSource, model: BoundModel) -> BankedConcept:
     feeder = model.setup.feeder
+    if source.attribute and source.items:
+        sides = [source.items.take(np.flatnonzero(source.attribute.has == side)) for side in (1, 0)]
+        having, lacking = (Items.unread(side, feeder).previews for side in sides)
+        return BankedConcept(source, Items(source.items, having), Items(None, lacking))
     return BankedConcept(
         source, Items.unread(source.items, feeder), Items.unread(source.negatives, feeder) if source.negatives else None
     )
@@ -202,7 +236,7 @@ def _unread(source: ConceptSource, model: BoundModel) -> BankedConcept:
 class EngineCell:
     """The one place where an explainer's state is exchanged. The explainer and its widgets share it."""
 
-    state: Engine | Loaded
+    state: Engine | Loaded | Unbound
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
     @contextmanager

@@ -7,12 +7,13 @@ from typing import Any, TypedDict, TypeVar, Unpack
 import torch
 from torch import nn
 
-from icswidget.concepts import explaining, notes
+from icswidget.concepts import explaining
+from icswidget.concepts.bank import BankedConcept
 from icswidget.concepts.baselines import as_baseline, named_baseline
-from icswidget.concepts.engine import Engine, EngineCell, Loaded
+from icswidget.concepts.engine import Engine, EngineCell, Loaded, Unbound
 from icswidget.concepts.explaining import Options
-from icswidget.concepts.items import Fitting
-from icswidget.concepts.maps import concept_maps, map_layer
+from icswidget.concepts.items import Fitting, Items
+from icswidget.concepts.maps import NOT_ENCODED_MAP, concept_maps, map_layer
 from icswidget.concepts.probes import check_probe
 from icswidget.concepts.result import ConceptResult, LayerSummary, summarise_layers
 from icswidget.concepts.saving import dump_explainer, restore_explainer
@@ -32,7 +33,7 @@ from icswidget.storage.files import PathLike
 from icswidget.support import limits
 from icswidget.support.checks import choice, integer, nearest, share_options
 from icswidget.support.progress import warn
-from icswidget.support.statistics import Array
+from icswidget.support.statistics import Array, permutation_p
 
 T = TypeVar("T")
 
@@ -75,7 +76,8 @@ class ExplainOptions(ScoreOptions, total=False):
 class ConceptExplainer:
     """Fits each concept's CAVs, and their nulls, at the chosen layers of `model`; then explains any examples.
 
-    `concepts` maps names to sources or to `Concept`s, or is a folder of folders. docs/api.md has every option.
+    `concepts` maps each name to a source, an `Edit` or a `Concept`. It can also be `Annotations`, or a folder with a
+    subfolder for each concept. docs/api.md has every option.
     """
 
     def __init__(
@@ -112,10 +114,14 @@ class ConceptExplainer:
         setup = ModelSetup(require_module(model), Feeder(preprocess), class_names, output, batch_size)
         common = None if negatives is None else read_items(negatives, "negatives", preprocess, 3)
         sources = read_concepts(concepts, negatives, preprocess)
+        common = common or next((source.items for source in sources.values() if source.attribute), None)
         several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
         wanted = list(layers) if several else [layers]
         if not wanted:
             raise ValueError("layers is empty. Name one, or leave it out for the layer that enters the classifier.")
+        if not common and not any(source.data for source in sources.values()):
+            self._cell = EngineCell(Unbound.of(setup, sources, fitting, wanted, progress))
+            return
         with plain_torch():
             self._cell = EngineCell(Engine.fit(setup, sources, common, fitting, wanted, progress, Allowance()))
 
@@ -153,7 +159,7 @@ class ConceptExplainer:
         correction: str | None = "holm",
         executor: Any = None,
     ) -> ConceptResult:
-        """Score every concept, for each example and for all, for the class `target` (by default the commonest)."""
+        """Every concept's effect and ICS, for each example and for all. `target` defaults to the commonest class."""
         named_baseline(baseline)
         options, source = Options(steps, labels, alpha, correction, executor), self._examples(examples)
 
@@ -171,24 +177,27 @@ class ConceptExplainer:
 
         def work(engine: Engine, _: str) -> LayerSummary:
             results, target, baseline = {}, given["target"], as_baseline(given["baseline"], engine, source)
+            together = replace(scoring, layers=len(engine.layers))
             for layer in explaining.layers_in_order(engine):
-                results[layer] = explaining.explain(engine, source, layer, target, baseline, scoring)
+                results[layer] = explaining.explain(engine, source, layer, target, baseline, together)
                 target = results[layer].settings["target"]
-            summary = summarise_layers(results)
-            if few := notes.too_few_permutations(engine.bank.fitting, len(summary), scoring.alpha, scoring.correction):
-                warn(few)
-            return summary
+            return summarise_layers(results)
 
         return self._run(source, None, work)
 
     def add_concept(self, name: str, source: Any) -> None:
-        """Fit one more concept. No other concept's scores change, though their corrected p-values may."""
+        """Add a concept: a source, an `Edit` or a `Concept`. Of the others, only corrected p-values can change."""
         with self._cell.locked():
             state = self._cell.state
             concept = read_concept(
                 state.bank.free(name), source, state.setup.feeder.preprocess, bool(state.bank.negatives)
             )
-            engine = state.up_to_date(concept.items)
+            if not isinstance(state, Engine) and not concept.data:  # there is still nothing to run the model on
+                self._cell.state = replace(
+                    state, bank=state.bank.with_concept(name, BankedConcept(concept, Items(), None))
+                )
+                return
+            engine = state.up_to_date(next(iter(concept.data), None))
             with engine.model.working():
                 engine = engine.with_concept(name, concept)
             self._cell.state = engine
@@ -205,14 +214,14 @@ class ConceptExplainer:
         """One bootstrap's unit CAV, pointing to the concept: the activation's shape, or its channels when pooled."""
 
         def work(state: Engine | Loaded, name: str) -> torch.Tensor:
-            found = state.bank.directions(concept, name, progress=False)
+            found = state.bank.required(concept, name, progress=False)
             vector = found.vectors(found.weights.real[draw : draw + 1])[0]
             return vector.to("cpu", found.dtype, copy=True).reshape(found.shape)
 
         state = self._cell.state
         state.bank.known(concept)
         integer("draw", draw, 0, state.bank.fitting.bootstraps - 1)
-        if isinstance(state, Engine):
+        if not isinstance(state, Loaded):
             return self._run(None, layer, work)
         state.saved.require_weights(state.setup)
         if layer is not None and layer not in state.layers:
@@ -241,7 +250,10 @@ class ConceptExplainer:
         def work(engine: Engine, name: str) -> Array:
             names, start = engine.model.class_names, as_baseline(baseline, engine, source)
             index = explaining.likeliest_class(engine, source, name, 1) if target is None else find_class(target, names)
-            found = concept_maps(engine, source, [engine.bank.known(concept)], name, index, start, options.steps)[0]
+            auc = engine.bank.required(concept, name, engine.progress).auc
+            found = concept_maps(engine, source, [concept], name, index, start, options.steps)[0]
+            if permutation_p(auc.real.mean(), auc.null) > options.alpha:
+                warn(f"{NOT_ENCODED_MAP.format(concept)} Add items, or try another layer.")
             if (drawn := map_layer(engine, name)) != name:
                 warn(f"The layer {name!r} has no positions, so the map is drawn from the earlier layer {drawn!r}.")
             return found
@@ -250,7 +262,7 @@ class ConceptExplainer:
 
     def save(self, path: PathLike) -> None:
         """Write the CAVs, and a few small pictures of each concept, to one file. The model is not in it."""
-        if isinstance(state := self._cell.state, Engine):
+        if not isinstance(state := self._cell.state, Loaded):
             content = self._run(None, None, lambda engine, _: dump_explainer(engine))
         else:
             state.saved.require_weights(state.setup)

@@ -1,6 +1,6 @@
 """One call of `explain`: from checked options to a result."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,27 +10,29 @@ import pandas as pd
 import torch
 
 from icswidget.concepts import notes
+from icswidget.concepts.agreement import with_effects
 from icswidget.concepts.baselines import named_baseline
 from icswidget.concepts.baselines.base import Baseline
-from icswidget.concepts.directions import each
+from icswidget.concepts.directions import Draws, Untested, each
+from icswidget.concepts.effects import Estimator, edited_examples
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.result import ConceptDetails, ConceptResult
 from icswidget.concepts.saving import dump_fitting
 from icswidget.concepts.scoring import Scorer
-from icswidget.concepts.tally import PER_EXAMPLE, Tally, local_table, summary_table
+from icswidget.concepts.tally import PER_EXAMPLE, Tally, encoded_p, local_table, summary_table
+from icswidget.effects.effect import by_example, corrected_together
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.samples import chunks
 from icswidget.inputs.sources import Source
-from icswidget.models.classes import find_class
+from icswidget.models.classes import find_class, read_labels
+from icswidget.models.outputs import quantity_name
 from icswidget.storage.concept_result import SavedConceptSettings
 from icswidget.support import limits
 from icswidget.support.checks import between, choice, integer
 from icswidget.support.progress import track, warn
-from icswidget.support.statistics import CORRECTIONS, adjust
+from icswidget.support.statistics import Array, adjust, check_correction
 from icswidget.support.versions import versions
 from icswidget.support.workers import check_executor, spread
-
-_SYNONYMS = {None: "none", "fdr_bh": "bh", "benjamini-hochberg": "bh", "benjamini_hochberg": "bh"}
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Options:
     alpha: float
     correction: Any
     executor: Any
+    layers: int = 1  # how many layers' results will be corrected together
 
     def __post_init__(self) -> None:
         steps = self.steps
@@ -49,7 +52,7 @@ class Options:
             choice("steps", steps, ["auto"]) if isinstance(steps, str) else integer("steps", steps, 2, limits.STEPS)
         )
         self.alpha = between("alpha", self.alpha, 0, 1)
-        self.correction = choice("correction", _SYNONYMS.get(self.correction, self.correction), CORRECTIONS)
+        self.correction = check_correction(self.correction)
         check_executor(self.executor)
 
     @classmethod
@@ -57,26 +60,6 @@ class Options:
         """From all the arguments of `explain`. The baseline is checked too."""
         named_baseline(given["baseline"])
         return cls(given["steps"], given["labels"], given["alpha"], given["correction"], given["executor"])
-
-
-def read_labels(labels: Any, source: Source, names: Sequence[str]) -> list[int | None] | None:
-    if labels is None:
-        try:
-            return source.labels and [find_class(_undone(label), names) for label in source.labels]  # type: ignore[return-value]
-        except (ValueError, TypeError):
-            return None  # a dataset's second item need not be one of this model's classes
-    one = isinstance(labels, str | int) or getattr(labels, "ndim", 1) == 0
-    labels = [labels] * len(source) if one else list(labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels)
-    if len(labels) != len(source):
-        raise ValueError(f"There are {len(labels)} labels for {len(source)} examples. Give one for each.")
-    return [None if y is None else find_class(_undone(y), names, f"Label {i}") for i, y in enumerate(labels)]
-
-
-def _undone(label: Any) -> Any:
-    """The index of a one-hot label, and any other as it is."""
-    values = label.tolist() if hasattr(label, "tolist") else label
-    hot = isinstance(values, list) and len(values) > 1 and values.count(1) == 1 and values.count(0) == len(values) - 1
-    return values.index(1) if hot else label
 
 
 def likeliest_class(engine: Engine, source: Source, layer: str, most: int) -> int:
@@ -116,20 +99,35 @@ def explain(
     index = None if target is None else find_class(target, names)
     labels = read_labels(options.labels, source, names)
     engine.setup.feeder.require_preprocess(source.modality, source.title)
+    edited, bank, fitting = edited_examples(engine, source), engine.bank, engine.bank.fitting
+    scored = sum(bool(bank.directions(name, layer, engine.progress)) for name in bank.concepts)
     # An integral is some 50 steps through the head, forwards and backwards.
-    encoder.expect(
-        max(0, len(source) - len(encoder.caches[layer])) + int(100 * encoder.heads[layer].share * len(source))
-    )
-    starts = baseline.resolve(engine, layer, source)
+    passes = len(edited) + 100 * encoder.heads[layer].share * bool(scored)
+    encoder.expect(max(0, len(source) - len(encoder.caches[layer])) + int(passes * len(source)))
+    starts = baseline.resolve(engine, layer, source) if scored else None
     if index is None:
         index = likeliest_class(engine, source, layer, 32 if options.executor else len(source))
-    scorer = Scorer(encoder, engine.bank.spaces[layer], engine.directions(layer), starts, index, options.steps)
+    nulls = fitting.nulls_for(scored * options.layers, options.alpha, options.correction)
+    directions = bank.tested(layer, nulls, engine.progress)
+    encoded = np.array([encoded_p(one, fitting.nulls) for one in directions])
+    covering = np.flatnonzero(~(adjust(encoded, options.correction) > options.alpha)).tolist()
+    shifting = [
+        position
+        for position, (name, one) in enumerate(zip(bank.concepts, directions, strict=True))
+        if one and one.shifts is not None and name not in edited
+    ]
+    cavs = Draws(fitting.bootstraps, fitting.nulls)
+    scorer = Scorer(encoder, bank.spaces[layer], directions, starts, index, options.steps, cavs, covering, shifting)
     tally = _tally(scorer, source, options.executor, engine.progress)
     commonest = int(np.bincount(tally.per_example("predicted").astype(int)).argmax())
     if target is None and commonest != index:  # the first examples were not typical
         scorer = replace(scorer, target=commonest)
         tally = _tally(scorer, source, options.executor, engine.progress)
-    return _assemble(engine, scorer, tally, source, labels, baseline, options)
+    estimator = Estimator(engine, scorer, tally, edited, options.executor)
+    result = _assemble(estimator, encoded, source, labels, baseline, options)
+    for concept in bank.concepts.values():
+        concept.source.note_use(source)
+    return result
 
 
 def layers_in_order(engine: Engine) -> list[str]:
@@ -137,34 +135,45 @@ def layers_in_order(engine: Engine) -> list[str]:
 
 
 def _assemble(
-    engine: Engine,
-    scorer: Scorer,
-    tally: Tally,
+    estimator: Estimator,
+    encoded: Array,
     source: Source,
     labels: list[int | None] | None,
     baseline: Baseline,
     options: Options,
 ) -> ConceptResult:
+    engine, scorer, tally = estimator.engine, estimator.scorer, estimator.tally
     bank, network, alpha, correction = engine.bank, engine.model.network, options.alpha, options.correction
-    auc = each(lambda *concepts: np.stack(concepts), *(directions.auc for directions in scorer.directions))
-    summary = summary_table(tally, list(bank.concepts), auc, alpha, correction)
-    examples = pd.DataFrame(tally.examples, columns=PER_EXAMPLE).drop(columns="unevenness").astype({"predicted": int})
+    first, no_auc = bank.fitting.nulls, each(lambda count: np.full(count, np.nan), scorer.cavs)
+    aucs = [Draws(one.auc.real, one.auc.null[:first]) if one else no_auc for one in scorer.directions]
+    auc = each(lambda *concepts: np.stack(concepts), *aucs)
+    summary = summary_table(tally, list(bank.concepts), auc.real.mean(1), encoded, first, alpha, correction)
+    effects = corrected_together(estimator.effects(), correction)
+    # A shift that no probe can find is noise, whatever its interval.
+    effects = [
+        replace(effect, p=max(effect.p, p)) if effect.evidence == "unadjusted" else effect
+        for effect, p in zip(effects, summary["encoded_p_adjusted"], strict=True)
+    ]
+    examples = pd.DataFrame(tally.examples, columns=PER_EXAMPLE).drop(columns=["log_odds", "unevenness"])
+    examples = examples.astype({"predicted": int})
     examples.insert(0, "name", list(source.names))
     if labels:
         examples["label"] = [-1 if label is None else label for label in labels]
-    ics, _, tcav = tally.class_scores()
-    means = torch.nn.functional.normalize(torch.stack([directions.mean for directions in scorer.directions]))
-    similarity = pd.DataFrame((means @ means.T).cpu().numpy(), index=summary.index, columns=summary.index)
+    ics, _, tcav = (Draws(part.real, part.null[:, :first]) for part in tally.class_scores())
+    similarity = pd.DataFrame(_cosines(scorer), index=summary.index, columns=summary.index)
     remarks = [
         *notes.about_tests(summary, alpha),
+        *estimator.notes(effects),
         *notes.about_run(scorer, tally),
+        *notes.about_baseline(bank, scorer, tally, baseline),
         *notes.about_concepts(bank, scorer, tally, similarity),
     ]
-    if few := notes.too_few_permutations(bank.fitting, len(summary), alpha, correction):
+    if few := notes.too_few_permutations(bank.fitting, scorer, options.layers, alpha, correction):
         remarks.insert(0, warn(few))
     settings: SavedConceptSettings = {
         "target": scorer.target,
         "target_name": engine.model.class_names[scorer.target],
+        "quantity": quantity_name(network.reader.kind),
         "layer": scorer.space.layer,
         "baseline": baseline.name,
         "steps": options.steps,
@@ -184,11 +193,23 @@ def _assemble(
         auc=auc,
         null_tcav=tcav.null,
         tcav_p_adjusted=adjust(summary["tcav_p"].to_numpy(), correction),
-        stability=np.array([directions.stability for directions in scorer.directions]),
+        stability=np.array([one.stability if one else np.nan for one in scorer.directions]),
         linear_head=scorer.head.affine,
+        effects=effects,
+        no_ics=[one.reason if isinstance(one, Untested) else None for one in scorer.directions],
     )
     draws, null_draws, tcav_draws = (pd.DataFrame(values, index=summary.index) for values in (*ics, tcav.real))
-    local, examples = local_table(tally, summary, alpha, correction), examples.rename_axis("example")
+    local = local_table(tally, summary, alpha, correction).assign(effect=by_example(effects))
+    summary, examples = with_effects(summary, effects, settings), examples.rename_axis("example")
     return ConceptResult(
         summary, local, examples, draws, null_draws, tcav_draws, similarity, settings, tuple(remarks), details
     )
+
+
+def _cosines(scorer: Scorer) -> Array:
+    scored = np.array([bool(directions) for directions in scorer.directions])
+    cosines = np.full((len(scored), len(scored)), np.nan)
+    if scored.any():
+        means = torch.nn.functional.normalize(torch.stack([directions.mean for directions in scorer.scored]))
+        cosines[np.ix_(scored, scored)] = (means @ means.T).cpu().numpy()
+    return cosines

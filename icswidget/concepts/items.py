@@ -1,22 +1,30 @@
 """Items that define concepts, and what is kept of them once they have been through the model."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from icswidget.concepts.copies import families
 from icswidget.concepts.space import Space
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.previews import Preview, Previews
 from icswidget.inputs.samples import Sample, signature, stack
 from icswidget.inputs.sources import Lazy, Source, Store
 from icswidget.models.encoder import Encoder
-from icswidget.support.limits import require_memory
+from icswidget.support.limits import CAVS, require_memory
 from icswidget.support.progress import track
 
 _SHOWN = 8  # in a concept's panel
+ROUND = 1000  # further nulls are drawn this many at a time
+
+
+def nulls_needed(tests: int, alpha: float, correction: str) -> int:
+    """The fewest with which one of these tests can be significant on its own."""
+    return math.ceil(round((1 if correction == "none" else tests) / alpha - 1, 6))
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,20 @@ class Fitting:
     bootstraps: int
     permutations: int
     seed: int
+
+    @property
+    def nulls(self) -> int:
+        return self.bootstraps * self.permutations
+
+    def nulls_for(self, tests: int, alpha: float, correction: str) -> int:
+        """How many nulls to draw, at most. It is more than `nulls` if even the defaults would leave no test a chance.
+
+        Whoever lowers `permutations` asks for speed, and gets a warning instead.
+        """
+        needed = nulls_needed(tests, alpha, correction)
+        if not max(ROUND, self.nulls) < needed <= CAVS or self.permutations < 10:
+            return self.nulls
+        return self.nulls + math.ceil((needed - self.nulls) / ROUND) * ROUND
 
     @property
     def probe_name(self) -> str | None:
@@ -46,6 +68,8 @@ class Items:
     identities: Sequence[str] = ()  # for each row of features; an altered copy has its original's
     features: Mapping[Space, torch.Tensor] = field(default_factory=dict)  # (rows, d)
     shapes: Mapping[Space, tuple[int, ...]] = field(default_factory=dict)  # of the first item's activation
+    families: Sequence[str] = ()  # as `identities`, but near-copies share one
+    logits: torch.Tensor | None = None  # (items, classes), of annotated items
 
     @classmethod
     def unread(cls, source: Source | None, feeder: Feeder) -> "Items":
@@ -55,7 +79,29 @@ class Items:
         shown = np.linspace(0, len(source) - 1, min(_SHOWN, len(source))).round().astype(int).tolist()
         return cls(source, Previews(source.take(shown), feeder))
 
-    def read(self, encoder: Encoder, spaces: Sequence[Space], fitting: Fitting, progress: bool) -> "Items":
+    def rows(self, positions: Iterable[int], spaces: Iterable[Space]) -> "Items":
+        """The items at these positions, with their altered copies."""
+        assert self.source is not None
+        chosen, n = list(positions), len(self.source)
+        copies = len(self.identities) // n - 1
+        rows = chosen + [n + position * copies + copy for position in chosen for copy in range(copies)]
+        identities, kin = ([names[row] for row in rows] for names in (self.identities, self.families))
+        features = {space: self.features[space][rows] for space in spaces}
+        return Items(self.source.take(chosen), (), identities, features, self.shapes, kin)
+
+    def taken_from(self, read: "Items") -> "Items":
+        """With the features that `read` has of them, if all of these items are among its own."""
+        if self.source is read.source:
+            return replace(read, previews=self.previews)
+        positions = {place: position for position, place in enumerate(read.source.places if read.source else ())}
+        if self.source is None or not all(place in positions for place in self.source.places):
+            return self
+        found = read.rows((positions[place] for place in self.source.places), read.features)
+        return replace(found, source=self.source, previews=self.previews)
+
+    def read(
+        self, encoder: Encoder, spaces: Sequence[Space], fitting: Fitting, progress: bool, with_logits: bool = False
+    ) -> "Items":
         """With features in all of these spaces, from one pass over the items and their altered copies."""
         missing, source, copies = (
             [space for space in spaces if space not in self.features],
@@ -66,13 +112,14 @@ class Items:
             return self
         rows = source + _augmented(source, copies, fitting.seed) if copies else source
         features, shapes, identities = dict(self.features), dict(self.shapes), list[str]()
+        sketches, logits = list[torch.Tensor | None](), list[torch.Tensor]()
         with track(f"Reading {source.title}", len(rows), progress) as advance:
             for part, records in encoder.stream(rows, [space.layer for space in missing]):
                 for index, record in zip(part, records, strict=True):
-                    copy = index - len(source)
-                    identities.append(
-                        record[missing[0].layer].identity.hex() if copy < 0 else identities[copy // copies]
-                    )
+                    copy, first = index - len(source), record[missing[0].layer]
+                    identities.append(first.identity.hex() if copy < 0 else identities[copy // copies])
+                    sketches.append(first.sketch if copy < 0 else sketches[copy // copies])
+                    logits += [first.logits] if with_logits and copy < 0 else []
                     for space in missing:
                         activation = record[space.layer].activation
                         row = _at_least_single(space.features(activation[None])[0])
@@ -83,7 +130,8 @@ class Items:
                         require_width(len(row), features[space].shape[1], rows.describe(index), space.layer)
                         features[space][index] = row
                 advance(len(part))
-        return replace(self, identities=identities, features=features, shapes=shapes)
+        kin, kept = families(identities, sketches), _at_least_single(torch.stack(logits)) if logits else None
+        return Items(source, self.previews, identities, features, shapes, kin, kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +144,7 @@ class Negatives:
     baseline: Items
     averages: Mapping[Space, torch.Tensor] = field(default_factory=dict)  # the mean activation of `baseline`
     typical: dict[str, Sample] = field(default_factory=dict)  # its "mean" and "median" input, found when first needed
+    mean_output: torch.Tensor | None = None  # each class's mean probability over `baseline`
 
     @classmethod
     def unread(cls, source: Source, feeder: Feeder, seed: int) -> "Negatives":
@@ -115,11 +164,13 @@ class Negatives:
         if source is None or not missing:
             return self
         training, identities = self.training.read(encoder, spaces, fitting, progress), []
+        outputs = torch.zeros(())
         sums: dict[Space, dict[torch.Size, torch.Tensor]] = {space: {} for space in missing}
         with track("Reading the baseline's negatives", len(source), progress) as advance:
             for part, records in encoder.stream(source, [space.layer for space in missing]):
                 for record in records:
                     identities.append(record[missing[0].layer].identity.hex())
+                    outputs = outputs + encoder.network.reader.values(record[missing[0].layer].logits)
                     for space, by_shape in sums.items():
                         a = record[space.layer].activation
                         by_shape[a.shape] = by_shape.get(a.shape, 0) + a.double()
@@ -131,9 +182,8 @@ class Negatives:
                 shape = tuple(size if axis == space.channel else 2 for axis, size in enumerate(shape))
             totals = [space.resized(total, shape) for total in by_shape.values()]
             averages[space] = torch.stack(totals).sum(0) / len(source)
-        return replace(
-            self, training=training, baseline=replace(self.baseline, identities=identities), averages=averages
-        )
+        baseline = replace(self.baseline, identities=identities)
+        return replace(self, training=training, baseline=baseline, averages=averages, mean_output=outputs / len(source))
 
     def typical_input(self, kind: str, feeder: Feeder) -> Sample:
         """The element-wise "mean" or "median" of the baseline's negatives."""

@@ -14,6 +14,7 @@ from icswidget.models.layout import by_position, on_picture, position_shape
 from icswidget.support.statistics import Array
 
 NO_MAP = "A concept baseline moves every position alike, so it has no map."
+NOT_ENCODED_MAP = "The items of “{}” cannot be told from their negatives at this layer, so its map may be noise."
 
 
 def map_layer(engine: Engine, layer: str) -> str | None:
@@ -45,7 +46,8 @@ def concept_maps(
         raise ValueError(f"{NO_MAP} Use another baseline.")
 
     def maps_at(name: str) -> list[torch.Tensor]:
-        starts, directions = baseline.resolve(engine, name, example), engine.directions(name, concepts)
+        directions = [engine.bank.required(concept, name, engine.progress) for concept in concepts]
+        starts = baseline.resolve(engine, name, example)
         return _maps(Scorer(engine.model.encoder, engine.bank.spaces[name], directions, starts, target, steps), example)
 
     maps = maps_at(drawn)
@@ -64,7 +66,7 @@ def _maps(scorer: Scorer, example: Source) -> list[torch.Tensor]:
     shape = tuple(record.activation.shape)
     maps: list[list[torch.Tensor]] = [[] for _ in scorer.directions]
     for path in scorer.paths([record]):
-        for parts, directions in zip(maps, scorer.directions, strict=True):
+        for parts, directions in zip(maps, scorer.scored, strict=True):
             sensitivity, weights = directions.project(scorer.flat(path.gradient)).real, directions.weights.real
             # The mean over CAVs of presence times sensitivity is the move's product with this one direction.
             direction = space.spread(directions.vectors(sensitivity @ weights / len(weights)), shape)

@@ -1,45 +1,55 @@
 """What a reader should know before trusting a result."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from icswidget.concepts.bank import ConceptBank
-from icswidget.concepts.baselines.base import Removal
+from icswidget.concepts.baselines.base import Baseline, Removal
+from icswidget.concepts.baselines.negatives import AVERAGE_ACTIVATION, MEAN, MEDIAN
+from icswidget.concepts.directions import Untested
 from icswidget.concepts.integration import TOLERANCE
-from icswidget.concepts.items import Fitting
+from icswidget.concepts.items import Fitting, nulls_needed
 from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import Tally
 
 ALIKE = 0.9  # the cosine above which two concepts are nearly the same
+_ATYPICAL = 0.2  # between the probability at a baseline and that of the negatives that it stands for
 
 
-def too_few_permutations(fitting: Fitting, tests: int, alpha: float, correction: str) -> str | None:
-    nulls = fitting.bootstraps * fitting.permutations
-    factor = 1 if correction == "none" else tests
-    if factor / (1 + nulls) <= alpha:
+def too_few_permutations(fitting: Fitting, scorer: Scorer, layers: int, alpha: float, correction: str) -> str | None:
+    tests, nulls = layers * len(scorer.scored), fitting.nulls
+    needed = nulls_needed(tests, alpha, correction)
+    # A concept from a file gets no further nulls, as its items are gone.
+    cut_short = any(len(one.weights.null) < needed and one.beats_first_nulls(nulls) for one in scorer.scored)
+    if needed <= nulls or (needed <= fitting.nulls_for(tests, alpha, correction) and not cut_short):
         return None
-    needed = math.ceil(round(factor / alpha - 1, 6) / fitting.bootstraps)
     alone = " on its own" if correction == "bh" else ""
     return (
         f"Too few permutations: with {nulls} null CAVs and {tests} tests, none can be significant{alone} at {alpha:g}. "
-        f"Use permutations={needed} or more."
+        f"Use permutations={math.ceil(needed / fitting.bootstraps)} or more."
     )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def about_tests(summary: pd.DataFrame, alpha: float) -> Iterator[str]:
     lost = summary.index[(summary["encoded_p"] <= alpha) & (summary["verdict"] == "not_encoded")]
     if len(lost):
-        names = ", ".join(map(repr, lost[:3])) + (f" and {len(lost) - 3} more" if len(lost) > 3 else "")
         yield (
-            f"{names} would count as encoded if tested alone, but not among {len(summary)} concepts. "
+            f"{_some(list(lost))} would count as encoded if tested alone, but not among {len(summary)} concepts. "
             "More items, or more permutations, would settle it."
         )
 
 
 def about_run(scorer: Scorer, tally: Tally) -> Iterator[str]:
+    if not scorer.scored:
+        return
     n, head, raw = len(tally.examples), scorer.head, scorer.encoder.network.reader.kind == "raw"
     if tally.whole_model:
         yield "The model's head could not be run alone here, so the whole model ran at each step: right, but slow."
@@ -63,24 +73,47 @@ def about_run(scorer: Scorer, tally: Tally) -> Iterator[str]:
             yield "The prediction is saturated: a small move hardly changes it, so scores near zero prove little here."
     elif not raw and np.abs(change).mean() < 0.01:
         yield (
-            "The probability is nearly the same at the baseline, so there is little to explain. "
+            "The probability is nearly the same at the baseline, so there is little to explain by ICS. "
             "Try another class or baseline."
         )
 
 
+def about_baseline(bank: ConceptBank, scorer: Scorer, tally: Tally, baseline: Baseline) -> Iterator[str]:
+    outputs = bank.negatives.mean_output if bank.negatives else None
+    raw = scorer.encoder.network.reader.kind == "raw"
+    if outputs is None or raw or baseline not in (AVERAGE_ACTIVATION, MEAN, MEDIAN):
+        return
+    start, usual = tally.per_example("baseline_probability").mean(), float(outputs[scorer.target])
+    if abs(start - usual) > _ATYPICAL:
+        yield (
+            f"The baseline has a probability of {start:.3f}, where the negatives that it is made of average "
+            f"{usual:.2f}. So it is unlike any of them, and ICS may mislead. Pass some negatives as baseline= to check."
+        )
+
+
 def about_concepts(bank: ConceptBank, scorer: Scorer, tally: Tally, similarity: pd.DataFrame) -> Iterator[str]:
-    explained = {identity.ljust(16, b"\0").hex() for identity in tally.identities}
+    explained, untested = set(tally.hex_identities), defaultdict[str, list[str]](list)
     for (name, concept), directions in zip(bank.concepts.items(), scorer.directions, strict=True):
-        yield from (f"The concept {name!r} {note}" for note in (*directions.notes, *concept.source.notes))
-        if shared := len(explained.intersection(concept.items.identities)):
+        remarks = *(directions.notes if directions else ()), *concept.source.notes
+        yield from (f"The concept {name!r} {note}" for note in remarks)
+        if isinstance(directions, Untested):
+            untested[directions.reason].append(name)
+            continue
+        if not concept.source.attribute and (shared := len(explained.intersection(concept.items.identities))):
             yield f"The concept {name!r} holds {shared} of the very examples being explained, which flatters its score."
         if directions.probes and (empty := directions.probes.empty):
             yield f"For {name!r}, {empty} probes were regularised to nothing; each uses its strongest single feature."
-    pairs = np.argwhere(np.triu(similarity.abs().to_numpy() > ALIKE, 1))
+    for reason, names in untested.items():
+        yield f"There is no ICS for {_some(names)}: {'in each case, ' * (len(names) > 1)}{reason}."
+    # The two categories of one column are opposite by definition.
+    attributes = [concept.source.attribute for concept in bank.concepts.values()]
+    columns = [(one.table, one.column) if one else object() for one in attributes]
+    alike = np.argwhere(np.triu(similarity.abs().to_numpy() > ALIKE, 1))
+    pairs = [(i, j) for i, j in alike if columns[i] != columns[j]]
     for i, j in pairs[:3]:
         yield (
             f"{similarity.index[i]!r} and {similarity.index[j]!r} are nearly the same direction at this layer "
-            f"(cosine {similarity.iat[i, j]:.2f}), so their scores count the same thing twice."
+            f"(cosine {similarity.iat[i, j]:.2f}), so their ICS counts the same thing twice."
         )
     if len(pairs) > 3:
         yield f"{len(pairs) - 3} more pairs of concepts are nearly the same."

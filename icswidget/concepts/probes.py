@@ -1,6 +1,7 @@
 """Fitting the linear probes whose weights are a concept's real and null CAVs."""
 
 import warnings
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -9,9 +10,10 @@ import torch
 
 from icswidget.concepts.directions import Directions, Draws, Probes
 from icswidget.concepts.logistic import fit_logistic
+from icswidget.concepts.presence import calibrate
 from icswidget.concepts.resampling import Resamples, held_out_auc
 from icswidget.inputs.samples import chunks
-from icswidget.support.algebra import gram, times_transposed
+from icswidget.support.algebra import gram, times, times_transposed
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import duration, track
 from icswidget.support.statistics import Array
@@ -43,7 +45,18 @@ def fit_cavs(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, pr
     def split(values: Any) -> Draws[Any]:
         return Draws(values[: draws.real], values[draws.real :])
 
-    return Directions(split(weights), basis, Probes(split(scale * intercepts - weights @ along[0]), split(auc), empty))
+    found = Directions(split(weights), basis)
+    offsets, counts, labels = (
+        split(scale * intercepts - weights @ along[0]),
+        draws.counts[: draws.real],
+        draws.labels[0],
+    )
+    distances = (found.coordinates(features) @ found.weights.real.T + offsets.real).T.cpu().numpy()
+    probes = Probes(offsets, split(auc), empty, calibrate(distances, counts, labels), draws.fewest)
+    drawn = np.vstack([np.ones(n), counts])
+    means = [drawn * side / (drawn * side).sum(1, keepdims=True) for side in (labels, ~labels)]
+    shifts = scale * torch.tensor(means[0] - means[1], device=features.device)
+    return replace(found, probes=probes, shifts=times(shifts, centred) if basis is None else shifts)
 
 
 def _fit_together(x: torch.Tensor, draws: Resamples) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor, Array]:

@@ -1,12 +1,12 @@
 """The bootstrap resamples and permuted labels behind a concept's real and null CAVs."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import rankdata
 
+from icswidget.concepts.items import Items
 from icswidget.support.statistics import Array
 
 
@@ -17,36 +17,46 @@ class Resamples:
     counts: Array  # how often the row was drawn; 0 is out of the bag
     labels: Array
     real: int
+    fewest: int  # the number of different items on the smaller side
+
+
+class TooFewItemsError(ValueError):
+    """One side has fewer than two different items."""
 
 
 def training_rows(
-    name: str, own: Sequence[str], other: Sequence[str], in_baseline: set[str], copies: int
+    name: str, own: Items, other: Items, in_baseline: set[str], copies: int
 ) -> tuple[list[int], list[int], list[str]]:
-    """From each row's identity: the rows of a concept and of its negatives to train on, and what to warn of.
+    """The rows of a concept and of its negatives to train on, and what to warn of.
 
     No item trains under both labels, and none that is in the baseline trains at all.
     """
-    inside = set(own)
-    ours = [i for i, identity in enumerate(own) if identity not in in_baseline]
-    theirs = [i for i, identity in enumerate(other) if identity not in in_baseline and identity not in inside]
+    inside = set(own.identities)
+    ours = [i for i, identity in enumerate(own.identities) if identity not in in_baseline]
+    theirs = [
+        i for i, identity in enumerate(other.identities) if identity not in in_baseline and identity not in inside
+    ]
     notes = []
-    if shared := inside & {*other, *in_baseline}:
+    if shared := inside & {*other.identities, *in_baseline}:
         notes.append(
             f"has {len(shared)} of the same items as its negatives. These duplicates are used once: "
             "in the concept, or in the baseline. Remove them from the negatives."
         )
-    for side, identities, rows in (("items", own, ours), ("negatives", other, theirs)):
-        counts = Counter(identities[i] for i in rows)
+    for side, items, rows in (("items", own, ours), ("negatives", other, theirs)):
+        counts = Counter(items.families[i] for i in rows)
         given = len(rows) // (1 + copies)
         if len(counts) < 2:
-            raise ValueError(
+            raise TooFewItemsError(
                 f"The concept {name!r} has {len(counts)} distinct {side} once duplicates, and items that are both "
                 "in it and in its negatives, are counted once. Give it different items on each side."
             )
         if len(counts) < 10:
             notes.append(f"is fitted on only {len(counts)} {side}. With fewer than 10, little can be found: add more.")
         if given - len(counts) > 0.1 * given or max(counts.values()) > 2 * (1 + copies):
-            notes.append(f"has duplicates: {len(counts)} of its {given} {side} differ. Copies add no evidence.")
+            notes.append(
+                f"has duplicates: {len(counts)} of its {given} {side} differ by more than a little noise. "
+                "Copies add no evidence."
+            )
     return ours, theirs, notes
 
 
@@ -76,6 +86,7 @@ def resample(labels: Array, groups: Array, bootstraps: int, permutations: int, s
         np.concatenate([counts, null_counts])[:, groups],
         np.concatenate([np.tile(truth, (bootstraps, 1)), null_labels])[:, groups],
         bootstraps,
+        int(min(truth.sum(), (~truth).sum())),
     )
 
 

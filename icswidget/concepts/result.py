@@ -2,23 +2,40 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
+import numpy as np
 import pandas as pd
 
+from icswidget.concepts.agreement import with_effects
 from icswidget.concepts.directions import Draws
 from icswidget.concepts.tally import corrected
+from icswidget.effects.effect import Effect, dump_effect, restore_effect
+from icswidget.effects.result import effect_rows
 from icswidget.inputs.previews import Preview
+from icswidget.plots.rows import IcsRows, chosen_rows
 from icswidget.plots.tables import as_html, as_text
 from icswidget.storage.concept_result import CONCEPT_RESULT, SavedConceptResult, SavedConceptSettings
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice, integer
 from icswidget.support.statistics import Array
+from icswidget.support.wording import plural
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PRINTED = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_adjusted", "presence", "tcav", "auc", "verdict"]
+_PRINTED = [
+    "effect",
+    "effect_low",
+    "effect_high",
+    "evidence",
+    "ics",
+    "null_high",
+    "p_adjusted",
+    "tcav",
+    "auc",
+    "verdict",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +52,13 @@ class ConceptDetails:
     tcav_p_adjusted: Array  # (concepts,)
     stability: Array  # (concepts,)
     linear_head: bool
+    effects: Sequence[Effect]
+    no_ics: Sequence[str | None]  # for each concept that has none, the reason
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ConceptResult:
-    """Scores for one class at one layer. docs/api.md describes each table."""
+    """Effects and scores for one class at one layer. docs/api.md describes each table."""
 
     summary: pd.DataFrame
     local: pd.DataFrame
@@ -54,18 +73,43 @@ class ConceptResult:
 
     @property
     def coverage(self) -> float:
-        """The part of the mean change in probability that the concepts explain together."""
+        """The part of the mean change from the baseline that runs along the encoded concepts' directions."""
         return float(self.examples["coverage"].mean())
 
-    def plot(self, example: int | None = None) -> "Figure":
-        """Each concept's score over its null in grey: for the class, or for the example at this position."""
+    def plot(
+        self,
+        example: int | None = None,
+        *,
+        score: str | None = None,
+        ax: Any = None,
+        top: int | None = None,
+        sort: bool | str = False,
+    ) -> "Figure":
+        """Each concept's effect beside its ICS: for the class, or for the example at this position. Returns the figure.
+
+        `score` is "effect" or "ics", to draw that alone. `ax` is a matplotlib axes to draw in, or a pair for both; one
+        axes gets the leading score, which is the effect if any is measured or adjusted. `top` keeps that many concepts
+        with the largest leading score. `sort` is True for the largest first, or "effect", "ics" or "name".
+        """
         from icswidget.plots.concepts import scores_figure
 
-        spread = self.local["ics"].to_numpy().reshape(len(self.examples), -1).T
-        if example is None:
-            return scores_figure(self.summary, spread, self.null_draws.to_numpy(), self._title())
-        position = integer("example", example, 0, len(self.examples) - 1)
-        return scores_figure(self.local.loc[position], spread, None, self._title(self.examples["name"].iat[position]))
+        position = None if example is None else integer("example", example, 0, len(self.examples) - 1)
+        names, found, whole = self.draws.index, self._details.effects, position is None
+        scores = (self.summary if whole else self.local.loc[position]).loc[names]
+        spread = self.local["ics"].unstack()[names].to_numpy().T
+        ics = IcsRows(scores, spread, self.null_draws.to_numpy() if whole else None)
+        effects = effect_rows(found, self.settings, position)
+        leading = leading_score(self) if score is None else choice("score", score, ("effect", "ics"))
+        if score is not None:
+            shown = [leading]
+        elif ax is not None:
+            shown = ["effect", "ics"] if np.size(ax) > 1 else [leading]
+        else:
+            shown = [name for name in ("effect", "ics") if name == leading or self.summary[name].notna().any()]
+        rows = chosen_rows(list(names), {"effect": effects.value, "ics": scores["ics"]}, leading, top, sort)
+        title = self._title(None if whole else self.examples.at[position, "name"], "ics" in shown)
+        panels = ics if "ics" in shown else None, effects if "effect" in shown else None
+        return scores_figure(list(names), rows, *panels, title, self.settings["quantity"], ax)
 
     def save(self, path: PathLike) -> None:
         """Write one file that `ics.load` opens. It holds a small copy of each example."""
@@ -92,19 +136,36 @@ class ConceptResult:
             "similarity": self.similarity.to_numpy(),
             "tcav_p_adjusted": details.tcav_p_adjusted,
             "stability": details.stability,
+            "effects": [dump_effect(effect) for effect in details.effects],
+            "no_ics": details.no_ics,
         }
         CONCEPT_RESULT.save(path, content)
 
-    def _title(self, subject: str | None = None) -> str:
-        settings, n = self.settings, len(self.examples)
-        subject = subject or f"{n} example{'s' * (n > 1)}"
-        return f"Class {settings['target_name']}, {subject}; layer {settings['layer']}, baseline {settings['baseline']}"
+    def _title(self, subject: str | None = None, of_ics: bool = True) -> str:
+        settings = self.settings
+        title = f"Class {settings['target_name']}, {subject or plural(len(self.examples), 'example')}"
+        of_ics = of_ics and self.summary["ics"].notna().any()
+        return f"{title}; layer {settings['layer']}, baseline {settings['baseline']}" if of_ics else title
+
+    def _printed(self) -> tuple[str, pd.DataFrame, Sequence[str], pd.Series]:
+        """A verdict alone would read the wrong way round for a concept that is absent."""
+        summary = self.summary
+        absent = summary["verdict"].isin(["raises", "lowers"]) & (summary["presence"] < 0)
+        table = summary.assign(verdict=summary["verdict"].mask(absent, summary["verdict"] + ", by being absent"))
+        columns = _PRINTED if summary["ics"].notna().any() else _PRINTED[: _PRINTED.index("ics")]
+        return f"{self._title()}. Of its {self.settings['quantity']}:", table[columns], self.notes, summary["reading"]
 
     def __repr__(self) -> str:
-        return as_text(self._title(), self.summary[_PRINTED], self.notes)
+        return as_text(*self._printed())
 
     def _repr_html_(self) -> str:
-        return as_html(self._title(), self.summary[_PRINTED], self.notes)
+        return as_html(*self._printed())
+
+
+def leading_score(result: ConceptResult) -> Literal["effect", "ics"]:
+    """What to show first. An unadjusted effect is too rough to lead, unless there is no ICS at all."""
+    sound = result.summary["evidence"].isin(["measured", "adjusted"]).any()
+    return "effect" if sound or result.summary["ics"].isna().all() else "ics"
 
 
 def details_of(result: ConceptResult) -> ConceptDetails:
@@ -125,10 +186,15 @@ def restore_result(saved: SavedConceptResult) -> ConceptResult:
         tcav_p_adjusted=saved["tcav_p_adjusted"],
         stability=saved["stability"],
         linear_head=saved["linear_head"],
+        effects=[restore_effect(effect) for effect in saved["effects"]],
+        no_ics=saved["no_ics"],
     )
+    summary = saved["summary"]
+    if not summary["reading"].any():  # the file is from before there were sentences
+        summary = with_effects(summary, details.effects, saved["settings"])
     ics, null, tcav = (pd.DataFrame(a, index=index) for a in (saved["draws"], saved["null_draws"], saved["tcav_draws"]))
     similarity = pd.DataFrame(saved["similarity"], index=index, columns=index)
-    tables = saved["summary"], saved["local"], saved["examples"], ics, null, tcav, similarity
+    tables = summary, saved["local"], saved["examples"], ics, null, tcav, similarity
     return ConceptResult(*tables, saved["settings"], tuple(saved["notes"]), details)
 
 
@@ -138,20 +204,30 @@ class LayerSummary(pd.DataFrame):  # type: ignore[misc]
     _metadata: ClassVar[list[str]] = ["results"]
     results: Mapping[str, ConceptResult]
 
-    def plot(self, score: str = "ics") -> "Figure":
-        """Violins of the real CAVs' scores beside the null's, by layer. `score` is "ics" or "tcav"."""
+    def plot(self, score: str = "ics", *, ax: Any = None, top: int | None = None, sort: bool | str = False) -> "Figure":
+        """Violins of the real CAVs' scores beside the null's, by layer. `score` is "ics" or "tcav".
+
+        `ax` holds a matplotlib axes for each concept that is drawn. `top` and `sort` go by a concept's largest ICS.
+        """
         from icswidget.plots.concepts import layers_figure
 
-        tcav = choice("score", score, ("ics", "tcav")) == "tcav"
-        real = {layer: result.tcav_draws if tcav else result.draws for layer, result in self.results.items()}
-        null = [details_of(r).null_tcav if tcav else r.null_draws.to_numpy() for r in self.results.values()]
+        tcav, results = choice("score", score, ("ics", "tcav")) == "tcav", self.results.values()
+        sizes = pd.concat([result.draws.mean(axis=1).abs() for result in results], axis=1).max(axis=1)
+        rows = chosen_rows(list(sizes.index), {"ics": sizes}, "ics", top, sort)
+        real = {layer: (one.tcav_draws if tcav else one.draws).iloc[rows] for layer, one in self.results.items()}
+        null = [(details_of(one).null_tcav if tcav else one.null_draws.to_numpy())[rows] for one in results]
         marked = None if tcav else self["verdict"].isin(["raises", "lowers"])
-        return layers_figure(real, null, marked, "TCAV score" if tcav else "global ICS")
+        quantity = next(iter(results)).settings["quantity"]
+        return layers_figure(real, null, marked, f"{'TCAV score' if tcav else 'ICS'}, of the {quantity}", ax)
 
 
 def summarise_layers(results: Mapping[str, ConceptResult]) -> LayerSummary:
     settings = next(iter(results.values())).settings
-    table = pd.concat({layer: result.summary for layer, result in results.items()}, names=["layer"])
-    summary = LayerSummary(corrected(table, settings["alpha"], settings["correction"]))
+    table = pd.concat({layer: one.summary.loc[one.draws.index] for layer, one in results.items()}, names=["layer"])
+    table = corrected(table, settings["alpha"], settings["correction"])
+    layers = {
+        layer: with_effects(table.loc[layer], details_of(one).effects, settings) for layer, one in results.items()
+    }
+    summary = LayerSummary(pd.concat(layers, names=["layer"]))
     summary.results = dict(results)
     return summary

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 
 from icswidget.concepts.bank import BankedConcept, ConceptBank
-from icswidget.concepts.directions import Directions, Draws, Probes, each
+from icswidget.concepts.directions import Directions, Draws, Probes, Untested, each
 from icswidget.concepts.engine import Engine, Loaded, SavedModel
 from icswidget.concepts.items import Fitting, Items, Negatives
 from icswidget.concepts.sources.base import ConceptFromFile
 from icswidget.concepts.space import Space
+from icswidget.edits.saving import dump_edit, restore_edit
+from icswidget.inputs.attributes import Attribute, Attributes
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import ChangedError
 from icswidget.models.bound import ModelSetup
@@ -45,14 +47,21 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
     else:
         model = SavedModel(state.model.version.recorded.weights, witness_of(state.model), state.model.class_names)
     assert model is not None
+    for layer in state.layers:  # a loaded explainer cannot draw the further nulls that many concepts need
+        bank.tested(
+            layer,
+            bank.fitting.nulls_for(len(bank.concepts), 0.05, "holm"),
+            isinstance(state, Engine) and state.progress,
+        )
+    tables = {one.source.attribute.table: one.items for one in bank.concepts.values() if one.source.attribute}
+    progress = isinstance(state, Loaded) or state.progress
     return {
         "fitting": dump_fitting(bank.fitting),
         "layers": state.layers,
         "spaces": [{"layer": s.layer, "channel": s.channel, "pooled": s.pooled} for s in bank.spaces.values()],
         "negatives": _dump_negatives(bank.negatives, bank, feeder) if bank.negatives else None,
-        "concepts": {
-            name: _dump_concept(name, bank, isinstance(state, Loaded) or state.progress) for name in bank.concepts
-        },
+        "concepts": {name: _dump_concept(name, bank, list(tables), progress) for name in bank.concepts},
+        "annotations": [_dump_annotations(table, items) for table, items in tables.items()],
         "weights": model.weights,
         "witness": _dump_witness(model.witness) if model.witness else None,
         "class_names": model.class_names,
@@ -81,6 +90,8 @@ def _dump_negatives(negatives: Negatives, bank: ConceptBank, feeder: Feeder) -> 
     return {
         "previews": negatives.training.previews,
         "identities": negatives.training.identities,
+        "families": negatives.training.families,
+        "mean_output": None if negatives.mean_output is None else _array(negatives.mean_output),
         "features": by_layer(negatives.training.features),
         "baseline_identities": negatives.baseline.identities,
         "averages": by_layer(negatives.averages),
@@ -88,17 +99,42 @@ def _dump_negatives(negatives: Negatives, bank: ConceptBank, feeder: Feeder) -> 
     }
 
 
-def _dump_concept(name: str, bank: ConceptBank, progress: bool) -> schema.SavedConcept:
-    concept, found = bank.concepts[name], {}
-    for layer in bank.spaces:
+def _dump_concept(name: str, bank: ConceptBank, tables: list[Attributes], progress: bool) -> schema.SavedConcept:
+    concept, found = bank.concepts[name], dict[str, Directions | Untested]()
+    for layer, space in bank.spaces.items():
         with suppress(ValueError):  # only a layer that is kept for maps can fail here, and its maps will say why
-            found[layer] = bank.directions(name, layer, progress)
+            found[layer] = concept.extended.get(space) or bank.directions(name, layer, progress)
+    source, first = concept.source, next(iter(found.values()))
+    notes, attribute = [*(first.notes if first else ()), *source.notes], source.attribute
+    edit = dump_edit(source.edit) if source.edit else None
+    if source.edit and not edit:
+        notes.append("was saved without its edit, since a file holds neither code nor edited examples. Add it again.")
+        warn(f"The concept {name!r} {notes[-1]}")
     return {
         "previews": concept.items.previews,
         "negative_previews": bank.negative_previews(name),
-        "identities": concept.items.identities,
-        "notes": [*next(iter(found.values())).notes, *concept.source.notes],
-        "directions": {layer: _dump_directions(directions) for layer, directions in found.items()},
+        "identities": () if attribute else concept.items.identities,
+        "notes": notes,
+        "directions": {layer: _dump_directions(one) for layer, one in found.items() if one},
+        "untested": {
+            layer: {"reason": one.reason, "unseen": one.unseen}
+            for layer, one in found.items()
+            if isinstance(one, Untested)
+        },
+        "edit": edit,
+        "attribute": (tables.index(attribute.table), attribute.column, attribute.level) if attribute else None,
+    }
+
+
+def _dump_annotations(table: Attributes, items: Items) -> schema.SavedAnnotations:
+    assert items.logits is not None
+    return {
+        "columns": table.columns,
+        "codes": table.codes.astype(np.int16),
+        "labels": table.labels,
+        "logits": _array(items.logits),
+        "identities": items.identities[: len(table.codes)],
+        "families": items.families[: len(table.codes)],
     }
 
 
@@ -106,6 +142,7 @@ def _dump_directions(directions: Directions) -> schema.SavedDirections:
     return {
         "real": _array(directions.weights.real),
         "null": _array(directions.weights.null),
+        "shifts": None if directions.shifts is None else _array(directions.shifts),
         "basis": None if directions.basis is None else _array(directions.basis),
         "shape": directions.mean.reshape(directions.shape).shape,
         "precision": "float64" if directions.dtype == torch.float64 else "float32",
@@ -120,6 +157,8 @@ def _dump_probes(probes: Probes) -> schema.SavedProbes:
         "real_auc": probes.auc.real,
         "null_auc": probes.auc.null,
         "empty": probes.empty,
+        "calibration": probes.calibration,
+        "fewest": probes.fewest,
     }
 
 
@@ -133,22 +172,23 @@ def restore_explainer(saved: schema.SavedExplainer, model: Any, feeder: Feeder) 
     def by_space(arrays: dict[str, np.ndarray]) -> dict[Space, torch.Tensor]:
         return {spaces[layer]: torch.from_numpy(array) for layer, array in arrays.items()}
 
-    concepts = {
-        name: BankedConcept(
-            ConceptFromFile(notes=tuple(concept["notes"])),
-            Items(None, concept["previews"], concept["identities"]),
-            Items(None, concept["negative_previews"]),
-            {spaces[layer]: _restore_directions(found) for layer, found in concept["directions"].items()},
+    tables = [
+        (
+            Attributes(one["columns"], one["codes"], one["labels"]),
+            Items(identities=one["identities"], families=one["families"], logits=torch.from_numpy(one["logits"])),
         )
-        for name, concept in saved["concepts"].items()
-    }
+        for one in saved["annotations"]
+    ]
+    nulls = saved["fitting"]["bootstraps"] * saved["fitting"]["permutations"]
+    concepts = {name: _restore_concept(one, spaces, tables, nulls) for name, one in saved["concepts"].items()}
     common, fit, seen = saved["negatives"], saved["fitting"], saved["witness"]
     negatives = common and Negatives(
         None,
-        Items(None, common["previews"], common["identities"], by_space(common["features"])),
+        Items(None, common["previews"], common["identities"], by_space(common["features"]), {}, common["families"]),
         Items(identities=common["baseline_identities"]),
         by_space(common["averages"]),
         {kind: {k: torch.from_numpy(v) for k, v in sample.items()} for kind, sample in common["typical"].items()},
+        None if common["mean_output"] is None else torch.from_numpy(common["mean_output"]),
     )
     fitting = Fitting(
         fit["pool"],
@@ -168,12 +208,34 @@ def restore_explainer(saved: schema.SavedExplainer, model: Any, feeder: Feeder) 
     return Loaded(setup, bank, tuple(saved["layers"]), SavedModel(saved["weights"], witness, saved["class_names"]))
 
 
+def _restore_concept(
+    saved: schema.SavedConcept, spaces: Mapping[str, Space], tables: list[tuple[Attributes, Items]], nulls: int
+) -> BankedConcept:
+    items, attribute = Items(identities=saved["identities"]), None
+    if place := saved["attribute"]:
+        attribute, items = Attribute(tables[place[0]][0], *place[1:]), tables[place[0]][1]
+    edit = restore_edit(saved["edit"]) if saved["edit"] else None
+    concept = BankedConcept(
+        ConceptFromFile(notes=tuple(saved["notes"]), edit=edit, attribute=attribute),
+        replace(items, previews=saved["previews"]),
+        Items(None, saved["negative_previews"]),
+        {spaces[layer]: Untested(one["reason"], one["unseen"]) for layer, one in saved["untested"].items()},
+    )
+    for layer, directions in saved["directions"].items():
+        found = concept.found[spaces[layer]] = _restore_directions(directions)
+        if len(found.weights.null) > nulls:
+            concept.extended[spaces[layer]], concept.found[spaces[layer]] = found, found.with_nulls(nulls)
+    return concept
+
+
 def _restore_directions(saved: schema.SavedDirections) -> Directions:
     found = saved["probes"]
     probes = found and Probes(
         each(torch.from_numpy, Draws(found["real_offsets"], found["null_offsets"])),
         Draws(found["real_auc"], found["null_auc"]),
         found["empty"],
+        found["calibration"],
+        found["fewest"],
     )
     return Directions(
         each(torch.from_numpy, Draws(saved["real"], saved["null"])),
@@ -181,4 +243,5 @@ def _restore_directions(saved: schema.SavedDirections) -> Directions:
         probes,
         shape=tuple(saved["shape"]),
         dtype=getattr(torch, saved["precision"]),
+        shifts=None if saved["shifts"] is None else torch.from_numpy(saved["shifts"]),
     )

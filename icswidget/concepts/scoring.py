@@ -1,16 +1,18 @@
 """Scores for a stream of examples. One integral for each serves every concept and every null."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from icswidget.concepts.baselines import removal
 from icswidget.concepts.baselines.base import Batch, Removal, Starts
-from icswidget.concepts.directions import Directions, Draws, each
+from icswidget.concepts.directions import Directions, Draws, Untested, each
 from icswidget.concepts.integration import integrate, integration_error, logits_at, odds_gradient
+from icswidget.concepts.shifting import shifted_log_odds
 from icswidget.concepts.space import Space
 from icswidget.concepts.tally import Tally, local_statistics
 from icswidget.inputs.samples import grouped
@@ -47,10 +49,13 @@ class Path:
 class Scorer:
     encoder: Encoder
     space: Space
-    directions: Sequence[Directions]
-    baseline: Starts | Removal
+    directions: Sequence[Directions | Untested]
+    baseline: Starts | Removal | None  # None if no concept has directions
     target: int
     steps: int | str
+    cavs: Draws[int] = Draws(0, 0)  # noqa: RUF009  how many every concept has; some may have further nulls
+    covering: Collection[int] = ()  # the concepts that count towards coverage
+    shifting: Sequence[int] = ()  # the concepts whose effects are unadjusted
     _logit_moves: dict[tuple[int, torch.Size], Draws[torch.Tensor]] = field(default_factory=dict)
 
     @property
@@ -58,8 +63,12 @@ class Scorer:
         return self.encoder.heads[self.space.layer]
 
     @property
+    def scored(self) -> list[Directions]:
+        return [directions for directions in self.directions if directions]
+
+    @property
     def work_per_example(self) -> int:
-        draws = sum(len(weights) for directions in self.directions for weights in directions.weights)
+        draws = sum(len(weights) for directions in self.scored for weights in directions.weights)
         return draws if isinstance(self.baseline, Removal) else 1
 
     def __call__(self, source: Source) -> list[Tally]:
@@ -74,7 +83,7 @@ class Scorer:
                 groups = grouped(record.group for record in records)
                 tally = Tally.join([self._score([records[i] for i in group], advance) for group in groups])
                 tally = tally.reordered(np.argsort(np.concatenate(groups)))
-                if bad := np.flatnonzero(~np.isfinite(tally.local).all((1, 2))).tolist():
+                if bad := np.flatnonzero(~tally.is_finite([bool(one) for one in self.directions])).tolist():
                     raise ValueError(
                         f"The model or its gradient is NaN between the baseline and {source.describe(part[bad[0]])}. "
                         "Use another baseline or a later layer."
@@ -149,14 +158,16 @@ class Scorer:
 
     @cached_property
     def _span(self) -> torch.Tensor:
-        """An orthonormal basis (k, d) of the concepts' mean CAVs, without the directions that they repeat."""
-        means = torch.nn.functional.normalize(torch.stack([directions.mean for directions in self.directions]))
-        _, sizes, basis = torch.linalg.svd(means, full_matrices=False)
+        """An orthonormal basis (k, d) of the covering concepts' mean CAVs, without the directions that they repeat."""
+        means = [one.mean for index, one in enumerate(self.directions) if one and index in self.covering]
+        if not means:
+            return self.scored[0].mean[None][:0]
+        _, sizes, basis = torch.linalg.svd(torch.nn.functional.normalize(torch.stack(means)), full_matrices=False)
         return basis[sizes > 1e-4]
 
     def flat(self, values: torch.Tensor) -> torch.Tensor:
         """Activations or gradients in the CAVs' space, scaled so that products with a CAV are the true ones."""
-        like = self.directions[0].mean
+        like = self.scored[0].mean
         features = self.space.features(values).to(like.device).double()
         if features.shape[1] != len(like):
             raise ValueError(
@@ -166,13 +177,24 @@ class Scorer:
         return features * self.space.gain(values.shape[1:])
 
     def _score(self, records: Sequence[Record], advance: Advance) -> Tally:
+        reader, logits = self.encoder.network.reader, torch.stack([record.logits for record in records])
+        outputs = [logits.argmax(1), reader.value(logits, self.target), reader.log_odds(logits, self.target)]
+        identities = np.array([record.identity for record in records], dtype="S16")
+        longest = max([self.cavs.null, *(len(directions.weights.null) for directions in self.scored)])
+        tally = Tally.blank(np.column_stack(outputs), identities, len(self.directions), Draws(self.cavs.real, longest))
+        searched = self._fill(tally, records, advance) if self.scored else False
+        if not isinstance(self.baseline, Removal):
+            advance(len(records))
+        return replace(tally, whole_model=self.head.plan.whole_model, searched=searched)
+
+    def _fill(self, tally: Tally, records: Sequence[Record], advance: Advance) -> bool:
+        """Write the scores into a blank tally. Returns whether the baseline had to be searched for."""
         head, reader, target = self.head, self.encoder.network.reader, self.target
-        a, logits = head.activations(records), torch.stack([record.logits for record in records])
+        a, odds = head.activations(records), tally.per_example("log_odds")
         gradient, replayed = self._checked_gradient(a, records)
         features, gradient, gain = self.flat(a), self.flat(gradient), self.space.gain(a.shape[1:])
-        value, odds = _numpy(reader.value(logits, target)), reader.log_odds(logits, target)
         # d probability / d log-odds, in a form that keeps its digits near 1.
-        slope = _numpy(torch.ones_like(odds) if reader.kind == "raw" else odds.sigmoid() * (-odds).sigmoid())
+        slope = np.ones_like(odds) if reader.kind == "raw" else expit(odds) * expit(-odds)
         m, removing = len(records), isinstance(self.baseline, Removal)
         paths, at_baseline, searched = [], [], False
         for path in () if removing else self.paths(records):
@@ -181,39 +203,47 @@ class Scorer:
             paths.append(torch.cat([move, along]))
             at_baseline.append([_numpy(x) for x in (path.start, path.error, coverage, path.unevenness)])
             searched = path.searched
-        local, sums = [], []
         for index, directions in enumerate(self.directions):
-            distance = directions.project(features)
-            if directions.probes:
-                distance = each(lambda along, offsets: along + gain * offsets, distance, directions.probes.offsets)
+            if not directions:
+                continue
+            distance, calibration = directions.project(features), (0.0, 0.0)
+            if probes := directions.probes:
+                distance = each(lambda along, offsets: along + gain * offsets, distance, probes.offsets)
+                calibration = probes.calibration
             towards = each(_numpy, directions.project(gradient))
             cs = each(lambda along: slope[:, None] * along, towards)
             if removing:
-                amounts, after = self._remove(index, a, records, distance, advance)
+                amounts, after = self._remove(index, directions, a, records, distance, advance)
                 ics, presence = each(lambda y: _numpy(reader.value(replayed, target))[:, None] - y, after), amounts
                 sensitivity = np.divide(ics.real, presence, out=cs.real.copy(), where=np.abs(presence) > 1e-9)
                 at_baseline.append([after.real.mean(1), np.zeros(m), np.full(m, np.nan), np.zeros(m)])
             else:
                 ics, presence, sensitivity = _along_paths(directions, paths)
-            local.append(local_statistics(ics, presence, sensitivity, cs.real, _numpy(distance.real)))
-            sums.append(each(lambda x, y, z: [x.sum(0), y.sum(0), (z > 0).sum(0)], ics, cs, towards))
-        if not removing:
-            advance(m)
-        return Tally(
-            np.column_stack([logits.argmax(1).numpy(), value, *np.mean(at_baseline, axis=0)]),
-            np.stack(local, 1),
-            each(lambda *concepts: np.array(concepts), *sums),
-            np.array([record.identity for record in records], dtype="S16"),
-            head.plan.whole_model,
-            searched,
-        )
+            strength = _numpy(distance.real)
+            likelihood = calibration[0] * strength / gain + calibration[1]
+            scores = local_statistics(ics, self.cavs.null, presence, sensitivity, cs.real, strength, likelihood)
+            tally.write(index, scores, each(lambda x, y, z: [x.sum(0), y.sum(0), (z > 0).sum(0)], ics, cs, towards))
+        tally.write_baseline(np.mean(at_baseline, axis=0))
+        before = _numpy(reader.log_odds(replayed, target))[:, None]
+        shifting = [directions for index in self.shifting if (directions := self.directions[index])]
+        shifted = shifted_log_odds(head, self.space, shifting, a, records, gradient, target)
+        for index, odds_after in zip(self.shifting, map(_numpy, shifted), strict=True):
+            falls = before - odds_after if reader.kind == "raw" else expit(before) - expit(odds_after)
+            tally.write_falls(index, falls, (before - odds_after)[:, 0])
+        return searched
 
     def _remove(
-        self, index: int, a: torch.Tensor, records: Sequence[Record], distance: Draws[torch.Tensor], advance: Advance
+        self,
+        index: int,
+        directions: Directions,
+        a: torch.Tensor,
+        records: Sequence[Record],
+        distance: Draws[torch.Tensor],
+        advance: Advance,
     ) -> tuple[Array, Draws[Array]]:
         """How far each example moves along each real CAV, and the output once it has moved along any."""
         assert isinstance(self.baseline, Removal)
-        head, directions, target = self.head, self.directions[index], self.target
+        head, target = self.head, self.target
         factor, fixed = self.baseline.factor, self.baseline.fixed
         amounts = each(lambda far: factor * far if fixed is None else torch.full_like(far, fixed), distance)
         if affine := affine_head(head, records):

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import cloudpickle
@@ -12,6 +13,7 @@ import xxhash
 from PIL import Image
 
 _USUAL = (torch.float32, torch.int64)
+_SKETCH = 251  # values
 
 
 def digest(item: Any) -> bytes:
@@ -38,6 +40,21 @@ def digest(item: Any) -> bytes:
     else:
         state.update(cloudpickle.dumps(item))  # never its `repr`, which may be cut short or rounded
     return state.digest()
+
+
+def sketch(values: torch.Tensor) -> torch.Tensor | None:
+    """A few numbers that are about as far apart for two inputs as the inputs are. Token ids have no such distance."""
+    if not values.is_floating_point():
+        return None
+    flat = values.detach().cpu().flatten().float()
+    if len(flat) <= _SKETCH:
+        return flat.clone()
+    return torch.nn.functional.pad(flat * _signs(len(flat)), (0, -len(flat) % _SKETCH)).reshape(-1, _SKETCH).sum(0)
+
+
+@lru_cache(maxsize=2)
+def _signs(count: int) -> torch.Tensor:
+    return torch.from_numpy(np.random.default_rng(0).integers(0, 2, count, dtype=np.int8) * 2 - 1)
 
 
 def tensor_bytes(tensor: torch.Tensor) -> Any:

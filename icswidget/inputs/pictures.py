@@ -53,10 +53,14 @@ def list_pictures(folder: Path) -> list[Path]:
     return in_order(found)
 
 
+def has_picture_suffix(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in _SUFFIXES
+
+
 def _is_picture(path: Path) -> bool:
     if is_clutter(path):
         return False
-    if path.suffix.lower() in _SUFFIXES:
+    if has_picture_suffix(path.name):
         return True
     if re.fullmatch(r"\.[A-Za-z]\w{0,7}", path.suffix):
         return False

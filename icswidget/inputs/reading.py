@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    RandomSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 from icswidget.inputs import pictures
 from icswidget.inputs.datasets import Repeatable, drain
@@ -80,7 +87,9 @@ def as_source(data: Any, title: str, preprocess: object = None) -> Source:
     data = _as_batch(data, title, preprocess)
     text = isinstance(data, Texts) or is_tokenizer(preprocess)
     if isinstance(data, DataLoader | IterableDataset):
-        source = _from_items(drain(data, title), title, text)
+        samplers = RandomSampler, SubsetRandomSampler, WeightedRandomSampler
+        shuffled = isinstance(getattr(data, "sampler", None), samplers)
+        source = replace(_from_items(drain(data, title), title, text), shuffled=shuffled)
     elif isinstance(data, str | os.PathLike):
         source = _from_path(data, title, text)
     elif isinstance(data, pd.DataFrame):

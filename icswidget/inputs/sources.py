@@ -1,13 +1,15 @@
 """A source: items of one modality, which stay as they were first read however often they are read again."""
 
+import copy
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
@@ -78,6 +80,7 @@ class Source:
     table: pd.DataFrame | None = None  # all the rows, for a source made of a DataFrame
     origin: Origin | None = None
     holds_numpy: bool = False  # the user's own functions are then likely to take NumPy arrays
+    shuffled: bool = False  # it came from a loader that shuffles, so nothing can be matched to it by position
 
     @classmethod
     def of(cls, title: str, modality: "Modality", store: Store, names: Sequence[str]) -> "Source":
@@ -98,6 +101,27 @@ class Source:
             if copied or isinstance(content, PictureBytes)
             else content
         )
+
+    def as_given(self, index: int, loaded: Any) -> Any:
+        """A copy of an item in the form in which the user gave it. `loaded` is the item, and stands for a file."""
+        store, position = self.places[index]
+        item = loaded if isinstance(loaded, pd.DataFrame) else store.items[position]
+        if isinstance(item, Path | PictureBytes):
+            return np.array(loaded) if self.holds_numpy else _copy(loaded)
+        if item is not loaded and digest(self.modality.load(item, self.describe(index))) != digest(loaded):
+            raise self._refusal(index, "has changed")
+        return copy.deepcopy(item) if isinstance(item, list) else _copy(item)
+
+    def file(self, index: int) -> Path | None:
+        store, position = self.places[index]
+        return item if not store.computed and isinstance(item := store.items[position], Path) else None
+
+    def require_order(self, other: str) -> None:
+        if self.shuffled:
+            raise ValueError(
+                f"The loader of {self.title} shuffles, so its items cannot be matched to {other}. "
+                "Pass its dataset, or use shuffle=False."
+            )
 
     def key(self, index: int) -> bytes:
         """Equal only for items with the same content."""
@@ -218,8 +242,8 @@ def _size(content: Any) -> int:
 def _copy(content: Any, device: str | None = None) -> Any:
     if isinstance(content, pd.DataFrame):
         return cloudpickle.loads(cloudpickle.dumps(content))  # its own `copy` shares the arrays in its cells
-    if isinstance(content, dict):
+    if isinstance(content, Mapping):
         return {key: _copy(value, device) for key, value in content.items()}
     if isinstance(content, torch.Tensor):
         return content.detach().to(device, copy=True)
-    return content.copy() if isinstance(content, Image.Image) else content
+    return content.copy() if isinstance(content, Image.Image | np.ndarray) else content

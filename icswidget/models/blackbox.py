@@ -11,6 +11,7 @@ from torch import nn
 
 from icswidget.inputs.feeder import Feeder, numeric_table
 from icswidget.inputs.modalities.base import Inputs, Modality
+from icswidget.inputs.modalities.tables import TABLES, as_table
 from icswidget.inputs.samples import Sample, call, grouped, main_input, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
@@ -40,7 +41,7 @@ class BlackBox:
     def __init__(self, feeder: Feeder, modality: Modality) -> None:
         self.feeder, self.modality = feeder, modality
         self.coded = coded_columns(feeder.preprocess)  # the columns known to hold categories
-        self._calls = 0
+        self._calls, self._running = 0, "an example"
 
     def _run(self, inputs: Inputs) -> torch.Tensor:
         raise NotImplementedError
@@ -53,6 +54,12 @@ class BlackBox:
         """How many inputs of this size to run at once."""
         return self.batches.rows(size)
 
+    def rows_of(self, source: Source) -> int:
+        """How many whole items of this source to run at once."""
+        if source.modality.functions_take_raw:
+            return self.rows(self.size(source.load(0) if source.modality is TABLES else [source.load(0)]))
+        return self.rows(self.size(stack([self.feeder.sample(source, 0)])))
+
     def expect(self, passes: int) -> None:
         """Say how many inputs are coming."""
 
@@ -60,16 +67,28 @@ class BlackBox:
         """To notice when the user's model is no longer the one in this box."""
         raise NotImplementedError
 
-    def logits(self, inputs: Inputs) -> Any:
-        """(n, C) in float64."""
-        self._calls += 1
+    def logits(self, inputs: Inputs, name: str = "a masked example") -> Any:
+        """(n, C) in float64. `name` says in messages what the inputs are."""
+        self._calls, self._running = self._calls + 1, name
         # In inference mode dropout is one operation, which cannot be given a generator.
         with torch.inference_mode() if self.deterministic else seeded_draws(self._calls):
             return self._run(inputs).detach().cpu().double().numpy()
 
+    def logits_of(self, source: Source) -> Any:
+        """(n, C) for a few whole items."""
+        items, name = range(len(source)), source.describe(0)
+        if source.modality is TABLES:
+            return self.logits(self.feeder.align(as_table(source), name), name)
+        if source.modality.functions_take_raw:
+            return self.logits([source.load(index) for index in items], name)
+        samples, logits = [self.feeder.sample(source, index) for index in items], np.empty((len(source), self.classes))
+        for group in grouped(map(signature, samples)):
+            logits[group] = self.logits(stack([samples[index] for index in group]), name)
+        return logits
+
     def _batches(self, inputs: Inputs) -> list[tuple[list[int], Sample]]:
         """Model-ready batches of one shape each, with the positions of their rows."""
-        feeder, name = self.feeder, "a masked example"
+        feeder, name = self.feeder, self._running
         if isinstance(inputs, dict):
             return [(list(range(len(main_input(inputs)))), inputs)]
         if isinstance(inputs, pd.DataFrame) and not callable(feeder.preprocess):
@@ -120,7 +139,7 @@ class _Module(BlackBox):
 
         def work(copies: int) -> torch.Tensor:
             if n > 1:
-                return self.network.logits(batch, "a masked example", self._twin)
+                return self.network.logits(batch, self._running, self._twin)
             fresh = {key: torch.cat([value] * copies) for key, value in batch.items()}  # the model may overwrite it
             return self.network.logits(fresh, "an example", self._twin)[:1]
 
@@ -239,12 +258,6 @@ def open_box(
     model: Any, source: Source, preprocess: Any, class_names: Any, output: str, batch_size: int | None
 ) -> BlackBox:
     choice("output", output, OUTPUTS)
-    if output in ("raw", "multilabel"):
-        raise ValueError(
-            "The REVEL metrics compare probabilities over exclusive classes, "
-            f"so output={output!r} is for concepts only. "
-            "For one label of a multi-label model, wrap the model to return that label's logit."
-        )
     if inspect.ismethod(model) and hasattr(model.__self__, "predict_proba") and hasattr(model.__self__, "fit"):
         if model.__name__ == "predict":
             raise ValueError("predict returns labels, and explanations need probabilities. Pass the classifier itself.")

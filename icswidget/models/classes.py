@@ -1,11 +1,13 @@
-"""Class names, and finding a class by name."""
+"""Class names, finding a class by name, and reading labels as classes."""
 
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 from torch import nn
 
+from icswidget.inputs.sources import Source
 from icswidget.models.private import unwrap
 from icswidget.support.checks import nearest
 
@@ -60,3 +62,23 @@ def find_class(target: Any, names: Sequence[str], what: str = "target") -> int:
     if all(name.isdigit() for name in names):
         raise ValueError(f"{what} is {target!r}, but the model's classes have no names. Pass class_names= or an index.")
     raise ValueError(f"{what} {target!r} is not a class of the model. {nearest(target, names)}")
+
+
+def read_labels(labels: Any, source: Source, names: Sequence[str]) -> list[int | None] | None:
+    if labels is None:
+        try:
+            return source.labels and [find_class(_undone(label), names) for label in source.labels]  # type: ignore[return-value]
+        except (ValueError, TypeError):
+            return None  # a dataset's second item need not be one of this model's classes
+    one = isinstance(labels, str | int) or getattr(labels, "ndim", 1) == 0
+    labels = [labels] * len(source) if one else list(labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels)
+    if len(labels) != len(source):
+        raise ValueError(f"There are {len(labels)} labels for {len(source)} examples. Give one for each.")
+    return [None if y is None else find_class(_undone(y), names, f"Label {i}") for i, y in enumerate(labels)]
+
+
+def _undone(label: Any) -> Any:
+    """The index of a one-hot label, and any other as it is."""
+    values = label.tolist() if hasattr(label, "tolist") else label
+    hot = isinstance(values, list) and len(values) > 1 and values.count(1) == 1 and values.count(0) == len(values) - 1
+    return values.index(1) if hot else label

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import nn
 
-from icswidget.inputs.identity import digest
+from icswidget.inputs.identity import digest, sketch
 from icswidget.inputs.prefetch import ahead
-from icswidget.inputs.samples import Sample, chunks, grouped, signature, stack
+from icswidget.inputs.samples import Sample, chunks, grouped, main_input, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
 from icswidget.models.batches import LoneRows
@@ -146,7 +146,9 @@ class Encoder:
             done = []
             for row, (key, name) in enumerate(zip(keys[part], names[part], strict=True)):
                 records = {layer: rows[row] for layer, rows in split.items()}
+                outline = sketch(main_input(samples[part][row]))
                 for layer, one in records.items():
+                    one.sketch = outline
                     if not (one.logits.isfinite().all() and one.activation.isfinite().all()):
                         raise ValueError(
                             f"The model gives NaN or infinity for {name}. Check that item and the weights."

@@ -30,7 +30,10 @@ class Site:
 
 def require_module(model: object) -> nn.Module:
     if not isinstance(model, nn.Module):
-        raise TypeError(f"Concepts need a torch.nn.Module, whose layers can be read, not a {type(model).__name__}.")
+        raise TypeError(
+            f"Concepts need a torch.nn.Module, whose layers can be read, not a {type(model).__name__}. "
+            "To measure edits on any other model, use ics.intervene."
+        )
     if is_script(unwrap(model)):
         raise TypeError("The model is TorchScript, whose layers cannot be read. Pass the nn.Module it was made from.")
     return model

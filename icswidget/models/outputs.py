@@ -72,11 +72,19 @@ class Reader:
         others = torch.cat([logits[..., :target], logits[..., target + 1 :]], -1)
         return logits[..., target] - others.logsumexp(-1)
 
+    def values(self, logits: torch.Tensor) -> torch.Tensor:
+        """`value` for every class."""
+        logits = logits.double()
+        return logits.softmax(-1) if self.exclusive else logits if self.kind == "raw" else logits.sigmoid()
+
     def value(self, logits: torch.Tensor, target: int) -> torch.Tensor:
         """The quantity explained: the target's probability, or a regression's output."""
-        if self.exclusive:
-            return logits.double().softmax(-1)[..., target]
-        return logits[..., target].double() if self.kind == "raw" else logits[..., target].double().sigmoid()
+        return self.values(logits)[..., target] if self.exclusive else self.values(logits[..., target])
+
+
+def quantity_name(kind: str) -> str:
+    """What `Reader.value` is for a reader of this kind: the quantity that ICS and effects are of."""
+    return {"raw": "raw output", "multilabel": "sigmoid probability"}.get(kind, "softmax probability")
 
 
 def _log(p: torch.Tensor) -> torch.Tensor:

@@ -45,10 +45,11 @@ class Record:
     logits: torch.Tensor
     group: Hashable  # records with the same group can share a batch
     identity: bytes  # equal for items that the model cannot tell apart
+    sketch: torch.Tensor | None = None  # of the input, to find near-copies
 
     @property
     def size(self) -> int:
-        return 2500 + sum(tensor.nbytes for tensor in (self.activation, self.logits, *self.context))
+        return 3500 + sum(tensor.nbytes for tensor in (self.activation, self.logits, *self.context))
 
 
 def record(

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure as _Figure
 
 from icswidget.support.statistics import Array
+from icswidget.support.wording import plural
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]  # Okabe and Ito's palette
 MARKERS = "osD^vP"
@@ -31,6 +33,16 @@ def as_png(figure: _Figure) -> bytes:
 
 def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def given_axes(ax: Any, count: int) -> tuple[_Figure, list[Any]]:
+    """The user's figure, and the `count` axes in `ax`."""
+    panels = list(np.ravel(ax))
+    if not all(isinstance(axes, Axes) for axes in panels):
+        raise TypeError(f"ax must be a matplotlib axes, or several, not {ax!r}.")
+    if len(panels) != count:
+        raise ValueError(f"This plot has {plural(count, 'panel')}, and ax holds {len(panels)}. Give an axes for each.")
+    return panels[0].figure.figure, panels
 
 
 def literal(text: object, most: int = 32) -> str:

@@ -138,6 +138,12 @@ def prepare(
     norm, leaf_k, preprocess = options["norm"], options["leaf_k"], options["preprocess"]
     if norm not in (1, 2, np.inf, "inf"):
         raise ValueError(f'norm={norm!r} is not known. Use 1, 2 or "inf".')
+    if options["output"] in ("raw", "multilabel"):
+        raise ValueError(
+            "The REVEL metrics compare probabilities over exclusive classes, "
+            f"so output={options['output']!r} is for concepts only. "
+            "For one label of a multi-label model, wrap the model to return that label's logit."
+        )
     budgets = [None if budget is None else integer("evaluations", budget, 0) for budget in evaluations]
     repeats, seed = integer("repeats", options["repeats"], 1, 1000), integer("seed", options["seed"], 0, 2**32 - 1)
     leaf_k = None if leaf_k is None else integer("leaf_k", leaf_k, 1)

@@ -6,6 +6,7 @@ from typing import TypedDict
 import numpy as np
 import pandas as pd
 
+from icswidget.storage.effects import EFFECT_COLUMNS, SavedEffect, require_effects
 from icswidget.storage.explainer import SavedFitting
 from icswidget.storage.files import FileKind
 from icswidget.storage.parts import FLOAT, INTEGER, TEXT, Index, SavedPreview, require, require_array, require_table
@@ -13,12 +14,13 @@ from icswidget.storage.parts import FLOAT, INTEGER, TEXT, Index, SavedPreview, r
 _SCORES = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_value", "p_adjusted", "presence", "sensitivity"]
 _SUMMARY = [*_SCORES, "tcav", "tcav_p", "auc", "encoded_p", "encoded_p_adjusted"]
 _EXAMPLES = ["probability", "baseline_probability", "integration_error", "coverage"]
-_VERDICTS = ["raises", "lowers", "within_null", "not_encoded"]
+_VERDICTS = ["raises", "lowers", "within_null", "not_encoded", "not_tested"]
 
 
 class SavedConceptSettings(SavedFitting):
     target: Index
     target_name: str
+    quantity: str
     layer: str
     baseline: str
     steps: int | str
@@ -51,13 +53,17 @@ class SavedConceptResult(TypedDict):
     similarity: np.ndarray
     tcav_p_adjusted: np.ndarray
     stability: np.ndarray
+    effects: Sequence[SavedEffect]
+    no_ics: Sequence[str | None]
 
 
 def _check(saved: SavedConceptResult) -> None:
     summary, local, examples, settings = saved["summary"], saved["local"], saved["examples"], saved["settings"]
     row = {"concept": TEXT, "verdict": TEXT}
-    require_table(summary, "summary", ["concept"], row | dict.fromkeys(_SUMMARY, FLOAT))
-    require_table(local, "local", ["example", "concept"], row | dict.fromkeys([*_SCORES, "cs"], FLOAT))
+    require_table(
+        summary, "summary", ["concept"], row | dict.fromkeys(_SUMMARY, FLOAT) | EFFECT_COLUMNS | {"evidence": TEXT}
+    )
+    require_table(local, "local", ["example", "concept"], row | dict.fromkeys([*_SCORES, "cs", "effect"], FLOAT))
     classes = ["predicted", *(["label"] if "label" in examples else [])]
     columns = {"name": TEXT, **dict.fromkeys(["example", *classes], INTEGER), **dict.fromkeys(_EXAMPLES, FLOAT)}
     require_table(examples, "examples", ["example"], columns)
@@ -69,6 +75,8 @@ def _check(saved: SavedConceptResult) -> None:
     require(max(settings["target"], examples[classes].max(axis=None)) < len(names), "a class")
     require(examples["predicted"].min() >= 0, "a class")
     require(len(saved["concept_previews"]) == len(saved["negative_previews"]) == concepts, "the number of previews")
+    require_effects(saved["effects"], concepts, n)
+    require(len(saved["no_ics"]) == concepts, "the reasons for a missing ICS")
     real, null = settings["bootstraps"], settings["bootstraps"] * settings["permutations"]
     for array in (saved["draws"], saved["tcav_draws"], saved["auc"]):
         require_array(array, "an array of draws", concepts, real)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import Count, Index, SavedPreview, require, require_array
+from icswidget.storage.parts import INTEGER, Count, Index, SavedPreview, require, require_array
 
 
 class SavedFitting(TypedDict):
@@ -33,15 +33,32 @@ class SavedProbes(TypedDict):
     real_auc: np.ndarray
     null_auc: np.ndarray
     empty: Index
+    calibration: tuple[float, float]
+    fewest: Annotated[int, Meta(ge=2, lt=2**32)]
 
 
 class SavedDirections(TypedDict):
     real: np.ndarray  # (draws, values), or with a basis, (draws, rows of the basis)
-    null: np.ndarray
+    null: np.ndarray  # any further nulls follow the usual ones
+    shifts: np.ndarray | None  # as `real`, with one more row first
     basis: np.ndarray | None
     shape: Sequence[Count]  # of one direction, as `cav` returns it
     precision: Literal["float32", "float64"]
     probes: SavedProbes | None
+
+
+class SavedUntested(TypedDict):
+    reason: str
+    unseen: bool
+
+
+class SavedAnnotations(TypedDict):
+    columns: Sequence[str]
+    codes: np.ndarray  # (items, columns)
+    labels: np.ndarray | None
+    logits: np.ndarray  # (items, classes)
+    identities: Sequence[str]
+    families: Sequence[str]
 
 
 class SavedConcept(TypedDict):
@@ -50,11 +67,16 @@ class SavedConcept(TypedDict):
     identities: Sequence[str]
     notes: Sequence[str]
     directions: dict[str, SavedDirections]  # by layer
+    untested: dict[str, SavedUntested]  # for the layers at which it has no directions
+    edit: str | None  # JSON: the name of a ready-made edit, and its arguments
+    attribute: tuple[Index, Index, Index] | None  # its table among the annotations, its column and its level
 
 
 class SavedNegatives(TypedDict):
     previews: Sequence[SavedPreview]
     identities: Sequence[str]
+    families: Sequence[str]
+    mean_output: np.ndarray | None  # for each class
     features: dict[str, np.ndarray]  # by layer, (items, values)
     baseline_identities: Sequence[str]
     averages: dict[str, np.ndarray]  # by layer
@@ -74,6 +96,7 @@ class SavedExplainer(TypedDict):
     spaces: Sequence[SavedSpace]  # those of `layers`, and of the layers that maps are drawn from
     negatives: SavedNegatives | None
     concepts: dict[str, SavedConcept]
+    annotations: Sequence[SavedAnnotations]
     weights: str
     witness: SavedWitness | None
     class_names: Sequence[str]
@@ -87,19 +110,37 @@ def _check(saved: SavedExplainer) -> None:
     layers, fitting, negatives = saved["layers"], saved["fitting"], saved["negatives"]
     require(layers and set(layers) <= {space["layer"] for space in saved["spaces"]}, "the list of layers")
     require(saved["concepts"] and saved["class_names"], "an empty list of concepts or classes")
-    real, null = fitting["bootstraps"], fitting["bootstraps"] * fitting["permutations"]
+    real, usual = fitting["bootstraps"], fitting["bootstraps"] * fitting["permutations"]
     widths: dict[str, int] = {}
+    classes = len(saved["class_names"])
+    for annotations in saved["annotations"]:
+        items = len(annotations["identities"])
+        require(len(annotations["families"]) == items, "the annotated items")
+        require_array(annotations["codes"], "the annotations", items, len(annotations["columns"]), kinds=INTEGER)
+        require_array(annotations["logits"], "the annotated items' logits", items, classes)
+        require(np.isfinite(annotations["logits"]).all(), "the annotated items' logits")
+        if annotations["labels"] is not None:
+            require_array(annotations["labels"], "the annotations' labels", items, kinds=INTEGER)
     for concept in saved["concepts"].values():
-        require(set(layers) <= set(concept["directions"]), "a concept's list of layers")
+        require(set(layers) <= {*concept["directions"], *concept["untested"]}, "a concept's list of layers")
+        if concept["attribute"]:
+            table, column, level = concept["attribute"]
+            codes = saved["annotations"][table]["codes"][:, column]
+            require((codes == level).any() and ((codes >= 0) & (codes != level)).any(), "an annotated concept")
         for layer, directions in concept["directions"].items():
             width, basis, probes = math.prod(directions["shape"]), directions["basis"], directions["probes"]
             require(widths.setdefault(layer, width) == width, "the shape of a direction")
             if basis is not None:
                 require_array(basis, "a basis", None, width)
-            for array, count in ((directions["real"], real), (directions["null"], null)):
+            null, shifts = len(directions["null"]), directions["shifts"]
+            require(null == usual or (null > usual and probes), "the number of nulls")
+            require(shifts is None or probes, "a shift with no probes")
+            arrays = [(directions["real"], real), (directions["null"], null)]
+            for array, count in arrays if shifts is None else [*arrays, (shifts, 1 + real)]:
                 require_array(array, "an array of directions", count, width if basis is None else len(basis))
                 require(array.dtype == np.float64 and np.isfinite(array).all(), "an array of directions")
             if probes:
+                require(np.isfinite(probes["calibration"]).all(), "the probes' calibration")
                 for offsets, auc, count in (
                     (probes["real_offsets"], probes["real_auc"], real),
                     (probes["null_offsets"], probes["null_auc"], null),
@@ -108,6 +149,9 @@ def _check(saved: SavedExplainer) -> None:
                     require_array(auc, "the probes' AUC", count)
     if negatives:
         require(set(layers) <= negatives["features"].keys() & negatives["averages"].keys(), "the negatives' layers")
+        require(len(negatives["families"]) == len(negatives["identities"]), "the negatives' families")
+        if negatives["mean_output"] is not None:
+            require_array(negatives["mean_output"], "the negatives' mean output", classes)
         for layer, features in negatives["features"].items():
             require_array(features, "the negatives' features", len(negatives["identities"]), widths.get(layer))
         for average in negatives["averages"].values():

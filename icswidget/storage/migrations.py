@@ -6,7 +6,9 @@ To change what is saved, raise `FORMAT`, change the schema, and add a step here 
 from collections.abc import Callable
 from typing import Any
 
-FORMAT = 2
+import numpy as np
+
+FORMAT = 3
 Content = dict[str, Any]
 
 
@@ -83,9 +85,49 @@ def _explainer_from_1(old: Content) -> Content:
     }
 
 
+def _concept_result_from_2(old: Content) -> Content:
+    """Format 2 had no effects. Their columns are added as missing, and the sentences are written on opening."""
+    summary, settings, missing = old["summary"], old["settings"], np.full(len(old["examples"]), np.nan)
+    effect: Content = {
+        **dict.fromkeys(("low", "high", "p", "log_odds", "changed"), np.nan),
+        "evidence": "none",
+        "local": missing,
+        "has": missing,
+        "action": None,
+        "columns": [],
+        "previews": [],
+        "remark": "this result was saved with no effects. Explain the examples again to get them.",
+    }
+    added = {**dict.fromkeys(("effect", "effect_low", "effect_high"), np.nan), "evidence": "none", "reading": ""}
+    quantities = {"raw": "raw output", "multilabel": "sigmoid probability"}
+    return {
+        **old,
+        "summary": summary.assign(**added),
+        "local": old["local"].assign(effect=np.nan),
+        "settings": {**settings, "quantity": quantities.get(settings["output"], "softmax probability")},
+        "effects": [effect] * len(summary),
+        "no_ics": [None] * len(summary),
+    }
+
+
+def _explainer_from_2(old: Content) -> Content:
+    """Format 2 had no edits, annotations or shifts, and knew only exact copies."""
+    for concept in old["concepts"].values():
+        concept.update(untested={}, edit=None, attribute=None)
+        for directions in concept["directions"].values():
+            directions["shifts"] = None
+            if directions["probes"]:
+                directions["probes"].update(calibration=(0.0, 0.0), fewest=2)
+    if negatives := old["negatives"]:
+        negatives.update(families=negatives["identities"], mean_output=None)
+    return {**old, "annotations": []}
+
+
 # By the version that a step starts from, and the kind of file.
 _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "concept result"): _concept_result_from_1,
     (1, "revel result"): _revel_result_from_1,
     (1, "explainer"): _explainer_from_1,
+    (2, "concept result"): _concept_result_from_2,
+    (2, "explainer"): _explainer_from_2,
 }

@@ -53,3 +53,9 @@ def share_options(options: Mapping[str, Any], *functions: Callable[..., Any]) ->
         if name not in known:
             raise TypeError(f"Unknown option {name!r}. {nearest(name, known)}")
     return [{name: options.get(name, default) for name, default in group.items()} for group in defaults]
+
+
+def check_name(name: object) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise (ValueError if isinstance(name, str) else TypeError)(f"A concept's name must be some text, not {name!r}.")
+    return name

@@ -1,25 +1,66 @@
-"""Permutation p-values and their corrections."""
+"""Tests, intervals and the correction of p-values."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+from icswidget.support.checks import choice
 
 Array = NDArray[Any]
 CORRECTIONS = ("holm", "bonferroni", "bh", "none")
+_SYNONYMS = {None: "none", "fdr_bh": "bh", "benjamini-hochberg": "bh", "benjamini_hochberg": "bh"}
+_FLIPS = 9_999
 
 
 def permutation_p(score: Array, null: Array) -> Array:
     """For `score` (...) and `null` (..., N): the share of the null that is at least as large, counting the score."""
     score = np.asarray(score)[..., None]
     # Values that differ by rounding alone are ties, and a tie counts against the score.
-    p = (1 + (null >= score - 1e-9 * np.abs(score)).sum(-1)) / (1 + null.shape[-1])
+    p = (1 + (null >= score - 1e-9 * np.abs(score)).sum(-1)) / (1 + (~np.isnan(null)).sum(-1))
     return np.where(np.isnan(score[..., 0]), np.nan, p)
 
 
+def staged_p(score: Array, null: Array, first: int) -> Array:
+    """As `permutation_p`, from the `first` null values. Only a score that none of them reaches is set against the rest.
+
+    This rule is exact: a p-value under 1 / (1 + first) needs the test against all values to give it too.
+    """
+    p = permutation_p(score, null[..., :first])
+    if null.shape[-1] == first:
+        return p
+    return np.where(p * (1 + first) < 1.5, np.minimum(p, permutation_p(score, null)), p)
+
+
+def t_test(value: float, error: float, freedom: float) -> tuple[float, float, float]:
+    """The ends of the 95% interval of an estimate with this standard error, and the p-value against 0."""
+    margin = error * float(stdtrit(freedom, 0.975))
+    p = float(2 * stdtr(freedom, -abs(value) / error)) if error else float(value == 0)
+    return value - margin, value + margin, p
+
+
+def sign_flip_p(differences: Array, seed: int) -> float:
+    """The paired permutation test of the mean. It is exact up to 13 differences that are not 0."""
+    moved = differences[differences != 0]
+    if 2 ** len(moved) <= _FLIPS:
+        flips = np.arange(1, 2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1
+    else:
+        flips = np.random.default_rng([seed, 3]).integers(0, 2, (_FLIPS, len(moved)), dtype=np.int8)
+    return float(permutation_p(np.abs(moved.sum()), np.abs((1 - 2 * flips) @ moved)))
+
+
+def check_correction(correction: Any) -> str:
+    return choice("correction", _SYNONYMS.get(correction, correction), CORRECTIONS)
+
+
 def adjust(p: Array, correction: str) -> Array:
-    """Correct p-values along the last axis."""
+    """Correct p-values along the last axis. A column with missing values was not tested, and does not count."""
     p = np.asarray(p, dtype=float)
+    if (untested := np.isnan(p).any(tuple(range(p.ndim - 1)))).any():
+        adjusted = p.copy()
+        adjusted[..., ~untested] = adjust(p[..., ~untested], correction)
+        return adjusted
     m = p.shape[-1]
     if correction == "none":
         return p.copy()

@@ -26,4 +26,4 @@ def plural(count: int, noun: str) -> str:
 def verdict_words(verdict: str, presence: float) -> str:
     if verdict in ("raises", "lowers"):
         return f"{verdict}, by being {'present' if presence >= 0 else 'absent'}"
-    return "within chance" if verdict == "within_null" else "not encoded here"
+    return {"within_null": "within chance", "not_tested": "not tested"}.get(verdict, "cannot tell from these items")

@@ -133,7 +133,7 @@ def test_max_entropy_says_how_near_it_got_when_uniform_is_out_of_reach():
 )
 def test_concept_baselines_equal_numerical_integration(head, baseline, amount):
     model, fitted = fit(*head(3))
-    offsets = kit.engine(fitted).directions("0")[0].probes.offsets.real.float()
+    offsets = kit.engine(fitted).bank.directions(fitted.concepts[0], "0", False).probes.offsets.real.float()
     expected = integrated(model, fitted, lambda v, draw: X - amount(X @ v + offsets[draw])[:, None] * v)
     kit.assert_near(kit.local(fitted.explain(X, target=1, baseline=baseline), "red"), expected)
 

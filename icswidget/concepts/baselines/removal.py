@@ -29,7 +29,8 @@ class ConceptForgetting:
 
 def _removing(name: str, label: str, removal: Removal) -> Baseline:
     def obstacle(engine: Engine) -> str | None:
-        if removal.fixed is not None or all(found.probes for found in engine.directions(engine.layers[-1])):
+        found = (engine.bank.directions(name, engine.layers[-1], False) for name in engine.bank.concepts)
+        if removal.fixed is not None or all(directions.probes for directions in found if directions):
             return None
         return "measures from a probe's plane, and some concept has no probes. Use ConceptForgetting(strength)"
 

@@ -5,18 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from icswidget.concepts.sources.annotated import AnnotatedConcept, read_together
 from icswidget.concepts.sources.base import ConceptSource
+from icswidget.concepts.sources.edited import EditedConcept
 from icswidget.concepts.sources.probed import ProbedConcept
 from icswidget.inputs import pictures
+from icswidget.support.checks import check_name
 
 # The first that can parse what the user gave is used.
-CONCEPT_SOURCES: list[type[ConceptSource]] = [ProbedConcept]
-
-
-def check_name(name: object) -> str:
-    if not isinstance(name, str) or not name.strip():
-        raise (ValueError if isinstance(name, str) else TypeError)(f"A concept's name must be some text, not {name!r}.")
-    return name
+CONCEPT_SOURCES: list[type[ConceptSource]] = [AnnotatedConcept, EditedConcept, ProbedConcept]
 
 
 def read_concept(name: str, given: Any, preprocess: Any, has_negatives: bool) -> ConceptSource:
@@ -40,8 +37,11 @@ def read_concepts(concepts: Any, negatives: Any, preprocess: Any) -> dict[str, C
             )
     if not isinstance(concepts, Mapping):
         raise TypeError(
-            "concepts must map each name to its examples, or be a folder with a subfolder for each concept."
+            "concepts must map each name to its examples or to an edit, or be an ics.Annotations, "
+            "or a folder with a subfolder for each concept."
         )
     if not concepts:
         raise ValueError("concepts is empty. Give at least one, as {name: examples}.")
-    return {name: read_concept(name, data, preprocess, negatives is not None) for name, data in concepts.items()}
+    concepts = read_together(concepts, preprocess)
+    has_negatives = negatives is not None or any(isinstance(given, AnnotatedConcept) for given in concepts.values())
+    return {name: read_concept(name, given, preprocess, has_negatives) for name, given in concepts.items()}

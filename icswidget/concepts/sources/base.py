@@ -1,14 +1,17 @@
 """What every source of a concept must do."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
 
-from icswidget.concepts.directions import Directions
+from icswidget.concepts.directions import Directions, Untested
 from icswidget.concepts.items import Fitting, Items, Negatives
 from icswidget.concepts.space import Space
+from icswidget.edits.base import Edit, as_edit, read_edited
+from icswidget.edits.edited import Editing
+from icswidget.inputs.attributes import Attribute
 from icswidget.inputs.sources import Source
 
 
@@ -33,6 +36,10 @@ class ConceptSource(ABC):
     items: Source | None = None
     negatives: Source | None = None  # its own, in place of the common ones
     notes: tuple[str, ...] = ()  # each follows "The concept <name>"
+    edit: Edit | None = None  # takes it out of an example, so that its effect is measured
+    attribute: Attribute | None = None  # says which of `items` have it, so that its effect is adjusted
+    # The keys of the examples that an edit with something for each example was first used on.
+    made_for: list[bytes] = field(default_factory=list)
 
     @classmethod
     def parse(cls, name: str, given: Any, preprocess: Any, has_negatives: bool) -> Self | None:
@@ -40,15 +47,35 @@ class ConceptSource(ABC):
         return None
 
     @abstractmethod
-    def directions(self, training: Training) -> Directions: ...
+    def directions(self, training: Training) -> Directions | Untested: ...
 
     @property
     def data(self) -> list[Source]:
-        return [source for source in (self.items, self.negatives) if source]
+        return [source for source in (self.items, self.negatives, self._edited) if source]
+
+    @property
+    def _edited(self) -> Source | None:
+        how = getattr(self.edit, "_how", None)
+        return how if isinstance(how, Source) else None
+
+    def require_made_for(self, editing: Editing) -> None:
+        examples = editing.examples
+        for index in range(len(examples)) if len(self.made_for) == len(examples) else ():
+            if examples.key(index) != self.made_for[index]:
+                raise ValueError(
+                    f"The edit {editing.name!r} was given example by example, and {examples.describe(index)} is not "
+                    "the one that it was first used with. Remove the concept, and add it with an edit for these."
+                )
+
+    def note_use(self, examples: Source) -> None:
+        if self.edit and self.edit._listed and not self.made_for:
+            self.made_for.extend([examples.key(index) for index in range(len(examples))])
 
     def renewed(self) -> Self:
         """With the data as it is now if that has changed, and otherwise this very concept."""
         items, negatives = self.items and self.items.renewed(), self.negatives and self.negatives.renewed()
+        if (old := self._edited) and (edited := old.renewed()) is not old:
+            return replace(self, items=items, negatives=negatives, edit=Edit(edited), made_for=[])
         same = items is self.items and negatives is self.negatives
         return self if same else replace(self, items=items, negatives=negatives)
 
@@ -58,6 +85,12 @@ class ConceptFromFile(ConceptSource):
 
     def directions(self, training: Training) -> Directions:
         raise not_in_file(training.space.layer)
+
+
+def read_edit(name: str, given: Any, preprocess: Any) -> Edit:
+    """Examples that are already edited are read at once, like all of a concept's data."""
+    edit = as_edit(given)
+    return Edit(read_edited(edit._how, name, preprocess)) if type(edit) is Edit and edit._listed else edit
 
 
 def not_in_file(layer: str) -> ValueError:

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from icswidget.concepts.directions import Directions
-from icswidget.concepts.items import require_width
+from icswidget.concepts.directions import Directions, Untested
+from icswidget.concepts.items import Items, require_width
 from icswidget.concepts.probes import fit_cavs
 from icswidget.concepts.resampling import resample, training_rows
-from icswidget.concepts.sources.base import ConceptSource, Training, not_in_file
+from icswidget.concepts.sources.base import ConceptSource, Training, not_in_file, read_edit
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
 from icswidget.support import limits
@@ -18,10 +18,15 @@ from icswidget.support import limits
 
 @dataclass(frozen=True, eq=False)
 class Concept:
-    """One thing against another: `examples` are told from these `negatives`, and not from the common ones."""
+    """A concept's items, with negatives or an edit of its own.
+
+    `examples` show the concept. They are told from `negatives` and not from the common ones, so choose negatives that
+    are like them in all else. `edit` takes the concept out of an example, so that its effect is measured.
+    """
 
     examples: Any
     negatives: Any = None
+    edit: Any = None
 
 
 class ProbedConcept(ConceptSource):
@@ -29,47 +34,64 @@ class ProbedConcept(ConceptSource):
     def parse(cls, name: str, given: Any, preprocess: Any, has_negatives: bool) -> Self:
         concept = given if isinstance(given, Concept) else Concept(given)
         items = read_items(concept.examples, f"the concept {name!r}", preprocess, 2)
+        edit = None if concept.edit is None else read_edit(name, concept.edit, preprocess)
         if concept.negatives is not None:
-            return cls(items, read_items(concept.negatives, f"the negatives of {name!r}", preprocess, 2))
+            return cls(items, read_items(concept.negatives, f"the negatives of {name!r}", preprocess, 2), edit=edit)
         if not has_negatives:
             raise ValueError(
-                f"The concept {name!r} has nothing to be told apart from. Pass negatives= (assorted items without the "
-                "concept), or give it its own with ics.Concept(examples, negatives=...)."
+                f"The concept {name!r} has nothing to be told apart from. Pass negatives= (items like its own, but "
+                "without the concept), or give it its own with ics.Concept(examples, negatives=...)."
             )
-        return cls(items)
+        return cls(items, edit=edit)
 
-    def directions(self, training: Training) -> Directions:
-        name, space, fitting, items = training.name, training.space, training.fitting, training.items
-        if isinstance(fitting.probe, str):
-            raise ValueError(
-                f"This loaded explainer's CAVs came from {fitting.probe}, which a file cannot hold, so "
-                f"{name!r} cannot be fitted alike. Make a new ConceptExplainer."
-            )
-        negatives, in_baseline = training.own_negatives, set[str]()
-        if negatives is None:
-            assert training.common_negatives is not None
-            negatives = training.common_negatives.training
-            in_baseline = set(training.common_negatives.baseline.identities)
-        if space not in negatives.features:
-            raise not_in_file(space.layer)
-        positive, negative = items.features[space], negatives.features[space]
-        require_width(positive.shape[1], negative.shape[1], f"the concept {name!r}", space.layer)
-        ours, theirs, notes = training_rows(name, items.identities, negatives.identities, in_baseline, fitting.augment)
-        identities = [items.identities[i] for i in ours] + [negatives.identities[i] for i in theirs]
-        numbers = {identity: number for number, identity in enumerate(dict.fromkeys(identities))}
-        groups = np.array([numbers[identity] for identity in identities])
-        size = 8 * len(groups) * fitting.bootstraps * (1 + fitting.permutations)
-        limits.require_memory(size, f"Resampling the concept {name!r}", "Use fewer items or fewer permutations.")
-        labels = np.arange(len(groups)) < len(ours)
-        draws = resample(labels, groups, fitting.bootstraps, fitting.permutations, fitting.seed)
-        features = torch.cat([positive[ours], negative[theirs].to(positive)]).to(training.device)
-        try:
-            found = fit_cavs(features, draws, fitting.probe, fitting.seed, training.progress)
-        except ValueError as error:
-            raise type(error)(f"Cannot fit the concept {name!r} at the layer {space.layer!r}: {error}") from error
-        return replace(
-            found, notes=tuple(notes), shape=(-1,) if space.pooled else items.shapes[space], dtype=positive.dtype
+    def directions(self, training: Training) -> Directions | Untested:
+        if training.own_negatives:
+            return probe_directions(training, training.items, training.own_negatives, set())
+        common = training.common_negatives
+        assert common is not None
+        return probe_directions(training, training.items, common.training, set(common.baseline.identities))
+
+
+def probe_directions(
+    training: Training, items: Items, negatives: Items, in_baseline: set[str]
+) -> Directions | Untested:
+    name, space, fitting = training.name, training.space, training.fitting
+    if isinstance(fitting.probe, str):
+        raise ValueError(
+            f"This loaded explainer's CAVs came from {fitting.probe}, which a file cannot hold, so "
+            f"{name!r} cannot be fitted alike. Make a new ConceptExplainer."
         )
+    if space not in negatives.features:
+        raise not_in_file(space.layer)
+    positive, negative = items.features[space], negatives.features[space]
+    require_width(positive.shape[1], negative.shape[1], f"the concept {name!r}", space.layer)
+    if _differ_unseen(items, negatives, in_baseline):
+        return Untested("the model gets the very same inputs for its items as for its negatives", unseen=True)
+    ours, theirs, notes = training_rows(name, items, negatives, in_baseline, fitting.augment)
+    families = [(True, items.families[i]) for i in ours] + [(False, negatives.families[i]) for i in theirs]
+    numbers = {family: number for number, family in enumerate(dict.fromkeys(families))}
+    groups = np.array([numbers[family] for family in families])
+    size = 8 * len(groups) * fitting.bootstraps * (1 + fitting.permutations)
+    limits.require_memory(size, f"Resampling the concept {name!r}", "Use fewer items or fewer permutations.")
+    labels = np.arange(len(groups)) < len(ours)
+    draws = resample(labels, groups, fitting.bootstraps, fitting.permutations, fitting.seed)
+    features = torch.cat([positive[ours], negative[theirs].to(positive)]).to(training.device)
+    try:
+        found = fit_cavs(features, draws, fitting.probe, fitting.seed, training.progress)
+    except ValueError as error:
+        raise type(error)(f"Cannot fit the concept {name!r} at the layer {space.layer!r}: {error}") from error
+    return replace(
+        found, notes=tuple(notes), shape=(-1,) if space.pooled else items.shapes[space], dtype=positive.dtype
+    )
+
+
+def _differ_unseen(items: Items, negatives: Items, in_baseline: set[str]) -> bool:
+    """Whether the two sides differ as the user gave them, and are the same once `preprocess` has been applied."""
+    ours, theirs = set(items.identities), set(negatives.identities)
+    if not items.source or not negatives.source or len(theirs) < 2 or not theirs <= ours <= theirs | in_baseline:
+        return False
+    keys = [{source.key(index) for index in range(len(source))} for source in (items.source, negatives.source)]
+    return not keys[0] & keys[1]
 
 
 def read_items(data: Any, title: str, preprocess: Any, least: int) -> Source:

@@ -208,7 +208,7 @@ class Pictures(_Seen):
 
     def crop(self, source: Source, index: int, feeder: Feeder, edges: Sequence[float]) -> Image.Image:
         picture = self.picture(source, index, feeder)
-        return picture.crop(_box(edges, *picture.size)).resize(picture.size, Image.Resampling.BICUBIC)
+        return picture.crop(pixel_box(edges, *picture.size)).resize(picture.size, Image.Resampling.BICUBIC)
 
     def fill_values(self, example: Source, x: torch.Tensor, fill: Fill) -> torch.Tensor:
         if isinstance(fill.value, numbers.Real) or fill.is_numbers:
@@ -238,13 +238,20 @@ class PictureArrays(_Seen, Arrays):
         item = source.load(index)
         if isinstance(item, dict) or (planes := as_planes(item := item.clone())) is None:
             return super().crop(source, index, feeder, edges)
-        left, top, right, bottom = _box(edges, planes.shape[2], planes.shape[1])
+        left, top, right, bottom = pixel_box(edges, planes.shape[2], planes.shape[1])
         part = planes[None, :, top:bottom, left:right].float()
         planes.copy_(torch.nn.functional.interpolate(part, size=planes.shape[1:], mode="bilinear")[0])
         return item
 
 
-def _box(edges: Sequence[float], width: int, height: int) -> tuple[int, int, int, int]:
+class PreprocessedPictures(PictureArrays):
+    """Raw pictures that have been through `preprocess`, and that are shown with its normalisation undone."""
+
+    def normalisation(self, feeder: Feeder, planes: torch.Tensor) -> Normalisation | None:
+        return PICTURES.normalisation(feeder, planes)
+
+
+def pixel_box(edges: Sequence[float], width: int, height: int) -> tuple[int, int, int, int]:
     sides = (width, height) * 2
     left, top, right, bottom = (round(min(1.0, max(0.0, edge)) * side) for edge, side in zip(edges, sides, strict=True))
     if right - left < 2 or bottom - top < 2:
@@ -274,4 +281,4 @@ def _colour(levels: list[Any]) -> Image.Image:
     return Image.new("RGB", (1, 1), tuple(round(float(level) * (255 if shares else 1)) for level in levels))
 
 
-PICTURES, PICTURE_ARRAYS = Pictures(), PictureArrays()
+PICTURES, PICTURE_ARRAYS, PREPROCESSED_PICTURES = Pictures(), PictureArrays(), PreprocessedPictures()

@@ -3,6 +3,7 @@
 import json
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from torch import nn
 
 from icswidget.inputs.feeder import Feeder, blaming_preprocess
+from icswidget.inputs.identity import digest
 from icswidget.inputs.modalities.base import Drawing, Features, Masked, Modality
 from icswidget.inputs.modalities.fill import Fill
 from icswidget.inputs.previews import CELLS, Preview, cell
@@ -76,6 +78,33 @@ class Tables(Modality):
 
         drawing = draw_columns(pairs, [pair[1] for pair in pairs.values()], [pair[0] for pair in pairs.values()])
         return Masked("table", len(pairs), render, drawing)
+
+
+def as_table(source: Source) -> pd.DataFrame:
+    """All the rows of a source of rows."""
+    return pd.concat([source.load(index) for index in range(len(source))]) if source.table is None else source.table
+
+
+def column_like(values: list[Any], like: pd.Series) -> pd.Series:
+    """A column of these values, in the type of `like` where that holds them exactly."""
+    column = pd.Series(values, index=like.index, dtype=object)
+    if isinstance(like.dtype, pd.CategoricalDtype) and not column.dropna().isin(like.cat.categories).all():
+        return column.infer_objects()
+    with suppress(TypeError, ValueError, OverflowError):
+        typed = column.astype(like.dtype)
+        if like.dtype.kind not in "biu" or typed.tolist() == values:
+            return typed
+    return column.infer_objects()
+
+
+def row_like(values: pd.Series | Mapping[Any, Any], like: pd.DataFrame) -> pd.DataFrame:
+    """A table of one row, with the index of the row `like`, and with its types where they hold the values."""
+    old = dict(zip(like.columns, like.to_numpy(object)[0], strict=True))
+    row = like.drop(columns=[name for name in old if name not in values])
+    for name, value in values.items():
+        if name not in old or digest(value) != digest(old[name]):
+            row[name] = column_like([value], like[name]) if name in old else [value]
+    return row
 
 
 def draw_columns(names: Iterable[Any], values: Iterable[Any], fills: Iterable[Any]) -> Drawing:

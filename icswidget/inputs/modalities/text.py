@@ -16,8 +16,8 @@ from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
 
 # Chinese and Japanese are written without spaces, so each of their characters stands alone.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+")
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
 
 
 @dataclass(frozen=True)

@@ -15,20 +15,26 @@ class Histogram(TypedDict):
 
 
 class Score(TypedDict):
-    value: float
-    range: tuple[float, float]
-    chance: tuple[float, float]
-    verdict: Literal["raises", "lowers", "within_null", "not_encoded"]
+    value: float | None
+    range: tuple[float, float] | None
+    chance: tuple[float, float] | None
+    verdict: Literal["raises", "lowers", "within_null", "not_encoded", "not_tested"]
     words: str
     sentence: str
     shape: NotRequired[Histogram]  # of the null
+    rough: NotRequired[bool]  # an unadjusted effect
 
 
 class Row(TypedDict):
     name: str
+    reading: str
+    effect: Score
     ics: Score
     tcav: Score
-    spread: list[float]
+    effectSpread: list[float]
+    spread: list[float]  # of the ICS
+    edit: bool  # whether there is an edited example to show
+    mapNote: str | None  # why it has no map, or why its map may mislead
 
 
 class Scored(TypedDict):
@@ -41,6 +47,7 @@ class Scored(TypedDict):
     value: float  # the class's probability
     coverage: str
     scores: list[Score]
+    effects: list[Score]
 
 
 class ConceptItem(Scored):
@@ -52,12 +59,33 @@ class LayerChoice(TypedDict):
     cost: str | None  # the time that it would take, if it is not computed yet
 
 
+class Column(TypedDict):
+    name: str
+    values: list[str]  # some that it takes, if it holds categories
+
+
+class EditChoices(TypedDict):
+    ready: list[Option]
+    box: bool
+    words: bool
+    columns: list[Column]
+
+
+class Guide(TypedDict):
+    """How to read each score."""
+
+    effect: str
+    ics: str
+    tcav: str
+
+
 class Choices(TypedDict):
     layers: list[LayerChoice]
     baselines: list[Option]
     mapLayer: str | None
     noMap: str | None  # why a model would draw no map either
     accepts: Upload | None
+    edits: EditChoices | None
 
 
 class ConceptState(State, Choices):
@@ -66,6 +94,8 @@ class ConceptState(State, Choices):
     layer: str
     baseline: str
     quantity: str
+    leading: Literal["effect", "ics"]  # the score to show first, and that examples are sorted by
+    guide: Guide
     likely: list[int]
     rows: list[Row]
     coverage: str
@@ -78,7 +108,7 @@ class ConceptState(State, Choices):
 class ExampleMaps(TypedDict):
     words: list[str] | None
     shape: list[int]
-    values: list[list[float]]  # for each concept, from -1 to 1
+    values: list[list[float] | None]  # for each concept that has directions, from -1 to 1
 
 
 class Cosine(TypedDict):
@@ -90,8 +120,10 @@ class Cosine(TypedDict):
 class ConceptDetail(TypedDict):
     items: list[Preview]
     negatives: list[Preview]
+    effect: list[str]  # sentences
     encoded: Score | None
-    stability: str
+    noIcs: str | None
+    stability: str | None
     most: list[Item]
     least: list[Item]
     cosines: list[Cosine]
@@ -126,6 +158,12 @@ class Order(Read[str], frozen=True):
 
 class Detail(Read[ConceptDetail], frozen=True):
     of: int
+
+
+class After(Read[Preview], frozen=True):
+    """An example as a concept's edit leaves it."""
+
+    of: tuple[int, int]
 
 
 class Maps(Question[ExampleMaps], frozen=True):
@@ -166,6 +204,18 @@ class Add(Change, frozen=True):
     texts: tuple[str, ...] = ()
 
 
+class Measure(Change, frozen=True):
+    """Add an edit: one that is `ready`, a `box` to cover, a `column` to set or to shuffle, or a `word` to replace."""
+
+    name: str
+    ready: str | None = None
+    box: list[float] | None = None
+    column: int | None = None
+    value: str | None = None
+    word: str = ""
+    replacement: str = ""
+
+
 class Rename(Change, frozen=True):
     name: str
     to: str
@@ -180,4 +230,7 @@ class Examples(Change, frozen=True):
     texts: tuple[str, ...] = ()
 
 
-REQUESTS: list[type[Request[Any]]] = [Page, Order, Detail, Maps, Grid, Explain, Layer, Add, Rename, Remove, Examples]
+REQUESTS: list[type[Request[Any]]] = [
+    *(Page, Order, Detail, After, Maps, Grid),
+    *(Explain, Layer, Add, Measure, Rename, Remove, Examples),
+]

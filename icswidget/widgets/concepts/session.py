@@ -13,7 +13,7 @@ from icswidget.concepts.baselines import BASELINES, as_baseline
 from icswidget.concepts.baselines.base import Baseline
 from icswidget.concepts.baselines.own import own_baseline
 from icswidget.concepts.engine import Engine, EngineCell
-from icswidget.concepts.explaining import Options, read_labels
+from icswidget.concepts.explaining import Options
 from icswidget.concepts.maps import NO_MAP, concept_maps, map_layer
 from icswidget.concepts.result import ConceptResult
 from icswidget.concepts.sources import read_concept
@@ -21,10 +21,11 @@ from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.reading import Texts, as_source, read_examples
 from icswidget.inputs.sources import Source, Store
-from icswidget.models.classes import find_class
+from icswidget.models.classes import find_class, read_labels
 from icswidget.models.layers import Site, landmarks
 from icswidget.support.progress import duration, warn
-from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples
+from icswidget.widgets.concepts.editing import edit_choices, requested_edit
+from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, Measure
 from icswidget.widgets.snapshot import require_unchanged, what_changed
 from icswidget.widgets.wire import uploads
 
@@ -153,6 +154,10 @@ class ConceptSession:
             )
         return self.using(self.engine.with_concept(request.name, concept))
 
+    def with_edit(self, request: Measure) -> "ConceptSession":
+        edit = requested_edit(request, self.gallery.source, self.engine.setup.feeder)
+        return self.using(self.engine.with_concept(request.name, read_concept(request.name, edit, None, False)))
+
     def with_examples(self, request: Examples) -> "ConceptSession":
         return self.using(
             self.engine, replace(self.gallery, added=(*self.gallery.added, *_uploaded(request, "examples")))
@@ -165,6 +170,17 @@ class ConceptSession:
             latest = self.cell.state
             session = self.using(latest) if isinstance(latest, Engine) and self._same_as(latest) else self
             layers = explaining.layers_in_order(session.engine)
+            bank, options = (
+                session.engine.bank,
+                replace(self.options, labels=self.gallery.all_labels, layers=len(layers)),
+            )
+            tests = [count * len(bank.concepts) for count in (1, len(layers))]
+            if len({bank.fitting.nulls_for(count, options.alpha, options.correction) for count in tests}) > 1:
+                # So many cells need further nulls, which the results of single layers do not have.
+                require_unchanged(self.engine.model.version)
+                with self.engine.model.working():
+                    given = session.engine, self.gallery.source
+                    return {layer: explaining.explain(*given, layer, target, baseline, options) for layer in layers}
             known = {layer: self.memory.results.get((target, layer, baseline)) for layer in layers}
             results = {layer: result for layer, result in known.items() if result}
             if len(results) < len(layers):
@@ -190,7 +206,7 @@ class ConceptSession:
         return [maps for maps in found.values() if maps]
 
     def _maps(self, settings: Settings, index: int) -> ExampleMaps:
-        (target, layer, baseline), source, names = settings, self.gallery.source, list(self.engine.bank.concepts)
+        (target, layer, baseline), source, names = settings, self.gallery.source, self._with_directions(settings[1])
         maps = concept_maps(self.engine, source.take([index]), names, layer, target, baseline, self.options.steps)
         words = source.modality.words(source, index, self.engine.setup.feeder)
         if words and maps[0].shape == (sum(len(tokens) for _, tokens in words),):
@@ -199,27 +215,36 @@ class ConceptSession:
             raise ValueError(
                 f"This layer's positions, {maps[0].shape}, do not lie on the example. concept_map returns them."
             )
+        values = {
+            name: (one.ravel() / (np.abs(one).max() or 1)).round(2) for name, one in zip(names, maps, strict=True)
+        }
         return {
             "words": [word for word, _ in words] if words else None,
             "shape": list(maps[0].shape),
-            "values": [(found.ravel() / (np.abs(found).max() or 1)).round(2).tolist() for found in maps],
+            "values": [values[name].tolist() if name in values else None for name in self.engine.bank.concepts],
         }
+
+    def _with_directions(self, layer: str) -> list[str]:
+        return [name for name in self.engine.bank.concepts if self.engine.bank.directions(name, layer, False)]
 
     def choices(self, settings: Settings) -> Choices:
         engine, (_, layer, baseline) = self.engine, settings
         own = [engine.model.encoder.heads[name].site for name in engine.layers]
         offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
         sites = sorted({site.name: site for site in (*offered, *own)}.values(), key=lambda site: site.time)
-        drawn = map_layer(engine, layer) if baseline.has_map else None
+        drawn = map_layer(engine, layer) if baseline.has_map and self._with_directions(layer) else None
         no_positions = "No layer up to this one has positions, so there is no map."
         return {
             "layers": [{"name": s.name, "cost": None if s.name in engine.layers else self._cost(s)} for s in sites],
             "baselines": [
-                {"value": name, "label": b.label} for name, b in self.baselines.items() if not b.obstacle(engine)
+                {"value": name, "label": b.label}
+                for name, b in self.baselines.items()
+                if b is baseline or not b.obstacle(engine)
             ],
             "mapLayer": drawn,
             "noMap": None if drawn else no_positions if baseline.has_map else NO_MAP,
             "accepts": self.gallery.source.modality.upload,
+            "edits": edit_choices(self.gallery.source, engine.setup.feeder),
         }
 
     def _cost(self, site: Site) -> str:
@@ -228,7 +253,8 @@ class ConceptSession:
         calls = engine.model.network.trace.calls.values()
         share = sum(c.multiply_adds for c in calls if c.end > site.time) / max(1, sum(c.multiply_adds for c in calls))
         passes = engine.bank.unread(site.name) + len(self.gallery.source) * (1 + 100 * share)
-        fitting = sum(directions.seconds for directions in engine.directions(engine.layers[-1]))
+        found = (engine.bank.directions(name, engine.layers[-1], False) for name in engine.bank.concepts)
+        fitting = sum(directions.seconds for directions in found if directions)
         return duration(passes * engine.model.encoder.seconds_per_item + fitting)
 
 

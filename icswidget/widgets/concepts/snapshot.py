@@ -11,6 +11,7 @@ from icswidget.concepts.baselines import BASELINES
 from icswidget.concepts.engine import Engine, EngineCell
 from icswidget.concepts.explaining import Options
 from icswidget.concepts.result import ConceptResult, details_of
+from icswidget.effects.effect import PREVIEWS_KEPT
 from icswidget.inputs.previews import Preview
 from icswidget.inputs.reading import read_examples
 from icswidget.support.progress import track
@@ -43,6 +44,7 @@ class ConceptSnapshot(Snapshot):
             "mapLayer": None,
             "noMap": None,
             "accepts": None,
+            "edits": None,
         }
         return cls(result, view.state(result, previews, choices, live=False, example=0), previews)
 
@@ -102,6 +104,8 @@ class ConceptSnapshot(Snapshot):
                         session.remember(settings, result)  # it is of use only once the engine has this layer
                     case protocol.Add():
                         session = session.with_concept(request, before.gallery.source)
+                    case protocol.Measure():
+                        session = session.with_edit(request)
                     case protocol.Rename(name, to):
                         session = session.using(replace(engine, bank=engine.bank.renamed(name, to)))
                     case protocol.Remove(name):
@@ -120,6 +124,8 @@ class ConceptSnapshot(Snapshot):
                 return view.order(self.result, of)
             case protocol.Detail(of):
                 return view.detail(self.result, of, self.previews)
+            case protocol.After((example, concept)):
+                return view.after(self.result, example, concept)
             case protocol.Maps(of):
                 session, settings = self._live
                 return session.maps(settings, [of])[0]
@@ -156,6 +162,12 @@ class ConceptSnapshot(Snapshot):
                 **{f"page/{i}": view.scored(result, i) for i in range(len(previews))},
                 **{f"order/{i}": view.order(result, i) for i, order in enumerate(state["orders"]) if order is None},
                 **{f"detail/{i}": view.detail(result, i, previews) for i in range(len(result.summary))},
+                **{
+                    f"after/{i},{concept}": effect.previews[i]
+                    for concept, effect in enumerate(details_of(result).effects)
+                    for i in {*range(PREVIEWS_KEPT), example or 0}
+                    if i < len(effect.previews)
+                },
                 "grid/": view.grid({x["name"]: same[x["name"]] for x in state["layers"] if x["name"] in same}),
                 "csv/": as_csv(view.table(result)),
             }

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from icswidget.concepts import readings
 from icswidget.concepts.notes import ALIKE
 from icswidget.concepts.readings import Reading
-from icswidget.concepts.result import ConceptResult, details_of, summarise_layers
+from icswidget.concepts.result import ConceptResult, details_of, leading_score, summarise_layers
 from icswidget.inputs.previews import Preview
 from icswidget.support.statistics import Array
 from icswidget.widgets.concepts.protocol import (
@@ -18,6 +19,7 @@ from icswidget.widgets.concepts.protocol import (
     ConceptItem,
     ConceptState,
     GridColumn,
+    Guide,
     Score,
     Scored,
 )
@@ -33,15 +35,22 @@ def _score(reading: Reading) -> Score:
     value, interval, chance, verdict, words, sentence = reading
     return {
         "value": value,
-        "range": interval,
-        "chance": chance,
+        "range": interval if interval and np.isfinite(interval).all() else None,
+        "chance": chance if chance and np.isfinite(chance).all() else None,
         "verdict": verdict,
         "words": words,
         "sentence": sentence,
     }
 
 
+def _effects(result: ConceptResult, example: int | None) -> list[Score]:
+    found = zip(readings.effect_readings(result, example), details_of(result).effects, strict=True)
+    return [{**_score(reading), "rough": effect.evidence == "unadjusted"} for reading, effect in found]
+
+
 def _over_null(reading: Reading, null: Array, bounds: tuple[float, float] | None = None) -> Score:
+    if np.isnan(null).any():
+        return _score(reading)
     low, high = bounds or np.percentile(null, [0.5, 99.5])
     counts = np.histogram(null, 20, (low, high))[0] if high - low > 1e-12 else np.ones(1)
     return {
@@ -50,13 +59,18 @@ def _over_null(reading: Reading, null: Array, bounds: tuple[float, float] | None
     }
 
 
-def _by_example(result: ConceptResult) -> Array:
-    return result.local["ics"].to_numpy().reshape(len(result.examples), -1)
+def _by_example(result: ConceptResult, score: str) -> Array:
+    return result.local[score].to_numpy().reshape(len(result.examples), -1)
+
+
+def _dots(values: Array) -> list[float]:
+    values = values[np.isfinite(values)]
+    return (values if len(values) <= _DOTS else np.quantile(values, np.linspace(0, 1, _DOTS))).tolist()
 
 
 def order(result: ConceptResult, which: int) -> str:
     """Examples from highest to lowest: 0 by probability, 1 by distance from the usual scores, then by each concept."""
-    scores = _by_example(result)
+    scores = np.nan_to_num(_by_example(result, leading_score(result)))
     if which == 0:
         values = result.examples["probability"].to_numpy()
     else:
@@ -69,7 +83,8 @@ def state(
 ) -> ConceptState:
     """It carries the first page of the examples that have previews, and the one selected."""
     examples, settings, details = result.examples, result.settings, details_of(result)
-    n, scores, labels = len(examples), _by_example(result), examples.get("label")
+    n, scores, labels = len(examples), _by_example(result, "ics"), examples.get("label")
+    effects = _effects(result, None)
     rows = zip(result.summary.index, readings.ics_readings(result, None), readings.tcav_readings(result), strict=True)
     shown: ConceptState = {
         **choices,
@@ -80,17 +95,22 @@ def state(
         "target": settings["target"],
         "layer": settings["layer"],
         "baseline": settings["baseline"],
-        "quantity": readings.quantity(result),
+        "quantity": settings["quantity"],
         "classes": list(details.class_names),
         "likely": list(dict.fromkeys([settings["target"], *examples["predicted"].value_counts().index[:8]])),
+        "leading": leading_score(result),
+        "guide": cast(Guide, readings.guide(result)),
         "rows": [
             {
                 "name": name,
+                "reading": result.summary["reading"].iat[i],
+                "effect": effects[i],
                 "ics": _over_null(ics, result.null_draws.iloc[i].to_numpy()),
                 "tcav": _over_null(tcav, details.null_tcav[i], (0, 1)),
-                "spread": (
-                    scores[:, i] if n <= _DOTS else np.quantile(scores[:, i], np.linspace(0, 1, _DOTS))
-                ).tolist(),
+                "effectSpread": _dots(details.effects[i].local),
+                "spread": _dots(scores[:, i]),
+                "edit": details.effects[i].evidence == "measured",
+                "mapNote": readings.map_caveat(result, i),
             }
             for i, (name, ics, tcav) in enumerate(rows)
         ],
@@ -117,6 +137,7 @@ def scored(result: ConceptResult, index: int) -> Scored:
         "value": row["probability"],
         "coverage": readings.coverage_sentence(result, index),
         "scores": [_score(reading) for reading in readings.ics_readings(result, index)],
+        "effects": _effects(result, index),
     }
 
 
@@ -124,11 +145,19 @@ def item(result: ConceptResult, index: int, previews: Sequence[Preview]) -> Conc
     return {**scored(result, index), "preview": previews[index]}
 
 
+def after(result: ConceptResult, example: int, concept: int) -> Preview:
+    previews = details_of(result).effects[concept].previews
+    if example >= len(previews):
+        raise ValueError(f"A saved result shows its edits for the first {len(previews)} examples only.")
+    return previews[example]
+
+
 def detail(result: ConceptResult, index: int, previews: Sequence[Preview]) -> ConceptDetail:
     details, encoded = details_of(result), readings.encoded_reading(result, index)
-    ranked = np.argsort(-details.strength[:, index], kind="stable").tolist()
+    strength = details.strength[:, index]
+    ranked = [] if np.isnan(strength).any() else np.argsort(-strength, kind="stable").tolist()
     shown = max(1, min(_EXTREMES, len(ranked) // 2))
-    cosines = result.similarity.iloc[index].drop(result.summary.index[index])
+    cosines = result.similarity.iloc[index].drop(result.summary.index[index]).dropna()
 
     def examples(positions: list[int]) -> list[Item]:
         return [{"index": i, "name": result.examples["name"].iat[i], "preview": previews[i]} for i in positions]
@@ -136,6 +165,8 @@ def detail(result: ConceptResult, index: int, previews: Sequence[Preview]) -> Co
     return {
         "items": [details.concept_previews[index][i] for i in range(len(details.concept_previews[index]))],
         "negatives": [details.negative_previews[index][i] for i in range(len(details.negative_previews[index]))],
+        "effect": readings.effect_details(result, index),
+        "noIcs": readings.no_ics(result, index),
         "encoded": encoded and _over_null(encoded, details.auc.null[index]),
         "stability": readings.stability_sentence(result, index),
         "most": examples(ranked[:shown]),
@@ -165,8 +196,12 @@ def grid(results: Mapping[str, ConceptResult]) -> list[GridColumn]:
 def table(result: ConceptResult) -> pd.DataFrame:
     """The class's rows, then each example's."""
     local = result.local.reset_index().join(result.examples["name"], on="example").astype({"example": object})
+    local["evidence"] = result.summary["evidence"].loc[local["concept"]].to_numpy()
     overall = result.summary.reset_index().assign(example="all", name="")
     rows = pd.concat([overall, local], ignore_index=True)
-    settings = {"class": result.settings["target_name"], **{key: result.settings[key] for key in ("layer", "baseline")}}
+    settings = {
+        "class": result.settings["target_name"],
+        **{key: result.settings[key] for key in ("layer", "baseline", "quantity")},
+    }
     first = ["example", "name", "concept"]
     return rows[[*first, *rows.columns.drop(first)]].assign(**settings)

@@ -70,7 +70,10 @@ class ConceptWidget(Widget):
 
 
 def explore(model: nn.Module, examples: Any, concepts: Any, **options: Unpack[ExploreOptions]) -> ConceptWidget:
-    """Fit the concepts and show which `model` relied on. Takes the options of `ConceptExplainer` and `explain`."""
+    """Show which concepts `model` relied on, and how much. Takes the options of `ConceptExplainer` and `explain`.
+
+    `concepts` maps names to edits, to items that show the concept, or to `Concept`s. It can also be `Annotations`.
+    """
     fitting, explaining = share_options(options, ConceptExplainer, ConceptExplainer.explain)
     # What can be checked without the model is checked before the long work.
     Options.among(explaining)

@@ -3,25 +3,27 @@ import { Select, Switch } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
 import { fixed, signed, toggled, unpack } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
-import { useAnswer, useItems } from "../shared/hooks";
+import { useAnswer, useItems, useKeyed } from "../shared/hooks";
 import { frozen } from "../shared/host";
 import { Activity, Notes } from "../shared/Shell";
+import { AfterEdit } from "./AfterEdit";
 import { DetailPanel } from "./DetailPanel";
+import { EditPanel } from "./EditPanel";
 import { Example } from "./Example";
 import type { ConceptHost } from "./host";
 import { LayersPanel } from "./LayersPanel";
 import { AddExample, type Draft, EMPTY, NewPanel } from "./NewPanel";
 import type { Box, ConceptItem } from "./protocol";
-import { Rows, RowsChart } from "./Rows";
+import { type Drawn, Rows, RowsChart } from "./Rows";
 import { Toolbar, useSettings } from "./Toolbar";
 
-const PANELS = ["Concept detail", "Layers", "New concept"] as const;
+const PANELS = ["Concept detail", "Layers", "New concept", "New edit"] as const;
 
 /** The examples in the order chosen, and the controls that choose it. */
 function useOrder(host: ConceptHost) {
   const state = host.state;
   const sorts = [
-    { value: "probability", label: state.quantity },
+    { value: "probability", label: state.quantity.split(" ").at(-1) ?? "" },
     { value: "unusual", label: "how unusual" },
     ...state.rows.map(({ name }) => ({ value: `by ${name}`, label: name })),
   ];
@@ -55,15 +57,17 @@ function useOrder(host: ConceptHost) {
     </>
   );
   const caption = (item: ConceptItem) =>
-    (which >= 2 ? signed(item.scores[which - 2].value) : fixed(item.value)) +
-    (item.label !== null && item.label !== item.predicted ? " ✗" : "");
+    (which >= 2
+      ? signed((state.leading === "effect" ? item.effects : item.scores)[which - 2].value)
+      : fixed(item.value)) + (item.label !== null && item.label !== item.predicted ? " ✗" : "");
   return { order, key: `${sort} ${reversed} ${wrong}`, controls, caption };
 }
 
 export function ConceptApp({ host }: { host: ConceptHost }) {
   const state = host.state;
   const [settings, change] = useSettings(host);
-  const [tcav, setTcav] = useState(false);
+  const [drawn, draw] = useKeyed<Drawn>(state.leading, state.leading);
+  const [cover, setCover] = useState<number[] | null>(null);
   const [chosen, choose] = useState<string | null>(null);
   const [panel, setPanel] = useState<(typeof PANELS)[number] | null>(null);
   const [draft, setDraft] = useState(EMPTY);
@@ -75,38 +79,42 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const place = state.rows.findIndex(({ name }) => name === chosen);
   const concept = place < 0 ? null : place;
   const making = panel === "New concept" && !frozen(host);
-  const view = { state, item, tcav };
+  const covering = panel === "New edit" && !!state.edits?.box && !frozen(host);
+  const drawing = making
+    ? { boxes: draft.boxes, add: (box: Box) => edit({ boxes: [...draft.boxes, box] }) }
+    : covering
+      ? { boxes: cover ? [{ example: item?.index ?? 0, edges: cover }] : [], add: (box: Box) => setCover(box.edges) }
+      : undefined;
+  const edited = concept ?? (drawn === "effect" ? state.rows.findIndex((row) => row.edit) : -1);
+  const view = { state, item, drawn };
   const pending =
     settings.target !== state.target || settings.layer !== state.layer || settings.baseline !== state.baseline;
   return (
     <>
       <Toolbar host={host} settings={settings} change={change}>
-        <Switch
+        <Switch<Drawn>
           label="Score"
-          value={tcav}
+          value={drawn}
           options={[
-            [false, "ICS", "Integrated Conceptual Sensitivity: how much a concept moved the output"],
-            [true, "TCAV", "The share of examples that more of the concept would raise"],
+            ["effect", "Effect", "How far the output falls without the concept"],
+            ["ics", "ICS", "Integrated Conceptual Sensitivity: whether the output follows the concept's direction"],
+            ["tcav", "TCAV", "The share of examples that more of the concept would raise"],
           ]}
-          onChange={setTcav}
+          onChange={draw}
         />
         <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />
       </Toolbar>
       <Activity host={host} />
       <div class={`ics-main ${item ? "" : "ics-alone"}`} aria-busy={pending}>
         {item && (
-          <Example
-            host={host}
-            item={item}
-            concept={concept}
-            drawing={
-              making ? { boxes: draft.boxes, add: (box: Box) => edit({ boxes: [...draft.boxes, box] }) } : undefined
-            }
-          />
+          <div class="ics-pair">
+            <Example host={host} item={item} concept={concept} drawing={drawing} />
+            {state.rows[edited]?.edit && <AfterEdit host={host} item={item} concept={edited} />}
+          </div>
         )}
         <Rows view={view} chosen={concept} choose={(index) => choose(index === null ? null : state.rows[index].name)} />
       </div>
-      <Notes notes={tcav && state.tcavNote ? [state.tcavNote, ...state.notes] : state.notes} />
+      <Notes notes={drawn === "tcav" && state.tcavNote ? [state.tcavNote, ...state.notes] : state.notes} />
       <Gallery
         host={host}
         count={state.count}
@@ -141,6 +149,17 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
           open={(layer, name) => {
             choose(name);
             if (layer !== settings.layer) change({ layer });
+          }}
+        />
+      )}
+      {panel === "New edit" && (
+        <EditPanel
+          host={host}
+          box={cover}
+          added={(name) => {
+            setCover(null);
+            choose(name);
+            draw("effect");
           }}
         />
       )}

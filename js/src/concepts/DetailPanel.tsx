@@ -79,14 +79,11 @@ export function DetailPanel({
         </button>
       </form>
       <div class="ics-cards">
-        <Card title="Some of its items">
-          <Samples previews={detail.items} what="Item" />
+        <Card title="How much does it matter?">
+          {detail.effect.map((sentence) => (
+            <p key={sentence}>{sentence}</p>
+          ))}
         </Card>
-        <Card title="Told apart from these negatives">
-          <Samples previews={detail.negatives} what="Negative" />
-        </Card>
-        <Card title="Examples that show it most">{examples(detail.most)}</Card>
-        <Card title="Examples that show it least">{examples(detail.least)}</Card>
         <Card title="Does the layer encode it?">
           {detail.encoded && (
             <svg class="ics-gauge" height={ROW_HEIGHT + 18} aria-hidden="true">
@@ -96,23 +93,42 @@ export function DetailPanel({
               </g>
             </svg>
           )}
-          <p>{detail.encoded?.sentence ?? "This is not tested, as its directions come from no probes."}</p>
-          <p>{detail.stability}</p>
+          <p>
+            {detail.encoded?.sentence ?? detail.noIcs ?? "This is not tested, as its directions come from no probes."}
+          </p>
+          {detail.stability && <p>{detail.stability}</p>}
         </Card>
-        <Card title="Likeness to the other concepts (cosine)">
-          {detail.cosines.length === 0 && <p class="ics-quiet">There are none.</p>}
-          <ul class="ics-cosines">
-            {detail.cosines.map(({ name: other, value, alike }) => (
-              <li key={other}>
-                <span class="ics-name" title={other}>
-                  {other}
-                </span>
-                {alike && <b class="ics-flag">nearly the same</b>}
-                <span>{signed(value, 2)}</span>
-              </li>
-            ))}
-          </ul>
-        </Card>
+        {detail.items.length > 0 && (
+          <>
+            <Card title="Some of its items">
+              <Samples previews={detail.items} what="Item" />
+            </Card>
+            <Card title="Told apart from these negatives">
+              <Samples previews={detail.negatives} what="Negative" />
+            </Card>
+          </>
+        )}
+        {detail.most.length > 0 && (
+          <>
+            <Card title="Examples that show it most">{examples(detail.most)}</Card>
+            <Card title="Examples that show it least">{examples(detail.least)}</Card>
+          </>
+        )}
+        {detail.cosines.length > 0 && (
+          <Card title="Likeness to the other concepts (cosine)">
+            <ul class="ics-cosines">
+              {detail.cosines.map(({ name: other, value, alike }) => (
+                <li key={other}>
+                  <span class="ics-name" title={other}>
+                    {other}
+                  </span>
+                  {alike && <b class="ics-flag">nearly the same</b>}
+                  <span>{signed(value, 2)}</span>
+                </li>
+              ))}
+            </ul>
+          </Card>
+        )}
       </div>
     </div>
   );

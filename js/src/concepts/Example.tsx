@@ -73,7 +73,7 @@ interface Props {
   host: ConceptHost;
   item: ConceptItem;
   concept: number | null;
-  /** Present while a concept is being made. */
+  /** Present while a concept or an edit is being made. */
   drawing?: { boxes: Box[]; add(box: Box): void };
 }
 
@@ -81,9 +81,11 @@ export function Example({ host, item, concept, drawing }: Props) {
   const state = host.state;
   const { image, text, row, width = 1, height = 1 } = item.preview;
   const [opacity, setOpacity] = useState(0.75);
-  const wanted = concept !== null && !row && !drawing;
+  const mapNote = concept === null ? null : state.rows[concept].mapNote;
+  const mapless = concept !== null && state.rows[concept].ics.value === null;
+  const wanted = concept !== null && !row && !drawing && !mapless;
   const maps = useAnswer(host, "maps", wanted && state.mapLayer ? { of: item.index } : null);
-  const values = concept === null ? undefined : maps.value?.values[concept];
+  const values = concept === null ? undefined : (maps.value?.values[concept] ?? undefined);
   const name = concept === null ? "" : state.rows[concept].name;
   const absent = state.noMap ?? frozen(host);
   return (
@@ -156,6 +158,7 @@ export function Example({ host, item, concept, drawing }: Props) {
             <span class="ics-quiet">
               Where “{name}” counts{state.mapLayer !== state.layer && `, as seen at ${state.mapLayer}`}.
             </span>
+            {mapNote && <span class="ics-flag">{mapNote}</span>}
           </>
         )}
         {wanted && !values && (

@@ -12,7 +12,10 @@ export function LayersPanel({ host, open }: { host: ConceptHost; open(layer: str
   const [picked, pick] = useState<string>();
   const adding = others.find((layer) => layer.name === picked) ?? others.at(-1);
   const why = frozen(host);
-  const largest = Math.max(1e-12, ...(grid ?? []).flatMap(({ cells }) => cells.map((cell) => Math.abs(cell.value))));
+  const largest = Math.max(
+    1e-12,
+    ...(grid ?? []).flatMap(({ cells }) => cells.map((cell) => Math.abs(cell.value ?? 0))),
+  );
   return (
     <div class="ics-layers">
       {!grid && (
@@ -54,13 +57,13 @@ export function LayersPanel({ host, open }: { host: ConceptHost; open(layer: str
                         style={{
                           background:
                             cell.verdict === "raises" || cell.verdict === "lowers"
-                              ? tint(cell.value / largest, 40)
+                              ? tint((cell.value ?? 0) / largest, 40)
                               : "none",
                         }}
                         onClick={() => open(layer, name)}
                       >
                         <b>
-                          {signed(cell.value)}
+                          {cell.value === null ? "–" : signed(cell.value)}
                           {cell.survives && " ★"}
                         </b>
                         <small>{cell.words}</small>
@@ -74,7 +77,7 @@ export function LayersPanel({ host, open }: { host: ConceptHost; open(layer: str
         </div>
       )}
       <p class="ics-quiet">
-        Scores are over all examples. ★ is still beyond chance once corrected over the whole grid.
+        These are the ICS over all examples. ★ is still beyond chance once corrected over the whole grid.
       </p>
       {adding && (
         <div class="ics-bar">

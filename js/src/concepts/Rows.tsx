@@ -3,27 +3,30 @@ import { cut, fixed, plural, signed } from "../shared/format";
 import { Axis, Marks, ROW_HEIGHT, scaleFor } from "./marks";
 import type { ConceptItem, ConceptState } from "./protocol";
 
+export type Drawn = "effect" | "ics" | "tcav";
+
 export interface View {
   state: ConceptState;
   /** Absent when the rows show the whole class. */
   item?: ConceptItem;
-  tcav: boolean;
+  drawn: Drawn;
 }
 
-function layOut({ state, item, tcav }: View) {
+const TITLES = { effect: "Effect", ics: "ICS", tcav: "TCAV score" };
+
+function layOut({ state, item, drawn }: View) {
   const lines = state.rows.map((row, i) => {
-    const score = tcav ? row.tcav : (item?.scores[i] ?? row.ics);
-    const rest = tcav ? { origin: 0.5 } : { spread: row.spread, mean: row.ics.value };
-    return { row, score, rest, text: tcav ? fixed(score.value) : signed(score.value) };
+    if (drawn === "tcav") return { row, score: row.tcav, rest: { origin: 0.5 }, values: [0, 1] };
+    const [overall, spread] = drawn === "ics" ? [row.ics, row.spread] : [row.effect, row.effectSpread];
+    const score = (drawn === "ics" ? item?.scores : item?.effects)?.[i] ?? overall;
+    const values = [score.range, score.chance, score.shape?.range, overall.range, spread].flatMap((part) => part ?? []);
+    return { row, score, rest: { spread, mean: overall.value }, values: [score.value ?? 0, ...values] };
   });
-  const drawn = lines.flatMap(({ row, score }) => [
-    ...score.range,
-    ...score.chance,
-    ...(score.shape?.range ?? []),
-    ...row.ics.range,
-    ...row.spread,
-  ]);
-  return { lines, x: scaleFor(tcav ? [0, 1] : drawn) };
+  const written = (value: number | null) => (value === null ? "–" : drawn === "tcav" ? fixed(value) : signed(value));
+  return {
+    lines: lines.map((line) => ({ ...line, text: written(line.score.value) })),
+    x: scaleFor(lines.flatMap(({ values }) => values)),
+  };
 }
 
 export function Rows({
@@ -35,26 +38,35 @@ export function Rows({
   chosen: number | null;
   choose(index: number | null): void;
 }) {
-  const { state, item, tcav } = view;
+  const { state, item, drawn } = view;
   const { lines, x } = layOut(view);
   const [pointed, point] = useState<number | null>(null);
-  const told = lines[pointed ?? chosen ?? -1];
+  const told = lines[pointed ?? chosen ?? -1]?.score.sentence;
   const all = `all ${plural(state.count, "example")}`;
+  const one = !!item && drawn !== "tcav";
   return (
     <div class="ics-rows">
       <div class="ics-key">
         <span>
-          <i class="ics-swatch ics-up" /> {item && !tcav ? "this example" : all}, with 95% interval
+          <i class="ics-swatch ics-up" /> {TITLES[drawn]} for {one ? "this example" : all}
+          {!(one && drawn === "effect") && ", with 95% interval"}
         </span>
-        {!tcav && (
+        {drawn !== "tcav" && (
           <span>
             <i class="ics-dots">∙∙○∙∙</i> {item ? all : "each example"} and their mean
           </span>
         )}
-        <span>
-          <i class="ics-swatch ics-grey" /> chance
-        </span>
-        {lines.length > 12 && <b>{lines.length} concepts: scroll for all</b>}
+        {drawn !== "effect" && (
+          <span>
+            <i class="ics-swatch ics-grey" /> chance
+          </span>
+        )}
+        {lines.some(({ score }) => score.rough) && (
+          <span>
+            <i class="ics-swatch ics-hollow" /> unadjusted: may be far off
+          </span>
+        )}
+        {lines.length > 8 && <b>{lines.length} concepts: scroll for all</b>}
       </div>
       <div class="ics-scroll">
         {lines.map(({ row, score, rest, text }, i) => (
@@ -77,6 +89,10 @@ export function Rows({
             </svg>
             <span class="ics-value">{text}</span>
             <span class="ics-verdict">{score.words}</span>
+            <span class="ics-reading">
+              {one && state.count > 1 && <i>Over {all}: </i>}
+              {row.reading}
+            </span>
           </button>
         ))}
         <div class="ics-row ics-foot">
@@ -86,13 +102,9 @@ export function Rows({
           </svg>
         </div>
       </div>
-      {!tcav && <p class="ics-coverage">{(item ?? state).coverage}</p>}
+      {drawn === "ics" && <p class="ics-coverage">{(item ?? state).coverage}</p>}
       <p class="ics-meaning" aria-live="polite">
-        {told
-          ? told.score.sentence
-          : tcav
-            ? `The TCAV score is the share of examples whose ${state.quantity} a little more of the concept would raise. It says which way, never how much.`
-            : `A bar is how much of the change in ${state.quantity} runs along a concept. Point at a row for its numbers; choose it to see where it is.`}
+        {told ?? state.guide[drawn]}
       </p>
     </div>
   );
@@ -100,17 +112,21 @@ export function Rows({
 
 /** The same rows as one picture, for export. */
 export function RowsChart({ view }: { view: View }) {
-  const { state, item, tcav } = view;
+  const { state, item, drawn } = view;
   const { lines, x } = layOut(view);
   const bottom = 40 + lines.length * ROW_HEIGHT;
-  const subject = item && !tcav ? cut(item.name, 30) : plural(state.count, "example");
+  const subject = item && drawn !== "tcav" ? cut(item.name, 30) : plural(state.count, "example");
+  const key = {
+    effect: "A bar is how far it falls without the concept. Dots are examples. Hollow bars are unadjusted.",
+    ics: "Grey is chance, and dots are examples. ICS is a sensitivity, and not the change to expect.",
+    tcav: "Grey is chance. The TCAV score says which way, never how much.",
+  };
   return (
-    <svg class="ics-chart" width={860} height={bottom + 52}>
+    <svg class="ics-chart" width={860} height={bottom + 70}>
       <title>Concept scores</title>
       <rect class="ics-ground" width="100%" height="100%" />
       <text class="ics-heading" x={12} y={22}>
-        {tcav ? "TCAV score" : "ICS"} for {cut(state.classes[state.target], 30)}: {subject}; layer{" "}
-        {cut(state.layer, 30)}, baseline {state.baseline}
+        {TITLES[drawn]} for {cut(state.classes[state.target], 30)}, {subject}
       </text>
       {lines.map(({ row, score, rest, text }, i) => (
         <g key={row.name} transform={`translate(0 ${40 + i * ROW_HEIGHT})`}>
@@ -127,7 +143,10 @@ export function RowsChart({ view }: { view: View }) {
         <Axis x={x} />
       </svg>
       <text x={12} y={bottom + 40}>
-        Grey is chance. {tcav ? "" : `Dots are examples. ${(item ?? state).coverage}`}
+        Of the class's {state.quantity}; layer {cut(state.layer, 40)}, baseline {state.baseline}.
+      </text>
+      <text x={12} y={bottom + 58}>
+        {key[drawn]}
       </text>
     </svg>
   );

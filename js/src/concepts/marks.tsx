@@ -24,16 +24,17 @@ interface Props {
   /** Where the bar starts. */
   origin?: number;
   spread?: number[];
-  mean?: number;
+  mean?: number | null;
 }
 
 /** The null in grey, the score's bar and interval over it, and all examples beneath. */
 export function Marks({ x, mark, origin = 0, spread, mean }: Props) {
-  const { shape, range } = mark;
+  const { shape, range, chance, value } = mark;
+  if (value === null) return null;
   const step = shape ? (shape.range[1] - shape.range[0]) / shape.heights.length : 0;
   return (
     <g>
-      <rect class="ics-chance" {...span(x, ...mark.chance, 0.6)} y={1} height={ROW_HEIGHT - 2} />
+      {chance && <rect class="ics-chance" {...span(x, ...chance, 0.6)} y={1} height={ROW_HEIGHT - 2} />}
       {shape?.heights.map((height, i) => (
         <rect
           key={i}
@@ -45,21 +46,21 @@ export function Marks({ x, mark, origin = 0, spread, mean }: Props) {
       ))}
       <line class="ics-zero" x1={at(x(origin))} x2={at(x(origin))} y2={ROW_HEIGHT} />
       <rect
-        class={`ics-score ics-${mark.verdict}`}
-        {...span(x, origin, mark.value)}
+        class={`ics-score ics-${mark.verdict} ${mark.rough ? "ics-rough" : ""}`}
+        {...span(x, origin, value)}
         y={6}
         height={13}
         rx={1.5}
-        data-value={mark.value}
+        data-value={value}
       />
-      <line class="ics-ink" x1={at(x(range[0]))} x2={at(x(range[1]))} y1={12.5} y2={12.5} />
-      {range.map((end, i) => (
+      {range && <line class="ics-ink" x1={at(x(range[0]))} x2={at(x(range[1]))} y1={12.5} y2={12.5} />}
+      {range?.map((end, i) => (
         <line key={i} class="ics-ink" x1={at(x(end))} x2={at(x(end))} y1={9} y2={16} />
       ))}
-      {spread?.map((value, i) => (
-        <circle key={i} class="ics-dot" cx={at(x(value))} cy={25 + ((i * 7) % 5) - 1} r={1.8} />
+      {spread?.map((dot, i) => (
+        <circle key={i} class="ics-dot" cx={at(x(dot))} cy={25 + ((i * 7) % 5) - 1} r={1.8} />
       ))}
-      {mean !== undefined && <circle class="ics-mean" cx={at(x(mean))} cy={26} r={4} />}
+      {typeof mean === "number" && <circle class="ics-mean" cx={at(x(mean))} cy={26} r={4} />}
     </g>
   );
 }

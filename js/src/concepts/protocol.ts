@@ -1,23 +1,43 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
 import type { Item, Option, Preview } from "../shared/protocol";
 
+export interface Column {
+  name: string;
+  values: string[];
+}
+
+export interface EditChoices {
+  box: boolean;
+  columns: Column[];
+  ready: Option[];
+  words: boolean;
+}
+
+export interface Guide {
+  effect: string;
+  ics: string;
+  tcav: string;
+}
+
 export interface Histogram {
   heights: number[];
   range: [number, number];
 }
 
 export interface Score {
-  chance: [number, number];
-  range: [number, number];
+  chance: [number, number] | null;
+  range: [number, number] | null;
+  rough?: boolean;
   sentence: string;
   shape?: Histogram;
-  value: number;
-  verdict: "lowers" | "not_encoded" | "raises" | "within_null";
+  value: number | null;
+  verdict: "lowers" | "not_encoded" | "not_tested" | "raises" | "within_null";
   words: string;
 }
 
 export interface ConceptItem {
   coverage: string;
+  effects: Score[];
   index: number;
   label: number | null;
   name: string;
@@ -33,8 +53,13 @@ export interface LayerChoice {
 }
 
 export interface Row {
+  edit: boolean;
+  effect: Score;
+  effectSpread: number[];
   ics: Score;
+  mapNote: string | null;
   name: string;
+  reading: string;
   spread: number[];
   tcav: Score;
 }
@@ -46,11 +71,14 @@ export interface ConceptState {
   classes: string[];
   count: number;
   coverage: string;
+  edits: EditChoices | null;
+  guide: Guide;
   items: ConceptItem[];
   key: string;
   kind: "concepts";
   layer: string;
   layers: LayerChoice[];
+  leading: "effect" | "ics";
   likely: number[];
   live: boolean;
   mapLayer: string | null;
@@ -68,11 +96,13 @@ export interface ConceptRequests {
   page: { args: { of: number[] }; reply: ConceptItem[] };
   order: { args: { of: number }; reply: string };
   detail: { args: { of: number }; reply: ConceptDetail };
+  after: { args: { of: [number, number] }; reply: Preview };
   maps: { args: { of: number }; reply: ExampleMaps };
   grid: { args: Record<string, never>; reply: GridColumn[] };
   explain: { args: { target?: number; layer?: string; baseline?: string }; reply: null };
   layer: { args: { name: string }; reply: null };
   add: { args: { name: string; examples?: number[]; boxes?: Box[]; files?: File[]; texts?: string[] }; reply: null };
+  measure: { args: { name: string; ready?: string | null; box?: number[] | null; column?: number | null; value?: string | null; word?: string; replacement?: string }; reply: null };
   rename: { args: { name: string; to: string }; reply: null };
   remove: { args: { name: string }; reply: null };
   examples: { args: { files?: File[]; texts?: string[] }; reply: null };
@@ -86,28 +116,31 @@ export interface Cosine {
 
 export interface ConceptDetail {
   cosines: Cosine[];
+  effect: string[];
   encoded: Score | null;
   items: Preview[];
   least: Item[];
   most: Item[];
   negatives: Preview[];
-  stability: string;
+  noIcs: string | null;
+  stability: string | null;
 }
 
 export interface ExampleMaps {
   shape: number[];
-  values: number[][];
+  values: (number[] | null)[];
   words: string[] | null;
 }
 
 export interface GridCell {
-  chance: [number, number];
-  range: [number, number];
+  chance: [number, number] | null;
+  range: [number, number] | null;
+  rough?: boolean;
   sentence: string;
   shape?: Histogram;
   survives: boolean;
-  value: number;
-  verdict: "lowers" | "not_encoded" | "raises" | "within_null";
+  value: number | null;
+  verdict: "lowers" | "not_encoded" | "not_tested" | "raises" | "within_null";
   words: string;
 }
 

@@ -1,0 +1,177 @@
+"""Every concept's effect, from the best evidence that there is for it: an edit, annotations, or items and negatives."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from icswidget.concepts.adjusting import Regression
+from icswidget.concepts.bank import BankedConcept
+from icswidget.concepts.directions import Directions, Untested
+from icswidget.concepts.engine import Engine
+from icswidget.concepts.presence import presence
+from icswidget.concepts.scoring import Scorer
+from icswidget.concepts.tally import Tally
+from icswidget.edits.edited import Edited, Editing
+from icswidget.effects.effect import Effect
+from icswidget.effects.measuring import Measurer, Outputs, Passes
+from icswidget.inputs.attributes import Attribute, Attributes
+from icswidget.inputs.sources import Source
+from icswidget.models.encoder import Encoder
+from icswidget.models.estimators import known_categories
+from icswidget.support.progress import track
+from icswidget.support.statistics import Array, t_test
+
+_RESAMPLED = 500  # the most examples on which each resample of the items is tried
+
+
+def edited_examples(engine: Engine, examples: Source) -> dict[str, Edited]:
+    """By concept. It is quick, and is called before the long work so that an edit that cannot apply is met early."""
+    feeder, found = engine.setup.feeder, {}
+    for name, concept in engine.bank.concepts.items():
+        if edit := concept.source.edit:
+            editing = Editing(name, examples, feeder, known_categories(feeder.preprocess))
+            concept.source.require_made_for(editing)
+            found[name] = edit._apply(editing)
+            found[name].source.key(0)
+    return found
+
+
+def _logits(encoder: Encoder, layer: str, items: Source) -> torch.Tensor:
+    return torch.stack([record[layer].logits for _, records in encoder.stream(items, [layer]) for record in records])
+
+
+@dataclass(eq=False)
+class Estimator:
+    """The effects that go with one tally."""
+
+    engine: Engine
+    scorer: Scorer
+    tally: Tally
+    edited: Mapping[str, Edited]
+    executor: Any
+    _regressions: dict[Attributes, Regression] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._reader, self._n = self.scorer.encoder.network.reader, len(self.tally.examples)
+        self._raw = self._reader.kind == "raw"
+        value, odds, predicted = map(self.tally.per_example, ("probability", "log_odds", "predicted"))
+        self._before = Outputs(value, odds, predicted.astype(int))
+
+    def effects(self) -> list[Effect]:
+        concepts, found = self.engine.bank.concepts, self._measured()
+        with track("Estimating effects", len(concepts), self.engine.progress) as advance:
+            for index, (name, concept) in enumerate(concepts.items()):
+                if attribute := concept.source.attribute:
+                    found[name] = self._adjusted(index, concept, attribute)
+                elif name not in found:
+                    found[name] = self._unadjusted(index, self.scorer.directions[index])
+                advance(1)
+        return [found[name] for name in concepts]
+
+    def _measured(self) -> dict[str, Effect]:
+        engine, encoder, found = self.engine, self.scorer.encoder, {}
+        passes, network = Passes(partial(_logits, encoder, self.scorer.space.layer)), encoder.network
+        with track("Running the edits", self._n * len(self.edited), engine.progress and bool(self.edited)) as advance:
+            rows, seed = max(8, network.rows(network.probes[0])), engine.bank.fitting.seed
+            measurer = Measurer(passes, self._reader, network.feeder, rows, self.executor, seed, advance)
+            for name, edited in self.edited.items():
+                edit = engine.bank.concepts[name].source.edit
+                assert edit is not None
+                found[name] = measurer.measure(edit, edited, self._before, self.scorer.target)[0]
+        return found
+
+    def _falls(self, shifts: Array | float, rows: slice = slice(None)) -> Array:
+        """How far the examples' outputs fall when their log-odds fall by `shifts`."""
+        odds = self._before.log_odds[rows]
+        return shifts + np.zeros_like(odds) if self._raw else expit(odds) - expit(odds - shifts)
+
+    def _estimate(self, effect: Effect, falls: Array, of_items: float, freedom: float, other: float = 0) -> Effect:
+        """With its interval. `falls` is each example's effect if it has the concept; the variances are of the mean."""
+        n, has = self._n, effect.has
+        of_examples = effect.local.var(ddof=1) / n if n > 1 else 0.0
+        of_presence = other + float((has * (1 - has) * falls**2).sum()) / n**2
+        variance = of_items + of_examples + of_presence
+        # Welch and Satterthwaite's degrees of freedom for a sum of variances.
+        spread = of_items**2 / freedom + of_examples**2 / max(1, n - 1)
+        low, high, p = t_test(effect.value, variance**0.5, min(1e6, variance**2 / spread) if spread else 1e6)
+        bound = np.inf if self._raw else 1.0
+        return replace(effect, low=float(np.maximum(low, -bound)), high=float(np.minimum(high, bound)), p=p)
+
+    def _adjusted(self, index: int, concept: BankedConcept, attribute: Attribute) -> Effect:
+        items, table = concept.items, attribute.table
+        assert items.logits is not None
+        if table not in self._regressions:
+            odds, seed = self._reader.log_odds(items.logits, self.scorer.target).numpy(), self.engine.bank.fitting.seed
+            self._regressions[table] = Regression(table, items.families[: len(odds)], odds, self._raw, seed)
+        if isinstance(shift := self._regressions[table].shift(attribute), str):
+            return Effect.missing("adjusted", self._n, shift)
+        annotated, answers = ~np.isnan(attribute.has), defaultdict[str, list[float]](list)
+        for identity, answer in zip(np.array(items.identities)[: len(annotated)][annotated], attribute.has[annotated]):  # noqa: B905
+            answers[identity].append(answer)
+        known = np.array([np.mean(answers[one]) if one in answers else np.nan for one in self.tally.hex_identities])
+        rate, expected = float(np.nanmean(attribute.has)), self._expected(attribute, items.logits)
+        found = presence(np.nan_to_num(self.tally.column("likelihood")[:, index]), rate, expected, known)
+        falls, has, some = self._falls(shift.value), found.has, slice(None, None, 1 + self._n // _RESAMPLED)
+        of_items = (has[some] * self._falls(shift.draws[:, None], some)).mean(1).var(ddof=1)
+        of_prevalence = found.weights @ ((found.cases - has) @ falls / self._n) ** 2
+        effect = Effect("adjusted", has * falls, has, log_odds=float(has.mean() * shift.value))
+        return self._estimate(effect, falls, of_items, shift.freedom, of_prevalence)
+
+    def _expected(self, attribute: Attribute, logits: torch.Tensor) -> Array:
+        """For each example, the concept's share among the items; with labels, among those of its predicted class."""
+        annotated = ~np.isnan(attribute.has)
+        has, classes = attribute.has[annotated], logits.argmax(1).numpy()[annotated]
+        if attribute.table.labels is None:
+            return np.full(self._n, has.mean())
+        sums, counts = (np.bincount(classes, weights, logits.shape[1]) for weights in (has, None))
+        return ((sums + 2 * has.mean()) / (counts + 2))[self._before.predicted]
+
+    def _unadjusted(self, index: int, directions: Directions | Untested) -> Effect:
+        n, tally = self._n, self.tally
+        if isinstance(directions, Untested) and directions.unseen:
+            remark = "the model cannot see it, so it has no effect: preprocess makes its items and negatives the same."
+            return Effect("unadjusted", np.zeros(n), np.zeros(n), 0.0, 0.0, 1.0, 0.0, remark)
+        if not directions or directions.shifts is None:
+            return Effect.missing("none", n, "its effect is not known. To measure it, add the concept as an edit.")
+        has, falls, draws = (
+            expit(tally.column("likelihood")[:, index]),
+            tally.column("fall")[:, index],
+            tally.falls[index],
+        )
+        if not np.isfinite([*falls, *draws]).all():
+            return Effect.missing("unadjusted", n, "the model gives NaN without it at this layer. Try a later one.")
+        effect = Effect("unadjusted", has * falls, has, log_odds=float(has @ tally.column("odds_fall")[:, index] / n))
+        if len(draws) < 2:
+            return effect
+        assert directions.probes is not None
+        return self._estimate(effect, falls, (draws / n).var(ddof=1), min(len(draws), directions.probes.fewest) - 1)
+
+    def notes(self, effects: list[Effect]) -> Iterator[str]:
+        if any(effect.evidence == "unadjusted" and not effect.remark for effect in effects):
+            yield (
+                "An unadjusted effect assumes that a concept's items differ from its negatives in nothing else, and "
+                "can be far too large or too small. Treat it as a lead. To do better, choose negatives that match the "
+                "items, use ics.Annotations, or measure it with an ics.Edit."
+            )
+        concepts = self.engine.bank.concepts.values()
+        tables = {one.source.attribute.table: one.items.logits for one in concepts if one.source.attribute}
+        if any(table.labels is None for table in tables):
+            yield (
+                "The annotations have no labels, so a concept that merely goes with a class can seem to matter. Pass "
+                "labels= if an item's class shows in it apart from these concepts, as an object does in a picture."
+            )
+        for logits in filter(lambda found: found is not None, tables.values()):
+            low, high = (
+                float(end) for end in self._reader.log_odds(torch.as_tensor(logits), self.scorer.target).aminmax()
+            )
+            if np.mean((self._before.log_odds < low - 1) | (self._before.log_odds > high + 1)) > 0.5:
+                yield (
+                    "The model's outputs for most examples lie outside those for the annotated items, so adjusted "
+                    "effects may not carry over to them. Annotate some items like the examples."
+                )

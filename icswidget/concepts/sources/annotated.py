@@ -1,0 +1,79 @@
+"""A concept given by a column of annotations. All the columns of a table share one reading of its items."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from icswidget.concepts.annotations import Annotated, Annotations, annotated_items, read_annotations
+from icswidget.concepts.directions import Directions, Untested
+from icswidget.concepts.resampling import TooFewItemsError
+from icswidget.concepts.sources.base import ConceptSource, Training
+from icswidget.concepts.sources.probed import probe_directions
+from icswidget.inputs.sources import Source
+
+
+@dataclass(eq=False)
+class _Reading:
+    annotations: Annotations
+    items: Source
+    later: "_Reading | None" = None  # of the items as they were when they were last seen to have changed
+
+    def __post_init__(self) -> None:
+        self.attributes = read_annotations(self.annotations, self.items)
+
+    def renewed(self) -> "_Reading":
+        if self.later is None and (items := self.items.renewed()) is not self.items:
+            self.later = _Reading(self.annotations, items)
+        return self.later.renewed() if self.later else self
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotatedConcept(ConceptSource):
+    key: str = ""  # its name in the annotations
+    reading: _Reading | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, reading: _Reading, key: str) -> Self:
+        if key not in reading.attributes:
+            raise ValueError(f"The annotated items no longer match the concept {key!r}. Make the Annotations again.")
+        return cls(reading.items, attribute=reading.attributes[key], key=key, reading=reading)
+
+    @classmethod
+    def parse(cls, name: str, given: Any, preprocess: Any, has_negatives: bool) -> Self | None:
+        if isinstance(given, Annotations):
+            raise TypeError(
+                f"The concept {name!r} is a whole table of annotations. Pass that as concepts itself, spread it among "
+                "others as {**annotations, ...}, or choose one concept as annotations[name]."
+            )
+        given = read_together({name: given}, preprocess)[name]
+        return given if isinstance(given, cls) else None
+
+    def renewed(self) -> Self:
+        assert self.reading is not None
+        return self if (reading := self.reading.renewed()) is self.reading else self.of(reading, self.key)
+
+    def directions(self, training: Training) -> Directions | Untested:
+        assert self.attribute is not None
+        has, common = self.attribute.has, training.common_negatives
+        having, lacking = (training.items.rows(np.flatnonzero(has == side), [training.space]) for side in (1, 0))
+        try:
+            found = probe_directions(training, having, lacking, set(common.baseline.identities if common else ()))
+        except TooFewItemsError:
+            return Untested("too few different items have it, or lack it, to find its direction")
+        if not found:
+            return found
+        # Equal rows are natural in a data set, so only a shortage is worth a warning. A probe's shift is unadjusted.
+        return replace(found, shifts=None, notes=tuple(note for note in found.notes if "duplicates" not in note))
+
+
+def read_together(concepts: Mapping[str, Any], preprocess: Any) -> dict[str, Any]:
+    """The same mapping, with the concepts that come from annotations read."""
+    readings, read = dict[int, _Reading](), dict(concepts)
+    for name, given in concepts.items():
+        if isinstance(given, Annotated):
+            if id(table := given.annotations) not in readings:
+                readings[id(table)] = _Reading(table, annotated_items(table, preprocess))
+            read[name] = AnnotatedConcept.of(readings[id(table)], given.name)
+    return read

@@ -1,0 +1,143 @@
+"""An edit of the user's own: a function, columns to set, or the examples already edited."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import torch
+
+from icswidget.edits.columns import set_columns
+from icswidget.edits.edited import Edited, EditError, Editing, each_item, whole_table
+from icswidget.inputs.modalities.tables import TABLES, as_table, row_like
+from icswidget.inputs.modalities.text import TEXTS
+from icswidget.inputs.previews import cell
+from icswidget.inputs.reading import Texts, as_source
+from icswidget.inputs.samples import as_sample, as_tensors
+from icswidget.inputs.sources import Source
+
+
+class Edit:
+    """A way to take a concept out of an example, so that its effect can be measured by running the model again.
+
+    `how` is one of these:
+
+    - A function of one item that returns it without the concept. It gets a copy of the item as you gave it: a file
+      arrives as an RGB PIL picture, and a table's row as a Series.
+    - For a table, a mapping from columns to the values to set them to, such as `{"sex": "Male"}`.
+    - The same examples in the same order, already edited, in any form that examples can take.
+
+    `ics.edits` has ready-made ones.
+    """
+
+    def __init__(self, how: Any) -> None:
+        if how is None or isinstance(how, type):
+            remedy = f"Call it first: {how.__name__}()." if how else "Pass a function, columns or edited examples."
+            raise TypeError(f"An edit cannot be {how!r}. {remedy}")
+        if isinstance(how, Edit):
+            raise TypeError(f"{how!r} is an edit already. Use it as it is.")
+        if isinstance(how, Mapping) and not how:
+            raise ValueError("An edit's mapping is empty. Name a column and its new value.")
+        columns = isinstance(how, Mapping) and not any(getattr(value, "ndim", 0) for value in how.values())
+        self._values = dict(how) if columns else None
+        self._how = list(how) if hasattr(how, "__next__") else how
+
+    def __repr__(self) -> str:
+        if self._values:
+            return f"Edit({self._values})"
+        return f"Edit({getattr(self._how, '__name__', 'a function') if callable(self._how) else 'edited examples'})"
+
+    @property
+    def _action(self) -> str | None:
+        """What is done to an example, in a few words."""
+        return ", ".join(f"{name} set to {cell(value)}" for name, value in (self._values or {}).items()) or None
+
+    @property
+    def _columns(self) -> list[str]:
+        """The columns that it replaces."""
+        return [str(name) for name in self._values or ()]
+
+    @property
+    def _listed(self) -> bool:
+        """Whether it holds something for each example, and so fits those examples alone."""
+        return not self._values and not callable(self._how)
+
+    def _apply(self, editing: Editing) -> Edited:
+        if self._values:
+            return set_columns(editing, self._values)
+        if callable(self._how):
+            return each_item(editing, lambda index, loaded: _call(self._how, editing, index, loaded))
+        return _already_edited(self._how, editing)
+
+
+def as_edit(given: Any) -> Edit:
+    return given if isinstance(given, Edit) else Edit(given)
+
+
+def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
+    examples = editing.examples
+    if examples.modality is TABLES:
+        try:
+            after = function(examples.as_given(index, loaded).astype(object).iloc[0].copy())
+        except Exception as error:
+            try:  # it may be written for a table, as with `assign`
+                after = function(examples.as_given(index, loaded))
+            except Exception:
+                raise error from None
+        after = row_like(after, loaded) if isinstance(after, pd.Series | Mapping) else after
+    else:
+        after = function(examples.as_given(index, loaded))
+    if difference := _other_kind(after, loaded, examples):
+        raise EditError(
+            f"The edit {editing.name!r} turned {examples.describe(index)}, a {examples.modality.name}, into "
+            f"{difference}. It must return an item of the kind that it was given."
+        )
+    return after
+
+
+def _other_kind(after: Any, before: Any, examples: Source) -> str | None:
+    """How an edited item differs in kind from the loaded one, if it does."""
+    modality = examples.modality
+    if (
+        isinstance(after, os.PathLike)
+        or isinstance(after, str) != (modality is TEXTS)
+        or not modality.holds(after, True)
+    ):
+        return "None" if after is None else f"a {type(after).__name__} {getattr(after, 'dtype', '')}".strip()
+    if modality is TABLES and set(after.columns) != set(before.columns):
+        return f"a row that differs in the columns {sorted(map(str, set(after.columns) ^ set(before.columns)))}"
+    if modality.model_ready and _form(new := as_sample(as_tensors(after))) != _form(as_sample(before)):
+        return ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in new.items())
+    return None
+
+
+def _form(sample: Mapping[str, torch.Tensor]) -> dict[str, tuple[int, bool]]:
+    return {key: (value.ndim, value.is_floating_point()) for key, value in sample.items()}
+
+
+def read_edited(how: Any, name: str, preprocess: Any, text: bool = False) -> Source:
+    sentences = text and isinstance(how, list | tuple | pd.Series)
+    return as_source(Texts(how) if sentences else how, f"the edit {name!r}", preprocess)
+
+
+def _already_edited(how: Any, editing: Editing) -> Edited:
+    examples = editing.examples
+    given = read_edited(how, editing.name, editing.feeder.preprocess, examples.modality is TEXTS)
+    editing.require_one_each(len(given), "edited examples")
+    given.require_order("the examples")
+    if given.modality.name != examples.modality.name:
+        raise TypeError(
+            f"The edit {editing.name!r} holds {given.modality.name}s, and {examples.describe(0)} is a "
+            f"{examples.modality.name}. Give the edited examples in the same form as the examples."
+        )
+    ours, theirs = ([os.path.splitext(name)[0] for name in source.names] for source in (examples, given))
+    if examples.modality is not TEXTS and ours != theirs and sorted(ours) == sorted(theirs):
+        index = next(i for i, name in enumerate(ours) if name != theirs[i])
+        raise ValueError(
+            f"The edit {editing.name!r} has {given.names[index]!r} in the place of {examples.describe(index)}. "
+            "Put the edited examples in the same order, and give them the same names or index."
+        )
+    if examples.modality is TABLES:
+        editing.feeder.align(examples.load(0), examples.describe(0))
+        return whole_table(editing, editing.feeder.align(as_table(given), given.title))
+    return each_item(editing, lambda index, loaded: _call(lambda _: given.load(index), editing, index, loaded))

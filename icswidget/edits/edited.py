@@ -1,0 +1,106 @@
+"""Examples after an edit. They are made when they are read, so that only a few are in memory at a time."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.identity import digest
+from icswidget.inputs.modalities.pictures import PICTURES, PREPROCESSED_PICTURES
+from icswidget.inputs.modalities.tables import as_table
+from icswidget.inputs.reading import as_source
+from icswidget.inputs.sources import Lazy, Source, Store
+from icswidget.support.randomness import borrowed_generators
+from icswidget.support.statistics import Array
+
+_ALL_CHECKED, _THEN_EVERY = 64, 16  # which examples are edited a second time, to see that the edit is repeatable
+
+
+class EditError(ValueError):
+    """Its message already names the edit and the example."""
+
+
+@dataclass(frozen=True)
+class Editing:
+    """What an edit is applied to."""
+
+    name: str
+    examples: Source
+    feeder: Feeder
+    categories: Mapping[Any, Collection[Any]] = field(default_factory=dict)  # that the model's encoder knows, by column
+
+    @property
+    def title(self) -> str:
+        return f"the examples after the edit {self.name!r}"
+
+    def refusal(self, takes: str) -> TypeError:
+        return TypeError(
+            f"The edit {self.name!r} is for {takes}, and {self.examples.describe(0)} is a "
+            f"{self.examples.modality.name}. Choose another edit, or write one with ics.Edit(function)."
+        )
+
+    def require_one_each(self, given: int, what: str) -> None:
+        if given != len(self.examples):
+            raise ValueError(
+                f"The edit {self.name!r} has {given:,} {what} for {len(self.examples):,} examples. "
+                "Give one for each example, in the same order."
+            )
+        self.examples.require_order(f"the edit {self.name!r}")
+
+
+@dataclass(frozen=True, eq=False)
+class Edited:
+    source: Source
+    altered: Array  # whether the edit changed each example; an entry holds once that example has been read
+
+
+def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: bool = False) -> Edited:
+    """`edit` gets an example's position and a loaded copy of it; with `as_seen`, its copy after `preprocess`."""
+    examples, draws = editing.examples, count()
+    preprocessed = as_seen and examples.modality is PICTURES
+    modality = PREPROCESSED_PICTURES if preprocessed else examples.modality
+    altered, checked = np.zeros(len(examples), dtype=bool), set[int]()
+
+    def once(index: int, before: Any) -> Any:
+        try:
+            with borrowed_generators(next(draws)):
+                return modality.load(edit(index, before), examples.describe(index))
+        except EditError:
+            raise
+        except Exception as error:
+            raise EditError(
+                f"The edit {editing.name!r} failed on {examples.describe(index)}: {type(error).__name__}: {error}"
+            ) from error
+
+    def fetch(index: int) -> Any:
+        before = editing.feeder.sample(examples, index) if preprocessed else examples.load(index)
+        after = once(index, before)
+        key = digest(after)
+        altered[index] = key != digest(before)
+        if index not in checked and (index < _ALL_CHECKED or index % _THEN_EVERY == 0):
+            # With few examples, a coin toss could easily fall the same way twice for all of them.
+            if any(digest(once(index, before)) != key for _ in range(max(1, 8 // len(examples)))):
+                raise EditError(
+                    f"The edit {editing.name!r} is not repeatable: it gave different results for "
+                    f"{examples.describe(index)}. Make it seed its random numbers afresh for each item."
+                )
+            checked.add(index)
+        return after
+
+    source = Source.of(editing.title, modality, Store(Lazy(len(examples), fetch), computed=True), examples.names)
+    return Edited(replace(source, holds_numpy=examples.holds_numpy), altered)
+
+
+def whole_table(editing: Editing, after: pd.DataFrame) -> Edited:
+    """For an edit that is made to all the rows at once."""
+    before = as_table(editing.examples)
+    after = after.set_axis(before.index)
+    altered = np.zeros(len(before), dtype=bool)
+    for name, old in before.items():
+        if not old.equals(new := after[name]):
+            altered |= [digest(a) != digest(b) for a, b in zip(old.tolist(), new.tolist(), strict=True)]
+    return Edited(as_source(after, editing.title), altered)

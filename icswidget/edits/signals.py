@@ -1,0 +1,87 @@
+"""Ready-made edits of signals: arrays of floats whose last axis is time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from icswidget.edits.edited import Edited, Editing, each_item
+from icswidget.edits.ready import ReadyMade
+from icswidget.inputs.samples import as_sample, main_input, with_main_input
+from icswidget.support.checks import between
+
+
+@dataclass(frozen=True, eq=False)
+class DropBand(ReadyMade):
+    """Removes the frequencies from `low` to `high`, both included. With `rate` samples a second, they are in hertz."""
+
+    low: float
+    high: float
+    rate: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require_range(self, self.low, self.high, self.rate)
+
+    @property
+    def _action(self) -> str:
+        return f"frequencies {self.low:g} to {self.high:g} removed"
+
+    def _apply(self, editing: Editing) -> Edited:
+        def edit(x: torch.Tensor) -> torch.Tensor:
+            frequencies = torch.arange(x.shape[-1] // 2 + 1, dtype=torch.float64) * self.rate / x.shape[-1]
+            band = (frequencies >= self.low) & (frequencies <= self.high)
+            if not band.any():
+                raise ValueError(f"it has no frequency in that band; its highest is {frequencies[-1]:g}. Check rate=.")
+            return torch.fft.irfft(torch.fft.rfft(x) * ~band, x.shape[-1])
+
+        return _each_signal(editing, edit)
+
+
+@dataclass(frozen=True, eq=False)
+class DropStretch(ReadyMade):
+    """Replaces the time from `start` up to `stop` by each channel's mean over the rest.
+
+    Both count samples; with `rate` samples a second, they are in seconds.
+    """
+
+    start: float
+    stop: float
+    rate: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require_range(self, self.start, self.stop, self.rate)
+
+    @property
+    def _action(self) -> str:
+        return f"time {self.start:g} to {self.stop:g} flattened"
+
+    def _apply(self, editing: Editing) -> Edited:
+        def edit(x: torch.Tensor) -> torch.Tensor:
+            time = torch.arange(x.shape[-1], dtype=torch.float64) / self.rate
+            inside = (time >= self.start) & (time < self.stop)
+            if inside.all() or not inside.any():
+                raise ValueError(f"it runs from 0 to {time[-1]:g}, and the stretch must be a part of that.")
+            return torch.where(inside, x[..., ~inside].mean(-1, keepdim=True), x)
+
+        return _each_signal(editing, edit)
+
+
+def _require_range(edit: ReadyMade, first: float, last: float, rate: float) -> None:
+    between("rate", rate, 0, np.inf)
+    if not 0 <= first <= last:
+        raise ValueError(f"{edit} is an empty range. Give two numbers from 0 up, the lower first.")
+
+
+def _each_signal(editing: Editing, edit: Callable[[torch.Tensor], torch.Tensor]) -> Edited:
+    examples = editing.examples
+    if not examples.modality.model_ready or not main_input(as_sample(examples.load(0))).is_floating_point():
+        raise editing.refusal("arrays of floats with time as their last axis")
+
+    def one(_: int, item: Any) -> Any:
+        x = main_input(as_sample(item))
+        after = edit(x.cpu().double()).to(x)
+        return with_main_input(item, after) if isinstance(item, dict) else after
+
+    return each_item(editing, one)

@@ -1,0 +1,132 @@
+"""`intervene`: edit the examples, run the model again, and report what changed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from icswidget.edits.base import Edit, as_edit
+from icswidget.edits.edited import Editing
+from icswidget.effects.effect import by_example, corrected_together, effect_columns
+from icswidget.effects.measuring import Measurer, Outputs, Passes
+from icswidget.effects.result import InterventionResult
+from icswidget.effects.sentences import Telling
+from icswidget.inputs.reading import as_source
+from icswidget.inputs.sources import Source
+from icswidget.models.blackbox import open_box
+from icswidget.models.classes import find_class, read_labels
+from icswidget.models.estimators import known_categories
+from icswidget.models.outputs import quantity_name
+from icswidget.models.private import plain_torch
+from icswidget.storage.effects import SavedInterventionSettings
+from icswidget.support.checks import between, check_name, integer
+from icswidget.support.progress import track, warn
+from icswidget.support.spool import Spool
+from icswidget.support.statistics import check_correction
+from icswidget.support.versions import versions
+from icswidget.support.workers import check_executor
+
+
+def intervene(
+    model: Any,
+    examples: Any,
+    edits: Mapping[str, Any],
+    target: int | str | None = None,
+    labels: Any = None,
+    *,
+    preprocess: Any = None,
+    class_names: Any = None,
+    output: str = "auto",
+    alpha: float = 0.05,
+    correction: str | None = "holm",
+    seed: int = 0,
+    batch_size: int | None = None,
+    executor: Any = None,
+    progress: bool = True,
+) -> InterventionResult:
+    """Measure how much each concept matters, by editing it out of the examples and running the model again.
+
+    `model` is a torch module, a function of a batch, or a fitted scikit-learn classifier or pipeline. `edits` maps each
+    concept's name to an `ics.Edit` or one of `ics.edits`. `target` is the class, by default the one predicted most
+    often. With `labels`, the result also has the accuracy before and after. docs/api.md has the other options.
+
+    For example, `ics.intervene(model, "photos/", {"colour": ics.edits.Greyscale()}, preprocess=processor)`.
+    """
+    named = _read_edits(edits)
+    alpha, correction = between("alpha", alpha, 0, 1), check_correction(correction)
+    seed = integer("seed", seed, 0, 2**32 - 1)
+    check_executor(executor)
+    source = as_source(examples, "examples", preprocess)
+    with plain_torch(), track("Running the model", len(source) * (1 + len(named)), progress) as advance:
+        box = open_box(model, source, preprocess, class_names, output, batch_size)
+        index = None if target is None else find_class(target, box.names)
+        truth, categories = (
+            read_labels(labels, source, box.names),
+            known_categories(box.feeder.preprocess or getattr(model, "__self__", model)),
+        )
+        versions_of = {name: edit._apply(Editing(name, source, box.feeder, categories)) for name, edit in named.items()}
+        box.expect(len(source) * (1 + len(named)))
+        measurer = Measurer(Passes(box.logits_of), box.reader, box.feeder, box.rows_of(source), executor, seed, advance)
+        index, before = _as_they_are(measurer, source, index)
+        found = [measurer.measure(edit, versions_of[name], before, index) for name, edit in named.items()]
+    notes = []
+    if not box.deterministic:
+        notes.append(warn("The model is not deterministic in eval mode, so every effect includes its own noise."))
+    settings: SavedInterventionSettings = {
+        "target": index,
+        "target_name": box.names[index],
+        "quantity": quantity_name(box.reader.kind),
+        "edits": {name: repr(edit) for name, edit in named.items()},
+        "alpha": alpha,
+        "correction": correction,
+        "output": box.reader.kind,
+        "model": type(model).__name__,
+        "seed": seed,
+        "versions": versions(),
+    }
+    effects, telling = corrected_together([effect for effect, _ in found], correction), Telling.of(settings)
+    columns: dict[str, Any] = {
+        **effect_columns(effects),
+        "p_adjusted": [effect.p for effect in effects],
+        "changed": [effect.changed for effect in effects],
+        "reading": [telling.overall(name, effect) for name, effect in zip(named, effects, strict=True)],
+    }
+    table = pd.DataFrame({"name": list(source.names), "predicted": before.predicted, "probability": before.value})
+    if truth:
+        table["label"] = right = np.array([-1 if label is None else label for label in truth])
+        if box.reader.exclusive and (known := right >= 0).any():
+            columns["accuracy"] = np.mean((before.predicted == right)[known])
+            columns["accuracy_edited"] = [np.mean((after.predicted == right)[known]) for _, after in found]
+        else:
+            notes.append(warn("There is no accuracy, which needs labels and classes that exclude one another."))
+    summary = pd.DataFrame(columns, index=pd.Index(list(named), name="concept"))
+    local = pd.DataFrame(
+        {
+            "effect": by_example(effects),
+            "probability_edited": np.column_stack([after.value for _, after in found]).ravel(),
+            "predicted_edited": np.column_stack([after.predicted for _, after in found]).ravel(),
+        },
+        index=pd.MultiIndex.from_product([table.index, summary.index], names=["example", "concept"]),
+    )
+    return InterventionResult(summary, local, table.rename_axis("example"), settings, tuple(notes), effects)
+
+
+def _read_edits(edits: Any) -> dict[str, Edit]:
+    if not isinstance(edits, Mapping):
+        raise TypeError('edits must map a name to each edit, as in {"colour": ics.edits.Greyscale()}.')
+    if not edits:
+        raise ValueError("edits is empty. Give at least one, as {name: edit}.")
+    return {check_name(name): as_edit(getattr(edit, "edit", None) or edit) for name, edit in edits.items()}
+
+
+def _as_they_are(measurer: Measurer, source: Source, target: int | None) -> tuple[int, Outputs]:
+    """The class to report on, and the outputs for it. The logits wait in a spool until that class is known."""
+    spool, places, predicted = Spool(), [], []
+    for _, logits in measurer.stream(source):
+        places.append(spool.write(logits.numpy()))
+        predicted += logits.argmax(1).tolist()
+    index = int(np.bincount(predicted).argmax()) if target is None else target
+    parts = [Outputs.of(torch.from_numpy(spool.read(place)), measurer.reader, index) for place in places]
+    return index, Outputs(*map(np.concatenate, zip(*parts, strict=True)))
