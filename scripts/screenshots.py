@@ -1,4 +1,4 @@
-"""`make screenshots`: both widgets in real JupyterLab, on scikit-image's CC0 cat.
+"""`make screenshots`: both widgets in real JupyterLab, on scikit-image's CC0 cat and on generated pictures.
 
 docs/images gets those that the docs show; build/screenshots gets dark, narrow and crowded ones to look over.
 """
@@ -19,6 +19,15 @@ cat = ics.datasets.cat()
 CONCEPTS = (
     "ics.explore(model, cat.examples, cat.concepts, negatives=cat.negatives, preprocess=processor, baseline='white')"
 )
+SHORTCUT = """
+from icswidget.datasets import planted, planted_model, to_tensor
+tied = {"stamp": 0.9, "tint": 0.6}
+net = planted_model(planted(3000, tied=tied))
+known, new = planted(400, seed=1, tied=tied), planted(90, seed=2, tied=tied)
+attributes = ics.Annotations(known.images, known.attributes, labels=known.labels)
+concepts = {"the stamp": ics.edits.Cover((2, 2, 6, 6)), "the tint": attributes["tint"], "the dot": attributes["dot"]}
+ics.explore(net, new.images[new.labels == 0][4:], concepts, preprocess=to_tensor, class_names=new.class_names)
+"""
 CROWDED = (
     "cells.concept_widget(40, names=[f'concept {i} ' + 'with a long name ' * (i % 3) for i in range(30)], "
     "bootstraps=70)"
@@ -57,6 +66,20 @@ def main():
         widget.get_by_role("button", name="Concept detail").click()
         shoot(widget.locator(".ics-detail"), docs / "detail.png")
         variants(widget, "concepts")
+        widget = notebook.run(SHORTCUT)
+        widget.locator(".ics-after img").wait_for()
+        shoot(widget, docs / "effects.png")
+        widget.get_by_role("button", name="New edit").click()
+        variants(widget, "effects")
+        for name, field, text in (("text", "^Word", "good"), ("table", "^Value", "0")):
+            widget = notebook.run(f"cells.{name}_widgets()[0]")
+            widget.get_by_role("button", name="New edit").click()
+            widget.get_by_role("form").get_by_label(re.compile(field)).fill(text)
+            widget.get_by_role("button", name="Measure", exact=True).click()
+            widget.locator(".ics-after").wait_for()
+            shoot(widget, review / f"{name}-edit.png")
+            widget.get_by_role("button", name="Concept detail").click()
+            variants(widget, f"{name}-edit")
         for name, cell, panel in (("two", "cells.concept_widget()", "New concept"), ("thirty", CROWDED, "Layers")):
             widget = notebook.run(cell)
             widget.get_by_role("button", name=panel).click()

@@ -91,9 +91,10 @@ def use(path, case, is_explainer):
     else:
         opened = ics.load(path)
         repr(opened)
-        widget = (ics.ConceptWidget if isinstance(opened, ics.ConceptResult) else ics.RevelWidget)(opened)
-        widget.save_html(path.with_suffix(".html"))
-        widget.close()
+        if not isinstance(opened, ics.InterventionResult):
+            widget = (ics.ConceptWidget if isinstance(opened, ics.ConceptResult) else ics.RevelWidget)(opened)
+            widget.save_html(path.with_suffix(".html"))
+            widget.close()
     opened.save(path)
 
 
@@ -104,7 +105,7 @@ def main(edits, folder):
     for path in files:
         with zipfile.ZipFile(path) as archive:
             members[path] = {name: archive.read(name) for name in archive.namelist()}
-    for path in (path for path, name in files.items() if name in cases):  # imports all that will be needed
+    for path in (path for path, name in files.items() if name in cases and "format-1" in str(path)):  # for the imports
         write(folder / "f.ics", members[path])
         use(folder / "f.ics", cases[files[path]], "explainer" in path.name)
     for number, bomb in enumerate(bombs(members[path])):

@@ -151,10 +151,26 @@ def revel_numbers(case):
     return {str(i): numbers_of(comparison_of(case, masking)) for i, masking in enumerate(case["masking"])}
 
 
+def with_effects():
+    """An explainer with every kind of evidence, and a result of `intervene`."""
+    case = table()
+    rows = case["masking"][0]["background"]
+    marks = pd.DataFrame({"high a": rows.a > 10, "town": rows.town})
+    edits = {"b": ics.Edit({"b": 0}), "c": ics.edits.ShuffleColumn("c")}
+    concepts = {**ics.Annotations(rows, marks, rows.b > 10), **edits, "high d": rows[rows.d > 11]}
+    shared = {"preprocess": case["preprocess"], "seed": 3, "progress": False}
+    explainer = ics.ConceptExplainer(case["model"], concepts, bootstraps=5, permutations=2, **shared)
+    return explainer, ics.intervene(case["model"], rows[:9], edits, labels=[0, 1, 0] * 3, **shared)
+
+
 def record(folder):
     folder.mkdir(parents=True, exist_ok=True)
     numbers = {"sweep": numbers_of(swept := sweep())}
     swept.save(folder / "sweep.ics")
+    explainer, measured = with_effects()
+    explainer.save(folder / "effects-explainer.ics")
+    explainer.explain(table()["examples"]).save(folder / "effects-concepts.ics")
+    measured.save(folder / "effects-intervention.ics")
     for name, build in CASES.items():
         case = build()
         explainer = explainer_of(case)

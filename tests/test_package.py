@@ -24,7 +24,7 @@ def call_form(function):
 
 
 def surface():
-    for module in (ics, ics.revel, ics.datasets):
+    for module in (ics, ics.edits, ics.revel, ics.datasets):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             if inspect.isfunction(value):

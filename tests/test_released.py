@@ -71,3 +71,28 @@ def test_saved_explainers_open_whole(folder, name):
 @pytest.mark.parametrize("folder", FORMATS)
 def test_a_saved_sweep_opens_whole(folder):
     assert_holds(released.numbers_of(ics.load(DATA / folder / "sweep.ics")), NUMBERS["sweep"])
+
+
+@pytest.mark.parametrize("folder", FORMATS[2:])
+def test_saved_effects_open_whole(folder):
+    case, (explainer, measured) = released.table(), released.with_effects()
+    loaded = ics.ConceptExplainer.load(DATA / folder / "effects-explainer.ics", case["model"], case["preprocess"])
+    expected = explainer.explain(case["examples"])
+    for found, recorded in (
+        (loaded.explain(case["examples"]), expected),
+        (ics.load(DATA / folder / "effects-concepts.ics"), expected),
+        (ics.load(DATA / folder / "effects-intervention.ics"), measured),
+    ):
+        for table in ("summary", "local"):
+            wanted = getattr(recorded, table).drop(columns="reading", errors="ignore")
+            assert_holds(released.columns(getattr(found, table)), released.columns(wanted))
+
+
+@pytest.mark.parametrize("folder", FORMATS[:2])
+def test_files_from_before_effects_say_that_they_have_none(folder):
+    case = released.table()
+    loaded = ics.ConceptExplainer.load(DATA / folder / "table-explainer.ics", case["model"], case["preprocess"])
+    loaded.add_concept("b", ics.Edit({"b": 0}))
+    summary = loaded.explain(case["examples"]).summary
+    assert list(summary.evidence) == ["none", "measured"] and np.isnan(summary.effect["high a"])
+    assert "saved with no effects" in ics.load(DATA / folder / "table-concepts.ics").summary.reading["high a"]

@@ -24,21 +24,22 @@ def one_model(seed, items=300, examples=400, **options):
     tied = dict(zip(names, np.random.default_rng(seed).permutation(TIES[seed % 2]), strict=True))
     model = datasets.planted_model(datasets.planted(3000, seed=seed, tied=tied), epochs=4 + 2 * (seed % 4), seed=seed)
     known, test = (datasets.planted(n, seed=seed + k, tied=tied) for n, k in ((items, 1000), (examples, 2000)))
-    options = {"preprocess": datasets.to_tensor, "progress": False, **options}
+    options = {"preprocess": datasets.to_tensor, "permutations": 1, "progress": False, **options}
     annotations = ics.Annotations(known.images, known.attributes, labels=known.labels)
     adjusted = ics.ConceptExplainer(model, annotations, **options)
     sides = {name: known.attributes[name].to_numpy(bool) for name in names}
     concepts = {name: ics.Concept(known.images[has], known.images[~has]) for name, has in sides.items()}
     unadjusted = ics.ConceptExplainer(model, concepts, negatives=known.images, **options)
-    rows = []
+    rows, explainers = [], (adjusted, unadjusted)
+    of_squares = [one.explain(test.images[test.labels == 0], target=0).summary for one in explainers]
     for name in names:
         truth = square(model, test) - square(
             model, datasets.planted(examples, seed=seed + 2000, tied=tied, without=name)
         )
-        for kind, chosen in (("having", test.attributes[name].to_numpy(bool)), ("squares", test.labels == 0)):
-            ours, rough = (
-                one.explain(test.images[chosen], target=0).summary.loc[name] for one in (adjusted, unadjusted)
-            )
+        having = test.attributes[name].to_numpy(bool)
+        of_having = [one.explain(test.images[having], target=0).summary for one in explainers]
+        for kind, chosen, summaries in (("having", having, of_having), ("squares", test.labels == 0, of_squares)):
+            ours, rough = (summary.loc[name] for summary in summaries)
             mean = truth[chosen].mean()
             estimates = [ours.effect, rough.effect, ours.ics, 2 * ours.tcav - 1, 0.0]
             held = {"adjusted": ours, "unadjusted": rough}

@@ -29,6 +29,7 @@ class Shift:
     value: float
     draws: Array  # the same from each resample of the items
     freedom: float  # roughly how many items the contrast rests on
+    linear: float  # a second opinion, from a linear regression of the log-odds
 
 
 class Regression:
@@ -91,7 +92,7 @@ class Regression:
             shifts = influence @ self._y + (self._counts - 1) @ errors
         else:
             shifts = self._matching_shifts(having, contrasts @ self._weights.T, shares)
-        return Shift(float(shifts[0]), shifts[1:], float(freedom))
+        return Shift(float(shifts[0]), shifts[1:], float(freedom), float(influence @ self._y))
 
     def _term(self, attribute: Attribute, code: int) -> Array:
         return np.array([term == (attribute.column, code) for term in self._terms], dtype=float)

@@ -37,7 +37,7 @@ def _of_ics(row: Any, effect: Effect, telling: Telling) -> str | None:
         return f"{ics} points the other way, as it compares with the baseline and not with the concept taken out."
     if clear and (not found or abs(row.ics) * _TIMES < size):
         if effect.evidence == "unadjusted":
-            return f"{ics} does not bear this out, so test it with an edit."
+            return f"{ics} {'is far smaller' if found else 'does not bear this out'}, so test it with an edit."
         return f"{ics} {'understates' if found else 'misses'} this, as it follows one direction in one layer."
     small = max(abs(effect.low), abs(effect.high)) < abs(row.ics) or size * _TIMES < abs(row.ics)
     if found and small and abs(row.ics) >= NOTABLE:

@@ -115,22 +115,18 @@ class Estimator:
         for identity, answer in zip(np.array(items.identities)[: len(annotated)][annotated], attribute.has[annotated]):  # noqa: B905
             answers[identity].append(answer)
         known = np.array([np.mean(answers[one]) if one in answers else np.nan for one in self.tally.hex_identities])
-        rate, expected = float(np.nanmean(attribute.has)), self._expected(attribute, items.logits)
-        found = presence(np.nan_to_num(self.tally.column("likelihood")[:, index]), rate, expected, known)
-        falls, has, some = self._falls(shift.value), found.has, slice(None, None, 1 + self._n // _RESAMPLED)
+        rate = float(np.nanmean(attribute.has))
+        found = presence(np.nan_to_num(self.tally.column("likelihood")[:, index]), rate, known)
+        # Users choose examples that all have a concept, or all lack it, so its share among them is estimated anew. But
+        # where it goes with a class, examples of that class would all seem to have it; the interval then only widens.
+        has = found.weights @ found.cases if table.labels is None else found.usual
+        falls, some = self._falls(shift.value), slice(None, None, 1 + self._n // _RESAMPLED)
         of_items = (has[some] * self._falls(shift.draws[:, None], some)).mean(1).var(ddof=1)
         of_prevalence = found.weights @ ((found.cases - has) @ falls / self._n) ** 2
+        # The regression's form is an assumption too, so the interval also reaches to where another form would put it.
+        of_form = (has @ (self._falls(shift.linear) - falls) / self._n / 2) ** 2
         effect = Effect("adjusted", has * falls, has, log_odds=float(has.mean() * shift.value))
-        return self._estimate(effect, falls, of_items, shift.freedom, of_prevalence)
-
-    def _expected(self, attribute: Attribute, logits: torch.Tensor) -> Array:
-        """For each example, the concept's share among the items; with labels, among those of its predicted class."""
-        annotated = ~np.isnan(attribute.has)
-        has, classes = attribute.has[annotated], logits.argmax(1).numpy()[annotated]
-        if attribute.table.labels is None:
-            return np.full(self._n, has.mean())
-        sums, counts = (np.bincount(classes, weights, logits.shape[1]) for weights in (has, None))
-        return ((sums + 2 * has.mean()) / (counts + 2))[self._before.predicted]
+        return self._estimate(effect, falls, of_items, shift.freedom, of_prevalence + of_form)
 
     def _unadjusted(self, index: int, directions: Directions | Untested) -> Effect:
         n, tally = self._n, self.tally

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import betainc, expit, logit, softmax
+from scipy.special import betainc, expit, log_expit, logit, softmax
 
 from icswidget.concepts.logistic import fit_logistic
 from icswidget.support.statistics import Array
 
-_PREVALENCES = np.linspace(-8, 8, 81)  # as log-odds
-_MOST_EXAMPLES = 2000  # that the prevalence is judged from
+_SHARES = np.linspace(-8, 8, 81)  # as log-odds
+_MOST_EXAMPLES = 2000  # that the share is judged from
 
 
 def calibrate(distances: Array, counts: Array, labels: Array) -> tuple[float, float]:
@@ -21,7 +21,7 @@ def calibrate(distances: Array, counts: Array, labels: Array) -> tuple[float, fl
     held_out = (counts == 0).sum(0)
     mean, labels = (distances * (counts == 0)).sum(0)[held_out > 0] / held_out[held_out > 0], labels[held_out > 0]
     sizes = np.where(labels, labels.sum(), (~labels).sum())
-    right = (sizes + 1) / (sizes + 2)  # so that items that are told apart perfectly give no certainty
+    right = (sizes + 0.1) / (sizes + 0.2)  # so that items that are told apart perfectly give no certainty
     shares, centre, scale = np.where(labels, right, 1 - right), mean.mean(), mean.std() or 1.0
     x, n = torch.from_numpy(np.tile((mean - centre) / scale, 2))[:, None], len(mean)
     weights = torch.from_numpy(np.concatenate([shares, 1 - shares]) / np.tile(sizes, 2) * n / 2)
@@ -30,30 +30,25 @@ def calibrate(distances: Array, counts: Array, labels: Array) -> tuple[float, fl
 
 
 class Presence(NamedTuple):
-    """How common a concept is among the examples is not known, so several cases are weighed."""
+    """The chance that each example has a concept. That depends on how common it is among the examples."""
 
-    cases: Array  # (cases, examples): the chance that each example has it
-    weights: Array  # (cases,)
-
-    @property
-    def has(self) -> Array:
-        return self.weights @ self.cases
+    usual: Array  # if it is as common as among the annotated items
+    cases: Array  # (cases, examples): for each share that it may well have
+    weights: Array  # (cases,): how likely those are, by the examples themselves
 
 
-def presence(ratios: Array, rate: float, expected: Array, known: Array) -> Presence:
+def presence(ratios: Array, rate: float, known: Array) -> Presence:
     """From each example's log likelihood ratio, and its annotation where that is `known` and not NaN.
 
-    `rate` is the concept's share among the annotated items, and `expected` that among items like each example. Users
-    choose examples that all have a concept, or that all lack it, so its share among them is estimated anew.
+    `rate` is the concept's share among the annotated items, and the mean of the prior on its share among the examples.
     """
-    unknown = np.flatnonzero(np.isnan(known))
-    if not len(unknown):
-        return Presence(known[None], np.ones(1))
-    odds, tilts = ratios + logit(rate), _PREVALENCES[:, None] - logit(rate)
-    seen = unknown[:: 1 + len(unknown) // _MOST_EXAMPLES]
-    usual, chance, tilted = expected[seen], expit(odds[seen]), expit(logit(expected[seen]) + tilts)
-    likelihood = np.log(tilted * chance / usual + (1 - tilted) * (1 - chance) / (1 - usual)).sum(1)
-    edges = expit(np.concatenate([[-np.inf], (_PREVALENCES[1:] + _PREVALENCES[:-1]) / 2, [np.inf]]))
+    unknown = np.isnan(known)
+    if not unknown.any():
+        return Presence(known, known[None], np.ones(1))
+    seen, shares = ratios[unknown][:: 1 + unknown.sum() // _MOST_EXAMPLES], _SHARES[:, None]
+    likelihood = np.logaddexp(log_expit(shares) + seen, log_expit(-shares)).sum(1)
+    edges = expit(np.concatenate([[-np.inf], (_SHARES[1:] + _SHARES[:-1]) / 2, [np.inf]]))
     weights = softmax(likelihood + np.log(np.diff(betainc(rate, 1 - rate, edges)) + 1e-300))
     kept = weights > 1e-4
-    return Presence(np.where(np.isnan(known), expit(odds + tilts[kept]), known), weights[kept] / weights[kept].sum())
+    usual, cases = (np.where(unknown, expit(ratios + prior), known) for prior in (logit(rate), shares[kept]))
+    return Presence(usual, cases, weights[kept] / weights[kept].sum())

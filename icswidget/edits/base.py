@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from icswidget.edits.columns import set_columns
+from icswidget.edits.columns import column_name, set_columns
 from icswidget.edits.edited import Edited, EditError, Editing, each_item, whole_table
 from icswidget.inputs.modalities.tables import TABLES, as_table, row_like
 from icswidget.inputs.modalities.text import TEXTS
@@ -50,12 +50,15 @@ class Edit:
     @property
     def _action(self) -> str | None:
         """What is done to an example, in a few words."""
-        return ", ".join(f"{name} set to {cell(value)}" for name, value in (self._values or {}).items()) or None
+        return (
+            ", ".join(f"{column_name(name)} set to {cell(value)}" for name, value in (self._values or {}).items())
+            or None
+        )
 
     @property
     def _columns(self) -> list[str]:
         """The columns that it replaces."""
-        return [str(name) for name in self._values or ()]
+        return [column_name(name) for name in self._values or ()]
 
     @property
     def _listed(self) -> bool:

@@ -12,6 +12,11 @@ from icswidget.inputs.modalities.tables import TABLES, as_table, column_like
 from icswidget.support.checks import nearest
 
 
+def column_name(name: Any) -> str:
+    """As it stands in a sentence."""
+    return name if isinstance(name, str) else f"column {name}"
+
+
 def columns_of(editing: Editing, wanted: Iterable[Any] = ()) -> pd.DataFrame:
     """The examples as a table that has the `wanted` columns. Model-ready rows have numbers as their columns' names."""
     examples = editing.examples

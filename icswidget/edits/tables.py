@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.edits.columns import columns_of, replace_columns, set_columns
+from icswidget.edits.columns import column_name, columns_of, replace_columns, set_columns
 from icswidget.edits.edited import Edited, Editing
 from icswidget.edits.ready import ReadyMade
 from icswidget.inputs.previews import cell
@@ -22,11 +22,11 @@ class SetColumn(ReadyMade):
 
     @property
     def _action(self) -> str:
-        return f"{self.column} set to {cell(self.value)}"
+        return f"{column_name(self.column)} set to {cell(self.value)}"
 
     @property
     def _columns(self) -> list[str]:
-        return [str(self.column)]
+        return [column_name(self.column)]
 
     def _apply(self, editing: Editing) -> Edited:
         return set_columns(editing, {self.column: self.value})
@@ -56,11 +56,11 @@ class ShuffleColumn(ReadyMade):
 
     @property
     def _action(self) -> str:
-        return f"{self.column} drawn from other rows"
+        return f"{column_name(self.column)} drawn from other rows"
 
     @property
     def _columns(self) -> list[str]:
-        return [str(self.column)]
+        return [column_name(self.column)]
 
     def _apply(self, editing: Editing) -> Edited:
         table, rng = columns_of(editing, [self.column]), np.random.default_rng(self.seed)

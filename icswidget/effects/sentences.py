@@ -10,7 +10,7 @@ from icswidget.effects.effect import Effect
 from icswidget.support.wording import fixed, plural, signed
 
 NEGLIGIBLE, NOTABLE = 0.005, 0.05  # changes in a probability
-_SUCH_AS = {"unadjusted": "unadjusted, so what comes with it counts too"}
+_SUCH_AS = {"unadjusted": "unadjusted, so only a lead"}
 Verdict = Literal["raises", "lowers", "within_null"]
 
 
@@ -35,9 +35,9 @@ class Telling:
 
     def is_clear(self, effect: Effect, example: int | None) -> bool:
         """Whether to draw it in colour. An edit's effect on one example is a plain fact, and needs no test."""
-        if example is not None and effect.evidence == "measured":
-            return bool(effect.local[example]) and not self._negligible(effect.local[example])
-        return self.verdict(effect) != "within_null"
+        if example is not None and (not effect.local[example] or self._negligible(effect.local[example])):
+            return False
+        return (example is not None and effect.evidence == "measured") or self.verdict(effect) != "within_null"
 
     def _negligible(self, *values: float) -> bool:
         return not self.raw and max(map(abs, values)) < NEGLIGIBLE
@@ -52,6 +52,10 @@ class Telling:
 
     def _change(self, name: str, effect: Effect) -> str:
         value, start, evidence = effect.value, self._start(name, effect), effect.evidence
+        if evidence != "measured" and effect.has.mean() < 0.05 and (self.raw or abs(value) < NOTABLE):
+            return (
+                f"{name}: these examples do not seem to have it, so its effect on them is {signed(value)} ({evidence})."
+            )
         if not effect.local.any():
             return f"{start} does not change at all ({evidence})."
         if len(effect.local) == 1 and evidence == "measured":
@@ -73,7 +77,8 @@ class Telling:
         return f"{sentence}, which could still be chance."
 
     def _start(self, name: str, effect: Effect) -> str:
-        return f"Without {name}{f' ({effect.action})' if effect.action else ''}, {self.subject}"
+        action = f" ({effect.action.removeprefix(f'{name} ')})" if effect.action else ""
+        return f"Without {name}{action}, {self.subject}"
 
     def _move(self, value: float, effect: Effect) -> str:
         way = "fall" if value >= 0 else "rise"

@@ -66,7 +66,7 @@ def test_bars_match_python_through_clicks_and_traits(notebook):
     settled(widget)
     notebook.becomes("[w.example, w.target, w.result.settings['target']]", [4, 2, 2])
     assert_bars(widget, notebook.value("w.result.local.ics[4].tolist()"))
-    button(widget, "All 30 examples").click()
+    button(widget, "All 30 examples", exact=True).click()
     notebook.becomes("w.example", None)
     assert_bars(widget, notebook.value("w.result.summary.ics.tolist()"))
     notebook.python("w.baseline = 'white'; w.layer = 'net.net.late'; w.example = 29")

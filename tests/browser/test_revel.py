@@ -104,7 +104,7 @@ def test_cancel_a_long_run_and_start_another(notebook):
     choose(widget, "Features", "Grid(2)")
     widget.get_by_label("RevelLime").check()
     widget.get_by_label("Sigma").fill("1.5")
-    button(widget, "All 2 examples").click()
+    button(widget, "All 2 examples", exact=True).click()
     button(widget, "Run 2 examples").click()
     expect(widget.locator("[data-method='RevelLime(1.5)']")).to_be_visible()
     expect(widget.locator(".ics-advice")).to_contain_text("Over 2 examples")

@@ -18,8 +18,9 @@ def fitted():
 def test_the_tables_have_the_documented_shape(fitted):
     result = fitted.explain(X)
     score = "ics ics_low ics_high null_low null_high p_value p_adjusted presence sensitivity"
-    assert " ".join(result.summary) == f"{score} tcav tcav_p auc encoded_p encoded_p_adjusted verdict"
-    assert " ".join(result.local) == f"{score} cs verdict"
+    effect = "effect effect_low effect_high evidence reading"
+    assert " ".join(result.summary) == f"{score} tcav tcav_p auc encoded_p encoded_p_adjusted verdict {effect}"
+    assert " ".join(result.local) == f"{score} cs verdict effect"
     assert " ".join(result.examples) == "name predicted probability baseline_probability integration_error coverage"
     assert (result.local.index.names, result.summary.index.name, result.examples.index.name) == (
         ["example", "concept"],
@@ -170,7 +171,7 @@ def test_an_interrupt_leaves_the_explainer_usable():
 
 def test_coverage_is_all_of_the_change_when_the_concepts_span_the_layer():
     model = kit.seeded(lambda: nn.Sequential(nn.Identity(), nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 2)))
-    concepts = {str(i): kit.noise(14, i, i, (3,)) for i in range(3)}
+    concepts = {str(i): kit.noise(14, i, i, (3,)) + torch.eye(3)[i] for i in range(3)}
     options, x = {"negatives": kit.noise(30, 5, None, (3,)), "layers": "0"}, kit.noise(4, 6, 0, (3,))
     examples = kit.explainer(model, concepts, **options).explain(x).examples
     kit.assert_near(examples.coverage, examples.probability - examples.baseline_probability)

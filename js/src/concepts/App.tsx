@@ -86,6 +86,7 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
       ? { boxes: cover ? [{ example: item?.index ?? 0, edges: cover }] : [], add: (box: Box) => setCover(box.edges) }
       : undefined;
   const edited = concept ?? (drawn === "effect" ? state.rows.findIndex((row) => row.edit) : -1);
+  const paired = !!item?.preview.image && state.rows.some((row) => row.edit);
   const view = { state, item, drawn };
   const pending =
     settings.target !== state.target || settings.layer !== state.layer || settings.baseline !== state.baseline;
@@ -105,7 +106,7 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
         <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />
       </Toolbar>
       <Activity host={host} />
-      <div class={`ics-main ${item ? "" : "ics-alone"}`} aria-busy={pending}>
+      <div class={`ics-main ${item ? (paired ? "ics-paired" : "") : "ics-alone"}`} aria-busy={pending}>
         {item && (
           <div class="ics-pair">
             <Example host={host} item={item} concept={concept} drawing={drawing} />

@@ -1,0 +1,238 @@
+"""Effects beside the ICS: measured, adjusted and unadjusted, on models whose true effects have a closed form."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from matplotlib.figure import Figure
+from torch import nn
+
+import icswidget as ics
+from tests import kit
+from tests.effects.test_intervene import no_red
+
+FEW = {**kit.FEW, "layers": "0"}
+WEIGHTS = [2.0, 0.0, -1.0, 3.0, 0.3, 0.0]  # of: used, idle, against, the class itself, and two of noise
+
+
+def linear(weights=WEIGHTS, bias=-2.0):
+    layer = nn.Linear(len(weights), 1)
+    layer.weight.data[0], layer.bias.data[0] = torch.tensor(weights), bias
+    return nn.Sequential(nn.Identity(), layer)
+
+
+def world(n, seed):
+    """The idle attribute goes with the class, and the one that is used goes with the one against."""
+    rng = np.random.default_rng(seed)
+    label, against = rng.integers(0, 2, (2, n))
+    table = pd.DataFrame(
+        {"used": against ^ (rng.random(n) < 0.3), "idle": label ^ (rng.random(n) < 0.1), "against": against}
+    )
+    x = np.column_stack([table, label, rng.normal(size=(n, 2))]) + rng.normal(0, 0.02, (n, 6))
+    return torch.tensor(x).float(), table, label
+
+
+def truth(x, has, column, value=torch.sigmoid):
+    without = x.clone()
+    without[:, column] -= torch.tensor(np.array(has))
+    return (value(linear()(x)) - value(linear()(without)))[:, 0].detach().numpy()
+
+
+ITEMS, TABLE, LABELS = world(300, 0)
+X, HAS, _ = world(100, 1)
+
+
+@pytest.fixture(scope="module")
+def annotated():
+    return ics.ConceptExplainer(linear(), ics.Annotations(ITEMS, TABLE, LABELS), **FEW)
+
+
+def test_adjusted_effects_are_true_for_the_class_and_for_each_example(annotated):
+    result = annotated.explain(X, target=1)
+    for column, name in enumerate(TABLE):
+        expected, row = truth(X, HAS[name], column), result.summary.loc[name]
+        # Noise of 0.3 in the log-odds of some 30 telling items leaves a standard error of 0.015 in a probability.
+        np.testing.assert_allclose(kit.local(result, name, "effect"), expected, atol=0.045)
+        assert row.effect_low < expected.mean() < row.effect_high
+        assert row.effect == pytest.approx(kit.local(result, name, "effect").mean())
+    assert list(result.summary.evidence) == ["adjusted"] * 3
+    assert [reading.split()[4] for reading in result.summary.reading] == ["falls", "shows", "rises"]
+
+
+def test_with_no_label_the_idle_concept_seems_to_matter_and_a_note_says_so():
+    result = ics.ConceptExplainer(linear(), ics.Annotations(ITEMS, TABLE), **FEW).explain(X, target=1)
+    assert result.summary.effect["idle"] > 0.1
+    assert any("no labels" in note for note in result.notes)
+
+
+def test_an_example_among_the_items_goes_by_its_annotation(annotated):
+    lacking = kit.local(annotated.explain(ITEMS[:30], target=1), "used", "effect") == 0
+    assert list(lacking) == list(TABLE.used[:30] == 0)
+
+
+def test_a_regression_gets_the_weights_themselves():
+    explainer = ics.ConceptExplainer(linear(), ics.Annotations(ITEMS, TABLE, LABELS), output="raw", **FEW)
+    for column, name in enumerate(TABLE):
+        row = explainer.explain(ITEMS[TABLE[name].to_numpy(bool)]).summary.loc[name]
+        assert row.effect_low < WEIGHTS[column] < row.effect_high < row.effect_low + 0.3
+
+
+def test_blanks_categories_and_columns_that_cannot_be_told_apart():
+    table = TABLE.assign(
+        used=TABLE.used.map({0: "plain", 1: "marked"}).mask(TABLE.index % 4 == 0),
+        twin=1 - TABLE.against,
+        same=LABELS,
+        rare=TABLE.index == 7,
+    )
+    result = ics.ConceptExplainer(linear(), ics.Annotations(ITEMS, table, LABELS), **FEW).explain(X, target=1)
+    summary = result.summary
+    assert summary.effect["used=marked"] == pytest.approx(truth(X, HAS.used, 0).mean(), abs=0.02)
+    assert summary.effect["used=plain"] == pytest.approx(truth(X, HAS.used - 1, 0).mean(), abs=0.02)
+    assert summary.loc[["against", "twin", "same", "rare"], ["effect", "effect_low"]].isna().all(axis=None)
+    assert summary.reading["twin"].startswith("twin: it never varies apart from 'against', so")
+    assert summary.reading["same"].startswith("same: it never varies apart from the label, so")
+    assert "only about one item" in summary.reading["rare"] and summary.verdict["rare"] == "not_tested"
+    assert not any("'used=marked' and 'used=plain'" in note for note in result.notes)
+
+
+def test_annotated_items_are_read_once_and_a_fifth_is_the_baseline(monkeypatch):
+    monkeypatch.setattr("icswidget.models.encoder.CACHE_BYTES", 1)
+    rows = kit.count_rows(model := linear())
+    bank = kit.engine(ics.ConceptExplainer(model, ics.Annotations(ITEMS, TABLE), **FEW)).bank
+    assert len(bank.negatives.baseline.identities) == 60
+    assert sum(count for count in rows if count > 5) <= 360
+
+
+def test_annotations_follow_their_items_and_the_model():
+    items, model = ITEMS.clone(), linear()
+    widget = ics.explore(model, X, ics.Annotations(items, TABLE, LABELS), target=1, **FEW)
+    model[1].weight.data[0, 0], items[:, 5] = 0, 0
+    widget.refresh()
+    assert abs(widget.result.summary.effect["used"]) < 0.01
+
+
+@pytest.mark.parametrize("layer", ["stem", "late", "pool"])
+def test_an_unadjusted_effect_is_the_model_with_the_difference_of_means_taken_out(layer):
+    model, own = kit.skip(), kit.noise(16, 8)
+    model.relu.inplace = False
+    concept = ics.Concept(kit.CONCEPTS["red"], negatives=own)
+    result = kit.explainer(model, {"red": concept}, layers=layer).explain(kit.EXAMPLES, target=1)
+    module, effect = getattr(model, layer), result._details.effects[0]
+    means = [kit.activation(model, module, x).mean((0, 2, 3), keepdim=True) for x in (concept.examples, own)]
+    before = model(kit.EXAMPLES).softmax(1)[:, 1]
+    module.register_forward_hook(lambda _, __, output: output - (means[0] - means[1]))
+    kit.assert_near(effect.local, effect.has * (before - model(kit.EXAMPLES).softmax(1)[:, 1]).detach().numpy())
+    assert effect.has.min() > 0.8 and result.summary.evidence["red"] == "unadjusted"
+
+
+def test_matched_negatives_give_a_true_unadjusted_effect_and_assorted_ones_do_not():
+    idle, used = (ITEMS[TABLE[name].to_numpy(bool)] for name in ("idle", "used"))
+    concepts = {
+        "idle": ics.Concept(idle, ITEMS[TABLE.idle.to_numpy() == 0]),
+        "used": ics.Concept(used[:70], used[70:] - torch.eye(6)[0]),
+    }
+    result = ics.ConceptExplainer(linear(), concepts, negatives=ITEMS, **FEW).explain(X, target=1)
+    row = result.summary.loc["used"]
+    assert row.effect_low < truth(X, HAS.used, 0).mean() < row.effect_high
+    assert np.abs(kit.local(result, "used", "effect")[HAS.used == 0]).max() < 0.03
+    assert result.summary.effect["idle"] > 0.1
+    assert "may fall" in result.summary.reading["idle"] and "test it with an edit" in result.summary.reading["idle"]
+
+
+def test_an_edit_in_an_explainer_equals_intervene_and_leaves_the_ics_alone():
+    concepts = {
+        "red": ics.Concept(kit.CONCEPTS["red"], edit=no_red),
+        "green": kit.CONCEPTS["green"],
+        "only": ics.Edit(no_red),
+    }
+    explainer = kit.explainer(None, concepts)
+    with ThreadPoolExecutor(2) as executor:
+        results = [explainer.explain(kit.EXAMPLES, target=1, executor=one) for one in (None, executor)]
+    alone = ics.intervene(kit.skip(), kit.EXAMPLES, {"red": no_red}, target=1, progress=False)
+    plain = kit.explainer().explain(kit.EXAMPLES, target=1).summary
+    for result in results:
+        assert list(result.summary.evidence) == ["measured", "unadjusted", "measured"]
+        for name in ("red", "only"):
+            kit.assert_near(kit.local(result, name, "effect"), alone.local.effect, 1e-4)
+        pd.testing.assert_frame_equal(result.summary.loc[plain.index, :"verdict"], plain.loc[:, :"verdict"], atol=1e-6)
+    assert np.isnan(result.summary.ics["only"]) and result.summary.verdict["only"] == "not_tested"
+    assert "There is no ICS for 'only': it is only an edit, with no items to find its direction from." in result.notes
+    with pytest.raises(ValueError, match="only an edit"):
+        explainer.cav("only")
+
+
+def test_edits_alone_need_no_items_and_follow_the_model():
+    explainer = ics.ConceptExplainer(model := kit.skip(), {"red": ics.Edit(no_red)}, progress=False)
+    explainer.add_concept("colour", ics.edits.Greyscale())
+    for _ in range(2):
+        expected = ics.intervene(model, kit.EXAMPLES, {"red": no_red, "colour": ics.edits.Greyscale()}, progress=False)
+        kit.assert_near(explainer.explain(kit.EXAMPLES).local.effect, expected.local.effect, 1e-4)
+        kit.train(model)
+
+
+def test_edited_examples_fit_only_the_examples_that_they_were_made_for():
+    explainer = ics.ConceptExplainer(kit.skip(), {"half": ics.Edit(kit.EXAMPLES / 2)}, progress=False)
+    explainer.explain(kit.EXAMPLES)
+    with pytest.raises(ValueError, match="item '0' of examples is not the one"):
+        explainer.explain(kit.EXAMPLES.flip(0))
+
+
+def test_two_sufficient_cues_are_named_where_the_effect_is_small_and_the_ics_large():
+    def rows(n, seed, *cues):
+        return kit.noise(n, seed, shape=(40,)) / 5 + torch.eye(40)[list(cues)].sum(0)
+
+    x, concept = rows(12, 0, 0, 1), ics.Concept(rows(40, 1, 0), edit={0: 0.0})
+    model = linear([14.0, 14.0] + [0.0] * 38, -4)
+    widget = ics.explore(model, x, {"first": concept}, negatives=rows(60, 2), target=1, **FEW)
+    row = widget.result.summary.loc["first"]
+    assert row.effect < 0.005 and row.ics > 0.3
+    assert "other cues may be enough without it" in row.reading
+    assert widget.result._details.effects[0].log_odds == pytest.approx(14 * x[:, 0].mean().item(), 1e-4)
+
+
+def test_explainers_and_results_with_effects_are_saved_whole(tmp_path):
+    table = ics.Annotations(ITEMS, TABLE, LABELS)
+    concepts = {
+        **table,
+        "set": ics.Edit({0: 0}),
+        "own": ics.Concept(ITEMS[:20], ITEMS[20:40]),
+        "code": ics.Edit(no_red),
+    }
+    explainer = ics.ConceptExplainer(linear(), concepts, **FEW)
+    result = explainer.explain(torch.cat([X, ITEMS[:9]]), target=1)
+    with pytest.warns(UserWarning, match="'code' was saved without its edit"):
+        explainer.save(tmp_path / "e")
+    result.save(tmp_path / "r")
+    pd.testing.assert_frame_equal(ics.load(tmp_path / "r").summary, result.summary)
+    again = ics.ConceptExplainer.load(tmp_path / "e", linear()).explain(torch.cat([X, ITEMS[:9]]), target=1)
+    same = result.summary.index[:-1], ["effect", "effect_low", "effect_high", "evidence", "ics"]
+    pd.testing.assert_frame_equal(again.summary.loc[same], result.summary.loc[same])
+    assert np.isnan(again.summary.effect["code"]) and any("without its edit" in note for note in again.notes)
+
+
+def test_plots_take_axes_and_choose_their_rows(annotated):
+    result = annotated.explain(X, target=1)
+
+    def drawn(axes):
+        return [label.get_text() for label in axes.get_yticklabels()]
+
+    scores, effects = result.plot().axes
+    assert [bar.get_width() for bar in effects.patches] == pytest.approx(list(result.summary.effect))
+    assert [bar.get_width() for bar in scores.patches[3:]] == pytest.approx(list(result.summary.ics))
+    assert "softmax probability" in scores.get_xlabel() and "softmax probability" in effects.get_xlabel()
+    for options, expected in (
+        ({}, ["used", "idle", "against"]),
+        ({"sort": True}, ["used", "against", "idle"]),
+        ({"top": 2, "sort": "name"}, ["against", "used"]),
+        ({"top": 1, "score": "ics"}, [result.summary.ics.abs().idxmax()]),
+    ):
+        figure = Figure()
+        assert result.plot(ax=figure.subplots(), **options) is figure
+        assert drawn(figure.axes[0]) == expected
+    assert len(result.plot(3, ax=Figure().subplots(1, 2)).axes) == 2
+    layers = annotated.explain_layers(X, target=1)
+    assert layers.plot(top=1, ax=Figure().subplots()).axes[0].get_title() == result.summary.ics.abs().idxmax()
+    with pytest.raises(ValueError, match="sort='size' is not known"):
+        result.plot(sort="size")

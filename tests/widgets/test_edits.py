@@ -1,0 +1,63 @@
+"""Edits made in the concept widget, and the sentences that it shows."""
+
+import io
+
+import pandas as pd
+import pytest
+
+import icswidget as ics
+from tests import kit
+from tests.browser import cells
+from tests.widgets.front import ask
+
+
+def test_the_effect_leads_once_one_is_measured_and_rows_say_what_the_table_says():
+    widget = cells.concept_widget(30)
+    assert widget._state["leading"] == "ics"
+    assert "error" not in ask(widget, "measure", name="colour", ready="colour")
+    summary, state = widget.result.summary, widget._state
+    examples = [kit.pictures(1, 100 + i, i % 3, (16, 12))[0] for i in range(30)]
+    options = {"target": 0, "preprocess": kit.to_tensor, "progress": False}
+    expected = ics.intervene(cells.model(), examples, {"colour": ics.edits.Greyscale()}, **options)
+    kit.assert_near(kit.local(widget.result, "colour", "effect"), expected.local.effect, 1e-4)
+    assert state["leading"] == "effect"
+    assert [row["reading"] for row in state["rows"]] == list(summary.reading)
+    assert [row["effect"]["rough"] for row in state["rows"]] == [True, True, False]
+    assert ask(widget, "maps", of=0)["value"]["values"][2] is None
+    table = pd.read_csv(io.StringIO(ask(widget, "csv")["value"]))
+    assert list(table.reading[:3]) == list(summary.reading) and list(table.evidence[3:6]) == list(summary.evidence)
+    kit.assert_near(table.effect[3:], widget.result.local.effect, 1e-6)
+
+
+def test_a_saved_result_shows_the_first_edited_examples(tmp_path):
+    widget = cells.concept_widget(30)
+    ask(widget, "measure", name="box", box=[0, 0, 0.5, 0.5])
+    widget.result.save(tmp_path / "r")
+    loaded = ics.ConceptWidget(ics.load(tmp_path / "r"))
+    assert ask(loaded, "after", of=[23, 2])["value"] == ask(widget, "after", of=[23, 2])["value"]
+    assert "first 24 examples" in ask(loaded, "after", of=[24, 2])["error"]
+    assert "image" in ask(widget, "after", of=[24, 2])["value"]
+
+
+def test_words_and_columns():
+    text, table = cells.text_widgets()[0], cells.table_widgets()[0]
+    ask(text, "measure", name="good", word="good", replacement="bad")
+    assert ask(text, "after", of=[0, 1])["value"] == {"text": "a very bad film"}
+    ask(table, "measure", name="flat", column=0, value="0")
+    assert ask(table, "after", of=[0, 1])["value"]["row"][0] == ["height", "0"]
+    assert "direct use of height" in table.result.summary.reading["flat"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"column": 0, "value": "tall"}, "holds numbers"),
+        ({"ready": "colour"}, "not known"),
+        ({"word": "a"}, "is for text"),
+    ],
+)
+def test_an_edit_that_fails_changes_nothing(request_, message):
+    widget = cells.table_widgets()[0]
+    before = widget.result
+    assert message in ask(widget, "measure", name="new", **request_)["error"]
+    assert widget.result is before and widget.explainer.concepts == ["tall"]
