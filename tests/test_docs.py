@@ -8,6 +8,7 @@ from torch import nn
 
 import icswidget as ics
 from tests import kit
+from tests.effects.test_intervene import census
 from tests.models import test_text
 
 ROOT = Path(__file__).parent.parent
@@ -31,12 +32,17 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     for seed, (name, (n, channel)) in enumerate(folders.items()):
         kit.save_folder(tmp_path / name, kit.pictures(n, seed, channel))
     kit.pictures(1, 9, 0)[0].save("photos/zebra/01.jpg")
+    kit.save_folder(tmp_path / "annotated", kit.pictures(20, 5, 0) + kit.pictures(20, 6))
+    rows = [f"{i:02}.png,{i < 20},{i % 2},{'zebra' if i % 3 else 'horse'}" for i in range(40)]
+    Path("attributes.csv").write_text("\n".join(["file,red,outdoors,animal", *rows]))
     model = nn.Sequential(kit.skip())
     model.classes_ = ["horse", "zebra", "tiger"]
     names = {"ics": ics, "model": model, "processor": kit.to_tensor}
     if "tokenizer)" in "".join(blocks(page)):
         names["text_model"], names["tokenizer"] = test_text.load_distilbert()
         names |= {"praising_sentences": test_text.PRAISE, "neutral_sentences": test_text.NEUTRAL}
+    if "pipeline, women" in "".join(blocks(page)):
+        names["pipeline"], names["rows"] = census()
     given = set(names)
     for block in blocks(page):
         exec(compile(block, page.name, "exec"), names)

@@ -46,7 +46,7 @@ def zebra(folder):
             timed(scoring, "shifted_log_odds", spent),
             timed(effects.Estimator, "effects", spent),
             timed(probes, "calibrate", spent),
-            timed(items, "families", spent),
+            timed(items, "kinship", spent),
             timed(encoder, "sketch", spent),
         ):
             options = {"negatives": negatives, "layers": layer, "preprocess": processor, "progress": False}

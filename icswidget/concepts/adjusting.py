@@ -20,8 +20,9 @@ from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array
 
 _DRAWS = 200
+_FEW_FAMILIES = 30
 _FEWEST = 1.5  # items' worth of evidence that sets a concept apart from the rest of the table
-_SHIFTS = np.sinh(np.linspace(-5, 5, 201))  # tried, up to 74 either way and finest near 0
+_SHIFTS = np.sinh(np.linspace(-6.5, 6.5, 261))  # tried, up to 333 either way and finest near 0
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class Shift:
 class Regression:
     """One for a table and a class. `log_odds` is the model's, or with `raw` its output, for each item."""
 
-    def __init__(self, table: Attributes, families: Sequence[str], log_odds: Array, raw: bool, seed: int) -> None:
+    def __init__(
+        self, table: Attributes, families: Sequence[str], log_odds: Array, raw: bool, seed: int, draws: int = _DRAWS
+    ) -> None:
         self._table, self._raw = table, raw
         self._codes = table.codes if table.labels is None else np.column_stack([table.codes, table.labels])
         # A term for each value of a column but its first. A blank is a value like any other here.
@@ -50,23 +53,35 @@ class Regression:
         self._x = design @ self._vectors
         # Copies of an item are drawn together. The first row is the items as they are.
         self._families = np.unique(families, return_inverse=True)[1]
-        count = self._families.max() + 1
-        drawn = np.random.default_rng([seed, 4]).multinomial(count, np.full(count, 1 / count), _DRAWS)
+        count, rng = self._families.max() + 1, np.random.default_rng([seed, 4])
+        # With few different items, a resample would often lack some altogether, so each gets a random weight instead.
+        few = count < _FEW_FAMILIES
+        drawn = rng.exponential(size=(draws, count)) if few else rng.multinomial(count, [1 / count] * count, draws)
         self._counts = np.vstack([np.ones(n), drawn[:, self._families]])
-        self._y = log_odds if raw else _within_reach(log_odds)
+        self._y = y = log_odds if raw else _within_reach(log_odds)
+        linear = self._x.T @ y / self._values
+        leverage = (self._x**2 / self._values).sum(1) + 1 / n
+        errors = (y - y.mean() - self._x @ linear) / np.sqrt(np.maximum(1 - leverage, 1e-6))
+        self._linear = linear + ((self._counts - 1) * errors) @ self._x / self._values  # for each resample
         if not raw:
             self._weights, self._fitted = self._fit()
 
     def _fit(self) -> tuple[Array, Array]:
-        """For each resample, the weights of the terms and each item's fitted log-odds."""
+        """For each resample, the weights of the terms and each item's fitted log-odds.
+
+        The penalty pulls towards the linear fit of the log-odds and not towards 0. So that fit decides wherever the
+        model is so sure that its probabilities no longer tell anything.
+        """
         x, n = torch.from_numpy(np.vstack([self._x, self._x])), len(self._y)
         shares, fits = np.concatenate([expit(self._y), expit(-self._y)]), []
+        start = self._linear @ self._x.T + self._y.mean()
         for part in chunks(len(self._counts), max(1, 2**19 // n)):
             # An item counts once for the class, weighted by its probability, and once against it.
-            counts = torch.from_numpy(np.tile(self._counts[part.start : part.stop], 2) * shares)
-            fits.append(fit_logistic(x, (torch.arange(2 * n) < n).expand(len(part), -1), counts))
+            counts, offsets = (np.tile(values[part.start : part.stop], 2) for values in (self._counts, start))
+            labels = (torch.arange(2 * n) < n).expand(len(part), -1)
+            fits.append(fit_logistic(x, labels, torch.from_numpy(counts * shares), torch.from_numpy(offsets)))
         weights, intercepts = (torch.cat(parts).numpy() for parts in zip(*fits, strict=True))
-        return weights @ self._vectors.T, weights @ self._x.T + intercepts[:, None]
+        return (self._linear + weights) @ self._vectors.T, start + weights @ self._x.T + intercepts[:, None]
 
     def shift(self, attribute: Attribute) -> Shift | str:
         """A sentence in its place says why the concept cannot be told from the rest of the table."""
@@ -80,19 +95,16 @@ class Regression:
         contrast = shares @ contrasts
         along = contrast @ self._vectors
         if np.linalg.norm(lost := contrast - self._vectors @ along) > 0.02 * np.linalg.norm(contrast):
-            return f"it never varies apart from {self._partners(lost, attribute)}, so its own effect cannot be told."
+            partners = self._partners(lost, attribute)
+            hint = " If they are the categories of one thing, give them as one column." * ("the label" not in partners)
+            return f"it never varies apart from {partners}, so its own effect cannot be told.{hint}"
         influence = self._x @ (along / self._values)  # of each item, on a linear estimate of the contrast
         squares = np.bincount(self._families, influence) ** 2
         if (freedom := squares.sum() ** 2 / max((squares**2).sum(), 1e-300)) < _FEWEST:
             return "only about one item sets it apart from the rest of the table, so its own effect cannot be told."
-        if self._raw:
-            residuals = self._y - self._y.mean() - self._x @ (self._x.T @ self._y / self._values)
-            leverage = (self._x**2 / self._values).sum(1) + 1 / len(self._y)
-            errors = influence * residuals / np.sqrt(np.maximum(1 - leverage, 1e-6))
-            shifts = influence @ self._y + (self._counts - 1) @ errors
-        else:
-            shifts = self._matching_shifts(having, contrasts @ self._weights.T, shares)
-        return Shift(float(shifts[0]), shifts[1:], float(freedom), float(influence @ self._y))
+        linear = self._linear @ along
+        shifts = linear if self._raw else self._matching_shifts(having, contrasts @ self._weights.T, shares)
+        return Shift(float(shifts[0]), shifts[1:], float(freedom), float(linear[0]))
 
     def _term(self, attribute: Attribute, code: int) -> Array:
         return np.array([term == (attribute.column, code) for term in self._terms], dtype=float)

@@ -35,13 +35,13 @@ def _of_ics(row: Any, effect: Effect, telling: Telling) -> str | None:
         return "These items cannot be told from their negatives here, so the model may use it all the same."
     if clear and found and row.ics * effect.value < 0:
         return f"{ics} points the other way, as it compares with the baseline and not with the concept taken out."
-    if clear and (not found or abs(row.ics) * _TIMES < size):
+    if clear and (telling.raw or size >= NOTABLE) and (not found or abs(row.ics) * _TIMES < size):
         if effect.evidence == "unadjusted":
             return f"{ics} {'is far smaller' if found else 'does not bear this out'}, so test it with an edit."
         return f"{ics} {'understates' if found else 'misses'} this, as it follows one direction in one layer."
     small = max(abs(effect.low), abs(effect.high)) < abs(row.ics) or size * _TIMES < abs(row.ics)
     if found and small and abs(row.ics) >= NOTABLE:
         return f"{ics} is larger: other cues may be enough without it, or ICS picks up something that comes with it."
-    if found and not clear and effect.evidence != "unadjusted":
+    if found and not clear and size * _TIMES < abs(row.ics) and effect.evidence != "unadjusted":
         return f"{ics} is beyond chance, which can come from something that goes with it."
     return None

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from icswidget.inputs.attributes import Attribute, Attributes, is_blank, read_classes, read_column
-from icswidget.inputs.matching import match_rows, require_same_order
+from icswidget.inputs.matching import index_clash, match_rows, require_same_order
 from icswidget.inputs.pictures import has_picture_suffix
 from icswidget.inputs.reading import Texts, as_source
 from icswidget.inputs.sources import Source
@@ -49,6 +49,12 @@ class Annotations(Mapping[str, Annotated]):
         self._table = read_csv(table) if self._from_file else _as_frame(table)
         self._label_column = self._find(labels) if isinstance(labels, str | int) else None
         self._labels = None if labels is None or self._label_column is not None else _listed(labels)
+        indexed = isinstance(labels, pd.Series) and not self._from_file
+        if indexed and (at := index_clash(self._table.index, labels.index)) is not None:
+            raise ValueError(
+                f"The labels have the row {labels.index.tolist()[at]!r} where the annotations have "
+                f"{self._table.index.tolist()[at]!r}. Pass labels.loc[table.index], or a list to go by position."
+            )
         with muted():  # the items are read again when their preprocess is known
             self._names = list(read_annotations(self, as_source(self._items, _TITLE)))
 
@@ -68,9 +74,11 @@ class Annotations(Mapping[str, Annotated]):
 
     def _find(self, name: str | int) -> int:
         names = [str(column).strip() for column in self._table.columns]
-        if str(name).strip() not in names:
+        wanted = str(name).strip()
+        alike = [i for i, other in enumerate(names) if other.casefold() == wanted.casefold()]
+        if wanted not in names and len(alike) != 1:
             raise ValueError(f"labels={name!r} is no column of the annotations. {nearest(str(name), names)}")
-        return names.index(str(name).strip())
+        return names.index(wanted) if wanted in names else alike[0]
 
 
 def _with_text_marked(items: Any) -> Any:
@@ -116,9 +124,11 @@ def read_annotations(annotations: Annotations, items: Source) -> dict[str, Attri
     ordered = not isinstance(annotations._items, str | os.PathLike | set)
     rows, key = match_rows(items, paths, table, row, ordered)
     if not annotations._from_file:
-        require_same_order(items, table)
+        require_same_order(items, table, "annotations")
     if annotations._label_column is not None:
         labels = table.iloc[:, annotations._label_column].tolist()
+    if labels is not None and is_blank(labels):
+        raise ValueError("All the annotations' labels are blank. Fill them in, or leave out labels=.")
     classes = _listed(items.labels) if labels is None and items.labels else labels and [labels[i] for i in rows]
     columns, concepts = dict[str, Any](), dict[str, tuple[int, int]]()
     for position, (label, column) in enumerate(table.items()):

@@ -59,10 +59,14 @@ def counterfactual_effect(
         network = Network(require_module(model), Feeder(preprocess), sources[0], output, None)
         for index in range(len(sources[0])):
             samples = [network.feeder.sample(source, index) for source in sources]
-            name = sources[0].describe(index)
             # Versions of different sizes cannot share a batch. A lone one runs twice, for models that squeeze.
-            batches = [[samples[i] for i in group] for group in grouped(map(signature, samples))]
-            logits = torch.cat([network.logits(stack(batch * (1 + (len(batch) == 1))), name) for batch in batches])
+            groups = [group * (1 + (len(group) == 1)) for group in grouped(map(signature, samples))]
+            logits = torch.cat(
+                [
+                    network.logits(stack([samples[i] for i in group]), sources[group[0]].describe(index))
+                    for group in groups
+                ]
+            )
             values = network.reader.values(logits)
             total += float((values.amax(0) - values.amin(0)).max())
     return total / len(sources[0])

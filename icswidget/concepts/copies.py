@@ -5,6 +5,7 @@ model's inputs and not its activations, where the items of a true concept can be
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,44 +14,52 @@ from icswidget.inputs.samples import chunks
 
 _NEAR, _TOUCHING = 0.1, 0.002  # of the distance between items that are far apart
 _GAP = 4  # the nearest other item is this many times further away than any copy
+_LOOSE, _LOOSE_GAP, _MOST_CLUMPS = 0.6, 1.5, 12
 _FEWEST_VALUES = 4  # with fewer, different items are often this close by chance
 _MATERIAL = 0.1  # a smaller share of near-copies is left alone
 
 
-def families(identities: Sequence[str], sketches: Sequence[torch.Tensor | None]) -> list[str]:
-    """For each item, the identity of the first item of which it is a copy or a near-copy, or else its own."""
+class Kinship(NamedTuple):
+    families: list[str]  # for each item, the identity of the first of which it is a copy or a near-copy, or its own
+    clumps: int | None  # if the items fall into a few looser groups, how many
+
+
+def kinship(identities: Sequence[str], sketches: Sequence[torch.Tensor | None]) -> Kinship:
+    """Looser groups may be frames that moved, or just the kinds of thing in the concept, so they are only counted."""
     distinct = dict(zip(identities, sketches, strict=True))
     rows = [sketch for sketch in distinct.values() if sketch is not None]
     if len(rows) < max(3, len(distinct)) or len({row.shape for row in rows}) > 1:
-        return list(identities)
+        return Kinship(list(identities), None)
     x = torch.stack(rows).double()
     spread = x.std(0)
-    leaders = _leaders(((x - x.mean(0)) / spread)[:, spread > 0])
+    x = ((x - x.mean(0)) / spread)[:, spread > 0]
+    leaders = _leaders(x, _NEAR, _GAP)
     if len(set(leaders)) > (1 - _MATERIAL) * len(leaders):
-        return list(identities)
+        clumps = len(set(_leaders(x[:: 1 + len(x) // 500], _LOOSE, _LOOSE_GAP)))
+        return Kinship(list(identities), clumps if clumps <= min(_MOST_CLUMPS, len(x) / 3) else None)
     names = list(distinct)
     family = {name: names[leader] for name, leader in zip(names, leaders, strict=True)}
-    return [family[identity] for identity in identities]
+    return Kinship([family[identity] for identity in identities], None)
 
 
-def _leaders(x: torch.Tensor) -> list[int]:
+def _leaders(x: torch.Tensor, near: float, gap: float) -> list[int]:
     leaders = np.arange(len(x))
     if x.shape[1] < _FEWEST_VALUES:
         return leaders.tolist()
     far = float(torch.pdist(x[:: 1 + len(x) // 300]).quantile(0.9))
     for part in chunks(len(x), max(1, 2**22 // len(x))):
         distances = torch.cdist(x[part.start : part.stop], x)
-        for row in ((distances < _NEAR * far).sum(1) > 1).nonzero()[:, 0].tolist():
+        for row in ((distances < near * far).sum(1) > 1).nonzero()[:, 0].tolist():
             if leaders[index := part[row]] == index:
-                copies = _copies(x, index, distances[row], far)
+                copies = _copies(x, index, distances[row], far, near, gap)
                 leaders[copies[copies > index]] = index
     return leaders.tolist()
 
 
-def _copies(x: torch.Tensor, index: int, distances: torch.Tensor, far: float) -> np.ndarray:
+def _copies(x: torch.Tensor, index: int, distances: torch.Tensor, far: float, near: float, gap: float) -> np.ndarray:
     """The largest group around this item that is near it, and well apart from all the others."""
-    nearest, order = distances.topk(min(len(x), int((distances < _NEAR * far).sum()) + 1), largest=False)
-    gaps = (nearest[1:] > _GAP * nearest[:-1]).nonzero()[:, 0]
+    nearest, order = distances.topk(min(len(x), int((distances < near * far).sum()) + 1), largest=False)
+    gaps = (nearest[1:] > gap * nearest[:-1]).nonzero()[:, 0]
     group = order[: int(gaps[-1]) + 1 if len(gaps) else 0]
     # Noise touches most values. Two rows of a table that agree in most columns are merely alike.
     noisy = (x[group] != x[index]).double().mean(1) > 0.5

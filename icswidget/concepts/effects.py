@@ -14,6 +14,7 @@ from icswidget.concepts.adjusting import Regression
 from icswidget.concepts.bank import BankedConcept
 from icswidget.concepts.directions import Directions, Untested
 from icswidget.concepts.engine import Engine
+from icswidget.concepts.items import Items
 from icswidget.concepts.presence import presence
 from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import Tally
@@ -26,6 +27,7 @@ from icswidget.models.encoder import Encoder
 from icswidget.models.estimators import known_categories
 from icswidget.support.progress import track
 from icswidget.support.statistics import Array, t_test
+from icswidget.support.wording import signed
 
 _RESAMPLED = 500  # the most examples on which each resample of the items is tried
 
@@ -55,7 +57,7 @@ class Estimator:
     tally: Tally
     edited: Mapping[str, Edited]
     executor: Any
-    _regressions: dict[Attributes, Regression] = field(default_factory=dict)
+    _regressions: dict[tuple[Attributes, bool], Regression] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._reader, self._n = self.scorer.encoder.network.reader, len(self.tally.examples)
@@ -103,13 +105,30 @@ class Estimator:
         bound = np.inf if self._raw else 1.0
         return replace(effect, low=float(np.maximum(low, -bound)), high=float(np.minimum(high, bound)), p=p)
 
+    def _regression(self, table: Attributes, items: Items, whole: bool) -> Regression:
+        """One that is not `whole` has neither the label nor resamples."""
+        if (table, whole) not in self._regressions:
+            assert items.logits is not None
+            odds, seed = self._reader.log_odds(items.logits, self.scorer.target).numpy(), self.engine.bank.fitting.seed
+            given = items.families[: len(odds)], odds, self._raw, seed
+            found = Regression(table, *given) if whole else Regression(replace(table, labels=None), *given, draws=0)
+            self._regressions[table, whole] = found
+        return self._regressions[table, whole]
+
+    def _hidden_by_the_label(self, effects: list[Effect]) -> Iterator[str]:
+        """The concepts whose effects would be much larger if the label were not held fixed, with both numbers."""
+        for (name, concept), effect in zip(self.engine.bank.concepts.items(), effects, strict=True):
+            if (attribute := concept.source.attribute) and attribute.table.labels is not None and not effect.remark:
+                shift = self._regression(attribute.table, concept.items, False).shift(attribute)
+                free = effect.value if isinstance(shift, str) else float(np.mean(effect.has * self._falls(shift.value)))
+                if abs(free) > 1.5 * abs(effect.value) and abs(free - effect.value) > max(
+                    0.1, effect.high - effect.low
+                ):
+                    yield f"{name!r} ({signed(effect.value, 2)} against {signed(free, 2)})"
+
     def _adjusted(self, index: int, concept: BankedConcept, attribute: Attribute) -> Effect:
         items, table = concept.items, attribute.table
-        assert items.logits is not None
-        if table not in self._regressions:
-            odds, seed = self._reader.log_odds(items.logits, self.scorer.target).numpy(), self.engine.bank.fitting.seed
-            self._regressions[table] = Regression(table, items.families[: len(odds)], odds, self._raw, seed)
-        if isinstance(shift := self._regressions[table].shift(attribute), str):
+        if isinstance(shift := self._regression(table, items, True).shift(attribute), str):
             return Effect.missing("adjusted", self._n, shift)
         annotated, answers = ~np.isnan(attribute.has), defaultdict[str, list[float]](list)
         for identity, answer in zip(np.array(items.identities)[: len(annotated)][annotated], attribute.has[annotated]):  # noqa: B905
@@ -161,6 +180,12 @@ class Estimator:
             yield (
                 "The annotations have no labels, so a concept that merely goes with a class can seem to matter. Pass "
                 "labels= if an item's class shows in it apart from these concepts, as an object does in a picture."
+            )
+        if hidden := list(self._hidden_by_the_label(effects)):
+            yield (
+                f"Holding the label fixed makes effects much smaller, such as that of {hidden[0]}. That is right if "
+                "the class shows in an item apart from these concepts. If the label is a result of them, as a rating "
+                "or a price is, leave out labels=."
             )
         for logits in filter(lambda found: found is not None, tables.values()):
             low, high = (

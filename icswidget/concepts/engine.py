@@ -189,7 +189,10 @@ class Engine:
     def with_concept(self, name: str, source: ConceptSource) -> "Engine":
         for data in source.data:
             data.keep_copies(self.allowance)
-        return replace(self, bank=self.bank.with_concept(name, _unread(source, self.model)))._filled()
+        bank = self.bank.with_concept(name, _unread(source, self.model))
+        if source.attribute and source.items and not bank.negatives:
+            bank = replace(bank, negatives=Negatives.unread(source.items, self.setup.feeder, bank.fitting.seed))
+        return replace(self, bank=bank)._filled()
 
     def _filled(self) -> "Engine":
         """With all items read and all directions found. All are read first, to meet a bad one before any fit."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from icswidget.concepts.copies import families
+from icswidget.concepts.copies import kinship
 from icswidget.concepts.space import Space
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.previews import Preview, Previews
@@ -70,6 +70,7 @@ class Items:
     shapes: Mapping[Space, tuple[int, ...]] = field(default_factory=dict)  # of the first item's activation
     families: Sequence[str] = ()  # as `identities`, but near-copies share one
     logits: torch.Tensor | None = None  # (items, classes), of annotated items
+    clumps: int | None = None  # if the items fall into a few tight groups, how many
 
     @classmethod
     def unread(cls, source: Source | None, feeder: Feeder) -> "Items":
@@ -130,8 +131,8 @@ class Items:
                         require_width(len(row), features[space].shape[1], rows.describe(index), space.layer)
                         features[space][index] = row
                 advance(len(part))
-        kin, kept = families(identities, sketches), _at_least_single(torch.stack(logits)) if logits else None
-        return Items(source, self.previews, identities, features, shapes, kin, kept)
+        kin, kept = kinship(identities, sketches), _at_least_single(torch.stack(logits)) if logits else None
+        return Items(source, self.previews, identities, features, shapes, kin.families, kept, kin.clumps)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,13 @@ C = 100.0  # weak regularisation: under a strong one, permuted CAVs fall onto th
 _TOLERANCE = 1e-10  # on Newton's decrement, relative to the objective
 
 
-def fit_logistic(x: torch.Tensor, labels: torch.Tensor, counts: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def fit_logistic(
+    x: torch.Tensor, labels: torch.Tensor, counts: torch.Tensor, offsets: torch.Tensor | None = None
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Weights (K, r) and intercepts (K,) that minimise |w|^2 / 2 + C sum(counts * log loss), as scikit-learn does.
 
-    `x` is (n, r) in float64, best with orthogonal columns; `labels` and `counts` are (K, n).
+    `x` is (n, r) in float64, best with orthogonal columns; `labels` and `counts` are (K, n). `offsets`, also
+    (K, n), are log-odds that the fit is added to.
     """
     design = torch.cat([x, x.new_ones(len(x), 1)], 1)
     single, squares = design.float(), design.float().square()
@@ -22,6 +25,9 @@ def fit_logistic(x: torch.Tensor, labels: torch.Tensor, counts: torch.Tensor) ->
     signs, cost = labels.to(x) * 2 - 1, C * counts.to(x)
     w, margins = solution.clone(), torch.zeros_like(cost)  # margins are signed: positive where the label is met
     objective = cost.sum(1) * 0.6931471805599453
+    if offsets is not None:
+        margins = offsets * signs
+        objective = (cost * softplus(-margins, threshold=40)).sum(1)
     for _ in range(100):
         checkpoint()
         wrong = torch.sigmoid(-margins)

@@ -87,7 +87,8 @@ def about_baseline(bank: ConceptBank, scorer: Scorer, tally: Tally, baseline: Ba
     if abs(start - usual) > _ATYPICAL:
         yield (
             f"The baseline has a probability of {start:.3f}, where the negatives that it is made of average "
-            f"{usual:.2f}. So it is not typical of them, and ICS may mislead. Pass some negatives as baseline= to check."
+            f"{usual:.2f}. So it is not typical of them, and ICS may mislead. "
+            "Pass some negatives as baseline= to check."
         )
 
 

@@ -57,6 +57,11 @@ def training_rows(
                 f"has duplicates: {len(counts)} of its {given} {side} differ by more than a little noise. "
                 "Copies add no evidence."
             )
+        if items.clumps:
+            notes.append(
+                f"has {side} that fall into about {items.clumps} tight groups. If those are frames or crops of a few "
+                "pictures, almost anything will seem to be encoded: keep one of each, and add others."
+            )
     return ours, theirs, notes
 
 

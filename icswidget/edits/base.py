@@ -9,6 +9,7 @@ import torch
 
 from icswidget.edits.columns import column_name, set_columns
 from icswidget.edits.edited import Edited, EditError, Editing, each_item, whole_table
+from icswidget.inputs.matching import index_clash
 from icswidget.inputs.modalities.tables import TABLES, as_table, row_like
 from icswidget.inputs.modalities.text import TEXTS
 from icswidget.inputs.previews import cell
@@ -38,6 +39,8 @@ class Edit:
             raise TypeError(f"{how!r} is an edit already. Use it as it is.")
         if isinstance(how, Mapping) and not how:
             raise ValueError("An edit's mapping is empty. Name a column and its new value.")
+        if isinstance(how, Mapping) and any(isinstance(value, pd.Series) for value in how.values()):
+            raise TypeError("An edit sets a column to one value. For a value in each row, pass table.assign(...).")
         columns = isinstance(how, Mapping) and not any(getattr(value, "ndim", 0) for value in how.values())
         self._values = dict(how) if columns else None
         self._how = list(how) if hasattr(how, "__next__") else how
@@ -50,6 +53,8 @@ class Edit:
     @property
     def _action(self) -> str | None:
         """What is done to an example, in a few words."""
+        if self._values and len(self._values) > 2:
+            return f"{len(self._values)} columns set"
         return (
             ", ".join(f"{column_name(name)} set to {cell(value)}" for name, value in (self._values or {}).items())
             or None
@@ -95,6 +100,8 @@ def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
             f"The edit {editing.name!r} turned {examples.describe(index)}, a {examples.modality.name}, into "
             f"{difference}. It must return an item of the kind that it was given."
         )
+    if examples.modality is TABLES:
+        editing.require_known_categories(loaded, after)
     return after
 
 
@@ -120,6 +127,9 @@ def _form(sample: Mapping[str, torch.Tensor]) -> dict[str, tuple[int, bool]]:
 
 def read_edited(how: Any, name: str, preprocess: Any, text: bool = False) -> Source:
     sentences = text and isinstance(how, list | tuple | pd.Series)
+    for index, item in enumerate(how if sentences else ()):
+        if not isinstance(item, str):
+            raise TypeError(f"Item {index} of the edit {name!r} is {item!r}. Give a text for each example.")
     return as_source(Texts(how) if sentences else how, f"the edit {name!r}", preprocess)
 
 
@@ -134,8 +144,12 @@ def _already_edited(how: Any, editing: Editing) -> Edited:
             f"{examples.modality.name}. Give the edited examples in the same form as the examples."
         )
     ours, theirs = ([os.path.splitext(name)[0] for name in source.names] for source in (examples, given))
-    if examples.modality is not TEXTS and ours != theirs and sorted(ours) == sorted(theirs):
-        index = next(i for i, name in enumerate(ours) if name != theirs[i])
+    if examples.table is not None and given.table is not None:
+        index = index_clash(examples.table.index, given.table.index)
+    else:
+        reordered = examples.modality is not TEXTS and sorted(ours) == sorted(theirs)
+        index = next((i for i, name in enumerate(ours) if reordered and name != theirs[i]), None)
+    if index is not None:
         raise ValueError(
             f"The edit {editing.name!r} has {given.names[index]!r} in the place of {examples.describe(index)}. "
             "Put the edited examples in the same order, and give them the same names or index."

@@ -61,7 +61,7 @@ def replace_columns(editing: Editing, table: pd.DataFrame, columns: Mapping[Any,
 
 
 def _require_possible(editing: Editing, column: pd.Series, value: Any) -> None:
-    """An encoder may read a misspelt category as none at all, and the effect would then be of something else."""
+    """As far as the column itself can tell."""
     start = f"The edit {editing.name!r} sets the column {column.name!r} to {value!r}"
     if not pd.api.types.is_scalar(value):
         raise TypeError(f"{start}. Give one value, or pass the edited table as ics.Edit(table).")
@@ -69,9 +69,9 @@ def _require_possible(editing: Editing, column: pd.Series, value: Any) -> None:
         return
     if column.dtype.kind in "biuf" and not isinstance(value, numbers.Real) and not hasattr(value, "dtype"):
         raise TypeError(f"{start}, and that column holds numbers. Give a number.")
-    known = editing.categories.get(column.name)
-    if known is None and isinstance(column.dtype, pd.CategoricalDtype):
-        known = column.cat.categories
+    if column.name in editing.categories:
+        return  # the encoder knows better, and is asked later
+    known = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else None
     if known is not None and value not in list(known):
         raise ValueError(f"{start}, which is none of its categories. {nearest(str(value), map(str, known))}")
     seen = [other for other in column.tolist() if isinstance(other, str)]

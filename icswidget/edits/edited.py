@@ -14,6 +14,7 @@ from icswidget.inputs.modalities.pictures import PICTURES, PREPROCESSED_PICTURES
 from icswidget.inputs.modalities.tables import as_table
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Lazy, Source, Store
+from icswidget.support.checks import nearest
 from icswidget.support.randomness import borrowed_generators
 from icswidget.support.statistics import Array
 
@@ -42,6 +43,17 @@ class Editing:
             f"The edit {self.name!r} is for {takes}, and {self.examples.describe(0)} is a "
             f"{self.examples.modality.name}. Choose another edit, or write one with ics.Edit(function)."
         )
+
+    def require_known_categories(self, before: pd.DataFrame, after: pd.DataFrame) -> None:
+        """An encoder may read a misspelt category as none at all, and the effect would then be of something else."""
+        for name in filter(after.columns.__contains__, self.categories):
+            known = [*self.categories[name], *before[name].unique()]
+            if len(unknown := after[name][after[name].notna() & ~after[name].isin(known)]):
+                raise EditError(
+                    f"The edit {self.name!r} sets the column {name!r} of row {unknown.index.tolist()[0]!r} to "
+                    f"{unknown.tolist()[0]!r}, which is none of its categories. "
+                    + nearest(str(unknown.iat[0]), map(str, self.categories[name]))
+                )
 
     def require_one_each(self, given: int, what: str) -> None:
         if given != len(self.examples):
@@ -99,6 +111,7 @@ def whole_table(editing: Editing, after: pd.DataFrame) -> Edited:
     """For an edit that is made to all the rows at once."""
     before = as_table(editing.examples)
     after = after.set_axis(before.index)
+    editing.require_known_categories(before, after)
     altered = np.zeros(len(before), dtype=bool)
     for name, old in before.items():
         if not old.equals(new := after[name]):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image, ImageFilter
 
@@ -154,6 +155,11 @@ class Cover(_PictureEdit):
 
     def __post_init__(self) -> None:
         where = self.where.numpy(force=True) if isinstance(self.where, torch.Tensor) else self.where
+        where = where.to_numpy() if isinstance(where, pd.DataFrame) else where
+        if self.fill is not None and np.asarray(self.fill).dtype.kind not in "iuf":
+            raise TypeError(
+                f"fill={self.fill!r} is not known. Give numbers, such as 0 or (255, 0, 0) for raw pictures."
+            )
         if not hasattr(where, "__len__") or not len(where):
             raise TypeError(f"Cover takes a box, a mask, or a list with one for each example, not {where!r}.")
         object.__setattr__(self, "where", copy.deepcopy(where if isinstance(where, np.ndarray) else list(where)))

@@ -12,6 +12,8 @@ from icswidget.edits.ready import ReadyMade
 from icswidget.inputs.samples import as_sample, main_input, with_main_input
 from icswidget.support.checks import between
 
+_SHORTEST = 16  # a shorter last axis is likely to hold channels
+
 
 @dataclass(frozen=True, eq=False)
 class DropBand(ReadyMade):
@@ -81,6 +83,8 @@ def _each_signal(editing: Editing, edit: Callable[[torch.Tensor], torch.Tensor])
 
     def one(_: int, item: Any) -> Any:
         x = main_input(as_sample(item))
+        if x.shape[-1] < _SHORTEST:
+            raise ValueError(f"its shape is {tuple(x.shape)}, and the last axis, which must be time, is too short.")
         after = edit(x.cpu().double()).to(x)
         return with_main_input(item, after) if isinstance(item, dict) else after
 

@@ -10,6 +10,7 @@ from icswidget.edits.ready import ReadyMade
 from icswidget.inputs.modalities.text import TEXTS, UNSPACED
 
 _LETTER = rf"[^\W{UNSPACED}]"
+_NOT = r"n['\u2019]t\b"  # it ends a word, and what it leaves of "can't" is not the word "can"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +93,9 @@ def _replacer(replacements: Mapping[str, str]) -> Callable[[str], str]:
     """All words are replaced in one pass, so two can be swapped."""
     words = sorted(replacements, key=len, reverse=True)
     either = "|".join(
-        f"(?<!{_LETTER})" * bool(re.match(_LETTER, word))
+        f"(?<!{_LETTER})" * bool(re.match(_LETTER, word) and not re.match(_NOT, word))
         + f"({re.escape(word)})"
-        + f"(?!{_LETTER})" * bool(re.match(_LETTER, word[-1]))
+        + f"(?!{_LETTER}|{_NOT[1:]})" * bool(re.match(_LETTER, word[-1]))
         for word in words
     )
     pattern = re.compile(f"(?:{either})", re.IGNORECASE)

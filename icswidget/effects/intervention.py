@@ -1,5 +1,6 @@
 """`intervene`: edit the examples, run the model again, and report what changed."""
 
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from icswidget.effects.effect import by_example, corrected_together, effect_colu
 from icswidget.effects.measuring import Measurer, Outputs, Passes
 from icswidget.effects.result import InterventionResult
 from icswidget.effects.sentences import Telling
+from icswidget.inputs.matching import require_same_order
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
 from icswidget.models.blackbox import open_box
@@ -59,12 +61,14 @@ def intervene(
     seed = integer("seed", seed, 0, 2**32 - 1)
     check_executor(executor)
     source = as_source(examples, "examples", preprocess)
+    require_same_order(source, labels, "labels")
     with plain_torch(), track("Running the model", len(source) * (1 + len(named)), progress) as advance:
         box = open_box(model, source, preprocess, class_names, output, batch_size)
-        index = None if target is None else find_class(target, box.names)
+        owner = getattr(model, "__self__", model)
+        labels, index = _as_positions(labels, target, owner, box.names)
         truth, categories = (
             read_labels(labels, source, box.names),
-            known_categories(box.feeder.preprocess or getattr(model, "__self__", model)),
+            known_categories(box.feeder.preprocess or owner),
         )
         versions_of = {name: edit._apply(Editing(name, source, box.feeder, categories)) for name, edit in named.items()}
         box.expect(len(source) * (1 + len(named)))
@@ -74,6 +78,10 @@ def intervene(
     notes = []
     if not box.deterministic:
         notes.append(warn("The model is not deterministic in eval mode, so every effect includes its own noise."))
+    if hasattr(owner, "best_threshold_") or getattr(owner, "threshold", "auto") != "auto":
+        notes.append(
+            warn("A prediction here is the likeliest class, and not the one that the model's threshold gives.")
+        )
     settings: SavedInterventionSettings = {
         "target": index,
         "target_name": box.names[index],
@@ -119,6 +127,21 @@ def _read_edits(edits: Any) -> dict[str, Edit]:
     if not edits:
         raise ValueError("edits is empty. Give at least one, as {name: edit}.")
     return {check_name(name): as_edit(getattr(edit, "edit", None) or edit) for name, edit in edits.items()}
+
+
+def _as_positions(labels: Any, target: Any, model: Any, names: list[str]) -> tuple[Any, int | None]:
+    """A scikit-learn model's classes may be numbers that are not their own positions, such as 1 to 3 or -1 and 1."""
+    positions = {value: position for position, value in enumerate(np.asarray(getattr(model, "classes_", ())).tolist())}
+    if isinstance(target, numbers.Real) and positions.get(target, target) != target:
+        raise ValueError(
+            f"target={target} could be a position, or one of the model's classes {list(positions)}. "
+            f"Pass the class's name as text: {names[positions[target]]!r}."
+        )
+    if positions and labels is not None:
+        given = np.asarray(labels, dtype=object)
+        if all(label in positions for label in given.ravel()) and given.size == len(np.atleast_1d(given)):
+            labels = positions[given.item()] if given.ndim == 0 else [positions[label] for label in given.ravel()]
+    return labels, None if target is None else find_class(target, names)
 
 
 def _as_they_are(measurer: Measurer, source: Source, target: int | None) -> tuple[int, Outputs]:

@@ -23,7 +23,7 @@ from icswidget.models.private import plain_torch
 from icswidget.support.statistics import Array, sign_flip_p, t_test
 from icswidget.support.workers import spread
 
-_ROUNDING = 5e-6  # of the largest logit: float32 moves this much with the rest of the batch
+_ROUNDING, _MOST_ROUNDING = 5e-6, 1e-4  # float32 moves by this share with the rest of the batch; and a cap on that
 _FLIPPED = 200  # with more differences than this, the t-test alone is sound
 _DECODED = 16  # pictures are held at their full size until the model has run
 
@@ -52,7 +52,9 @@ class Passes:
         try:
             with plain_torch():
                 logits = torch.as_tensor(self.logits(items)).double()
-        except ModelError as error:
+        except (ValueError, TypeError) as error:
+            if isinstance(error, MemoryError):
+                raise
             if len(items) == 1:
                 named = items.describe(0) in str(error)
                 raise error if named else ModelError(f"At {items.describe(0)}: {error}") from error.__cause__
@@ -97,9 +99,14 @@ class Measurer:
     def measure(self, edit: Edit, edited: Edited, before: Outputs, target: int) -> tuple[Effect, Outputs]:
         """The effect, and the outputs after the edit. An example that the edit leaves alone is not run again."""
         after = Outputs(*(values.copy() for values in before))
+        finite = np.nan_to_num(before.log_odds, posinf=0, neginf=0)
+        typical, deviation = np.abs(finite).mean(), finite.std()
         for positions, logits in self.stream(edited.source, edited.altered):
-            found, largest = Outputs.of(logits, self.reader, target), logits.nan_to_num(0, 0, 0).abs().amax(1).numpy()
-            moved = ~np.isclose(found.log_odds, before.log_odds[positions], rtol=0, atol=_ROUNDING * largest)
+            found = Outputs.of(logits, self.reader, target)
+            # The log-odds are the target's logit less that of all the others together, so those two set the rounding.
+            scale = np.maximum(np.abs(logits[:, target].numpy()) + np.abs(found.log_odds), typical)
+            rounding = np.minimum(_ROUNDING * scale, _MOST_ROUNDING * max(1.0, deviation))
+            moved = ~np.isclose(found.log_odds, before.log_odds[positions], rtol=0, atol=rounding)
             rows = np.array(positions)[moved]
             after.value[rows], after.log_odds[rows] = found.value[moved], found.log_odds[moved]
             after.predicted[positions] = found.predicted

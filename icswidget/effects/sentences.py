@@ -95,17 +95,27 @@ class Telling:
             which = "that the edit changes" if effect.evidence == "measured" else "that have it"
             mean = float(local[having].mean())
             return f"In the {having.sum():,} of {n:,} examples {which}, it {self._move(mean, effect)}."
-        if effect.evidence == "measured" and abs(effect.value) < NOTABLE and np.abs(local).max() > 4 * NOTABLE:
-            return f"Single examples move by up to {fixed(float(np.abs(local).max()))}."
-        return None
+        largest, unclear = float(np.abs(local).max()), not effect.low * effect.high > 0
+        if effect.evidence != "measured" or not (unclear or abs(effect.value) < NOTABLE):
+            return None
+        if effect.changed >= 0.05 and largest > NOTABLE:
+            return (
+                f"Yet single examples move by up to {fixed(largest)}, and {effect.changed:.0%} of predictions change."
+            )
+        return (
+            f"Single examples move by up to {fixed(largest)}."
+            if largest > 4 * max(NOTABLE, abs(effect.value) / 2)
+            else None
+        )
 
     def _use(self, effect: Effect) -> str | None:
         """An edit of columns holds all others still, so any change at all shows that the model reads those."""
         if not effect.columns:
             return None
+        columns = " or ".join(effect.columns) if len(effect.columns) < 3 else "these columns"
         if effect.local.any():
-            return f"This is direct use of {' or '.join(effect.columns)}."
-        return f"There is no direct use of {' or '.join(effect.columns)} here, but other columns may be a proxy."
+            return f"This is direct use of {columns}."
+        return f"This shows no direct use of {columns}, though another value might, and other columns may be a proxy."
 
     def one(self, name: str, effect: Effect, index: int, probability: float) -> str:
         """About the example at this position, whose class has this probability."""

@@ -1,6 +1,6 @@
 """The columns of a table of annotations, read as yes and no or as categories."""
 
-import numbers
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -47,7 +47,8 @@ def _text(value: Any) -> str:
     """A cell in one spelling, whatever type it came in. A blank is empty."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    text = " ".join(str(value).replace("\N{MINUS SIGN}", "-").split())
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).replace("\N{MINUS SIGN}", "-").split())
+    text = "".join(filter(str.isprintable, text))
     number = _number(text)
     if text.casefold() in _BLANKS:
         return ""
@@ -66,12 +67,16 @@ def is_blank(cells: Sequence[Any]) -> bool:
 
 
 def _categories(texts: Sequence[str]) -> tuple[list[str], Array]:
-    """Names that differ only in case are one category, under its commonest spelling."""
+    """Names that differ only in case, or by a final full stop, are one category under its commonest spelling."""
+
+    def key(text: str) -> str:
+        return text.casefold().removesuffix(".") or text
+
     spellings: dict[str, str] = {}
     for text, _ in Counter(filter(None, texts)).most_common():
-        spellings.setdefault(text.casefold(), text)
-    numbers = {key: number for number, key in enumerate(sorted(spellings))}
-    return [spellings[key] for key in numbers], np.array([numbers.get(text.casefold(), BLANK) for text in texts])
+        spellings.setdefault(key(text), text)
+    numbers = {name: number for number, name in enumerate(sorted(spellings))}
+    return [spellings[name] for name in numbers], np.array([numbers.get(key(text), BLANK) for text in texts])
 
 
 def read_column(name: str, column: pd.Series, row: RowName) -> tuple[Array, dict[str, int]]:
@@ -79,7 +84,7 @@ def read_column(name: str, column: pd.Series, row: RowName) -> tuple[Array, dict
     spelled = {value: _text(value) for value in set(map(str, column))}
     texts = ["" if gone else spelled[str(value)] for value, gone in zip(column, column.isna(), strict=True)]
     names, codes = _categories(texts)
-    answers = [_ANSWERS.get(category.casefold()) for category in names]
+    answers = [_ANSWERS.get(category.casefold().removesuffix(".")) for category in names]
 
     def first(level: int) -> str:
         return f"{names[level]!r} in {row(int(np.argmax(codes == level)))}"
@@ -114,9 +119,9 @@ def read_column(name: str, column: pd.Series, row: RowName) -> tuple[Array, dict
             )
         # A lone letter may be short for anything: F goes with M as well as with T.
         plain = [level for level, answer in enumerate(answers) if answer is not None and not _is_letter(names[level])]
-        if counts[plain].sum() > counts.sum() / 2 or {0, 1} <= set(answers):
+        if counts[plain].sum() > counts.sum() / 2 or {0, 1} <= set(answers) or (plain and len(names) == 2):
             raise ValueError(
-                f"{start} holds yes and no, but also {first(odd[0])}. Correct that cell or leave it blank, "
+                f"{start} holds yes or no, but also {first(odd[0])}. Correct that cell or leave it blank, "
                 f"{as_categories}."
             )
     return codes, {f"{name}={category}": level for level, category in enumerate(names)}
@@ -128,7 +133,9 @@ def _is_letter(text: str) -> bool:
 
 def read_classes(labels: Sequence[Any]) -> Array:
     """Labels as numbers from 0. They need not be the model's classes, as they only group the items."""
-    if any(isinstance(label, numbers.Real) and float(label) % 1 > 0 for label in labels):
-        bins = pd.qcut(pd.to_numeric(pd.Series(labels)), _LABEL_BINS, labels=False, duplicates="drop")
+    texts = [_text(label) for label in labels]
+    values = [_number(text) if text else np.nan for text in texts]
+    if None not in values and any(value and value % 1 > 0 for value in values):  # measurements
+        bins = pd.qcut(pd.Series(values), _LABEL_BINS, labels=False, duplicates="drop")
         return bins.fillna(BLANK).to_numpy(int)
-    return _categories([_text(label) for label in labels])[1]
+    return _categories(texts)[1]

@@ -100,15 +100,22 @@ def _by_name(items: Source, files: _Files, cells: Sequence[Any], row: Callable[[
     return [rows[index] for index in range(len(items))]
 
 
-def require_same_order(items: Source, table: pd.DataFrame) -> None:
-    """Two DataFrames are matched by position, which is a mistake if their indexes pair the rows otherwise."""
-    if items.table is None or items.table.index.equals(table.index):
-        return
-    ours, theirs = items.table.index, table.index
-    numbered = any(index.equals(pd.RangeIndex(len(index))) for index in (ours, theirs))
-    if not numbered or set(ours) == set(theirs):
-        at = next(i for i, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b)
+def index_clash(ours: pd.Index, theirs: pd.Index) -> int | None:
+    """Rows are paired by position. This is the first position at which their indexes pair them otherwise, if any does.
+
+    An index that just counts from 0 says nothing, unless the other holds the same numbers in another order.
+    """
+    counting = any(index.equals(pd.RangeIndex(len(index))) for index in (ours, theirs))
+    if len(ours) != len(theirs) or ours.equals(theirs) or (counting and set(ours) != set(theirs)):
+        return None
+    return next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b), None)
+
+
+def require_same_order(items: Source, other: Any, what: str) -> None:
+    """For a DataFrame or a Series that goes with the rows of `items`."""
+    indexed = isinstance(other, pd.DataFrame | pd.Series)
+    if indexed and items.table is not None and (at := index_clash(items.table.index, other.index)) is not None:
         raise ValueError(
-            f"The annotations have the row {theirs[at]!r} in the place of {items.describe(at)}. To match them by "
-            "index, pass table.loc[items.index]; to match them by position, pass table.set_axis(items.index)."
+            f"The {what} have the row {other.index.tolist()[at]!r} in the place of {items.describe(at)}. To match them "
+            "by index, pass them with .loc[items.index]; to match them by position, with .set_axis(items.index)."
         )

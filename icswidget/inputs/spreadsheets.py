@@ -17,7 +17,7 @@ def read_csv(name: str | os.PathLike[str]) -> pd.DataFrame:
         raise FileNotFoundError(f"There is no file {str(name)!r} (looking from {Path.cwd()}). Check the path.")
     try:
         text = path.read_text(encoding="utf-8-sig")
-        heading = next((line for line in text.splitlines() if line.strip()), "")
+        heading = next((line for line in text.splitlines() if set(line) & set(_DELIMITERS)), "")
         reader = csv.reader(io.StringIO(text), delimiter=max(_DELIMITERS, key=heading.count), skipinitialspace=True)
         numbered = ((reader.line_num, cells) for cells in reader)
         lines = {line: cells for line, cells in numbered if len(cells) > 1 or "".join(cells).strip()}

@@ -266,7 +266,8 @@ def open_box(
         raise TypeError(
             "model must be a torch module, a function, or a classifier with predict_proba, "
             f"not {type(model).__name__}. "
-            "CalibratedClassifierCV gives probabilities to one that has none."
+            "CalibratedClassifierCV gives probabilities to one that has none. "
+            'To intervene on a regression, pass model.predict with output="raw".'
         )
     box = (_Module if isinstance(model, nn.Module) else _Function)(
         model, Feeder(preprocess), source, output, batch_size

@@ -56,6 +56,12 @@ def test_near_copies_count_as_one_item(shape, size):
     assert encoded <= 3
 
 
+def test_looser_groups_get_a_warning():
+    frames = rows(4, 0, None, 40).repeat_interleave(9, 0) + 0.3 * rows(36, 1, None, 40)
+    with pytest.warns(UserWarning, match="fall into about [4-8] tight groups"):
+        ics.ConceptExplainer(linear([1.0] * 40), {"c": frames}, negatives=rows(50, 2, None, 40), **ROWS)
+
+
 def test_rows_that_are_merely_alike_are_no_copies():
     rng = np.random.default_rng(0)
     x = np.column_stack([np.eye(5)[rng.integers(0, 5, 80)], rng.integers(18, 70, 80), rng.normal(size=80)])

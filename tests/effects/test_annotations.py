@@ -46,7 +46,7 @@ def test_the_ways_to_write_yes_and_no(no, yes, blank, tmp_path):
 
 
 def test_a_column_of_categories():
-    table = pd.DataFrame({"sex": ["F", "M", "f", "M", None, "F"], "glasses": ["None", "sun", "None"] * 2})
+    table = pd.DataFrame({"sex": ["F", "M", "f.", "\uff2d", None, "F"], "glasses": ["None", "sun", "None"] * 2})
     assert read(X, table) == {
         "sex=F": [1, 0, 1, 0, None, 1],
         "sex=M": [0, 1, 0, 1, None, 0],
@@ -87,12 +87,13 @@ def test_empty_lines_and_cells_around_the_table(folder, tmp_path):
         (lambda rows: [*rows, "z.png,1"], "line 8 names the file 'z.png', which is not among"),
         (lambda rows: [*rows, "a.png,0"], "line 8 names the file 'a.png', as line 2 does"),
         (lambda rows: rows[:-1], "no row for item 'dogs/f.png'"),
-        (lambda rows: [*rows[:-1], "f.png,maybe"], "'hat' holds yes and no, but also 'maybe' in line 7"),
+        (lambda rows: [*rows[:-1], "f.png,maybe"], "'hat' holds yes or no, but also 'maybe' in line 7"),
         (lambda rows: [*rows[:-1], "f.png,2"], "the number '2' in line 7"),
         (lambda rows: [*rows[:-1], "f.png,-1"], "both '-1' in line 7 and '0' in line 3"),
         (lambda rows: [row.replace(",0", ",") for row in rows], "'hat' has only the value '1'.*blanks mean no"),
         (lambda rows: [row.split(",")[1] for row in rows], "No column .* names a file .* such as 'cats/a.png'"),
         (lambda rows: [f"{row},{row.split(',')[1]}" for row in rows], "name 'hat' twice"),
+        (lambda rows: [row.replace(",0", ",(1)") for row in rows], r"but also '\(1\)' in line 3"),
         (lambda rows: rows[:1], "has no rows"),
     ],
 )

@@ -60,7 +60,7 @@ def test_boxes_and_masks_for_all_and_for_each():
     mask, expected = np.zeros((12, 16), bool), PICTURES[0].copy()
     mask[2:5, 1:9] = True
     expected.paste((1, 2, 3), (1, 2, 9, 5))
-    for where in ((1, 2, 9, 5), mask, [(1, 2, 9, 5), None], np.array([[1, 2, 9, 5]] * 2), np.stack([mask, ~mask])):
+    for where in ((1, 2, 9, 5), mask, [(1, 2, 9, 5), None], pd.DataFrame([[1, 2, 9, 5]] * 2), np.stack([mask, ~mask])):
         assert apply(edits.Cover(where, (1, 2, 3)), PICTURES)[0] == expected
     assert apply(edits.Cover([mask, None]), PICTURES)[1] == PICTURES[1]
     mean = np.array(PICTURES[0])[~mask].mean(0).round()
@@ -75,6 +75,7 @@ def test_boxes_and_masks_for_all_and_for_each():
     [
         (edits.DropWords("not"), "Not good, not a knot, nothing, I think not.", "good, a knot, nothing, I think."),
         (edits.DropWords(["at all", "c++"]), "no c++ at all here", "no here"),
+        (edits.DropWords(["can", "n't"]), "I can, and don't; can't", "I, and do; ca"),
         (edits.DropWords("不"), "我不喜欢", "我喜欢"),
         (edits.ReplaceWords({"he": "she", "she": "he"}), "He said she left the shed", "She said he left the shed"),
         (edits.Regex(r"(\d+) stars", r"\1"), "5 stars", "5"),
@@ -112,3 +113,5 @@ def test_signals():
     torch.testing.assert_close(flat, torch.cat([x[0, :, :50], x[0, :, :50].mean(1, keepdim=True).expand(2, 50)], 1))
     with pytest.raises(ValueError, match=r"item '0'.*highest is 0.5. Check rate"):
         apply(edits.DropBand(15, 25), x)
+    with pytest.raises(ValueError, match="must be time"):
+        apply(edits.DropBand(15, 50, 100), x.mT)

@@ -236,3 +236,39 @@ def test_plots_take_axes_and_choose_their_rows(annotated):
     assert layers.plot(top=1, ax=Figure().subplots()).axes[0].get_title() == result.summary.ics.abs().idxmax()
     with pytest.raises(ValueError, match="sort='size' is not known"):
         result.plot(sort="size")
+
+
+@pytest.mark.parametrize(("weight", "bias"), [(10.0, -5.0), (13.0, -3.0), (17.0, -5.0), (40.0, -20.0), (-40.0, 15.0)])
+def test_a_shortcut_that_makes_the_model_certain_keeps_its_effect(weight, bias):
+    model, x = linear([weight, 0, 0, 0, 0.3, 0], bias), X[HAS.used.to_numpy(bool)]
+    annotations = ics.Annotations(ITEMS[:120], TABLE[:120], LABELS[:120])
+    summary = ics.ConceptExplainer(model, annotations, **FEW).explain(x, target=1).summary
+    expected = (model(x).sigmoid() - model(x - torch.eye(6)[0]).sigmoid()).mean().item()
+    assert summary.effect["used"] == pytest.approx(expected, abs=0.03)
+    assert summary.effect_high["used"] - summary.effect_low["used"] < 0.1
+    assert summary.effect[["idle", "against"]].abs().max() < 0.01
+
+
+def test_a_label_that_results_from_the_concept_gets_a_note():
+    price = linear()(ITEMS)[:, 0].detach()
+    explainer = ics.ConceptExplainer(
+        linear(), ics.Annotations(ITEMS, TABLE, list(map(str, price.tolist()))), output="raw", **FEW
+    )
+    result = explainer.explain(X)
+    assert result.summary.effect.notna().all()
+    assert any("Holding the label fixed" in note and "'used'" in note for note in result.notes)
+
+
+def test_a_table_with_few_different_rows_still_gives_a_tight_interval():
+    x, model = torch.tensor(TABLE.to_numpy()).float(), linear(WEIGHTS[:3])
+    with pytest.warns(UserWarning, match="fitted on only"):
+        explainer = ics.ConceptExplainer(model, ics.Annotations(x, TABLE), output="raw", **FEW)
+    row = explainer.explain(x[x[:, 0] == 1]).summary.loc["used"]
+    assert [row.effect_low, row.effect_high] == pytest.approx([2, 2], abs=1e-4)
+
+
+def test_annotations_that_are_added_later_bring_the_baseline(annotated):
+    explainer = ics.ConceptExplainer(linear(), {"set": ics.Edit({0: 0})}, **FEW)
+    explainer.add_concept("used", ics.Annotations(ITEMS, TABLE, LABELS)["used"])
+    later, first = (one.explain(X, target=1).summary.loc["used", ["ics", "effect"]] for one in (explainer, annotated))
+    assert list(later) == pytest.approx(list(first))

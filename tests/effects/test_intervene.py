@@ -201,6 +201,9 @@ def test_a_bad_edit_names_the_item_and_draws_from_no_global_generator(edit, mess
     [
         (lambda _: {"gender": "Male"}, "column 'gender', which the examples do not have.*'sex'"),
         (lambda _: {"sex": "male"}, "'male', which is none of its categories.*'Male'"),
+        (lambda rows: rows.assign(sex="male"), "'sex' of row 0 to 'male', which is none of its categories"),
+        (lambda _: lambda row: {**row, "sex": "M"}, "'sex' of row 0 to 'M', which is none of its categories"),
+        (lambda rows: {"age": rows.age + 1}, "table.assign"),
         (lambda _: {"age": "old"}, "holds numbers"),
         (lambda _: lambda row: row.drop("age"), r"item '0' .* differs in the columns \['age'\]"),
         (lambda rows: rows[::-1], "has '9' in the place of item '0'"),
@@ -227,7 +230,7 @@ def test_the_sentences():
     assert reading(sure[:4], torch.zeros_like).endswith("but 4 examples cannot rule out chance.")
     assert reading([3.0], torch.zeros_like) == "Without the stamp, shirt falls by 0.45 in this one example (measured)."
     assert "hardly changes" in reading(sure, lambda x: x - 0.01)
-    assert reading([3.0, -3.0] * 5, torch.zeros_like).endswith("Single examples move by up to 0.45.")
+    assert reading([3.0, -3.0] * 5, torch.zeros_like).endswith("move by up to 0.45, and 50% of predictions change.")
 
 
 def test_a_result_prints_plots_saves_and_loads(tmp_path):
@@ -241,3 +244,25 @@ def test_a_result_prints_plots_saves_and_loads(tmp_path):
     assert "<b>" not in result._repr_html_()
     bars = loaded.plot(top=1).axes[0].patches
     assert [abs(bar.get_width()) for bar in bars] == pytest.approx([result.summary.effect.abs().max()])
+
+
+@pytest.mark.parametrize(
+    ("output", "last"),
+    [("logits", lambda y: y.masked_fill(torch.arange(3) == 2, -1e9)), ("raw", lambda y: y + torch.tensor([5e5, 0, 0]))],
+)
+def test_a_huge_output_elsewhere_rounds_no_effect_away(output, last):
+    model, value = kit.Then(MODEL, last), (lambda y: y) if output == "raw" else lambda y: y.softmax(1)
+    expected = (value(model(X)) - value(model(-X)))[:, 1].detach()
+    kit.assert_near(intervene(model, X, torch.neg, target=1, output=output).local.effect, expected, 1e-5)
+
+
+def test_labels_are_matched_to_their_rows_and_to_the_models_own_classes():
+    rows = census()[1][["age", "pay"]]
+    labels = 1 + (rows.pay > 0.3).astype(int) + (rows.pay > 0.7)
+    model, some = LogisticRegression(max_iter=500).fit(rows, labels), labels < 3
+    result = intervene(model, rows[some], {"pay": 0}, target="2", labels=labels[some])
+    assert result.summary.accuracy["it"] == pytest.approx(model.score(rows[some], labels[some]))
+    with pytest.raises(ValueError, match="target=2 could be a position"):
+        intervene(model, rows, {"pay": 0}, target=2)
+    with pytest.raises(ValueError, match="labels have the row 199 in the place of item '0'"):
+        intervene(model, rows, {"pay": 0}, labels=labels[::-1])
