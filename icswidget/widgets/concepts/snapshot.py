@@ -162,16 +162,16 @@ class ConceptSnapshot(Snapshot):
                 **{f"page/{i}": view.scored(result, i) for i in range(len(previews))},
                 **{f"order/{i}": view.order(result, i) for i, order in enumerate(state["orders"]) if order is None},
                 **{f"detail/{i}": view.detail(result, i, previews) for i in range(len(result.summary))},
-                **{
-                    f"after/{i},{concept}": effect.previews[i]
-                    for concept, effect in enumerate(details_of(result).effects)
-                    for i in {*range(PREVIEWS_KEPT), example or 0}
-                    if i < len(effect.previews)
-                },
                 "grid/": view.grid({x["name"]: same[x["name"]] for x in state["layers"] if x["name"] in same}),
                 "csv/": as_csv(view.table(result)),
             }
             answers |= {f"{state['key']}/{key}": answer for key, answer in found.items()}
+        answers |= {  # an edited example is the same for every class, layer and baseline
+            f"{self.state['key']}/after/{i},{concept}": effect.previews[i]
+            for concept, effect in enumerate(details_of(self.result).effects)
+            for i in {*range(PREVIEWS_KEPT), example or 0}
+            if i < len(effect.previews)
+        }
         states = [{**state, "items": []} for _, state in shown]
         return {
             "example": example,

@@ -8,7 +8,9 @@ export function offlineHost(page: PageData): AnyHost {
   let state = states[0];
   let example = page.example;
 
-  const stored = (op: string, of: unknown) => page.answers[`${state.key}/${op}/${of ?? ""}`];
+  // Edited examples are the same for all of a page's results, so only the first holds them.
+  const stored = (op: string, of: unknown) =>
+    page.answers[`${(op === "after" ? states[0] : state).key}/${op}/${of ?? ""}`];
   function matching(change: object) {
     const wanted = { ...state, ...change };
     const same = (other: State, key: string) => Reflect.get(other, key) === Reflect.get(wanted, key);
