@@ -136,9 +136,7 @@ class Estimator:
         known = np.array([np.mean(answers[one]) if one in answers else np.nan for one in self.tally.hex_identities])
         rate = float(np.nanmean(attribute.has))
         found = presence(np.nan_to_num(self.tally.column("likelihood")[:, index]), rate, known)
-        # Users choose examples that all have a concept, or all lack it, so its share among them is estimated anew. But
-        # where it goes with a class, examples of that class would all seem to have it; the interval then only widens.
-        has = found.weights @ found.cases if table.labels is None else found.usual
+        has = found.chances(rate, None if table.labels is None else self._share_in_their_classes(attribute, items))
         falls, some = self._falls(shift.value), slice(None, None, 1 + self._n // _RESAMPLED)
         of_items = (has[some] * self._falls(shift.draws[:, None], some)).mean(1).var(ddof=1)
         of_prevalence = found.weights @ ((found.cases - has) @ falls / self._n) ** 2
@@ -146,6 +144,14 @@ class Estimator:
         of_form = (has @ (self._falls(shift.linear) - falls) / self._n / 2) ** 2
         effect = Effect("adjusted", has * falls, has, log_odds=float(has.mean() * shift.value))
         return self._estimate(effect, falls, of_items, shift.freedom, of_prevalence + of_form)
+
+    def _share_in_their_classes(self, attribute: Attribute, items: Items) -> float:
+        """How common the concept is among items that the model puts in the same classes as the examples."""
+        assert items.logits is not None
+        annotated, count = ~np.isnan(attribute.has), items.logits.shape[1]
+        has, classes = attribute.has[annotated], items.logits.argmax(1).numpy()[annotated]
+        shares = (np.bincount(classes, has, count) + has.mean()) / (np.bincount(classes, None, count) + 1)
+        return float(shares[self._before.predicted].mean())
 
     def _unadjusted(self, index: int, directions: Directions | Untested) -> Effect:
         n, tally = self._n, self.tally

@@ -10,6 +10,7 @@ from icswidget.concepts.logistic import fit_logistic
 from icswidget.support.statistics import Array
 
 _SHARES = np.linspace(-8, 8, 81)  # as log-odds
+_BELIEF = 2  # the new share is believed fully once the classes account for under half of the difference
 _MOST_EXAMPLES = 2000  # that the share is judged from
 
 
@@ -35,6 +36,17 @@ class Presence(NamedTuple):
     usual: Array  # if it is as common as among the annotated items
     cases: Array  # (cases, examples): for each share that it may well have
     weights: Array  # (cases,): how likely those are, by the examples themselves
+
+    def chances(self, rate: float, by_class: float | None) -> Array:
+        """Users choose examples that all have a concept, or all lack it, so its share among them is estimated anew.
+
+        But where it goes with a class, examples of that class would all seem to have it. So the new share is believed
+        only as far as the examples differ from the items' `rate` by more than their classes (`by_class`) account for.
+        """
+        anew, seen = self.weights @ self.cases, float(self.usual.mean())
+        if by_class is None or seen == rate:
+            return anew
+        return self.usual + np.clip(_BELIEF * (seen - by_class) / (seen - rate), 0, 1) * (anew - self.usual)
 
 
 def presence(ratios: Array, rate: float, known: Array) -> Presence:

@@ -53,9 +53,7 @@ class Telling:
     def _change(self, name: str, effect: Effect) -> str:
         value, start, evidence = effect.value, self._start(name, effect), effect.evidence
         if evidence != "measured" and effect.has.mean() < 0.05 and (self.raw or abs(value) < NOTABLE):
-            return (
-                f"{name}: these examples do not seem to have it, so its effect on them is {signed(value)} ({evidence})."
-            )
+            return f"{name}: the layer finds little of it in these examples (effect {signed(value)}; {evidence})."
         if not effect.local.any():
             return f"{start} does not change at all ({evidence})."
         if len(effect.local) == 1 and evidence == "measured":
@@ -99,9 +97,7 @@ class Telling:
         if effect.evidence != "measured" or not (unclear or abs(effect.value) < NOTABLE):
             return None
         if effect.changed >= 0.05 and largest > NOTABLE:
-            return (
-                f"Yet single examples move by up to {fixed(largest)}, and {effect.changed:.0%} of predictions change."
-            )
+            return f"Single examples move by up to {fixed(largest)}, and {effect.changed:.0%} of predictions change."
         return (
             f"Single examples move by up to {fixed(largest)}."
             if largest > 4 * max(NOTABLE, abs(effect.value) / 2)

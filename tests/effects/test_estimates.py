@@ -272,3 +272,16 @@ def test_annotations_that_are_added_later_bring_the_baseline(annotated):
     explainer.add_concept("used", ics.Annotations(ITEMS, TABLE, LABELS)["used"])
     later, first = (one.explain(X, target=1).summary.loc["used", ["ics", "effect"]] for one in (explainer, annotated))
     assert list(later) == pytest.approx(list(first))
+
+
+def test_a_concept_that_is_hard_to_read_counts_fully_in_examples_that_all_have_it():
+    def blurred(n, seed):
+        x, table, labels = world(n, seed)
+        x[:, 0] += 1.4 * kit.noise(n, seed, shape=(1,))[:, 0]
+        return x, table, labels
+
+    (x, has, labels), model = blurred(600, 1), linear([0.5, *WEIGHTS[1:]])
+    explainer = ics.ConceptExplainer(model, ics.Annotations(*blurred(600, 0)), **FEW)
+    for chosen, share in ((has.used == 1, 1), (has.used == 0, 0), (pd.Series(labels == 1), 0.5)):
+        effect = explainer.explain(x[chosen.to_numpy()], target=1)._details.effects[0]
+        assert effect.has.mean() == pytest.approx(share, abs=0.15)
