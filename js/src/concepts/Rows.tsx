@@ -66,7 +66,7 @@ export function Rows({
             <i class="ics-swatch ics-hollow" /> unadjusted: may be far off
           </span>
         )}
-        {lines.length > 8 && <b>{lines.length} concepts: scroll for all</b>}
+        {lines.length > 5 && <b>{lines.length} concepts: scroll for all</b>}
       </div>
       <div class="ics-scroll">
         {lines.map(({ row, score, rest, text }, i) => (
