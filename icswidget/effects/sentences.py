@@ -59,6 +59,8 @@ class Telling:
         if len(effect.local) == 1 and evidence == "measured":
             return f"{start} {self._move(value, effect)} in this one example (measured)."
         ends = effect.low, effect.high
+        if np.isnan(ends).any():
+            return f"{start} {self._move(value, effect)} ({evidence}, with too few bootstraps for an interval)."
         interval = " to ".join(signed(end, _digits(*ends)) for end in ends)
         if self._negligible(value) and self._negligible(*(end / 2 for end in ends)):
             return f"{start} hardly changes ({interval}; {evidence})."

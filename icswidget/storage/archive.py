@@ -106,7 +106,7 @@ def _array(data: bytes) -> np.ndarray:
 def _table(columns: dict[str, Any], index: list[str]) -> pd.DataFrame:
     for name, values in columns.items():
         listed = isinstance(values, list) and all(isinstance(value, str | int | float | None) for value in values)
-        if not listed and not (isinstance(values, np.ndarray) and values.ndim == 1):
+        if not listed and not (isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind != "c"):
             raise ValueError(f"the column {name!r} is neither numbers nor text")
     if len(set(index)) < len(index):
         raise ValueError("a table's index names a column twice")
