@@ -53,9 +53,10 @@ class ConceptBank:
 
     @property
     def data(self) -> list[Source]:
-        """All that the concepts were read from."""
+        """All that the concepts were read from. Annotated concepts share their items, which are listed once."""
         common = [self.negatives.source] if self.negatives and self.negatives.source else []
-        return [source for concept in self.concepts.values() for source in concept.source.data] + common
+        own = [source for concept in self.concepts.values() for source in concept.source.data]
+        return list(dict.fromkeys(own + common))
 
     def unread(self, layer: str) -> int:
         """How many passes of the model it would take to fit the concepts at this layer."""
@@ -78,6 +79,10 @@ class ConceptBank:
                 warn(f"The concept {name!r} {note}")
             concept.found[space] = found
         return concept.found[space]
+
+    def scored(self, layer: str, progress: bool) -> dict[str, Directions]:
+        """The concepts that have directions at this layer, and so get an ICS."""
+        return {name: found for name in self.concepts if (found := self.directions(name, layer, progress))}
 
     def required(self, name: str, layer: str, progress: bool) -> Directions:
         if isinstance(found := self.directions(name, layer, progress), Untested):

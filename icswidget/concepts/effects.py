@@ -187,9 +187,9 @@ class Estimator:
                 "The annotations have no labels, so a concept that merely goes with a class can seem to matter. Pass "
                 "labels= if an item's class shows in it apart from these concepts, as an object does in a picture."
             )
-        if hidden := list(self._hidden_by_the_label(effects)):
+        if hidden := next(self._hidden_by_the_label(effects), None):
             yield (
-                f"Holding the label fixed makes effects much smaller, such as that of {hidden[0]}. That is right if "
+                f"Holding the label fixed makes effects much smaller, such as that of {hidden}. That is right if "
                 "the class shows in an item apart from these concepts. If the label is a result of them, as a rating "
                 "or a price is, leave out labels=."
             )

@@ -100,7 +100,7 @@ def explain(
     labels = read_labels(options.labels, source, names)
     engine.setup.feeder.require_preprocess(source.modality, source.title)
     edited, bank, fitting = edited_examples(engine, source), engine.bank, engine.bank.fitting
-    scored = sum(bool(bank.directions(name, layer, engine.progress)) for name in bank.concepts)
+    scored = len(bank.scored(layer, engine.progress))
     # An integral is some 50 steps through the head, forwards and backwards.
     passes = len(edited) + 100 * encoder.heads[layer].share * bool(scored)
     encoder.expect(max(0, len(source) - len(encoder.caches[layer])) + int(passes * len(source)))

@@ -15,6 +15,7 @@ from icswidget.concepts.integration import TOLERANCE
 from icswidget.concepts.items import Fitting, nulls_needed
 from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import Tally
+from icswidget.support.wording import first_few
 
 ALIKE = 0.9  # the cosine above which two concepts are nearly the same
 _ATYPICAL = 0.2  # between the probability at a baseline and that of the negatives that it stands for
@@ -35,7 +36,7 @@ def too_few_permutations(fitting: Fitting, scorer: Scorer, layers: int, alpha: f
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return first_few([repr(name) for name in names])
 
 
 def about_tests(summary: pd.DataFrame, alpha: float) -> Iterator[str]:

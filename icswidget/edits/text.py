@@ -8,6 +8,7 @@ from typing import Any
 from icswidget.edits.edited import Edited, Editing, each_item
 from icswidget.edits.ready import ReadyMade
 from icswidget.inputs.modalities.text import TEXTS, UNSPACED
+from icswidget.support.wording import first_few
 
 _LETTER = rf"[^\W{UNSPACED}]"
 _NOT = r"n['\u2019]t\b"  # it ends a word, and what it leaves of "can't" is not the word "can"
@@ -85,8 +86,7 @@ def _checked(words: Iterable[Any]) -> list[str]:
 
 
 def _listing(words: Iterable[str]) -> str:
-    quoted = [f"“{word}”" for word in words]
-    return ", ".join(quoted[:3]) + (f" and {len(quoted) - 3} more" if len(quoted) > 3 else "")
+    return first_few([f"“{word}”" for word in words])
 
 
 def _replacer(replacements: Mapping[str, str]) -> Callable[[str], str]:

@@ -39,7 +39,8 @@ class _Files:
             return [*agree, False].index(False), wanted[-1] == parts[-1]
 
         fits = [fit(index) for index in candidates]
-        return [index for index, found in zip(candidates, fits, strict=True) if found == max(fits)]
+        best = max(fits, default=None)
+        return [index for index, found in zip(candidates, fits, strict=True) if found == best]
 
 
 def _parts(name: str) -> Parts:

@@ -1,6 +1,7 @@
 """Numbers and verdicts as they stand in sentences, figures and widgets."""
 
 import math
+from collections.abc import Sequence
 
 
 def fixed(value: float, digits: int = 2) -> str:
@@ -21,6 +22,10 @@ def p_value(p: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def verdict_words(verdict: str, presence: float) -> str:

@@ -29,8 +29,7 @@ class ConceptForgetting:
 
 def _removing(name: str, label: str, removal: Removal) -> Baseline:
     def obstacle(engine: Engine) -> str | None:
-        found = (engine.bank.directions(name, engine.layers[-1], False) for name in engine.bank.concepts)
-        if removal.fixed is not None or all(directions.probes for directions in found if directions):
+        if removal.fixed is not None or all(d.probes for d in engine.bank.scored(engine.layers[-1], False).values()):
             return None
         return "measures from a probe's plane, and some concept has no probes. Use ConceptForgetting(strength)"
 

@@ -206,7 +206,8 @@ class ConceptSession:
         return [maps for maps in found.values() if maps]
 
     def _maps(self, settings: Settings, index: int) -> ExampleMaps:
-        (target, layer, baseline), source, names = settings, self.gallery.source, self._with_directions(settings[1])
+        (target, layer, baseline), source = settings, self.gallery.source
+        names = list(self.engine.bank.scored(layer, False))
         maps = concept_maps(self.engine, source.take([index]), names, layer, target, baseline, self.options.steps)
         words = source.modality.words(source, index, self.engine.setup.feeder)
         if words and maps[0].shape == (sum(len(tokens) for _, tokens in words),):
@@ -224,15 +225,12 @@ class ConceptSession:
             "values": [values[name].tolist() if name in values else None for name in self.engine.bank.concepts],
         }
 
-    def _with_directions(self, layer: str) -> list[str]:
-        return [name for name in self.engine.bank.concepts if self.engine.bank.directions(name, layer, False)]
-
     def choices(self, settings: Settings) -> Choices:
         engine, (_, layer, baseline) = self.engine, settings
         own = [engine.model.encoder.heads[name].site for name in engine.layers]
         offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
         sites = sorted({site.name: site for site in (*offered, *own)}.values(), key=lambda site: site.time)
-        drawn = map_layer(engine, layer) if baseline.has_map and self._with_directions(layer) else None
+        drawn = map_layer(engine, layer) if baseline.has_map and engine.bank.scored(layer, False) else None
         no_positions = "No layer up to this one has positions, so there is no map."
         return {
             "layers": [{"name": s.name, "cost": None if s.name in engine.layers else self._cost(s)} for s in sites],
@@ -253,8 +251,7 @@ class ConceptSession:
         calls = engine.model.network.trace.calls.values()
         share = sum(c.multiply_adds for c in calls if c.end > site.time) / max(1, sum(c.multiply_adds for c in calls))
         passes = engine.bank.unread(site.name) + len(self.gallery.source) * (1 + 100 * share)
-        found = (engine.bank.directions(name, engine.layers[-1], False) for name in engine.bank.concepts)
-        fitting = sum(directions.seconds for directions in found if directions)
+        fitting = sum(directions.seconds for directions in engine.bank.scored(engine.layers[-1], False).values())
         return duration(passes * engine.model.encoder.seconds_per_item + fitting)
 
 
