@@ -65,7 +65,7 @@ test-versions: browser
 	$(BIN)/python $(PIP) uv
 	$(BIN)/uv venv --clear --seed --python $(PYTHON) .venv-versions
 	$(BIN)/uv pip install --python .venv-versions --resolution $(RESOLUTION) --editable '.[demo,dask]'
-	$(BIN)/uv pip install --python .venv-versions build hatchling hypothesis playwright pytest pytest-xdist
+	$(BIN)/uv pip install --python .venv-versions --requirement requirements-dev.txt
 	$(THREADS) .venv-versions/bin/pytest $(IN_PARALLEL)
 
 bench: browser

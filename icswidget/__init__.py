@@ -11,7 +11,7 @@ from icswidget.edits.base import Edit
 from icswidget.effects.intervention import intervene
 from icswidget.effects.result import InterventionResult
 from icswidget.inputs.reading import Texts
-from icswidget.models.layers import list_layers
+from icswidget.models.listing import list_layers
 from icswidget.saved import load
 from icswidget.widgets.concepts.widget import ConceptWidget, explore
 from icswidget.widgets.revel.widget import RevelWidget, compare

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for its latest version
+
 
 @pytest.fixture(scope="session")
 def shared_data():

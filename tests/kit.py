@@ -1,5 +1,6 @@
 """Small models, data, and reference computations that share no code with the package."""
 
+import math
 import threading
 
 import numpy as np
@@ -229,3 +230,40 @@ def on_masks(f, features, /, methods=None, **options):
     """With an example of ones and a fill of zero, the model's input is the mask itself."""
     options = {"fill": 0, "output": "logits", "progress": False, **options}
     return ics.revel.evaluate(f, np.ones((1, features)), methods, **options)
+
+
+def shapley(value, count):
+    """Brute force. `value` maps a boolean mask to logits; the result is (features, classes), centred over classes."""
+    masks = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
+    with torch.no_grad():
+        values = np.array([np.asarray(value(torch.tensor(mask, dtype=torch.bool)), float).ravel() for mask in masks])
+    values -= values.mean(1, keepdims=True)
+    found = np.zeros((count, values.shape[1]))
+    for index, mask in enumerate(masks):
+        for feature in np.flatnonzero(mask == 0):
+            share = 1 / (count * math.comb(count - 1, mask.sum()))
+            found[feature] += share * (values[index + 2**feature] - values[index])
+    return found
+
+
+def exact_shap(model, examples, **options):
+    """A result whose budget covers every coalition of up to 8 features."""
+    options = {"evaluations": 300, "repeats": 1, "progress": False, **options}
+    return ics.revel.evaluate(model, examples, [ics.revel.Shap()], **options)
+
+
+def assert_shapley(result, value, count):
+    assert_near(result.explanation(0, "SHAP").weights, shapley(value, count), 1e-4)
+
+
+def assert_equals_captum(fitted, module, probability, x, base, given, given_base, layer=None, channel=1):
+    """`x` and `base` are the tuples that `probability` takes; `given` and `given_base` are the user's own forms."""
+    result = fitted.explain(given, baseline=given_base, target=1, layer=layer, steps=12)
+    base = tuple(part.expand_as(like) for part, like in zip(base, x, strict=True))
+    attribute = LayerIntegratedGradients(probability, module, multiply_by_inputs=False).attribute
+    gradient = first(attribute(x, base, target=1, n_steps=12)).detach()
+    ends = [activation(lambda inputs: probability(*inputs), module, inputs) for inputs in (x, base)]
+    name, layer = fitted.concepts[0], result.settings["layer"]
+    assert_near(local(result, name), two_projections(fitted, name, layer, ends[0] - ends[1], gradient, channel).mean(1))
+    assert_near(result.examples.probability, probability(*x)[:, 1].detach(), 1e-5)
+    return result

@@ -11,11 +11,14 @@ import numpy as np
 import pandas as pd
 
 from icswidget.inputs.attributes import Attribute, Attributes, is_blank, read_classes, read_column
+from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.matching import index_clash, match_rows, require_same_order
+from icswidget.inputs.modalities.text import is_pair
 from icswidget.inputs.pictures import has_picture_suffix
 from icswidget.inputs.reading import Texts, as_source
 from icswidget.inputs.sources import Source
 from icswidget.inputs.spreadsheets import read_csv
+from icswidget.inputs.streams import collect
 from icswidget.support import limits
 from icswidget.support.checks import nearest
 from icswidget.support.progress import muted
@@ -44,7 +47,7 @@ class Annotations(Mapping[str, Annotated]):
     """
 
     def __init__(self, items: Any, table: Any, labels: Any = None) -> None:
-        self._items = _with_text_marked(list(items) if hasattr(items, "__next__") else items)
+        self._items = _with_text_marked(collect(items, _TITLE) if hasattr(items, "__next__") else items)
         self._from_file = isinstance(table, str | os.PathLike)
         self._table = read_csv(table) if self._from_file else _as_frame(table)
         self._label_column = self._find(labels) if isinstance(labels, str | int) else None
@@ -55,7 +58,7 @@ class Annotations(Mapping[str, Annotated]):
                 f"The labels have the row {labels.index.tolist()[at]!r} where the annotations have "
                 f"{self._table.index.tolist()[at]!r}. Pass labels.loc[table.index], or a list to go by position."
             )
-        with muted():  # the items are read again when their preprocess is known
+        with muted():  # the items are read again when the model is known
             self._names = list(read_annotations(self, as_source(self._items, _TITLE)))
 
     def __getitem__(self, name: str) -> Annotated:
@@ -87,6 +90,8 @@ def _with_text_marked(items: Any) -> Any:
         first = next(iter(items))
         if isinstance(first, str) and not has_picture_suffix(first) and not os.path.isfile(os.path.expanduser(first)):
             return Texts(items)
+        if is_pair(first) and not has_picture_suffix(first[0]):
+            return Texts(items)
     return items
 
 
@@ -104,8 +109,8 @@ def _listed(labels: Any) -> list[Any]:
     return [label.tolist() if hasattr(label, "tolist") else label for label in values]
 
 
-def annotated_items(annotations: Annotations, preprocess: Any) -> Source:
-    return as_source(annotations._items, _TITLE, preprocess)
+def annotated_items(annotations: Annotations, feeder: Feeder) -> Source:
+    return as_source(annotations._items, _TITLE, feeder)
 
 
 def read_annotations(annotations: Annotations, items: Source) -> dict[str, Attribute]:

@@ -9,12 +9,12 @@ import torch
 from torch import nn
 
 from icswidget.concepts.result import ConceptResult
-from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.samples import grouped, signature, stack
 from icswidget.models.layers import require_module
 from icswidget.models.network import Network
 from icswidget.models.private import plain_torch
+from icswidget.models.setup import set_up
 from icswidget.support.checks import nearest
 
 
@@ -51,12 +51,13 @@ def counterfactual_effect(
 
     `versions` holds a source for each value of the concept, with the same examples in the same order in each.
     """
-    sources = [as_source(version, f"version {i}", preprocess) for i, version in enumerate(versions)]
+    setup = set_up(model, preprocess, output=output)
+    sources = [as_source(version, f"version {i}", setup.feeder) for i, version in enumerate(versions)]
     if len(sources) < 2 or len({len(source) for source in sources}) > 1:
         raise ValueError(f"versions must be two or more sources of one length, not of {[len(s) for s in sources]}.")
     total = 0.0
     with plain_torch():
-        network = Network(require_module(model), Feeder(preprocess), sources[0], output, None)
+        network = Network(require_module(setup.module), setup.feeder, sources[0], setup.output, None)
         for index in range(len(sources[0])):
             samples = [network.feeder.sample(source, index) for source in sources]
             # Versions of different sizes cannot share a batch. A lone one runs twice, for models that squeeze.

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from icswidget.concepts.bank import BankedConcept, ConceptBank
 from icswidget.concepts.items import Fitting, Items, Negatives
@@ -181,8 +180,9 @@ class Engine:
             if site.name in heads and site.name not in spaces:
                 with suppress(ValueError):
                     spaces[site.name] = space_of(heads[site.name], True, None)
-        device = torch.device("cpu") if model.network.device.type == "mps" else model.network.device  # for float64
-        bank = replace(self.bank, spaces={name: spaces[name] for name in spaces if name in heads}).to(device)
+        bank = replace(self.bank, spaces={name: spaces[name] for name in spaces if name in heads}).to(
+            model.network.home
+        )
         names = (*self.layers[:-1], *(site.name for site in sites), *self.layers[-1:])  # the default stays the default
         return replace(self, model=model, bank=bank, layers=names)._filled()
 

@@ -19,14 +19,13 @@ from icswidget.concepts.result import ConceptResult, LayerSummary, summarise_lay
 from icswidget.concepts.saving import dump_explainer, restore_explainer
 from icswidget.concepts.sources import read_concept, read_concepts
 from icswidget.concepts.sources.probed import read_items
-from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.reading import as_one_example, read_examples
 from icswidget.inputs.sources import Allowance, Source
-from icswidget.models.bound import ModelSetup
 from icswidget.models.classes import find_class
 from icswidget.models.fingerprint import fingerprint
 from icswidget.models.layers import require_module
 from icswidget.models.private import plain_torch
+from icswidget.models.setup import set_up
 from icswidget.storage import files
 from icswidget.storage.explainer import EXPLAINER
 from icswidget.storage.files import PathLike
@@ -46,6 +45,7 @@ class FitOptions(TypedDict, total=False):
     preprocess: Any
     class_names: Any
     output: str
+    modality: Any
     pool: str
     channel_axis: int | None
     probe: Any
@@ -90,6 +90,7 @@ class ConceptExplainer:
         preprocess: Any = None,
         class_names: Any = None,
         output: str = "auto",
+        modality: Any = None,
         pool: str = "mean",
         channel_axis: int | None = None,
         probe: Any = None,
@@ -111,9 +112,10 @@ class ConceptExplainer:
             integer("seed", seed, 0, 2**32 - 1),
         )
         integer("bootstraps x (1 + permutations)", bootstraps * (1 + permutations), 2, limits.CAVS)
-        setup = ModelSetup(require_module(model), Feeder(preprocess), class_names, output, batch_size)
-        common = None if negatives is None else read_items(negatives, "negatives", preprocess, 3)
-        sources = read_concepts(concepts, negatives, preprocess)
+        setup = set_up(model, preprocess, class_names, output, batch_size, modality)
+        require_module(setup.module)
+        common = None if negatives is None else read_items(negatives, "negatives", setup.feeder, 3)
+        sources = read_concepts(concepts, negatives, setup.feeder)
         common = common or next((source.items for source in sources.values() if source.attribute), None)
         several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
         wanted = list(layers) if several else [layers]
@@ -144,7 +146,7 @@ class ConceptExplainer:
             return value
 
     def _examples(self, examples: Any) -> Source:
-        return read_examples(examples, self._cell.state.setup.feeder.preprocess)
+        return read_examples(examples, self._cell.state.setup.feeder)
 
     def explain(
         self,
@@ -189,9 +191,7 @@ class ConceptExplainer:
         """Add a concept: a source, an `Edit` or a `Concept`. Of the others, only corrected p-values can change."""
         with self._cell.locked():
             state = self._cell.state
-            concept = read_concept(
-                state.bank.free(name), source, state.setup.feeder.preprocess, bool(state.bank.negatives)
-            )
+            concept = read_concept(state.bank.free(name), source, state.setup.feeder, bool(state.bank.negatives))
             if not isinstance(state, Engine) and not concept.data:  # there is still nothing to run the model on
                 self._cell.state = replace(
                     state, bank=state.bank.with_concept(name, BankedConcept(concept, Items(), None))
@@ -245,7 +245,7 @@ class ConceptExplainer:
         state, options = self._cell.state, Options(steps, None, 0.05, "none", None)
         named_baseline(baseline)
         like = state.model.network.probes[0] if isinstance(state, Engine) else None
-        source = as_one_example(example, like, state.setup.feeder.preprocess)
+        source = as_one_example(example, like, state.setup.feeder)
 
         def work(engine: Engine, name: str) -> Array:
             names, start = engine.model.class_names, as_baseline(baseline, engine, source)
@@ -272,10 +272,12 @@ class ConceptExplainer:
     @classmethod
     def load(cls, path: PathLike, model: nn.Module, preprocess: Any = None) -> "ConceptExplainer":
         """Open what `save` wrote, for the same model, weights and `preprocess`."""
-        feeder, weights = Feeder(preprocess), fingerprint(require_module(model)).weights
-        builders = {EXPLAINER: lambda saved: restore_explainer(saved, model, feeder)}
-        loaded: Loaded = files.load(path, builders, "Open a result with ics.load(path).")
-        if weights != loaded.saved.weights:
+        loaded: Loaded = files.load(path, {EXPLAINER: restore_explainer}, "Open a result with ics.load(path).")
+        saved = loaded.setup
+        setup = set_up(model, preprocess, saved.class_names, saved.output, None, saved.feeder.modality)
+        feeder = replace(setup.feeder, grey=saved.feeder.grey, columns=saved.feeder.columns)
+        loaded = replace(loaded, setup=replace(setup, feeder=feeder))
+        if fingerprint(require_module(setup.module)).weights != loaded.saved.weights:
             raise ValueError(
                 f"The CAVs in {path} were fitted on another model, or on other weights. "
                 "Load the weights that they were saved with, or make a new ConceptExplainer."

@@ -162,6 +162,9 @@ def _assemble(
     ics, _, tcav = (Draws(part.real, part.null[:, :first]) for part in tally.class_scores())
     similarity = pd.DataFrame(_cosines(scorer), index=summary.index, columns=summary.index)
     remarks = [
+        *source.notes,
+        *source.modality.notes(source, network.feeder),
+        *network.reader.notes,
         *notes.about_tests(summary, alpha),
         *estimator.notes(effects),
         *notes.about_run(scorer, tally),
@@ -180,6 +183,7 @@ def _assemble(
         "alpha": alpha,
         "correction": correction,
         "output": network.reader.kind,
+        "output_note": network.reader.statement,
         "model": type(network.module).__name__,
         **dump_fitting(bank.fitting),
         "versions": versions("captum"),

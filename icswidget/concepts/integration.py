@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import torch
 
 from icswidget.models.head import Head
-from icswidget.models.network import close
 from icswidget.models.recording import Record
 
 TOLERANCE = 0.005
@@ -68,7 +67,7 @@ def mean_gradient(
         last = torch.stack([record.logits for record in records]).to(first)
         weights = along(lambda z, _: reader.value(z, target), first, last, lambda: batches.rows(last.shape[1], 4096))
         gradient, halfway = _gradient(head, (a + start) / 2, records, lambda logits, part: logits * weights[part])
-        if close(head.centred(halfway), head.centred((first + last) / 2), 2e-5):
+        if head.network.close(head.centred(halfway), head.centred((first + last) / 2), 2e-5):
             return gradient
     return along(lambda x, who: reader.value(head(x, records, who), target), start, a, lambda: head.rows(records[0]))
 

@@ -7,10 +7,11 @@ import torch
 from icswidget.concepts.baselines.base import Baseline
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.scoring import Scorer
-from icswidget.inputs.samples import as_planes, main_input
+from icswidget.inputs.layouts.base import Layout
+from icswidget.inputs.layouts.rows import Fixed, Row
 from icswidget.inputs.sources import Source
 from icswidget.models.layers import spatial_site
-from icswidget.models.layout import by_position, on_picture, position_shape
+from icswidget.models.layout import by_position, position_shape
 from icswidget.support.statistics import Array
 
 NO_MAP = "A concept baseline moves every position alike, so it has no map."
@@ -55,10 +56,22 @@ def concept_maps(
         # After a mean pooling the two scores are equal. Otherwise the difference has no place, and all share it.
         scores = maps_at(layer)
         maps = [found + (score.sum() - found.sum()) / found.numel() for found, score in zip(maps, scores, strict=True)]
-    given = main_input(engine.setup.feeder.sample(example, 0))
-    if given.ndim == 3 and (planes := as_planes(given)) is not None:
-        maps = [on_picture(found, *planes.shape[1:]) for found in maps]
-    return [found.cpu().numpy() for found in maps]
+    under = mapped_input(engine, example, drawn)
+    return [(under[1].laid_on(found) if under else found).cpu().numpy() for found in maps]
+
+
+def mapped_input(engine: Engine, example: Source, drawn: str) -> tuple[str, Layout] | None:
+    """The one input that the positions of the layer `drawn` lie on, by the model's argument."""
+    feeder, fed = engine.setup.feeder, engine.model.encoder.heads[drawn].site.call.inputs
+    layouts = example.modality.layouts(feeder.sample(example, 0), feeder)
+    fed = frozenset(key or feeder.arguments.first for key in fed)
+    found = [
+        (key, one)
+        for key, one in layouts.items()
+        if not isinstance(one, Fixed) and (len(layouts) == 1 or not fed or (key or feeder.arguments.first) in fed)
+    ]
+    found = [(key, one) for key, one in found if not isinstance(one, Row) or key == "input_ids"] or found
+    return found[0] if len(found) == 1 else None
 
 
 def _maps(scorer: Scorer, example: Source) -> list[torch.Tensor]:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -66,6 +65,7 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
         "witness": _dump_witness(model.witness) if model.witness else None,
         "class_names": model.class_names,
         "output": state.setup.output,  # type: ignore[typeddict-item]
+        "modality": dict(feeder.modality) if isinstance(feeder.modality, Mapping) else feeder.modality,
         "grey": feeder.grey,
         "columns": columns,
         "versions": versions(),
@@ -166,7 +166,8 @@ def _dump_witness(witness: Witness) -> schema.SavedWitness:
     return {"kind": witness.modality.name, "item": witness.item, "input": witness.input, "logits": witness.logits}
 
 
-def restore_explainer(saved: schema.SavedExplainer, model: Any, feeder: Feeder) -> Loaded:
+def restore_explainer(saved: schema.SavedExplainer) -> Loaded:
+    """Its setup has no model and no `preprocess` yet."""
     spaces = {space["layer"]: Space(space["layer"], space["channel"], space["pooled"]) for space in saved["spaces"]}
 
     def by_space(arrays: dict[str, np.ndarray]) -> dict[Space, torch.Tensor]:
@@ -200,9 +201,8 @@ def restore_explainer(saved: schema.SavedExplainer, model: Any, feeder: Feeder) 
         fit["seed"],
     )
     columns = [restore_label(label) for label in saved["columns"]] if saved["columns"] else None
-    setup = ModelSetup(
-        model, replace(feeder, grey=saved["grey"], columns=columns), saved["class_names"], saved["output"], None
-    )
+    feeder = Feeder(grey=saved["grey"], columns=columns, modality=saved["modality"])
+    setup = ModelSetup(None, feeder, saved["class_names"], saved["output"], None)
     witness = seen and Witness(modality_named(seen["kind"]), seen["item"], list(seen["input"]), list(seen["logits"]))
     bank = ConceptBank(fitting, concepts, negatives, spaces)
     return Loaded(setup, bank, tuple(saved["layers"]), SavedModel(saved["weights"], witness, saved["class_names"]))

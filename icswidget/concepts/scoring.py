@@ -21,7 +21,6 @@ from icswidget.models.affine import affine_head
 from icswidget.models.batches import ModelError
 from icswidget.models.encoder import Encoder
 from icswidget.models.head import Head
-from icswidget.models.network import close
 from icswidget.models.private import plain_torch
 from icswidget.models.recording import Record
 from icswidget.support.statistics import Array
@@ -126,7 +125,7 @@ class Scorer:
             direction, logits = odds_gradient(self.head, a, records, self.target)
         except ModelError as error:
             raise _HeadDiffers from error
-        if not close(logits, torch.stack([record.logits for record in records])):
+        if not self.encoder.network.close(logits, torch.stack([record.logits for record in records])):
             raise _HeadDiffers
         return direction, logits
 

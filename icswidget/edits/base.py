@@ -9,13 +9,15 @@ import torch
 
 from icswidget.edits.columns import column_name, set_columns
 from icswidget.edits.edited import Edited, EditError, Editing, each_item, whole_table
+from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.matching import index_clash
 from icswidget.inputs.modalities.tables import TABLES, as_table, row_like
-from icswidget.inputs.modalities.text import TEXTS
+from icswidget.inputs.modalities.text import PAIRS, TEXTS
 from icswidget.inputs.previews import cell
 from icswidget.inputs.reading import Texts, as_source
 from icswidget.inputs.samples import as_sample, as_tensors
 from icswidget.inputs.sources import Source
+from icswidget.inputs.streams import collect
 
 
 class Edit:
@@ -24,7 +26,8 @@ class Edit:
     `how` is one of these:
 
     - A function of one item that returns it without the concept. It gets a copy of the item as you gave it: a file
-      arrives as an RGB PIL picture, and a table's row as a Series.
+      arrives as an RGB PIL picture, and a table's row as a Series. Several inputs arrive in their dict or tuple,
+      without the label.
     - For a table, a mapping from columns to the values to set them to, such as `{"sex": "Male"}`.
     - The same examples in the same order, already edited, in any form that examples can take.
 
@@ -43,7 +46,7 @@ class Edit:
             raise TypeError("An edit sets a column to one value. For a value in each row, pass table.assign(...).")
         columns = isinstance(how, Mapping) and not any(getattr(value, "ndim", 0) for value in how.values())
         self._values = dict(how) if columns else None
-        self._how = list(how) if hasattr(how, "__next__") else how
+        self._how = collect(how, "the edited examples") if hasattr(how, "__next__") else how
 
     def __repr__(self) -> str:
         if self._values:
@@ -94,7 +97,7 @@ def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
                 raise error from None
         after = row_like(after, loaded) if isinstance(after, pd.Series | Mapping) else after
     else:
-        after = function(examples.as_given(index, loaded))
+        after = examples.packing.from_given(function(examples.as_given(index, loaded)))
     if difference := _other_kind(after, loaded, examples):
         raise EditError(
             f"The edit {editing.name!r} turned {examples.describe(index)}, a {examples.modality.name}, into "
@@ -116,6 +119,8 @@ def _other_kind(after: Any, before: Any, examples: Source) -> str | None:
         return "None" if after is None else f"a {type(after).__name__} {getattr(after, 'dtype', '')}".strip()
     if modality is TABLES and set(after.columns) != set(before.columns):
         return f"a row that differs in the columns {sorted(map(str, set(after.columns) ^ set(before.columns)))}"
+    if isinstance(before, dict) and (not isinstance(after, Mapping) or set(after) != set(before)):
+        return f"one with the parts {list(after)}" if isinstance(after, Mapping) else f"a {type(after).__name__}"
     if modality.model_ready and _form(new := as_sample(as_tensors(after))) != _form(as_sample(before)):
         return ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in new.items())
     return None
@@ -125,17 +130,17 @@ def _form(sample: Mapping[str, torch.Tensor]) -> dict[str, tuple[int, bool]]:
     return {key: (value.ndim, value.is_floating_point()) for key, value in sample.items()}
 
 
-def read_edited(how: Any, name: str, preprocess: Any, text: bool = False) -> Source:
+def read_edited(how: Any, name: str, feeder: Feeder, text: bool = False) -> Source:
     sentences = text and isinstance(how, list | tuple | pd.Series)
     for index, item in enumerate(how if sentences else ()):
-        if not isinstance(item, str):
+        if not isinstance(item, str) and not PAIRS.holds(item, True):
             raise TypeError(f"Item {index} of the edit {name!r} is {item!r}. Give a text for each example.")
-    return as_source(Texts(how) if sentences else how, f"the edit {name!r}", preprocess)
+    return as_source(Texts(how) if sentences else how, f"the edit {name!r}", feeder)
 
 
 def _already_edited(how: Any, editing: Editing) -> Edited:
     examples = editing.examples
-    given = read_edited(how, editing.name, editing.feeder.preprocess, examples.modality is TEXTS)
+    given = read_edited(how, editing.name, editing.feeder, examples.modality in (TEXTS, PAIRS))
     editing.require_one_each(len(given), "edited examples")
     given.require_order("the examples")
     if given.modality.name != examples.modality.name:
@@ -147,7 +152,7 @@ def _already_edited(how: Any, editing: Editing) -> Edited:
     if examples.table is not None and given.table is not None:
         index = index_clash(examples.table.index, given.table.index)
     else:
-        reordered = examples.modality is not TEXTS and sorted(ours) == sorted(theirs)
+        reordered = examples.modality not in (TEXTS, PAIRS) and sorted(ours) == sorted(theirs)
         index = next((i for i, name in enumerate(ours) if reordered and name != theirs[i]), None)
     if index is not None:
         raise ValueError(

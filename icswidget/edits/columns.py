@@ -1,14 +1,15 @@
-"""Replacing the values in some columns, of a DataFrame or of model-ready rows."""
+"""Replacing the values in some columns, of a DataFrame, or of model-ready rows among any other inputs."""
 
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
-import torch
 
 from icswidget.edits.edited import Edited, Editing, each_item, whole_table
-from icswidget.inputs.modalities.tables import TABLES, as_table, column_like
+from icswidget.inputs.layouts.rows import Fixed, Row
+from icswidget.inputs.modalities.tables import TABLES, as_table, column_like, row_like
+from icswidget.inputs.previews import column_label
 from icswidget.support.checks import nearest
 
 
@@ -17,13 +18,39 @@ def column_name(name: Any) -> str:
     return name if isinstance(name, str) else f"column {name}"
 
 
-def columns_of(editing: Editing, wanted: Iterable[Any] = ()) -> pd.DataFrame:
-    """The examples as a table that has the `wanted` columns. Model-ready rows have numbers as their columns' names."""
+def _rows(parts: Mapping[Any, Any]) -> dict[Any, list[Any]]:
+    """The inputs that are rows, each with the names of its columns. Those of a lone model-ready row are numbers."""
+    found: dict[Any, list[Any]] = {}
+    for key, part in parts.items():
+        if isinstance(part, pd.DataFrame):
+            found[key] = list(part.columns)
+        elif isinstance(part, Row) and part.values.ndim <= (not isinstance(part, Fixed)) and key != "input_ids":
+            found[key] = [column_label(key, str(label)) if len(parts) > 1 else label for label in part.labels]
+    return found
+
+
+def has_columns(editing: Editing) -> bool:
+    return bool(_rows(editing.parts))
+
+
+def _as_row(parts: Mapping[Any, Any]) -> pd.DataFrame:
+    cells = [
+        parts[key].reset_index(drop=True)
+        if isinstance(parts[key], pd.DataFrame)
+        else pd.DataFrame([parts[key].values.flatten().tolist()], columns=names)
+        for key, names in _rows(parts).items()
+    ]
+    return pd.concat(cells, axis=1) if cells[1:] else cells[0]
+
+
+def columns_of(editing: Editing, wanted: Iterable[Any] = (), most: int | None = None) -> pd.DataFrame:
+    """The examples, or the first `most`, as a table that has the `wanted` columns."""
     examples = editing.examples
     if examples.modality is TABLES:
         table = as_table(examples)
-    elif isinstance(first := examples.load(0), torch.Tensor) and first.ndim == 1:
-        table = pd.DataFrame([examples.load(index).tolist() for index in range(len(examples))])
+    elif has_columns(editing):
+        items = map(examples.load, range(len(examples))[:most])
+        table = pd.concat([_as_row(examples.modality.parts(item, editing.feeder)) for item in items], ignore_index=True)
     else:
         raise editing.refusal("tables")
     for name in wanted:
@@ -36,6 +63,8 @@ def columns_of(editing: Editing, wanted: Iterable[Any] = ()) -> pd.DataFrame:
 
 
 def set_columns(editing: Editing, values: Mapping[Any, Any]) -> Edited:
+    whole = _rows(editing.parts) if len(editing.parts) > 1 else {}  # an input's name stands for all its columns
+    values = {column: value for name, value in values.items() for column in whole.get(name, [name])}
     table = columns_of(editing, values)
     for name, value in values.items():
         _require_possible(editing, table[name], value)
@@ -49,13 +78,22 @@ def replace_columns(editing: Editing, table: pd.DataFrame, columns: Mapping[Any,
             after[name] = column_like(values, table[name])
         return whole_table(editing, after)
 
-    def edit(index: int, row: torch.Tensor) -> torch.Tensor:
-        row = row.clone()
-        for name, values in columns.items():
-            if not row.is_floating_point() and values[index] % 1:
-                raise ValueError(f"the row holds whole numbers, and {values[index]} is not one")
-            row[name] = values[index]
-        return row
+    def edited(index: int, part: Any, names: list[Any]) -> Any:
+        new = {name: values[index] for name, values in columns.items() if name in names}
+        if isinstance(part, pd.DataFrame):
+            editing.require_known_categories(part, after := row_like({**part.astype(object).iloc[0], **new}, part))
+            return after
+        row = part.values.flatten().clone()
+        for name, value in new.items():
+            if not row.is_floating_point() and value % 1:
+                raise ValueError(f"the row holds whole numbers, and {value} is not one")
+            row[names.index(name)] = value
+        return row.reshape(part.values.shape)
+
+    def edit(index: int, item: Any) -> Any:
+        modality = editing.examples.modality
+        parts = modality.parts(item, editing.feeder)
+        return modality.with_parts(item, {key: edited(index, parts[key], names) for key, names in _rows(parts).items()})
 
     return each_item(editing, edit)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -10,6 +11,9 @@ import pandas as pd
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.identity import digest
+from icswidget.inputs.layouts.base import Field
+from icswidget.inputs.modalities.arrays import ARRAYS
+from icswidget.inputs.modalities.base import Modality
 from icswidget.inputs.modalities.pictures import PICTURES, PREPROCESSED_PICTURES
 from icswidget.inputs.modalities.tables import as_table
 from icswidget.inputs.reading import as_source
@@ -38,10 +42,18 @@ class Editing:
     def title(self) -> str:
         return f"the examples after the edit {self.name!r}"
 
+    @cached_property
+    def parts(self) -> dict[Any, Any]:
+        """The inputs of the first example."""
+        return self.examples.modality.parts(self.examples.load(0), self.feeder)
+
     def refusal(self, takes: str) -> TypeError:
+        part = next(iter(self.parts.values()))
+        kind = self.examples.modality.name
+        kind += f" that is read as a {part.name}" if len(self.parts) == 1 and isinstance(part, Field) else ""
         return TypeError(
-            f"The edit {self.name!r} is for {takes}, and {self.examples.describe(0)} is a "
-            f"{self.examples.modality.name}. Choose another edit, or write one with ics.Edit(function)."
+            f"The edit {self.name!r} is for {takes}, and {self.examples.describe(0)} is a {kind}. Choose another edit, "
+            "or write one with ics.Edit(function)."
         )
 
     def require_known_categories(self, before: pd.DataFrame, after: pd.DataFrame) -> None:
@@ -73,8 +85,8 @@ class Edited:
 def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: bool = False) -> Edited:
     """`edit` gets an example's position and a loaded copy of it; with `as_seen`, its copy after `preprocess`."""
     examples, draws = editing.examples, count()
-    preprocessed = as_seen and examples.modality is PICTURES
-    modality = PREPROCESSED_PICTURES if preprocessed else examples.modality
+    modality = _as_seen(examples.modality) if as_seen else examples.modality
+    preprocessed = modality is not examples.modality
     altered, checked = np.zeros(len(examples), dtype=bool), set[int]()
 
     def once(index: int, before: Any) -> Any:
@@ -104,7 +116,26 @@ def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: boo
         return after
 
     source = Source.of(editing.title, modality, Store(Lazy(len(examples), fetch), computed=True), examples.names)
-    return Edited(replace(source, holds_numpy=examples.holds_numpy), altered)
+    return Edited(replace(source, holds_numpy=examples.holds_numpy, devices=examples.devices), altered)
+
+
+def _as_seen(modality: Modality) -> Modality:
+    return modality if modality.model_ready else PREPROCESSED_PICTURES if modality is PICTURES else ARRAYS
+
+
+def each_input(
+    editing: Editing, kinds: Any, takes: str, edit: Callable[[int, Any], Any], *, as_seen: bool = False
+) -> Edited:
+    """`edit` gets an example's position and each of its inputs that is an instance of `kinds`, which `takes` names."""
+    if not any(isinstance(part, kinds) for part in editing.parts.values()):
+        raise editing.refusal(takes)
+    modality = _as_seen(editing.examples.modality) if as_seen else editing.examples.modality
+
+    def one(index: int, item: Any) -> Any:
+        parts = modality.parts(item, editing.feeder).items()
+        return modality.with_parts(item, {key: edit(index, part) for key, part in parts if isinstance(part, kinds)})
+
+    return each_item(editing, one, as_seen=as_seen)
 
 
 def whole_table(editing: Editing, after: pd.DataFrame) -> Edited:

@@ -1,4 +1,4 @@
-"""Ready-made edits of pictures, raw or model-ready."""
+"""Ready-made edits of pictures, raw or model-ready. In a volume or a video, every slice gets the same edit."""
 
 import copy
 from dataclasses import dataclass, field
@@ -9,10 +9,10 @@ import pandas as pd
 import torch
 from PIL import Image, ImageFilter
 
-from icswidget.edits.edited import Edited, Editing, each_item
+from icswidget.edits.edited import Edited, Editing, each_input
 from icswidget.edits.ready import ReadyMade
-from icswidget.inputs.modalities.pictures import PICTURE_ARRAYS, PICTURES, pixel_box
-from icswidget.inputs.samples import as_planes, as_sample, main_input, with_main_input
+from icswidget.inputs.layouts.pictures import Picture, pixel_box
+from icswidget.inputs.layouts.volumes import Volume
 from icswidget.support.checks import between, integer
 from icswidget.support.statistics import Array
 
@@ -29,19 +29,15 @@ class _PictureEdit(ReadyMade):
         return Image.fromarray(np.moveaxis(planes, 0, 2).round().clip(0, 255).astype(np.uint8))
 
     def _apply(self, editing: Editing) -> Edited:
-        if editing.examples.modality not in (PICTURES, PICTURE_ARRAYS):
-            raise editing.refusal("pictures")
+        def one(index: int, part: Image.Image | Picture | Volume) -> Any:
+            if isinstance(part, Image.Image):
+                return self._picture(part, index)
+            after = part.arranged(part.values).double().numpy().copy()
+            for planes in after.swapaxes(0, 1) if isinstance(part, Volume) else [after]:
+                planes[:] = self._planes(planes.copy(), index)
+            return part.restored(torch.from_numpy(after)).to(part.values.dtype)
 
-        def one(index: int, item: Any) -> Any:
-            if isinstance(item, Image.Image):
-                return self._picture(item, index)
-            after = main_input(as_sample(item)).clone()
-            if (planes := as_planes(after)) is None:
-                raise ValueError(f"the model gets it in the shape {tuple(after.shape)}, which is no picture.")
-            planes.copy_(torch.from_numpy(self._planes(planes.cpu().double().numpy().copy(), index)))
-            return with_main_input(item, after) if isinstance(item, dict) else after
-
-        return each_item(editing, one, as_seen=self._as_seen)
+        return each_input(editing, Image.Image | Picture | Volume, "pictures", one, as_seen=self._as_seen)
 
 
 @dataclass(frozen=True, eq=False)

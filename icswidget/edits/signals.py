@@ -1,18 +1,16 @@
-"""Ready-made edits of signals: arrays of floats whose last axis is time."""
+"""Ready-made edits of signals."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 
-from icswidget.edits.edited import Edited, Editing, each_item
+from icswidget.edits.edited import Edited, Editing, each_input
 from icswidget.edits.ready import ReadyMade
-from icswidget.inputs.samples import as_sample, main_input, with_main_input
+from icswidget.inputs.layouts.base import Layout
+from icswidget.inputs.layouts.signals import SHORTEST, Signal
 from icswidget.support.checks import between
-
-_SHORTEST = 16  # a shorter last axis is likely to hold channels
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,15 +75,15 @@ def _require_range(edit: ReadyMade, first: float, last: float, rate: float) -> N
 
 
 def _each_signal(editing: Editing, edit: Callable[[torch.Tensor], torch.Tensor]) -> Edited:
-    examples = editing.examples
-    if not examples.modality.model_ready or not main_input(as_sample(examples.load(0))).is_floating_point():
-        raise editing.refusal("arrays of floats with time as their last axis")
+    """If no input is known to be a signal, a lone array of floats is taken for one, with time as its last axis."""
+    first, *others = editing.parts.values()
+    lone = not others and isinstance(first, Layout) and first.values.is_floating_point() and first.values.ndim
 
-    def one(_: int, item: Any) -> Any:
-        x = main_input(as_sample(item))
-        if x.shape[-1] < _SHORTEST:
+    def one(_: int, part: Layout) -> torch.Tensor:
+        x = part.values
+        if not isinstance(part, Signal) and x.shape[-1] < SHORTEST:
             raise ValueError(f"its shape is {tuple(x.shape)}, and the last axis, which must be time, is too short.")
-        after = edit(x.cpu().double()).to(x)
-        return with_main_input(item, after) if isinstance(item, dict) else after
+        signal = part if isinstance(part, Signal) else Signal(x, (x.ndim - 1,))
+        return signal.restored(edit(signal.arranged(x).double())).to(x.dtype)
 
-    return each_item(editing, one)
+    return each_input(editing, Layout if lone else Signal, "signals", one)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from icswidget.edits.edited import Edited, Editing, each_item
+from icswidget.edits.edited import Edited, Editing, each_input
 from icswidget.edits.ready import ReadyMade
-from icswidget.inputs.modalities.text import TEXTS, UNSPACED
+from icswidget.inputs.modalities.text import UNSPACED
 from icswidget.support.wording import first_few
 
 _LETTER = rf"[^\W{UNSPACED}]"
@@ -73,9 +73,7 @@ class Regex(ReadyMade):
 
 
 def _each_text(editing: Editing, edit: Callable[[str], str]) -> Edited:
-    if editing.examples.modality is not TEXTS:
-        raise editing.refusal("text")
-    return each_item(editing, lambda _, text: edit(text))
+    return each_input(editing, str, "text", lambda _, text: edit(text))
 
 
 def _checked(words: Iterable[Any]) -> list[str]:

@@ -17,11 +17,12 @@ from icswidget.effects.sentences import Telling
 from icswidget.inputs.matching import require_same_order
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
-from icswidget.models.blackbox import open_box
+from icswidget.models.boxes import open_box
 from icswidget.models.classes import find_class, read_labels
 from icswidget.models.estimators import known_categories
 from icswidget.models.outputs import quantity_name
 from icswidget.models.private import plain_torch
+from icswidget.models.setup import set_up
 from icswidget.storage.effects import SavedInterventionSettings
 from icswidget.support.checks import between, check_name, integer
 from icswidget.support.progress import track, warn
@@ -41,6 +42,7 @@ def intervene(
     preprocess: Any = None,
     class_names: Any = None,
     output: str = "auto",
+    modality: Any = None,
     alpha: float = 0.05,
     correction: str | None = "holm",
     seed: int = 0,
@@ -50,9 +52,10 @@ def intervene(
 ) -> InterventionResult:
     """Measure how much each concept matters, by editing it out of the examples and running the model again.
 
-    `model` is a torch module, a function of a batch, or a fitted scikit-learn classifier or pipeline. `edits` maps each
-    concept's name to an `ics.Edit` or one of `ics.edits`. `target` is the class, by default the one predicted most
-    often. With `labels`, the result also has the accuracy before and after. docs/api.md has the other options.
+    `model` is a torch module, a function of a batch, a Hugging Face pipeline or a fitted classifier with
+    `predict_proba`. `edits` maps each concept's name to an `ics.Edit` or one of `ics.edits`. `target` is the class, by
+    default the one predicted most often. With `labels`, the result also has the accuracy before and after.
+    docs/api.md has the other options.
 
     For example, `ics.intervene(model, "photos/", {"colour": ics.edits.Greyscale()}, preprocess=processor)`.
     """
@@ -60,11 +63,12 @@ def intervene(
     alpha, correction = between("alpha", alpha, 0, 1), check_correction(correction)
     seed = integer("seed", seed, 0, 2**32 - 1)
     check_executor(executor)
-    source = as_source(examples, "examples", preprocess)
+    setup = set_up(model, preprocess, class_names, output, batch_size, modality)
+    source = as_source(examples, "examples", setup.feeder)
     require_same_order(source, labels, "labels")
     with plain_torch(), track("Running the model", len(source) * (1 + len(named)), progress) as advance:
-        box = open_box(model, source, preprocess, class_names, output, batch_size)
-        owner = getattr(model, "__self__", model)
+        box = open_box(setup, source)
+        owner = getattr(model, "__self__", setup.module)
         labels, index = _as_positions(labels, target, owner, box.names)
         truth, categories = (
             read_labels(labels, source, box.names),
@@ -75,7 +79,7 @@ def intervene(
         measurer = Measurer(Passes(box.logits_of), box.reader, box.feeder, box.rows_of(source), executor, seed, advance)
         index, before = _as_they_are(measurer, source, index)
         found = [measurer.measure(edit, versions_of[name], before, index) for name, edit in named.items()]
-    notes = []
+    notes = [*source.notes, *box.reader.notes]
     if not box.deterministic:
         notes.append(warn("The model is not deterministic in eval mode, so every effect includes its own noise."))
     if hasattr(owner, "best_threshold_") or getattr(owner, "threshold", "auto") != "auto":
@@ -90,6 +94,7 @@ def intervene(
         "alpha": alpha,
         "correction": correction,
         "output": box.reader.kind,
+        "output_note": box.reader.statement,
         "model": type(model).__name__,
         "seed": seed,
         "versions": versions(),

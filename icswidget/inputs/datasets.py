@@ -1,16 +1,13 @@
-"""Reading torch's datasets and loaders, whose random transforms must neither vary nor draw from the user's stream."""
+"""Reading torch's datasets, whose random transforms must neither vary nor draw from the user's stream."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
 
 from icswidget.inputs.identity import digest
-from icswidget.inputs.packing import split_label
-from icswidget.support.limits import require_memory
 from icswidget.support.randomness import may_borrow, seeded_draws
 from icswidget.support.spool import Spool
 
@@ -27,9 +24,7 @@ class Repeatable(Sequence[Any]):
         self._steady: set[int] = set()  # these draw nothing
         self._unseedable: set[int] = set()  # these draw from Python or NumPy
         self._spool, self._kept = Spool(), dict[int, int]()
-        self._varies = any(
-            len({digest(split_label(self._draw(i))[0]) for _ in range(4)}) > 1 for i in range(min(3, self._length))
-        )
+        self._varies = any(len({digest(self._draw(i)) for _ in range(4)}) > 1 for i in range(min(3, self._length)))
 
     def __len__(self) -> int:
         return self._length
@@ -57,23 +52,3 @@ class Repeatable(Sequence[Any]):
 def _generators() -> tuple[Any, ...]:
     legacy: Any = np.random.get_state()
     return random.getstate(), (legacy[1].tobytes(), *legacy[2:]), torch.get_rng_state().numpy().tobytes()
-
-
-def drain(stream: Any, title: str) -> list[Any]:
-    """Loaders and iterable datasets have no random access, so their items are read once and kept."""
-    batched = isinstance(stream, DataLoader) and stream.batch_sampler is not None
-    items: list[Any] = []
-    size = 0
-    with seeded_draws(0):
-        for batch in stream:
-            data, labels = split_label(batch, batched)
-            parts = list(data.values()) if isinstance(data, Mapping) else [data]
-            size += sum(getattr(part, "nbytes", 1000) for part in parts)
-            require_memory(size, f"Reading more of {title}", "Pass its Dataset, which is read an item at a time.")
-            if not batched:
-                items.append(batch)
-                continue
-            for i in range(len(parts[0])):
-                item = {key: value[i] for key, value in data.items()} if isinstance(data, Mapping) else data[i]
-                items.append(item if labels is None else (item, labels[i]))
-    return items

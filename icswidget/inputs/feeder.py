@@ -1,18 +1,20 @@
 """The user's `preprocess`, which turns loaded items into model-ready samples."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
+from icswidget.inputs.arguments import Arguments
+from icswidget.inputs.cells import bad_cell, numeric_table
 from icswidget.inputs.colours import Normalisation
 from icswidget.inputs.identity import digest
-from icswidget.inputs.samples import Sample, as_sample, as_tensors
+from icswidget.inputs.samples import Sample, as_sample, as_tensors, devices_of
 from icswidget.inputs.sources import Source
 from icswidget.support.progress import warn
 from icswidget.support.randomness import borrowed_generators
@@ -22,7 +24,16 @@ if TYPE_CHECKING:
 
 
 def is_tokenizer(preprocess: object) -> bool:
-    return any(base.__name__ == "PreTrainedTokenizerBase" for base in type(preprocess).__mro__)
+    return descends_from(preprocess, "PreTrainedTokenizerBase")
+
+
+def is_albumentation(preprocess: object) -> bool:
+    return any(base.__module__.startswith("albumentations") for base in type(preprocess).__mro__)
+
+
+def descends_from(value: object, name: str) -> bool:
+    """By the class's name, so that its library need not be imported."""
+    return any(base.__name__ == name for base in type(value).__mro__)
 
 
 def transformer_of(preprocess: Any) -> Any:
@@ -33,38 +44,80 @@ def transformer_of(preprocess: Any) -> Any:
 
 
 @contextmanager
-def blaming_preprocess(name: str) -> Iterator[None]:
+def blaming_preprocess(name: str, item: Any = None) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise ValueError(f"preprocess failed on {name}: {type(error).__name__}: {error}") from error
+        cause = f"{type(error).__name__}: {error}{bad_cell(item, error)}"
+        raise ValueError(f"preprocess failed on {name}: {cause}") from error
+
+
+class Use(NamedTuple):
+    """The first thing that a model does to an input which shows what its axes mean."""
+
+    step: Literal["sequence", "planes", "blocks", "lookup", "lengths"]  # it runs along one, two or three axes, or none
+    channels: int = 0
+    lengths: tuple[int, ...] = ()  # of the axes that it may run along
+    channels_last: bool = False
 
 
 @dataclass
 class Feeder:
-    """The user's `preprocess`, and what has been learned of how to call it."""
+    """The user's `preprocess`, and what has been learned of how to call it and the model."""
 
     preprocess: Any = None
     grey: bool = False  # pictures are handed over with one channel
-    # Pictures: "pillow", "tensor" (C, H, W) or "array" (H, W, C). "float" converts arrays of whole numbers, and "codes"
-    # keeps a table's whole numbers whole.
+    # Pictures: "pillow", "tensor" (C, H, W), "array" (H, W, C), or "planes" for an array whose result is turned into
+    # (C, H, W). "float" converts arrays of whole numbers, "codes" keeps a table's whole numbers whole, and "whole"
+    # hands over an item with several inputs in one call.
     form: str = "pillow"
     columns: list[Any] | None = None
     order_known: bool = False  # whether the model itself named the columns, or the user has been told
     max_tokens: int | None = None
-    normalisations: dict[torch.Size, Normalisation | None] = field(default_factory=dict, init=False)  # by picture size
+    arguments: Arguments = field(default_factory=Arguments)
+    modality: str | Mapping[str, str] | None = None  # what the user says the inputs are
+    uses: Mapping[str, Use] = field(default_factory=dict)  # by argument
+    devices: Mapping[str, torch.device] = field(default_factory=dict)  # where `preprocess` puts what it makes
+    normalisations: dict[tuple[int, ...], Normalisation | None] = field(
+        default_factory=dict, init=False
+    )  # by picture size
 
     def __post_init__(self) -> None:
         if transformer := transformer_of(self.preprocess):
             self.preprocess = transformer
             if hasattr(transformer, "feature_names_in_"):
                 self.columns, self.order_known = list(transformer.feature_names_in_), True
-        elif self.preprocess is not None and not callable(self.preprocess):
+        elif is_albumentation(self.preprocess):
+            _require_certain(self.preprocess)
+        elif not (self.preprocess is None or callable(self.preprocess) or isinstance(self.preprocess, Mapping)):
             raise TypeError(
                 f"preprocess must be a transform, processor, tokenizer or function, not {self.preprocess!r}."
             )
 
+    def _argument(self, key: str) -> str:
+        return key or self.arguments.first
+
+    def name_of(self, key: str) -> str:
+        return f"the input {key!r}" if key else "the input"
+
+    def use_of(self, key: str) -> Use | None:
+        return self.uses.get(self._argument(key))
+
+    def said_of(self, key: str, main: bool = True) -> str | None:
+        """What `modality=` says of an input. One name is for the main input."""
+        if isinstance(self.modality, Mapping):
+            return self.modality.get(self._argument(key))
+        return self.modality if main else None
+
+    def learn(self, uses: Mapping[str, Use]) -> None:
+        self.uses = {self._argument(key): use for key, use in uses.items()}
+
     def require_preprocess(self, modality: "Modality", title: str) -> None:
+        if isinstance(self.preprocess, Mapping) and not modality.takes_named_preprocess:
+            raise ValueError(
+                f"preprocess is a dict, which is for items with several named inputs, and {title} holds "
+                f"{modality.name}s. Pass the one transform or tokenizer itself."
+            )
         if self.preprocess is None and modality.preprocess_advice:
             raise ValueError(
                 f"{title} holds raw {modality.name}s, and how the model wants them is never guessed. "
@@ -79,7 +132,8 @@ class Feeder:
         sample = modality.prepare(self, item, name)
         for value in sample.values():
             if value.is_floating_point() and not value.isfinite().all():
-                rows = " A scikit-learn model that takes missing values can be given a DataFrame." * (value.ndim == 1)
+                rows = " A scikit-learn model that takes missing values can be given a DataFrame."
+                rows *= value.ndim == 1 and len(sample) == 1 and self.use_of("") is None
                 raise ValueError(f"There is a NaN or infinite value in {name}. Remove the item or fill it in.{rows}")
         return _without_padding(sample)
 
@@ -112,30 +166,39 @@ class Feeder:
 
     def call(self, item: Any, batched_ndim: int) -> Sample:
         """`preprocess` as a function. One that wraps a processor returns a batch of one, with `batched_ndim` axes."""
-        sample = as_sample(as_tensors(self.preprocess(item)))
+        made, arguments = self.preprocess(item), self.arguments
+        if isinstance(made, tuple) and len({np.shape(part) for part in made}) + len(arguments.required) > 2:
+            made = dict(zip(arguments.positional[: len(made)], made, strict=True))
+        if isinstance(made, Mapping) and len(made) == 1 and not arguments.takes_any_name:
+            made = made if set(made) <= set(arguments.names) else next(iter(made.values()))
+        self.devices = devices_of(made)
+        sample = as_sample(_numeric(made))
         return {key: v[0] if v.ndim == batched_ndim and len(v) == 1 else v for key, v in sample.items()}
 
     def transformed(self, table: pd.DataFrame | list[str]) -> torch.Tensor:
         """Rows through a fitted scikit-learn transformer."""
         rows = self.preprocess.transform(table)
-        return as_tensors(rows.toarray() if hasattr(rows, "toarray") else rows)
+        return _numeric(rows.toarray() if hasattr(rows, "toarray") else rows)
 
     @property
     def token_limit(self) -> int:
         return min(self.preprocess.model_max_length, self.max_tokens or 10**9)
 
-    def tokenize(self, text: str) -> Any:
+    def tokenize(self, *texts: str) -> Any:
+        """One text, or a pair."""
         most = self.token_limit
-        encoding = self.preprocess(text, verbose=False)
+        encoding = self.preprocess(*texts, verbose=False)
         if len(encoding["input_ids"]) > most:
-            warn(f"A text is longer than the model's {most} tokens, so only its start is read: {text[:40]!r}…")
-            encoding = self.preprocess(text, truncation=True, max_length=most)
+            kept = "end" if self.preprocess.truncation_side == "left" else "start"
+            warn(f"A text is longer than the model's {most} tokens, so only its {kept} is read: {texts[0][:40]!r}…")
+            encoding = self.preprocess(*texts, truncation=True, max_length=most)
         return encoding
 
     def require_repeatable(self, source: Source) -> None:
         if source.modality.model_ready and callable(self.preprocess) and not is_tokenizer(self.preprocess):
             warn(
-                f"preprocess is not applied to {source.title}: arrays and tensors, but for uint8, count as model-ready."
+                f"preprocess is not applied to {source.title}: arrays and tensors, but for pictures and scans of whole "
+                'numbers, count as model-ready. To apply it, pass modality="scan" or "audio".'
             )
         seen = set()
         for seed in range(1 if source.modality.model_ready or self.preprocess is None else 6):
@@ -148,14 +211,21 @@ class Feeder:
             )
 
 
-def numeric_table(table: pd.DataFrame, name: str) -> torch.Tensor:
-    for column, dtype in table.dtypes.items():
-        if (dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype).kind not in "biuf":
-            raise TypeError(
-                f"The column {column!r} of {name} is not numeric. Encode it, or pass preprocess=: "
-                "a fitted scikit-learn transformer, or a function from one row to a tensor."
-            )
-    return torch.tensor(np.ascontiguousarray(table.to_numpy(dtype=np.float64, na_value=np.nan)))
+def _numeric(made: Any) -> Any:
+    """What `preprocess` returned, as tensors. Columns of several types, such as floats and flags, become floats."""
+    mixed = isinstance(made, pd.DataFrame | pd.Series | np.ndarray) and np.asarray(made).dtype == object
+    return as_tensors(np.asarray(made).astype(np.float64) if mixed else made)
+
+
+def _require_certain(transform: Any) -> None:
+    """An albumentations transform has a generator of its own, so a rare step would slip past a few trial runs."""
+    if 0 < transform.p < 1:
+        raise ValueError(
+            f"preprocess is random: it applies {type(transform).__name__} with p={transform.p}. "
+            "Pass the transform used for evaluation, with no random crop or flip."
+        )
+    for inner in getattr(transform, "transforms", ()) if transform.p else ():
+        _require_certain(inner)
 
 
 def _without_padding(sample: Sample) -> Sample:

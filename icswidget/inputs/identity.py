@@ -42,10 +42,14 @@ def digest(item: Any) -> bytes:
     return state.digest()
 
 
-def sketch(values: torch.Tensor) -> torch.Tensor | None:
-    """A few numbers that are about as far apart for two inputs as the inputs are. Token ids have no such distance."""
-    if not values.is_floating_point():
+def sketch(sample: Mapping[str, torch.Tensor]) -> torch.Tensor | None:
+    """A few numbers that are about as far apart for two samples as they are. Token ids have no such distance."""
+    if "input_ids" in sample or not any(values.is_floating_point() for values in sample.values()):
         return None
+    return torch.cat([_sketch(values) for values in sample.values()])
+
+
+def _sketch(values: torch.Tensor) -> torch.Tensor:
     flat = values.detach().cpu().flatten().float()
     if len(flat) <= _SKETCH:
         return flat.clone()

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from icswidget.inputs import depth
 from icswidget.support import limits
 from icswidget.support.progress import warn
 
@@ -46,6 +47,9 @@ def list_pictures(folder: Path) -> list[Path]:
     found, seen = [], set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
+        if parent != str(folder) and Path(os.path.realpath(folder)).is_relative_to(real) and real not in seen:
+            warn(f"The link {parent} leads to a folder that holds {folder} itself, so it is not followed.")
+            seen.add(real)
         folders[:] = [] if real in seen else sorted(name for name in folders if not is_clutter(Path(name)))
         if real not in seen:
             found += [path for name in files if _is_picture(path := Path(parent, name))]
@@ -83,6 +87,8 @@ def _opened(file: Path | PictureBytes) -> Iterator[Image.Image]:
                 )
             limits.require_memory(16 * picture.width * picture.height, f"The picture {name}", "Shrink it first.")
             yield picture
+    except depth.RangeError as error:
+        raise ValueError(f"Cannot read the picture {name}: {error}") from error
     except limits.TooLargeError:
         raise
     except Image.DecompressionBombError as error:
@@ -109,12 +115,27 @@ def read_picture(file: Path | PictureBytes) -> Image.Image:
         return to_rgb(picture)
 
 
+def read_stored(file: PictureBytes | Image.Image, name: str) -> np.ndarray:
+    """The upright picture's values as they are stored: (H, W) or (H, W, C)."""
+    with _opened(file) if isinstance(file, PictureBytes) else nullcontext(file) as picture:
+        deep = depth.is_deep_colour(picture)
+        values = np.array(ImageOps.exif_transpose(picture.convert("RGB") if picture.mode == "P" else picture))
+    if deep:
+        raise ValueError(
+            f"Pillow keeps only 8 bits of the 16-bit colour in {name}. Read it with tifffile or OpenCV, and pass the "
+            "uint16 array."
+        )
+    return values.astype(values.dtype.newbyteorder("="))
+
+
 def to_rgb(picture: Image.Image) -> Image.Image:
     """An upright 8-bit RGB copy, laid over white where it is transparent."""
-    picture = _match_transparency_key(picture)
-    picture = ImageOps.exif_transpose(picture)
+    tags, deep_colour = dict(getattr(picture, "tag_v2", ())), depth.is_deep_colour(picture)
+    picture = ImageOps.exif_transpose(_match_transparency_key(picture))
     if picture.mode.startswith("I") or picture.mode == "F":
-        picture = _to_eight_bits(picture)
+        picture = depth.to_eight_bits(picture, tags)
+    elif deep_colour:
+        depth.warn_of_loss(np.asarray(picture.convert("RGB")), "16-bit")
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     picture = picture.convert("RGB")
@@ -136,34 +157,20 @@ def _match_transparency_key(picture: Image.Image) -> Image.Image:
     return picture
 
 
-def _to_eight_bits(picture: Image.Image) -> Image.Image:
-    values = np.asarray(picture)
-    low, high = values.min(), values.max()
-    if not (low >= 0 and high <= (255 if picture.mode == "F" else 65535)):
-        raise ValueError(f"its values run from {low} to {high}, which is no known range of brightness")
-    if picture.mode == "F":
-        grey = np.rint(values * 255 if high <= 1 else values)
-    elif picture.mode == "I" and high <= 255:
-        grey = values
-    else:
-        grey = values >> 8  # as Pillow itself reads 16-bit colour
-        if 0 < high < 4096:
-            warn("A 16-bit picture uses at most 12 of its bits and reads as nearly black. Rescale such pictures first.")
-    result = Image.fromarray(grey.astype(np.uint8))
-    if (key := picture.info.get("transparency")) is not None:
-        result.putalpha(Image.fromarray(np.where(values == key, 0, 255).astype(np.uint8)))
-    return result
-
-
 def from_array(array: Any, name: str) -> Image.Image:
     """A uint8 picture: (H, W), (H, W, C) or (C, H, W)."""
-    array = np.asarray(array)
+    array = array.numpy(force=True) if hasattr(array, "numpy") else array
     if array.ndim == 3 and channels_first(array.shape):
         array = np.moveaxis(array, 0, -1)
     if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[-1] > 4):
         raise ValueError(
             f"{name} is uint8, so it is read as a picture, but its shape {array.shape} is not one. "
             "Convert model-ready data to float."
+        )
+    if array.shape[2:] in ((2,), (4,)) and array[..., -1].min() < 255:
+        warn(
+            f"The last of an array's {array.shape[2]} channels is read as transparency, and laid over white. If it is "
+            'data, such as depth, pass modality="scan": preprocess then gets every channel.'
         )
     return to_rgb(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))
 

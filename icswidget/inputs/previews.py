@@ -2,8 +2,8 @@
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 from PIL import Image
@@ -17,26 +17,70 @@ from icswidget.support.progress import warn
 SIDE, LETTERS, CELLS = 224, 2000, 60  # the most that a preview holds of a picture, a text and a row
 
 
-class Preview(TypedDict, total=False):
-    """A picture as a data URL with its size, or a text, or a row as pairs of column and value."""
+class Trace(TypedDict):
+    """A signal."""
 
+    length: int
+    channels: int
+    lines: list[list[float]]  # for each channel; a long one is thinned
+    image: NotRequired[str]  # in place of too many lines
+
+
+class Slices(TypedDict):
+    """Some of the pictures that a volume or a video is a stack of."""
+
+    images: list[str]
+    at: list[int]
+    count: int
+    unit: Literal["slice", "frame"]
+
+
+class Shown(TypedDict, total=False):
+    """One input: a picture as a data URL with its size, a text, a row as pairs of column and value, or a signal."""
+
+    name: str  # if the model has several inputs
     image: str
     width: int
     height: int
+    slices: Slices  # `image` is then the middle one
     text: str
     row: list[tuple[str, str]]
+    trace: Trace
 
 
-def encode_picture(picture: Image.Image) -> Preview:
+class Preview(Shown, total=False):
+    others: list[Shown]  # the model's further inputs
+
+
+def as_preview(shown: Shown) -> Preview:
+    return cast(Preview, shown)
+
+
+def together(inputs: Mapping[str, Shown]) -> Preview:
+    """Several inputs as one preview. All their columns make one row, which comes last."""
+    columns = [
+        (column_label(name, label), value) for name, shown in inputs.items() for label, value in shown.get("row", ())
+    ]
+    parts: list[Shown] = [{**shown, "name": name} for name, shown in inputs.items() if "row" not in shown]
+    first, *others = parts + ([{"row": columns[:CELLS]}] if columns else [])
+    return cast(Preview, {**first, "others": others} if others else first)
+
+
+def column_label(name: str, label: str) -> str:
+    """Among several inputs, a column that has only a number, or is a whole input, takes the input's name."""
+    return f"{name}[{label}]" if label.isdigit() else label or name
+
+
+def encode_picture(picture: Image.Image, side: int = SIDE) -> Shown:
     picture = picture.copy()
-    picture.thumbnail((SIDE, SIDE))
+    picture.thumbnail((side, side))
     stream, kind = io.BytesIO(), "png" if max(picture.size) <= 64 else "jpeg"
     picture.save(stream, kind, quality=82)
     url = f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
     return {"image": url, "width": picture.width, "height": picture.height}
 
 
-def decode_picture(preview: Preview) -> Image.Image:
+def decode_picture(preview: Shown) -> Image.Image:
     return read_picture(PictureBytes("in this result", base64.b64decode(preview["image"].partition(",")[2])))
 
 

@@ -20,36 +20,38 @@ from torch.utils.data import (
 )
 
 from icswidget.inputs import pictures
-from icswidget.inputs.datasets import Repeatable, drain
-from icswidget.inputs.feeder import is_tokenizer, transformer_of
+from icswidget.inputs.datasets import Repeatable
+from icswidget.inputs.feeder import Feeder, is_tokenizer, transformer_of
 from icswidget.inputs.modalities import MODALITIES
 from icswidget.inputs.modalities.base import Modality
-from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.modalities.tables import TABLES
-from icswidget.inputs.packing import split_label
-from icswidget.inputs.samples import Sample
+from icswidget.inputs.modalities.text import is_pair
+from icswidget.inputs.packing import Packing, Unpacker, outline, part_at
+from icswidget.inputs.samples import Sample, devices_of
 from icswidget.inputs.sources import Allowance, Lazy, Origin, Source, Store
-from icswidget.support.progress import warn
+from icswidget.inputs.streams import collect, common_length, drain
+from icswidget.support.progress import muted, warn
+
+_TRIED = 6  # items, when the model is run to see how it takes them
 
 
 class Texts(tuple[str, ...]):
-    """Marks strings as text, where they would otherwise be taken for paths."""
+    """Marks strings as text, where they would otherwise be taken for paths. Each may be a pair of sentences."""
 
     def __new__(cls, texts: Iterable[str]) -> "Texts":
-        items = (texts,) if isinstance(texts, str) else tuple(texts)
+        items = [texts] if isinstance(texts, str) else collect(texts, "the texts")
         for position, text in enumerate(items):
-            if not isinstance(text, str):
+            if not isinstance(text, str) and not is_pair(text):
                 raise TypeError(f"Text {position} is {text!r}, not a string. Remove it or convert it.")
         return super().__new__(cls, items)
 
 
-def _as_batch(data: Any, title: str, preprocess: Any) -> Any:
+def _as_batch(data: Any, title: str, feeder: Feeder) -> Any:
     """Other ways to write a table, or one picture."""
-    if isinstance(data, pd.Series) and not all(
-        isinstance(value, str | os.PathLike | Image.Image | np.ndarray) for value in data
-    ):
+    series = isinstance(data, pd.Series) and not is_tokenizer(feeder.preprocess)
+    if series and not all(isinstance(value, str | os.PathLike | Image.Image | np.ndarray) for value in data):
         return data.to_frame().T.infer_objects()
-    if isinstance(data, np.ndarray) and data.ndim == 2 and (transformer := transformer_of(preprocess)):
+    if isinstance(data, np.ndarray) and data.ndim == 2 and (transformer := transformer_of(feeder.preprocess)):
         # Arrays are otherwise model-ready, but they are just what such a transformer is for.
         return pd.DataFrame(data, columns=getattr(transformer, "feature_names_in_", None))
     if isinstance(data, torch.Tensor | np.ndarray) and data.ndim == 3 and str(data.dtype).endswith("uint8"):
@@ -60,11 +62,11 @@ def _as_batch(data: Any, title: str, preprocess: Any) -> Any:
     return data
 
 
-def _labelled(data: Any, labels: Any, title: str, preprocess: object) -> Source:
-    source = as_source(data, title, preprocess)
-    if np.shape(labels) != (len(source),):
+def _labelled(data: Any, labels: Any, title: str, feeder: Feeder) -> Source:
+    source = as_source(data, title, feeder)
+    if (shape := tuple(getattr(labels, "shape", None) or np.shape(labels))) != (len(source),):
         raise ValueError(
-            f"{title} is read as (items, labels), with {len(source)} items and labels of shape {np.shape(labels)}. "
+            f"{title} is read as (items, labels), with {len(source)} items and labels of shape {shape}. "
             "Give a label for each item, or the items alone with the batch first."
         )
 
@@ -75,67 +77,96 @@ def _labelled(data: Any, labels: Any, title: str, preprocess: object) -> Source:
         return repr(listed()) != repr(kept) or bool(source.origin and source.origin.differs())
 
     kept = listed()
-    return replace(source, labels=kept, origin=Origin(differs, lambda: _labelled(data, labels, title, preprocess)))
+    return replace(source, labels=kept, origin=Origin(differs, lambda: _labelled(data, labels, title, feeder)))
 
 
-def as_source(data: Any, title: str, preprocess: object = None) -> Source:
+def _from_tuple(data: tuple[Any, ...], title: str, feeder: Feeder) -> Source | None:
+    """If the tuple holds a batch of each input, or of the labels, and is no list of items."""
+    labelled = [getattr(part, "ndim", 0) > 1 for part in data] == [True, False]
+    arrays = [part for part in data if isinstance(part, torch.Tensor | np.ndarray) and part.ndim]
+    arguments, zipped = feeder.arguments, None
+    if len(arrays) == len(data) > 1 and (len(arguments.required) > 1 or len({len(part) for part in data}) == 1):
+        unlike = len({(part.ndim, part.dtype) for part in arrays}) > 1
+        needed = unlike or len(arguments.required) > 1 or (not arguments.trial and len({p.shape for p in data}) > 1)
+        if needed or (arguments.spare and data[0].ndim > 1):
+            rows = _rows({f"part {i + 1}": part for i, part in enumerate(data)}, title)
+            zipped = _from_items(Lazy(len(rows), lambda i: tuple(rows[i].values())), title, False, feeder)
+            zipped = zipped if len(zipped.packing.inputs) > 1 or (needed and not labelled) else None
+    return zipped or (_labelled(data[0], data[1], title, feeder) if labelled else None)
+
+
+def _rows(columns: Mapping[Any, Any], title: str) -> Sequence[dict[Any, Any]]:
+    """The items of a mapping that has a column for each input."""
+
+    def entry(column: Any, i: int) -> Any:
+        return column.iloc[[i] if column.ndim > 1 else i] if hasattr(column, "iloc") else column[i]
+
+    length = common_length({repr(key): column for key, column in columns.items()}, title)
+    return Lazy(length, lambda i: {key: entry(column, i) for key, column in columns.items()})
+
+
+def as_source(data: Any, title: str, feeder: Feeder | None = None) -> Source:
     """Read anything that the API calls a source, and refuse at once what can be seen to be wrong with it."""
     if isinstance(data, Source):
         return data
-    if isinstance(data, tuple) and [getattr(part, "ndim", 0) > 1 for part in data] == [True, False]:
-        return _labelled(data[0], data[1], title, preprocess)
-    data = _as_batch(data, title, preprocess)
-    text = isinstance(data, Texts) or is_tokenizer(preprocess)
-    if isinstance(data, DataLoader | IterableDataset):
-        samplers = RandomSampler, SubsetRandomSampler, WeightedRandomSampler
-        shuffled = isinstance(getattr(data, "sampler", None), samplers)
-        source = replace(_from_items(drain(data, title), title, text), shuffled=shuffled)
-    elif isinstance(data, str | os.PathLike):
-        source = _from_path(data, title, text)
-    elif isinstance(data, pd.DataFrame):
-        source = _from_table(data, title)
-    elif isinstance(data, torch.Tensor) or (isinstance(data, np.ndarray) and data.dtype.kind in "biuf"):
-        if data.ndim < 2 and (data.ndim == 0 or len(data)):
-            raise ValueError(f"{title} has shape {tuple(data.shape)}. Put the batch first: x[None] for one item.")
-        source = _from_items(data, title, text)
-    elif isinstance(data, Mapping) and data and all(hasattr(value, "shape") for value in data.values()):
-        length = len(next(iter(data.values())))
-        source = _from_items(Lazy(length, lambda i: {key: value[i] for key, value in data.items()}), title, text)
-    elif isinstance(data, Image.Image):
-        source = _from_items([data], title, text)
-    elif isinstance(data, Dataset) or (hasattr(data, "__len__") and not isinstance(data, Iterable)):
-        source = _from_dataset(data, title, text)
-    elif isinstance(data, list):
-        source = _from_list(data, title, text)
-    elif isinstance(data, Iterable) and not isinstance(data, Mapping | bytes):
-        source = _from_items(sorted(data) if isinstance(data, set) else list(data), title, text)
-    else:
-        raise TypeError(
-            f"{title} is a {type(data).__name__}. Pass a folder, a file, a list of paths, pictures or texts, "
-            "an array or tensor with the batch first, a Dataset, a DataLoader or a DataFrame."
-        )
-    if source.modality.model_ready and transformer_of(preprocess):
+    source = _read(data, title, feeder := feeder or Feeder())
+    if source.modality.model_ready and transformer_of(feeder.preprocess):
         warn(f"preprocess is not applied to {title}, whose items count as model-ready. Pass raw rows as a DataFrame.")
+    for note in source.notes:
+        warn(note)
     return source
 
 
-def read_examples(examples: Any, preprocess: Any) -> Source:
+def _read(data: Any, title: str, feeder: Feeder) -> Source:
+    if isinstance(data, tuple) and (source := _from_tuple(data, title, feeder)):
+        return source
+    data = _as_batch(data, title, feeder)
+    text = isinstance(data, Texts) or is_tokenizer(feeder.preprocess)
+    if isinstance(data, DataLoader | IterableDataset):
+        samplers = RandomSampler, SubsetRandomSampler, WeightedRandomSampler
+        shuffled = isinstance(getattr(data, "sampler", None), samplers)
+        return replace(_from_items(drain(data, title), title, text, feeder), shuffled=shuffled)
+    if isinstance(data, str | os.PathLike):
+        return _from_path(data, title, text, feeder)
+    if isinstance(data, pd.DataFrame):
+        return _from_table(data, title)
+    if isinstance(data, torch.Tensor) or (isinstance(data, np.ndarray) and data.dtype.kind in "biuf"):
+        if data.ndim < 2 and (data.ndim == 0 or len(data)):
+            raise ValueError(f"{title} has shape {tuple(data.shape)}. Put the batch first: x[None] for one item.")
+        return _from_items(data, title, text, feeder)
+    if isinstance(data, Mapping) and data:
+        return _from_items(_rows(data, title), title, text, feeder)
+    if isinstance(data, Image.Image):
+        return _from_items([data], title, text, feeder)
+    if isinstance(data, Dataset) or (hasattr(data, "__len__") and not isinstance(data, Iterable)):
+        return _from_dataset(data, title, text, feeder)
+    if isinstance(data, list):
+        return _from_list(data, title, text, feeder)
+    if isinstance(data, Iterable) and not isinstance(data, Mapping | bytes):
+        return _from_items(sorted(data) if isinstance(data, set) else collect(data, title), title, text, feeder)
+    raise TypeError(
+        f"{title} is a {type(data).__name__}. Pass a folder, a file, a list of paths, pictures or texts, "
+        "an array or tensor with the batch first, a dict of such inputs, a Dataset, a DataLoader or a DataFrame."
+    )
+
+
+def read_examples(examples: Any, feeder: Feeder | None) -> Source:
     """Examples keep copies of their items, since results show them long after they were explained."""
-    source = as_source(examples, "examples", preprocess)
+    source = as_source(examples, "examples", feeder)
     source.keep_copies(Allowance())
     return source
 
 
-def as_one_example(example: Any, like: Sample | None, preprocess: Any) -> Source:
+def as_one_example(example: Any, like: Sample | None, feeder: Feeder) -> Source:
     """One example, with or without a batch axis. `like` is a sample that the model is known to take."""
-    batches = (modality.as_batch(example, like, preprocess) for modality in MODALITIES)
-    source = as_source(next((batch for batch in batches if batch is not example), example), "example", preprocess)
+    batches = (modality.as_batch(example, like, feeder.preprocess) for modality in MODALITIES)
+    source = as_source(next((batch for batch in batches if batch is not example), example), "example", feeder)
     if len(source) != 1:
         raise ValueError(f"A map is of one example, and {len(source)} were given. Pass one.")
     return source
 
 
-def _from_path(name: str | os.PathLike[str], title: str, text: bool) -> Source:
+def _from_path(name: str | os.PathLike[str], title: str, text: bool, feeder: Feeder) -> Source:
     path = Path(name).expanduser()
     if not os.path.exists(path):
         remedy = "A lone string is a path: put a sentence in a list." if text else "Check the path."
@@ -150,12 +181,20 @@ def _from_path(name: str | os.PathLike[str], title: str, text: bool) -> Source:
         return pictures.list_pictures(place) if place.is_dir() else [place]
 
     if not (files := listing()):
-        raise ValueError(f"{title} is empty: the folder {path} holds no pictures. Add some, or check the path.")
+        raise ValueError(
+            f"{title} is empty: the folder {path} holds no pictures. Add some, or check the path. Sounds, volumes and "
+            "videos are not read from files: pass them as arrays, or as a Dataset that loads them."
+        )
     for file in files:
         pictures.check_picture(file)
     names = [_printable(file.relative_to(place).as_posix() if place.is_dir() else file.name) for file in files]
-    origin = Origin(lambda: listing() != files, lambda: _from_path(place, title, text))
-    return replace(Source.of(title, PICTURES, Store(files), names), origin=origin)
+
+    def differs() -> bool:
+        with muted():
+            return listing() != files
+
+    source = Source.of(title, _modality(files[0], title, text, feeder), Store(files), names)
+    return replace(source, origin=Origin(differs, lambda: _from_path(place, title, text, feeder)))
 
 
 def _printable(name: str) -> str:
@@ -187,33 +226,67 @@ def _require_items(items: Any, title: str) -> None:
         raise ValueError(f"{title} is empty. Give it at least one item.")
 
 
-def _from_list(given: list[Any], title: str, text: bool) -> Source:
+def _from_list(given: list[Any], title: str, text: bool, feeder: Feeder) -> Source:
     items = list(given)
-    origin = Origin(lambda: list(map(id, given)) != list(map(id, items)), lambda: _from_list(given, title, text))
-    return replace(_from_items(items, title, text), origin=origin)
+
+    def differs() -> bool:
+        return list(map(id, given)) != list(map(id, items))
+
+    origin = Origin(differs, lambda: _from_list(given, title, text, feeder))
+    return replace(_from_items(items, title, text, feeder), origin=origin)
 
 
-def _from_dataset(dataset: Any, title: str, text: bool) -> Source:
+def _from_dataset(dataset: Any, title: str, text: bool, feeder: Feeder) -> Source:
     items = Repeatable(dataset)
-    origin = Origin(lambda: len(dataset) != len(items), lambda: _from_dataset(dataset, title, text))
-    return replace(_from_items(items, title, text), origin=origin)
+    origin = Origin(lambda: len(dataset) != len(items), lambda: _from_dataset(dataset, title, text, feeder))
+    return replace(_from_items(items, title, text, feeder), origin=origin)
 
 
-def _from_items(items: Any, title: str, text: bool) -> Source:
+def _from_items(items: Any, title: str, text: bool, feeder: Feeder) -> Source:
     _require_items(items, title)
-    n, (first, label) = len(items), split_label(items[0])
-    labels = None if label is None else Lazy(n, lambda i: split_label(items[i])[1])
-    modality = _modality(first, title, text)
+
+    def trial(packing: Packing) -> torch.Tensor | None:
+        some, run = [items[index] for index in range(min(_TRIED, len(items)))], feeder.arguments.trial
+        try:
+            with muted():
+                return run(_unpacked(some, packing, title, text, feeder)) if run else None
+        except (ValueError, TypeError, FileNotFoundError):
+            return None
+
+    named = feeder.preprocess if isinstance(feeder.preprocess, Mapping) else ()
+    packing = Unpacker(items, title, feeder.arguments, text, named, trial).packing()
+    origin = Origin(lambda: False, lambda: _from_items(items, title, text, feeder))
+    return replace(_unpacked(items, packing, title, text, feeder), origin=origin)
+
+
+def _unpacked(items: Any, packing: Packing, title: str, text: bool, feeder: Feeder) -> Source:
+    n, sample, place = len(items), items[0], packing.label
+    first, usual = packing.input_of(sample), outline(sample)
+    modality = _modality(first, f"Item 0 of {title}", text, feeder)
+
+    def packed_alike(index: int) -> Any:
+        if outline(item := items[index]) != usual:
+            raise TypeError(
+                f"Item {index} of {title} is {_described(item)}, and the first is {_described(sample)}. "
+                "Give every item the same parts."
+            )
+        return item
 
     def fetch(index: int) -> Any:
-        item = split_label(items[index])[0]
+        item = packing.input_of(packed_alike(index))
         if not modality.holds(item, text):
-            _modality(item, f"Item {index} of {title}", text)
+            _modality(item, f"Item {index} of {title}", text, feeder)
             raise TypeError(
                 f"Item {index} of {title} is not a {modality.name}, as the first is. Use one kind in a source."
             )
-        path = isinstance(item, os.PathLike) or (isinstance(item, str) and not text)
-        return Path(item).expanduser().absolute() if path else item
+        if isinstance(item, Mapping):
+            return {
+                name: _located(part, not pictures.has_picture_suffix(str(part)[-20:]) or text)
+                if isinstance(part, str | os.PathLike)
+                else part
+                for name, part in item.items()
+            }
+        return _located(item, text)
 
     data: Sequence[Any] = Lazy(n, fetch)
     names = [str(i) for i in range(n)]
@@ -223,20 +296,34 @@ def _from_items(items: Any, title: str, text: bool) -> Source:
             if isinstance(item, Path):
                 if not os.path.isfile(item):
                     raise FileNotFoundError(
-                        f"Item {index} of {title}: there is no file {str(split_label(items[index])[0])!r}. "
+                        f"Item {index} of {title}: there is no file {str(packing.input_of(items[index]))!r}. "
                         "Check the path, or if these strings are text, wrap the list as ics.Texts([...])."
                     )
                 pictures.check_picture(item)
-                names[index] = _printable(item.name)
-            elif isinstance(item, str):
-                names[index] = _printable(item if len(item) <= 80 else item[:79] + "…")
-    source = Source.of(title, modality, Store(data, computed=isinstance(items, Repeatable)), names)
-    origin = Origin(lambda: False, lambda: _from_items(items, title, text))
-    return replace(source, labels=labels, origin=origin, holds_numpy=isinstance(first, np.ndarray))
+            names[index] = _printable(item.name if isinstance(item, Path) else modality.title_of(item) or names[index])
+    return replace(
+        Source.of(title, modality, Store(data, computed=isinstance(items, Repeatable)), names),
+        labels=None if place is None else Lazy(n, lambda i: part_at(packed_alike(i), place)),
+        holds_numpy=isinstance(first, np.ndarray),
+        packing=packing,
+        devices=devices_of(first),
+        notes=tuple(packing.notes(title)),
+    )
 
 
-def _modality(item: Any, title: str, text: bool) -> Modality:
+def _located(item: Any, text: bool) -> Any:
+    path = isinstance(item, os.PathLike) or (isinstance(item, str) and not text)
+    return Path(item).expanduser().absolute() if path else item
+
+
+def _described(item: Any) -> str:
+    if isinstance(item, Mapping):
+        return f"a dict of {outline(item)}"
+    return f"a tuple of {len(item)}" if outline(item) else "None" if item is None else f"a {type(item).__name__}"
+
+
+def _modality(item: Any, name: str, text: bool, feeder: Feeder) -> Modality:
     for modality in MODALITIES:
-        if modality.claims(item, text):
+        if modality.claims(item, text, feeder):
             return modality
-    raise TypeError(f"{title} holds {item!r}, which is no path, picture, text, array or tensor. Remove or convert it.")
+    raise TypeError(f"{name} is {item!r}, which is no path, picture, text, array or tensor. Remove or convert it.")

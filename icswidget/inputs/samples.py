@@ -8,14 +8,22 @@ import torch
 
 from icswidget.inputs.pictures import channels_first
 
-# One item, or a batch, as the model takes it: keyword arguments, where "" is the one positional argument.
+# One item, or a batch, as the model takes it: keyword arguments, where "" is the first positional
+# argument and "#2" the second.
 Sample = dict[str, torch.Tensor]
 
 
 def as_tensors(item: Any) -> Any:
+    """On the CPU, where all items are kept."""
     if isinstance(item, Mapping):
         return {key: as_tensors(value) for key, value in item.items()}
-    return item.detach() if isinstance(item, torch.Tensor) else torch.from_numpy(np.array(item))
+    return item.detach().cpu() if isinstance(item, torch.Tensor) else torch.from_numpy(np.array(item))
+
+
+def devices_of(item: Any) -> dict[str, torch.device]:
+    """Where those of an item's tensors are that are not on the CPU."""
+    parts = item.items() if isinstance(item, Mapping) else [("", item)]
+    return {key: part.device for key, part in parts if isinstance(part, torch.Tensor) and not part.is_cpu}
 
 
 def as_sample(tensors: torch.Tensor | Sample) -> Sample:
@@ -27,13 +35,17 @@ def own_sample(sample: Sample) -> Sample:
     return {key: value.clone() for key, value in sample.items()}
 
 
+def main_key(sample: Sample) -> str:
+    """The argument that holds the item itself: the token ids, or else the first of those with the most axes."""
+    return "input_ids" if "input_ids" in sample else max(sample, key=lambda key: sample[key].ndim)
+
+
 def main_input(sample: Sample) -> torch.Tensor:
-    """The argument that holds the item itself, as against its mask: the token ids, or else the first."""
-    return sample.get("input_ids", next(iter(sample.values())))
+    return sample[main_key(sample)]
 
 
 def with_main_input(sample: Sample, value: torch.Tensor) -> Sample:
-    return {**sample, "input_ids" if "input_ids" in sample else next(iter(sample)): value}
+    return {**sample, main_key(sample): value}
 
 
 def as_planes(x: torch.Tensor) -> torch.Tensor | None:
@@ -65,4 +77,5 @@ def chunks(n: int, size: int) -> list[range]:
 
 
 def call(model: Callable[..., Any], batch: Mapping[str, Any]) -> Any:
-    return model(*([batch[""]] if "" in batch else []), **{key: value for key, value in batch.items() if key})
+    unnamed = sorted(key for key in batch if not key or key.startswith("#"))
+    return model(*(batch[key] for key in unnamed), **{key: value for key, value in batch.items() if key not in unnamed})

@@ -15,6 +15,7 @@ import torch
 from PIL import Image
 
 from icswidget.inputs.identity import digest
+from icswidget.inputs.packing import Packing
 from icswidget.inputs.pictures import PictureBytes
 
 if TYPE_CHECKING:
@@ -81,6 +82,9 @@ class Source:
     origin: Origin | None = None
     holds_numpy: bool = False  # the user's own functions are then likely to take NumPy arrays
     shuffled: bool = False  # it came from a loader that shuffles, so nothing can be matched to it by position
+    packing: Packing = field(default_factory=Packing)  # how the user's items held their inputs
+    devices: Mapping[str, torch.device] = field(default_factory=dict)  # where the user's tensors were, by argument
+    notes: tuple[str, ...] = ()  # of parts of its items that the model does not get
 
     @classmethod
     def of(cls, title: str, modality: "Modality", store: Store, names: Sequence[str]) -> "Source":
@@ -110,7 +114,9 @@ class Source:
             return np.array(loaded) if self.holds_numpy else _copy(loaded)
         if item is not loaded and digest(self.modality.load(item, self.describe(index))) != digest(loaded):
             raise self._refusal(index, "has changed")
-        return copy.deepcopy(item) if isinstance(item, list) else _copy(item)
+        if isinstance(item, Mapping):
+            item = {name: loaded[name] if isinstance(part, Path) else part for name, part in item.items()}
+        return self.packing.as_given(_copy(item))
 
     def file(self, index: int) -> Path | None:
         store, position = self.places[index]
@@ -205,12 +211,14 @@ class Source:
     def take(self, indices: Iterable[int]) -> "Source":
         chosen = list(indices)
         places, names = [self.places[i] for i in chosen], [self.names[i] for i in chosen]
-        return Source(self.title, self.modality, places, names, holds_numpy=self.holds_numpy)
+        return replace(self, places=places, names=names, labels=None, table=None, origin=None, shuffled=False)
 
     def portable(self) -> "Source":
         """A copy that holds its items and nothing else: it depends on no file and on nothing of the user's."""
         items = [_copy(self._content(index), "cpu") for index in range(len(self))]
-        return Source.of(self.title, self.modality, Store(items, private=True), list(self.names))
+        return replace(
+            Source.of(self.title, self.modality, Store(items, private=True), list(self.names)), devices=self.devices
+        )
 
     def __add__(self, other: "Source") -> "Source":
         if other.modality.name != self.modality.name:
@@ -236,6 +244,8 @@ def _size(content: Any) -> int:
         return 500 + len(content.data)
     if isinstance(content, Image.Image):
         return 500 + 4 * content.width * content.height
+    if isinstance(content, tuple):
+        return sum(map(_size, content))
     return 500 + getattr(content, "nbytes", 0) + (len(content) if isinstance(content, str) else 0)
 
 
@@ -246,4 +256,6 @@ def _copy(content: Any, device: str | None = None) -> Any:
         return {key: _copy(value, device) for key, value in content.items()}
     if isinstance(content, torch.Tensor):
         return content.detach().to(device, copy=True)
-    return content.copy() if isinstance(content, Image.Image | np.ndarray) else content
+    if isinstance(content, list):
+        return copy.deepcopy(content)
+    return content.copy() if isinstance(content, Image.Image | np.ndarray | pd.Series) else content

@@ -8,7 +8,6 @@ import torch
 
 from icswidget.inputs.samples import chunks
 from icswidget.models.head import Head
-from icswidget.models.network import close
 from icswidget.models.recording import Record
 from icswidget.support.algebra import gram, times_transposed
 
@@ -50,4 +49,4 @@ def affine_head(head: Head, records: Sequence[Record]) -> AffineHead | None:
     if head not in _latest or _latest[head].shape != first.activation.shape:
         _latest[head] = AffineHead(head, first)
     logits = head.centred(torch.stack([record.logits for record in records]))
-    return _latest[head] if close(_latest[head](head.activations(records)), logits) else None
+    return _latest[head] if head.network.close(_latest[head](head.activations(records)), logits) else None

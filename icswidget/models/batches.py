@@ -6,8 +6,9 @@ from typing import TypeVar
 
 import torch
 
+from icswidget.models.devices import fitting_in_memory, is_out_of_memory
 from icswidget.support.checks import integer
-from icswidget.support.limits import TooLargeError, require_memory
+from icswidget.support.limits import require_memory
 from icswidget.support.progress import checkpoint
 
 T = TypeVar("T")
@@ -45,12 +46,10 @@ class BatchRunner:
             size = min(max(1, limit // rows_per_item), n - start)
             try:
                 result = work(slice(start, start + size))
-            except torch.OutOfMemoryError as error:
-                if (failed := min(limit, size * rows_per_item)) <= 1:
-                    raise TooLargeError(
-                        f"Even one input does not fit in the memory of {self.device}. Free some, use smaller inputs, "
-                        "or move the model to the CPU."
-                    ) from error
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or (failed := min(limit, size * rows_per_item)) <= 1:
+                    with fitting_in_memory("Even one input", self.device):
+                        raise
                 while rows() > failed // 2:
                     self._divisor *= 2
             else:

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torch import nn
-
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import names_for
@@ -21,7 +19,7 @@ from icswidget.models.version import ModelVersion, version_of
 class ModelSetup:
     """The user's model, and the arguments that say how to feed it and read it."""
 
-    module: nn.Module
+    module: Any  # a torch module, or for LIME, SHAP and edits, any model
     feeder: Feeder
     class_names: Any
     output: str
@@ -54,7 +52,7 @@ class BoundModel:
 
     def site(self, layer: Any) -> Site:
         """A layer's place, from its name or its module. None stands for what enters the classifier."""
-        return default_site(self.network.trace) if layer is None else find_site(layer, self.setup.module, self.network)
+        return default_site(self.network) if layer is None else find_site(layer, self.setup.module, self.network)
 
     def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> "BoundModel":
         return replace(self, encoder=self.encoder.with_heads(sites, for_maps))

@@ -8,8 +8,10 @@ import pandas as pd
 from torch import nn
 
 from icswidget.inputs.sources import Source
+from icswidget.inputs.streams import collect
 from icswidget.models.private import unwrap
 from icswidget.support.checks import nearest
+from icswidget.support.progress import warn
 
 
 def declared_names(model: Any, class_names: Any) -> list[str] | None:
@@ -67,11 +69,16 @@ def find_class(target: Any, names: Sequence[str], what: str = "target") -> int:
 def read_labels(labels: Any, source: Source, names: Sequence[str]) -> list[int | None] | None:
     if labels is None:
         try:
-            return source.labels and [find_class(_undone(label), names) for label in source.labels]  # type: ignore[return-value]
-        except (ValueError, TypeError):
-            return None  # a dataset's second item need not be one of this model's classes
+            return source.labels and [find_class(_undone(label), names, "a label") for label in source.labels]  # type: ignore[return-value]
+        except (ValueError, TypeError) as error:
+            warn(f"What stands beside the inputs in {source.title} is not used, as it is no class: {error}"[:300])
+            return None
     one = isinstance(labels, str | int) or getattr(labels, "ndim", 1) == 0
-    labels = [labels] * len(source) if one else list(labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels)
+    labels = (
+        [labels] * len(source)
+        if one
+        else collect(labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels, "labels")
+    )
     if len(labels) != len(source):
         raise ValueError(f"There are {len(labels)} labels for {len(source)} examples. Give one for each.")
     return [None if y is None else find_class(_undone(y), names, f"Label {i}") for i, y in enumerate(labels)]

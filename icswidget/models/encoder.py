@@ -9,13 +9,14 @@ from torch import nn
 
 from icswidget.inputs.identity import digest, sketch
 from icswidget.inputs.prefetch import ahead
-from icswidget.inputs.samples import Sample, chunks, grouped, main_input, signature, stack
+from icswidget.inputs.samples import Sample, chunks, grouped, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
 from icswidget.models.batches import LoneRows
+from icswidget.models.devices import fitting_in_memory
 from icswidget.models.head import Head, Plan, skipped_calls
-from icswidget.models.layers import Site
-from icswidget.models.network import Network, close, distinct_modules
+from icswidget.models.layers import Site, quantized, require_gradients_after
+from icswidget.models.network import Network, distinct_modules
 from icswidget.models.recording import Record, Recording, record
 from icswidget.support.cache import Cache
 from icswidget.support.randomness import borrowed_generators
@@ -51,20 +52,25 @@ class Encoder:
             network = self.network
             calls = {call for site in new.values() for call in skipped_calls(network, site)}
             inputs = {site.call.id for site in new.values() if site.before}
-            with borrowed_generators(1):
+            for site in sites:
+                require_gradients_after(network, site)
+            with borrowed_generators(1), fitting_in_memory("A pass over three inputs", network.device):
                 batch = stack(network.probes)
                 probe = record(
                     network, network.module, network.modules, batch, "an item", calls, inputs, lambda _: True
                 )
-            if not close(probe.logits[:2], network.probe_logits):
+            if not network.close(probe.logits[:2], network.probe_logits):
                 raise ValueError(
                     "In eval mode the model's output for one input changes from call to call, or with the rest of the "
                     "batch, so no score would mean anything. Look for dropout that ignores self.training, noise, or "
                     "batch norm with track_running_stats=False."
+                    + " Dynamic quantization does that too: pass the model from before it."
+                    * bool(quantized(network))
                 )
             for name, site in new.items():
                 try:
-                    self.heads[name] = Head(network, site, probe)
+                    with fitting_in_memory("The model's gradient", network.device):
+                        self.heads[name] = Head(network, site, probe)
                 except ValueError:
                     if site in sites:
                         raise
@@ -146,7 +152,7 @@ class Encoder:
             done = []
             for row, (key, name) in enumerate(zip(keys[part], names[part], strict=True)):
                 records = {layer: rows[row] for layer, rows in split.items()}
-                outline = sketch(main_input(samples[part][row]))
+                outline = sketch(samples[part][row])
                 for layer, one in records.items():
                     one.sketch = outline
                     if not (one.logits.isfinite().all() and one.activation.isfinite().all()):

@@ -15,8 +15,9 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from icswidget.models.batches import LoneRows
+from icswidget.models.devices import is_out_of_memory
 from icswidget.models.layers import Site
-from icswidget.models.network import Network, close
+from icswidget.models.network import Network
 from icswidget.models.private import CallId, intercept
 from icswidget.models.recording import INPUT, Blank, Leaf, Record, Recording, batch_axis, join_rows, split_rows
 from icswidget.models.trace import first_float
@@ -93,10 +94,9 @@ class Head:
                 records = self.split(probe, [b""] * probe.rows, None)[-2::-1]
                 if self.agrees(records):
                     break
-            except torch.OutOfMemoryError:
-                raise
-            except Exception:
-                continue
+            except Exception as error:
+                if is_out_of_memory(error):
+                    raise
         else:
             raise ValueError(f"The model cannot be run from the layer {self.name!r} on. Choose another layer.")
         self._sample = records[0]  # the probe's second item
@@ -112,9 +112,9 @@ class Head:
                     a = self.activations(records).requires_grad_()
                     torch.autograd.grad(self(a, records).sum(), a)
                 return
-            except torch.OutOfMemoryError:
-                raise
             except (RuntimeError, ValueError) as error:
+                if is_out_of_memory(error):
+                    raise
                 failure = error
         if self.own and sum(shape is not None for shape in self.site.call.shapes) > 1:
             raise ValueError(
@@ -162,7 +162,7 @@ class Head:
         expected, self._twin, same = self._probe_gradient(), twin, False
         try:
             with suppress(RuntimeError, ValueError):
-                same = self.agrees([self._sample]) and close(self._probe_gradient(), expected, 1e-3)
+                same = self.agrees([self._sample]) and self.network.close(self._probe_gradient(), expected, 1e-3)
         finally:
             self._twin = twin if same else None
 
@@ -218,10 +218,12 @@ class Head:
         ]
 
     def activations(self, records: Sequence[Record]) -> torch.Tensor:
-        return torch.stack([record.activation for record in records]).to(self.network.device)
+        return torch.stack([record.activation for record in records]).to(self.network.home)
 
     def agrees(self, records: Sequence[Record]) -> bool:
-        return close(self(self.activations(records), records), torch.stack([record.logits for record in records]))
+        return self.network.close(
+            self(self.activations(records), records), torch.stack([record.logits for record in records])
+        )
 
     def fits(self, recording: Recording) -> bool:
         return self._activation(recording).ndim == self.ndim
@@ -230,7 +232,10 @@ class Head:
         """Whether another model, run on the probe's items, left the record that the real one did."""
         theirs, ours = self.split(recording, [b"", b""], None)[1], self._sample
         pairs = [(theirs.activation, ours.activation), (theirs.logits, ours.logits)]
-        return all(close(a.double(), b.double()) for a, b in (*pairs, *zip(theirs.context, ours.context, strict=False)))
+        return all(
+            self.network.close(a, b) if b.is_floating_point() else a.equal(b)
+            for a, b in (*pairs, *zip(theirs.context, ours.context, strict=False))
+        )
 
     @cached_property
     def _renumbered(self) -> dict[CallId, CallId]:
@@ -257,7 +262,7 @@ class Head:
 
         def injected() -> torch.Tensor:
             with torch.set_grad_enabled(a.requires_grad):  # also inside the model's own no_grad
-                return join_rows(a.to(records[0].activation.dtype)[:, None], self.axis)
+                return join_rows(a.to(records[0].activation.dtype).to(device)[:, None], self.axis)
 
         def rebuilt(call: CallId) -> Any:
             structure, slots = template[call]
@@ -324,7 +329,7 @@ class Head:
         y = self.centred(torch.cat(list(batches)))
         du, dv = y[1] - y[0], y[2] - y[0]
         expected = torch.stack([y[0] - 7 * du, y[0] + 3 * du - 5 * dv, 3 * y[5] - 2 * y[0]])
-        return bool(du.abs().max() > 0) and close(y[[3, 4, 6]], expected, 2e-5)
+        return bool(du.abs().max() > 0) and self.network.close(y[[3, 4, 6]], expected, 2e-5)
 
     def centred(self, logits: torch.Tensor) -> torch.Tensor:
         """Without the offset that a softmax ignores, which a log-softmax makes non-linear."""

@@ -1,16 +1,12 @@
-"""Naming, choosing and listing the places where a model can be cut."""
+"""Naming and choosing the places where a model can be cut."""
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
-import pandas as pd
 from torch import nn
 
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.reading import as_source
 from icswidget.models.network import Network
-from icswidget.models.private import is_script, named, plain_names, plain_torch, unwrap
+from icswidget.models.private import is_script, named, plain_names, unwrap
 from icswidget.models.trace import Call, Trace
 from icswidget.support.checks import nearest
 
@@ -44,11 +40,28 @@ def site_of(trace: Trace, call: Call, before: bool = False) -> Site:
     return Site(name + (f"#{number}" if trace.counts[name] > 1 else "") + (":input" if before else ""), call, before)
 
 
-def default_site(trace: Trace) -> Site:
+def quantized(network: Network) -> list[Call]:
+    return [
+        call for call in network.trace.calls.values() if ".quantized" in type(network.modules[call.id[0]]).__module__
+    ]
+
+
+def require_gradients_after(network: Network, site: Site | None) -> None:
+    """A quantized layer passes no gradient. Beside a skip connection, a score would silently lose that layer's part."""
+    if later := [call for call in quantized(network) if site is None or call.end > site.time]:
+        raise ValueError(
+            f"The layer {later[-1].id[0]!r} is quantized and passes no gradient, which concepts need. "
+            "Pass the model from before quantization. ics.intervene and ics.compare need no gradient."
+        )
+
+
+def default_site(network: Network) -> Site:
+    trace = network.trace
     if trace.representation:
         return site_of(trace, trace.representation)
     if trace.classifier and trace.classifier.input_shape:
         return site_of(trace, trace.classifier, before=True)
+    require_gradients_after(network, None)
     raise ValueError(
         "No classifier head (a Linear or convolution with a gradient to the output) was found among its modules. "
         "Name a layer with layers=; ics.list_layers(model, examples) shows them."
@@ -119,40 +132,3 @@ def landmarks(trace: Trace, most: int = 16) -> list[Site]:
             break
         chosen = level
     return [site_of(trace, call) for call in chosen[:: -max(1, -(-len(chosen) // most))][::-1]]
-
-
-def list_layers(model: nn.Module, examples: Any, preprocess: Any = None) -> pd.DataFrame:
-    """A row for each call of each layer, in the order in which they finish.
-
-    `name` is what `layers=` takes, `shape` is for one example, and `reason` says why a layer is not `usable`.
-    Prefer layers that are not `bypassed` by a skip connection. `default` marks the one used when none is named.
-    """
-    source = as_source(examples, "examples", preprocess)
-    with plain_torch():
-        network = Network(require_module(model), Feeder(preprocess), source, "raw", None)
-    trace = network.trace
-    default = default_site(trace) if trace.classifier else None
-    sites = [site_of(trace, call) for call in trace.calls.values()] + ([default] if default and default.before else [])
-    rows = []
-    for site in sorted(sites, key=lambda site: site.time):
-        shape = site.call.input_shape if site.before else site.call.shape
-        if shape is None:
-            reason = "returns no floating-point tensor"
-        elif not site.call.has_gradient:
-            reason = f"no gradient reaches {'its first tensor' if len(site.call.shapes) > 1 else 'it'} from the output"
-        elif trace.rows not in shape:
-            reason = "has no axis with one entry for each example"
-        else:
-            reason = ""
-        if shape and trace.rows in shape:
-            axis = shape.index(trace.rows)
-            shape = shape[:axis] + shape[axis + 1 :]
-        kind = type(network.modules[site.call.id[0]]).__name__
-        rows.append((site.name, kind, shape, not reason, reason, site.call.bypassed, site == default))
-    counts = trace.counts
-    rows += [
-        (name, type(module).__name__, None, False, "never runs", False, False)
-        for name, module in network.modules.items()
-        if not counts[name]
-    ]
-    return pd.DataFrame(rows, columns=["name", "type", "shape", "usable", "reason", "bypassed", "default"])

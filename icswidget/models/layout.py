@@ -1,6 +1,5 @@
-"""Which axis of an activation holds its channels, and how its positions lie on a picture."""
+"""Which axis of an activation holds its channels."""
 
-import math
 from typing import Any
 
 import torch
@@ -76,14 +75,3 @@ def by_position(activations: torch.Tensor, channel: int | None) -> torch.Tensor:
 
 def position_shape(shape: tuple[int, ...], channel: int | None) -> tuple[int, ...]:
     return () if channel is None else shape[:channel] + shape[channel + 1 :]
-
-
-def on_picture(values: torch.Tensor, height: int, width: int) -> torch.Tensor:
-    """A transformer's tokens as the grid of their patches. Leading class tokens lie nowhere, so all share theirs."""
-    if values.ndim == 1:
-        for extra in range(min(9, len(values) - 1)):
-            patches = len(values) - extra
-            rows = max(1, round(math.sqrt(patches * height / width)))
-            if patches % rows == 0 and abs(patches // rows - rows * width / height) < 0.6:
-                return (values[extra:] + values[:extra].sum() / patches).reshape(rows, -1)
-    return values

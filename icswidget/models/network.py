@@ -12,10 +12,12 @@ from icswidget.inputs.identity import digest
 from icswidget.inputs.samples import Sample, call, main_input, own_sample, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import BatchRunner, ModelError
-from icswidget.models.outputs import OUTPUTS, Reader, learn_reader
+from icswidget.models.configs import declared_output, token_limit
+from icswidget.models.devices import CPU, fitting_in_memory, is_out_of_memory, rounding_on, statistics_device
+from icswidget.models.outputs import Reader, learn_reader
 from icswidget.models.private import HALF, OriginalModelError, guarding, is_script, named, private_copy
 from icswidget.models.trace import Trace, Tracer
-from icswidget.support.checks import choice
+from icswidget.models.uses import Following
 from icswidget.support.limits import require_memory
 from icswidget.support.randomness import borrowed_generators
 
@@ -35,10 +37,8 @@ def close(actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4)
         return False
     if expected.dtype in HALF:
         tolerance = max(tolerance, 5e-2)
-    elif actual.is_cuda:
-        tolerance = max(tolerance, 5e-3)  # convolutions there run in TensorFloat-32 by default
-    expected = expected.to(actual.device)
-    return bool((actual.detach() - expected).abs().max() <= tolerance * expected.abs().max() + 1e-7)
+    actual, expected = actual.detach().cpu(), expected.detach().cpu()
+    return bool((actual - expected).abs().max() <= tolerance * expected.abs().max() + 1e-7)
 
 
 class Network:
@@ -47,11 +47,12 @@ class Network:
 
     def __init__(self, model: nn.Module, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
         """Runs two items of `source`, to learn how the model is fed, built and read."""
-        choice("output", output, OUTPUTS)
         self.feeder = feeder
         self.copied: list[Any] = []
         self._originals = [module for _, module in named(model)]
         self._reached: list[nn.Module] = []
+        self._on_cpu: set[str] = set()  # the inputs that the model wants there, wherever it is itself
+        self._ready = source.modality.model_ready
         feeder.require_preprocess(source.modality, source.title)
         halved = any(parameter.dtype in HALF for parameter in model.parameters())
         failures = []
@@ -59,7 +60,8 @@ class Network:
         for widen in (True, False) if halved else (True,):
             self._adopt(private_copy(model, widen, self.copied), source)
             self.batches = BatchRunner(self.device, batch_size)
-            for feeder.grey, feeder.form in source.modality.ways_to_feed(source, list(self.modules.values())):
+            ways = source.modality.ways_to_feed(source, feeder, list(self.modules.values()))
+            for feeder.grey, feeder.form in ways:
                 try:
                     feeder.require_repeatable(source)
                     self.probes = _probe_samples(feeder, source)
@@ -67,7 +69,8 @@ class Network:
                     failures.append(error)
                     continue
                 try:
-                    self._survey(source.describe(0), output)
+                    with fitting_in_memory("A pass over two inputs", self.device):
+                        self._survey(source.describe(0), output)
                     if not self._reached:  # nearly always: later passes then need no guard
                         self._originals = []
                     return
@@ -82,57 +85,81 @@ class Network:
         self.module = module
         self.modules = distinct_modules(module)
         tensors = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
-        self.device = tensors[0].device if tensors else torch.device("cpu")
+        self.device = tensors[0].device if tensors else next(iter(source.devices.values()), CPU)
+        self.home = statistics_device(self.device)  # where activations and logits are worked with
         # A model with no weights has no type of its own, and takes tensors as they are.
         self.dtype = tensors[0].dtype if tensors else None if source.modality.model_ready else torch.float32
-        self.feeder.max_tokens = getattr(getattr(module, "config", None), "max_position_embeddings", None)
+        self.feeder.max_tokens = token_limit(module)
 
     def _survey(self, name: str, output: str) -> None:
         size = main_input(self.probes[0]).numel()
         require_memory(1000 * size, f"Running the model on {name}", "Make preprocess resize it.")
-        for gradients in (True, False):  # a forward pass that calls .numpy() runs only without them
-            tracer = Tracer(self.modules, 2, gradients)
+        # `pack_padded_sequence` takes its lengths on the CPU, and not every model moves them there itself.
+        counts = {key for key, x in self.probes[0].items() if not x.ndim and not x.is_floating_point()}
+        ways = [set(), *([{key} for key in counts] + [counts] if counts and self.device != CPU else [])]
+        failures = []
+        for self._on_cpu, gradients in itertools.product(ways, (True, False)):  # .numpy() runs only without gradients
             try:
-                with borrowed_generators(0), tracer.watching():
-                    batch = self.place(stack(self.probes[:2]))
-                    if gradients:
-                        batch = {
-                            k: v.requires_grad_().clone() if v.is_floating_point() else v for k, v in batch.items()
-                        }
-                    self.reader, logits = learn_reader(lambda: self._call(self.module, batch, name), 2, output)  # noqa: B023
-            except ModelError:
-                if not gradients:
-                    raise
-            else:
-                self.trace, self.probe_logits = tracer.finish(logits), logits.detach()
-                return
+                if self._trace(name, output, gradients, following=True) or self._trace(name, output, gradients, False):
+                    return
+            except ModelError as error:
+                failures.append(error)
+        raise failures[1]
+
+    def _trace(self, name: str, output: str, gradients: bool, following: bool) -> bool:
+        """False if the inputs could not be followed to the output, as through TorchScript."""
+        inputs, declared = Following(), declared_output([self.module])
+        tracer = Tracer(self.modules, 2, gradients, inputs.origins if following else None)
+        with borrowed_generators(0), tracer.watching():
+            batch = self.place(stack(self.probes[:2]))
+            if gradients:
+                batch = {k: v.requires_grad_().clone() if v.is_floating_point() else v for k, v in batch.items()}
+            inputs.start(batch)
+            with inputs:
+                self.reader, logits = learn_reader(lambda: self._call(self.module, batch, name), 2, output, declared)
+        if following and gradients and not (logits.requires_grad or inputs.origins(logits)):
+            return False
+        self.trace, self.probe_logits = tracer.finish(logits), logits.detach().to(self.home)
+        self.feeder.learn(inputs.uses)
+        return True
 
     def place(self, batch: Sample) -> Sample:
-        return {
-            key: value.to(self.device, self.dtype if value.is_floating_point() else None)
-            for key, value in batch.items()
-        }
+        """The type is changed first, since the device may have no float64."""
+        typed = {key: x.to(self.dtype or x.dtype) if x.is_floating_point() else x for key, x in batch.items()}
+        return {key: x.to(CPU if key in self._on_cpu else self.device) for key, x in typed.items()}
+
+    def close(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
+        """For values that this model computed, wherever they are now."""
+        return close(actual, expected, max(tolerance, rounding_on(self.device)))
 
     def _call(self, module: nn.Module, batch: Sample, name: str) -> Any:
         try:
             self._reached.clear()
             with guarding(self._originals, self._reached) if self._originals else nullcontext():
                 return call(module, batch)
-        except (torch.OutOfMemoryError, MemoryError, OriginalModelError):
-            raise
         except Exception as error:
+            if isinstance(error, MemoryError | OriginalModelError) or is_out_of_memory(error):
+                raise
             given = ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in batch.items())
             raise ModelError(
-                f"The model failed on {name}, given {given}: {type(error).__name__}: {error}. Check that inputs "
-                "have the batch first (x[None] for one) and the size, channels and type that the model takes, "
-                "or correct preprocess."
+                f"The model failed on {name}, given {given}: {type(error).__name__}: {str(error).rstrip('.')}. "
+                + self._remedy(batch)
             ) from error
+
+    def _remedy(self, batch: Sample) -> str:
+        arguments = self.feeder.arguments
+        if missing := [name for name in arguments.required if name not in {key or arguments.first for key in batch}]:
+            return f"The model also takes {', '.join(missing)}. Make each item a dict that names all of its inputs."
+        if self._ready:
+            return "Check that inputs have the batch first (x[None] for one), and the shape and type that it takes."
+        subject = "the rows have" if self.feeder.preprocess is None else "preprocess gives"
+        return f"Check that {subject} the shape and type that it takes."
 
     def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:
         """(n, C) for a batch that the model is free to overwrite."""
         placed = self.place(batch)
         run = self.module if module is None else module
-        return self.reader(lambda: self._call(run, placed, name), len(main_input(batch)))
+        return self.reader(lambda: self._call(run, placed, name), len(main_input(batch))).to(self.home)
 
     def size(self, sample: Sample) -> float:
         """The values in this sample's largest activation, judged from those that were traced."""

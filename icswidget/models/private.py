@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from icswidget.models.configs import allow_batches
+from icswidget.models.devices import fitting_in_memory
 from icswidget.models.references import Redirection
 from icswidget.support.limits import require_memory
 
@@ -62,11 +64,12 @@ def private_copy(model: nn.Module, widen: bool = True, copied: list[Any] | None 
         for key, module in originals.items()
     }
     if widen:
-        size = sum(p.numel() for p in model.parameters() if p.dtype in HALF)
+        size = sum(p.numel() for p in model.parameters() if p.dtype in HALF and p.is_cpu)
         require_memory(4 * size, "A float32 copy of the model", "Use a machine with more memory.")
 
     def tensor(value: torch.Tensor) -> torch.Tensor:
-        shared = value.detach().float() if widen and value.dtype in HALF else value.detach()
+        with fitting_in_memory("A float32 copy of the model", value.device):
+            shared = value.detach().float() if widen and value.dtype in HALF else value.detach()
         if not isinstance(value, nn.Parameter):
             return shared.clone()  # a forward pass may write to a buffer
         return nn.Parameter(shared.clone() if shared.is_inference() else shared, requires_grad=False)
@@ -112,6 +115,9 @@ def _settle(module: nn.Module) -> None:
     module._backward_pre_hooks.clear()
     if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.max_norm is not None:
         module.weight = nn.Parameter(module.weight.clone(), requires_grad=False)  # renormalised in place
+    if type(module).forward in (nn.LSTM.forward, nn.GRU.forward, nn.RNN.forward):
+        vars(module).update(training=True, dropout=0.0)  # the same pass, but cuDNN has no backward one in eval mode
+    allow_batches(module)
     if isinstance(module, nn.TransformerEncoder):
         module.use_nested_tensor = False
     if isinstance(module, nn.TransformerEncoderLayer):

@@ -33,6 +33,7 @@ class Call:
     multiply_adds: int = 0
     has_gradient: bool = True
     bypassed: bool = False
+    inputs: frozenset[str] = frozenset()  # the model's arguments that its output is known to depend on
 
     @property
     def shape(self) -> tuple[int, ...] | None:
@@ -75,8 +76,15 @@ class Trace:
 
 
 class Tracer:
-    def __init__(self, modules: Mapping[str, nn.Module], rows: int, gradients: bool) -> None:
-        self.trace = Trace(rows)
+    def __init__(
+        self,
+        modules: Mapping[str, nn.Module],
+        rows: int,
+        gradients: bool,
+        origins: Callable[[torch.Tensor], frozenset[str]] | None,
+    ) -> None:
+        """With `origins`, a call that does not depend on the inputs is no layer: CLIP's text tower, say."""
+        self.trace, self._origins = Trace(rows), origins
         self._modules, self._gradients = modules, gradients
         self._clock = 0
         self._open: Call | None = None
@@ -124,7 +132,9 @@ class Tracer:
         if isinstance(module, _WEIGHTED):
             call.multiply_adds = y.numel() * module.weight[0].numel()
         self._means[call_id] = self._summaries(y)
-        if self._gradients and (y.grad_fn is None or y._is_view()):
+        call.inputs = self._origins(y) if self._origins else frozenset()
+        constant = self._origins and not call.inputs and not y.requires_grad
+        if self._gradients and not constant and (y.grad_fn is None or y._is_view()):
             with torch.enable_grad():
                 y = leaves[call.main] = (y if y.requires_grad else y.detach().requires_grad_()).clone()
             output = tree_unflatten(leaves, structure)

@@ -12,10 +12,11 @@ from typing import Any, Literal
 import torch
 
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.modalities import MODALITIES
+from icswidget.inputs.modalities.arrays import ARRAYS
 from icswidget.inputs.samples import Sample, main_input, own_sample, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import LoneRows
+from icswidget.models.devices import rounding_on
 from icswidget.models.fingerprint import Fingerprint, Settings, attributes, describe, fingerprint
 from icswidget.models.network import Network, close
 from icswidget.models.private import named, plain_torch, private_copy
@@ -29,17 +30,19 @@ _CHEAP = 3e8  # multiply-adds; a model with more is watched through a smaller in
 class Rerun:
     """Some work, and the values that it gave at first."""
 
-    def __init__(self, work: Callable[[], torch.Tensor], *, unasked: bool, made_up: bool) -> None:
+    def __init__(
+        self, work: Callable[[], torch.Tensor], *, unasked: bool, made_up: bool, rounding: float = 0.0
+    ) -> None:
         """`unasked` work has no effect on anything of the user's, so it may run at any time.
 
         Work on an input that is `made_up` may start to fail because of a change, and not because of a fault.
         """
-        self._work, self.unasked, self._made_up = work, unasked, made_up
+        self._work, self.unasked, self._made_up, self._rounding = work, unasked, made_up, max(1e-5, rounding)
         self._expected = self._run()
 
     def _run(self) -> torch.Tensor:
         with plain_torch(), borrowed_generators(0), muted():
-            return self._work()
+            return self._work().cpu()
 
     def holds(self) -> bool:
         try:
@@ -50,7 +53,7 @@ class Rerun:
             raise
         # On a logarithmic scale, so that no large value hides a change in the others.
         scaled = (values.double().nan_to_num(0.0, 0.0, 0.0).asinh() for values in (found, self._expected))
-        return torch.equal(found, self._expected) or close(next(scaled), next(scaled), 1e-5)
+        return torch.equal(found, self._expected) or close(next(scaled), next(scaled), self._rounding)
 
 
 @dataclass(eq=False)
@@ -112,7 +115,7 @@ def version_of(model: Any, before: Fingerprint, network: Network, source: Source
         def forward() -> torch.Tensor:
             return lone.run(1, lambda copies: network.logits(stack([sample] * copies), "an item", module)[0])
 
-        rerun = Rerun(forward, unasked=not before.hooks, made_up=made_up)
+        rerun = Rerun(forward, unasked=not before.hooks, made_up=made_up, rounding=rounding_on(network.device))
         outputs.update(_differences(unused, attributes(named(module), held, tensors_by_id=True)))
         return rerun
 
@@ -133,7 +136,7 @@ def _smaller(network: Network, source: Source) -> list[Sample]:
     with suppress(ValueError), muted():
         if found := [network.feeder.prepare(modality, item, "an item") for item in modality.smaller(source.load(0))]:
             return [small for small in found if main_input(small).numel() < main_input(sample).numel()]
-    return next(ready for ready in MODALITIES if ready.claims(sample, False)).smaller(sample)
+    return ARRAYS.smaller(sample)
 
 
 def preprocess_rerun(feeder: Feeder, source: Source) -> list[Rerun]:

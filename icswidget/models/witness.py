@@ -5,10 +5,8 @@ from typing import Any
 
 import torch
 
-from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.modalities import MODALITIES
 from icswidget.inputs.modalities.base import Modality
-from icswidget.inputs.samples import main_input
 from icswidget.inputs.sources import Source, Store
 from icswidget.models.bound import BoundModel, ModelSetup
 from icswidget.models.network import Network, close
@@ -56,9 +54,10 @@ def modality_named(name: str) -> Modality:
 
 
 def _observe(setup: ModelSetup, modality: Modality, saved: Any) -> Witness:
-    feeder = Feeder() if modality.model_ready else replace(setup.feeder)
+    feeder = replace(setup.feeder, preprocess=None) if modality.model_ready else replace(setup.feeder)
     source = Source.of("the saved file", modality, Store([modality.from_witness(saved, feeder)]), ["witness"])
     network = Network(setup.module, feeder, source, setup.output, None)
-    values = main_input(network.probes[0]).double().flatten()
+    sample = network.probes[0]
+    values = sample.get("input_ids", next(iter(sample.values()))).double().flatten()
     means = torch.stack([part.mean() for part in values.tensor_split(min(48, len(values)))])
     return Witness(modality, saved, means.tolist(), network.probe_logits[0].tolist())

@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
-from icswidget.inputs.previews import decode_picture
+from icswidget.inputs.masking import Drawing
+from icswidget.plots.features import draw_heat
 from icswidget.plots.figure import COLOURS, GREY, MARKERS, Figure, legend, literal, new_figure, violin
 from icswidget.support.statistics import Array
-
-_SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "white", COLOURS[0]])
-_BARS = 12
 
 
 def _name(metric: str) -> str:
@@ -24,7 +21,7 @@ def radar_figure(
     metrics: Sequence[str],
     methods: Sequence[Any],
     title: str,
-    drawing: Mapping[str, Any] | None,
+    drawing: Drawing | None,
     heat: Mapping[str, Array],
 ) -> Figure:
     """Each of `methods` has a label, and a mean, low, high and chance for each metric. `heat` is by feature."""
@@ -50,28 +47,9 @@ def radar_figure(
     axes.tick_params(axis="y", labelsize=7)
     legend(figure, [*axes.lines[::2], axes.lines[1]], [*(method.label for method in methods), "shuffled"])
     for index, (label, values) in enumerate(heat.items()):
-        panel = figure.add_subplot(grid[index + 1])
-        panel.set_title(literal(label), fontsize=10)
-        _heat(panel, drawing or {}, values / (np.abs(values).max() or 1))
+        draw_heat(figure, grid[index + 1], label, drawing or {}, values / (np.abs(values).max() or 1))
     figure.suptitle(literal(title, 90), fontsize=10)
     return figure
-
-
-def _heat(axes: Any, drawing: Mapping[str, Any], values: Array) -> None:
-    if "picture" in drawing:
-        field = values[drawing["segments"]]
-        axes.imshow(np.asarray(decode_picture(drawing["picture"])).mean(2), cmap="gray", vmin=-80, vmax=255)
-        axes.imshow(_SIGNED(np.where(field > 0, 1.0, 0.0))[..., :3], alpha=0.8 * np.abs(field))
-        axes.set(xticks=[], yticks=[])
-        axes.set_xlabel("blue: for the class; orange: against", fontsize=8)
-        return
-    names = drawing.get("words") or [column[0] for column in drawing["columns"]]
-    top = np.argsort(-np.abs(values[: len(names)]), kind="stable")[:_BARS][::-1]
-    axes.barh(range(len(top)), values[top], color=[COLOURS[0] if value > 0 else COLOURS[1] for value in values[top]])
-    axes.set_yticks(range(len(top)), [literal(names[i], 20) for i in top], fontsize=8)
-    axes.axvline(0, color="black", linewidth=0.6)
-    axes.set_xlabel("relative importance", fontsize=8)
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def violins_figure(scores: pd.DataFrame, metrics: Sequence[str], varied: Sequence[str]) -> Figure:

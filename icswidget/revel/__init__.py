@@ -1,8 +1,6 @@
 """LIME against SHAP, judged by the REVEL metrics."""
 
-from icswidget.inputs.modalities.pictures import Grid, Superpixels
-from icswidget.inputs.modalities.tables import Columns
-from icswidget.inputs.modalities.text import Words
+from icswidget.inputs.masking import Columns, Grid, Superpixels, Words
 from icswidget.revel.evaluation import evaluate, sweep
 from icswidget.revel.explanation import Explanation
 from icswidget.revel.methods import Lime, Method, RevelLime, RevelShap, Shap

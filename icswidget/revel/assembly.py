@@ -116,5 +116,6 @@ def _settings(study: Study) -> SavedRevelSettings:
         "leaf_k": study.leaf_k,
         "seed": study.seed,
         "output": study.box.reader.kind,
+        "output_note": study.box.reader.statement,
         "versions": versions("lime", "shap", "scikit-learn"),
     }

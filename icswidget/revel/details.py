@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icswidget.inputs.modalities.base import Drawing
+from icswidget.inputs.masking import Drawing
 from icswidget.revel.explanation import Explanation
 from icswidget.storage.revel_result import SavedExample
 from icswidget.support.spool import Spool

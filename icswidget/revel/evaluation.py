@@ -1,5 +1,6 @@
 """Running a study over many examples."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -7,12 +8,17 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from icswidget.inputs.modalities.base import Features
-from icswidget.inputs.modalities.fill import Fill, own_copy
+from icswidget.inputs.feeder import is_tokenizer, transformer_of
+from icswidget.inputs.fill import Fill, own_copy
+from icswidget.inputs.masking import Features
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
-from icswidget.models.blackbox import open_box
+from icswidget.models.bound import ModelSetup
+from icswidget.models.boxes import open_box
+from icswidget.models.boxes.base import BlackBox
+from icswidget.models.classes import find_class
 from icswidget.models.private import plain_torch
+from icswidget.models.setup import set_up
 from icswidget.revel.assembly import Finished, assemble, finish, warnings_of
 from icswidget.revel.methods import Method, RevelLime, labelled
 from icswidget.revel.metrics import LEAF_METRICS, METRICS
@@ -24,6 +30,7 @@ from icswidget.support.spool import Spool
 from icswidget.support.workers import check_executor, spread
 
 _STEPS = 100  # of the progress bar, for each example
+_LOOKED_AT = 32  # examples, to choose a multi-label model's label
 
 
 class StudyOptions(TypedDict, total=False):
@@ -38,6 +45,8 @@ class StudyOptions(TypedDict, total=False):
     preprocess: Any
     class_names: Any
     output: str
+    target: int | str | None
+    modality: Any
     seed: int
     batch_size: int | None
     executor: Any
@@ -65,6 +74,8 @@ def evaluate(
     preprocess: Any = None,
     class_names: Any = None,
     output: str = "auto",
+    target: int | str | None = None,
+    modality: Any = None,
     seed: int = 0,
     batch_size: int | None = None,
     executor: Any = None,
@@ -72,8 +83,9 @@ def evaluate(
 ) -> RevelResult:
     """Explain each example with each method (LIME and SHAP by default) and score the explanations.
 
-    `model` is a torch module, a function of a batch, or a fitted scikit-learn classifier. An interrupt returns the
-    examples that are finished. docs/api.md has every option.
+    `model` is a torch module, a function of a batch, a Hugging Face pipeline or a fitted classifier with
+    `predict_proba`. Of a multi-label model, the one label `target` is explained. An interrupt returns the examples
+    that are finished. docs/api.md has every option.
     """
     options: StudyOptions = {
         "fill": fill,
@@ -85,6 +97,8 @@ def evaluate(
         "preprocess": preprocess,
         "class_names": class_names,
         "output": output,
+        "target": target,
+        "modality": modality,
         "seed": seed,
         "batch_size": batch_size,
     }
@@ -126,6 +140,33 @@ def _listed(name: str, values: Any) -> list[Any]:
     return list(dict.fromkeys(listed))
 
 
+def setup_of(model: Any, options: Mapping[str, Any]) -> ModelSetup:
+    return set_up(model, *(options[name] for name in ("preprocess", "class_names", "output", "batch_size", "modality")))
+
+
+def _choose_classes(box: BlackBox, source: Source, target: Any) -> list[str]:
+    """The metrics need exclusive classes, so one label of a multi-label model is set against its absence."""
+    reader = box.reader
+    if reader.kind == "raw":
+        raise ValueError(
+            f"{reader.statement} The REVEL metrics compare probabilities of classes, so a regression is for "
+            "concepts only: use ics.explore or ics.intervene."
+        )
+    if reader.exclusive:
+        if target is not None:
+            raise ValueError(
+                "target= chooses one label of a multi-label model. Leave it out: every class is explained."
+            )
+        return []
+    if target is None:
+        tops = [box.logits_of(source.take([i])).argmax() for i in range(min(len(source), _LOOKED_AT))]
+        box.keep_label(int(np.bincount(tops).argmax()))
+    else:
+        box.keep_label(find_class(target, box.names))
+    choice = " It is the one that most often scores highest; choose another with target=." * (target is None)
+    return [f"{reader.statement} “{box.names[1]}” is explained, as one of two classes.{choice}"]
+
+
 def prepare(
     model: Any,
     examples: Any,
@@ -135,28 +176,27 @@ def prepare(
     options: Mapping[str, Any],
 ) -> tuple[Study, Source]:
     """`options` holds the other arguments of `evaluate`."""
-    norm, leaf_k, preprocess = options["norm"], options["leaf_k"], options["preprocess"]
+    norm, leaf_k = options["norm"], options["leaf_k"]
     if norm not in (1, 2, np.inf, "inf"):
         raise ValueError(f'norm={norm!r} is not known. Use 1, 2 or "inf".')
-    if options["output"] in ("raw", "multilabel"):
-        raise ValueError(
-            "The REVEL metrics compare probabilities over exclusive classes, "
-            f"so output={options['output']!r} is for concepts only. "
-            "For one label of a multi-label model, wrap the model to return that label's logit."
-        )
     budgets = [None if budget is None else integer("evaluations", budget, 0) for budget in evaluations]
     repeats, seed = integer("repeats", options["repeats"], 1, 1000), integer("seed", options["seed"], 0, 2**32 - 1)
     leaf_k = None if leaf_k is None else integer("leaf_k", leaf_k, 1)
-    source = as_source(examples, "examples", preprocess)
+    setup = setup_of(model, options)
+    source = as_source(examples, "examples", feeder := setup.feeder)
+    background = None if options["background"] is None else as_source(options["background"], "background", feeder)
+    # In a fill, a string is a path and an array is model-ready, whatever `preprocess` would make of them.
+    plain = is_tokenizer(feeder.preprocess) or transformer_of(feeder.preprocess)
+    read = functools.partial(as_source, feeder=replace(feeder, preprocess=None if plain else feeder.preprocess))
     with plain_torch():
-        box = open_box(model, source, preprocess, options["class_names"], options["output"], options["batch_size"])
-        default = default_features(source, box)
+        box = open_box(setup, source)
+        notes = [*source.notes, *_choose_classes(box, source, options["target"])]
+        fill = Fill(own_copy(options["fill"]), background, feeder, box.home, box.coded, read)
+        default = default_features(source, box, fill)
     splits = [default if split is None else split for split in features]
-    background = None if options["background"] is None else as_source(options["background"], "background", preprocess)
-    fill = Fill(own_copy(options["fill"]), background, box.feeder, box.device, box.coded, as_source)
     metrics, center = [*METRICS, *(LEAF_METRICS if leaf_k else [])], bool(options["center"])
     return Study(
-        box, fill, methods, splits, budgets, repeats, float(norm), center, leaf_k, seed, metrics, len(source)
+        box, fill, methods, splits, budgets, repeats, float(norm), center, leaf_k, seed, metrics, len(source), notes
     ), source
 
 
@@ -176,7 +216,7 @@ def run(
     After each repeat, `partial` gets a function that builds the result so far.
     """
     check_executor(executor)
-    finished, spool, notes = list[Finished](), Spool(), []
+    finished, spool, notes = list[Finished](), Spool(), list(study.notes)
     if not study.box.deterministic:
         notes.append(
             warn(

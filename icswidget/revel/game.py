@@ -4,10 +4,10 @@ from collections.abc import Callable
 from time import perf_counter
 
 import numpy as np
+import torch
 
-from icswidget.inputs.modalities.base import Masked
-from icswidget.models.blackbox import BlackBox
-from icswidget.models.outputs import ZERO_PROBABILITY
+from icswidget.inputs.masking import Masked
+from icswidget.models.boxes.base import BlackBox
 from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array
 
@@ -44,14 +44,14 @@ class Game:
 
     def _evaluate(self, masks: Array) -> Array:
         try:
-            logits = self.box.logits(self.masked.render(masks))
+            logits = self.box.logits(self.masked.render(masks), self.name if masks.all() else "a masked example")
         except ValueError as error:
-            if masks.all():
+            if masks.all() or isinstance(error, MemoryError):
                 raise
-            remedy = self.masked.other_fill
-            raise ValueError(f"Removing features of {self.name} may need another fill= ({remedy}). {error}") from error
-        # A log-probability of minus infinity is a probability of exactly 0.
-        logits = np.where(np.isneginf(logits), np.log(ZERO_PROBABILITY), logits)
+            remedy = f" ({self.masked.other_fill})" if self.masked.other_fill else ""
+            raise ValueError(f"Removing features of {self.name} may need another fill={remedy}. {error}") from error
+        if not self.box.reader.bounded and not np.isnan(logits).any():  # minus infinity is a probability of exactly 0
+            logits = self.box.reader.zeros.finite(torch.from_numpy(logits)).numpy()
         if len(bad := np.flatnonzero(~np.isfinite(logits).all(1))):
             removed = np.flatnonzero(~masks[bad[0]]).tolist()
             raise ValueError(

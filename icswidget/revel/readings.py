@@ -5,25 +5,28 @@ from collections.abc import Sequence
 
 from scipy.special import softmax
 
+from icswidget.inputs.masking import drawings_of
 from icswidget.revel.details import MethodRun
 from icswidget.revel.metrics import on_radar
-from icswidget.revel.result import RevelResult, rows_of
+from icswidget.revel.result import RevelResult, revel_details_of, rows_of
 from icswidget.support.statistics import Array
 from icswidget.support.wording import fixed, p_value, plural, signed
 
 
-def features_label(name: str) -> str:
-    """From a name such as "Grid(3)"."""
-    name = re.sub(r"^Grid\((\d+)\)$", "\\1 \N{MULTIPLICATION SIGN} \\1", name)
+def features_label(name: str, result: RevelResult) -> str:
+    """From a name such as "Grid(3)", as it applies to this result's examples."""
+    drawings = drawings_of(next(iter(revel_details_of(result).values())).drawing)
+    first = next((one for one in drawings if "fill" in one), drawings[0])
+    sides = " \N{MULTIPLICATION SIGN} ".join(["\\1"] * (3 if "layers" in first else 2))
+    name = re.sub(r"^Grid\((\d+)\)$", r"\1 windows" if "windows" in first else sides, name)
     return re.sub(r"^Superpixels\((\d+)\)$", r"about \1 superpixels", name).replace("()", "").lower()
 
 
 def settings_in_words(result: RevelResult) -> str:
     low, high = result.cost["evaluations"].min(), result.cost["evaluations"].max()
     budget = f"{low:,}" if low == high else f"{low:,} to {high:,}"
-    return (
-        f"{features_label(result.settings['features'])}, {budget} evaluations, {', '.join(result.settings['methods'])}"
-    )
+    features = features_label(result.settings["features"], result)
+    return f"{features}, {budget} evaluations, {', '.join(result.settings['methods'])}"
 
 
 def missing_reasons(result: RevelResult, example: int | None, method: str) -> list[str | None]:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from icswidget.inputs.modalities.base import Features, Masked
-from icswidget.inputs.modalities.fill import Fill
+from icswidget.inputs.fill import Fill
+from icswidget.inputs.masking import Features, Masked
 from icswidget.inputs.sources import Source
-from icswidget.models.blackbox import BlackBox
+from icswidget.models.boxes.base import BlackBox
+from icswidget.models.outputs import Zeros
 from icswidget.models.private import plain_torch
 from icswidget.revel.details import ExampleDetail
 from icswidget.revel.game import Game
@@ -19,12 +20,16 @@ from icswidget.revel.trial import Trial
 from icswidget.support import limits
 
 _HEAVY, _MEDIUM = 1e9, 5e7  # multiply-adds in one pass
+_UNDERFLOW = (
+    "The model gives probabilities of exactly 0 beside others below 1e-6, so 0 is read as half the smallest of those. "
+    "For exact weights, make it return logits or log-probabilities."
+)
 
 
-def default_features(source: Source, box: BlackBox) -> Features:
+def default_features(source: Source, box: BlackBox, fill: Fill) -> Features:
     """By the model's arithmetic, never by the clock, so that a call gives the same result everywhere."""
     divisions = 3 if box.multiply_adds >= _HEAVY else 6 if box.multiply_adds >= _MEDIUM else 8
-    return source.modality.default_features(source, box.feeder, divisions)
+    return source.modality.default_features(source, fill, divisions)
 
 
 def default_budget(count: int, box: BlackBox) -> int:
@@ -57,20 +62,23 @@ class Study:
     seed: int
     metrics: Sequence[Metric]
     count: int  # of the examples
+    notes: Sequence[str] = ()  # of how the inputs and the output are read
     swept: bool = False
 
     def masked(self, example: Source, features: Features) -> Masked:
         if masked := example.modality.mask(example, features, self.fill):
             return masked
+        advice = example.modality.splitting_advice(example, self.box.feeder)
         raise (ValueError if isinstance(features, Features) else TypeError)(
-            f"features={features!r} cannot split {example.describe(0)}. Use {example.modality.splitting_advice}."
+            f"features={features!r} cannot split {example.describe(0)}. Use {advice}."
         )
 
     def budget(self, evaluations: int | None, masked: Masked, name: str) -> int:
         count = masked.count
         if count > limits.FEATURES:
             raise ValueError(
-                f"There are {count:,} features in {name}, over the limit of {limits.FEATURES:,}. Use fewer."
+                f"There are {count:,} features in {name}, over the limit of {limits.FEATURES:,}. Use fewer"
+                + (": features=revel.Grid(n) splits a signal into n windows." if masked.kind == "table" else ".")
             )
         budget = default_budget(count, self.box) if evaluations is None else evaluations
         if budget <= count:
@@ -115,6 +123,22 @@ class Study:
         partial: Callable[[Callable[[], Outcome]], None] | None,
     ) -> Outcome:
         """`advance` hears of shares of this example's work; after each repeat, `partial` can ask for the outcome."""
+        reader = self.box.reader
+        reader.zeros = Zeros()
+        outcome = self._play(index, example, advance, partial)
+        if (zeros := reader.zeros.corrected()) is None:
+            return outcome
+        reader.zeros = zeros
+        outcome = self._play(index, example, lambda _: None, None)
+        return replace(outcome, warnings=[*outcome.warnings, _UNDERFLOW])
+
+    def _play(
+        self,
+        index: int,
+        example: Source,
+        advance: Callable[[float], None],
+        partial: Callable[[Callable[[], Outcome]], None] | None,
+    ) -> Outcome:
         outcome = None
         share = 1 / (len(self.features) * len(self.evaluations) * len(self.methods) * self.repeats)
         for features in self.features:
@@ -155,7 +179,7 @@ def _outcome(
     """`earlier` holds the runs of a sweep's earlier features."""
     masked, logits = game.masked, game(np.ones((1, game.masked.count), dtype=bool))[0]
     earlier = earlier or Outcome(index, ExampleDetail(logits, {}, []), [], [], [], [])
-    warnings = [masked.note] if masked.note else []
+    warnings = list(masked.notes)
     if masked.count == 1:
         warnings.append(
             "There is a single feature, so nothing to rank, and conciseness is undefined. Use more features."

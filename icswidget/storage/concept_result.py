@@ -27,6 +27,7 @@ class SavedConceptSettings(SavedFitting):
     alpha: float
     correction: str
     output: str
+    output_note: str
     model: str
     versions: dict[str, str]
 

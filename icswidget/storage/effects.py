@@ -36,6 +36,7 @@ class SavedInterventionSettings(TypedDict):
     alpha: float
     correction: str
     output: str
+    output_note: str
     model: str
     seed: Index
     versions: dict[str, str]

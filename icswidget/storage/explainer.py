@@ -101,6 +101,7 @@ class SavedExplainer(TypedDict):
     witness: SavedWitness | None
     class_names: Sequence[str]
     output: Literal["auto", "logits", "probabilities", "multilabel", "raw"]
+    modality: str | dict[str, str] | None
     grey: bool
     columns: Sequence[Any] | None  # see labels.py
     versions: dict[str, str]

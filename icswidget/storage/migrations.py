@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT = 3
+FORMAT = 4
 Content = dict[str, Any]
 
 
@@ -123,6 +123,16 @@ def _explainer_from_2(old: Content) -> Content:
     return {**old, "annotations": []}
 
 
+def _result_from_3(old: Content) -> Content:
+    """Format 3 recorded how the output was read, but not in a sentence."""
+    note = f"The model's output was read as {old['settings']['output']}."
+    return {**old, "settings": {**old["settings"], "output_note": note}}
+
+
+def _explainer_from_3(old: Content) -> Content:
+    return {**old, "modality": None}
+
+
 # By the version that a step starts from, and the kind of file.
 _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "concept result"): _concept_result_from_1,
@@ -130,4 +140,6 @@ _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "explainer"): _explainer_from_1,
     (2, "concept result"): _concept_result_from_2,
     (2, "explainer"): _explainer_from_2,
+    **{(3, f"{kind} result"): _result_from_3 for kind in ("concept", "revel", "intervention")},
+    (3, "explainer"): _explainer_from_3,
 }

@@ -14,7 +14,7 @@ from icswidget.storage.parts import (
     TEXT,
     Count,
     Index,
-    SavedPreview,
+    SavedShown,
     require,
     require_array,
     require_table,
@@ -36,17 +36,27 @@ class SavedRevelSettings(TypedDict):
     leaf_k: Count | None
     seed: Index
     output: str
+    output_note: str
     versions: dict[str, str]
 
 
-class SavedDrawing(TypedDict):
-    """A picture with its fill and the feature of each pixel, or words, or columns as name, value and fill."""
+class SavedInputDrawing(TypedDict):
+    """Regions of a picture or a volume, windows of a signal, words, or columns as name, value and fill."""
 
-    picture: NotRequired[SavedPreview]
-    fill: NotRequired[SavedPreview]
+    name: NotRequired[str]
+    count: NotRequired[Count]
+    picture: NotRequired[SavedShown]
+    signal: NotRequired[SavedShown]
+    fill: NotRequired[SavedShown]
     segments: NotRequired[np.ndarray]
+    layers: NotRequired[list[Index]]
+    windows: NotRequired[list[Index]]
     words: NotRequired[list[str]]
     columns: NotRequired[list[tuple[str, str, str]]]
+
+
+class SavedDrawing(SavedInputDrawing):
+    inputs: NotRequired[list[SavedInputDrawing]]
 
 
 class SavedRun(TypedDict):
@@ -115,12 +125,29 @@ def _check_example(example: SavedExample, repeats: int, classes: int) -> None:
         if run["no_prescription"] is None:
             require_array(run["prescription"], "a prescription", count, kinds=FLAG)
             require_array(run["prescribed_logits"], "a prescription", classes)
-        if drawing.keys() == {"picture", "fill", "segments"}:
-            picture, segments = drawing["picture"], drawing["segments"]
-            require_array(segments, "the segments", picture["height"], picture["width"], kinds="u")
-            require("image" in picture and "image" in drawing["fill"] and segments.max() < count, "a picture")
-        else:
-            require(len(drawing) == 1 and 0 < len(drawing.get("words") or drawing["columns"]) <= count, "a drawing")
+        if "inputs" in drawing:
+            require(len(drawing) == 1 and sum(one["count"] for one in drawing["inputs"]) == count, "a list of inputs")
+        for one in drawing.get("inputs", [drawing]):
+            _check_drawing(one, one["count"] if "inputs" in drawing else count)
+
+
+def _check_drawing(drawing: SavedInputDrawing, count: int) -> None:
+    keys = drawing.keys() - {"name", "count"}
+    if keys - {"layers"} == {"picture", "fill", "segments"}:
+        picture, fill, segments = drawing["picture"], drawing["fill"], drawing["segments"]
+        require_array(segments, "the segments", picture["height"], picture["width"], kinds="u")
+        layers = drawing.get("layers", [0])
+        require(
+            "image" in picture and "image" in fill and (max(layers) + 1) * (int(segments.max()) + 1) <= count,
+            "a picture",
+        )
+        for one in (picture, fill) if "layers" in drawing else ():
+            require(len(layers) == len(one["slices"]["images"]) == len(one["slices"]["at"]), "a volume's slices")
+    elif keys == {"signal", "fill", "windows"}:
+        require("trace" in drawing["signal"] and "trace" in drawing["fill"], "a signal")
+        require(len(drawing["windows"]) == count + 1, "a signal's windows")
+    else:
+        require(len(keys) == 1 and 0 < len(drawing.get("words") or drawing["columns"]) <= count, "a drawing")
 
 
 REVEL_RESULT = FileKind("revel result", SavedRevelResult, _check)

@@ -1,5 +1,7 @@
 """Sizes past which work is refused at once, so that the kernel is never killed."""
 
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +14,9 @@ CAVS = 200_000
 STEPS = 4_096
 FEATURES = 4_096
 EVALUATIONS = 100_000
-UPLOAD_BYTES = 8_000_000
+STREAM_ITEMS, STREAM_BYTES = 100_000, 800_000_000
+UPLOAD_BYTES = 7_500_000  # in base64 they must fit the 10 MiB of one message to the kernel
+_ROOT = Path("/")
 
 
 class TooLargeError(ValueError, MemoryError):
@@ -20,16 +24,34 @@ class TooLargeError(ValueError, MemoryError):
 
 
 def free_memory() -> int:
-    """Bytes that this process may still take: the machine's, or less inside a container."""
-    free = int(psutil.virtual_memory().available)
-    for most, used in (("max", "current"), ("limit_in_bytes", "usage_in_bytes")):
-        folder = Path("/sys/fs/cgroup" if most == "max" else "/sys/fs/cgroup/memory")
-        with suppress(OSError, ValueError):
-            stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-            # Cached files count as used, but are given up on demand.
-            held = int((folder / f"memory.{used}").read_text()) - int(stat.get("file", stat.get("cache", 0)))
-            free = min(free, int((folder / f"memory.{most}").read_text()) - held)
-    return free
+    """Bytes that this process may still take: the machine's, or less in a container, a cluster's job or a `ulimit`."""
+    return max(0, min(int(psutil.virtual_memory().available), *_left_in_groups(), *_left_to_process(), sys.maxsize))
+
+
+def _left_in_groups() -> Iterator[int]:
+    """Under the limit of each control group that holds this process. SLURM sets its own below the root."""
+    own = {}
+    with suppress(OSError, ValueError):
+        lines = (line.split(":", 2) for line in (_ROOT / "proc/self/cgroup").read_text().splitlines())
+        own = {controller: path for _, controllers, path in lines for controller in controllers.split(",")}
+    for controller, most, used in (("", "max", "current"), ("memory", "limit_in_bytes", "usage_in_bytes")):
+        group = Path(own.get(controller, "").lstrip("/"))
+        for folder in (_ROOT / "sys/fs/cgroup" / controller / place for place in (group, *group.parents)):
+            with suppress(OSError, ValueError):
+                limit = int((folder / f"memory.{most}").read_text())
+                stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                # Cached files count as used, but are given up on demand.
+                cached = int(stat.get("file", stat.get("total_cache", stat.get("cache", 0))))
+                yield limit - int((folder / f"memory.{used}").read_text()) + cached
+
+
+def _left_to_process() -> Iterator[int]:
+    if sys.platform == "linux":
+        process = psutil.Process()
+        held = process.memory_info()
+        for kind, used in ((psutil.RLIMIT_AS, held.vms), (psutil.RLIMIT_DATA, held.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                yield limit - used
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:

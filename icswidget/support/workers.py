@@ -72,6 +72,12 @@ def spread(job: Callable[[Any], Any], tasks: Iterable[Any], executor: Any) -> Ge
     def submit(shared: Any, task: bytes) -> Any:
         return executor.submit(_work, token, shared, task, may_borrow(), **({"pure": False} if dask else {}))
 
+    def share() -> Any:
+        """A cluster that adapts may have no worker to scatter to, and starts one only for a task."""
+        if executor.nthreads():
+            return executor.scatter(payload, broadcast=True, hash=False)
+        return executor.submit(bytes, payload, pure=False)
+
     def collect() -> Any:
         nonlocal shared
         task, future = running[0]
@@ -82,7 +88,7 @@ def spread(job: Callable[[Any], Any], tasks: Iterable[Any], executor: Any) -> Ge
             if dask and future.status in ("cancelled", "lost") and attempt < _RETRIES:
                 # The workers that held the job died with it.
                 if shared.status != "finished":
-                    shared = executor.scatter(payload, broadcast=True, hash=False)
+                    shared = share()
                 future = submit(shared, task)
             elif (answer := future.result()) is None:
                 future = submit(payload, task)  # a worker on another machine, which cannot see the file
@@ -93,8 +99,8 @@ def spread(job: Callable[[Any], Any], tasks: Iterable[Any], executor: Any) -> Ge
 
     with ExitStack() as stack:
         if dask:
-            shared = executor.scatter(payload, broadcast=True, hash=False)
-            window = 4 * max(1, sum(executor.nthreads().values()))
+            shared = share()
+            window = 4 * (sum(executor.nthreads().values()) or os.cpu_count() or 1)
         else:
             # An Executor cannot address its workers, so each fetches the job for itself from a private folder.
             shared = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "job")

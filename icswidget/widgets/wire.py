@@ -49,7 +49,7 @@ def as_csv(table: pd.DataFrame) -> str:
 
 
 def uploads(files: Sequence[Mapping[str, Any]]) -> list[PictureBytes]:
-    if (size := sum(len(file["data"]) for file in files)) > limits.UPLOAD_BYTES:
+    if (size := sum(len(file["data"].rstrip("=")) * 3 // 4 for file in files)) > limits.UPLOAD_BYTES:
         raise ValueError(
             f"These files come to {size / 1e6:.1f} MB, over the limit of {limits.UPLOAD_BYTES / 1e6:g} MB. "
             "Drop fewer, or pass their folder from Python."

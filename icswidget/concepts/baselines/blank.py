@@ -22,18 +22,23 @@ class _BlankStarts(Starts):
     def __call__(self, batch: Batch) -> Iterator[Start]:
         wanted: Any = batch.records[0].group[0]  # type: ignore[index]
         ones = {key: torch.ones(shape, dtype=torch.float32 if real else torch.long) for key, shape, real in wanted}
-        raw = self.example.modality.blank(self.example, batch.encoder.network.feeder, ones, self.colour, self.seed)
-        record = batch.encoder.one(raw or self._values(ones), f"the {self.colour} baseline", batch.space.layer)
+        feeder = batch.encoder.network.feeder
+        raw = self.example.modality.blank(self.example, feeder, ones, self.colour, self.seed)
+        record = batch.encoder.one(
+            raw or self._values(ones, feeder.sample(self.example, 0)), f"the {self.colour} baseline", batch.space.layer
+        )
         return FixedStarts([record.activation])(batch)
 
-    def _values(self, like: Sample) -> Sample:
+    def _values(self, like: Sample, first: Sample) -> Sample:
         rng = np.random.default_rng([self.seed, 2])
 
         def fill(ones: torch.Tensor) -> torch.Tensor:
             noise = self.colour == "noise"
             return torch.tensor(rng.standard_normal(ones.shape)) if noise else ones * (self.colour == "white")
 
-        return {key: fill(ones) if ones.is_floating_point() else ones for key, ones in like.items()}
+        # A lone whole number, such as a length, has no blank value, and stays as the first example has it.
+        counts = {key: x for key, x in first.items() if not x.ndim and key in like}
+        return {key: fill(ones) if ones.is_floating_point() else counts.get(key, ones) for key, ones in like.items()}
 
 
 def _blank(colour: str) -> Baseline:

@@ -10,18 +10,19 @@ from icswidget.concepts.sources.base import ConceptSource
 from icswidget.concepts.sources.edited import EditedConcept
 from icswidget.concepts.sources.probed import ProbedConcept
 from icswidget.inputs import pictures
+from icswidget.inputs.feeder import Feeder
 from icswidget.support.checks import check_name
 
 # The first that can parse what the user gave is used.
 CONCEPT_SOURCES: list[type[ConceptSource]] = [AnnotatedConcept, EditedConcept, ProbedConcept]
 
 
-def read_concept(name: str, given: Any, preprocess: Any, has_negatives: bool) -> ConceptSource:
-    parsed = (kind.parse(check_name(name), given, preprocess, has_negatives) for kind in CONCEPT_SOURCES)
+def read_concept(name: str, given: Any, feeder: Feeder, has_negatives: bool) -> ConceptSource:
+    parsed = (kind.parse(check_name(name), given, feeder, has_negatives) for kind in CONCEPT_SOURCES)
     return next(source for source in parsed if source is not None)
 
 
-def read_concepts(concepts: Any, negatives: Any, preprocess: Any) -> dict[str, ConceptSource]:
+def read_concepts(concepts: Any, negatives: Any, feeder: Feeder) -> dict[str, ConceptSource]:
     if isinstance(concepts, str | os.PathLike):
         folder = Path(concepts).expanduser()
         if not folder.is_dir():
@@ -42,6 +43,6 @@ def read_concepts(concepts: Any, negatives: Any, preprocess: Any) -> dict[str, C
         )
     if not concepts:
         raise ValueError("concepts is empty. Give at least one, as {name: examples}.")
-    concepts = read_together(concepts, preprocess)
+    concepts = read_together(concepts, feeder)
     has_negatives = negatives is not None or any(isinstance(given, AnnotatedConcept) for given in concepts.values())
-    return {name: read_concept(name, given, preprocess, has_negatives) for name, given in concepts.items()}
+    return {name: read_concept(name, given, feeder, has_negatives) for name, given in concepts.items()}

@@ -11,6 +11,7 @@ from icswidget.concepts.directions import Directions, Untested
 from icswidget.concepts.resampling import TooFewItemsError
 from icswidget.concepts.sources.base import ConceptSource, Training
 from icswidget.concepts.sources.probed import probe_directions
+from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source
 
 
@@ -41,13 +42,13 @@ class AnnotatedConcept(ConceptSource):
         return cls(reading.items, attribute=reading.attributes[key], key=key, reading=reading)
 
     @classmethod
-    def parse(cls, name: str, given: Any, preprocess: Any, has_negatives: bool) -> Self | None:
+    def parse(cls, name: str, given: Any, feeder: Feeder, has_negatives: bool) -> Self | None:
         if isinstance(given, Annotations):
             raise TypeError(
                 f"The concept {name!r} is a whole table of annotations. Pass that as concepts itself, spread it among "
                 "others as {**annotations, ...}, or choose one concept as annotations[name]."
             )
-        given = read_together({name: given}, preprocess)[name]
+        given = read_together({name: given}, feeder)[name]
         return given if isinstance(given, cls) else None
 
     def renewed(self) -> Self:
@@ -68,12 +69,12 @@ class AnnotatedConcept(ConceptSource):
         return replace(found, shifts=None, notes=tuple(note for note in found.notes if "duplicates" not in note))
 
 
-def read_together(concepts: Mapping[str, Any], preprocess: Any) -> dict[str, Any]:
+def read_together(concepts: Mapping[str, Any], feeder: Feeder) -> dict[str, Any]:
     """The same mapping, with the concepts that come from annotations read."""
     readings, read = dict[int, _Reading](), dict(concepts)
     for name, given in concepts.items():
         if isinstance(given, Annotated):
             if id(table := given.annotations) not in readings:
-                readings[id(table)] = _Reading(table, annotated_items(table, preprocess))
+                readings[id(table)] = _Reading(table, annotated_items(table, feeder))
             read[name] = AnnotatedConcept.of(readings[id(table)], given.name)
     return read

@@ -12,6 +12,7 @@ from icswidget.concepts.space import Space
 from icswidget.edits.base import Edit, as_edit, read_edited
 from icswidget.edits.edited import Editing
 from icswidget.inputs.attributes import Attribute
+from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source
 
 
@@ -42,7 +43,7 @@ class ConceptSource(ABC):
     made_for: list[bytes] = field(default_factory=list)
 
     @classmethod
-    def parse(cls, name: str, given: Any, preprocess: Any, has_negatives: bool) -> Self | None:
+    def parse(cls, name: str, given: Any, feeder: Feeder, has_negatives: bool) -> Self | None:
         """The concept that the user means by `given`, or None if that is not for this kind of source."""
         return None
 
@@ -87,10 +88,10 @@ class ConceptFromFile(ConceptSource):
         raise not_in_file(training.space.layer)
 
 
-def read_edit(name: str, given: Any, preprocess: Any) -> Edit:
+def read_edit(name: str, given: Any, feeder: Feeder) -> Edit:
     """Examples that are already edited are read at once, like all of a concept's data."""
     edit = as_edit(given)
-    return Edit(read_edited(edit._how, name, preprocess)) if type(edit) is Edit and edit._listed else edit
+    return Edit(read_edited(edit._how, name, feeder)) if type(edit) is Edit and edit._listed else edit
 
 
 def not_in_file(layer: str) -> ValueError:

@@ -1,6 +1,8 @@
 """A concept given by items that show it. Its directions are those of probes that tell the items from negatives."""
 
+import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +13,13 @@ from icswidget.concepts.items import Items, require_width
 from icswidget.concepts.probes import fit_cavs
 from icswidget.concepts.resampling import resample, training_rows
 from icswidget.concepts.sources.base import ConceptSource, Training, not_in_file, read_edit
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.pictures import list_pictures
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
 from icswidget.support import limits
+
+_SIDES = ("positives", "positive", "pos"), ("negatives", "negative", "neg")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +37,18 @@ class Concept:
 
 class ProbedConcept(ConceptSource):
     @classmethod
-    def parse(cls, name: str, given: Any, preprocess: Any, has_negatives: bool) -> Self:
-        concept = given if isinstance(given, Concept) else Concept(given)
-        items = read_items(concept.examples, f"the concept {name!r}", preprocess, 2)
-        edit = None if concept.edit is None else read_edit(name, concept.edit, preprocess)
+    def parse(cls, name: str, given: Any, feeder: Feeder, has_negatives: bool) -> Self:
+        concept, notes = _with_folders_apart(given if isinstance(given, Concept) else Concept(given))
+        items = read_items(concept.examples, f"the concept {name!r}", feeder, 2)
+        edit = None if concept.edit is None else read_edit(name, concept.edit, feeder)
         if concept.negatives is not None:
-            return cls(items, read_items(concept.negatives, f"the negatives of {name!r}", preprocess, 2), edit=edit)
+            return cls(items, read_items(concept.negatives, f"the negatives of {name!r}", feeder, 2), notes, edit)
         if not has_negatives:
             raise ValueError(
                 f"The concept {name!r} has nothing to be told apart from. Pass negatives= (items like its own, but "
                 "without the concept), or give it its own with ics.Concept(examples, negatives=...)."
             )
-        return cls(items, edit=edit)
+        return cls(items, None, notes, edit)
 
     def directions(self, training: Training) -> Directions | Untested:
         if training.own_negatives:
@@ -50,6 +56,26 @@ class ProbedConcept(ConceptSource):
         common = training.common_negatives
         assert common is not None
         return probe_directions(training, training.items, common.training, set(common.baseline.identities))
+
+
+def _with_folders_apart(concept: Concept) -> tuple[Concept, tuple[str, ...]]:
+    """A concept's folder may hold its negatives in a subfolder, as banks of concepts do. They are no items of it."""
+    if (
+        not isinstance(concept.examples, str | os.PathLike)
+        or not (folder := Path(concept.examples).expanduser()).is_dir()
+    ):
+        return concept, ()
+    inside = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
+    having, lacking = (next((inside[name] for name in names if name in inside), None) for names in _SIDES)
+    if lacking is None:
+        return concept, ()
+    items = [path for path in list_pictures(folder) if not path.is_relative_to(lacking)]
+    examples = having if having and all(path.is_relative_to(having) for path in items) else items
+    if concept.negatives is not None:
+        return replace(concept, examples=examples), (
+            f"leaves out its subfolder {lacking.name!r}, for the negatives given.",
+        )
+    return replace(concept, examples=examples, negatives=lacking), ()
 
 
 def probe_directions(
@@ -94,8 +120,8 @@ def _differ_unseen(items: Items, negatives: Items, in_baseline: set[str]) -> boo
     return not keys[0] & keys[1]
 
 
-def read_items(data: Any, title: str, preprocess: Any, least: int) -> Source:
-    source = as_source(data, title, preprocess)
+def read_items(data: Any, title: str, feeder: Feeder, least: int) -> Source:
+    source = as_source(data, title, feeder)
     if len(source) < least:
         raise ValueError(
             f"{title} has only {len(source)} item{'s' * (len(source) > 1)}. Give it {least} at the very least, "

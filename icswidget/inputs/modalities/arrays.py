@@ -1,4 +1,4 @@
-"""Model-ready arrays and tensors, alone or in a dict, such as rows of numbers or a tokenizer's output."""
+"""Model-ready arrays and tensors, alone or in a dict: rows, pictures, signals, volumes, or a tokenizer's output."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from icswidget.inputs.feeder import Feeder, is_tokenizer
-from icswidget.inputs.modalities.base import Features, Masked, Modality
-from icswidget.inputs.modalities.fill import Fill
-from icswidget.inputs.modalities.tables import Columns, draw_columns
-from icswidget.inputs.previews import CELLS, LETTERS, Preview, cell
-from icswidget.inputs.samples import Sample, as_sample, as_tensors, main_input
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.layouts.pictures import Picture, pixel_box
+from icswidget.inputs.layouts.rows import Tokens
+from icswidget.inputs.modalities.seen import Seen
+from icswidget.inputs.samples import Sample, as_planes, as_sample, as_tensors, main_input, main_key, with_main_input
 from icswidget.inputs.sources import Source
 
 
@@ -21,28 +20,34 @@ def is_bytes(item: Any) -> bool:
     return isinstance(item, torch.Tensor | np.ndarray) and str(item.dtype).endswith("uint8")
 
 
-class Arrays(Modality):
+class Arrays(Seen):
     """A loaded item is a tensor, or a dict of tensors by the model's argument names."""
 
     name = "tensor"
     model_ready = True
-    splitting_advice = "revel.Columns()"
 
     def holds(self, item: Any, as_text: bool) -> bool:
         array = isinstance(item, torch.Tensor | np.ndarray)
         return not (is_bytes(item) and item.ndim >= 2) if array else isinstance(item, Mapping | list | tuple)
 
     def load(self, item: Any, name: str) -> Any:
-        return as_tensors(item)
+        try:
+            return as_tensors(item)
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                f"There is something other than numbers in {name} ({error}). Remove or convert it."
+            ) from error
 
     def as_batch(self, example: Any, like: Sample | None, preprocess: Any) -> Any:
+        if isinstance(example, Mapping) and like and (key := main_key(like)) in example:
+            return [example] if getattr(example[key], "ndim", None) == like[key].ndim else example
         if not isinstance(example, torch.Tensor | np.ndarray) or is_bytes(example):
             return example
         ndim = main_input(like).ndim if like else example.ndim - (len(example) == 1)
         return example[None] if example.ndim <= ndim else example
 
-    def ways_to_feed(self, source: Source, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
-        grey = super().ways_to_feed(source, modules)[0][0]  # for raw pictures that may come later
+    def ways_to_feed(self, source: Source, feeder: Feeder, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
+        grey = super().ways_to_feed(source, feeder, modules)[0][0]  # for raw pictures that may come later
         return [(grey, "pillow"), (grey, "float")]
 
     def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
@@ -54,31 +59,38 @@ class Arrays(Modality):
     def to_witness(self, item: Any, feeder: Feeder) -> Any:
         return {k: (v.float() if v.dtype == torch.bfloat16 else v).cpu().numpy() for k, v in as_sample(item).items()}
 
-    def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
-        values = main_input(feeder.sample(source, index))
-        if is_tokenizer(feeder.preprocess) and not values.is_floating_point():
-            return {"text": feeder.preprocess.decode(values, skip_special_tokens=True)[:LETTERS]}
-        return {"row": [(str(i), cell(value)) for i, value in enumerate(values.flatten()[:CELLS].tolist())]}
+    def smaller(self, item: Any) -> list[Any]:
+        x = main_input(as_sample(item))
+        planes = as_planes(x)
+        if planes is None or x.ndim == 2 or min(planes.shape[1:]) <= 64:
+            return []
+        small = [planes[:, :: planes.shape[1] // n, :: planes.shape[2] // n][:, :n, :n] for n in (16, 32, 64)]
+        return [with_main_input(as_sample(item), y if planes.shape == x.shape else y.permute(1, 2, 0)) for y in small]
+
+    def notes(self, source: Source, feeder: Feeder) -> list[str]:
+        sample = as_sample(source.load(0))
+        return self._doubts(sample, self.layouts(sample, feeder), feeder)
 
     def words(self, source: Source, index: int, feeder: Feeder) -> list[tuple[str, list[int]]] | None:
-        if not is_tokenizer(feeder.preprocess):
-            return None
-        tokens = feeder.preprocess.convert_ids_to_tokens(main_input(feeder.sample(source, index)).tolist())
-        return [(token, [i]) for i, token in enumerate(tokens)]
+        sample = feeder.sample(source, index)
+        tokens = self.layouts(sample, feeder)[main_key(sample)]
+        return [(token, [i]) for i, token in enumerate(tokens.words)] if isinstance(tokens, Tokens) else None
 
-    def default_features(self, source: Source, feeder: Feeder, divisions: int) -> Features:
-        return Columns()
+    def crop(self, source: Source, index: int, feeder: Feeder, edges: Sequence[float]) -> Any:
+        item = source.load(index)
+        key = main_key(as_sample(item))
+        if not isinstance(picture := self.parts(item, feeder)[key], Picture):
+            return super().crop(source, index, feeder, edges)
+        left, top, right, bottom = pixel_box(edges, *picture.sides[::-1])
+        part = picture.arranged(picture.values)[None, :, top:bottom, left:right].float()
+        enlarged = torch.nn.functional.interpolate(part, size=picture.sides, mode="bilinear")[0]
+        return self.with_parts(item, {key: picture.restored(enlarged).to(picture.values.dtype)})
 
-    def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
-        if not isinstance(features, Columns):
-            return None
-        sample = fill.feeder.sample(example, 0)
-        x = main_input(sample)
-        values = fill.as_values(x)
-        drawing = draw_columns(fill.feeder.columns or range(x.numel()), x.flatten().tolist(), values.flatten().tolist())
-        return Masked(
-            "table", x.numel(), fill.renderer(sample, values, torch.arange(x.numel()).reshape(x.shape)), drawing
-        )
+    def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
+        return self.layouts(as_sample(item), feeder)
+
+    def with_parts(self, item: Any, edited: Mapping[Any, Any]) -> Any:
+        return {**item, **edited} if isinstance(item, dict) else edited[""]
 
 
 ARRAYS = Arrays()

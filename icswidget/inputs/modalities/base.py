@@ -1,51 +1,21 @@
 """What the rest of icswidget may ask of a kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NotRequired, TypeAlias, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
-import numpy as np
-import pandas as pd
 from torch import nn
 
 from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.fill import Fill
+from icswidget.inputs.layouts import layouts_of
+from icswidget.inputs.layouts.base import Layout
+from icswidget.inputs.masking import Features, Masked
 from icswidget.inputs.previews import Preview
 from icswidget.inputs.samples import Sample, main_input, with_main_input
 from icswidget.inputs.sources import Source
-from icswidget.support.statistics import Array
 
-if TYPE_CHECKING:
-    from icswidget.inputs.modalities.fill import Fill
-
-Inputs: TypeAlias = Sample | pd.DataFrame | list[str]  # a batch, either model-ready or raw
 Upload = Literal["pictures", "texts"]
-
-
-class Features:
-    """A way to split an example into the features that LIME and SHAP remove."""
-
-
-class Drawing(TypedDict):
-    """A picture with its fill and the feature of each pixel, or words, or columns as name, value and fill."""
-
-    picture: NotRequired[Preview]
-    fill: NotRequired[Preview]
-    segments: NotRequired[np.ndarray]
-    words: NotRequired[list[str]]
-    columns: NotRequired[list[tuple[str, str, str]]]
-
-
-@dataclass(frozen=True)
-class Masked:
-    """An example whose features can be switched off."""
-
-    kind: str  # what the features are part of: a "picture", a "text" or a "table"
-    count: int
-    render: Callable[[Array], Inputs]  # masks (m, count), true where a feature stays
-    drawing: Drawing
-    note: str | None = None
-    other_fill: str = "for token ids, the padding id"  # what to try if the model fails on a masked example
 
 
 class Modality(ABC):
@@ -58,8 +28,7 @@ class Modality(ABC):
     slow_to_decode: ClassVar[bool] = False
     varies_in_length: ClassVar[bool] = False  # so examples differ in their number of features
     upload: ClassVar[Upload | None] = None  # how the widget takes new items
-    splitting_advice: ClassVar[str]  # names the kinds of features that `mask` takes
-    feature_choices: ClassVar[Sequence[Features]] = ()  # what the widget offers
+    takes_named_preprocess: ClassVar[bool] = False  # a dict with one for each input
 
     # Reading.
 
@@ -67,7 +36,7 @@ class Modality(ABC):
     def holds(self, item: Any, as_text: bool) -> bool:
         """Whether the item has a type of this modality. `as_text` says that strings are text, and not paths."""
 
-    def claims(self, first: Any, as_text: bool) -> bool:
+    def claims(self, first: Any, as_text: bool, feeder: Feeder) -> bool:
         """Whether a source that starts with this item has this modality."""
         return self.holds(first, as_text)
 
@@ -75,19 +44,27 @@ class Modality(ABC):
         """The one form that the other methods get, and that this one takes too. Its content is the item's identity."""
         return item
 
+    def title_of(self, item: Any) -> str | None:
+        """A name for an item that is better than its position."""
+        return None
+
     def as_batch(self, example: Any, like: Sample | None, preprocess: Any) -> Any:
         """A lone example in a list or a batch, if it is one of this modality's. `like` is a sample of the model's."""
         return example
 
     # Feeding.
 
-    def ways_to_feed(self, source: Source, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
+    def ways_to_feed(self, source: Source, feeder: Feeder, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
         """The values of a feeder's `grey` and `form` to try in turn, until the model runs."""
         first = next((module for module in modules if isinstance(module, nn.Conv2d)), None)
         return [(first is not None and first.in_channels == 1, "pillow")]
 
     @abstractmethod
     def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample: ...
+
+    def layouts(self, sample: Sample, feeder: Feeder) -> dict[str, Layout]:
+        """What each of a prepared item's inputs is."""
+        return layouts_of(sample, feeder)
 
     def another(self, sample: Sample) -> Sample:
         """A different input of the same shape, to check a model with when a source has only one."""
@@ -121,6 +98,14 @@ class Modality(ABC):
     @abstractmethod
     def preview(self, source: Source, index: int, feeder: Feeder) -> Preview: ...
 
+    def notes(self, source: Source, feeder: Feeder) -> list[str]:
+        """What the user should know of how the items are understood."""
+        return []
+
+    def shown_as(self, item: Any, key: str, feeder: Feeder) -> str:
+        """The name that a preview gives to the input which becomes this argument of the model."""
+        return key
+
     def words(self, source: Source, index: int, feeder: Feeder) -> list[tuple[str, list[int]]] | None:
         """If the model reads tokens: each word, or special token, with the positions of its tokens."""
         return None
@@ -129,12 +114,30 @@ class Modality(ABC):
         """A part (left, top, right and bottom, from 0 to 1), enlarged, as an item like the source's own."""
         raise ValueError(f"Boxes can be drawn on pictures only, and {source.describe(index)} is not one.")
 
+    # Editing.
+
+    def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
+        """A loaded item's inputs, each as a text, a PIL picture, a table of one row or a `Layout`."""
+        return {"": item}
+
+    def with_parts(self, item: Any, edited: Mapping[Any, Any]) -> Any:
+        """The item with some of its `parts` replaced. A tensor stands in the place of a `Layout`."""
+        return edited[""]
+
     # Masking.
 
     @abstractmethod
-    def default_features(self, source: Source, feeder: Feeder, divisions: int) -> Features:
-        """`divisions` is how many parts along each side the model's cost allows."""
+    def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
+        """`divisions` is how many parts along each side of a picture the model's cost allows."""
 
-    def mask(self, example: Source, features: Features, fill: "Fill") -> Masked | None:
+    def feature_choices(self, source: Source, feeder: Feeder) -> Sequence[Features]:
+        """What the widget offers."""
+        return ()
+
+    def splitting_advice(self, source: Source, feeder: Feeder) -> str:
+        """Names the kinds of features that `mask` takes."""
+        return "revel.Columns()"
+
+    def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
         """The example split into these features, or None if they do not suit this modality."""
         return None

@@ -2,28 +2,24 @@
 
 import json
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from torch import nn
 
+from icswidget.inputs.cells import require_numbers
 from icswidget.inputs.feeder import Feeder, blaming_preprocess
+from icswidget.inputs.fill import Fill
 from icswidget.inputs.identity import digest
-from icswidget.inputs.modalities.base import Drawing, Features, Masked, Modality
-from icswidget.inputs.modalities.fill import Fill
+from icswidget.inputs.masking import Columns, Features, Masked, draw_columns
+from icswidget.inputs.modalities.base import Modality
 from icswidget.inputs.previews import CELLS, Preview, cell
 from icswidget.inputs.samples import Sample, main_input
 from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
-
-
-@dataclass(frozen=True)
-class Columns(Features):
-    """The columns of a table, or the values of a tensor."""
 
 
 class Tables(Modality):
@@ -31,19 +27,18 @@ class Tables(Modality):
 
     name = "table"
     functions_take_raw = True
-    splitting_advice = "revel.Columns()"
 
     def holds(self, item: Any, as_text: bool) -> bool:
         return isinstance(item, pd.DataFrame) and len(item) == 1
 
-    def ways_to_feed(self, source: Source, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
+    def ways_to_feed(self, source: Source, feeder: Feeder, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
         return [(False, "pillow"), (False, "codes")]
 
     def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
         row = feeder.align(item, name)
         if feeder.preprocess is None:
             return {"": feeder.numbers(row, name)[0]}
-        with blaming_preprocess(name):
+        with blaming_preprocess(name, row):
             if not callable(feeder.preprocess):
                 return {"": feeder.transformed(row)[0].double()}
             return feeder.call(row.iloc[0].copy(), batched_ndim=4)
@@ -61,7 +56,7 @@ class Tables(Modality):
     def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
         return {"row": [(str(name), cell(value)) for name, value in list(source.load(index).iloc[0].items())[:CELLS]]}
 
-    def default_features(self, source: Source, feeder: Feeder, divisions: int) -> Features:
+    def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
         return Columns()
 
     def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
@@ -77,7 +72,8 @@ class Tables(Modality):
             )
 
         drawing = draw_columns(pairs, [pair[1] for pair in pairs.values()], [pair[0] for pair in pairs.values()])
-        return Masked("table", len(pairs), render, drawing)
+        other = "if a column holds codes, give it the dtype 'category', and its commonest value is used"
+        return Masked("table", len(pairs), render, drawing, other_fill=other)
 
 
 def as_table(source: Source) -> pd.DataFrame:
@@ -107,10 +103,6 @@ def row_like(values: pd.Series | Mapping[Any, Any], like: pd.DataFrame) -> pd.Da
     return row
 
 
-def draw_columns(names: Iterable[Any], values: Iterable[Any], fills: Iterable[Any]) -> Drawing:
-    return {"columns": [(str(n), cell(v), cell(f)) for n, v, f in zip(names, values, fills, strict=False)]}
-
-
 def _fill_row(fill: Fill, row: pd.DataFrame) -> dict[Any, Any]:
     value = fill.value
     if fill.is_named("mean"):
@@ -131,15 +123,18 @@ def _typical_row(fill: Fill, example: pd.DataFrame) -> dict[Any, Any]:
     def holds_categories(column: pd.Series) -> bool:
         if column.dtype.kind not in "iuf" or isinstance(example[column.name].dtype, pd.CategoricalDtype):
             return True
-        encoded = column.name in fill.coded or fill.feeder.form == "codes"
+        known = {example.columns.get_loc(column.name), column.name if isinstance(column.name, str) else None}
+        encoded = not known.isdisjoint(fill.coded) or fill.feeder.form == "codes"
         return encoded and bool((column.dropna() % 1 == 0).all())
 
-    if fill.background is None or fill.background.table is None:
-        return dict(zip(fill.feeder.columns or (), fill.background_mean.tolist(), strict=True))
+    if fill.background is None or fill.background.modality is not TABLES:
+        return dict(zip(fill.feeder.columns or (), fill.typical().tolist(), strict=True))
     if fill.typical_row is None:
-        table = fill.feeder.align(fill.background.table, "background")
+        table = fill.feeder.align(as_table(fill.background), "background")
         if empty := table.columns[table.isna().all()].tolist():
             raise ValueError(f"The column {empty[0]!r} of background has no values. Use rows that have some.")
+        for name in example.select_dtypes("number"):
+            require_numbers(table[name], "background")
         fill.typical_row = {
             name: column.mode().iat[0] if holds_categories(column) else column.mean() for name, column in table.items()
         }

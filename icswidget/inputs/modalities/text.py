@@ -1,39 +1,51 @@
-"""Raw text."""
+"""Raw text: single texts, and pairs of sentences."""
 
 import bisect
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 
 from icswidget.inputs.feeder import Feeder, blaming_preprocess, is_tokenizer
-from icswidget.inputs.modalities.base import Features, Masked, Modality
-from icswidget.inputs.modalities.fill import Fill
+from icswidget.inputs.fill import Fill
+from icswidget.inputs.masking import Features, Masked, Words, joined
+from icswidget.inputs.modalities.base import Modality, Upload
 from icswidget.inputs.previews import LETTERS, Preview
 from icswidget.inputs.samples import Sample, main_input
 from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
 
-# Chinese and Japanese are written without spaces, so each of their characters stands alone.
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
+# These scripts are written without spaces, so each character stands alone, with the vowels and marks that it carries:
+# Thai and Lao, Burmese, Khmer, Japanese and Chinese.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_BEFORE = "[\u0e40-\u0e44\u0ec0-\u0ec4]"  # vowels that are written ahead of their consonant
+_AFTER = "[\u1039\u17d2].|[\u0e30-\u0e3a\u0e47-\u0e4e\u0eb0-\u0ebc\u0ec8-\u0ece\u102b-\u103e\u17b4-\u17d3]"
+_WORD = re.compile(f"{_BEFORE}?[{UNSPACED}](?:{_AFTER})*|[^\\s{UNSPACED}]+")
+Span = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Words(Features):
-    """What stands between spaces, with its punctuation."""
+def is_pair(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2 and all(isinstance(part, str) for part in item)
+
+
+def _texts(item: Any) -> tuple[str, ...]:
+    return (item,) if isinstance(item, str) else tuple(item)
 
 
 class Text(Modality):
     name = "text"
     preprocess_advice = "preprocess=AutoTokenizer.from_pretrained(name)"
     functions_take_raw = varies_in_length = True
-    upload = "texts"
-    splitting_advice = "revel.Words()"
+    upload: ClassVar[Upload | None] = "texts"
 
     def holds(self, item: Any, as_text: bool) -> bool:
         return as_text and isinstance(item, str)
+
+    def title_of(self, item: Any) -> str | None:
+        text = " \N{DOUBLE VERTICAL LINE} ".join(_texts(item))
+        return None if not text.strip() else text if len(text) <= 80 else text[:79] + "…"
 
     def as_batch(self, example: Any, like: Sample | None, preprocess: Any) -> Any:
         return [example] if self.holds(example, is_tokenizer(preprocess)) else example
@@ -41,10 +53,14 @@ class Text(Modality):
     def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
         with blaming_preprocess(name):
             if is_tokenizer(feeder.preprocess):
-                return {key: torch.tensor(value) for key, value in feeder.tokenize(item).items()}
-            if not callable(feeder.preprocess):
-                return {"": feeder.transformed([item])[0].double()}
-            return feeder.call(item, batched_ndim=2)
+                sample = {key: torch.tensor(value) for key, value in feeder.tokenize(*_texts(item)).items()}
+            elif not callable(feeder.preprocess):
+                sample = {"": feeder.transformed([item])[0].double()}
+            else:
+                sample = feeder.call(item, batched_ndim=2)
+        if not main_input(sample).numel():
+            raise ValueError(f"The model gets no tokens for {name}, as the text is empty. Remove it.")
+        return sample
 
     def smaller(self, item: Any) -> list[Any]:
         return [" ".join(item.split()[:12])]
@@ -53,61 +69,141 @@ class Text(Modality):
         return " ".join([item] * (1 + 600 // max(1, len(item.split()))))  # long enough to meet a limit on length
 
     def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
-        return {"text": source.load(index)[:LETTERS]}
+        return {"text": " \N{DOUBLE VERTICAL LINE} ".join(text[:LETTERS] for text in _texts(source.load(index)))}
 
     def words(self, source: Source, index: int, feeder: Feeder) -> list[tuple[str, list[int]]]:
-        ids, tokenizer, text = main_input(feeder.sample(source, index)).tolist(), feeder.preprocess, source.load(index)
+        ids, tokenizer = main_input(feeder.sample(source, index)).tolist(), feeder.preprocess
+        texts = _texts(source.load(index))
         if not is_tokenizer(tokenizer):
-            split = text.split()
+            split = " ".join(texts).split()
             return [(split[i] if len(split) == len(ids) else f"token {i}", [i]) for i in range(len(ids))]
         tokens = tokenizer.convert_ids_to_tokens(ids)
         if not tokenizer.is_fast:
             return [(token, [i]) for i, token in enumerate(tokens)]
-        encoding = feeder.tokenize(text)
+        encoding = feeder.tokenize(*texts)
         words: list[tuple[str, list[int]]] = []
-        owners = encoding.word_ids()
-        for position, owner in enumerate(owners):
-            if owner is not None and position and owners[position - 1] == owner:
+        owners = list(zip(encoding.word_ids(), encoding.sequence_ids(), strict=True))
+        for position, (word, text) in enumerate(owners):
+            if word is None:
+                words.append((tokens[position], [position]))
+            elif position and owners[position - 1] == (word, text):
                 words[-1][1].append(position)
             else:
-                label = tokens[position] if owner is None else text[slice(*encoding.word_to_chars(owner))].strip()
-                words.append((label, [position]))
+                words.append(
+                    (texts[text][slice(*encoding.word_to_chars(word, sequence_index=text))].strip(), [position])
+                )
         return words
 
-    def default_features(self, source: Source, feeder: Feeder, divisions: int) -> Features:
+    def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
         return Words()
+
+    def splitting_advice(self, source: Source, feeder: Feeder) -> str:
+        return "revel.Words()"
 
     def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
         if not isinstance(features, Words):
             return None
-        text, feeder, note = example.load(0), fill.feeder, None
-        if not isinstance(fill.value, str) or fill.is_named("blur"):
-            raise ValueError(f'fill={fill.value!r} cannot replace a word. Give a word, or "" to drop removed words.')
-        blank = (getattr(feeder.preprocess, "mask_token", None) or "") if fill.is_named("mean") else fill.value
-        spans = [match.span() for match in _WORD.finditer(text)]
-        if is_tokenizer(feeder.preprocess):
-            # Words past the limit would otherwise slide into view as earlier ones are removed.
-            def tokens(span: tuple[int, int]) -> int:
-                return len(feeder.preprocess(text[: span[1]], verbose=False)["input_ids"])
-
-            if (read := bisect.bisect_right(spans, feeder.token_limit, key=tokens)) < len(spans):
-                note = f"The model reads only the first {read} of its {len(spans)} words, and only those are explained."
-                spans = spans[:read]
-        if not spans:
-            raise ValueError(f"There are no words in {example.describe(0)}. Remove it.")
-        words = [text[start:end] for start, end in spans]
-        gaps = [text[before:start] for before, (start, _) in zip([0, *(end for _, end in spans)], spans, strict=False)]
-        tail = "" if note else text[spans[-1][1] :]
-
-        def line(mask: Array) -> str:
-            parts = zip(gaps, words, mask, strict=True)
-            joined = "".join(gap + (word if kept else blank) for gap, word, kept in parts if kept or blank)
-            return (joined if mask[0] or blank else joined.lstrip()) + tail
-
-        def render(masks: Array) -> list[str]:
-            return [line(mask) for mask in masks]
-
-        return Masked("text", len(words), render, {"words": words}, note, 'a word such as fill="<unk>"')
+        tokenizer, text = fill.feeder.preprocess, example.load(0)
+        room = fill.feeder.token_limit - len(tokenizer("")["input_ids"]) if is_tokenizer(tokenizer) else None
+        masked = _masked_words(text, room, fill, example.describe(0))
+        if not is_tokenizer(tokenizer) or tokenizer("")["input_ids"]:
+            return masked
+        # A tokenizer that adds no tokens of its own makes nothing of a text whose words have all been dropped.
+        nothing = tokenizer.bos_token or tokenizer.eos_token or tokenizer.pad_token or tokenizer.unk_token or ""
+        return replace(
+            masked, render=lambda masks: [line if line.strip() else nothing for line in masked.render(masks)]
+        )
 
 
-TEXTS = Text()
+class Pairs(Text):
+    """A loaded item is a tuple of two texts, which the tokenizer joins."""
+
+    name = "sentence pair"
+    upload = None
+
+    def holds(self, item: Any, as_text: bool) -> bool:
+        return as_text and is_pair(item)
+
+    def load(self, item: Any, name: str) -> Any:
+        return tuple(item)
+
+    def smaller(self, item: Any) -> list[Any]:
+        return [tuple(TEXTS.smaller(text)[0] for text in item)]
+
+    def for_watching(self, item: Any) -> Any:
+        return tuple(map(TEXTS.for_watching, item))
+
+    def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
+        return dict(enumerate(item))
+
+    def with_parts(self, item: Any, edited: Mapping[Any, Any]) -> Any:
+        return tuple(edited.get(place, text) for place, text in enumerate(item))
+
+    def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
+        if not isinstance(features, Words):
+            return None
+        pair, rooms = example.load(0), _rooms(example.load(0), fill.feeder)
+        parts = {
+            name: _masked_words(text, room, fill, f"the {name} of {example.describe(0)}")
+            for name, text, room in zip(("first text", "second text"), pair, rooms, strict=True)
+        }
+        found = joined(parts, lambda lines: list(zip(*lines.values(), strict=True)))
+        return replace(found, other_fill=parts["first text"].other_fill)
+
+
+def _rooms(pair: tuple[str, str], feeder: Feeder) -> list[int | None]:
+    """How many tokens of each text the model reads. A tokenizer shortens the longer of the two first."""
+    tokenizer = feeder.preprocess
+    if not is_tokenizer(tokenizer):
+        return [None, None]
+    if tokenizer.is_fast:
+        owners = tokenizer(*pair, truncation=True, max_length=feeder.token_limit).sequence_ids()
+        return [owners.count(0), owners.count(1)]
+    ids = [tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"] for text in pair]
+    over = sum(map(len, ids)) + tokenizer.num_special_tokens_to_add(pair=True) - feeder.token_limit
+    return [len(kept) for kept in tokenizer.truncate_sequences(*ids, num_tokens_to_remove=over)[:2]]
+
+
+def _words_read(text: str, spans: list[Span], room: int, tokenizer: Any) -> list[Span]:
+    """The words that fit in `room` tokens, from the end of the text that the tokenizer keeps."""
+    from_end = tokenizer.truncation_side == "left"
+
+    def tokens(span: Span) -> int:
+        part = text[span[0] :] if from_end else text[: span[1]]
+        return len(tokenizer(part, add_special_tokens=False, verbose=False)["input_ids"])
+
+    count = bisect.bisect_right(spans[::-1] if from_end else spans, room, key=tokens)
+    return spans[len(spans) - count :] if from_end else spans[:count]
+
+
+def _masked_words(text: str, room: int | None, fill: Fill, name: str) -> Masked:
+    tokenizer = fill.feeder.preprocess
+    if not isinstance(fill.value, str) or fill.is_named("blur"):
+        raise ValueError(f'fill={fill.value!r} cannot replace a word. Give a word, or "" to drop removed words.')
+    blank = (getattr(tokenizer, "mask_token", None) or "") if fill.is_named("mean") else fill.value
+    every = [match.span() for match in _WORD.finditer(text)]
+    # Words past the limit are left out, or they would slide into view as others are removed.
+    if not (spans := every if room is None else _words_read(text, every, room, tokenizer)):
+        raise ValueError(f"There are no words in {name}. Remove it.")
+    begin, notes = 0 if spans[0] == every[0] else spans[0][0], tuple[str, ...]()
+    if len(spans) < len(every):
+        notes = (
+            f"The model reads only the {'last' if begin else 'first'} {len(spans)} of its {len(every)} words, and only "
+            "those are explained.",
+        )
+    words = [text[start:end] for start, end in spans]
+    gaps = [text[before:start] for before, (start, _) in zip([begin, *(end for _, end in spans)], spans, strict=False)]
+    tail = text[spans[-1][1] :] if spans[-1] == every[-1] else ""
+
+    def line(mask: Array) -> str:
+        parts = zip(gaps, words, mask, strict=True)
+        whole = "".join(gap + (word if kept else blank) for gap, word, kept in parts if kept or blank)
+        return (whole if mask[0] or blank else whole.lstrip()) + tail
+
+    def render(masks: Array) -> list[str]:
+        return [line(mask) for mask in masks]
+
+    return Masked("text", len(words), render, {"words": words}, notes, 'a word such as fill="<unk>"')
+
+
+TEXTS, PAIRS = Text(), Pairs()

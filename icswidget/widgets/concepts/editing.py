@@ -4,21 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+from PIL import Image
 
 from icswidget import edits
 from icswidget.edits.base import Edit
+from icswidget.edits.columns import columns_of, has_columns
+from icswidget.edits.edited import Editing
 from icswidget.edits.pictures import CoverDrawn
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.modalities.pictures import PICTURE_ARRAYS, PICTURES
-from icswidget.inputs.modalities.tables import TABLES, as_table
-from icswidget.inputs.modalities.text import TEXTS
+from icswidget.inputs.layouts.pictures import Picture
+from icswidget.inputs.layouts.signals import Signal
+from icswidget.inputs.layouts.volumes import Volume
 from icswidget.inputs.sources import Source
 from icswidget.models.estimators import known_categories
 from icswidget.support import limits
 from icswidget.support.checks import choice, integer
-from icswidget.widgets.concepts.protocol import Column, EditChoices, Measure
+from icswidget.widgets.concepts.protocol import EditChoices, Measure
 
 _SUGGESTED = 30  # of a column's values
+_LOOKED_AT = 50  # examples, for those values, where each has to be loaded
 # By the name that the concept gets: what is done, and the edit.
 _FOR_PICTURES = {
     "colour": ("turn grey", edits.Greyscale()),
@@ -31,51 +35,64 @@ _FOR_TEXT = {
     "numbers": ("drop", edits.Regex(r" ?\d+(?:[.,]\d+)*")),
     "punctuation": ("drop", edits.Regex(r"[.,;:!?…]+(?!\w)")),
 }
+_FOR_SIGNALS = {
+    "fast changes": ("drop periods under 8 points", edits.DropBand(1 / 8, 0.5)),
+    "the mean level": ("subtract", edits.DropBand(0, 0)),
+}
+_READY_MADE: list[tuple[Any, Mapping[str, tuple[str, Edit]]]] = [
+    (Image.Image | Picture | Volume, _FOR_PICTURES),
+    (str, _FOR_TEXT),
+    (Signal, _FOR_SIGNALS),
+]
 
 
-def _ready_made(examples: Source) -> Mapping[str, tuple[str, Edit]]:
-    if examples.modality in (PICTURES, PICTURE_ARRAYS):
-        return _FOR_PICTURES
-    return _FOR_TEXT if examples.modality is TEXTS else {}
+def _has(editing: Editing, kinds: Any) -> bool:
+    return any(isinstance(part, kinds) for part in editing.parts.values())
 
 
-def _columns(examples: Source, feeder: Feeder) -> dict[Any, list[Any]]:
+def _ready_made(editing: Editing) -> Mapping[str, tuple[str, Edit]]:
+    return {name: edit for kinds, offered in _READY_MADE if _has(editing, kinds) for name, edit in offered.items()}
+
+
+def _columns(editing: Editing) -> dict[Any, list[Any]]:
     """Each column with the values that it is known to take, if it holds categories."""
-    if examples.modality is TABLES:
-        known, columns = known_categories(feeder.preprocess), dict[Any, list[Any]]()
-        for name, column in as_table(examples).items():
-            declared = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else None
-            seen = [False, True] if column.dtype.kind == "b" else [] if column.dtype.kind in "iuf" else column.dropna()
-            columns[name] = list(dict.fromkeys(known.get(name, seen if declared is None else declared)))
-        return columns
-    first: Any = examples.load(0) if examples.modality.model_ready else None
-    is_row = getattr(first, "ndim", 0) == 1 and first.is_floating_point()
-    return {position: [] for position in range(min(len(first), limits.FEATURES))} if is_row else {}
+    if not has_columns(editing):
+        return {}
+    known, columns = known_categories(editing.feeder.preprocess), dict[Any, list[Any]]()
+    table = columns_of(editing, most=_LOOKED_AT if _has(editing, pd.DataFrame) else 1)
+    for name, column in table.iloc[:, : limits.FEATURES].items():
+        declared = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else None
+        seen = [False, True] if column.dtype.kind == "b" else [] if column.dtype.kind in "iuf" else column.dropna()
+        columns[name] = list(dict.fromkeys(known.get(name, seen if declared is None else declared)))
+    return columns
 
 
 def edit_choices(examples: Source, feeder: Feeder) -> EditChoices:
-    ready = _ready_made(examples)
-    columns: list[Column] = [
-        {"name": str(name), "values": [str(value) for value in values[:_SUGGESTED]]}
-        for name, values in ({} if ready else _columns(examples, feeder)).items()
-    ]
+    editing = Editing("", examples, feeder)
     return {
-        "ready": [{"value": name, "label": f"{name} ({action})"} for name, (action, _) in ready.items()],
-        "box": ready is _FOR_PICTURES,
-        "words": ready is _FOR_TEXT,
-        "columns": columns,
+        "ready": [{"value": name, "label": f"{name} ({action})"} for name, (action, _) in _ready_made(editing).items()],
+        "box": _has(editing, _READY_MADE[0][0]),
+        "stretch": _has(editing, Signal),
+        "words": _has(editing, str),
+        "columns": [
+            {"name": str(name), "values": [str(value) for value in values[:_SUGGESTED]]}
+            for name, values in _columns(editing).items()
+        ],
     }
 
 
 def requested_edit(request: Measure, examples: Source, feeder: Feeder) -> Edit:
+    editing = Editing(request.name, examples, feeder)
     if request.ready is not None:
-        return _ready_made(examples)[choice("The edit", request.ready, list(_ready_made(examples)))][1]
+        return (ready := _ready_made(editing))[choice("The edit", request.ready, list(ready))][1]
     if request.box is not None:
         return CoverDrawn(list(request.box))
+    if request.stretch is not None:
+        return edits.DropStretch(*request.stretch)
     if request.column is None:
         new = request.replacement.strip()
         return edits.ReplaceWords({request.word: new}) if new else edits.DropWords(request.word)
-    columns = list(_columns(examples, feeder).items())
+    columns = list(_columns(editing).items())
     name, values = columns[integer("The column", request.column, 0, len(columns) - 1)]
     return edits.ShuffleColumn(name) if request.value is None else edits.SetColumn(name, _typed(request.value, values))
 

@@ -67,6 +67,7 @@ class Column(TypedDict):
 class EditChoices(TypedDict):
     ready: list[Option]
     box: bool
+    stretch: bool  # of a signal's time
     words: bool
     columns: list[Column]
 
@@ -106,8 +107,9 @@ class ConceptState(State, Choices):
 
 
 class ExampleMaps(TypedDict):
+    input: str  # the name of the one that they lie on, if there are several
     words: list[str] | None
-    shape: list[int]
+    shape: list[int]  # along time, over a picture, or for each slice on show
     values: list[list[float] | None]  # for each concept that has directions, from -1 to 1
 
 
@@ -205,11 +207,13 @@ class Add(Change, frozen=True):
 
 
 class Measure(Change, frozen=True):
-    """Add an edit: one that is `ready`, a `box` to cover, a `column` to set or to shuffle, or a `word` to replace."""
+    """Add an edit: one that is `ready`, a `box` to cover, a `stretch` of time to flatten, a `column` to set or to
+    shuffle, or a `word` to replace."""
 
     name: str
     ready: str | None = None
     box: list[float] | None = None
+    stretch: tuple[float, float] | None = None
     column: int | None = None
     value: str | None = None
     word: str = ""

@@ -14,9 +14,10 @@ from icswidget.concepts.baselines.base import Baseline
 from icswidget.concepts.baselines.own import own_baseline
 from icswidget.concepts.engine import Engine, EngineCell
 from icswidget.concepts.explaining import Options
-from icswidget.concepts.maps import NO_MAP, concept_maps, map_layer
+from icswidget.concepts.maps import NO_MAP, concept_maps, map_layer, mapped_input
 from icswidget.concepts.result import ConceptResult
 from icswidget.concepts.sources import read_concept
+from icswidget.inputs.layouts.base import Field
 from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.reading import Texts, as_source, read_examples
@@ -146,7 +147,7 @@ class ConceptSession:
         parts = [shown.take(request.examples).portable(), boxes, *_uploaded(request, title)]
         bank = self.engine.bank
         concept = read_concept(
-            bank.free(request.name), sum(parts, Source(title, modality, [], [])), None, bool(bank.negatives)
+            bank.free(request.name), sum(parts, Source(title, modality, [], [])), feeder, bool(bank.negatives)
         )
         if crops:
             concept = replace(
@@ -156,7 +157,9 @@ class ConceptSession:
 
     def with_edit(self, request: Measure) -> "ConceptSession":
         edit = requested_edit(request, self.gallery.source, self.engine.setup.feeder)
-        return self.using(self.engine.with_concept(request.name, read_concept(request.name, edit, None, False)))
+        return self.using(
+            self.engine.with_concept(request.name, read_concept(request.name, edit, self.engine.setup.feeder, False))
+        )
 
     def with_examples(self, request: Examples) -> "ConceptSession":
         return self.using(
@@ -209,17 +212,21 @@ class ConceptSession:
         (target, layer, baseline), source = settings, self.gallery.source
         names = list(self.engine.bank.scored(layer, False))
         maps = concept_maps(self.engine, source.take([index]), names, layer, target, baseline, self.options.steps)
-        words = source.modality.words(source, index, self.engine.setup.feeder)
-        if words and maps[0].shape == (sum(len(tokens) for _, tokens in words),):
+        feeder, shape = self.engine.setup.feeder, maps[0].shape
+        key, layout = mapped_input(self.engine, source.take([index]), map_layer(self.engine, layer) or layer) or (
+            "",
+            None,
+        )
+        words = None if isinstance(layout, Field) else source.modality.words(source, index, feeder)
+        if words and shape == (sum(len(tokens) for _, tokens in words),):
             maps = [np.array([found[tokens].sum() for _, tokens in words]) for found in maps]
-        elif maps[0].ndim != 2 or "image" not in self.memory.previews[index]:
-            raise ValueError(
-                f"This layer's positions, {maps[0].shape}, do not lie on the example. concept_map returns them."
-            )
+        elif not (maps := [shown for found in maps if layout and (shown := layout.shown_map(found)) is not None]):
+            raise ValueError(f"This layer's positions, {shape}, do not lie on one input. concept_map returns them.")
         values = {
             name: (one.ravel() / (np.abs(one).max() or 1)).round(2) for name, one in zip(names, maps, strict=True)
         }
         return {
+            "input": source.modality.shown_as(source.load(index), key, feeder),
             "words": [word for word, _ in words] if words else None,
             "shape": list(maps[0].shape),
             "values": [values[name].tolist() if name in values else None for name in self.engine.bank.concepts],

@@ -51,7 +51,7 @@ class ConceptSnapshot(Snapshot):
     @classmethod
     def first(cls, cell: EngineCell, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
         """`arguments` are those of `explain`."""
-        options, source = Options.among(arguments), read_examples(examples, cell.state.setup.feeder.preprocess)
+        options, source = Options.among(arguments), read_examples(examples, cell.state.setup.feeder)
         with cell.locked():
             engine = cell.state.up_to_date(source)
             given = {name: arguments[name] for name in ("target", "layer", "baseline")}

@@ -10,6 +10,7 @@ from icswidget.concepts.explaining import Options
 from icswidget.concepts.result import ConceptResult
 from icswidget.inputs.reading import read_examples
 from icswidget.models.classes import declared_names, find_class
+from icswidget.models.setup import set_up
 from icswidget.support.checks import share_options
 from icswidget.widgets.base import Widget
 from icswidget.widgets.concepts import protocol
@@ -77,8 +78,11 @@ def explore(model: nn.Module, examples: Any, concepts: Any, **options: Unpack[Ex
     fitting, explaining = share_options(options, ConceptExplainer, ConceptExplainer.explain)
     # What can be checked without the model is checked before the long work.
     Options.among(explaining)
-    source = read_examples(examples, fitting["preprocess"])
-    if isinstance(explaining["target"], str) and (names := declared_names(model, fitting["class_names"])):
+    setup = set_up(
+        model, *(fitting[name] for name in ("preprocess", "class_names", "output", "batch_size", "modality"))
+    )
+    source = read_examples(examples, setup.feeder)
+    if isinstance(explaining["target"], str) and (names := declared_names(setup.module, fitting["class_names"])):
         find_class(explaining["target"], names)
     if fitting["layers"] is None:
         fitting["layers"] = explaining["layer"]

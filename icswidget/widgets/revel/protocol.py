@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from icswidget.inputs.previews import Preview
+from icswidget.inputs.previews import Shown
 from icswidget.widgets.protocol import Change, Item, Option, Question, Read, Request, State
 
 
@@ -32,9 +32,17 @@ class Region(TypedDict):
 
 
 class ShownFeatures(TypedDict):
-    picture: NotRequired[Preview]
-    fill: NotRequired[Preview]
-    regions: NotRequired[list[Region]]
+    """Those of one input."""
+
+    name: str | None  # if there are several
+    first: int  # the number of its first feature among all
+    count: int
+    picture: NotRequired[Shown]
+    signal: NotRequired[Shown]
+    fill: NotRequired[Shown]
+    regions: NotRequired[list[Region]]  # of a volume, those of one layer of blocks
+    layers: NotRequired[list[int]]  # for each slice
+    windows: NotRequired[list[int]]
     words: NotRequired[list[str]]
     columns: NotRequired[list[tuple[str, str, str]]]  # name, value and fill
 
@@ -47,7 +55,7 @@ class Prescribed(TypedDict):
 class Explained(TypedDict):
     index: int
     name: str
-    drawing: ShownFeatures
+    inputs: list[ShownFeatures]
     likely: list[int]  # classes, the model's own first
     prediction: str
     heat: list[list[float]]  # by method and feature, from -1 to 1, for the model's own class

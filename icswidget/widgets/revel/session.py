@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from icswidget.inputs.modalities.base import Features
+from icswidget.inputs.masking import Features
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.reading import read_examples
 from icswidget.inputs.sources import Source
@@ -43,7 +43,7 @@ class Subject:
 
     @classmethod
     def open(cls, model: Any, examples: Any, methods: dict[str, Method], options: Mapping[str, Any]) -> "Subject":
-        source = read_examples(examples, options["preprocess"])
+        source = read_examples(examples, evaluation.setup_of(model, options).feeder)
         study = evaluation.prepare(model, source, methods, [options["features"]], [options["evaluations"]], options)[0]
         with plain_torch():
             return cls(study, source, study.box.version(source), Previews(source, study.box.feeder))
@@ -86,7 +86,8 @@ class RevelSession:
         for label, method in labelled([Lime(), Shap(), RevelLime(), RevelShap(), RevelShap(local=True)]).items():
             if method not in given.values() and not (has_sigma and isinstance(method, RevelLime)):
                 offered.setdefault(label, method)
-        split, choices = subject.study.features[0], subject.source.modality.feature_choices
+        split, source = subject.study.features[0], subject.source
+        choices = source.modality.feature_choices(source, subject.study.box.feeder)
         splits = [*choices, split] if type(split) in map(type, choices) else [split]
         settings: Settings = {
             "features": repr(split),

@@ -146,7 +146,7 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
         "settings": session.shown.settings if session else saved,
         "described": readings.settings_in_words(result),
         "splits": [
-            {"value": name, "label": readings.features_label(name)}
+            {"value": name, "label": readings.features_label(name, result)}
             for name in (session.splits if session else [features])
         ],
         "budget": result.cost["evaluations"].iat[0],

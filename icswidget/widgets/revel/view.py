@@ -1,10 +1,13 @@
 """A comparison in the shapes that the front end draws. It computes no statistic and writes no sentence."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from icswidget.inputs.previews import CELLS, Preview
+from icswidget.inputs.masking import Drawing, InputDrawing, drawings_of
+from icswidget.inputs.previews import CELLS, Preview, Shown, as_preview, together
 from icswidget.revel import readings
 from icswidget.revel.result import RevelResult, advice_for, radar_of, revel_details_of, rows_of
 from icswidget.support.statistics import Array
@@ -66,20 +69,26 @@ def scene(result: RevelResult, example: int | None) -> RadarScene:
     }
 
 
+def _inputs(drawing: Drawing, count: int) -> list[ShownFeatures]:
+    found, first = [], 0
+    for one in drawings_of(drawing):
+        shown = {"name": None, "count": count, **one, "first": first}
+        if "segments" in one:
+            in_layer = one.get("count", count) // (1 + max(one.get("layers", [0])))
+            shown["regions"] = _regions(cast(Array, shown.pop("segments")), in_layer)
+        found.append(cast(ShownFeatures, shown))
+        first += found[-1]["count"]
+    return found
+
+
 def _explained(result: RevelResult, example: int) -> Explained:
     details = revel_details_of(result)
     detail, names = details[example], details.class_names
-    drawing, likely = detail.drawing, np.argsort(-detail.logits, kind="stable")[:_LIKELY].tolist()
-    shown: ShownFeatures
-    if "segments" in drawing:
-        regions = _regions(drawing["segments"], detail.runs[0].weights.shape[1])
-        shown = {"picture": drawing["picture"], "fill": drawing["fill"], "regions": regions}
-    else:
-        shown = {"words": drawing["words"]} if "words" in drawing else {"columns": drawing["columns"]}
+    likely = np.argsort(-detail.logits, kind="stable")[:_LIKELY].tolist()
     return {
         "index": example,
         "name": result.examples.at[example, "name"],
-        "drawing": shown,
+        "inputs": _inputs(detail.drawing, detail.runs[0].weights.shape[1]),
         "likely": likely,
         "prediction": readings.prediction(detail.logits, names),
         "heat": heat(result, example, likely[0]),
@@ -112,10 +121,13 @@ def what_if(result: RevelResult, example: int, mask: Array, logits: Array, targe
 
 
 def preview(result: RevelResult, example: int) -> Preview:
-    drawing = revel_details_of(result)[example].drawing
-    if "columns" in drawing:
-        return {"row": [column[:2] for column in drawing["columns"][:CELLS]]}
-    return drawing.get("picture") or {"text": " ".join(drawing["words"])}
+    def shown(drawing: InputDrawing) -> Shown:
+        if "columns" in drawing:
+            return {"row": [column[:2] for column in drawing["columns"][:CELLS]]}
+        return drawing.get("picture") or drawing.get("signal") or {"text": " ".join(drawing["words"])}
+
+    first, *others = drawings_of(revel_details_of(result)[example].drawing)
+    return together({one["name"]: shown(one) for one in (first, *others)}) if others else as_preview(shown(first))
 
 
 def table(result: RevelResult) -> pd.DataFrame:

@@ -1,10 +1,11 @@
 import { fixed } from "../shared/format";
 import { useAnswer } from "../shared/hooks";
-import type { Preview } from "../shared/protocol";
+import type { Shown } from "../shared/protocol";
 import type { ConceptHost } from "./host";
+import { InputView, inputsOf } from "./InputView";
 import type { ConceptItem } from "./protocol";
 
-function Changes({ before, after }: { before: Preview; after: Preview }) {
+function Changes({ before, after }: { before: Shown; after: Shown }) {
   const old = new Map(before.row);
   const changes = (after.row ?? []).filter(([column, value]) => old.get(column) !== value);
   if (!changes.length) return <p class="ics-quiet">None of the columns shown above changes.</p>;
@@ -19,25 +20,40 @@ function Changes({ before, after }: { before: Preview; after: Preview }) {
   );
 }
 
+interface Props {
+  host: ConceptHost;
+  item: ConceptItem;
+  concept: number;
+  slice: number | null;
+}
+
 /** The example as an edit leaves it, with the class's probability there. */
-export function AfterEdit({ host, item, concept }: { host: ConceptHost; item: ConceptItem; concept: number }) {
+export function AfterEdit({ host, item, concept, slice }: Props) {
   const { name } = host.state.rows[concept];
   const { value: preview, error } = useAnswer(host, "after", { of: [item.index, concept] });
-  const { image, text, row, width = 1, height = 1 } = preview ?? {};
+  const before = inputsOf(item.preview);
+  const after = preview ? inputsOf(preview) : [];
+  const former = (shown: Shown) => before.find((one) => one.name === shown.name) ?? before[0];
+  const changed = after.filter(
+    (shown) => JSON.stringify({ ...shown, others: 0 }) !== JSON.stringify({ ...former(shown), others: 0 }),
+  );
   return (
     <figure class="ics-example ics-after">
-      {image && (
-        <div class={`ics-picture ${width < 100 ? "ics-coarse" : ""}`} style={{ aspectRatio: `${width} / ${height}` }}>
-          <img src={image} alt={`Example ${item.name} without ${name}`} />
-        </div>
-      )}
-      {text !== undefined && (
-        // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls
-        <p class="ics-text" tabIndex={0}>
-          {text}
-        </p>
-      )}
-      {row && preview && <Changes before={item.preview} after={preview} />}
+      <div class="ics-input">
+        {(changed.length ? changed : after.slice(0, 1)).map((shown, i) =>
+          shown.row ? (
+            <Changes key={i} before={former(shown)} after={shown} />
+          ) : (
+            <InputView
+              key={i}
+              shown={shown}
+              former={former(shown)}
+              label={`Example ${item.name} without ${name}`}
+              slice={slice}
+            />
+          ),
+        )}
+      </div>
       <figcaption>
         <span class="ics-headline">
           <b class="ics-name" title={`Without ${name}`}>

@@ -19,6 +19,10 @@ import { Toolbar, useSettings } from "./Toolbar";
 
 const PANELS = ["Concept detail", "Layers", "New concept", "New edit"] as const;
 
+function isLonePicture(item?: ConceptItem): boolean {
+  return !!item?.preview.image && !item.preview.slices && !item.preview.others;
+}
+
 /** The examples in the order chosen, and the controls that choose it. */
 function useOrder(host: ConceptHost) {
   const state = host.state;
@@ -68,6 +72,7 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const [settings, change] = useSettings(host);
   const [drawn, draw] = useKeyed<Drawn>(state.leading, state.leading);
   const [cover, setCover] = useState<number[] | null>(null);
+  const [slice, setSlice] = useState<number | null>(null);
   const [chosen, choose] = useState<string | null>(null);
   const [panel, setPanel] = useState<(typeof PANELS)[number] | null>(null);
   const [draft, setDraft] = useState(EMPTY);
@@ -80,11 +85,12 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const concept = place < 0 ? null : place;
   const making = panel === "New concept" && !frozen(host);
   const covering = panel === "New edit" && !!state.edits?.box && !frozen(host);
-  const drawing = making
-    ? { boxes: draft.boxes, add: (box: Box) => edit({ boxes: [...draft.boxes, box] }) }
-    : covering
-      ? { boxes: cover ? [{ example: item?.index ?? 0, edges: cover }] : [], add: (box: Box) => setCover(box.edges) }
-      : undefined;
+  const drawing =
+    making && isLonePicture(item)
+      ? { boxes: draft.boxes, add: (box: Box) => edit({ boxes: [...draft.boxes, box] }) }
+      : covering
+        ? { boxes: cover ? [{ example: item?.index ?? 0, edges: cover }] : [], add: (box: Box) => setCover(box.edges) }
+        : undefined;
   const edited = concept ?? (drawn === "effect" ? state.rows.findIndex((row) => row.edit) : -1);
   const paired = !!item?.preview.image && state.rows.some((row) => row.edit);
   const view = { state, item, drawn };
@@ -109,8 +115,8 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
       <div class={`ics-main ${item ? (paired ? "ics-paired" : "") : "ics-alone"}`} aria-busy={pending}>
         {item && (
           <div class="ics-pair">
-            <Example host={host} item={item} concept={concept} drawing={drawing} />
-            {state.rows[edited]?.edit && <AfterEdit host={host} item={item} concept={edited} />}
+            <Example host={host} item={item} concept={concept} drawing={drawing} slice={slice} setSlice={setSlice} />
+            {state.rows[edited]?.edit && <AfterEdit host={host} item={item} concept={edited} slice={slice} />}
           </div>
         )}
         <Rows view={view} chosen={concept} choose={(index) => choose(index === null ? null : state.rows[index].name)} />
@@ -170,7 +176,7 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
           draft={draft}
           edit={edit}
           visible={paging.visible}
-          pictures={!!items.get(paging.visible[0])?.preview.image}
+          pictures={isLonePicture(items.get(paging.visible[0]))}
           added={(name) => {
             setDraft(EMPTY);
             choose(name);

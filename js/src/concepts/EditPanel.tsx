@@ -77,6 +77,8 @@ export function EditPanel({ host, box, added }: Props) {
   const [replacement, setReplacement] = useState("");
   const [column, setColumn] = useState(0);
   const [value, setValue] = useState("");
+  const [from, setFrom] = useState("");
+  const [to, setTo] = useState("");
   const suggestions = useUnique();
   const why = frozen(host);
   if (why || !edits) return <p class="ics-quiet">{why}</p>;
@@ -126,6 +128,20 @@ export function EditPanel({ host, box, added }: Props) {
                 ? "This place will be covered in every example."
                 : `Drag a box on the large picture${host.example === null ? ", after choosing an example" : ""}.`}
             </p>
+          </EditForm>
+        )}
+        {edits.stretch && (
+          <EditForm
+            title="Flatten a stretch of time"
+            request={
+              from.trim() && Number(from) < Number(to)
+                ? { name: free(`time ${Number(from)} to ${Number(to)}`), stretch: [Number(from), Number(to)] }
+                : null
+            }
+            {...common}
+          >
+            <TextField label="From point" value={from} set={setFrom} />
+            <TextField label="Up to point" value={to} set={setTo} />
           </EditForm>
         )}
         {edits.words && (

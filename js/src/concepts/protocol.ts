@@ -10,6 +10,7 @@ export interface EditChoices {
   box: boolean;
   columns: Column[];
   ready: Option[];
+  stretch: boolean;
   words: boolean;
 }
 
@@ -102,7 +103,7 @@ export interface ConceptRequests {
   explain: { args: { target?: number; layer?: string; baseline?: string }; reply: null };
   layer: { args: { name: string }; reply: null };
   add: { args: { name: string; examples?: number[]; boxes?: Box[]; files?: File[]; texts?: string[] }; reply: null };
-  measure: { args: { name: string; ready?: string | null; box?: number[] | null; column?: number | null; value?: string | null; word?: string; replacement?: string }; reply: null };
+  measure: { args: { name: string; ready?: string | null; box?: number[] | null; stretch?: [number, number] | null; column?: number | null; value?: string | null; word?: string; replacement?: string }; reply: null };
   rename: { args: { name: string; to: string }; reply: null };
   remove: { args: { name: string }; reply: null };
   examples: { args: { files?: File[]; texts?: string[] }; reply: null };
@@ -127,6 +128,7 @@ export interface ConceptDetail {
 }
 
 export interface ExampleMaps {
+  input: string;
   shape: number[];
   values: (number[] | null)[];
   words: string[] | null;

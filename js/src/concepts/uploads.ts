@@ -2,8 +2,8 @@ import type { File as Upload } from "./protocol";
 
 const UNTOUCHED_BYTES = 150_000;
 const SHORT_SIDE = 512;
-/** A message to the kernel over 10 MB breaks the connection. */
-export const MOST_BYTES = 8_000_000;
+/** In base64 these must fit one message to the kernel, and one over 10 MiB breaks the connection. */
+export const MOST_BYTES = 7_500_000;
 
 async function shrink(file: File): Promise<Blob> {
   if (file.size <= UNTOUCHED_BYTES) return file;
@@ -31,10 +31,10 @@ function encode(blob: Blob): Promise<string> {
 /** `held` and these files together, made small enough for one message. */
 export async function readUploads(files: File[], held: Upload[] = []): Promise<Upload[]> {
   const all = [...held];
-  let size = all.reduce((sum, { data }) => sum + data.length, 0);
+  let size = all.reduce((sum, { data }) => sum + (data.length * 3) / 4, 0);
   for (const file of files.filter(({ name }) => !name.startsWith("."))) {
     const blob = await shrink(file);
-    size += (blob.size * 4) / 3;
+    size += blob.size;
     if (size > MOST_BYTES) {
       const figure = `${(size / 1e6).toFixed(1)} MB, over the limit of ${MOST_BYTES / 1e6} MB`;
       throw new Error(`With ${file.name} the files come to ${figure}. Drop fewer, or pass their folder from Python.`);

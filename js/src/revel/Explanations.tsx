@@ -14,7 +14,9 @@ interface Props {
   hidden: string[];
 }
 
-function WhatIf({ host, example, methods, hidden, target }: Props & { target: number }) {
+type View = Pick<Parameters<typeof Features>[0], "inputs" | "slice" | "setSlice">;
+
+function WhatIf({ host, example, methods, hidden, target, view }: Props & { target: number; view: View }) {
   const state = host.state;
   const [off, setOff] = useKeyed<number[]>(`${state.key} ${example.index}`, []);
   const why = frozen(host) ?? (state.partial ? "Available when the run is over." : null);
@@ -29,7 +31,7 @@ function WhatIf({ host, example, methods, hidden, target }: Props & { target: nu
       <figure class="ics-panel">
         <b>What if</b>
         <Features
-          drawing={example.drawing}
+          {...view}
           label="Features to switch off"
           off={off}
           toggle={why ? undefined : (feature) => setOff(toggled(off, feature))}
@@ -91,6 +93,8 @@ export function Explanations(props: Props) {
   const [wanted, setTarget] = useKeyed(example.index, top);
   const target = state.partial ? top : wanted;
   const [prescribing, setPrescribing] = useState(false);
+  const [slice, setSlice] = useState<number | null>(null);
+  const view = { inputs: example.inputs, slice, setSlice };
   const other = useAnswer(host, "heat", target === top ? null : { of: `${example.index}:${target}` });
   const heat = target === top ? example.heat : other.value;
   return (
@@ -129,16 +133,16 @@ export function Explanations(props: Props) {
                   {label}
                 </b>
                 {prescribing ? (
-                  <Features drawing={example.drawing} label={`What ${label} would remove`} off={prescription.removed} />
+                  <Features {...view} label={`What ${label} would remove`} off={prescription.removed} />
                 ) : (
-                  <Features drawing={example.drawing} label={`Heat map by ${label}`} heat={heat?.[i]} />
+                  <Features {...view} label={`Heat map by ${label}`} heat={heat?.[i]} />
                 )}
                 <figcaption>{prescribing ? prescription.sentence : other.error}</figcaption>
               </figure>
             )
           );
         })}
-        <WhatIf {...props} target={target} />
+        <WhatIf {...props} target={target} view={view} />
       </div>
     </div>
   );

@@ -1,26 +1,36 @@
 // An example's features, whatever they are: tinted by importance, switched off, or both.
 import { Word } from "../shared/controls";
 import { useUnique } from "../shared/hooks";
+import { imageOf, SliceSlider, sliceOf } from "../shared/Slices";
+import { Bands, Lines, Trace } from "../shared/Trace";
 import type { ShownFeatures } from "./protocol";
 
 const BARS = 12;
 
-interface Props {
-  drawing: ShownFeatures;
+interface Common {
   label: string;
   heat?: number[];
   off?: number[];
   /** Makes each feature a switch. */
   toggle?(feature: number): void;
+  /** All panels show the same slice of a volume. */
+  slice: number | null;
+  setSlice(to: number): void;
 }
 
-function Picture({ drawing: { picture, fill, regions = [] }, label, heat, off = [], toggle }: Props) {
-  const clip = useUnique();
-  const { width = 1, height = 1 } = picture ?? {};
-  const size = Math.min(width / 11, width / Math.sqrt(regions.length) / 1.5);
+/** For one input, whose features are numbered from 0. */
+interface Props extends Common {
+  drawing: ShownFeatures;
+}
 
+interface SwitchesProps extends Pick<Common, "off" | "toggle"> {
+  paths: string[];
+  across: number;
+  name(feature: number): string;
+}
+
+function Switches({ paths, across, name, off = [], toggle }: SwitchesProps) {
   function press(event: KeyboardEvent, feature: number) {
-    const across = Math.round(Math.sqrt(regions.length));
     const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
     if (step)
       ((event.currentTarget as Element).parentNode?.children[feature + step] as SVGElement | undefined)?.focus();
@@ -30,56 +40,127 @@ function Picture({ drawing: { picture, fill, regions = [] }, label, heat, off = 
   }
 
   return (
-    <svg
-      class={`ics-features ${width < 100 ? "ics-coarse" : ""}`}
-      viewBox={`0 0 ${width} ${height}`}
-      role={toggle ? "group" : "img"}
-      aria-label={label}
-    >
-      <image class={heat ? "ics-muted" : ""} href={picture?.image} width={width} height={height} />
-      {off.length > 0 && (
-        <>
-          <clipPath id={clip}>
-            <path clip-rule="evenodd" d={off.map((feature) => regions[feature].path).join("")} />
-          </clipPath>
-          <image href={fill?.image} width={width} height={height} clip-path={`url(#${clip})`} />
-        </>
-      )}
-      {heat?.map((value, i) => (
+    <g>
+      {paths.map((path, i) => (
         <path
           key={i}
-          d={regions[i].path}
-          class={value > 0 ? "ics-for" : "ics-against"}
-          fill-opacity={0.8 * Math.abs(value)}
-          data-heat={value}
+          class="ics-region"
+          d={path}
+          role="switch"
+          tabindex={i ? -1 : 0}
+          aria-label={name(i)}
+          aria-checked={!off.includes(i)}
+          onClick={() => toggle?.(i)}
+          onKeyDown={(event) => press(event, i)}
         />
       ))}
-      {heat?.map(
-        (value, i) =>
-          Math.abs(value) > 0.3 && (
-            <text key={i} x={regions[i].centre[0]} y={regions[i].centre[1]} font-size={size}>
-              {value > 0 ? "+" : "−"}
-            </text>
-          ),
-      )}
+    </g>
+  );
+}
+
+/** The props for `count` features from the one numbered `first`. */
+function within<P extends Common>(props: P, first: number, count: number): P {
+  const { heat, off = [], toggle } = props;
+  return {
+    ...props,
+    heat: heat?.slice(first, first + count),
+    off: off.map((feature) => feature - first).filter((feature) => feature >= 0 && feature < count),
+    toggle: toggle && ((feature: number) => toggle(first + feature)),
+  };
+}
+
+function Signal({ drawing: { signal, fill, windows = [] }, label, heat, off = [], toggle }: Props) {
+  const [kept, gone] = [useUnique(), useUnique()];
+  if (!signal?.trace || !fill?.trace) return null;
+  const { trace } = signal;
+  const edges = windows.map((point) => point / trace.length);
+  const paths = edges.slice(1).map((end, i) => `M${100 * edges[i]} 0H${100 * end}V100H${100 * edges[i]}z`);
+  const clip = (id: string, removed: boolean) => (
+    <clipPath id={id}>
+      <path d={paths.filter((_, i) => off.includes(i) === removed).join("")} />
+    </clipPath>
+  );
+  return (
+    <Trace trace={trace} label={label} role={toggle ? "group" : "img"}>
+      {clip(kept, false)}
+      {clip(gone, true)}
+      <g clip-path={`url(#${gone})`}>
+        <Lines trace={trace} beside={fill.trace} class="ics-former" />
+        <Lines trace={fill.trace} beside={trace} />
+      </g>
+      <g clip-path={`url(#${kept})`}>
+        <Lines trace={trace} beside={fill.trace} />
+      </g>
+      {heat && <Bands values={heat} edges={edges} />}
       {toggle && (
-        <g>
-          {regions.map(({ path }, i) => (
-            <path
-              key={i}
-              class="ics-region"
-              d={path}
-              role="switch"
-              tabindex={i ? -1 : 0}
-              aria-label={`Feature ${i}`}
-              aria-checked={!off.includes(i)}
-              onClick={() => toggle(i)}
-              onKeyDown={(event) => press(event, i)}
-            />
-          ))}
-        </g>
+        <Switches
+          paths={paths}
+          across={0}
+          name={(i) => `Time ${windows[i]} to ${windows[i + 1]}`}
+          off={off}
+          toggle={toggle}
+        />
       )}
-    </svg>
+    </Trace>
+  );
+}
+
+/** Of a volume, the layer of blocks that the slice on show lies in. */
+function Picture(props: Props) {
+  const { picture = {}, fill = {}, regions = [], layers } = props.drawing;
+  const at = sliceOf(picture, props.slice);
+  const first = (layers?.[at] ?? 0) * regions.length;
+  const { label, heat, off = [], toggle } = within(props, first, regions.length);
+  const clip = useUnique();
+  const { width = 1, height = 1 } = picture;
+  const size = Math.min(width / 11, width / Math.sqrt(regions.length) / 1.5);
+
+  return (
+    <>
+      <svg
+        class={`ics-features ${width < 100 ? "ics-coarse" : ""}`}
+        viewBox={`0 0 ${width} ${height}`}
+        role={toggle ? "group" : "img"}
+        aria-label={label}
+      >
+        <image class={heat ? "ics-muted" : ""} href={imageOf(picture, at)} width={width} height={height} />
+        {off.length > 0 && (
+          <>
+            <clipPath id={clip}>
+              <path clip-rule="evenodd" d={off.map((feature) => regions[feature].path).join("")} />
+            </clipPath>
+            <image href={imageOf(fill, at)} width={width} height={height} clip-path={`url(#${clip})`} />
+          </>
+        )}
+        {heat?.map((value, i) => (
+          <path
+            key={i}
+            d={regions[i].path}
+            class={value > 0 ? "ics-for" : "ics-against"}
+            fill-opacity={0.8 * Math.abs(value)}
+            data-heat={value}
+          />
+        ))}
+        {heat?.map(
+          (value, i) =>
+            Math.abs(value) > 0.3 && (
+              <text key={i} x={regions[i].centre[0]} y={regions[i].centre[1]} font-size={size}>
+                {value > 0 ? "+" : "−"}
+              </text>
+            ),
+        )}
+        {toggle && (
+          <Switches
+            paths={regions.map(({ path }) => path)}
+            across={Math.round(Math.sqrt(regions.length))}
+            name={(i) => `Feature ${first + i}`}
+            off={off}
+            toggle={toggle}
+          />
+        )}
+      </svg>
+      {picture.slices && <SliceSlider slices={picture.slices} value={at} set={props.setSlice} />}
+    </>
   );
 }
 
@@ -102,9 +183,10 @@ function Bars({ columns, heat }: { columns: string[][]; heat: number[] }) {
   );
 }
 
-export function Features(props: Props) {
+function OneInput(props: Props) {
   const { drawing, heat, off = [], toggle } = props;
   if (drawing.picture) return <Picture {...props} />;
+  if (drawing.signal) return <Signal {...props} />;
   if (drawing.columns && heat) return <Bars columns={drawing.columns} heat={heat} />;
   const names =
     drawing.words ??
@@ -129,5 +211,18 @@ export function Features(props: Props) {
         );
       })}
     </div>
+  );
+}
+
+export function Features({ inputs, ...props }: Common & { inputs: ShownFeatures[] }) {
+  return (
+    <>
+      {inputs.map((drawing) => (
+        <div key={drawing.first} class="ics-input" data-input={drawing.name}>
+          {drawing.name && <span class="ics-name ics-quiet">{drawing.name}</span>}
+          <OneInput {...within(props, drawing.first, drawing.count)} drawing={drawing} />
+        </div>
+      ))}
+    </>
   );
 }

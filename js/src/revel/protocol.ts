@@ -1,5 +1,5 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
-import type { Item, Option, Preview } from "../shared/protocol";
+import type { Item, Option, Shown } from "../shared/protocol";
 
 export interface MethodChoice {
   label: string;
@@ -32,9 +32,15 @@ export interface Region {
 
 export interface ShownFeatures {
   columns?: [string, string, string][];
-  fill?: Preview;
-  picture?: Preview;
+  count: number;
+  fill?: Shown;
+  first: number;
+  layers?: number[];
+  name: string | null;
+  picture?: Shown;
   regions?: Region[];
+  signal?: Shown;
+  windows?: number[];
   words?: string[];
 }
 
@@ -44,9 +50,9 @@ export interface Prescribed {
 }
 
 export interface Explained {
-  drawing: ShownFeatures;
   heat: number[][];
   index: number;
+  inputs: ShownFeatures[];
   likely: number[];
   name: string;
   prediction: string;

@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import { cut, tint } from "./format";
 import type { Option, Preview } from "./protocol";
+import { Lines } from "./Trace";
 
 interface SelectProps {
   label: string;
@@ -83,6 +84,19 @@ export function Switch<T>({ label, value, options, onChange }: SwitchProps<T>) {
 
 export function Thumb({ preview, alt }: { preview?: Preview; alt: string }) {
   if (preview?.image) return <img class="ics-thumb" src={preview.image} alt={alt} draggable={false} />;
+  if (preview?.trace) {
+    return (
+      <svg
+        class="ics-thumb ics-wave"
+        viewBox="0 0 100 100"
+        preserveAspectRatio="none"
+        role="img"
+        aria-label={alt || "A signal"}
+      >
+        <Lines trace={preview.trace} />
+      </svg>
+    );
+  }
   const text = preview?.text ?? (preview?.row && (alt || preview.row.map(([, value]) => value).join(", ")));
   return (
     <span class={`ics-thumb ${preview?.text ? "ics-words" : "ics-cells"}`} title={text}>

@@ -22,11 +22,40 @@ export interface Status {
   outdated: string | null;
 }
 
+export interface Slices {
+  at: number[];
+  count: number;
+  images: string[];
+  unit: "frame" | "slice";
+}
+
+export interface Trace {
+  channels: number;
+  image?: string;
+  length: number;
+  lines: number[][];
+}
+
+export interface Shown {
+  height?: number;
+  image?: string;
+  name?: string;
+  row?: [string, string][];
+  slices?: Slices;
+  text?: string;
+  trace?: Trace;
+  width?: number;
+}
+
 export interface Preview {
   height?: number;
   image?: string;
+  name?: string;
+  others?: Shown[];
   row?: [string, string][];
+  slices?: Slices;
   text?: string;
+  trace?: Trace;
   width?: number;
 }
 

@@ -1,0 +1,167 @@
+"""What takes the place of a removed feature."""
+
+import copy
+import numbers
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.samples import Sample, as_tensors, main_input, main_key, own_sample
+from icswidget.inputs.sources import Source
+from icswidget.support.checks import nearest
+from icswidget.support.statistics import Array
+
+
+def own_copy(value: Any) -> Any:
+    """The `fill` argument, safe from what the user does to it later."""
+    if isinstance(value, Mapping):
+        return {key: own_copy(part) for key, part in value.items()}
+    return value.detach().to("cpu", copy=True) if isinstance(value, torch.Tensor) else copy.deepcopy(value)
+
+
+@dataclass(eq=False)
+class Fill:
+    """The `fill` and `background` arguments, with what is needed to turn them into inputs of one model."""
+
+    value: Any
+    background: Source | None
+    feeder: Feeder
+    device: torch.device  # where masked batches are made
+    coded: Collection[Any]  # the columns that are known to hold categories: by name, or as numbers by position
+    read: Callable[[Any, str], Source]  # makes a source of a value
+    key: str | None = None  # the input that it is for, if there are several
+    # These are kept, as each costs a pass over the background or the reading of a file.
+    typical_row: dict[Any, Any] | None = field(default=None, init=False)
+    _typical: torch.Tensor | None = field(default=None, init=False)
+    _input: Source | None = field(default=None, init=False)
+    _parts: dict[str, "Fill"] = field(default_factory=dict, init=False)
+
+    @property
+    def name(self) -> str | float:
+        value = self.value
+        if isinstance(value, Mapping) and all(isinstance(part, str | numbers.Real) for part in value.values()):
+            return ", ".join(f"{key}: {part}" for key, part in value.items())[:200]
+        return value if isinstance(value, str) else float(value) if isinstance(value, numbers.Real) else "an input"
+
+    def is_named(self, name: str) -> bool:
+        return isinstance(self.value, str) and self.value == name
+
+    @property
+    def is_numbers(self) -> bool:
+        listed = isinstance(self.value, list | tuple | pd.Series)
+        return listed and all(isinstance(number, numbers.Real) for number in self.value)
+
+    def of_input(self, name: str, names: Collection[str], changes: Callable[[], Mapping[str, Any]]) -> "Fill":
+        """For one of several inputs. A dict holds a fill for each, and those that it leaves out get "mean"."""
+        if name not in self._parts:
+            value = self.value
+            if isinstance(value, Mapping):
+                if unknown := [key for key in value if key not in names]:
+                    raise ValueError(f"fill names {unknown[0]!r}, which is no input. {nearest(str(unknown[0]), names)}")
+                value = value.get(name, "mean")
+            self._parts[name] = replace(self, value=value, **changes())
+        return self._parts[name]
+
+    def own_part(self, sample: Sample) -> torch.Tensor:
+        """The input that this fill is for."""
+        if self.key is not None and self.key not in sample:
+            raise ValueError(f"The fill or the background lacks the input {self.key!r}. Give it all of the inputs.")
+        return main_input(sample) if self.key is None else sample[self.key]
+
+    def typical(self, codes: bool = False) -> torch.Tensor:
+        """Each value's mean in the background, or where it is a code, its commonest value."""
+        source = self.background
+        if source is None:
+            raise ValueError(
+                f'fill="mean" needs background={f" for the input {self.key!r}" if self.key else ""}: rows whose means '
+                "replace the removed columns, such as the training data. Or pass a number or a row as fill=."
+                + " For token ids, pass their tokenizer as preprocess=, or the id of the mask token as fill=."
+                * codes
+            )
+        if self._typical is None:
+            first = self.own_part(self.feeder.sample(source, 0))
+            names = self.feeder.columns or ()
+            coded = (
+                [i for i in range(first.numel()) if codes or i in self.coded or (names and names[i] in self.coded)]
+                if codes or (self.coded and self.feeder.preprocess is None)
+                else []
+            )
+            total, seen = torch.zeros(first.shape, dtype=torch.float64), []
+            for index in range(len(source)):
+                row = self.own_part(self.feeder.sample(source, index)).double()
+                if row.shape != first.shape:
+                    raise ValueError(
+                        f"The background has no mean, as {source.describe(index)} has shape {tuple(row.shape)} and "
+                        f"the first has {tuple(first.shape)}. Make them equal, or pass a number as fill=."
+                    )
+                total += row
+                seen += [row.flatten()[coded]] if coded else []
+            self._typical = total / len(source)
+            if coded:
+                self._typical.view(-1)[coded] = torch.stack(seen).mode(0).values
+        return self._typical
+
+    def as_input(self, ndim: int) -> Source:
+        """The fill as a source of one item. An array with at most `ndim` axes has no batch axis."""
+        if self._input is None:
+            value = self.value
+            if isinstance(value, str) and "." not in value:
+                raise ValueError(
+                    f'fill={value!r} is not known here. Use "mean", a number, an input, or for pictures, signals and '
+                    'volumes, "blur".'
+                )
+            lone = isinstance(value, torch.Tensor | np.ndarray) and value.ndim <= ndim
+            source = self.read(value[None] if lone else value, "fill")
+            if len(source) > 1:
+                raise ValueError(
+                    f"fill holds {len(source)} items. Give one, or pass them as background= to use their mean."
+                )
+            self._input = source.portable()
+        return self._input
+
+    def as_values(self, x: torch.Tensor, codes: bool = False) -> torch.Tensor:
+        """The fill for the model-ready `x`: a number, a list of numbers, an input, or what is typical."""
+        value, feeder = self.value, self.feeder
+        if isinstance(value, numbers.Real):
+            return fitted(torch.full(x.shape, float(value), dtype=torch.float64), x)
+        if self.key is not None and (self.is_numbers or isinstance(value, torch.Tensor | np.ndarray)):
+            values = as_tensors(value)
+            return fitted(values[0] if values.shape == (1, *x.shape) else values, x)
+        if self.is_numbers:
+            if isinstance(value, pd.Series) and feeder.columns and not isinstance(value.index, pd.RangeIndex):
+                value = feeder.align(value.to_frame().T, "the fill").iloc[0]
+            return fitted(main_input(feeder.sample(self.read(np.array(value, dtype=float)[None], "fill"), 0)), x)
+        if self.is_named("mean"):
+            return fitted(self.typical(codes), x)
+        return fitted(self.own_part(feeder.sample(self.as_input(x.ndim), 0)), x)
+
+    def renderer(self, sample: Sample, values: torch.Tensor, segments: torch.Tensor) -> Callable[[Array], Sample]:
+        """From masks to batches. `segments` broadcasts against the input, and holds each value's feature or -1."""
+        device, key = self.device, main_key(sample) if self.key is None else self.key
+        sample = {name: value.to(device) for name, value in own_sample(sample).items()}
+        values, segments = values.to(device), segments.to(device)
+
+        def render(masks: Array) -> Sample:
+            kept = torch.tensor(np.pad(masks, [(0, 0), (0, 1)], constant_values=True), device=device)
+            batch = {name: value.expand(len(masks), *value.shape) for name, value in sample.items()}
+            return {
+                **batch,
+                key: torch.where(
+                    kept[:, segments.flatten()].reshape(-1, *segments.shape), sample[key], values
+                ).contiguous(),
+            }
+
+        return render
+
+
+def fitted(fill: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """The fill in the example's type, unless that would round the mean of whole numbers."""
+    if fill.shape != x.shape:
+        raise ValueError(f"The fill has shape {tuple(fill.shape)} and the example {tuple(x.shape)}. Make them equal.")
+    exact = x.is_floating_point() or bool((fill.double() % 1 == 0).all())
+    return fill.to(x) if exact else fill.double()

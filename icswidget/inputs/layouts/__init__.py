@@ -1,0 +1,66 @@
+"""What the axes of a model-ready input mean. A new layout is a file in this folder and an entry in this list."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from icswidget.inputs.feeder import Feeder, is_tokenizer
+from icswidget.inputs.layouts.base import Layout
+from icswidget.inputs.layouts.pictures import Picture
+from icswidget.inputs.layouts.rows import Fixed, Row, Tokens
+from icswidget.inputs.layouts.signals import Signal
+from icswidget.inputs.layouts.volumes import Video, Volume
+from icswidget.inputs.samples import Sample, main_key
+from icswidget.support.checks import choice
+
+# An input has the first layout that suits it, unless `modality=` names one.
+LAYOUTS: list[type[Layout]] = [Signal, Video, Volume, Picture, Row, Fixed]
+TOKEN_COMPANIONS = ("attention_mask", "token_type_ids", "position_ids")
+_MASK = re.compile(r"(^|_)masks?$|^(token_type|position|segment)_ids$|^offset_mapping$")
+_LENGTH = re.compile(r"(^|_)(len|lens|length|lengths|sizes)$")
+
+
+def check_modality(given: Any) -> None:
+    names = [*(layout.name for layout in LAYOUTS), "audio", "scan"]
+    for value in given.values() if isinstance(given, Mapping) else () if given is None else [given]:
+        choice("modality", value, names)
+
+
+def layouts_of(sample: Sample, feeder: Feeder) -> dict[str, Layout]:
+    main = main_key(sample)
+    return {key: _layout(key, x, feeder, key == main) for key, x in sample.items()}
+
+
+def _layout(key: str, x: torch.Tensor, feeder: Feeder, main: bool) -> Layout:
+    use, said = feeder.use_of(key), feeder.said_of(key, main)
+    for kind in LAYOUTS:
+        if kind.name == ("signal" if said == "audio" else said):
+            if (found := kind.of(x, use)) is None:
+                raise ValueError(
+                    f"modality={said!r} does not fit {feeder.name_of(key)}, of shape {tuple(x.shape)} for one item. "
+                    "Check that the batch comes first, or leave out modality=."
+                )
+            return found
+    whole = not x.is_floating_point()
+    if not main and (_MASK.search(key) or (whole and _LENGTH.search(key)) or (use and use.step == "lengths")):
+        return Fixed(x)
+    if whole and x.ndim == 1 and is_tokenizer(feeder.preprocess) and (key == "input_ids" or main):
+        return Tokens(x, feeder.preprocess)
+    if use and use.step == "lookup":
+        return Row.of(x, use)
+    suited = next((kind for kind in LAYOUTS if kind.suits(x, use)), Picture)
+    return suited.of(x, use) or Row.of(x, use)
+
+
+def doubt(key: str, layout: Layout, feeder: Feeder, main: bool) -> str | None:
+    """What the user must be told if neither they nor the model said what an input is."""
+    x = layout.values
+    if type(layout) is not Picture or Picture.suits(x, feeder.use_of(key)) or feeder.said_of(key, main):
+        return None
+    other = "signal" if x.ndim == 2 else "volume"
+    return (
+        f"The model does not show what {feeder.name_of(key)}, of shape {tuple(x.shape)}, is, so it is drawn and split "
+        f'as a picture. Say what it is with modality="{other}", "table" or "picture".'
+    )

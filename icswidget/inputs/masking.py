@@ -1,0 +1,125 @@
+"""Ways to split an example into features, and an example whose features can be switched off."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypeAlias, TypedDict, cast
+
+import numpy as np
+import pandas as pd
+
+from icswidget.inputs.previews import Shown, cell, column_label
+from icswidget.inputs.samples import Sample
+from icswidget.support import limits
+from icswidget.support.checks import integer
+from icswidget.support.statistics import Array
+
+Inputs: TypeAlias = Sample | pd.DataFrame | list[Any]  # a batch, either model-ready or raw
+
+
+class Features:
+    """A way to split an example into the features that LIME and SHAP remove."""
+
+
+@dataclass(frozen=True, repr=False)
+class Grid(Features):
+    """n x n rectangles of a picture, n windows of a signal, or n x n x n blocks of a volume or a video.
+
+    They are parts of the input as the model sees it, and are numbered row by row and slice by slice.
+    """
+
+    n: int
+
+    def __post_init__(self) -> None:
+        integer("Grid's n", self.n, 1, limits.FEATURES)
+
+    def __repr__(self) -> str:
+        return f"Grid({self.n})"
+
+
+@dataclass(frozen=True, repr=False)
+class Superpixels(Features):
+    """About n regions of like colour, found by SLIC."""
+
+    n: int = 25
+
+    def __post_init__(self) -> None:
+        integer("Superpixels' n", self.n, 1, limits.FEATURES)
+
+    def __repr__(self) -> str:
+        return f"Superpixels({self.n})"
+
+
+@dataclass(frozen=True)
+class Columns(Features):
+    """The columns of a table, or the values of a tensor."""
+
+
+@dataclass(frozen=True)
+class Words(Features):
+    """What stands between spaces, with its punctuation. Of a tokenizer's output, each token that is not special."""
+
+
+class InputDrawing(TypedDict):
+    """The features of one input: regions of a picture or a volume, windows of a signal, words, or columns."""
+
+    name: NotRequired[str]  # the name and the number of features are there if the model has several inputs
+    count: NotRequired[int]
+    picture: NotRequired[Shown]
+    signal: NotRequired[Shown]
+    fill: NotRequired[Shown]  # the picture or the signal with every feature removed
+    segments: NotRequired[np.ndarray]  # the feature of each pixel; in a volume, of the first layer of blocks
+    layers: NotRequired[list[int]]  # the layer of blocks that each slice on show lies in
+    windows: NotRequired[list[int]]  # where each starts, and where the last ends
+    words: NotRequired[list[str]]
+    columns: NotRequired[list[tuple[str, str, str]]]  # name, value and fill
+
+
+class Drawing(InputDrawing):
+    inputs: NotRequired[list[InputDrawing]]  # in place of all else. Their features are numbered in this order.
+
+
+@dataclass(frozen=True)
+class Masked:
+    """An example whose features can be switched off."""
+
+    kind: str  # what the features are part of, such as a "picture", a "text" or a "table"
+    count: int
+    render: Callable[[Array], Inputs]  # masks (m, count), true where a feature stays
+    drawing: Drawing
+    notes: tuple[str, ...] = ()
+    other_fill: str | None = None  # what to try if the model fails on a masked example
+
+
+def joined(parts: Mapping[str, Masked], merge: Callable[[dict[str, Any]], Inputs]) -> Masked:
+    """The features of several inputs, one after another. `merge` makes a batch of what each input's masks give."""
+    ends = np.cumsum([part.count for part in parts.values()])
+
+    def render(masks: Array) -> Inputs:
+        shares = zip(parts.items(), np.split(masks, ends[:-1], axis=1), strict=True)
+        return merge({name: part.render(share) for (name, part), share in shares})
+
+    drawings = [one for name, part in parts.items() for one in part.drawing.get("inputs") or [_named(name, part)]]
+    kinds = {part.kind for part in parts.values()}
+    return Masked(
+        kinds.pop() if len(kinds) == 1 else "several inputs",
+        int(ends[-1]),
+        render,
+        {"inputs": drawings},
+        tuple(note for part in parts.values() for note in part.notes),
+        f'a dict with one for each of {list(parts)}; or modality={{name: "fixed"}} keeps an input as it is',
+    )
+
+
+def _named(name: str, part: Masked) -> InputDrawing:
+    drawing = cast(InputDrawing, {**part.drawing, "name": name, "count": part.count})
+    if "columns" in drawing:
+        drawing["columns"] = [(column_label(name, label), value, fill) for label, value, fill in drawing["columns"]]
+    return drawing
+
+
+def drawings_of(drawing: Drawing) -> list[InputDrawing]:
+    return drawing.get("inputs") or [drawing]
+
+
+def draw_columns(names: Iterable[Any], values: Iterable[Any], fills: Iterable[Any]) -> Drawing:
+    return {"columns": [(str(n), cell(v), cell(f)) for n, v, f in zip(names, values, fills, strict=False)]}

@@ -1,0 +1,259 @@
+"""Items with several named inputs of which some are raw, such as a picture with a table's row."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+from PIL import Image
+from torch import nn
+
+from icswidget.inputs import pictures
+from icswidget.inputs.feeder import Feeder, blaming_preprocess, is_albumentation, is_tokenizer, transformer_of
+from icswidget.inputs.fill import Fill
+from icswidget.inputs.layouts import layouts_of
+from icswidget.inputs.layouts.rows import Fixed
+from icswidget.inputs.masking import Features, Masked, joined
+from icswidget.inputs.modalities.arrays import ARRAYS, is_bytes
+from icswidget.inputs.modalities.base import Modality
+from icswidget.inputs.modalities.pictures import forms_for
+from icswidget.inputs.modalities.seen import DIVISIONS, Seen, held_notes
+from icswidget.inputs.modalities.stored import SCANS
+from icswidget.inputs.modalities.tables import TABLES
+from icswidget.inputs.previews import Preview, together
+from icswidget.inputs.samples import Sample
+from icswidget.inputs.sources import Lazy, Source, Store
+
+
+class _Ready(dict[str, torch.Tensor]):
+    """In the place of an input: the sample that has already been made of it."""
+
+
+class _Part(NamedTuple):
+    """One input of an item, as a source of its own with a feeder of its own."""
+
+    source: Source
+    feeder: Feeder
+    fixed: bool
+
+
+def _is_raw(part: Any) -> bool:
+    return isinstance(part, str | Path | Image.Image | pd.DataFrame | pd.Series) or (is_bytes(part) and part.ndim > 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Seen):
+    """A loaded item is a dict. Each input is prepared, shown, split and edited by a modality of its own.
+
+    If `preprocess` takes the whole dict, only what it returns is known, and that is what is shown and split.
+    """
+
+    kinds: Sequence[Modality]  # those that one input can have
+
+    name = "set of inputs"
+    slow_to_decode = varies_in_length = takes_named_preprocess = True
+
+    def holds(self, item: Any, as_text: bool) -> bool:
+        return isinstance(item, Mapping)
+
+    def claims(self, first: Any, as_text: bool, feeder: Feeder) -> bool:
+        named = isinstance(feeder.preprocess, Mapping)
+        return self.holds(first, as_text) and (named or any(map(_is_raw, first.values())))
+
+    def load(self, item: Any, name: str) -> Any:
+        def loaded(key: str, part: Any) -> Any:
+            if isinstance(part, Path):
+                return pictures.read_picture(part)
+            if isinstance(part, pd.Series):
+                return part.to_frame().T.infer_objects()
+            return (
+                part if isinstance(part, str | Image.Image | pd.DataFrame) else ARRAYS.load(part, f"{key!r} of {name}")
+            )
+
+        return {key: loaded(key, part) for key, part in item.items()}
+
+    def as_batch(self, example: Any, like: Sample | None, preprocess: Any) -> Any:
+        lone = isinstance(example, Mapping) and any(
+            isinstance(part, str | Path | Image.Image) for part in example.values()
+        )
+        return [example] if lone else example
+
+    def _parts(self, item: Mapping[str, Any], feeder: Feeder, name: str) -> Iterator[tuple[str, _Part]]:
+        given = feeder.preprocess
+        if isinstance(given, Mapping) and (absent := [key for key in given if key not in item]):
+            raise ValueError(f"preprocess names {absent[0]!r}, and {name} has only {list(item)}. Use those names.")
+        tensors = {key: part for key, part in item.items() if isinstance(part, torch.Tensor)}
+        layouts = layouts_of({"input_ids": torch.zeros(1), **tensors}, replace(feeder, modality=None))
+        for key, value in item.items():
+            if isinstance(value, _Ready):
+                continue
+            if isinstance(given, Mapping):
+                preprocess = given.get(key)
+            elif isinstance(value, pd.DataFrame):
+                preprocess = transformer_of(given)
+            else:
+                preprocess = given if _is_raw(value) and not transformer_of(given) else None
+            use = feeder.use_of(key if key in feeder.arguments.names else "")
+            said = feeder.said_of(key, main=key == next(iter(item)))
+            own = Feeder(preprocess, feeder.grey, feeder.form, max_tokens=feeder.max_tokens, modality=said)
+            own.arguments, own.uses = (
+                replace(own.arguments, channels=feeder.arguments.channels),
+                {"": use} if use else {},
+            )
+            kind = next(kind for kind in self.kinds if kind.claims(value, True, own))
+            kind = SCANS if kind is ARRAYS and preprocess and not is_tokenizer(preprocess) else kind
+            if kind is SCANS and not is_albumentation(preprocess) and isinstance(value, torch.Tensor):
+                own.form = "stored"
+            if kind is TABLES and own.columns is None:
+                value, own.columns = feeder.align(value, f"the input {key!r} of {name}"), feeder.columns
+            fixed = said == "fixed" or (said is None and isinstance(layouts.get(key), Fixed))
+            yield key, _Part(Source.of(name, kind, Store([value], private=True), [key]), own, fixed)
+
+    def _samples(self, item: Mapping[str, Any], feeder: Feeder, name: str) -> dict[str, Sample]:
+        """For each input, the model's arguments that it becomes."""
+        made = {key: part.feeder.sample(part.source, 0) for key, part in self._parts(item, feeder, name)}
+        arguments, found = feeder.arguments, {}
+        for key, value in item.items():
+            found[key] = sample = value if isinstance(value, _Ready) else made[key]
+            if key in made and len(sample) == 1 and (key in arguments.names or "" in sample):
+                # A raw input under a name of the user's own goes to the model's first argument, if that is free.
+                unnamed = key not in arguments.names and _is_raw(value) and arguments.first not in item
+                found[key] = {arguments.first if unnamed and arguments.names else key: next(iter(sample.values()))}
+        return found
+
+    def ways_to_feed(self, source: Source, feeder: Feeder, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
+        grey = super().ways_to_feed(source, feeder, modules)[0][0]
+        forms = dict.fromkeys([*forms_for(source, feeder), "planes"])
+        whole = [(False, "whole")] if callable(feeder.preprocess) and not is_tokenizer(feeder.preprocess) else []
+        return [(grey, next(iter(forms))), *whole, *((colour, form) for form in forms for colour in (grey, not grey))]
+
+    def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
+        if feeder.form == "whole":
+            with blaming_preprocess(name):
+                return feeder.call(dict(item), batched_ndim=4)
+        merged: Sample = {}
+        for key, sample in self._samples(item, feeder, name).items():
+            if twice := merged.keys() & sample.keys():
+                raise ValueError(
+                    f"Two inputs of {name}, {key!r} among them, both become the argument {twice.pop()!r}. Make "
+                    "preprocess a function of the whole dict that returns the model's arguments by name."
+                )
+            merged |= sample
+        return merged
+
+    def to_witness(self, item: Any, feeder: Feeder) -> Any:
+        parts = self._parts(item, replace(feeder, preprocess=None) if feeder.form == "whole" else feeder, "an item")
+        return [
+            [key, (kind := part.source.modality).name, kind.to_witness(part.source.load(0), part.feeder)]
+            for key, part in parts
+        ]
+
+    def from_witness(self, saved: Any, feeder: Feeder) -> Any:
+        kinds, given = {kind.name: kind for kind in self.kinds}, feeder.preprocess
+
+        def restored(key: str, kind: str, part: Any) -> Any:
+            own = Feeder(given.get(key)) if isinstance(given, Mapping) else feeder
+            found = kinds[kind].from_witness(part, own if own.columns else feeder)
+            return found[""] if isinstance(found, dict) else found
+
+        return {key: restored(key, kind, part) for key, kind, part in saved}
+
+    def _of_example(self, source: Source, index: int, feeder: Feeder) -> dict[str, _Part]:
+        return dict(self._parts(source.load(index), feeder, source.describe(index)))
+
+    def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
+        if feeder.form == "whole":
+            return super().preview(source, index, feeder)
+        parts = self._of_example(source, index, feeder).items()
+        return together({key: part.source.modality.preview(part.source, 0, part.feeder) for key, part in parts})
+
+    def shown_as(self, item: Any, key: str, feeder: Feeder) -> str:
+        samples = {} if feeder.form == "whole" else self._samples(item, feeder, "an example")
+        return next((name for name, sample in samples.items() if key in sample), key)
+
+    def words(self, source: Source, index: int, feeder: Feeder) -> list[tuple[str, list[int]]] | None:
+        parts = () if feeder.form == "whole" else self._of_example(source, index, feeder).values()
+        return next(filter(None, (part.source.modality.words(part.source, 0, part.feeder) for part in parts)), None)
+
+    def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
+        bare = replace(feeder, preprocess=None) if feeder.form == "whole" else feeder
+        return {
+            key: part.source.modality.parts(part.source.load(0), part.feeder)[""]
+            for key, part in self._parts(item, bare, "an example")
+        }
+
+    def with_parts(self, item: Any, edited: Mapping[Any, Any]) -> Any:
+        def like(new: Any, old: Any) -> Any:
+            whole = isinstance(old, torch.Tensor) and not old.is_floating_point()
+            return (
+                (new.double().round() if whole else new).to(old.dtype)
+                if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor)
+                else new
+            )
+
+        return {key: like(edited[key], old) if key in edited else old for key, old in item.items()}
+
+    def _leading_part(self, source: Source, feeder: Feeder) -> _Part:
+        parts = [part for part in self._of_example(source, 0, feeder).values() if not part.fixed]
+        return max(parts, key=lambda part: len(part.source.modality.feature_choices(part.source, part.feeder)))
+
+    def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
+        if fill.feeder.form == "whole":
+            return super().default_features(source, fill, divisions)
+        part = self._leading_part(source, fill.feeder)
+        return part.source.modality.default_features(part.source, replace(fill, feeder=part.feeder), divisions)
+
+    def feature_choices(self, source: Source, feeder: Feeder) -> Sequence[Features]:
+        if feeder.form == "whole":
+            return super().feature_choices(source, feeder)
+        part = self._leading_part(source, feeder)
+        return part.source.modality.feature_choices(part.source, part.feeder)
+
+    def splitting_advice(self, source: Source, feeder: Feeder) -> str:
+        return "features that suit one of its inputs, or none"
+
+    def _fill_of(self, key: str, parts: Mapping[str, _Part], fill: Fill) -> Fill:
+        def changes() -> dict[str, Any]:
+            whole, part, background = fill.background, parts[key], None
+            if whole:
+                items = Lazy(len(whole), lambda index: whole.load(index)[key])
+                background = Source.of(whole.title, part.source.modality, Store(items, private=True), whole.names)
+            return {
+                "background": background,
+                "feeder": part.feeder,
+                "key": "" if part.source.modality is ARRAYS else None,
+            }
+
+        return fill.of_input(key, list(parts), changes)
+
+    def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
+        if fill.feeder.form == "whole":
+            return super().mask(example, features, fill)
+        item, parts, masked, suited = example.load(0), self._of_example(example, 0, fill.feeder), {}, False
+        for key, part in parts.items():
+            if not part.fixed:
+                own, kind = self._fill_of(key, parts, fill), part.source.modality
+                found = kind.mask(part.source, features, own)
+                suited = suited or found is not None
+                masked[key] = found or kind.mask(part.source, kind.default_features(part.source, own, DIVISIONS), own)
+        if not suited:
+            return None
+        whole = self._samples(item, fill.feeder, example.describe(0))
+
+        def one(key: str, batch: Any, row: int) -> Any:
+            if isinstance(batch, dict):
+                return _Ready(zip(whole[key], (values[row].cpu() for values in batch.values()), strict=True))
+            return batch.iloc[[row]] if isinstance(batch, pd.DataFrame) else batch[row]
+
+        def merge(batches: dict[str, Any]) -> list[Any]:
+            first = next(iter(batches.values()))
+            count = len(next(iter(first.values())) if isinstance(first, dict) else first)
+            return [
+                {key: one(key, batches[key], row) if key in batches else _Ready(whole[key]) for key in item}
+                for row in range(count)
+            ]
+
+        found = joined({key: part for key, part in masked.items() if part}, merge)
+        return replace(found, notes=(*found.notes, *held_notes([key for key in parts if key not in masked])))

@@ -1,0 +1,123 @@
+"""What the modalities share that are shown and split as the model sees them: after `preprocess`, input by input."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.fill import Fill
+from icswidget.inputs.layouts import TOKEN_COMPANIONS, doubt
+from icswidget.inputs.layouts.base import Field, Layout, Split
+from icswidget.inputs.layouts.rows import Fixed, Row, Tokens
+from icswidget.inputs.layouts.signals import SHORTEST, Signal
+from icswidget.inputs.masking import Columns, Features, Grid, Masked, joined
+from icswidget.inputs.modalities.base import Modality
+from icswidget.inputs.previews import Preview, as_preview, together
+from icswidget.inputs.samples import Sample, main_key
+from icswidget.inputs.sources import Source
+
+DIVISIONS = 4  # for an input that the chosen features do not suit
+
+
+class Seen(Modality):
+    def _leading(self, source: Source, feeder: Feeder) -> Layout:
+        """The input of the first item that `features=` is mainly about."""
+        layouts = self.layouts(sample := feeder.sample(source, 0), feeder)
+        return next((one for one in layouts.values() if isinstance(one, Field)), layouts[main_key(sample)])
+
+    def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
+        layouts = self.layouts(sample := feeder.sample(source, index), feeder)
+        order = sorted(layouts, key=lambda key: key != main_key(sample))
+        shown = {
+            key: layouts[key].preview() for key in order if not (isinstance(layouts[key], Fixed) and sample[key].ndim)
+        }
+        return together(shown) if len(shown) > 1 else as_preview(layouts[next(iter(shown), order[0])].preview())
+
+    def _doubts(self, sample: Sample, layouts: Mapping[str, Layout], feeder: Feeder) -> list[str]:
+        return [said for key, one in layouts.items() if (said := doubt(key, one, feeder, key == main_key(sample)))]
+
+    def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
+        leading = self._leading(source, fill.feeder)
+        if isinstance(leading, Tokens) and not isinstance(fill.value, str | Mapping) and not leading.is_pair:
+            return Columns()  # an id, or a row of them, fills every position
+        return leading.default_features(divisions)
+
+    def feature_choices(self, source: Source, feeder: Feeder) -> Sequence[Features]:
+        return self._leading(source, feeder).feature_choices
+
+    def splitting_advice(self, source: Source, feeder: Feeder) -> str:
+        return self._leading(source, feeder).splitting_advice
+
+    def split(self, example: Source, layout: Layout, features: Features, fill: Fill) -> Split | None:
+        """Any input can be split into its values."""
+        found = layout.split(features, fill)
+        return (
+            Row.of(layout.values, fill.feeder.use_of(fill.key or "")).split(features, fill) if found is None else found
+        )
+
+    def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
+        feeder = fill.feeder
+        layouts = self.layouts(sample := feeder.sample(example, 0), feeder)
+        varied = {key: one for key, one in layouts.items() if not isinstance(one, Fixed)}
+        if not varied:
+            raise ValueError('Every input is "fixed", so there is nothing to explain. Leave one out of modality=.')
+        notes = self._doubts(sample, layouts, feeder) + held_notes([key for key in layouts if key not in varied])
+        parts, suited = dict[str, Masked](), False
+        for key, layout in varied.items():
+            own = fill if len(sample) == 1 else _fill_of(key, sample, fill, len(varied) == 1)
+            if len(varied) == 1 and isinstance(features, Grid) and _is_long_row(layout):
+                layout = Signal(layout.values, (0,))  # windows were asked for
+            split = self.split(example, layout, features, own)
+            suited = suited or split is not None
+            if split is None and len(varied) > 1:
+                split = layout.split(layout.default_features(DIVISIONS), own)
+            if split is not None:
+                parts[key] = _masked(layout, split, own, sample if len(varied) == 1 else {key: layout.values})
+        if not suited:
+            return None
+        held = {key: value.clone() for key, value in sample.items() if key not in varied}
+
+        def merge(batches: dict[str, Any]) -> Sample:
+            n = len(next(iter(batches.values()))[next(iter(batches))])
+            return {key: held[key].expand(n, *held[key].shape) if key in held else batches[key][key] for key in layouts}
+
+        found = joined(parts, merge) if len(parts) > 1 else next(iter(parts.values()))
+        return Masked(found.kind, found.count, found.render, found.drawing, (*found.notes, *notes), found.other_fill)
+
+
+def _is_long_row(layout: Layout) -> bool:
+    return type(layout) is Row and not layout.codes and layout.values.ndim == 1 and len(layout.values) >= SHORTEST
+
+
+def held_notes(names: Sequence[str]) -> list[str]:
+    return [
+        f"The input {name!r} is taken to describe another, as lengths and masks do, so it goes to the model as it is "
+        f'and has no features. To make it one, pass modality={{"{name}": "table"}}.'
+        for name in names
+        if name not in TOKEN_COMPANIONS
+    ]
+
+
+def _fill_of(key: str, sample: Sample, fill: Fill, alone: bool) -> Fill:
+    """A tokenizer's whole output, given as the fill, loses its padding as any input does."""
+    if alone and isinstance(fill.value, Mapping) and "attention_mask" in fill.value and key in fill.value:
+        whole = fill.feeder.sample(fill.as_input(0), 0)[key]
+        return Fill(whole, None, fill.feeder, fill.device, (), fill.read, key)
+    return fill.of_input(key, list(sample), lambda: {"key": key})
+
+
+def _masked(layout: Layout, split: Split, fill: Fill, sample: Sample) -> Masked:
+    render = fill.renderer(sample, split.fill, split.segments)
+    by_value, ids = "columns" in split.drawing, fill.key == "input_ids" or isinstance(layout, Tokens)
+    notes = (
+        ("Every token is a feature, special ones too. To keep those, pass the tokenizer as preprocess=, and no fill=.",)
+        if by_value and ids
+        else ()
+    )
+    other = (
+        "a whole number that the model knows, such as the id of the padding"
+        if not layout.values.is_floating_point()
+        else None
+    )
+    return Masked(
+        "table" if by_value else layout.name, int(split.segments.max()) + 1, render, split.drawing, notes, other
+    )

@@ -1,0 +1,137 @@
+"""Scans and recordings: raw arrays and files whose values reach `preprocess` just as they are stored."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from icswidget.inputs import pictures
+from icswidget.inputs.feeder import Feeder, blaming_preprocess, descends_from, is_tokenizer
+from icswidget.inputs.layouts.base import Field
+from icswidget.inputs.layouts.signals import Signal
+from icswidget.inputs.modalities.arrays import is_bytes
+from icswidget.inputs.modalities.pictures import forms_for, is_processor, preprocessed
+from icswidget.inputs.modalities.seen import Seen
+from icswidget.inputs.samples import Sample, main_key
+from icswidget.inputs.sources import Source
+
+
+class _Stored(Seen):
+    """A loaded item is a NumPy array."""
+
+    def holds(self, item: Any, as_text: bool) -> bool:
+        return isinstance(item, torch.Tensor | np.ndarray)
+
+    def load(self, item: Any, name: str) -> Any:
+        return item.numpy(force=True) if isinstance(item, torch.Tensor) else item
+
+    def from_witness(self, saved: Any, feeder: Feeder) -> Any:
+        return np.array(saved)
+
+    def with_parts(self, item: Any, edited: Mapping[Any, Any]) -> Any:
+        values = edited[""].numpy()
+        if item.dtype.kind in "iu":
+            values = values.round().clip(np.iinfo(item.dtype).min, np.iinfo(item.dtype).max)
+        return values.astype(item.dtype)
+
+
+class Scans(_Stored):
+    """Pictures, volumes and videos that an 8-bit RGB picture cannot hold."""
+
+    name = "scan"
+    preprocess_advice = "preprocess=, which gets the stored values"
+    slow_to_decode = True
+
+    def holds(self, item: Any, as_text: bool) -> bool:
+        path = isinstance(item, os.PathLike) or (isinstance(item, str) and not as_text)
+        return path or isinstance(item, Image.Image) or super().holds(item, as_text)
+
+    def claims(self, first: Any, as_text: bool, feeder: Feeder) -> bool:
+        if not self.holds(first, as_text):
+            return False
+        if feeder.said_of("") == "scan" or (is_bytes(first) and feeder.said_of("") in ("volume", "video")):
+            return True
+        if not super().holds(first, as_text):  # a file or a PIL picture
+            return feeder.arguments.channels == 4 and _bands(first) == 4
+        if not is_bytes(first):
+            deep = str(first.dtype).endswith("int16") and first.ndim > 1
+            return deep and callable(feeder.preprocess) and not is_tokenizer(feeder.preprocess)
+        shape = tuple(first.shape)
+        channels = shape[0 if pictures.channels_first(shape) else -1] if len(shape) == 3 else 1
+        return len(shape) > 3 or channels > 4 or (channels in (2, 4) and channels == feeder.arguments.channels)
+
+    def load(self, item: Any, name: str) -> Any:
+        if isinstance(item, pictures.PictureBytes | Image.Image):
+            return pictures.read_stored(item, name)
+        return super().load(item, name)
+
+    def ways_to_feed(self, source: Source, feeder: Feeder, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
+        """The form that the user gave comes first."""
+        given = type(source.places[0][0].items[source.places[0][1]])
+        first = ["array"] if issubclass(given, np.ndarray) else ["stored"] if issubclass(given, torch.Tensor) else []
+        forms = forms_for(source, feeder)
+        return [(False, form) for form in dict.fromkeys([*(first if "pillow" in forms else ()), *forms])]
+
+    def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
+        with blaming_preprocess(name):
+            if is_processor(feeder.preprocess):
+                frames = list(item) if item.ndim == 4 else np.atleast_3d(item)
+                return {key: value[0] for key, value in feeder.preprocess(frames, return_tensors="pt").items()}
+            batched_ndim = 4 if item.ndim == 2 or (item.ndim == 3 and min(item.shape) <= 4) else 5
+            if feeder.form == "stored":
+                return feeder.call(torch.tensor(item), batched_ndim)
+            return preprocessed(feeder, item.copy(), batched_ndim)
+
+    def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
+        """The stored values, taken to be the kind of thing that the model gets."""
+        sample, values = feeder.prepare(self, item, "a scan"), torch.from_numpy(item.astype(np.float64))
+        seen = self.layouts(sample, feeder)[main_key(sample)]
+        return {"": type(seen).of(values, None) if isinstance(seen, Field) else None}
+
+
+def _bands(picture: Any) -> int:
+    """The channels of a file that is known to be sound, or of a PIL picture."""
+    if isinstance(picture, Image.Image):
+        return len(picture.getbands())
+    if not os.path.isfile(path := os.path.expanduser(picture)):
+        return 0
+    with Image.open(path) as opened:
+        return len(opened.getbands())
+
+
+class Recordings(_Stored):
+    """Sound, at the rate that the model was trained on."""
+
+    name = "recording"
+    preprocess_advice = "preprocess=AutoFeatureExtractor.from_pretrained(name)"
+
+    def claims(self, first: Any, as_text: bool, feeder: Feeder) -> bool:
+        if not self.holds(first, as_text) or feeder.preprocess is None:
+            return False
+        return feeder.said_of("") == "audio" or (first.ndim == 1 and _extractor(feeder) is not None)
+
+    def ways_to_feed(self, source: Source, feeder: Feeder, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
+        return [(False, form) for form in (("array", "stored") if source.holds_numpy else ("stored", "array"))]
+
+    def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
+        with blaming_preprocess(name):
+            if extractor := _extractor(feeder):
+                made = extractor(item, sampling_rate=extractor.sampling_rate, return_tensors="pt")
+                return {key: value[0] for key, value in made.items()}
+            return feeder.call(item.copy() if feeder.form == "array" else torch.tensor(item), batched_ndim=4)
+
+    def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
+        return {"": Signal.of(torch.from_numpy(item.astype(np.float64)), None)}
+
+
+def _extractor(feeder: Feeder) -> Any:
+    """Hugging Face's `preprocess` for sound, which may stand inside a processor."""
+    found = getattr(feeder.preprocess, "feature_extractor", feeder.preprocess)
+    return found if descends_from(found, "SequenceFeatureExtractor") else None
+
+
+SCANS, RECORDINGS = Scans(), Recordings()

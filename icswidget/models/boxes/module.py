@@ -1,0 +1,72 @@
+"""A torch module, seen from outside."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.masking import Inputs
+from icswidget.inputs.samples import Sample, main_input, stack
+from icswidget.inputs.sources import Source
+from icswidget.models import tuning
+from icswidget.models.batches import LoneRows
+from icswidget.models.boxes.base import BlackBox, guess_cost
+from icswidget.models.fingerprint import fingerprint
+from icswidget.models.network import Network
+from icswidget.models.private import is_script
+from icswidget.models.version import ModelVersion, version_of
+from icswidget.support.randomness import borrowed_generators
+
+
+class ModuleBox(BlackBox):
+    def __init__(self, model: nn.Module, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
+        super().__init__(feeder, source.modality)
+        self._model, self._fingerprint = model, fingerprint(model)
+        self.network = network = Network(model, feeder, source, output, batch_size)
+        self.reader, self.home, self.classes = network.reader, network.home, network.probe_logits.shape[1]
+        hidden = any(is_script(module) for module in model.modules())
+        self.multiply_adds = (
+            guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
+        )
+        self.batches, self._lone = network.batches, LoneRows()
+        self._worth_tuning = False
+        self._twin: nn.Module | None = None
+        with borrowed_generators(1):
+            self.deterministic = network.close(self._forward(stack(network.probes[:1])), network.probe_logits[:1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_twin": None, "_model": None, "_fingerprint": None}
+
+    def version(self, source: Source) -> ModelVersion:
+        return version_of(self._model, self._fingerprint, self.network, source, self.deterministic)
+
+    def expect(self, passes: int) -> None:
+        self._worth_tuning = self.deterministic and (self._worth_tuning or tuning.repays(self.network, passes))
+
+    def size(self, one: Inputs) -> float:
+        if isinstance(one, list):
+            one = stack([self.feeder.prepare(self.modality, one[0], "an example")])
+        return self.network.size(one if isinstance(one, dict) else self.network.probes[0])
+
+    def _forward(self, batch: Sample) -> torch.Tensor:
+        n = len(main_input(batch))
+
+        def work(copies: int) -> torch.Tensor:
+            if n > 1:
+                return self.network.logits(batch, self._running, self._twin)
+            fresh = {key: torch.cat([value] * copies) for key, value in batch.items()}  # the model may overwrite it
+            return self.network.logits(fresh, "an example", self._twin)[:1]
+
+        return self._lone.run(n, work)
+
+    def _run(self, inputs: Inputs) -> torch.Tensor:
+        network = self.network
+        if self._worth_tuning and self._twin is None:
+            samples = [network.probes[i % 2] for i in range(max(2, network.rows(network.probes[0])))]
+
+            def agrees(twin: nn.Module) -> bool:
+                return network.close(network.logits(stack(samples), "an example", twin)[:2], network.probe_logits)
+
+            self._twin = tuning.tuned(network, (), agrees) or network.module
+        return self._through(inputs, self._forward)

@@ -1,0 +1,50 @@
+"""A model's layers as a table."""
+
+from typing import Any
+
+import pandas as pd
+from torch import nn
+
+from icswidget.inputs.reading import as_source
+from icswidget.models.layers import default_site, require_module, site_of
+from icswidget.models.network import Network
+from icswidget.models.private import plain_torch
+from icswidget.models.setup import set_up
+
+
+def list_layers(model: nn.Module, examples: Any, preprocess: Any = None) -> pd.DataFrame:
+    """A row for each call of each layer, in the order in which they finish.
+
+    `name` is what `layers=` takes, `shape` is for one example, and `reason` says why a layer is not `usable`.
+    Prefer layers that are not `bypassed` by a skip connection. `default` marks the one used when none is named.
+    """
+    setup = set_up(model, preprocess)
+    source = as_source(examples, "examples", setup.feeder)
+    with plain_torch():
+        network = Network(require_module(setup.module), setup.feeder, source, "raw", None)
+    trace = network.trace
+    default = default_site(network) if trace.classifier else None
+    sites = [site_of(trace, call) for call in trace.calls.values()] + ([default] if default and default.before else [])
+    rows = []
+    for site in sorted(sites, key=lambda site: site.time):
+        shape = site.call.input_shape if site.before else site.call.shape
+        if shape is None:
+            reason = "returns no floating-point tensor"
+        elif not site.call.has_gradient:
+            reason = f"no gradient reaches {'its first tensor' if len(site.call.shapes) > 1 else 'it'} from the output"
+        elif trace.rows not in shape:
+            reason = "has no axis with one entry for each example"
+        else:
+            reason = ""
+        if shape and trace.rows in shape:
+            axis = shape.index(trace.rows)
+            shape = shape[:axis] + shape[axis + 1 :]
+        kind = type(network.modules[site.call.id[0]]).__name__
+        rows.append((site.name, kind, shape, not reason, reason, site.call.bypassed, site == default))
+    counts = trace.counts
+    rows += [
+        (name, type(module).__name__, None, False, "never runs", False, False)
+        for name, module in network.modules.items()
+        if not counts[name]
+    ]
+    return pd.DataFrame(rows, columns=["name", "type", "shape", "usable", "reason", "bypassed", "default"])
