@@ -15,7 +15,7 @@ FEW = {"bootstraps": 8, "permutations": 10, "progress": False}
 
 
 def seeded(build, seed=0):
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = build()
         for module in model.modules():
@@ -68,7 +68,7 @@ def balanced(gain=1):
 def train(model, steps=2):
     """Move the weights and the batch norms' statistics, as a user's next cell would."""
     optimiser = torch.optim.SGD(model.train().parameters(), 0.02)
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         for _ in range(steps):
             optimiser.zero_grad()

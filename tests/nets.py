@@ -30,7 +30,11 @@ class Ledger(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.table, self.hidden, self.fc = nn.Embedding(4, 2), nn.Sequential(nn.Linear(8, 6), nn.Tanh()), nn.Linear(6, 3)
+        self.table, self.hidden, self.fc = (
+            nn.Embedding(4, 2),
+            nn.Sequential(nn.Linear(8, 6), nn.Tanh()),
+            nn.Linear(6, 3),
+        )
 
     def forward(self, codes, amounts, age=None):
         age = torch.zeros(len(codes)) if age is None else age / 40
@@ -61,7 +65,9 @@ class Clinic(nn.Module):
 def convolving(axes, channels):
     """Of signals, pictures or volumes. Its layer "1" has positions."""
     conv, pool = getattr(nn, f"Conv{axes}d"), getattr(nn, f"AdaptiveAvgPool{axes}d")
-    net = kit.seeded(lambda: nn.Sequential(conv(channels, 5, 3, padding=1), nn.ReLU(), pool(1), nn.Flatten(), nn.Linear(5, 3)))
+    net = kit.seeded(
+        lambda: nn.Sequential(conv(channels, 5, 3, padding=1), nn.ReLU(), pool(1), nn.Flatten(), nn.Linear(5, 3))
+    )
     net[4].weight.data *= 8
     return net
 
@@ -86,13 +92,21 @@ def tokenizer(bare=False, **options):
     from tokenizers import Tokenizer, models, pre_tokenizers, processors
     from transformers import PreTrainedTokenizerFast
 
-    core = Tokenizer(models.WordLevel({w: i for i, w in enumerate(["<s>", "<pad>", "</s>", "<unk>", "<mask>", *WORDS])}, "<unk>"))
+    core = Tokenizer(
+        models.WordLevel({w: i for i, w in enumerate(["<s>", "<pad>", "</s>", "<unk>", "<mask>", *WORDS])}, "<unk>")
+    )
     core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     if bare:
-        return PreTrainedTokenizerFast(tokenizer_object=core, eos_token="</s>", model_input_names=["input_ids", "attention_mask"])
-    core.post_processor = processors.TemplateProcessing("<s> $A </s>", "<s> $A </s> $B:1 </s>:1", [("<s>", 0), ("</s>", 2)])
+        return PreTrainedTokenizerFast(
+            tokenizer_object=core, eos_token="</s>", model_input_names=["input_ids", "attention_mask"]
+        )
+    core.post_processor = processors.TemplateProcessing(
+        "<s> $A </s>", "<s> $A </s> $B:1 </s>:1", [("<s>", 0), ("</s>", 2)]
+    )
     options = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"], **options}
-    return PreTrainedTokenizerFast(tokenizer_object=core, unk_token="<unk>", mask_token="<mask>", pad_token="<pad>", **options)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=core, unk_token="<unk>", mask_token="<mask>", pad_token="<pad>", **options
+    )
 
 
 def transformer(family="Bert", **options):

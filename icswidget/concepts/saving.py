@@ -73,7 +73,7 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().cpu().numpy()
 
 
 def _dump_negatives(negatives: Negatives, bank: ConceptBank, feeder: Feeder) -> schema.SavedNegatives:

@@ -150,7 +150,7 @@ class Cover(_PictureEdit):
     fill: Any = None
 
     def __post_init__(self) -> None:
-        where = self.where.numpy(force=True) if isinstance(self.where, torch.Tensor) else self.where
+        where = self.where.detach().cpu().numpy() if isinstance(self.where, torch.Tensor) else self.where
         where = where.to_numpy() if isinstance(where, pd.DataFrame) else where
         if self.fill is not None and np.asarray(self.fill).dtype.kind not in "iuf":
             raise TypeError(

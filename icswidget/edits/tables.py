@@ -46,7 +46,7 @@ class ShuffleColumn(ReadyMade):
     def __post_init__(self) -> None:
         integer("seed", self.seed, 0)
         if self.rows is not None:
-            rows = self.rows.numpy(force=True) if hasattr(self.rows, "numpy") else self.rows
+            rows = self.rows.detach().cpu().numpy() if hasattr(self.rows, "numpy") else self.rows
             if np.ndim(rows) == 2 and self.column not in (rows := pd.DataFrame(rows)):
                 raise ValueError(f"rows has no column {self.column!r}. Pass rows like the examples.")
             values = pd.Series(rows[self.column] if np.ndim(rows) == 2 else rows).tolist()

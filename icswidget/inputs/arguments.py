@@ -20,6 +20,7 @@ class Arguments:
     required: tuple[str, ...] = ()
     spare: tuple[str, ...] = ()  # the optional ones that an item's unnamed part might be meant for
     takes_any_name: bool = True
+    conventional: bool = False  # it is Hugging Face's, whose optional arguments are never meant by position
     class_names: Collection[str] = ()
     channels: int | None = None  # that its first convolution of pictures takes
     # The model's outputs for the first items of a source, or None if it cannot run on them.

@@ -113,7 +113,7 @@ class Feeder:
         self.uses = {self._argument(key): use for key, use in uses.items()}
 
     def require_preprocess(self, modality: "Modality", title: str) -> None:
-        if isinstance(self.preprocess, Mapping) and not modality.takes_named_preprocess:
+        if isinstance(self.preprocess, Mapping) and not (modality.takes_named_preprocess or modality.model_ready):
             raise ValueError(
                 f"preprocess is a dict, which is for items with several named inputs, and {title} holds "
                 f"{modality.name}s. Pass the one transform or tokenizer itself."
@@ -195,7 +195,8 @@ class Feeder:
         return encoding
 
     def require_repeatable(self, source: Source) -> None:
-        if source.modality.model_ready and callable(self.preprocess) and not is_tokenizer(self.preprocess):
+        ignored = callable(self.preprocess) or isinstance(self.preprocess, Mapping)
+        if source.modality.model_ready and ignored and not is_tokenizer(self.preprocess):
             warn(
                 f"preprocess is not applied to {source.title}: arrays and tensors, but for pictures and scans of whole "
                 'numbers, count as model-ready. To apply it, pass modality="scan" or "audio".'

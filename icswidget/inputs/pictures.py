@@ -159,7 +159,7 @@ def _match_transparency_key(picture: Image.Image) -> Image.Image:
 
 def from_array(array: Any, name: str) -> Image.Image:
     """A uint8 picture: (H, W), (H, W, C) or (C, H, W)."""
-    array = array.numpy(force=True) if hasattr(array, "numpy") else array
+    array = array.detach().cpu().numpy() if hasattr(array, "numpy") else array
     if array.ndim == 3 and channels_first(array.shape):
         array = np.moveaxis(array, 0, -1)
     if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[-1] > 4):

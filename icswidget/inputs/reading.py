@@ -26,12 +26,14 @@ from icswidget.inputs.modalities import MODALITIES
 from icswidget.inputs.modalities.base import Modality
 from icswidget.inputs.modalities.tables import TABLES
 from icswidget.inputs.modalities.text import is_pair
-from icswidget.inputs.packing import Packing, Unpacker, outline, part_at
+from icswidget.inputs.packing import Packing, outline, part_at
 from icswidget.inputs.samples import Sample, devices_of
 from icswidget.inputs.sources import Allowance, Lazy, Origin, Source, Store
 from icswidget.inputs.streams import collect, common_length, drain
+from icswidget.inputs.unpacking import Unpacker
 from icswidget.support.progress import muted, warn
 
+_MOST_COLUMNS = 12
 _TRIED = 6  # items, when the model is run to see how it takes them
 
 
@@ -80,19 +82,27 @@ def _labelled(data: Any, labels: Any, title: str, feeder: Feeder) -> Source:
     return replace(source, labels=kept, origin=Origin(differs, lambda: _labelled(data, labels, title, feeder)))
 
 
-def _from_tuple(data: tuple[Any, ...], title: str, feeder: Feeder) -> Source | None:
-    """If the tuple holds a batch of each input, or of the labels, and is no list of items."""
+def _from_columns(data: Sequence[Any], title: str, feeder: Feeder) -> Source | None:
+    """If a tuple or a list holds a batch of each input, or of the labels, as a loader's batch does, and not items."""
     labelled = [getattr(part, "ndim", 0) > 1 for part in data] == [True, False]
-    arrays = [part for part in data if isinstance(part, torch.Tensor | np.ndarray) and part.ndim]
     arguments, zipped = feeder.arguments, None
-    if len(arrays) == len(data) > 1 and (len(arguments.required) > 1 or len({len(part) for part in data}) == 1):
-        unlike = len({(part.ndim, part.dtype) for part in arrays}) > 1
-        needed = unlike or len(arguments.required) > 1 or (not arguments.trial and len({p.shape for p in data}) > 1)
-        if needed or (arguments.spare and data[0].ndim > 1):
-            rows = _rows({f"part {i + 1}": part for i, part in enumerate(data)}, title)
-            zipped = _from_items(Lazy(len(rows), lambda i: tuple(rows[i].values())), title, False, feeder)
-            zipped = zipped if len(zipped.packing.inputs) > 1 or (needed and not labelled) else None
-    return zipped or (_labelled(data[0], data[1], title, feeder) if labelled else None)
+    if len(data) > 1 and all(isinstance(part, torch.Tensor | np.ndarray) and part.ndim for part in data):
+        several = len(arguments.required) > 1 or (not arguments.trial and len({part.shape for part in data}) > 1)
+        needed = len({(part.ndim, "float" in str(part.dtype)) for part in data}) > 1 or (
+            several and isinstance(data, tuple)
+        )
+        possible = arguments.spare and isinstance(data, tuple) and data[0].ndim > 1
+        if len({len(part) for part in data}) == 1 and (needed or possible):
+            items = Lazy(len(data[0]), lambda i: tuple(part[i] for part in data))
+            zipped = _from_items(items, title, is_tokenizer(feeder.preprocess), feeder)
+            zipped = (
+                zipped
+                if len(zipped.packing.inputs) > 1 or (needed and not (labelled and isinstance(data, tuple)))
+                else None
+            )
+        elif needed and not labelled and len(arguments.required) > 1:
+            common_length({f"part {i + 1}": part for i, part in enumerate(data)}, title)
+    return zipped or (_labelled(data[0], data[1], title, feeder) if labelled and isinstance(data, tuple) else None)
 
 
 def _rows(columns: Mapping[Any, Any], title: str) -> Sequence[dict[Any, Any]]:
@@ -118,7 +128,7 @@ def as_source(data: Any, title: str, feeder: Feeder | None = None) -> Source:
 
 
 def _read(data: Any, title: str, feeder: Feeder) -> Source:
-    if isinstance(data, tuple) and (source := _from_tuple(data, title, feeder)):
+    if isinstance(data, tuple | list) and len(data) <= _MOST_COLUMNS and (source := _from_columns(data, title, feeder)):
         return source
     data = _as_batch(data, title, feeder)
     text = isinstance(data, Texts) or is_tokenizer(feeder.preprocess)

@@ -57,7 +57,9 @@ def set_up(
             return torch.as_tensor(box.logits_of(source))
         return None
 
-    return ModelSetup(model, replace(feeder, arguments=replace(arguments, trial=trial)), class_names, output, batch_size)
+    return ModelSetup(
+        model, replace(feeder, arguments=replace(arguments, trial=trial)), class_names, output, batch_size
+    )
 
 
 def _arguments(model: Any, class_names: Any) -> Arguments:
@@ -68,9 +70,8 @@ def _arguments(model: Any, class_names: Any) -> Arguments:
     module = unwrap(model)
     arguments = arguments_of(_scripted_signature(module) if is_script(module) else _signature(module.forward))
     first = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), None)
-    # The optional arguments of Hugging Face's models are never given by position, but for the mask.
-    spare = () if hasattr(module, "main_input_name") else arguments.spare
-    return replace(arguments, spare=spare, class_names=names, channels=first.in_channels if first else None)
+    channels = first.in_channels if first else None
+    return replace(arguments, conventional=hasattr(module, "main_input_name"), class_names=names, channels=channels)
 
 
 def _signature(function: Any) -> inspect.Signature:

@@ -4,10 +4,11 @@ import time
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import nn
 
 import icswidget as ics
-from tests import kit
+from tests import kit, nets  # noqa: F401
 
 HOSTILE = ["</script><img src=x onerror=window.hurt=1>", "=1+1", "$x$"]
 pace, trap = {"delay": 0.0}, kit.Trap()
@@ -63,4 +64,67 @@ def table_widgets():
     high = table.height > 0.2
     return ics.explore(net, table[:3], {"tall": table[high]}, negatives=table[~high], **kit.FEW), ics.compare(
         net, table[:2], background=table, progress=False
+    )
+
+
+def trained_on_beats(beats, labels):
+    """A small 1-D CNN. `beats` is (n, 1, time)."""
+    net = kit.seeded(
+        lambda: nn.Sequential(
+            *(nn.Conv1d(1, 12, 7, padding=3), nn.ReLU(), nn.MaxPool1d(2), nn.Conv1d(12, 12, 5, padding=2), nn.ReLU()),
+            *(nn.AdaptiveAvgPool1d(6), nn.Flatten(), nn.Linear(72, 2)),
+        )
+    )
+    optimiser = torch.optim.Adam(net.parameters(), 0.01, weight_decay=0.01)
+    for _ in range(120):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(net(beats), labels).backward()
+        optimiser.step()
+    return net
+
+
+def heartbeats(folder, part):
+    values = torch.tensor(np.loadtxt(f"{folder}/ecg200/ECG200_{part}.txt"), dtype=torch.float32)
+    return values[:, None, 1:], (values[:, 0] > 0).long()
+
+
+def made_up_beats(seed):
+    beats, labels = kit.noise(100, seed, shape=(1, 96)) / 3 + torch.linspace(0, 9, 96).sin(), torch.arange(100) % 2
+    beats[labels == 1, :, 36:42] += 1.5
+    return beats, labels
+
+
+def signal_widgets(net, beats):
+    """With every setting at its default."""
+    high = beats[:, 0, 30:48].mean(1).argsort(descending=True)
+    concepts = {"raised middle": beats[high[:25]]}
+    return ics.explore(net, beats[high[25:37]], concepts, negatives=beats[high[50:]]), ics.compare(
+        net, beats[high[25:27]]
+    )
+
+
+def balls(n, seed, size=3):
+    """Volumes of 12 slices with a bright ball near the first."""
+    z, y, x = torch.meshgrid(*(torch.arange(side) for side in (12, 20, 20)), indexing="ij")
+    return kit.noise(n, seed, shape=(1, 12, 20, 20)) / 4 + 2 * ((z - 2) ** 2 + (y - 5) ** 2 + (x - 14) ** 2 < size**2)
+
+
+def volume_widgets(net):
+    concepts = {"ball": balls(14, 1), "blurred": ics.edits.Blur()}
+    options = {"features": ics.revel.Grid(2), "fill": 0, "repeats": 2, "progress": False}
+    return ics.explore(net, balls(3, 0), concepts, negatives=balls(20, 2, 0), **kit.FEW), ics.compare(
+        net, balls(1, 0), **options
+    )
+
+
+def visits(n, seed, channel=None):
+    table = pd.DataFrame(kit.noise(n, seed, shape=(2,)).numpy(), columns=["age", "weight"])
+    return {"image": kit.pictures(n, seed, channel), "row": table}
+
+
+def several_widgets(net):
+    shared = {"preprocess": kit.to_tensor, "progress": False}
+    concepts = {"red": visits(14, 1, 0), "age": ics.Edit({"age": 2})}
+    return ics.explore(net, visits(3, 0, 0), concepts, negatives=visits(20, 2), bootstraps=8, **shared), ics.compare(
+        net, visits(1, 0, 0), features=ics.revel.Grid(2), fill={"row": 0}, repeats=2, **shared
     )

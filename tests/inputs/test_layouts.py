@@ -70,7 +70,10 @@ def test_the_model_shows_which_axes_to_split(name):
 
 
 def test_what_the_model_does_not_show_is_reported_and_the_user_can_say(tmp_path):
-    model, x = kit.seeded(lambda: nn.Sequential(nn.Flatten(), nn.Linear(80, 6), nn.Tanh(), nn.Linear(6, 3))), kit.noise(20, 0, shape=(2, 40))
+    model, x = (
+        kit.seeded(lambda: nn.Sequential(nn.Flatten(), nn.Linear(80, 6), nn.Tanh(), nn.Linear(6, 3))),
+        kit.noise(20, 0, shape=(2, 40)),
+    )
     with pytest.warns(UserWarning, match=r'shape \(2, 40\).*as a picture.*modality="signal"'):
         assert len(kit.exact_shap(model, x[:1]).explanation(0, "SHAP").weights) == 4
     said = kit.exact_shap(model, x[:1], features=revel.Grid(5), fill=0, modality="signal")
@@ -88,7 +91,9 @@ def test_what_the_model_does_not_show_is_reported_and_the_user_can_say(tmp_path)
 
 @pytest.mark.parametrize(("shape", "label", "count"), [((2, 96), "16 windows", 16), ((1, 8, 8, 8), "4 × 4 × 4", 64)])  # noqa: RUF001
 def test_defaults_are_drawn_saved_and_plotted(shape, label, count, tmp_path):
-    widget = ics.compare(nets.convolving(len(shape) - 1, shape[0]), kit.noise(1, 0, shape=shape), repeats=2, progress=False)
+    widget = ics.compare(
+        nets.convolving(len(shape) - 1, shape[0]), kit.noise(1, 0, shape=shape), repeats=2, progress=False
+    )
     assert widget._state["described"].startswith(label)
     widget.result.save(tmp_path / "r")
     loaded = ics.RevelWidget(ics.load(tmp_path / "r"))
@@ -99,7 +104,9 @@ def test_defaults_are_drawn_saved_and_plotted(shape, label, count, tmp_path):
         assert [patch.get_x() for patch in axes.patches] == list(range(0, 96, 6))
         kit.assert_near([patch.get_alpha() for patch in axes.patches], 0.7 * heat, 2e-3)
     else:
-        kit.assert_near([image.get_alpha()[::2, ::2].ravel() for image in axes.images[1::2]], 0.8 * heat.reshape(4, 16), 2e-3)
+        kit.assert_near(
+            [image.get_alpha()[::2, ::2].ravel() for image in axes.images[1::2]], 0.8 * heat.reshape(4, 16), 2e-3
+        )
 
 
 @pytest.mark.parametrize("shape", [(2, 60), (1, 30, 8, 8)])

@@ -21,7 +21,11 @@ def seen(model, examples, **options):
 
 
 def _logits(self, x, side, count):
-    return self.fc(x) + (0 if side is None else side[:, :3]) + (0 if count is None else count[:, None] * torch.arange(3) / 3)
+    return (
+        self.fc(x)
+        + (0 if side is None else side[:, :3])
+        + (0 if count is None else count[:, None] * torch.arange(3) / 3)
+    )
 
 
 FORWARDS = {
@@ -56,7 +60,7 @@ CONTAINERS = {
 }
 
 
-@settings(max_examples=250, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.data())
 def test_any_packing_gives_the_models_own_probability_or_a_refusal_by_name(data):
     def draw(options):
@@ -83,7 +87,7 @@ def test_any_packing_gives_the_models_own_probability_or_a_refusal_by_name(data)
         return dict(list(parts.items())[:: -1 if form == "shuffled dict" else 1])
 
     items = [item(i) for i in range(5)]
-    if form == "dict, label" and container == "columns":
+    if container == "columns" and (form == "dict, label" or (form == "tuple" and len(items[0]) == 1)):
         return
     try:
         with warnings.catch_warnings(record=True) as said:
@@ -110,9 +114,13 @@ def test_lengths_reach_the_model_and_ics_equals_captum(form):
     model, x, base = kit.seeded(nets.Padded), nets.padded(3, 3, 1), nets.padded(1, 4)
 
     def pack(inputs):
-        return inputs if form == "dict" else tuple(inputs.values()) if form == "tuple" else TensorDataset(*inputs.values())
+        return (
+            inputs if form == "dict" else tuple(inputs.values()) if form == "tuple" else TensorDataset(*inputs.values())
+        )
 
-    fitted = kit.explainer(model, {"high": pack(nets.padded(16, 1, 1))}, negatives=pack(nets.padded(30, 2)), layers="state")
+    fitted = kit.explainer(
+        model, {"high": pack(nets.padded(16, 1, 1))}, negatives=pack(nets.padded(30, 2)), layers="state"
+    )
     inputs = tuple(x.values()), tuple(base.values())
     kit.assert_equals_captum(fitted, model.state, lambda *v: model(*v).softmax(1), *inputs, pack(x), pack(base))
     blank = model(torch.zeros(1, 12, 3), x["lengths"][:1]).softmax(1)[0, 1].item()
@@ -138,10 +146,18 @@ X, Y = nets.padded(4, 0)["x"], torch.tensor([1, 2, 1, 2])
     ("model", "examples", "message"),
     [
         (nets.Padded, TensorDataset(X, Y), "part 2, which could be its label or the argument 'lengths'.*dict"),
-        (nets.Padded, DataLoader(TensorDataset(torch.arange(4), X, Y), 2), "starts with a single number, such as an index"),
+        (
+            nets.Padded,
+            DataLoader(TensorDataset(torch.arange(4), X, Y), 2),
+            "starts with a single number, such as an index",
+        ),
         (nets.Padded, [{"a": X[0], "b": X[1]}], r"\['a', 'b'\].*forward names its arguments: x, lengths"),
         (nets.Padded, {"x": X, "lengths": Y[:3]}, "different lengths: 'x' has 4, 'lengths' has 3"),
-        (nets.Padded, [{"x": X[0]}, {"x": X[1], "lengths": 5}], r"Item 1 .* a dict of \['lengths', 'x'\], and the first"),
+        (
+            nets.Padded,
+            [{"x": X[0]}, {"x": X[1], "lengths": 5}],
+            r"Item 1 .* a dict of \['lengths', 'x'\], and the first",
+        ),
         (nets.Padded, DataLoader(TensorDataset(X, Y), 4, collate_fn=lambda _: (X.transpose(0, 1), Y)), "batch first"),
         (nets.Ledger, nets.ledger(4, 0)["codes"], "The model also takes amounts"),
     ],

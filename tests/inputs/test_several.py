@@ -75,7 +75,9 @@ def test_edits_of_named_and_positional_inputs():
     ):
         kit.assert_near(after(model, x, edit), probability(expected), 1e-5)
     pairs = TensorDataset(codes, amounts)
-    kit.assert_near(after(model, pairs, lambda item: (item[0], 0 * item[1])), probability(model(codes, 0 * amounts)), 1e-5)
+    kit.assert_near(
+        after(model, pairs, lambda item: (item[0], 0 * item[1])), probability(model(codes, 0 * amounts)), 1e-5
+    )
     with pytest.raises(ValueError, match=r"into one with the parts \['codes'\]"):
         after(model, x, lambda item: {"codes": item["codes"]})
 
@@ -89,15 +91,22 @@ def test_items_that_share_one_input_are_no_near_copies():
 
 def visits(n, seed, channel=None):
     rng = np.random.default_rng(seed)
-    return {"image": kit.pictures(n, seed, channel), "row": pd.DataFrame({"age": rng.normal(50, 9, n), "ward": rng.choice(list("abc"), n)})}
+    return {
+        "image": kit.pictures(n, seed, channel),
+        "row": pd.DataFrame({"age": rng.normal(50, 9, n), "ward": rng.choice(list("abc"), n)}),
+    }
 
 
 @pytest.fixture(scope="module")
 def clinic():
-    encoder = make_column_transformer((StandardScaler(), ["age"]), (OrdinalEncoder(), ["ward"])).fit(visits(30, 0)["row"])
+    encoder = make_column_transformer((StandardScaler(), ["age"]), (OrdinalEncoder(), ["ward"])).fit(
+        visits(30, 0)["row"]
+    )
 
     def tensors(given):
-        return torch.stack(list(map(kit.to_tensor, given["image"]))), torch.tensor(encoder.transform(given["row"])).float()
+        return torch.stack(list(map(kit.to_tensor, given["image"]))), torch.tensor(
+            encoder.transform(given["row"])
+        ).float()
 
     return kit.seeded(nets.Clinic), {"image": kit.to_tensor, "row": encoder}, tensors
 
@@ -107,7 +116,9 @@ def test_a_picture_with_a_row_for_lime_and_shap(clinic, tmp_path):
     typical = {"age": background["row"].age.mean(), "ward": background["row"].ward.mode()[0]}
 
     def value(mask):
-        row = x["row"].assign(**{name: fill for (name, fill), kept in zip(typical.items(), mask[4:], strict=True) if not kept})
+        row = x["row"].assign(
+            **{name: fill for (name, fill), kept in zip(typical.items(), mask[4:], strict=True) if not kept}
+        )
         image, row = tensors({**x, "row": row})
         return model(torch.where(mask[:4].reshape(2, 2).kron(torch.ones(4, 4, dtype=torch.bool)), image, -1), row)
 
@@ -126,7 +137,9 @@ def test_a_picture_with_a_row_for_concepts(clinic, tmp_path):
     loaded = ics.ConceptExplainer.load(tmp_path / "e", model, preprocess)
     kit.assert_equals_captum(loaded, model.hidden, lambda *v: model(*v).softmax(1), tensors(x), tensors(base), x, base)
     with pytest.raises(ValueError, match="another preprocess"):
-        ics.ConceptExplainer.load(tmp_path / "e", model, {**preprocess, "image": lambda picture: kit.to_tensor(picture) / 2})
+        ics.ConceptExplainer.load(
+            tmp_path / "e", model, {**preprocess, "image": lambda picture: kit.to_tensor(picture) / 2}
+        )
     widget = ics.ConceptWidget(fitted, x, target=1)
     preview, maps = widget._state["items"][0]["preview"], ask(widget, "maps", of=0)["value"]
     assert (preview["name"], preview["others"][0]["row"][1]) == ("image", ["ward", x["row"].ward[0]])
@@ -137,7 +150,11 @@ def test_a_picture_with_a_row_for_concepts(clinic, tmp_path):
     image, row = tensors(x)
     covered = torch.cat([image[..., 4:].mean((2, 3), keepdim=True).expand(-1, -1, 8, 4), image[..., 4:]], 3)
     grey = [picture.convert("L").convert("RGB") for picture in x["image"]]
-    for name, inputs in (("colour", tensors({**x, "image": grey})), ("ward", tensors({**x, "row": x["row"].assign(ward="c")})), ("box", (covered, row))):
+    for name, inputs in (
+        ("colour", tensors({**x, "image": grey})),
+        ("ward", tensors({**x, "row": x["row"].assign(ward="c")})),
+        ("box", (covered, row)),
+    ):
         expected = probability(model(image, row)) - probability(model(*inputs))
         kit.assert_near(kit.local(widget.result, name, "effect"), expected, 1e-3)
 
@@ -218,12 +235,22 @@ def test_pairs_for_concepts_and_edits(bert):
     def chances(ids, types):
         return model(input_ids=ids, token_type_ids=types).logits.softmax(1)
 
-    fitted = kit.explainer(model, {"praise": pairs(14, 1, "fine")}, negatives=pairs(20, 2), preprocess=tok, layers="bert.pooler")
+    fitted = kit.explainer(
+        model, {"praise": pairs(14, 1, "fine")}, negatives=pairs(20, 2), preprocess=tok, layers="bert.pooler"
+    )
     x, base = pairs(2, 3, "fine"), pairs(1, 4)
     kit.assert_equals_captum(fitted, model.bert.pooler, chances, encoded(x), encoded(base), x, base)
-    assert ask(ics.ConceptWidget(fitted, [PAIR]), "maps", of=0)["value"]["words"] == f"<s> {' </s> '.join(PAIR)} </s>".split()
-    for edit, edited in ((edits.DropWords(["poor", "fine"]), ("quiet room", "view")), (lambda pair: pair[::-1], PAIR[::-1])):
-        kit.assert_near(after(model, [PAIR], edit, preprocess=tok), probability(nets.on_texts(model, tok, *edited)), 1e-5)
+    assert (
+        ask(ics.ConceptWidget(fitted, [PAIR]), "maps", of=0)["value"]["words"]
+        == f"<s> {' </s> '.join(PAIR)} </s>".split()
+    )
+    for edit, edited in (
+        (edits.DropWords(["poor", "fine"]), ("quiet room", "view")),
+        (lambda pair: pair[::-1], PAIR[::-1]),
+    ):
+        kit.assert_near(
+            after(model, [PAIR], edit, preprocess=tok), probability(nets.on_texts(model, tok, *edited)), 1e-5
+        )
 
 
 def test_a_class_name_beside_a_text_is_its_label(bert):
@@ -247,7 +274,9 @@ def test_only_the_words_that_the_model_reads_are_explained(bert, side):
     for given in ([text], [(text, "so quiet")]):
         with pytest.warns(UserWarning, match="reads only"):
             found = kit.exact_shap(model, given, preprocess=tok).examples.probability
-        kit.assert_near(found, [model(**tok(given, truncation=True, return_tensors="pt")).logits.softmax(1).max().item()], 1e-5)
+        kit.assert_near(
+            found, [model(**tok(given, truncation=True, return_tensors="pt")).logits.softmax(1).max().item()], 1e-5
+        )
 
 
 @pytest.mark.parametrize(

@@ -90,3 +90,11 @@ def test_a_parametrized_model_reaches_workers():
     fitted = kit.explainer(model, layers="late")
     with ThreadPoolExecutor(1) as executor:
         kit.assert_same(fitted.explain(MANY[:4], executor=executor), fitted.explain(MANY[:4]), 1e-5)
+
+
+def test_a_cluster_that_starts_with_no_workers():
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster) as client:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        fitted = kit.explainer()
+        kit.assert_same(fitted.explain(kit.EXAMPLES, executor=client), fitted.explain(kit.EXAMPLES))

@@ -98,7 +98,10 @@ def test_bad_uploads_are_refused_and_change_nothing():
     )
     for data, message in (
         (base64.b64encode(b"words").decode(), "a.png is damaged"),
-        (base64.b64encode(bytes(7_400_000)).decode(), "a.png is damaged"),  # the limit is on the files, not their base64
+        (
+            base64.b64encode(bytes(7_400_000)).decode(),
+            "a.png is damaged",
+        ),  # the limit is on the files, not their base64
         (base64.b64encode(bytes(7_600_000)).decode(), "7.6 MB, over the limit of 7.5 MB"),
     ):
         assert message in ask(widget, "examples", files=[{"name": "a.png", "data": data}])["error"]

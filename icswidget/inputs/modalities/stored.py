@@ -27,7 +27,7 @@ class _Stored(Seen):
         return isinstance(item, torch.Tensor | np.ndarray)
 
     def load(self, item: Any, name: str) -> Any:
-        return item.numpy(force=True) if isinstance(item, torch.Tensor) else item
+        return item.detach().cpu().numpy() if isinstance(item, torch.Tensor) else item
 
     def from_witness(self, saved: Any, feeder: Feeder) -> Any:
         return np.array(saved)

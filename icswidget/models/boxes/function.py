@@ -62,6 +62,9 @@ class FunctionBox(BlackBox):
                     raise
                 failures.append(error)
                 continue
+            self._whole = (
+                {key for key, x in first.items() if not x.is_floating_point()} if isinstance(first, dict) else ()
+            )
             self._devices = source.devices if source.modality.model_ready else feeder.devices
             try:
                 logits = self._learn(first, output)
@@ -150,8 +153,9 @@ class FunctionBox(BlackBox):
             return {"": pd.DataFrame(main_input(batch).numpy(), columns=self._columns)}
         if self._form == "array":
             return {key: value.numpy() for key, value in batch.items()}
-        if self._form == "tensor":
-            batch = {key: value.float() if value.is_floating_point() else value for key, value in batch.items()}
+        for key, value in batch.items():  # the mean of whole numbers is in float64, which the model has never had
+            if value.is_floating_point() and (self._form == "tensor" or key in self._whole):
+                batch[key] = value.float()
         return {key: value.to(self._devices.get(key, CPU)) for key, value in batch.items()}
 
     def _run(self, inputs: Inputs) -> torch.Tensor:

@@ -5,9 +5,19 @@ import type { ConceptHost } from "./host";
 import { InputView, inputsOf } from "./InputView";
 import type { ConceptItem } from "./protocol";
 
+function changedColumns(before: Shown, after: Shown): string[][] {
+  const old = new Map(before.row);
+  return (after.row ?? []).filter(([column, value]) => old.has(column) && old.get(column) !== value);
+}
+
+function differs(before: Shown, after: Shown): boolean {
+  const content = ({ image, slices, text, trace }: Shown) => JSON.stringify([image, slices, text, trace]);
+  return after.row ? changedColumns(before, after).length > 0 : content(before) !== content(after);
+}
+
 function Changes({ before, after }: { before: Shown; after: Shown }) {
   const old = new Map(before.row);
-  const changes = (after.row ?? []).filter(([column, value]) => old.get(column) !== value);
+  const changes = changedColumns(before, after);
   if (!changes.length) return <p class="ics-quiet">None of the columns shown above changes.</p>;
   return (
     <ul class="ics-text">
@@ -34,9 +44,7 @@ export function AfterEdit({ host, item, concept, slice }: Props) {
   const before = inputsOf(item.preview);
   const after = preview ? inputsOf(preview) : [];
   const former = (shown: Shown) => before.find((one) => one.name === shown.name) ?? before[0];
-  const changed = after.filter(
-    (shown) => JSON.stringify({ ...shown, others: 0 }) !== JSON.stringify({ ...former(shown), others: 0 }),
-  );
+  const changed = after.filter((shown) => differs(former(shown), shown));
   return (
     <figure class="ics-example ics-after">
       <div class="ics-input">
