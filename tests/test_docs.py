@@ -7,7 +7,7 @@ import pytest
 from torch import nn
 
 import icswidget as ics
-from tests import kit
+from tests import kit, nets
 from tests.effects.test_intervene import census
 from tests.models import test_text
 
@@ -37,7 +37,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     Path("attributes.csv").write_text("\n".join(["file,red,outdoors,animal", *rows]))
     model = nn.Sequential(kit.skip())
     model.classes_ = ["horse", "zebra", "tiger"]
-    names = {"ics": ics, "model": model, "processor": kit.to_tensor}
+    names = {"ics": ics, "model": model, "processor": kit.to_tensor, "picture_and_row_model": kit.seeded(nets.Clinic)}
     if "tokenizer)" in "".join(blocks(page)):
         names["text_model"], names["tokenizer"] = test_text.load_distilbert()
         names |= {"praising_sentences": test_text.PRAISE, "neutral_sentences": test_text.NEUTRAL}

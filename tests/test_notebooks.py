@@ -5,7 +5,7 @@ from scripts import notebooks
 
 
 @pytest.mark.parametrize(
-    "name", ["quick_start", "bars", "zebra", "lime_against_shap", "find_the_shortcut", "text", "tables"]
+    "name", ["quick_start", "bars", "zebra", "lime_against_shap", "find_the_shortcut", "text", "tables", "signals"]
 )
 def test_saved_run_with_pictures_and_no_widget_state(name):
     path = notebooks.FOLDER / f"{name}.ipynb"

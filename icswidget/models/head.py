@@ -105,7 +105,7 @@ class Head:
                 self._lone.doubled = True
         except ValueError:
             self._lone.doubled = True
-        for guarded in (False, True):
+        for guarded in (True,) if self.network.reader.rewritten else (False, True):
             self.plan = replace(self.plan, guarded=guarded)
             try:
                 with torch.enable_grad():

@@ -74,6 +74,7 @@ class Reader:
     logged: bool = False  # the values returned are the logarithms of a sigmoid's
     reason: str = ""  # why it is read as this kind
     declared: bool = False  # the model said so itself
+    rewritten: bool = False  # the model writes into what its last softmax or sigmoid gave
     zeros: Zeros = field(default_factory=Zeros)
 
     def __call__(self, run: Callable[[], Any], n: int) -> torch.Tensor:
@@ -248,4 +249,5 @@ def learn_reader(
     in_numpy = isinstance(result, np.ndarray | list) and not _same(steps.linear, values)
     bounded = output == "probabilities" or (output == "multilabel" and inside and (steps.bounded or in_numpy))
     reader = Reader(output, bounded, bounded and squashed, part, bounded and logged, reason, said)
+    reader.rewritten = steps.squash is not None and not steps.squash[1].is_inference() and steps.squash[1]._version > 0
     return reader, reader._read(returned, steps.squash[0] if reader.squashed and steps.squash else None)

@@ -126,7 +126,8 @@ class RevelResult:
             for (method, metric, why), count in gaps.items()
         ]
         title = f"{n} example{'s' * (n > 1)}, {self.settings['repeats']} repeats. {self.advice}"
-        return title, self.summary[self._metrics], [*self.notes, *remarks]
+        reading = [] if self.settings["output_note"] in " ".join(self.notes) else [self.settings["output_note"]]
+        return title, self.summary[self._metrics], [*self.notes, *remarks, *reading]
 
     def __repr__(self) -> str:
         return as_text(*self._printed())

@@ -109,7 +109,7 @@ def test_defaults_are_drawn_saved_and_plotted(shape, label, count, tmp_path):
         )
 
 
-@pytest.mark.parametrize("shape", [(2, 60), (1, 30, 8, 8)])
+@pytest.mark.parametrize("shape", [(2, 60), (1, 300), (1, 30, 8, 8)])
 def test_concepts_equal_captum_and_their_maps_lie_where_the_concept_is(shape):
     model = nets.convolving(len(shape) - 1, shape[0])
     x, base, negatives = (kit.noise(n, seed, shape=shape) / 20 for n, seed in ((2, 0), (1, 1), (30, 2)))
@@ -121,7 +121,7 @@ def test_concepts_equal_captum_and_their_maps_lie_where_the_concept_is(shape):
     widget = ics.ConceptWidget(fitted, x, target=1)
     maps, preview = ask(widget, "maps", of=0)["value"], widget._state["items"][0]["preview"]
     along = np.abs(np.reshape(maps["values"][0], (maps["shape"][0], -1))).sum(1)
-    at = preview["slices"]["at"] if "slices" in preview else range(60)
+    at = preview["slices"]["at"] if "slices" in preview else np.linspace(0, shape[1], min(shape[1], 240), False)
     assert len(along) == len(at) and 20 <= at[along.argmax()] < 24
     if "slices" in preview:
         bright = [np.asarray(decode_picture({"image": image})).mean() > 128 for image in preview["slices"]["images"]]

@@ -85,12 +85,12 @@ class Signal(Field):
             found = found.sum(int(self.axes[0] != self.values.ndim - 1))
         if found.ndim != 1:
             return None
-        return np.array([part.mean() for part in np.array_split(found, min(len(found), 400))])
+        return torch.nn.functional.adaptive_avg_pool1d(torch.from_numpy(found)[None], min(len(found), 240))[0].numpy()
 
 
 def _thinned(lines: torch.Tensor, most: int) -> torch.Tensor:
-    """The lowest and the highest value of each stretch in turn, so that no spike is lost."""
+    """The lowest and the highest value of each stretch, in their order, so that no spike is lost."""
     if lines.shape[1] <= most:
         return lines
-    low, high = (sign * torch.nn.functional.adaptive_max_pool1d(sign * lines, most // 2) for sign in (-1, 1))
-    return torch.stack([low, high], 2).flatten(1)
+    places = [torch.nn.functional.adaptive_max_pool1d(sign * lines, most // 2, True)[1] for sign in (-1, 1)]
+    return lines.gather(1, torch.stack(places, 2).sort(2).values.flatten(1))

@@ -93,7 +93,7 @@ export function Thumb({ preview, alt }: { preview?: Preview; alt: string }) {
         role="img"
         aria-label={alt || "A signal"}
       >
-        <Lines trace={preview.trace} />
+        <Lines trace={{ ...preview.trace, lines: preview.trace.lines.slice(0, 3) }} />
       </svg>
     );
   }
