@@ -4,7 +4,7 @@ It is decided once for a source, from its first item and the model's arguments. 
 """
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
@@ -12,7 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from icswidget.inputs.arguments import Arguments
+
 Place = tuple[Any, ...]  # the keys and positions that lead to a part of an item
+LABEL_KEYS = ("label", "labels", "target", "y")
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,23 @@ class Packing:
         place = self.inputs[name]
         return place[-1] if place and isinstance(place[-1], str) else name
 
+    def asides(self, item: Any, arguments: Arguments, at: Place = ()) -> list[Place]:
+        """The entries that cannot be meant for the model, such as a comment. Items may differ in these."""
+        if not isinstance(item, Mapping):
+            return self.asides(item[0], arguments, (*at, 0)) if is_packed(item) else []
+        return [
+            (*at, key)
+            for key, part in item.items()
+            if part is not None
+            and (*at, key) not in self.inputs.values()
+            and key not in (*arguments.names, *LABEL_KEYS)
+            and (isinstance(part, str) or not arguments.takes_any_name or (*at, key) in self.unused)
+        ]
+
     def notes(self, title: str) -> list[str]:
         parts = ", ".join(map(in_words, self.unused))
         left_over = (
-            f"The model is not given {parts} of each item of {title}, as it names no such argument. If it needs "
+            f"The model is not given {parts} of the items of {title}, as it names no such argument. If it needs "
             f"{'them' if self.unused[1:] else 'that'}, make each item a dict with the argument names of its forward."
         )
         return [*([left_over] if self.unused else []), *([self.remark] if self.remark else [])]
@@ -64,11 +80,12 @@ def in_words(place: Place) -> str:
     return " of ".join(f"part {key + 1}" if isinstance(key, int) else f"the entry {key!r}" for key in place[::-1])
 
 
-def outline(item: Any) -> Any:
+def outline(item: Any, ignored: Collection[Place] = (), at: Place = ()) -> Any:
     """Equal for items that are packed alike."""
     if isinstance(item, Mapping):
-        return sorted(str(key) for key, part in item.items() if part is not None or key in _LABEL_KEYS)
-    return [outline(item[0]), *[None] * (len(item) - 1)] if is_packed(item) else None
+        present = [key for key, part in item.items() if part is not None or key in LABEL_KEYS]
+        return sorted(str(key) for key in present if (*at, key) not in ignored)
+    return [outline(item[0], ignored, (*at, 0)), *[None] * (len(item) - 1)] if is_packed(item) else None
 
 
 def is_numbers(value: Any) -> bool:

@@ -271,15 +271,23 @@ def _from_items(items: Any, title: str, text: bool, feeder: Feeder) -> Source:
 
 def _unpacked(items: Any, packing: Packing, title: str, text: bool, feeder: Feeder) -> Source:
     n, sample, place = len(items), items[0], packing.label
-    first, usual = packing.input_of(sample), outline(sample)
+    first, usual = packing.input_of(sample), outline(sample, packing.asides(sample, feeder.arguments))
+    if isinstance(items, list):  # the others are read late, when a warning is all that can be given
+        asides = (aside for item in items for aside in packing.asides(item, feeder.arguments))
+        packing = replace(packing, unused=list(dict.fromkeys([*packing.unused, *asides])))
+    reported = set(packing.unused)
     modality = _modality(first, f"Item 0 of {title}", text, feeder)
 
     def packed_alike(index: int) -> Any:
-        if outline(item := items[index]) != usual:
+        asides = packing.asides(item := items[index], feeder.arguments)
+        if outline(item, asides) != usual:
             raise TypeError(
                 f"Item {index} of {title} is {_described(item)}, and the first is {_described(sample)}. "
                 "Give every item the same parts."
             )
+        if new := [aside for aside in asides if aside not in reported]:
+            reported.update(new)
+            warn(Packing(unused=new).notes(title)[0])
         return item
 
     def fetch(index: int) -> Any:

@@ -12,9 +12,8 @@ import torch
 from PIL import Image
 
 from icswidget.inputs.arguments import Arguments
-from icswidget.inputs.packing import Packing, Place, in_words, is_numbers, is_packed, part_at
+from icswidget.inputs.packing import LABEL_KEYS, Packing, Place, in_words, is_numbers, is_packed, part_at
 
-_LABEL_KEYS = ("label", "labels", "target", "y")
 _LOOKED_AT = 64  # items, to see whether some values could all be classes
 
 
@@ -59,7 +58,7 @@ class Unpacker:
     def _of_dict(self, item: Mapping[Any, Any], at: Place) -> Packing:
         arguments, label = self.arguments, self._label_key(item)
         present = [key for key, part in item.items() if part is not None and key != label]
-        data = {key: item[key] for key in present if key not in _LABEL_KEYS or self._is_input(item, key)}
+        data = {key: item[key] for key in present if key not in LABEL_KEYS or self._is_input(item, key)}
 
         def packed(inputs: Mapping[str, Any], pair: bool = False) -> Packing:
             """`inputs` maps arguments to entries. A lone input for the first argument is given by position."""
@@ -126,11 +125,11 @@ class Unpacker:
     def _is_input(self, item: Mapping[Any, Any], key: str) -> bool:
         """Of an entry with a label's name. A model that takes labels, to compute its loss, can do without them."""
         floats = _is_array(item[key]) and "float" in str(getattr(item[key], "dtype", ""))
-        second = key == "y" and (floats or any(other in item for other in _LABEL_KEYS[:-1]))
+        second = key == "y" and (floats or any(other in item for other in LABEL_KEYS[:-1]))
         return key in self.arguments.required or (key in self.arguments.names and second)
 
     def _label_key(self, item: Mapping[Any, Any]) -> str | None:
-        return next((key for key in _LABEL_KEYS if key in item and not self._is_input(item, key)), None)
+        return next((key for key in LABEL_KEYS if key in item and not self._is_input(item, key)), None)
 
     # Tuples.
 
@@ -179,7 +178,7 @@ class Unpacker:
         if _is_raw(first):  # a tokenizer fills these
             following = tuple(name for name in following if name not in ("attention_mask", "token_type_ids"))
         name = following[0] if following and not arguments.conventional else ""
-        if not rest or name not in arguments.spare or name in _LABEL_KEYS:
+        if not rest or name not in arguments.spare or name in LABEL_KEYS:
             return self._with_rest(packing, rest)
         part = part_at(self.items[0], rest[0])
         inputs = {(key or arguments.first): place for key, place in packing.inputs.items()}

@@ -64,7 +64,7 @@ def test_running_out_of_memory_shrinks_the_batch_or_is_refused(error):
             kit.assert_near(found, wanted)
         assert rules.refusals >= 3
         model, rules.most_values = put(kit.skip()), 600
-        with pytest.raises(ValueError, match="does not fit in the memory of standin:0.*move the model to the CPU"):
+        with pytest.raises(ValueError, match=r"does not fit in the memory of standin:0.*move the model to the CPU"):
             kit.explainer(model)
 
 

@@ -148,5 +148,5 @@ def test_edits_follow_the_axes_that_the_model_shows():
     covered = x.clone()
     covered[..., :4, :5] = 2
     kit.assert_near(after(model, x, edits.Cover((0, 0, 5, 4), 2)), model(covered).softmax(1)[:, 1].detach(), 1e-5)
-    with pytest.raises(TypeError, match="is for pictures.*read as a signal"):
+    with pytest.raises(TypeError, match=r"is for pictures.*read as a signal"):
         after(nets.convolving(1, 12), kit.noise(2, 0, shape=(12, 40)), edits.Blur())

@@ -176,6 +176,19 @@ def test_parts_that_the_model_has_no_place_for_are_reported_in_both_halves():
         seen(kit.skip(), TensorDataset(kit.EXAMPLES, torch.randn(5, 2, generator=torch.Generator().manual_seed(0))))
 
 
+@pytest.mark.parametrize("pack", [lambda item: item, lambda item: (item, 1)])
+def test_entries_that_only_some_items_have_are_reported_unless_the_model_takes_them(pack):
+    model, asides = kit.seeded(nets.Padded), [{"note": None, "site": 2}, {"note": "odd"}, {"lengths": None}, {}]
+    items = [{"x": x, **more} for x, more in zip(X, asides, strict=True)]
+    with pytest.warns(UserWarning) as said:
+        result = seen(model, list(map(pack, items)))
+    kit.assert_near(result.examples.probability, model(X).softmax(1)[:, 1].detach(), 1e-5)
+    assert all(any(f"the entry {key!r}" in str(one.message) for one in said) for key in ("note", "site"))
+    assert all(any(f"the entry {key!r}" in note for note in result.notes) for key in ("note", "site"))
+    with pytest.raises(TypeError, match=r"Item 3 .*'lengths'.*same parts"):
+        seen(model, list(map(pack, [*items[:3], {"x": X[3], "lengths": 5}])))
+
+
 def test_an_array_written_as_lists_is_whole():
     model, x = nets.convolving(1, 2), kit.noise(3, 0, shape=(2, 9))
     kit.assert_near(seen(model, x.tolist()).examples.probability, model(x).softmax(1)[:, 1].detach(), 1e-5)

@@ -59,7 +59,7 @@ def test_labels_in_numpy_and_what_compare_cannot_take():
     weights = np.array([[1.0, -2], [0.5, 0.3], [-1, 2]])
     result = kit.exact_shap(lambda z: expit(z @ weights), np.ones((1, 3)), fill=0, output="multilabel", target=1)
     kit.assert_near(result.explanation(0, "SHAP").weights[:, 1], weights[:, 1] / 2, 1e-6)
-    with pytest.raises(ValueError, match="problem_type='regression'.*ics.intervene"):
+    with pytest.raises(ValueError, match=r"problem_type='regression'.*ics.intervene"):
         revel.evaluate(nets.transformer(problem_type="regression", num_labels=1), TEXTS, preprocess=nets.tokenizer())
     with pytest.raises(ValueError, match="target= chooses one label"):
         revel.evaluate(kit.skip(), kit.EXAMPLES, target=1)
