@@ -99,7 +99,8 @@ def use(path, case, is_explainer):
 
 
 def main(edits, folder):
-    outcomes, rng, cases = collections.Counter(), random.Random(0), {k: build() for k, build in released.CASES.items()}
+    outcomes, rng = collections.Counter(), random.Random(0)
+    cases = {name: build() for name, build in (released.CASES | released.SINCE_FORMAT_4).items()}
     files = {path: path.name.partition("-")[0] for path in sorted(DATA.glob("format-*/*.ics"))}
     members = {}
     for path in files:

@@ -20,7 +20,7 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
-from tests import kit
+from tests import kit, nets
 
 FITTING = {"bootstraps": 5, "permutations": 10, "seed": 3, "progress": False}
 WORDS = ["a", "film", "plot", "very", "long", "good", "bad"]
@@ -163,6 +163,40 @@ def with_effects():
     return explainer, ics.intervene(case["model"], rows[:9], edits, labels=[0, 1, 0] * 3, **shared)
 
 
+def noise(n, lift, shape):
+    return torch.tensor(np.random.default_rng(n).normal(lift, 1, (n, *shape)), dtype=torch.float32)
+
+
+def visits(n, lift):
+    rows = pd.DataFrame(noise(n, lift, [2]).numpy(), columns=["age", "weight"])
+    return {"image": kit.pictures(n, n, 0 if lift else None), "row": rows}
+
+
+def case_of(model, draw, preprocess=None):
+    return {
+        "model": with_weights(model),
+        "preprocess": preprocess,
+        "concepts": {"high": draw(12, 1)},
+        "fitting": {"negatives": draw(20, 0)},
+        "examples": draw(3, 1),
+    }
+
+
+SINCE_FORMAT_4 = {
+    "signal": lambda: case_of(nets.convolving(1, 2), lambda n, lift: noise(n, lift, (2, 32))),
+    "volume": lambda: case_of(nets.convolving(3, 1), lambda n, lift: noise(n, lift, (1, 4, 6, 6))),
+    "several": lambda: case_of(kit.seeded(nets.Clinic), visits, {"image": kit.to_tensor}),
+}
+
+
+def results_of(case):
+    """An explainer, and a result of each half."""
+    options = {"features": revel.Grid(2), "fill": 0, "evaluations": 40, "repeats": 2, "seed": 3, "progress": False}
+    compared = revel.evaluate(case["model"], case["examples"], preprocess=case["preprocess"], **options)
+    explainer = explainer_of(case)
+    return {"explainer": explainer, "concepts": explainer.explain(case["examples"]), "revel": compared}
+
+
 def record(folder):
     folder.mkdir(parents=True, exist_ok=True)
     numbers = {"sweep": numbers_of(swept := sweep())}
@@ -178,6 +212,9 @@ def record(folder):
         explainer.save(folder / f"{name}-explainer.ics")
         explainer.explain(case["examples"], labels=[0, 1, 0]).save(folder / f"{name}-concepts.ics")
         comparison_of(case, case["masking"][0]).save(folder / f"{name}-revel.ics")
+    for name, build in SINCE_FORMAT_4.items():
+        for kind, made in results_of(build()).items():
+            made.save(folder / f"{name}-{kind}.ics")
     rounded = json.loads(json.dumps(numbers), parse_float=lambda digits: float(f"{float(digits):.7g}"))
     (folder / "numbers.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
 

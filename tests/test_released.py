@@ -88,6 +88,20 @@ def test_saved_effects_open_whole(folder):
             assert_holds(released.columns(getattr(found, table)), released.columns(wanted))
 
 
+@pytest.mark.parametrize("folder", FORMATS[3:])
+@pytest.mark.parametrize(("name", "drawn"), [("signal", '"lines":'), ("volume", '"images":'), ("several", '"weight"')])
+def test_saved_signals_volumes_and_several_inputs_open_whole(folder, name, drawn, tmp_path):
+    case = released.SINCE_FORMAT_4[name]()
+    fresh = released.results_of(case)
+    loaded = ics.ConceptExplainer.load(DATA / folder / f"{name}-explainer.ics", case["model"], case["preprocess"])
+    assert_holds(released.numbers_of(loaded.explain(case["examples"])), released.numbers_of(fresh["concepts"]))
+    for kind, widget in (("concepts", ics.ConceptWidget), ("revel", ics.RevelWidget)):
+        result = ics.load(DATA / folder / f"{name}-{kind}.ics")
+        assert_holds(released.numbers_of(result), released.numbers_of(fresh[kind]))
+        widget(result).save_html(tmp_path / "page.html")
+        assert drawn in (tmp_path / "page.html").read_text().partition('id="icswidget-snapshot"')[2]
+
+
 @pytest.mark.parametrize("folder", FORMATS[:2])
 def test_files_from_before_effects_say_that_they_have_none(folder):
     case = released.table()

@@ -337,7 +337,9 @@ def _located(item: Any, text: bool) -> Any:
 def _described(item: Any) -> str:
     if isinstance(item, Mapping):
         return f"a dict of {outline(item)}"
-    return f"a tuple of {len(item)}" if outline(item) else "None" if item is None else f"a {type(item).__name__}"
+    if shape := outline(item):
+        return f"a tuple of {len(item)}" + (f" that starts with {_described(item[0])}" if shape[0] else "")
+    return "None" if item is None else f"a {type(item).__name__}"
 
 
 def _modality(item: Any, name: str, text: bool, feeder: Feeder) -> Modality:
