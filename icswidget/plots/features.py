@@ -67,6 +67,7 @@ def _windows(axes: Any, drawing: InputDrawing, values: Array) -> None:
     for start, stop, value, colour in zip(edges, edges[1:], values, _colours(values), strict=False):
         axes.axvspan(start, stop, color=colour, alpha=0.7 * abs(value), linewidth=0)
     axes.set(xlim=(0, trace["length"]), yticks=[])
+    axes.set_box_aspect(min(1, 0.3 + 0.2 * (len(trace["lines"]) or 4)))
     axes.tick_params(labelsize=8)
     axes.set_xlabel(f"time, in points\n{_KEY}", fontsize=8)
 
