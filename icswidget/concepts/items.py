@@ -12,7 +12,7 @@ from icswidget.concepts.copies import kinship
 from icswidget.concepts.space import Space
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.previews import Preview, Previews
-from icswidget.inputs.samples import Sample, signature, stack
+from icswidget.inputs.samples import Sample, shapes, stack
 from icswidget.inputs.sources import Lazy, Source, Store
 from icswidget.models.encoder import Encoder
 from icswidget.support.limits import CAVS, require_memory
@@ -194,7 +194,7 @@ class Negatives:
             size = 4 * len(source) * sum(value.nbytes for value in first.values())
             require_memory(size, f"The {kind} baseline", "Use fewer negatives, or another baseline.")
             samples = [feeder.sample(source, index) for index in range(len(source))]
-            if len({signature(sample) for sample in samples}) == 1:
+            if len({shapes(sample) for sample in samples}) == 1:
                 reduce = np.mean if kind == "mean" else np.median
                 self.typical[kind] = {
                     key: torch.tensor(reduce(_at_least_single(v).cpu().numpy(), 0)) if v.is_floating_point() else v[0]

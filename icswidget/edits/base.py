@@ -98,6 +98,8 @@ def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
         after = row_like(after, loaded) if isinstance(after, pd.Series | Mapping) else after
     else:
         after = examples.packing.from_given(function(examples.as_given(index, loaded)))
+        if isinstance(after, dict) and isinstance(loaded, dict):
+            after = {key: _number_like(part, loaded.get(key)) for key, part in after.items()}
     if difference := _other_kind(after, loaded, examples):
         raise EditError(
             f"The edit {editing.name!r} turned {examples.describe(index)}, a {examples.modality.name}, into "
@@ -106,6 +108,12 @@ def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
     if examples.modality is TABLES:
         editing.require_known_categories(loaded, after)
     return after
+
+
+def _number_like(new: Any, old: Any) -> Any:
+    """An age of 30 in the place of a float is a float."""
+    floats = isinstance(old, torch.Tensor) and old.is_floating_point()
+    return old.new_tensor(new) if floats and isinstance(new, int | float) else new
 
 
 def _other_kind(after: Any, before: Any, examples: Source) -> str | None:

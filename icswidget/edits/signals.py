@@ -29,14 +29,14 @@ class DropBand(ReadyMade):
         return f"frequencies {self.low:g} to {self.high:g} removed"
 
     def _apply(self, editing: Editing) -> Edited:
-        def edit(x: torch.Tensor) -> torch.Tensor:
+        def without_band(x: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
             frequencies = torch.arange(x.shape[-1] // 2 + 1, dtype=torch.float64) * self.rate / x.shape[-1]
             band = (frequencies >= self.low) & (frequencies <= self.high)
             if not band.any():
                 raise ValueError(f"it has no frequency in that band; its highest is {frequencies[-1]:g}. Check rate=.")
             return torch.fft.irfft(torch.fft.rfft(x) * ~band, x.shape[-1])
 
-        return _each_signal(editing, edit)
+        return _each_signal(editing, lambda signal: signal.changed(without_band))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +58,17 @@ class DropStretch(ReadyMade):
         return f"time {self.start:g} to {self.stop:g} flattened"
 
     def _apply(self, editing: Editing) -> Edited:
-        def edit(x: torch.Tensor) -> torch.Tensor:
-            time = torch.arange(x.shape[-1], dtype=torch.float64) / self.rate
+        def edit(signal: Signal) -> torch.Tensor:
+            time = torch.arange(signal.sides[0], dtype=torch.float64) / self.rate
             inside = (time >= self.start) & (time < self.stop)
             if inside.all() or not inside.any():
                 raise ValueError(f"it runs from 0 to {time[-1]:g}, and the stretch must be a part of that.")
-            return torch.where(inside, x[..., ~inside].mean(-1, keepdim=True), x)
+
+            def flattened(x: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+                rest = x if (here := inside[points]).all() else x[:, ~here]  # a short sequence may lie wholly inside
+                return torch.where(here, rest.mean(1, keepdim=True), x)
+
+            return signal.changed(flattened)
 
         return _each_signal(editing, edit)
 
@@ -74,7 +79,7 @@ def _require_range(edit: ReadyMade, first: float, last: float, rate: float) -> N
         raise ValueError(f"{edit} is an empty range. Give two numbers from 0 up, the lower first.")
 
 
-def _each_signal(editing: Editing, edit: Callable[[torch.Tensor], torch.Tensor]) -> Edited:
+def _each_signal(editing: Editing, edit: Callable[[Signal], torch.Tensor]) -> Edited:
     """If no input is known to be a signal, a lone array of floats is taken for one, with time as its last axis."""
     first, *others = editing.parts.values()
     lone = not others and isinstance(first, Layout) and first.values.is_floating_point() and first.values.ndim
@@ -83,7 +88,6 @@ def _each_signal(editing: Editing, edit: Callable[[torch.Tensor], torch.Tensor])
         x = part.values
         if not isinstance(part, Signal) and x.shape[-1] < SHORTEST:
             raise ValueError(f"its shape is {tuple(x.shape)}, and the last axis, which must be time, is too short.")
-        signal = part if isinstance(part, Signal) else Signal(x, (x.ndim - 1,))
-        return signal.restored(edit(signal.arranged(x).double())).to(x.dtype)
+        return edit(part if isinstance(part, Signal) else Signal(x, (x.ndim - 1,)))
 
     return each_input(editing, Layout if lone else Signal, "signals", one)

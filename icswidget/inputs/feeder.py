@@ -14,7 +14,7 @@ from icswidget.inputs.arguments import Arguments
 from icswidget.inputs.cells import bad_cell, numeric_table
 from icswidget.inputs.colours import Normalisation
 from icswidget.inputs.identity import digest
-from icswidget.inputs.samples import Sample, as_sample, as_tensors, devices_of
+from icswidget.inputs.samples import Sample, as_sample, as_tensors, devices_of, padded_side, without_padding
 from icswidget.inputs.sources import Source
 from icswidget.support.progress import warn
 from icswidget.support.randomness import borrowed_generators
@@ -78,6 +78,8 @@ class Feeder:
     modality: str | Mapping[str, str] | None = None  # what the user says the inputs are
     uses: Mapping[str, Use] = field(default_factory=dict)  # by argument
     devices: Mapping[str, torch.device] = field(default_factory=dict)  # where `preprocess` puts what it makes
+    # Whether padding changes the model's output, by `padded_side`. A feeder's copies share it.
+    reads_padding: dict[str, bool] = field(default_factory=dict)
     normalisations: dict[tuple[int, ...], Normalisation | None] = field(
         default_factory=dict, init=False
     )  # by picture size
@@ -96,6 +98,12 @@ class Feeder:
 
     def _argument(self, key: str) -> str:
         return key or self.arguments.first
+
+    @property
+    def extractor(self) -> Any:
+        """Hugging Face's `preprocess` for sound, which may stand inside a processor."""
+        found = getattr(self.preprocess, "feature_extractor", self.preprocess)
+        return found if descends_from(found, "SequenceFeatureExtractor") else None
 
     def name_of(self, key: str) -> str:
         return f"the input {key!r}" if key else "the input"
@@ -135,7 +143,8 @@ class Feeder:
                 rows = " A scikit-learn model that takes missing values can be given a DataFrame."
                 rows *= value.ndim == 1 and len(sample) == 1 and self.use_of("") is None
                 raise ValueError(f"There is a NaN or infinite value in {name}. Remove the item or fill it in.{rows}")
-        return _without_padding(sample)
+        side = padded_side(sample)
+        return sample if side is None or self.reads_padding.get(side) else without_padding(sample)
 
     def numbers(self, table: pd.DataFrame, name: str) -> torch.Tensor:
         values = numeric_table(table, name)
@@ -167,12 +176,15 @@ class Feeder:
     def call(self, item: Any, batched_ndim: int) -> Sample:
         """`preprocess` as a function. One that wraps a processor returns a batch of one, with `batched_ndim` axes."""
         made, arguments = self.preprocess(item), self.arguments
+        of_a_processor = descends_from(made, "BatchFeature")  # which always makes a batch
         if isinstance(made, tuple) and len({np.shape(part) for part in made}) + len(arguments.required) > 2:
             made = dict(zip(arguments.positional[: len(made)], made, strict=True))
         if isinstance(made, Mapping) and len(made) == 1 and not arguments.takes_any_name:
             made = made if set(made) <= set(arguments.names) else next(iter(made.values()))
         self.devices = devices_of(made)
         sample = as_sample(_numeric(made))
+        if of_a_processor and all(value.ndim > 1 and len(value) == 1 for value in sample.values()):
+            return {key: value[0] for key, value in sample.items()}
         return {key: v[0] if v.ndim == batched_ndim and len(v) == 1 else v for key, v in sample.items()}
 
     def transformed(self, table: pd.DataFrame | list[str]) -> torch.Tensor:
@@ -227,11 +239,3 @@ def _require_certain(transform: Any) -> None:
         )
     for inner in getattr(transform, "transforms", ()) if transform.p else ():
         _require_certain(inner)
-
-
-def _without_padding(sample: Sample) -> Sample:
-    """Padding is cut away and batches hold items of one length, so padding cannot reach any score."""
-    mask = sample.get("attention_mask")
-    if mask is None or mask.ndim != 1 or mask.all():
-        return sample
-    return {key: value[mask.bool()] if value.shape[:1] == mask.shape else value for key, value in sample.items()}

@@ -4,15 +4,16 @@ It is decided once for a source, from its first item and the model's arguments. 
 """
 
 import numbers
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import reduce
-from operator import getitem
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from icswidget.inputs.arguments import Arguments
+from icswidget.inputs.pictures import to_rgb
 
 Place = tuple[Any, ...]  # the keys and positions that lead to a part of an item
 LABEL_KEYS = ("label", "labels", "target", "y")
@@ -26,10 +27,11 @@ class Packing:
     pair: bool = False  # the two inputs are a pair of sentences
     as_tuple: bool = False  # the user gave several inputs by position
     remark: str | None = None  # what the user should check
+    rate: Place | None = None  # of a recording
 
     def input_of(self, item: Any) -> Any:
         """The item without its label: one input, a pair of sentences, or a dict by the model's arguments."""
-        parts = {name: part_at(item, place) for name, place in self.inputs.items()}
+        parts = {name: _stacked(part_at(item, place)) for name, place in self.inputs.items()}
         return tuple(parts.values()) if self.pair else parts[""] if list(parts) == [""] else parts
 
     def as_given(self, inputs: Any) -> Any:
@@ -50,6 +52,11 @@ class Packing:
         place = self.inputs[name]
         return place[-1] if place and isinstance(place[-1], str) else name
 
+    @property
+    def _read(self) -> set[Place]:
+        """The places that are read, and those that lead to them."""
+        return {place[: end + 1] for place in (*self.inputs.values(), self.rate or ()) for end in range(len(place))}
+
     def asides(self, item: Any, arguments: Arguments, at: Place = ()) -> list[Place]:
         """The entries that cannot be meant for the model, such as a comment. Items may differ in these."""
         if not isinstance(item, Mapping):
@@ -58,7 +65,7 @@ class Packing:
             (*at, key)
             for key, part in item.items()
             if part is not None
-            and (*at, key) not in self.inputs.values()
+            and (*at, key) not in self._read
             and key not in (*arguments.names, *LABEL_KEYS)
             and (isinstance(part, str) or not arguments.takes_any_name or (*at, key) in self.unused)
         ]
@@ -73,7 +80,31 @@ class Packing:
 
 
 def part_at(item: Any, place: Place) -> Any:
-    return reduce(getitem, place, item)
+    return reduce(lambda part, key: ((isinstance(key, str) and fields_of(part)) or part)[key], place, item)
+
+
+def fields_of(item: Any) -> dict[str, Any] | None:
+    """The parts of a named tuple or a dataclass."""
+    if isinstance(item, tuple) and hasattr(item, "_fields"):
+        return dict(zip(item._fields, item, strict=True))
+    if is_dataclass(item) and not isinstance(item, Mapping | type):
+        return {one.name: getattr(item, one.name) for one in fields(item)}
+    return None
+
+
+def by_name(item: Any, arguments: Arguments) -> dict[str, Any] | None:
+    """The parts of a dataclass, or of a named tuple whose names say more than their order does."""
+    if not (found := fields_of(item)) or not isinstance(item, tuple):
+        return found
+    first, *others = found
+    known = (*arguments.names, *LABEL_KEYS) if first == arguments.first else arguments.names
+    misplaced = first != arguments.first and first in (*known, *LABEL_KEYS)
+    return found if misplaced or any(name in known for name in others) else None
+
+
+def tuple_like(old: Any, parts: Iterable[Any]) -> tuple[Any, ...]:
+    """With the names of `old`, if it has any."""
+    return old._make(parts) if hasattr(old, "_make") else tuple(parts)
 
 
 def in_words(place: Place) -> str:
@@ -98,4 +129,23 @@ def is_numbers(value: Any) -> bool:
 
 
 def is_packed(item: Any) -> bool:
-    return isinstance(item, tuple | list) and not is_numbers(item)
+    return isinstance(item, tuple | list) and not is_numbers(item) and not is_frames(item)
+
+
+def is_frames(value: Any) -> bool:
+    """Whether this is a video written as a list of raw pictures. Two might be a picture and its mask."""
+
+    def form(part: Any) -> Any:
+        if isinstance(part, Image.Image):
+            return part.size, part.mode
+        return isinstance(part, np.ndarray) and part.dtype == np.uint8 and part.ndim in (2, 3) and part.shape
+
+    return (
+        isinstance(value, list) and len(value) > 2 and all(form(one) and form(one) == form(value[0]) for one in value)
+    )
+
+
+def _stacked(part: Any) -> Any:
+    if not is_frames(part):
+        return part
+    return np.stack([np.array(to_rgb(one)) if isinstance(one, Image.Image) else np.atleast_3d(one) for one in part])

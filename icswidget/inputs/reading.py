@@ -26,7 +26,8 @@ from icswidget.inputs.modalities import MODALITIES
 from icswidget.inputs.modalities.base import Modality
 from icswidget.inputs.modalities.tables import TABLES
 from icswidget.inputs.modalities.text import is_pair
-from icswidget.inputs.packing import Packing, outline, part_at
+from icswidget.inputs.packing import Packing, by_name, outline, part_at
+from icswidget.inputs.padding import learn_padding
 from icswidget.inputs.samples import Sample, devices_of
 from icswidget.inputs.sources import Allowance, Lazy, Origin, Source, Store
 from icswidget.inputs.streams import collect, common_length, drain
@@ -120,6 +121,7 @@ def as_source(data: Any, title: str, feeder: Feeder | None = None) -> Source:
     if isinstance(data, Source):
         return data
     source = _read(data, title, feeder := feeder or Feeder())
+    source = replace(source, notes=(*source.notes, *learn_padding(source, feeder)))
     if source.modality.model_ready and transformer_of(feeder.preprocess):
         warn(f"preprocess is not applied to {title}, whose items count as model-ready. Pass raw rows as a DataFrame.")
     for note in source.notes:
@@ -128,6 +130,7 @@ def as_source(data: Any, title: str, feeder: Feeder | None = None) -> Source:
 
 
 def _read(data: Any, title: str, feeder: Feeder) -> Source:
+    data = by_name(data, feeder.arguments) or data
     if isinstance(data, tuple | list) and len(data) <= _MOST_COLUMNS and (source := _from_columns(data, title, feeder)):
         return source
     data = _as_batch(data, title, feeder)
@@ -138,6 +141,11 @@ def _read(data: Any, title: str, feeder: Feeder) -> Source:
         return replace(_from_items(drain(data, title), title, text, feeder), shuffled=shuffled)
     if isinstance(data, str | os.PathLike):
         return _from_path(data, title, text, feeder)
+    if isinstance(data, pd.DataFrame) and text:
+        return _from_list(data.to_dict("records"), title, text, feeder)
+    if isinstance(data, Texts):
+        entries = [dict(zip(("text", "text_pair"), one, strict=True)) if is_pair(one) else one for one in data]
+        return _from_items(entries, title, text, feeder)
     if isinstance(data, pd.DataFrame):
         return _from_table(data, title)
     if isinstance(data, torch.Tensor) or (isinstance(data, np.ndarray) and data.dtype.kind in "biuf"):
@@ -264,7 +272,7 @@ def _from_items(items: Any, title: str, text: bool, feeder: Feeder) -> Source:
             return None
 
     named = feeder.preprocess if isinstance(feeder.preprocess, Mapping) else ()
-    packing = Unpacker(items, title, feeder.arguments, text, named, trial).packing()
+    packing = Unpacker(items, title, feeder.arguments, text, named, feeder.extractor is not None, trial).packing()
     origin = Origin(lambda: False, lambda: _from_items(items, title, text, feeder))
     return replace(_unpacked(items, packing, title, text, feeder), origin=origin)
 
@@ -284,6 +292,11 @@ def _unpacked(items: Any, packing: Packing, title: str, text: bool, feeder: Feed
             raise TypeError(
                 f"Item {index} of {title} is {_described(item)}, and the first is {_described(sample)}. "
                 "Give every item the same parts."
+            )
+        if packing.rate and (rate := part_at(item, packing.rate)) != feeder.extractor.sampling_rate:
+            raise ValueError(
+                f"Item {index} of {title} has {rate} samples a second, and the model takes "
+                f"{feeder.extractor.sampling_rate}. Resample it first."
             )
         if new := [aside for aside in asides if aside not in reported]:
             reported.update(new)

@@ -1,5 +1,6 @@
 """Model-ready inputs, and batches of them."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from icswidget.inputs.pictures import channels_first
 # One item, or a batch, as the model takes it: keyword arguments, where "" is the first positional
 # argument and "#2" the second.
 Sample = dict[str, torch.Tensor]
+_LENGTH = re.compile(r"(^|_)(len|lens|length|lengths|sizes)$")
 
 
 def as_tensors(item: Any) -> Any:
@@ -55,9 +57,28 @@ def as_planes(x: torch.Tensor) -> torch.Tensor | None:
     return x[None] if x.ndim == 2 else x if channels_first(tuple(x.shape)) else x.permute(2, 0, 1)
 
 
-def signature(sample: Sample) -> Hashable:
-    """Samples can share a batch when this is equal."""
+def padded_side(sample: Sample) -> str | None:
+    """Where its `attention_mask` marks padding, if anywhere."""
+    mask = sample.get("attention_mask")
+    return None if mask is None or mask.ndim != 1 or mask.all() else "end" if mask[0] else "start"
+
+
+def without_padding(sample: Sample) -> Sample:
+    mask = sample["attention_mask"]
+    return {key: value[mask.bool()] if value.shape[:1] == mask.shape else value for key, value in sample.items()}
+
+
+def is_length(key: str, value: torch.Tensor) -> bool:
+    return not value.is_floating_point() and bool(_LENGTH.search(key))
+
+
+def shapes(sample: Sample) -> Hashable:
     return tuple((key, tuple(value.shape), value.is_floating_point()) for key, value in sample.items())
+
+
+def signature(sample: Sample) -> Hashable:
+    """Samples can share a batch when this is equal. It holds their lengths, since a model may want those in order."""
+    return shapes(sample), *(value.item() for key, value in sample.items() if not value.ndim and is_length(key, value))
 
 
 def stack(samples: Sequence[Sample]) -> Sample:

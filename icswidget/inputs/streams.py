@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader, default_collate, default_convert
 
+from icswidget.inputs.packing import fields_of, is_frames, tuple_like
 from icswidget.support import limits
 from icswidget.support.randomness import seeded_draws
 
@@ -62,7 +63,7 @@ def _length(stream: Any) -> int:
 
 
 def _size(item: Any) -> int:
-    if isinstance(item, Mapping | list | tuple):
+    if isinstance(item := fields_of(item) or item, Mapping | list | tuple):
         return 100 + sum(map(_size, item.values() if isinstance(item, Mapping) else item))
     if isinstance(item, Image.Image):
         return 500 + 4 * item.width * item.height
@@ -71,10 +72,10 @@ def _size(item: Any) -> int:
 
 def _own(item: Any) -> Any:
     """A stream may fill the same buffer again, and a small view would keep a large array in memory."""
-    if isinstance(item, Mapping):
-        return {key: _own(part) for key, part in item.items()}
     if isinstance(item, list | tuple):
-        return (list if isinstance(item, list) else tuple)(map(_own, item))
+        return list(map(_own, item)) if isinstance(item, list) else tuple_like(item, map(_own, item))
+    if isinstance(item := fields_of(item) or item, Mapping):
+        return {key: _own(part) for key, part in item.items()}
     return (
         item.detach().clone()
         if isinstance(item, torch.Tensor)
@@ -101,7 +102,9 @@ class _Uncollated:
 
 def _converted(item: Any) -> Any:
     """With tensors for arrays, as the default collation has."""
-    return tuple(map(_converted, item)) if isinstance(item, tuple) else default_convert(item)
+    if isinstance(item, tuple):
+        return tuple_like(item, map(_converted, item))
+    return item if is_frames(item) else default_convert(item)
 
 
 def _items(stream: Iterable[Any], title: str) -> Iterator[Any]:
@@ -116,6 +119,7 @@ def _items(stream: Iterable[Any], title: str) -> Iterator[Any]:
 
 def rows_of(batch: Any, what: str) -> list[Any]:
     """The items of a batch, which is an array, a list of texts or pictures, or a dict or a tuple of such columns."""
+    batch = batch if isinstance(batch, tuple) else fields_of(batch) or batch
     if isinstance(batch, Mapping):
         columns = {repr(key): rows_of(part, what) if isinstance(part, Mapping) else part for key, part in batch.items()}
     elif isinstance(batch, list | tuple) and batch and all(map(_is_column, batch)):
@@ -125,7 +129,9 @@ def rows_of(batch: Any, what: str) -> list[Any]:
     else:
         return list(batch)
     rows = [[column[i] for column in columns.values()] for i in range(common_length(columns, what))]
-    return [dict(zip(batch, row, strict=True)) if isinstance(batch, Mapping) else tuple(row) for row in rows]
+    return [
+        dict(zip(batch, row, strict=True)) if isinstance(batch, Mapping) else tuple_like(batch, row) for row in rows
+    ]
 
 
 def _is_column(part: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,13 +13,25 @@ import torch
 from PIL import Image
 
 from icswidget.inputs.arguments import Arguments
-from icswidget.inputs.packing import LABEL_KEYS, Packing, Place, in_words, is_numbers, is_packed, part_at
+from icswidget.inputs.packing import (
+    LABEL_KEYS,
+    Packing,
+    Place,
+    by_name,
+    in_words,
+    is_frames,
+    is_numbers,
+    is_packed,
+    part_at,
+)
 
 _LOOKED_AT = 64  # items, to see whether some values could all be classes
+_RATE = "sampling_rate"
+_NAME = re.compile(r"[\w+-]+", re.ASCII)
 
 
 def _is_array(value: Any) -> bool:
-    return is_numbers(value) or isinstance(value, Image.Image) or getattr(value, "ndim", 0) > 0
+    return is_numbers(value) or is_frames(value) or isinstance(value, Image.Image) or getattr(value, "ndim", 0) > 0
 
 
 def _is_string(value: Any) -> bool:
@@ -31,7 +44,8 @@ def _is_number(value: Any) -> bool:
 
 def _is_raw(value: Any) -> bool:
     """Whether `preprocess` may make several inputs of it."""
-    return _is_string(value) or isinstance(value, Image.Image) or str(getattr(value, "dtype", "")).endswith("uint8")
+    picture = isinstance(value, Image.Image) or str(getattr(value, "dtype", "")).endswith("uint8")
+    return picture or _is_string(value) or is_frames(value)
 
 
 @dataclass(frozen=True)
@@ -43,13 +57,14 @@ class Unpacker:
     arguments: Arguments
     as_text: bool
     preprocessed: Collection[str]  # the entries that `preprocess` names
+    has_rate: bool  # `preprocess` states the sampling rate that it takes
     trial: Callable[[Packing], torch.Tensor | None]  # the model's outputs with this packing, if it runs
 
     def packing(self) -> Packing:
         return self._of(self.items[0], ())
 
     def _of(self, item: Any, at: Place) -> Packing:
-        if isinstance(item, Mapping):
+        if isinstance(item := by_name(item, self.arguments) or item, Mapping):
             return self._of_dict(item, at)
         return self._of_tuple(item, at) if is_packed(item) else Packing({"": at})
 
@@ -59,15 +74,24 @@ class Unpacker:
         arguments, label = self.arguments, self._label_key(item)
         present = [key for key, part in item.items() if part is not None and key != label]
         data = {key: item[key] for key in present if key not in LABEL_KEYS or self._is_input(item, key)}
+        inside = [key for key, part in data.items() if isinstance(part, Mapping) and _RATE in part]
+        if len(inside) == 1 and not any(key in arguments.names for key in data.keys() - inside):
+            sound = self._of_dict(item[inside[0]], (*at, inside[0]))
+            unused = [*sound.unused, *((*at, key) for key in present if key not in inside)]
+            return replace(sound, label=sound.label if label is None else (*at, label), unused=unused)
+        rate = (*at, _RATE) if self.has_rate and _RATE in data and _RATE not in arguments.names else None
+        if rate:
+            del data[_RATE]
+            present.remove(_RATE)
 
         def packed(inputs: Mapping[str, Any], pair: bool = False) -> Packing:
             """`inputs` maps arguments to entries. A lone input for the first argument is given by position."""
             places, name = {name: (*at, key) for name, key in inputs.items()}, next(iter(inputs))
-            by_name = name in self.preprocessed or (name != arguments.first and name in arguments.names)
-            if len(places) == 1 and not by_name and (arguments.positional or not arguments.trial):
+            named = name in self.preprocessed or (name != arguments.first and name in arguments.names)
+            if len(places) == 1 and not named and (arguments.positional or not arguments.trial):
                 places = {"": places[name]}
             unused = [(*at, key) for key in present if key not in inputs.values()]
-            return Packing(places, None if label is None else (*at, label), unused, pair)
+            return Packing(places, None if label is None else (*at, label), unused, pair, rate=rate)
 
         if self.as_text and all(isinstance(data.get(key), str) for key in ("text", "text_pair")):
             return packed({"text": "text", "text_pair": "text_pair"}, pair=True)
@@ -137,7 +161,7 @@ class Unpacker:
         first, places = item[0], [(*at, position) for position in range(len(item))]
         if self.as_text and len(item) > 1 and isinstance(first, str) and isinstance(item[1], str):
             return self._of_two_strings(places)
-        if isinstance(first, Mapping) or is_packed(first):
+        if isinstance(first := by_name(first, self.arguments) or first, Mapping) or is_packed(first):
             inner = self._of(first, places[0])
             if not isinstance(first, Mapping) and inner.label:  # all that is inside is meant for the model
                 inner = self._by_position(first, [(*places[0], i) for i in range(len(first))])
@@ -186,8 +210,8 @@ class Unpacker:
         if _is_string(part) or (_is_number(part) and "mask" in name) or (outputs := self.trial(wider)) is None:
             return self._with_rest(packing, rest)
         without = self.trial(packing)
-        if without is not None and self._could_be_labels(rest[0], outputs.shape[1]):
-            if torch.equal(without, outputs):
+        if without is not None and self._could_be_labels(rest[0], without.shape[1]):
+            if torch.equal(without, outputs) or without.shape != outputs.shape:  # a switch, such as return_features
                 return self._with_rest(packing, rest)
             raise self._refusal(item, f"has {in_words(rest[0])}, which could be its label or the argument {name!r}")
         remark = (
@@ -214,17 +238,17 @@ class Unpacker:
         return replace(packing, label=label, unused=[*packing.unused, *left])
 
     def _of_two_strings(self, places: list[Place]) -> Packing:
-        """They are a pair of sentences, unless the second is always one of the model's class names."""
+        """They are a pair of sentences, unless the second is always a class's name, or could be one."""
         seconds = {str(part_at(self.items[i], places[1])).casefold() for i in range(min(len(self.items), _LOOKED_AT))}
         if seconds <= {name.casefold() for name in self.arguments.class_names}:
             return self._with_rest(Packing({"": places[0]}), places[1:])
-        remark = None
-        if len(places) == 2 and all(len(second.split()) == 1 and second.isascii() for second in seconds):
+        if len(places) == 2 and all(map(_NAME.fullmatch, seconds)):
             remark = (
-                f"Each item of {self.title} is read as a pair of sentences, though the second is a single word such as "
-                f"{min(seconds)!r}. If those are labels, pass the texts alone, with labels= and class_names=."
+                f"The second string of each item of {self.title} is a single word, such as {min(seconds)!r}, so it is "
+                "read as the label and not given to the model. If these are pairs, pass them as ics.Texts([...])."
             )
-        pair = Packing({"text": places[0], "text_pair": places[1]}, pair=True, remark=remark)
+            return Packing({"": places[0]}, places[1], remark=remark)
+        pair = Packing({"text": places[0], "text_pair": places[1]}, pair=True)
         return self._with_rest(pair, places[2:])
 
     def _of_tokens(self, item: Sequence[Any], places: list[Place]) -> Packing | None:

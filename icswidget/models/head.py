@@ -60,7 +60,7 @@ class Head:
         self.own: Leaf | None = None if site.before else (call.id, call.main or 0)
         self._axes: dict[Leaf, int | None] = {(INPUT, i): 0 for i in range(len(probe.outputs[INPUT][1]))}
         floats = {(INPUT, i) for i, leaf in enumerate(probe.outputs[INPUT][1]) if leaf.is_floating_point()}
-        self._inputs = frozenset(floats)
+        self._inputs, self._arguments = frozenset(floats), probe.outputs[INPUT][0]
         for skipped in self.skipped:
             leaves = probe.outputs.get(skipped, (None, []))[1]
             for i, (leaf, shape) in enumerate(zip(leaves, trace.calls[skipped].shapes, strict=False)):
@@ -71,7 +71,10 @@ class Head:
         traced = call.input_shape if site.before else call.shape
         axis = batch_axis(traced or (), trace.rows, tuple(activation.shape), probe.rows)
         if axis is None or activation.shape[axis] != probe.rows:
-            raise ValueError(f"The layer {self.name!r} has no axis with one entry for each example. Choose another.")
+            raise ValueError(
+                f"The layer {self.name!r} has no axis with one entry for each example, as when sequences are packed, "
+                "or frames or choices are folded into the batch. Choose another."
+            )
         self.axis, self.ndim = axis, activation.ndim
         self.shape = tuple(activation.movedim(axis, 0).shape[1:])
         self._choose_plan(probe, frozenset(floats - {self.own}))
@@ -196,12 +199,14 @@ class Head:
                 continue
             structure, recorded = recording.outputs[call]
             leaves = list(recorded)
+            other_inputs = call == INPUT and structure != self._arguments  # of which nothing is known, so all are kept
             for i, leaf in enumerate(leaves):
-                axis = self._axes.get((call, i))
+                axis = 0 if call == INPUT else self._axes.get((call, i))
+                unread = not other_inputs and (call, i) not in self.plan.kept
                 if (call, i) == self.own:
                     leaves[i] = None
                 elif axis is not None and isinstance(leaf, torch.Tensor | Blank):
-                    if isinstance(leaf, Blank) or (leaf.is_floating_point() and (call, i) not in self.plan.kept):
+                    if isinstance(leaf, Blank) or (leaf.is_floating_point() and unread):
                         shape = (*leaf.shape[:axis], leaf.shape[axis] // n, *leaf.shape[axis + 1 :])
                         leaves[i] = _Slot(axis, blank=Blank(shape, leaf.dtype))
                     else:

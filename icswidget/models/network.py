@@ -126,6 +126,7 @@ class Network:
     def place(self, batch: Sample) -> Sample:
         """The type is changed first, since the device may have no float64."""
         typed = {key: x.to(self.dtype or x.dtype) if x.is_floating_point() else x for key, x in batch.items()}
+        typed = {key: x.contiguous() if 0 in x.stride() else x for key, x in typed.items()}  # a model may call view()
         return {key: x.to(CPU if key in self._on_cpu else self.device) for key, x in typed.items()}
 
     def close(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
@@ -143,11 +144,13 @@ class Network:
             given = ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in batch.items())
             raise ModelError(
                 f"The model failed on {name}, given {given}: {type(error).__name__}: {str(error).rstrip('.')}. "
-                + self._remedy(batch)
+                + self._remedy(batch, error)
             ) from error
 
-    def _remedy(self, batch: Sample) -> str:
+    def _remedy(self, batch: Sample, error: Exception) -> str:
         arguments = self.feeder.arguments
+        if "enforce_sorted" in str(error):
+            return "Items of one length are batched together if forward calls that argument lengths."
         if missing := [name for name in arguments.required if name not in {key or arguments.first for key in batch}]:
             return f"The model also takes {', '.join(missing)}. Make each item a dict that names all of its inputs."
         if self._ready:

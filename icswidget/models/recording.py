@@ -68,10 +68,11 @@ def record(
 
     def note(call: CallId, value: Any) -> None:
         leaves, structure = tree_flatten(value)
+        other_inputs = call == INPUT and list(value) != list(network.probes[0])
         for index, leaf in enumerate(leaves):
             if isinstance(leaf, torch.Tensor):
                 # Copied now: the model may go on to overwrite it.
-                blank = leaf.is_floating_point() and not keep((call, index))
+                blank = leaf.is_floating_point() and not other_inputs and not keep((call, index))
                 leaves[index] = Blank(tuple(leaf.shape), leaf.dtype) if blank else _copy(leaf)
         outputs[call] = structure, leaves
 

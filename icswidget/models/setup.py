@@ -14,6 +14,7 @@ from torch import nn
 from icswidget.inputs.arguments import Arguments, arguments_of
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.layouts import check_modality
+from icswidget.inputs.padding import BOTH_SIDES
 from icswidget.inputs.sources import Source
 from icswidget.models.boosters import as_classifier
 from icswidget.models.bound import ModelSetup
@@ -53,7 +54,8 @@ def set_up(
 
     def trial(source: Source) -> torch.Tensor | None:
         with suppress(ValueError, TypeError), plain_torch():
-            box = box_of(ModelSetup(held(), replace(feeder), None, "raw", batch_size), source)
+            as_given = replace(feeder, reads_padding=BOTH_SIDES)
+            box = box_of(ModelSetup(held(), as_given, None, "raw", batch_size), source)
             return torch.as_tensor(box.logits_of(source))
         return None
 

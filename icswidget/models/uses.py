@@ -55,7 +55,7 @@ class Following(TorchFunctionMode):
         if name == "_pack_padded_sequence":
             for key in self.origins(given[1]) - self.origins(given[0]):
                 self._uses.setdefault(key, Use("lengths"))
-        elif given:
+        if given:
             self._note(name, given)
         return result
 
@@ -78,7 +78,7 @@ class Following(TorchFunctionMode):
 
 def _use(name: str, given: list[torch.Tensor]) -> Use | None:
     shape = tuple(given[0].shape)
-    if name in _RECURRENT or name in _ATTENTION:
+    if name in _RECURRENT or name in _ATTENTION or name == "_pack_padded_sequence":
         return Use("sequence", shape[-1], shape[:-1], channels_last=True)
     if name in _SPECTRA:
         return Use("sequence", 0, shape[-1:])

@@ -7,7 +7,9 @@ import torch
 
 from icswidget.inputs.modalities import MODALITIES
 from icswidget.inputs.modalities.base import Modality
+from icswidget.inputs.padding import BOTH_SIDES
 from icswidget.inputs.sources import Source, Store
+from icswidget.models.batches import ModelError
 from icswidget.models.bound import BoundModel, ModelSetup
 from icswidget.models.network import Network, close
 
@@ -54,9 +56,12 @@ def modality_named(name: str) -> Modality:
 
 
 def _observe(setup: ModelSetup, modality: Modality, saved: Any) -> Witness:
-    feeder = replace(setup.feeder, preprocess=None) if modality.model_ready else replace(setup.feeder)
+    feeder = replace(setup.feeder, preprocess=None) if modality.model_ready else setup.feeder
     source = Source.of("the saved file", modality, Store([modality.from_witness(saved, feeder)]), ["witness"])
-    network = Network(setup.module, feeder, source, setup.output, None)
+    try:  # whatever has been learned of padding, since that is not saved
+        network = Network(setup.module, replace(feeder, reads_padding={}), source, setup.output, None)
+    except ModelError:
+        network = Network(setup.module, replace(feeder, reads_padding=BOTH_SIDES), source, setup.output, None)
     sample = network.probes[0]
     values = sample.get("input_ids", next(iter(sample.values()))).double().flatten()
     means = torch.stack([part.mean() for part in values.tensor_split(min(48, len(values)))])

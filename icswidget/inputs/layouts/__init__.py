@@ -10,16 +10,15 @@ from icswidget.inputs.feeder import Feeder, is_tokenizer
 from icswidget.inputs.layouts.base import Layout
 from icswidget.inputs.layouts.pictures import Picture
 from icswidget.inputs.layouts.rows import Fixed, Row, Tokens
-from icswidget.inputs.layouts.signals import Signal
+from icswidget.inputs.layouts.signals import SHORTEST, Signal
 from icswidget.inputs.layouts.volumes import Video, Volume
-from icswidget.inputs.samples import Sample, main_key
+from icswidget.inputs.samples import Sample, is_length, main_key
 from icswidget.support.checks import choice
 
 # An input has the first layout that suits it, unless `modality=` names one.
 LAYOUTS: list[type[Layout]] = [Signal, Video, Volume, Picture, Row, Fixed]
 TOKEN_COMPANIONS = ("attention_mask", "token_type_ids", "position_ids")
 _MASK = re.compile(r"(^|_)masks?$|^(token_type|position|segment)_ids$|^offset_mapping$")
-_LENGTH = re.compile(r"(^|_)(len|lens|length|lengths|sizes)$")
 
 
 def check_modality(given: Any) -> None:
@@ -30,7 +29,9 @@ def check_modality(given: Any) -> None:
 
 def layouts_of(sample: Sample, feeder: Feeder) -> dict[str, Layout]:
     main = main_key(sample)
-    return {key: _layout(key, x, feeder, key == main) for key, x in sample.items()}
+    found = {key: _layout(key, x, feeder, key == main) for key, x in sample.items()}
+    held = [one.values for one in found.values() if isinstance(one, Fixed)]
+    return {key: one.described_by(held) if isinstance(one, Signal) else one for key, one in found.items()}
 
 
 def _layout(key: str, x: torch.Tensor, feeder: Feeder, main: bool) -> Layout:
@@ -44,7 +45,7 @@ def _layout(key: str, x: torch.Tensor, feeder: Feeder, main: bool) -> Layout:
                 )
             return found
     whole = not x.is_floating_point()
-    if not main and (_MASK.search(key) or (whole and _LENGTH.search(key)) or (use and use.step == "lengths")):
+    if not main and (_MASK.search(key) or is_length(key, x) or (use and use.step == "lengths")):
         return Fixed(x)
     if whole and x.ndim == 1 and is_tokenizer(feeder.preprocess) and (key == "input_ids" or main):
         return Tokens(x, feeder.preprocess)
@@ -56,8 +57,13 @@ def _layout(key: str, x: torch.Tensor, feeder: Feeder, main: bool) -> Layout:
 
 def doubt(key: str, layout: Layout, feeder: Feeder, main: bool) -> str | None:
     """What the user must be told if neither they nor the model said what an input is."""
-    x = layout.values
-    if type(layout) is not Picture or Picture.suits(x, feeder.use_of(key)) or feeder.said_of(key, main):
+    x, use = layout.values, feeder.use_of(key)
+    if isinstance(layout, Signal) and not use and sum(side >= SHORTEST for side in x.shape) > 1:
+        return (
+            f"The model does not show which axis of {feeder.name_of(key)}, of shape {tuple(x.shape)}, is time, so the "
+            f"one of {layout.sides[0]} points is taken for it. If it is not, edit it with a function of your own."
+        )
+    if type(layout) is not Picture or Picture.suits(x, use) or feeder.said_of(key, main):
         return None
     other = "signal" if x.ndim == 2 else "volume"
     return (

@@ -1,6 +1,7 @@
 """Signals and audio: channels of values along time."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ _POINTS = 1200  # in a preview, over all its channels
 
 @dataclass(frozen=True, eq=False)
 class Signal(Field):
+    real: torch.Tensor | None = None  # for each point in time, whether it is no padding
+
     name = "signal"
     splitting_advice = "revel.Grid(n), for n windows"
     feature_choices: ClassVar = [*map(Grid, (4, 6, 8, 12, 16, 24, 32, 48, 64))]
@@ -51,6 +54,28 @@ class Signal(Field):
             return size > 1, size != use.channels, size in use.lengths, size, -axis if use.channels_last else axis
 
         return cls(x, (max(range(x.ndim), key=likelihood),))
+
+    def described_by(self, held: Iterable[torch.Tensor]) -> Self:
+        """Padding is what a length or a mask, of either sense, sets apart, if all of it has one value."""
+        time, lines = torch.arange(self.sides[0]), self.arranged(self.values)
+        for one in held:
+            marks = [time < one] if one.numel() == 1 else [one != 0, one == 0] if one.shape == time.shape else []
+            for real in map(torch.flatten, marks):
+                if real.any() and lines[:, ~real].unique().numel() == 1:
+                    return replace(self, real=real)
+        return self
+
+    def changed(self, change: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> torch.Tensor:
+        """`change` gets the (channels, time) values that are no padding, and their points in time."""
+        lines, time = self.arranged(self.values).double().clone(), torch.arange(self.sides[0])
+        time = time if self.real is None else time[self.real]
+        lines[:, time] = change(lines[:, time], time)
+        return self.restored(lines).to(self.values.dtype)
+
+    def filled(self, fill: Fill) -> torch.Tensor:
+        if self.real is not None and (fill.is_named("blur") or (fill.is_named("mean") and fill.background is None)):
+            return self.changed(lambda lines, _: Signal(lines, (1,)).filled(fill))
+        return super().filled(fill)
 
     def preview(self) -> Shown:
         return self._shown(self.values)

@@ -18,7 +18,7 @@ from icswidget.inputs.layouts.rows import Fixed
 from icswidget.inputs.masking import Features, Masked, joined
 from icswidget.inputs.modalities.arrays import ARRAYS, is_bytes
 from icswidget.inputs.modalities.base import Modality
-from icswidget.inputs.modalities.pictures import forms_for
+from icswidget.inputs.modalities.pictures import forms_for, is_processor
 from icswidget.inputs.modalities.seen import DIVISIONS, Seen, held_notes
 from icswidget.inputs.modalities.stored import SCANS
 from icswidget.inputs.modalities.tables import TABLES
@@ -95,9 +95,12 @@ class Mixed(Seen):
                 preprocess = transformer_of(given)
             else:
                 preprocess = given if _is_raw(value) and not transformer_of(given) else None
+            if isinstance(value, str):  # a processor of pictures and text holds a tokenizer
+                preprocess = getattr(preprocess, "tokenizer", preprocess) if is_processor(preprocess) else preprocess
             use = feeder.use_of(key if key in feeder.arguments.names else "")
             said = feeder.said_of(key, main=key == next(iter(item)))
             own = Feeder(preprocess, feeder.grey, feeder.form, max_tokens=feeder.max_tokens, modality=said)
+            own.reads_padding = feeder.reads_padding
             own.arguments, own.uses = (
                 replace(own.arguments, channels=feeder.arguments.channels),
                 {"": use} if use else {},

@@ -22,7 +22,8 @@ class Seen(Modality):
     def _leading(self, source: Source, feeder: Feeder) -> Layout:
         """The input of the first item that `features=` is mainly about."""
         layouts = self.layouts(sample := feeder.sample(source, 0), feeder)
-        return next((one for one in layouts.values() if isinstance(one, Field)), layouts[main_key(sample)])
+        fields = [one for one in layouts.values() if isinstance(one, Field)]
+        return max(fields, key=lambda one: len(one.axes), default=layouts[main_key(sample)])
 
     def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
         layouts = self.layouts(sample := feeder.sample(source, index), feeder)

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import nn
 
 from icswidget.inputs import pictures
-from icswidget.inputs.feeder import Feeder, blaming_preprocess, descends_from, is_tokenizer
+from icswidget.inputs.feeder import Feeder, blaming_preprocess, is_tokenizer
 from icswidget.inputs.layouts.base import Field
 from icswidget.inputs.layouts.signals import Signal
 from icswidget.inputs.modalities.arrays import is_bytes
@@ -112,26 +112,20 @@ class Recordings(_Stored):
     def claims(self, first: Any, as_text: bool, feeder: Feeder) -> bool:
         if not self.holds(first, as_text) or feeder.preprocess is None:
             return False
-        return feeder.said_of("") == "audio" or (first.ndim == 1 and _extractor(feeder) is not None)
+        return feeder.said_of("") == "audio" or (first.ndim == 1 and feeder.extractor is not None)
 
     def ways_to_feed(self, source: Source, feeder: Feeder, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
         return [(False, form) for form in (("array", "stored") if source.holds_numpy else ("stored", "array"))]
 
     def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
         with blaming_preprocess(name):
-            if extractor := _extractor(feeder):
+            if extractor := feeder.extractor:
                 made = extractor(item, sampling_rate=extractor.sampling_rate, return_tensors="pt")
                 return {key: value[0] for key, value in made.items()}
             return feeder.call(item.copy() if feeder.form == "array" else torch.tensor(item), batched_ndim=4)
 
     def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
         return {"": Signal.of(torch.from_numpy(item.astype(np.float64)), None)}
-
-
-def _extractor(feeder: Feeder) -> Any:
-    """Hugging Face's `preprocess` for sound, which may stand inside a processor."""
-    found = getattr(feeder.preprocess, "feature_extractor", feeder.preprocess)
-    return found if descends_from(found, "SequenceFeatureExtractor") else None
 
 
 SCANS, RECORDINGS = Scans(), Recordings()

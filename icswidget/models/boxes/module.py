@@ -34,6 +34,11 @@ class ModuleBox(BlackBox):
         self._twin: nn.Module | None = None
         with borrowed_generators(1):
             self.deterministic = network.close(self._forward(stack(network.probes[:1])), network.probe_logits[:1])
+            if not self.deterministic and network.logits(stack(network.probes)).shape[1] != self.classes:
+                raise ValueError(
+                    "The model's number of outputs changes with the size of the batch, as when pictures are matched "
+                    "with texts. Wrap it in a module that holds the classes' texts, or pass a zero-shot pipeline."
+                )
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_twin": None, "_model": None, "_fingerprint": None}
