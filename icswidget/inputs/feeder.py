@@ -187,6 +187,11 @@ class Feeder:
             return {key: value[0] for key, value in sample.items()}
         return {key: v[0] if v.ndim == batched_ndim and len(v) == 1 else v for key, v in sample.items()}
 
+    def first_of(self, batch: Mapping[str, torch.Tensor]) -> Sample:
+        """Of a processor's batch of one. A lone tensor goes by position to a model that has another name for it."""
+        by_position = len(batch) == 1 and not (self.arguments.takes_any_name or batch.keys() & self.arguments.names)
+        return {"" if by_position else key: value[0] for key, value in batch.items()}
+
     def transformed(self, table: pd.DataFrame | list[str]) -> torch.Tensor:
         """Rows through a fitted scikit-learn transformer."""
         rows = self.preprocess.transform(table)

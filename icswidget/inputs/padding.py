@@ -16,11 +16,11 @@ _LOOKED_AT = 64  # items, of which the one with the most padding is tried
 BOTH_SIDES = {"start": True, "end": True}
 
 
-def learn_padding(source: Source, feeder: Feeder) -> list[str]:
-    """Tell the feeder whether the model reads this source's padding, and return what the user should know."""
+def learn_padding(source: Source, feeder: Feeder) -> Source:
+    """Tell the feeder whether the model reads this source's padding. If it does, the source returned says so."""
     sample = _most_padded(source, feeder)
     if sample is None or (side := padded_side(sample)) is None:
-        return []
+        return source
     if side not in feeder.reads_padding:
         both = _outputs([sample, without_padding(sample)], feeder)
         if both is not None:
@@ -31,7 +31,8 @@ def learn_padding(source: Source, feeder: Feeder) -> list[str]:
         f"The model's output depends on the padding of {source.title}, in spite of their attention_mask. The padding "
         "is therefore kept, and counts in every score."
     )
-    return [note] if feeder.reads_padding.get(side) else []
+    kept = replace(source, kept_padding=side, notes=(*source.notes, note))
+    return kept if feeder.reads_padding.get(side) else source
 
 
 def _most_padded(source: Source, feeder: Feeder) -> Sample | None:

@@ -118,10 +118,11 @@ def _rows(columns: Mapping[Any, Any], title: str) -> Sequence[dict[Any, Any]]:
 
 def as_source(data: Any, title: str, feeder: Feeder | None = None) -> Source:
     """Read anything that the API calls a source, and refuse at once what can be seen to be wrong with it."""
+    feeder = feeder or Feeder()
     if isinstance(data, Source):
+        feeder.reads_padding.update({data.kept_padding: True} if data.kept_padding else {})
         return data
-    source = _read(data, title, feeder := feeder or Feeder())
-    source = replace(source, notes=(*source.notes, *learn_padding(source, feeder)))
+    source = learn_padding(_read(data, title, feeder), feeder)
     if source.modality.model_ready and transformer_of(feeder.preprocess):
         warn(f"preprocess is not applied to {title}, whose items count as model-ready. Pass raw rows as a DataFrame.")
     for note in source.notes:

@@ -85,6 +85,7 @@ class Source:
     packing: Packing = field(default_factory=Packing)  # how the user's items held their inputs
     devices: Mapping[str, torch.device] = field(default_factory=dict)  # where the user's tensors were, by argument
     notes: tuple[str, ...] = ()  # of parts of its items that the model does not get
+    kept_padding: str | None = None  # the side of it that is padded, if the model reads that padding
 
     @classmethod
     def of(cls, title: str, modality: "Modality", store: Store, names: Sequence[str]) -> "Source":

@@ -20,7 +20,7 @@ class _BlankStarts(Starts):
     example: Source
 
     def __call__(self, batch: Batch) -> Iterator[Start]:
-        wanted: Any = batch.records[0].group[0]  # type: ignore[index]
+        wanted: Any = batch.records[0].group[0][0]  # type: ignore[index]
         ones = {key: torch.ones(shape, dtype=torch.float32 if real else torch.long) for key, shape, real in wanted}
         feeder = batch.encoder.network.feeder
         raw = self.example.modality.blank(self.example, feeder, ones, self.colour, self.seed)

@@ -94,7 +94,7 @@ class Pictures(Seen):
                 processed = feeder.preprocess(
                     images=np.asarray(item)[..., None] if feeder.grey else item, return_tensors="pt"
                 )
-                return {key: value[0] for key, value in processed.items()}
+                return feeder.first_of(processed)
             if feeder.form == "pillow" and not is_albumentation(feeder.preprocess):
                 return feeder.call(item, batched_ndim=4)
             return preprocessed(feeder, np.array(item))

@@ -40,6 +40,9 @@ class Seen(Modality):
         leading = self._leading(source, fill.feeder)
         if isinstance(leading, Tokens) and not isinstance(fill.value, str | Mapping) and not leading.is_pair:
             return Columns()  # an id, or a row of them, fills every position
+        if isinstance(leading, Signal):  # which may differ in length
+            every = (self._leading(source.take([index]), fill.feeder) for index in range(len(source)))
+            leading = min(every, key=lambda one: one.values.numel())
         return leading.default_features(divisions)
 
     def feature_choices(self, source: Source, feeder: Feeder) -> Sequence[Features]:

@@ -80,7 +80,7 @@ class Scans(_Stored):
         with blaming_preprocess(name):
             if is_processor(feeder.preprocess):
                 frames = list(item) if item.ndim == 4 else np.atleast_3d(item)
-                return {key: value[0] for key, value in feeder.preprocess(frames, return_tensors="pt").items()}
+                return feeder.first_of(feeder.preprocess(frames, return_tensors="pt"))
             batched_ndim = 4 if item.ndim == 2 or (item.ndim == 3 and min(item.shape) <= 4) else 5
             if feeder.form == "stored":
                 return feeder.call(torch.tensor(item), batched_ndim)
@@ -112,7 +112,8 @@ class Recordings(_Stored):
     def claims(self, first: Any, as_text: bool, feeder: Feeder) -> bool:
         if not self.holds(first, as_text) or feeder.preprocess is None:
             return False
-        return feeder.said_of("") == "audio" or (first.ndim == 1 and feeder.extractor is not None)
+        mono = first.ndim == 1 or (first.ndim == 2 and len(first) == 1)
+        return feeder.said_of("") == "audio" or (mono and feeder.extractor is not None)
 
     def ways_to_feed(self, source: Source, feeder: Feeder, modules: Sequence[nn.Module]) -> list[tuple[bool, str]]:
         return [(False, form) for form in (("array", "stored") if source.holds_numpy else ("stored", "array"))]
@@ -120,8 +121,9 @@ class Recordings(_Stored):
     def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
         with blaming_preprocess(name):
             if extractor := feeder.extractor:
-                made = extractor(item, sampling_rate=extractor.sampling_rate, return_tensors="pt")
-                return {key: value[0] for key, value in made.items()}
+                mono = item[0] if item.ndim == 2 and len(item) == 1 else item
+                made = extractor(mono, sampling_rate=extractor.sampling_rate, return_tensors="pt")
+                return feeder.first_of(made)
             return feeder.call(item.copy() if feeder.form == "array" else torch.tensor(item), batched_ndim=4)
 
     def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
