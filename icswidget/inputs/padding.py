@@ -8,7 +8,7 @@ import torch
 from icswidget.inputs.feeder import Feeder, is_tokenizer
 from icswidget.inputs.modalities.arrays import ARRAYS
 from icswidget.inputs.samples import Sample, padded_side, without_padding
-from icswidget.inputs.sources import Source, Store
+from icswidget.inputs.sources import Origin, Source, Store
 from icswidget.support.progress import muted
 from icswidget.support.randomness import borrowed_generators
 
@@ -18,10 +18,12 @@ BOTH_SIDES = {"start": True, "end": True}
 
 def learn_padding(source: Source, feeder: Feeder) -> Source:
     """Tell the feeder whether the model reads this source's padding. If it does, the source returned says so."""
+    if origin := source.origin:
+        source = replace(source, origin=Origin(origin.differs, lambda: learn_padding(origin.read(), feeder)))
     sample = _most_padded(source, feeder)
     if sample is None or (side := padded_side(sample)) is None:
         return source
-    if side not in feeder.reads_padding:
+    if not feeder.reads_padding.get(side):  # more padding than an earlier source had may yet matter
         both = _outputs([sample, without_padding(sample)], feeder)
         if both is not None:
             feeder.reads_padding[side] = bool((both[0] - both[1]).abs().max() > 1e-3 * both.abs().max())

@@ -136,6 +136,39 @@ def test_a_long_signals_preview_keeps_its_spikes():
     assert len(line) == 600 and (max(line), min(line)) == (7, -3) and abs(np.argmax(line) / 600 - 0.2469) < 0.005
 
 
+def test_a_guess_at_the_axis_of_time_is_reported():
+    model = kit.seeded(lambda: nn.Sequential(nn.Flatten(), nn.Linear(20 * 40, 3)))
+    with pytest.warns(UserWarning, match="does not show which axis .* is time, so the one of 40 points"):
+        kit.exact_shap(model, kit.noise(1, 0, shape=(20, 40)), modality="signal", features=revel.Grid(4))
+
+
+def test_the_default_windows_fit_the_shortest_signal_and_follow_a_picture_beside_it():
+    class Both(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.ears, self.eyes = nets.convolving(1, 1), nets.convolving(2, 3)
+
+        def forward(self, sound, image):
+            return self.ears(sound) + self.eyes(image)
+
+    def default(model, examples):
+        return kit.exact_shap(model, examples).settings["features"]
+
+    model, long, short = Both(), kit.noise(1, 0, shape=(1, 90)), kit.noise(1, 1, shape=(1, 10))
+    assert default(model.ears, [*long, *short]) == default(model.ears, short) != default(model.ears, long)
+    assert default(model, {"sound": long, "image": kit.EXAMPLES[:1]}) == default(model.eyes, kit.EXAMPLES[:1])
+
+
+def test_a_list_of_frames_is_one_video():
+    def preprocess(frames):
+        return torch.as_tensor(np.array(frames)).permute(3, 0, 1, 2) / 64
+
+    model, frames = nets.convolving(3, 3), kit.pictures(4, 0, 0)
+    result = kit.exact_shap(model, [frames], preprocess=preprocess, features=revel.Grid(2))
+    kit.assert_near(result.examples.probability, [model(preprocess(frames)[None]).softmax(1).max().item()], 1e-5)
+    assert len(result.explanation(0, "SHAP").weights) == 8
+
+
 def test_edits_follow_the_axes_that_the_model_shows():
     def after(model, x, edit):
         return ics.intervene(model, x, {"it": edit}, target=1, progress=False).local.probability_edited

@@ -1,6 +1,8 @@
 """Every part of an item goes to the model, or is its label, or is reported."""
 
 import warnings
+from collections import namedtuple
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
@@ -140,6 +142,52 @@ def test_a_label_is_not_taken_for_an_optional_argument_that_cannot_be_one():
 
 
 X, Y = nets.padded(4, 0)["x"], torch.tensor([1, 2, 1, 2])
+
+
+def test_a_label_is_not_taken_for_a_switch_that_changes_what_the_model_returns():
+    class Switched(nets.Padded):
+        def forward(self, x, return_features=None):
+            return super().forward(x) if return_features is None else self.rnn(x)[1][-1]
+
+    result = seen(model := kit.seeded(Switched), TensorDataset(X, Y))
+    assert result.examples.label.tolist() == Y.tolist()
+    kit.assert_near(result.examples.probability, model(X).softmax(1)[:, 1].detach(), 1e-5)
+
+
+@pytest.mark.parametrize("container", ["list", "dataset", "loader of lists", "loader", "one batch"])
+@pytest.mark.parametrize("kind", [namedtuple, make_dataclass])
+def test_named_fields_go_by_their_names_whatever_their_order(kind, container):
+    record = kind("Record", ["side", "label", "x"])
+    model = type("Model", (nn.Module,), {"forward": FORWARDS["one optional"]})()
+    model.fc, x, side = kit.seeded(lambda: nn.Linear(4, 3)), kit.noise(4, 0, shape=(4,)), kit.noise(4, 1, shape=(4,))
+    examples = list(map(record, side, Y, x))
+    if container == "loader":
+        examples = DataLoader(range(4), 3, collate_fn=lambda i: record(side[i], Y[i], x[i]))
+    else:
+        examples = record(side, Y, x) if container == "one batch" else CONTAINERS[container](examples)
+    result = seen(model, examples)
+    kit.assert_near(result.examples.probability, model(x, side).softmax(1)[:, 1].detach(), 1e-5)
+    assert result.examples.label.tolist() == Y.tolist()
+
+
+def test_a_model_may_want_its_lengths_in_order():
+    class Ordered(nets.Padded):
+        def forward(self, x, lengths):
+            return super().forward(nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True))
+
+    x = {**nets.padded(6, 0), "lengths": torch.tensor([4, 9, 4, 12, 7, 9])}
+    expected = kit.seeded(nets.Padded)(**x).softmax(1)[:, 1].detach()
+    kit.assert_near(seen(kit.seeded(Ordered), x).examples.probability, expected, 1e-5)
+
+
+def test_an_optional_input_may_be_in_the_examples_alone():
+    def ageless(inputs):
+        return {name: inputs[name] for name in ("codes", "amounts")}
+
+    model, x, base = kit.seeded(nets.Ledger), nets.ledger(3, 3), nets.ledger(1, 4)
+    fitted = kit.explainer(model, {"c": ageless(nets.ledger(16, 1, 0))}, negatives=ageless(nets.ledger(30, 2)))
+    inputs = tuple(x.values()), tuple(base.values())
+    kit.assert_equals_captum(fitted, model.hidden, lambda *v: model(*v).softmax(1), *inputs, x, base)
 
 
 @pytest.mark.parametrize(

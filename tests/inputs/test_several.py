@@ -74,6 +74,8 @@ def test_edits_of_named_and_positional_inputs():
         (ics.Edit({**x, "age": age + 9}), model(codes, amounts, age + 9)),
     ):
         kit.assert_near(after(model, x, edit), probability(expected), 1e-5)
+    found = after(model, {**x, "age": age.float()}, lambda item: {**item, "age": 30})
+    kit.assert_near(found, probability(model(codes, amounts, 0 * age + 30)), 1e-5)
     pairs = TensorDataset(codes, amounts)
     kit.assert_near(
         after(model, pairs, lambda item: (item[0], 0 * item[1])), probability(model(codes, 0 * amounts)), 1e-5
@@ -205,7 +207,7 @@ def bert():
 PAIR = ("fine quiet room", "poor view")
 
 
-@pytest.mark.parametrize("form", ["tuples", "labelled", "nested", "named", "loader", "encoded"])
+@pytest.mark.parametrize("form", ["tuples", "labelled", "nested", "named", "frame", "loader", "encoded"])
 def test_both_sentences_of_a_pair_are_features(bert, form):
     model, tok = bert
     examples = {
@@ -213,6 +215,7 @@ def test_both_sentences_of_a_pair_are_features(bert, form):
         "labelled": [(*PAIR, 2)],
         "nested": [(PAIR, 2)],
         "named": [{"text": PAIR[0], "text_pair": PAIR[1]}],
+        "frame": pd.DataFrame([PAIR], columns=["text", "text_pair"]),
         "loader": DataLoader([PAIR], 2),
         "encoded": tok([PAIR], padding="max_length", max_length=12, return_tensors="pt"),
     }[form]
@@ -259,8 +262,11 @@ def test_a_class_name_beside_a_text_is_its_label(bert):
     result = ics.intervene(model, [("fine room", "b")], {"it": str.strip}, class_names=list("abc"), **options)
     kit.assert_near(result.examples.probability, probability(nets.on_texts(model, tok, "fine room")), 1e-5)
     assert result.examples.label.tolist() == [1]
-    with pytest.warns(UserWarning, match="read as a pair of sentences, though the second is a single word"):
-        ics.intervene(model, [("fine room", "b")], {"it": lambda pair: pair}, **options)
+    with pytest.warns(UserWarning, match="is a single word, such as 'bed', so it is read as the label"):
+        found = after(model, [("fine room", "bed")], str.strip, preprocess=tok)
+    kit.assert_near(found, result.examples.probability, 1e-5)
+    found = after(model, ics.Texts([("fine room", "bed")]), lambda pair: pair, preprocess=tok)
+    kit.assert_near(found, probability(nets.on_texts(model, tok, "fine room", "bed")), 1e-5)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

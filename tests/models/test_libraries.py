@@ -169,15 +169,39 @@ def test_pipelines_of_text():
         revel.evaluate(pipeline("feature-extraction", model=model.bert, tokenizer=tok, device="cpu"), [text])
 
 
-def test_a_pipeline_of_sound():
+@pytest.fixture(scope="module")
+def listener():
     import transformers as t
 
     layers = {"conv_dim": (4, 4), "conv_stride": (4, 2), "conv_kernel": (8, 3), "num_conv_pos_embedding_groups": 2}
     config = t.Wav2Vec2Config(**nets.SIZES, **layers, num_conv_pos_embeddings=4, initializer_range=0.5)
     model = kit.seeded(lambda: t.Wav2Vec2ForSequenceClassification(config))
     pipe = t.pipeline("audio-classification", model=model, feature_extractor=t.Wav2Vec2FeatureExtractor(), device="cpu")
-    sound = 0.1 * kit.noise(1, 0, shape=(400,)).numpy() + 0.3
+    return pipe, 0.1 * kit.noise(1, 0, shape=(400,)).numpy() + 0.3
+
+
+def test_a_pipeline_of_sound(listener):
+    pipe, sound = listener
     assert assert_gives_the_pipelines_scores(pipe, sound, pipe(sound[0])).settings["features"] == "Grid(16)"
+
+
+def test_sound_as_datasets_and_torchaudio_give_it(listener):
+    pipe, (sound,) = listener
+    scores = pipe(sound)
+    for item in (
+        sound[None],
+        {"raw": sound, "sampling_rate": 16000},
+        {"audio": {"array": sound, "sampling_rate": 16000}, "label": 1},
+    ):
+        assert_gives_the_pipelines_scores(pipe, [item], scores)
+    with pytest.raises(ValueError, match="Item 1 of examples has 8000 samples a second, and the model takes 16000"):
+        revel.evaluate(pipe, [{"raw": sound, "sampling_rate": rate} for rate in (16000, 8000)])
+
+    def wrapped(one):
+        return pipe.feature_extractor(one, sampling_rate=16000, return_tensors="pt")
+
+    result = kit.exact_shap(pipe.model, [sound], preprocess=wrapped, modality="audio", features=revel.Grid(4))
+    kit.assert_near(result.examples.probability, [scores[0]["score"]], 1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -206,6 +230,28 @@ def test_a_zero_shot_wrapper_is_cut_on_the_pictures_side(clip, prompts):
     )
     assert fitted.concept_map(x[0], "red").shape == (2, 2)
     assert not ics.list_layers(model, x).query("usable").name.str.contains("text").any()
+
+
+def test_one_processor_serves_a_picture_and_a_text_but_a_bare_matcher_is_refused(clip):
+    import transformers as t
+
+    class Matching(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.clip = clip
+
+        def forward(self, pixel_values, input_ids, attention_mask):
+            match = self.clip(input_ids, pixel_values, attention_mask).logits_per_image.diagonal()
+            return torch.stack([0 * match, match / 10], 1)
+
+    tok = nets.tokenizer(model_input_names=["input_ids", "attention_mask"])
+    processor = t.CLIPProcessor(t.CLIPImageProcessor(size={"shortest_edge": 8}, crop_size=8), tok)
+    images, texts = kit.pictures(2, 0, 0, (12, 10)), ["quiet room", "fine bed"]
+    made = processor(images=images, text=texts, return_tensors="pt")
+    result = kit.exact_shap(Matching(), {"image": images, "text": texts}, preprocess=processor, features=revel.Grid(2))
+    kit.assert_near(result.examples.probability, Matching()(**made).softmax(1).amax(1).detach(), 1e-5)
+    with pytest.raises(ValueError, match="number of outputs changes with the size of the batch"):
+        revel.evaluate(clip, made, features=revel.Grid(2))
 
 
 def test_a_zero_shot_pipeline_of_pictures(clip):
