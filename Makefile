@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --constraint constraints.txt
 # Most tests use one core, so two processes of one thread each finish soonest.
-# Files run in the order of their names. By default, xdist starts last the files with the fewest tests, which are slow.
 THREADS := OMP_NUM_THREADS=1
+# Files run in the order of their names. By default, xdist starts last the files with the fewest tests, which are slow.
 IN_PARALLEL := -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 HAS_CHROMIUM := command -v chromium >/dev/null || command -v chromium-browser >/dev/null
 NOTEBOOK := example_notebooks/quick_start.ipynb

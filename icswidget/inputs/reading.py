@@ -1,4 +1,4 @@
-"""Making a source of whatever the user hands over."""
+"""Recognising what the user hands over, such as a folder, a table or a loader, and making a source of it."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,20 +22,18 @@ from torch.utils.data import (
 from icswidget.inputs import pictures
 from icswidget.inputs.datasets import Repeatable
 from icswidget.inputs.feeder import Feeder, is_tokenizer, transformer_of
+from icswidget.inputs.items import from_items, modality_of, printable, require_items
 from icswidget.inputs.modalities import MODALITIES
-from icswidget.inputs.modalities.base import Modality
 from icswidget.inputs.modalities.tables import TABLES
 from icswidget.inputs.modalities.text import is_pair
-from icswidget.inputs.packing import Packing, by_name, outline, part_at
+from icswidget.inputs.packing import by_name
 from icswidget.inputs.padding import learn_padding
-from icswidget.inputs.samples import Sample, devices_of
+from icswidget.inputs.samples import Sample
 from icswidget.inputs.sources import Allowance, Lazy, Origin, Source, Store
 from icswidget.inputs.streams import collect, common_length, drain
-from icswidget.inputs.unpacking import Unpacker
 from icswidget.support.progress import muted, warn
 
 _MOST_COLUMNS = 12
-_TRIED = 6  # items, when the model is run to see how it takes them
 
 
 class Texts(tuple[str, ...]):
@@ -95,7 +93,7 @@ def _from_columns(data: Sequence[Any], title: str, feeder: Feeder) -> Source | N
         possible = arguments.spare and isinstance(data, tuple) and data[0].ndim > 1
         if len({len(part) for part in data}) == 1 and (needed or possible):
             items = Lazy(len(data[0]), lambda i: tuple(part[i] for part in data))
-            zipped = _from_items(items, title, is_tokenizer(feeder.preprocess), feeder)
+            zipped = from_items(items, title, is_tokenizer(feeder.preprocess), feeder)
             zipped = (
                 zipped
                 if len(zipped.packing.inputs) > 1 or (needed and not (labelled and isinstance(data, tuple)))
@@ -139,30 +137,30 @@ def _read(data: Any, title: str, feeder: Feeder) -> Source:
     if isinstance(data, DataLoader | IterableDataset):
         samplers = RandomSampler, SubsetRandomSampler, WeightedRandomSampler
         shuffled = isinstance(getattr(data, "sampler", None), samplers)
-        return replace(_from_items(drain(data, title), title, text, feeder), shuffled=shuffled)
+        return replace(from_items(drain(data, title), title, text, feeder), shuffled=shuffled)
     if isinstance(data, str | os.PathLike):
         return _from_path(data, title, text, feeder)
     if isinstance(data, pd.DataFrame) and text:
         return _from_list(data.to_dict("records"), title, text, feeder)
     if isinstance(data, Texts):
         entries = [dict(zip(("text", "text_pair"), one, strict=True)) if is_pair(one) else one for one in data]
-        return _from_items(entries, title, text, feeder)
+        return from_items(entries, title, text, feeder)
     if isinstance(data, pd.DataFrame):
         return _from_table(data, title)
     if isinstance(data, torch.Tensor) or (isinstance(data, np.ndarray) and data.dtype.kind in "biuf"):
         if data.ndim < 2 and (data.ndim == 0 or len(data)):
             raise ValueError(f"{title} has shape {tuple(data.shape)}. Put the batch first: x[None] for one item.")
-        return _from_items(data, title, text, feeder)
+        return from_items(data, title, text, feeder)
     if isinstance(data, Mapping) and data:
-        return _from_items(_rows(data, title), title, text, feeder)
+        return from_items(_rows(data, title), title, text, feeder)
     if isinstance(data, Image.Image):
-        return _from_items([data], title, text, feeder)
+        return from_items([data], title, text, feeder)
     if isinstance(data, Dataset) or (hasattr(data, "__len__") and not isinstance(data, Iterable)):
         return _from_dataset(data, title, text, feeder)
     if isinstance(data, list):
         return _from_list(data, title, text, feeder)
     if isinstance(data, Iterable) and not isinstance(data, Mapping | bytes):
-        return _from_items(sorted(data) if isinstance(data, set) else collect(data, title), title, text, feeder)
+        return from_items(sorted(data) if isinstance(data, set) else collect(data, title), title, text, feeder)
     raise TypeError(
         f"{title} is a {type(data).__name__}. Pass a folder, a file, a list of paths, pictures or texts, "
         "an array or tensor with the batch first, a dict of such inputs, a Dataset, a DataLoader or a DataFrame."
@@ -206,19 +204,14 @@ def _from_path(name: str | os.PathLike[str], title: str, text: bool, feeder: Fee
         )
     for file in files:
         pictures.check_picture(file)
-    names = [_printable(file.relative_to(place).as_posix() if place.is_dir() else file.name) for file in files]
+    names = [printable(file.relative_to(place).as_posix() if place.is_dir() else file.name) for file in files]
 
     def differs() -> bool:
         with muted():
             return listing() != files
 
-    source = Source.of(title, _modality(files[0], title, text, feeder), Store(files), names)
+    source = Source.of(title, modality_of(files[0], title, text, feeder), Store(files), names)
     return replace(source, origin=Origin(differs, lambda: _from_path(place, title, text, feeder)))
-
-
-def _printable(name: str) -> str:
-    """File names that are not UTF-8 hold characters that no table or message can carry."""
-    return name.encode(errors="replace").decode()
 
 
 def _from_table(given: pd.DataFrame, title: str, columns: pd.Index | None = None) -> Source:
@@ -231,18 +224,13 @@ def _from_table(given: pd.DataFrame, title: str, columns: pd.Index | None = None
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()][0]
         raise ValueError(f"{title} has two columns named {repeated!r}. Rename one.")
-    _require_items(table, title)
+    require_items(table, title)
     columns = table.columns
     # A copy of a table shares the arrays and lists in its cells, so only a table without any is ours alone.
     private = all(pd.api.types.is_scalar(value) for _, c in table.items() if c.dtype == object for value in c)
     rows = Store(Lazy(len(table), lambda i: table.iloc[i : i + 1]), private)
     origin = Origin(lambda: not table.equals(present()), lambda: _from_table(given, title, columns))
     return replace(Source.of(title, TABLES, rows, [str(label) for label in table.index]), table=table, origin=origin)
-
-
-def _require_items(items: Any, title: str) -> None:
-    if not len(items):
-        raise ValueError(f"{title} is empty. Give it at least one item.")
 
 
 def _from_list(given: list[Any], title: str, text: bool, feeder: Feeder) -> Source:
@@ -252,112 +240,10 @@ def _from_list(given: list[Any], title: str, text: bool, feeder: Feeder) -> Sour
         return list(map(id, given)) != list(map(id, items))
 
     origin = Origin(differs, lambda: _from_list(given, title, text, feeder))
-    return replace(_from_items(items, title, text, feeder), origin=origin)
+    return replace(from_items(items, title, text, feeder), origin=origin)
 
 
 def _from_dataset(dataset: Any, title: str, text: bool, feeder: Feeder) -> Source:
     items = Repeatable(dataset)
     origin = Origin(lambda: len(dataset) != len(items), lambda: _from_dataset(dataset, title, text, feeder))
-    return replace(_from_items(items, title, text, feeder), origin=origin)
-
-
-def _from_items(items: Any, title: str, text: bool, feeder: Feeder) -> Source:
-    _require_items(items, title)
-
-    def trial(packing: Packing) -> torch.Tensor | None:
-        some, run = [items[index] for index in range(min(_TRIED, len(items)))], feeder.arguments.trial
-        try:
-            with muted():
-                return run(_unpacked(some, packing, title, text, feeder)) if run else None
-        except (ValueError, TypeError, FileNotFoundError):
-            return None
-
-    named = feeder.preprocess if isinstance(feeder.preprocess, Mapping) else ()
-    packing = Unpacker(items, title, feeder.arguments, text, named, feeder.extractor is not None, trial).packing()
-    origin = Origin(lambda: False, lambda: _from_items(items, title, text, feeder))
-    return replace(_unpacked(items, packing, title, text, feeder), origin=origin)
-
-
-def _unpacked(items: Any, packing: Packing, title: str, text: bool, feeder: Feeder) -> Source:
-    n, sample, place = len(items), items[0], packing.label
-    first, usual = packing.input_of(sample), outline(sample, packing.asides(sample, feeder.arguments))
-    if isinstance(items, list):  # the others are read late, when a warning is all that can be given
-        asides = (aside for item in items for aside in packing.asides(item, feeder.arguments))
-        packing = replace(packing, unused=list(dict.fromkeys([*packing.unused, *asides])))
-    reported = set(packing.unused)
-    modality = _modality(first, f"Item 0 of {title}", text, feeder)
-
-    def packed_alike(index: int) -> Any:
-        asides = packing.asides(item := items[index], feeder.arguments)
-        if outline(item, asides) != usual:
-            raise TypeError(
-                f"Item {index} of {title} is {_described(item)}, and the first is {_described(sample)}. "
-                "Give every item the same parts."
-            )
-        if packing.rate and (rate := part_at(item, packing.rate)) != feeder.extractor.sampling_rate:
-            raise ValueError(
-                f"Item {index} of {title} has {rate} samples a second, and the model takes "
-                f"{feeder.extractor.sampling_rate}. Resample it first."
-            )
-        if new := [aside for aside in asides if aside not in reported]:
-            reported.update(new)
-            warn(Packing(unused=new).notes(title)[0])
-        return item
-
-    def fetch(index: int) -> Any:
-        item = packing.input_of(packed_alike(index))
-        if not modality.holds(item, text):
-            _modality(item, f"Item {index} of {title}", text, feeder)
-            raise TypeError(
-                f"Item {index} of {title} is not a {modality.name}, as the first is. Use one kind in a source."
-            )
-        if isinstance(item, Mapping):
-            return {
-                name: _located(part, not pictures.has_picture_suffix(str(part)[-20:]) or text)
-                if isinstance(part, str | os.PathLike)
-                else part
-                for name, part in item.items()
-            }
-        return _located(item, text)
-
-    data: Sequence[Any] = Lazy(n, fetch)
-    names = [str(i) for i in range(n)]
-    if isinstance(items, list):
-        data = list(data)
-        for index, item in enumerate(data):
-            if isinstance(item, Path):
-                if not os.path.isfile(item):
-                    raise FileNotFoundError(
-                        f"Item {index} of {title}: there is no file {str(packing.input_of(items[index]))!r}. "
-                        "Check the path, or if these strings are text, wrap the list as ics.Texts([...])."
-                    )
-                pictures.check_picture(item)
-            names[index] = _printable(item.name if isinstance(item, Path) else modality.title_of(item) or names[index])
-    return replace(
-        Source.of(title, modality, Store(data, computed=isinstance(items, Repeatable)), names),
-        labels=None if place is None else Lazy(n, lambda i: part_at(packed_alike(i), place)),
-        holds_numpy=isinstance(first, np.ndarray),
-        packing=packing,
-        devices=devices_of(first),
-        notes=tuple(packing.notes(title)),
-    )
-
-
-def _located(item: Any, text: bool) -> Any:
-    path = isinstance(item, os.PathLike) or (isinstance(item, str) and not text)
-    return Path(item).expanduser().absolute() if path else item
-
-
-def _described(item: Any) -> str:
-    if isinstance(item, Mapping):
-        return f"a dict of {outline(item)}"
-    if shape := outline(item):
-        return f"a tuple of {len(item)}" + (f" that starts with {_described(item[0])}" if shape[0] else "")
-    return "None" if item is None else f"a {type(item).__name__}"
-
-
-def _modality(item: Any, name: str, text: bool, feeder: Feeder) -> Modality:
-    for modality in MODALITIES:
-        if modality.claims(item, text, feeder):
-            return modality
-    raise TypeError(f"{name} is {item!r}, which is no path, picture, text, array or tensor. Remove or convert it.")
+    return replace(from_items(items, title, text, feeder), origin=origin)

@@ -1,0 +1,135 @@
+"""Making a source of a sequence of items: each is unpacked and checked against the first."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from icswidget.inputs import pictures
+from icswidget.inputs.datasets import Repeatable
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.modalities import MODALITIES
+from icswidget.inputs.modalities.base import Modality
+from icswidget.inputs.packing import Packing, outline, part_at
+from icswidget.inputs.samples import devices_of
+from icswidget.inputs.sources import Lazy, Origin, Source, Store
+from icswidget.inputs.unpacking import Unpacker
+from icswidget.support.progress import muted, warn
+
+_TRIED = 6  # items, when the model is run to see how it takes them
+
+
+def from_items(items: Any, title: str, text: bool, feeder: Feeder) -> Source:
+    require_items(items, title)
+
+    def trial(packing: Packing) -> torch.Tensor | None:
+        some, run = [items[index] for index in range(min(_TRIED, len(items)))], feeder.arguments.trial
+        try:
+            with muted():
+                return run(_unpacked(some, packing, title, text, feeder)) if run else None
+        except (ValueError, TypeError, FileNotFoundError):
+            return None
+
+    named = feeder.preprocess if isinstance(feeder.preprocess, Mapping) else ()
+    packing = Unpacker(items, title, feeder.arguments, text, named, feeder.extractor is not None, trial).packing()
+    origin = Origin(lambda: False, lambda: from_items(items, title, text, feeder))
+    return replace(_unpacked(items, packing, title, text, feeder), origin=origin)
+
+
+def _unpacked(items: Any, packing: Packing, title: str, text: bool, feeder: Feeder) -> Source:
+    n, sample, place = len(items), items[0], packing.label
+    first, usual = packing.input_of(sample), outline(sample, packing.asides(sample, feeder.arguments))
+    if isinstance(items, list):  # the others are read late, when a warning is all that can be given
+        asides = (aside for item in items for aside in packing.asides(item, feeder.arguments))
+        packing = replace(packing, unused=list(dict.fromkeys([*packing.unused, *asides])))
+    reported = set(packing.unused)
+    modality = modality_of(first, f"Item 0 of {title}", text, feeder)
+
+    def packed_alike(index: int) -> Any:
+        asides = packing.asides(item := items[index], feeder.arguments)
+        if outline(item, asides) != usual:
+            raise TypeError(
+                f"Item {index} of {title} is {_described(item)}, and the first is {_described(sample)}. "
+                "Give every item the same parts."
+            )
+        if packing.rate and (rate := part_at(item, packing.rate)) != feeder.extractor.sampling_rate:
+            raise ValueError(
+                f"Item {index} of {title} has {rate} samples a second, and the model takes "
+                f"{feeder.extractor.sampling_rate}. Resample it first."
+            )
+        if new := [aside for aside in asides if aside not in reported]:
+            reported.update(new)
+            warn(Packing(unused=new).notes(title)[0])
+        return item
+
+    def fetch(index: int) -> Any:
+        item = packing.input_of(packed_alike(index))
+        if not modality.holds(item, text):
+            modality_of(item, f"Item {index} of {title}", text, feeder)
+            raise TypeError(
+                f"Item {index} of {title} is not a {modality.name}, as the first is. Use one kind in a source."
+            )
+        if isinstance(item, Mapping):
+            return {
+                name: _located(part, not pictures.has_picture_suffix(str(part)[-20:]) or text)
+                if isinstance(part, str | os.PathLike)
+                else part
+                for name, part in item.items()
+            }
+        return _located(item, text)
+
+    data: Sequence[Any] = Lazy(n, fetch)
+    names = [str(i) for i in range(n)]
+    if isinstance(items, list):
+        data = list(data)
+        for index, item in enumerate(data):
+            if isinstance(item, Path):
+                if not os.path.isfile(item):
+                    raise FileNotFoundError(
+                        f"Item {index} of {title}: there is no file {str(packing.input_of(items[index]))!r}. "
+                        "Check the path, or if these strings are text, wrap the list as ics.Texts([...])."
+                    )
+                pictures.check_picture(item)
+            names[index] = printable(item.name if isinstance(item, Path) else modality.title_of(item) or names[index])
+    return replace(
+        Source.of(title, modality, Store(data, computed=isinstance(items, Repeatable)), names),
+        labels=None if place is None else Lazy(n, lambda i: part_at(packed_alike(i), place)),
+        holds_numpy=isinstance(first, np.ndarray),
+        packing=packing,
+        devices=devices_of(first),
+        notes=tuple(packing.notes(title)),
+    )
+
+
+def _located(item: Any, text: bool) -> Any:
+    path = isinstance(item, os.PathLike) or (isinstance(item, str) and not text)
+    return Path(item).expanduser().absolute() if path else item
+
+
+def _described(item: Any) -> str:
+    if isinstance(item, Mapping):
+        return f"a dict of {outline(item)}"
+    if shape := outline(item):
+        return f"a tuple of {len(item)}" + (f" that starts with {_described(item[0])}" if shape[0] else "")
+    return "None" if item is None else f"a {type(item).__name__}"
+
+
+def modality_of(item: Any, name: str, text: bool, feeder: Feeder) -> Modality:
+    for modality in MODALITIES:
+        if modality.claims(item, text, feeder):
+            return modality
+    raise TypeError(f"{name} is {item!r}, which is no path, picture, text, array or tensor. Remove or convert it.")
+
+
+def require_items(items: Any, title: str) -> None:
+    if not len(items):
+        raise ValueError(f"{title} is empty. Give it at least one item.")
+
+
+def printable(name: str) -> str:
+    """File names that are not UTF-8 hold characters that no table or message can carry."""
+    return name.encode(errors="replace").decode()
