@@ -102,8 +102,8 @@ def explain(
     edited, bank, fitting = edited_examples(engine, source), engine.bank, engine.bank.fitting
     scored = len(bank.scored(layer, engine.progress))
     # An integral is some 50 steps through the head, forwards and backwards.
-    passes = len(edited) + 100 * encoder.heads[layer].share * bool(scored)
-    encoder.expect(max(0, len(source) - len(encoder.caches[layer])) + int(passes * len(source)))
+    gradients = 100 * encoder.heads[layer].share * bool(scored) * len(source)
+    encoder.expect(max(0, len(source) - len(encoder.caches[layer])) + len(edited) * len(source), gradients)
     starts = baseline.resolve(engine, layer, source) if scored else None
     if index is None:
         index = likeliest_class(engine, source, layer, 32 if options.executor else len(source))

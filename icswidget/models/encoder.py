@@ -12,12 +12,13 @@ from icswidget.inputs.prefetch import ahead
 from icswidget.inputs.samples import Sample, chunks, grouped, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
+from icswidget.models.accelerator import Accelerator
 from icswidget.models.batches import LoneRows
 from icswidget.models.devices import fitting_in_memory
 from icswidget.models.head import Head, Plan, skipped_calls
 from icswidget.models.layers import Site, quantized, require_gradients_after
 from icswidget.models.network import Network, distinct_modules
-from icswidget.models.recording import Record, Recording, record
+from icswidget.models.recording import Noted, Record, Recording, noted_pass
 from icswidget.support.cache import Cache
 from icswidget.support.randomness import borrowed_generators
 
@@ -31,7 +32,8 @@ class Encoder:
         self.network = network
         self.heads: dict[str, Head] = {}
         self.caches: dict[str, Cache[Record]] = {}
-        self.worth_tuning = False
+        self.accelerator = Accelerator(network)
+        self._worth_tuning = self._tune_heads = False
         self._twin: tuning.Twin | None = None
         self._lone = LoneRows()
         self._passes, self._seconds = 0, 0.0
@@ -55,10 +57,8 @@ class Encoder:
             for site in sites:
                 require_gradients_after(network, site)
             with borrowed_generators(1), fitting_in_memory("A pass over three inputs", network.device):
-                batch = stack(network.probes)
-                probe = record(
-                    network, network.module, network.modules, batch, "an item", calls, inputs, lambda _: True
-                )
+                noted = noted_pass(network, network.module, stack(network.probes), "an item", calls, inputs, lambda _: True)
+                probe = Recording.of(network, noted)
             if not network.close(probe.logits[:2], network.probe_logits):
                 raise ValueError(
                     "In eval mode the model's output for one input changes from call to call, or with the rest of the "
@@ -76,7 +76,7 @@ class Encoder:
                         raise
                 else:
                     self.caches[name] = Cache(MAP_CACHE_BYTES)
-            self._twin = None
+            self._twin, self.accelerator = None, Accelerator(network)
         for site in sites:
             self.caches[site.name].capacity = CACHE_BYTES
 
@@ -88,17 +88,21 @@ class Encoder:
     def use_plan(self, layer: str, plan: Plan) -> None:
         self.heads[layer].use(plan)
         self.caches[layer].clear()
+        self.accelerator = Accelerator(self.network)
 
-    def expect(self, items: int) -> None:
-        """Say how many passes are coming, so that the model is tuned if that repays."""
-        self.worth_tuning = self.worth_tuning or tuning.repays(self.network, items)
+    def expect(self, items: int, gradients: float = 0) -> None:
+        """Say how many items are coming, and how many passes' worth of gradients, to prepare what that repays."""
+        network = self.network
+        self.accelerator.expect(
+            items, self._pass, lambda noted: self._matches_probe(Recording.of(network, noted))
+        )
+        self._worth_tuning = self._worth_tuning or tuning.repays(network, items + gradients)
+        self._tune_heads = self._tune_heads or tuning.repays(network, gradients)
 
     def stream(self, source: Source, layers: Sequence[str]) -> Iterator[tuple[range, list[Records]]]:
         """Each item's records at `layers`, a part of the source at a time."""
-        if self.worth_tuning and self._twin is None:
-            self._twin = self._tune()
-            for head in self.heads.values():
-                head.adopt(self._twin)
+        if self._tune_heads:
+            self._tuned()
         rows = self.network.rows(self.network.probes[0])
         size = rows * max(1, (64 if source.modality.varies_in_length else 8) // rows)
 
@@ -143,12 +147,13 @@ class Encoder:
 
         def work(part: slice) -> list[tuple[Hashable, Records]]:
             began = perf_counter()
-            recording = self._run(samples[part], names[part][0])
-            self._passes, self._seconds = self._passes + recording.rows, self._seconds + perf_counter() - began
+            recordings = self._run(samples[part], names[part][0])
             identities = [digest(sample) for sample in samples[part]]
-            split = {
-                name: head.split(recording, identities, signature(samples[0])) for name, head in self.heads.items()
-            }
+            self._passes, self._seconds = self._passes + len(identities), self._seconds + perf_counter() - began
+            split: dict[str, list[Record]] = {name: [] for name in self.heads}
+            for recording, rows in zip(recordings, chunks(len(identities), recordings[0].rows), strict=True):
+                for name, head in self.heads.items():
+                    split[name] += head.split(recording, identities[rows.start : rows.stop], signature(samples[0]))
             done = []
             for row, (key, name) in enumerate(zip(keys[part], names[part], strict=True)):
                 records = {layer: rows[row] for layer, rows in split.items()}
@@ -166,42 +171,40 @@ class Encoder:
         for done in self.network.batches.run(len(keys), lambda: self.network.rows(samples[0]), work):
             yield from done
 
-    def _run(self, samples: Sequence[Sample], name: str) -> Recording:
-        module, modules = self._twin or (self.network.module, self.network.modules)
-        return self._lone.run(
+    def _run(self, samples: Sequence[Sample], name: str) -> list[Recording]:
+        """Of consecutive parts of the samples. The last may have more rows than are left."""
+        network = self.network
+        if self.accelerator.ready and (parts := self.accelerator.run(stack(samples))):
+            return [Recording.of(network, noted) for noted in parts]
+        module = self._tuned() if self._worth_tuning else network.module
+        recording = self._lone.run(
             len(samples),
-            lambda copies: self._record(module, modules, [*samples] * copies, name),
+            lambda copies: Recording.of(network, self._pass(module, stack([*samples] * copies), name)),
             lambda recording: all(head.fits(recording) for head in self.heads.values()),
         )
+        return [recording]
 
-    def _record(
-        self, module: nn.Module, modules: dict[str, nn.Module], samples: Sequence[Sample], name: str
-    ) -> Recording:
+    def _pass(self, module: nn.Module, batch: Sample, name: str = "an item") -> Noted:
         heads = self.heads.values()
         calls = {call for head in heads for call in head.calls}
         inputs = {head.site.call.id for head in heads if head.site.before}
-        return record(
-            self.network,
-            module,
-            modules,
-            stack(samples),
-            name,
-            calls,
-            inputs,
-            lambda leaf: any(h.keeps(leaf) for h in heads),
+        return noted_pass(
+            self.network, module, batch, name, calls, inputs, lambda leaf: any(h.keeps(leaf) for h in heads)
         )
 
-    def _tune(self) -> tuning.Twin:
-        network = self.network
-        rows = max(2, network.rows(network.probes[0]))
-        samples = [network.probes[i % 2] for i in range(rows)]
+    def _matches_probe(self, recording: Recording) -> bool:
+        return all(head.fits(recording) and head.matches_probe(recording) for head in self.heads.values())
 
-        def agrees(twin: nn.Module) -> bool:
-            recording = self._record(twin, distinct_modules(twin), samples, "an item")
-            return all(head.matches_probe(recording) for head in self.heads.values())
+    def _tuned(self) -> nn.Module:
+        if self._twin is None:
+            network, heads = self.network, self.heads.values()
 
-        keep = {
-            call[0] for head in self.heads.values() for call in (head.site.call.id, *(c for c, _ in head.plan.kept))
-        }
-        twin = tuning.tuned(network, keep, agrees) or network.module
-        return twin, distinct_modules(twin)
+            def agrees(twin: nn.Module) -> bool:
+                return self._matches_probe(Recording.of(network, self._pass(twin, stack(network.probes[1::-1]))))
+
+            keep = {call[0] for head in heads for call in (head.site.call.id, *(c for c, _ in head.plan.kept))}
+            twin = tuning.tuned(network, keep, agrees) or network.module
+            self._twin = twin, distinct_modules(twin)
+            for head in heads:
+                head.adopt(self._twin)
+        return self._twin[0]

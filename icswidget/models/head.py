@@ -234,13 +234,10 @@ class Head:
         return self._activation(recording).ndim == self.ndim
 
     def matches_probe(self, recording: Recording) -> bool:
-        """Whether another model, run on the probe's items, left the record that the real one did."""
-        theirs, ours = self.split(recording, [b"", b""], None)[1], self._sample
+        """Whether a pass that starts with the probe's second item left the record that the real model did."""
+        theirs, ours = self.split(recording, [b""], None)[0], self._sample
         pairs = [(theirs.activation, ours.activation), (theirs.logits, ours.logits)]
-        return all(
-            self.network.close(a, b) if b.is_floating_point() else a.equal(b)
-            for a, b in (*pairs, *zip(theirs.context, ours.context, strict=False))
-        )
+        return all(self.network.same(a, b) for a, b in (*pairs, *zip(theirs.context, ours.context, strict=False)))
 
     @cached_property
     def _renumbered(self) -> dict[CallId, CallId]:

@@ -14,7 +14,7 @@ from icswidget.inputs.sources import Source
 from icswidget.models.batches import BatchRunner, ModelError
 from icswidget.models.configs import declared_output, token_limit
 from icswidget.models.devices import CPU, fitting_in_memory, is_out_of_memory, rounding_on, statistics_device
-from icswidget.models.outputs import Reader, learn_reader
+from icswidget.models.outputs import Reader, Returned, learn_reader
 from icswidget.models.private import HALF, OriginalModelError, guarding, is_script, named, private_copy
 from icswidget.models.trace import Trace, Tracer
 from icswidget.models.uses import Following
@@ -64,7 +64,7 @@ class Network:
             for feeder.grey, feeder.form in ways:
                 try:
                     feeder.require_repeatable(source)
-                    self.probes = _probe_samples(feeder, source)
+                    self.probes, self.one_shape = _probe_samples(feeder, source)
                 except (ValueError, TypeError) as error:
                     failures.append(error)
                     continue
@@ -133,6 +133,12 @@ class Network:
         """For values that this model computed, wherever they are now."""
         return close(actual, expected, max(tolerance, rounding_on(self.device)))
 
+    def same(self, actual: torch.Tensor, expected: torch.Tensor) -> bool:
+        """`close` for floats, and equality for the rest."""
+        if actual.dtype != expected.dtype:
+            return False
+        return self.close(actual, expected) if actual.is_floating_point() and actual.numel() else actual.equal(expected)
+
     def _call(self, module: nn.Module, batch: Sample, name: str) -> Any:
         try:
             self._reached.clear()
@@ -160,9 +166,30 @@ class Network:
 
     def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:
         """(n, C) for a batch that the model is free to overwrite."""
+        return self.read(self.returned(batch, name, module))
+
+    def returned(self, batch: Sample, name: str, module: nn.Module | None) -> Returned:
         placed = self.place(batch)
         run = self.module if module is None else module
-        return self.reader(lambda: self._call(run, placed, name), len(main_input(batch))).to(self.home)
+        return self.reader.returned(lambda: self._call(run, placed, name), len(main_input(batch)))
+
+    def read(self, returned: Returned) -> torch.Tensor:
+        return self.reader.read(*returned).to(self.home)
+
+    @property
+    def guarded(self) -> bool:
+        """Whether passes reach modules of the user's model itself."""
+        return bool(self._originals)
+
+    @property
+    def convolved(self) -> float:
+        """The multiply-adds of one input's 2-D convolutions."""
+        calls = self.trace.calls.values()
+        return sum(c.multiply_adds for c in calls if isinstance(self.modules[c.id[0]], nn.Conv2d)) / self.trace.rows
+
+    @property
+    def convolutional(self) -> bool:
+        return 2 * self.convolved > self.trace.multiply_adds
 
     def size(self, sample: Sample) -> float:
         """The values in this sample's largest activation, judged from those that were traced."""
@@ -174,13 +201,15 @@ class Network:
         return self.batches.rows(self.size(sample))
 
 
-def _probe_samples(feeder: Feeder, source: Source) -> list[Sample]:
-    """Three samples of one shape, different where the source allows."""
-    samples = [feeder.sample(source, 0)]
+def _probe_samples(feeder: Feeder, source: Source) -> tuple[list[Sample], bool]:
+    """Three samples of one shape, different where the source allows, and whether all that were tried have it."""
+    samples, one_shape = [feeder.sample(source, 0)], True
     for index in range(1, min(len(source), 6)):
         sample = feeder.sample(source, index)
-        if len(samples) < 3 and signature(sample) == signature(samples[0]) and digest(sample) != digest(samples[-1]):
+        if signature(sample) != signature(samples[0]):
+            one_shape = False
+        elif len(samples) < 3 and digest(sample) != digest(samples[-1]):
             samples.append(sample)
     if len(samples) < 2:
         samples.append(source.modality.another(samples[0]))
-    return [own_sample(sample) for sample in [*samples, samples[0]][:3]]
+    return [own_sample(sample) for sample in [*samples, samples[0]][:3]], one_shape

@@ -13,6 +13,7 @@ from icswidget.models.configs import Declared
 from icswidget.models.parts import LINEAR, Ancestry, row_width, scores_part
 
 OUTPUTS = ("auto", "logits", "probabilities", "multilabel", "raw")
+Returned = tuple[torch.Tensor, torch.Tensor | None]  # a pass's scores, and what entered its last softmax or sigmoid
 _SQUASHES = {"softmax", "sigmoid", "special_expit", "log_sigmoid"}
 _BOUNDING = _SQUASHES | {"sigmoid_", "exp", "clamp", "clip", "hardsigmoid", "hardtanh", "tanh", "erf"}
 
@@ -79,13 +80,16 @@ class Reader:
 
     def __call__(self, run: Callable[[], Any], n: int) -> torch.Tensor:
         """(n, C) logits. One logit t is a binary model's (-t/2, t/2)."""
+        return self.read(*self.returned(run, n))
+
+    def returned(self, run: Callable[[], Any], n: int) -> Returned:
         if not self.squashed:
-            return self._read(_as_rows(_candidates(run())[self.part], n), None)
+            return _as_rows(_candidates(run())[self.part], n), None
         with _LastSteps() as steps:
             result = run()
-        return self._read(_as_rows(_candidates(result)[self.part], n), steps.squash and steps.squash[0])
+        return _as_rows(_candidates(result)[self.part], n), steps.squash[0] if steps.squash else None
 
-    def _read(self, values: torch.Tensor, before_squash: torch.Tensor | None) -> torch.Tensor:
+    def read(self, values: torch.Tensor, before_squash: torch.Tensor | None) -> torch.Tensor:
         if self.bounded:
             values = self._logits(values.exp() if self.logged else values, before_squash)
         if values.shape[1] == 1 and self.exclusive:
@@ -250,4 +254,4 @@ def learn_reader(
     bounded = output == "probabilities" or (output == "multilabel" and inside and (steps.bounded or in_numpy))
     reader = Reader(output, bounded, bounded and squashed, part, bounded and logged, reason, said)
     reader.rewritten = steps.squash is not None and not steps.squash[1].is_inference() and steps.squash[1]._version > 0
-    return reader, reader._read(returned, steps.squash[0] if reader.squashed and steps.squash else None)
+    return reader, reader.read(returned, steps.squash[0] if reader.squashed and steps.squash else None)

@@ -151,6 +151,13 @@ def _no_change(*_: object) -> None:
     return None
 
 
+def has_hooks(modules: Sequence[nn.Module]) -> bool:
+    """Whether a pass through these modules of a private copy calls any hook of the user's."""
+    everywhere = nn.modules.module._global_forward_hooks, nn.modules.module._global_forward_pre_hooks
+    own = (hooks for module in modules for hooks in (module._forward_hooks, module._forward_pre_hooks))
+    return any(hook is not _no_change for hooks in (*everywhere, *own) for hook in hooks.values())
+
+
 @contextmanager
 def intercept(
     modules: Mapping[str, nn.Module], handle: Callable[[CallId, Callable[..., Any], Any], Any]

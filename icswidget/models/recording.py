@@ -9,7 +9,8 @@ from torch import nn
 from torch.utils._pytree import tree_flatten
 
 from icswidget.inputs.samples import Sample
-from icswidget.models.network import Network
+from icswidget.models.network import Network, distinct_modules
+from icswidget.models.outputs import Returned
 from icswidget.models.private import CallId, intercept
 from icswidget.models.trace import first_float
 
@@ -25,14 +26,23 @@ class Blank:
     dtype: torch.dtype
 
 
+Outputs = dict[CallId, tuple[Any, list[Any]]]  # the structure and leaves of each watched call's output
+Noted = tuple[Outputs, dict[CallId, torch.Tensor], Returned]
+
+
 @dataclass
 class Recording:
     """One batch."""
 
     rows: int
-    outputs: dict[CallId, tuple[Any, list[Any]]]  # the structure and leaves of each watched call's output
+    outputs: Outputs
     inputs: dict[CallId, torch.Tensor]
     logits: torch.Tensor
+
+    @classmethod
+    def of(cls, network: Network, noted: Noted) -> "Recording":
+        logits = network.read(noted[2])
+        return cls(len(logits), noted[0], noted[1], logits)
 
 
 @dataclass(slots=True)
@@ -52,18 +62,17 @@ class Record:
         return 3500 + sum(tensor.nbytes for tensor in (self.activation, self.logits, *self.context))
 
 
-def record(
+def noted_pass(
     network: Network,
     module: nn.Module,
-    modules: Mapping[str, nn.Module],
     batch: Sample,
     name: str,
     calls: Collection[CallId],
     inputs: Collection[CallId],
     keep: Callable[[Leaf], bool],
-) -> Recording:
+) -> Noted:
     """Run a batch, noting the outputs of `calls` and the inputs of `inputs`. Floats not to `keep` become blanks."""
-    outputs: dict[CallId, tuple[Any, list[Any]]] = {}
+    outputs: Outputs = {}
     entering: dict[CallId, torch.Tensor] = {}
 
     def note(call: CallId, value: Any) -> None:
@@ -87,9 +96,9 @@ def record(
 
     batch = network.place(batch)
     note(INPUT, batch)
+    modules = network.modules if module is network.module else distinct_modules(module)
     with intercept({name: modules[name] for name, _ in (*calls, *inputs)}, handle):
-        logits = network.logits(batch, name, module)
-    return Recording(len(logits), outputs, entering, logits)
+        return outputs, entering, network.returned(batch, name, module)
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:

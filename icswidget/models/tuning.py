@@ -1,7 +1,8 @@
-"""A faster twin of a convolutional model, for long runs of forward passes."""
+"""A faster twin of a convolutional model, for long runs of passes that stay in torch."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 
 import torch
 from torch import nn
@@ -16,41 +17,12 @@ _LEAST_MULTIPLY_ADDS = 3e10
 Twin = tuple[nn.Module, dict[str, nn.Module]]  # a model, and its modules by name
 
 
-def repays(network: Network, items: int) -> bool:
-    trace = network.trace
-    convolved = sum(c.multiply_adds for c in trace.calls.values() if type(network.modules[c.id[0]]) is nn.Conv2d)
-    share = convolved / trace.rows
-    return items >= _LEAST_ITEMS and share * items >= _LEAST_MULTIPLY_ADDS and 2 * share > trace.multiply_adds
+def repays(network: Network, items: float) -> bool:
+    return items >= _LEAST_ITEMS and network.convolved * items >= _LEAST_MULTIPLY_ADDS and network.convolutional
 
 
-class _Convolution:
-    """A convolution's forward, channels last. On a CPU, weights are laid out once for a full batch and for one item."""
-
-    def __init__(self, conv: nn.Conv2d, rows: int) -> None:
-        self.conv, self.rows = conv, rows
-        self.weight = conv.weight.detach().contiguous(memory_format=torch.channels_last)
-        self.packed: dict[int, tuple[torch.Size, torch.Tensor]] = {}
-        self.packable = (
-            torch.backends.mkldnn.is_available()
-            and (self.weight.device.type, self.weight.dtype) == ("cpu", torch.float32)
-            and conv.padding_mode == "zeros"
-            and not isinstance(conv.padding, str)
-        )
-
-    def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        conv, x = self.conv, x.contiguous(memory_format=torch.channels_last)
-        if self.packable and len(x) in (1, self.rows) and not x.requires_grad:
-            geometry = conv.padding, conv.stride, conv.dilation, conv.groups
-            try:
-                if len(x) not in self.packed:
-                    weight = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, list(x.shape))
-                    self.packed[len(x)] = x.shape, weight
-                shape, weight = self.packed[len(x)]
-                if shape == x.shape:
-                    return torch.ops.mkldnn._convolution_pointwise(x, weight, conv.bias, *geometry, "none", [], "")
-            except (AttributeError, RuntimeError):  # torch's compiler uses these operators; they are not promised
-                self.packable = False
-        return conv._conv_forward(x, self.weight, conv.bias)
+def _channels_last(conv: nn.Conv2d, x: torch.Tensor) -> torch.Tensor:
+    return conv._conv_forward(x.contiguous(memory_format=torch.channels_last), conv.weight, conv.bias)
 
 
 def _unchanged(x: torch.Tensor) -> torch.Tensor:
@@ -59,7 +31,6 @@ def _unchanged(x: torch.Tensor) -> torch.Tensor:
 
 def tuned(network: Network, keep: Collection[str], agrees: Callable[[nn.Module], bool]) -> nn.Module | None:
     """The fastest twin that `agrees` with the model. The modules in `keep` return what they did."""
-    rows = network.rows(network.probes[0])
     for layout, in_place in ((True, True), (True, False), (False, False)):
         twin = private_copy(network.module, widen=False)
         modules = {
@@ -70,8 +41,9 @@ def tuned(network: Network, keep: Collection[str], agrees: Callable[[nn.Module],
         _fold_batch_norms(network, {name: module for name, module in modules.items() if name not in keep})
         for module in modules.values():
             if layout and type(module) is nn.Conv2d:
-                vars(module)["forward"] = _Convolution(module, rows)
-                module.weight = nn.Parameter(vars(module)["forward"].weight, requires_grad=False)
+                vars(module)["forward"] = partial(_channels_last, module)
+                weight = module.weight.contiguous(memory_format=torch.channels_last)
+                module.weight = nn.Parameter(weight, requires_grad=False)
             if in_place and type(module) is nn.ReLU:
                 module.inplace = True
         with suppress(ValueError):  # view() fails on channels-last tensors

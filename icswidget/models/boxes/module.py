@@ -10,6 +10,7 @@ from icswidget.inputs.masking import Inputs
 from icswidget.inputs.samples import Sample, main_input, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
+from icswidget.models.accelerator import Accelerator
 from icswidget.models.batches import LoneRows
 from icswidget.models.boxes.base import BlackBox, guess_cost
 from icswidget.models.fingerprint import fingerprint
@@ -30,6 +31,7 @@ class ModuleBox(BlackBox):
             guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
         )
         self.batches, self._lone = network.batches, LoneRows()
+        self.accelerator = Accelerator(network)
         self._worth_tuning = False
         self._twin: nn.Module | None = None
         with borrowed_generators(1):
@@ -47,7 +49,14 @@ class ModuleBox(BlackBox):
         return version_of(self._model, self._fingerprint, self.network, source, self.deterministic)
 
     def expect(self, passes: int) -> None:
-        self._worth_tuning = self.deterministic and (self._worth_tuning or tuning.repays(self.network, passes))
+        network = self.network
+        if self.deterministic:
+            self.accelerator.expect(
+                passes,
+                lambda module, batch: network.returned(batch, "an example", module),
+                lambda returned: network.close(network.read(returned)[:1], network.probe_logits[1:]),
+            )
+            self._worth_tuning = self._worth_tuning or tuning.repays(network, passes)
 
     def size(self, one: Inputs) -> float:
         if isinstance(one, list):
@@ -55,23 +64,28 @@ class ModuleBox(BlackBox):
         return self.network.size(one if isinstance(one, dict) else self.network.probes[0])
 
     def _forward(self, batch: Sample) -> torch.Tensor:
-        n = len(main_input(batch))
+        network, n = self.network, len(main_input(batch))
+        if parts := self.accelerator.run(batch):
+            return torch.cat([network.read(returned) for returned in parts])[:n]
+        module = self._tuned() if self._worth_tuning else None
 
         def work(copies: int) -> torch.Tensor:
             if n > 1:
-                return self.network.logits(batch, self._running, self._twin)
+                return network.logits(batch, self._running, module)
             fresh = {key: torch.cat([value] * copies) for key, value in batch.items()}  # the model may overwrite it
-            return self.network.logits(fresh, "an example", self._twin)[:1]
+            return network.logits(fresh, "an example", module)[:1]
 
         return self._lone.run(n, work)
 
-    def _run(self, inputs: Inputs) -> torch.Tensor:
+    def _tuned(self) -> nn.Module:
         network = self.network
-        if self._worth_tuning and self._twin is None:
-            samples = [network.probes[i % 2] for i in range(max(2, network.rows(network.probes[0])))]
 
-            def agrees(twin: nn.Module) -> bool:
-                return network.close(network.logits(stack(samples), "an example", twin)[:2], network.probe_logits)
+        def agrees(twin: nn.Module) -> bool:
+            return network.close(network.logits(stack(network.probes[:2]), "an example", twin), network.probe_logits)
 
+        if self._twin is None:
             self._twin = tuning.tuned(network, (), agrees) or network.module
+        return self._twin
+
+    def _run(self, inputs: Inputs) -> torch.Tensor:
         return self._through(inputs, self._forward)

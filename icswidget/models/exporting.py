@@ -1,0 +1,108 @@
+"""One pass of a model, for inputs of one shape, as an ONNX graph.
+
+torch has two exporters. The one that traces takes a second, leaves other threads' models alone and needs only `onnx`,
+so it is used although it is deprecated. Where it is gone, exporting fails like any other that cannot be done.
+"""
+
+import io
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from icswidget.inputs.samples import Sample
+from icswidget.models.uses import Following
+
+_OPSET = 17
+_SIZES = {"size", "dim", "numel", "nelement", "stride", "__len__"}
+_TO_PYTHON = {"__bool__", "__int__", "__float__", "__index__", "__complex__", "__contains__", "item", "tolist"}
+_TO_PYTHON |= {"numpy", "__array__", "__dlpack__", "is_nonzero", "equal", "allclose", "tensor"}
+_SIZED_BY_VALUES = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "_pack_padded_sequence"}
+_one_at_a_time = threading.Lock()  # the exporter keeps its state in globals
+
+
+class BranchError(Exception):
+    """A trace would hold only the way that one input took."""
+
+
+class _Branches(Following):
+    """Notices when the inputs' values leave torch or decide a size, since Python may then act on them."""
+
+    found = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in _SIZES:  # tensors in a trace, but the same for all inputs of this shape
+            return func(*args, **(kwargs or {}))
+        given = [arg for arg in args if isinstance(arg, torch.Tensor)]
+        if name == "__getitem__":
+            indices = args[1] if isinstance(args[1], tuple) else args[1:]
+            bounds = [end for index in indices if isinstance(index, slice) for end in (index.start, index.stop)]
+            masks = [index for index in indices if isinstance(index, torch.Tensor) and index.dtype == torch.bool]
+            given = [value for value in (*bounds, *masks) if isinstance(value, torch.Tensor)]
+        elif not (name in _TO_PYTHON or name in _SIZED_BY_VALUES or (name == "where" and len(args) == 1)):
+            given = []
+        self.found = self.found or any(map(self.origins, given))
+        return super().__torch_function__(func, types, args, kwargs)
+
+    def _note(self, name: str, given: list[torch.Tensor]) -> None:
+        """What is done to each input is known already."""
+
+
+class _Pass(nn.Module):
+    def __init__(self, model: nn.Module, keys: list[str], run: Callable[[nn.Module, Sample], Any]) -> None:
+        super().__init__()
+        self.model, self.keys, self.run, self.training = model, keys, run, False
+
+    def train(self, mode: bool = True) -> "_Pass":
+        """The exporter calls this, and a model's own may write to its weights."""
+        return self
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        batch = dict(zip(self.keys, inputs, strict=True))
+        with _Branches() as branches:
+            branches.start(batch)
+            outputs = tuple(self.run(self.model, batch))
+        if branches.found:
+            raise BranchError
+        return outputs
+
+
+@dataclass(frozen=True)
+class Graph:
+    proto: bytes  # names the weights, and does not hold them
+    inputs: dict[str, str]  # for each of the graph's inputs, its key in a batch
+    weights: dict[str, torch.Tensor]  # the model's own, not copies
+
+
+def export(model: nn.Module, run: Callable[[nn.Module, Sample], list[torch.Tensor]], batch: Sample) -> Graph:
+    """The graph of `run(model, batch)`. Both `model` and `batch` may be written to."""
+    import onnx
+
+    traced, names, stream = _Pass(model, list(batch), run), [f"input:{key}" for key in batch], io.BytesIO()
+    with _one_at_a_time, warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            traced,
+            tuple(batch.values()),
+            stream,  # type: ignore[arg-type]
+            input_names=names,
+            opset_version=_OPSET,
+            dynamo=False,
+            export_params=False,  # copying them takes longer than all the rest
+            do_constant_folding=False,
+        )
+    proto, keys = onnx.load_from_string(stream.getvalue()), dict(zip(names, batch, strict=True))
+    held = dict([*traced.named_buffers(remove_duplicate=False), *traced.named_parameters(remove_duplicate=False)])
+    weights = {}
+    for given in [given for given in proto.graph.input if given.name not in keys]:
+        weights[given.name] = weight = held[given.name].detach().contiguous()
+        stub = proto.graph.initializer.add(name=given.name, data_type=given.type.tensor_type.elem_type)
+        stub.dims.extend(weight.shape)
+        stub.data_location = onnx.TensorProto.EXTERNAL
+        stub.external_data.add(key="location", value="memory")
+        proto.graph.input.remove(given)
+    return Graph(proto.SerializeToString(), {given.name: keys[given.name] for given in proto.graph.input}, weights)
