@@ -58,11 +58,15 @@ class ConceptBank:
         own = [source for concept in self.concepts.values() for source in concept.source.data]
         return list(dict.fromkeys(own + common))
 
-    def unread(self, layer: str) -> int:
-        """How many passes of the model it would take to fit the concepts at this layer."""
+    @property
+    def item_sets(self) -> list[Items]:
+        """All that probes are fitted to."""
         sets = [items for concept in self.concepts.values() for items in (concept.items, concept.own_negatives)]
-        sets += [self.negatives.training] if self.negatives else []
-        unread = {items.source for items in sets if items and self.spaces.get(layer) not in items.features}
+        return [items for items in (*sets, self.negatives and self.negatives.training) if items]
+
+    def unread(self, layer: str) -> int:
+        """How many passes of the model it would take, at most, to fit the concepts at this layer."""
+        unread = {items.source for items in self.item_sets if self.spaces.get(layer) not in items.features}
         return sum(len(source or ()) for source in unread) * (1 + self.fitting.augment)
 
     def _fit(self, name: str, space: Space, fitting: Fitting, progress: bool) -> Directions | Untested:

@@ -10,6 +10,7 @@ import numpy as np
 
 from icswidget.concepts.bank import BankedConcept, ConceptBank
 from icswidget.concepts.items import Fitting, Items, Negatives
+from icswidget.concepts.reading import Reading
 from icswidget.concepts.sources.base import ConceptSource, not_in_file
 from icswidget.concepts.space import space_of
 from icswidget.inputs.sources import Allowance, Source
@@ -197,23 +198,25 @@ class Engine:
     def _filled(self) -> "Engine":
         """With all items read and all directions found. All are read first, to meet a bad one before any fit."""
         bank, encoder = self.bank, self.model.encoder
-        reading = encoder, list(bank.spaces.values()), bank.fitting, self.progress
+        reading = Reading(encoder, list(bank.spaces.values()), bank.fitting.augment, bank.fitting.seed, self.progress)
+        for seen in {id(items.seen): items.seen for items in bank.item_sets}.values():
+            reading.seen.update(seen)
         encoder.expect(max(bank.unread(layer) - len(encoder.caches[layer]) for layer in self.layers))
+        negatives = bank.negatives and bank.negatives.with_baseline(reading)
         annotated: dict[Source | None, Items] = {}  # the columns of a table share their items
         for one in bank.concepts.values():
             if one.source.attribute and one.items.source and one.items.source not in annotated:
-                annotated[one.items.source] = one.items.read(*reading, with_logits=True)
-        negatives = bank.negatives
+                annotated[one.items.source] = one.items.read(reading, with_logits=True)
         for items in annotated.values():  # they serve as the common negatives too, if the user gave none
             negatives = negatives and replace(negatives, training=negatives.training.taken_from(items))
-        negatives = negatives and negatives.read(*reading)
+        negatives = negatives and replace(negatives, training=negatives.training.read(reading))
         concepts = {
             name: BankedConcept(
                 one.source,
                 one.items.taken_from(shared)
                 if (shared := annotated.get(one.items.source))
-                else one.items.read(*reading),
-                one.own_negatives and one.own_negatives.read(*reading),
+                else one.items.read(reading),
+                one.own_negatives and one.own_negatives.read(reading),
                 dict(one.found),
                 dict(one.extended),
             )

@@ -186,6 +186,7 @@ def _assemble(
         "output_note": network.reader.statement,
         "model": type(network.module).__name__,
         **dump_fitting(bank.fitting),
+        **scorer.encoder.accelerator.runtime,
         "versions": versions("captum"),
     }
     details = ConceptDetails(

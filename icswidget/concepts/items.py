@@ -1,7 +1,7 @@
 """Items that define concepts, and what is kept of them once they have been through the model."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from icswidget.concepts.copies import kinship
+from icswidget.concepts.reading import Place, Reading, Seen, at_least_single
 from icswidget.concepts.space import Space
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.previews import Preview, Previews
 from icswidget.inputs.samples import Sample, shapes, stack
-from icswidget.inputs.sources import Lazy, Source, Store
-from icswidget.models.encoder import Encoder
+from icswidget.inputs.sources import Source
 from icswidget.support.limits import CAVS, require_memory
 from icswidget.support.progress import track
 
@@ -71,6 +71,7 @@ class Items:
     families: Sequence[str] = ()  # as `identities`, but near-copies share one
     logits: torch.Tensor | None = None  # (items, classes), of annotated items
     clumps: int | None = None  # if the items fall into a few tight groups, how many
+    seen: Mapping[Hashable, Seen] = field(default_factory=dict)  # for other concepts that hold the same items
 
     @classmethod
     def unread(cls, source: Source | None, feeder: Feeder) -> "Items":
@@ -100,39 +101,34 @@ class Items:
         found = read.rows((positions[place] for place in self.source.places), read.features)
         return replace(found, source=self.source, previews=self.previews)
 
-    def read(
-        self, encoder: Encoder, spaces: Sequence[Space], fitting: Fitting, progress: bool, with_logits: bool = False
-    ) -> "Items":
-        """With features in all of these spaces, from one pass over the items and their altered copies."""
-        missing, source, copies = (
-            [space for space in spaces if space not in self.features],
-            self.source,
-            fitting.augment,
-        )
+    def read(self, reading: Reading, with_logits: bool = False) -> "Items":
+        """With features in all of the reading's spaces, for the items and their altered copies."""
+        missing, source = [space for space in reading.spaces if space not in self.features], self.source
         if source is None or not missing:
             return self
-        rows = source + _augmented(source, copies, fitting.seed) if copies else source
-        features, shapes, identities = dict(self.features), dict(self.shapes), list[str]()
-        sketches, logits = list[torch.Tensor | None](), list[torch.Tensor]()
-        with track(f"Reading {source.title}", len(rows), progress) as advance:
-            for part, records in encoder.stream(rows, [space.layer for space in missing]):
-                for index, record in zip(part, records, strict=True):
-                    copy, first = index - len(source), record[missing[0].layer]
-                    identities.append(first.identity.hex() if copy < 0 else identities[copy // copies])
-                    sketches.append(first.sketch if copy < 0 else sketches[copy // copies])
-                    logits += [first.logits] if with_logits and copy < 0 else []
-                    for space in missing:
-                        activation = record[space.layer].activation
-                        row = _at_least_single(space.features(activation[None])[0])
-                        if space not in features:
-                            what = f"Keeping {len(rows):,} x {len(row):,} values of {source.title} at {space.layer!r}"
-                            require_memory(4 * len(rows) * row.nbytes, what, 'Use pool="mean" or a later layer.')
-                            features[space], shapes[space] = row.new_empty(len(rows), len(row)), tuple(activation.shape)
-                        require_width(len(row), features[space].shape[1], rows.describe(index), space.layer)
-                        features[space][index] = row
-                advance(len(part))
-        kin, kept = kinship(identities, sketches), _at_least_single(torch.stack(logits)) if logits else None
-        return Items(source, self.previews, identities, features, shapes, kin.families, kept, kin.clumps)
+        (rows, keys), n = reading.rows(source), len(source)
+        features, shapes, own = dict(self.features), dict(self.shapes), dict(self.seen)
+        logits = None
+        for index, seen in reading.stream(rows, keys, missing, n * with_logits):
+            places = dict(own[keys[index]].places) if keys[index] in own else {}
+            for space in missing:
+                row = (place := seen.places[space]).matrix[place.row]
+                if space not in features:
+                    what = f"Keeping {len(rows):,} x {len(row):,} values of {source.title} at {space.layer!r}"
+                    require_memory(4 * len(rows) * row.nbytes, what, 'Use pool="mean" or a later layer.')
+                    features[space], shapes[space] = row.new_empty(len(rows), len(row)), place.shape
+                require_width(len(row), features[space].shape[1], rows.describe(index), space.layer)
+                features[space][index], places[space] = row, Place(features[space], index, place.shape)
+            kept = None
+            if with_logits and index < n and seen.logits is not None:
+                logits = at_least_single(seen.logits).new_empty(n, len(seen.logits)) if logits is None else logits
+                kept = logits[index].copy_(seen.logits)
+            own[keys[index]] = reading.seen[keys[index]] = seen._replace(logits=kept, places=places)
+        originals = [own[key] for key in keys[:n]]
+        originals += [original for original in originals for _ in range(reading.copies)]
+        identities = [original.identity for original in originals]
+        kin = kinship(identities, [original.sketch for original in originals])
+        return Items(source, self.previews, identities, features, shapes, kin.families, logits, kin.clumps, own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,17 +156,18 @@ class Negatives:
         )
         return cls(source, Items.unread(training, feeder), Items.unread(baseline, feeder))
 
-    def read(self, encoder: Encoder, spaces: Sequence[Space], fitting: Fitting, progress: bool) -> "Negatives":
-        missing, source = [space for space in spaces if space not in self.averages], self.baseline.source
+    def with_baseline(self, reading: Reading) -> "Negatives":
+        """Its mean needs whole activations, which concepts do not keep, so it is read before them."""
+        missing, source = [space for space in reading.spaces if space not in self.averages], self.baseline.source
         if source is None or not missing:
             return self
-        training, identities = self.training.read(encoder, spaces, fitting, progress), []
-        outputs = torch.zeros(())
+        encoder, identities, outputs = reading.encoder, [], torch.zeros(())
         sums: dict[Space, dict[torch.Size, torch.Tensor]] = {space: {} for space in missing}
-        with track("Reading the baseline's negatives", len(source), progress) as advance:
+        with track("Reading the baseline's negatives", len(source), reading.progress) as advance:
             for part, records in encoder.stream(source, [space.layer for space in missing]):
-                for record in records:
-                    identities.append(record[missing[0].layer].identity.hex())
+                for index, record in zip(part, records, strict=True):
+                    reading.seen[source.key(index)] = seen = Seen.of(record, missing)
+                    identities.append(seen.identity)
                     outputs = outputs + encoder.network.reader.values(record[missing[0].layer].logits)
                     for space, by_shape in sums.items():
                         a = record[space.layer].activation
@@ -184,7 +181,7 @@ class Negatives:
             totals = [space.resized(total, shape) for total in by_shape.values()]
             averages[space] = torch.stack(totals).sum(0) / len(source)
         baseline = replace(self.baseline, identities=identities)
-        return replace(self, training=training, baseline=baseline, averages=averages, mean_output=outputs / len(source))
+        return replace(self, baseline=baseline, averages=averages, mean_output=outputs / len(source))
 
     def typical_input(self, kind: str, feeder: Feeder) -> Sample:
         """The element-wise "mean" or "median" of the baseline's negatives."""
@@ -197,7 +194,7 @@ class Negatives:
             if len({shapes(sample) for sample in samples}) == 1:
                 reduce = np.mean if kind == "mean" else np.median
                 self.typical[kind] = {
-                    key: torch.tensor(reduce(_at_least_single(v).cpu().numpy(), 0)) if v.is_floating_point() else v[0]
+                    key: torch.tensor(reduce(at_least_single(v).cpu().numpy(), 0)) if v.is_floating_point() else v[0]
                     for key, v in stack(samples).items()
                 }
         if kind not in self.typical:
@@ -206,17 +203,6 @@ class Negatives:
                 "explainer was last fitted or saved. Use average_activation."
             )
         return self.typical[kind]
-
-
-def _augmented(source: Source, copies: int, seed: int) -> Source:
-    """`copies` altered versions of each item in turn."""
-    names = [name for name in source.names for _ in range(copies)]
-    items = Lazy(len(names), lambda i: source.modality.altered(source, i // copies, [seed, i % copies]))
-    return Source.of(source.title, source.modality, Store(items, private=True), names)
-
-
-def _at_least_single(values: torch.Tensor) -> torch.Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
 def require_width(width: int, expected: int, item: str, layer: str) -> None:

@@ -97,6 +97,7 @@ def intervene(
         "output_note": box.reader.statement,
         "model": type(model).__name__,
         "seed": seed,
+        **box.runtime,
         "versions": versions(),
     }
     effects, telling = corrected_together([effect for effect, _ in found], correction), Telling.of(settings)

@@ -19,11 +19,14 @@ from icswidget.models.recording import Blank
 from icswidget.models.runtime import Session, onnxruntime
 from icswidget.support.limits import free_memory
 from icswidget.support.progress import checkpoint
+from icswidget.support.versions import Runtime, versions
 
 Work = Callable[[nn.Module, Sample], Any]  # one pass of a model over a batch, which gives tensors in any containers
 # Setting up costs two imports and some 25 passes, and each pass then saves up to half of its convolutions' time.
 _LEAST_PASSES, _LEAST_MULTIPLY_ADDS = 64, 4e11
+_LEAST_POSITIONS = 100  # that a weight is applied at, on average; on smaller maps torch is as fast
 _MULTIPLY_ADDS_AT_ONCE = 1e9  # with fewer, the threads wait for each other; with more, a batch outgrows the cache
+_ROUNDING = 2e-5  # of a tensor's largest value
 _CONSTANT = type(None) | int | float | str | Blank | TreeSpec
 _SHORT = "the job is too short to repay setting up ONNX Runtime"
 
@@ -32,12 +35,21 @@ class _UnfitError(Exception):
     """Why the model stays in torch, as the end of a sentence."""
 
 
+def in_torch(reason: str) -> Runtime:
+    return {"runtime": "torch", "runtime_note": f"The model ran in torch, since {reason}."}
+
+
 def repays(network: Network, passes: int) -> bool:
     return passes >= _LEAST_PASSES and network.convolved * passes >= _LEAST_MULTIPLY_ADDS
 
 
-def faster(seconds: float, in_torch: float) -> bool:
-    return seconds < in_torch
+def gains(network: Network) -> bool:
+    weights = sum(module.weight.numel() for module in network.modules.values() if isinstance(module, nn.Conv2d))
+    return network.convolutional and network.convolved >= _LEAST_POSITIONS * weights
+
+
+def faster(seconds: float, plain: float) -> bool:
+    return seconds < plain
 
 
 @dataclass(frozen=True)
@@ -59,8 +71,9 @@ class _Exported:
 class Accelerator:
     """For one kind of pass. It takes no batch until `expect` has been told of enough of them."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    def __init__(self, network: Network, used: bool = False) -> None:
+        """`used` says that an earlier one, for another kind of pass, made some of what is cached."""
+        self.network, self.used = network, used
         self._exported: _Exported | None = None
         self._session: Session | None = None
         self._reason = _SHORT
@@ -73,11 +86,11 @@ class Accelerator:
         return self._exported is not None
 
     @property
-    def statement(self) -> str:
-        """What runs the passes, as a sentence."""
-        if self.ready:
-            return "Passes without gradients ran in ONNX Runtime, which was first checked against the model."
-        return f"The model ran in torch, since {self._reason}."
+    def runtime(self) -> Runtime:
+        if self.used:
+            note = f"Passes without gradients ran in ONNX Runtime {versions('onnxruntime')['onnxruntime']}"
+            return {"runtime": "onnxruntime", "runtime_note": f"{note}, which was first checked against the model."}
+        return in_torch(self._reason)
 
     def expect(self, passes: int, work: Work, sound: Callable[[Any], bool]) -> None:
         """`sound` says whether the work's result is right for a batch that starts with the network's second probe."""
@@ -87,6 +100,7 @@ class Accelerator:
             _require_suited(self.network)
             if repays(self.network, passes):
                 self._exported, self._session = self._set_up(work, sound)
+                self.used = True
         except _UnfitError as error:
             self._reason = str(error)
 
@@ -125,7 +139,7 @@ class Accelerator:
         weights = sum(parameter.nbytes for parameter in network.module.parameters())
         if 5 * weights > free_memory():
             raise _UnfitError("there is too little memory for ONNX Runtime's copy of its weights")
-        samples, expected, in_torch = _reference(network, work, sound)
+        samples, expected, plain = _reference(network, work, sound)
         leaves, structure = tree_flatten(expected)
         tensors = [i for i, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
         constants = [None if i in tensors else leaf for i, leaf in enumerate(leaves)]
@@ -154,9 +168,11 @@ class Accelerator:
             raise _UnfitError("the steps that it takes may depend on its input's values") from error
         except Exception as error:
             raise _UnfitError(f"it cannot be exported to ONNX ({type(error).__name__})") from error
-        if len(actual) != len(tensors) or not all(map(network.same, actual, (leaves[i] for i in tensors))):
+        if len(actual) != len(tensors) or not all(
+            network.same(found, leaves[i], _ROUNDING) for found, i in zip(actual, tensors, strict=True)
+        ):
             raise _UnfitError("ONNX Runtime gave other values than the model does")
-        if not faster(min(seconds), in_torch):
+        if not faster(min(seconds), plain):
             raise _UnfitError("ONNX Runtime was no faster")
         first = signature({key: value[0] for key, value in batch.items()})
         return _Exported(graph, len(samples), first, structure, constants, tensors), session
@@ -170,7 +186,7 @@ def _require_suited(network: Network) -> None:
         "ICSWIDGET_RUNTIME says so": chosen == "torch",
         "it is not on a CPU": network.device.type != "cpu",
         "it is not in float32": network.dtype != torch.float32,
-        "ONNX Runtime gains little where most of the work is not in convolutions": not network.convolutional,
+        "ONNX Runtime gains little except on convolutions of large maps": not gains(network),
         "it has forward hooks": has_hooks(modules),
         "it holds TorchScript": any(map(is_script, modules)),
         "it calls modules through a wrapper or a global name": network.guarded,

@@ -1,7 +1,7 @@
 """Items to records at the chosen layers: one pass for each item, in batches, behind a bounded cache."""
 
 import copy
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -57,7 +57,9 @@ class Encoder:
             for site in sites:
                 require_gradients_after(network, site)
             with borrowed_generators(1), fitting_in_memory("A pass over three inputs", network.device):
-                noted = noted_pass(network, network.module, stack(network.probes), "an item", calls, inputs, lambda _: True)
+                noted = noted_pass(
+                    network, network.module, stack(network.probes), "an item", calls, inputs, lambda _: True
+                )
                 probe = Recording.of(network, noted)
             if not network.close(probe.logits[:2], network.probe_logits):
                 raise ValueError(
@@ -76,7 +78,7 @@ class Encoder:
                         raise
                 else:
                     self.caches[name] = Cache(MAP_CACHE_BYTES)
-            self._twin, self.accelerator = None, Accelerator(network)
+            self._twin, self.accelerator = None, Accelerator(network, self.accelerator.used)
         for site in sites:
             self.caches[site.name].capacity = CACHE_BYTES
 
@@ -88,18 +90,16 @@ class Encoder:
     def use_plan(self, layer: str, plan: Plan) -> None:
         self.heads[layer].use(plan)
         self.caches[layer].clear()
-        self.accelerator = Accelerator(self.network)
+        self.accelerator = Accelerator(self.network, self.accelerator.used)
 
     def expect(self, items: int, gradients: float = 0) -> None:
         """Say how many items are coming, and how many passes' worth of gradients, to prepare what that repays."""
         network = self.network
-        self.accelerator.expect(
-            items, self._pass, lambda noted: self._matches_probe(Recording.of(network, noted))
-        )
+        self.accelerator.expect(items, self._pass, lambda noted: self._matches_probe(Recording.of(network, noted)))
         self._worth_tuning = self._worth_tuning or tuning.repays(network, items + gradients)
         self._tune_heads = self._tune_heads or tuning.repays(network, gradients)
 
-    def stream(self, source: Source, layers: Sequence[str]) -> Iterator[tuple[range, list[Records]]]:
+    def stream(self, source: Source, layers: Sequence[str]) -> Generator[tuple[range, list[Records]]]:
         """Each item's records at `layers`, a part of the source at a time."""
         if self._tune_heads:
             self._tuned()

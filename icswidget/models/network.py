@@ -133,11 +133,12 @@ class Network:
         """For values that this model computed, wherever they are now."""
         return close(actual, expected, max(tolerance, rounding_on(self.device)))
 
-    def same(self, actual: torch.Tensor, expected: torch.Tensor) -> bool:
+    def same(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
         """`close` for floats, and equality for the rest."""
         if actual.dtype != expected.dtype:
             return False
-        return self.close(actual, expected) if actual.is_floating_point() and actual.numel() else actual.equal(expected)
+        floats = actual.is_floating_point() and actual.numel()
+        return self.close(actual, expected, tolerance) if floats else actual.equal(expected)
 
     def _call(self, module: nn.Module, batch: Sample, name: str) -> Any:
         try:

@@ -117,5 +117,6 @@ def _settings(study: Study) -> SavedRevelSettings:
         "seed": study.seed,
         "output": study.box.reader.kind,
         "output_note": study.box.reader.statement,
+        **study.box.runtime,
         "versions": versions("lime", "shap", "scikit-learn"),
     }

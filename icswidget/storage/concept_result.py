@@ -29,6 +29,8 @@ class SavedConceptSettings(SavedFitting):
     output: str
     output_note: str
     model: str
+    runtime: str
+    runtime_note: str
     versions: dict[str, str]
 
 

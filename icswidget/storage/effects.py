@@ -39,6 +39,8 @@ class SavedInterventionSettings(TypedDict):
     output_note: str
     model: str
     seed: Index
+    runtime: str
+    runtime_note: str
     versions: dict[str, str]
 
 

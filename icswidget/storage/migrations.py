@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT = 4
+FORMAT = 5
 Content = dict[str, Any]
 
 
@@ -133,6 +133,12 @@ def _explainer_from_3(old: Content) -> Content:
     return {**old, "modality": None}
 
 
+def _result_from_4(old: Content) -> Content:
+    """Format 4 did not record what ran the model."""
+    runtime = {"runtime": "unknown", "runtime_note": "What ran the model was not recorded."}
+    return {**old, "settings": {**old["settings"], **runtime}}
+
+
 # By the version that a step starts from, and the kind of file.
 _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "concept result"): _concept_result_from_1,
@@ -142,4 +148,5 @@ _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (2, "explainer"): _explainer_from_2,
     **{(3, f"{kind} result"): _result_from_3 for kind in ("concept", "revel", "intervention")},
     (3, "explainer"): _explainer_from_3,
+    **{(4, f"{kind} result"): _result_from_4 for kind in ("concept", "revel", "intervention")},
 }

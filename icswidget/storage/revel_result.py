@@ -37,6 +37,8 @@ class SavedRevelSettings(TypedDict):
     seed: Index
     output: str
     output_note: str
+    runtime: str
+    runtime_note: str
     versions: dict[str, str]
 
 

@@ -1,10 +1,18 @@
-"""The versions of the packages that a result was computed with."""
+"""The packages that a result was computed with."""
 
 import platform
 from functools import cache
 from importlib import metadata
+from typing import TypedDict
 
 import torch
+
+
+class Runtime(TypedDict):
+    """What ran the model, as entries of a result's settings."""
+
+    runtime: str
+    runtime_note: str
 
 
 def versions(*packages: str) -> dict[str, str]:

@@ -20,6 +20,7 @@ from icswidget.models.estimators import coded_columns
 from icswidget.models.outputs import Reader
 from icswidget.models.version import ModelVersion
 from icswidget.support.randomness import seeded_draws
+from icswidget.support.versions import Runtime
 
 
 class BlackBox:
@@ -58,6 +59,10 @@ class BlackBox:
 
     def expect(self, passes: int) -> None:
         """Say how many inputs are coming."""
+
+    @property
+    def runtime(self) -> Runtime:
+        return {"runtime": "function", "runtime_note": "The model was called as it was given."}
 
     def version(self, source: Source) -> ModelVersion:
         """To notice when the user's model is no longer the one in this box."""

@@ -10,7 +10,7 @@ from icswidget.inputs.masking import Inputs
 from icswidget.inputs.samples import Sample, main_input, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
-from icswidget.models.accelerator import Accelerator
+from icswidget.models.accelerator import Accelerator, in_torch
 from icswidget.models.batches import LoneRows
 from icswidget.models.boxes.base import BlackBox, guess_cost
 from icswidget.models.fingerprint import fingerprint
@@ -18,6 +18,7 @@ from icswidget.models.network import Network
 from icswidget.models.private import is_script
 from icswidget.models.version import ModelVersion, version_of
 from icswidget.support.randomness import borrowed_generators
+from icswidget.support.versions import Runtime
 
 
 class ModuleBox(BlackBox):
@@ -57,6 +58,10 @@ class ModuleBox(BlackBox):
                 lambda returned: network.close(network.read(returned)[:1], network.probe_logits[1:]),
             )
             self._worth_tuning = self._worth_tuning or tuning.repays(network, passes)
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.accelerator.runtime if self.deterministic else in_torch("it is not deterministic")
 
     def size(self, one: Inputs) -> float:
         if isinstance(one, list):
