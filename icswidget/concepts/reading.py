@@ -65,7 +65,7 @@ class Reading:
     def stream(
         self, rows: Source, keys: Sequence[Hashable], spaces: Sequence[Space], with_logits: int
     ) -> Iterator[tuple[int, Seen]]:
-        """Each row in turn, of which the first `with_logits` have logits. The caller adds them to `seen` as they come."""
+        """Each row in turn, of which the first `with_logits` have logits. The caller adds each to `seen`."""
         new: dict[Hashable, int] = {}
         for index, key in enumerate(keys):
             seen = self.seen.get(key)

@@ -27,7 +27,7 @@ _LEAST_PASSES, _LEAST_MULTIPLY_ADDS = 64, 4e11
 _LEAST_POSITIONS = 100  # that a weight is applied at, on average; on smaller maps torch is as fast
 _MULTIPLY_ADDS_AT_ONCE = 1e9  # with fewer, the threads wait for each other; with more, a batch outgrows the cache
 _ROUNDING = 2e-5  # of a tensor's largest value
-_CONSTANT = type(None) | int | float | str | Blank | TreeSpec
+_CONSTANT = (type(None), int, float, str, Blank, TreeSpec)
 _SHORT = "the job is too short to repay setting up ONNX Runtime"
 
 
