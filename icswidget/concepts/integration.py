@@ -1,14 +1,38 @@
 """The head's gradient: at an example, and averaged along the line from a baseline to it."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.special import expit
 
+from icswidget.concepts.refining import MOST_STEPS, Line, refine
+from icswidget.inputs.samples import chunks
 from icswidget.models.head import Head
+from icswidget.models.outputs import Reader
 from icswidget.models.recording import Record
+from icswidget.support.statistics import Array
 
 TOLERANCE = 0.005
-AUTOMATIC_STEPS = (24, 48, 96, 192, 384)
+_FIRST_STEPS = 24
+_COSTLY = 1e8  # multiply-adds in one step; a head with more starts from `_FEW_STEPS`
+_FEW_STEPS = np.array([0.25, 0.5, 0.75])
+_LOGITS_AT_ONCE = 2**19
+
+
+class Ends(NamedTuple):
+    """The lines from a baseline to some examples."""
+
+    a: torch.Tensor
+    start: torch.Tensor
+    records: Sequence[Record]
+    first: torch.Tensor  # the logits at `start`
+    last: torch.Tensor  # and at `a`
+
+    def part(self, rows: slice) -> "Ends":
+        return Ends(*(values[rows] for values in self))  # type: ignore[arg-type]
 
 
 def logits_at(head: Head, a: torch.Tensor, records: Sequence[Record]) -> torch.Tensor:
@@ -38,61 +62,123 @@ def odds_gradient(
     return _gradient(head, a, records, lambda logits, _: head.network.reader.log_odds(logits, target))
 
 
-def mean_gradient(
-    head: Head, a: torch.Tensor, start: torch.Tensor, records: Sequence[Record], target: int, steps: int
-) -> torch.Tensor:
-    from captum.attr import IntegratedGradients  # imports matplotlib, so not before it is needed
-
-    reader, batches = head.network.reader, head.network.batches
-
-    def along(
-        forward: Callable[..., torch.Tensor], first: torch.Tensor, last: torch.Tensor, rows: Callable[[], int]
-    ) -> torch.Tensor:
-        def work(part: slice) -> torch.Tensor:
-            gradient = IntegratedGradients(forward, multiply_by_inputs=False).attribute(
-                last[part],
-                baselines=first[part],
-                additional_forward_args=(torch.arange(len(last))[part],),
-                n_steps=steps,
-                method="gausslegendre",
-                internal_batch_size=rows() if rows() < steps else None,
-            )
-            return gradient.detach().to(last.dtype)
-
-        return torch.cat(list(batches.run(len(last), rows, work, rows_per_item=steps)))
-
-    if head.affine:
-        # The logits move along a line too. So the integral is taken over them, and carried back in one pass.
-        first = logits_at(head, start, records).detach().double()
-        last = torch.stack([record.logits for record in records]).to(first)
-        weights = along(lambda z, _: reader.value(z, target), first, last, lambda: batches.rows(last.shape[1], 4096))
-        gradient, halfway = _gradient(head, (a + start) / 2, records, lambda logits, part: logits * weights[part])
-        if head.network.close(head.centred(halfway), head.centred((first + last) / 2), 2e-5):
-            return gradient
-    return along(lambda x, who: reader.value(head(x, records, who), target), start, a, lambda: head.rows(records[0]))
-
-
 def integration_error(a: torch.Tensor, start: torch.Tensor, g: torch.Tensor, change: torch.Tensor) -> torch.Tensor:
     return (((a - start) * g).reshape(len(a), -1).double().sum(1) - change).abs()
 
 
-def integrate(
-    head: Head,
-    a: torch.Tensor,
-    start: torch.Tensor,
-    change: torch.Tensor,
-    records: Sequence[Record],
-    target: int,
-    steps: int | str,
-) -> torch.Tensor:
-    """With automatic steps, each example is refined until its integral accounts for the `change` in the output."""
+def integrate(head: Head, ends: Ends, target: int, steps: int | str) -> torch.Tensor:
+    """The mean gradient. With automatic steps, each line is refined until it accounts for the change in the output."""
+    if head.affine and (gradient := _behind_linear(head, ends, target, steps)) is not None:
+        return gradient
     if isinstance(steps, int):
-        return mean_gradient(head, a, start, records, target, steps)
-    tolerance = TOLERANCE * (change.abs() if head.network.reader.kind == "raw" else 1)
-    g, rows = torch.zeros_like(a), list(range(len(a)))
-    for count in AUTOMATIC_STEPS:
-        g[rows] = mean_gradient(head, a[rows], start[rows], [records[row] for row in rows], target, count)
-        rows = (integration_error(a, start, g, change) > tolerance).nonzero()[:, 0].tolist()
-        if not rows:
+        return _by_captum(head, ends, target, steps)
+    parts = head.network.batches.run(
+        len(ends.a), lambda: head.rows(ends.records[0]), lambda part: _refined(head, ends.part(part), target), 8
+    )
+    return torch.cat(list(parts))
+
+
+@cache
+def _gauss_legendre(steps: int) -> tuple[Array, Array]:
+    """Places and weights, from 0 to 1."""
+    places, weights = np.polynomial.legendre.leggauss(steps)
+    return (places + 1) / 2, weights / 2
+
+
+def _change(reader: Reader, ends: Ends, target: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """In the output along each line, and how closely an integral must account for it."""
+    change = reader.value(ends.last, target) - reader.value(ends.first, target)
+    return change, TOLERANCE * (change.abs() if reader.kind == "raw" else torch.ones_like(change))
+
+
+def _by_captum(head: Head, ends: Ends, target: int, steps: int) -> torch.Tensor:
+    from captum.attr import IntegratedGradients  # imports matplotlib, so not before it is needed
+
+    def value(x: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
+        return head.network.reader.value(head(x, ends.records, owners), target)
+
+    def rows() -> int:
+        return head.rows(ends.records[0])
+
+    def work(part: slice) -> torch.Tensor:
+        gradient = IntegratedGradients(value, multiply_by_inputs=False).attribute(
+            ends.a[part],
+            baselines=ends.start[part],
+            additional_forward_args=(torch.arange(len(ends.a))[part],),
+            n_steps=steps,
+            method="gausslegendre",
+            internal_batch_size=rows() if rows() < steps else None,
+        )
+        return gradient.detach().to(ends.a.dtype)
+
+    return torch.cat(list(head.network.batches.run(len(ends.a), rows, work, rows_per_item=steps)))
+
+
+def _behind_linear(head: Head, ends: Ends, target: int, steps: int | str) -> torch.Tensor | None:
+    """The logits move along a line too, so the integral is taken over them, and carried back in one pass.
+
+    None if the point halfway shows that they do not.
+    """
+    reader, first, last = head.network.reader, ends.first, ends.last
+    count = steps if isinstance(steps, int) else _FIRST_STEPS
+    (change, tolerance), weights = _change(reader, ends, target), _over_logits(reader, first, last, target, count)
+    while steps == "auto" and count < MOST_STEPS:
+        if not (rough := integration_error(last, first, weights, change) > tolerance).any():
             break
-    return g
+        count *= 2
+        weights[rough] = _over_logits(reader, first[rough], last[rough], target, count)
+    middle = (ends.a + ends.start) / 2
+    gradient, halfway = _gradient(head, middle, ends.records, lambda logits, part: logits * weights[part])
+    expected = head.centred((first.double() + last) / 2)
+    return gradient if head.network.close(head.centred(halfway), expected, 2e-5) else None
+
+
+def _over_logits(reader: Reader, first: torch.Tensor, last: torch.Tensor, target: int, steps: int) -> torch.Tensor:
+    """The mean gradient of the output with respect to the logits, from its closed form at each step."""
+    found = torch.zeros_like(last, dtype=torch.float64)
+    places, weights = (torch.from_numpy(values).to(found) for values in _gauss_legendre(steps))
+    if not reader.exclusive:
+        z = torch.lerp(first[:, target, None].double(), last[:, target, None].double(), places)
+        found[:, target] = 1 if reader.kind == "raw" else (z.sigmoid() * (-z).sigmoid()) @ weights
+        return found
+    precision = torch.promote_types(last.dtype, torch.float32)
+    first, last, places = first.to(precision)[:, None], last.to(precision)[:, None], places.to(precision)[:, None]
+    for part in chunks(len(last), max(1, _LOGITS_AT_ONCE // (steps * last.shape[2]))):
+        rows = slice(part.start, part.stop)
+        p = torch.addcmul(first[rows], places, last[rows] - first[rows]).softmax(2)
+        found[rows] = -((weights.to(p) * p[..., target])[:, None] @ p)[:, 0]
+    found[:, target] = 0
+    found[:, target] = -found.sum(1)  # p (1 - p) would lose its digits near 1
+    return found
+
+
+def _refined(head: Head, ends: Ends, target: int) -> torch.Tensor:
+    """Where steps are cheap, they start as Gauss and Legendre's, whose own sum stands if it is close enough."""
+    reader, move, n = head.network.reader, ends.a - ends.start, len(ends.a)
+    (change, tolerance), raw = _change(reader, ends, target), reader.kind == "raw"
+
+    def steps(owners: list[int], places: Array) -> tuple[Array, Array, torch.Tensor]:
+        along = torch.from_numpy(places).to(move).reshape(-1, *[1] * (move.ndim - 1))
+        records = [ends.records[owner] for owner in owners]
+        gradient, logits = odds_gradient(head, ends.start[owners] + along * move[owners], records, target)
+        slopes = (gradient * move[owners]).reshape(len(owners), -1).sum(1, dtype=torch.float64)
+        return reader.log_odds(logits, target).cpu().numpy(), slopes.cpu().numpy(), gradient
+
+    cheap = head.share * head.network.trace.multiply_adds < _COSTLY
+    places = _gauss_legendre(_FIRST_STEPS)[0] if cheap else _FEW_STEPS
+    odds, slopes, gradients = steps(np.arange(n).repeat(len(places)).tolist(), np.tile(places, n))
+    odds, slopes, gradients = odds.reshape(n, -1), slopes.reshape(n, -1), gradients.unflatten(0, (n, -1))
+    found, rough = torch.zeros_like(move), list(range(n))
+    if cheap:
+        weights = _gauss_legendre(_FIRST_STEPS)[1] * (np.ones_like(odds) if raw else expit(odds) * expit(-odds))
+        found = torch.einsum("nk,nk...->n...", torch.from_numpy(weights).to(move), gradients)
+        rough = (integration_error(ends.a, ends.start, found, change) > tolerance).nonzero()[:, 0].tolist()
+    first, last = (reader.log_odds(logits, target).tolist() for logits in (ends.first, ends.last))
+    lines = {row: Line({0.0: first[row], 1.0: last[row]}, float(tolerance[row]), raw) for row in rough}
+    for row, line in lines.items():
+        for step in zip(places, odds[row], slopes[row], gradients[row], strict=True):
+            line.add(*step)
+    refine(lines, steps)
+    for row, line in lines.items():
+        found[row] = line.total
+    return found

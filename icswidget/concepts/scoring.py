@@ -11,7 +11,7 @@ from scipy.special import expit
 from icswidget.concepts.baselines import removal
 from icswidget.concepts.baselines.base import Batch, Removal, Starts
 from icswidget.concepts.directions import Directions, Draws, Untested, each
-from icswidget.concepts.integration import integrate, integration_error, logits_at, odds_gradient
+from icswidget.concepts.integration import Ends, integrate, integration_error, logits_at, odds_gradient
 from icswidget.concepts.shifting import shifted_log_odds
 from icswidget.concepts.space import Space
 from icswidget.concepts.tally import Tally, local_statistics
@@ -141,7 +141,7 @@ class Scorer:
             if uniform and not searched and reader.exclusive and logits.shape[1] == 2 and self.steps == "auto":
                 gradient = self._binary_gradient(a, records, logits)
             else:
-                gradient = integrate(head, a, start, value - begin, records, target, self.steps)
+                gradient = integrate(head, Ends(a, start, records, start_logits, logits), target, self.steps)
             spread = start_logits.softmax(1) - 1 / logits.shape[1] if reader.exclusive else begin[:, None] - 0.5
             error = integration_error(a, start, gradient, value - begin)
             yield Path(a - start, gradient, begin, error, spread.abs().amax(1) * uniform, searched)

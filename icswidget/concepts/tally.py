@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from icswidget.concepts.directions import Directions, Draws, Untested, each
-from icswidget.support.statistics import Array, adjust, staged_p
+from icswidget.support.statistics import Array, adjust, central_95, staged_p
 
 _OUTPUTS = ["predicted", "probability", "log_odds"]
 PER_EXAMPLE = [*_OUTPUTS, "baseline_probability", "integration_error", "coverage", "unevenness"]
@@ -99,7 +99,7 @@ class Tally:
 def against_null(draws: Draws[Array], first: int) -> list[Array]:
     """For (..., CAVs): the score, its interval, the interval of the `first` nulls, and the p-value of its size."""
     score = draws.real.mean(-1)
-    bounds = [bound for part in (draws.real, draws.null[..., :first]) for bound in np.percentile(part, [2.5, 97.5], -1)]
+    bounds = [bound for part in (draws.real, draws.null[..., :first]) for bound in central_95(part)]
     return [score, *bounds, staged_p(np.abs(score), np.abs(draws.null), first)]
 
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +102,25 @@ def _opened(file: Path | PictureBytes) -> Iterator[Image.Image]:
 
 
 def check_picture(file: Path | PictureBytes) -> None:
-    """Refuse a damaged file, at a fraction of the cost of reading it."""
+    """Refuse a damaged file, at a fraction of the cost of reading it. One that is known to be sound is passed."""
+    if isinstance(file, Path):
+        _check_file(file, stamp(file))
+    else:
+        _check(file)
+
+
+def stamp(file: Path) -> tuple[int, ...]:
+    """It changes whenever the file does."""
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+@lru_cache(maxsize=2**14)
+def _check_file(file: Path, _: tuple[int, ...]) -> None:
+    _check(file)
+
+
+def _check(file: Path | PictureBytes) -> None:
     with warnings.catch_warnings(action="ignore"), _opened(file) as picture:
         if picture.format == "PNG":
             picture.verify()

@@ -1,7 +1,6 @@
 """A source: items of one modality, which stay as they were first read however often they are read again."""
 
 import copy
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from icswidget.inputs import pictures
 from icswidget.inputs.identity import digest
 from icswidget.inputs.packing import Packing
 from icswidget.inputs.pictures import PictureBytes
@@ -232,8 +232,7 @@ def _key(content: Any) -> bytes:
 
 
 def _stamp(item: Any) -> tuple[int, ...] | None:
-    status = os.stat(item) if isinstance(item, Path) else None
-    return status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    return pictures.stamp(item) if isinstance(item, Path) else None
 
 
 def _size(content: Any) -> int:

@@ -298,7 +298,7 @@ class Head:
         guard = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
         module, modules = self._twin or (self.network.module, self.network.modules)
         with intercept({name: modules[name] for name in names}, handle), guard if self.plan.guarded else nullcontext():
-            return self.network.logits(rebuilt(INPUT), "an input", module)
+            return self.network.logits(rebuilt(INPUT), "an input", module, solid=False)
 
     @cached_property
     def share(self) -> float:

@@ -123,10 +123,14 @@ class Network:
         self.feeder.learn(inputs.uses)
         return True
 
-    def place(self, batch: Sample) -> Sample:
-        """The type is changed first, since the device may have no float64."""
+    def place(self, batch: Sample, solid: bool = True) -> Sample:
+        """The type is changed first, since the device may have no float64. `view()` needs a tensor that is `solid`."""
+        # The first argument goes by the name that the probes have for it, whether or not this batch names it.
+        aliases = {"", self.feeder.arguments.first}
+        if len(batch) == len(self.probes[0]) == 1 and {*batch, *self.probes[0]} <= aliases:
+            batch = dict(zip(self.probes[0], batch.values(), strict=True))
         typed = {key: x.to(self.dtype or x.dtype) if x.is_floating_point() else x for key, x in batch.items()}
-        typed = {key: x.contiguous() if 0 in x.stride() else x for key, x in typed.items()}  # a model may call view()
+        typed = {key: x.contiguous() if solid and 0 in x.stride() else x for key, x in typed.items()}
         return {key: x.to(CPU if key in self._on_cpu else self.device) for key, x in typed.items()}
 
     def close(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
@@ -165,12 +169,14 @@ class Network:
         subject = "the rows have" if self.feeder.preprocess is None else "preprocess gives"
         return f"Check that {subject} the shape and type that it takes."
 
-    def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:
+    def logits(
+        self, batch: Sample, name: str = "an input", module: nn.Module | None = None, solid: bool = True
+    ) -> torch.Tensor:
         """(n, C) for a batch that the model is free to overwrite."""
-        return self.read(self.returned(batch, name, module))
+        return self.read(self.returned(batch, name, module, solid))
 
-    def returned(self, batch: Sample, name: str, module: nn.Module | None) -> Returned:
-        placed = self.place(batch)
+    def returned(self, batch: Sample, name: str, module: nn.Module | None, solid: bool = True) -> Returned:
+        placed = self.place(batch, solid)
         run = self.module if module is None else module
         return self.reader.returned(lambda: self._call(run, placed, name), len(main_input(batch)))
 

@@ -18,6 +18,7 @@ from icswidget.support.limits import require_memory
 
 HALF = (torch.float16, torch.bfloat16)
 COPIED_DEPTH = 3
+_PARALLEL = nn.DataParallel, nn.parallel.DistributedDataParallel
 CallId = tuple[str, int]  # a module's name, and which of its calls this is, from 1
 
 
@@ -28,7 +29,7 @@ def is_script(module: nn.Module) -> bool:
 def unwrap(module: nn.Module) -> nn.Module:
     """The module inside `torch.compile`, `DataParallel` and `DistributedDataParallel`."""
     while True:
-        if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        if isinstance(module, _PARALLEL):
             module = module.module
         elif (inner := module._modules.get("_orig_mod") if isinstance(module._modules, dict) else None) is not None:
             module = inner
@@ -38,12 +39,13 @@ def unwrap(module: nn.Module) -> nn.Module:
 
 def named(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]]:
     """Every module under each of its names, with wrappers left out."""
-    module = unwrap(module)
-    yield prefix, module
-    if not is_script(module):
-        for name, child in module._modules.items():
-            if child is not None:
-                yield from named(child, f"{prefix}.{name}" if prefix else name)
+    waiting = [(prefix, module)]
+    while waiting:
+        prefix, module = waiting.pop()
+        yield prefix, (module := unwrap(module))
+        if not is_script(module):
+            children = reversed(list(module._modules.items()))
+            waiting += [(f"{prefix}.{name}" if prefix else name, child) for name, child in children if child is not None]
 
 
 def plain_names(name: str) -> list[str]:

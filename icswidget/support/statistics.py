@@ -33,6 +33,16 @@ def staged_p(score: Array, null: Array, first: int) -> Array:
     return np.where(p * (1 + first) < 1.5, np.minimum(p, permutation_p(score, null)), p)
 
 
+def central_95(values: Array) -> Array:
+    """`np.percentile(values, [2.5, 97.5], -1)`, several times faster."""
+    ordered, last = np.sort(values, -1), values.shape[-1] - 1
+    if last < 0:
+        return np.full((2, *values.shape[:-1]), np.nan)
+    at = np.array([0.025, 0.975]) * last
+    below, above = ordered[..., np.floor(at).astype(int)], ordered[..., np.ceil(at).astype(int)]
+    return np.moveaxis(np.where(np.isnan(ordered[..., -1:]), np.nan, below + at % 1 * (above - below)), -1, 0)
+
+
 def t_test(value: float, error: float, freedom: float) -> tuple[float, float, float]:
     """The ends of the 95% interval of an estimate with this standard error, and the p-value against 0."""
     margin = error * float(stdtrit(freedom, 0.975))
