@@ -31,6 +31,7 @@ from icswidget.storage.explainer import EXPLAINER
 from icswidget.storage.files import PathLike
 from icswidget.support import limits
 from icswidget.support.checks import choice, integer, nearest, share_options
+from icswidget.support.folder import Folder
 from icswidget.support.progress import warn
 from icswidget.support.statistics import Array, permutation_p
 
@@ -55,6 +56,8 @@ class FitOptions(TypedDict, total=False):
     seed: int
     batch_size: int | None
     progress: bool
+    cache_dir: PathLike | None
+    cache_gb: float
 
 
 class ScoreOptions(TypedDict, total=False):
@@ -100,6 +103,8 @@ class ConceptExplainer:
         seed: int = 0,
         batch_size: int | None = None,
         progress: bool = True,
+        cache_dir: PathLike | None = None,
+        cache_gb: float = 2.0,
     ) -> None:
         check_probe(probe)
         fitting = Fitting(
@@ -113,6 +118,7 @@ class ConceptExplainer:
         )
         integer("bootstraps x (1 + permutations)", bootstraps * (1 + permutations), 2, limits.CAVS)
         setup = set_up(model, preprocess, class_names, output, batch_size, modality)
+        setup = replace(setup, folder=None if cache_dir is None else Folder(cache_dir, cache_gb))
         require_module(setup.module)
         common = None if negatives is None else read_items(negatives, "negatives", setup.feeder, 3)
         sources = read_concepts(concepts, negatives, setup.feeder)
@@ -270,13 +276,22 @@ class ConceptExplainer:
         EXPLAINER.save(path, content)
 
     @classmethod
-    def load(cls, path: PathLike, model: nn.Module, preprocess: Any = None) -> "ConceptExplainer":
+    def load(
+        cls,
+        path: PathLike,
+        model: nn.Module,
+        preprocess: Any = None,
+        *,
+        cache_dir: PathLike | None = None,
+        cache_gb: float = 2.0,
+    ) -> "ConceptExplainer":
         """Open what `save` wrote, for the same model, weights and `preprocess`."""
         loaded: Loaded = files.load(path, {EXPLAINER: restore_explainer}, "Open a result with ics.load(path).")
         saved = loaded.setup
         setup = set_up(model, preprocess, saved.class_names, saved.output, None, saved.feeder.modality)
         feeder = replace(setup.feeder, grey=saved.feeder.grey, columns=saved.feeder.columns)
-        loaded = replace(loaded, setup=replace(setup, feeder=feeder))
+        folder = None if cache_dir is None else Folder(cache_dir, cache_gb)
+        loaded = replace(loaded, setup=replace(setup, feeder=feeder, folder=folder))
         if fingerprint(require_module(setup.module)).weights != loaded.saved.weights:
             raise ValueError(
                 f"The CAVs in {path} were fitted on another model, or on other weights. "

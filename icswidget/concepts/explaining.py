@@ -78,6 +78,7 @@ def _tally(scorer: Scorer, source: Source, executor: Any, progress: bool) -> Tal
     with track("Explaining", len(source) * scorer.work_per_example, progress) as advance:
         if executor is None:
             return Tally.join(scorer.stream(source, advance))
+        scorer.encoder.prepare()
         network = scorer.encoder.network
         size = max(1, min(4 * network.rows(network.probes[0]), len(source) // 16))
         tasks = (source.take(part).portable() for part in chunks(len(source), size))

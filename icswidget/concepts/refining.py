@@ -40,7 +40,11 @@ class Line:
     def next_steps(self) -> list[float]:
         """Where to go on. With none, `total` is the mean gradient."""
         at = sorted(self.odds)
-        z, slopes, width = np.array([self.odds[a] for a in at]), np.array([self.slopes.get(a, 0) for a in at]), np.diff(at)
+        z, slopes, width = (
+            np.array([self.odds[a] for a in at]),
+            np.array([self.slopes.get(a, 0) for a in at]),
+            np.diff(at),
+        )
         left, right = self._weights(z, slopes, width)
         change = np.diff(z if self.raw else expit(z))
         error, moved = left * slopes[:-1] + right * slopes[1:] - change, np.abs(change)

@@ -10,9 +10,11 @@ from icswidget.inputs.sources import Source
 from icswidget.models.classes import names_for
 from icswidget.models.encoder import Encoder
 from icswidget.models.fingerprint import fingerprint
+from icswidget.models.keeping import Keeper
 from icswidget.models.layers import Site, default_site, find_site
 from icswidget.models.network import Network
 from icswidget.models.version import ModelVersion, version_of
+from icswidget.support.folder import Folder
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class ModelSetup:
     class_names: Any
     output: str
     batch_size: int | None
+    folder: Folder | None = None  # where activations are kept
 
     def bind(self, source: Source) -> "BoundModel":
         """Look at the model as it is now, through the first items of `source`."""
@@ -31,7 +34,7 @@ class ModelSetup:
         network = Network(self.module, feeder, source, self.output, self.batch_size)
         return BoundModel(
             replace(self, feeder=feeder),
-            Encoder(network),
+            Encoder(network, self.folder and Keeper(self.folder, network, before.weights)),
             names_for(self.module, self.class_names, network.probe_logits.shape[1]),
             version_of(self.module, before, network, source),
             source.take([0]).portable(),

@@ -16,10 +16,12 @@ from icswidget.models.accelerator import Accelerator
 from icswidget.models.batches import LoneRows
 from icswidget.models.devices import fitting_in_memory
 from icswidget.models.head import Head, Plan, skipped_calls
+from icswidget.models.keeping import Absent, Keeper
 from icswidget.models.layers import Site, quantized, require_gradients_after
 from icswidget.models.network import Network, distinct_modules
 from icswidget.models.recording import Noted, Record, Recording, noted_pass
 from icswidget.support.cache import Cache
+from icswidget.support.progress import checkpoint
 from icswidget.support.randomness import borrowed_generators
 
 CACHE_BYTES = 128 * 2**20  # for each layer asked for
@@ -28,8 +30,9 @@ Records = dict[str, Record]
 
 
 class Encoder:
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    def __init__(self, network: Network, keeper: Keeper | None = None) -> None:
+        self.network, self._keeper = network, keeper
+        self._coming = 0  # items that have been announced
         self.heads: dict[str, Head] = {}
         self.caches: dict[str, Cache[Record]] = {}
         self.accelerator = Accelerator(network)
@@ -39,7 +42,7 @@ class Encoder:
         self._passes, self._seconds = 0, 0.0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_twin": None}
+        return {**vars(self), "_twin": None, "_keeper": None}  # a worker may not see the folder
 
     def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> "Encoder":
         """An encoder that also serves these layers. One `for_maps` that cannot be used is passed over."""
@@ -94,10 +97,18 @@ class Encoder:
 
     def expect(self, items: int, gradients: float = 0) -> None:
         """Say how many items are coming, and how many passes' worth of gradients, to prepare what that repays."""
+        self._coming = items
+        self._tune_heads = self._tune_heads or tuning.repays(self.network, gradients)
+        if not self._keeper:  # otherwise they may all be in its folder
+            self.prepare()
+
+    def prepare(self) -> None:
+        """For the items that are still to come."""
         network = self.network
-        self.accelerator.expect(items, self._pass, lambda noted: self._matches_probe(Recording.of(network, noted)))
-        self._worth_tuning = self._worth_tuning or tuning.repays(network, items + gradients)
-        self._tune_heads = self._tune_heads or tuning.repays(network, gradients)
+        self.accelerator.expect(
+            self._coming, self._pass, lambda noted: self._matches_probe(Recording.of(network, noted))
+        )
+        self._worth_tuning = self._worth_tuning or self._tune_heads or tuning.repays(network, self._coming)
 
     def stream(self, source: Source, layers: Sequence[str]) -> Generator[tuple[range, list[Records]]]:
         """Each item's records at `layers`, a part of the source at a time."""
@@ -124,16 +135,43 @@ class Encoder:
                 for index, (key, _, sample) in zip(part, loaded, strict=True)
                 if sample and not found[key]
             }
-            found.update(self._encode(missing))
+            found.update(self._fetch(missing, layers))
             yield part, [found[key] or {} for key, _, _ in loaded]
 
     def one(self, sample: Sample, name: str, layer: str) -> Record:
         key = digest(sample)
-        return (self._cached(key, [layer]) or self._encode({key: (sample, name)})[key])[layer]
+        return (self._cached(key, [layer]) or self._fetch({key: (sample, name)}, [layer])[key])[layer]
 
     def _cached(self, key: Hashable, layers: Sequence[str]) -> Records | None:
         found = {layer: record for layer in layers if (record := self.caches[layer].get(key))}
         return found if len(found) == len(layers) else None
+
+    def _fetch(self, items: dict[Hashable, tuple[Sample, str]], layers: Sequence[str]) -> dict[Hashable, Records]:
+        """From the keeper's folder, or else from the model."""
+        if not (keeper := self._keeper):
+            return self._encode(items)
+        done: dict[Hashable, Records] = {}
+        for key, (sample, name) in items.items():
+            checkpoint()
+            identity = digest(sample)
+            found = {layer: keeper.find(self.heads[layer], identity) for layer in layers}
+            records = {layer: record for layer, record in found.items() if isinstance(record, Record)}
+            if len(records) == len(found):
+                done[key] = self._remembered(key, sample, records)
+            elif Absent.UNCONFIRMED in found.values():
+                done |= self._encode({key: (sample, name)})
+        rest = {key: item for key, item in items.items() if key not in done}
+        if len(rest) > len(done):
+            self.prepare()
+        self._coming -= len(items)
+        return done | self._encode(rest)
+
+    def _remembered(self, key: Hashable, sample: Sample, records: Records) -> Records:
+        outline = sketch(sample)
+        for layer, record in records.items():
+            record.sketch = outline
+            self.caches[layer].put(key, record, record.size)
+        return records
 
     def _encode(self, items: dict[Hashable, tuple[Sample, str]]) -> dict[Hashable, Records]:
         keys = list(items)
@@ -157,15 +195,14 @@ class Encoder:
             done = []
             for row, (key, name) in enumerate(zip(keys[part], names[part], strict=True)):
                 records = {layer: rows[row] for layer, rows in split.items()}
-                outline = sketch(samples[part][row])
                 for layer, one in records.items():
-                    one.sketch = outline
                     if not (one.logits.isfinite().all() and one.activation.isfinite().all()):
                         raise ValueError(
                             f"The model gives NaN or infinity for {name}. Check that item and the weights."
                         )
-                    self.caches[layer].put(key, one, one.size)
-                done.append((key, records))
+                    if self._keeper:
+                        self._keeper.keep(self.heads[layer], one)
+                done.append((key, self._remembered(key, samples[part][row], records)))
             return done
 
         for done in self.network.batches.run(len(keys), lambda: self.network.rows(samples[0]), work):

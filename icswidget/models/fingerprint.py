@@ -1,5 +1,6 @@
 """A model's weights and settings, reduced to a few hashes without running it."""
 
+import inspect
 import itertools
 import marshal
 from collections import OrderedDict
@@ -87,6 +88,21 @@ def fingerprint(model: nn.Module) -> Fingerprint:
             in_weights = value.is_floating_point() and value.dtype != torch.float64
             own.append((value.dtype, value.device) if in_weights else describe(value, 0, held))
     return Fingerprint(weights.hexdigest(), tuple(hooks), settings, held)
+
+
+def lasting_settings(model: nn.Module) -> list[str]:
+    """What is the same in another process for the same model: its modules' plain attributes and forward code."""
+
+    def plain(value: Any) -> bool:
+        return all(map(plain, value)) if type(value) in (tuple, list) else isinstance(value, _PLAIN)
+
+    found = []
+    for _, module in named(model):
+        own = {} if is_script(module) else vars(module)
+        found.append(repr([(key, own[key]) for key in sorted(own.keys() - _TORCHS_OWN) if plain(own[key])]))
+        if code := getattr(inspect.unwrap(type(module).forward) if own else None, "__code__", None):
+            found.append(repr((code.co_code, code.co_names, [value for value in code.co_consts if plain(value)])))
+    return found
 
 
 def _distinct(tensors: Iterable[Any]) -> list[Any]:

@@ -45,7 +45,9 @@ def named(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]
         yield prefix, (module := unwrap(module))
         if not is_script(module):
             children = reversed(list(module._modules.items()))
-            waiting += [(f"{prefix}.{name}" if prefix else name, child) for name, child in children if child is not None]
+            waiting += [
+                (f"{prefix}.{name}" if prefix else name, child) for name, child in children if child is not None
+            ]
 
 
 def plain_names(name: str) -> list[str]:
