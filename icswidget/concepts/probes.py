@@ -40,6 +40,7 @@ def fit_cavs(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, pr
     else:
         weights, intercepts, auc, empty = _fit_each(centred, draws, probe, seed, progress)
         basis = None
+    weights = weights.float().double()  # no probe is fitted more finely, and files are then half the size
     along = centre[None].double() if basis is None else times_transposed(centre[None], basis)
 
     def split(values: Any) -> Draws[Any]:

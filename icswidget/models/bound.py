@@ -34,7 +34,7 @@ class ModelSetup:
         network = Network(self.module, feeder, source, self.output, self.batch_size)
         return BoundModel(
             replace(self, feeder=feeder),
-            Encoder(network, self.folder and Keeper(self.folder, network, before.weights)),
+            Encoder(network, Keeper(self.folder, network, before.weights) if self.folder else None),
             names_for(self.module, self.class_names, network.probe_logits.shape[1]),
             version_of(self.module, before, network, source),
             source.take([0]).portable(),

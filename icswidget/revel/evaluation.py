@@ -213,7 +213,8 @@ def run(
 ) -> tuple[RevelResult, list[Finished]]:
     """The result of these examples and of those already `known`, and what it was assembled from.
 
-    After each repeat, `partial` gets a function that builds the result so far.
+    After each repeat but the last, `partial` gets a function that builds the result so far. With an
+    executor, that is after each example.
     """
     check_executor(executor)
     finished, spool, notes = list[Finished](), Spool(), list(study.notes)
@@ -260,6 +261,8 @@ def run(
         try:
             for outcome in outcomes():
                 finished.append(finish(outcome, source.names[outcome.example], spool))
+                if partial and len(finished) < len(indices):
+                    partial(lambda: assemble(study, [*known, *finished], notes))
         except KeyboardInterrupt:
             if all_or_nothing or not finished:
                 raise

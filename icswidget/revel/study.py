@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from icswidget.inputs.fill import Fill
-from icswidget.inputs.masking import Features, Masked
+from icswidget.inputs.masking import Features, Grid, Masked
 from icswidget.inputs.sources import Source
 from icswidget.models.boxes.base import BlackBox
 from icswidget.models.outputs import Zeros
@@ -30,6 +30,12 @@ def default_features(source: Source, box: BlackBox, fill: Fill) -> Features:
     """By the model's arithmetic, never by the clock, so that a call gives the same result everywhere."""
     divisions = 3 if box.multiply_adds >= _HEAVY else 6 if box.multiply_adds >= _MEDIUM else 8
     return source.modality.default_features(source, fill, divisions)
+
+
+def finer_grid(source: Source, box: BlackBox, fill: Fill) -> Grid | None:
+    """For a large model, the grid that a smaller one would get."""
+    features = source.modality.default_features(source, fill, 6) if box.multiply_adds >= _HEAVY else None
+    return features if isinstance(features, Grid) else None
 
 
 def default_budget(count: int, box: BlackBox) -> int:

@@ -15,6 +15,8 @@ from icswidget.revel.metrics.base import Evidence, Metric, Score
 from icswidget.revel.metrics.revel import prescription
 from icswidget.support.statistics import Array
 
+_MANY_WEIGHTS = 2**20  # so many are rounded to float32, which halves a saved file
+
 
 @dataclass
 class Trial:
@@ -94,11 +96,12 @@ class Trial:
     def record(self, features: str, evaluations: int | None) -> MethodRun:
         repeats, first = self.explanations, self.explanations[0]
         mask = prescription(first.weights, first.intercept, first.importance, int(self.game(self._whole).argmax()))
+        weights = np.array([g.weights for g in repeats])
         return MethodRun(
             self.label,
             features,
             evaluations or self.budget,
-            np.array([g.weights for g in repeats]),
+            weights if weights.size < _MANY_WEIGHTS else weights.astype(np.float32).astype(np.float64),
             np.array([g.intercept for g in repeats]),
             [g.seed for g in repeats],
             [g.warning for g in repeats],

@@ -15,6 +15,7 @@ from icswidget.support.limits import require_memory
 # How far a file may grow when it is read. What icswidget writes stays well inside both, as its arrays are not packed.
 _MOST_BYTES, _BYTES_PER_BYTE = 32 * 2**20, 250
 _MOST_VALUES, _VALUES_PER_BYTE = 200_000, 10
+_LONG = 256  # values
 
 
 def write(file: IO[bytes], version: int, kind: str, content: Mapping[str, Any]) -> None:
@@ -25,9 +26,10 @@ def write(file: IO[bytes], version: int, kind: str, content: Mapping[str, Any]) 
             value = value.item() if isinstance(value, np.generic) else value
             if isinstance(value, np.ndarray):
                 name = f"arrays/{len(archive.filelist)}.npy"
+                narrow = _narrowed(value)
                 with archive.open(name, "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, value, allow_pickle=False)
-                return {"$array": name}
+                    np.lib.format.write_array(member, narrow, allow_pickle=False)
+                return {"$array" if narrow is value else "$float64": name}
             if isinstance(value, pd.DataFrame):
                 index = [name for name in value.index.names if name is not None]
                 flat = value.reset_index() if index else value
@@ -57,7 +59,7 @@ def read(file: IO[bytes], newest: int) -> tuple[int, str, Any]:
         unpacked = sum(member.file_size for member in archive.filelist)
         if unpacked > _MOST_BYTES + _BYTES_PER_BYTE * size:
             raise ValueError(f"its {size:,} bytes would unpack to {unpacked:,}")
-        require_memory(3 * unpacked, "This file", "Free some memory.")
+        require_memory(4 * unpacked, "This file", "Free some memory.")
 
         def take(name: str) -> bytes:
             if name not in unread:
@@ -76,6 +78,8 @@ def read(file: IO[bytes], newest: int) -> tuple[int, str, Any]:
                 return value
             if "$array" in value:
                 return _array(take(value["$array"]))
+            if "$float64" in value:
+                return _array(take(value["$float64"])).astype(np.float32, casting="no", copy=False).astype(np.float64)
             if "$table" in value:
                 return _table(decode(value["$table"]), value["index"])
             if "$float" in value:
@@ -90,6 +94,15 @@ def read(file: IO[bytes], newest: int) -> tuple[int, str, Any]:
         if type(version) is not int or version < 1:
             raise ValueError(f"{version!r} is no format version")
         return version, str(manifest.get("kind")), decode(manifest["content"]) if version <= newest else None
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """In float32, if it is a long array of float64 and that loses nothing."""
+    if array.dtype != np.float64 or array.size < _LONG:
+        return array
+    with np.errstate(over="ignore"):
+        narrow = array.astype(np.float32)
+    return narrow if np.array_equal(narrow, array, equal_nan=True) else array
 
 
 def _array(data: bytes) -> np.ndarray:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from time import monotonic
 
 
 class Cancelled(BaseException):
@@ -67,6 +68,18 @@ def track(label: str, total: int, show: bool) -> Iterator[Callable[[int], None]]
 
     with tqdm(total=total, desc=label, disable=not show, leave=False, delay=0.7) as bar:
         yield bar.update
+
+
+class Pace:
+    """For redrawing during some work: a few times a second at most, and never for much of the time."""
+
+    def __init__(self, delay: float = 0.0) -> None:
+        self._due = monotonic() + delay
+
+    def when_due(self, draw: Callable[[], object]) -> None:
+        if (began := monotonic()) >= self._due:
+            draw()
+            self._due = monotonic() + max(0.3, 10 * (monotonic() - began))
 
 
 def warn(message: str) -> str:

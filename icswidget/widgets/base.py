@@ -157,10 +157,14 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
 
+    def _view(self, **kwargs: Any) -> Any:
+        """What a host needs to draw the live widget: data and metadata."""
+        return super()._repr_mimebundle_(**kwargs)
+
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         from icswidget.plots.figure import as_png  # matplotlib is slow to import
 
-        data, metadata = super()._repr_mimebundle_(**kwargs)
+        data, metadata = self._view(**kwargs)
         picture = base64.b64encode(as_png(self._shown.still(self.example))).decode()
         return {**data, "text/plain": repr(self._shown.result), "image/png": picture}, metadata
 

@@ -96,6 +96,7 @@ class RevelState(State):
     settings: Settings
     described: str  # the settings, in words
     splits: list[Option]
+    finer: str | None  # the one of `splits` to offer, where a large model got a coarse grid
     budget: int
     repeats: tuple[int, int]  # finished, and in all
     metrics: list[MetricInfo]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from icswidget.inputs.masking import Features
+from icswidget.inputs.masking import Features, Grid
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.reading import read_examples
 from icswidget.inputs.sources import Source
@@ -19,7 +19,7 @@ from icswidget.revel.assembly import Finished
 from icswidget.revel.game import Game
 from icswidget.revel.methods import Lime, Method, RevelLime, RevelShap, Shap, labelled
 from icswidget.revel.result import RevelResult
-from icswidget.revel.study import Study
+from icswidget.revel.study import Study, finer_grid
 from icswidget.support.checks import integer
 from icswidget.support.progress import duration, warn
 from icswidget.support.randomness import seeded_draws
@@ -74,11 +74,20 @@ class RevelSession:
     options: Mapping[str, Any]  # the arguments of `evaluate`
     methods: Mapping[str, Method]  # all that the view offers, as are the `splits`
     splits: Mapping[str, Features]
+    fine: Grid | None  # if the model is large
     subject: Subject  # the latest
     comparisons: tuple[Comparison, ...] = ()  # the one on show comes first
 
     @classmethod
-    def start(cls, model: Any, examples: Any, methods: Any, options: Mapping[str, Any]) -> "RevelSession":
+    def start(
+        cls,
+        model: Any,
+        examples: Any,
+        methods: Any,
+        options: Mapping[str, Any],
+        partial: Callable[[Callable[[], RevelResult], int], None],
+    ) -> "RevelSession":
+        """`partial` also hears how many examples there are."""
         given = labelled(methods)
         subject = Subject.open(model, examples, given, options)
         has_sigma = any(isinstance(method, RevelLime) for method in given.values())
@@ -97,8 +106,18 @@ class RevelSession:
                 for label, method in offered.items()
             ],
         }
-        session = cls(model, options, offered, {repr(split): split for split in splits}, subject)
-        return session.with_run(plain(settings), range(len(subject.source)), None)
+        with plain_torch():
+            fine = finer_grid(source, subject.study.box, subject.study.fill)
+        session = cls(model, options, offered, {repr(split): split for split in splits}, fine, subject)
+        return session.with_run(plain(settings), range(len(source)), lambda so_far: partial(so_far, len(source)))
+
+    @property
+    def finer(self) -> str | None:
+        """The grid to offer in place of the one on show."""
+        shown, fine = self.splits[self.shown.settings["features"]], self.fine
+        return (
+            repr(fine) if fine and repr(fine) in self.splits and isinstance(shown, Grid) and shown.n < fine.n else None
+        )
 
     @property
     def shown(self) -> Comparison:
@@ -146,7 +165,7 @@ class RevelSession:
         some = [index for index in done if index < count] if len(done) < len(old.subject.source) else []
         return session.with_run(old.settings, some or range(count), partial)
 
-    def with_run(self, settings: Settings, wanted: Sequence[int], partial: Partial | None) -> "RevelSession":
+    def with_run(self, settings: Settings, wanted: Sequence[int], partial: Partial) -> "RevelSession":
         """Examples that have been run with these settings are not run again, and those with others are kept."""
         subject, known = self.subject, self._known(settings)
         done = known.done if known else set()

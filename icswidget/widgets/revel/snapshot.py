@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import pandas as pd
 from icswidget.revel import readings
 from icswidget.revel.metrics import on_radar
 from icswidget.revel.result import RevelResult, revel_details_of
+from icswidget.support.progress import Pace
 from icswidget.support.wording import plural
 from icswidget.widgets.protocol import Change, Item, PageData, Refresh, Request, State
 from icswidget.widgets.revel import protocol, view
@@ -34,6 +34,13 @@ class RevelSnapshot(Snapshot):
     def of(cls, result: RevelResult, session: RevelSession | None, example: int | None) -> "RevelSnapshot":
         return cls(result, _state(result, session, example), session)
 
+    @classmethod
+    def unfinished(cls, so_far: RevelResult, count: int) -> "RevelSnapshot":
+        """Of a first run over this many examples."""
+        state = _state(so_far, None, 0)
+        state.update({"partial": True, "count": count})
+        return cls(so_far, state, None)
+
     @property
     def _live(self) -> RevelSession:
         if self.session is None:
@@ -45,16 +52,16 @@ class RevelSnapshot(Snapshot):
 
     @contextmanager
     def changed(self, request: Change, example: int | None, show: Callable[[State], None]) -> Iterator["RevelSnapshot"]:
-        session, drawn = self._live, 0.0
+        session, pace = self._live, Pace()
         settings = (isinstance(request, protocol.Run) and request.settings) or session.shown.settings
 
+        def draw(so_far: RevelResult) -> None:
+            state = _state(so_far, self._live, example)
+            state.update({"key": f"{self.state['key']}+{state['key']}", "partial": True, "settings": settings})
+            show(state)
+
         def partial(so_far: Callable[[], RevelResult]) -> None:
-            nonlocal drawn
-            if monotonic() - drawn > 0.3:
-                state = _state(so_far(), self._live, example)
-                state.update({"key": f"{self.state['key']}+{state['key']}", "partial": True, "settings": settings})
-                show(state)
-                drawn = monotonic()
+            pace.when_due(lambda: draw(so_far()))
 
         match request:
             case protocol.Run():
@@ -149,6 +156,7 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
             {"value": name, "label": readings.features_label(name, result)}
             for name in (session.splits if session else [features])
         ],
+        "finer": session.finer if session else None,
         "budget": result.cost["evaluations"].iat[0],
         "repeats": (result.scores.groupby("example")["repeat"].max().min() + 1, result.settings["repeats"]),
         "metrics": [{"label": m.label, "help": m.help, "hasNull": m.has_null} for m in on_radar(result.scores)],

@@ -8,6 +8,7 @@ from icswidget.revel.evaluation import EvaluateOptions, evaluate
 from icswidget.revel.result import RevelResult, is_sweep
 from icswidget.support.checks import share_options
 from icswidget.widgets.base import Widget
+from icswidget.widgets.early import drawing_early
 from icswidget.widgets.revel import protocol
 from icswidget.widgets.revel.session import RevelSession
 from icswidget.widgets.revel.snapshot import RevelSnapshot
@@ -33,7 +34,14 @@ class RevelWidget(Widget):
             first = int(model.examples.index[0])
             self._open(RevelSnapshot.of(model, None, first), first)
         else:
-            session = RevelSession.start(model, examples, methods, share_options(options, evaluate)[0])
+            with drawing_early() as draw:
+                session = RevelSession.start(
+                    model,
+                    examples,
+                    methods,
+                    share_options(options, evaluate)[0],
+                    lambda so_far, count: draw(lambda: RevelSnapshot.unfinished(so_far(), count)),
+                )
             self._open(RevelSnapshot.of(session.shown.result, session, 0), 0)
 
     @property

@@ -33,15 +33,24 @@ export function RevelApp({ host }: { host: RevelHost }) {
     highlighted: preferred ? choices.highlighted : Math.max(0, firstShown),
   };
   const subject = scene.example ? "This example" : `Over ${plural(state.done.length, "example")}`;
+  const [repeated, repeats] = state.repeats;
+  const filled =
+    repeated < repeats ? `${repeated} of ${repeats} repeats` : `${state.done.length} of ${state.count} examples`;
+  // While the cell still runs, the kernel can answer nothing.
+  const early = state.partial && !state.live;
   return (
     <>
-      <Toolbar host={host}>
-        <ExportMenu host={host} name="revel" chart={() => <RadarChart view={view} />} />
-      </Toolbar>
-      <Activity host={host} />
+      {!early && (
+        <>
+          <Toolbar host={host}>
+            <ExportMenu host={host} name="revel" chart={() => <RadarChart view={view} />} />
+          </Toolbar>
+          <Activity host={host} />
+        </>
+      )}
       <p class="ics-advice">
         {state.partial ? (
-          `Filling in: ${state.repeats[0]} of ${state.repeats[1]} repeats.`
+          `Filling in: ${filled}.`
         ) : (
           <>
             {state.count > 1 && <span class="ics-quiet">{subject}: </span>}
@@ -59,7 +68,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
             : `This example has not been run with these settings. ${frozen(host) ?? "Press Run."}`}
         </p>
       )}
-      {state.count > 1 && <Gallery host={host} count={order.length} paging={paging} items={items} />}
+      {state.count > 1 && !early && <Gallery host={host} count={order.length} paging={paging} items={items} />}
     </>
   );
 }

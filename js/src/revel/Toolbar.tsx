@@ -10,6 +10,20 @@ import type { Settings } from "./protocol";
 
 const same = (one: Settings | null, other: Settings) => JSON.stringify(one) === JSON.stringify(other);
 
+/** One click from a large model's coarse grid to a finer one. It is left out if that cannot be run. */
+function Finer({ host }: { host: RevelHost }) {
+  const { state, example } = host;
+  const split = state.splits.find(({ value }) => value === state.finer);
+  const settings = { ...state.settings, features: split?.value ?? "", evaluations: null };
+  const estimate = useAnswer(host, "estimate", split && !host.status.job ? { settings, example } : null);
+  if (!split || !estimate.value || host.status.job) return null;
+  return (
+    <button type="button" onClick={() => act(host, "run", { settings, example })}>
+      Finer grid: {split.label} (about {estimate.value})
+    </button>
+  );
+}
+
 /** Changes wait for Run, so that their cost is seen first. */
 export function Toolbar({ host, children }: { host: RevelHost; children: ComponentChildren }) {
   const state = host.state;
@@ -98,6 +112,7 @@ export function Toolbar({ host, children }: { host: RevelHost; children: Compone
             {estimate.value && ` (about ${estimate.value})`}
           </button>
         )}
+        {!why && !wanted && !state.partial && <Finer host={host} />}
         {children}
         {estimate.error && (
           <span class="ics-error" role="alert">

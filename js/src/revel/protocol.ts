@@ -85,6 +85,7 @@ export interface RevelState {
   described: string;
   done: number[];
   earlier: Earlier[];
+  finer: string | null;
   items: Item[];
   key: string;
   kind: "revel";

@@ -26,6 +26,7 @@ export class Dropped extends Error {}
 export function frozen(host: Pick<Host, "link" | "state">): string | null {
   if (host.link === "offline") return "Needs a running kernel: this page holds only what was computed before export.";
   if (host.link === "gone") return "Needs a running kernel: run the cell again.";
+  if ("partial" in host.state && host.state.partial && !host.state.live) return "Wait for the cell to finish.";
   return host.state.live ? null : "Needs the model: this is a saved result.";
 }
 
