@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from icswidget.concepts.directions import Directions, Draws, Untested, each
+from icswidget.support.rows import Rows
 from icswidget.support.statistics import Array, adjust, central_95, staged_p
 
 _OUTPUTS = ["predicted", "probability", "log_odds"]
@@ -64,16 +65,15 @@ class Tally:
     @staticmethod
     def join(parts: Iterable["Tally"]) -> "Tally":
         """Keeps no part's sums, so memory grows with the examples only by their own rows."""
-        examples, local, identities, whole_model, searched = [], [], [], False, False
+        examples, local, identities, whole_model, searched = Rows(), Rows(), Rows(), False, False
         sums, falls = Draws(np.zeros(()), np.zeros(())), np.zeros(())
         for part in parts:
-            examples.append(part.examples)
-            local.append(part.local)
-            identities.append(part.identities)
+            examples.add(part.examples)
+            local.add(part.local)
+            identities.add(part.identities)
             sums, falls = each(np.add, sums, part.sums), falls + part.falls
             whole_model, searched = whole_model or part.whole_model, searched or part.searched
-        rows = np.concatenate(examples), np.concatenate(local)
-        return Tally(*rows, sums, falls, np.concatenate(identities), whole_model, searched)
+        return Tally(examples.array, local.array, sums, falls, identities.array, whole_model, searched)
 
     def reordered(self, order: Array) -> "Tally":
         return replace(self, examples=self.examples[order], local=self.local[order], identities=self.identities[order])
