@@ -32,6 +32,7 @@ PLAIN_STRIPES = {
     125,
 }
 CONCEPTS = ("striped", "horse", "dotted", "zigzagged")
+VIT, DISTILBERT = "google/vit-base-patch16-224", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 STAGE_3, STAGE_4, POOLED = "resnet.encoder.stages.2", "resnet.encoder.stages.3", "resnet.pooler"
 
 
@@ -53,3 +54,11 @@ def pretrained(name="microsoft/resnet-50"):
 
     logging.disable_progress_bar()
     return AutoModelForImageClassification.from_pretrained(name).eval(), AutoImageProcessor.from_pretrained(name)
+
+
+def distilbert():
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    return AutoModelForSequenceClassification.from_pretrained(DISTILBERT), AutoTokenizer.from_pretrained(DISTILBERT)

@@ -3,9 +3,9 @@
 import sys
 import warnings
 
-from benchmarks.speed import concepts, masks, scale, widget
+from benchmarks.speed import concepts, masks, passes, release, scale, widget
 
-PARTS = {"concepts": concepts, "masks": masks, "scale": scale, "widget": widget}
+PARTS = {"passes": passes, "concepts": concepts, "masks": masks, "release": release, "scale": scale, "widget": widget}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

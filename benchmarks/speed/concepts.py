@@ -1,6 +1,7 @@
 """The concept engine beside plain forward passes, Captum and scikit-learn."""
 
 import tempfile
+from statistics import median
 
 import numpy as np
 import torch
@@ -20,16 +21,32 @@ from icswidget.concepts.probes import fit_cavs
 from icswidget.concepts.resampling import resample
 from tests import kit
 
+LADDER = (16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 384)  # Captum's steps, tried in turn
 
-def whole_analysis(model, processor):
+
+def whole_analysis(model, processor, folder=None):
     concepts, negatives, examples, target = photographs.analysis()
-    explainer = ics.ConceptExplainer(model, concepts, negatives=negatives, preprocess=processor, progress=False)
-    return explainer.explain(examples, target=target)
+    options = {"negatives": negatives, "preprocess": processor, "cache_dir": folder, "progress": False}
+    return ics.ConceptExplainer(model, concepts, **options).explain(examples, target=target)
 
 
-def job():
-    model, processor = zebra_data.pretrained()
-    return timed(lambda: whole_analysis(model, processor))[0]
+def job(folder=None):
+    (model, processor), _ = zebra_data.pretrained(), photographs.analysis()
+    seconds, result = timed(lambda: whole_analysis(model, processor, folder))
+    return seconds, result.summary.ics.tolist()
+
+
+def restart():
+    """The row, and the peak memory of a cold analysis."""
+    with tempfile.TemporaryDirectory() as folder:
+        alone(__name__, folder)
+        runs = [[alone(__name__, where) for where in (folder, None)] for _ in range(3)]
+    seconds = [median(seconds for (seconds, _), _ in column) for column in zip(*runs, strict=True)]
+    ((_, ours), _), ((_, theirs), peak) = runs[-1]
+    gap = np.abs(np.subtract(ours, theirs)).max()
+    assert gap < 1e-5
+    work = "the same in a new process, with its activations in `cache_dir`"
+    return row(work, "a new process without", *seconds, 5, f"ICS within {gap:.0e}"), peak
 
 
 def cold(model, processor):
@@ -69,7 +86,7 @@ def cold(model, processor):
     )
     tcav = f"TCAV scores {', '.join(f'{a:.2f} / {b:.2f}' for a, b in zip(ours.summary.tcav, scores, strict=True))}"
     return [
-        row(work, f"forward passes, batch {size}", seconds[0], seconds[1], 1, f"probabilities within {gap:.0e}"),
+        row(work, f"forward passes, batch {size}", seconds[0], seconds[1], 1.61, f"probabilities within {gap:.0e}"),
         row("the same", "`captum.concept.TCAV`: global, one CAV, no null", seconds[0], seconds[2], 1.2, tcav),
     ]
 
@@ -80,41 +97,43 @@ def one_more(model, processor):
         model, concepts, negatives=negatives, layers=[STAGE_3, STAGE_4], preprocess=processor, progress=False
     )
     x = processor([Image.open(file) for file in examples], return_tensors="pt")["pixel_values"]
-    start, name, rounds, rows = 0 * x[:1], next(iter(concepts)), 5, []
-    for layer, label, least, first in ((STAGE_4, "the last stage", 25, 1), (STAGE_3, "stage 3", 3, 8)):
-        module, options = (
-            model.get_submodule(layer),
-            {"target": target, "layer": layer, "baseline": "black", "steps": 50},
-        )
-        attribute = LayerIntegratedGradients(
-            lambda x: model(x).logits.softmax(1), module, multiply_by_inputs=False
-        ).attribute
+    start, name = 0 * x[:1], next(iter(concepts))
+
+    def probability(x):
+        return model(x).logits.softmax(1)
+
+    def measure(layer, steps, indices, work, goal):
+        """Each round takes an example that was not seen before."""
+        module, options = model.get_submodule(layer), {"target": target, "layer": layer, "baseline": "black"}
+        attribute = LayerIntegratedGradients(probability, module, multiply_by_inputs=False).attribute
         size = best_batch(
-            lambda size, f=attribute: f(x[:1], start, target, n_steps=16, internal_batch_size=size), [1, 2, 4, 8]
+            lambda size: attribute(x[:1], start, target, n_steps=16, internal_batch_size=size), [1, 2, 4, 8]
         )
-        explainer.explain(x[:1], **options)
-        ours, theirs = iter(range(first, 20)), iter(range(first, 20))  # each round takes an example not seen before
-        seconds, (result, gradient) = in_turns(
-            rounds,
-            lambda i=ours, options=options: explainer.explain(x[[next(i)]], **options),
-            lambda i=theirs, f=attribute, size=size: f(
-                x[[next(i)]], start, target, n_steps=50, internal_batch_size=size
-            ),
-        )
-        move = kit.activation(model, module, x[[first + rounds - 1]]) - kit.activation(model, module, start)
-        expected = kit.two_projections(explainer, name, layer, move, gradient.detach())[0]
-        gap = np.abs(result.draws.loc[name] - expected).max() / np.abs(expected).max()
-        assert gap < 1e-3
-        rows.append(
-            row(
-                f"one more example at {label}, 50 steps, all nulls",
-                f"`LayerIntegratedGradients`, batch {size}",
-                *seconds,
-                least,
-                f"ICS within {gap:.0e}",
-            )
-        )
-    return rows
+        explainer.explain(x[:1], steps=steps, **options)
+        runs, gaps = [], []
+        for one in x[indices, None]:
+            ours, result = timed(lambda one=one: explainer.explain(one, steps=steps, **options))
+            move = kit.activation(model, module, one) - kit.activation(model, module, start)
+            change = (result.examples.probability - result.examples.baseline_probability).item()
+            for count in LADDER if steps == "auto" else [steps]:  # only the run that is close enough is charged
+                theirs, gradient = timed(
+                    lambda one=one, count=count: attribute(one, start, target, n_steps=count, internal_batch_size=size)
+                )
+                if abs((move * gradient).sum() - change) <= 0.005:
+                    break
+            assert steps != "auto" or result.examples.integration_error.item() <= 0.005
+            expected = kit.two_projections(explainer, name, layer, move, gradient.detach())[0]
+            gaps.append(np.abs(result.draws.loc[name] - expected).max())
+            runs.append((ours, theirs, count))
+        assert max(gaps) < (0.005 if steps == "auto" else 1e-5)
+        ours, theirs, count = (median(column) for column in zip(*runs, strict=True))
+        peer = f"`LayerIntegratedGradients`, {count} steps, batch {size}"
+        return row(f"one more example at {work}, all nulls", peer, ours, theirs, goal, f"ICS within {max(gaps):.0e}")
+
+    return [
+        measure(STAGE_4, 50, range(1, 10), "the last stage, 50 steps", 35),
+        measure(STAGE_3, "auto", range(10, 15), "stage 3, to an error of 0.005", 4),
+    ]
 
 
 def probes(model, processor):
@@ -168,9 +187,7 @@ def main():
     for part in (probes, one_more, cold):
         rows = part(model, processor) + rows
         print(table(rows), flush=True)
-    seconds, peak = alone(__name__)
-    memory = (
-        "In a new process, where it also imports Captum, "
-        f"the cold analysis takes {seconds:.0f} s and peaks at {peak:.2f} GB."
-    )
+    again, peak = restart()
+    rows.insert(2, again)
+    memory = f"In a new process the cold analysis peaks at {peak:.2f} GB."
     publish("performance.md", "concepts", f"{table(rows)}\n\n{memory} Hardware: {hardware()}.")

@@ -2,6 +2,7 @@
 
 import torch
 from captum.attr import IntegratedGradients  # noqa: F401  so that no timing pays for its import
+from torch import nn
 
 import icswidget as ics
 from benchmarks import zebra_data
@@ -25,6 +26,10 @@ class Generated(torch.utils.data.Dataset):
         return kit.noise(1, self.seed * 10**6 + index, self.seed % 3, (3, 48, 48))[0]
 
 
+def wide():
+    return nn.Sequential(nn.Conv2d(3, 32, 3, 1, 1), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 3))
+
+
 def job(network, examples, concepts=2, items=20):
     options = {"progress": False}
     if network == "ResNet-50":
@@ -32,7 +37,10 @@ def job(network, examples, concepts=2, items=20):
         named = {name: photographs.crops(items, name) for name in ("eyes", "fur")}
         negatives, source = photographs.crops(30, "negatives"), photographs.crops(examples, "examples")
     else:
-        model = datasets.scenes_model("object", data=datasets.objects_in_scenes(64), epochs=1)
+        if network == "wide":
+            model, options["layers"] = kit.seeded(wide), "1"
+        else:
+            model = datasets.scenes_model("object", data=datasets.objects_in_scenes(64), epochs=1)
         named = {str(i): Generated(items, i + 2) for i in range(concepts)}
         negatives, source = Generated(100, 0), Generated(examples, 1)
     if network == "REVEL":
@@ -46,6 +54,7 @@ def job(network, examples, concepts=2, items=20):
 CASES = {
     "`explain`, ResNet-50: 100 to 1,000 examples": [("ResNet-50", 100), ("ResNet-50", 1000)],
     "`explain`, small CNN: 1,000 to 10,000 examples": [("CNN", 1000), ("CNN", 10_000)],
+    "`explain`, a layer of 74,000 values: 700 to 7,000 examples": [("wide", 700), ("wide", 7000)],
     "fit and `explain`, small CNN: 4 to 40 concepts": [("CNN", 100, 4, 50), ("CNN", 100, 40, 50)],
     "fit and `explain`, small CNN: 200 to 2,000 items in a concept": [("CNN", 100, 1, 200), ("CNN", 100, 1, 2000)],
     "`revel.evaluate`, small CNN: 100 to 1,000 examples": [("REVEL", 100), ("REVEL", 1000)],

@@ -41,7 +41,7 @@ def row(work, peer, ours, theirs, least, agreement):
 
 
 def alone(module, *arguments):
-    """Seconds and peak gigabytes of `module.job(*arguments)` in a process of its own."""
+    """What `module.job(*arguments)` returns, and its peak gigabytes, in a process of its own."""
     code = f"import {module} as m, benchmarks.speed.timing as t; t.report(m.job(*{arguments!r}))"
     output = subprocess.run(
         [sys.executable, "-W", "ignore", "-c", code], check=True, stdout=subprocess.PIPE, text=True
@@ -49,11 +49,11 @@ def alone(module, *arguments):
     return json.loads(output.splitlines()[-1])
 
 
-def report(seconds):
+def report(answer):
     # On Linux, ru_maxrss starts from the parent's peak.
     if sys.platform == "linux":
         with open("/proc/self/status") as status:
             peak = next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
     else:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(json.dumps([seconds, peak / 1e9]))
+    print(json.dumps([answer, peak / 1e9]))

@@ -24,6 +24,12 @@ STOPWATCH = """async (root, [action, done]) => {
     await frame();
     return (performance.now() - began) / 1000;
 }"""
+FIRST_RADAR = """() => {
+    const began = performance.now();
+    const look = () => document.querySelector(".ics-radar")
+        ? (window.firstRadar = (performance.now() - began) / 1000) : setTimeout(look, 50);
+    look();
+}"""
 CHANGE = "const s = root.querySelector('select'); s.value = {}; s.dispatchEvent(new Event('change'))"
 
 
@@ -34,11 +40,11 @@ def main():
         lab.notebook(browser, Path(folder)) as notebook,
     ):
         notebook.python(SETUP)
+        notebook.page.evaluate(FIRST_RADAR)
         radar, _ = timed(
-            lambda: (
-                notebook.run("ics.compare(model, cat.picture, preprocess=processor)").locator(".ics-radar").wait_for()
-            )
+            lambda: notebook.run("ics.compare(model, cat.picture, preprocess=processor)").locator("form").wait_for()
         )
+        first_radar = notebook.page.evaluate("window.firstRadar")
         widget = notebook.run(
             "w = ics.explore(model, crops(100, 'examples'), cat.concepts, negatives=cat.negatives, "
             "preprocess=processor); w"
@@ -78,7 +84,8 @@ def main():
         ("select one of 100 examples", select, "0.1 s"),
         ("change the class, 100 examples and 5 concepts", change, "1.5 s"),
         ("make a concept of 20 loaded examples", made, "2 s"),
-        ("`ics.compare` on the cat with its defaults, from running the cell to the finished radar", [radar], "45 s"),
+        ("`ics.compare` on the cat with its defaults, from running the cell to the first radar", [first_radar], "20 s"),
+        ("the same, to the finished radar", [radar], "45 s"),
     ]
     rows = [
         {

@@ -1,0 +1,86 @@
+"""How near a pass comes to the machine's limit, and what is left of that in a whole job of masks."""
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks import zebra_data
+from benchmarks.report import hardware, publish, table
+from benchmarks.speed.masks import grid, masked_passes
+from benchmarks.speed.timing import best_batch, in_turns, row
+from icswidget import datasets, revel
+from icswidget.models.exporting import export
+from icswidget.models.runtime import Session, onnxruntime
+
+REVIEW = "The plot wanders and the jokes fall flat , but two fine actors and a lovely score nearly save it ."
+SIDE = 2048  # of the matrices
+
+
+def models():
+    """Each with a name, and one input."""
+    for name, hub in (("ResNet-50", "microsoft/resnet-50"), ("ViT-B/16", zebra_data.VIT)):
+        model, processor = zebra_data.pretrained(hub)
+        yield name, model, processor(datasets.cat().picture, return_tensors="pt")["pixel_values"]
+    model, tokenizer = zebra_data.distilbert()
+    ids = tokenizer(REVIEW, return_tensors="pt")["input_ids"]
+    yield f"DistilBERT, {ids.shape[1]} tokens", model, ids
+
+
+@torch.no_grad()
+def limits(name, model, x):
+    """Milliseconds for one input."""
+    n, matrix = 8 if x.is_floating_point() else 64, torch.rand(SIDE, SIDE)
+    batch = x.expand(n, *x.shape[1:]).contiguous()
+    with FlopCounterMode(display=False) as counter:
+        model(x)
+
+    def plain(size):
+        return torch.cat([model(part).logits for part in batch.split(size)])
+
+    def alone(size):
+        return torch.cat([sessions[size]({"": part.numpy()})[0] for part in batch.split(size)])
+
+    onnxruntime()
+    sizes = [n // 8, n // 2]
+    sessions = {size: Session(export(model, lambda m, b: [m(b[""]).logits], {"": batch[:size]})) for size in sizes}
+    size, exported = best_batch(plain, [n // 8, n // 4, n // 2, n]), best_batch(alone, sizes)
+    seconds, (ours, theirs, _) = in_turns(
+        7, lambda: alone(exported), lambda: plain(size), lambda: [matrix @ matrix for _ in range(4)]
+    )
+    assert (ours - theirs).abs().max() < 1e-4
+    limit = seconds[2] / (4 * SIDE**3) * counter.get_total_flops() / 2
+    return {
+        "one input of": name,
+        "plain torch": f"{1e3 * seconds[1] / n:.1f} ms",
+        "ONNX Runtime alone": f"{1e3 * seconds[0] / n:.1f} ms",
+        "at the matrix rate": f"{1e3 * limit:.1f} ms",
+        "ONNX Runtime's gain": f"**{seconds[1] / seconds[0]:.2f}**",
+        "the most that any could gain": f"**{seconds[1] / n / limit:.2f}**",
+    }
+
+
+def masks(name, model, x, count, goal):
+    method, segments = revel.RevelShap(), torch.tensor(grid(8, 224))
+    size = best_batch(lambda size: masked_passes(model, x[0], segments, np.ones((16, 64)), size), [1, 2, 4, 8])
+
+    def ours():
+        options = {"features": revel.Grid(8), "evaluations": count, "repeats": 1, "progress": False}
+        return revel.evaluate(model, x, {"SHAP": method}, **options)
+
+    def plain():
+        return method.explain(lambda z: masked_passes(model, x[0], segments, z, size), 64, count, 0)[0]
+
+    seconds, (result, weights) = in_turns(3, ours, plain)
+    gap = np.abs(result.explanation(0, "SHAP").weights - weights).max() / np.abs(weights).max()
+    assert gap < 1e-3
+    work = f"{count} masks on {name}, with set-up and metrics, in `{result.settings['runtime']}`"
+    return row(work, f"a pass for each mask drawn, batch {size}", *seconds, goal, f"weights within {gap:.0e}")
+
+
+def main():
+    resnet, vit, text = models()
+    each = table([limits(*one) for one in (resnet, vit, text)])
+    print(each, flush=True)
+    jobs = table([masks(*resnet, 600, 2.1), masks(*vit, 150, 1)])
+    runtime = f"ONNX Runtime {onnxruntime().__version__}"
+    publish("performance.md", "passes", f"{each}\n\n{jobs}\n\nHardware: {hardware()}, {runtime}.")
