@@ -10,7 +10,11 @@ from benchmarks.speed.masks import grid, masked_passes
 from benchmarks.speed.timing import best_batch, in_turns, row
 from icswidget import datasets, revel
 from icswidget.models.exporting import export
+from icswidget.models.private import plain_torch
 from icswidget.models.runtime import Session, onnxruntime
+from icswidget.revel.evaluation import prepare
+from icswidget.revel.game import Game
+from icswidget.support.checks import share_options
 
 REVIEW = "The plot wanders and the jokes fall flat , but two fine actors and a lovely score nearly save it ."
 SIDE = 2048  # of the matrices
@@ -60,21 +64,22 @@ def limits(name, model, x):
 
 
 def masks(name, model, x, count, goal):
-    method, segments = revel.RevelShap(), torch.tensor(grid(8, 224))
-    size = best_batch(lambda size: masked_passes(model, x[0], segments, np.ones((16, 64)), size), [1, 2, 4, 8])
+    """The same masks on both sides, all different."""
+    drawn, segments = np.random.default_rng(0).random((count, 64)) < 0.5, torch.tensor(grid(8, 224))
+    size = best_batch(lambda size: masked_passes(model, x[0], segments, drawn[:16], size), [1, 2, 4, 8])
 
     def ours():
-        options = {"features": revel.Grid(8), "evaluations": count, "repeats": 1, "progress": False}
-        return revel.evaluate(model, x, {"SHAP": method}, **options)
+        options = share_options({}, revel.evaluate)[0]
+        study, source = prepare(model, x, {}, [revel.Grid(8)], [None], options)
+        with plain_torch():
+            study.box.expect(count)
+            return Game(study.box, study.masked(source, revel.Grid(8)), True, name)(drawn), study.box.runtime["runtime"]
 
-    def plain():
-        return method.explain(lambda z: masked_passes(model, x[0], segments, z, size), 64, count, 0)[0]
-
-    seconds, (result, weights) = in_turns(3, ours, plain)
-    gap = np.abs(result.explanation(0, "SHAP").weights - weights).max() / np.abs(weights).max()
-    assert gap < 1e-3
-    work = f"{count} masks on {name}, with set-up and metrics, in `{result.settings['runtime']}`"
-    return row(work, f"a pass for each mask drawn, batch {size}", *seconds, goal, f"weights within {gap:.0e}")
+    seconds, ((logits, runtime), expected) = in_turns(3, ours, lambda: masked_passes(model, x[0], segments, drawn, size))
+    gap = np.abs(logits - expected).max()
+    assert gap < 1e-4
+    work = f"{count} masks on {name}, set-up included, in `{runtime}`"
+    return row(work, f"plain passes, batch {size}", *seconds, goal, f"logits within {gap:.0e}")
 
 
 def main():

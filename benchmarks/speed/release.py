@@ -99,7 +99,7 @@ def main():
         return print("The first release is not in this copy's git history, so its table stays as it is.")
     rows = []
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder, filter="data")
+        stack.enter_context(tarfile.open(fileobj=io.BytesIO(archive.stdout))).extractall(folder, filter="data")
         # A process finds the icswidget of the folder that it starts in.
         code = f"import sys; sys.path.append({str(ROOT)!r}); import {__name__} as m; m.serve()"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -53,12 +53,16 @@ def _sketch(values: torch.Tensor) -> torch.Tensor:
     flat = values.detach().cpu().flatten().float()
     if len(flat) <= _SKETCH:
         return flat.clone()
-    return torch.nn.functional.pad(flat * _signs(len(flat)), (0, -len(flat) % _SKETCH)).reshape(-1, _SKETCH).sum(0)
+    # In NumPy, which wakes no threads for so little work.
+    signed, whole = flat.numpy() * _signs(len(flat)), len(flat) // _SKETCH * _SKETCH
+    sums = signed[:whole].reshape(-1, _SKETCH).sum(0)
+    sums[: len(flat) - whole] += signed[whole:]
+    return torch.from_numpy(sums)
 
 
 @lru_cache(maxsize=2)
-def _signs(count: int) -> torch.Tensor:
-    return torch.from_numpy(np.random.default_rng(0).integers(0, 2, count, dtype=np.int8) * 2 - 1)
+def _signs(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 2, count, dtype=np.int8) * 2 - 1
 
 
 def tensor_bytes(tensor: torch.Tensor) -> Any:

@@ -47,7 +47,8 @@ class Encoder:
     def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> "Encoder":
         """An encoder that also serves these layers. One `for_maps` that cannot be used is passed over."""
         encoder = copy.copy(self)
-        encoder.heads, encoder.caches, encoder._twin = dict(self.heads), dict(self.caches), self._twin
+        encoder.heads, encoder.caches = dict(self.heads), dict(self.caches)
+        encoder._twin, encoder._keeper = self._twin, self._keeper  # a copy leaves them out, as for a worker
         encoder._add(sites, for_maps)
         return encoder
 

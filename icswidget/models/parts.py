@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from icswidget.support.progress import warn
@@ -22,12 +21,14 @@ class Ancestry(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
+        if not (outputs := tensors_in(result)):
+            return result
         steps = 0
-        for given in _tensors((args, kwargs)):
+        for given in tensors_in((args, kwargs)):
             steps |= self._steps.get(given, 0)
         if getattr(func, "__name__", "") in LINEAR:
             steps, self._count = steps | 1 << self._count, self._count + 1
-        for made in _tensors(result):
+        for made in outputs:
             self._steps[made] = steps
         return result
 
@@ -37,8 +38,11 @@ class Ancestry(TorchFunctionMode):
         return some != more and some & more == some
 
 
-def _tensors(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    """Of the arguments or the result of one of torch's functions. It runs for each, where pytrees would be slow."""
+    if isinstance(value, tuple | list | dict):
+        return [tensor for part in (value.values() if isinstance(value, dict) else value) for tensor in tensors_in(part)]
+    return [value] if isinstance(value, torch.Tensor) else []
 
 
 def row_width(values: torch.Tensor, n: int) -> int | None:

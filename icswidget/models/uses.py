@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from icswidget.inputs.feeder import Use
+from icswidget.models.parts import tensors_in
 
 _RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"}
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
@@ -47,11 +47,10 @@ class Following(TorchFunctionMode):
             or (name == "__get__" and not isinstance(result, torch.Tensor))
         ):
             return result
-        given = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        given = tensors_in((args, kwargs))
         origins = frozenset[str]().union(*map(self.origins, given[:1] if name in _SECOND_IS_A_PATTERN else given))
-        for made in tree_leaves(args[0] if name == "__setitem__" else result) if origins else ():
-            if isinstance(made, torch.Tensor):
-                self._origins[made] = origins
+        for made in tensors_in(args[0] if name == "__setitem__" else result) if origins else ():
+            self._origins[made] = origins
         if name == "_pack_padded_sequence":
             for key in self.origins(given[1]) - self.origins(given[0]):
                 self._uses.setdefault(key, Use("lengths"))
