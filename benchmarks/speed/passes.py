@@ -75,7 +75,9 @@ def masks(name, model, x, count, goal):
             study.box.expect(count)
             return Game(study.box, study.masked(source, revel.Grid(8)), True, name)(drawn), study.box.runtime["runtime"]
 
-    seconds, ((logits, runtime), expected) = in_turns(3, ours, lambda: masked_passes(model, x[0], segments, drawn, size))
+    seconds, ((logits, runtime), expected) = in_turns(
+        3, ours, lambda: masked_passes(model, x[0], segments, drawn, size)
+    )
     gap = np.abs(logits - expected).max()
     assert gap < 1e-4
     work = f"{count} masks on {name}, set-up included, in `{runtime}`"

@@ -15,7 +15,7 @@ from icswidget.concepts.sources.base import ConceptSource, not_in_file
 from icswidget.concepts.space import space_of
 from icswidget.inputs.sources import Allowance, Source
 from icswidget.models.bound import BoundModel, ModelSetup
-from icswidget.models.fingerprint import fingerprint
+from icswidget.models.fingerprint import saved_hash
 from icswidget.models.layers import has_positions, spatial_site
 from icswidget.models.private import plain_torch
 from icswidget.models.witness import Witness
@@ -36,7 +36,7 @@ class SavedModel:
     class_names: Sequence[str]
 
     def require_weights(self, setup: ModelSetup) -> None:
-        if fingerprint(setup.module).weights != self.weights:
+        if saved_hash(setup.module) != self.weights:
             raise ValueError(
                 "The model's weights changed after these CAVs were fitted, and a loaded explainer does not have "
                 "the items to fit them again. Make a new ConceptExplainer."

@@ -22,7 +22,7 @@ from icswidget.concepts.sources.probed import read_items
 from icswidget.inputs.reading import as_one_example, read_examples
 from icswidget.inputs.sources import Allowance, Source
 from icswidget.models.classes import find_class
-from icswidget.models.fingerprint import fingerprint
+from icswidget.models.fingerprint import saved_hash
 from icswidget.models.layers import require_module
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
@@ -292,7 +292,7 @@ class ConceptExplainer:
         feeder = replace(setup.feeder, grey=saved.feeder.grey, columns=saved.feeder.columns)
         folder = None if cache_dir is None else Folder(cache_dir, cache_gb)
         loaded = replace(loaded, setup=replace(setup, feeder=feeder, folder=folder))
-        if fingerprint(require_module(setup.module)).weights != loaded.saved.weights:
+        if saved_hash(require_module(setup.module)) != loaded.saved.weights:
             raise ValueError(
                 f"The CAVs in {path} were fitted on another model, or on other weights. "
                 "Load the weights that they were saved with, or make a new ConceptExplainer."

@@ -66,16 +66,19 @@ def integration_error(a: torch.Tensor, start: torch.Tensor, g: torch.Tensor, cha
     return (((a - start) * g).reshape(len(a), -1).double().sum(1) - change).abs()
 
 
-def integrate(head: Head, ends: Ends, target: int, steps: int | str) -> torch.Tensor:
-    """The mean gradient. With automatic steps, each line is refined until it accounts for the change in the output."""
+def integrate(head: Head, ends: Ends, target: int, steps: int | str) -> tuple[torch.Tensor, bool]:
+    """The mean gradient, and whether the head was seen to be linear along all of the lines.
+
+    With automatic steps, each line is refined until it accounts for the change in the output.
+    """
     if head.affine and (gradient := _behind_linear(head, ends, target, steps)) is not None:
-        return gradient
+        return gradient, True
     if isinstance(steps, int):
-        return _by_captum(head, ends, target, steps)
+        return _by_captum(head, ends, target, steps), False
     parts = head.network.batches.run(
         len(ends.a), lambda: head.rows(ends.records[0]), lambda part: _refined(head, ends.part(part), target), 8
     )
-    return torch.cat(list(parts))
+    return torch.cat(list(parts)), False
 
 
 @cache

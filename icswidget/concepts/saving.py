@@ -18,6 +18,7 @@ from icswidget.inputs.attributes import Attribute, Attributes
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import ChangedError
 from icswidget.models.bound import ModelSetup
+from icswidget.models.fingerprint import saved_hash
 from icswidget.models.witness import Witness, modality_named, witness_of
 from icswidget.storage import explainer as schema
 from icswidget.storage.labels import dump_label, restore_label
@@ -44,7 +45,7 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
     if isinstance(state, Loaded) or (state.saved and bank.from_file):
         model = state.saved
     else:
-        model = SavedModel(state.model.version.recorded.weights, witness_of(state.model), state.model.class_names)
+        model = SavedModel(saved_hash(state.setup.module), witness_of(state.model), state.model.class_names)
     assert model is not None
     for layer in state.layers:  # a loaded explainer cannot draw the further nulls that many concepts need
         bank.tested(

@@ -42,6 +42,7 @@ class Path:
     error: torch.Tensor
     unevenness: torch.Tensor  # for max_entropy: how far a probability at a' is from uniform
     searched: bool
+    linear: bool  # the head was seen to be, along every way
 
 
 @dataclass
@@ -139,12 +140,12 @@ class Scorer:
             start_logits = logits_at(head, start, records).double()
             begin = reader.value(start_logits, target)
             if uniform and not searched and reader.exclusive and logits.shape[1] == 2 and self.steps == "auto":
-                gradient = self._binary_gradient(a, records, logits)
+                gradient, linear = self._binary_gradient(a, records, logits), True
             else:
-                gradient = integrate(head, Ends(a, start, records, start_logits, logits), target, self.steps)
+                gradient, linear = integrate(head, Ends(a, start, records, start_logits, logits), target, self.steps)
             spread = start_logits.softmax(1) - 1 / logits.shape[1] if reader.exclusive else begin[:, None] - 0.5
             error = integration_error(a, start, gradient, value - begin)
-            yield Path(a - start, gradient, begin, error, spread.abs().amax(1) * uniform, searched)
+            yield Path(a - start, gradient, begin, error, spread.abs().amax(1) * uniform, searched, linear)
 
     def _binary_gradient(self, a: torch.Tensor, records: Sequence[Record], logits: torch.Tensor) -> torch.Tensor:
         """From the plane to log-odds z, the mean gradient of sigmoid(w.a + b) is w (sigmoid(z) - 1/2) / z."""
@@ -196,12 +197,13 @@ class Scorer:
         slope = np.ones_like(odds) if reader.kind == "raw" else expit(odds) * expit(-odds)
         m, removing = len(records), isinstance(self.baseline, Removal)
         paths, at_baseline, searched = [], [], False
+        linear = not removing and not records[0].context  # a mask that bypasses the layer may change the function
         for path in () if removing else self.paths(records):
             move, along = self.flat(path.move), self.flat(path.gradient)
             coverage = ((move @ self._span.T) * (along @ self._span.T)).sum(1)
             paths.append(torch.cat([move, along]))
             at_baseline.append([_numpy(x) for x in (path.start, path.error, coverage, path.unevenness)])
-            searched = path.searched
+            searched, linear = path.searched, linear and path.linear
         for index, directions in enumerate(self.directions):
             if not directions:
                 continue
@@ -225,7 +227,9 @@ class Scorer:
         tally.write_baseline(np.mean(at_baseline, axis=0))
         before = _numpy(reader.log_odds(replayed, target))[:, None]
         shifting = [directions for index in self.shifting if (directions := self.directions[index])]
-        shifted = shifted_log_odds(head, self.space, shifting, a, records, gradient, target)
+        shifted = shifted_log_odds(
+            head, self.space, shifting, a, records, gradient, target, replayed if linear else None
+        )
         for index, odds_after in zip(self.shifting, map(_numpy, shifted), strict=True):
             falls = before - odds_after if reader.kind == "raw" else expit(before) - expit(odds_after)
             tally.write_falls(index, falls, (before - odds_after)[:, 0])

@@ -22,23 +22,31 @@ def shifted_log_odds(
     records: Sequence[Record],
     gradient: torch.Tensor,
     target: int,
+    logits: torch.Tensor | None,
 ) -> list[torch.Tensor]:
     """For each concept, (examples, 1 + resamples): with the shift of all its items, and with that of each resample.
 
     The head runs once for each example and concept. A resample's shift is close to that one, so its log-odds follow
-    from their `gradient`, which is in the CAVs' space.
+    from their `gradient`, which is in the CAVs' space. The examples' `logits` are given if the head is known to be one
+    linear function for them all. A shift then moves all their logits alike, and the head runs once for each concept.
     """
     m, shape, gain = len(a), a.shape[1:], space.gain(a.shape[1:])
     if not concepts:
         return []
     moves = gain * space.spread(torch.stack([directions.shift for directions in concepts]).to(a), shape)
 
+    def without(pairs: torch.Tensor, among: int) -> torch.Tensor:
+        return head(a[pairs % among] - moves[pairs // among], records, pairs % among).detach().cpu()
+
     def work(part: slice) -> torch.Tensor:
         pairs = torch.arange(part.start, part.stop)
-        logits = head(a[pairs % m] - moves[pairs // m], records, pairs % m)
-        return head.network.reader.log_odds(logits.detach().cpu(), target)
+        if logits is None:
+            return reader.log_odds(without(pairs, m), target)
+        before = logits.cpu().double()
+        return torch.cat([reader.log_odds(before + (after - before[0]), target) for after in without(pairs, 1)])
 
-    batches = head.network.batches.run(m * len(concepts), lambda: head.rows(records[0]), work)
+    reader, count = head.network.reader, len(concepts) * (m if logits is None else 1)
+    batches = head.network.batches.run(count, lambda: head.rows(records[0]), work)
     found = []
     for directions, odds in zip(concepts, torch.cat(list(batches)).reshape(-1, m, 1), strict=True):
         assert directions.shifts is not None

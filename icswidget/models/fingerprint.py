@@ -5,6 +5,7 @@ import itertools
 import marshal
 from collections import OrderedDict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,12 +22,13 @@ _TORCHS_OWN = frozenset([*vars(nn.Module()), "_compiled_call_impl"])  # `trainin
 _PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device, torch.Size)
 _EXACT = {int, bool, str, type(None)}  # but no float, as NaN differs from itself
 _ESTIMATOR_DEPTH, _MOST_HASHED_BYTES = 12, 2**28
+_LARGE = 2**18  # values
 Settings = dict[tuple[str, ...], Any]  # by a module's name and an attribute's
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    weights: str  # the same on any device and machine, so it is saved with CAVs
+    weights: str  # the same on any device and machine
     hooks: tuple[int, ...] = ()
     settings: Settings = field(default_factory=dict)
     held: list[Any] = field(default_factory=list)  # what is known by its id must not be freed
@@ -69,25 +71,52 @@ def attributes(modules: Iterable[tuple[str, nn.Module]], held: list[Any], tensor
 
 
 def fingerprint(model: nn.Module) -> Fingerprint:
-    weights, hooks, held = xxhash.xxh3_128(), list[int](), list[Any]()
-    modules = list(named(model))
-    settings = attributes(modules, held)
-    for name, module in modules:
-        weights.update(f"{name}:{type(module).__name__}".encode())
-        if is_script(module):
-            parameters, buffers = list(module.parameters()), list(module.buffers())
-        else:
-            parameters, buffers = _distinct(module._parameters.values()), _distinct(module._buffers.values())
-            hooks += [*module._forward_pre_hooks, *module._forward_hooks]
-        # A private copy shares the parameters' memory, and would go on seeing it if equal values were put elsewhere.
-        places = [p.data_ptr() for p in parameters if type(p) is nn.Parameter and p.layout == torch.strided]
-        settings[name,] = own = [type(module), places]
-        for value in (*parameters, *buffers):
-            if value.is_floating_point():
-                weights.update(tensor_bytes(value if value.dtype == torch.float32 else value.float()))
-            in_weights = value.is_floating_point() and value.dtype != torch.float64
-            own.append((value.dtype, value.device) if in_weights else describe(value, 0, held))
-    return Fingerprint(weights.hexdigest(), tuple(hooks), settings, held)
+    modules = [(name, module, *_weights_of(module)) for name, module in named(model)]
+    floats = [
+        value for *_, parameters, buffers in modules for value in parameters + buffers if value.is_floating_point()
+    ]
+    hooks, held, settings = list[int](), list[Any](), Settings()
+    large = [value for value in floats if value.numel() >= _LARGE]
+    # Hashing needs no interpreter, so the large tensors are done on another core meanwhile.
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(_hash, large) if large and all(value.is_cpu for value in large) else None
+        for name, module, parameters, buffers in modules:
+            hooks += [] if is_script(module) else [*module._forward_pre_hooks, *module._forward_hooks]
+            # A private copy shares the parameters' memory, and would go on seeing it if they moved elsewhere.
+            places = [p.data_ptr() for p in parameters if type(p) is nn.Parameter and p.layout == torch.strided]
+            settings[name,] = own = [type(module), places]
+            for value in parameters + buffers:
+                in_weights = value.is_floating_point() and value.dtype != torch.float64
+                own.append((value.dtype, value.device) if in_weights else describe(value, 0, held))
+        settings |= attributes(((name, module) for name, module, *_ in modules), held)
+        names = " ".join(f"{name}:{type(module).__name__}" for name, module, *_ in modules).encode()
+        small = _hash([names, *(value for value in floats if value.numel() < _LARGE)])
+        return Fingerprint(small + (coming.result() if coming else _hash(large)), tuple(hooks), settings, held)
+
+
+def saved_hash(model: nn.Module) -> str:
+    """Of the modules' names, types and weights. It is saved with CAVs, so it must not change between releases."""
+    parts: list[bytes | torch.Tensor] = []
+    for name, module in named(model):
+        parts.append(f"{name}:{type(module).__name__}".encode())
+        parts += [value for values in _weights_of(module) for value in values if value.is_floating_point()]
+    return _hash(parts)
+
+
+def _hash(parts: Iterable[bytes | torch.Tensor]) -> str:
+    state = xxhash.xxh3_128()
+    for part in parts:
+        state.update(
+            part if isinstance(part, bytes) else tensor_bytes(part if part.dtype == torch.float32 else part.float())
+        )
+    return state.hexdigest()
+
+
+def _weights_of(module: nn.Module) -> tuple[list[Any], list[Any]]:
+    """Its own parameters, and its own buffers."""
+    if is_script(module):
+        return list(module.parameters()), list(module.buffers())
+    return _distinct(module._parameters.values()), _distinct(module._buffers.values())
 
 
 def lasting_settings(model: nn.Module) -> list[str]:

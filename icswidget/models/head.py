@@ -309,11 +309,16 @@ class Head:
 
     def rows(self, record: Record) -> int:
         """How many rows like this one to run, with gradients, at once."""
-        trace = self.network.trace
-        kept = [c.size for c in trace.calls.values() if c.end > self.site.time or self.plan.whole_model]
         growth = record.activation.numel() / self._sample.activation.numel()
-        values = growth * (sum(kept) / 16 + trace.largest * trace.rows / (1 if self.plan.solid else 64)) / trace.rows
-        return self.network.batches.rows(values + record.size / 4, most=4096)
+        held = self._values[self.plan.whole_model] / 16 + self.network.trace.largest / (1 if self.plan.solid else 64)
+        return self.network.batches.rows(growth * held + record.size / 4, most=4096)
+
+    @cached_property
+    def _values(self) -> tuple[float, float]:
+        """In all of one input's activations: those after the layer, and those of the whole model."""
+        trace = self.network.trace
+        later = sum(call.size for call in trace.calls.values() if call.end > self.site.time)
+        return later / trace.rows, sum(call.size for call in trace.calls.values()) / trace.rows
 
     @cached_property
     def affine(self) -> bool:

@@ -41,7 +41,9 @@ class Ancestry(TorchFunctionMode):
 def tensors_in(value: Any) -> list[torch.Tensor]:
     """Of the arguments or the result of one of torch's functions. It runs for each, where pytrees would be slow."""
     if isinstance(value, tuple | list | dict):
-        return [tensor for part in (value.values() if isinstance(value, dict) else value) for tensor in tensors_in(part)]
+        return [
+            tensor for part in (value.values() if isinstance(value, dict) else value) for tensor in tensors_in(part)
+        ]
     return [value] if isinstance(value, torch.Tensor) else []
 
 

@@ -30,9 +30,9 @@ class Session:
         ort.disable_telemetry_events()
         options = ort.SessionOptions()
         options.log_severity_level = 4  # failures are raised as well
-        # As many threads as torch has, and they sleep between passes, when torch needs the cores.
+        # As many threads as torch has, and they sleep when idle, since torch and the decoding need the same cores.
         options.intra_op_num_threads = torch.get_num_threads()
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._weights = [ort.OrtValue.ortvalue_from_numpy(weight.numpy()) for weight in graph.weights.values()]
         options.add_external_initializers(list(graph.weights), self._weights)
         self._inputs = graph.inputs
