@@ -53,7 +53,8 @@ def test_the_public_surface_is_pinned():
 
 def test_importing_loads_no_heavy_extra():
     loaded = python("-c", "import sys, icswidget; print(*sys.modules)").split()
-    assert not {"lime", "shap", "matplotlib", "transformers", "dask", "distributed", "captum", "sklearn"} & set(loaded)
+    heavy = {"lime", "shap", "matplotlib", "transformers", "dask", "distributed", "captum", "sklearn"}
+    assert not {*heavy, "onnx", "onnxruntime"} & set(loaded)
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

@@ -71,27 +71,32 @@ def attributes(modules: Iterable[tuple[str, nn.Module]], held: list[Any], tensor
 
 
 def fingerprint(model: nn.Module) -> Fingerprint:
-    modules = [(name, module, *_weights_of(module)) for name, module in named(model)]
-    floats = [
-        value for *_, parameters, buffers in modules for value in parameters + buffers if value.is_floating_point()
-    ]
-    hooks, held, settings = list[int](), list[Any](), Settings()
-    large = [value for value in floats if value.numel() >= _LARGE]
-    # Hashing needs no interpreter, so the large tensors are done on another core meanwhile.
+    modules, hooks, held, floats = list(named(model)), list[int](), list[Any](), list[torch.Tensor]()
+    settings = attributes(modules, held)
+    for name, module in modules:
+        parameters, buffers = _weights_of(module)
+        hooks += [] if is_script(module) else [*module._forward_pre_hooks, *module._forward_hooks]
+        # A private copy shares the parameters' memory, and would go on seeing it if equal values were put elsewhere.
+        places = [p.data_ptr() for p in parameters if type(p) is nn.Parameter and p.layout == torch.strided]
+        settings[name,] = own = [type(module), places]
+        for value in parameters + buffers:
+            floats += [value] if value.is_floating_point() else []
+            in_weights = value.is_floating_point() and value.dtype != torch.float64
+            own.append((value.dtype, value.device) if in_weights else describe(value, 0, held))
+    names = " ".join(f"{name}:{type(module).__name__}" for name, module in modules).encode()
+    small, large = ([value for value in floats if (value.numel() >= _LARGE) == side] for side in (False, True))
+    return Fingerprint(_hash([names, *small]) + _hash_on_two_cores(large), tuple(hooks), settings, held)
+
+
+def _hash_on_two_cores(tensors: list[torch.Tensor]) -> str:
+    """Reading them is most of the cost of a call whose activations are cached."""
+    ends = list(itertools.accumulate(tensor.numel() for tensor in tensors))
+    half = sum(end <= ends[-1] / 2 for end in ends)
+    if not half or not all(tensor.is_cpu for tensor in tensors):
+        return _hash(tensors[:half]) + _hash(tensors[half:])
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(_hash, large) if large and all(value.is_cpu for value in large) else None
-        for name, module, parameters, buffers in modules:
-            hooks += [] if is_script(module) else [*module._forward_pre_hooks, *module._forward_hooks]
-            # A private copy shares the parameters' memory, and would go on seeing it if they moved elsewhere.
-            places = [p.data_ptr() for p in parameters if type(p) is nn.Parameter and p.layout == torch.strided]
-            settings[name,] = own = [type(module), places]
-            for value in parameters + buffers:
-                in_weights = value.is_floating_point() and value.dtype != torch.float64
-                own.append((value.dtype, value.device) if in_weights else describe(value, 0, held))
-        settings |= attributes(((name, module) for name, module, *_ in modules), held)
-        names = " ".join(f"{name}:{type(module).__name__}" for name, module, *_ in modules).encode()
-        small = _hash([names, *(value for value in floats if value.numel() < _LARGE)])
-        return Fingerprint(small + (coming.result() if coming else _hash(large)), tuple(hooks), settings, held)
+        first, second = pool.submit(_hash, tensors[:half]), _hash(tensors[half:])
+        return first.result() + second
 
 
 def saved_hash(model: nn.Module) -> str:

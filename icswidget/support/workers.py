@@ -16,6 +16,7 @@ from typing import Any
 
 import cloudpickle
 import torch
+from torch.utils._pytree import TreeSpec, tree_structure
 
 from icswidget.support.progress import Watcher, checkpoint, watched_by
 from icswidget.support.randomness import may_borrow, on_behalf
@@ -30,6 +31,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # torch refuses to pickle these because their class is made on the fly, and cloudpickle can carry the class.
         if isinstance(value, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(value):
             return _blank, (type(value),), vars(value)
+        if isinstance(value, TreeSpec) and value.is_leaf():  # making one of their own class warns
+            return tree_structure, (0,)
         return super().reducer_override(value)
 
 

@@ -1,6 +1,7 @@
 """What the browser tests' cells call."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,20 @@ def revel_widget(n=1, methods=None, examples=None, net=None, **options):
     return ics.compare(
         net or model(), examples or kit.pictures(n, 7, 0), methods, preprocess=kit.to_tensor, progress=False, **options
     )
+
+
+class Held:
+    """A method whose first repeat takes a while, and whose second waits until there is a file."""
+
+    def __init__(self, file):
+        self.file, self.calls = Path(file), 0
+
+    def explain(self, f, features, evaluations, seed):
+        self.calls += 1
+        time.sleep(1.1 * (self.calls == 1))
+        while self.calls > 1 and not self.file.exists():
+            time.sleep(0.05)
+        return ics.revel.Shap().explain(f, features, evaluations, seed)
 
 
 WORDS = ["a", "good", "bad", "film", "plot", "very"]

@@ -141,6 +141,19 @@ class Notebook:
         widgets.first.wait_for(timeout=PATIENCE)
         return widgets
 
+    def start(self, code):
+        """As `run`, without waiting for the cell to finish."""
+        self.page.evaluate(
+            """(code) => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.activeCellIndex = 0;
+                notebook.activeCell.model.sharedModel.setSource(code);
+                jupyterapp.commands.execute("notebook:run-cell");
+            }""",
+            code,
+        )
+        return self.page.locator(".icswidget")
+
     def command(self, name, **args):
         self.page.evaluate("([name, args]) => jupyterapp.commands.execute(name, args).then(() => {})", [name, args])
 

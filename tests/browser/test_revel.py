@@ -112,6 +112,40 @@ def test_cancel_a_long_run_and_start_another(notebook):
     assert_radar(notebook, widget)
 
 
+def test_the_first_repeat_is_drawn_while_the_cell_runs(notebook, tmp_path):
+    file = tmp_path / "go on"
+    widget = notebook.start(f"w = revel_widget(methods=[Held({str(file)!r})]); rows = len(w.result.scores); w")
+    try:
+        expect(widget.locator(".ics-advice")).to_have_text("Filling in: 1 of 5 repeats.")
+        expect(widget.locator("[data-explanation='Held'] [data-heat]")).to_have_count(9)
+        expect(widget.locator("[data-method='Held']")).to_be_visible()
+    finally:
+        file.touch()
+    assert notebook.value("rows") == 5
+    expect(widget.get_by_label("Evaluations")).to_be_visible()
+    expect(widget).to_have_count(1)
+    expect(widget).not_to_contain_text("Filling in")
+    assert_radar(notebook, widget)
+    outputs = notebook.page.evaluate("jupyterapp.shell.currentWidget.content.widgets[0].model.toJSON().outputs")
+    assert sum(bool(output.get("data")) for output in outputs) == 1
+
+
+def test_a_large_model_is_offered_a_finer_grid(notebook):
+    finer = re.compile(r"Finer grid: 6 . 6 \(about ")
+    widget = notebook.run(
+        "from unittest.mock import patch\n"
+        "with patch('icswidget.revel.study._HEAVY', 0):\n"
+        "    w = revel_widget(features=None, evaluations=None, repeats=2)\n"
+        "w"
+    )
+    expect(widget.locator("[data-explanation='LIME'] [data-heat]")).to_have_count(9)
+    button(widget, finer).click()
+    expect(widget.locator("[data-explanation='LIME'] [data-heat]")).to_have_count(36)
+    notebook.becomes("w.result.settings['features']", "Grid(6)")
+    expect(widget.locator(".ics-advice")).not_to_contain_text("Filling in")
+    expect(button(widget, finer)).to_have_count(0)
+
+
 def test_text_shows_as_words_and_tables_as_bars(notebook):
     widgets = notebook.run("display(*text_widgets(), *table_widgets())")
     expect(widgets).to_have_count(4)

@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import false_discovery_control
 
 from icswidget.support.cache import Cache
-from icswidget.support.statistics import adjust, permutation_p
+from icswidget.support.rows import Rows
+from icswidget.support.statistics import adjust, central_95, permutation_p
 
 
 def test_corrections_match_their_definitions():
@@ -27,3 +28,17 @@ def test_cache_drops_what_was_used_least_recently():
     cache.put("c", "c", 4)
     assert [cache.get(key) for key in "abc"] == ["a", None, "c"]
     assert cache.size == 8
+
+
+@pytest.mark.parametrize("n", [1, 2, 41, 1000])
+def test_the_central_interval_is_numpys(n):
+    values = np.random.default_rng(n).normal(size=(3, 4, n))
+    values[1, 2, 0] = np.nan
+    np.testing.assert_allclose(central_95(values), np.percentile(values, [2.5, 97.5], -1), atol=1e-12)
+
+
+def test_collected_rows_are_the_parts_in_order():
+    rows, parts = Rows(), [np.random.default_rng(n).normal(size=(n, 2)) for n in (0, 3, 1, 0, 40, 2)]
+    for part in parts:
+        rows.add(part)
+    np.testing.assert_array_equal(rows.array, np.concatenate(parts))

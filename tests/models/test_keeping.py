@@ -1,0 +1,175 @@
+"""Activations kept in a folder save passes, and never change a result."""
+
+import json
+import os
+
+import pytest
+import torch
+
+import icswidget as ics
+from icswidget.models.encoder import Encoder
+from icswidget.support.folder import Folder
+from tests import kit
+from tests.test_package import ROOT, python
+
+X, ITEMS = kit.EXAMPLES, 16 + 16 + 30 + 5
+SHIFT = {"by": 0.0}
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The sizes of the batches of items that are encoded."""
+    rows, run = [], Encoder._run
+    monkeypatch.setattr(Encoder, "_run", lambda self, given, name: rows.append(len(given)) or run(self, given, name))
+    return rows
+
+
+def analysis(model=None, **options):
+    return kit.explainer(model, **{"layers": "late", **options}).explain(X, target=1)
+
+
+@pytest.mark.parametrize("layer", ["conv", "late", "fc:input"])  # at "conv", a skip connection is kept too
+def test_a_second_analysis_runs_one_item_to_confirm_the_rest(tmp_path, passes, layer):
+    first = analysis(layers=layer, cache_dir=tmp_path / "new" / "folder")
+    assert sum(passes) >= ITEMS
+    passes.clear()
+    kit.assert_same(analysis(layers=layer, cache_dir=tmp_path / "new" / "folder"), first, 1e-5)
+    assert sum(passes) == 1
+    kit.assert_same(first, analysis(layers=layer), 1e-5)
+
+
+def test_another_process_finds_them(tmp_path, passes):
+    code = f"from tests.models.test_keeping import *; print(analysis(cache_dir={str(tmp_path)!r}).summary.ics.tolist())"
+    there = json.loads(python("-c", code, cwd=ROOT, env={**os.environ, "PYTHONHASHSEED": "7"}))
+    kit.assert_near(analysis(cache_dir=tmp_path).summary.ics, there, 1e-5)
+    assert sum(passes) == 1
+
+
+def test_a_loaded_explainer_and_a_widget_use_the_folder(tmp_path, passes):
+    fitted = kit.explainer(cache_dir=tmp_path)
+    expected = fitted.explain(X, target=1)
+    fitted.save(tmp_path / "explainer.ics")
+    passes.clear()
+    loaded = ics.ConceptExplainer.load(tmp_path / "explainer.ics", kit.skip(), cache_dir=tmp_path)
+    kit.assert_same(loaded.explain(X, target=1), expected, 1e-5)
+    options = {"negatives": kit.NEGATIVES, "target": 1, "cache_dir": tmp_path, **kit.FEW}
+    kit.assert_same(ics.explore(kit.skip(), X, kit.CONCEPTS, **options).result, expected, 1e-5)
+    assert sum(passes) == 2
+
+
+def test_texts_of_many_lengths(tmp_path, passes):
+    def build():
+        layers = [torch.nn.Embedding(9, 5), kit.Then(torch.nn.Linear(5, 5), lambda y: y.tanh().mean(1))]
+        return torch.nn.Sequential(*layers, torch.nn.Linear(5, 2))
+
+    def texts(n, word):
+        return ics.Texts([word + str(7**i)[: 2 + i % 3].replace("9", "1") + str(i % 9) for i in range(n)])
+
+    def result(**options):
+        options |= {"negatives": texts(30, "1"), "preprocess": lambda text: list(map(int, text)), "layers": "0"}
+        return kit.explainer(kit.seeded(build), {"eights": texts(16, "88")}, **options).explain(texts(4, "8"))
+
+    result(cache_dir=tmp_path)
+    passes.clear()
+    again = result(cache_dir=tmp_path)
+    assert sum(passes) <= 6  # one for each length
+    kit.assert_same(again, result(), 1e-5)
+
+
+class Shifted(kit.Skip):
+    gain = 1.0
+
+    def forward(self, x):
+        return super().forward(self.gain * x + SHIFT["by"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model, _: kit.train(model),
+        lambda model, _: model.norm.running_mean.add_(0.3),
+        lambda model, _: setattr(model, "gain", 2.0),
+        lambda model, _: setattr(model.norm, "eps", 0.5),
+        lambda _, patch: patch.setitem(SHIFT, "by", 0.4),
+        lambda _, patch: patch.setattr(Shifted, "gain", 2.0),
+        lambda model, _: model.conv.register_forward_hook(lambda _, __, output: 3 * output),
+    ],
+)
+def test_a_changed_model_is_not_given_old_activations(tmp_path, monkeypatch, change):
+    model = kit.seeded(Shifted)
+    before = analysis(model, cache_dir=tmp_path)
+    change(model, monkeypatch)
+    for _ in range(2):
+        kit.assert_same(after := analysis(model, cache_dir=tmp_path), analysis(model), 1e-5)
+    assert abs(after.examples.probability - before.examples.probability).max() > 1e-4
+
+
+def test_changed_preprocessing_and_changed_files_are_followed(tmp_path):
+    folder = kit.save_folder(tmp_path / "red", kit.pictures(14, 1, 0))
+
+    def result(preprocess, **options):
+        options |= {"negatives": kit.pictures(30, 0), "preprocess": preprocess}
+        return kit.explainer(concepts={"red": folder}, **options).explain(kit.pictures(3, 2, 0), target=1)
+
+    def flipped(picture):
+        return kit.to_tensor(picture).flip(0)
+
+    result(kit.to_tensor, cache_dir=tmp_path / "kept")
+    kit.assert_same(result(flipped, cache_dir=tmp_path / "kept"), result(flipped), 1e-5)
+    for file, picture in zip(sorted(folder.iterdir()), kit.pictures(14, 3, 2), strict=True):
+        picture.save(file)
+    kit.assert_same(result(flipped, cache_dir=tmp_path / "kept"), result(flipped), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data[:-4] + bytes([1, 2, 3, 64])]
+)
+def test_a_file_that_was_cut_off_or_damaged_is_made_again(tmp_path, passes, damage):
+    expected = analysis(cache_dir=tmp_path)
+    for file in sorted(tmp_path.iterdir())[::2]:
+        file.write_bytes(damage(file.read_bytes()))
+    kit.assert_same(analysis(cache_dir=tmp_path), expected, 1e-5)
+    passes.clear()
+    analysis(cache_dir=tmp_path)
+    assert sum(passes) == 2  # one for each of the two analyses that wrote
+
+
+def test_the_folder_stays_within_its_bound_and_other_files_are_left_alone(tmp_path):
+    (tmp_path / "notes.activations").write_bytes(bytes(10**6))
+    kit.assert_same(analysis(cache_dir=tmp_path, cache_gb=1e-4), analysis(), 1e-5)
+    sizes = sorted(file.stat().st_size for file in tmp_path.iterdir())
+    assert sizes.pop() == 10**6
+    assert 10 < len(sizes) <= 1e5 / 4096
+
+
+def test_what_was_used_least_recently_is_removed(tmp_path):
+    folder, keys = Folder(tmp_path, 10.5 * 4096 / 1e9), [bytes([i] * 16) for i in range(11)]
+    for age, key in enumerate(keys[:10]):
+        folder.put(key, b"value")
+        os.utime(tmp_path / f"{key.hex()}.activations", (age, age))
+    folder.get(keys[0])
+    folder.put(keys[10], b"value")
+    assert [i for i, key in enumerate(keys) if folder.get(key) != b"value"] == [1, 2]
+
+
+def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.warns(UserWarning, match="Activations cannot be kept in") as caught:
+        result = analysis(cache_dir=tmp_path / "file" / "folder")
+    assert len(caught) == 1
+    kit.assert_same(result, analysis(), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cache_dir": True}, "cache_dir must be the path of a folder"),
+        ({"cache_dir": ""}, "cache_dir must be the path of a folder"),
+        ({"cache_dir": __file__}, "is a file"),
+        ({"cache_gb": -1}, "cache_gb"),
+        ({"cache_gb": "2"}, "cache_gb"),
+    ],
+)
+def test_bad_arguments_are_refused(tmp_path, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        analysis(**{"cache_dir": tmp_path, **options})
