@@ -81,5 +81,6 @@ def test_refining_runs_no_step_twice_and_fewer_than_an_even_rule_needs(monkeypat
     options = {"target": 1, "baseline": "black"}
     assert fitted.explain(X, **options).examples.integration_error.max() <= 0.005
     assert len(points) > 1
-    assert len(points := torch.cat(points)) == len(points.unique(dim=0))
-    assert fitted.explain(X, steps=len(points) // len(X) + 1, **options).examples.integration_error.max() > 0.005
+    steps = torch.cat(points)
+    assert len(steps) == len(steps.unique(dim=0))
+    assert fitted.explain(X, steps=len(steps) // len(X) + 1, **options).examples.integration_error.max() > 0.005
