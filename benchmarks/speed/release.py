@@ -15,7 +15,7 @@ from statistics import median
 
 import icswidget as ics
 from benchmarks import zebra_data
-from benchmarks.report import publish, table
+from benchmarks.report import hardware, publish, table
 from benchmarks.speed import photographs
 from benchmarks.speed.timing import row, timed
 from benchmarks.zebra_data import VIT, distilbert
@@ -114,4 +114,4 @@ def main():
             assert gap < 1e-4, (name, gap)
             rows.append(row(name, "the first release", *seconds, goal, f"within {gap:.0e}"))
             print(table(rows[-1:]), flush=True)
-    publish("performance.md", "release", table(rows))
+    publish("performance.md", "release", f"{table(rows)}\n\nHardware: {hardware()}.")
