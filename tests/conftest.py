@@ -2,8 +2,14 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for its latest version
+
+
+@pytest.fixture(autouse=True)
+def same_draws_in_every_run():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ TOLERANCE = 0.005
 _FIRST_STEPS = 24
 _COSTLY = 1e8  # multiply-adds in one step; a head with more starts from `_FEW_STEPS`
 _FEW_STEPS = np.array([0.25, 0.5, 0.75])
+_MARGIN = 0.5  # of the tolerance, for refining: one direction can be further off than the sum over all
 _LOGITS_AT_ONCE = 2**19
 
 
@@ -177,7 +178,7 @@ def _refined(head: Head, ends: Ends, target: int) -> torch.Tensor:
         found = torch.einsum("nk,nk...->n...", torch.from_numpy(weights).to(move), gradients)
         rough = (integration_error(ends.a, ends.start, found, change) > tolerance).nonzero()[:, 0].tolist()
     first, last = (reader.log_odds(logits, target).tolist() for logits in (ends.first, ends.last))
-    lines = {row: Line({0.0: first[row], 1.0: last[row]}, float(tolerance[row]), raw) for row in rough}
+    lines = {row: Line({0.0: first[row], 1.0: last[row]}, _MARGIN * float(tolerance[row]), raw) for row in rough}
     for row, line in lines.items():
         for step in zip(places, odds[row], slopes[row], gradients[row], strict=True):
             line.add(*step)

@@ -19,10 +19,12 @@ VALUES = {
 
 def layered(gain, curved):
     """Explained at "0". With a high gain, the probability leaps within a short part of the line."""
-    head = [nn.Linear(12, 16), nn.GELU(), nn.Linear(16, 12), nn.ReLU()] if curved else []
-    model = kit.seeded(
-        lambda: nn.Sequential(nn.Sequential(nn.Flatten(), nn.Linear(192, 12), nn.Tanh()), *head, nn.Linear(12, 3))
-    )
+
+    def build():
+        head = [nn.Linear(12, 16), nn.GELU(), nn.Linear(16, 12), nn.ReLU()] if curved else []
+        return nn.Sequential(nn.Sequential(nn.Flatten(), nn.Linear(192, 12), nn.Tanh()), *head, nn.Linear(12, 3))
+
+    model = kit.seeded(build)
     with torch.no_grad():
         model[-1].weight.mul_(gain)
         model[-1].bias.sub_(model(X / 3).mean(0))
