@@ -17,7 +17,7 @@ from icswidget.revel.game import Game
 from icswidget.support.checks import share_options
 
 REVIEW = "The plot wanders and the jokes fall flat , but two fine actors and a lovely score nearly save it ."
-SIDE = 2048  # of the matrices
+SIDE, PRODUCTS = 2048, 4  # of the matrices, and in one timing
 
 
 def models():
@@ -30,10 +30,20 @@ def models():
     yield f"DistilBERT, {ids.shape[1]} tokens", model, ids
 
 
+def matrix_products():
+    """In torch and in ONNX Runtime, since which is faster depends on the processor."""
+    layer, matrix = torch.nn.Linear(SIDE, SIDE, bias=False), torch.rand(SIDE, SIDE)
+    session = Session(export(layer, lambda m, b: [m(b[""])], {"": matrix}))
+    return [
+        lambda: [layer(matrix) for _ in range(PRODUCTS)],
+        lambda: [session({"": matrix.numpy()}) for _ in range(PRODUCTS)],
+    ]
+
+
 @torch.no_grad()
 def limits(name, model, x):
     """Milliseconds for one input."""
-    n, matrix = 8 if x.is_floating_point() else 64, torch.rand(SIDE, SIDE)
+    n = 8 if x.is_floating_point() else 64
     batch = x.expand(n, *x.shape[1:]).contiguous()
     with FlopCounterMode(display=False) as counter:
         model(x)
@@ -48,11 +58,9 @@ def limits(name, model, x):
     sizes = [n // 8, n // 2]
     sessions = {size: Session(export(model, lambda m, b: [m(b[""]).logits], {"": batch[:size]})) for size in sizes}
     size, exported = best_batch(plain, [n // 8, n // 4, n // 2, n]), best_batch(alone, sizes)
-    seconds, (ours, theirs, _) = in_turns(
-        7, lambda: alone(exported), lambda: plain(size), lambda: [matrix @ matrix for _ in range(4)]
-    )
+    seconds, (ours, theirs, *_) = in_turns(7, lambda: alone(exported), lambda: plain(size), *matrix_products())
     assert (ours - theirs).abs().max() < 1e-4
-    limit = seconds[2] / (4 * SIDE**3) * counter.get_total_flops() / 2
+    limit = min(seconds[2:]) / (PRODUCTS * SIDE**3) * counter.get_total_flops() / 2
     return {
         "one input of": name,
         "plain torch": f"{1e3 * seconds[1] / n:.1f} ms",

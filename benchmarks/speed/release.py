@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 import warnings
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
 from statistics import median
@@ -66,15 +66,16 @@ def text_masks():
     )
 
 
-def vit_masks():
-    (model, processor), example = zebra_data.pretrained(VIT), photographs.analysis()[2][:1]
-    return comparison(model, example, preprocess=processor, evaluations=24)
+def picture_masks(hub, **options):
+    (model, processor), example = zebra_data.pretrained(hub), photographs.analysis()[2][:1]
+    return comparison(model, example, preprocess=processor, **options)
 
 
 JOBS = {
     "another class for 100 cached examples": (another_class, 15, 3),
+    "ResNet-50: LIME and SHAP, 2 x 100 masks each": (partial(picture_masks, "microsoft/resnet-50"), 3, 1),
     "ViT-B/16: a cold analysis of 60 pictures": (vit_concepts, 5, 1),
-    "ViT-B/16: LIME and SHAP, 2 x 24 masks each": (vit_masks, 5, 1),
+    "ViT-B/16: LIME and SHAP, 2 x 24 masks each": (partial(picture_masks, VIT, evaluations=24), 5, 1),
     "DistilBERT: a cold analysis of 320 texts": (text_concepts, 5, 1),
     "DistilBERT: LIME and SHAP, 2 x 100 masks each": (text_masks, 5, 1),
 }
