@@ -67,7 +67,7 @@ def limits(name, model, x):
         "ONNX Runtime alone": f"{1e3 * seconds[0] / n:.1f} ms",
         "at the matrix rate": f"{1e3 * limit:.1f} ms",
         "ONNX Runtime's gain": f"**{seconds[1] / seconds[0]:.2f}**",
-        "the most that any could gain": f"**{seconds[1] / n / limit:.2f}**",
+        "gain at the matrix rate": f"**{seconds[1] / n / limit:.2f}**",
     }
 
 
