@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
 
 from icswidget.inputs.samples import Sample, main_input, signature, stack
-from icswidget.models.exporting import BranchError, Graph, export
+from icswidget.models.exporting import AliasError, BranchError, Graph, export
 from icswidget.models.network import Network
 from icswidget.models.private import has_hooks, is_script, private_copy
 from icswidget.models.recording import Blank
@@ -166,6 +166,8 @@ class Accelerator:
             raise _UnfitError(f"{error.name or 'ONNX Runtime'} cannot be imported") from error
         except BranchError as error:
             raise _UnfitError("the steps that it takes may depend on its input's values") from error
+        except AliasError as error:
+            raise _UnfitError("it writes to a tensor through a view of it, which an export can lose") from error
         except Exception as error:
             raise _UnfitError(f"it cannot be exported to ONNX ({type(error).__name__})") from error
         if len(actual) != len(tensors) or not all(

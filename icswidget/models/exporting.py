@@ -7,14 +7,18 @@ so it is used although it is deprecated. Where it is gone, exporting fails like 
 import io
 import threading
 import warnings
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from icswidget.inputs.samples import Sample
+from icswidget.models.parts import tensors_in
 from icswidget.models.uses import Following
 
 _OPSET = 17
@@ -27,6 +31,10 @@ _one_at_a_time = threading.Lock()  # the exporter keeps its state in globals
 
 class BranchError(Exception):
     """A trace would hold only the way that one input took."""
+
+
+class AliasError(Exception):
+    """A trace could lose a write."""
 
 
 class _Branches(Following):
@@ -53,6 +61,37 @@ class _Branches(Following):
         """What is done to each input is known already."""
 
 
+class _Aliases(TorchFunctionMode):
+    """Notices when a tensor is read after its memory was written to through another, such as a view or its `data`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found = False
+        self._writes: Counter[int] = Counter()  # by the address of a storage
+        self._known = WeakTensorKeyDictionary()  # how many of those writes the trace knows of for a tensor
+
+    def read(self, tensors: Iterable[torch.Tensor]) -> None:
+        self.found = self.found or any(self._known.get(x, 0) != self._writes[_address(x)] for x in tensors)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, given = getattr(func, "__name__", ""), tensors_in((args, kwargs))
+        versions = [x._version for x in given]
+        result = func(*args, **(kwargs or {}))
+        made = tensors_in(args[0] if name == "__setitem__" else result)
+        if name == "__set__" and len(given) > 1:  # x.data = y
+            self.found = True
+        if made and name not in _SIZES:
+            self.read(given)
+        self._writes.update({_address(x) for x, before in zip(given, versions, strict=True) if x._version != before})
+        for x in made:
+            self._known[x] = self._writes[_address(x)]
+        return result
+
+
+def _address(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
 class _Pass(nn.Module):
     def __init__(self, model: nn.Module, keys: list[str], run: Callable[[nn.Module, Sample], Any]) -> None:
         super().__init__()
@@ -64,11 +103,14 @@ class _Pass(nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> Any:
         batch = dict(zip(self.keys, inputs, strict=True))
-        with _Branches() as branches:
+        with _Aliases() as aliases, _Branches() as branches:
             branches.start(batch)
             outputs = tuple(self.run(self.model, batch))
         if branches.found:
             raise BranchError
+        aliases.read(outputs)
+        if aliases.found:
+            raise AliasError
         return outputs
 
 

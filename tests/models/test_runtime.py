@@ -146,6 +146,38 @@ def test_a_model_that_cannot_be_followed_stays_in_torch(ran, build, reason):
     kit.assert_shapley(result, masked(model, X[:1].to(next(model.parameters()))), 4)
 
 
+def clamp_the_base_and_give_the_view(x):
+    view = x.view(x.shape)
+    x.clamp_(max=9)
+    return view
+
+
+WRITES = {
+    "unbind": lambda x: [part.clamp_(max=9) for part in x.unbind(1)] and x,
+    "chunk": lambda x: [part.clamp_(max=9) for part in x.chunk(3, 1)] and x,
+    "data": lambda x: (x.data.clamp_(max=9), x)[1],
+    "new data": lambda x: (setattr(x, "data", x.clamp(max=9)), x)[1],
+    "detach": lambda x: (x.detach().clamp_(max=9), x)[1],
+    "view": lambda x: (nn.functional.hardtanh(x.view(-1), -99, 9, inplace=True), x)[1],
+    "slice": lambda x: (x[:, 0].clamp_(max=9), x)[1],
+    "base": clamp_the_base_and_give_the_view,
+    "itself": lambda x: x.clamp_(max=9).add_(0),
+    "items": lambda x: (x.__setitem__(x > 9, 9.0), x)[1],
+}
+
+
+@pytest.mark.parametrize("way", WRITES)
+def test_a_write_in_place_is_never_lost(ran, way):
+    """It does nothing to the examples, so only the edit would show that it is missing."""
+    model, many = Before(lambda x: WRITES[way](x.clone())), kit.noise(20, 5)
+    result = ics.intervene(model, many, {"bright": ics.Edit(lambda x: x * 30)}, target=1, progress=False)
+    with torch.no_grad():
+        before, after, unclamped = (z.softmax(1)[:, 1] for z in (model(many), model(many * 30), model.net(many * 30)))
+    assert many.max() < 9 and (after - unclamped).abs().mean() > 1e-3
+    assert result.summary.effect.item() == pytest.approx((before - after).mean().item(), abs=1e-5)
+    assert ("through a view" in result.settings["runtime_note"]) == (way not in ("itself", "items"))
+
+
 @pytest.mark.parametrize("package", ["onnx", "onnxruntime"])
 def test_without_the_packages_torch_does_the_work(ran, monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
