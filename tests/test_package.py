@@ -1,5 +1,7 @@
 import dataclasses
 import inspect
+import os
+import re
 import subprocess
 import sys
 from functools import cached_property
@@ -49,6 +51,17 @@ def surface():
 
 def test_the_public_surface_is_pinned():
     assert list(surface()) == (ROOT / "tests/data/signatures.txt").read_text().splitlines()
+
+
+def test_no_import_draws_from_the_global_generators():
+    """Those inside functions count too."""
+    source = "".join(file.read_text() for file in (ROOT / "icswidget").rglob("*.py"))
+    later = sorted(set(re.findall(r"^ +((?:from [\w.]+ )?import \w+)(?:$|,|  #)", source, re.MULTILINE)))
+    assert "import shap" in later
+    states = "print(random.getstate(), numpy.random.get_state(), torch.get_rng_state().tolist(), end='|')"
+    lines = ["import random, numpy, torch", states, "import icswidget", *later, states]
+    before, after, _ = python("-c", "\n".join(lines), env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"}).split("|")
+    assert before == after
 
 
 def test_importing_loads_no_heavy_extra():

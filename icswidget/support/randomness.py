@@ -4,10 +4,11 @@ The generators belong to the user's cells. They may be seeded and put back only 
 thread, or on a thread that the main thread is waiting for. Any other thread leaves them alone.
 """
 
+import importlib
 import random
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -51,6 +52,11 @@ def borrowed_generators(seed: int) -> Iterator[None]:
             random.setstate(saved[0])
             np.random.set_state(saved[1])
             torch.set_rng_state(saved[2])
+
+
+# This draws a number as it is imported, which other packages would do later, and perhaps in the background.
+with borrowed_generators(0), suppress(ImportError):
+    importlib.import_module("rich.style")
 
 
 @contextmanager
