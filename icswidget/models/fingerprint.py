@@ -1,6 +1,5 @@
 """A model's weights and settings, reduced to a few hashes without running it."""
 
-import inspect
 import itertools
 import marshal
 from collections import OrderedDict
@@ -18,8 +17,8 @@ from icswidget.inputs.identity import tensor_bytes
 from icswidget.models.private import COPIED_DEPTH, is_script, named
 from icswidget.models.references import models_behind
 
-_TORCHS_OWN = frozenset([*vars(nn.Module()), "_compiled_call_impl"])  # `training` is among them
-_PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device, torch.Size)
+TORCHS_OWN = frozenset([*vars(nn.Module()), "_compiled_call_impl"])  # `training` is among them
+PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device, torch.Size)
 _EXACT = {int, bool, str, type(None)}  # but no float, as NaN differs from itself
 _ESTIMATOR_DEPTH, _MOST_HASHED_BYTES = 12, 2**28
 _LARGE = 2**18  # values
@@ -36,7 +35,7 @@ class Fingerprint:
 
 def describe(value: Any, depth: int, held: list[Any], tensors_by_id: bool = False) -> Any:
     """Plain data by its content, down to `depth` levels of containers, and any other object by its identity."""
-    if isinstance(value, _PLAIN):
+    if isinstance(value, PLAIN):
         return repr(value)
     if isinstance(value, torch.Tensor) and not tensors_by_id:
         return value.dtype, value.shape, value.device, xxhash.xxh3_128_digest(tensor_bytes(value))
@@ -57,7 +56,7 @@ def attributes(modules: Iterable[tuple[str, nn.Module]], held: list[Any], tensor
     opened: set[int] = set()
     for name, module in modules:
         own = {} if is_script(module) else vars(module).copy()
-        for key in own.keys() - _TORCHS_OWN:
+        for key in own.keys() - TORCHS_OWN:
             if type(value := own[key]) in _EXACT or (type(value) is tuple and set(map(type, value)) <= _EXACT):
                 found[name, key] = value  # most are like this
             else:
@@ -66,7 +65,7 @@ def attributes(modules: Iterable[tuple[str, nn.Module]], held: list[Any], tensor
                 inner = None if callable(value) or isinstance(value, torch.Tensor) else getattr(value, "__dict__", None)
                 if type(inner) is dict and id(value) not in opened:
                     opened.add(id(value))
-                    found |= {(name, key, k): repr(v) for k, v in list(inner.items()) if isinstance(v, _PLAIN)}
+                    found |= {(name, key, k): repr(v) for k, v in list(inner.items()) if isinstance(v, PLAIN)}
     return found
 
 
@@ -74,7 +73,7 @@ def fingerprint(model: nn.Module) -> Fingerprint:
     modules, hooks, held, floats = list(named(model)), list[int](), list[Any](), list[torch.Tensor]()
     settings = attributes(modules, held)
     for name, module in modules:
-        parameters, buffers = _weights_of(module)
+        parameters, buffers = weights_of(module)
         hooks += [] if is_script(module) else [*module._forward_pre_hooks, *module._forward_hooks]
         # A private copy shares the parameters' memory, and would go on seeing it if equal values were put elsewhere.
         places = [p.data_ptr() for p in parameters if type(p) is nn.Parameter and p.layout == torch.strided]
@@ -104,7 +103,7 @@ def saved_hash(model: nn.Module) -> str:
     parts: list[bytes | torch.Tensor] = []
     for name, module in named(model):
         parts.append(f"{name}:{type(module).__name__}".encode())
-        parts += [value for values in _weights_of(module) for value in values if value.is_floating_point()]
+        parts += [value for values in weights_of(module) for value in values if value.is_floating_point()]
     return _hash(parts)
 
 
@@ -117,26 +116,11 @@ def _hash(parts: Iterable[bytes | torch.Tensor]) -> str:
     return state.hexdigest()
 
 
-def _weights_of(module: nn.Module) -> tuple[list[Any], list[Any]]:
+def weights_of(module: nn.Module) -> tuple[list[Any], list[Any]]:
     """Its own parameters, and its own buffers."""
     if is_script(module):
         return list(module.parameters()), list(module.buffers())
     return _distinct(module._parameters.values()), _distinct(module._buffers.values())
-
-
-def lasting_settings(model: nn.Module) -> list[str]:
-    """What is the same in another process for the same model: its modules' plain attributes and forward code."""
-
-    def plain(value: Any) -> bool:
-        return all(map(plain, value)) if type(value) in (tuple, list) else isinstance(value, _PLAIN)
-
-    found = []
-    for _, module in named(model):
-        own = {} if is_script(module) else vars(module)
-        found.append(repr([(key, own[key]) for key in sorted(own.keys() - _TORCHS_OWN) if plain(own[key])]))
-        if code := getattr(inspect.unwrap(type(module).forward) if own else None, "__code__", None):
-            found.append(repr((code.co_code, code.co_names, [value for value in code.co_consts if plain(value)])))
-    return found
 
 
 def _distinct(tensors: Iterable[Any]) -> list[Any]:

@@ -1,7 +1,7 @@
 """Records kept in a folder from one process to the next.
 
-An entry is found by the model's weights, plain settings and code, the layer, and the item as the model gets it, which
-covers whatever preprocessing was done. A model can depend on more than that, such as a global. So each entry names the
+An entry is found by the model's weights, settings and code, the layer, and the item as the model gets it, which
+covers whatever preprocessing was done. A model can depend on more than that, such as a file. So each entry names the
 keeper that wrote it, and a keeper's entries are believed only after one of them has been confirmed by a real pass.
 That pass also supplies the part of a record that is no numbers, so an entry holds nothing but bytes.
 """
@@ -14,8 +14,8 @@ from enum import Enum
 import torch
 
 from icswidget.inputs.identity import digest, tensor_bytes
-from icswidget.models.fingerprint import lasting_settings
 from icswidget.models.head import Head
+from icswidget.models.lasting import lasting_settings
 from icswidget.models.network import Network
 from icswidget.models.recording import Record
 from icswidget.support.folder import Folder

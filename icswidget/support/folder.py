@@ -28,7 +28,7 @@ class Folder:
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"cache_dir is {path}, which is a file. Give the name of a folder.")
         self._size: int | None = None  # as last listed, with what this process has written since
-        self._failed = False
+        self._failed = self._too_small = False
 
     def get(self, key: bytes) -> memoryview | None:
         try:
@@ -43,7 +43,12 @@ class Folder:
 
     def put(self, key: bytes, value: bytes) -> None:
         """A folder that cannot be written to costs a warning, and not the work."""
-        if self._failed or (size := _on_disk(16 + len(value))) > self.capacity:
+        if self._failed:
+            return
+        if (size := _on_disk(16 + len(value))) > self.capacity:
+            if not self._too_small:
+                warn(f"One item's activations take {size / 1e9:.2g} GB, so they are not kept. Raise cache_gb.")
+            self._too_small = True
             return
         try:
             self.path.mkdir(0o700, parents=True, exist_ok=True)

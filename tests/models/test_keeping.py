@@ -2,12 +2,15 @@
 
 import json
 import os
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 import icswidget as ics
 from icswidget.models.encoder import Encoder
+from icswidget.models.lasting import lasting_settings
 from icswidget.support.folder import Folder
 from tests import kit
 from tests.test_package import ROOT, python
@@ -80,7 +83,7 @@ class Shifted(kit.Skip):
     gain = 1.0
 
     def forward(self, x):
-        return super().forward(self.gain * x + SHIFT["by"])
+        return super().forward(self.gain * x + SHIFT["by"] + float(os.getenv("SHIFT_BY", "0")))
 
 
 @pytest.mark.parametrize(
@@ -91,6 +94,7 @@ class Shifted(kit.Skip):
         lambda model, _: setattr(model, "gain", 2.0),
         lambda model, _: setattr(model.norm, "eps", 0.5),
         lambda _, patch: patch.setitem(SHIFT, "by", 0.4),
+        lambda _, patch: patch.setenv("SHIFT_BY", "0.4"),  # which only the confirming pass can show
         lambda _, patch: patch.setattr(Shifted, "gain", 2.0),
         lambda model, _: model.conv.register_forward_hook(lambda _, __, output: 3 * output),
     ],
@@ -102,6 +106,66 @@ def test_a_changed_model_is_not_given_old_activations(tmp_path, monkeypatch, cha
     for _ in range(2):
         kit.assert_same(after := analysis(model, cache_dir=tmp_path), analysis(model), 1e-5)
     assert abs(after.examples.probability - before.examples.probability).max() > 1e-4
+
+
+LIMITS = {"most": 99}
+
+
+def capped(x):
+    return x.clamp(max=LIMITS["most"])
+
+
+class Capped(kit.Skip):
+    most = 99
+
+    def __init__(self):
+        super().__init__()
+        self.options, self.config = {"caps": {"most": 99}}, SimpleNamespace(most=99)
+        self.array, self.tensor, self.function = np.array([99]), torch.tensor(99), lambda x: x.clamp(max=99)
+        self.register_buffer("whole", torch.tensor(99))
+
+    def helper(self, x):
+        return x.clamp(max=99)
+
+    def forward(self, x):
+        caps = self.most, self.options["caps"]["most"], self.config.most, self.array[0], self.tensor, self.whole
+        return super().forward(capped(self.helper(self.function(x))).clamp(max=min(map(int, caps))))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model, _: model.options["caps"].update(most=9),
+        lambda model, _: setattr(model.config, "most", 9),
+        lambda model, _: model.array.fill(9),
+        lambda model, _: model.tensor.fill_(9),
+        lambda model, _: model.whole.fill_(9),
+        lambda model, _: setattr(model, "function", lambda x: x.clamp(max=9)),
+        lambda model, _: model.register_forward_pre_hook(lambda _, given: given[0].clamp(max=9)),
+        lambda _, patch: patch.setattr(Capped, "most", 9),
+        lambda _, patch: patch.setattr(Capped, "helper", lambda _, x: x.clamp(max=9)),
+        lambda _, patch: patch.setitem(LIMITS, "most", 9),
+    ],
+)
+def test_a_change_that_the_confirming_pass_would_miss_is_in_the_key(tmp_path, monkeypatch, passes, change):
+    model, examples = kit.seeded(Capped), torch.cat([X, 30 * X])
+
+    def probabilities(model):
+        return kit.explainer(model, layers="late", cache_dir=tmp_path).explain(examples, target=1).examples.probability
+
+    before = probabilities(model)
+    passes.clear()
+    probabilities(kit.seeded(Capped))
+    assert sum(passes) == 1
+    change(model, monkeypatch)
+    kit.assert_near(after := probabilities(model), model(examples).softmax(1)[:, 1].detach(), 1e-5)
+    assert abs(after - before).max() > 1e-3
+
+
+def test_a_real_models_settings_are_the_same_in_another_process(resnet):
+    code = "from tests.models.test_keeping import *; from benchmarks.zebra_data import pretrained; "
+    there = python("-c", f"{code}print(lasting_settings(pretrained()[0]).hex())", cwd=ROOT)
+    assert there.strip() == lasting_settings(resnet[0]).hex()
 
 
 def test_changed_preprocessing_and_changed_files_are_followed(tmp_path):
@@ -150,6 +214,12 @@ def test_what_was_used_least_recently_is_removed(tmp_path):
     folder.get(keys[0])
     folder.put(keys[10], b"value")
     assert [i for i, key in enumerate(keys) if folder.get(key) != b"value"] == [1, 2]
+
+
+def test_a_bound_below_one_entry_costs_one_warning(tmp_path):
+    with pytest.warns(UserWarning, match="Raise cache_gb") as caught:
+        analysis(cache_dir=tmp_path, cache_gb=1e-7)
+    assert len(caught) == 1
 
 
 def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path):

@@ -1,0 +1,107 @@
+"""A model's settings and code, as a hash that is the same in another process."""
+
+import dis
+import functools
+import inspect
+from contextlib import suppress
+from enum import Enum
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from icswidget.inputs.identity import digest
+from icswidget.models.fingerprint import PLAIN, TORCHS_OWN, weights_of
+from icswidget.models.private import is_script, named
+from icswidget.support.functions import global_names
+
+_MOST_DEPTH = 8
+
+
+def lasting_settings(model: nn.Module) -> bytes:
+    """All but the weights that `fingerprint` covers: attributes, hooks, and what `forward` can be seen to refer to."""
+    describe, found = _Description(), []
+    for _, module in named(model):
+        exact = [v for group in weights_of(module) for v in group if not v.is_floating_point() or v.itemsize == 8]
+        if is_script(module):
+            found.append([exact, getattr(module, "code", None)])
+        else:
+            own = {key: value for key, value in vars(module).items() if key not in TORCHS_OWN}
+            hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+            found.append([exact, describe(own), describe(hooks), describe.members(type(module), "forward", 0)])
+    return digest(found)
+
+
+def _globals(code: CodeType) -> set[str]:
+    """Unlike `global_names`, without those of attributes, which an unrelated variable of a notebook may share."""
+    own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    return own.union(*(_globals(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+class _Description:
+    """Values by their content. What cannot be opened is known by its type, and never by its address."""
+
+    def __init__(self) -> None:
+        self._done: dict[int, tuple[Any, bytes]] = {}
+        self._members: dict[tuple[type, str], bytes] = {}
+
+    def __call__(self, value: Any, depth: int = 0) -> bytes:
+        if isinstance(value, (*PLAIN, Enum)):
+            return digest(repr(value))
+        if isinstance(value, torch.Tensor) or (isinstance(value, np.ndarray) and not value.dtype.hasobject):
+            return digest(value)
+        if depth > _MOST_DEPTH or isinstance(value, nn.Module | ModuleType | type):
+            return digest(str(getattr(value, "__name__", type(value).__name__)))
+        if id(value) not in self._done:
+            self._done[id(value)] = value, b""  # which ends any cycle
+            self._done[id(value)] = value, digest([type(value).__name__, *self._parts(value, depth + 1)])
+        return self._done[id(value)][1]
+
+    def members(self, owner: type, name: str, depth: int) -> bytes:
+        """What a class and its bases have under this name, and under the names that their code for it uses."""
+        if (owner, name) not in self._members:
+            self._members[owner, name], parts = b"", []
+            for base in owner.__mro__:
+                if name in vars(base) and not base.__module__.startswith(("torch.", "builtins")):
+                    member = vars(base)[name]
+                    member = member.fget if isinstance(member, property) else inspect.unwrap(member)
+                    used = sorted(global_names(member.__code__)) if isinstance(member, FunctionType) else []
+                    parts += [self(member, depth), *(self.members(owner, other, depth) for other in used)]
+            self._members[owner, name] = digest(parts)
+        return self._members[owner, name]
+
+    def _parts(self, value: Any, depth: int) -> list[bytes]:
+        if isinstance(value, set | frozenset):
+            return sorted(self(item, depth) for item in value)
+        if isinstance(value, list | tuple):
+            inside = list(value)
+        elif isinstance(value, dict):
+            inside = [part for pair in list(value.items()) for part in pair]
+        elif isinstance(value, CodeType):
+            inside = [value.co_code, value.co_names, *value.co_consts]
+        elif isinstance(value, FunctionType):
+            inside = _within(value)
+        elif isinstance(value, MethodType):
+            inside = [value.__func__, value.__self__]
+        elif isinstance(value, functools.partial):
+            inside = [value.func, value.args, value.keywords]
+        else:
+            own = [getattr(value, "__name__", None), getattr(value, "__dict__", None)]
+            return [*(self(part, depth - 1) for part in own), self.members(type(value), "__call__", depth)]
+        return [self(item, depth) for item in inside]
+
+
+def _within(function: FunctionType) -> list[Any]:
+    """Other modules' functions and objects are left out: a library's own state differs from one process to the next."""
+    found = [function.__code__, function.__defaults__, function.__kwdefaults__]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):
+            found.append(cell.cell_contents)
+    for name in sorted(_globals(function.__code__) & function.__globals__.keys()):
+        value = function.__globals__[name]
+        data = isinstance(value, (*PLAIN, dict, list, tuple, set, torch.Tensor, np.ndarray))
+        if data or getattr(value, "__module__", None) == function.__module__:
+            found.append(value)
+    return found
