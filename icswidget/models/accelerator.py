@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
 
 from icswidget.inputs.samples import Sample, main_input, signature, stack
-from icswidget.models.exporting import AliasError, BranchError, Graph, export
+from icswidget.models.exporting import Graph, UnfitError, export
 from icswidget.models.network import Network
 from icswidget.models.private import has_hooks, is_script, private_copy
 from icswidget.models.recording import Blank
@@ -29,10 +29,6 @@ _MULTIPLY_ADDS_AT_ONCE = 1e9  # with fewer, the threads wait for each other; wit
 _ROUNDING = 2e-5  # of a tensor's largest value
 _CONSTANT = (type(None), int, float, str, Blank, TreeSpec)
 _SHORT = "the job is too short to repay setting up ONNX Runtime"
-
-
-class _UnfitError(Exception):
-    """Why the model stays in torch, as the end of a sentence."""
 
 
 def in_torch(reason: str) -> Runtime:
@@ -101,7 +97,7 @@ class Accelerator:
             if repays(self.network, passes):
                 self._exported, self._session = self._set_up(work, sound)
                 self.used = True
-        except _UnfitError as error:
+        except UnfitError as error:
             self._reason = str(error)
 
     def run(self, batch: Sample) -> list[Any] | None:
@@ -138,13 +134,13 @@ class Accelerator:
         network = self.network
         weights = sum(parameter.nbytes for parameter in network.module.parameters())
         if 5 * weights > free_memory():
-            raise _UnfitError("there is too little memory for ONNX Runtime's copy of its weights")
+            raise UnfitError("there is too little memory for ONNX Runtime's copy of its weights")
         samples, expected, plain = _reference(network, work, sound)
         leaves, structure = tree_flatten(expected)
         tensors = [i for i, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
         constants = [None if i in tensors else leaf for i, leaf in enumerate(leaves)]
         if not all(isinstance(leaf, _CONSTANT) for leaf in constants):
-            raise _UnfitError("its layers return objects that cannot be exported")
+            raise UnfitError("its layers return objects that cannot be exported")
 
         def outputs(module: nn.Module, batch: Sample) -> list[torch.Tensor]:
             made = tree_leaves(work(module, batch))
@@ -163,19 +159,17 @@ class Accelerator:
                 actual = session(arrays)
                 seconds.append(perf_counter() - began)
         except ImportError as error:
-            raise _UnfitError(f"{error.name or 'ONNX Runtime'} cannot be imported") from error
-        except BranchError as error:
-            raise _UnfitError("the steps that it takes may depend on its input's values") from error
-        except AliasError as error:
-            raise _UnfitError("it writes to a tensor through a view of it, which an export can lose") from error
+            raise UnfitError(f"{error.name or 'ONNX Runtime'} cannot be imported") from error
+        except UnfitError:
+            raise
         except Exception as error:
-            raise _UnfitError(f"it cannot be exported to ONNX ({type(error).__name__})") from error
+            raise UnfitError(f"it cannot be exported to ONNX ({type(error).__name__})") from error
         if len(actual) != len(tensors) or not all(
             network.same(found, leaves[i], _ROUNDING) for found, i in zip(actual, tensors, strict=True)
         ):
-            raise _UnfitError("ONNX Runtime gave other values than the model does")
+            raise UnfitError("ONNX Runtime gave other values than the model does")
         if not faster(min(seconds), plain):
-            raise _UnfitError("ONNX Runtime was no faster")
+            raise UnfitError("ONNX Runtime was no faster")
         first = signature({key: value[0] for key, value in batch.items()})
         return _Exported(graph, len(samples), first, structure, constants, tensors), session
 
@@ -196,7 +190,7 @@ def _require_suited(network: Network) -> None:
     }
     for obstacle, present in obstacles.items():
         if present:
-            raise _UnfitError(obstacle)
+            raise UnfitError(obstacle)
 
 
 def _reference(network: Network, work: Work, sound: Callable[[Any], bool]) -> tuple[list[Sample], Any, float]:
@@ -211,4 +205,4 @@ def _reference(network: Network, work: Work, sound: Callable[[Any], bool]) -> tu
                 return samples, result, seconds
         except ValueError:
             continue
-    raise _UnfitError("its values change with the size of the batch")
+    raise UnfitError("its values change with the size of the batch")

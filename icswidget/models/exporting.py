@@ -29,12 +29,8 @@ _SIZED_BY_VALUES = {"nonzero", "argwhere", "masked_select", "unique", "unique_co
 _one_at_a_time = threading.Lock()  # the exporter keeps its state in globals
 
 
-class BranchError(Exception):
-    """A trace would hold only the way that one input took."""
-
-
-class AliasError(Exception):
-    """A trace could lose a write."""
+class UnfitError(Exception):
+    """Why the model stays in torch, as the end of a sentence."""
 
 
 class _Branches(Following):
@@ -107,10 +103,10 @@ class _Pass(nn.Module):
             branches.start(batch)
             outputs = tuple(self.run(self.model, batch))
         if branches.found:
-            raise BranchError
+            raise UnfitError("the steps that it takes may depend on its input's values")
         aliases.read(outputs)
         if aliases.found:
-            raise AliasError
+            raise UnfitError("it writes to a tensor through a view of it, which an export can lose")
         return outputs
 
 

@@ -80,11 +80,15 @@ def fingerprint(model: nn.Module) -> Fingerprint:
         settings[name,] = own = [type(module), places]
         for value in parameters + buffers:
             floats += [value] if value.is_floating_point() else []
-            in_weights = value.is_floating_point() and value.dtype != torch.float64
-            own.append((value.dtype, value.device) if in_weights else describe(value, 0, held))
+            own.append((value.dtype, value.device) if hashed_exactly(value) else describe(value, 0, held))
     names = " ".join(f"{name}:{type(module).__name__}" for name, module in modules).encode()
     small, large = ([value for value in floats if (value.numel() >= _LARGE) == side] for side in (False, True))
     return Fingerprint(_hash([names, *small]) + _hash_on_two_cores(large), tuple(hooks), settings, held)
+
+
+def hashed_exactly(weight: torch.Tensor) -> bool:
+    """Whether `Fingerprint.weights`, which reads floats as float32, holds all of it."""
+    return weight.is_floating_point() and weight.dtype != torch.float64
 
 
 def _hash_on_two_cores(tensors: list[torch.Tensor]) -> str:

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from icswidget.inputs.identity import digest
-from icswidget.models.fingerprint import PLAIN, TORCHS_OWN, weights_of
+from icswidget.models.fingerprint import PLAIN, TORCHS_OWN, hashed_exactly, weights_of
 from icswidget.models.private import is_script, named
 from icswidget.support.functions import global_names
 
@@ -24,13 +24,13 @@ def lasting_settings(model: nn.Module) -> bytes:
     """All but the weights that `fingerprint` covers: attributes, hooks, and what `forward` can be seen to refer to."""
     describe, found = _Description(), []
     for _, module in named(model):
-        exact = [v for group in weights_of(module) for v in group if not v.is_floating_point() or v.itemsize == 8]
+        rest = [weight for group in weights_of(module) for weight in group if not hashed_exactly(weight)]
         if is_script(module):
-            found.append([exact, getattr(module, "code", None)])
+            found.append([rest, getattr(module, "code", None)])
         else:
             own = {key: value for key, value in vars(module).items() if key not in TORCHS_OWN}
             hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
-            found.append([exact, describe(own), describe(hooks), describe.members(type(module), "forward", 0)])
+            found.append([rest, describe(own), describe(hooks), describe.members(type(module), "forward", 0)])
     return digest(found)
 
 
