@@ -3,7 +3,6 @@
 import dis
 import functools
 import inspect
-from contextlib import suppress
 from enum import Enum
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -15,7 +14,7 @@ from torch import nn
 from icswidget.inputs.identity import digest
 from icswidget.models.fingerprint import PLAIN, TORCHS_OWN, hashed_exactly, weights_of
 from icswidget.models.private import is_script, named
-from icswidget.support.functions import global_names
+from icswidget.support.functions import enclosed_values, global_names
 
 _MOST_DEPTH = 8
 
@@ -95,10 +94,7 @@ class _Description:
 
 def _within(function: FunctionType) -> list[Any]:
     """Other modules' functions and objects are left out: a library's own state differs from one process to the next."""
-    found = [function.__code__, function.__defaults__, function.__kwdefaults__]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):
-            found.append(cell.cell_contents)
+    found = [function.__code__, function.__defaults__, function.__kwdefaults__, *enclosed_values(function).values()]
     for name in sorted(_globals(function.__code__) & function.__globals__.keys()):
         value = function.__globals__[name]
         data = isinstance(value, (*PLAIN, dict, list, tuple, set, torch.Tensor, np.ndarray))

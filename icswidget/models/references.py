@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from icswidget.support.functions import global_names, rebuilt
+from icswidget.support.functions import enclosed_values, global_names, rebuilt
 
 _MOST_DEPTH, _MOST_ENTRIES = 8, 256
 
@@ -85,11 +85,7 @@ class Redirection:
         if namespace.get("__name__", "").startswith("torch._dynamo") and hasattr(function, "__wrapped__"):
             inner = self(function.__wrapped__, depth)  # `torch.compile` is left out: the layers must be seen to run
             return function if inner is function.__wrapped__ else inner
-        cells, filled = function.__closure__ or (), []
-        for position, cell in enumerate(cells):
-            with suppress(ValueError):
-                filled.append((position, cell.cell_contents))
-        enclosed = self._changes(filled, depth)
+        cells, enclosed = function.__closure__ or (), self._changes(enclosed_values(function).items(), depth)
         names = self._changes(
             ((n, namespace[n]) for n in sorted(global_names(function.__code__)) if n in namespace), depth
         )

@@ -1,6 +1,7 @@
 """Copies of functions that see other values under some names. The functions and their modules are left alone."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -24,6 +25,15 @@ class _Overlay(dict[str, Any]):
 def global_names(code: CodeType) -> set[str]:
     """The names that this code, or a function defined inside it, may look up among its globals."""
     return set(code.co_names).union(*(global_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def enclosed_values(function: FunctionType) -> dict[int, Any]:
+    """What its closure holds, by position. A variable that has no value yet is left out."""
+    found = {}
+    for position, cell in enumerate(function.__closure__ or ()):
+        with suppress(ValueError):
+            found[position] = cell.cell_contents
+    return found
 
 
 def rebuilt(function: Any, replaced_globals: Mapping[str, Any], closure: Any = None) -> FunctionType:
