@@ -4,6 +4,8 @@ from icswidget import datasets, edits, revel
 from icswidget.concepts.annotations import Annotations
 from icswidget.concepts.baselines.removal import ConceptForgetting
 from icswidget.concepts.contrast import counterfactual_effect, model_contrast
+from icswidget.concepts.discovery.discovering import discover
+from icswidget.concepts.discovery.result import Discovery
 from icswidget.concepts.explainer import ConceptExplainer
 from icswidget.concepts.result import ConceptResult
 from icswidget.concepts.sources.probed import Concept
@@ -23,6 +25,7 @@ __all__ = [
     "ConceptForgetting",
     "ConceptResult",
     "ConceptWidget",
+    "Discovery",
     "Edit",
     "InterventionResult",
     "RevelWidget",
@@ -30,6 +33,7 @@ __all__ = [
     "compare",
     "counterfactual_effect",
     "datasets",
+    "discover",
     "edits",
     "explore",
     "intervene",

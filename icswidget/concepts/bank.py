@@ -1,13 +1,15 @@
 """The concept bank: named concepts with their features and directions. It runs no model, and it is never changed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import torch
 
 from icswidget.concepts.directions import Directions, Untested
+from icswidget.concepts.discovery.dictionary import FoundConcept
 from icswidget.concepts.items import ROUND, Fitting, Items, Negatives
 from icswidget.concepts.sources.base import ConceptFromFile, ConceptSource, Training
 from icswidget.concepts.space import Space
@@ -44,6 +46,10 @@ class ConceptBank:
     def definitions(self) -> list[tuple[str, ConceptSource]]:
         """Equal for two banks that hold the same concepts under the same names, whatever they are fitted to."""
         return [(name, concept.source) for name, concept in self.concepts.items()]
+
+    @property
+    def found(self) -> dict[str, FoundConcept]:
+        return {name: concept.source.found for name, concept in self.concepts.items() if concept.source.found}
 
     @property
     def from_file(self) -> bool:
@@ -167,6 +173,17 @@ class ConceptBank:
         if list(self.concepts) == [self.known(name)]:
             raise ValueError(f"{name!r} is the only concept. Add another before removing it.")
         return replace(self, concepts={key: concept for key, concept in self.concepts.items() if key != name})
+
+    def only(self, names: Iterable[str]) -> "ConceptBank":
+        """These concepts, in this order."""
+        return replace(self, concepts={name: self.concepts[name] for name in names})
+
+    def with_found(self, name: str, **changes: Any) -> "ConceptBank":
+        """With some fields of a discovered concept changed."""
+        if (found := (concept := self.concepts[self.known(name)]).source.found) is None:
+            raise ValueError(f"The concept {name!r} was given, and not found. Choose one that has a region.")
+        changed = replace(concept, source=replace(concept.source, found=replace(found, **changes)))
+        return replace(self, concepts={**self.concepts, name: changed})
 
     def to(self, device: torch.device) -> "ConceptBank":
         concepts = {

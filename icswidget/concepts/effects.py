@@ -1,7 +1,7 @@
-"""Every concept's effect, from the best evidence that there is for it: an edit, annotations, or items and negatives."""
+"""Every concept's effect, from the best evidence that there is for it: an edit or a region, annotations, or items."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,21 +13,27 @@ from scipy.special import expit
 from icswidget.concepts.adjusting import Regression
 from icswidget.concepts.bank import BankedConcept
 from icswidget.concepts.directions import Directions, Untested
+from icswidget.concepts.discovery.checking import STALE, Checker, Survey, about_classes
+from icswidget.concepts.discovery.dictionary import Dictionary
+from icswidget.concepts.discovery.finding import Finding, rank
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.items import Items
 from icswidget.concepts.presence import presence
 from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import Tally
+from icswidget.edits.base import Edit
 from icswidget.edits.edited import Edited, Editing
-from icswidget.effects.effect import Effect
+from icswidget.edits.ready import ReadyMade
+from icswidget.effects.effect import Effect, corrected_together
 from icswidget.effects.measuring import Measurer, Outputs, Passes
+from icswidget.effects.sentences import Telling
 from icswidget.inputs.attributes import Attribute, Attributes
-from icswidget.inputs.sources import Source
+from icswidget.inputs.sources import ChangedError, Source
 from icswidget.models.encoder import Encoder
 from icswidget.models.estimators import known_categories
 from icswidget.support.progress import track
 from icswidget.support.statistics import Array, t_test
-from icswidget.support.wording import signed
+from icswidget.support.wording import first_few, signed
 
 _RESAMPLED = 500  # the most examples on which each resample of the items is tried
 
@@ -40,7 +46,8 @@ def edited_examples(engine: Engine, examples: Source) -> dict[str, Edited]:
             editing = Editing(name, examples, feeder, known_categories(feeder.preprocess))
             concept.source.require_made_for(editing)
             found[name] = edit._apply(editing)
-            found[name].source.key(0)
+            if not concept.source.unasked:
+                found[name].source.key(0)
     return found
 
 
@@ -56,7 +63,12 @@ class Estimator:
     scorer: Scorer
     tally: Tally
     edited: Mapping[str, Edited]
+    surveys: Mapping[Dictionary, Survey]
     executor: Any
+    paste_onto: Source | bool
+    remembered: dict[tuple[Edit, int], Effect]  # of ready-made edits, by class, for this model and these examples
+    findings: dict[str, Finding] = field(default_factory=dict)
+    _done: dict[str, Effect] = field(default_factory=dict)
     _regressions: dict[tuple[Attributes, bool], Regression] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -64,29 +76,81 @@ class Estimator:
         self._raw = self._reader.kind == "raw"
         value, odds, predicted = map(self.tally.per_example, ("probability", "log_odds", "predicted"))
         self._before = Outputs(value, odds, predicted.astype(int))
+        self._checked = {name: one for name, one in self.engine.bank.found.items() if one.dictionary in self.surveys}
+        for name in self.engine.bank.concepts:
+            self._done[name] = replace(Effect.missing("measured", self._n, "this is being measured."), p=1.0)
+        for name, concept in self.engine.bank.found.items():
+            if survey := self.surveys.get(concept.dictionary):
+                self.findings[name], self._done[name] = survey.unchecked(concept, "this is being checked.")
+            else:
+                self._done[name] = Effect.missing("none", self._n, STALE)
 
+    @property
     def effects(self) -> list[Effect]:
-        concepts, found = self.engine.bank.concepts, self._measured()
+        """As far as they are known."""
+        return list(self._done.values())
+
+    def run(self, step: Callable[[], None]) -> None:
+        """`step` is called before each long piece of work."""
+        self._check(step)
+        self._measure(step)
+        concepts = self.engine.bank.concepts
         with track("Estimating effects", len(concepts), self.engine.progress) as advance:
             for index, (name, concept) in enumerate(concepts.items()):
                 if attribute := concept.source.attribute:
-                    found[name] = self._adjusted(index, concept, attribute)
-                elif name not in found:
-                    found[name] = self._unadjusted(index, self.scorer.directions[index])
+                    self._done[name] = self._adjusted(index, concept, attribute)
+                elif name not in self.edited and not concept.source.found:
+                    self._done[name] = self._unadjusted(index, self.scorer.directions[index])
                 advance(1)
-        return [found[name] for name in concepts]
 
-    def _measured(self) -> dict[str, Effect]:
-        engine, encoder, found = self.engine, self.scorer.encoder, {}
-        passes, network = Passes(partial(_logits, encoder, self.scorer.space.layer)), encoder.network
+    def rank(self, telling: Telling, correction: str) -> None:
+        """Sort the discovered concepts among themselves. The tally has nothing of theirs, so it still fits."""
+        effects = dict(zip(self._done, corrected_together(self.effects, correction), strict=True))
+        ranked = iter(sorted(self.findings, key=lambda name: rank(self.findings[name], effects[name], telling)))
+        names = [next(ranked) if name in self.findings else name for name in self._done]
+        self.engine = replace(self.engine, bank=self.engine.bank.only(names))
+        self._done = {name: self._done[name] for name in names}
+
+    def _measurer(self, logits: Callable[[Source], torch.Tensor], advance: Callable[[int], None]) -> Measurer:
+        network, seed = self.scorer.encoder.network, self.engine.bank.fitting.seed
+        rows = max(8, network.rows(network.probes[0]))
+        return Measurer(Passes(logits), self._reader, network.feeder, rows, self.executor, seed, advance)
+
+    def _check(self, step: Callable[[], None]) -> None:
+        if not self._checked:
+            return
+        step()
+        encoder, surveys = self.scorer.encoder, [self.surveys[one.dictionary] for one in self._checked.values()]
+        passes = 2 * (1 + bool(self.paste_onto)) * sum(len(survey.held_out) for survey in surveys)
+        with track("Checking the concepts", passes, self.engine.progress) as advance:
+            encoder.expect(passes + len(self.edited) * self._n)
+            encoder.prepare()
+            checker = Checker(
+                self.engine.model, self._measurer(encoder.logits, advance), self._before, self.scorer.target
+            )
+            others = self.paste_onto if isinstance(self.paste_onto, Source) else None
+            onto = checker.recipients(surveys[0].surface.source, others) if self.paste_onto else None
+            for (name, concept), survey in zip(self._checked.items(), surveys, strict=True):
+                self.findings[name], self._done[name] = checker.check(survey, concept, onto)
+                step()
+
+    def _measure(self, step: Callable[[], None]) -> None:
+        engine, target = self.engine, self.scorer.target
         with track("Running the edits", self._n * len(self.edited), engine.progress and bool(self.edited)) as advance:
-            rows, seed = max(8, network.rows(network.probes[0])), engine.bank.fitting.seed
-            measurer = Measurer(passes, self._reader, network.feeder, rows, self.executor, seed, advance)
+            measurer = self._measurer(partial(_logits, self.scorer.encoder, self.scorer.space.layer), advance)
             for name, edited in self.edited.items():
-                edit = engine.bank.concepts[name].source.edit
-                assert edit is not None
-                found[name] = measurer.measure(edit, edited, self._before, self.scorer.target)[0]
-        return found
+                source = engine.bank.concepts[name].source
+                assert source.edit is not None
+                try:
+                    known = self.remembered.get((source.edit, target))
+                    self._done[name] = known or measurer.measure(source.edit, edited, self._before, target)[0]
+                except ValueError as error:
+                    if not source.unasked or isinstance(error, ChangedError):
+                        raise
+                    self._done[name] = Effect.missing("none", self._n, f"this could not be measured. {error}")
+                if isinstance(source.edit, ReadyMade):  # a function of the user's may change unseen
+                    self.remembered[source.edit, target] = self._done[name]
+                step()
 
     def _falls(self, shifts: Array | float, rows: slice = slice(None)) -> Array:
         """How far the examples' outputs fall when their log-odds fall by `shifts`."""
@@ -179,6 +243,14 @@ class Estimator:
                 "An unadjusted effect assumes that a concept's items differ from its negatives in nothing else, and "
                 "can be far too large or too small. Treat it as a lead. To do better, choose negatives that match the "
                 "items, use ics.Annotations, or measure it with an ics.Edit."
+            )
+        yield from dict.fromkeys(note for survey in self.surveys.values() for note in survey.notes())
+        if self.findings and self._reader.exclusive:
+            yield from about_classes(self._before.predicted, self.scorer.target)
+        if self.paste_onto and (missed := [repr(name) for name, one in self.findings.items() if not one.pasting]):
+            yield (
+                f"There is no pasting for {first_few(missed)}. It needs two held-out examples that have the concept, "
+                "and two of the same shape that the model puts in other classes."
             )
         concepts = self.engine.bank.concepts.values()
         tables = {one.source.attribute.table: one.items.logits for one in concepts if one.source.attribute}

@@ -1,7 +1,7 @@
 """The state of an explainer: a bound model and a concept bank. Every change makes a new state and leaves the old."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -190,14 +190,27 @@ class Engine:
     def with_concept(self, name: str, source: ConceptSource) -> "Engine":
         for data in source.data:
             data.keep_copies(self.allowance)
-        bank = self.bank.with_concept(name, _unread(source, self.model))
-        if source.attribute and source.items and not bank.negatives:
-            bank = replace(bank, negatives=Negatives.unread(source.items, self.setup.feeder, bank.fitting.seed))
-        return replace(self, bank=bank)._filled()
+        engine = replace(self, bank=self.bank.with_concept(name, _unread(source, self.model)))
+        return engine.with_negatives(None if self.bank.negatives else source.stand_in_negatives)
+
+    def with_negatives(self, source: Source | None) -> "Engine":
+        """As the common negatives. With None, those that there are stay."""
+        if source is None:
+            return self._filled()
+        source.keep_copies(self.allowance)
+        negatives = Negatives.unread(source, self.setup.feeder, self.bank.fitting.seed)
+        return replace(self, bank=replace(self.bank, negatives=negatives))._filled()
+
+    def reading_at(self, layers: Iterable[str]) -> "Engine":
+        """With activations at these layers too, though no concept is fitted there."""
+        new = [self.model.site(layer) for layer in layers if layer not in self.layers]
+        return replace(self, model=self.model.with_heads(new, [])) if new else self
 
     def _filled(self) -> "Engine":
         """With all items read and all directions found. All are read first, to meet a bad one before any fit."""
-        bank, encoder = self.bank, self.model.encoder
+        dictionaries = [found.dictionary for found in self.bank.found.values()]
+        engine = self.reading_at({one.layer: None for one in dictionaries if one.weights == self.model.weights})
+        bank, encoder = self.bank, engine.model.encoder
         reading = Reading(encoder, list(bank.spaces.values()), bank.fitting.augment, bank.fitting.seed, self.progress)
         for seen in {id(items.seen): items.seen for items in bank.item_sets}.values():
             reading.seen.update(seen)
@@ -224,7 +237,7 @@ class Engine:
         }
         bank = replace(bank, concepts=concepts, negatives=negatives)
         bank.fit(self.layers, self.progress)
-        return replace(self, bank=bank)
+        return replace(engine, bank=bank)
 
 
 def _unread(source: ConceptSource, model: BoundModel) -> BankedConcept:

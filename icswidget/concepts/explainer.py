@@ -1,6 +1,6 @@
 """The public face of the concept engine."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypedDict, TypeVar, Unpack
 
@@ -18,9 +18,11 @@ from icswidget.concepts.probes import check_probe
 from icswidget.concepts.result import ConceptResult, LayerSummary, summarise_layers
 from icswidget.concepts.saving import dump_explainer, restore_explainer
 from icswidget.concepts.sources import read_concept, read_concepts
+from icswidget.concepts.sources.base import ConceptSource
 from icswidget.concepts.sources.probed import read_items
 from icswidget.inputs.reading import as_one_example, read_examples
 from icswidget.inputs.sources import Allowance, Source
+from icswidget.models.bound import ModelSetup
 from icswidget.models.classes import find_class
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.layers import require_module
@@ -36,6 +38,7 @@ from icswidget.support.progress import warn
 from icswidget.support.statistics import Array, permutation_p
 
 T = TypeVar("T")
+TO_BE_FOUND = object()  # as `concepts`, for the rest of the package: an explainer that has none yet
 
 
 class FitOptions(TypedDict, total=False):
@@ -121,8 +124,9 @@ class ConceptExplainer:
         setup = replace(setup, folder=None if cache_dir is None else Folder(cache_dir, cache_gb))
         require_module(setup.module)
         common = None if negatives is None else read_items(negatives, "negatives", setup.feeder, 3)
-        sources = read_concepts(concepts, negatives, setup.feeder)
-        common = common or next((source.items for source in sources.values() if source.attribute), None)
+        sources = {} if concepts is TO_BE_FOUND else read_concepts(concepts, negatives, setup.feeder)
+        _require_found_in(setup, sources)
+        common = common or next(filter(None, (source.stand_in_negatives for source in sources.values())), None)
         several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
         wanted = list(layers) if several else [layers]
         if not wanted:
@@ -198,6 +202,7 @@ class ConceptExplainer:
         with self._cell.locked():
             state = self._cell.state
             concept = read_concept(state.bank.free(name), source, state.setup.feeder, bool(state.bank.negatives))
+            _require_found_in(state.setup, {name: concept})
             if not isinstance(state, Engine) and not concept.data:  # there is still nothing to run the model on
                 self._cell.state = replace(
                     state, bank=state.bank.with_concept(name, BankedConcept(concept, Items(), None))
@@ -303,6 +308,16 @@ class ConceptExplainer:
         explainer = object.__new__(cls)  # the constructor would fit; the cell is all that an explainer holds
         explainer._cell = EngineCell(loaded)
         return explainer
+
+
+def _require_found_in(setup: ModelSetup, sources: Mapping[str, ConceptSource]) -> None:
+    found = {name: source.found.dictionary.weights for name, source in sources.items() if source.found}
+    weights = saved_hash(setup.module) if found else None
+    for name in (name for name, theirs in found.items() if theirs != weights):
+        raise ValueError(
+            f"The concept {name!r} was found in another model, or with other weights, and has no meaning in this one. "
+            "Call ics.discover on this model."
+        )
 
 
 def cell_of(explainer: ConceptExplainer) -> EngineCell:

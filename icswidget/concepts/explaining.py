@@ -1,6 +1,6 @@
 """One call of `explain`: from checked options to a result."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +14,9 @@ from icswidget.concepts.agreement import with_effects
 from icswidget.concepts.baselines import named_baseline
 from icswidget.concepts.baselines.base import Baseline
 from icswidget.concepts.directions import Draws, Untested, each
+from icswidget.concepts.discovery.checking import Survey
+from icswidget.concepts.discovery.finding import overall
+from icswidget.concepts.discovery.saving import dictionaries_of
 from icswidget.concepts.effects import Estimator, edited_examples
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.result import ConceptDetails, ConceptResult
@@ -21,6 +24,7 @@ from icswidget.concepts.saving import dump_fitting
 from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import PER_EXAMPLE, Tally, encoded_p, local_table, summary_table
 from icswidget.effects.effect import by_example, corrected_together
+from icswidget.effects.sentences import Telling
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.samples import chunks
 from icswidget.inputs.sources import Source
@@ -45,6 +49,10 @@ class Options:
     correction: Any
     executor: Any
     layers: int = 1  # how many layers' results will be corrected together
+    paste_onto: Source | bool = False  # for discovered concepts; True for the examples that are of other classes
+    remembered: dict[Any, Any] | None = None  # a place for effects, if the same examples will be explained again
+    ranked: bool = False  # the discovered concepts are sorted by their checks
+    show: Callable[[Callable[[], ConceptResult]], None] | None = None  # is offered the result so far
 
     def __post_init__(self) -> None:
         steps = self.steps
@@ -104,7 +112,14 @@ def explain(
     scored = len(bank.scored(layer, engine.progress))
     # An integral is some 50 steps through the head, forwards and backwards.
     gradients = 100 * encoder.heads[layer].share * bool(scored) * len(source)
-    encoder.expect(max(0, len(source) - len(encoder.caches[layer])) + len(edited) * len(source), gradients)
+    # Discovered concepts are shown first, so whatever follows them is prepared for later.
+    later = 0 if bank.found else len(edited) * len(source)
+    encoder.expect(max(0, len(source) - len(encoder.caches[layer])) + later, gradients)
+    surveys = {
+        dictionary: Survey.of(engine.model, dictionary, source, fitting.seed, engine.progress)
+        for dictionary in dictionaries_of(bank.found.values())
+        if dictionary.weights == engine.model.weights
+    }
     starts = baseline.resolve(engine, layer, source) if scored else None
     if index is None:
         index = likeliest_class(engine, source, layer, 32 if options.executor else len(source))
@@ -124,8 +139,16 @@ def explain(
     if target is None and commonest != index:  # the first examples were not typical
         scorer = replace(scorer, target=commonest)
         tally = _tally(scorer, source, options.executor, engine.progress)
-    estimator = Estimator(engine, scorer, tally, edited, options.executor)
-    result = _assemble(estimator, encoded, source, labels, baseline, options)
+    remembered = {} if options.remembered is None else options.remembered
+    estimator = Estimator(engine, scorer, tally, edited, surveys, options.executor, options.paste_onto, remembered)
+
+    def so_far() -> ConceptResult:
+        return _assemble(estimator, encoded, source, labels, baseline, options)
+
+    estimator.run(lambda: options.show(so_far) if options.show else None)
+    if options.ranked:
+        estimator.rank(_telling(engine, scorer.target, options.alpha), options.correction)
+    result = so_far()
     for concept in bank.concepts.values():
         concept.source.note_use(source)
     return result
@@ -133,6 +156,11 @@ def explain(
 
 def layers_in_order(engine: Engine) -> list[str]:
     return sorted(engine.layers, key=lambda layer: engine.model.encoder.heads[layer].site.time)
+
+
+def _telling(engine: Engine, target: int, alpha: float) -> Telling:
+    name, output = engine.model.class_names[target], engine.model.network.reader.kind
+    return Telling.of({"target_name": name, "output": output, "alpha": alpha})
 
 
 def _assemble(
@@ -149,7 +177,12 @@ def _assemble(
     aucs = [Draws(one.auc.real, one.auc.null[:first]) if one else no_auc for one in scorer.directions]
     auc = each(lambda *concepts: np.stack(concepts), *aucs)
     summary = summary_table(tally, list(bank.concepts), auc.real.mean(1), encoded, first, alpha, correction)
-    effects = corrected_together(estimator.effects(), correction)
+    effects = corrected_together(estimator.effects, correction)
+    findings, telling = [estimator.findings.get(name) for name in bank.concepts], _telling(engine, scorer.target, alpha)
+    effects = [
+        replace(effect, remark=effect.remark or overall(found, effect, telling)) if found else effect
+        for found, effect in zip(findings, effects, strict=True)
+    ]
     # A shift that no probe can find is noise, whatever its interval.
     effects = [
         replace(effect, p=max(effect.p, p)) if effect.evidence == "unadjusted" else effect
@@ -174,6 +207,9 @@ def _assemble(
     ]
     if few := notes.too_few_permutations(bank.fitting, scorer, options.layers, alpha, correction):
         remarks.insert(0, warn(few))
+    most = max((len(survey.held_out) for survey in estimator.surveys.values()), default=None)
+    if most is not None and (few := notes.too_few_held_out(most, len(effects), alpha, correction)):
+        remarks.insert(0, warn(few))
     settings: SavedConceptSettings = {
         "target": scorer.target,
         "target_name": engine.model.class_names[scorer.target],
@@ -195,7 +231,9 @@ def _assemble(
         previews=Previews(source, network.feeder),
         concept_previews=[concept.items.previews for concept in bank.concepts.values()],
         negative_previews=[bank.negative_previews(name) for name in bank.concepts],
-        strength=tally.column("strength").copy(),
+        strength=np.column_stack(
+            [found.strength if found else own for found, own in zip(findings, tally.column("strength").T, strict=True)]
+        ),
         auc=auc,
         null_tcav=tcav.null,
         tcav_p_adjusted=adjust(summary["tcav_p"].to_numpy(), correction),
@@ -203,6 +241,7 @@ def _assemble(
         linear_head=scorer.head.affine,
         effects=effects,
         no_ics=[one.reason if isinstance(one, Untested) else None for one in scorer.directions],
+        findings=findings,
     )
     draws, null_draws, tcav_draws = (pd.DataFrame(values, index=summary.index) for values in (*ics, tcav.real))
     local = local_table(tally, summary, alpha, correction).assign(effect=by_example(effects))

@@ -7,8 +7,8 @@ import torch
 from icswidget.concepts.baselines.base import Baseline
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.scoring import Scorer
+from icswidget.inputs.layouts import input_under
 from icswidget.inputs.layouts.base import Layout
-from icswidget.inputs.layouts.rows import Fixed, Row
 from icswidget.inputs.sources import Source
 from icswidget.models.layers import spatial_site
 from icswidget.models.layout import by_position, position_shape
@@ -63,15 +63,7 @@ def concept_maps(
 def mapped_input(engine: Engine, example: Source, drawn: str) -> tuple[str, Layout] | None:
     """The one input that the positions of the layer `drawn` lie on, by the model's argument."""
     feeder, fed = engine.setup.feeder, engine.model.encoder.heads[drawn].site.call.inputs
-    layouts = example.modality.layouts(feeder.sample(example, 0), feeder)
-    fed = frozenset(key or feeder.arguments.first for key in fed)
-    found = [
-        (key, one)
-        for key, one in layouts.items()
-        if not isinstance(one, Fixed) and (len(layouts) == 1 or not fed or (key or feeder.arguments.first) in fed)
-    ]
-    found = [(key, one) for key, one in found if not isinstance(one, Row) or key == "input_ids"] or found
-    return found[0] if len(found) == 1 else None
+    return input_under(example.modality.layouts(feeder.sample(example, 0), feeder), fed, feeder)
 
 
 def _maps(scorer: Scorer, example: Source) -> list[torch.Tensor]:

@@ -48,6 +48,17 @@ def about_tests(summary: pd.DataFrame, alpha: float) -> Iterator[str]:
         )
 
 
+def too_few_held_out(held_out: int, tests: int, alpha: float, correction: str) -> str | None:
+    """The least p-value of a paired permutation test on n examples is 2 / 2^n."""
+    needed = math.ceil(math.log2(2 * (nulls_needed(tests, alpha, correction) + 1)))
+    if held_out >= needed:
+        return None
+    return (
+        f"Too few examples: with {held_out} held out and {tests} tests, no found concept can be shown to matter. "
+        f"Give {2 * needed} different examples at the very least, and better 40."
+    )
+
+
 def about_run(scorer: Scorer, tally: Tally) -> Iterator[str]:
     if not scorer.scored:
         return
@@ -105,7 +116,7 @@ def about_concepts(bank: ConceptBank, scorer: Scorer, tally: Tally, similarity: 
             yield f"The concept {name!r} holds {shared} of the very examples being explained, which flatters its score."
         if directions.probes and (empty := directions.probes.empty):
             yield f"For {name!r}, {empty} probes were regularised to nothing; each uses its strongest single feature."
-    for reason, names in untested.items():
+    for reason, names in untested.items() if scorer.scored or not bank.found else ():
         yield f"There is no ICS for {_some(names)}: {'in each case, ' * (len(names) > 1)}{reason}."
     # The two categories of one column are opposite by definition.
     attributes = [concept.source.attribute for concept in bank.concepts.values()]

@@ -9,6 +9,8 @@ import pandas as pd
 
 from icswidget.concepts.agreement import with_effects
 from icswidget.concepts.directions import Draws
+from icswidget.concepts.discovery.finding import Finding
+from icswidget.concepts.discovery.saving import dump_findings, restore_findings
 from icswidget.concepts.tally import corrected
 from icswidget.effects.effect import Effect, dump_effect, restore_effect
 from icswidget.effects.result import effect_rows
@@ -54,6 +56,7 @@ class ConceptDetails:
     linear_head: bool
     effects: Sequence[Effect]
     no_ics: Sequence[str | None]  # for each concept that has none, the reason
+    findings: Sequence[Finding | None]  # of the concepts that were discovered
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,33 +116,7 @@ class ConceptResult:
 
     def save(self, path: PathLike) -> None:
         """Write one file that `ics.load` opens. It holds a small copy of each example."""
-        details, concepts, examples = self._details, self.draws.index, self.examples.sort_index()
-        content: SavedConceptResult = {
-            # In the order of the arrays, even if the user has sorted them in place.
-            "summary": self.summary.loc[concepts],
-            "local": self.local.reindex(pd.MultiIndex.from_product([examples.index, concepts])),
-            "examples": examples,
-            "settings": cast(SavedConceptSettings, self.settings),
-            "notes": self.notes,
-            "class_names": details.class_names,
-            "previews": details.previews,
-            "linear_head": details.linear_head,
-            "strength": details.strength,
-            "concept_previews": details.concept_previews,
-            "negative_previews": details.negative_previews,
-            "draws": self.draws.to_numpy(),
-            "null_draws": self.null_draws.to_numpy(),
-            "tcav_draws": self.tcav_draws.to_numpy(),
-            "null_tcav": details.null_tcav,
-            "auc": details.auc.real,
-            "null_auc": details.auc.null,
-            "similarity": self.similarity.to_numpy(),
-            "tcav_p_adjusted": details.tcav_p_adjusted,
-            "stability": details.stability,
-            "effects": [dump_effect(effect) for effect in details.effects],
-            "no_ics": details.no_ics,
-        }
-        CONCEPT_RESULT.save(path, content)
+        CONCEPT_RESULT.save(path, dump_result(self))
 
     def _title(self, subject: str | None = None, of_ics: bool = True) -> str:
         settings = self.settings
@@ -173,6 +150,39 @@ def details_of(result: ConceptResult) -> ConceptDetails:
     return result._details
 
 
+def dump_result(result: ConceptResult) -> SavedConceptResult:
+    details, concepts, examples = details_of(result), result.draws.index, result.examples.sort_index()
+    dictionaries, regions, findings = dump_findings(details.findings)
+    return {
+        # In the order of the arrays, even if the user has sorted them in place.
+        "summary": result.summary.loc[concepts],
+        "local": result.local.reindex(pd.MultiIndex.from_product([examples.index, concepts])),
+        "examples": examples,
+        "settings": cast(SavedConceptSettings, result.settings),
+        "notes": result.notes,
+        "class_names": details.class_names,
+        "previews": details.previews,
+        "linear_head": details.linear_head,
+        "strength": details.strength,
+        "concept_previews": details.concept_previews,
+        "negative_previews": details.negative_previews,
+        "draws": result.draws.to_numpy(),
+        "null_draws": result.null_draws.to_numpy(),
+        "tcav_draws": result.tcav_draws.to_numpy(),
+        "null_tcav": details.null_tcav,
+        "auc": details.auc.real,
+        "null_auc": details.auc.null,
+        "similarity": result.similarity.to_numpy(),
+        "tcav_p_adjusted": details.tcav_p_adjusted,
+        "stability": details.stability,
+        "effects": [dump_effect(effect) for effect in details.effects],
+        "no_ics": details.no_ics,
+        "dictionaries": dictionaries,
+        "regions": regions,
+        "findings": findings,
+    }
+
+
 def restore_result(saved: SavedConceptResult) -> ConceptResult:
     index = saved["summary"].index
     details = ConceptDetails(
@@ -188,6 +198,7 @@ def restore_result(saved: SavedConceptResult) -> ConceptResult:
         linear_head=saved["linear_head"],
         effects=[restore_effect(effect) for effect in saved["effects"]],
         no_ics=saved["no_ics"],
+        findings=restore_findings(saved["dictionaries"], saved["regions"], saved["findings"]),
     )
     summary = saved["summary"]
     if not summary["reading"].any():  # the file is from before there were sentences

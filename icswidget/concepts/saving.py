@@ -9,9 +9,11 @@ import torch
 
 from icswidget.concepts.bank import BankedConcept, ConceptBank
 from icswidget.concepts.directions import Directions, Draws, Probes, Untested, each
+from icswidget.concepts.discovery.saving import dictionaries_of, dump_dictionary, dump_found, restore_dictionary, restore_found
 from icswidget.concepts.engine import Engine, Loaded, SavedModel
 from icswidget.concepts.items import Fitting, Items, Negatives
 from icswidget.concepts.sources.base import ConceptFromFile
+from icswidget.concepts.sources.discovered import DiscoveredConcept
 from icswidget.concepts.space import Space
 from icswidget.edits.saving import dump_edit, restore_edit
 from icswidget.inputs.attributes import Attribute, Attributes
@@ -54,13 +56,14 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
             isinstance(state, Engine) and state.progress,
         )
     tables = {one.source.attribute.table: one.items for one in bank.concepts.values() if one.source.attribute}
-    progress = isinstance(state, Loaded) or state.progress
+    progress, dictionaries = isinstance(state, Loaded) or state.progress, dictionaries_of(bank.found.values())
     return {
         "fitting": dump_fitting(bank.fitting),
         "layers": state.layers,
         "spaces": [{"layer": s.layer, "channel": s.channel, "pooled": s.pooled} for s in bank.spaces.values()],
         "negatives": _dump_negatives(bank.negatives, bank, feeder) if bank.negatives else None,
         "concepts": {name: _dump_concept(name, bank, list(tables), progress) for name in bank.concepts},
+        "dictionaries": [dump_dictionary(dictionary) for dictionary in dictionaries],
         "annotations": [_dump_annotations(table, items) for table, items in tables.items()],
         "weights": model.weights,
         "witness": _dump_witness(model.witness) if model.witness else None,
@@ -124,6 +127,7 @@ def _dump_concept(name: str, bank: ConceptBank, tables: list[Attributes], progre
         },
         "edit": edit,
         "attribute": (tables.index(attribute.table), attribute.column, attribute.level) if attribute else None,
+        "found": source.found and dump_found(source.found, dictionaries_of(bank.found.values())),
     }
 
 
@@ -182,7 +186,13 @@ def restore_explainer(saved: schema.SavedExplainer) -> Loaded:
         for one in saved["annotations"]
     ]
     nulls = saved["fitting"]["bootstraps"] * saved["fitting"]["permutations"]
-    concepts = {name: _restore_concept(one, spaces, tables, nulls) for name, one in saved["concepts"].items()}
+    dictionaries = [restore_dictionary(dictionary) for dictionary in saved["dictionaries"]]
+    concepts = {
+        name: BankedConcept(DiscoveredConcept(found=restore_found(one["found"], dictionaries)), Items(), None)
+        if one["found"]
+        else _restore_concept(one, spaces, tables, nulls)
+        for name, one in saved["concepts"].items()
+    }
     common, fit, seen = saved["negatives"], saved["fitting"], saved["witness"]
     negatives = common and Negatives(
         None,

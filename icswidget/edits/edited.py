@@ -85,7 +85,7 @@ class Edited:
 def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: bool = False) -> Edited:
     """`edit` gets an example's position and a loaded copy of it; with `as_seen`, its copy after `preprocess`."""
     examples, draws = editing.examples, count()
-    modality = _as_seen(examples.modality) if as_seen else examples.modality
+    modality = seen_modality(examples.modality) if as_seen else examples.modality
     preprocessed = modality is not examples.modality
     altered, checked = np.zeros(len(examples), dtype=bool), set[int]()
 
@@ -119,7 +119,8 @@ def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: boo
     return Edited(replace(source, holds_numpy=examples.holds_numpy, devices=examples.devices), altered)
 
 
-def _as_seen(modality: Modality) -> Modality:
+def seen_modality(modality: Modality) -> Modality:
+    """That of items which have been through `preprocess`."""
     return modality if modality.model_ready else PREPROCESSED_PICTURES if modality is PICTURES else ARRAYS
 
 
@@ -129,7 +130,7 @@ def each_input(
     """`edit` gets an example's position and each of its inputs that is an instance of `kinds`, which `takes` names."""
     if not any(isinstance(part, kinds) for part in editing.parts.values()):
         raise editing.refusal(takes)
-    modality = _as_seen(editing.examples.modality) if as_seen else editing.examples.modality
+    modality = seen_modality(editing.examples.modality) if as_seen else editing.examples.modality
 
     def one(index: int, item: Any) -> Any:
         parts = modality.parts(item, editing.feeder).items()

@@ -135,7 +135,7 @@ class Border(_PictureEdit):
         down, across = (max(1, round(self.width * side)) for side in planes.shape[1:])
         mask = np.ones(planes.shape[1:], dtype=bool)
         mask[down:-down, across:-across] = False
-        return _covered(planes, mask, None)
+        return covered(planes, mask, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +176,7 @@ class Cover(_PictureEdit):
 
     def _planes(self, planes: Array, index: int) -> Array:
         where = self.where[index] if self._listed else self.where
-        return planes if where is None else _covered(planes, _mask(np.asarray(where), planes.shape[1:]), self.fill)
+        return planes if where is None else covered(planes, _mask(np.asarray(where), planes.shape[1:]), self.fill)
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +192,7 @@ class CoverDrawn(_PictureEdit):
 
     def _planes(self, planes: Array, index: int) -> Array:
         box = pixel_box(self.edges, planes.shape[2], planes.shape[1])
-        return _covered(planes, _mask(np.array(box), planes.shape[1:]), None)
+        return covered(planes, _mask(np.array(box), planes.shape[1:]), None)
 
 
 def _mask(where: Array, shape: tuple[int, ...]) -> Array:
@@ -209,7 +209,7 @@ def _mask(where: Array, shape: tuple[int, ...]) -> Array:
     return where != 0
 
 
-def _covered(planes: Array, mask: Array, fill: Any) -> Array:
+def covered(planes: Array, mask: Array, fill: Any) -> Array:
     rest = planes.reshape(len(planes), -1) if mask.all() else planes[:, ~mask]
     planes[:, mask] = np.reshape(rest.mean(1) if fill is None else fill, (-1, 1))
     return planes

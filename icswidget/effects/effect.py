@@ -31,7 +31,9 @@ class Effect:
 
     @property
     def value(self) -> float:
-        return float(self.local.mean())
+        """A discovered concept's effect is known only for the examples that were held out."""
+        known = self.local[~np.isnan(self.local)]
+        return float(known.mean()) if len(known) else np.nan
 
     @classmethod
     def missing(cls, evidence: Evidence, examples: int, remark: str) -> "Effect":

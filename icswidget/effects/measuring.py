@@ -121,7 +121,7 @@ class Measurer:
             "measured",
             local,
             edited.altered.astype(float),
-            *_paired_test(local, self.seed, np.inf if self.reader.kind == "raw" else 1.0),
+            *paired_test(local, self.seed, np.inf if self.reader.kind == "raw" else 1.0),
             log_odds,
             changed=float(changed),
             action=edit._action,
@@ -137,7 +137,7 @@ def _portable(source: Source, positions: list[int]) -> Source:
     return as_source(source.table.iloc[positions], source.title)
 
 
-def _paired_test(differences: Array, seed: int, bound: float) -> tuple[float, float, float]:
+def paired_test(differences: Array, seed: int, bound: float) -> tuple[float, float, float]:
     """The interval of the mean, and its p-value. Both a t-test and a permutation test must find it."""
     n, mean = len(differences), float(differences.mean())
     if n == 1:

@@ -84,6 +84,14 @@ def decode_picture(preview: Shown) -> Image.Image:
     return read_picture(PictureBytes("in this result", base64.b64decode(preview["image"].partition(",")[2])))
 
 
+def dimmed(preview: Shown, cells: np.ndarray) -> Image.Image:
+    """The picture with all but these cells of a grid faded. Grey, and not black, lets a dark region show."""
+    picture = decode_picture(preview)
+    mask = Image.fromarray(cells.astype(np.uint8) * 255).resize(picture.size, Image.Resampling.BILINEAR)
+    faded = Image.blend(picture.convert("L").convert("RGB"), Image.new("RGB", picture.size, (110,) * 3), 0.85)
+    return Image.composite(picture, faded, mask)
+
+
 def cell(value: Any) -> str:
     return f"{value:.5g}" if isinstance(value, float | np.floating) else str(value)
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import names_for
 from icswidget.models.encoder import Encoder
-from icswidget.models.fingerprint import fingerprint
+from icswidget.models.fingerprint import fingerprint, saved_hash
 from icswidget.models.keeping import Keeper
 from icswidget.models.layers import Site, default_site, find_site
 from icswidget.models.network import Network
 from icswidget.models.version import ModelVersion, version_of
+from icswidget.support.cache import Cache
 from icswidget.support.folder import Folder
 
 
@@ -48,6 +49,14 @@ class BoundModel:
     class_names: Sequence[str]
     version: ModelVersion
     first_item: Source  # the one that it was bound through
+    # Small results that hold for this version of the model, under keys of their makers' choosing.
+    answers: Cache[Any] = field(default_factory=lambda: Cache(64 * 2**20))
+
+    @property
+    def weights(self) -> str:
+        """The hash by which files know the model."""
+        self.answers.put("weights", found := self.answers.get("weights") or saved_hash(self.setup.module), 0)
+        return found
 
     @property
     def network(self) -> Network:

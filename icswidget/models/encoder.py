@@ -5,6 +5,7 @@ from collections.abc import Generator, Hashable, Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
+import torch
 from torch import nn
 
 from icswidget.inputs.identity import digest, sketch
@@ -138,6 +139,23 @@ class Encoder:
             }
             found.update(self._fetch(missing, layers))
             yield part, [found[key] or {} for key, _, _ in loaded]
+
+    def logits(self, source: Source) -> torch.Tensor:
+        """For a few items that will not come again, and so would only push others out of the caches."""
+        network, found = self.network, dict[int, torch.Tensor]()
+        samples = [network.feeder.sample(source, index) for index in range(len(source))]
+
+        def run(group: list[int]) -> Iterator[torch.Tensor]:
+            def work(part: slice) -> torch.Tensor:
+                recordings = self._run([samples[i] for i in group[part]], source.describe(group[part][0]))
+                return torch.cat([recording.logits for recording in recordings])[: len(group[part])]
+
+            for logits in network.batches.run(len(group), lambda: network.rows(samples[group[0]]), work):
+                yield from logits.cpu()
+
+        for group in grouped(map(signature, samples)):
+            found.update(zip(group, run(group), strict=True))
+        return torch.stack([found[index] for index in range(len(source))])
 
     def one(self, sample: Sample, name: str, layer: str) -> Record:
         key = digest(sample)

@@ -44,7 +44,7 @@ def scores_figure(
         axes.use_sticky_edges = False
         axes.spines[["top", "left"]].set_visible(False)
     if effects:
-        _draw_effects(panels[0], effects, rows)
+        draw_effects(panels[0], effects, rows)
         panels[0].set_xlabel(f"Effect: how far the {quantity}\nfalls without the concept")
         if any(effects.evidence[row] == "unadjusted" for row in rows):
             key.append(Patch(facecolor="none", edgecolor=_UNCLEAR, hatch=_HATCH, label="unadjusted: may be far off"))
@@ -61,7 +61,7 @@ def scores_figure(
     return figure
 
 
-def _draw_effects(axes: Any, effects: EffectRows, rows: Sequence[int]) -> None:
+def draw_effects(axes: Any, effects: EffectRows, rows: Sequence[int]) -> None:
     words = []
     for place, row in enumerate(rows):
         value, evidence = effects.value[row], effects.evidence[row]

@@ -1,4 +1,4 @@
-"""The schema of a saved concept result."""
+"""The schema of a saved concept result, which a saved discovery has too."""
 
 from collections.abc import Sequence
 from typing import TypedDict
@@ -6,6 +6,7 @@ from typing import TypedDict
 import numpy as np
 import pandas as pd
 
+from icswidget.storage.discovery import SavedDictionary, SavedFinding, SavedRegions, require_found, require_regions
 from icswidget.storage.effects import EFFECT_COLUMNS, SavedEffect, require_effects
 from icswidget.storage.explainer import SavedFitting
 from icswidget.storage.files import FileKind
@@ -44,6 +45,8 @@ class SavedConceptResult(TypedDict):
     previews: Sequence[SavedPreview]  # one for each example
     linear_head: bool
     strength: np.ndarray  # (examples, concepts)
+    dictionaries: Sequence[SavedDictionary]
+    regions: Sequence[SavedRegions]  # one for each dictionary
     # Each of the rest has an entry for each concept.
     concept_previews: Sequence[Sequence[SavedPreview]]
     negative_previews: Sequence[Sequence[SavedPreview]]
@@ -58,6 +61,7 @@ class SavedConceptResult(TypedDict):
     stability: np.ndarray
     effects: Sequence[SavedEffect]
     no_ics: Sequence[str | None]
+    findings: Sequence[SavedFinding | None]
 
 
 def _check(saved: SavedConceptResult) -> None:
@@ -89,6 +93,14 @@ def _check(saved: SavedConceptResult) -> None:
     require_array(saved["strength"], "strength", n, concepts)
     require_array(saved["tcav_p_adjusted"], "tcav_p_adjusted", concepts)
     require_array(saved["stability"], "stability", concepts)
+    findings = [finding for finding in saved["findings"] if finding]
+    require(len(saved["findings"]) == concepts, "the number of findings")
+    require_found(saved["dictionaries"], [finding["concept"] for finding in findings])
+    for regions, dictionary in zip(saved["regions"], saved["dictionaries"], strict=True):
+        require_regions(regions, dictionary, n)
+    for finding in findings:
+        require_array(finding["control"], "a control", n)
 
 
 CONCEPT_RESULT = FileKind("concept result", SavedConceptResult, _check)
+DISCOVERY = FileKind("discovery", SavedConceptResult, _check)

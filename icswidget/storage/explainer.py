@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypedDict
 import numpy as np
 from msgspec import Meta
 
+from icswidget.storage.discovery import SavedDictionary, SavedFound, require_found
 from icswidget.storage.files import FileKind
 from icswidget.storage.parts import INTEGER, Count, Index, SavedPreview, require, require_array
 
@@ -70,6 +71,7 @@ class SavedConcept(TypedDict):
     untested: dict[str, SavedUntested]  # for the layers at which it has no directions
     edit: str | None  # JSON: the name of a ready-made edit, and its arguments
     attribute: tuple[Index, Index, Index] | None  # its table among the annotations, its column and its level
+    found: SavedFound | None
 
 
 class SavedNegatives(TypedDict):
@@ -97,6 +99,7 @@ class SavedExplainer(TypedDict):
     negatives: SavedNegatives | None
     concepts: dict[str, SavedConcept]
     annotations: Sequence[SavedAnnotations]
+    dictionaries: Sequence[SavedDictionary]
     weights: str
     witness: SavedWitness | None
     class_names: Sequence[str]
@@ -114,6 +117,7 @@ def _check(saved: SavedExplainer) -> None:
     real, usual = fitting["bootstraps"], fitting["bootstraps"] * fitting["permutations"]
     widths: dict[str, int] = {}
     classes = len(saved["class_names"])
+    require_found(saved["dictionaries"], [one["found"] for one in saved["concepts"].values() if one["found"]])
     for annotations in saved["annotations"]:
         items = len(annotations["identities"])
         require(len(annotations["families"]) == items, "the annotated items")

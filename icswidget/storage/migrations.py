@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT = 5
+FORMAT = 6
 Content = dict[str, Any]
 
 
@@ -139,6 +139,16 @@ def _result_from_4(old: Content) -> Content:
     return {**old, "settings": {**old["settings"], **runtime}}
 
 
+def _concept_result_from_5(old: Content) -> Content:
+    """Format 5 had no discovered concepts."""
+    return {**old, "dictionaries": [], "regions": [], "findings": [None] * len(old["summary"])}
+
+
+def _explainer_from_5(old: Content) -> Content:
+    concepts = {name: {**concept, "found": None} for name, concept in old["concepts"].items()}
+    return {**old, "concepts": concepts, "dictionaries": []}
+
+
 # By the version that a step starts from, and the kind of file.
 _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "concept result"): _concept_result_from_1,
@@ -149,4 +159,6 @@ _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     **{(3, f"{kind} result"): _result_from_3 for kind in ("concept", "revel", "intervention")},
     (3, "explainer"): _explainer_from_3,
     **{(4, f"{kind} result"): _result_from_4 for kind in ("concept", "revel", "intervention")},
+    (5, "concept result"): _concept_result_from_5,
+    (5, "explainer"): _explainer_from_5,
 }

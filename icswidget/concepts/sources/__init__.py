@@ -7,6 +7,7 @@ from typing import Any
 
 from icswidget.concepts.sources.annotated import AnnotatedConcept, read_together
 from icswidget.concepts.sources.base import ConceptSource
+from icswidget.concepts.sources.discovered import DiscoveredConcept
 from icswidget.concepts.sources.edited import EditedConcept
 from icswidget.concepts.sources.probed import ProbedConcept
 from icswidget.inputs import pictures
@@ -14,7 +15,7 @@ from icswidget.inputs.feeder import Feeder
 from icswidget.support.checks import check_name
 
 # The first that can parse what the user gave is used.
-CONCEPT_SOURCES: list[type[ConceptSource]] = [AnnotatedConcept, EditedConcept, ProbedConcept]
+CONCEPT_SOURCES: list[type[ConceptSource]] = [AnnotatedConcept, DiscoveredConcept, EditedConcept, ProbedConcept]
 
 
 def read_concept(name: str, given: Any, feeder: Feeder, has_negatives: bool) -> ConceptSource:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 
 from icswidget.concepts.directions import Directions, Untested
+from icswidget.concepts.discovery.dictionary import FoundConcept
 from icswidget.concepts.items import Fitting, Items, Negatives
 from icswidget.concepts.space import Space
 from icswidget.edits.base import Edit, as_edit, read_edited
@@ -39,6 +40,8 @@ class ConceptSource(ABC):
     notes: tuple[str, ...] = ()  # each follows "The concept <name>"
     edit: Edit | None = None  # takes it out of an example, so that its effect is measured
     attribute: Attribute | None = None  # says which of `items` have it, so that its effect is adjusted
+    found: FoundConcept | None = None  # gives it a region in each example, which is covered to measure its effect
+    unasked: bool = False  # the user did not ask for its edit, so a failure of that is no error
     # The keys of the examples that an edit with something for each example was first used on.
     made_for: list[bytes] = field(default_factory=list)
 
@@ -53,6 +56,11 @@ class ConceptSource(ABC):
     @property
     def data(self) -> list[Source]:
         return [source for source in (self.items, self.negatives, self._edited) if source]
+
+    @property
+    def stand_in_negatives(self) -> Source | None:
+        """What serves as the common negatives if the user gave none."""
+        return self.items if self.attribute else None
 
     @property
     def _edited(self) -> Source | None:

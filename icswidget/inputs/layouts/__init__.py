@@ -1,7 +1,7 @@
 """What the axes of a model-ready input mean. A new layout is a file in this folder and an entry in this list."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -53,6 +53,18 @@ def _layout(key: str, x: torch.Tensor, feeder: Feeder, main: bool) -> Layout:
         return Row.of(x, use)
     suited = next((kind for kind in LAYOUTS if kind.suits(x, use)), Picture)
     return suited.of(x, use) or Row.of(x, use)
+
+
+def input_under(layouts: Mapping[str, Layout], fed: Collection[str], feeder: Feeder) -> tuple[str, Layout] | None:
+    """The one input that a layer's positions lie on. `fed` names the arguments that the layer depends on."""
+    fed = frozenset(key or feeder.arguments.first for key in fed)
+    found = [
+        (key, one)
+        for key, one in layouts.items()
+        if not isinstance(one, Fixed) and (len(layouts) == 1 or not fed or (key or feeder.arguments.first) in fed)
+    ]
+    found = [(key, one) for key, one in found if not isinstance(one, Row) or key == "input_ids"] or found
+    return found[0] if len(found) == 1 else None
 
 
 def doubt(key: str, layout: Layout, feeder: Feeder, main: bool) -> str | None:

@@ -64,16 +64,21 @@ class Tokens(Layout):
         return self.tokenizer.convert_ids_to_tokens(self.values.tolist())
 
     @property
-    def _ordinary(self) -> torch.Tensor:
+    def ordinary(self) -> torch.Tensor:
         special = set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id}
         # Some tokenizers do not declare all the tokens that they put around a text.
         special |= set(self.tokenizer("", "")["input_ids"]) | set(self.tokenizer([("", "")])["input_ids"][0])
         return torch.tensor([token not in special for token in self.values.tolist()])
 
     @property
+    def blank(self) -> int | None:
+        """The id that stands for a removed token."""
+        return next((i for i in (self.tokenizer.mask_token_id, self.tokenizer.unk_token_id) if i is not None), None)
+
+    @property
     def is_pair(self) -> bool:
         """Whether a special token stands between ordinary ones."""
-        return bool((self._ordinary.nonzero()[:, 0].diff() > 1).any())
+        return bool((self.ordinary.nonzero()[:, 0].diff() > 1).any())
 
     def preview(self) -> Shown:
         return {"text": self.tokenizer.decode(self.values, skip_special_tokens=not self.is_pair)[:LETTERS]}
@@ -84,7 +89,7 @@ class Tokens(Layout):
     def split(self, features: Features, fill: Fill) -> Split | None:
         if not isinstance(features, Words):
             return None
-        ordinary, x = self._ordinary, self.values
+        ordinary, x = self.ordinary, self.values
         if not ordinary.any():
             raise ValueError("An example holds only special tokens, so there is nothing to remove. Leave it out.")
         values = torch.full_like(x, self._id_of(fill)) if isinstance(fill.value, str) else fill.as_values(x)
@@ -94,7 +99,7 @@ class Tokens(Layout):
     def _id_of(self, fill: Fill) -> int:
         tokenizer = self.tokenizer
         if fill.is_named("mean"):
-            ids = [i for i in (tokenizer.mask_token_id, tokenizer.unk_token_id) if i is not None][:1]
+            ids = [] if self.blank is None else [self.blank]
         else:
             ids = tokenizer(fill.value, add_special_tokens=False)["input_ids"]
         if len(ids) != 1:

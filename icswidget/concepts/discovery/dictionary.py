@@ -1,0 +1,77 @@
+"""What discovery leaves behind: a layer's components, the concepts that are made of them, and where they lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from icswidget.concepts.discovery.factors import Factors
+from icswidget.inputs.identity import digest
+from icswidget.support.statistics import Array
+
+
+class Group(NamedTuple):
+    """What sets some rows of a table apart."""
+
+    columns: Sequence[str]
+    description: str
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """One fit. It holds no model, and has a meaning only for the weights that it was fitted to."""
+
+    layer: str
+    weights: str
+    factors: Factors
+    stability: Array  # of each component
+    fitted_to: frozenset[str]  # the identities of the examples that shaped it, which can never check it
+    groups: Sequence[Group] = ()  # for a table, one for each component
+
+    @cached_property
+    def key(self) -> bytes:
+        return digest([self.layer, self.factors.components, self.factors.centre, repr(self.groups)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FoundConcept:
+    """A concept from `ics.discover`. Pass it among the concepts of `ics.explore` to check it on other examples."""
+
+    dictionary: Dictionary
+    members: tuple[int, ...]  # its components: several, after a merge
+    kept: bool = False  # it stays when a widget finds concepts again
+    suggestion: str | None = None  # a name that another model proposed
+
+    @property
+    def stability(self) -> float:
+        return float(self.dictionary.stability[list(self.members)].min())
+
+    def __repr__(self) -> str:
+        return f"<a concept found at the layer {self.dictionary.layer!r}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Where a dictionary's components lie in one example.
+
+    An example is made of units: the cells of a grid over a picture, signal or volume, or words, or columns.
+    """
+
+    labels: Array  # the strongest component of each unit, or -1
+    strength: Array  # of each component
+    sides: tuple[int, ...]  # of the input's own positions
+    words: Sequence[str] = ()
+    owners: Sequence[int] = ()  # the word of each token, or -1
+
+    def of(self, concept: FoundConcept) -> Array:
+        return np.isin(self.labels, concept.members)
+
+    def on_input(self, units: Array) -> Array:
+        return np.append(units, False)[list(self.owners)] if self.words else stretched(units, self.sides)
+
+
+def stretched(cells: Array, sides: Sequence[int]) -> Array:
+    """The value of the cell that each of the input's positions lies in."""
+    return cells[np.ix_(*(np.arange(side) * count // side for count, side in zip(cells.shape, sides, strict=True)))]

@@ -1,0 +1,124 @@
+"""`discover`: from a model and some examples to checked concepts."""
+
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from icswidget.concepts import explaining
+from icswidget.concepts.bank import BankedConcept
+from icswidget.concepts.baselines.negatives import AVERAGE_ACTIVATION
+from icswidget.concepts.discovery.checking import MOST_CHECKED
+from icswidget.concepts.discovery.dictionary import FoundConcept
+from icswidget.concepts.discovery.fitting import fit_dictionary, locate, require_enough
+from icswidget.concepts.discovery.places import choose_place, place_at
+from icswidget.concepts.discovery.result import Discovery
+from icswidget.concepts.engine import Engine
+from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, cell_of
+from icswidget.concepts.explaining import Options
+from icswidget.concepts.items import Items
+from icswidget.concepts.sources.discovered import DiscoveredConcept
+from icswidget.inputs.reading import as_source, read_examples
+from icswidget.inputs.sources import Source
+from icswidget.models.classes import find_class
+from icswidget.storage.files import PathLike
+from icswidget.support import limits
+from icswidget.support.checks import integer
+from icswidget.support.progress import warn
+
+DEFAULT_COUNT = 6
+
+
+def discover(
+    model: nn.Module,
+    examples: Any,
+    n: int = DEFAULT_COUNT,
+    layer: Any = None,
+    target: int | str | None = None,
+    *,
+    paste_onto: Any = None,
+    preprocess: Any = None,
+    class_names: Any = None,
+    output: str = "auto",
+    modality: Any = None,
+    alpha: float = 0.05,
+    correction: str | None = "holm",
+    seed: int = 0,
+    batch_size: int | None = None,
+    executor: Any = None,
+    progress: bool = True,
+    cache_dir: PathLike | None = None,
+    cache_gb: float = 2.0,
+) -> Discovery:
+    """Find `n` concepts that the examples have in common, and measure which of them the model needs.
+
+    Give 40 or more examples of one class. The concepts are found in half of them, at `layer`, which is chosen for you
+    by default. Each is then covered in the other half, and the fall in the probability of `target` is set against that
+    from covering the same shape elsewhere. `paste_onto` holds examples of other classes, to test whether a concept is
+    enough to turn them into this one; True takes those among `examples`. docs/api.md has the other options.
+
+    For example, `ics.discover(model, "photos/wolf", preprocess=processor).plot()`.
+    """
+    n, options = check_count(n), Options("auto", None, alpha, correction, executor, ranked=True)
+    explainer = ConceptExplainer(
+        model,
+        TO_BE_FOUND,
+        preprocess=preprocess,
+        class_names=class_names,
+        output=output,
+        modality=modality,
+        bootstraps=1,
+        permutations=1,
+        seed=seed,
+        batch_size=batch_size,
+        progress=progress,
+        cache_dir=cache_dir,
+        cache_gb=cache_gb,
+    )
+    cell = cell_of(explainer)
+    source = read_examples(examples, cell.state.setup.feeder)
+    require_enough(source)
+    if paste_onto is not None:
+        given = isinstance(paste_onto, bool)
+        options.paste_onto = paste_onto if given else as_source(paste_onto, "paste_onto", cell.state.setup.feeder)
+    with cell.locked():
+        engine = cell.state.up_to_date(source)
+        index = None if target is None else find_class(target, engine.model.class_names)
+        with engine.model.working():
+            engine = with_found(engine, source, n, layer, shown_early=False)
+            return Discovery(explaining.explain(engine, source, engine.layers[-1], index, AVERAGE_ACTIVATION, options))
+
+
+def check_count(n: object) -> int:
+    return integer("n, the number of concepts,", n, 2, limits.DISCOVERED)
+
+
+def with_found(engine: Engine, source: Source, n: int, layer: Any, *, shown_early: bool) -> Engine:
+    """With new concepts at the head of its bank. They replace the found ones that were not kept.
+
+    If they are `shown_early`, they do not wait for the set-up that only their checks repay.
+    """
+    place = choose_place(engine.model, source) if layer is None else place_at(engine.model, source, layer)
+    engine = engine.reading_at([place.site.name])
+    model, bank = engine.model, engine.bank
+    checks = 0 if shown_early else n * min(len(source), 2 * MOST_CHECKED)
+    model.encoder.expect(len(source) - len(model.encoder.caches[place.site.name]) + checks)
+    dictionary = fit_dictionary(model, place, n, bank.fitting.seed, engine.progress)
+    located = locate(model, place, dictionary, engine.progress)
+    present = {int(label) for one in located for label in np.unique(one.regions.labels) if label >= 0}
+    if not present:
+        raise ValueError(
+            f"At the layer {place.site.name!r} the examples are all alike: they fall into one group. "
+            "Give examples that differ, or choose another layer with layer=."
+        )
+    if len(present) < n:
+        warn(f"These examples hold only {len(present)} concepts at the layer {place.site.name!r}, and not {n}.")
+    staying = {name: one for name, one in bank.concepts.items() if not one.source.found or one.source.found.kept}
+    names = (name for number in count(1) if (name := f"concept {number}") not in staying)
+    new = {
+        next(names): BankedConcept(DiscoveredConcept(found=FoundConcept(dictionary, (member,))), Items(), None)
+        for member in sorted(present, key=lambda member: -dictionary.stability[member])
+    }
+    return replace(engine, bank=replace(bank, concepts={**new, **staying}))

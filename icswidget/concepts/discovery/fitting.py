@@ -1,0 +1,116 @@
+"""Fitting a dictionary to half of the examples, and finding its regions in all of them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from icswidget.concepts.copies import kinship
+from icswidget.concepts.discovery.dictionary import Dictionary, Regions
+from icswidget.concepts.discovery.factors import Factors, unit_length
+from icswidget.concepts.discovery.places import Place
+from icswidget.concepts.discovery.surfaces.base import Units, strongest
+from icswidget.inputs.identity import digest
+from icswidget.inputs.sources import Source
+from icswidget.models.bound import BoundModel
+from icswidget.models.recording import Record
+from icswidget.support.progress import checkpoint, track
+from icswidget.support.statistics import Array
+from icswidget.support.wording import plural
+
+FEWEST = 8  # different examples
+# The two fits together read at most this many examples or values. Of each example they take a sample of its units,
+# since neighbours say much the same.
+_MOST_EXAMPLES, _MOST_VALUES, _MOST_UNITS = 1000, 12_500_000, 98
+
+
+class Located(NamedTuple):
+    regions: Regions
+    identity: str
+    sketch: torch.Tensor | None
+
+
+def shuffled(source: Source, seed: int) -> list[int]:
+    """The different items in a seeded order, which does not depend on the order in which they were given."""
+    first: dict[bytes, int] = {}
+    for index in range(len(source)):
+        checkpoint()
+        first.setdefault(digest([seed, source.key(index)]), index)
+    return [first[key] for key in sorted(first)]
+
+
+def require_enough(source: Source, different: int | None = None) -> None:
+    remedy = f"Give {FEWEST} at the very least, and 40 or more for a sound result."
+    if len(source) < FEWEST:
+        raise ValueError(
+            f"There {'is' if len(source) == 1 else 'are'} only {plural(len(source), 'example')}, which is too few to "
+            f"find concepts in some and hold out others to check them. {remedy} With so few you can still measure "
+            'edits, as in ics.explore(model, examples, {"colour": ics.edits.Greyscale()}).'
+        )
+    if different is not None and different < FEWEST:
+        others = "the same but for noise" if different == 1 else f"copies or near-copies of {different}"
+        raise ValueError(
+            f"The {len(source):,} examples are all alike: as the model gets them, they are {others}. A concept is what "
+            f"different examples have in common, so they must differ. {remedy}"
+        )
+
+
+def _stream(model: BoundModel, place: Place, indices: Sequence[int]) -> Iterator[tuple[int, Record, Units]]:
+    name, surface = place.site.name, place.surface
+    with closing(model.encoder.stream(surface.source.take(indices), [name])) as parts:
+        for part, records in parts:
+            for index, record in ((indices[i], found[name]) for i, found in zip(part, records, strict=True)):
+                values = record.activation if place.channel is None else record.activation.movedim(place.channel, -1)
+                yield index, record, surface.units(index, values.float().cpu().numpy(), record.group)
+
+
+def fit_dictionary(model: BoundModel, place: Place, n: int, seed: int, progress: bool) -> Dictionary:
+    surface, source, rng = place.surface, place.surface.source, np.random.default_rng([seed, 4])
+    order = shuffled(source, seed)[:_MOST_EXAMPLES]
+    require_enough(source, 1 if surface.all_alike(order[:FEWEST]) else len(order))
+    rows, identities, sketches, size = dict[int, Array](), list[str](), list[torch.Tensor | None](), 0
+    with track("Reading examples", len(order), progress) as advance, closing(_stream(model, place, order)) as stream:
+        for index, record, units in stream:
+            rows[index] = units.rows[np.sort(rng.permutation(len(units.rows))[:_MOST_UNITS])]
+            identities.append(record.identity.hex())
+            sketches.append(record.sketch)
+            advance(1)
+            if (size := size + rows[index].size) > _MOST_VALUES and len(set(identities)) >= 4 * FEWEST:
+                break
+    families = kinship(identities, sketches).families
+    leaders = {family: index for family, index in reversed(list(zip(families, rows, strict=True)))}
+    require_enough(source, len(leaders))
+    kinds = list(dict.fromkeys(families))
+    ours, others = ([leaders[family] for family in kinds[half::2]] for half in (0, 1))
+    first, second = (np.concatenate([rows[index] for index in half]) for half in (ours, others))
+    directions = unit_length(first)
+    if np.ptp(directions, axis=0).max() < 1e-5:
+        raise ValueError(
+            f"At the layer {place.site.name!r} the examples are all alike: every position of each has the same "
+            "direction. Choose another layer with layer=, and check that the model's weights are loaded."
+        )
+    centre = directions.mean(0) if surface.always_centred or min(first.min(), second.min()) < 0 else None
+    with track("Finding concepts", 2, progress) as advance:
+        factors = Factors.fit(first, n, centre, seed)
+        advance(1)
+        stability = factors.likeness(Factors.fit(second, n, centre, (seed + 1) % 2**32))
+    groups = surface.groups(ours, strongest(factors.amounts(first)), n) if surface.unit == "column" else ()
+    fitted = set(kinds[::2])
+    fitted_to = frozenset(identity for identity, family in zip(identities, families, strict=True) if family in fitted)
+    return Dictionary(place.site.name, model.weights, factors, stability, fitted_to, groups)
+
+
+def locate(model: BoundModel, place: Place, dictionary: Dictionary, progress: bool) -> list[Located]:
+    """For each example. What is known from before costs no pass."""
+    surface, source = place.surface, place.surface.source
+    keys = [("regions", dictionary.key, source.key(index)) for index in range(len(source))]
+    found: list[Located | None] = [model.answers.get(key) for key in keys]
+    todo = [index for index, one in enumerate(found) if one is None]
+    with track("Finding each example's regions", len(todo), progress and bool(todo)) as advance:
+        for index, record, units in _stream(model, place, todo):
+            found[index] = one = Located(surface.regions(units, dictionary), record.identity.hex(), record.sketch)
+            model.answers.put(keys[index], one, 2500 + one.regions.labels.size + 100 * len(one.regions.owners))
+            advance(1)
+    return [one for one in found if one]

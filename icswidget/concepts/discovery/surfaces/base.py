@@ -1,0 +1,100 @@
+"""What discovery may ask of a kind of input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from icswidget.concepts.discovery.dictionary import Dictionary, Group, Regions
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.modalities.base import Modality
+from icswidget.inputs.sources import Lazy, Source, Store
+from icswidget.storage.discovery import Unit
+from icswidget.support.statistics import Array
+
+_PEAK = 0.05  # the share of an example's units from which a concept's strength is taken
+
+
+class Units(NamedTuple):
+    """An example's activation, unit by unit, with the fields of `Regions` that say where the units are."""
+
+    values: Array  # (*units, channels)
+    sides: tuple[int, ...]
+    words: Sequence[str] = ()
+    owners: Sequence[int] = ()
+
+    @property
+    def rows(self) -> Array:
+        return self.values.reshape(-1, self.values.shape[-1])
+
+
+class Patch(NamedTuple):
+    """Some units of one example."""
+
+    example: int
+    units: Array
+    partner: int = 0  # the example that it is pasted onto, or for a table, the row whose values cover it
+
+
+@dataclass(eq=False)
+class Surface(ABC):
+    """How a layer's positions lie on the examples of one source, and how to cover them there. It runs no model."""
+
+    source: Source
+    feeder: Feeder
+    key: str = ""  # the model's argument that the positions lie on
+
+    unit: ClassVar[Unit]
+    always_centred: ClassVar[bool] = False
+
+    @property
+    def edited_modality(self) -> Modality:
+        return self.source.modality
+
+    @abstractmethod
+    def units(self, index: int, activation: Array, alike: Hashable) -> Units:
+        """`activation` has its channels last. `alike` is equal for examples of one shape."""
+
+    @abstractmethod
+    def covered(self, patches: Sequence[Patch]) -> Source:
+        """For each patch, its example without it."""
+
+    @abstractmethod
+    def pasted(self, patches: Sequence[Patch], onto: Self) -> Source:
+        """For each patch, its partner in `onto` with it."""
+
+    def takes(self, index: int, onto: Self, partner: int) -> bool:
+        """Whether a patch of this example can be pasted onto that one."""
+        return True
+
+    def elsewhere(self, units: Array, rng: np.random.Generator) -> Array:
+        """The control: as many units, and as far as possible other ones."""
+        chosen = np.zeros_like(units)
+        chosen[np.argsort(units + rng.random(len(units)))[: units.sum()]] = True
+        return chosen
+
+    def all_alike(self, indices: Sequence[int]) -> bool:
+        """Whether these examples, though not equal, are one and the same but for noise."""
+        return False
+
+    def groups(self, indices: Sequence[int], labels: Array, n: int) -> Sequence[Group]:
+        """Where the unit is a whole example: what sets apart those of each component."""
+        return ()
+
+    def regions(self, units: Units, dictionary: Dictionary) -> Regions:
+        amounts = dictionary.factors.amounts(units.rows)
+        labels = strongest(amounts)
+        own = np.sort(amounts * (labels[:, None] == np.arange(amounts.shape[1])), axis=0)
+        strength = own[-max(1, round(_PEAK * len(own))) :].mean(0)
+        return Regions(labels.reshape(units.values.shape[:-1]), strength, *units[1:])
+
+    def _made(self, onto: Self, patches: Sequence[Patch], make: Callable[[Patch], Any]) -> Source:
+        items = Store(Lazy(len(patches), lambda i: make(patches[i])), private=True)
+        names = [self.source.names[patch.example] for patch in patches]
+        return Source.of(f"{self.source.title}, with a region covered or pasted", onto.edited_modality, items, names)
+
+
+def strongest(amounts: Array) -> Array:
+    return np.where(amounts.max(1) > 0, amounts.argmax(1), -1).astype(np.int8)

@@ -1,0 +1,188 @@
+"""Text. A unit is a word, which is covered by dropping it; in token ids, it is a token, which is masked."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+
+from icswidget.concepts.discovery.surfaces.base import Patch, Surface, Units
+from icswidget.edits.edited import seen_modality
+from icswidget.inputs.feeder import is_tokenizer
+from icswidget.inputs.layouts.rows import Tokens
+from icswidget.inputs.modalities.text import UNSPACED
+from icswidget.inputs.modalities.base import Modality
+from icswidget.inputs.samples import Sample, main_input
+from icswidget.inputs.sources import Source
+from icswidget.support.cache import Cache
+from icswidget.support.progress import muted
+from icswidget.support.statistics import Array
+
+_WORD_OR_MARK = re.compile(f"[{UNSPACED}]|[^\\W{UNSPACED}]+(?:['\u2019][^\\W{UNSPACED}]+)*|\\S")
+
+
+class _Word(NamedTuple):
+    text: int  # which of a pair
+    start: int
+    end: int
+    tokens: list[int]
+
+
+@dataclass(eq=False)
+class Words(Surface):
+    _words: Cache[list[_Word]] = field(default_factory=lambda: Cache(2**24))
+
+    unit = "word"
+    always_centred = True
+
+    def _texts(self, index: int) -> list[str]:
+        return list(self.source.modality.parts(self.source.load(index), self.feeder).values())
+
+    def _item(self, texts: list[str]) -> Any:
+        return tuple(texts) if texts[1:] else texts[0]
+
+    def _ids(self, texts: list[str], index: int) -> list[int]:
+        with muted():  # the user has been told of a text that is too long
+            sample = self.feeder.prepare(self.source.modality, self._item(texts), self.source.describe(index))
+        return main_input(sample).tolist()
+
+    def _read(self, index: int) -> list[_Word]:
+        """The words that the model reads."""
+        if (words := self._words.get(index)) is None:
+            fast = is_tokenizer(self.feeder.preprocess) and self.feeder.preprocess.is_fast
+            words = [word for word in (self._by_offsets if fast else self._by_trial)(index) if word.tokens]
+            if not words:
+                raise ValueError(
+                    f"No word of {self.source.describe(index)} can be matched with the model's tokens. Remove the "
+                    "text if it is empty. Otherwise, make preprocess give one token for each word, or pass a tokenizer."
+                )
+            self._words.put(index, words, 200 * len(words))
+        return words
+
+    def _by_offsets(self, index: int) -> list[_Word]:
+        texts = self._texts(index)
+        with muted():
+            encoding = self.feeder.tokenize(*texts).encodings[0]
+        words = [
+            _Word(which, *match.span(), []) for which, text in enumerate(texts) for match in _WORD_OR_MARK.finditer(text)
+        ]
+        at = {(word.text, letter): word for word in words for letter in range(word.start, word.end)}
+        for token, (which, span) in enumerate(zip(encoding.sequence_ids, encoding.offsets, strict=True)):
+            for start in {at[which, letter].start for letter in range(*span) if (which, letter) in at}:
+                at[which, start].tokens.append(token)
+        return words
+
+    def _by_trial(self, index: int) -> list[_Word]:
+        """For any other `preprocess`: a word's tokens are those that appear when the text grows by that word."""
+        text, *second = self._texts(index)
+        spans, whole = [match.span() for match in re.finditer(r"\S+", text)], self._ids([text, *second], index)
+        if second or not spans:
+            return []
+        if len(spans) == len(whole):
+            return [_Word(0, *span, [token]) for token, span in enumerate(spans)]
+        tokens = _added([self._ids([text[:end]], index) for _, end in spans])
+        if tokens is None:  # it may pad on the left
+            mirrored = _added([self._ids([text[start:]], index)[::-1] for start, _ in spans[::-1]]) or []
+            tokens = [[len(whole) - 1 - token for token in some] for some in mirrored[::-1]]
+        return [_Word(0, *span, some) for span, some in zip(spans, tokens, strict=False)]
+
+    def units(self, index: int, activation: Array, alike: Hashable) -> Units:
+        words, texts, owners = self._read(index), self._texts(index), np.full(len(activation), -1)
+        for place, word in enumerate(words):
+            owners[word.tokens] = place
+        values = np.stack([activation[word.tokens].mean(0) for word in words])
+        return Units(values, (len(owners),), [texts[w.text][w.start : w.end] for w in words], owners.tolist())
+
+    def _without(self, patch: Patch) -> Any:
+        """Words past the model's limit go too, or they would slide into view. Of each text, one word always stays."""
+        texts, words = self._texts(patch.example), self._read(patch.example)
+        for which, text in enumerate(texts):
+            own = [(word, gone) for word, gone in zip(words, patch.units, strict=True) if word.text == which]
+            if any(gone for _, gone in own):
+                first, *rest = [word for word, gone in own if not gone] or [own[-1][0]]
+                texts[which] = text[first.start : first.end] + "".join(
+                    _closed(text[before.end : word.start]) + text[word.start : word.end]
+                    for before, word in zip([first, *rest], rest, strict=False)
+                )
+        return self._item(texts)
+
+    def covered(self, patches: Sequence[Patch]) -> Source:
+        return self._made(self, patches, self._without)
+
+    def pasted(self, patches: Sequence[Patch], onto: Self) -> Source:
+        def make(patch: Patch) -> Any:
+            ours, theirs, words = self._texts(patch.example), onto._texts(patch.partner), self._read(patch.example)
+            for word in [word for word, chosen in zip(words, patch.units, strict=True) if chosen][::-1]:
+                theirs[word.text] = f"{ours[word.text][word.start : word.end]} {theirs[word.text]}"
+            return self._item(theirs)
+
+        return self._made(onto, patches, make)
+
+
+def _closed(gap: str) -> str:
+    """What lies between two words that stay. Dropped words leave a space, unless their script has none."""
+    return gap if not gap.strip() else "" if re.fullmatch(f"[{UNSPACED}]+", gap) else " "
+
+
+def _added(growing: list[list[int]]) -> list[list[int]] | None:
+    """The positions that each list of ids adds to the one before, or None if they do not stay put in the last."""
+
+    def shared(a: list[int], b: list[int]) -> int:
+        return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+    whole = growing[-1]
+    ends = [shared(ids, whole) for ids in growing]
+    last = ends.index(len(whole))  # later words are past the model's limit
+    if not ends[0] or (last > 1 and ends[0] == ends[last - 1]):
+        return None
+    if last:  # what follows it is padding, or a token that ends every text
+        end = max(ends[last - 1] + 1, len(whole) - shared(growing[last - 1][::-1], whole[::-1]))
+        ends = ends[:last] + [end] * (len(ends) - last)
+    return [list(range(start, end)) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+@dataclass(eq=False)
+class TokenIds(Surface):
+    """Texts that the user has tokenized."""
+
+    unit = "word"
+    always_centred = True
+
+    @property
+    def edited_modality(self) -> Modality:
+        return seen_modality(self.source.modality)
+
+    def _read(self, index: int) -> tuple[Sample, Tokens, Array]:
+        sample = self.feeder.sample(self.source, index)
+        tokens = self.source.modality.layouts(sample, self.feeder)[self.key]
+        assert isinstance(tokens, Tokens)
+        if not len(places := np.flatnonzero(tokens.ordinary)):
+            raise ValueError(f"There are only special tokens in {self.source.describe(index)}. Remove it.")
+        return sample, tokens, places
+
+    def units(self, index: int, activation: Array, alike: Hashable) -> Units:
+        _, tokens, places = self._read(index)
+        owners, words = np.full(len(activation), -1), tokens.words
+        owners[places] = range(len(places))
+        return Units(activation[places], (len(owners),), [words[place] for place in places], owners.tolist())
+
+    def covered(self, patches: Sequence[Patch]) -> Source:
+        def make(patch: Patch) -> Sample:
+            sample, tokens, places = self._read(patch.example)
+            if tokens.blank is None:
+                raise ValueError("The tokenizer has no token to mask with. Pass the texts themselves as examples.")
+            chosen = torch.from_numpy(places[patch.units]).to(tokens.values.device)
+            return {**sample, self.key: tokens.values.index_fill(0, chosen, tokens.blank)}
+
+        return self._made(self, patches, make)
+
+    def pasted(self, patches: Sequence[Patch], onto: Self) -> Source:
+        def make(patch: Patch) -> Sample:
+            (_, ours, places), (sample, theirs, room) = self._read(patch.example), onto._read(patch.partner)
+            ids, chosen = theirs.values.clone(), places[patch.units][: len(room)]
+            ids[room[: len(chosen)]] = ours.values[chosen].to(ids)
+            return {**sample, self.key: ids}
+
+        return self._made(onto, patches, make)
