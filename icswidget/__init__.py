@@ -7,6 +7,7 @@ from icswidget.concepts.contrast import counterfactual_effect, model_contrast
 from icswidget.concepts.discovery.discovering import discover
 from icswidget.concepts.discovery.result import Discovery
 from icswidget.concepts.explainer import ConceptExplainer
+from icswidget.concepts.phrases.phrase import Phrase
 from icswidget.concepts.result import ConceptResult
 from icswidget.concepts.sources.probed import Concept
 from icswidget.edits.base import Edit
@@ -28,6 +29,7 @@ __all__ = [
     "Discovery",
     "Edit",
     "InterventionResult",
+    "Phrase",
     "RevelWidget",
     "Texts",
     "compare",

@@ -3,11 +3,13 @@
 import sys
 import warnings
 
-from benchmarks.reproduce import bars, calibration, revel_findings, scenes, zebra
-from benchmarks.validity import adult, cebab, chance, cost, planted
+from benchmarks.reproduce import bars, basketball, calibration, revel_findings, scenes, zebra
+from benchmarks.validity import adult, cebab, chance, cost, imagenette, photographs, phrases, planted, shortcuts
 
 PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
 PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, "cost": cost}
+PARTS |= {"shortcuts": shortcuts, "photographs": photographs, "imagenette": imagenette, "phrases": phrases}
+PARTS |= {"basketball": basketball}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

@@ -124,7 +124,7 @@ class ConceptExplainer:
         setup = replace(setup, folder=None if cache_dir is None else Folder(cache_dir, cache_gb))
         require_module(setup.module)
         common = None if negatives is None else read_items(negatives, "negatives", setup.feeder, 3)
-        sources = {} if concepts is TO_BE_FOUND else read_concepts(concepts, negatives, setup.feeder)
+        sources = {} if concepts is TO_BE_FOUND else read_concepts(concepts, negatives, setup.feeder, progress)
         _require_found_in(setup, sources)
         common = common or next(filter(None, (source.stand_in_negatives for source in sources.values())), None)
         several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
@@ -201,7 +201,8 @@ class ConceptExplainer:
         """Add a concept: a source, an `Edit` or a `Concept`. Of the others, only corrected p-values can change."""
         with self._cell.locked():
             state = self._cell.state
-            concept = read_concept(state.bank.free(name), source, state.setup.feeder, bool(state.bank.negatives))
+            progress, feeder = isinstance(state, Loaded) or state.progress, state.setup.feeder
+            concept = read_concept(state.bank.free(name), source, feeder, bool(state.bank.negatives), progress)
             _require_found_in(state.setup, {name: concept})
             if not isinstance(state, Engine) and not concept.data:  # there is still nothing to run the model on
                 self._cell.state = replace(

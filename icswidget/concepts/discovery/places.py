@@ -17,7 +17,7 @@ from icswidget.models.layers import Site, landmarks
 _CELLS = {1: 32, 2: 14, 3: 7}
 _SMALLEST_CELL = 3  # pixels
 # In a transformer every block has the same positions. Late ones each describe the whole input.
-_DEPTH = {"cell": 0.6, "word": 0.35, "column": 0.5}
+_DEPTH = {"cell": 0.6, "word": 0.5, "column": 0.5}
 _INSTEAD = "You can still measure edits: pass them as concepts to ics.explore."
 
 

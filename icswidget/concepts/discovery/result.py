@@ -1,7 +1,7 @@
 """The result of `discover`."""
 
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import pandas as pd
 
 from icswidget.concepts.discovery.dictionary import FoundConcept
 from icswidget.concepts.discovery.finding import Finding
+from icswidget.concepts.phrases.naming import suggested_names
+from icswidget.concepts.phrases.siglip import DEFAULT_ENCODER
 from icswidget.concepts.result import ConceptResult, details_of, dump_result
 from icswidget.effects.effect import effect_columns
 from icswidget.effects.result import effect_rows
@@ -88,6 +90,16 @@ class Discovery(Mapping[str, FoundConcept]):
         finding = self._finding(concept)
         regions = finding.regions[integer("example", example, 0, len(finding.regions) - 1)]
         return regions.on_input(regions.of(finding.concept))
+
+    def suggest_names(
+        self, words: Iterable[str] = (), *, encoder: str = DEFAULT_ENCODER, progress: bool = True
+    ) -> dict[str, str]:
+        """For each concept in pictures, the word that the SigLIP model `encoder` finds fittest. It can be wrong.
+
+        It chooses among your `words` and about a hundred everyday ones. This needs `icswidget[phrases]`.
+        """
+        own = [words] if isinstance(words, str) else list(words)
+        return suggested_names(self._findings, details_of(self._result).previews, own, str(encoder), progress)
 
     def plot(self, *, top: int | None = None) -> "Figure":
         """Each concept's best examples beside its effect and its control. `top` keeps that many of the first rows."""

@@ -2,28 +2,38 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from icswidget.concepts.phrases.phrase import Phrase
 from icswidget.concepts.sources.annotated import AnnotatedConcept, read_together
 from icswidget.concepts.sources.base import ConceptSource
 from icswidget.concepts.sources.discovered import DiscoveredConcept
 from icswidget.concepts.sources.edited import EditedConcept
+from icswidget.concepts.sources.phrased import PhrasedConcept
 from icswidget.concepts.sources.probed import ProbedConcept
 from icswidget.inputs import pictures
 from icswidget.inputs.feeder import Feeder
 from icswidget.support.checks import check_name
 
 # The first that can parse what the user gave is used.
-CONCEPT_SOURCES: list[type[ConceptSource]] = [AnnotatedConcept, DiscoveredConcept, EditedConcept, ProbedConcept]
+CONCEPT_SOURCES: list[type[ConceptSource]] = [
+    AnnotatedConcept,
+    DiscoveredConcept,
+    EditedConcept,
+    PhrasedConcept,
+    ProbedConcept,
+]
 
 
-def read_concept(name: str, given: Any, feeder: Feeder, has_negatives: bool) -> ConceptSource:
+def read_concept(name: str, given: Any, feeder: Feeder, has_negatives: bool, progress: bool = True) -> ConceptSource:
+    given = replace(given, _progress=progress) if isinstance(given, Phrase) else given
     parsed = (kind.parse(check_name(name), given, feeder, has_negatives) for kind in CONCEPT_SOURCES)
     return next(source for source in parsed if source is not None)
 
 
-def read_concepts(concepts: Any, negatives: Any, feeder: Feeder) -> dict[str, ConceptSource]:
+def read_concepts(concepts: Any, negatives: Any, feeder: Feeder, progress: bool) -> dict[str, ConceptSource]:
     if isinstance(concepts, str | os.PathLike):
         folder = Path(concepts).expanduser()
         if not folder.is_dir():
@@ -46,4 +56,9 @@ def read_concepts(concepts: Any, negatives: Any, feeder: Feeder) -> dict[str, Co
         raise ValueError("concepts is empty. Give at least one, as {name: examples}.")
     concepts = read_together(concepts, feeder)
     has_negatives = negatives is not None or any(isinstance(given, AnnotatedConcept) for given in concepts.values())
-    return {name: read_concept(name, given, feeder, has_negatives) for name, given in concepts.items()}
+    read: dict[str, ConceptSource] = {}
+    # Phrases come first, since the pictures that lack one can be the others' negatives.
+    for name in sorted(concepts, key=lambda name: not isinstance(concepts[name], Phrase)):
+        read[name] = read_concept(name, concepts[name], feeder, has_negatives, progress)
+        has_negatives = has_negatives or read[name].stand_in_negatives is not None
+    return {name: read[name] for name in concepts}

@@ -1,0 +1,48 @@
+"""A concept given by a phrase. SigLIP chooses its items and its negatives, and the usual probes tell them apart."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from icswidget.concepts.directions import Directions, Untested
+from icswidget.concepts.phrases.phrase import FEWEST, Phrase, choose
+from icswidget.concepts.sources.base import ConceptSource, Training
+from icswidget.concepts.sources.probed import probe_directions
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.sources import Source
+
+
+@dataclass(frozen=True, eq=False)
+class PhrasedConcept(ConceptSource):
+    phrase: Phrase | None = field(default=None, repr=False)  # with its pool read
+
+    @classmethod
+    def parse(cls, name: str, given: Any, feeder: Feeder, has_negatives: bool) -> Self | None:
+        if not isinstance(given, Phrase):
+            return None
+        pool, _, chosen, lacking = choose(given, given._progress)
+        if len(chosen) < 2:
+            raise ValueError(f"The concept {name!r} has {len(chosen)} pictures left. Leave out fewer.")
+        if len(lacking) < FEWEST and not has_negatives:
+            raise ValueError(
+                f"Nearly all of the pool may show {given.text!r}, so there is nothing to tell it apart from. Add "
+                "pictures without it to the pool, or pass negatives=."
+            )
+        own = pool.take(lacking) if len(lacking) >= FEWEST else None
+        note = (
+            f"is model-labelled: {given.encoder} chose {len(chosen)} of {len(pool):,} pictures for the phrase "
+            f"{given.text!r}, and they are told from "
+            f"{f'{len(lacking):,} others that it sees none in' if own else 'the common negatives'}."
+        )
+        return cls(pool.take(chosen), own, (note,), phrase=replace(given, pool=pool))
+
+    @property
+    def stand_in_negatives(self) -> Source | None:
+        return self.negatives
+
+    def directions(self, training: Training) -> Directions | Untested:
+        common = training.common_negatives
+        assert common is not None
+        negatives = training.own_negatives or common.training
+        found = probe_directions(training, training.items, negatives, set(common.baseline.identities))
+        # The pool is often the negatives themselves, which is no mistake of the user's.
+        return found and replace(found, notes=tuple(note for note in found.notes if "same items as" not in note))
