@@ -76,7 +76,9 @@ def one_class(model, processor, folder):
     if hasattr(model, "resnet"):
         regions["CRAFT"] = craft(model, x[rest], x[found.examples.held_out.to_numpy()], target)
     before = probability(model, x[rest], target)
-    return found, [{"recipe": name, **row} for name, one in regions.items() for row in falls(model, x[rest], target, one, before)]
+    return found, [
+        {"recipe": name, **row} for name, one in regions.items() for row in falls(model, x[rest], target, one, before)
+    ]
 
 
 def main():

@@ -32,7 +32,9 @@ def choices(kinds, pool):
     lines = []
     for name, text in PHRASES.items():
         matches = ics.Phrase(text, pool).matches(progress=False)
-        right = pd.Series([any(str(file).endswith(one) for file in kinds[name]) for one in matches.index], matches.index)
+        right = pd.Series(
+            [any(str(file).endswith(one) for file in kinds[name]) for one in matches.index], matches.index
+        )
         chosen = matches.role == "item"
         lines.append({
             "phrase": text, "chosen": chosen.sum(), "precision": f"{right[chosen].mean():.2f}",
@@ -45,7 +47,7 @@ def choices(kinds, pool):
             ics.Phrase(text, pool).matches(progress=False)
         except ValueError as error:
             refused += "The pool lacks" in str(error)
-    sentence = f'Of {len(lacking)} phrases for things that the pool does not show, such as "{lacking[0]}", {refused} are refused.'
+    sentence = f'Of {len(lacking)} phrases that the pool lacks, such as "{lacking[0]}", {refused} are refused.'
     publish("validity.md", "phrases", f"{table(lines)}\n\n{sentence}")
 
 

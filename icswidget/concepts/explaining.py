@@ -38,6 +38,8 @@ from icswidget.support.statistics import Array, adjust, check_correction
 from icswidget.support.versions import versions
 from icswidget.support.workers import check_executor, spread
 
+Show = Callable[[Callable[[], ConceptResult]], None]  # is offered the result so far, which it may pass over
+
 
 @dataclass
 class Options:
@@ -52,7 +54,7 @@ class Options:
     paste_onto: Source | bool = False  # for discovered concepts; True for the examples that are of other classes
     remembered: dict[Any, Any] | None = None  # a place for effects, if the same examples will be explained again
     ranked: bool = False  # the discovered concepts are sorted by their checks
-    show: Callable[[Callable[[], ConceptResult]], None] | None = None  # is offered the result so far
+    show: Show | None = None
 
     def __post_init__(self) -> None:
         steps = self.steps

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from icswidget.concepts.discovery import finding
 from icswidget.concepts.maps import NOT_ENCODED_MAP
 from icswidget.concepts.result import ConceptResult, details_of
 from icswidget.effects.sentences import Telling
@@ -35,9 +36,17 @@ _EVIDENCE = {
 def guide(result: ConceptResult) -> dict[str, str]:
     """How to read each score."""
     quantity = _quantity(result)
+    found = (
+        "A found concept is relied on if covering it costs the class more than covering as much elsewhere. Choose one "
+        "of its examples to see it covered. An edit takes out what has no one place."
+    )
     return {
-        "effect": f"A bar is how far the {quantity} falls without the concept. Point at a row for more; choose an "
-        "edit's row to see an example before and after.",
+        "effect": f"A bar is how far the {quantity} falls without the concept. "
+        + (
+            found
+            if any(details_of(result).findings)
+            else "Point at a row for more; choose an edit's row to see an example before and after."
+        ),
         "ics": f"ICS shows whether the {quantity} follows a concept's direction in this layer. It is not the change "
         "to expect without the concept: that is the effect. Point at a row for its numbers; choose it for its map.",
         "tcav": f"The TCAV score is the share of examples whose {quantity} a little more of the concept would raise. "
@@ -52,21 +61,32 @@ def _quantity(result: ConceptResult) -> str:
 def effect_readings(result: ConceptResult, example: int | None) -> list[Reading]:
     """For each concept: its effect on one example, or with None, on the class."""
     telling, readings = Telling.of(result.settings), []
-    for name, effect in zip(result.summary.index, details_of(result).effects, strict=True):
+    details = details_of(result)
+    for name, effect, found in zip(result.summary.index, details.effects, details.findings, strict=True):
         value = effect.value if example is None else float(effect.local[example])
         verdict = ("raises" if value > 0 else "lowers") if telling.is_clear(effect, example) else "within_null"
-        words = "no number" if np.isnan(value) else effect.evidence
-        if example is None:
+        words: str = "no number" if np.isnan(value) else effect.evidence
+        if example is None and found:
+            words, sentence = finding.verdict_words(effect, telling), f"{name}: {finding.details(found, effect)[0]}"
+        elif example is None:
             sentence = f"{name}: {effect.remark or _EVIDENCE[effect.evidence]}"
-            readings.append(Reading(value, (effect.low, effect.high), None, verdict, words, sentence))
+        elif found:
+            probability = result.examples["probability"].iat[example]
+            words = "not in it" if not found.areas[example] else "not held out" if np.isnan(value) else words
+            verdict = "within_null" if np.isnan(value) else verdict
+            sentence = f"{name}: {finding.in_example(found, effect, telling, example, probability)}"
         else:
             sentence = telling.one(name, effect, example, result.examples["probability"].iat[example])
-            readings.append(Reading(value, None, None, verdict, words, sentence))
+        interval = (effect.low, effect.high) if example is None else None
+        readings.append(Reading(value, interval, None, verdict, words, sentence))
     return readings
 
 
 def effect_details(result: ConceptResult, index: int) -> list[str]:
     effect, sentences = details_of(result).effects[index], [result.summary["reading"].iat[index]]
+    if found := details_of(result).findings[index]:
+        log_odds = Telling.of(result.settings).in_log_odds(effect)
+        return [*sentences, *finding.details(found, effect), *filter(None, [log_odds])]
     if effect.remark:
         return sentences
     sentences += [_EVIDENCE[effect.evidence], Telling.of(result.settings).in_log_odds(effect)]

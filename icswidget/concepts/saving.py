@@ -9,7 +9,13 @@ import torch
 
 from icswidget.concepts.bank import BankedConcept, ConceptBank
 from icswidget.concepts.directions import Directions, Draws, Probes, Untested, each
-from icswidget.concepts.discovery.saving import dictionaries_of, dump_dictionary, dump_found, restore_dictionary, restore_found
+from icswidget.concepts.discovery.saving import (
+    dictionaries_of,
+    dump_dictionary,
+    dump_found,
+    restore_dictionary,
+    restore_found,
+)
 from icswidget.concepts.engine import Engine, Loaded, SavedModel
 from icswidget.concepts.items import Fitting, Items, Negatives
 from icswidget.concepts.sources.base import ConceptFromFile
@@ -127,7 +133,7 @@ def _dump_concept(name: str, bank: ConceptBank, tables: list[Attributes], progre
         },
         "edit": edit,
         "attribute": (tables.index(attribute.table), attribute.column, attribute.level) if attribute else None,
-        "found": source.found and dump_found(source.found, dictionaries_of(bank.found.values())),
+        "found": dump_found(source.found, dictionaries_of(bank.found.values())) if source.found else None,
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.lines import Line2D
 
-from icswidget.inputs.previews import Preview, dimmed
+from icswidget.inputs.previews import Shown, dimmed
 from icswidget.plots.concepts import draw_effects
 from icswidget.plots.figure import COLOURS, Figure, literal, new_figure
 from icswidget.plots.rows import EffectRows
@@ -19,7 +19,7 @@ _WIDTH = 5  # in examples
 class Found(NamedTuple):
     name: str
     description: str | None
-    best: Sequence[tuple[Preview, Array]]  # each with its region
+    best: Sequence[tuple[Shown, Array]]  # each with its region
     control: float
 
 
@@ -56,7 +56,7 @@ def discovery_figure(rows: Sequence[Found], effects: EffectRows, title: str, qua
     return figure
 
 
-def _draw(axes: Any, preview: Preview, cells: Array, extent: tuple[float, float, float, float]) -> None:
+def _draw(axes: Any, preview: Shown, cells: Array, extent: tuple[float, float, float, float]) -> None:
     left, right, bottom, top = extent
     if "image" in preview and cells.ndim > 1:  # of a volume, the middle slice
         axes.imshow(dimmed(preview, cells if cells.ndim == 2 else cells[len(cells) // 2]), extent=extent, aspect="auto")

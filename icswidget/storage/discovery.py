@@ -32,6 +32,7 @@ class SavedRegions(TypedDict):
     """Those of one dictionary, in all the examples."""
 
     unit: Unit
+    input: str
     labels: np.ndarray  # of every example's units, end to end
     shapes: Sequence[Sequence[Count]]  # of each example's units
     sides: Sequence[Sequence[Count]]  # of each example's positions

@@ -30,7 +30,7 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
     _title: ClassVar[str]
     _requests: ClassVar[Sequence[type[Request[Any]]]]
 
-    def _open(self, first: Snapshot, example: int) -> None:
+    def _open(self, first: Snapshot, example: int | None) -> None:
         title = self._title
         self._worker = Worker(first, lambda snapshot, job: _answer(snapshot, job, title))
         self._lock = threading.RLock()

@@ -66,7 +66,9 @@ class Survey:
     def unchecked(self, concept: FoundConcept, remark: str) -> tuple[Finding, Effect]:
         """Until its check is done it counts as a test, so that no other verdict is given and then taken back."""
         n = len(self.regions)
-        finding = Finding(concept, self.surface.unit, self.regions, np.full(n, np.nan))
+        source = self.surface.source
+        name = source.modality.shown_as(source.load(0), self.surface.key, self.surface.feeder)
+        finding = Finding(concept, self.surface.unit, name, self.regions, np.full(n, np.nan))
         return finding, replace(Effect.missing("measured", n, remark), p=1.0)
 
     def patches(self, concept: FoundConcept, examples: Sequence[int]) -> Iterator[tuple[Patch, Patch]]:
@@ -159,7 +161,7 @@ class Checker:
             changed=changed / len(held),
             previews=Previews(_covered_examples(survey, concept), survey.surface.feeder),
         )
-        return replace(finding, control=falls[1], pasting=onto and self._paste(survey, pairs, onto)), effect
+        return replace(finding, control=falls[1], pasting=self._paste(survey, pairs, onto) if onto else None), effect
 
     def _classes(self, outputs: Outputs) -> Array:
         return outputs.predicted if self.measurer.reader.exclusive else np.where(outputs.value > 0.5, self.target, -1)
@@ -227,8 +229,8 @@ def paired_check(falls: Array, odds: Array, raw: bool, seed: int) -> tuple[float
 def about_classes(predicted: Array, target: int) -> Iterator[str]:
     if (share := np.mean(predicted == target)) < 0.4:
         yield (
-            f"The model puts only {share:.0%} of these examples in the class, so the concepts are mostly those of other "
-            "classes, and their effects are diluted. To see what the class has, pass its own examples."
+            f"The model puts only {share:.0%} of these examples in the class, so the concepts are mostly those of "
+            "other classes, and their effects are diluted. To see what the class has, pass its own examples."
         )
 
 

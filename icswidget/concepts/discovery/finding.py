@@ -11,6 +11,7 @@ import numpy as np
 from icswidget.concepts.discovery.dictionary import FoundConcept, Regions
 from icswidget.effects.effect import Effect
 from icswidget.effects.sentences import NOTABLE, Telling
+from icswidget.inputs.previews import Preview, Shown
 from icswidget.storage.discovery import Unit
 from icswidget.support.statistics import Array
 from icswidget.support.wording import fixed, p_value, plural, signed
@@ -39,6 +40,7 @@ class Finding:
 
     concept: FoundConcept
     unit: Unit
+    input: str  # the name that previews give to the input that it lies on, if there are several
     regions: Sequence[Regions]  # of each example; the concepts of one dictionary share the list
     control: Array  # each held-out example's fall when the same shape is covered elsewhere
     pasting: Pasting | None = None
@@ -66,6 +68,10 @@ class Finding:
 
     def best(self, most: int) -> list[int]:
         return [index for index in np.argsort(-self.strength, kind="stable")[:most].tolist() if self.areas[index]]
+
+    def shown(self, preview: Preview) -> Shown:
+        """The part of an example's preview that its region lies on."""
+        return next((one for one in preview.get("others", ()) if one.get("name") == self.input), preview)
 
     @property
     def columns(self) -> list[str]:
@@ -115,7 +121,7 @@ def overall(finding: Finding, effect: Effect, telling: Telling) -> str:
     sentences = [
         *([f"{_HOLDS[finding.unit]} {finding.description}."] if finding.description else []),
         f"{_COVERING[finding.unit]} {_moves(value, telling)} ({interval}; measured on {held.sum():,} held-out "
-        f"examples), and doing so to {_CONTROL[finding.unit]} {_moves(control, telling, 'it')}."
+        f"examples), and doing so to {_CONTROL[finding.unit]} {_moves(control, telling, 'it')}.",
     ]
     if verdict != "within_null":
         sentences += [f"So {'the model relies on it' if verdict == 'raises' else 'it counts against the class'}."]
@@ -147,6 +153,12 @@ def in_example(finding: Finding, effect: Effect, telling: Telling, index: int, p
     )
 
 
+def facts(finding: Finding) -> str:
+    whole = {"cell": "the area", "word": "the words", "column": "the rows"}[finding.unit]
+    unstable = ", which is low" * (finding.concept.stability < UNSTABLE)
+    return f"{finding.area:.0%} of {whole}; stability {fixed(finding.concept.stability)}{unstable}"
+
+
 def details(finding: Finding, effect: Effect) -> list[str]:
     concept, share = finding.concept, "of the rows" if finding.unit == "column" else "of an example, on average"
     sentences = [
@@ -157,6 +169,6 @@ def details(finding: Finding, effect: Effect) -> list[str]:
         sentences += [
             f"Its effect less its control is {signed(effect.value - finding.mean_control, 2)} ({p_value(effect.p)}), "
             f"and covering it changes {effect.changed:.0%} of the held-out predictions. A concept that is not shown to "
-            "matter may still be used, when other parts are enough without it. Pasting it onto other classes tests that."
+            "matter may still be used, when other parts are enough without it. Pasting onto other classes tests that."
         ]
     return sentences

@@ -1,6 +1,6 @@
 """Fitting a dictionary to half of the examples, and finding its regions in all of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ def require_enough(source: Source, different: int | None = None) -> None:
         )
 
 
-def _stream(model: BoundModel, place: Place, indices: Sequence[int]) -> Iterator[tuple[int, Record, Units]]:
+def _stream(model: BoundModel, place: Place, indices: Sequence[int]) -> Generator[tuple[int, Record, Units]]:
     name, surface = place.site.name, place.surface
     with closing(model.encoder.stream(surface.source.take(indices), [name])) as parts:
         for part, records in parts:
@@ -80,7 +80,7 @@ def fit_dictionary(model: BoundModel, place: Place, n: int, seed: int, progress:
             if (size := size + rows[index].size) > _MOST_VALUES and len(set(identities)) >= 4 * FEWEST:
                 break
     families = kinship(identities, sketches).families
-    leaders = {family: index for family, index in reversed(list(zip(families, rows, strict=True)))}
+    leaders = dict(zip(families[::-1], reversed(rows), strict=True))
     require_enough(source, len(leaders))
     kinds = list(dict.fromkeys(families))
     ours, others = ([leaders[family] for family in kinds[half::2]] for half in (0, 1))

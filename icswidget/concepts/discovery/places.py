@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from icswidget.concepts.discovery.alignment import displacement
 from icswidget.concepts.discovery.surfaces import surface_for, table_of
 from icswidget.concepts.discovery.surfaces.base import Surface
 from icswidget.concepts.discovery.surfaces.fields import Fields
@@ -47,6 +48,8 @@ def _candidates(model: BoundModel, source: Source, sites: list[Site]) -> Iterato
         positions = tuple(size for i, size in enumerate(shape) if i not in (axis, batch))
         if surface := surface_for(source, feeder, input_under(layouts, call.inputs, feeder), positions):
             surface.key = (input_under(own, call.inputs, feeder) or ("",))[0]
+            if isinstance(surface, Fields):
+                surface.displacement = displacement(model.network, site, positions)
             yield _Candidate(Place(site, surface, axis - (axis > batch)), positions, _depth(model, site))
 
 

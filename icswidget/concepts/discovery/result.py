@@ -106,15 +106,11 @@ class Discovery(Mapping[str, FoundConcept]):
         from icswidget.plots.discovery import Found, discovery_figure
 
         previews, shown = details_of(self._result).previews, len(self) if top is None else integer("top", top, 1)
-        rows = [
-            Found(
-                name,
-                finding.description,
-                [(previews[i], finding.regions[i].of(finding.concept)) for i in finding.best(5 * (finding.unit == "cell"))],
-                finding.mean_control,
-            )
-            for name, finding in list(self._findings.items())[:shown]
-        ]
+        rows = []
+        for name, finding in list(self._findings.items())[:shown]:
+            best = finding.best(5) if finding.unit == "cell" else []
+            regions = [(finding.shown(previews[i]), finding.regions[i].of(finding.concept)) for i in best]
+            rows.append(Found(name, finding.description, regions, finding.mean_control))
         effects = effect_rows(self._effects, self.settings, None)
         return discovery_figure(rows, effects, self._title, self.settings["quantity"])
 

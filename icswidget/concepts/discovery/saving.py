@@ -52,7 +52,9 @@ def dump_findings(
 ) -> tuple[list[SavedDictionary], list[SavedRegions], list[SavedFinding | None]]:
     first = {finding.concept.dictionary: finding for finding in findings if finding}
     saved: list[SavedFinding | None] = [
-        one and {"concept": dump_found(one.concept, list(first)), "control": one.control, "pasting": one.pasting}
+        {"concept": dump_found(one.concept, list(first)), "control": one.control, "pasting": one.pasting}
+        if one
+        else None
         for one in findings
     ]
     return list(map(dump_dictionary, first)), list(map(_dump_regions, first.values())), saved
@@ -62,6 +64,7 @@ def _dump_regions(finding: Finding) -> SavedRegions:
     regions = finding.regions
     return {
         "unit": finding.unit,
+        "input": finding.input,
         "labels": np.concatenate([one.labels.ravel() for one in regions]),
         "shapes": [one.labels.shape for one in regions],
         "sides": [one.sides for one in regions],
@@ -79,7 +82,9 @@ def restore_findings(
     def restored(saved: SavedFinding) -> Finding:
         which, pasting = saved["concept"]["dictionary"], saved["pasting"] and Pasting(*saved["pasting"])
         concept = restore_found(saved["concept"], known)
-        return Finding(concept, regions[which]["unit"], located[which], saved["control"], pasting)
+        return Finding(
+            concept, regions[which]["unit"], regions[which]["input"], located[which], saved["control"], pasting
+        )
 
     return [restored(one) if one else None for one in findings]
 

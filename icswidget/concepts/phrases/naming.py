@@ -8,7 +8,7 @@ from PIL import Image
 from icswidget.concepts.discovery.finding import Finding
 from icswidget.concepts.phrases import siglip
 from icswidget.inputs.modalities.pictures import PICTURES
-from icswidget.inputs.previews import Preview, decode_picture, dimmed
+from icswidget.inputs.previews import Preview, Shown, decode_picture, dimmed
 from icswidget.inputs.sources import Source, Store
 from icswidget.support.statistics import Array
 
@@ -16,12 +16,12 @@ _LOOKED_AT = 5  # examples of each concept
 _SHARED = 0.5  # this share of a word's mean score over the concepts is taken off, since all show the class a little
 _EVERYDAY = (
     "sky, clouds, snow, ice, water, sand, soil, rocks, mountains, grass, leaves, trees, tree trunks, flowers, fire, "
-    "darkness, a road, a floor, a wall, a ceiling, a roof, windows, a door, a tower, arches, a building, a fence, "
-    "a table, a bed, a carpet, a room, a crowd, a person, a person's face, hands, arms, hair, skin, clothes, a collar, "
+    "darkness, a road, a floor, a wall, a ceiling, a roof, windows, a door, a tower, arches, a building, a fence, a "
+    "table, a bed, a carpet, a room, a crowd, a person, a person's face, hands, arms, hair, skin, clothes, a collar, "
     "sleeves, buttons, shoes, a hat, an animal's face, an animal's body, eyes, ears, a nose, a mouth, whiskers, legs, "
-    "paws, a tail, fur, feathers, wings, a beak, a fish, an insect, food, a plate, a vehicle, wheels, lights, a machine, "
-    "a screen, knobs, a handle, tubes, ropes, a net, a ball, a box, writing, a logo, a sign, a watermark, stripes, dots, "
-    "a grid, fabric, metal, wood, bricks, glass, a shadow, a plain background, a blurred background"
+    "paws, a tail, fur, feathers, wings, a beak, a fish, an insect, food, a plate, a vehicle, wheels, lights, a "
+    "machine, a screen, knobs, a handle, tubes, ropes, a net, a ball, a box, writing, a logo, a sign, a watermark, "
+    "stripes, dots, a grid, fabric, metal, wood, bricks, glass, a shadow, a plain background, a blurred background"
 )
 
 
@@ -39,7 +39,9 @@ def suggested_names(
     if not best or not all(can_be_named(findings[name], previews[i]) for name in best for i in best[name]):
         raise ValueError("Names can be suggested for concepts in pictures only. Name these by what they hold.")
     pictures = [
-        _close_up(previews[i], findings[name].regions[i].of(findings[name].concept)) for name in best for i in best[name]
+        _close_up(findings[name].shown(previews[i]), findings[name].regions[i].of(findings[name].concept))
+        for name in best
+        for i in best[name]
     ]
     source = Source.of("the concepts", PICTURES, Store(pictures, private=True), list(map(str, range(len(pictures)))))
     words = list(dict.fromkeys([*words, *_EVERYDAY.split(", ")]))
@@ -50,10 +52,10 @@ def suggested_names(
 
 
 def can_be_named(finding: Finding, preview: Preview) -> bool:
-    return finding.unit == "cell" and "image" in preview and finding.regions[0].labels.ndim == 2
+    return finding.unit == "cell" and "image" in finding.shown(preview) and finding.regions[0].labels.ndim == 2
 
 
-def _close_up(preview: Preview, cells: Array) -> Image.Image:
+def _close_up(preview: Shown, cells: Array) -> Image.Image:
     """The largest connected part of the region, with the rest of the picture faded."""
     from scipy.ndimage import find_objects, label
 

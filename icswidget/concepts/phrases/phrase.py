@@ -17,7 +17,7 @@ from icswidget.support.checks import integer, nearest
 from icswidget.support.statistics import Array
 
 FEWEST = 5  # pictures on each side
-# In log-odds. SigLIP's probability is that of being the very caption, so it is small for what is only in the background.
+# In log-odds. SigLIP's probability is that of being the very caption, so it is small for a mere background.
 # A match passes _FLOOR and is within _SPREAD of the fifth best. A negative falls _DOUBT short of that.
 _FLOOR, _SPREAD, _DOUBT = -7.0, 5.0, 1.5
 
@@ -68,7 +68,9 @@ def choose(phrase: Phrase, progress: bool) -> Choice:
     text = " ".join(phrase.text.split())
     pool = as_source(phrase.pool, f"the pool of the phrase {text!r}")
     if pool.modality is not PICTURES:
-        raise TypeError(f"A phrase chooses among raw pictures, and {pool.title} holds {pool.modality.name}s. Pass files.")
+        raise TypeError(
+            f"A phrase chooses among raw pictures, and {pool.title} holds {pool.modality.name}s. Pass files."
+        )
     if not 2 * FEWEST <= len(pool) <= limits.CONCEPT_ITEMS:
         raise ValueError(
             f"There are {len(pool):,} pictures in {pool.title}. Give it from {2 * FEWEST} to {limits.CONCEPT_ITEMS:,}, "

@@ -54,6 +54,10 @@ def _ready_made(editing: Editing) -> Mapping[str, tuple[str, Edit]]:
     return {name: edit for kinds, offered in _READY_MADE if _has(editing, kinds) for name, edit in offered.items()}
 
 
+def ready_made_edits(examples: Source, feeder: Feeder) -> dict[str, Edit]:
+    return {name: edit for name, (_, edit) in _ready_made(Editing("", examples, feeder)).items()}
+
+
 def _columns(editing: Editing) -> dict[Any, list[Any]]:
     """Each column with the values that it is known to take, if it holds categories."""
     if not has_columns(editing):

@@ -23,10 +23,29 @@ class Score(TypedDict):
     sentence: str
     shape: NotRequired[Histogram]  # of the null
     rough: NotRequired[bool]  # an unadjusted effect
+    control: NotRequired[float | None]  # of a discovered concept
+
+
+class Region(TypedDict):
+    input: str  # the name of the one that it lies on, if there are several
+    shape: list[int]  # of a grid, or the number of words or columns
+    inside: str  # 0 or 1 for each of those
+
+
+class Found(TypedDict):
+    """What only a discovered concept has."""
+
+    best: list[int]  # examples, which come with the state
+    facts: str
+    unstable: bool
+    kept: bool
+    suggestion: str | None
+    columns: list[str]  # that set a group of rows apart
 
 
 class Row(TypedDict):
     name: str
+    found: Found | None
     reading: str
     effect: Score
     ics: Score
@@ -48,6 +67,8 @@ class Scored(TypedDict):
     coverage: str
     scores: list[Score]
     effects: list[Score]
+    regions: list[Region | None]
+    words: list[str] | None  # that regions lie on
 
 
 class ConceptItem(Scored):
@@ -72,6 +93,24 @@ class EditChoices(TypedDict):
     columns: list[Column]
 
 
+class FindChoices(TypedDict):
+    count: int  # of concepts in the latest search, or the default
+    most: int
+    paste: bool  # whether there are other classes to paste onto, and that has not been done
+    names: bool  # whether the concepts are of a kind that names can be suggested for
+
+
+class PhraseChoices(TypedDict):
+    pools: list[Option]
+    encoder: str
+    missing: str | None  # how to install what phrases need
+
+
+class Match(TypedDict):
+    name: str
+    preview: Preview
+
+
 class Guide(TypedDict):
     """How to read each score."""
 
@@ -87,10 +126,13 @@ class Choices(TypedDict):
     noMap: str | None  # why a model would draw no map either
     accepts: Upload | None
     edits: EditChoices | None
+    finding: FindChoices | None
+    phrases: PhraseChoices | None
 
 
 class ConceptState(State, Choices):
     kind: Literal["concepts"]
+    partial: bool  # checks are still filling in, and only the rows can be shown
     target: int
     layer: str
     baseline: str
@@ -176,6 +218,14 @@ class Grid(Question[list[GridColumn]], frozen=True):
     quiet = False
 
 
+class Search(Question[list[Match]], frozen=True):
+    """The pictures that a phrase would choose, the best first."""
+
+    text: str
+    pool: str
+    quiet = False
+
+
 class Explain(Change, frozen=True):
     """A setting that is left out stays. Python may give whatever `explain` takes."""
 
@@ -220,6 +270,34 @@ class Measure(Change, frozen=True):
     replacement: str = ""
 
 
+class AddPhrase(Change, frozen=True):
+    name: str
+    text: str
+    pool: str
+    without: tuple[str, ...] = ()
+
+
+class Find(Change, frozen=True):
+    """Discover concepts, in the place of the discovered ones that are not kept."""
+
+    count: int
+
+
+class Merge(Change, frozen=True):
+    names: tuple[str, ...]
+
+
+class Keep(Change, frozen=True):
+    name: str
+    kept: bool = True
+
+
+class Paste(Change, frozen=True): ...
+
+
+class Suggest(Change, frozen=True): ...
+
+
 class Rename(Change, frozen=True):
     name: str
     to: str
@@ -235,6 +313,7 @@ class Examples(Change, frozen=True):
 
 
 REQUESTS: list[type[Request[Any]]] = [
-    *(Page, Order, Detail, After, Maps, Grid),
+    *(Page, Order, Detail, After, Maps, Grid, Search),
     *(Explain, Layer, Add, Measure, Rename, Remove, Examples),
+    *(AddPhrase, Find, Merge, Keep, Paste, Suggest),
 ]

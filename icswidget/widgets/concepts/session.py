@@ -13,7 +13,7 @@ from icswidget.concepts.baselines import BASELINES, as_baseline
 from icswidget.concepts.baselines.base import Baseline
 from icswidget.concepts.baselines.own import own_baseline
 from icswidget.concepts.engine import Engine, EngineCell
-from icswidget.concepts.explaining import Options
+from icswidget.concepts.explaining import Options, Show
 from icswidget.concepts.maps import NO_MAP, concept_maps, map_layer, mapped_input
 from icswidget.concepts.result import ConceptResult
 from icswidget.concepts.sources import read_concept
@@ -26,6 +26,8 @@ from icswidget.models.classes import find_class, read_labels
 from icswidget.models.layers import Site, landmarks
 from icswidget.support.progress import duration, warn
 from icswidget.widgets.concepts.editing import edit_choices, requested_edit
+from icswidget.widgets.concepts.finding import find_choices
+from icswidget.widgets.concepts.phrases import phrase_choices
 from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, Measure
 from icswidget.widgets.snapshot import require_unchanged, what_changed
 from icswidget.widgets.wire import uploads
@@ -73,6 +75,7 @@ class Memory:
     """Finished answers for one version of the model, one set of concepts and one gallery. None can go stale."""
 
     previews: Previews
+    effects: dict[Any, Any] = field(default_factory=dict)  # like the previews, these outlast a change of concepts
     results: OrderedDict[Settings, ConceptResult] = field(default_factory=OrderedDict)
     maps: OrderedDict[tuple[Settings, int], ExampleMaps] = field(default_factory=OrderedDict)
 
@@ -104,7 +107,7 @@ class ConceptSession:
         if gallery is not self.gallery or engine.model.version is not self.engine.model.version:
             memory = Memory(Previews(gallery.source, engine.setup.feeder))
         elif not self._same_as(engine):
-            memory = Memory(memory.previews)
+            memory = Memory(memory.previews, memory.effects)
         return replace(self, engine=engine, gallery=gallery, memory=memory)
 
     def caught_up(self, engine: Engine, refreshing: bool) -> "ConceptSession":
@@ -123,16 +126,23 @@ class ConceptSession:
         data = [self.gallery.given, *self.engine.bank.data, *([baseline.data] if baseline.data else [])]
         return what_changed(self.engine.model.version, data)
 
-    def explained(self, target: Any, layer: Any, baseline: Any) -> tuple["ConceptSession", Settings, ConceptResult]:
-        """The arguments are those of `explain`. The result is not remembered until it is adopted."""
+    def explained(
+        self, target: Any, layer: Any, baseline: Any, show: Show | None = None
+    ) -> tuple["ConceptSession", Settings, ConceptResult]:
+        """The arguments are those of `explain`. The result is not remembered until it is adopted.
+
+        `show` is for newly found concepts. It is offered the result so far, and they are sorted once they are checked.
+        """
         source, known = self.gallery.source, isinstance(baseline, str) and self.baselines.get(baseline)
         start = known or as_baseline(baseline, self.engine, source)
         index = None if target is None else find_class(target, self.engine.model.class_names)
         engine, name = self.engine.with_layer(layer)
         result = None if index is None else self.memory.results.get((index, name, start))
-        result = result or explaining.explain(
-            engine, source, name, index, start, replace(self.options, labels=self.gallery.all_labels)
+        options = replace(
+            self.options, labels=self.gallery.all_labels, remembered=self.memory.effects, ranked=bool(show), show=show
         )
+        result = result or explaining.explain(engine, source, name, index, start, options)
+        engine = replace(engine, bank=engine.bank.only(result.draws.index)) if show else engine
         session = replace(self, engine=engine, baselines={**self.baselines, start.name: start})
         return session, (result.settings["target"], name, start), result
 
@@ -160,6 +170,12 @@ class ConceptSession:
         return self.using(
             self.engine.with_concept(request.name, read_concept(request.name, edit, self.engine.setup.feeder, False))
         )
+
+    def pasting(self) -> "ConceptSession":
+        """Onto the negatives, or with none, onto the examples that are of other classes."""
+        negatives = self.engine.bank.negatives and self.engine.bank.negatives.source
+        options = replace(self.options, paste_onto=negatives or True)
+        return replace(self, options=options, memory=Memory(self.memory.previews, self.memory.effects))
 
     def with_examples(self, request: Examples) -> "ConceptSession":
         return self.using(
@@ -232,7 +248,7 @@ class ConceptSession:
             "values": [values[name].tolist() if name in values else None for name in self.engine.bank.concepts],
         }
 
-    def choices(self, settings: Settings) -> Choices:
+    def choices(self, settings: Settings, result: ConceptResult) -> Choices:
         engine, (_, layer, baseline) = self.engine, settings
         own = [engine.model.encoder.heads[name].site for name in engine.layers]
         offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
@@ -250,6 +266,8 @@ class ConceptSession:
             "noMap": None if drawn else no_positions if baseline.has_map else NO_MAP,
             "accepts": self.gallery.source.modality.upload,
             "edits": edit_choices(self.gallery.source, engine.setup.feeder),
+            "finding": find_choices(engine, result, bool(self.options.paste_onto)),
+            "phrases": phrase_choices(engine, self.gallery.source),
         }
 
     def _cost(self, site: Site) -> str:

@@ -8,16 +8,20 @@ from typing import Any
 import pandas as pd
 
 from icswidget.concepts.baselines import BASELINES
+from icswidget.concepts.discovery.result import discovery_in
 from icswidget.concepts.engine import Engine, EngineCell
-from icswidget.concepts.explaining import Options
+from icswidget.concepts.explaining import Options, Show
 from icswidget.concepts.result import ConceptResult, details_of
 from icswidget.effects.effect import PREVIEWS_KEPT
 from icswidget.inputs.previews import Preview
 from icswidget.inputs.reading import read_examples
-from icswidget.support.progress import track
-from icswidget.widgets.concepts import protocol, view
+from icswidget.inputs.sources import Source
+from icswidget.models.classes import find_class
+from icswidget.support.progress import Pace, track
+from icswidget.widgets.concepts import finding, phrases, protocol, view
 from icswidget.widgets.concepts.protocol import Choices, ConceptState
 from icswidget.widgets.concepts.session import ConceptSession, Settings
+from icswidget.widgets.early import drawing_early
 from icswidget.widgets.protocol import Change, PageData, Refresh, Request, State
 from icswidget.widgets.snapshot import Snapshot
 from icswidget.widgets.wire import PAGE, as_csv
@@ -35,8 +39,9 @@ class ConceptSnapshot(Snapshot):
     select: int | None = None  # an example that has just been added
 
     @classmethod
-    def of_result(cls, result: ConceptResult) -> "ConceptSnapshot":
-        layer, baseline, previews = result.settings["layer"], result.settings["baseline"], details_of(result).previews
+    def of_result(cls, result: ConceptResult, so_far: Sequence[Preview] | None = None) -> "ConceptSnapshot":
+        """`so_far` holds the previews of a result whose checks are still filling in."""
+        layer, baseline = result.settings["layer"], result.settings["baseline"]
         label = next((known.label for known in BASELINES if known.name == baseline), baseline)
         choices: Choices = {
             "layers": [{"name": layer, "cost": None}],
@@ -45,8 +50,11 @@ class ConceptSnapshot(Snapshot):
             "noMap": None,
             "accepts": None,
             "edits": None,
+            "finding": None,
+            "phrases": None,
         }
-        return cls(result, view.state(result, previews, choices, live=False, example=0), previews)
+        previews = so_far or details_of(result).previews
+        return cls(result, view.state(result, previews, choices, live=False, example=0, partial=bool(so_far)), previews)
 
     @classmethod
     def first(cls, cell: EngineCell, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
@@ -56,16 +64,50 @@ class ConceptSnapshot(Snapshot):
             engine = cell.state.up_to_date(source)
             given = {name: arguments[name] for name in ("target", "layer", "baseline")}
             with engine.model.working():
-                snapshot = cls._explained(ConceptSession.start(cell, engine, source, options), given, given, 0)
+                snapshot = cls._of(*ConceptSession.start(cell, engine, source, options).explained(**given), given, 0)
             snapshot.commit()
         return snapshot
 
     @classmethod
-    def _explained(
-        cls, session: ConceptSession, wanted: Mapping[str, Any], as_given: Mapping[str, Any], example: int | None
+    def discovered(
+        cls,
+        cell: EngineCell,
+        source: Source,
+        arguments: Mapping[str, Any],
+        count: int,
+        layer: Any,
+        negatives: Source | None,
     ) -> "ConceptSnapshot":
-        session, settings, result = session.explained(wanted["target"], wanted["layer"], wanted["baseline"])
-        state = view.state(result, session.memory.previews, session.choices(settings), live=True, example=example)
+        """As `first`, for an explainer with no concepts yet. They are drawn in the cell as soon as they are found."""
+        given = {name: arguments[name] for name in ("target", "layer", "baseline")}
+        with cell.locked(), drawing_early() as offer:
+            engine = cell.state.up_to_date(source)
+            if given["target"] is not None:
+                find_class(given["target"], engine.model.class_names)
+            with engine.model.working():
+                session = ConceptSession.start(cell, engine, source, Options.among(arguments))
+                session = session.using(finding.from_nothing(engine, source, count, layer))
+                previews = session.memory.previews
+                session, settings, result = session.explained(
+                    **given, show=lambda so_far: offer(lambda: cls.of_result(so_far(), previews))
+                )
+                # Nothing on show needs the negatives, so they are read last.
+                session = session.using(session.engine.with_negatives(negatives))
+                snapshot = cls._of(session, settings, result, given, None)
+            snapshot.commit()
+        return snapshot
+
+    @classmethod
+    def _of(
+        cls,
+        session: ConceptSession,
+        settings: Settings,
+        result: ConceptResult,
+        as_given: Mapping[str, Any],
+        example: int | None,
+    ) -> "ConceptSnapshot":
+        choices = session.choices(settings, result)
+        state = view.state(result, session.memory.previews, choices, live=True, example=example)
         named = {k: v for k, v in as_given.items() if v is not None and (k != "layer" or isinstance(v, str))}
         return cls(result, state, session.memory.previews, (session, settings), named)
 
@@ -98,7 +140,18 @@ class ConceptSnapshot(Snapshot):
             engine = (latest.renewed() if refreshing and isinstance(latest, Engine) else latest).up_to_date(None)
             with engine.model.working():
                 session, select = before.caught_up(engine, refreshing), None
+                source, count = session.gallery.source, finding.count_to_find(engine, request)
                 match request:
+                    case protocol.AddPhrase():
+                        session = session.using(phrases.with_phrase(engine, before.gallery.source, request))
+                    case protocol.Merge(names):
+                        session = session.using(finding.merged(engine, names))
+                    case protocol.Keep(name, kept):
+                        session = session.using(replace(engine, bank=engine.bank.with_found(name, kept=kept)))
+                    case protocol.Paste():
+                        session = session.pasting()
+                    case protocol.Suggest():
+                        session = session.using(phrases.with_suggestions(engine, self.result, self.previews))
                     case protocol.Layer(name):
                         session, settings, result = session.explained(target, name, baseline.name)
                         session.remember(settings, result)  # it is of use only once the engine has this layer
@@ -112,9 +165,22 @@ class ConceptSnapshot(Snapshot):
                         session = session.using(replace(engine, bank=engine.bank.without(name)))
                     case protocol.Examples():
                         session, select = session.with_examples(request), len(session.gallery.source)
-                snapshot = self._explained(session, wanted, {**self.as_given, **asked}, select or example)
+                if count:
+                    session = session.using(finding.found_again(session.engine, source, count))
+                done = session.explained(**wanted, show=self._filling_in(session, show) if count else None)
+                snapshot = self._of(*done, {**self.as_given, **asked}, select or example)
             yield (snapshot := replace(snapshot, select=select))
             snapshot.commit()
+
+    def _filling_in(self, session: ConceptSession, show: Callable[[State], None]) -> Show:
+        pace = Pace()
+
+        def draw(result: ConceptResult) -> None:
+            state = self.of_result(result, session.memory.previews).state.copy()
+            state["key"], state["live"] = f"{self.state['key']}+{state['key']}", True
+            show(state)
+
+        return lambda so_far: pace.when_due(lambda: draw(so_far()))
 
     def answer(self, request: Request[Any]) -> Any:
         match request:
@@ -129,6 +195,8 @@ class ConceptSnapshot(Snapshot):
             case protocol.Maps(of):
                 session, settings = self._live
                 return session.maps(settings, [of])[0]
+            case protocol.Search():
+                return phrases.matches(self._live[0].engine, self._live[0].gallery.source, request)
             case protocol.Grid():
                 return view.grid(
                     self.live[0].by_layer(self.live[1]) if self.live else {self.state["layer"]: self.result}
@@ -143,7 +211,7 @@ class ConceptSnapshot(Snapshot):
         if self.live:
             session, settings = self.live
             shown += [
-                (result, view.state(result, (), session.choices(other), live=True, example=None))
+                (result, view.state(result, (), session.choices(other, result), live=True, example=None))
                 for other, result in list(session.memory.results.items())
                 if other != settings and other[1] in session.engine.layers and other[2] in session.baselines.values()
             ]
@@ -185,7 +253,8 @@ class ConceptSnapshot(Snapshot):
         return view.table(self.result)
 
     def still(self, example: int | None) -> Any:
-        return self.result.plot()
+        found = discovery_in(self.result)
+        return found.plot() if found and self.result.summary["ics"].isna().all() else self.result.plot()
 
     def without_model(self) -> "ConceptSnapshot":
         return replace(self, live=None)

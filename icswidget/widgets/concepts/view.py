@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from icswidget.concepts import readings
+from icswidget.concepts.discovery.finding import UNSTABLE, Finding, facts
+from icswidget.concepts.discovery.result import discovery_in
 from icswidget.concepts.notes import ALIKE
 from icswidget.concepts.readings import Reading
 from icswidget.concepts.result import ConceptResult, details_of, leading_score, summarise_layers
@@ -18,8 +20,10 @@ from icswidget.widgets.concepts.protocol import (
     ConceptDetail,
     ConceptItem,
     ConceptState,
+    Found,
     GridColumn,
     Guide,
+    Region,
     Score,
     Scored,
 )
@@ -29,6 +33,7 @@ from icswidget.widgets.wire import PAGE, packed, plain
 _DOTS = 60
 _ORDER_BYTES = 300_000  # sort orders past this are fetched when chosen
 _EXTREMES = 4
+_BEST = {"cell": 5, "word": 3, "column": 3}  # examples in a discovered concept's row
 
 
 def _score(reading: Reading) -> Score:
@@ -44,8 +49,31 @@ def _score(reading: Reading) -> Score:
 
 
 def _effects(result: ConceptResult, example: int | None) -> list[Score]:
-    found = zip(readings.effect_readings(result, example), details_of(result).effects, strict=True)
-    return [{**_score(reading), "rough": effect.evidence == "unadjusted"} for reading, effect in found]
+    details, scores = details_of(result), list[Score]()
+    for reading, effect, found in zip(
+        readings.effect_readings(result, example), details.effects, details.findings, strict=True
+    ):
+        scores.append({**_score(reading), "rough": effect.evidence == "unadjusted"})
+        if found:
+            scores[-1]["control"] = found.mean_control if example is None else found.control[example]
+    return scores
+
+
+def _found(finding: Finding) -> Found:
+    concept = finding.concept
+    return {
+        "best": finding.best(_BEST[finding.unit]),
+        "facts": facts(finding),
+        "unstable": concept.stability < UNSTABLE,
+        "kept": concept.kept,
+        "suggestion": concept.suggestion,
+        "columns": finding.columns,
+    }
+
+
+def _region(finding: Finding, index: int) -> Region:
+    units = finding.regions[index].of(finding.concept)
+    return {"input": finding.input, "shape": list(units.shape), "inside": "".join(map(str, units.ravel().astype(int)))}
 
 
 def _over_null(reading: Reading, null: Array, bounds: tuple[float, float] | None = None) -> Score:
@@ -79,16 +107,26 @@ def order(result: ConceptResult, which: int) -> str:
 
 
 def state(
-    result: ConceptResult, previews: Sequence[Preview], choices: Choices, *, live: bool, example: int | None
+    result: ConceptResult,
+    previews: Sequence[Preview],
+    choices: Choices,
+    *,
+    live: bool,
+    example: int | None,
+    partial: bool = False,
 ) -> ConceptState:
-    """It carries the first page of the examples that have previews, and the one selected."""
+    """It carries the first page of the examples that have previews, the one selected, and concepts' best."""
     examples, settings, details = result.examples, result.settings, details_of(result)
     n, scores, labels = len(examples), _by_example(result, "ics"), examples.get("label")
-    effects = _effects(result, None)
+    effects, found = _effects(result, None), [_found(finding) if finding else None for finding in details.findings]
+    carried = {index for one in found if one for index in one["best"]} | (
+        set() if partial else {*range(PAGE), example or 0}
+    )
     rows = zip(result.summary.index, readings.ics_readings(result, None), readings.tcav_readings(result), strict=True)
     shown: ConceptState = {
         **choices,
         "kind": "concepts",
+        "partial": partial,
         "key": uuid.uuid4().hex,
         "live": live,
         "count": n,
@@ -103,6 +141,7 @@ def state(
         "rows": [
             {
                 "name": name,
+                "found": found[i],
                 "reading": result.summary["reading"].iat[i],
                 "effect": effects[i],
                 "ics": _over_null(ics, result.null_draws.iloc[i].to_numpy()),
@@ -121,14 +160,14 @@ def state(
         "mistakes": None
         if labels is None
         else packed(examples.index[(labels >= 0) & (labels != examples["predicted"])]),
-        "items": [item(result, i, previews) for i in sorted({*range(PAGE), example or 0}) if i < len(previews)],
+        "items": [item(result, i, previews) for i in sorted(carried) if i < len(previews)],
     }
     return plain(shown)
 
 
 def scored(result: ConceptResult, index: int) -> Scored:
     row = result.examples.iloc[index]
-    label = int(row.get("label", -1))
+    label, findings = int(row.get("label", -1)), details_of(result).findings
     return {
         "index": index,
         "name": row["name"],
@@ -138,6 +177,8 @@ def scored(result: ConceptResult, index: int) -> Scored:
         "coverage": readings.coverage_sentence(result, index),
         "scores": [_score(reading) for reading in readings.ics_readings(result, index)],
         "effects": _effects(result, index),
+        "regions": [_region(finding, index) if finding else None for finding in findings],
+        "words": next((list(one.regions[index].words) for one in findings if one and one.unit == "word"), None),
     }
 
 
@@ -198,6 +239,13 @@ def table(result: ConceptResult) -> pd.DataFrame:
     local = result.local.reset_index().join(result.examples["name"], on="example").astype({"example": object})
     local["evidence"] = result.summary["evidence"].loc[local["concept"]].to_numpy()
     overall = result.summary.reset_index().assign(example="all", name="")
+    if found := discovery_in(result):
+        own = found.summary.rename(columns={"p_adjusted": "effect_p_adjusted", "verdict": "effect_verdict"})
+        overall = overall.join(own.drop(columns=overall.columns, errors="ignore"), on="concept")
+        missing = np.full(len(result.examples), np.nan)
+        local["control"] = np.column_stack(
+            [one.control if one else missing for one in details_of(result).findings]
+        ).ravel()
     rows = pd.concat([overall, local], ignore_index=True)
     settings = {
         "class": result.settings["target_name"],

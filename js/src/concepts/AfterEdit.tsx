@@ -41,6 +41,7 @@ interface Props {
 export function AfterEdit({ host, item, concept, slice }: Props) {
   const { name } = host.state.rows[concept];
   const { value: preview, error } = useAnswer(host, "after", { of: [item.index, concept] });
+  const { value } = item.effects[concept];
   const before = inputsOf(item.preview);
   const after = preview ? inputsOf(preview) : [];
   const former = (shown: Shown) => before.find((one) => one.name === shown.name) ?? before[0];
@@ -67,8 +68,9 @@ export function AfterEdit({ host, item, concept, slice }: Props) {
           <b class="ics-name" title={`Without ${name}`}>
             Without {name}
           </b>
-          <b>{fixed(item.value - (item.effects[concept].value ?? 0))}</b>
+          {value !== null && <b>{fixed(item.value - value)}</b>}
         </span>
+        {value === null && <span class="ics-quiet">The model was not run on this.</span>}
         {error && <span class="ics-quiet">{error}</span>}
       </figcaption>
     </figure>

@@ -1,7 +1,8 @@
+import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { Select, Switch } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
-import { fixed, signed, toggled, unpack } from "../shared/format";
+import { fixed, plural, signed, toggled, unpack } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
 import { useAnswer, useItems, useKeyed } from "../shared/hooks";
 import { frozen } from "../shared/host";
@@ -10,14 +11,16 @@ import { AfterEdit } from "./AfterEdit";
 import { DetailPanel } from "./DetailPanel";
 import { EditPanel } from "./EditPanel";
 import { Example } from "./Example";
+import { Best, FindBar, FoundControls } from "./Found";
 import type { ConceptHost } from "./host";
 import { LayersPanel } from "./LayersPanel";
 import { AddExample, type Draft, EMPTY, NewPanel } from "./NewPanel";
+import { PhrasePanel } from "./PhrasePanel";
 import type { Box, ConceptItem } from "./protocol";
 import { type Drawn, Rows, RowsChart } from "./Rows";
 import { Toolbar, useSettings } from "./Toolbar";
 
-const PANELS = ["Concept detail", "Layers", "New concept", "New edit"] as const;
+const PANELS = ["Concept detail", "Layers", "New concept", "New phrase", "New edit"] as const;
 
 function isLonePicture(item?: ConceptItem): boolean {
   return !!item?.preview.image && !item.preview.slices && !item.preview.others;
@@ -70,7 +73,7 @@ function useOrder(host: ConceptHost) {
 export function ConceptApp({ host }: { host: ConceptHost }) {
   const state = host.state;
   const [settings, change] = useSettings(host);
-  const [drawn, draw] = useKeyed<Drawn>(state.leading, state.leading);
+  const [wanted, draw] = useKeyed<Drawn>(state.leading, state.leading);
   const [cover, setCover] = useState<number[] | null>(null);
   const [slice, setSlice] = useState<number | null>(null);
   const [chosen, choose] = useState<string | null>(null);
@@ -79,8 +82,19 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const edit = (part: Partial<Draft>) => setDraft((old) => ({ ...old, ...part }));
   const sorting = useOrder(host);
   const paging = usePaging(sorting.order, sorting.key, host.example);
-  const items = useItems(state, (of) => host.ask("page", { of }), [...paging.visible, host.example ?? 0]);
-  const item = host.example === null ? undefined : items.get(host.example);
+  const best = state.rows.flatMap((row) => row.found?.best ?? []);
+  const [ticks, setTicks] = useState<string[]>([]);
+  const ticked = ticks.filter((name) => state.rows.some((row) => row.found && row.name === name));
+  const discovered = state.rows.some((row) => row.found);
+  // With no ICS among discovered concepts, its settings and its panel would only puzzle a newcomer.
+  const plain = discovered && state.rows.every((row) => row.ics.value === null);
+  const panels = PANELS.filter((name) => !(name === "Layers" && plain) && (name !== "New phrase" || state.phrases));
+  const items = useItems(state, (of) => host.ask("page", { of }), [
+    ...best,
+    ...(state.partial ? [] : [...paging.visible, host.example ?? 0]),
+  ]);
+  const item = host.example === null || state.partial ? undefined : items.get(host.example);
+  const drawn = plain ? "effect" : wanted;
   const place = state.rows.findIndex(({ name }) => name === chosen);
   const concept = place < 0 ? null : place;
   const making = panel === "New concept" && !frozen(host);
@@ -96,30 +110,91 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const view = { state, item, drawn };
   const pending =
     settings.target !== state.target || settings.layer !== state.layer || settings.baseline !== state.baseline;
+
+  function framed(row: ComponentChildren, index?: number) {
+    const { name = "", found = null } = index === undefined ? {} : state.rows[index];
+    const open = (example: number) => {
+      choose(name);
+      host.select(example);
+    };
+    return (
+      <div key={name} class={`ics-frame ${found ? "ics-found" : ""}`}>
+        {found && index !== undefined && (
+          <Best name={name} concept={index} found={found} items={items} open={state.partial ? undefined : open} />
+        )}
+        {row}
+        {found && (
+          <FoundControls
+            host={host}
+            name={name}
+            found={found}
+            ticked={ticked.includes(name)}
+            tick={() => setTicks(toggled(ticked, name))}
+          />
+        )}
+      </div>
+    );
+  }
+
+  const rows = (
+    <Rows
+      view={view}
+      chosen={concept}
+      choose={(index) => choose(index === null ? null : state.rows[index].name)}
+      framed={discovered && !item ? framed : undefined}
+    />
+  );
+  const findBar = <FindBar host={host} ticked={ticked} merged={() => setTicks([])} />;
+  if (state.partial) {
+    return (
+      <>
+        <p>
+          Concepts in {plural(state.count, "example")} of {state.classes[state.target]}. Their checks are filling in.
+        </p>
+        {state.live && <Activity host={host} />}
+        {rows}
+      </>
+    );
+  }
   return (
     <>
-      <Toolbar host={host} settings={settings} change={change}>
-        <Switch<Drawn>
-          label="Score"
-          value={drawn}
-          options={[
-            ["effect", "Effect", "How far the output falls without the concept"],
-            ["ics", "ICS", "Integrated Conceptual Sensitivity: whether the output follows the concept's direction"],
-            ["tcav", "TCAV", "The share of examples that more of the concept would raise"],
-          ]}
-          onChange={draw}
-        />
+      <Toolbar host={host} settings={settings} change={change} classOnly={plain}>
+        {item && discovered && (
+          <button type="button" onClick={() => host.select(null)}>
+            Back to all concepts
+          </button>
+        )}
+        {!plain && (
+          <Switch<Drawn>
+            label="Score"
+            value={drawn}
+            options={[
+              ["effect", "Effect", "How far the output falls without the concept"],
+              ["ics", "ICS", "Integrated Conceptual Sensitivity: whether the output follows the concept's direction"],
+              ["tcav", "TCAV", "The share of examples that more of the concept would raise"],
+            ]}
+            onChange={draw}
+          />
+        )}
         <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />
       </Toolbar>
+      {discovered && !item && findBar}
       <Activity host={host} />
       <div class={`ics-main ${item ? (paired ? "ics-paired" : "") : "ics-alone"}`} aria-busy={pending}>
         {item && (
           <div class="ics-pair">
-            <Example host={host} item={item} concept={concept} drawing={drawing} slice={slice} setSlice={setSlice} />
+            <Example
+              host={host}
+              item={item}
+              concept={concept ?? (state.rows[edited]?.found ? edited : null)}
+              drawing={drawing}
+              slice={slice}
+              setSlice={setSlice}
+            />
             {state.rows[edited]?.edit && <AfterEdit host={host} item={item} concept={edited} slice={slice} />}
           </div>
         )}
-        <Rows view={view} chosen={concept} choose={(index) => choose(index === null ? null : state.rows[index].name)} />
+        {rows}
       </div>
       <Notes notes={drawn === "tcav" && state.tcavNote ? [state.tcavNote, ...state.notes] : state.notes} />
       <Gallery
@@ -138,7 +213,7 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
         <AddExample host={host} />
       </Gallery>
       <div class="ics-tabs">
-        {PANELS.map((name) => (
+        {panels.map((name) => (
           <button
             key={name}
             type="button"
@@ -150,7 +225,7 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
         ))}
       </div>
       {panel === "Concept detail" && <DetailPanel host={host} concept={concept ?? 0} renamed={choose} />}
-      {panel === "Layers" && (
+      {panel === "Layers" && !plain && (
         <LayersPanel
           host={host}
           open={(layer, name) => {
@@ -170,6 +245,16 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
           }}
         />
       )}
+      {panel === "New phrase" && (
+        <PhrasePanel
+          host={host}
+          added={(name) => {
+            choose(name);
+            setPanel(null);
+          }}
+        />
+      )}
+      {panel === "New concept" && !discovered && findBar}
       {panel === "New concept" && (
         <NewPanel
           host={host}

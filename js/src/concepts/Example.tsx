@@ -29,6 +29,8 @@ export function Example({ host, item, concept, drawing, slice, setSlice }: Props
   const values = concept === null ? undefined : (maps.value?.values[concept] ?? undefined);
   const name = concept === null ? "" : state.rows[concept].name;
   const mapped = inputs.find((shown) => shown.name === maps.value?.input) ?? inputs[0];
+  const region = concept === null || drawing ? null : item.regions[concept];
+  const regioned = inputs.find((shown) => shown.name === region?.input) ?? inputs[0];
   const absent = state.noMap ?? frozen(host);
   return (
     <figure class="ics-example">
@@ -39,6 +41,11 @@ export function Example({ host, item, concept, drawing, slice, setSlice }: Props
             shown={shown}
             label={`Example ${item.name}`}
             map={values && maps.value && shown === mapped ? { ...maps.value, values, opacity } : undefined}
+            region={
+              region && shown === regioned && !state.rows[concept ?? 0].found?.columns.length
+                ? { ...region, words: item.words }
+                : undefined
+            }
             slice={slice}
             setSlice={setSlice}
             drawing={

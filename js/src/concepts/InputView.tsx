@@ -4,6 +4,8 @@ import { Word } from "../shared/controls";
 import type { Preview, Shown } from "../shared/protocol";
 import { imageOf, SliceSlider, sliceOf } from "../shared/Slices";
 import { Bands, Lines, Trace } from "../shared/Trace";
+import type { Region } from "./protocol";
+import { Marked, Stretches, Veil } from "./Region";
 
 const [UP, DOWN] = [
   [0, 150, 255],
@@ -83,6 +85,8 @@ interface Props {
   shown: Shown;
   label: string;
   map?: Overlay;
+  /** Of a discovered concept. */
+  region?: Region & { words: string[] | null };
   /** The input before an edit. A signal is drawn over it. */
   former?: Shown;
   slice: number | null;
@@ -91,7 +95,7 @@ interface Props {
   drawing?: { boxes: number[][]; add(edges: number[]): void };
 }
 
-function Picture({ shown, label, map, slice, setSlice, drawing }: Props) {
+function Picture({ shown, label, map, region, slice, setSlice, drawing }: Props) {
   const { slices, width = 1, height = 1 } = shown;
   const at = sliceOf(shown, slice);
   const plane = map?.shape.slice(-2) ?? [];
@@ -101,6 +105,7 @@ function Picture({ shown, label, map, slice, setSlice, drawing }: Props) {
       <div class={`ics-picture ${width < 100 ? "ics-coarse" : ""}`} style={{ aspectRatio: `${width} / ${height}` }}>
         <img src={imageOf(shown, slice)} alt={label} style={{ filter: map ? `grayscale(${map.opacity})` : "none" }} />
         {map && <Heat shape={plane} values={map.values.slice(at * size, (at + 1) * size)} opacity={map.opacity} />}
+        {region && <Veil region={region} shown={shown} slice={slice} />}
         {drawing && <Boxes {...drawing} />}
       </div>
       {slices && setSlice && <SliceSlider slices={slices} value={at} set={setSlice} />}
@@ -109,7 +114,7 @@ function Picture({ shown, label, map, slice, setSlice, drawing }: Props) {
 }
 
 export function InputView(props: Props) {
-  const { shown, label, map, former } = props;
+  const { shown, label, map, region, former } = props;
   const { name, image, text, row, trace } = shown;
   const values = map?.values.map((value) => value * Math.min(1, map.opacity / 0.75)) ?? [];
   return (
@@ -121,6 +126,7 @@ export function InputView(props: Props) {
           {former?.trace && !trace.image && <Lines trace={former.trace} beside={trace} class="ics-former" />}
           <Lines trace={trace} beside={former?.trace} />
           <Bands values={values} edges={[...values.keys(), values.length].map((i) => i / values.length)} />
+          {region && <Stretches region={region} />}
         </Trace>
       )}
       {text !== undefined && (
@@ -130,7 +136,7 @@ export function InputView(props: Props) {
             <Word key={i} value={values[i]}>
               {word}
             </Word>
-          )) ?? text}
+          )) ?? (region?.words ? <Marked words={region.words} inside={region.inside} /> : text)}
         </p>
       )}
       {row && (

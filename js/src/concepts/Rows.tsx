@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { cut, fixed, plural, signed } from "../shared/format";
 import { Axis, Marks, ROW_HEIGHT, scaleFor } from "./marks";
@@ -19,7 +20,9 @@ function layOut({ state, item, drawn }: View) {
     if (drawn === "tcav") return { row, score: row.tcav, rest: { origin: 0.5 }, values: [0, 1] };
     const [overall, spread] = drawn === "ics" ? [row.ics, row.spread] : [row.effect, row.effectSpread];
     const score = (drawn === "ics" ? item?.scores : item?.effects)?.[i] ?? overall;
-    const values = [score.range, score.chance, score.shape?.range, overall.range, spread].flatMap((part) => part ?? []);
+    const values = [score.range, score.chance, score.shape?.range, overall.range, spread, score.control].flatMap(
+      (part) => part ?? [],
+    );
     return { row, score, rest: { spread, mean: overall.value }, values: [score.value ?? 0, ...values] };
   });
   const written = (value: number | null) => (value === null ? "–" : drawn === "tcav" ? fixed(value) : signed(value));
@@ -33,16 +36,20 @@ export function Rows({
   view,
   chosen,
   choose,
+  framed,
 }: {
   view: View;
   chosen: number | null;
   choose(index: number | null): void;
+  /** Sets a row among its discovered concept's examples and controls. The axis has no index. */
+  framed?(row: ComponentChildren, index?: number): ComponentChildren;
 }) {
   const { state, item, drawn } = view;
   const { lines, x } = layOut(view);
   const [pointed, point] = useState<number | null>(null);
   const told = lines[pointed ?? chosen ?? -1]?.score.sentence;
   const all = `all ${plural(state.count, "example")}`;
+  const frame = framed ?? ((row) => row);
   const one = !!item && drawn !== "tcav";
   return (
     <div class="ics-rows">
@@ -66,41 +73,51 @@ export function Rows({
             <i class="ics-swatch ics-hollow" /> unadjusted: may be far off
           </span>
         )}
-        {lines.length > 5 && <b>{lines.length} concepts: scroll for all</b>}
+        {lines.some(({ score }) => typeof score.control === "number") && (
+          <span>
+            <i class="ics-dots">◇</i> control: as much covered elsewhere
+          </span>
+        )}
+        {lines.length > 5 && !framed && <b>{lines.length} concepts: scroll for all</b>}
       </div>
-      <div class="ics-scroll">
-        {lines.map(({ row, score, rest, text }, i) => (
-          <button
-            key={row.name}
-            type="button"
-            class={`ics-row ics-is-${score.verdict}`}
-            aria-pressed={chosen === i}
-            onClick={() => choose(chosen === i ? null : i)}
-            onMouseEnter={() => point(i)}
-            onMouseLeave={() => point(null)}
-            onFocus={() => point(i)}
-            onBlur={() => point(null)}
-          >
-            <span class="ics-name" title={row.name}>
-              {row.name}
-            </span>
-            <svg height={ROW_HEIGHT} aria-hidden="true">
-              <Marks x={x} mark={score} {...rest} />
+      <div class={framed ? "ics-framed" : "ics-scroll"}>
+        {lines.map(({ row, score, rest, text }, i) =>
+          frame(
+            <button
+              key={row.name}
+              type="button"
+              class={`ics-row ics-is-${score.verdict}`}
+              aria-pressed={chosen === i}
+              onClick={() => choose(chosen === i ? null : i)}
+              onMouseEnter={() => point(i)}
+              onMouseLeave={() => point(null)}
+              onFocus={() => point(i)}
+              onBlur={() => point(null)}
+            >
+              <span class="ics-name" title={row.name}>
+                {row.name}
+              </span>
+              <svg height={ROW_HEIGHT} aria-hidden="true">
+                <Marks x={x} mark={score} {...rest} />
+              </svg>
+              <span class="ics-value">{text}</span>
+              <span class="ics-verdict">{score.words}</span>
+              <span class="ics-reading">
+                {one && state.count > 1 && <i>Over {all}: </i>}
+                {row.reading}
+              </span>
+            </button>,
+            i,
+          ),
+        )}
+        {frame(
+          <div class="ics-row ics-foot">
+            <span />
+            <svg height={18} aria-hidden="true">
+              <Axis x={x} />
             </svg>
-            <span class="ics-value">{text}</span>
-            <span class="ics-verdict">{score.words}</span>
-            <span class="ics-reading">
-              {one && state.count > 1 && <i>Over {all}: </i>}
-              {row.reading}
-            </span>
-          </button>
-        ))}
-        <div class="ics-row ics-foot">
-          <span />
-          <svg height={18} aria-hidden="true">
-            <Axis x={x} />
-          </svg>
-        </div>
+          </div>,
+        )}
       </div>
       {drawn === "ics" && <p class="ics-coverage">{(item ?? state).coverage}</p>}
       <p class="ics-meaning" aria-live="polite">
@@ -147,6 +164,7 @@ export function RowsChart({ view }: { view: View }) {
       </text>
       <text x={12} y={bottom + 58}>
         {key[drawn]}
+        {drawn === "effect" && state.rows.some((row) => row.found) && " A diamond is the control."}
       </text>
     </svg>
   );

@@ -22,10 +22,11 @@ interface Props {
   host: ConceptHost;
   settings: Settings;
   change(part: Partial<Settings>): void;
+  classOnly: boolean;
   children: ComponentChildren;
 }
 
-export function Toolbar({ host, settings, change, children }: Props) {
+export function Toolbar({ host, settings, change, classOnly, children }: Props) {
   const state = host.state;
   const why = host.link === "offline" ? null : frozen(host);
   const allowed = (part: Partial<Settings>) => host.can("explain", { ...settings, ...part });
@@ -40,24 +41,28 @@ export function Toolbar({ host, settings, change, children }: Props) {
         onChange={(target) => change({ target })}
         why={why}
       />
-      <Select
-        label="Layer"
-        value={settings.layer}
-        options={state.layers.map(({ name, cost }) => ({
-          value: name,
-          label: cost ? `${name} (about ${cost})` : name,
-          disabled: !allowed({ layer: name }),
-        }))}
-        onChange={(layer) => change({ layer })}
-        why={why}
-      />
-      <Select
-        label="Baseline"
-        value={settings.baseline}
-        options={state.baselines.map((option) => ({ ...option, disabled: !allowed({ baseline: option.value }) }))}
-        onChange={(baseline) => change({ baseline })}
-        why={why}
-      />
+      {!classOnly && (
+        <>
+          <Select
+            label="Layer"
+            value={settings.layer}
+            options={state.layers.map(({ name, cost }) => ({
+              value: name,
+              label: cost ? `${name} (about ${cost})` : name,
+              disabled: !allowed({ layer: name }),
+            }))}
+            onChange={(layer) => change({ layer })}
+            why={why}
+          />
+          <Select
+            label="Baseline"
+            value={settings.baseline}
+            options={state.baselines.map((option) => ({ ...option, disabled: !allowed({ baseline: option.value }) }))}
+            onChange={(baseline) => change({ baseline })}
+            why={why}
+          />
+        </>
+      )}
       {children}
     </div>
   );

@@ -60,6 +60,11 @@ export function Marks({ x, mark, origin = 0, spread, mean }: Props) {
       {spread?.map((dot, i) => (
         <circle key={i} class="ics-dot" cx={at(x(dot))} cy={25 + ((i * 7) % 5) - 1} r={1.8} />
       ))}
+      {typeof mark.control === "number" && (
+        <svg x={at(x(mark.control))} y={12.5} overflow="visible" aria-hidden="true">
+          <path class="ics-control" d="M0 -5.5L5.5 0L0 5.5L-5.5 0Z" data-control={mark.control} />
+        </svg>
+      )}
       {typeof mean === "number" && <circle class="ics-mean" cx={at(x(mean))} cy={26} r={4} />}
     </g>
   );

@@ -14,6 +14,13 @@ export interface EditChoices {
   words: boolean;
 }
 
+export interface FindChoices {
+  count: number;
+  most: number;
+  names: boolean;
+  paste: boolean;
+}
+
 export interface Guide {
   effect: string;
   ics: string;
@@ -27,6 +34,7 @@ export interface Histogram {
 
 export interface Score {
   chance: [number, number] | null;
+  control?: number | null;
   range: [number, number] | null;
   rough?: boolean;
   sentence: string;
@@ -34,6 +42,12 @@ export interface Score {
   value: number | null;
   verdict: "lowers" | "not_encoded" | "not_tested" | "raises" | "within_null";
   words: string;
+}
+
+export interface Region {
+  input: string;
+  inside: string;
+  shape: number[];
 }
 
 export interface ConceptItem {
@@ -44,8 +58,10 @@ export interface ConceptItem {
   name: string;
   predicted: number;
   preview: Preview;
+  regions: (Region | null)[];
   scores: Score[];
   value: number;
+  words: string[] | null;
 }
 
 export interface LayerChoice {
@@ -53,10 +69,26 @@ export interface LayerChoice {
   name: string;
 }
 
+export interface PhraseChoices {
+  encoder: string;
+  missing: string | null;
+  pools: Option[];
+}
+
+export interface Found {
+  best: number[];
+  columns: string[];
+  facts: string;
+  kept: boolean;
+  suggestion: string | null;
+  unstable: boolean;
+}
+
 export interface Row {
   edit: boolean;
   effect: Score;
   effectSpread: number[];
+  found: Found | null;
   ics: Score;
   mapNote: string | null;
   name: string;
@@ -73,6 +105,7 @@ export interface ConceptState {
   count: number;
   coverage: string;
   edits: EditChoices | null;
+  finding: FindChoices | null;
   guide: Guide;
   items: ConceptItem[];
   key: string;
@@ -87,6 +120,8 @@ export interface ConceptState {
   noMap: string | null;
   notes: string[];
   orders: (string | null)[];
+  partial: boolean;
+  phrases: PhraseChoices | null;
   quantity: string;
   rows: Row[];
   target: number;
@@ -100,6 +135,7 @@ export interface ConceptRequests {
   after: { args: { of: [number, number] }; reply: Preview };
   maps: { args: { of: number }; reply: ExampleMaps };
   grid: { args: Record<string, never>; reply: GridColumn[] };
+  search: { args: { text: string; pool: string }; reply: Match[] };
   explain: { args: { target?: number; layer?: string; baseline?: string }; reply: null };
   layer: { args: { name: string }; reply: null };
   add: { args: { name: string; examples?: number[]; boxes?: Box[]; files?: File[]; texts?: string[] }; reply: null };
@@ -107,6 +143,12 @@ export interface ConceptRequests {
   rename: { args: { name: string; to: string }; reply: null };
   remove: { args: { name: string }; reply: null };
   examples: { args: { files?: File[]; texts?: string[] }; reply: null };
+  addphrase: { args: { name: string; text: string; pool: string; without?: string[] }; reply: null };
+  find: { args: { count: number }; reply: null };
+  merge: { args: { names: string[] }; reply: null };
+  keep: { args: { name: string; kept?: boolean }; reply: null };
+  paste: { args: Record<string, never>; reply: null };
+  suggest: { args: Record<string, never>; reply: null };
 }
 
 export interface Cosine {
@@ -136,6 +178,7 @@ export interface ExampleMaps {
 
 export interface GridCell {
   chance: [number, number] | null;
+  control?: number | null;
   range: [number, number] | null;
   rough?: boolean;
   sentence: string;
@@ -149,6 +192,11 @@ export interface GridCell {
 export interface GridColumn {
   cells: GridCell[];
   layer: string;
+}
+
+export interface Match {
+  name: string;
+  preview: Preview;
 }
 
 export interface Box {

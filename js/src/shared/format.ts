@@ -25,7 +25,7 @@ export function unpack(text: string): number[] {
   return Array.from(new Uint32Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer));
 }
 
-export function toggled(list: number[], value: number): number[] {
+export function toggled<T>(list: T[], value: T): T[] {
   return list.includes(value) ? list.filter((other) => other !== value) : [...list, value];
 }
 

@@ -37,6 +37,7 @@ def grid_on(layout: Field, positions: Sequence[int]) -> tuple[int, ...] | None:
 
 @dataclass(eq=False)
 class Fields(Surface):
+    displacement: Array | None = None  # of the layer's cells from an even tiling, as a share of each side
     _samples: Cache[Sample] = field(default_factory=lambda: Cache(_KEPT_BYTES))
     _grids: dict[Hashable, tuple[tuple[int, ...], tuple[int, ...]]] = field(default_factory=dict)
 
@@ -78,7 +79,11 @@ class Fields(Surface):
         grid, sides = self._grids[alike]
         rows = activation.reshape(-1, activation.shape[-1])
         values = rows[len(rows) - math.prod(grid) :].reshape(*grid, -1)  # class tokens come first, and lie nowhere
-        return Units(_without_speckles(values) if activation.ndim < values.ndim else values, sides)
+        if activation.ndim < values.ndim:
+            return Units(_without_speckles(values), sides)
+        if self.displacement is not None and activation.ndim == values.ndim:
+            values = _aligned(values, self.displacement)
+        return Units(values, sides)
 
     def covered(self, patches: Sequence[Patch]) -> Source:
         def make(patch: Patch) -> Sample:
@@ -109,6 +114,16 @@ class Fields(Surface):
             return False
         stack = np.stack(values).reshape(len(values), len(values[0]), -1)
         return bool(stack.var(0).mean() < _ALIKE**2 * stack.var(2).mean())
+
+
+def _aligned(cells: Array, displacement: Array) -> Array:
+    """The activations at the centres of an even tiling, interpolated from those around them."""
+    for axis, share in enumerate(displacement):
+        count = cells.shape[axis]
+        at = (np.arange(count) - share * count).clip(0, count - 1)
+        part = (at % 1).astype(cells.dtype).reshape(-1, *[1] * (cells.ndim - axis - 1))
+        cells = (1 - part) * cells.take(at.astype(int), axis) + part * cells.take(np.ceil(at).astype(int), axis)
+    return cells
 
 
 def _without_speckles(patches: Array) -> Array:

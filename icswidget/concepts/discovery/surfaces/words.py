@@ -12,8 +12,8 @@ from icswidget.concepts.discovery.surfaces.base import Patch, Surface, Units
 from icswidget.edits.edited import seen_modality
 from icswidget.inputs.feeder import is_tokenizer
 from icswidget.inputs.layouts.rows import Tokens
-from icswidget.inputs.modalities.text import UNSPACED
 from icswidget.inputs.modalities.base import Modality
+from icswidget.inputs.modalities.text import UNSPACED
 from icswidget.inputs.samples import Sample, main_input
 from icswidget.inputs.sources import Source
 from icswidget.support.cache import Cache
@@ -66,7 +66,9 @@ class Words(Surface):
         with muted():
             encoding = self.feeder.tokenize(*texts).encodings[0]
         words = [
-            _Word(which, *match.span(), []) for which, text in enumerate(texts) for match in _WORD_OR_MARK.finditer(text)
+            _Word(which, *match.span(), [])
+            for which, text in enumerate(texts)
+            for match in _WORD_OR_MARK.finditer(text)
         ]
         at = {(word.text, letter): word for word in words for letter in range(word.start, word.end)}
         for token, (which, span) in enumerate(zip(encoding.sequence_ids, encoding.offsets, strict=True)):

@@ -1,0 +1,83 @@
+"""Phrases and suggested names in the widget."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from icswidget.concepts.engine import Engine
+from icswidget.concepts.phrases import siglip
+from icswidget.concepts.phrases.naming import suggested_names
+from icswidget.concepts.phrases.phrase import Phrase, choose
+from icswidget.concepts.result import ConceptResult, details_of
+from icswidget.concepts.sources import read_concept
+from icswidget.concepts.sources.phrased import PhrasedConcept
+from icswidget.inputs.modalities.pictures import PICTURES
+from icswidget.inputs.previews import Preview, Previews
+from icswidget.inputs.sources import Source
+from icswidget.support.checks import choice
+from icswidget.widgets.concepts.protocol import AddPhrase, Match, PhraseChoices, Search
+
+
+def _phrases(engine: Engine) -> list[Phrase]:
+    sources = [concept.source for concept in engine.bank.concepts.values()]
+    return [source.phrase for source in sources if isinstance(source, PhrasedConcept) and source.phrase]
+
+
+def _encoder(engine: Engine) -> str:
+    """The one that the user has named before, if any."""
+    return next((str(phrase.encoder) for phrase in _phrases(engine)), siglip.DEFAULT_ENCODER)
+
+
+def _pools(engine: Engine, examples: Source) -> dict[str, Source]:
+    """The pictures that the widget knows, by what they are to the user. The examples come last, as they flatter."""
+    pools = {f"the pool of \u201c{one.text}\u201d": one.pool for one in _phrases(engine)}
+    pools |= {"the negatives": engine.bank.negatives and engine.bank.negatives.source, "the examples": examples}
+    different: dict[frozenset[object], tuple[str, Source]] = {}
+    for name, pool in pools.items():
+        if pool and pool.modality is PICTURES and not any(known >= set(pool.places) for known in different):
+            different[frozenset(pool.places)] = name, pool
+    found = dict(different.values())
+    if len(found) > 1:
+        found["all of these"] = sum(found.values(), Source("the pictures", PICTURES, [], []))
+    return found
+
+
+def phrase_choices(engine: Engine, examples: Source) -> PhraseChoices | None:
+    if examples.modality is not PICTURES:
+        return None
+    pools = _pools(engine, examples)
+    return {
+        "pools": [{"value": name, "label": f"{name} ({len(pool):,})"} for name, pool in pools.items()],
+        "encoder": _encoder(engine),
+        "missing": None if siglip.is_installed() else siglip.MISSING,
+    }
+
+
+def _phrase(engine: Engine, examples: Source, request: Search | AddPhrase) -> Phrase:
+    pools = _pools(engine, examples)
+    pool = pools[choice("The pool", request.pool, list(pools))]
+    # Pictures from different folders can share a name.
+    return Phrase(
+        request.text, replace(pool, names=[f"{i + 1}: {name}" for i, name in enumerate(pool.names)]), _encoder(engine)
+    )
+
+
+def matches(engine: Engine, examples: Source, request: Search) -> list[Match]:
+    found = choose(_phrase(engine, examples, request), engine.progress)
+    previews = Previews(found.pool, engine.setup.feeder)
+    return [{"name": found.pool.names[index], "preview": previews[index]} for index in found.chosen]
+
+
+def with_phrase(engine: Engine, examples: Source, request: AddPhrase) -> Engine:
+    name, phrase = engine.bank.free(request.name), replace(_phrase(engine, examples, request), without=request.without)
+    return engine.with_concept(name, read_concept(name, phrase, engine.setup.feeder, bool(engine.bank.negatives)))
+
+
+def with_suggestions(engine: Engine, result: ConceptResult, previews: Sequence[Preview]) -> Engine:
+    shown = zip(result.draws.index, details_of(result).findings, strict=True)
+    findings, bank = (
+        {name: one for name, one in shown if one and engine.bank.found.get(name) is one.concept},
+        engine.bank,
+    )
+    for name, suggestion in suggested_names(findings, previews, (), _encoder(engine), engine.progress).items():
+        bank = bank.with_found(name, suggestion=suggestion)
+    return replace(engine, bank=bank)
