@@ -85,7 +85,8 @@ def clothing(folder, model, processor):
         row = the_mark(found, masks)
         lines.append({
             "in training": name, "true effect": f"{truth[found.examples.held_out].mean():.2f}", **cells(row),
-            "pasted": f"{row['pasted']:+.2f}", "rank": row["rank"], "share of the stamp in its region": f"{row['share']:.2f}",
+            "pasted": f"{row['pasted']:+.2f}", "rank": row["rank"],
+            "share of the stamp in its region": f"{row['share']:.2f}",
         })  # fmt: skip
     publish("validity.md", "clothing", table(lines))
 

@@ -51,7 +51,7 @@ def summarise(rows):
 
 def main():
     lines = []
-    for kind, seeds in (("relies on it", range(10)), ("ignores it", range(10, 30))):
+    for kind, seeds in (("relies on it", [*range(10), *range(300, 320)]), ("ignores it", range(10, 70))):
         rows = pd.DataFrame([one_model(seed, kind == "relies on it") for seed in seeds])
         for mark, part in (*rows.groupby("mark", sort=False), ("**all**", rows)):
             lines.append({"the model": kind, "mark": mark, **summarise(part)})

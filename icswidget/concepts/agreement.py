@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from icswidget.concepts.discovery.finding import Finding, overall
 from icswidget.effects.effect import Effect, effect_columns
 from icswidget.effects.sentences import NOTABLE, Telling
 from icswidget.support.wording import signed
@@ -13,11 +14,15 @@ from icswidget.support.wording import signed
 _TIMES = 3  # one number is far from another if it is this many times smaller
 
 
-def with_effects(summary: pd.DataFrame, effects: Sequence[Effect], settings: Mapping[str, Any]) -> pd.DataFrame:
+def with_effects(
+    summary: pd.DataFrame, effects: Sequence[Effect], settings: Mapping[str, Any], findings: Sequence[Finding | None]
+) -> pd.DataFrame:
     telling = Telling.of(settings)
     readings = [
-        " ".join(filter(None, [telling.overall(row.Index, effect), _of_ics(row, effect, telling)]))
-        for row, effect in zip(summary.itertuples(), effects, strict=True)
+        overall(row.Index, found, effect, telling)
+        if found
+        else " ".join(filter(None, [telling.overall(row.Index, effect), _of_ics(row, effect, telling)]))
+        for row, effect, found in zip(summary.itertuples(), effects, findings, strict=True)
     ]
     return summary.assign(**effect_columns(effects), evidence=[effect.evidence for effect in effects], reading=readings)
 

@@ -15,7 +15,7 @@ from icswidget.concepts.baselines import named_baseline
 from icswidget.concepts.baselines.base import Baseline
 from icswidget.concepts.directions import Draws, Untested, each
 from icswidget.concepts.discovery.checking import Survey
-from icswidget.concepts.discovery.finding import overall
+from icswidget.concepts.discovery.finding import none_needed
 from icswidget.concepts.discovery.saving import dictionaries_of
 from icswidget.concepts.effects import Estimator, edited_examples
 from icswidget.concepts.engine import Engine
@@ -181,10 +181,6 @@ def _assemble(
     summary = summary_table(tally, list(bank.concepts), auc.real.mean(1), encoded, first, alpha, correction)
     effects = corrected_together(estimator.effects, correction)
     findings, telling = [estimator.findings.get(name) for name in bank.concepts], _telling(engine, scorer.target, alpha)
-    effects = [
-        replace(effect, remark=effect.remark or overall(found, effect, telling)) if found else effect
-        for found, effect in zip(findings, effects, strict=True)
-    ]
     # A shift that no probe can find is noise, whatever its interval.
     effects = [
         replace(effect, p=max(effect.p, p)) if effect.evidence == "unadjusted" else effect
@@ -203,6 +199,7 @@ def _assemble(
         *network.reader.notes,
         *notes.about_tests(summary, alpha),
         *estimator.notes(effects),
+        *none_needed([(one, effect) for one, effect in zip(findings, effects, strict=True) if one], telling),
         *notes.about_run(scorer, tally),
         *notes.about_baseline(bank, scorer, tally, baseline),
         *notes.about_concepts(bank, scorer, tally, similarity),
@@ -247,7 +244,7 @@ def _assemble(
     )
     draws, null_draws, tcav_draws = (pd.DataFrame(values, index=summary.index) for values in (*ics, tcav.real))
     local = local_table(tally, summary, alpha, correction).assign(effect=by_example(effects))
-    summary, examples = with_effects(summary, effects, settings), examples.rename_axis("example")
+    summary, examples = with_effects(summary, effects, settings, findings), examples.rename_axis("example")
     return ConceptResult(
         summary, local, examples, draws, null_draws, tcav_draws, similarity, settings, tuple(remarks), details
     )

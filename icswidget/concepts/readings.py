@@ -74,7 +74,7 @@ def effect_readings(result: ConceptResult, example: int | None) -> list[Reading]
             probability = result.examples["probability"].iat[example]
             words = "not in it" if not found.areas[example] else "not held out" if np.isnan(value) else words
             verdict = "within_null" if np.isnan(value) else verdict
-            sentence = f"{name}: {finding.in_example(found, effect, telling, example, probability)}"
+            sentence = finding.in_example(name, found, effect, telling, example, probability)
         else:
             sentence = telling.one(name, effect, example, result.examples["probability"].iat[example])
         interval = (effect.low, effect.high) if example is None else None

@@ -202,7 +202,7 @@ def restore_result(saved: SavedConceptResult) -> ConceptResult:
     )
     summary = saved["summary"]
     if not summary["reading"].any():  # the file is from before there were sentences
-        summary = with_effects(summary, details.effects, saved["settings"])
+        summary = with_effects(summary, details.effects, saved["settings"], details.findings)
     ics, null, tcav = (pd.DataFrame(a, index=index) for a in (saved["draws"], saved["null_draws"], saved["tcav_draws"]))
     similarity = pd.DataFrame(saved["similarity"], index=index, columns=index)
     tables = summary, saved["local"], saved["examples"], ics, null, tcav, similarity
@@ -237,7 +237,8 @@ def summarise_layers(results: Mapping[str, ConceptResult]) -> LayerSummary:
     table = pd.concat({layer: one.summary.loc[one.draws.index] for layer, one in results.items()}, names=["layer"])
     table = corrected(table, settings["alpha"], settings["correction"])
     layers = {
-        layer: with_effects(table.loc[layer], details_of(one).effects, settings) for layer, one in results.items()
+        layer: with_effects(table.loc[layer], details_of(one).effects, settings, details_of(one).findings)
+        for layer, one in results.items()
     }
     summary = LayerSummary(pd.concat(layers, names=["layer"]))
     summary.results = dict(results)

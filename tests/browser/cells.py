@@ -10,6 +10,7 @@ from torch import nn
 
 import icswidget as ics
 from tests import kit, nets  # noqa: F401
+from tests.discovery import marks  # noqa: F401
 
 HOSTILE = ["</script><img src=x onerror=window.hurt=1>", "=1+1", "$x$"]
 pace, trap = {"delay": 0.0}, kit.Trap()

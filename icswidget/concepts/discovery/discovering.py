@@ -27,6 +27,7 @@ from icswidget.storage.files import PathLike
 from icswidget.support import limits
 from icswidget.support.checks import integer
 from icswidget.support.progress import warn
+from icswidget.support.wording import plural
 
 DEFAULT_COUNT = 6
 
@@ -114,7 +115,7 @@ def with_found(engine: Engine, source: Source, n: int, layer: Any, *, shown_earl
             "Give examples that differ, or choose another layer with layer=."
         )
     if len(present) < n:
-        warn(f"These examples hold only {len(present)} concepts at the layer {place.site.name!r}, and not {n}.")
+        warn(f"These examples hold only {plural(len(present), 'concept')} at the layer {dictionary.layer!r}, not {n}.")
     staying = {name: one for name, one in bank.concepts.items() if not one.source.found or one.source.found.kept}
     names = (name for number in count(1) if (name := f"concept {number}") not in staying)
     new = {

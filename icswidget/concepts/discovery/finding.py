@@ -18,7 +18,7 @@ from icswidget.support.wording import fixed, p_value, plural, signed
 
 UNSTABLE = 0.6
 _WORDS = 6
-_COVERING = {"cell": "Covering it", "word": "Taking out its words", "column": "Giving its columns another row's values"}
+_COVERING = {"cell": "Covering {}", "word": "Taking out {}", "column": "Giving the columns of {} another row's values"}
 _HOLDS = {"word": "It holds", "column": "It is the rows where"}
 _CONTROL = {"cell": "the same shape elsewhere", "word": "as many other words", "column": "as many other columns"}
 
@@ -111,17 +111,18 @@ def verdict_words(effect: Effect, telling: Telling) -> str:
     return {"raises": "relied on", "lowers": "counts against"}.get(telling.verdict(effect), "not shown to matter")
 
 
-def overall(finding: Finding, effect: Effect, telling: Telling) -> str:
-    """The row's sentence, without the concept's name."""
+def overall(name: str, finding: Finding, effect: Effect, telling: Telling) -> str:
+    """The row's sentence."""
+    if effect.remark:
+        return telling.overall(name, effect)
     verdict, value, control = telling.verdict(effect), effect.value, finding.mean_control
     held, having = finding.held_out, finding.held_out & (finding.areas > 0)
     if not having.any():
-        return f"None of the {plural(int(held.sum()), 'held-out example')} has it, so there was nothing to cover."
+        return f"None of the {plural(int(held.sum()), 'held-out example')} has {name}, so there was nothing to cover."
     interval = " to ".join(fixed(end) for end in sorted(np.array([effect.low, effect.high]) * (-1 if value < 0 else 1)))
     sentences = [
-        *([f"{_HOLDS[finding.unit]} {finding.description}."] if finding.description else []),
-        f"{_COVERING[finding.unit]} {_moves(value, telling)} ({interval}; measured on {held.sum():,} held-out "
-        f"examples), and doing so to {_CONTROL[finding.unit]} {_moves(control, telling, 'it')}.",
+        f"{_COVERING[finding.unit].format(name)} {_moves(value, telling)} ({interval}; measured on {held.sum():,} "
+        f"held-out examples), and doing so to {_CONTROL[finding.unit]} {_moves(control, telling, 'it')}."
     ]
     if verdict != "within_null":
         sentences += [f"So {'the model relies on it' if verdict == 'raises' else 'it counts against the class'}."]
@@ -130,6 +131,8 @@ def overall(finding: Finding, effect: Effect, telling: Telling) -> str:
             sentences += [f"In the {having.sum():,} that have it, the change is {fixed(abs(mean))}."]
     elif (value - control) * value > 0 and (telling.raw or abs(value) >= NOTABLE):
         sentences += ["That could still be chance; more examples would tell."]
+    if finding.description:
+        sentences += [f"{_HOLDS[finding.unit]} {finding.description}."]
     if pasting := finding.pasting:
         sentences += [
             f"Pasted onto {plural(pasting.pairs, 'example')} of other classes, it {_moves(-pasting.rise, telling)} "
@@ -141,16 +144,26 @@ def overall(finding: Finding, effect: Effect, telling: Telling) -> str:
     return " ".join(sentences)
 
 
-def in_example(finding: Finding, effect: Effect, telling: Telling, index: int, probability: float) -> str:
+def in_example(name: str, finding: Finding, effect: Effect, telling: Telling, index: int, probability: float) -> str:
     if not finding.areas[index]:
-        return "This example does not have it."
+        return f"This example does not have {name}."
     if not finding.held_out[index]:
-        return "This example has it, but is not among those held out to check it."
+        return f"This example has {name}, but is not among those held out to check it."
     after, control = (fixed(probability - fall) for fall in (effect.local[index], finding.control[index]))
     return (
-        f"{_COVERING[finding.unit]} takes {telling.subject} from {fixed(probability)} to {after} in this example. "
-        f"Doing so to {_CONTROL[finding.unit]} gives {control}."
+        f"{_COVERING[finding.unit].format(name)} takes {telling.subject} from {fixed(probability)} to {after} in this "
+        f"example. Doing so to {_CONTROL[finding.unit]} gives {control}."
     )
+
+
+def none_needed(checked: Sequence[tuple[Finding, Effect]], telling: Telling) -> list[str]:
+    """A note, since a newcomer may take this for a sign that the model uses none of them."""
+    if not checked or any(np.isnan(effect.value) or telling.verdict(effect) == "raises" for _, effect in checked):
+        return []
+    return [
+        "No found concept is shown to matter alone. A model often has several cues, any of which is enough. Merge some "
+        "to cover them together, paste them onto other classes, or give more examples."
+    ]
 
 
 def facts(finding: Finding) -> str:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from icswidget.concepts.discovery.alignment import displacement
 from icswidget.concepts.discovery.surfaces import surface_for, table_of
 from icswidget.concepts.discovery.surfaces.base import Surface
-from icswidget.concepts.discovery.surfaces.fields import Fields
+from icswidget.concepts.discovery.surfaces.fields import Fields, grid_on
 from icswidget.inputs.layouts import input_under
 from icswidget.inputs.layouts.base import Field
 from icswidget.inputs.sources import Source
 from icswidget.models.bound import BoundModel
-from icswidget.models.layers import Site, landmarks
+from icswidget.models.layers import Site, landmarks, site_of
 
 # By the input's number of axes: the cells along each side that show parts, and not specks or the whole.
 _CELLS = {1: 32, 2: 14, 3: 7}
@@ -72,8 +72,11 @@ def place_at(model: BoundModel, source: Source, layer: Any, grouped: bool | None
 
 
 def choose_place(model: BoundModel, source: Source) -> Place:
-    feeder, sites = model.setup.feeder, landmarks(model.network.trace, 64)
-    if not (found := list(_candidates(model, source, sites))):
+    feeder, trace = model.setup.feeder, model.network.trace
+    sites = landmarks(trace, 64)
+    # With several inputs, each one's layers are bypassed by the others, and so are no landmarks.
+    every = [site_of(trace, call) for call in trace.calls.values() if call.has_gradient]
+    if not (found := list(_candidates(model, source, sites)) or list(_candidates(model, source, every))):
         if not (table := table_of(source, feeder)):
             raise ValueError(
                 f"No layer of this model has positions that lie on {source.describe(0)}, so a concept would have no "
@@ -81,14 +84,18 @@ def choose_place(model: BoundModel, source: Source) -> Place:
             )
         sites = sites[::-1] or [model.site(None)]
         return Place(min(sites, key=lambda site: abs(_depth(model, site) - _DEPTH[table.unit])), table, None)
-    surface = found[-1].place.surface
+    surface = next(
+        (one.place.surface for one in found if isinstance(one.place.surface, Fields)), found[0].place.surface
+    )
+    found = [one for one in found if one.place.surface.key == surface.key]
     if isinstance(surface, Fields):
         layout = source.modality.layouts(feeder.sample(source, 0), feeder)[surface.key]
         assert isinstance(layout, Field)
         wanted = math.prod(min(_CELLS[len(layout.sides)], max(2, side / _SMALLEST_CELL)) for side in layout.sides)
-        found = [one for one in found if one.place.surface.key == surface.key]
-        best = min(found[::-1], key=lambda one: abs(math.log(math.prod(one.positions) / wanted)))
-        found = [one for one in found if one.positions == best.positions]
+        cells = [math.prod(grid_on(layout, one.positions) or one.positions) for one in found]
+        nearest = min(cells[::-1], key=lambda count: abs(math.log(count / wanted)))
+        found = [one for one, count in zip(found, cells, strict=True) if count == nearest]
+        best = found[-1]
         if len(best.positions) == len(layout.sides) or best.depth - found[0].depth < 0.8:
             return best.place
     return min(found[::-1], key=lambda one: abs(one.depth - _DEPTH[surface.unit])).place

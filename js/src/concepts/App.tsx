@@ -11,7 +11,7 @@ import { AfterEdit } from "./AfterEdit";
 import { DetailPanel } from "./DetailPanel";
 import { EditPanel } from "./EditPanel";
 import { Example } from "./Example";
-import { Best, FindBar, FoundControls } from "./Found";
+import { Best, Edited, FindBar, FoundControls } from "./Found";
 import type { ConceptHost } from "./host";
 import { LayersPanel } from "./LayersPanel";
 import { AddExample, type Draft, EMPTY, NewPanel } from "./NewPanel";
@@ -121,6 +121,9 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
       <div key={name} class={`ics-frame ${found ? "ics-found" : ""}`}>
         {found && index !== undefined && (
           <Best name={name} concept={index} found={found} items={items} open={state.partial ? undefined : open} />
+        )}
+        {!found && index !== undefined && state.rows[index].edit && !state.partial && (
+          <Edited host={host} concept={index} open={open} />
         )}
         {row}
         {found && (

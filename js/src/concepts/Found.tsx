@@ -1,5 +1,6 @@
 // What only discovered concepts have: their best examples, and the controls to name, keep, merge and drop them.
-import { useKeyed } from "../shared/hooks";
+import { Thumb } from "../shared/controls";
+import { useAnswer, useKeyed } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
 import type { ConceptItem, Found } from "./protocol";
@@ -34,6 +35,27 @@ export function Best({ name, concept, found, items, open }: BestProps) {
           )
         );
       })}
+    </div>
+  );
+}
+
+function EditedThumb({ host, of, open }: { host: ConceptHost; of: [number, number]; open(example: number): void }) {
+  const { value } = useAnswer(host, "after", { of });
+  const label = `Show an example without ${host.state.rows[of[1]].name}`;
+  return value?.image || value?.trace ? (
+    <button type="button" aria-label={label} onClick={() => open(of[0])}>
+      <Thumb preview={value} alt="" />
+    </button>
+  ) : null;
+}
+
+/** The first examples as an edit leaves them, in the place of a discovered concept's best. */
+export function Edited({ host, concept, open }: { host: ConceptHost; concept: number; open(example: number): void }) {
+  return (
+    <div class="ics-best">
+      {[...Array(Math.min(5, host.state.count)).keys()].map((example) => (
+        <EditedThumb key={example} host={host} of={[example, concept]} open={open} />
+      ))}
     </div>
   );
 }

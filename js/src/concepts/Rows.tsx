@@ -55,12 +55,14 @@ export function Rows({
     <div class="ics-rows">
       <div class="ics-key">
         <span>
-          <i class="ics-swatch ics-up" /> {TITLES[drawn]} for {one ? "this example" : all}
+          <i class="ics-swatch ics-up" /> {TITLES[drawn]} for{" "}
+          {one ? "this example" : state.rows.some((row) => row.found) ? "the class" : all}
           {!(one && drawn === "effect") && ", with 95% interval"}
         </span>
         {drawn !== "tcav" && (
           <span>
-            <i class="ics-dots">∙∙○∙∙</i> {item ? all : "each example"} and their mean
+            <i class="ics-dots">∙∙○∙∙</i> {item && !state.rows.some((row) => row.found) ? all : "each example"} and
+            their mean
           </span>
         )}
         {drawn !== "effect" && (
@@ -103,7 +105,7 @@ export function Rows({
               <span class="ics-value">{text}</span>
               <span class="ics-verdict">{score.words}</span>
               <span class="ics-reading">
-                {one && state.count > 1 && <i>Over {all}: </i>}
+                {one && state.count > 1 && <i>{row.found ? "Overall" : `Over ${all}`}: </i>}
                 {row.reading}
               </span>
             </button>,

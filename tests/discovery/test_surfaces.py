@@ -1,0 +1,152 @@
+"""Regions on each kind of input, and their effects against the same change made by hand."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import icswidget as ics
+from icswidget.concepts.discovery.alignment import displacement
+from icswidget.inputs.reading import as_source
+from icswidget.models.setup import set_up
+from tests import kit, nets
+from tests.discovery import marks
+from tests.discovery.marks import WORDS, covered, ids_of, probability
+
+pytestmark = pytest.mark.filterwarnings("ignore:These examples hold only")
+
+
+def assert_effects(found, fall):
+    """`fall(index, region)` is by hand."""
+    for name, effect in found.summary.effect.items():
+        regions = {index: found.region(index, name) for index in np.flatnonzero(found.examples.held_out)}
+        falls = [fall(index, region) if region.any() else 0 for index, region in regions.items()]
+        assert effect == pytest.approx(np.mean(falls), abs=1e-5)
+    assert found.summary.effect.abs().max() > 1e-4
+
+
+def assert_shown(found, folder):
+    found.save(folder / "found.ics")
+    loaded = ics.load(folder / "found.ics")
+    assert all((loaded.region(i, name) == found.region(i, name)).all() for i in range(9) for name in found)
+    assert [text.get_text() for text in loaded.plot().axes[0].get_yticklabels()] == list(found)
+    assert ics.ConceptWidget(loaded)._state["rows"] == ics.ConceptWidget(found)._state["rows"]
+
+
+@pytest.mark.parametrize("shape", [(2, 64), (1, 8, 12, 12), (3, 18, 30)])
+def test_signals_volumes_and_oblong_pictures(shape, tmp_path):
+    net, x = kit.seeded(lambda: nets.convolving(len(shape) - 1, shape[0])), 4 * kit.noise(20, 0, shape=shape)
+    found = ics.discover(net, x, 3, target=0, progress=False)
+    counts = sum(found.region(0, name).astype(int) for name in found)
+    assert counts.shape == shape[1:] and counts.max() == 1
+    assert_effects(found, lambda i, region: probability(net, x[i]) - probability(net, covered(x[i], region)))
+    assert_shown(found, tmp_path)
+
+
+def test_a_picture_beside_a_row():
+    from tests.browser.cells import visits
+
+    net, examples = kit.seeded(nets.Clinic), visits(20, 0)
+    found = ics.discover(net, examples, 3, target=0, preprocess=kit.to_tensor, progress=False)
+
+    def fall(index, region):
+        x, row = kit.to_tensor(examples["image"][index]), torch.tensor(examples["row"].to_numpy()[[index, index]])
+        return -net(torch.stack([x, covered(x, region)]), row).softmax(1)[:, 0].diff().item()
+
+    assert_effects(found, fall)
+
+
+def test_a_vision_transformers_regions_lie_on_its_patches():
+    from transformers import ViTConfig, ViTForImageClassification
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 5, "num_attention_heads": 2, "intermediate_size": 16}
+    net = kit.seeded(lambda: ViTForImageClassification(ViTConfig(**sizes, image_size=(8, 12), patch_size=2)))
+    x = kit.noise(20, 0, shape=(3, 8, 12)) / 3
+    for index in range(20):
+        x[index, :, :, index % 4 * 2 :][:, :, :6] += 3
+    found = ics.discover(net, x, 2, progress=False)
+    assert found.settings["layer"].endswith(".2")
+    assert marks.named(found, (x[:, 0] > 1.5).numpy())
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        [nn.Conv2d(1, 1, 7, 2, 3), nn.AvgPool2d(3, 2, 1), nn.Conv2d(1, 1, 3, 1, 1), nn.Conv2d(1, 1, 1, 2)],
+        [nn.Conv2d(1, 1, 3, padding="same"), nn.AvgPool2d(2), nn.Conv2d(1, 1, (3, 2), (2, 1), (2, 0), dilation=2)],
+    ],
+)
+def test_cells_are_displaced_to_the_middle_of_what_they_read(layers):
+    for parameter in (body := nn.Sequential(*layers)).parameters():
+        parameter.data.fill_(1)
+    x = torch.rand(2, 1, 48, 48, requires_grad=True)
+    cells = body(x)[0, 0]
+    reads = torch.autograd.grad(cells[len(cells) // 2, cells.shape[1] // 2], x)[0][0, 0]
+    centre = [((torch.arange(48) + 0.5) @ reads.sum(1 - axis) / reads.sum() / 48).item() for axis in (0, 1)]
+    setup = set_up(nn.Sequential(body, nn.Flatten(), nn.Linear(cells.numel(), 2)))
+    model = setup.bind(as_source(x.detach(), "examples", setup.feeder))
+    even = [(side // 2 + 0.5) / side for side in cells.shape]
+    np.testing.assert_allclose(displacement(model.network, model.site("0"), cells.shape) + even, centre, atol=0.002)
+
+
+def tokenizer():
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+    from transformers import PreTrainedTokenizerFast
+
+    inner = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "<pad>"))
+    inner.pre_tokenizer = pre_tokenizers.Whitespace()
+    inner.post_processor = processors.TemplateProcessing(
+        "<s> $A </s>", "<s> $A </s> $B </s>", [("<s>", 1), ("</s>", 2)]
+    )
+    names = {"bos_token": "<s>", "eos_token": "</s>", "mask_token": "<pad>", "model_input_names": ["input_ids"]}
+    return PreTrainedTokenizerFast(tokenizer_object=inner, **names)
+
+
+PREPROCESS = {
+    "a token a word": lambda: ids_of,
+    "padded on the right": lambda: lambda text: [*ids_of(text), 2, *[0] * 9][:10],
+    "padded on the left": lambda: lambda text: [*[0] * 9, *ids_of(text)][-10:],
+    "between markers": lambda: lambda text: [1, *ids_of(text), 2],
+    "a tokenizer": tokenizer,
+}
+
+
+@pytest.mark.parametrize("way", [*PREPROCESS, "pairs", "token ids"])
+def test_praise_is_found_in_text(way, tmp_path):
+    net, texts, preprocess = marks.Reader(), marks.texts(40), PREPROCESS.get(way, tokenizer)()
+    examples, others = texts, marks.texts(10, 1, praise=False)
+    if way == "pairs":
+        examples, others = (ics.Texts(("the film", text) for text in some) for some in (examples, others))
+    elif way == "token ids":
+        examples, others = (dict(preprocess(list(some), return_tensors="pt")) for some in (examples, others))
+    found = ics.discover(net, examples, 3, target=0, paste_onto=others, preprocess=preprocess, progress=False)
+    first = found.summary.iloc[0]
+    # One word of praise takes the logit from -2 to 2, and no other word moves it.
+    np.testing.assert_allclose(first[["effect", "control", "pasted"]].astype(float), np.tanh([1, 0, 1]), atol=1e-5)
+    assert first.verdict == "raises" and "\u201cgood\u201d" in first.reading and "film" not in first.reading
+    ids = preprocess(*(examples[3] if way == "pairs" else [texts[3]]))
+    ids = np.array(ids if isinstance(ids, list) else ids["input_ids"])
+    assert [WORDS[token] for token in ids[found.region(3, 0)] if token > 2] in (["good"], ["fine"])
+    assert_shown(found, tmp_path)
+
+
+def test_words_past_the_limit_do_not_slide_into_view():
+    texts = ics.Texts(f"{text} good" for text in marks.texts(40))
+    found = ics.discover(marks.Reader(), texts, 3, target=0, preprocess=lambda text: ids_of(text)[:6], progress=False)
+    assert found.summary.effect.iloc[0] == pytest.approx(np.tanh(1), abs=1e-5)
+
+
+@pytest.mark.parametrize("form", ["DataFrame", "tensor"])
+def test_a_table_falls_into_groups_whose_columns_are_checked(form, tmp_path):
+    net, table = marks.rows()
+    examples = table if form == "DataFrame" else torch.tensor(table.to_numpy()).float()
+    found = ics.discover(net, examples, 3, target=0, paste_onto=True, progress=False)
+    first, debt = found.summary.iloc[0], (table.debt > 0.5).to_numpy()
+    assert marks.named(found, debt[:, None] & (table.columns == "debt")) == first.name
+    assert list(found.summary.verdict == "raises") == [True, False, False] and first.area == pytest.approx(1 / 3)
+    assert f"{'debt' if form == 'DataFrame' else 'column 1'} is over" in first.reading
+    p, held = found.examples.probability.to_numpy(), found.examples.held_out.to_numpy()
+    gap = p[debt & held].mean() - p[~debt].mean()  # the donors are drawn at random from the rows with no debt
+    assert first.effect == pytest.approx(debt[held].mean() * gap, abs=0.015) and first.control == 0
+    assert first.pasted == pytest.approx(gap, abs=0.04)
+    assert_shown(found, tmp_path)
