@@ -59,6 +59,10 @@ def main():
 
         notebook.python(SETUP)
         page.set_viewport_size({"width": 1180, "height": 1900})
+        widget = notebook.run("ics.explore(model, cat.views, preprocess=processor)").last
+        widget.get_by_role("button", name="Find again").wait_for()
+        shoot(widget, docs / "discovery.png")
+        variants(widget, "discovery")
         widget = notebook.run(CONCEPTS)
         widget.get_by_role("button", name=re.compile("^eyes")).click()
         widget.locator("canvas").wait_for()

@@ -21,6 +21,7 @@ from torch import nn
 import icswidget as ics
 from icswidget import revel
 from tests import kit, nets
+from tests.discovery import marks
 
 FITTING = {"bootstraps": 5, "permutations": 10, "seed": 3, "progress": False}
 WORDS = ["a", "film", "plot", "very", "long", "good", "bad"]
@@ -155,9 +156,9 @@ def with_effects():
     """An explainer with every kind of evidence, and a result of `intervene`."""
     case = table()
     rows = case["masking"][0]["background"]
-    marks = pd.DataFrame({"high a": rows.a > 10, "town": rows.town})
+    flags = pd.DataFrame({"high a": rows.a > 10, "town": rows.town})
     edits = {"b": ics.Edit({"b": 0}), "c": ics.edits.ShuffleColumn("c")}
-    concepts = {**ics.Annotations(rows, marks, rows.b > 10), **edits, "high d": rows[rows.d > 11]}
+    concepts = {**ics.Annotations(rows, flags, rows.b > 10), **edits, "high d": rows[rows.d > 11]}
     shared = {"preprocess": case["preprocess"], "seed": 3, "progress": False}
     explainer = ics.ConceptExplainer(case["model"], concepts, bootstraps=5, permutations=2, **shared)
     return explainer, ics.intervene(case["model"], rows[:9], edits, labels=[0, 1, 0] * 3, **shared)
@@ -197,6 +198,15 @@ def results_of(case):
     return {"explainer": explainer, "concepts": explainer.explain(case["examples"]), "revel": compared}
 
 
+def discoveries():
+    """By the kind of input: a model, its examples and its `preprocess`."""
+    return {
+        "pictures": (marks.model(), marks.pictures(20)[0], ics.datasets.to_tensor),
+        "text": (marks.Reader(), marks.texts(20), marks.ids_of),
+        "table": (*marks.rows(60), None),
+    }
+
+
 def record(folder):
     folder.mkdir(parents=True, exist_ok=True)
     numbers = {"sweep": numbers_of(swept := sweep())}
@@ -215,6 +225,12 @@ def record(folder):
     for name, build in SINCE_FORMAT_4.items():
         for kind, made in results_of(build()).items():
             made.save(folder / f"{name}-{kind}.ics")
+    for name, (model, examples, preprocess) in discoveries().items():
+        found = ics.discover(model, examples, 3, target=0, paste_onto=True, preprocess=preprocess, progress=False)
+        found.save(folder / f"{name}-discovery.ics")
+        explainer = ics.ConceptExplainer(model, found, preprocess=preprocess, **FITTING)
+        explainer.explain(examples)
+        explainer.save(folder / f"{name}-found-explainer.ics")
     rounded = json.loads(json.dumps(numbers), parse_float=lambda digits: float(f"{float(digits):.7g}"))
     (folder / "numbers.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
 

@@ -3,16 +3,25 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from torch import nn
 
 import icswidget as ics
+from icswidget.concepts.phrases import siglip
 from tests import kit, nets
 from tests.effects.test_intervene import census
 from tests.models import test_text
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+class FirstThird:
+    """In the place of SigLIP, for which these pictures show nothing."""
+
+    def log_odds(self, pictures, texts, progress):
+        return np.where(np.arange(len(pictures)) < len(pictures) / 3, 0.0, -15.0)[:, None].repeat(len(texts), 1)
 
 
 def blocks(page):
@@ -28,6 +37,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
         "more/plain": (12, 2),
         "random": (30, None),
         "photos/zebra": (4, 0),
+        "photos/wolf": (20, 1),
+        "photos/husky": (8, 2),
+        "more/wolf": (10, 1),
     }
     for seed, (name, (n, channel)) in enumerate(folders.items()):
         kit.save_folder(tmp_path / name, kit.pictures(n, seed, channel))
@@ -44,6 +56,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     if "pipeline, women" in "".join(blocks(page)):
         names["pipeline"], names["rows"] = census()
     given = set(names)
+    monkeypatch.setattr(siglip, "siglip", lambda name: FirstThird())
     for block in blocks(page):
         exec(compile(block, page.name, "exec"), names)
     assert set(names) - given - {"__builtins__"}

@@ -20,5 +20,5 @@ def test_the_demo_prints_its_tables_and_writes_a_page(tmp_path, capsys):
     notebooks.demo(tmp_path / "page.html")
     verdicts = {words[0]: words[-1] for words in map(str.split, capsys.readouterr().out.splitlines()) if words}
     assert verdicts["eyes"] == verdicts["nose"] == "raises"
-    assert {"brick", "LIME", "SHAP"} <= set(verdicts)
-    assert (tmp_path / "page.html").read_text().count("data:image/png") >= 2
+    assert {"concept", "colour", "brick", "LIME", "SHAP"} <= set(verdicts)
+    assert (tmp_path / "page.html").read_text().count("data:image/png") >= 3

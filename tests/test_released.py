@@ -102,6 +102,20 @@ def test_saved_signals_volumes_and_several_inputs_open_whole(folder, name, drawn
         assert drawn in (tmp_path / "page.html").read_text().partition('id="icswidget-snapshot"')[2]
 
 
+@pytest.mark.parametrize("folder", FORMATS[5:])
+@pytest.mark.parametrize("name", ["pictures", "text", "table"])
+def test_saved_discoveries_open_whole_and_check_as_they_did(folder, name):
+    model, examples, preprocess = released.discoveries()[name]
+    found = ics.load(DATA / folder / f"{name}-discovery.ics")
+    loaded = ics.ConceptExplainer.load(DATA / folder / f"{name}-found-explainer.ics", model, preprocess)
+    for explainer in (loaded, ics.ConceptExplainer(model, found, preprocess=preprocess, progress=False)):
+        again = ics.ConceptWidget(explainer, examples, target=0).found
+        assert all((again.region(i, one) == found.region(i, one)).all() for i in range(20) for one in found)
+        np.testing.assert_allclose(again.strength, found.strength, atol=1e-4)
+        np.testing.assert_allclose(again.summary.effect, found.summary.effect, atol=1e-5)
+    assert ("pasted" in found.summary) == (name == "table")
+
+
 @pytest.mark.parametrize("folder", FORMATS[:2])
 def test_files_from_before_effects_say_that_they_have_none(folder):
     case = released.table()

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import icswidget as ics
-from benchmarks.validity import adult, cebab, chance, planted
+from benchmarks.validity import adult, cebab, chance, planted, shortcuts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -14,6 +14,13 @@ def test_adjusted_effects_of_planted_attributes_are_true_and_unadjusted_ones_are
     error, idle, holds = planted.figures(rows, "adjusted")
     assert error <= 0.06 and idle <= 0.08 and holds >= 0.85
     assert all(planted.figures(rows, other)[0] > 2 * error for other in planted.ESTIMATES[1:])
+
+
+def test_a_planted_stamp_is_discovered_in_a_model_that_relies_on_it_and_not_in_one_that_ignores_it():
+    relying, ignoring = (shortcuts.one_model(0, relies) for relies in (True, False))
+    assert (relying["rank"], relying["verdict"]) == (1, "raises") and relying["share"] > 0.5
+    assert relying["effect"] == pytest.approx(relying["truth"], abs=0.15)
+    assert ignoring["verdict"] == "within_null" or ignoring["share"] <= 0.5
 
 
 def test_made_up_concepts_and_idle_edits_are_rarely_significant():

@@ -20,6 +20,7 @@ class Cat:
     examples: list[Image.Image]  # the photograph, then wide crops of it
     concepts: dict[str, list[Image.Image]]
     negatives: list[Image.Image]
+    views: list[Image.Image]  # enough crops of the photograph to find concepts in
 
 
 def cat(*, seed: int = 0) -> Cat:
@@ -48,4 +49,5 @@ def cat(*, seed: int = 0) -> Cat:
     negatives = [
         crop(other, rng.uniform(0.25, 0.8) * min(other.size)) for other in map(read, _OTHERS) for _ in range(7)
     ]
-    return Cat(picture, [picture, *(crop(picture, rng.uniform(215, 295)) for _ in range(7))], concepts, negatives)
+    examples = [picture, *(crop(picture, rng.uniform(215, 295)) for _ in range(7))]
+    return Cat(picture, examples, concepts, negatives, [crop(picture, rng.uniform(170, 295)) for _ in range(24)])

@@ -117,7 +117,11 @@ def test_a_phrase_is_searched_unticked_and_added_and_names_are_suggested(monkeyp
         ask(widget, "addphrase", name="blue", without=[matches[0]["name"]], **asked)
         ask(widget, "suggest")
     assert len(matches) == 12 and "chose 11 of 32" in " ".join(widget.result.notes)
-    assert widget.result.summary.ics["blue"] > 0.5
+    by_hand = {"blue": ics.Concept(marks.pool()[1:12], marks.pool()[12:])}
+    expected = ics.explore(
+        marks.model((0, 0, 5)), PICTURES, by_hand, negatives=marks.pool(), bootstraps=8, **marks.OPTIONS
+    )
+    assert widget.result.summary.ics["blue"] == pytest.approx(expected.result.summary.ics["blue"], abs=0.01)
     widget.result.save(tmp_path / "all.ics")
     rows = ics.ConceptWidget(ics.load(tmp_path / "all.ics"))._state["rows"]
     assert rows == widget._state["rows"] and rows[0]["found"]["suggestion"] == "blue"

@@ -84,9 +84,7 @@ def choose_place(model: BoundModel, source: Source) -> Place:
             )
         sites = sites[::-1] or [model.site(None)]
         return Place(min(sites, key=lambda site: abs(_depth(model, site) - _DEPTH[table.unit])), table, None)
-    surface = next(
-        (one.place.surface for one in found if isinstance(one.place.surface, Fields)), found[0].place.surface
-    )
+    surface = max((one.place.surface for one in found), key=lambda surface: isinstance(surface, Fields))
     found = [one for one in found if one.place.surface.key == surface.key]
     if isinstance(surface, Fields):
         layout = source.modality.layouts(feeder.sample(source, 0), feeder)[surface.key]
