@@ -26,7 +26,8 @@ plain(model, processor, files[:8])
 STOPWATCH = """() => {
     const began = performance.now();
     const count = (selector) => document.querySelectorAll(selector).length;
-    const signs = [() => count(".ics-best canvas"), () => count(".ics-found .ics-score") >= 6, () => count(".ics-find")];
+    const checked = () => count(".ics-found .ics-score") >= 6;
+    const signs = [() => count(".ics-best canvas"), checked, () => count(".ics-find")];
     window.seen = [];
     const look = () => {
         while (signs[seen.length]?.()) seen.push((performance.now() - began) / 1000);

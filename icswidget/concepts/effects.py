@@ -246,7 +246,9 @@ class Estimator:
             )
         yield from dict.fromkeys(note for survey in self.surveys.values() for note in survey.notes())
         if self.findings and self._reader.exclusive:
-            yield from about_classes(self._before.predicted, self.scorer.target)
+            yield from about_classes(
+                self._before.predicted, self.scorer.target, any(one.unit == "column" for one in self.findings.values())
+            )
         if self.paste_onto and (missed := [repr(name) for name, one in self.findings.items() if not one.pasting]):
             yield (
                 f"There is no pasting for {first_few(missed)}. It needs two held-out examples that have the concept, "

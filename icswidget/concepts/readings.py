@@ -67,7 +67,10 @@ def effect_readings(result: ConceptResult, example: int | None) -> list[Reading]
         verdict = ("raises" if value > 0 else "lowers") if telling.is_clear(effect, example) else "within_null"
         words: str = "no number" if np.isnan(value) else effect.evidence
         if example is None and found:
-            words, sentence = finding.verdict_words(effect, telling), f"{name}: {finding.details(found, effect)[0]}"
+            words, sentence = (
+                finding.verdict_words(found, effect, telling),
+                f"{name}: {finding.details(found, effect)[0]}",
+            )
         elif example is None:
             sentence = f"{name}: {effect.remark or _EVIDENCE[effect.evidence]}"
         elif found:

@@ -129,6 +129,8 @@ def as_source(data: Any, title: str, feeder: Feeder | None = None) -> Source:
 
 
 def _read(data: Any, title: str, feeder: Feeder) -> Source:
+    if what := getattr(type(data), "_no_items", None):  # a concept that only the concept engine can read
+        raise TypeError(f"{title} is {what}.")
     data = by_name(data, feeder.arguments) or data
     if isinstance(data, tuple | list) and len(data) <= _MOST_COLUMNS and (source := _from_columns(data, title, feeder)):
         return source

@@ -18,6 +18,7 @@ class SavedDictionary(TypedDict):
     centre: np.ndarray | None  # (values / 2,)
     stability: np.ndarray
     fitted_to: Sequence[str]
+    sketches: np.ndarray | None  # (fitted_to, values)
     groups: Sequence[tuple[Sequence[str], str]]  # for a table: each component's columns and description
 
 
@@ -53,6 +54,8 @@ def require_found(dictionaries: Sequence[SavedDictionary], concepts: Sequence[Sa
         n, width = one["components"].shape
         require(np.isfinite(one["components"]).all() and len(one["groups"]) in (0, n), "a dictionary")
         require_array(one["stability"], "a dictionary's stability", n)
+        if one["sketches"] is not None:
+            require_array(one["sketches"], "a dictionary's examples", len(one["fitted_to"]), None)
         if one["centre"] is not None:
             require_array(one["centre"], "a dictionary's centre", width // 2)
     for concept in concepts:

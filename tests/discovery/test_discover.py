@@ -96,6 +96,16 @@ def test_copies_never_check_a_concept_that_their_original_shaped():
     held = np.flatnonzero(found.examples.held_out)
     assert len(held) == len(set(held % 40)) == 20
     assert "copies and near-copies count once" in " ".join(found.notes)
+    first = marks.discover()
+    again = ics.explore(marks.model(), noisy, first, **marks.OPTIONS).found
+    assert again.examples.held_out.equals(first.examples.held_out)
+
+
+def test_a_small_raw_output_keeps_its_digits_and_has_no_classes_to_paste_onto():
+    net = kit.Then(marks.model(), lambda logits: logits / 1000)
+    assert "lowers poppy by 0.004" in marks.discover(net=net, output="raw").summary.reading.iloc[0]
+    with pytest.raises(ValueError, match="a raw output has none"):
+        marks.discover(net=net, output="raw", paste_onto=True)
 
 
 def test_many_examples_all_get_regions_and_the_note_says_how_many_are_checked(monkeypatch):
@@ -161,6 +171,8 @@ def test_found_concepts_are_checked_on_other_examples_beside_given_ones(found):
     assert widget.result.summary.ics.isna().tolist() == [True, True, False] and list(widget.kept) == ["red"]
     whole = ics.explore(marks.model(), PICTURES, found, negatives=others, **marks.OPTIONS)
     pd.testing.assert_frame_equal(whole.found.summary, found.summary)
+    with pytest.raises(TypeError, match="is a found concept"):
+        ics.intervene(marks.model(), others, found, **marks.OPTIONS)
     with pytest.raises(ValueError, match="found in another model"):
         ics.explore(marks.model((1, 2, 3)), others, found, **marks.OPTIONS)
 

@@ -46,6 +46,8 @@ def test_phrases_that_cannot_be_used_are_refused(colours):
         with pytest.raises((ValueError, TypeError), match=message):
             fit(phrase)
     assert fit(ics.Phrase("green", POOL), negatives=marks.pictures(20, 3, [marks.RED])[0]).cav("it").argmax() == 1
+    own = ics.Concept(ics.Phrase("green", iter(POOL)), negatives=marks.pictures(20, 3, [marks.RED])[0])
+    assert fit(own).cav("it").argmax() == 1
     with pytest.raises(ValueError, match="a few words"):
         ics.Phrase(" ", POOL)
 

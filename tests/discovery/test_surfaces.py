@@ -1,12 +1,15 @@
 """Regions on each kind of input, and their effects against the same change made by hand."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import icswidget as ics
-from icswidget.concepts.discovery.alignment import displacement
+from icswidget.concepts.discovery.alignment import centres_of
+from icswidget.concepts.discovery.surfaces.words import Words
 from icswidget.inputs.reading import as_source
 from icswidget.models.setup import set_up
 from tests import kit, nets
@@ -74,6 +77,12 @@ def test_a_vision_transformers_regions_lie_on_its_patches():
     [
         [nn.Conv2d(1, 1, 7, 2, 3), nn.AvgPool2d(3, 2, 1), nn.Conv2d(1, 1, 3, 1, 1), nn.Conv2d(1, 1, 1, 2)],
         [nn.Conv2d(1, 1, 3, padding="same"), nn.AvgPool2d(2), nn.Conv2d(1, 1, (3, 2), (2, 1), (2, 0), dilation=2)],
+        [
+            nn.Conv2d(1, 1, 5),
+            kit.Then(nn.Identity(), partial(nn.functional.avg_pool2d, kernel_size=2)),
+            nn.Conv2d(1, 1, 5),
+        ],
+        [nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(1, 1, 3, 2), nn.ZeroPad2d(1), nn.Conv2d(1, 1, 3, 2)],
     ],
 )
 def test_cells_are_displaced_to_the_middle_of_what_they_read(layers):
@@ -82,11 +91,19 @@ def test_cells_are_displaced_to_the_middle_of_what_they_read(layers):
     x = torch.rand(2, 1, 48, 48, requires_grad=True)
     cells = body(x)[0, 0]
     reads = torch.autograd.grad(cells[len(cells) // 2, cells.shape[1] // 2], x)[0][0, 0]
-    centre = [((torch.arange(48) + 0.5) @ reads.sum(1 - axis) / reads.sum() / 48).item() for axis in (0, 1)]
+    centre = [(torch.arange(48.0) @ reads.sum(1 - axis) / reads.sum()).item() for axis in (0, 1)]
     setup = set_up(nn.Sequential(body, nn.Flatten(), nn.Linear(cells.numel(), 2)))
     model = setup.bind(as_source(x.detach(), "examples", setup.feeder))
-    even = [(side // 2 + 0.5) / side for side in cells.shape]
-    np.testing.assert_allclose(displacement(model.network, model.site("0"), cells.shape) + even, centre, atol=0.002)
+    start, step = centres_of(model.network, model.site("0"), (48, 48), cells.shape)
+    np.testing.assert_allclose(start + step * [side // 2 for side in cells.shape], centre, atol=0.01)
+
+
+def test_regions_do_not_depend_on_the_size_of_the_first_picture():
+    layers = [nn.Conv2d(3, 8, 3, 2, 1), nn.ReLU(), nn.Conv2d(8, 8, 3, 2, 1), nn.ReLU(), *list(marks.model())[2:4]]
+    net, x = kit.seeded(lambda: nn.Sequential(*layers, nn.Linear(8, 2))), list(kit.noise(20, 0, shape=(3, 32, 32)))
+    small = torch.randn(3, 8, 8)
+    first, last = (ics.discover(net, some, 3, "3", 0, progress=False) for some in ([small, *x], [*x, small]))
+    assert all((first.region(i + 1, name) == last.region(i, name)).all() for i in range(20) for name in first)
 
 
 def tokenizer():
@@ -130,6 +147,42 @@ def test_praise_is_found_in_text(way, tmp_path):
     assert_shown(found, tmp_path)
 
 
+@pytest.mark.parametrize("keep", [slice(None, 6), slice(-6, None)])
+@pytest.mark.parametrize("side", ["left", "right", "neither"])
+def test_words_are_matched_with_tokens_that_are_split_dropped_cut_and_padded(keep, side):
+    def tokens(text):
+        return [token for token in text.replace(",", " a").split() if token != "um"][keep]
+
+    def preprocess(text):
+        padding = [0] * (6 - len(tokens(text))) * (side != "neither")
+        return padding * (side == "left") + ids_of(" ".join(tokens(text))) + padding * (side == "right")
+
+    texts = [
+        "film, good the plot fine the",
+        "um the um good",
+        "good",
+        "plot fine",
+        "the film um, good plot the fine film",
+    ]
+    setup = set_up(marks.Reader(), preprocess)
+    surface = Words(as_source(ics.Texts(texts), "examples", setup.feeder), setup.feeder)
+    for index, text in enumerate(texts):
+        ids = preprocess(text)
+        units = surface.units(index, np.zeros((len(ids), 1)), None)
+        read = [(WORDS[token], owner) for token, owner in zip(ids, units.owners, strict=True) if token]
+        assert all(owner >= 0 and token in tokens(units.words[owner]) for token, owner in read), text
+
+
+def test_a_model_with_no_known_arithmetic_is_read_in_the_middle():
+    from transformers import GPT2Config, GPT2ForSequenceClassification
+
+    net = GPT2ForSequenceClassification(GPT2Config(vocab_size=9, n_embd=8, n_layer=6, n_head=2, pad_token_id=0))
+    assert (
+        ics.discover(net, marks.texts(20), 2, preprocess=tokenizer(), progress=False).settings["layer"]
+        == "transformer.h.2"
+    )
+
+
 def test_words_past_the_limit_do_not_slide_into_view():
     texts = ics.Texts(f"{text} good" for text in marks.texts(40))
     found = ics.discover(marks.Reader(), texts, 3, target=0, preprocess=lambda text: ids_of(text)[:6], progress=False)
@@ -150,3 +203,26 @@ def test_a_table_falls_into_groups_whose_columns_are_checked(form, tmp_path):
     assert first.effect == pytest.approx(debt[held].mean() * gap, abs=0.015) and first.control == 0
     assert first.pasted == pytest.approx(gap, abs=0.04)
     assert_shown(found, tmp_path)
+
+
+def test_a_group_can_be_of_missing_values_and_its_region_follows_the_columns_as_given():
+    net, table = marks.rows()
+    table = table.assign(debt=table.debt.where(table.debt < 0.5))
+    names = list(table)
+    options = {"preprocess": lambda row: torch.tensor(row[names].fillna(1).to_numpy(float)), "progress": False}
+    found = ics.discover(net, table, 3, target=0, **options)
+    assert "debt is missing" in found.summary.reading.iloc[0]
+    explainer = ics.ConceptExplainer(net, found, **options)
+    explainer.explain(table)
+    with pytest.warns(UserWarning, match="in another order"):
+        turned = ics.ConceptWidget(explainer, table[names[::-1]], target=0).found
+    assert list(turned.region(0, 0)) == [False, False, True, False]
+    np.testing.assert_allclose(turned.summary.effect, found.summary.effect, atol=1e-6)
+
+
+def test_rows_of_one_class_and_a_region_with_no_room_for_a_control_are_remarked_on():
+    net, table = marks.rows()
+    assert "Add rows of the other classes" in " ".join(ics.discover(net, table[::3], 2, progress=False).notes)
+    alone = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), kit.Then(nn.Linear(8, 2), lambda logits: 20 * logits))
+    readings = ics.discover(alone, table[["debt"]], 2, progress=False).summary.reading
+    assert readings.str.contains("no room for a control").all()

@@ -51,12 +51,18 @@ class Survey:
         return shuffled(self.surface.source, self.seed)
 
     @cached_property
+    def took_part(self) -> list[bool]:
+        fitted = set(self.dictionary.fitted_to)
+        return [one.identity in fitted for one in self.located]
+
+    @cached_property
     def held_out(self) -> list[int]:
         """Examples that took no part in the fit, and are no near-copy of one that did, or of each other."""
-        fitted = [index for index in self.order if self.located[index].identity in self.dictionary.fitted_to]
-        fresh = [index for index in self.order if self.located[index].identity not in self.dictionary.fitted_to]
-        both = [self.located[index] for index in (*fitted, *fresh[: 2 * MOST_CHECKED])]
-        families = kinship([one.identity for one in both], [one.sketch for one in both]).families
+        fitted, sketches = self.dictionary.fitted_to, self.dictionary.sketches
+        fresh = [index for index in self.order if not self.took_part[index]][: 2 * MOST_CHECKED]
+        theirs: list[torch.Tensor | None] = [None] * len(fitted) if sketches is None else list(torch.tensor(sketches))
+        identities = [*fitted, *(self.located[index].identity for index in fresh)]
+        families = kinship(identities, [*theirs, *(self.located[index].sketch for index in fresh)]).families
         taken, chosen = set(families[: len(fitted)]), []
         for index, family in zip(fresh, families[len(fitted) :], strict=False):
             chosen += [index] * (family not in taken)
@@ -83,14 +89,18 @@ class Survey:
 
     def notes(self) -> Iterator[str]:
         n, held = len(self.regions), len(self.held_out)
-        if fitted := sum(one.identity in self.dictionary.fitted_to for one in self.located):
+        if fitted := sum(self.took_part):
             yield (
                 f"The concepts were found at the layer {self.dictionary.layer} in {fitted:,} of the {n:,} examples, "
                 f"and are checked on {plural(held, 'other')}."
             )
         if held + fitted < n:
-            why = f"at most {MOST_CHECKED} are" if held == MOST_CHECKED else "copies and near-copies count once"
-            yield f"Of {n - fitted:,} examples that could check the found concepts, {held:,} do, since {why}."
+            why = (
+                f"at most {MOST_CHECKED} are"
+                if held == MOST_CHECKED
+                else "copies and near-copies count once, and not at all if one of them shaped the concepts"
+            )
+            yield f"Of {n - fitted:,} examples that could check the concepts, {held:,} do, since {why}."
 
 
 @dataclass(frozen=True)
@@ -121,7 +131,7 @@ class Checker:
         keys = [
             digest(
                 [
-                    *(onto is None, surface.key, surface.source.key(patch.example), patch.units),
+                    *(onto is None, surface.label, surface.source.key(patch.example), patch.units),
                     partners.key(patch.partner) if onto or surface.unit == "column" else None,
                 ]
             )
@@ -158,7 +168,7 @@ class Checker:
             (finding.areas > 0).astype(float),
             *paired_check(falls[:, held], odds[:, held], self.measurer.reader.kind == "raw", self.measurer.seed),
             float(odds[0, held].mean()),
-            changed=changed / len(held),
+            changed=np.nan if self.measurer.reader.kind == "raw" else changed / len(held),
             previews=Previews(_covered_examples(survey, concept), survey.surface.feeder),
         )
         return replace(finding, control=falls[1], pasting=self._paste(survey, pairs, onto) if onto else None), effect
@@ -168,6 +178,8 @@ class Checker:
 
     def recipients(self, examples: Source, others: Source | None) -> "Recipients":
         """Those of `others`, or else of the examples, that the model does not put in the class."""
+        if self.measurer.reader.kind == "raw":
+            raise ValueError("Pasting needs other classes, and a raw output has none. Leave out paste_onto=.")
         source = others or examples
         order = shuffled(source, self.measurer.seed)
         if others:
@@ -193,8 +205,8 @@ class Checker:
             return None
         after, moved = self._patched(surface, matched, target)
         start = np.array([onto.values[region.partner] for region, _ in matched])
-        rise, raw = after.value - start, self.measurer.reader.kind == "raw"
-        low, high, _ = paired_test(rise, self.measurer.seed, np.inf if raw else 1.0)
+        rise = after.value - start
+        low, high, _ = paired_test(rise, self.measurer.seed, 1.0)
         turned = float(np.mean(self._classes(after) == self.target))
         return Pasting(float(rise.mean()), low, high, float((moved.value - start).mean()), turned, len(matched))
 
@@ -226,8 +238,14 @@ def paired_check(falls: Array, odds: Array, raw: bool, seed: int) -> tuple[float
     return low, high, max(paired_test(gap, seed, np.inf)[2] for gap in gaps)
 
 
-def about_classes(predicted: Array, target: int) -> Iterator[str]:
-    if (share := np.mean(predicted == target)) < 0.4:
+def about_classes(predicted: Array, target: int, table: bool) -> Iterator[str]:
+    share = np.mean(predicted == target)
+    if table and share > 0.9:
+        yield (
+            "Nearly all of these rows are in the class, and a value that they all share cannot show up, since a "
+            "group's columns are taken from other rows. Add rows of the other classes."
+        )
+    elif not table and share < 0.4:
         yield (
             f"The model puts only {share:.0%} of these examples in the class, so the concepts are mostly those of "
             "other classes, and their effects are diluted. To see what the class has, pass its own examples."

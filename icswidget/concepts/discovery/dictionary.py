@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,8 @@ class Dictionary:
     weights: str
     factors: Factors
     stability: Array  # of each component
-    fitted_to: frozenset[str]  # the identities of the examples that shaped it, which can never check it
+    fitted_to: Sequence[str]  # the identities of the examples that shaped it, which can never check it
+    sketches: Array | None  # of those, by which their near-copies are known
     groups: Sequence[Group] = ()  # for a table, one for each component
 
     @cached_property
@@ -43,6 +44,8 @@ class FoundConcept:
     members: tuple[int, ...]  # its components: several, after a merge
     kept: bool = False  # it stays when a widget finds concepts again
     suggestion: str | None = None  # a name that another model proposed
+
+    _no_items: ClassVar[str] = "a found concept. Give it to ics.explore as a concept of its own, in no Concept or Edit"
 
     @property
     def stability(self) -> float:

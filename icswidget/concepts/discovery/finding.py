@@ -1,5 +1,6 @@
 """What is known of a discovered concept in some examples, and its sentences."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,6 +67,10 @@ class Finding:
     def mean_control(self) -> float:
         return float(self.control[self.held_out].mean()) if self.held_out.any() else np.nan
 
+    def too_large(self, effect: Effect) -> bool:
+        """Whether covering it matters, but most of its control must lie inside it."""
+        return abs(effect.value) >= NOTABLE and bool(self.areas[self.areas > 0].mean() > 0.8)
+
     def best(self, most: int) -> list[int]:
         return [index for index in np.argsort(-self.strength, kind="stable")[:most].tolist() if self.areas[index]]
 
@@ -98,17 +103,23 @@ def rank(finding: Finding, effect: Effect, telling: Telling) -> tuple[int, float
     return ["raises", "lowers", "within_null"].index(verdict), effect.value if verdict == "lowers" else -excess
 
 
+def _number(value: float, telling: Telling) -> str:
+    """Nothing is known of a raw output's scale, so a small one keeps two digits."""
+    return fixed(value, max(2, min(12, 1 - math.floor(math.log10(abs(value) or 1)))) if telling.raw else 2)
+
+
 def _moves(fall: float, telling: Telling, subject: str = "") -> str:
     subject = subject or telling.subject
-    if not float(size := fixed(abs(fall))):
+    if not float(size := _number(abs(fall), telling)):
         return f"hardly moves {subject}"
     return f"{'lowers' if fall > 0 else 'raises'} {subject} by {size}"
 
 
-def verdict_words(effect: Effect, telling: Telling) -> str:
+def verdict_words(finding: Finding, effect: Effect, telling: Telling) -> str:
     if np.isnan(effect.value):
         return "not checked"
-    return {"raises": "relied on", "lowers": "counts against"}.get(telling.verdict(effect), "not shown to matter")
+    otherwise = "too large to check" if finding.too_large(effect) else "not shown to matter"
+    return {"raises": "relied on", "lowers": "counts against"}.get(telling.verdict(effect), otherwise)
 
 
 def overall(name: str, finding: Finding, effect: Effect, telling: Telling) -> str:
@@ -119,17 +130,23 @@ def overall(name: str, finding: Finding, effect: Effect, telling: Telling) -> st
     held, having = finding.held_out, finding.held_out & (finding.areas > 0)
     if not having.any():
         return f"None of the {plural(int(held.sum()), 'held-out example')} has {name}, so there was nothing to cover."
-    interval = " to ".join(fixed(end) for end in sorted(np.array([effect.low, effect.high]) * (-1 if value < 0 else 1)))
-    sentences = [
+    interval = " to ".join(
+        _number(end, telling) for end in sorted(np.array([effect.low, effect.high]) * (-1 if value < 0 else 1))
+    )
+    start = (
         f"{_COVERING[finding.unit].format(name)} {_moves(value, telling)} ({interval}; measured on {held.sum():,} "
-        f"held-out examples), and doing so to {_CONTROL[finding.unit]} {_moves(control, telling, 'it')}."
-    ]
+        "held-out examples)"
+    )
+    if finding.too_large(effect):
+        sentences = [f"{start}. It takes up nearly all of an example, which leaves no room for a control."]
+    else:
+        sentences = [f"{start}, and doing so to {_CONTROL[finding.unit]} {_moves(control, telling, 'it')}."]
     if verdict != "within_null":
         sentences += [f"So {'the model relies on it' if verdict == 'raises' else 'it counts against the class'}."]
         if having.sum() <= 0.8 * held.sum():
             mean = float(effect.local[having].mean())
-            sentences += [f"In the {having.sum():,} that have it, the change is {fixed(abs(mean))}."]
-    elif (value - control) * value > 0 and (telling.raw or abs(value) >= NOTABLE):
+            sentences += [f"In the {having.sum():,} that have it, the change is {_number(abs(mean), telling)}."]
+    elif not finding.too_large(effect) and (value - control) * value > 0 and (telling.raw or abs(value) >= NOTABLE):
         sentences += ["That could still be chance; more examples would tell."]
     if finding.description:
         sentences += [f"{_HOLDS[finding.unit]} {finding.description}."]
@@ -149,16 +166,19 @@ def in_example(name: str, finding: Finding, effect: Effect, telling: Telling, in
         return f"This example does not have {name}."
     if not finding.held_out[index]:
         return f"This example has {name}, but is not among those held out to check it."
-    after, control = (fixed(probability - fall) for fall in (effect.local[index], finding.control[index]))
+    after, control = (_number(probability - fall, telling) for fall in (effect.local[index], finding.control[index]))
     return (
-        f"{_COVERING[finding.unit].format(name)} takes {telling.subject} from {fixed(probability)} to {after} in this "
-        f"example. Doing so to {_CONTROL[finding.unit]} gives {control}."
+        f"{_COVERING[finding.unit].format(name)} takes {telling.subject} from {_number(probability, telling)} to "
+        f"{after} in this example. Doing so to {_CONTROL[finding.unit]} gives {control}."
     )
 
 
 def none_needed(checked: Sequence[tuple[Finding, Effect]], telling: Telling) -> list[str]:
     """A note, since a newcomer may take this for a sign that the model uses none of them."""
-    if not checked or any(np.isnan(effect.value) or telling.verdict(effect) == "raises" for _, effect in checked):
+    if not checked or any(
+        one.too_large(effect) or np.isnan(effect.value) or telling.verdict(effect) == "raises"
+        for one, effect in checked
+    ):
         return []
     return [
         "No found concept is shown to matter alone. A model often has several cues, any of which is enough. Merge some "
@@ -179,9 +199,12 @@ def details(finding: Finding, effect: Effect) -> list[str]:
         f"is {fixed(concept.stability)}: the cosine with its partner in a fit to other examples, where 1 is identical."
     ]
     if not np.isnan(effect.value):
+        excess = signed(effect.value - finding.mean_control, 2)
+        changes = (
+            "" if np.isnan(effect.changed) else f", and covering it changes {effect.changed:.0%} of the predictions"
+        )
         sentences += [
-            f"Its effect less its control is {signed(effect.value - finding.mean_control, 2)} ({p_value(effect.p)}), "
-            f"and covering it changes {effect.changed:.0%} of the held-out predictions. A concept that is not shown to "
+            f"Its effect less its control is {excess} ({p_value(effect.p)}){changes}. A concept that is not shown to "
             "matter may still be used, when other parts are enough without it. Pasting onto other classes tests that."
         ]
     return sentences

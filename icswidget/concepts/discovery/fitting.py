@@ -98,14 +98,16 @@ def fit_dictionary(model: BoundModel, place: Place, n: int, seed: int, progress:
         stability = factors.likeness(Factors.fit(second, n, centre, (seed + 1) % 2**32))
     groups = surface.groups(ours, strongest(factors.amounts(first)), n) if surface.unit == "column" else ()
     fitted = set(kinds[::2])
-    fitted_to = frozenset(identity for identity, family in zip(identities, families, strict=True) if family in fitted)
-    return Dictionary(place.site.name, model.weights, factors, stability, fitted_to, groups)
+    used = {one: sketch for one, sketch, family in zip(identities, sketches, families, strict=True) if family in fitted}
+    known = [sketch.numpy() for sketch in used.values() if sketch is not None]
+    outlines = np.stack(known) if len(known) == len(used) and len({one.shape for one in known}) == 1 else None
+    return Dictionary(place.site.name, model.weights, factors, stability, list(used), outlines, groups)
 
 
 def locate(model: BoundModel, place: Place, dictionary: Dictionary, progress: bool) -> list[Located]:
     """For each example. What is known from before costs no pass."""
     surface, source = place.surface, place.surface.source
-    keys = [("regions", dictionary.key, source.key(index)) for index in range(len(source))]
+    keys = [("regions", dictionary.key, surface.label, source.key(index)) for index in range(len(source))]
     found: list[Located | None] = [model.answers.get(key) for key in keys]
     todo = [index for index, one in enumerate(found) if one is None]
     with track("Finding each example's regions", len(todo), progress and bool(todo)) as advance:

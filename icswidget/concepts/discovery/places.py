@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from icswidget.concepts.discovery.alignment import displacement
+from icswidget.concepts.discovery.alignment import centres_of
 from icswidget.concepts.discovery.surfaces import surface_for, table_of
 from icswidget.concepts.discovery.surfaces.base import Surface
 from icswidget.concepts.discovery.surfaces.fields import Fields, grid_on
@@ -46,16 +46,20 @@ def _candidates(model: BoundModel, source: Source, sites: list[Site]) -> Iterato
         if shape is None or axis is None or batch is None:
             continue
         positions = tuple(size for i, size in enumerate(shape) if i not in (axis, batch))
-        if surface := surface_for(source, feeder, input_under(layouts, call.inputs, feeder), positions):
+        under = input_under(layouts, call.inputs, feeder)
+        if under and (surface := surface_for(source, feeder, under, positions)):
             surface.key = (input_under(own, call.inputs, feeder) or ("",))[0]
-            if isinstance(surface, Fields):
-                surface.displacement = displacement(model.network, site, positions)
+            if isinstance(surface, Fields) and isinstance(under[1], Field) and len(positions) == len(under[1].sides):
+                surface.centres = centres_of(model.network, site, under[1].sides, positions)
             yield _Candidate(Place(site, surface, axis - (axis > batch)), positions, _depth(model, site))
 
 
 def _depth(model: BoundModel, site: Site) -> float:
-    calls = model.network.trace.calls.values()
-    return sum(c.multiply_adds for c in calls if c.end <= site.time) / max(1, sum(c.multiply_adds for c in calls))
+    """Where no arithmetic is known before the classifier, as in GPT-2, the calls are counted."""
+    trace = model.network.trace
+    known = any(call.multiply_adds for call in trace.calls.values() if call is not trace.classifier)
+    work = [(call.end, call.multiply_adds if known else 1) for call in trace.calls.values()]
+    return sum(amount for end, amount in work if end <= site.time) / sum(amount for _, amount in work)
 
 
 def place_at(model: BoundModel, source: Source, layer: Any, grouped: bool | None = None) -> Place:

@@ -54,8 +54,9 @@ class Discovery(Mapping[str, FoundConcept]):
         self.summary = pd.DataFrame(columns, index=pd.Index(list(self._findings), name="concept"))
         if any(finding.pasting for finding in findings):
             self.summary[_PASTED] = [(finding.pasting or [np.nan] * 5)[:5] for finding in findings]
+        held_out = [one.held_out for one in findings if one.concept.dictionary is findings[0].concept.dictionary]
         examples = _result.examples.sort_index()[["name", "predicted", "probability"]]
-        self.examples = examples.assign(held_out=np.any([finding.held_out for finding in findings], axis=0))
+        self.examples = examples.assign(held_out=np.any(held_out, axis=0))
         self.strength = pd.DataFrame(details.strength[:, self._places], examples.index, self.summary.index, copy=True)
         self.notes: Sequence[str] = _result.notes
         self.settings: Mapping[str, Any] = {

@@ -22,7 +22,8 @@ def dump_dictionary(dictionary: Dictionary) -> SavedDictionary:
         "components": dictionary.factors.components,
         "centre": dictionary.factors.centre,
         "stability": dictionary.stability,
-        "fitted_to": sorted(dictionary.fitted_to),
+        "fitted_to": dictionary.fitted_to,
+        "sketches": dictionary.sketches,
         "groups": dictionary.groups,
     }
 
@@ -30,7 +31,7 @@ def dump_dictionary(dictionary: Dictionary) -> SavedDictionary:
 def restore_dictionary(saved: SavedDictionary) -> Dictionary:
     factors, groups = Factors(saved["components"], saved["centre"]), [Group(*group) for group in saved["groups"]]
     return Dictionary(
-        saved["layer"], saved["weights"], factors, saved["stability"], frozenset(saved["fitted_to"]), groups
+        saved["layer"], saved["weights"], factors, saved["stability"], saved["fitted_to"], saved["sketches"], groups
     )
 
 

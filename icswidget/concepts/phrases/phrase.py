@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from icswidget.concepts.phrases import siglip
 from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
+from icswidget.inputs.streams import collect
 from icswidget.support import limits
 from icswidget.support.checks import integer, nearest
 from icswidget.support.statistics import Array
@@ -48,10 +49,16 @@ class Phrase:
     without: Collection[str] = ()
     _progress: bool = True  # the explainer's
 
+    _no_items: ClassVar[str] = "a Phrase. Give it to ics.explore as a concept, or as the examples of a Concept"
+
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
             raise ValueError(f'A phrase must be a few words, such as "snow", and not {self.text!r}.')
         integer("most", self.most, FEWEST)
+        names = [self.without] if isinstance(self.without, str) else () if self.without is None else self.without
+        object.__setattr__(self, "without", tuple(map(str, names)))
+        if hasattr(self.pool, "__next__"):
+            object.__setattr__(self, "pool", collect(self.pool, "the pool"))
 
     def matches(self, *, progress: bool = True) -> pd.DataFrame:
         """The pool by name, best first, with each picture's `probability` and its `role`: item, negative or unused."""
@@ -76,7 +83,7 @@ def choose(phrase: Phrase, progress: bool) -> Choice:
             f"There are {len(pool):,} pictures in {pool.title}. Give it from {2 * FEWEST} to {limits.CONCEPT_ITEMS:,}, "
             "and better 100 or more, some with the concept and some without."
         )
-    without = {phrase.without} if isinstance(phrase.without, str) else set(phrase.without)
+    without = set(phrase.without)
     for name in without - set(pool.names):
         raise ValueError(f"without names {name!r}, which is not in {pool.title}. {nearest(str(name), pool.names)}")
     scores = siglip.siglip(str(phrase.encoder)).log_odds(pool, [f"a photo of {text}."], progress)[:, 0]

@@ -12,7 +12,7 @@ from icswidget.concepts.sources.base import ConceptSource
 from icswidget.concepts.sources.discovered import DiscoveredConcept
 from icswidget.concepts.sources.edited import EditedConcept
 from icswidget.concepts.sources.phrased import PhrasedConcept
-from icswidget.concepts.sources.probed import ProbedConcept
+from icswidget.concepts.sources.probed import Concept, ProbedConcept
 from icswidget.inputs import pictures
 from icswidget.inputs.feeder import Feeder
 from icswidget.support.checks import check_name
@@ -27,8 +27,14 @@ CONCEPT_SOURCES: list[type[ConceptSource]] = [
 ]
 
 
+def _is_phrase(given: Any) -> bool:
+    return isinstance(given.examples if isinstance(given, Concept) else given, Phrase)
+
+
 def read_concept(name: str, given: Any, feeder: Feeder, has_negatives: bool, progress: bool = True) -> ConceptSource:
-    given = replace(given, _progress=progress) if isinstance(given, Phrase) else given
+    if _is_phrase(given):
+        concept = given if isinstance(given, Concept) else Concept(given)
+        given = replace(concept, examples=replace(concept.examples, _progress=progress))
     parsed = (kind.parse(check_name(name), given, feeder, has_negatives) for kind in CONCEPT_SOURCES)
     return next(source for source in parsed if source is not None)
 
@@ -58,7 +64,7 @@ def read_concepts(concepts: Any, negatives: Any, feeder: Feeder, progress: bool)
     has_negatives = negatives is not None or any(isinstance(given, AnnotatedConcept) for given in concepts.values())
     read: dict[str, ConceptSource] = {}
     # Phrases come first, since the pictures that lack one can be the others' negatives.
-    for name in sorted(concepts, key=lambda name: not isinstance(concepts[name], Phrase)):
+    for name in sorted(concepts, key=lambda name: not _is_phrase(concepts[name])):
         read[name] = read_concept(name, concepts[name], feeder, has_negatives, progress)
         has_negatives = has_negatives or read[name].stand_in_negatives is not None
     return {name: read[name] for name in concepts}

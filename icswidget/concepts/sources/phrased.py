@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from icswidget.concepts.directions import Directions, Untested
 from icswidget.concepts.phrases.phrase import FEWEST, Phrase, choose
-from icswidget.concepts.sources.base import ConceptSource, Training
-from icswidget.concepts.sources.probed import probe_directions
+from icswidget.concepts.sources.base import ConceptSource, Training, read_edit
+from icswidget.concepts.sources.probed import Concept, probe_directions, read_items
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source
 
@@ -17,23 +17,29 @@ class PhrasedConcept(ConceptSource):
 
     @classmethod
     def parse(cls, name: str, given: Any, feeder: Feeder, has_negatives: bool) -> Self | None:
-        if not isinstance(given, Phrase):
+        concept = given if isinstance(given, Concept) else Concept(given)
+        if not isinstance(phrase := concept.examples, Phrase):
             return None
-        pool, _, chosen, lacking = choose(given, given._progress)
+        edit = None if concept.edit is None else read_edit(name, concept.edit, feeder)
+        pool, _, chosen, lacking = choose(phrase, phrase._progress)
         if len(chosen) < 2:
             raise ValueError(f"The concept {name!r} has {len(chosen)} pictures left. Leave out fewer.")
-        if len(lacking) < FEWEST and not has_negatives:
+        if concept.negatives is not None:
+            own, others = read_items(concept.negatives, f"the negatives of {name!r}", feeder, 2), "its own negatives"
+        elif len(lacking) >= FEWEST:
+            own, others = pool.take(lacking), f"{len(lacking):,} others that it sees none in"
+        elif has_negatives:
+            own, others = None, "the common negatives"
+        else:
             raise ValueError(
-                f"Nearly all of the pool may show {given.text!r}, so there is nothing to tell it apart from. Add "
+                f"Nearly all of the pool may show {phrase.text!r}, so there is nothing to tell it apart from. Add "
                 "pictures without it to the pool, or pass negatives=."
             )
-        own = pool.take(lacking) if len(lacking) >= FEWEST else None
         note = (
-            f"is model-labelled: {given.encoder} chose {len(chosen)} of {len(pool):,} pictures for the phrase "
-            f"{given.text!r}, and they are told from "
-            f"{f'{len(lacking):,} others that it sees none in' if own else 'the common negatives'}."
+            f"is model-labelled: {phrase.encoder} chose {len(chosen)} of {len(pool):,} pictures for the phrase "
+            f"{phrase.text!r}, and they are told from {others}."
         )
-        return cls(pool.take(chosen), own, (note,), phrase=replace(given, pool=pool))
+        return cls(pool.take(chosen), own, (note,), edit, phrase=replace(phrase, pool=pool))
 
     @property
     def stand_in_negatives(self) -> Source | None:

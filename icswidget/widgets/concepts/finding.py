@@ -67,6 +67,6 @@ def find_choices(engine: Engine, result: ConceptResult, pasted: bool) -> FindCho
     return {
         "count": len(latest.stability) if latest else DEFAULT_COUNT,
         "most": limits.DISCOVERED,
-        "paste": bool(findings and (negatives or others) and not pasted),
+        "paste": bool(findings and (negatives or others) and not pasted and result.settings["output"] != "raw"),
         "names": bool(findings) and all(one.unit == "cell" and one.regions[0].labels.ndim == 2 for one in findings),
     }

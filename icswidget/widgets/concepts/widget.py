@@ -104,6 +104,8 @@ def explore(
     """
     if concepts is not None and n is not None:
         raise TypeError("n is the number of concepts to find. Leave out either n or the concepts.")
+    if "paste_onto" in options:
+        raise TypeError("paste_onto is for ics.discover. Here, pass those as negatives=, and paste in the widget.")
     count = check_count(DEFAULT_COUNT if n is None else n)
     fitting, explaining = share_options(options, ConceptExplainer, ConceptExplainer.explain)
     # What can be checked without the model is checked before the long work.

@@ -15,14 +15,12 @@ from icswidget.inputs.modalities.text import Text
 from icswidget.inputs.sources import Source
 
 
-def surface_for(
-    source: Source, feeder: Feeder, under: tuple[str, Layout] | None, positions: Sequence[int]
-) -> Surface | None:
+def surface_for(source: Source, feeder: Feeder, under: tuple[str, Layout], positions: Sequence[int]) -> Surface | None:
     """`under` is the input of the first example that a layer's `positions` come from. None if they do not lie on it."""
-    key, layout = under or ("", None)
+    key, layout = under
     if isinstance(layout, Field):
         return Fields(source, feeder, key) if grid_on(layout, positions) else None
-    if layout is None or tuple(positions) != layout.values.shape or layout.values.is_floating_point():
+    if tuple(positions) != layout.values.shape or layout.values.is_floating_point():
         return None
     if isinstance(source.modality, Text):
         return Words(source, feeder)

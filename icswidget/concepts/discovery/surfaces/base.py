@@ -50,6 +50,11 @@ class Surface(ABC):
     always_centred: ClassVar[bool] = False
 
     @property
+    def label(self) -> str:
+        """With an item's key, it tells apart all that a set of units can mean."""
+        return self.key
+
+    @property
     def edited_modality(self) -> Modality:
         return self.source.modality
 

@@ -26,13 +26,15 @@ class Columns(Surface):
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        table = columns_of(Editing("", self.source, self.feeder)).reset_index(drop=True)
-        known = self.feeder.columns
-        return table[known] if known and set(known) == set(table.columns) else table
+        return columns_of(Editing("", self.source, self.feeder)).reset_index(drop=True)
 
     @cached_property
     def _names(self) -> list[str]:
         return [str(name) for name in self._table.columns]
+
+    @cached_property
+    def label(self) -> str:
+        return repr(self._names)
 
     def units(self, index: int, activation: Array, alike: Hashable) -> Units:
         return Units(activation.reshape(1, -1), (len(self._names),))
@@ -69,10 +71,15 @@ class Columns(Surface):
 def _group(table: pd.DataFrame, inside: Array) -> Group:
     if inside.all() or not inside.any():
         return Group([], "")
-    found = {name: _contrast(column, inside) for name, column in table.items()}
+    found = {name: max(_contrast(column, inside), _missing(column, inside)) for name, column in table.items()}
     ranked = sorted(found, key=lambda name: -found[name][0])[: max(1, min(_MOST, len(found) // 2))]
     chosen = [name for name in ranked if found[name][0] >= _OF_THE_BEST * found[ranked[0]][0]]
     return Group([str(name) for name in chosen], "; ".join(f"{column_name(name)} {found[name][1]}" for name in chosen))
+
+
+def _missing(column: pd.Series, inside: Array) -> tuple[float, str]:
+    gap = float(column.isna()[inside].mean() - column.isna()[~inside].mean())
+    return abs(gap), "is missing" if gap > 0 else "is filled in"
 
 
 def _contrast(column: pd.Series, inside: Array) -> tuple[float, str]:
@@ -88,4 +95,6 @@ def _contrast(column: pd.Series, inside: Array) -> tuple[float, str]:
         return float(gaps.clip(lower=0).sum()), f"is often {gaps.idxmax()}"
     below = gaps.cumsum()
     limit = below.abs().idxmax()
-    return float(abs(below[limit])), f"is {'at most' if below[limit] > 0 else 'over'} {cell(limit)}"
+    return float(
+        abs(below[limit]) * own.sum() / inside.sum()
+    ), f"is {'at most' if below[limit] > 0 else 'over'} {cell(limit)}"

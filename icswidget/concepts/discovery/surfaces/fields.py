@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from icswidget.concepts.discovery.alignment import Centres
 from icswidget.concepts.discovery.dictionary import stretched
 from icswidget.concepts.discovery.factors import unit_length
 from icswidget.concepts.discovery.surfaces.base import Patch, Surface, Units
@@ -37,7 +38,7 @@ def grid_on(layout: Field, positions: Sequence[int]) -> tuple[int, ...] | None:
 
 @dataclass(eq=False)
 class Fields(Surface):
-    displacement: Array | None = None  # of the layer's cells from an even tiling, as a share of each side
+    centres: Centres | None = None  # of the layer's cells, if it keeps the input's axes
     _samples: Cache[Sample] = field(default_factory=lambda: Cache(_KEPT_BYTES))
     _grids: dict[Hashable, tuple[tuple[int, ...], tuple[int, ...]]] = field(default_factory=dict)
 
@@ -81,8 +82,8 @@ class Fields(Surface):
         values = rows[len(rows) - math.prod(grid) :].reshape(*grid, -1)  # class tokens come first, and lie nowhere
         if activation.ndim < values.ndim:
             return Units(_without_speckles(values), sides)
-        if self.displacement is not None and activation.ndim == values.ndim:
-            values = _aligned(values, self.displacement)
+        if self.centres and activation.ndim == values.ndim:
+            values = self.centres.aligned(values, sides)
         return Units(values, sides)
 
     def covered(self, patches: Sequence[Patch]) -> Source:
@@ -114,16 +115,6 @@ class Fields(Surface):
             return False
         stack = np.stack(values).reshape(len(values), len(values[0]), -1)
         return bool(stack.var(0).mean() < _ALIKE**2 * stack.var(2).mean())
-
-
-def _aligned(cells: Array, displacement: Array) -> Array:
-    """The activations at the centres of an even tiling, interpolated from those around them."""
-    for axis, share in enumerate(displacement):
-        count = cells.shape[axis]
-        at = (np.arange(count) - share * count).clip(0, count - 1)
-        part = (at % 1).astype(cells.dtype).reshape(-1, *[1] * (cells.ndim - axis - 1))
-        cells = (1 - part) * cells.take(at.astype(int), axis) + part * cells.take(np.ceil(at).astype(int), axis)
-    return cells
 
 
 def _without_speckles(patches: Array) -> Array:

@@ -79,16 +79,22 @@ class Words(Surface):
     def _by_trial(self, index: int) -> list[_Word]:
         """For any other `preprocess`: a word's tokens are those that appear when the text grows by that word."""
         text, *second = self._texts(index)
-        spans, whole = [match.span() for match in re.finditer(r"\S+", text)], self._ids([text, *second], index)
+        spans = [match.span() for match in re.finditer(r"\S+", text)]
         if second or not spans:
             return []
-        if len(spans) == len(whole):
-            return [_Word(0, *span, [token]) for token, span in enumerate(spans)]
-        tokens = _added([self._ids([text[:end]], index) for _, end in spans])
-        if tokens is None:  # it may pad on the left
-            mirrored = _added([self._ids([text[start:]], index)[::-1] for start, _ in spans[::-1]]) or []
-            tokens = [[len(whole) - 1 - token for token in some] for some in mirrored[::-1]]
-        return [_Word(0, *span, some) for span, some in zip(spans, tokens, strict=False)]
+
+        def ids(part: str) -> list[int]:
+            try:
+                return self._ids([part], index)
+            except ValueError:  # its words may all be ones that `preprocess` drops
+                return []
+
+        tokens = _added(growing := [ids(text[:end]) for _, end in spans])
+        if not all(tokens):  # it may keep the end of a long text
+            mirrored = _added([ids(text[start:])[::-1] for start, _ in spans[::-1]])[::-1]
+            mirrored = [[len(growing[-1]) - 1 - token for token in some] for some in mirrored]
+            tokens = max(tokens, mirrored, key=lambda found: sum(map(bool, found)))
+        return [_Word(0, *span, some) for span, some in zip(spans, tokens, strict=True)]
 
     def units(self, index: int, activation: Array, alike: Hashable) -> Units:
         words, texts, owners = self._read(index), self._texts(index), np.full(len(activation), -1)
@@ -128,21 +134,22 @@ def _closed(gap: str) -> str:
     return gap if not gap.strip() else "" if re.fullmatch(f"[{UNSPACED}]+", gap) else " "
 
 
-def _added(growing: list[list[int]]) -> list[list[int]] | None:
-    """The positions that each list of ids adds to the one before, or None if they do not stay put in the last."""
+def _added(growing: list[list[int]]) -> list[list[int]]:
+    """The positions in the last list of ids that each list adds to the one before it."""
 
     def shared(a: list[int], b: list[int]) -> int:
         return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
-    whole = growing[-1]
-    ends = [shared(ids, whole) for ids in growing]
-    last = ends.index(len(whole))  # later words are past the model's limit
-    if not ends[0] or (last > 1 and ends[0] == ends[last - 1]):
-        return None
-    if last:  # what follows it is padding, or a token that ends every text
-        end = max(ends[last - 1] + 1, len(whole) - shared(growing[last - 1][::-1], whole[::-1]))
-        ends = ends[:last] + [end] * (len(ends) - last)
-    return [list(range(start, end)) for start, end in zip([0, *ends], ends, strict=False)]
+    # Padding shows as a run at either end of the first list, which is of one word.
+    pad = next((ids[0] for ids in (growing[0], growing[0][::-1]) if len(ids) > 1 and ids[0] == ids[1]), None)
+    real = [[place for place, token in enumerate(ids) if token != pad] or [0, -1] for ids in growing]
+    growing = [ids[places[0] : places[-1] + 1] for ids, places in zip(growing, real, strict=True)]
+    whole, offset = growing[-1], real[-1][0]
+    ends = np.maximum.accumulate([shared(ids, whole) for ids in growing]).tolist()
+    if last := ends.index(len(whole)):  # later words are past the limit, and one token may end every text
+        closed = growing[last - 1][ends[last - 1] :] == whole[-1:] and len(whole) > ends[last - 1] + 1
+        ends[last:] = [len(whole) - closed] * (len(ends) - last)
+    return [list(range(offset + start, offset + end)) for start, end in zip([0, *ends], ends, strict=False)]
 
 
 @dataclass(eq=False)
