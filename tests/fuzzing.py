@@ -92,7 +92,9 @@ def use(path, case, is_explainer):
         opened = ics.load(path)
         repr(opened)
         if not isinstance(opened, ics.InterventionResult):
-            widget = (ics.ConceptWidget if isinstance(opened, ics.ConceptResult) else ics.RevelWidget)(opened)
+            widget = (ics.ConceptWidget if isinstance(opened, ics.ConceptResult | ics.Discovery) else ics.RevelWidget)(
+                opened
+            )
             widget.save_html(path.with_suffix(".html"))
             widget.close()
     opened.save(path)
@@ -101,6 +103,8 @@ def use(path, case, is_explainer):
 def main(edits, folder):
     outcomes, rng = collections.Counter(), random.Random(0)
     cases = {name: build() for name, build in (released.CASES | released.SINCE_FORMAT_4).items()}
+    for name, case in released.discoveries().items():
+        cases[f"found_{name}"] = dict(zip(("model", "examples", "preprocess"), case, strict=True))
     files = {path: path.name.partition("-")[0] for path in sorted(DATA.glob("format-*/*.ics"))}
     members = {}
     for path in files:

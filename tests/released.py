@@ -227,10 +227,10 @@ def record(folder):
             made.save(folder / f"{name}-{kind}.ics")
     for name, (model, examples, preprocess) in discoveries().items():
         found = ics.discover(model, examples, 3, target=0, paste_onto=True, preprocess=preprocess, progress=False)
-        found.save(folder / f"{name}-discovery.ics")
-        explainer = ics.ConceptExplainer(model, found, preprocess=preprocess, **FITTING)
+        found.save(folder / f"found_{name}-discovery.ics")
+        explainer = ics.ConceptExplainer(model, found, preprocess=preprocess, progress=False)
         explainer.explain(examples)
-        explainer.save(folder / f"{name}-found-explainer.ics")
+        explainer.save(folder / f"found_{name}-explainer.ics")
     rounded = json.loads(json.dumps(numbers), parse_float=lambda digits: float(f"{float(digits):.7g}"))
     (folder / "numbers.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
 

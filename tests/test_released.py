@@ -106,8 +106,8 @@ def test_saved_signals_volumes_and_several_inputs_open_whole(folder, name, drawn
 @pytest.mark.parametrize("name", ["pictures", "text", "table"])
 def test_saved_discoveries_open_whole_and_check_as_they_did(folder, name):
     model, examples, preprocess = released.discoveries()[name]
-    found = ics.load(DATA / folder / f"{name}-discovery.ics")
-    loaded = ics.ConceptExplainer.load(DATA / folder / f"{name}-found-explainer.ics", model, preprocess)
+    found = ics.load(DATA / folder / f"found_{name}-discovery.ics")
+    loaded = ics.ConceptExplainer.load(DATA / folder / f"found_{name}-explainer.ics", model, preprocess)
     for explainer in (loaded, ics.ConceptExplainer(model, found, preprocess=preprocess, progress=False)):
         again = ics.ConceptWidget(explainer, examples, target=0).found
         assert all((again.region(i, one) == found.region(i, one)).all() for i in range(20) for one in found)

@@ -223,6 +223,7 @@ def test_a_group_can_be_of_missing_values_and_its_region_follows_the_columns_as_
 def test_rows_of_one_class_and_a_region_with_no_room_for_a_control_are_remarked_on():
     net, table = marks.rows()
     assert "Add rows of the other classes" in " ".join(ics.discover(net, table[::3], 2, progress=False).notes)
-    alone = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), kit.Then(nn.Linear(8, 2), lambda logits: 20 * logits))
+    alone = nn.Sequential(nn.Linear(1, 4), net[1])
+    alone[0].weight.data, alone[0].bias.data = torch.ones(4, 1), torch.full((4,), -0.5)
     readings = ics.discover(alone, table[["debt"]], 2, progress=False).summary.reading
     assert readings.str.contains("no room for a control").all()
