@@ -11,7 +11,7 @@ import { AfterEdit } from "./AfterEdit";
 import { DetailPanel } from "./DetailPanel";
 import { EditPanel } from "./EditPanel";
 import { Example } from "./Example";
-import { Best, Edited, FindBar, FoundControls } from "./Found";
+import { FindBar, Frame } from "./Found";
 import type { ConceptHost } from "./host";
 import { LayersPanel } from "./LayersPanel";
 import { AddExample, type Draft, EMPTY, NewPanel } from "./NewPanel";
@@ -111,34 +111,19 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const pending =
     settings.target !== state.target || settings.layer !== state.layer || settings.baseline !== state.baseline;
 
-  function framed(row: ComponentChildren, index?: number) {
-    const { name = "", found = null } = index === undefined ? {} : state.rows[index];
-    const open = (example: number) => {
-      choose(name);
-      host.select(example);
-    };
-    return (
-      <div key={name} class={`ics-frame ${found ? "ics-found" : ""}`}>
-        {found && index !== undefined && (
-          <Best name={name} concept={index} found={found} items={items} open={state.partial ? undefined : open} />
-        )}
-        {!found && index !== undefined && state.rows[index].edit && !state.partial && (
-          <Edited host={host} concept={index} open={open} />
-        )}
-        {row}
-        {found && (
-          <FoundControls
-            host={host}
-            name={name}
-            found={found}
-            ticked={ticked.includes(name)}
-            tick={() => setTicks(toggled(ticked, name))}
-          />
-        )}
-      </div>
-    );
-  }
-
+  const framed = (row: ComponentChildren, index?: number) => (
+    <Frame
+      key={index === undefined ? "" : state.rows[index].name}
+      host={host}
+      concept={index}
+      items={items}
+      ticked={ticked}
+      tick={(name) => setTicks(toggled(ticked, name))}
+      choose={choose}
+    >
+      {row}
+    </Frame>
+  );
   const rows = (
     <Rows
       view={view}

@@ -1,4 +1,5 @@
 // What only discovered concepts have: their best examples, and the controls to name, keep, merge and drop them.
+import type { ComponentChildren } from "preact";
 import { Thumb } from "../shared/controls";
 import { useAnswer, useKeyed } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
@@ -15,7 +16,7 @@ interface BestProps {
   open?(example: number): void;
 }
 
-export function Best({ name, concept, found, items, open }: BestProps) {
+function Best({ name, concept, found, items, open }: BestProps) {
   return (
     <div class={`ics-best ${found.unstable ? "ics-unstable" : ""}`}>
       {found.best.map((index) => {
@@ -50,7 +51,7 @@ function EditedThumb({ host, of, open }: { host: ConceptHost; of: [number, numbe
 }
 
 /** The first examples as an edit leaves them, in the place of a discovered concept's best. */
-export function Edited({ host, concept, open }: { host: ConceptHost; concept: number; open(example: number): void }) {
+function Edited({ host, concept, open }: { host: ConceptHost; concept: number; open(example: number): void }) {
   return (
     <div class="ics-best">
       {[...Array(Math.min(5, host.state.count)).keys()].map((example) => (
@@ -68,7 +69,7 @@ interface ControlProps {
   tick(): void;
 }
 
-export function FoundControls({ host, name, found, ticked, tick }: ControlProps) {
+function FoundControls({ host, name, found, ticked, tick }: ControlProps) {
   const [draft, setDraft] = useKeyed(name, "");
   const { suggestion, kept, facts } = found;
   const fixed = !!frozen(host) || host.state.partial;
@@ -124,6 +125,39 @@ export function FoundControls({ host, name, found, ticked, tick }: ControlProps)
         </span>
       )}
       <span class="ics-quiet">{facts}</span>
+    </div>
+  );
+}
+
+interface FrameProps {
+  host: ConceptHost;
+  /** Absent for the axis. */
+  concept?: number;
+  items: Map<number, ConceptItem>;
+  /** The concepts to merge. */
+  ticked: string[];
+  tick(name: string): void;
+  choose(name: string): void;
+  children: ComponentChildren;
+}
+
+/** A row, with what its concept looks like beside it and its controls below. */
+export function Frame({ host, concept, items, ticked, tick, choose, children }: FrameProps) {
+  if (concept === undefined) return <div class="ics-frame">{children}</div>;
+  const { partial, rows } = host.state;
+  const { name, found, edit } = rows[concept];
+  const open = (example: number) => {
+    choose(name);
+    host.select(example);
+  };
+  return (
+    <div class={`ics-frame ${found ? "ics-found" : ""}`}>
+      {found && <Best name={name} concept={concept} found={found} items={items} open={partial ? undefined : open} />}
+      {!found && edit && !partial && <Edited host={host} concept={concept} open={open} />}
+      {children}
+      {found && (
+        <FoundControls host={host} name={name} found={found} ticked={ticked.includes(name)} tick={() => tick(name)} />
+      )}
     </div>
   );
 }
