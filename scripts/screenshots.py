@@ -7,6 +7,8 @@ import re
 import tempfile
 from pathlib import Path
 
+from PIL import Image
+
 from tests.browser import lab
 
 SETUP = """
@@ -61,7 +63,10 @@ def main():
         page.set_viewport_size({"width": 1180, "height": 1900})
         widget = notebook.run("ics.explore(model, cat.views, preprocess=processor)").last
         widget.get_by_role("button", name="Find again").wait_for()
-        shoot(widget, docs / "discovery.png")
+        shoot(widget, review / "discovery.png")
+        with Image.open(review / "discovery.png") as whole:  # the docs show its top, down to the fifth concept
+            end = widget.locator(".ics-found").nth(4).bounding_box()["y"] - widget.bounding_box()["y"]
+            whole.crop((0, 0, whole.width, round(1.5 * end))).save(docs / "discovery.png")
         variants(widget, "discovery")
         widget = notebook.run(CONCEPTS)
         widget.get_by_role("button", name=re.compile("^eyes")).click()

@@ -251,8 +251,8 @@ class Estimator:
             )
         if self.paste_onto and (missed := [repr(name) for name, one in self.findings.items() if not one.pasting]):
             yield (
-                f"There is no pasting for {first_few(missed)}. It needs two held-out examples that have the concept, "
-                "and two of the same shape that the model puts in other classes."
+                f"There is no pasting for {first_few(missed)}. It needs two held-out examples of the class with the "
+                "concept, and two of the same shape that the model puts in other classes."
             )
         concepts = self.engine.bank.concepts.values()
         tables = {one.source.attribute.table: one.items.logits for one in concepts if one.source.attribute}
