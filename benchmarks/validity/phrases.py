@@ -41,13 +41,17 @@ def choices(kinds, pool):
             f"of the {EACH} found": right[chosen].sum(), f"precision of the best {EACH}": f"{right[:EACH].mean():.2f}",
             "true ones among the negatives": right[matches.role == "negative"].sum(),
         })  # fmt: skip
-    refused, lacking = 0, LACKING.split(", ")
+    lacking, accepted = LACKING.split(", "), []
     for text in lacking:
         try:
             ics.Phrase(text, pool).matches(progress=False)
+            accepted.append(f'"{text}"')
         except ValueError as error:
-            refused += "The pool lacks" in str(error)
-    sentence = f'Of {len(lacking)} phrases that the pool lacks, such as "{lacking[0]}", {refused} are refused.'
+            assert "The pool lacks" in str(error)
+    sentence = (
+        f'Of {len(lacking)} phrases that the pool lacks, such as "{lacking[0]}", {len(lacking) - len(accepted)} are '
+        f"refused. Accepted: {', '.join(accepted) or 'none'}."
+    )
     publish("validity.md", "phrases", f"{table(lines)}\n\n{sentence}")
 
 
