@@ -160,12 +160,13 @@ def state(
         "mistakes": None
         if labels is None
         else packed(examples.index[(labels >= 0) & (labels != examples["predicted"])]),
-        "items": [item(result, i, previews) for i in sorted(carried) if i < len(previews)],
+        "items": [item(result, i, previews, bare=partial) for i in sorted(carried) if i < len(previews)],
     }
     return plain(shown)
 
 
-def scored(result: ConceptResult, index: int) -> Scored:
+def scored(result: ConceptResult, index: int, bare: bool = False) -> Scored:
+    """A `bare` one is only for its regions, and has no scores."""
     row = result.examples.iloc[index]
     label, findings = int(row.get("label", -1)), details_of(result).findings
     return {
@@ -174,16 +175,16 @@ def scored(result: ConceptResult, index: int) -> Scored:
         "predicted": row["predicted"],
         "label": None if label < 0 else label,
         "value": row["probability"],
-        "coverage": readings.coverage_sentence(result, index),
-        "scores": [_score(reading) for reading in readings.ics_readings(result, index)],
-        "effects": _effects(result, index),
+        "coverage": "" if bare else readings.coverage_sentence(result, index),
+        "scores": [] if bare else [_score(reading) for reading in readings.ics_readings(result, index)],
+        "effects": [] if bare else _effects(result, index),
         "regions": [_region(finding, index) if finding else None for finding in findings],
         "words": next((list(one.regions[index].words) for one in findings if one and one.unit == "word"), None),
     }
 
 
-def item(result: ConceptResult, index: int, previews: Sequence[Preview]) -> ConceptItem:
-    return {**scored(result, index), "preview": previews[index]}
+def item(result: ConceptResult, index: int, previews: Sequence[Preview], bare: bool = False) -> ConceptItem:
+    return {**scored(result, index, bare), "preview": previews[index]}
 
 
 def after(result: ConceptResult, example: int, concept: int) -> Preview:
