@@ -17,6 +17,7 @@ from icswidget.inputs.sources import Source
 from icswidget.models.bound import BoundModel
 from icswidget.models.recording import Record
 from icswidget.support.progress import checkpoint, track
+from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
 from icswidget.support.wording import plural
 
@@ -110,9 +111,15 @@ def locate(model: BoundModel, place: Place, dictionary: Dictionary, progress: bo
     keys = [("regions", dictionary.key, surface.label, source.key(index)) for index in range(len(source))]
     found: list[Located | None] = [model.answers.get(key) for key in keys]
     todo = [index for index, one in enumerate(found) if one is None]
+    # They wait in a spool, since small arrays that are made between batches would each hold a large gap open.
+    spool, places = Spool(), np.zeros(len(source), int)
     with track("Finding each example's regions", len(todo), progress and bool(todo)) as advance:
         for index, record, units in _stream(model, place, todo):
-            found[index] = one = Located(surface.regions(units, dictionary), record.identity.hex(), record.sketch)
-            model.answers.put(keys[index], one, 2500 + one.regions.labels.size + 100 * len(one.regions.owners))
+            sketch = None if record.sketch is None else record.sketch.numpy()
+            places[index] = spool.write((surface.regions(units, dictionary), record.identity.hex(), sketch))
             advance(1)
+    for index in todo:
+        regions, identity, sketch = spool.read(int(places[index]))
+        found[index] = one = Located(regions, identity, None if sketch is None else torch.from_numpy(sketch))
+        model.answers.put(keys[index], one, 2500 + regions.labels.size + 100 * len(regions.owners))
     return [one for one in found if one]
