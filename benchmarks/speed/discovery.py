@@ -65,7 +65,7 @@ def job(count):
         fifty() if count == 50 else photographs.crops(count, "examples"),
     )
     plain(model, processor, files[:8])
-    before = timed(lambda: plain(model, processor, files[:50]))[0] * count / 50
+    before = timed(lambda: plain(model, processor, files[:50]))[0]
     return before, timed(lambda: ics.discover(model, files, preprocess=processor, progress=False))[0]
 
 
@@ -83,11 +83,13 @@ def main():
         }
         for i, (name, goal) in enumerate(waits)
     ]
-    for count, rounds in ((50, 3), (500, 1), (5000, 1)):
-        runs = [alone(__name__, count) for _ in range(rounds)]
-        rows.append({
-            "work": f"`discover`, {count:,} pictures", "seconds": f"{median(ours for (_, ours), _ in runs):.1f}",
-            "times the plain passes": f"**{median(ours / passes for (passes, ours), _ in runs):.2f}**",
-            "goal": 6 if count == 50 else "", "peak GB": f"{max(peak for _, peak in runs):.2f}",
-        })  # fmt: skip
+    runs = [alone(__name__, 50) for _ in range(3)]
+    rows.append({
+        "work": "`discover`, 50 pictures", "seconds": f"{median(ours for (_, ours), _ in runs):.1f}",
+        "times the plain passes": f"**{median(ours / passes for (passes, ours), _ in runs):.2f}**",
+        "goal": 6, "peak GB": f"{max(peak for _, peak in runs):.2f}",
+    })  # fmt: skip
+    for count in (500, 5000):
+        peak = f"{alone(__name__, count)[1]:.2f}"
+        rows.append(dict.fromkeys(rows[0], "") | {"work": f"`discover`, {count:,} pictures", "peak GB": peak})
     publish("validity.md", "discovery-cost", f"{table(rows)}\n\nMeasured on {hardware()}.")
