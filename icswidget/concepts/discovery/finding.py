@@ -67,6 +67,10 @@ class Finding:
     def mean_control(self) -> float:
         return float(self.control[self.held_out].mean()) if self.held_out.any() else np.nan
 
+    @property
+    def in_pictures(self) -> bool:
+        return self.unit == "cell" and self.regions[0].labels.ndim == 2
+
     def too_large(self, effect: Effect) -> bool:
         """Whether covering it matters, but most of its control must lie inside it."""
         return abs(effect.value) >= NOTABLE and bool(self.areas[self.areas > 0].mean() > 0.8)

@@ -36,7 +36,9 @@ def suggested_names(
     from scipy.optimize import linear_sum_assignment
 
     best = {name: best for name, finding in findings.items() if (best := finding.best(_LOOKED_AT))}
-    if not best or not all(can_be_named(findings[name], previews[i]) for name in best for i in best[name]):
+    if not best or not all(
+        findings[name].in_pictures and "image" in findings[name].shown(previews[i]) for name in best for i in best[name]
+    ):
         raise ValueError("Names can be suggested for concepts in pictures only. Name these by what they hold.")
     pictures = [
         _close_up(findings[name].shown(previews[i]), findings[name].regions[i].of(findings[name].concept))
@@ -45,14 +47,10 @@ def suggested_names(
     ]
     source = Source.of("the concepts", PICTURES, Store(pictures, private=True), list(map(str, range(len(pictures)))))
     words = list(dict.fromkeys([*words, *_EVERYDAY.split(", ")]))
-    scores = siglip.siglip(encoder).log_odds(source, [f"a photo of {word}." for word in words], progress)
+    scores = siglip.siglip(encoder).log_odds(source, list(map(siglip.caption, words)), progress)
     means = np.array([part.mean(0) for part in np.split(scores, np.cumsum(list(map(len, best.values())))[:-1])])
     chosen = linear_sum_assignment(means - _SHARED * means.mean(0), maximize=True)[1]
     return {name: words[index].removeprefix("a ").removeprefix("an ") for name, index in zip(best, chosen, strict=True)}
-
-
-def can_be_named(finding: Finding, preview: Preview) -> bool:
-    return finding.unit == "cell" and "image" in finding.shown(preview) and finding.regions[0].labels.ndim == 2
 
 
 def _close_up(preview: Shown, cells: Array) -> Image.Image:

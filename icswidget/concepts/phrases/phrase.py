@@ -86,7 +86,7 @@ def choose(phrase: Phrase, progress: bool) -> Choice:
     without = set(phrase.without)
     for name in without - set(pool.names):
         raise ValueError(f"without names {name!r}, which is not in {pool.title}. {nearest(str(name), pool.names)}")
-    scores = siglip.siglip(str(phrase.encoder)).log_odds(pool, [f"a photo of {text}."], progress)[:, 0]
+    scores = siglip.siglip(str(phrase.encoder)).log_odds(pool, [siglip.caption(text)], progress)[:, 0]
     unwanted = {pool.key(index) for index, name in enumerate(pool.names) if name in without}
     order = list({pool.key(index): index for index in np.argsort(-scores, kind="stable").tolist()}.values())
     if (found := sum(scores[order] > _FLOOR)) < FEWEST:

@@ -25,6 +25,10 @@ def is_installed() -> bool:
     return importlib.util.find_spec("transformers") is not None
 
 
+def caption(phrase: str) -> str:
+    return f"a photo of {phrase}."
+
+
 class Siglip:
     """Scores pictures against texts. It remembers each one's vector, so a second phrase on a pool is quick."""
 

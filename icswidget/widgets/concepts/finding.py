@@ -68,5 +68,5 @@ def find_choices(engine: Engine, result: ConceptResult, pasted: bool) -> FindCho
         "count": len(latest.stability) if latest else DEFAULT_COUNT,
         "most": limits.DISCOVERED,
         "paste": bool(findings and (negatives or others) and not pasted and result.settings["output"] != "raw"),
-        "names": bool(findings) and all(one.unit == "cell" and one.regions[0].labels.ndim == 2 for one in findings),
+        "names": bool(findings) and all(one.in_pictures for one in findings),
     }
