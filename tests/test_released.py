@@ -11,8 +11,14 @@ from tests import released
 
 DATA = Path(__file__).parent / "data"
 NUMBERS = json.loads((DATA / "released-numbers.json").read_text())
-FORMATS = sorted(folder.name for folder in DATA.glob("format-*") if folder.is_dir())
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def formats_with(file):
+    """A format keeps files of the kinds that changed in it."""
+    found = sorted(path.parent.name for path in DATA.glob(f"format-*/{file}"))
+    assert found, file
+    return found
 
 
 def assert_holds(found, recorded, where=""):
@@ -41,23 +47,33 @@ def test_a_sweep_holds():
     assert_holds(released.numbers_of(released.sweep()), NUMBERS["sweep"])
 
 
-@pytest.mark.parametrize("folder", FORMATS)
+WIDGETS = {"concepts": ics.ConceptWidget, "revel": ics.RevelWidget}
+
+
+@pytest.mark.parametrize(("kind", "folder"), [(k, folder) for k in WIDGETS for folder in formats_with(f"text-{k}.ics")])
 @pytest.mark.parametrize("name", released.CASES)
-def test_saved_results_open_whole(folder, name, tmp_path):
-    for kind, recorded, widget in (
-        ("concepts", NUMBERS[name]["concepts"]["baseline 0"], ics.ConceptWidget),
-        ("revel", NUMBERS[name]["revel"]["0"], ics.RevelWidget),
-    ):
-        result = ics.load(DATA / folder / f"{name}-{kind}.ics")
-        assert_holds(released.numbers_of(result), recorded)
-        result.save(tmp_path / "again.ics")
-        assert repr(ics.load(tmp_path / "again.ics")) == repr(result)
-        widget(result).save_html(tmp_path / "page.html")
-        preview = {"pictures": "data:image/png", "text": "bad plot", "table": '["town",'}[name]
-        assert preview in (tmp_path / "page.html").read_text().partition('id="icswidget-snapshot"')[2]
+def test_saved_results_open_whole(kind, folder, name, tmp_path):
+    result = ics.load(DATA / folder / f"{name}-{kind}.ics")
+    assert_holds(released.numbers_of(result), NUMBERS[name][kind]["baseline 0" if kind == "concepts" else "0"])
+    result.save(tmp_path / "again.ics")
+    assert repr(ics.load(tmp_path / "again.ics")) == repr(result)
+    WIDGETS[kind](result).save_html(tmp_path / "page.html")
+    preview = {"pictures": "data:image/png", "text": "bad plot", "table": '["town",'}[name]
+    assert preview in (tmp_path / "page.html").read_text().partition('id="icswidget-snapshot"')[2]
 
 
-@pytest.mark.parametrize("folder", FORMATS)
+@pytest.mark.parametrize("folder", formats_with("table-revel.ics"))
+def test_saved_comparisons_give_attributions_with_the_columns_values(folder):
+    case = released.table()
+    loaded, fresh = ics.load(DATA / folder / "table-revel.ics"), released.comparison_of(case, case["masking"][0])
+    assert loaded.preferred == fresh.preferred
+    np.testing.assert_allclose(loaded.attributions("SHAP"), fresh.attributions("SHAP"), atol=1e-4)
+    data, rows = loaded.to_shap("SHAP").data, case["examples"][:2]
+    assert data[:, -1].tolist() == rows.town.tolist()
+    np.testing.assert_allclose(data[:, :-1].astype(float), rows.iloc[:, :-1], rtol=1e-4 if folder < "format-7" else 0)
+
+
+@pytest.mark.parametrize("folder", formats_with("text-explainer.ics"))
 @pytest.mark.parametrize("name", released.CASES)
 def test_saved_explainers_open_whole(folder, name):
     case = released.CASES[name]()
@@ -68,12 +84,13 @@ def test_saved_explainers_open_whole(folder, name):
     np.testing.assert_allclose(loaded.cav("again"), loaded.cav(concept), atol=1e-3)
 
 
-@pytest.mark.parametrize("folder", FORMATS)
+@pytest.mark.parametrize("folder", formats_with("sweep.ics"))
 def test_a_saved_sweep_opens_whole(folder):
-    assert_holds(released.numbers_of(ics.load(DATA / folder / "sweep.ics")), NUMBERS["sweep"])
+    assert_holds(released.numbers_of(swept := ics.load(DATA / folder / "sweep.ics")), NUMBERS["sweep"])
+    assert len(ics.RevelWidget(swept)._state["sweep"]["settings"]) == 2
 
 
-@pytest.mark.parametrize("folder", FORMATS[2:])
+@pytest.mark.parametrize("folder", formats_with("effects-concepts.ics"))
 def test_saved_effects_open_whole(folder):
     case, (explainer, measured) = released.table(), released.with_effects()
     loaded = ics.ConceptExplainer.load(DATA / folder / "effects-explainer.ics", case["model"], case["preprocess"])
@@ -88,21 +105,23 @@ def test_saved_effects_open_whole(folder):
             assert_holds(released.columns(getattr(found, table)), released.columns(wanted))
 
 
-@pytest.mark.parametrize("folder", FORMATS[3:])
+@pytest.mark.parametrize("folder", formats_with("signal-revel.ics"))
 @pytest.mark.parametrize(("name", "drawn"), [("signal", '"lines":'), ("volume", '"images":'), ("several", '"weight"')])
 def test_saved_signals_volumes_and_several_inputs_open_whole(folder, name, drawn, tmp_path):
     case = released.SINCE_FORMAT_4[name]()
     fresh = released.results_of(case)
-    loaded = ics.ConceptExplainer.load(DATA / folder / f"{name}-explainer.ics", case["model"], case["preprocess"])
-    assert_holds(released.numbers_of(loaded.explain(case["examples"])), released.numbers_of(fresh["concepts"]))
-    for kind, widget in (("concepts", ics.ConceptWidget), ("revel", ics.RevelWidget)):
+    with_concepts = folder in formats_with("signal-concepts.ics")
+    if with_concepts:
+        loaded = ics.ConceptExplainer.load(DATA / folder / f"{name}-explainer.ics", case["model"], case["preprocess"])
+        assert_holds(released.numbers_of(loaded.explain(case["examples"])), released.numbers_of(fresh["concepts"]))
+    for kind in WIDGETS if with_concepts else ["revel"]:
         result = ics.load(DATA / folder / f"{name}-{kind}.ics")
         assert_holds(released.numbers_of(result), released.numbers_of(fresh[kind]))
-        widget(result).save_html(tmp_path / "page.html")
+        WIDGETS[kind](result).save_html(tmp_path / "page.html")
         assert drawn in (tmp_path / "page.html").read_text().partition('id="icswidget-snapshot"')[2]
 
 
-@pytest.mark.parametrize("folder", FORMATS[5:])
+@pytest.mark.parametrize("folder", formats_with("found_text-discovery.ics"))
 @pytest.mark.parametrize("name", ["pictures", "text", "table"])
 def test_saved_discoveries_open_whole_and_check_as_they_did(folder, name):
     model, examples, preprocess = released.discoveries()[name]
@@ -116,7 +135,7 @@ def test_saved_discoveries_open_whole_and_check_as_they_did(folder, name):
     assert ("pasted" in found.summary) == (name == "table")
 
 
-@pytest.mark.parametrize("folder", FORMATS[:2])
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
 def test_files_from_before_effects_say_that_they_have_none(folder):
     case = released.table()
     loaded = ics.ConceptExplainer.load(DATA / folder / "table-explainer.ics", case["model"], case["preprocess"])

@@ -88,8 +88,8 @@ def test_other_weights_are_refused_on_loading_and_after(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "new", "w") as file:
-        file.writestr("manifest.json", json.dumps({"format": 7}))
-    with pytest.raises(ValueError, match=r"version 7.*Upgrade"):
+        file.writestr("manifest.json", json.dumps({"format": 8}))
+    with pytest.raises(ValueError, match=r"version 8.*Upgrade"):
         ics.load(tmp_path / "new")
 
 

@@ -13,6 +13,7 @@ import torch
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.samples import Sample, as_tensors, main_input, main_key, own_sample
 from icswidget.inputs.sources import Source
+from icswidget.support import limits
 from icswidget.support.checks import nearest
 from icswidget.support.statistics import Array
 
@@ -37,7 +38,9 @@ class Fill:
     key: str | None = None  # the input that it is for, if there are several
     # These are kept, as each costs a pass over the background or the reading of a file.
     typical_row: dict[Any, Any] | None = field(default=None, init=False)
+    table: pd.DataFrame | None = field(default=None, init=False)  # the background's rows
     _typical: torch.Tensor | None = field(default=None, init=False)
+    _stacked: torch.Tensor | None = field(default=None, init=False)
     _input: Source | None = field(default=None, init=False)
     _parts: dict[str, "Fill"] = field(default_factory=dict, init=False)
 
@@ -50,6 +53,46 @@ class Fill:
 
     def is_named(self, name: str) -> bool:
         return isinstance(self.value, str) and self.value == name
+
+    @property
+    def averages(self) -> bool:
+        """Whether each item of the background is a fill in turn, and the logits are averaged."""
+        return self.is_named("background")
+
+    def items_to_average(self) -> Source:
+        if self.background is None:
+            raise ValueError(
+                'fill="background" needs background=: the rows to average over, such as 100 of the training data.'
+            )
+        if len(self.background) > limits.BACKGROUND_ITEMS:
+            raise ValueError(
+                f'fill="background" runs the model once for each item of background, and {len(self.background):,} '
+                f"is over the limit of {limits.BACKGROUND_ITEMS:,}. Pass a sample, such as table.sample(100)."
+            )
+        return self.background
+
+    def require_one_for_words(self) -> None:
+        """With no `background`, "background" is a word like any other."""
+        if self.averages and self.background is not None:
+            raise ValueError(
+                'fill="background" cannot replace words, as texts do not line up word by word. Leave it out, or with '
+                'several inputs give it to the others alone, as in fill={"row": "background"}.'
+            )
+
+    def stacked(self, x: torch.Tensor) -> torch.Tensor:
+        """Every item of the background, as a fill for the model-ready `x`."""
+        source = self.items_to_average()
+        if self._stacked is None or self._stacked.shape[1:] != x.shape:
+            limits.require_memory(2 * len(source) * x.nbytes, "Averaging over the background", "Use fewer items.")
+            items = [self.own_part(self.feeder.sample(source, index)) for index in range(len(source))]
+            for index, item in enumerate(items):
+                if item.shape != x.shape:
+                    raise ValueError(
+                        f"The {source.describe(index)} has shape {tuple(item.shape)} and the example "
+                        f"{tuple(x.shape)}. Make them equal."
+                    )
+            self._stacked = torch.stack(items)
+        return fitted(self._stacked, x.expand_as(self._stacked))
 
     @property
     def is_numbers(self) -> bool:
@@ -112,8 +155,8 @@ class Fill:
             value = self.value
             if isinstance(value, str) and "." not in value:
                 raise ValueError(
-                    f'fill={value!r} is not known here. Use "mean", a number, an input, or for pictures, signals and '
-                    'volumes, "blur".'
+                    f'fill={value!r} is not known here. Use "mean", "background", a number, an input, or for '
+                    'pictures, signals and volumes, "blur".'
                 )
             lone = isinstance(value, torch.Tensor | np.ndarray) and value.ndim <= ndim
             source = self.read(value[None] if lone else value, "fill")
@@ -138,17 +181,23 @@ class Fill:
             return fitted(main_input(feeder.sample(self.read(np.array(value, dtype=float)[None], "fill"), 0)), x)
         if self.is_named("mean"):
             return fitted(self.typical(codes), x)
+        if self.averages:  # the mean is what is drawn
+            return fitted(self.stacked(x).double().mean(0), x)
         return fitted(self.own_part(feeder.sample(self.as_input(x.ndim), 0)), x)
 
-    def renderer(self, sample: Sample, values: torch.Tensor, segments: torch.Tensor) -> Callable[[Array], Sample]:
-        """From masks to batches. `segments` broadcasts against the input, and holds each value's feature or -1."""
+    def renderer(self, sample: Sample, fills: torch.Tensor, segments: torch.Tensor) -> Callable[..., Sample]:
+        """From masks to batches. Each mask takes the first of `fills`, or the one that `rows` names.
+
+        `segments` broadcasts against the input, and holds each value's feature or -1.
+        """
         device, key = self.device, main_key(sample) if self.key is None else self.key
         sample = {name: value.to(device) for name, value in own_sample(sample).items()}
-        values, segments = values.to(device), segments.to(device)
+        fills, segments = fills.to(device), segments.to(device)
 
-        def render(masks: Array) -> Sample:
+        def render(masks: Array, rows: Array | None = None) -> Sample:
             kept = torch.tensor(np.pad(masks, [(0, 0), (0, 1)], constant_values=True), device=device)
             batch = {name: value.expand(len(masks), *value.shape) for name, value in sample.items()}
+            values = fills[0] if rows is None else fills[torch.tensor(rows, device=device)]
             return {
                 **batch,
                 key: torch.where(

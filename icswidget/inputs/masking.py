@@ -1,7 +1,9 @@
 """Ways to split an example into features, and an example whose features can be switched off."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from numbers import Real
 from typing import Any, NotRequired, TypeAlias, TypedDict, cast
 
 import numpy as np
@@ -72,10 +74,12 @@ class InputDrawing(TypedDict):
     windows: NotRequired[list[int]]  # where each starts, and where the last ends
     words: NotRequired[list[str]]
     columns: NotRequired[list[tuple[str, str, str]]]  # name, value and fill
+    numbers: NotRequired[np.ndarray]  # the columns' exact values, with NaN for one that is no number
 
 
 class Drawing(InputDrawing):
     inputs: NotRequired[list[InputDrawing]]  # in place of all else. Their features are numbered in this order.
+    at_fill: NotRequired[list[int]]  # the features that equal their fill, if there are any
 
 
 @dataclass(frozen=True)
@@ -84,20 +88,34 @@ class Masked:
 
     kind: str  # what the features are part of, such as a "picture", a "text" or a "table"
     count: int
-    render: Callable[[Array], Inputs]  # masks (m, count), true where a feature stays
+    # From masks (m, count), true where a feature stays. With several fills, it also takes each mask's row of `same`.
+    render: Callable[..., Inputs]
     drawing: Drawing
     notes: tuple[str, ...] = ()
     other_fill: str | None = None  # what to try if the model fails on a masked example
+    same: Array | None = None  # (fills, count): where a feature equals its fill, if that is known
+
+    @property
+    def fills(self) -> int:
+        """How many there are to average over."""
+        return 1 if self.same is None else len(self.same)
+
+    @property
+    def at_fill(self) -> list[int]:
+        """The features whose removal changes nothing."""
+        return [] if self.same is None else np.flatnonzero(self.same.all(0)).tolist()
 
 
 def joined(parts: Mapping[str, Masked], merge: Callable[[dict[str, Any]], Inputs]) -> Masked:
     """The features of several inputs, one after another. `merge` makes a batch of what each input's masks give."""
     ends = np.cumsum([part.count for part in parts.values()])
 
-    def render(masks: Array) -> Inputs:
+    def render(masks: Array, *rows: Array) -> Inputs:
         shares = zip(parts.items(), np.split(masks, ends[:-1], axis=1), strict=True)
-        return merge({name: part.render(share) for (name, part), share in shares})
+        return merge({name: part.render(share, *(rows if part.fills > 1 else ())) for (name, part), share in shares})
 
+    fills = max(part.fills for part in parts.values())
+    same = [np.broadcast_to(False if p.same is None else p.same, (fills, p.count)) for p in parts.values()]
     drawings = [one for name, part in parts.items() for one in part.drawing.get("inputs") or [_named(name, part)]]
     kinds = {part.kind for part in parts.values()}
     return Masked(
@@ -107,6 +125,7 @@ def joined(parts: Mapping[str, Masked], merge: Callable[[dict[str, Any]], Inputs
         {"inputs": drawings},
         tuple(note for part in parts.values() for note in part.notes),
         f'a dict with one for each of {list(parts)}; or modality={{name: "fixed"}} keeps an input as it is',
+        np.concatenate(same, axis=1),
     )
 
 
@@ -121,5 +140,9 @@ def drawings_of(drawing: Drawing) -> list[InputDrawing]:
     return drawing.get("inputs") or [drawing]
 
 
-def draw_columns(names: Iterable[Any], values: Iterable[Any], fills: Iterable[Any]) -> Drawing:
-    return {"columns": [(str(n), cell(v), cell(f)) for n, v, f in zip(names, values, fills, strict=False)]}
+def draw_columns(names: Iterable[Any], values: Sequence[Any], fills: Iterable[Any] | None) -> Drawing:
+    """`fills` is None where the background's rows take turns."""
+    fills = repeat("background") if fills is None else fills
+    columns = [(str(n), cell(v), cell(f)) for n, v, f in zip(names, values, fills, strict=False)]
+    exact = [float(v) if isinstance(v, Real | np.bool_) else np.nan for v in values[: len(columns)]]
+    return {"columns": columns, "numbers": np.array(exact)}

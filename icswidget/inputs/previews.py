@@ -93,7 +93,13 @@ def dimmed(preview: Shown, cells: np.ndarray) -> Image.Image:
 
 
 def cell(value: Any) -> str:
-    return f"{value:.5g}" if isinstance(value, float | np.floating) else str(value)
+    """A value as it is shown: five digits of a small number, and a large one in full, to two decimal places."""
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    size = abs(float(value))
+    if not 1000 <= size < 1e15:
+        return f"{value:.5g}"
+    return (f"{value:,.2f}" if size >= 10_000 else f"{value:.2f}").rstrip("0").rstrip(".")
 
 
 class Previews(Sequence[Preview]):

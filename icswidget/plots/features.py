@@ -11,20 +11,22 @@ from icswidget.plots.figure import COLOURS, Figure, literal
 from icswidget.support.statistics import Array
 
 _BARS = 12
-_KEY = "blue: for the class; orange: against"
+_KEY = "blue raises the probability;\norange lowers it"
 
 
 def draw_heat(figure: Figure, place: Any, title: str, drawing: Drawing, values: Array) -> None:
-    """A panel for each input, one below the other. `values` run from -1 to 1."""
-    inputs, first = drawings_of(drawing), 0
+    """A panel for each input, one below the other. `values` are changes in log-odds, and all panels share one scale."""
+    inputs, first, largest = drawings_of(drawing), 0, np.abs(values).max() or 1
     for one, cell in zip(inputs, place.subgridspec(len(inputs), 1), strict=True):
         axes, count = figure.add_subplot(cell), one.get("count", len(values))
         axes.set_title(literal(f"{title}: {one['name']}" if inputs[1:] else title), fontsize=10)
-        draw = _regions if "picture" in one else _windows if "signal" in one else _bars
-        draw(axes, one, values[first : first + count])
-        if inputs[1:] and draw is _bars:
-            axes.set_xlim(-1.05, 1.05)  # all inputs share one scale
-        first += count
+        own, first = values[first : first + count], first + count
+        if "picture" in one or "signal" in one:
+            (_regions if "picture" in one else _windows)(axes, one, own / largest)
+        else:
+            _bars(axes, one, own)
+            if inputs[1:]:
+                axes.set_xlim(-1.05 * largest, 1.05 * largest)
 
 
 def _colours(values: Array) -> Array:
@@ -73,10 +75,13 @@ def _windows(axes: Any, drawing: InputDrawing, values: Array) -> None:
 
 
 def _bars(axes: Any, drawing: InputDrawing, values: Array) -> None:
-    names = drawing.get("words") or [column[0] for column in drawing["columns"]]
+    names = drawing.get("words") or [f"{literal(n, 16)} = {literal(v, 12)}" for n, v, _ in drawing["columns"]]
     top = np.argsort(-np.abs(values[: len(names)]), kind="stable")[:_BARS][::-1]
     axes.barh(range(len(top)), values[top], color=_colours(values[top]))
-    axes.set_yticks(range(len(top)), [literal(names[i], 20) for i in top], fontsize=8)
+    axes.set_yticks(
+        range(len(top)), [literal(names[i], 20) if "words" in drawing else names[i] for i in top], fontsize=8
+    )
     axes.axvline(0, color="black", linewidth=0.6)
-    axes.set_xlabel("relative importance", fontsize=8)
+    shown = f"\n{len(top)} largest of {len(names):,}" if len(top) < len(names) else ""
+    axes.set_xlabel(f"log-odds that it adds{shown}", fontsize=8)
     axes.spines[["top", "right"]].set_visible(False)

@@ -47,7 +47,7 @@ def radar_figure(
     axes.tick_params(axis="y", labelsize=7)
     legend(figure, [*axes.lines[::2], axes.lines[1]], [*(method.label for method in methods), "shuffled"])
     for index, (label, values) in enumerate(heat.items()):
-        draw_heat(figure, grid[index + 1], label, drawing or {}, values / (np.abs(values).max() or 1))
+        draw_heat(figure, grid[index + 1], label, drawing or {}, values)
     figure.suptitle(literal(title, 90), fontsize=10)
     return figure
 

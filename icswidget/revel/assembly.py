@@ -1,5 +1,6 @@
 """From the outcomes of single examples to a result."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from icswidget.revel.details import RevelDetails
+from icswidget.revel.details import ExampleDetail, RevelDetails
 from icswidget.revel.methods import RevelLime
+from icswidget.revel.naming import features_of
 from icswidget.revel.result import RevelResult
 from icswidget.revel.study import Outcome, Study
 from icswidget.storage.revel_result import SavedRevelSettings
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
 from icswidget.support.versions import versions
+from icswidget.support.wording import first_few, plural
 
 _KEYS = ["example", "method", "features", "evaluations"]
 
@@ -31,6 +34,7 @@ class Finished:
     null_scores: Array
     missing: list[tuple[Any, ...]]
     warnings: tuple[str, ...]
+    at_fill: tuple[str, ...]  # the names of the features that equal their fill
     place: tuple[Spool, int]
 
 
@@ -56,8 +60,37 @@ def finish(outcome: Outcome, name: str, spool: Spool) -> Finished:
             if isinstance(value, str)
         ],
         tuple(dict.fromkeys(outcome.warnings)),
+        _at_fill(outcome.detail),
         (spool, spool.write(outcome.detail)),
     )
+
+
+def _at_fill(detail: ExampleDetail) -> tuple[str, ...]:
+    counts = {run.features: run.weights.shape[1] for run in detail.runs}
+    return tuple(
+        dict.fromkeys(
+            feature.name
+            for split, drawing in detail.drawings.items()
+            for place, feature in enumerate(features_of(drawing, counts[split], split))
+            if place in drawing.get("at_fill", ())
+        )
+    )
+
+
+def _note_on_fill(study: Study, finished: Sequence[Finished]) -> list[str]:
+    counts = Counter(name for one in finished for name in one.at_fill)
+    if not counts:
+        return []
+    names = [f"“{name}”" + f" in {plural(n, 'example')}" * (len(finished) > 1) for name, n in counts.most_common()]
+    remedy = (
+        "Use a background in which it varies."
+        if study.fill.averages
+        else 'To see what it adds, average over other values with fill="background" and background=.'
+    )
+    return [
+        "A feature that equals its fill must score 0, apart from noise, however much the model relies on it. "
+        f"That holds for {first_few(names)}. {remedy}"
+    ]
 
 
 def assemble(study: Study, finished: Sequence[Finished], notes: Sequence[str]) -> RevelResult:
@@ -85,7 +118,7 @@ def assemble(study: Study, finished: Sequence[Finished], notes: Sequence[str]) -
         cost,
         examples.set_index("example"),
         _settings(study),
-        (*notes, *warnings_of(study, done)),
+        (*notes, *warnings_of(study, done), *_note_on_fill(study, done)),
         RevelDetails(study.box.names, {one.example: one.place for one in done}),
     )
 
@@ -110,6 +143,7 @@ def _settings(study: Study) -> SavedRevelSettings:
         "features": features if study.swept else features[0],
         "evaluations": evaluations if study.swept else evaluations[0],
         "fill": study.fill.name,
+        "background": len(study.fill.background) if study.fill.background else None,
         "repeats": study.repeats,
         "norm": "inf" if study.norm == np.inf else study.norm,
         "center": study.center,

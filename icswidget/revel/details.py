@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from icswidget.inputs.masking import Drawing
-from icswidget.revel.explanation import Explanation
+from icswidget.revel.explanation import Explanation, removal_effects
+from icswidget.revel.naming import Feature, features_of
 from icswidget.storage.revel_result import SavedExample
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
@@ -43,6 +44,11 @@ class MethodRun:
     def mean_importance(self) -> Array:
         return np.mean([explanation.importance for explanation in self.explanations], axis=0)
 
+    @property
+    def effects(self) -> Array:
+        """The `removal_effects` of the mean explanation, which is the one that What if uses."""
+        return removal_effects(self.weights.mean(0), self.intercepts.mean(0))
+
 
 @dataclass(frozen=True)
 class ExampleDetail:
@@ -54,6 +60,10 @@ class ExampleDetail:
     def drawing(self) -> Drawing:
         return next(iter(self.drawings.values()))
 
+    @property
+    def features(self) -> list[Feature]:
+        return features_of(self.drawing, self.runs[0].weights.shape[1], self.runs[0].features)
+
 
 @dataclass(frozen=True)
 class RevelDetails(Mapping[int, ExampleDetail]):
@@ -61,10 +71,15 @@ class RevelDetails(Mapping[int, ExampleDetail]):
 
     class_names: Sequence[str]
     places: Mapping[int, tuple[Spool, int]]
+    runs: slice | None = None  # those of one setting of a sweep
 
     def __getitem__(self, example: int) -> ExampleDetail:
         spool, place = self.places[example]
-        return spool.read(place)
+        detail = spool.read(place)
+        if self.runs is None:
+            return detail
+        runs = detail.runs[self.runs]
+        return ExampleDetail(detail.logits, {runs[0].features: detail.drawings[runs[0].features]}, runs)
 
     def __contains__(self, example: object) -> bool:
         return example in self.places

@@ -228,7 +228,7 @@ def run(
     with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance:
         # Where examples differ in length, each is checked against the budget before any work is done.
         checked = [
-            study.draws(source.take([i])) for i in (indices if source.modality.varies_in_length else indices[:1])
+            study.passes(source.take([i])) for i in (indices if source.modality.varies_in_length else indices[:1])
         ]
         study.box.expect(checked[0][1] * len(indices))
         done, shown = 0.0, 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from icswidget.support.statistics import Array
 
@@ -39,3 +39,21 @@ class Explanation:
     @property
     def absolute_importance(self) -> Array:
         return np.abs(self.relative_importance)
+
+
+def removal_effects(weights: Array, intercept: Array) -> Array:
+    """(F, C): by how much each class's log-odds falls, by the explanation, when one feature alone is removed.
+
+    With several classes a weight can have the other sign, since a feature may add to a class and more to its rival.
+    """
+    whole = weights.sum(0) + intercept
+    return _log_odds(whole[None]) - _log_odds(whole - weights)
+
+
+def _log_odds(logits: Array) -> Array:
+    """Of each class against all others, with no loss of digits where one has nearly all the probability."""
+    is_top = np.arange(logits.shape[1]) == logits.argmax(1)[:, None]
+    top, rest = logits.max(1, keepdims=True), np.where(is_top, -np.inf, logits)
+    shares = np.exp(rest - top)
+    others = top + np.log1p((shares.sum(1, keepdims=True) - shares).clip(0))
+    return logits - np.where(is_top, logsumexp(rest, axis=1, keepdims=True), others)

@@ -12,6 +12,7 @@ from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array
 
 CACHE_BYTES = 256 * 2**20
+_AVERAGED_BYTES = 32 * 2**20  # of masks and logits that are held at once
 
 
 class Game:
@@ -22,29 +23,51 @@ class Game:
         self._cache: Cache[Array] = Cache(CACHE_BYTES)
         self._size = box.size(masked.render(np.ones((1, masked.count), dtype=bool)))
 
-    def __call__(self, masks: Array, ran: Callable[[int], None] = lambda _: None) -> Array:
-        """Logits (m, C) for boolean masks (m, F). `ran` hears of each batch that the model runs."""
+    def __call__(self, masks: Array, ran: Callable[[float], None] = lambda _: None) -> Array:
+        """Logits (m, C) for boolean masks (m, F). After each batch, `ran` hears how many masks it was worth."""
         keys = keys_of(masks)
         first = {key: row for row, key in reversed(list(enumerate(keys)))}
         found = {key: self._cache.get(key) for key in first}
-        todo = sorted(first[key] for key, logits in found.items() if logits is None)
+        if todo := sorted(first[key] for key, logits in found.items() if logits is None):
+            fresh = self._averaged(masks[todo], ran) if self.masked.fills > 1 else self._run(masks[todo], None, ran)
+            for row, values in zip(todo, fresh, strict=True):
+                found[keys[row]] = values
+                self._cache.put(keys[row], values.copy(), values.nbytes + len(keys[row]) + 300)
+            self.passes += len(todo)
+        return np.array([found[key] for key in keys]).reshape(len(keys), self.box.classes)
+
+    def _averaged(self, masks: Array, ran: Callable[[float], None]) -> Array:
+        """The mean over the fills. Masks that differ only where a fill equals the example make one input."""
+        same, total = np.asarray(self.masked.same), np.zeros((len(masks), self.box.classes))
+        at_once = max(1, _AVERAGED_BYTES // (len(masks) * (masks.shape[1] + 8 * self.box.classes)))
+        for start in range(0, len(same), at_once):
+            rows = np.arange(len(same))[start : start + at_once]
+            distinct, places = zip(*(_distinct(masks | same[row]) for row in rows), strict=True)
+            counts = list(map(len, distinct))
+            worth = len(masks) * len(rows) / len(same) / sum(counts)
+            logits = self._run(np.concatenate(distinct), rows.repeat(counts), lambda n: ran(n * worth))  # noqa: B023
+            for own, place in zip(np.split(logits, np.cumsum(counts)[:-1]), places, strict=True):
+                total += own[place]
+        return total / len(same)
+
+    def _run(self, masks: Array, rows: Array | None, ran: Callable[[float], None]) -> Array:
+        """`rows` chooses each mask's fill, where there are several."""
+        logits = np.empty((len(masks), self.box.classes))
 
         def work(part: slice) -> int:
             began = perf_counter()
-            for row, values in zip(todo[part], self._evaluate(masks[todo[part]]), strict=True):
-                found[keys[row]] = values
-                self._cache.put(keys[row], values, values.nbytes + len(keys[row]) + 300)
+            logits[part] = self._evaluate(masks[part], () if rows is None else (rows[part],))
             self.seconds += perf_counter() - began
             return part.stop - part.start
 
-        for count in self.box.batches.run(len(todo), lambda: self.box.rows(self._size), work):
-            self.passes += count
+        for count in self.box.batches.run(len(masks), lambda: self.box.rows(self._size, rows is not None), work):
             ran(count)
-        return np.array([found[key] for key in keys]).reshape(len(keys), self.box.classes)
+        return logits
 
-    def _evaluate(self, masks: Array) -> Array:
+    def _evaluate(self, masks: Array, rows: tuple[Array, ...]) -> Array:
         try:
-            logits = self.box.logits(self.masked.render(masks), self.name if masks.all() else "a masked example")
+            name = self.name if masks.all() else "a masked example"
+            logits = self.box.logits(self.masked.render(masks, *rows), name)
         except ValueError as error:
             if masks.all() or isinstance(error, MemoryError):
                 raise
@@ -66,10 +89,17 @@ def keys_of(masks: Array) -> list[bytes]:
     return [row.tobytes() for row in np.packbits(masks, axis=1)]
 
 
+def _distinct(masks: Array) -> tuple[Array, Array]:
+    """The distinct masks, and the place of each mask among them."""
+    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
+    _, first, places = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    return masks[first], places
+
+
 class RecordedGame:
     """The function that a method is given. It notes which masks the method asks for."""
 
-    def __init__(self, game: Game, ran: Callable[[int], None]) -> None:
+    def __init__(self, game: Game, ran: Callable[[float], None]) -> None:
         self.kind = game.masked.kind
         self._game, self._ran = game, ran
         self._asked = [np.zeros((0, game.masked.count), dtype=bool)]

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import comb
 
+from icswidget.revel.leverage import leverage_coalitions
 from icswidget.support.checks import between
 from icswidget.support.functions import rebuilt
 from icswidget.support.statistics import Array
@@ -93,6 +94,17 @@ class Shap:
 
 
 @dataclass(frozen=True)
+class LeverageShap:
+    """Leverage SHAP (Musco and Witter). It estimates the same values as `Shap`, with less error on the same budget."""
+
+    def explain(self, f: Function, features: int, evaluations: int, seed: int) -> tuple[Array, Array]:
+        return _anchored(f, *leverage_coalitions(features, evaluations, np.random.default_rng(seed)), local=False)
+
+    def __str__(self) -> str:
+        return "LeverageShap"
+
+
+@dataclass(frozen=True)
 class RevelLime:
     """The REVEL paper's LIME: neighbours lack an exponential number of features, `sigma` on average."""
 
@@ -162,7 +174,7 @@ def _anchored(f: Function, masks: Array, weights: Array, local: bool) -> tuple[A
     return share + departures, logits[1]
 
 
-BUILT_IN = (Lime, Shap, RevelLime, RevelShap)
+BUILT_IN = (Lime, Shap, LeverageShap, RevelLime, RevelShap)
 
 
 def labelled(methods: Any) -> dict[str, Method]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from scipy.special import softmax
 
 from icswidget.inputs.masking import drawings_of
+from icswidget.revel.attributions import Attributions
 from icswidget.revel.details import MethodRun
 from icswidget.revel.metrics import on_radar
 from icswidget.revel.result import RevelResult, revel_details_of, rows_of
@@ -22,11 +23,32 @@ def features_label(name: str, result: RevelResult) -> str:
     return re.sub(r"^Superpixels\((\d+)\)$", r"about \1 superpixels", name).replace("()", "").lower()
 
 
-def settings_in_words(result: RevelResult) -> str:
+def budget_of(result: RevelResult) -> str:
     low, high = result.cost["evaluations"].min(), result.cost["evaluations"].max()
-    budget = f"{low:,}" if low == high else f"{low:,} to {high:,}"
-    features = features_label(result.settings["features"], result)
-    return f"{features}, {budget} evaluations, {', '.join(result.settings['methods'])}"
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def setting_in_words(result: RevelResult) -> str:
+    return f"{features_label(result.settings['features'], result)}, {budget_of(result)} evaluations"
+
+
+def settings_in_words(result: RevelResult) -> str:
+    return f"{setting_in_words(result)}, {', '.join(result.settings['methods'])}"
+
+
+def overview_captions(attributions: Attributions, shown: int, dots: int) -> list[str]:
+    """For the `shown` largest features, with a beeswarm of this many examples."""
+    features, examples = attributions.long["name"].nunique(), len(attributions.examples)
+    among = f"the {plural(examples, 'example')}"
+    if len(attributions.long) < features * examples:
+        among = f"those of {among} that have it"
+    captions = [f"A bar is the mean size of a feature's attribution over {among}, in {attributions.units}."]
+    if shown < features:
+        captions.append(f"These are the {shown} largest of {features:,} features.")
+    if dots:
+        some = f" Only {dots:,} are drawn, taken at even steps." if dots < examples else ""
+        captions.append(f"A dot is one example's attribution, and a click opens it.{some}")
+    return captions
 
 
 def missing_reasons(result: RevelResult, example: int | None, method: str) -> list[str | None]:

@@ -1,20 +1,27 @@
 """The result of comparing explanation methods."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from icswidget.inputs.sources import Lazy
+from icswidget.models.classes import find_class
 from icswidget.plots.tables import as_html, as_text
-from icswidget.revel import comparison
+from icswidget.revel import comparison, sweeps
+from icswidget.revel.advice import advise
+from icswidget.revel.agreement import agreement_table
+from icswidget.revel.attributions import Attributions
+from icswidget.revel.decision import Decision, decide
 from icswidget.revel.details import RevelDetails, dump_detail, restore_detail
 from icswidget.revel.explanation import Explanation
 from icswidget.revel.methods import label_of
-from icswidget.revel.metrics import LEAF_METRICS, METRICS, on_radar
+from icswidget.revel.metrics import measured_in, on_radar
+from icswidget.revel.uncertainty import Measurements
 from icswidget.storage.files import PathLike
 from icswidget.storage.revel_result import REVEL_RESULT, SavedRevelResult, SavedRevelSettings
 from icswidget.support.checks import integer, nearest
@@ -22,6 +29,7 @@ from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
 
 if TYPE_CHECKING:
+    import shap
     from matplotlib.figure import Figure
 
 _SETTINGS = ("features", "evaluations", "sigma")
@@ -41,27 +49,136 @@ class RevelResult:
     _details: RevelDetails
 
     @property
-    def _metrics(self) -> list[str]:
-        return [metric.key for metric in (*METRICS, *LEAF_METRICS) if metric.key in self.scores]
+    def _keys(self) -> list[str]:
+        return [metric.key for metric in measured_in(self.scores)]
 
     @property
     def _swept(self) -> list[str]:
         return list(_SETTINGS[:2]) if isinstance(self.settings["features"], list) else []
 
     @cached_property
+    def _parts(self) -> dict[sweeps.Setting, "RevelResult"]:
+        """Of a sweep, the result that each setting would have given alone."""
+        found, count = {}, len(self.settings["methods"])
+        for place, setting in enumerate(sweeps.settings_of(self.settings, self.cost)):
+            scores, nulls, missing, cost = (
+                sweeps.rows_at(table, setting.features, setting.evaluations, self.settings["evaluations"])
+                for table in (self.scores, self.null_scores, self.missing, self.cost)
+            )
+            own = {**self.settings, "features": setting.features, "evaluations": setting.evaluations}
+            details = replace(self._details, runs=slice(place * count, (place + 1) * count))
+            scores, nulls, missing = (table.drop(columns=self._swept) for table in (scores, nulls, missing))
+            found[setting] = RevelResult(scores, nulls, missing, cost, self.examples, own, self.notes, details)
+        return found
+
+    def _by_setting(self, table: str) -> pd.DataFrame:
+        """A table, which after a sweep names the setting of each row."""
+        if not self._swept:
+            return getattr(self, table)
+        parts = [
+            getattr(part, table).assign(features=s.features, evaluations=s.label) for s, part in self._parts.items()
+        ]
+        return pd.concat(parts, ignore_index=True)
+
+    @cached_property
+    def _measured(self) -> Measurements:
+        return Measurements.of(self.scores, self.null_scores, self._details, self.settings)
+
+    @cached_property
     def summary(self) -> pd.DataFrame:
-        """By method: each metric's mean, its standard deviation (`_std`), and how many values are `_missing`."""
-        return comparison.summarise(self.scores, [*self._swept, "method"], self._metrics)
+        """By method: each metric's mean, `_std`, number of values `_missing`, and 95% interval (`_low`, `_high`)."""
+        if self._swept:
+            parts = {(setting.features, setting.label): part.summary for setting, part in self._parts.items()}
+            rows = pd.concat(parts.values())
+            keys = [(*key, method) for key, part in parts.items() for method in part.index]
+            return rows.set_axis(pd.MultiIndex.from_tuples(keys, names=[*self._swept, "method"]))
+        means = comparison.summarise(self.scores, self._keys)
+        ends = {method: self._measured.intervals(method, self._measured.metrics) for method in means.index}
+        for side, suffix in enumerate(("_low", "_high")):
+            means[[key + suffix for key in self._keys]] = [pair[side] for pair in ends.values()]
+        return means
 
     @cached_property
     def tests(self) -> pd.DataFrame:
         """Whether two methods differ on a metric: Wilcoxon's test over the examples, with Holm's correction."""
-        return comparison.paired_tests(self.scores, self._swept, self._metrics)
+        return comparison.paired_tests(self._by_setting("scores"), self._swept, self._keys)
+
+    @cached_property
+    def preferred(self) -> tuple[str, ...]:
+        """The methods that no other clearly beats: several in a tie, and none if no method is sound.
+
+        Of a sweep, those that are preferred at one setting or more.
+        """
+        if not self._swept:
+            return decision_for(self, None).preferred
+        return tuple(m for m in self.settings["methods"] if any(m in part.preferred for part in self._parts.values()))
 
     @cached_property
     def advice(self) -> str:
-        """Which explanation to believe, and why."""
-        return advice_for(self, None)
+        """Which explanation to believe, and why. Of a sweep, how many evaluations each method needs."""
+        if not self._swept:
+            return " ".join(advice_for(self, None))
+        splits = self.settings["features"]
+        return " ".join(f"With {split}: " * (len(splits) > 1) + budgets_for(self, split) for split in splits)
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """By pair of methods and example: how alike their maps of the model's class are, and where they are opposed."""
+        return self._by_setting("agreement") if self._swept else agreement_table(self._details)
+
+    def _at(self, features: Any, evaluations: int | None) -> "RevelResult":
+        """The one setting that these arguments leave."""
+        if not self._swept:
+            if features is not None or evaluations is not None:
+                raise ValueError("features= and evaluations= choose a setting of a sweep. Leave them out here.")
+            return self
+        parts = self._parts
+        found = [
+            part
+            for setting, part in parts.items()
+            if (features is None or str(features) == setting.features) and evaluations in (None, setting.label)
+        ]
+        if len(found) != 1:
+            settings = [(setting.features, setting.label) for setting in parts]
+            raise ValueError(f"Choose one setting with features= and evaluations=, from: {settings}.")
+        return found[0]
+
+    def _label(self, method: Any) -> str:
+        label, known = method if isinstance(method, str) else label_of(method), list(self.settings["methods"])
+        if not (named := [m for m in known if m == label] or [m for m in known if m.lower() == label.lower()]):
+            raise ValueError(f"There is no method {label!r}. {nearest(label, known)}")
+        return named[0]
+
+    def _attributions(self, method: Any, target: Any, features: Any, evaluations: int | None) -> Attributions:
+        label, result = self._label(method), self._at(features, evaluations)
+        index = default_target(self) if target is None else find_class(target, self._details.class_names)
+        return Attributions.by_method(result._details, index)[label]
+
+    def attributions(
+        self, method: Any, target: int | str | None = None, *, features: Any = None, evaluations: int | None = None
+    ) -> pd.DataFrame:
+        """What each feature adds to the class `target`: a row for each example, and a column for each feature.
+
+        `method` is a label, such as "SHAP", and the values are means over its repeats. With two classes they are
+        log-odds, by default of the second class. With more they are centred logits, by default of the class that is
+        predicted most often. `columns.name` says which. After a sweep, `features` and `evaluations` choose the setting.
+        """
+        return self._attributions(method, target, features, evaluations).table()
+
+    def importance(
+        self, method: Any, target: int | str | None = None, *, features: Any = None, evaluations: int | None = None
+    ) -> pd.Series:
+        """The mean size of each feature's `attributions` over the examples that have it, largest first.
+
+        Its `plot()` draws bars, and for a table a beeswarm. The arguments are those of `attributions`.
+        """
+        return self._attributions(method, target, features, evaluations).importance()
+
+    def to_shap(
+        self, method: Any, target: int | str | None = None, *, features: Any = None, evaluations: int | None = None
+    ) -> "shap.Explanation":
+        """The `attributions`, with base values and the examples' own values, for the functions in `shap.plots`."""
+        return self._attributions(method, target, features, evaluations).to_shap()
 
     def explanation(
         self, example: int, method: Any, repeat: int = 0, *, features: Any = None, evaluations: int | None = None
@@ -71,16 +188,14 @@ class RevelResult:
             raise ValueError(
                 f"There is no example {example!r}. Use a position from {min(self._details)} to {max(self._details)}."
             )
-        runs, label = self._details[example].runs, method if isinstance(method, str) else label_of(method)
-        named = [run for run in runs if run.method == label] or [r for r in runs if r.method.lower() == label.lower()]
-        if not named:
-            raise ValueError(f"There is no method {label!r}. {nearest(label, (run.method for run in runs))}")
+        label = self._label(method)
+        named = [run for run in self._details[example].runs if run.method == label]
         found = [
             run
             for run in named
             if (features is None or run.features == str(features)) and evaluations in (None, run.evaluations)
         ]
-        if len(found) != 1:
+        if len({(run.features, run.evaluations) for run in found}) != 1:
             settings = [(run.features, run.evaluations) for run in named]
             raise ValueError(f"Choose one setting with features= and evaluations=, from: {settings}.")
         return found[0].explanations[integer("repeat", repeat, 0, len(found[0].seeds) - 1)]
@@ -91,15 +206,16 @@ class RevelResult:
 
         metrics, details = [metric.key for metric in on_radar(self.scores)], self._details
         if self._swept:
-            varied = [name for name in _SETTINGS if name in self.scores and self.scores[name].nunique() > 1]
-            return violins_figure(rows_of(self.scores, example), metrics, varied or ["features"])
+            scores = self._by_setting("scores")
+            varied = [name for name in _SETTINGS if name in scores and scores[name].nunique() > 1]
+            return violins_figure(rows_of(scores, example), metrics, varied or ["features"])
         example = next(iter(details)) if example is None and len(details) == 1 else example
         if example is None:
             return radar_figure(metrics, radar_of(self, None), f"{len(details)} examples", None, {})
         self.explanation(example, self.scores["method"].iat[0])
         detail = details[example]
         top = int(detail.logits.argmax())
-        heat = {run.method: run.mean_importance[:, top] for run in detail.runs}
+        heat = {run.method: run.effects[:, top] for run in detail.runs}
         title = f"{self.examples.at[example, 'name']}: {details.class_names[top]} ({softmax(detail.logits)[top]:.2f})"
         return radar_figure(metrics, radar_of(self, example), title, detail.drawing, heat)
 
@@ -127,7 +243,7 @@ class RevelResult:
         ]
         title = f"{n} example{'s' * (n > 1)}, {self.settings['repeats']} repeats. {self.advice}"
         reading = [] if self.settings["output_note"] in " ".join(self.notes) else [self.settings["output_note"]]
-        return title, self.summary[self._metrics], [*self.notes, *remarks, *reading]
+        return title, self.summary[self._keys], [*self.notes, *remarks, *reading]
 
     def __repr__(self) -> str:
         return as_text(*self._printed())
@@ -140,7 +256,7 @@ class RevelResult:
 
 
 class RadarLine(NamedTuple):
-    """One method: for each metric its mean, its 10th and 90th percentiles, and its null's mean."""
+    """One method: for each metric its mean, the ends of that mean's 95% interval, and its null's mean."""
 
     label: str
     mean: Array
@@ -161,27 +277,54 @@ def is_sweep(result: RevelResult) -> bool:
     return bool(result._swept)
 
 
-def advice_for(result: RevelResult, example: int | None) -> str:
-    if is_sweep(result):
-        return "This is a sweep: compare the methods at each setting, with .summary, .tests or .plot()."
-    scores, nulls, cost = (rows_of(table, example) for table in (result.scores, result.null_scores, result.cost))
-    warned = cost.groupby("method")["warned"].mean()
-    return comparison.advice(scores, nulls, set(warned.index[warned >= 0.5]))
+def parts_of(result: RevelResult) -> Mapping[sweeps.Setting, RevelResult]:
+    return result._parts
 
 
-def radar_of(result: RevelResult, example: int | None) -> list[RadarLine]:
-    scores, nulls, metrics = (
-        rows_of(result.scores, example),
-        rows_of(result.null_scores, example),
-        on_radar(result.scores),
-    )
+def default_target(result: RevelResult) -> int:
+    return 1 if len(result._details.class_names) == 2 else int(result.examples["predicted"].mode().iat[0])
+
+
+def _measurements(result: RevelResult, example: int | None) -> Measurements:
+    return result._measured if example is None else result._measured.of_example(example)
+
+
+def decision_for(result: RevelResult, example: int | None) -> Decision:
+    return decide(_measurements(result, example))
+
+
+def advice_for(result: RevelResult, example: int | None) -> list[str]:
+    """The verdict, and then its reasons."""
+    robustness = rows_of(result.scores, example).groupby("method")["robustness"].mean().max()
+    evaluations = int(rows_of(result.cost, example)["evaluations"].max())
+    return advise(decision_for(result, example), result.settings["repeats"], evaluations, robustness)
+
+
+def budgets_for(result: RevelResult, features: str) -> str:
+    """Of a sweep, how many evaluations each method needs with these features."""
+    parts = [part for setting, part in result._parts.items() if setting.features == features]
+    curves = {
+        method: {round(part.cost["evaluations"].mean()): part.summary.at[method, "robustness"] for part in parts}
+        for method in result.settings["methods"]
+    }
+    return sweeps.budgets_in_words(curves)
+
+
+def radar_of(result: RevelResult, example: int | None, intervals: bool = True) -> list[RadarLine]:
+    metrics = on_radar(result.scores)
     keys = [metric.key for metric in metrics]
-    chance = nulls.groupby("method")[[metric.key for metric in metrics if metric.has_null]].mean().reindex(columns=keys)
+    means = rows_of(result.scores, example).groupby("method")[keys].mean()
+    nulls = rows_of(result.null_scores, example).groupby("method")
+    chance = nulls[[metric.key for metric in metrics if metric.has_null]].mean().reindex(columns=keys)
+    measured, unknown = _measurements(result, example) if intervals else None, np.full(len(keys), np.nan)
     return [
         RadarLine(
-            label, *(row.to_numpy() for row in (rows.mean(), rows.quantile(0.1), rows.quantile(0.9), chance.loc[label]))
+            label,
+            means.loc[label].to_numpy(),
+            *(measured.intervals(label, metrics) if measured else (unknown, unknown)),
+            chance.loc[label].to_numpy(),
         )
-        for label, rows in scores.groupby("method", sort=False)[keys]
+        for label in result.settings["methods"]
     ]
 
 

@@ -101,15 +101,15 @@ class Study:
         limits.require_memory(needed, f"{budget:,} evaluations of {count} features", "Use fewer of either.")
         return budget
 
-    def draws(self, example: Source) -> tuple[int, int]:
-        """How many masks the methods draw for an example, and at most how many of them the model must run."""
-        drawn = distinct = 0
+    def passes(self, example: Source) -> tuple[int, int]:
+        """At most how many distinct masks an example needs, and how many inputs the model must run for them."""
+        masks = inputs = 0
         for features in self.features:
             masked = self.masked(example, features)
             budgets = [self.budget(evaluations, masked, example.describe(0)) for evaluations in self.evaluations]
-            total = sum(budgets) * self.repeats * len(self.methods)
-            drawn, distinct = drawn + total, distinct + min(total + masked.count, 2**masked.count)
-        return drawn, distinct
+            distinct = min(sum(budgets) * self.repeats * len(self.methods) + masked.count, 2**masked.count)
+            masks, inputs = masks + distinct, inputs + distinct * masked.fills
+        return masks, inputs
 
     def seed_of(self, example: int, repeat: int) -> int:
         if example == repeat == 0:
@@ -169,7 +169,7 @@ class Study:
     def _repeat(trial: Trial, seed: int, share: float, advance: Callable[[float], None]) -> None:
         left = share
 
-        def ran(masks: int) -> None:
+        def ran(masks: float) -> None:
             nonlocal left
             step = min(left, share * masks / trial.budget)
             left -= step
@@ -191,9 +191,12 @@ def _outcome(
             "There is a single feature, so nothing to rank, and conciseness is undefined. Use more features."
         )
     runs = [*earlier.detail.runs, *(trial.record(features, budget) for budget, trial in trials)]
+    drawing = masked.drawing.copy()
+    if masked.at_fill:
+        drawing["at_fill"] = masked.at_fill
     return Outcome(
         index,
-        ExampleDetail(logits, {**earlier.detail.drawings, features: masked.drawing}, runs),
+        ExampleDetail(logits, {**earlier.detail.drawings, features: drawing}, runs),
         earlier.scores + [trial.scores(null=False) for _, trial in trials],
         earlier.null_scores + [trial.scores(null=True) for _, trial in trials],
         earlier.costs + [trial.cost() for _, trial in trials],

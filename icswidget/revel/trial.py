@@ -37,7 +37,7 @@ class Trial:
         self._whole = np.ones((1, self.game.masked.count), dtype=bool)
         self._neighbours = ~np.eye(self.game.masked.count, dtype=bool)
 
-    def repeat(self, seed: int, ran: Callable[[int], None]) -> None:
+    def repeat(self, seed: int, ran: Callable[[float], None]) -> None:
         game, count = self.game, self.game.masked.count
         recorded, began, before = RecordedGame(game, ran), perf_counter(), game.seconds
         weights, intercept = self._checked(self.method.explain(recorded, count, self.budget, seed))

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-FORMAT = 6
+FORMAT = 7
 Content = dict[str, Any]
 
 
@@ -149,6 +150,16 @@ def _explainer_from_5(old: Content) -> Content:
     return {**old, "concepts": concepts, "dictionaries": []}
 
 
+def _revel_result_from_6(old: Content) -> Content:
+    """Format 6 kept a column's value only as it was shown, to five digits, and did not count the background."""
+    for drawing in (drawing for detail in old["details"] for drawing in detail["drawings"].values()):
+        for one in drawing.get("inputs", [drawing]):
+            if "columns" in one:
+                shown = pd.Series([value for _, value, _ in one["columns"]], dtype=object)
+                one["numbers"] = pd.to_numeric(shown, errors="coerce").to_numpy(float)
+    return {**old, "settings": {"background": None, **old["settings"]}}
+
+
 # By the version that a step starts from, and the kind of file.
 _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "concept result"): _concept_result_from_1,
@@ -161,4 +172,5 @@ _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     **{(4, f"{kind} result"): _result_from_4 for kind in ("concept", "revel", "intervention")},
     (5, "concept result"): _concept_result_from_5,
     (5, "explainer"): _explainer_from_5,
+    (6, "revel result"): _revel_result_from_6,
 }

@@ -1,7 +1,8 @@
 """The schema of a saved comparison of methods."""
 
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from itertools import product
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ class SavedRevelSettings(TypedDict):
     features: str | list[str]  # lists after a sweep
     evaluations: int | list[int | None] | None
     fill: str | float
+    background: Count | None  # the number of its items
     repeats: Count
     norm: str | float
     center: bool
@@ -55,10 +57,12 @@ class SavedInputDrawing(TypedDict):
     windows: NotRequired[list[Index]]
     words: NotRequired[list[str]]
     columns: NotRequired[list[tuple[str, str, str]]]
+    numbers: NotRequired[np.ndarray]  # the columns' exact values, with NaN for one that is no number
 
 
 class SavedDrawing(SavedInputDrawing):
     inputs: NotRequired[list[SavedInputDrawing]]
+    at_fill: NotRequired[list[Index]]  # the features that equal their fill
 
 
 class SavedRun(TypedDict):
@@ -106,35 +110,50 @@ def _check(saved: SavedRevelResult) -> None:
     require_table(examples, "examples", ["example"], columns)
     require(0 < len(examples) == len(saved["details"]), "the number of examples")
     require(examples.index.min() >= 0 and examples.index.max() < 2**32, "an example's position")
-    runs = set()
+    require(swept == isinstance(settings["evaluations"], list), "a sweep's settings")
+    splits, budgets = _listed(settings["features"]), _listed(settings["evaluations"])
+    planned, runs = list(product(splits, budgets, settings["methods"])), []
     for position, example in zip(examples.index, saved["details"], strict=True):
         _check_example(example, settings["repeats"], len(saved["class_names"]))
-        require(swept or [run["method"] for run in example["runs"]] == list(settings["methods"]), "a list of methods")
-        require(swept or list(example["drawings"]) == [settings["features"]], "a list of drawings")
-        runs |= {(position, run["method"]) for run in example["runs"]}
+        require(set(example["drawings"]) == set(splits) and len(example["runs"]) == len(planned), "a list of settings")
+        for run, (split, budget, method) in zip(example["runs"], planned, strict=True):
+            require((run["features"], run["method"]) == (split, method), "a list of methods")
+            require(budget in (None, run["evaluations"]), "a budget")
+            runs.append((position, method, split, run["evaluations"]))
     for table in (scores, saved["null_scores"], cost):
-        require(set(zip(table["example"], table["method"], strict=True)) == runs, "a table's examples and methods")
+        columns_of_runs = [name for name in run_keys if name in keys or table is cost]
+        found = set(table[columns_of_runs].itertuples(index=False, name=None))
+        require(found == {run[: len(columns_of_runs)] for run in runs}, "a table's examples and methods")
+
+
+def _listed(setting: Any) -> list[Any]:
+    return setting if isinstance(setting, list) else [setting]
 
 
 def _check_example(example: SavedExample, repeats: int, classes: int) -> None:
     require_array(example["logits"], "the logits", classes)
     require(example["runs"], "an example with no explanation")
+    counts: dict[str, int] = {}
     for run in example["runs"]:
-        require_array(run["weights"], "the weights", repeats, None, classes)
+        require_array(run["weights"], "the weights", repeats, counts.get(run["features"]), classes)
         require_array(run["intercepts"], "the intercepts", repeats, classes)
         require(len(run["seeds"]) == len(run["warnings"]) == repeats, "the number of repeats")
         count, drawing = run["weights"].shape[1], example["drawings"][run["features"]]
+        counts[run["features"]] = count
+        require(all(feature < count for feature in drawing.get("at_fill", ())), "the features that equal their fill")
         if run["no_prescription"] is None:
             require_array(run["prescription"], "a prescription", count, kinds=FLAG)
             require_array(run["prescribed_logits"], "a prescription", classes)
         if "inputs" in drawing:
-            require(len(drawing) == 1 and sum(one["count"] for one in drawing["inputs"]) == count, "a list of inputs")
+            inputs, alone = drawing["inputs"], drawing.keys() <= {"inputs", "at_fill"}
+            require(alone and sum(one["count"] for one in inputs) == count, "a list of inputs")
         for one in drawing.get("inputs", [drawing]):
+            require(("name" in one) == ("count" in one) == ("inputs" in drawing), "an input's name")
             _check_drawing(one, one["count"] if "inputs" in drawing else count)
 
 
 def _check_drawing(drawing: SavedInputDrawing, count: int) -> None:
-    keys = drawing.keys() - {"name", "count"}
+    keys = drawing.keys() - {"name", "count", "at_fill"}
     if keys - {"layers"} == {"picture", "fill", "segments"}:
         picture, fill, segments = drawing["picture"], drawing["fill"], drawing["segments"]
         require_array(segments, "the segments", picture["height"], picture["width"], kinds="u")
@@ -148,8 +167,11 @@ def _check_drawing(drawing: SavedInputDrawing, count: int) -> None:
     elif keys == {"signal", "fill", "windows"}:
         require("trace" in drawing["signal"] and "trace" in drawing["fill"], "a signal")
         require(len(drawing["windows"]) == count + 1, "a signal's windows")
+    elif keys == {"columns", "numbers"}:
+        require(0 < len(drawing["columns"]) <= count, "a drawing")
+        require_array(drawing["numbers"], "the columns' values", len(drawing["columns"]))
     else:
-        require(len(keys) == 1 and 0 < len(drawing.get("words") or drawing["columns"]) <= count, "a drawing")
+        require(keys == {"words"} and 0 < len(drawing["words"]) <= count, "a drawing")
 
 
 REVEL_RESULT = FileKind("revel result", SavedRevelResult, _check)

@@ -15,6 +15,7 @@ CAVS = 200_000
 STEPS = 4_096
 FEATURES = 4_096
 EVALUATIONS = 100_000
+BACKGROUND_ITEMS = 1_000  # to average over
 STREAM_ITEMS, STREAM_BYTES = 100_000, 800_000_000
 UPLOAD_BYTES = 7_500_000  # in base64 they must fit the 10 MiB of one message to the kernel
 _ROOT = Path("/")

@@ -35,6 +35,7 @@ def weights(f, features, method, **options):
     ("method", "tolerance"),
     [
         (revel.Shap(), 1e-9),
+        (revel.LeverageShap(), 1e-9),
         (revel.RevelShap(), 1e-9),
         (revel.RevelShap(local=True), 1e-9),
         (revel.Lime(), 0.1),
@@ -47,7 +48,7 @@ def test_a_linear_models_weights_are_recovered(method, tolerance):
 
 
 @pytest.mark.parametrize("features", [2, 5, 10])
-@pytest.mark.parametrize("method", [revel.Shap(), revel.RevelShap()])
+@pytest.mark.parametrize("method", [revel.Shap(), revel.LeverageShap(), revel.RevelShap()])
 def test_a_full_budget_gives_the_shapley_values(method, features):
     f = curved_game(features)
     kit.assert_near(weights(f, features, method, evaluations=2**features), brute_force_shapley(f, features), 1e-9)
@@ -59,6 +60,39 @@ def test_revel_shaps_error_falls_as_the_budget_grows():
     results = [kit.on_masks(f, 10, {"m": revel.RevelShap()}, evaluations=n, repeats=10) for n in (50, 200, 800)]
     errors = [np.mean([np.linalg.norm(r.explanation(0, "m", k).weights - truth) for k in range(10)]) for r in results]
     assert errors[0] > 1.5 * errors[1] > 1.5**2 * errors[2]
+
+
+def game_of_terms(features, seed=0):
+    """A sum of products of up to four features. Each feature's Shapley value is an equal share of its products."""
+    rng = np.random.default_rng(seed)
+    members = rng.permuted(np.arange(features) < rng.integers(1, 5, (2 * features, 1)), axis=1)
+    worth = rng.normal(size=(len(members), 3))
+    worth -= worth.mean(1, keepdims=True)
+    return (lambda z: ((1 - z) @ members.T == 0) @ worth), (members.T / members.sum(1)) @ worth
+
+
+def mean_error(method, f, truth, evaluations, seeds=20):
+    found = [method.explain(f, len(truth), evaluations, seed)[0] for seed in range(seeds)]
+    return np.linalg.norm(found - truth, axis=(1, 2)).mean() / np.linalg.norm(truth)
+
+
+@pytest.mark.parametrize("features", [10, 14, 33, 64])
+def test_leverage_shap_has_at_most_four_fifths_of_shaps_error(features):
+    curved = curved_game(features)
+    f, truth = (curved, brute_force_shapley(curved, 10)) if features == 10 else game_of_terms(features)
+    ours, theirs = (mean_error(method, f, truth, 6 * features) for method in (revel.LeverageShap(), revel.Shap()))
+    assert 0 < ours <= 0.8 * theirs
+
+
+@pytest.mark.parametrize(("features", "evaluations"), [(1, 5), (7, 43), (8, 200), (12, 3000), (20, 120), (70, 75)])
+def test_leverage_shap_draws_distinct_pairs_evenly_over_the_sizes(features, evaluations):
+    asked = []
+    revel.LeverageShap().explain(lambda z: asked.append(z) or np.zeros((len(z), 2)), features, evaluations, 0)
+    masks = asked[0][2:].astype(int)
+    assert len(masks) == len(set(map(tuple, masks))) == min(evaluations // 2 * 2, 2**features - 2)
+    assert set(map(tuple, masks)) == set(map(tuple, 1 - masks))
+    counts = np.bincount(masks.sum(1), minlength=features)
+    assert all(counts[k] == math.comb(features, k) or counts[k] >= counts.max() - 2 for k in range(1, features))
 
 
 def test_shap_equals_a_direct_call():

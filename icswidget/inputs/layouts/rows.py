@@ -39,7 +39,7 @@ class Row(Layout):
             return None
         x, values = self.values, fill.as_values(self.values, self.codes)
         names = self.labels if fill.key else fill.feeder.columns or self.labels
-        drawing = draw_columns(names, x.flatten().tolist(), values.flatten().tolist())
+        drawing = draw_columns(names, x.flatten().tolist(), None if fill.averages else values.flatten().tolist())
         return Split(torch.arange(x.numel()).reshape(x.shape), values, drawing)
 
 
@@ -98,6 +98,7 @@ class Tokens(Layout):
 
     def _id_of(self, fill: Fill) -> int:
         tokenizer = self.tokenizer
+        fill.require_one_for_words()
         if fill.is_named("mean"):
             ids = [] if self.blank is None else [self.blank]
         else:

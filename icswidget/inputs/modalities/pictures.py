@@ -180,7 +180,7 @@ class Pictures(Seen):
 
     def split(self, example: Source, layout: Layout, features: Features, fill: Fill) -> Split | None:
         """A number is a grey level here, and a raw picture is resized to the example, before `preprocess`."""
-        if not isinstance(layout, Picture) or fill.is_named("mean") or fill.is_named("blur"):
+        if not isinstance(layout, Picture) or fill.is_named("mean") or fill.is_named("blur") or fill.averages:
             return layout.split(features, fill)
         if isinstance(fill.value, numbers.Real) or fill.is_numbers:
             picture = _colour(list(fill.value) if fill.is_numbers else [fill.value] * 3)

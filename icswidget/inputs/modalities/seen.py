@@ -1,7 +1,10 @@
 """What the modalities share that are shown and split as the model sees them: after `preprocess`, input by input."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.fill import Fill
@@ -85,7 +88,7 @@ class Seen(Modality):
             return {key: held[key].expand(n, *held[key].shape) if key in held else batches[key][key] for key in layouts}
 
         found = joined(parts, merge) if len(parts) > 1 else next(iter(parts.values()))
-        return Masked(found.kind, found.count, found.render, found.drawing, (*found.notes, *notes), found.other_fill)
+        return replace(found, notes=(*found.notes, *notes))
 
 
 def _is_long_row(layout: Layout) -> bool:
@@ -110,7 +113,9 @@ def _fill_of(key: str, sample: Sample, fill: Fill, alone: bool) -> Fill:
 
 
 def _masked(layout: Layout, split: Split, fill: Fill, sample: Sample) -> Masked:
-    render = fill.renderer(sample, split.fill, split.segments)
+    averaged = fill.averages and not isinstance(layout, Tokens)
+    fills, count = fill.stacked(layout.values) if averaged else split.fill[None], int(split.segments.max()) + 1
+    render = fill.renderer(sample, fills, split.segments)
     by_value, ids = "columns" in split.drawing, fill.key == "input_ids" or isinstance(layout, Tokens)
     notes = (
         ("Every token is a feature, special ones too. To keep those, pass the tokenizer as preprocess=, and no fill=.",)
@@ -122,6 +127,6 @@ def _masked(layout: Layout, split: Split, fill: Fill, sample: Sample) -> Masked:
         if not layout.values.is_floating_point()
         else None
     )
-    return Masked(
-        "table" if by_value else layout.name, int(split.segments.max()) + 1, render, split.drawing, notes, other
-    )
+    features = split.segments.expand_as(layout.values) + 1
+    same = [(features[one != layout.values].bincount(minlength=count + 1)[1:] == 0).numpy() for one in fills]
+    return Masked("table" if by_value else layout.name, count, render, split.drawing, notes, other, np.array(same))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import nn
 
 from icswidget.inputs.cells import require_numbers
@@ -63,17 +64,21 @@ class Tables(Modality):
         if not isinstance(features, Columns):
             return None
         row = fill.feeder.align(example.load(0), example.describe(0))
-        values = _fill_row(fill, row)
-        pairs = {name: _pair(values[name], column) for name, column in row.items()}
+        fills = _background_rows(fill, row) if fill.averages else {k: [v] for k, v in _fill_row(fill, row).items()}
+        options = {name: _options(fills[name], column) for name, column in row.items()}
 
-        def render(masks: Array) -> pd.DataFrame:
+        def render(masks: Array, rows: Array | int = 0) -> pd.DataFrame:
             return pd.DataFrame(
-                {name: pair.take(masks[:, j].astype(int)) for j, (name, pair) in enumerate(pairs.items())}
+                {name: one.take(np.where(masks[:, j], -1, rows)) for j, (name, one) in enumerate(options.items())}
             )
 
-        drawing = draw_columns(pairs, [pair[1] for pair in pairs.values()], [pair[0] for pair in pairs.values()])
+        values = [one[-1] for one in options.values()]
+        drawing = draw_columns(options, values, None if fill.averages else [one[0] for one in options.values()])
+        # The codes of categories are no quantities.
+        drawing["numbers"][[isinstance(dtype, pd.CategoricalDtype) for dtype in row.dtypes]] = np.nan
         other = "if a column holds codes, give it the dtype 'category', and its commonest value is used"
-        return Masked("table", len(pairs), render, drawing, other_fill=other)
+        same = np.column_stack([_equal_to_last(one) for one in options.values()])
+        return Masked("table", len(options), render, drawing, other_fill=None if fill.averages else other, same=same)
 
 
 def as_table(source: Source) -> pd.DataFrame:
@@ -114,7 +119,22 @@ def _fill_row(fill: Fill, row: pd.DataFrame) -> dict[Any, Any]:
     if isinstance(value, pd.DataFrame | pd.Series | Mapping):
         table = fill.as_input(1).load(0) if isinstance(value, pd.DataFrame) else pd.DataFrame([dict(value)])
         return {name: column.iat[0] for name, column in fill.feeder.align(table, "the fill").items()}
-    raise ValueError(f'fill={value!r} cannot replace these columns. Use "mean" with background=, or a row.')
+    raise ValueError(
+        f'fill={value!r} cannot replace these columns. Use "mean" or "background" with background=, or a row.'
+    )
+
+
+def _background_rows(fill: Fill, example: pd.DataFrame) -> dict[Any, list[Any]]:
+    source = fill.items_to_average()
+    if fill.table is None:
+        if source.modality is TABLES:
+            table = fill.feeder.align(as_table(source), "background")
+        else:
+            table = pd.DataFrame(fill.stacked(torch.zeros(example.shape[1]).double()).numpy(), columns=example.columns)
+        for name in example.select_dtypes("number"):
+            require_numbers(table[name], "background")
+        fill.table = table
+    return {name: column.tolist() for name, column in fill.table.items()}
 
 
 def _typical_row(fill: Fill, example: pd.DataFrame) -> dict[Any, Any]:
@@ -141,14 +161,25 @@ def _typical_row(fill: Fill, example: pd.DataFrame) -> dict[Any, Any]:
     return fill.typical_row
 
 
-def _pair(fill: Any, column: pd.Series) -> Any:
-    """The fill and the example's value, in the column's own type where that holds both."""
+def _options(fills: list[Any], column: pd.Series) -> Any:
+    """The fills and then the example's value, in the column's own type where that holds them all."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        dtype = dtype if fill in dtype.categories else pd.CategoricalDtype([*dtype.categories, fill])
-    elif dtype.kind in "iu" or (dtype.kind == "b" and not isinstance(fill, bool | np.bool_)):
-        return np.array([fill, column.to_numpy(float, na_value=np.nan)[0]], dtype=float)
-    return pd.Series([fill, column.iat[0]], dtype=dtype).array
+        new = [fill for fill in dict.fromkeys(fills) if fill not in dtype.categories and not pd.isna(fill)]
+        dtype = pd.CategoricalDtype([*dtype.categories, *new]) if new else dtype
+    elif dtype.kind in "iu" or (dtype.kind == "b" and not all(isinstance(fill, bool | np.bool_) for fill in fills)):
+        numbers = [np.nan if fill is pd.NA else fill for fill in fills]
+        return np.array([*numbers, column.to_numpy(float, na_value=np.nan)[0]], dtype=float)
+    return pd.Series([*fills, column.iat[0]], dtype=dtype).array
+
+
+def _equal_to_last(options: Any) -> Array:
+    """For each fill, whether it is the example's value. A missing value equals another."""
+    try:
+        codes = pd.factorize(options)[0]
+    except TypeError:  # cells that hold lists or arrays
+        codes = np.array([digest(value) for value in options])
+    return codes[:-1] == codes[-1]
 
 
 TABLES = Tables()

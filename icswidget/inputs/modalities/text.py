@@ -180,6 +180,7 @@ def _masked_words(text: str, room: int | None, fill: Fill, name: str) -> Masked:
     tokenizer = fill.feeder.preprocess
     if not isinstance(fill.value, str) or fill.is_named("blur"):
         raise ValueError(f'fill={fill.value!r} cannot replace a word. Give a word, or "" to drop removed words.')
+    fill.require_one_for_words()
     blank = (getattr(tokenizer, "mask_token", None) or "") if fill.is_named("mean") else fill.value
     every = [match.span() for match in _WORD.finditer(text)]
     # Words past the limit are left out, or they would slide into view as others are removed.
@@ -203,6 +204,8 @@ def _masked_words(text: str, room: int | None, fill: Fill, name: str) -> Masked:
     def render(masks: Array) -> list[str]:
         return [line(mask) for mask in masks]
 
+    if fill.averages:
+        notes += ('For text, fill="background" averages nothing: a removed word becomes the word “background”.',)
     return Masked("text", len(words), render, {"words": words}, notes, 'a word such as fill="<unk>"')
 
 

@@ -47,9 +47,9 @@ class BlackBox:
         """How many values the model holds in memory for one such input."""
         raise NotImplementedError
 
-    def rows(self, size: float) -> int:
-        """How many inputs of this size to run at once."""
-        return self.batches.rows(size)
+    def rows(self, size: float, plenty: bool = False) -> int:
+        """How many inputs of this size to run at once. With `plenty` to come, batches of small ones may be longer."""
+        return self.batches.rows(size, 4096) if plenty else self.batches.rows(size)
 
     def rows_of(self, source: Source) -> int:
         """How many whole items of this source to run at once."""

@@ -120,7 +120,7 @@ class FunctionBox(BlackBox):
     def size(self, one: Inputs) -> float:
         return main_input(one).numel() if isinstance(one, dict) else 10_000 if isinstance(one, list) else 1
 
-    def rows(self, size: float) -> int:
+    def rows(self, size: float, plenty: bool = False) -> int:
         return self.batches.limited(min(4096, int(600_000 // size)))
 
     def _call(self, inputs: Any, following: Following | None = None) -> Any:

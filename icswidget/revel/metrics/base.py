@@ -50,4 +50,5 @@ class Metric:
     help: str
     function: Callable[[Evidence], Score]
     has_null: bool = True  # false if shuffling the weights among the features cannot change it; it then has no vote
-    across_repeats: bool = False
+    across_repeats: bool = False  # it is then also computed from saved explanations, so it can run no masks
+    least: float = 0  # the lowest value that it can take

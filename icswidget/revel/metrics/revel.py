@@ -98,4 +98,5 @@ ROBUSTNESS = Metric(
     "Run it again with other random draws: is the explanation the same? Below 0 they contradict each other.",
     lambda e: robustness([g.importance for g in e.explanations], e.norm),
     across_repeats=True,
+    least=-1,
 )

@@ -17,13 +17,14 @@ class MethodScores(TypedDict):
 
     label: str
     mean: list[float | None]
-    low: list[float | None]
+    low: list[float | None]  # the ends of the mean's 95% interval
     high: list[float | None]
     chance: list[float | None]
     missing: list[str | None]
     masks: float
     seconds: float
     warned: bool
+    standing: Literal["preferred", "tied", "loses"] | None
 
 
 class Region(TypedDict):
@@ -52,21 +53,75 @@ class Prescribed(TypedDict):
     sentence: str
 
 
-class Explained(TypedDict):
+class Agreement(TypedDict):
+    methods: tuple[str, str]
+    opposed: list[int]  # the features on which the two contradict each other
+    sentence: str
+
+
+class ClassMaps(TypedDict):
+    """For one class. The maps are by method and feature, and each runs from -1 to 1."""
+
+    heat: list[list[float]]  # by how much removing the feature lowers the class's log-odds
+    scales: list[float]  # for each method, the log-odds that a heat of 1 stands for
+    importance: list[list[float]]  # the REVEL paper's
+    agreement: list[Agreement]
+
+
+class Explained(ClassMaps):
+    """Its maps are for the model's own class."""
+
     index: int
     name: str
     inputs: list[ShownFeatures]
+    names: list[str]  # of the features
+    atFill: list[int]  # the features that equal their fill
     likely: list[int]  # classes, the model's own first
     prediction: str
-    heat: list[list[float]]  # by method and feature, from -1 to 1, for the model's own class
     prescriptions: list[Prescribed]
 
 
 class RadarScene(TypedDict):
     methods: list[MethodScores]
-    advice: str
+    verdict: str
+    reasons: str
     differences: list[str]
     example: Explained | None
+
+
+class FeatureRow(TypedDict):
+    name: str
+    size: float
+    dots: list[tuple[int, float, float, float | None, str]]  # example, attribution, offset, shade and value
+    ends: tuple[str, str] | None  # the categories with the lowest and the highest mean attribution
+
+
+class Overview(TypedDict):
+    """The largest features over all examples, for one class."""
+
+    rows: list[list[FeatureRow]]  # by method
+    captions: list[str]
+    agreement: list[str]
+
+
+class SweepPoint(TypedDict):
+    """One setting. Each list has an entry for each method."""
+
+    name: str
+    label: str
+    evaluations: float
+    robustness: list[float | None]
+    low: list[float | None]
+    high: list[float | None]
+    seconds: list[float]
+
+
+class Sweep(TypedDict):
+    shown: str
+    settings: list[Option]
+    advice: str
+    byBudget: bool  # whether the points differ in their budget; otherwise they differ in their features
+    points: list[SweepPoint]
 
 
 class MethodChoice(TypedDict):
@@ -93,6 +148,8 @@ class RevelState(State):
     kind: Literal["revel"]
     partial: bool
     done: list[int]
+    likely: list[int]  # classes to show over all examples, the default first
+    sweep: Sweep | None
     settings: Settings
     described: str  # the settings, in words
     splits: list[Option]
@@ -121,8 +178,12 @@ class Scene(Read[RadarScene], frozen=True):
     of: int
 
 
-class Heat(Read[list[list[float]]], frozen=True):
+class Heat(Read[ClassMaps], frozen=True):
     of: str  # "example:class"
+
+
+class Overall(Read[Overview], frozen=True):
+    of: int  # a class
 
 
 class WhatIf(Question[list[Guess]], frozen=True):
@@ -144,7 +205,7 @@ class Run(Change, frozen=True):
 
 
 class Show(Change, frozen=True):
-    name: str  # of an entry in `earlier`
+    name: str  # of an entry in `earlier`, or of a sweep's setting
 
 
-REQUESTS: list[type[Request[Any]]] = [Page, Scene, Heat, WhatIf, Estimate, Run, Show]
+REQUESTS: list[type[Request[Any]]] = [Page, Scene, Heat, Overall, WhatIf, Estimate, Run, Show]

@@ -17,7 +17,7 @@ from icswidget.models.version import ModelVersion
 from icswidget.revel import evaluation
 from icswidget.revel.assembly import Finished
 from icswidget.revel.game import Game
-from icswidget.revel.methods import Lime, Method, RevelLime, RevelShap, Shap, labelled
+from icswidget.revel.methods import LeverageShap, Lime, Method, RevelLime, RevelShap, Shap, labelled
 from icswidget.revel.result import RevelResult
 from icswidget.revel.study import Study, finer_grid
 from icswidget.support.checks import integer
@@ -29,6 +29,7 @@ from icswidget.widgets.snapshot import require_unchanged
 from icswidget.widgets.wire import plain
 
 _EARLIER_KEPT = 12
+_OFFERED = [Lime(), Shap(), LeverageShap(), RevelLime(), RevelShap(), RevelShap(local=True)]
 Partial = Callable[[Callable[[], RevelResult]], None]
 
 
@@ -92,7 +93,7 @@ class RevelSession:
         subject = Subject.open(model, examples, given, options)
         has_sigma = any(isinstance(method, RevelLime) for method in given.values())
         offered = dict(given)
-        for label, method in labelled([Lime(), Shap(), RevelLime(), RevelShap(), RevelShap(local=True)]).items():
+        for label, method in labelled(_OFFERED).items():
             if method not in given.values() and not (has_sigma and isinstance(method, RevelLime)):
                 offered.setdefault(label, method)
         split, source = subject.study.features[0], subject.source
@@ -200,7 +201,7 @@ class RevelSession:
         if not todo:
             return None
         with plain_torch():
-            distinct = self._study(self.subject, settings).draws(source.take(todo[:1]))[1]
+            distinct = self._study(self.subject, settings).passes(source.take(todo[:1]))[0]
         return duration(distinct * len(todo) * cost["seconds"].sum() / max(1, cost["masks"].sum()))
 
     def logits(self, index: int, off: Sequence[int]) -> tuple[Array, Array]:

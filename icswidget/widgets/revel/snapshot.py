@@ -11,35 +11,45 @@ import pandas as pd
 
 from icswidget.revel import readings
 from icswidget.revel.metrics import on_radar
-from icswidget.revel.result import RevelResult, revel_details_of
+from icswidget.revel.result import RevelResult, is_sweep, parts_of, revel_details_of
 from icswidget.support.progress import Pace
 from icswidget.support.wording import plural
 from icswidget.widgets.protocol import Change, Item, PageData, Refresh, Request, State
-from icswidget.widgets.revel import protocol, view
+from icswidget.widgets.revel import overview, protocol, view
 from icswidget.widgets.revel.protocol import Earlier, RevelState, Settings
 from icswidget.widgets.revel.session import RevelSession
 from icswidget.widgets.snapshot import Snapshot, what_changed
 from icswidget.widgets.wire import PAGE, as_csv, plain
 
 _HEAT_VALUES_EXPORTED = 400_000  # past this, a page holds the heat maps of each example's likeliest classes only
+_OVERVIEWS_EXPORTED = 10
 
 
 @dataclass(frozen=True, eq=False)
 class RevelSnapshot(Snapshot):
     result: RevelResult
+    shown: RevelResult  # the same, or one setting of a sweep
     state: RevelState
     session: RevelSession | None  # with a model
 
     @classmethod
-    def of(cls, result: RevelResult, session: RevelSession | None, example: int | None) -> "RevelSnapshot":
-        return cls(result, _state(result, session, example), session)
+    def of(
+        cls, result: RevelResult, session: RevelSession | None, example: int | None, setting: int = -1
+    ) -> "RevelSnapshot":
+        """A sweep opens at its last setting."""
+        if not is_sweep(result):
+            return cls(result, result, _state(result, session, example), session)
+        parts = list(parts_of(result).values())
+        state = _state(parts[setting], None, example)
+        state["sweep"] = plain(overview.sweep_of(result, setting % len(parts)))
+        return cls(result, parts[setting], state, None)
 
     @classmethod
     def unfinished(cls, so_far: RevelResult, count: int) -> "RevelSnapshot":
         """Of a first run over this many examples."""
-        state = _state(so_far, None, 0)
-        state.update({"partial": True, "count": count})
-        return cls(so_far, state, None)
+        state = _state(so_far, None, 0, partial=True)
+        state["count"] = count
+        return cls(so_far, so_far, state, None)
 
     @property
     def _live(self) -> RevelSession:
@@ -52,12 +62,15 @@ class RevelSnapshot(Snapshot):
 
     @contextmanager
     def changed(self, request: Change, example: int | None, show: Callable[[State], None]) -> Iterator["RevelSnapshot"]:
+        if isinstance(request, protocol.Show) and self.state["sweep"]:
+            yield self.of(self.result, None, example, int(request.name))
+            return
         session, pace = self._live, Pace()
         settings = (isinstance(request, protocol.Run) and request.settings) or session.shown.settings
 
         def draw(so_far: RevelResult) -> None:
-            state = _state(so_far, self._live, example)
-            state.update({"key": f"{self.state['key']}+{state['key']}", "partial": True, "settings": settings})
+            state = _state(so_far, self._live, example, partial=True)
+            state.update({"key": f"{self.state['key']}+{state['key']}", "settings": settings})
             show(state)
 
         def partial(so_far: Callable[[], RevelResult]) -> None:
@@ -75,11 +88,14 @@ class RevelSnapshot(Snapshot):
     def answer(self, request: Request[Any]) -> Any:
         match request:
             case protocol.Page(of):
-                return _items(self.result, self.session, of[: 4 * PAGE])
+                return _items(self.shown, self.session, of[: 4 * PAGE])
             case protocol.Scene(of):
-                return view.scene(self.result, of)
+                return view.scene(self.shown, of)
             case protocol.Heat(of):
-                return view.heat(self.result, *map(int, of.split(":")))
+                example, target = map(int, of.split(":"))
+                return view.heats(self.shown, example, [target])[0]
+            case protocol.Overall(of):
+                return overview.overview(self.shown, of)
             case protocol.WhatIf(example, off, target):
                 return view.what_if(self.result, example, *self._live.logits(example, off), target)
             case protocol.Estimate(settings, example):
@@ -94,27 +110,43 @@ class RevelSnapshot(Snapshot):
         return what_changed(subject.version, subject.data)
 
     def page(self, example: int | None) -> PageData:
-        details, state = revel_details_of(self.result), self.state
-        items = _items(self.result, self.session, range(state["count"]) if self.session else list(details))
-        found: dict[str, Any] = {f"page/{item['index']}": item for item in items} | {"csv/": as_csv(self.table())}
-        for index, detail in details.items():
-            found[f"scene/{index}"] = view.scene(self.result, index)
-            each = len(details) * len(detail.runs) * detail.runs[0].weights.shape[1]
-            targets = np.argsort(-detail.logits, kind="stable")[: max(5, _HEAT_VALUES_EXPORTED // each)]
-            maps = view.heats(self.result, index)
-            found |= {f"heat/{index}:{target}": [values[:, target] for values in maps] for target in targets}
-        answers = {f"{state['key']}/{key}": answer for key, answer in found.items()}
-        states = [{**state, "items": [], "earlier": []}]
+        sweep = self.state["sweep"]
+        others = [one["value"] for one in sweep["settings"] if one["value"] != sweep["shown"]] if sweep else []
+        snapshots = [self, *(self.of(self.result, None, example, int(name)) for name in others)]
+        answers = {
+            f"{one.state['key']}/{key}": answer
+            for one in snapshots
+            for key, answer in _answers(one, _HEAT_VALUES_EXPORTED // len(snapshots)).items()
+        }
+        answers[f"{self.state['key']}/csv/"] = as_csv(self.table())
+        states = [{**one.state, "items": [], "earlier": []} for one in snapshots]
         return {"example": example, "outdated": self.outdated(), "states": states, "answers": answers, "previews": []}
 
     def table(self) -> pd.DataFrame:
         return view.table(self.result)
 
     def still(self, example: int | None) -> Any:
-        return self.result.plot(example if example in self.state["done"] else None)
+        return self.result.plot(example if example in self.state["done"] and not self.state["sweep"] else None)
 
     def without_model(self) -> "RevelSnapshot":
         return replace(self, session=None)
+
+
+def _answers(snapshot: RevelSnapshot, values: int) -> dict[str, Any]:
+    """What an exported page may be asked, with heat maps of about this many values."""
+    result, session, state = snapshot.shown, snapshot.session, snapshot.state
+    details = revel_details_of(result)
+    items = _items(result, session, range(state["count"]) if session else list(details))
+    found: dict[str, Any] = {f"page/{item['index']}": item for item in items}
+    for index, detail in details.items():
+        found[f"scene/{index}"] = view.scene(result, index)
+        methods = len(detail.runs)  # each has two maps, and each pair a sentence that takes the room of 50 values
+        each = len(details) * methods * (2 * detail.runs[0].weights.shape[1] + 25 * (methods - 1))
+        targets = np.argsort(-detail.logits, kind="stable")[: max(5, values // each)].tolist()
+        maps = view.heats(result, index, targets)
+        found |= {f"heat/{index}:{target}": one for target, one in zip(targets, maps, strict=True)}
+    classes = list(dict.fromkeys([*state["likely"], *range(len(state["classes"]))]))[:_OVERVIEWS_EXPORTED]
+    return found | {f"overall/{target}": overview.overview(result, target) for target in classes if state["count"] > 1}
 
 
 def _items(result: RevelResult, session: RevelSession | None, indices: Sequence[int]) -> list[Item]:
@@ -137,7 +169,7 @@ def _earlier(session: RevelSession) -> list[Earlier]:
     ]
 
 
-def _state(result: RevelResult, session: RevelSession | None, example: int | None) -> RevelState:
+def _state(result: RevelResult, session: RevelSession | None, example: int | None, partial: bool = False) -> RevelState:
     done, features = result.examples.index.tolist(), result.settings["features"]
     count = len(session.shown.subject.source) if session else max(done) + 1
     saved: Settings = {"features": features, "evaluations": None, "methods": []}
@@ -146,9 +178,11 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
         "kind": "revel",
         "key": uuid.uuid4().hex,
         "live": session is not None,
-        "partial": False,
+        "partial": partial,
         "count": count,
         "done": done,
+        "likely": overview.likely_classes(result),
+        "sweep": None,
         "classes": list(revel_details_of(result).class_names),
         "settings": session.shown.settings if session else saved,
         "described": readings.settings_in_words(result),
@@ -161,7 +195,7 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
         "repeats": (result.scores.groupby("example")["repeat"].max().min() + 1, result.settings["repeats"]),
         "metrics": [{"label": m.label, "help": m.help, "hasNull": m.has_null} for m in on_radar(result.scores)],
         "notes": list(result.notes),
-        "scenes": {key: view.scene(result, index) for key, index in scenes.items()},
+        "scenes": {key: view.scene(result, index, not partial) for key, index in scenes.items()},
         "earlier": _earlier(session) if session else [],
         "items": _items(result, session, (range(count) if session else done)[: PAGE if count > 1 else 0]),
     }

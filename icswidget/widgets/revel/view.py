@@ -1,5 +1,6 @@
 """A comparison in the shapes that the front end draws. It computes no statistic and writes no sentence."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -9,9 +10,18 @@ from scipy.special import softmax
 from icswidget.inputs.masking import Drawing, InputDrawing, drawings_of
 from icswidget.inputs.previews import CELLS, Preview, Shown, as_preview, together
 from icswidget.revel import readings
-from icswidget.revel.result import RevelResult, advice_for, radar_of, revel_details_of, rows_of
+from icswidget.revel.agreement import Maps, pair_in_words, relative
+from icswidget.revel.result import RevelResult, advice_for, decision_for, is_sweep, radar_of, revel_details_of, rows_of
 from icswidget.support.statistics import Array
-from icswidget.widgets.revel.protocol import Explained, Guess, MethodScores, RadarScene, Region, ShownFeatures
+from icswidget.widgets.revel.protocol import (
+    ClassMaps,
+    Explained,
+    Guess,
+    MethodScores,
+    RadarScene,
+    Region,
+    ShownFeatures,
+)
 
 _LIKELY = 5
 
@@ -41,8 +51,9 @@ def _regions(segments: Array, count: int) -> list[Region]:
     return regions
 
 
-def _methods(result: RevelResult, example: int | None) -> list[MethodScores]:
+def _methods(result: RevelResult, example: int | None, finished: bool) -> list[MethodScores]:
     cost = rows_of(result.cost, example).groupby("method")[["masks", "seconds", "warned"]].mean()
+    best = decision_for(result, example).preferred if finished and len(cost) > 1 else ()
     return [
         {
             "label": line.label,
@@ -54,16 +65,22 @@ def _methods(result: RevelResult, example: int | None) -> list[MethodScores]:
             "masks": cost.at[line.label, "masks"],
             "seconds": cost.at[line.label, "seconds"],
             "warned": cost.at[line.label, "warned"] > 0,
+            "standing": ("loses" if line.label not in best else "tied" if best[1:] else "preferred") if best else None,
         }
-        for line in radar_of(result, example)
+        for line in radar_of(result, example, intervals=finished)
     ]
 
 
-def scene(result: RevelResult, example: int | None) -> RadarScene:
-    """The radar for one example or for all; for one, also what its heat maps and prescriptions need."""
+def scene(result: RevelResult, example: int | None, finished: bool = True) -> RadarScene:
+    """The radar for one example or for all; for one, also what its heat maps and prescriptions need.
+
+    A run that is not `finished` gets no advice and no intervals, which read every explanation.
+    """
+    verdict, *reasons = advice_for(result, example) if finished else [""]
     return {
-        "methods": _methods(result, example),
-        "advice": advice_for(result, example),
+        "methods": _methods(result, example, finished),
+        "verdict": verdict,
+        "reasons": " ".join(reasons),
         "differences": readings.differences(result) if example is None else [],
         "example": None if example is None else _explained(result, example),
     }
@@ -73,6 +90,7 @@ def _inputs(drawing: Drawing, count: int) -> list[ShownFeatures]:
     found, first = [], 0
     for one in drawings_of(drawing):
         shown = {"name": None, "count": count, **one, "first": first}
+        shown = {key: part for key, part in shown.items() if key not in ("numbers", "at_fill")}
         if "segments" in one:
             in_layer = one.get("count", count) // (1 + max(one.get("layers", [0])))
             shown["regions"] = _regions(cast(Array, shown.pop("segments")), in_layer)
@@ -89,9 +107,11 @@ def _explained(result: RevelResult, example: int) -> Explained:
         "index": example,
         "name": result.examples.at[example, "name"],
         "inputs": _inputs(detail.drawing, detail.runs[0].weights.shape[1]),
+        "names": [feature.name for feature in detail.features],
+        "atFill": detail.drawing.get("at_fill", []),
         "likely": likely,
         "prediction": readings.prediction(detail.logits, names),
-        "heat": heat(result, example, likely[0]),
+        **heats(result, example, likely[:1])[0],
         "prescriptions": [
             {
                 "removed": [] if isinstance(run.prescription, str) else np.flatnonzero(~run.prescription.mask).tolist(),
@@ -102,14 +122,26 @@ def _explained(result: RevelResult, example: int) -> Explained:
     }
 
 
-def heats(result: RevelResult, example: int) -> list[Array]:
-    """For each method, (F, C): the mean importance over the repeats, scaled so that each class's largest has size 1."""
-    means = [run.mean_importance for run in revel_details_of(result)[example].runs]
-    return [(mean / np.abs(mean).max(0).clip(1e-300)).round(3) for mean in means]
-
-
-def heat(result: RevelResult, example: int, target: int) -> list[list[float]]:
-    return [values[:, target].tolist() for values in heats(result, example)]
+def heats(result: RevelResult, example: int, targets: Sequence[int]) -> list[ClassMaps]:
+    detail = revel_details_of(result)[example]
+    maps, names = Maps(detail), [feature.name for feature in detail.features]
+    importance = np.array([run.mean_importance for run in detail.runs])
+    return [
+        {
+            "heat": relative(maps.effects[..., target]).round(5).tolist(),
+            "scales": np.abs(maps.effects[..., target]).max(1).tolist(),
+            "importance": relative(importance[..., target]).round(3).tolist(),
+            "agreement": [
+                {
+                    "methods": (pair.a, pair.b),
+                    "opposed": pair.opposed.tolist(),
+                    "sentence": pair_in_words(pair, names, result.settings["methods"]),
+                }
+                for pair in maps.pairs(target)
+            ],
+        }
+        for target in targets
+    ]
 
 
 def what_if(result: RevelResult, example: int, mask: Array, logits: Array, target: int) -> list[Guess]:
@@ -135,6 +167,8 @@ def table(result: RevelResult) -> pd.DataFrame:
     rows = pd.concat(
         [result.scores.assign(shuffled=False), result.null_scores.assign(shuffled=True)], ignore_index=True
     )
-    used = result.cost.set_index(["example", "method"])[["features", "evaluations"]]
-    others = {name: result.settings[name] for name in ("fill", "norm", "center", "seed")}
-    return rows.join(result.examples["name"], on="example").join(used, on=["example", "method"]).assign(**others)
+    rows = rows.join(result.examples["name"], on="example")
+    if not is_sweep(result):
+        used = result.cost.set_index(["example", "method"])[["features", "evaluations"]]
+        rows = rows.join(used, on=["example", "method"])
+    return rows.assign(**{name: result.settings[name] for name in ("fill", "norm", "center", "seed")})

@@ -1,11 +1,12 @@
 """The widget that compares LIME and SHAP."""
 
+import os
 from typing import Any, Unpack
 
 import traitlets
 
 from icswidget.revel.evaluation import EvaluateOptions, evaluate
-from icswidget.revel.result import RevelResult, is_sweep
+from icswidget.revel.result import RevelResult
 from icswidget.support.checks import share_options
 from icswidget.widgets.base import Widget
 from icswidget.widgets.early import drawing_early
@@ -15,7 +16,7 @@ from icswidget.widgets.revel.snapshot import RevelSnapshot
 
 
 class RevelWidget(Widget):
-    """The REVEL metrics on a radar. Takes the arguments of `revel.evaluate`, or a result.
+    """The REVEL metrics on a radar. Takes the arguments of `revel.evaluate`, or a result, a sweep's too.
 
     `example` (None for all of them) follows the view.
     """
@@ -29,10 +30,14 @@ class RevelWidget(Widget):
         if isinstance(model, RevelResult):
             if examples is not None or methods is not None or options:
                 raise TypeError("A result is shown as it is. To change its examples or options, pass the model.")
-            if is_sweep(model):
-                raise ValueError("A sweep has many settings and the radar shows one. Use its .plot() or .summary.")
             first = int(model.examples.index[0])
             self._open(RevelSnapshot.of(model, None, first), first)
+        elif isinstance(model, str | os.PathLike) and examples is None:
+            raise TypeError(f"To show a saved result, open it first: RevelWidget(ics.load({os.fspath(model)!r})).")
+        elif swept := [name for name in ("features", "evaluations") if isinstance(options.get(name), list | tuple)]:
+            raise TypeError(
+                f"For several values of {swept[0]}, run revel.sweep and pass its result to ics.RevelWidget."
+            )
         else:
             with drawing_early() as draw:
                 session = RevelSession.start(

@@ -1,12 +1,15 @@
 import { useMemo, useState } from "preact/hooks";
+import { Select } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
 import { plural } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
 import { useAnswer, useItems } from "../shared/hooks";
-import { frozen } from "../shared/host";
+import { act, frozen } from "../shared/host";
 import { Activity, Notes } from "../shared/Shell";
+import { Curve, CurveChart } from "./Curve";
 import { Explanations } from "./Explanations";
 import type { RevelHost } from "./host";
+import { Overall } from "./Overall";
 import { RadarChart, type RadarView } from "./Radar";
 import { Scores } from "./Scores";
 import { Toolbar } from "./Toolbar";
@@ -24,6 +27,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
   const items = useItems(state, (of) => host.ask("page", { of }), state.count > 1 ? paging.visible : []);
 
   const { methods } = scene;
+  const { sweep } = state;
   const preferred = methods[choices.highlighted] && !choices.hidden.includes(methods[choices.highlighted].label);
   const firstShown = methods.findIndex(({ label }) => !choices.hidden.includes(label));
   const view: RadarView = {
@@ -42,25 +46,47 @@ export function RevelApp({ host }: { host: RevelHost }) {
     <>
       {!early && (
         <>
-          <Toolbar host={host}>
-            <ExportMenu host={host} name="revel" chart={() => <RadarChart view={view} />} />
-          </Toolbar>
+          {sweep ? (
+            <div class="ics-bar">
+              <Select
+                label="Setting"
+                value={sweep.shown}
+                options={sweep.settings}
+                onChange={(name) => act(host, "show", { name })}
+                why={host.link === "gone" ? frozen(host) : null}
+              />
+              <ExportMenu host={host} name="sweep" chart={() => <CurveChart sweep={sweep} view={view} />} />
+            </div>
+          ) : (
+            <Toolbar host={host}>
+              <ExportMenu host={host} name="revel" chart={() => <RadarChart view={view} />} />
+            </Toolbar>
+          )}
           <Activity host={host} />
         </>
       )}
+      {sweep && <Curve sweep={sweep} view={view} choose={(name) => act(host, "show", { name })} />}
       <p class="ics-advice">
         {state.partial ? (
           `Filling in: ${filled}.`
         ) : (
           <>
-            {state.count > 1 && <span class="ics-quiet">{subject}: </span>}
-            {scene.advice}
+            {(state.count > 1 || sweep) && (
+              <span class="ics-quiet">
+                {subject}
+                {sweep && `, at ${sweep.settings[Number(sweep.shown)].label}`}:{" "}
+              </span>
+            )}
+            <b>{scene.verdict}</b> {scene.reasons}
           </>
         )}
       </p>
       <Scores scene={scene} view={view} edit={(part) => setChoices((old) => ({ ...old, ...part }))} />
       <Notes notes={state.notes} />
       {scene.example && <Explanations host={host} example={scene.example} methods={methods} hidden={choices.hidden} />}
+      {example === null && !state.partial && state.count > 1 && (
+        <Overall host={host} methods={methods} hidden={choices.hidden} />
+      )}
       {example !== null && !scene.example && !state.partial && (
         <p class="ics-quiet">
           {done

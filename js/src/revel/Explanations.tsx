@@ -5,7 +5,7 @@ import { useAnswer, useKeyed } from "../shared/hooks";
 import { frozen } from "../shared/host";
 import { Features } from "./Features";
 import type { RevelHost } from "./host";
-import type { Explained, MethodScores } from "./protocol";
+import type { ClassMaps, Explained, MethodScores } from "./protocol";
 
 interface Props {
   host: RevelHost;
@@ -14,7 +14,33 @@ interface Props {
   hidden: string[];
 }
 
-type View = Pick<Parameters<typeof Features>[0], "inputs" | "slice" | "setSlice">;
+type View = Pick<Parameters<typeof Features>[0], "inputs" | "names" | "slice" | "setSlice">;
+
+type Mode = "heat" | "importance" | "prescriptions";
+
+const MEANINGS = {
+  heat: "A feature's number is the log-odds that the class loses, by that method, when the feature alone is switched off.",
+  importance:
+    "The REVEL paper's importance, as a share of each map's largest. With several classes a feature can raise a logit and still lower the probability.",
+};
+
+function Agreement({ pairs }: { pairs: ClassMaps["agreement"] }) {
+  if (!pairs.length) return null;
+  return (
+    <ul class="ics-agreement" aria-label="Agreement between the methods">
+      {pairs.map(({ sentence, opposed }) => (
+        <li key={sentence} class={opposed.length ? "ics-contradiction" : ""}>
+          {sentence}
+        </li>
+      ))}
+      {pairs.some(({ opposed }) => opposed.length) && (
+        <li class="ics-quiet">
+          Dashes mark those features. What if shows what the model does when one of them is switched off.
+        </li>
+      )}
+    </ul>
+  );
+}
 
 function WhatIf({ host, example, methods, hidden, target, view }: Props & { target: number; view: View }) {
   const state = host.state;
@@ -92,11 +118,19 @@ export function Explanations(props: Props) {
   const top = example.likely[0];
   const [wanted, setTarget] = useKeyed(example.index, top);
   const target = state.partial ? top : wanted;
-  const [prescribing, setPrescribing] = useState(false);
+  const [mode, setMode] = useState<Mode>("heat");
+  const prescribing = mode === "prescriptions";
   const [slice, setSlice] = useState<number | null>(null);
-  const view = { inputs: example.inputs, slice, setSlice };
+  const view = { inputs: example.inputs, names: example.names, slice, setSlice };
   const other = useAnswer(host, "heat", target === top ? null : { of: `${example.index}:${target}` });
-  const heat = target === top ? example.heat : other.value;
+  const maps = target === top ? example : other.value;
+  const pairs =
+    mode === "heat" && !state.partial
+      ? (maps?.agreement.filter((pair) => !pair.methods.some((label) => hidden.includes(label))) ?? [])
+      : [];
+  const opposed = (label: string) => [
+    ...new Set(pairs.flatMap((pair) => (pair.methods.includes(label) ? pair.opposed : []))),
+  ];
   return (
     <div class="ics-explanations">
       <div class="ics-bar">
@@ -109,16 +143,18 @@ export function Explanations(props: Props) {
           onChange={setTarget}
           why={prescribing ? "A prescription is for the model's own class." : null}
         />
-        <Switch
+        <Switch<Mode>
           label="Show"
-          value={prescribing}
+          value={mode}
           options={[
-            [false, "Heat maps"],
-            [true, "To change the class"],
+            ["heat", "Heat maps"],
+            ["importance", "REVEL importance", "The paper's measure, on which the metrics are computed"],
+            ["prescriptions", "To change the class"],
           ]}
-          onChange={setPrescribing}
+          onChange={setMode}
         />
-        {!prescribing && <SignKey up="for the class" down="against it" />}
+        {mode === "heat" && <SignKey up="raises its probability" down="lowers it" />}
+        {mode === "importance" && <SignKey up="raises its logit" down="lowers it" />}
         <span class="ics-quiet ics-name" title={example.name}>
           The model says {example.prediction} for example {example.name}
         </span>
@@ -132,10 +168,17 @@ export function Explanations(props: Props) {
                 <b class="ics-name" title={label}>
                   {label}
                 </b>
-                {prescribing ? (
+                {mode === "prescriptions" ? (
                   <Features {...view} label={`What ${label} would remove`} off={prescription.removed} />
                 ) : (
-                  <Features {...view} label={`Heat map by ${label}`} heat={heat?.[i]} />
+                  <Features
+                    {...view}
+                    label={`Heat map by ${label}`}
+                    heat={maps?.[mode][i]}
+                    scale={mode === "heat" ? maps?.scales[i] : 1}
+                    opposed={opposed(label)}
+                    atFill={example.atFill}
+                  />
                 )}
                 <figcaption>{prescribing ? prescription.sentence : other.error}</figcaption>
               </figure>
@@ -144,6 +187,8 @@ export function Explanations(props: Props) {
         })}
         <WhatIf {...props} target={target} view={view} />
       </div>
+      {!prescribing && <p class="ics-quiet">{MEANINGS[mode]}</p>}
+      <Agreement pairs={pairs} />
     </div>
   );
 }

@@ -1,16 +1,22 @@
 // An example's features, whatever they are: tinted by importance, switched off, or both.
 import { Word } from "../shared/controls";
+import { digitsFor, signed } from "../shared/format";
 import { useUnique } from "../shared/hooks";
 import { imageOf, SliceSlider, sliceOf } from "../shared/Slices";
 import { Bands, Lines, Trace } from "../shared/Trace";
+import { Bars } from "./Bars";
 import type { ShownFeatures } from "./protocol";
-
-const BARS = 12;
 
 interface Common {
   label: string;
+  names: string[];
+  /** From -1 to 1. Times `scale`, it is the feature's number. */
   heat?: number[];
+  scale?: number;
   off?: number[];
+  /** The features on which another method has the opposite sign. */
+  opposed?: number[];
+  atFill?: number[];
   /** Makes each feature a switch. */
   toggle?(feature: number): void;
   /** All panels show the same slice of a volume. */
@@ -60,16 +66,36 @@ function Switches({ paths, across, name, off = [], toggle }: SwitchesProps) {
 
 /** The props for `count` features from the one numbered `first`. */
 function within<P extends Common>(props: P, first: number, count: number): P {
-  const { heat, off = [], toggle } = props;
+  const { names, heat, toggle } = props;
+  const own = (features: number[] = []) =>
+    features.map((feature) => feature - first).filter((feature) => feature >= 0 && feature < count);
   return {
     ...props,
+    names: names.slice(first, first + count),
     heat: heat?.slice(first, first + count),
-    off: off.map((feature) => feature - first).filter((feature) => feature >= 0 && feature < count),
+    off: own(props.off),
+    opposed: own(props.opposed),
+    atFill: own(props.atFill),
     toggle: toggle && ((feature: number) => toggle(first + feature)),
   };
 }
 
-function Signal({ drawing: { signal, fill, windows = [] }, label, heat, off = [], toggle }: Props) {
+function Outlines({ paths, features = [], kind }: { paths: string[]; features?: number[]; kind: string }) {
+  return (
+    <>
+      {features.map((i) => (
+        <g key={i} class={`ics-outline ${kind}`}>
+          <path d={paths[i]} />
+          <path d={paths[i]} />
+        </g>
+      ))}
+    </>
+  );
+}
+
+function Signal(props: Props) {
+  const { label, heat, off = [], opposed, toggle } = props;
+  const { signal, fill, windows = [] } = props.drawing;
   const [kept, gone] = [useUnique(), useUnique()];
   if (!signal?.trace || !fill?.trace) return null;
   const { trace } = signal;
@@ -92,6 +118,7 @@ function Signal({ drawing: { signal, fill, windows = [] }, label, heat, off = []
         <Lines trace={trace} beside={fill.trace} />
       </g>
       {heat && <Bands values={heat} edges={edges} />}
+      <Outlines paths={paths} features={opposed} kind="ics-opposed" />
       {toggle && (
         <Switches
           paths={paths}
@@ -110,7 +137,8 @@ function Picture(props: Props) {
   const { picture = {}, fill = {}, regions = [], layers } = props.drawing;
   const at = sliceOf(picture, props.slice);
   const first = (layers?.[at] ?? 0) * regions.length;
-  const { label, heat, off = [], toggle } = within(props, first, regions.length);
+  const { label, names, heat, scale = 1, off = [], opposed, toggle } = within(props, first, regions.length);
+  const paths = regions.map(({ path }) => path);
   const clip = useUnique();
   const { width = 1, height = 1 } = picture;
   const size = Math.min(width / 11, width / Math.sqrt(regions.length) / 1.5);
@@ -138,12 +166,16 @@ function Picture(props: Props) {
             d={regions[i].path}
             class={value > 0 ? "ics-for" : "ics-against"}
             fill-opacity={0.8 * Math.abs(value)}
-            data-heat={value}
-          />
+            data-heat={Number(value.toFixed(3))}
+          >
+            <title>{`${names[i]}: ${signed(value * scale, digitsFor([scale]))}`}</title>
+          </path>
         ))}
+        <Outlines paths={paths} features={opposed} kind="ics-opposed" />
+        <Outlines paths={paths} features={off} kind="ics-removed" />
         {heat?.map(
           (value, i) =>
-            Math.abs(value) > 0.3 && (
+            (Math.abs(value) > 0.3 || opposed?.includes(i)) && (
               <text key={i} x={regions[i].centre[0]} y={regions[i].centre[1]} font-size={size}>
                 {value > 0 ? "+" : "−"}
               </text>
@@ -151,7 +183,7 @@ function Picture(props: Props) {
         )}
         {toggle && (
           <Switches
-            paths={regions.map(({ path }) => path)}
+            paths={paths}
             across={Math.round(Math.sqrt(regions.length))}
             name={(i) => `Feature ${first + i}`}
             off={off}
@@ -164,30 +196,11 @@ function Picture(props: Props) {
   );
 }
 
-function Bars({ columns, heat }: { columns: string[][]; heat: number[] }) {
-  const largest = [...heat.keys()].sort((a, b) => Math.abs(heat[b]) - Math.abs(heat[a])).slice(0, BARS);
-  return (
-    <ul class="ics-bars">
-      {largest.map((i) => (
-        <li key={i} title={`${columns[i][0]} = ${columns[i][1]}: ${heat[i].toFixed(2)}`}>
-          <span class="ics-name">{columns[i][0]}</span>
-          <span role="img" aria-label={heat[i].toFixed(2)}>
-            <i
-              class={heat[i] > 0 ? "ics-up" : "ics-down"}
-              style={{ left: `${50 + 50 * Math.min(0, heat[i])}%`, width: `${50 * Math.abs(heat[i])}%` }}
-            />
-          </span>
-        </li>
-      ))}
-    </ul>
-  );
-}
-
 function OneInput(props: Props) {
-  const { drawing, heat, off = [], toggle } = props;
+  const { drawing, heat, scale = 1, off = [], opposed = [], toggle } = props;
   if (drawing.picture) return <Picture {...props} />;
   if (drawing.signal) return <Signal {...props} />;
-  if (drawing.columns && heat) return <Bars columns={drawing.columns} heat={heat} />;
+  if (drawing.columns && heat) return <Bars {...props} columns={drawing.columns} heat={heat} />;
   const names =
     drawing.words ??
     drawing.columns?.map(([name, value, fill], i) => `${name}: ${off.includes(i) ? `${value} → ${fill}` : value}`) ??
@@ -203,9 +216,14 @@ function OneInput(props: Props) {
             </button>
           );
         }
-        if (drawing.columns) return off.includes(i) && <div key={i}>{name}</div>;
+        if (drawing.columns) return (!off.length || off.includes(i)) && <div key={i}>{name}</div>;
         return (
-          <Word key={i} value={heat?.[i] ?? 0}>
+          <Word
+            key={i}
+            value={heat?.[i] ?? 0}
+            title={heat && signed(heat[i] * scale, digitsFor([scale]))}
+            class={opposed.includes(i) ? "ics-opposed" : ""}
+          >
             {off.includes(i) ? <s>{name}</s> : name}
           </Word>
         );

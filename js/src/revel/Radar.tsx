@@ -10,8 +10,8 @@ const SHAPES = [
   "M0 5l5-8.5h-10z",
   "M-1.5-5h3v3.5h3.5v3h-3.5v3.5h-3v-3.5h-3.5v-3h3.5z",
 ];
-const DASHES = ["none", "7 3", "2 2", "9 3 2 3", "4 4", "12 3"];
-const colour = (index: number) => `var(--method-${index % SHAPES.length})`;
+export const DASHES = ["none", "7 3", "2 2", "9 3 2 3", "4 4", "12 3"];
+export const colour = (index: number) => `var(--method-${index % SHAPES.length})`;
 
 /** Methods differ by shape and dash as well as by colour. */
 export function Marker({ index, at = [0, 0] }: { index: number; at?: Point }) {

@@ -24,10 +24,11 @@ function Table({ scene, view }: Omit<Props, "edit">) {
           <thead>
             <tr>
               <th scope="col">Metric</th>
-              {methods.map(({ label, warned }) => (
-                <th key={label} scope="col" title={label}>
+              {methods.map(({ label, warned, standing }) => (
+                <th key={label} scope="col" title={label} data-standing={standing}>
                   {warned && <span title="See the notes">⚠ </span>}
                   {label}
+                  {standing && <small>{standing}</small>}
                 </th>
               ))}
               <th
@@ -36,6 +37,7 @@ function Table({ scene, view }: Omit<Props, "edit">) {
                 title={`${shuffled.label} with its weights shuffled among the features`}
               >
                 shuffled
+                <small>{shuffled.label}</small>
               </th>
             </tr>
           </thead>
@@ -48,12 +50,14 @@ function Table({ scene, view }: Omit<Props, "edit">) {
                   </button>
                 </th>
                 {methods.map(({ label, mean, low, high, missing }) => (
-                  <td
-                    key={label}
-                    title={missing[i] ?? `80% of values lie from ${fixed(low[i], 3)} to ${fixed(high[i], 3)}`}
-                  >
+                  <td key={label} title={missing[i] ?? undefined}>
                     {fixed(mean[i], 3)}
                     {missing[i] && mean[i] !== null && "*"}
+                    {low[i] !== null && (
+                      <small title="The 95% interval">
+                        {fixed(low[i], 3)} to {fixed(high[i], 3)}
+                      </small>
+                    )}
                   </td>
                 ))}
                 <td class="ics-quiet">
@@ -78,7 +82,8 @@ function Table({ scene, view }: Omit<Props, "edit">) {
         </table>
       </div>
       <p class="ics-meaning" aria-live="polite">
-        <b>{metrics[pointed].label}.</b> {metrics[pointed].help}
+        <b>{metrics[pointed].label}.</b> {metrics[pointed].help}{" "}
+        {!metrics[pointed].hasNull && "It has no vote in the advice."}
       </p>
       {reasons.map((reason) => (
         <p key={reason} class="ics-quiet">
@@ -133,7 +138,7 @@ export function Scores({ scene, view, edit }: Props) {
         <Radar view={view} />
         <p class="ics-quiet ics-scale">
           {scaleNote(floorOf(view))} Grey is {scene.methods[highlighted].label} with its weights shuffled: what chance
-          gives. Thick strokes span 80% of the values.
+          gives. Thick strokes are 95% intervals.
         </p>
       </div>
       <Table scene={scene} view={view} />

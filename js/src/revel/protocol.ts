@@ -25,6 +25,12 @@ export interface MetricInfo {
   label: string;
 }
 
+export interface Agreement {
+  methods: [string, string];
+  opposed: number[];
+  sentence: string;
+}
+
 export interface Region {
   centre: [number, number];
   path: string;
@@ -50,13 +56,18 @@ export interface Prescribed {
 }
 
 export interface Explained {
+  agreement: Agreement[];
+  atFill: number[];
   heat: number[][];
+  importance: number[][];
   index: number;
   inputs: ShownFeatures[];
   likely: number[];
   name: string;
+  names: string[];
   prediction: string;
   prescriptions: Prescribed[];
+  scales: number[];
 }
 
 export interface MethodScores {
@@ -68,14 +79,34 @@ export interface MethodScores {
   mean: (number | null)[];
   missing: (string | null)[];
   seconds: number;
+  standing: "loses" | "preferred" | "tied" | null;
   warned: boolean;
 }
 
 export interface RadarScene {
-  advice: string;
   differences: string[];
   example: Explained | null;
   methods: MethodScores[];
+  reasons: string;
+  verdict: string;
+}
+
+export interface SweepPoint {
+  evaluations: number;
+  high: (number | null)[];
+  label: string;
+  low: (number | null)[];
+  name: string;
+  robustness: (number | null)[];
+  seconds: number[];
+}
+
+export interface Sweep {
+  advice: string;
+  byBudget: boolean;
+  points: SweepPoint[];
+  settings: Option[];
+  shown: string;
 }
 
 export interface RevelState {
@@ -89,6 +120,7 @@ export interface RevelState {
   items: Item[];
   key: string;
   kind: "revel";
+  likely: number[];
   live: boolean;
   metrics: MetricInfo[];
   notes: string[];
@@ -97,16 +129,38 @@ export interface RevelState {
   scenes: Record<string, RadarScene>;
   settings: Settings;
   splits: Option[];
+  sweep: Sweep | null;
 }
 
 export interface RevelRequests {
   page: { args: { of: number[] }; reply: Item[] };
   scene: { args: { of: number }; reply: RadarScene };
-  heat: { args: { of: string }; reply: number[][] };
+  heat: { args: { of: string }; reply: ClassMaps };
+  overall: { args: { of: number }; reply: Overview };
   whatif: { args: { example: number; off: number[]; target: number }; reply: Guess[] };
   estimate: { args: { settings: Settings; example: number | null }; reply: string | null };
   run: { args: { settings: Settings | null; example: number | null }; reply: null };
   show: { args: { name: string }; reply: null };
+}
+
+export interface ClassMaps {
+  agreement: Agreement[];
+  heat: number[][];
+  importance: number[][];
+  scales: number[];
+}
+
+export interface FeatureRow {
+  dots: ([number, number, number, number | null, string])[];
+  ends: [string, string] | null;
+  name: string;
+  size: number;
+}
+
+export interface Overview {
+  agreement: string[];
+  captions: string[];
+  rows: FeatureRow[][];
 }
 
 export interface Guess {

@@ -105,12 +105,23 @@ export function Thumb({ preview, alt }: { preview?: Preview; alt: string }) {
   );
 }
 
+interface WordProps {
+  value: number;
+  title?: string;
+  class?: string;
+  children: ComponentChildren;
+}
+
 /** A word on a ground of its importance; an underline tells the sign without colour. */
-export function Word({ value, children }: { value: number; children: ComponentChildren }) {
+export function Word({ value, title, class: more = "", children }: WordProps) {
   const mark = value > 0.15 ? "ics-for" : value < -0.15 ? "ics-against" : "";
   return (
     <>
-      <span class={`ics-word ${mark}`} style={{ background: tint(value, 45) }} title={value.toFixed(2)}>
+      <span
+        class={`ics-word ${mark} ${more}`}
+        style={{ background: tint(value, 45) }}
+        title={title ?? value.toFixed(2)}
+      >
         {children}
       </span>{" "}
     </>

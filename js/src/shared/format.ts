@@ -11,6 +11,12 @@ export function signed(value: Maybe, digits = 3): string {
   return value !== null && value > 0 && Number(text) !== 0 ? `+${text}` : text;
 }
 
+/** Enough decimals for three digits of the largest among some numbers. */
+export function digitsFor(values: number[]): number {
+  const largest = Math.max(0, ...values.map(Math.abs));
+  return largest ? Math.min(8, Math.max(2, 2 - Math.floor(Math.log10(largest)))) : 2;
+}
+
 export function plural(count: number, noun: string, many = `${noun}s`): string {
   return `${count.toLocaleString("en")} ${count === 1 ? noun : many}`;
 }

@@ -8,16 +8,18 @@ export function offlineHost(page: PageData): AnyHost {
   let state = states[0];
   let example = page.example;
 
-  // Edited examples are the same for all of a page's results, so only the first holds them.
+  const under = ({ key }: State, op: string, of: unknown) => page.answers[`${key}/${op}/${of ?? ""}`];
+  // Edited examples, and a sweep's numbers, are the same for all of a page's results, so only the first holds them.
   const stored = (op: string, of: unknown) =>
-    page.answers[`${(op === "after" ? states[0] : state).key}/${op}/${of ?? ""}`];
+    under(op === "after" || (op === "csv" && Reflect.get(state, "sweep")) ? states[0] : state, op, of);
   function matching(change: object) {
     const wanted = { ...state, ...change };
     const same = (other: State, key: string) => Reflect.get(other, key) === Reflect.get(wanted, key);
     return states.find((other) => ["target", "layer", "baseline"].every((key) => same(other, key)));
   }
 
-  function answer(op: string, args: { of?: unknown }): unknown {
+  function answer(op: string, args: { of?: unknown; name?: string }): unknown {
+    if (op === "show") return states.find((other) => Reflect.get(other, "sweep")?.shown === args.name);
     if (op === "explain") return matching(args);
     if (op !== "page") return stored(op, args.of);
     return (args.of as number[]).flatMap((index) => {
@@ -43,7 +45,7 @@ export function offlineHost(page: PageData): AnyHost {
     async ask(op, args) {
       const found = answer(op, args);
       if (found === undefined) throw new Error("This was not computed before export, and needs a running kernel.");
-      if (op === "explain") {
+      if (op === "explain" || op === "show") {
         state = found as State;
         notify();
       }

@@ -1,0 +1,112 @@
+"""A decision between methods, in words."""
+
+import math
+from collections.abc import Mapping
+from itertools import combinations
+
+from scipy.special import stdtrit
+
+from icswidget.revel.decision import LEAST_LEAD, Decision, Duel
+from icswidget.revel.metrics.base import Metric
+from icswidget.revel.uncertainty import Estimate
+from icswidget.support.wording import fixed, listed
+
+STEADY = 0.8  # the robustness below which repeats are said to disagree
+_MOST = 1000  # repeats or examples; a draw that needs more is not worth settling
+_POWER = 0.84  # standard errors to spare, so that a real gap shows four times in five
+
+
+def advise(decision: Decision, repeats: int, evaluations: int, robustness: float) -> list[str]:
+    """The verdict, and then its reasons. `robustness` is the highest of any method."""
+    methods, preferred = decision.methods, decision.preferred
+    if not preferred:
+        sentences = ["Trust no method here."]
+    elif len(methods) == 1:
+        sentences = [f"{methods[0]} does better than its own weights shuffled."]
+    elif len(preferred) == 1:
+        sentences = [f"Prefer {preferred[0]} here."]
+    else:
+        sentences = [f"{listed(preferred)} are tied here."]
+    sentences += [_loss(decision, method) for method in methods if method not in preferred]
+    if len(preferred) > 1:
+        sentences += _draw(decision, repeats, evaluations)
+    elif not preferred and repeats == 1:
+        sentences.append("One repeat cannot show robustness: try repeats=5.")
+    if robustness < STEADY:
+        sentences.append(
+            f"Repeats disagree for every method, with a robustness of {fixed(robustness)} at best: try "
+            f"evaluations={_round_up(evaluations * _more_evaluations(robustness))} before relying on one."
+        )
+    return sentences
+
+
+def _by(votes: Mapping[Metric, Estimate], sign: int) -> str:
+    ours = {metric: sign * gap.value for metric, gap in votes.items() if sign * gap.value > 0}
+    return listed([f"{metric.label.lower()} (by {fixed(size, 3)})" for metric, size in ours.items()])
+
+
+def _loss(decision: Decision, method: str) -> str:
+    rivals = [*decision.preferred, *(other for other in decision.methods if other != method)]
+    winner = next((other for other in rivals if decision.duels[other, method].won), None)
+    loses = " loses, as it" if decision.preferred else ""
+    if method in decision.warned:
+        return f"{method}{loses} has a warning on half or more of its runs."
+    if winner is None or (method in decision.at_chance and winner not in decision.preferred):
+        return f"{method}{loses} is not clearly better than its own weights shuffled."
+    duel = decision.duels[winner, method]
+    though = f", though it leads on {behind}" if (behind := _by(duel.votes, -1)) else ""
+    return f"{method} loses to {winner} on {_by(duel.votes, 1)}{though}."
+
+
+def _draw(decision: Decision, repeats: int, evaluations: int) -> list[str]:
+    """Why it is a draw, and what would settle it."""
+    duels = {pair: decision.duels[pair] for pair in combinations(decision.preferred, 2)}
+    gaps = [(duel, metric, gap) for duel in duels.values() for metric, gap in duel.gaps.items()]
+    if repeats < 3 and all(gap.examples < 2 for _, _, gap in gaps):
+        return ["One example with fewer than three repeats is too little to judge by: try repeats=5."]
+    for (a, b), duel in duels.items():
+        if (ahead := _by(duel.votes, 1)) and (behind := _by(duel.votes, -1)):
+            return [
+                f"{a} leads on {ahead} and {b} on {behind}, which is about as much. "
+                "No budget is likely to settle that, so choose by the metric that matters to you."
+            ]
+    names = listed(list(dict.fromkeys(metric.label.lower() for _, metric, _ in gaps)), "or")
+    start = f"{'None' if len(duels) > 1 else 'Neither'} leads clearly on {names}."
+    needs = [
+        (_needed(gap, duel, gap.examples if gap.by_examples else repeats), metric, gap)
+        for duel, metric, gap in gaps
+        if abs(gap.value) >= LEAST_LEAD and gap.error > 0
+    ]
+    if not any(abs(gap.value) >= LEAST_LEAD for _, _, gap in gaps):
+        return [start, f"No gap reaches {LEAST_LEAD}, so no budget is likely to settle it."]
+    needed, metric, gap = min(needs, key=lambda need: need[0], default=(math.inf, *gaps[0][1:]))
+    if needed > _MOST:
+        return [start, f"No budget within {_MOST:,} repeats or examples is likely to settle it."]
+    count = _round_up(needed)
+    budget = (
+        f"about {count:,} examples"
+        if gap.by_examples
+        else f"repeats={count} ({count * evaluations:,} evaluations for each method and example)"
+    )
+    size = f"{fixed(abs(gap.value), 3)} in {metric.label.lower()}"
+    return [start, f"If the gap of {size} is real, {budget} should settle it."]
+
+
+def _needed(gap: Estimate, duel: Duel, count: int) -> float:
+    """How many repeats or examples would make the gap clear, if it is real. There are `count` now."""
+    for more in range(count + 1, _MOST + 1):
+        reach = stdtrit(gap.freedom * (more - 1) / (count - 1), 1 - duel.level / 2) + _POWER
+        if reach * gap.error * (count / more) ** 0.5 < abs(gap.value):
+            return more
+    return math.inf
+
+
+def _more_evaluations(robustness: float) -> float:
+    """The factor that brings robustness to 0.9, if it is signal / (signal + noise) and noise falls with the budget."""
+    return min(16, 9 * (1 - robustness) / max(robustness, 1e-9))
+
+
+def _round_up(number: float) -> int:
+    """To two digits."""
+    step = 10 ** max(0, int(math.log10(number)) - 1)
+    return math.ceil(number / step) * step

@@ -1,0 +1,123 @@
+"""One method's weights for one class, by the names of the features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from icswidget.revel.details import RevelDetails
+from icswidget.revel.naming import Feature
+from icswidget.support.limits import require_memory
+from icswidget.support.statistics import Array
+
+if TYPE_CHECKING:
+    import shap
+    from matplotlib.figure import Figure
+
+NOT_ALIGNED = (
+    "Superpixels lie in different places in each picture, so they have no importance over all examples. "
+    "Use features=revel.Grid(n)."
+)
+
+
+def units_of(class_names: Sequence[str], target: int) -> str:
+    return f"{'log-odds' if len(class_names) == 2 else 'centred logit'} of {class_names[target]}"
+
+
+def _in_units(logits: Array, target: int) -> Array:
+    centred = logits[..., target] - logits.mean(-1)
+    return 2 * centred if logits.shape[-1] == 2 else centred
+
+
+@dataclass(frozen=True)
+class Attributions:
+    """Each list has an entry for each example. Values are means over the repeats."""
+
+    method: str
+    units: str
+    examples: list[int]
+    features: list[list[Feature]]
+    values: list[Array]
+    bases: list[float]  # what the explanation gives with every feature removed
+    is_text: bool
+    is_aligned: bool  # whether a name means the same in every example
+
+    @classmethod
+    def by_method(cls, details: RevelDetails, target: int) -> dict[str, "Attributions"]:
+        found: dict[str, Attributions] = {}
+        for example, detail in details.items():
+            features = detail.features
+            for run in detail.runs:
+                if run.method not in found:
+                    aligned = len(details) == 1 or not run.features.startswith("Superpixels")
+                    units, is_text = units_of(details.class_names, target), "words" in detail.drawing
+                    found[run.method] = cls(run.method, units, [], [], [], [], is_text, aligned)
+                own = found[run.method]
+                own.examples.append(example)
+                own.features.append(features)
+                own.values.append(_in_units(run.weights.mean(0), target))
+                own.bases.append(float(_in_units(run.intercepts.mean(0), target)))
+        return found
+
+    @cached_property
+    def long(self) -> pd.DataFrame:
+        """A row for each example and name. A word that occurs twice in a text gets the sum of its two values."""
+        rows = pd.DataFrame([feature for features in self.features for feature in features])
+        rows = rows.assign(example=np.repeat(self.examples, list(map(len, self.values))))
+        groups = rows.assign(value=np.concatenate(self.values)).groupby(["example", "name"], sort=False)
+        return groups.agg({"value": "sum", "text": "first", "number": "first"}).reset_index()
+
+    def table(self) -> pd.DataFrame:
+        names = self.long["name"].unique()
+        what = f"A table of {len(self.examples):,} examples by {len(names):,} features"
+        require_memory(24 * len(self.examples) * len(names), what, "Use importance() or to_shap().")
+        wide = self.long.pivot(index="example", columns="name", values="value")
+        return wide[names].rename_axis(columns=self.units)
+
+    def importance(self) -> "Importance":
+        if not self.is_aligned:
+            raise ValueError(NOT_ALIGNED)
+        sizes = self.long["value"].abs().groupby(self.long["name"], sort=False).mean().rename_axis("feature")
+        name = f"{self.method}: mean size, in {self.units}"
+        found = Importance(sizes.sort_values(ascending=False, kind="stable"), name=name)
+        found._attributions = self
+        return found
+
+    def to_shap(self) -> "shap.Explanation":
+        import shap
+
+        shared = {"base_values": np.array(self.bases), "output_names": self.units}
+        if self.is_text:  # shap's plots of text take each word in its place, with the space after it
+            words = [[feature.name for feature in features] for features in self.features]
+            spaced = tuple(np.array([f"{word} " for word in text], dtype=object) for text in words)
+            values = np.empty(len(words), dtype=object)
+            values[:] = self.values
+            return shap.Explanation(values, data=spaced, feature_names=words, **shared)
+        table, cells = self.table(), self.long
+        data = cells.assign(value=[Feature(*cell).value for cell in cells[list(Feature._fields)].to_numpy()])
+        data = data.pivot(index="example", columns="name", values="value")[table.columns]
+        known = cells["text"].any()
+        return shap.Explanation(
+            table.fillna(0).to_numpy(), data=data.to_numpy() if known else None, feature_names=list(table), **shared
+        )
+
+
+class _Plots(pd.plotting.PlotAccessor):  # type: ignore[misc]
+    def __call__(self, *args: Any, **options: Any) -> "Figure":
+        """Bars of the largest features, with a beeswarm for a table. With arguments, this is pandas's own `plot`."""
+        from icswidget.plots.importance import importance_figure
+
+        if args or options:
+            return super().__call__(*args, **options)
+        attributions = self._parent._attributions
+        return importance_figure(self._parent, attributions.long, attributions.units)
+
+
+class Importance(pd.Series):  # type: ignore[misc]
+    """A Series whose `plot()` suits it. Whatever is computed from it is a plain Series."""
+
+    _metadata = [*pd.Series._metadata, "_attributions"]  # noqa: RUF012
+    plot = property(_Plots)

@@ -1,0 +1,72 @@
+"""Which methods to believe. docs/methods.md gives the rule, and docs/validity.md how well it does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from icswidget.revel.metrics import METRICS
+from icswidget.revel.metrics.base import Metric
+from icswidget.revel.uncertainty import Estimate, Measurements
+
+LEAST_LEAD = 0.01
+_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Duel:
+    """One method's gaps over another."""
+
+    gaps: Mapping[Metric, Estimate]
+    level: float  # at which each is tested
+
+    @property
+    def votes(self) -> dict[Metric, Estimate]:
+        """The gaps that are clear, in either direction, largest first."""
+        ordered = sorted(self.gaps.items(), key=lambda pair: -abs(np.nan_to_num(pair[1].value)))
+        return {
+            m: gap for m, gap in ordered if abs(gap.value) >= LEAST_LEAD and abs(gap.value) > gap.margin(self.level)
+        }
+
+    @property
+    def won(self) -> bool:
+        """Votes count by their size. Where they pull both ways, what is left must itself be clear."""
+        votes = self.votes.values()
+        net, margin = sum(gap.value for gap in votes), float(np.linalg.norm([gap.margin() for gap in votes]))
+        return net >= LEAST_LEAD and (net > margin or all(gap.value > 0 for gap in votes))
+
+
+@dataclass(frozen=True)
+class Decision:
+    methods: Sequence[str]
+    preferred: tuple[str, ...]
+    duels: Mapping[tuple[str, str], Duel]
+    warned: set[str]  # half or more of their runs carry a warning
+    at_chance: set[str]  # they are not shown to do better than their own weights shuffled
+
+
+def decide(measured: Measurements) -> Decision:
+    methods, voting = measured.methods, [metric for metric in METRICS if metric.has_null and metric in measured.metrics]
+    shares, runs = pd.Series(measured.warned.mean((1, 2)), methods), measured.warned[0].size
+    level = _LEVEL / max(1, len(voting) * (len(methods) - 1))
+    duels = {
+        (a, b): Duel({metric: measured.estimate(metric, a, b) for metric in voting}, level)
+        for a, b in permutations(methods, 2)
+    }
+    # A method is left out only if it is plainly unsound. Near the line, one of two equal methods would fall by chance.
+    leads = {method: [_over_shuffle(measured, metric, method) for metric in voting] for method in methods}
+    plainly_warned = shares - shares.min() >= min(1, 0.5 + 1 / runs)
+    running = [m for m in methods if not plainly_warned[m] and any(lead + 2 * e >= LEAST_LEAD for lead, e in leads[m])]
+    # Where every method loses to another, they go round in a circle, and none stands out.
+    best = [m for m in running if not any(duels[other, m].won for other in running if other != m)] or running
+    doubted = set(shares.index[shares >= 0.5])
+    at_chance = {m for m in methods if not any(lead >= max(LEAST_LEAD, 2 * error) for lead, error in leads[m])}
+    sound = set(best) - doubted - at_chance
+    return Decision(methods, tuple(best) if sound else (), duels, doubted, at_chance)
+
+
+def _over_shuffle(measured: Measurements, metric: Metric, method: str) -> tuple[float, float]:
+    """The lead and its error. If a method is no better than its shuffle, the two vary alike."""
+    return measured.over_shuffle(metric, method), 2**0.5 * np.nan_to_num(measured.estimate(metric, method).error)

@@ -1,0 +1,79 @@
+"""What a REVEL widget shows over all examples: importance by feature, and a sweep's curve."""
+
+import numpy as np
+import pandas as pd
+
+from icswidget.plots.swarm import swarm
+from icswidget.revel import readings
+from icswidget.revel.agreement import overall_in_words
+from icswidget.revel.attributions import NOT_ALIGNED, Attributions
+from icswidget.revel.result import RevelResult, budgets_for, default_target, parts_of, revel_details_of
+from icswidget.widgets.revel.protocol import FeatureRow, Overview, Sweep, SweepPoint
+
+_ROWS, _DOTS, _LIKELY = 12, 300, 10
+
+
+def likely_classes(result: RevelResult) -> list[int]:
+    predicted = result.examples["predicted"].value_counts().index.tolist()
+    return list(dict.fromkeys([default_target(result), *predicted]))[:_LIKELY]
+
+
+def overview(result: RevelResult, target: int) -> Overview:
+    methods = list(Attributions.by_method(revel_details_of(result), target).values())
+    first, agreement = methods[0], overall_in_words(result.agreement, result.settings["methods"])
+    if not first.is_aligned:
+        return {"rows": [], "captions": [NOT_ALIGNED], "agreement": agreement}
+    dotted = first.examples[:: -(-len(first.examples) // _DOTS)]
+    width = float(np.ptp(np.concatenate([one.long["value"] for one in methods])))
+    rows = [
+        [
+            _row(str(name), size, one.long[one.long["name"] == name], dotted, width)
+            for name, size in one.importance().iloc[:_ROWS].items()
+        ]
+        for one in methods
+    ]
+    swarming = any(row["dots"] for own in rows for row in own)
+    captions = readings.overview_captions(first, len(rows[0]), len(dotted) if swarming else 0)
+    return {"rows": rows, "captions": captions, "agreement": agreement}
+
+
+def _row(name: str, size: float, cells: pd.DataFrame, dotted: list[int], width: float) -> FeatureRow:
+    if not cells["text"].any():
+        return {"name": name, "size": size, "dots": [], "ends": None}
+    dots = swarm(cells[cells["example"].isin(dotted)], width)[["example", "value", "offset", "shade", "text"]]
+    means = cells.groupby("text")["value"].mean()
+    categories = cells["number"].isna().all() and means.nunique() > 1
+    return {
+        "name": name,
+        "size": size,
+        "dots": list(dots.round({"offset": 2, "shade": 2}).itertuples(index=False, name=None)),
+        "ends": (means.idxmin(), means.idxmax()) if categories else None,
+    }
+
+
+def sweep_of(result: RevelResult, shown: int) -> Sweep:
+    """The curve runs over the budgets at the features on show, or if there is one budget, over the features."""
+    parts, by_budget = list(parts_of(result).items()), len(result.settings["evaluations"]) > 1
+    features = parts[shown][0].features
+    points: list[SweepPoint] = []
+    for place, (setting, part) in enumerate(parts):
+        if setting.features == features or not by_budget:
+            table = part.summary.loc[list(part.settings["methods"])]
+            points.append(
+                {
+                    "name": str(place),
+                    "label": readings.budget_of(part) if by_budget else readings.features_label(setting.features, part),
+                    "evaluations": part.cost["evaluations"].mean(),
+                    "robustness": table["robustness"].tolist(),
+                    "low": table["robustness_low"].tolist(),
+                    "high": table["robustness_high"].tolist(),
+                    "seconds": part.cost.groupby("method")["seconds"].mean()[table.index].tolist(),
+                }
+            )
+    return {
+        "shown": str(shown),
+        "settings": [{"value": str(i), "label": readings.setting_in_words(part)} for i, (_, part) in enumerate(parts)],
+        "advice": budgets_for(result, features),
+        "byBudget": by_budget,
+        "points": sorted(points, key=lambda point: point["evaluations"] * by_budget),
+    }

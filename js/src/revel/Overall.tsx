@@ -1,0 +1,121 @@
+// Importance by feature over all examples, with a beeswarm for the columns of a table.
+import { scaleLinear } from "d3-scale";
+import { ClassSelect } from "../shared/controls";
+import { digitsFor, fixed, signed } from "../shared/format";
+import { useAnswer, useKeyed } from "../shared/hooks";
+import type { RevelHost } from "./host";
+import type { FeatureRow, MethodScores } from "./protocol";
+
+/** From an attribution to a percentage of the width. */
+type Scale = ReturnType<typeof scaleLinear<number>>;
+
+const shade = (rank: number | null) =>
+  rank === null ? "var(--grey)" : `color-mix(in oklab, var(--high) ${Math.round(100 * rank)}%, var(--low))`;
+
+function Swarm({ row, x, host }: { row: FeatureRow; x: Scale; host: RevelHost }) {
+  return (
+    <div class="ics-swarm">
+      <svg role="img" aria-label={`Each example's attribution to ${row.name}`}>
+        <line x1={`${x(0)}%`} x2={`${x(0)}%`} y2="100%" />
+        {row.dots.map(([example, value, offset, rank, text]) => (
+          // biome-ignore lint/a11y/noStaticElementInteractions: the strip below opens the same examples by keyboard
+          <circle
+            key={example}
+            cx={`${x(value)}%`}
+            cy={`${50 + 36 * offset}%`}
+            r={2.6}
+            style={{ fill: shade(rank) }}
+            data-dot={example}
+            onClick={() => host.select(example)}
+          >
+            <title>{`${row.name} = ${text}: ${signed(value, digitsFor(x.domain()))}`}</title>
+          </circle>
+        ))}
+      </svg>
+      {row.ends && (
+        <small title="The categories with the lowest and the highest mean">
+          <span class="ics-name">‹ {row.ends[0]}</span>
+          <span class="ics-name">{row.ends[1]} ›</span>
+        </small>
+      )}
+    </div>
+  );
+}
+
+export function Overall({ host, methods, hidden }: { host: RevelHost; methods: MethodScores[]; hidden: string[] }) {
+  const { state } = host;
+  const [target, setTarget] = useKeyed(state.classes.length, state.likely[0]);
+  const { value: overview, error } = useAnswer(host, "overall", { of: target });
+  const rows = overview?.rows.flat() ?? [];
+  const sizes = rows.map(({ size }) => size);
+  const values = rows.flatMap(({ dots }) => dots.map(([, value]) => value));
+  const x = scaleLinear([Math.min(0, ...values), Math.max(0, ...values) || 1e-9], [3, 97]);
+  return (
+    <section class="ics-explanations" aria-label="Importance over all examples">
+      <div class="ics-bar">
+        <b>Importance over all examples</b>
+        <ClassSelect
+          classes={state.classes}
+          likely={state.likely}
+          value={target}
+          revision={`${state.key} ${host.link}`}
+          allowed={(of) => host.can("overall", { of })}
+          onChange={setTarget}
+        />
+        {values.length > 0 && (
+          <span class="ics-key">
+            <span>
+              A column's value: low <i class="ics-swatch ics-ramp" /> high
+            </span>
+            <span>
+              <i class="ics-swatch ics-grey" /> no number
+            </span>
+          </span>
+        )}
+      </div>
+      <div class="ics-panels">
+        {overview?.rows.map((own, i) => {
+          const { label } = methods[i];
+          return (
+            !hidden.includes(label) && (
+              <figure key={label} class={`ics-panel ${values.length ? "ics-swarms" : ""}`} data-overall={label}>
+                <b class="ics-name">{label}</b>
+                <ul class="ics-ranking">
+                  {own.map((row) => (
+                    <li key={row.name}>
+                      <span>{row.name}</span>
+                      <span class="ics-size">
+                        <i class="ics-up" style={{ width: `${(100 * row.size) / (Math.max(...sizes) || 1)}%` }} />
+                      </span>
+                      <data value={row.size}>{fixed(row.size, digitsFor(sizes))}</data>
+                      {row.dots.length > 0 && <Swarm row={row} x={x} host={host} />}
+                    </li>
+                  ))}
+                  {values.length > 0 && (
+                    <li aria-hidden="true">
+                      <svg class="ics-ticks" aria-hidden="true">
+                        {x.ticks(4).map((tick) => (
+                          <text key={tick} x={`${x(tick)}%`} y={12}>
+                            {x.tickFormat(4)(tick)}
+                          </text>
+                        ))}
+                      </svg>
+                    </li>
+                  )}
+                </ul>
+              </figure>
+            )
+          );
+        })}
+      </div>
+      <p class="ics-quiet">{overview ? overview.captions.join(" ") : (error ?? "Loading…")}</p>
+      {overview && overview.agreement.length > 0 && (
+        <ul class="ics-agreement" aria-label="Agreement between the methods">
+          {overview.agreement.map((sentence) => (
+            <li key={sentence}>{sentence}</li>
+          ))}
+        </ul>
+      )}
+    </section>
+  );
+}
