@@ -4,12 +4,12 @@ import sys
 import warnings
 
 from benchmarks.reproduce import bars, basketball, calibration, revel_findings, scenes, zebra
-from benchmarks.validity import adult, cebab, chance, cost, imagenette, photographs, phrases, planted, shortcuts
+from benchmarks.validity import adult, advice, cebab, chance, cost, imagenette, photographs, phrases, planted, shortcuts
 
 PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
 PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, "cost": cost}
 PARTS |= {"shortcuts": shortcuts, "photographs": photographs, "imagenette": imagenette, "phrases": phrases}
-PARTS |= {"basketball": basketball}
+PARTS |= {"basketball": basketball, "advice": advice}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

@@ -6,9 +6,9 @@ from itertools import combinations
 
 from scipy.special import stdtrit
 
-from icswidget.revel.decision import LEAST_LEAD, Decision, Duel
+from icswidget.revel.decision import Decision, Duel
 from icswidget.revel.metrics.base import Metric
-from icswidget.revel.uncertainty import Estimate
+from icswidget.revel.uncertainty import LEAST_LEAD, Estimate
 from icswidget.support.wording import fixed, listed
 
 STEADY = 0.8  # the robustness below which repeats are said to disagree
@@ -51,6 +51,8 @@ def _loss(decision: Decision, method: str) -> str:
     loses = " loses, as it" if decision.preferred else ""
     if method in decision.warned:
         return f"{method}{loses} has a warning on half or more of its runs."
+    if other := decision.astray.get(method):
+        return f"{method}{loses} follows the model far less than {other} does, when each is set against its shuffle."
     if winner is None or (method in decision.at_chance and winner not in decision.preferred):
         return f"{method}{loses} is not clearly better than its own weights shuffled."
     duel = decision.duels[winner, method]

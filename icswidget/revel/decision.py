@@ -9,10 +9,10 @@ import pandas as pd
 
 from icswidget.revel.metrics import METRICS
 from icswidget.revel.metrics.base import Metric
-from icswidget.revel.uncertainty import Estimate, Measurements
+from icswidget.revel.uncertainty import LEAST_LEAD, Estimate, Measurements
 
-LEAST_LEAD = 0.01
-_LEVEL = 0.05
+_LEVEL = 0.02  # of each vote, shared among a method's rivals
+_FAR = 0.3  # of the shuffle's error
 
 
 @dataclass(frozen=True)
@@ -45,28 +45,43 @@ class Decision:
     duels: Mapping[tuple[str, str], Duel]
     warned: set[str]  # half or more of their runs carry a warning
     at_chance: set[str]  # they are not shown to do better than their own weights shuffled
+    astray: Mapping[str, str]  # they follow the model far less than this other method does
 
 
 def decide(measured: Measurements) -> Decision:
-    methods, voting = measured.methods, [metric for metric in METRICS if metric.has_null and metric in measured.metrics]
+    methods, voting = measured.methods, [metric for metric in measured.metrics if metric.votes]
+    with_null = [metric for metric in METRICS if metric.has_null and metric in measured.metrics]
     shares, runs = pd.Series(measured.warned.mean((1, 2)), methods), measured.warned[0].size
-    level = _LEVEL / max(1, len(voting) * (len(methods) - 1))
+    level = _LEVEL / max(1, len(methods) - 1)
     duels = {
         (a, b): Duel({metric: measured.estimate(metric, a, b) for metric in voting}, level)
         for a, b in permutations(methods, 2)
     }
     # A method is left out only if it is plainly unsound. Near the line, one of two equal methods would fall by chance.
-    leads = {method: [_over_shuffle(measured, metric, method) for metric in voting] for method in methods}
+    leads = {method: [_over_shuffle(measured, metric, method) for metric in with_null] for method in methods}
     plainly_warned = shares - shares.min() >= min(1, 0.5 + 1 / runs)
     running = [m for m in methods if not plainly_warned[m] and any(lead + 2 * e >= LEAST_LEAD for lead, e in leads[m])]
+    against_model = [metric for metric in with_null if not metric.across_repeats]
+    astray = {a: b for a, b in permutations(running, 2) if _strays(measured, against_model, a, b)}
+    running = [m for m in running if m not in astray]
     # Where every method loses to another, they go round in a circle, and none stands out.
     best = [m for m in running if not any(duels[other, m].won for other in running if other != m)] or running
     doubted = set(shares.index[shares >= 0.5])
     at_chance = {m for m in methods if not any(lead >= max(LEAST_LEAD, 2 * error) for lead, error in leads[m])}
     sound = set(best) - doubted - at_chance
-    return Decision(methods, tuple(best) if sound else (), duels, doubted, at_chance)
+    return Decision(methods, tuple(best) if sound else (), duels, doubted, at_chance, astray)
 
 
 def _over_shuffle(measured: Measurements, metric: Metric, method: str) -> tuple[float, float]:
     """The lead and its error. If a method is no better than its shuffle, the two vary alike."""
     return measured.over_shuffle(metric, method), 2**0.5 * np.nan_to_num(measured.estimate(metric, method).error)
+
+
+def _strays(measured: Measurements, metrics: Sequence[Metric], method: str, other: str) -> bool:
+    """A method that ignores the model can be perfectly robust, and on a confident model loses little fidelity."""
+    own, others = (measured.error_removed(metrics, label) for label in (method, other))
+    if own > others / 2 or others - own < _FAR:
+        return False
+    gaps = [measured.estimate(metric, other, method) for metric in metrics]
+    gaps = [gap for gap in gaps if not np.isnan(gap.error)]
+    return bool(sum(gap.value for gap in gaps) > np.linalg.norm([gap.margin() for gap in gaps]))

@@ -13,6 +13,7 @@ from icswidget.revel.metrics import measured_in
 from icswidget.revel.metrics.base import Evidence, Metric
 from icswidget.support.statistics import Array
 
+LEAST_LEAD = 0.01  # a smaller gap between two scores counts for nothing
 _GROUPS = 20  # with more repeats than this, the jackknife leaves out several at a time
 
 
@@ -76,6 +77,13 @@ class Measurements:
         place = self.methods.index(method), slice(None), self.metrics.index(metric)
         return float(pd.Series(self.means[place] - self.null_means[place]).mean())
 
+    def error_removed(self, metrics: Sequence[Metric], method: str) -> float:
+        """The share of its shuffle's shortfall on these metrics that a method does not have."""
+        row, columns = self.methods.index(method), [self.metrics.index(metric) for metric in metrics]
+        own, shuffled = (1 - array[row][:, columns] for array in (self.means, self.null_means))
+        both = ~np.isnan(own + shuffled)
+        return float(1 - own[both].sum() / total) if (total := shuffled[both].sum()) else 0.0
+
     def intervals(self, method: str, metrics: Sequence[Metric]) -> tuple[Array, Array]:
         """The ends of each metric's 95% interval, within the values that the metric can take."""
         estimates = [self.estimate(metric, method) for metric in metrics]
@@ -98,10 +106,22 @@ class Measurements:
         between = values.var(ddof=1) / n if n > 1 else np.nan
         if np.isnan(variances).any():
             return Estimate(float(values.mean()), float(between**0.5), n - 1 or np.nan, n, n > 1)
+        if metric.across_repeats and minus is not None:
+            variances = variances * _to_ratio(means[:, present].mean(1))[:, None] ** 2
         total = variances.sum()
         welch = 1 / ((variances / total) ** 2 / freedom).sum() if total else freedom.sum()
         error = np.fmax(total / n**2, between) ** 0.5
         return Estimate(float(values.mean()), float(error), max(n - 1, welch), n, bool(between > 2 * total / n**2))
+
+
+def _to_ratio(means: Array) -> Array:
+    """Factors for two methods' errors that turn the test of their difference into one of the ratio of their shortfalls.
+
+    The further repeats are from agreeing, the more their agreement varies. On a log scale both methods vary alike, so
+    the noisier one cannot hide behind its own noise.
+    """
+    a, b = shortfalls = (1 - means).clip(0) + LEAST_LEAD
+    return (a if np.isclose(a, b) else (a - b) / np.log(a / b)) / shortfalls
 
 
 def _jackknife(metrics: Sequence[Metric], run: MethodRun, logits: Array, norm: float, leaf_k: int) -> Array:

@@ -49,6 +49,7 @@ class Metric:
     label: str
     help: str
     function: Callable[[Evidence], Score]
-    has_null: bool = True  # false if shuffling the weights among the features cannot change it; it then has no vote
+    has_null: bool = True  # false if shuffling the weights among the features cannot change it
+    votes: bool = False  # in the advice. Only a metric that is shown to point to the truer method should.
     across_repeats: bool = False  # it is then also computed from saved explanations, so it can run no masks
     least: float = 0  # the lowest value that it can take

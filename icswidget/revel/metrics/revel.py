@@ -78,6 +78,7 @@ FIDELITY = Metric(
     "Fidelity",
     "Does it still agree with the model when any one feature is removed?",
     _fidelity,
+    votes=True,
 )
 PRESCRIPTIVITY = Metric(
     "prescriptivity",
@@ -97,6 +98,7 @@ ROBUSTNESS = Metric(
     "Robustness",
     "Run it again with other random draws: is the explanation the same? Below 0 they contradict each other.",
     lambda e: robustness([g.importance for g in e.explanations], e.norm),
+    votes=True,
     across_repeats=True,
     least=-1,
 )
