@@ -53,7 +53,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     if "tokenizer)" in "".join(blocks(page)):
         names["text_model"], names["tokenizer"] = test_text.load_distilbert()
         names |= {"praising_sentences": test_text.PRAISE, "neutral_sentences": test_text.NEUTRAL}
-    if "pipeline, women" in "".join(blocks(page)):
+    if re.search("pipeline, (women|rows)", "".join(blocks(page))):
         names["pipeline"], names["rows"] = census()
     given = set(names)
     monkeypatch.setattr(siglip, "siglip", lambda name: FirstThird())

@@ -4,12 +4,24 @@ import sys
 import warnings
 
 from benchmarks.reproduce import bars, basketball, calibration, revel_findings, scenes, zebra
-from benchmarks.validity import adult, advice, cebab, chance, cost, imagenette, photographs, phrases, planted, shortcuts
+from benchmarks.validity import (
+    adult,
+    advice,
+    cebab,
+    chance,
+    cost,
+    imagenette,
+    photographs,
+    phrases,
+    planted,
+    shapley,
+    shortcuts,
+)
 
 PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
 PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, "cost": cost}
 PARTS |= {"shortcuts": shortcuts, "photographs": photographs, "imagenette": imagenette, "phrases": phrases}
-PARTS |= {"basketball": basketball, "advice": advice}
+PARTS |= {"basketball": basketball, "advice": advice, "shapley": shapley}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

@@ -14,7 +14,6 @@ from benchmarks.report import hardware, publish, table
 from benchmarks.speed.timing import best_batch, in_turns, row
 from icswidget import datasets, revel
 from tests import kit
-from tests.revel.test_methods import brute_force_shapley, curved_game
 
 
 def grid(n, side):
@@ -105,27 +104,5 @@ def packages():
     )
 
 
-def shapley_errors():
-    f, rows = curved_game(10), []
-    truth = brute_force_shapley(f, 10)
-    for budget in (50, 100, 200, 400, 800):
-        result = kit.on_masks(f, 10, [revel.RevelShap(), revel.Shap()], evaluations=budget, repeats=30)
-        ours, theirs = (
-            np.mean([np.linalg.norm(result.explanation(0, name, k).weights - truth) for k in range(30)])
-            / np.linalg.norm(truth)
-            for name in ("RevelShap", "SHAP")
-        )
-        rows.append(
-            {
-                "evaluations": budget,
-                "`RevelShap`": f"{ours:.1%}",
-                "`Shap`": f"{theirs:.1%}",
-                "ratio": f"{ours / theirs:.1f}",
-            }
-        )
-    return rows
-
-
 def main():
-    publish("methods.md", "shapley", table(shapley_errors()))
     publish("performance.md", "masks", f"{table([paper_methods(), packages()])}\n\nHardware: {hardware()}.")

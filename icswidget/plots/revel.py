@@ -25,7 +25,8 @@ def radar_figure(
     heat: Mapping[str, Array],
 ) -> Figure:
     """Each of `methods` has a label, and a mean, low, high and chance for each metric. `heat` is by feature."""
-    figure = new_figure(5.6 + 2.6 * len(heat), 4.6)
+    each = 3.6 if drawing and "columns" in drawing else 2.6  # a column's label holds its value too
+    figure = new_figure(5.6 + each * len(heat), 4.6)
     grid = figure.add_gridspec(1, 1 + len(heat), width_ratios=[1.7] + [1] * len(heat))
     axes: Any = figure.add_subplot(grid[0], projection="polar")
     angles = np.linspace(0, 2 * np.pi, len(metrics), endpoint=False)

@@ -51,8 +51,12 @@ def _loss(decision: Decision, method: str) -> str:
     loses = " loses, as it" if decision.preferred else ""
     if method in decision.warned:
         return f"{method}{loses} has a warning on half or more of its runs."
-    if other := decision.astray.get(method):
-        return f"{method}{loses} follows the model far less than {other} does, when each is set against its shuffle."
+    if stray := decision.astray.get(method):
+        return (
+            f"{method}{loses} follows the model far less than {stray.rival} does: on "
+            f"{listed([metric.label.lower() for metric in stray.metrics])} it avoids {max(0, stray.own_share):.0%} of "
+            f"the error of its shuffled weights, and {stray.rival} avoids {stray.rival_share:.0%}."
+        )
     if winner is None or (method in decision.at_chance and winner not in decision.preferred):
         return f"{method}{loses} is not clearly better than its own weights shuffled."
     duel = decision.duels[winner, method]
@@ -95,8 +99,8 @@ def _draw(decision: Decision, repeats: int, evaluations: int) -> list[str]:
 
 
 def _needed(gap: Estimate, duel: Duel, count: int) -> float:
-    """How many repeats or examples would make the gap clear, if it is real. There are `count` now."""
-    for more in range(count + 1, _MOST + 1):
+    """How many repeats or examples would make the gap clear, if it is real. It is at least twice `count`."""
+    for more in range(2 * count, _MOST + 1):
         reach = stdtrit(gap.freedom * (more - 1) / (count - 1), 1 - duel.level / 2) + _POWER
         if reach * gap.error * (count / more) ** 0.5 < abs(gap.value):
             return more

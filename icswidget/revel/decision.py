@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,15 @@ class Duel:
         return net >= LEAST_LEAD and (net > margin or all(gap.value > 0 for gap in votes))
 
 
+class Stray(NamedTuple):
+    """A method follows the model far less than a rival. The shares are of the error of each one's shuffle."""
+
+    rival: str
+    metrics: Sequence[Metric]
+    own_share: float
+    rival_share: float
+
+
 @dataclass(frozen=True)
 class Decision:
     methods: Sequence[str]
@@ -45,7 +55,7 @@ class Decision:
     duels: Mapping[tuple[str, str], Duel]
     warned: set[str]  # half or more of their runs carry a warning
     at_chance: set[str]  # they are not shown to do better than their own weights shuffled
-    astray: Mapping[str, str]  # they follow the model far less than this other method does
+    astray: Mapping[str, Stray]
 
 
 def decide(measured: Measurements) -> Decision:
@@ -58,11 +68,11 @@ def decide(measured: Measurements) -> Decision:
         for a, b in permutations(methods, 2)
     }
     # A method is left out only if it is plainly unsound. Near the line, one of two equal methods would fall by chance.
-    leads = {method: [_over_shuffle(measured, metric, method) for metric in with_null] for method in methods}
+    leads = {method: [measured.over_shuffle(metric, method) for metric in with_null] for method in methods}
     plainly_warned = shares - shares.min() >= min(1, 0.5 + 1 / runs)
     running = [m for m in methods if not plainly_warned[m] and any(lead + 2 * e >= LEAST_LEAD for lead, e in leads[m])]
     against_model = [metric for metric in with_null if not metric.across_repeats]
-    astray = {a: b for a, b in permutations(running, 2) if _strays(measured, against_model, a, b)}
+    astray = {a: found for a, b in permutations(running, 2) if (found := _stray(measured, against_model, a, b))}
     running = [m for m in running if m not in astray]
     # Where every method loses to another, they go round in a circle, and none stands out.
     best = [m for m in running if not any(duels[other, m].won for other in running if other != m)] or running
@@ -72,16 +82,12 @@ def decide(measured: Measurements) -> Decision:
     return Decision(methods, tuple(best) if sound else (), duels, doubted, at_chance, astray)
 
 
-def _over_shuffle(measured: Measurements, metric: Metric, method: str) -> tuple[float, float]:
-    """The lead and its error. If a method is no better than its shuffle, the two vary alike."""
-    return measured.over_shuffle(metric, method), 2**0.5 * np.nan_to_num(measured.estimate(metric, method).error)
-
-
-def _strays(measured: Measurements, metrics: Sequence[Metric], method: str, other: str) -> bool:
+def _stray(measured: Measurements, metrics: Sequence[Metric], method: str, other: str) -> Stray | None:
     """A method that ignores the model can be perfectly robust, and on a confident model loses little fidelity."""
     own, others = (measured.error_removed(metrics, label) for label in (method, other))
     if own > others / 2 or others - own < _FAR:
-        return False
+        return None
     gaps = [measured.estimate(metric, other, method) for metric in metrics]
     gaps = [gap for gap in gaps if not np.isnan(gap.error)]
-    return bool(sum(gap.value for gap in gaps) > np.linalg.norm([gap.margin() for gap in gaps]))
+    clear = sum(gap.value for gap in gaps) > np.linalg.norm([gap.margin() for gap in gaps])
+    return Stray(other, metrics, own, others) if clear else None

@@ -9,6 +9,7 @@ from icswidget.inputs.masking import drawings_of
 from icswidget.revel.attributions import Attributions
 from icswidget.revel.details import MethodRun
 from icswidget.revel.metrics import on_radar
+from icswidget.revel.metrics.base import Metric
 from icswidget.revel.result import RevelResult, revel_details_of, rows_of
 from icswidget.support.statistics import Array
 from icswidget.support.wording import fixed, p_value, plural, signed
@@ -48,7 +49,13 @@ def overview_captions(attributions: Attributions, shown: int, dots: int) -> list
     if dots:
         some = f" Only {dots:,} are drawn, taken at even steps." if dots < examples else ""
         captions.append(f"A dot is one example's attribution, and a click opens it.{some}")
+        if attributions.long["number"].isna().any():
+            captions.append("Under a column of categories stand the two with the lowest and the highest mean.")
     return captions
+
+
+def help_on(metric: Metric) -> str:
+    return metric.help + " It has a vote in the advice." * metric.votes
 
 
 def missing_reasons(result: RevelResult, example: int | None, method: str) -> list[str | None]:

@@ -41,15 +41,14 @@ def budgets_in_words(robustness: Mapping[str, Mapping[int, float]]) -> str:
     """How many evaluations each method needs. `robustness` is by method and budget."""
     if all(pd.isna(value) for curve in robustness.values() for value in curve.values()):
         return "Robustness needs two repeats or more, and weights that are not all zero."
-    sentences, short = [], []
+    enough, short = [], []
     for method, curve in robustness.items():
         budgets = sorted(curve)
         steady = [budget for budget in budgets if all(curve[more] >= _STEADY for more in budgets if more >= budget)]
         if steady:
-            sentences.append(f"{method} has a robustness of {_STEADY} or more from {steady[0]:,} evaluations on.")
+            enough.append(f"{steady[0]:,}{' or fewer' * (steady[0] == budgets[0])} for {method}")
         else:
-            short.append(f"{method} has {fixed(curve[budgets[-1]])}")
-    if short:
-        below = "which is below" if len(short) == 1 else "all below"
-        sentences.append(f"At {budgets[-1]:,} evaluations, {listed(short)}, {below} a robustness of {_STEADY}.")
-    return " ".join(sentences)
+            short.append(f"{method} has only {fixed(curve[budgets[-1]])}")
+    sentences = [f"The evaluations that give a robustness of {_STEADY} are {listed(enough)}."] if enough else []
+    start = "At" if enough else f"No method reaches a robustness of {_STEADY}. At"
+    return " ".join([*sentences, *([f"{start} {budgets[-1]:,} evaluations, {listed(short)}."] if short else [])])

@@ -72,10 +72,13 @@ class Measurements:
         )
         return Measurements(self.methods, [example], self.metrics, *(array[:, [column]] for array in arrays))
 
-    def over_shuffle(self, metric: Metric, method: str) -> float:
-        """The mean lead of a method over its own weights shuffled."""
+    def over_shuffle(self, metric: Metric, method: str) -> tuple[float, float]:
+        """The mean lead of a method over its own weights shuffled, and its error, or 0 if that is not known."""
         place = self.methods.index(method), slice(None), self.metrics.index(metric)
-        return float(pd.Series(self.means[place] - self.null_means[place]).mean())
+        leads = pd.Series(self.means[place] - self.null_means[place])
+        # If a method is no better than its shuffle, the repeats of the two vary alike.
+        within = np.sqrt(2 * np.nansum(self.variances[place])) / max(1, leads.count())
+        return float(leads.mean()), float(np.fmax(within, leads.sem()))
 
     def error_removed(self, metrics: Sequence[Metric], method: str) -> float:
         """The share of its shuffle's shortfall on these metrics that a method does not have."""

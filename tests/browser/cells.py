@@ -11,6 +11,7 @@ from torch import nn
 import icswidget as ics
 from tests import kit, nets  # noqa: F401
 from tests.discovery import marks  # noqa: F401
+from tests.revel import rivals  # noqa: F401
 
 HOSTILE = ["</script><img src=x onerror=window.hurt=1>", "=1+1", "$x$"]
 pace, trap = {"delay": 0.0}, kit.Trap()
@@ -144,3 +145,17 @@ def several_widgets(net):
     return ics.explore(net, visits(3, 0, 0), concepts, negatives=visits(20, 2), bootstraps=8, **shared), ics.compare(
         net, visits(1, 0, 0), features=ics.revel.Grid(2), fill={"row": 0}, repeats=2, **shared
     )
+
+
+def wide_table(n=6):
+    """A linear model of 13 columns of numbers and one of categories."""
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 12))).add_prefix("x")
+    table = table.assign(income=172495.91 - 1000 * np.arange(40), town=["north", "south"] * 20)
+
+    def logit(rows):
+        return (
+            rows.iloc[:, :12].to_numpy() @ np.linspace(0, 0.5, 12) + rows.income / 1e4 - 15 + 3 * (rows.town == "south")
+        )
+
+    options = {"background": table, "output": "logits", "class_names": ["no", "yes"], "progress": False}
+    return (lambda rows: logit(rows).to_numpy()), table[:n], options

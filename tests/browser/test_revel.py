@@ -1,9 +1,10 @@
 import re
+from itertools import product
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from scipy.special import softmax
+from scipy.special import logit, softmax
 
 from tests.browser.test_concepts import button, choose
 
@@ -66,9 +67,12 @@ def test_heat_maps_prescriptions_and_what_if(notebook):
     widget = notebook.run("w = revel_widget(); w")
     notebook.python("gs = [w.result.explanation(0, 'SHAP', k) for k in range(5)]")
     importance = np.array(notebook.value("np.mean([g.importance for g in gs], 0).tolist()"))
-    for target in (1, 2):
+    masks = "np.vstack([np.ones(9), 1 - np.eye(9)])"
+    whole, *without = logit(softmax(notebook.value(f"np.mean([g({masks}) for g in gs], 0).tolist()"), axis=1))
+    for (mode, values), target in product((("REVEL importance", importance), ("Heat maps", whole - without)), (1, 2)):
+        button(widget, mode).click()
         choose(widget, "Class", str(target))
-        expected = importance[:, target] / np.abs(importance[:, target]).max()
+        expected = values[:, target] / np.abs(values[:, target]).max()
         cells = widget.locator("[data-explanation='SHAP'] [data-heat]")
         expect(cells.first).to_have_attribute("data-heat", f"{round(expected[0], 3):g}")
         assert cells.evaluate_all("(all) => all.map((cell) => Number(cell.dataset.heat))") == pytest.approx(

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from icswidget import revel
+from icswidget import compare, revel
 
 
 @dataclass
@@ -60,3 +61,13 @@ def on_network(methods, examples, seed, features=10, evaluations=60, sharpness=1
 
 def copies(method):
     return {"one": Reseeded(method, 1), "other": Reseeded(method, 2)}
+
+
+def contradicting(examples=1):
+    """Column b adds to the class on its own, and takes from it once a and c are there."""
+
+    def model(rows):
+        return (3.5 * rows.a + 3.5 * rows.c + 2 * rows.b - 5 * rows.a * rows.b * rows.c - rows.d).to_numpy()
+
+    rows = pd.DataFrame(np.ones((examples, 4)), columns=list("abcd"))
+    return compare(model, rows, fill=0, output="logits", evaluations=400, progress=False)

@@ -168,6 +168,7 @@ class Guess(TypedDict):
     target: int
     model: float
     methods: list[float]
+    before: list[float]  # with nothing switched off: by the model, and then by each method
 
 
 class Page(Read[list[Item]], frozen=True):

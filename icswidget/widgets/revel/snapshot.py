@@ -193,7 +193,9 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
         "finer": session.finer if session else None,
         "budget": result.cost["evaluations"].iat[0],
         "repeats": (result.scores.groupby("example")["repeat"].max().min() + 1, result.settings["repeats"]),
-        "metrics": [{"label": m.label, "help": m.help, "hasNull": m.has_null} for m in on_radar(result.scores)],
+        "metrics": [
+            {"label": m.label, "help": readings.help_on(m), "hasNull": m.has_null} for m in on_radar(result.scores)
+        ],
         "notes": list(result.notes),
         "scenes": {key: view.scene(result, index, not partial) for key, index in scenes.items()},
         "earlier": _earlier(session) if session else [],

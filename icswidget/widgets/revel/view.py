@@ -146,10 +146,21 @@ def heats(result: RevelResult, example: int, targets: Sequence[int]) -> list[Cla
 
 def what_if(result: RevelResult, example: int, mask: Array, logits: Array, target: int) -> list[Guess]:
     """The model's probabilities beside each method's (the mean explanation of its repeats), for a few classes."""
-    runs, p = revel_details_of(result)[example].runs, softmax(logits)
-    guesses = [softmax(mask @ run.weights.mean(0) + run.intercepts.mean(0)) for run in runs]
+    detail, p = revel_details_of(result)[example], softmax(logits)
+    guesses, whole = (
+        [softmax(kept @ run.weights.mean(0) + run.intercepts.mean(0)) for run in detail.runs]
+        for kept in (mask, np.ones(len(mask)))
+    )
     classes = list(dict.fromkeys([target, *np.argsort(-p, kind="stable")[:3].tolist()]))[:3]
-    return [{"target": index, "model": p[index], "methods": [guess[index] for guess in guesses]} for index in classes]
+    return [
+        {
+            "target": index,
+            "model": p[index],
+            "methods": [guess[index] for guess in guesses],
+            "before": [one[index] for one in (softmax(detail.logits), *whole)],
+        }
+        for index in classes
+    ]
 
 
 def preview(result: RevelResult, example: int) -> Preview:

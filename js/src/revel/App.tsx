@@ -47,7 +47,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
       {!early && (
         <>
           {sweep ? (
-            <div class="ics-bar">
+            <div class="ics-bar ics-setting">
               <Select
                 label="Setting"
                 value={sweep.shown}
@@ -74,7 +74,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
             {(state.count > 1 || sweep) && (
               <span class="ics-quiet">
                 {subject}
-                {sweep && `, at ${sweep.settings[Number(sweep.shown)].label}`}:{" "}
+                {sweep && `, with ${sweep.settings[Number(sweep.shown)].label}`}:{" "}
               </span>
             )}
             <b>{scene.verdict}</b> {scene.reasons}

@@ -24,7 +24,7 @@ const MEANINGS = {
     "The REVEL paper's importance, as a share of each map's largest. With several classes a feature can raise a logit and still lower the probability.",
 };
 
-function Agreement({ pairs }: { pairs: ClassMaps["agreement"] }) {
+function Agreement({ pairs, live }: { pairs: ClassMaps["agreement"]; live: boolean }) {
   if (!pairs.length) return null;
   return (
     <ul class="ics-agreement" aria-label="Agreement between the methods">
@@ -35,7 +35,7 @@ function Agreement({ pairs }: { pairs: ClassMaps["agreement"] }) {
       ))}
       {pairs.some(({ opposed }) => opposed.length) && (
         <li class="ics-quiet">
-          Dashes mark those features. What if shows what the model does when one of them is switched off.
+          Dashes mark those features. {live && "Switch one off in What if to see what the model itself does."}
         </li>
       )}
     </ul>
@@ -102,6 +102,14 @@ function WhatIf({ host, example, methods, hidden, target, view }: Props & { targ
                   </tr>
                 ))}
               </tbody>
+              <tfoot class="ics-quiet">
+                <tr title="With nothing switched off">
+                  <th scope="row">{state.classes[target]} before</th>
+                  {[0, ...shown.map((i) => i + 1)].map((i) => (
+                    <td key={i}>{fixed(lines[0].before[i], 3)}</td>
+                  ))}
+                </tr>
+              </tfoot>
             </table>
           ) : (
             <p class="ics-quiet">{error ?? why ?? "Asking the model…"}</p>
@@ -188,7 +196,7 @@ export function Explanations(props: Props) {
         <WhatIf {...props} target={target} view={view} />
       </div>
       {!prescribing && <p class="ics-quiet">{MEANINGS[mode]}</p>}
-      <Agreement pairs={pairs} />
+      <Agreement pairs={pairs} live={!frozen(host)} />
     </div>
   );
 }

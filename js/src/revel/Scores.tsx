@@ -82,8 +82,7 @@ function Table({ scene, view }: Omit<Props, "edit">) {
         </table>
       </div>
       <p class="ics-meaning" aria-live="polite">
-        <b>{metrics[pointed].label}.</b> {metrics[pointed].help}{" "}
-        {!metrics[pointed].hasNull && "It has no vote in the advice."}
+        <b>{metrics[pointed].label}.</b> {metrics[pointed].help}
       </p>
       {reasons.map((reason) => (
         <p key={reason} class="ics-quiet">

@@ -164,6 +164,7 @@ export interface Overview {
 }
 
 export interface Guess {
+  before: number[];
   methods: number[];
   model: number;
   target: number;

@@ -82,7 +82,7 @@ export function Gallery<I extends Item>({ host, count, paging, items, caption, t
                 type="button"
                 data-example={index}
                 title={name}
-                aria-label={`Example ${name} ${(item && caption?.(item)) ?? ""}`}
+                aria-label={`Example ${item?.preview.row ? "row " : ""}${name} ${(item && caption?.(item)) ?? ""}`}
                 aria-pressed={host.example === index}
                 onClick={() => host.select(index)}
                 onKeyDown={(event) => move(event, place)}
