@@ -1,6 +1,7 @@
 """python -m tests.fuzzing <edits for each file> opens edited saved files under a memory cap, and prints what happened.
 
-A file must give a ValueError, or else something that can be printed, shown and saved again.
+A file must give a ValueError, or else something that can be printed, shown and saved again. A file that a later format
+has too gets a quarter of the edits, since it shares all but its migration with that one.
 """
 
 import collections
@@ -128,8 +129,9 @@ def main(edits, folder):
         return "opened"
 
     outcomes.update(f"bomb {attempt(path, None, False)}" for path in folder.glob("bomb *"))
+    newest = {path.name: path for path in files}
     for path, name in files.items():
-        for _ in range(edits):
+        for _ in range(edits if newest[path.name] == path else edits // 4):
             write(folder / "f.ics", edited(members[path], rng))
             outcomes[attempt(folder / "f.ics", cases.get(name, cases["table"]), "explainer" in path.name)] += 1
     return outcomes

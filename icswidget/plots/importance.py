@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib import colormaps
 
 from icswidget.plots.figure import COLOURS, GREY, Figure, literal, new_figure
-from icswidget.plots.swarm import swarm
+from icswidget.plots.swarm import offsets, shades
 
 _BARS = 15
 
@@ -21,11 +21,12 @@ def importance_figure(sizes: pd.Series, cells: pd.DataFrame, units: str) -> Figu
     bars.set(ylim=(len(top) - 0.5, -0.5), xmargin=0.2)
     bars.set_xlabel("mean size", fontsize=9)
     for axes in others:
-        shades = colormaps["viridis"].with_extremes(bad=GREY)
+        colours = colormaps["viridis"].with_extremes(bad=GREY)
+        style = {"cmap": colours, "vmin": 0, "vmax": 1, "plotnonfinite": True, "linewidths": 0}
         for row, name in enumerate(top.index):
-            dots = swarm(cells[cells["name"] == name], float(np.ptp(cells["value"])))
-            style = {"cmap": shades, "vmin": 0, "vmax": 1, "plotnonfinite": True, "linewidths": 0}
-            drawn = axes.scatter(dots["value"], row + 0.4 * dots["offset"], 14, dots["shade"], **style)
+            values, numbers = cells.loc[cells["name"] == name, ["value", "number"]].to_numpy().T
+            heights = row + 0.4 * offsets(values, float(np.ptp(cells["value"])))
+            drawn = axes.scatter(values, heights, 14, shades(numbers), **style)
         axes.axvline(0, color="black", linewidth=0.6, zorder=0)
         axes.set_xlabel("attribution, with a dot for each example", fontsize=9)
         key = figure.colorbar(drawn, ax=axes, aspect=40, label="the feature's value (grey: no number)")

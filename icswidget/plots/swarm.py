@@ -1,19 +1,26 @@
 """Where the dots of a beeswarm go. Figures and widgets share it, and it needs no matplotlib."""
 
 import numpy as np
-import pandas as pd
+
+from icswidget.support.statistics import Array
 
 _BINS = 80  # across the whole axis
 
 
-def swarm(cells: pd.DataFrame, width: float) -> pd.DataFrame:
-    """One feature's cells, with an `offset` from -1 to 1 that spreads close values, and a `shade` from 0 to 1.
-
-    `width` is the range of the axis. The shade is the rank of the feature's number, and is missing if it has none.
-    """
-    places = cells.groupby((_BINS * cells["value"] / (width or 1)).round()).cumcount()
+def offsets(values: Array, width: float) -> Array:
+    """From -1 to 1, to spread the dots of close values. `width` is the range of the axis."""
+    bins = np.round(_BINS * values / (width or 1))
+    order, places = np.argsort(bins, kind="stable"), np.empty(len(values))
+    places[order] = np.arange(len(values)) - np.searchsorted(bins[order], bins[order])
     steps = np.ceil(places / 2) * (-1) ** (places % 2)
-    ranks = cells["number"].rank() - cells["number"].rank().min()
-    return cells.assign(
-        offset=steps / max(3, steps.abs().max()), shade=(ranks / ranks.max()) if ranks.any() else ranks + 0.5
-    )
+    return steps / np.abs(steps).max(initial=3)
+
+
+def shades(numbers: Array) -> Array:
+    """The rank of each number, from 0 to 1, so that one outlier does not take the whole scale. NaN stays NaN."""
+    known = np.sort(numbers[~np.isnan(numbers)])
+    ranks = np.searchsorted(known, numbers) + np.searchsorted(known, numbers, "right")
+    ranks = np.where(np.isnan(numbers), np.nan, ranks)
+    if not len(known) or known[0] == known[-1]:
+        return 0 * ranks + 0.5
+    return (ranks - np.nanmin(ranks)) / (np.nanmax(ranks) - np.nanmin(ranks))

@@ -67,14 +67,11 @@ def finish(outcome: Outcome, name: str, spool: Spool) -> Finished:
 
 def _at_fill(detail: ExampleDetail) -> tuple[str, ...]:
     counts = {run.features: run.weights.shape[1] for run in detail.runs}
-    return tuple(
-        dict.fromkeys(
-            feature.name
-            for split, drawing in detail.drawings.items()
-            for place, feature in enumerate(features_of(drawing, counts[split], split))
-            if place in drawing.get("at_fill", ())
-        )
-    )
+    names = []
+    for split, drawing in detail.drawings.items():
+        features = features_of(drawing, counts[split], split)
+        names += [features[place].name for place in drawing.get("at_fill", ())]
+    return tuple(dict.fromkeys(names))
 
 
 def _note_on_fill(study: Study, finished: Sequence[Finished]) -> list[str]:

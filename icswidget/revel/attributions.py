@@ -65,10 +65,11 @@ class Attributions:
     @cached_property
     def long(self) -> pd.DataFrame:
         """A row for each example and name. A word that occurs twice in a text gets the sum of its two values."""
-        rows = pd.DataFrame([feature for features in self.features for feature in features])
-        rows = rows.assign(example=np.repeat(self.examples, list(map(len, self.values))))
-        groups = rows.assign(value=np.concatenate(self.values)).groupby(["example", "name"], sort=False)
-        return groups.agg({"value": "sum", "text": "first", "number": "first"}).reset_index()
+        cells: dict[tuple[int, str], list[Any]] = {}
+        for example, features, values in zip(self.examples, self.features, self.values, strict=True):
+            for feature, value in zip(features, values.tolist(), strict=True):
+                cells.setdefault((example, feature.name), [example, *feature, 0.0])[-1] += value
+        return pd.DataFrame(cells.values(), columns=["example", *Feature._fields, "value"])
 
     def table(self) -> pd.DataFrame:
         names = self.long["name"].unique()

@@ -111,6 +111,7 @@ def _check(saved: SavedRevelResult) -> None:
     require(0 < len(examples) == len(saved["details"]), "the number of examples")
     require(examples.index.min() >= 0 and examples.index.max() < 2**32, "an example's position")
     require(swept == isinstance(settings["evaluations"], list), "a sweep's settings")
+    require(examples["predicted"].between(0, len(saved["class_names"]) - 1).all(), "a predicted class")
     splits, budgets = _listed(settings["features"]), _listed(settings["evaluations"])
     planned, runs = list(product(splits, budgets, settings["methods"])), []
     for position, example in zip(examples.index, saved["details"], strict=True):

@@ -1,9 +1,10 @@
 """What a REVEL widget shows over all examples: importance by feature, and a sweep's curve."""
 
-import numpy as np
-import pandas as pd
+from collections.abc import Iterator
 
-from icswidget.plots.swarm import swarm
+import numpy as np
+
+from icswidget.plots.swarm import offsets, shades
 from icswidget.revel import readings
 from icswidget.revel.agreement import overall_in_words
 from icswidget.revel.attributions import NOT_ALIGNED, Attributions
@@ -25,30 +26,26 @@ def overview(result: RevelResult, target: int) -> Overview:
         return {"rows": [], "captions": [NOT_ALIGNED], "agreement": agreement}
     dotted = first.examples[:: -(-len(first.examples) // _DOTS)]
     width = float(np.ptp(np.concatenate([one.long["value"] for one in methods])))
-    rows = [
-        [
-            _row(str(name), size, one.long[one.long["name"] == name], dotted, width)
-            for name, size in one.importance().iloc[:_ROWS].items()
-        ]
-        for one in methods
-    ]
+    rows = [list(_rows(one, dotted, width)) for one in methods]
     swarming = any(row["dots"] for own in rows for row in own)
     captions = readings.overview_captions(first, len(rows[0]), len(dotted) if swarming else 0)
     return {"rows": rows, "captions": captions, "agreement": agreement}
 
 
-def _row(name: str, size: float, cells: pd.DataFrame, dotted: list[int], width: float) -> FeatureRow:
-    if not cells["text"].any():
-        return {"name": name, "size": size, "dots": [], "ends": None}
-    dots = swarm(cells[cells["example"].isin(dotted)], width)[["example", "value", "offset", "shade", "text"]]
-    means = cells.groupby("text")["value"].mean()
-    categories = cells["number"].isna().all() and means.nunique() > 1
-    return {
-        "name": name,
-        "size": size,
-        "dots": list(dots.round({"offset": 2, "shade": 2}).itertuples(index=False, name=None)),
-        "ends": (means.idxmin(), means.idxmax()) if categories else None,
-    }
+def _rows(attributions: Attributions, dotted: list[int], width: float) -> Iterator[FeatureRow]:
+    columns = [attributions.long[key].to_numpy() for key in ("name", "example", "value", "number", "text")]
+    for name, size in attributions.importance().iloc[:_ROWS].items():
+        examples, values, numbers, texts = (column[columns[0] == name] for column in columns[1:])
+        row: FeatureRow = {"name": name, "size": size, "dots": [], "ends": None}
+        if any(texts):
+            drawn = np.isin(examples, dotted)
+            looks = offsets(values[drawn], width).round(2), shades(numbers[drawn]).round(2)
+            row["dots"] = list(zip(examples[drawn], values[drawn], *looks, texts[drawn], strict=True))
+            categories, which = np.unique(texts, return_inverse=True)
+            means = np.bincount(which, values) / np.bincount(which)
+            if np.isnan(numbers).all() and np.ptp(means):
+                row["ends"] = categories[means.argmin()], categories[means.argmax()]
+        yield row
 
 
 def sweep_of(result: RevelResult, shown: int) -> Sweep:
