@@ -59,6 +59,11 @@ class Fill:
         """Whether each item of the background is a fill in turn, and the logits are averaged."""
         return self.is_named("background")
 
+    @property
+    def averages_any(self) -> bool:
+        """For this input, or for one of several."""
+        return self.averages or any(part.averages for part in self._parts.values())
+
     def items_to_average(self) -> Source:
         if self.background is None:
             raise ValueError(

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Mapping
 from itertools import combinations
+from operator import itemgetter
 
 from scipy.special import stdtrit
 
-from icswidget.revel.decision import Decision, Duel
+from icswidget.revel.decision import Decision
 from icswidget.revel.metrics.base import Metric
 from icswidget.revel.uncertainty import LEAST_LEAD, Estimate
 from icswidget.support.wording import fixed, listed
 
-STEADY = 0.8  # the robustness below which repeats are said to disagree
+_STEADY = 0.8  # the robustness below which repeats are said to disagree
 _MOST = 1000  # repeats or examples; a draw that needs more is not worth settling
 _POWER = 0.84  # standard errors to spare, so that a real gap shows four times in five
 
@@ -22,17 +23,19 @@ def advise(decision: Decision, repeats: int, evaluations: int, robustness: float
     if not preferred:
         sentences = ["Trust no method here."]
     elif len(methods) == 1:
-        sentences = [f"{methods[0]} does better than its own weights shuffled."]
+        judged = "does better than its own weights shuffled" if repeats > 1 else "cannot be judged yet"
+        sentences = [f"{methods[0]} {judged}."]
     elif len(preferred) == 1:
         sentences = [f"Prefer {preferred[0]} here."]
     else:
-        sentences = [f"{listed(preferred)} are tied here."]
+        sentences = [
+            f"{listed(preferred)} are tied here.",
+            *(_draw(decision, repeats, evaluations) if repeats > 1 else ()),
+        ]
     sentences += [_loss(decision, method) for method in methods if method not in preferred]
-    if len(preferred) > 1:
-        sentences += _draw(decision, repeats, evaluations)
-    elif not preferred and repeats == 1:
-        sentences.append("One repeat cannot show robustness: try repeats=5.")
-    if robustness < STEADY:
+    if repeats == 1:
+        sentences.append("One repeat cannot show robustness, which is the surest sign: try repeats=5.")
+    if robustness < _STEADY:
         sentences.append(
             f"Repeats disagree for every method, with a robustness of {fixed(robustness)} at best: try "
             f"evaluations={_round_up(evaluations * _more_evaluations(robustness))} before relying on one."
@@ -67,25 +70,18 @@ def _loss(decision: Decision, method: str) -> str:
 def _draw(decision: Decision, repeats: int, evaluations: int) -> list[str]:
     """Why it is a draw, and what would settle it."""
     duels = {pair: decision.duels[pair] for pair in combinations(decision.preferred, 2)}
-    gaps = [(duel, metric, gap) for duel in duels.values() for metric, gap in duel.gaps.items()]
-    if repeats < 3 and all(gap.examples < 2 for _, _, gap in gaps):
-        return ["One example with fewer than three repeats is too little to judge by: try repeats=5."]
+    gaps = [(metric.label.lower(), gap, duel.level) for duel in duels.values() for metric, gap in duel.gaps.items()]
+    if repeats < 3 and all(gap.examples < 2 for _, gap, _ in gaps):
+        return ["One example with two repeats is too little to judge by: try repeats=5."]
+    names = listed(list(dict.fromkeys(name for name, _, _ in gaps)), "or")
+    start = f"{'None' if len(duels) > 1 else 'Neither'} leads clearly on {names}."
     for (a, b), duel in duels.items():
         if (ahead := _by(duel.votes, 1)) and (behind := _by(duel.votes, -1)):
-            return [
-                f"{a} leads on {ahead} and {b} on {behind}, which is about as much. "
-                "No budget is likely to settle that, so choose by the metric that matters to you."
-            ]
-    names = listed(list(dict.fromkeys(metric.label.lower() for _, metric, _ in gaps)), "or")
-    start = f"{'None' if len(duels) > 1 else 'Neither'} leads clearly on {names}."
-    needs = [
-        (_needed(gap, duel, gap.examples if gap.by_examples else repeats), metric, gap)
-        for duel, metric, gap in gaps
-        if abs(gap.value) >= LEAST_LEAD and gap.error > 0
-    ]
-    if not any(abs(gap.value) >= LEAST_LEAD for _, _, gap in gaps):
-        return [start, f"No gap reaches {LEAST_LEAD}, so no budget is likely to settle it."]
-    needed, metric, gap = min(needs, key=lambda need: need[0], default=(math.inf, *gaps[0][1:]))
+            start = f"{a} leads on {ahead} and {b} on {behind}, and neither lead clearly outweighs the other."
+            gaps = [("the sum of those leads", duel.net, 0.05)]
+    if not (gaps := [(name, gap, level) for name, gap, level in gaps if abs(gap.value) >= LEAST_LEAD]):
+        return [start, f"They are within {LEAST_LEAD} of each other, so no budget is likely to settle it."]
+    needed, name, gap = min(((_needed(gap, level, repeats), name, gap) for name, gap, level in gaps), key=itemgetter(0))
     if needed > _MOST:
         return [start, f"No budget within {_MOST:,} repeats or examples is likely to settle it."]
     count = _round_up(needed)
@@ -94,14 +90,14 @@ def _draw(decision: Decision, repeats: int, evaluations: int) -> list[str]:
         if gap.by_examples
         else f"repeats={count} ({count * evaluations:,} evaluations for each method and example)"
     )
-    size = f"{fixed(abs(gap.value), 3)} in {metric.label.lower()}"
-    return [start, f"If the gap of {size} is real, {budget} should settle it."]
+    return [start, f"If the gap of {fixed(abs(gap.value), 3)} in {name} is real, {budget} should settle it."]
 
 
-def _needed(gap: Estimate, duel: Duel, count: int) -> float:
-    """How many repeats or examples would make the gap clear, if it is real. It is at least twice `count`."""
+def _needed(gap: Estimate, level: float, repeats: int) -> float:
+    """How many repeats or examples would make the gap clear, if it is real. It is at least twice as many as now."""
+    count = gap.examples if gap.by_examples else repeats
     for more in range(2 * count, _MOST + 1):
-        reach = stdtrit(gap.freedom * (more - 1) / (count - 1), 1 - duel.level / 2) + _POWER
+        reach = stdtrit(gap.freedom * (more - 1) / (count - 1), 1 - level / 2) + _POWER
         if reach * gap.error * (count / more) ** 0.5 < abs(gap.value):
             return more
     return math.inf

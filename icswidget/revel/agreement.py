@@ -47,19 +47,25 @@ class Maps:
     def pairs(self, target: int) -> Iterator[Pair]:
         values = self.effects[..., target]
         scaled, clear = relative(values), np.abs(values) > self._margins[..., target]
-        lengths = np.linalg.norm(scaled, axis=1)
+        cosines = similarities(values)
         for a, b in combinations(range(len(values)), 2):
             fainter = np.minimum(np.abs(scaled[a]), np.abs(scaled[b]))
             order = np.argsort(-fainter, kind="stable")
             opposed = order[((scaled[a] * scaled[b] < 0) & (fainter >= _VISIBLE))[order]]
-            cosine = scaled[a] @ scaled[b] / (lengths[a] * lengths[b]) if lengths[a] * lengths[b] else np.nan
             steady = (clear[a] & clear[b])[opposed]
-            yield Pair(self.labels[a], self.labels[b], float(cosine), opposed, steady, self._repeats > 1)
+            yield Pair(self.labels[a], self.labels[b], float(cosines[a, b]), opposed, steady, self._repeats > 1)
 
 
 def relative(values: Array) -> Array:
     """Each row, scaled so that its largest entry has size 1."""
     return values / np.abs(values).max(-1, keepdims=True).clip(1e-300)
+
+
+def similarities(maps: Array) -> Array:
+    """The cosine of each row with each. It is NaN for a row of zeros."""
+    lengths = np.linalg.norm(scaled := relative(maps), axis=1, keepdims=True)
+    units = scaled / np.where(lengths > 0, lengths, np.nan)
+    return (units @ units.T).clip(-1, 1)
 
 
 def agreement_table(details: RevelDetails) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from icswidget.inputs.masking import drawings_of
 from icswidget.revel.details import RevelDetails
 from icswidget.revel.naming import Feature
 from icswidget.support.limits import require_memory
@@ -42,22 +43,25 @@ class Attributions:
     features: list[list[Feature]]
     values: list[Array]
     bases: list[float]  # what the explanation gives with every feature removed
-    is_text: bool
+    words: list[list[str]]  # empty unless every input is a text
     is_aligned: bool  # whether a name means the same in every example
 
     @classmethod
     def by_method(cls, details: RevelDetails, target: int) -> dict[str, "Attributions"]:
         found: dict[str, Attributions] = {}
         for example, detail in details.items():
-            features = detail.features
+            features, inputs = detail.features, drawings_of(detail.drawing)
+            words = [word for one in inputs for word in one.get("words", ())]
             for run in detail.runs:
                 if run.method not in found:
                     aligned = len(details) == 1 or not run.features.startswith("Superpixels")
-                    units, is_text = units_of(details.class_names, target), "words" in detail.drawing
-                    found[run.method] = cls(run.method, units, [], [], [], [], is_text, aligned)
+                    found[run.method] = cls(
+                        run.method, units_of(details.class_names, target), [], [], [], [], [], aligned
+                    )
                 own = found[run.method]
                 own.examples.append(example)
                 own.features.append(features)
+                own.words.extend([words] if len(words) == len(features) else [])
                 own.values.append(_in_units(run.weights.mean(0), target))
                 own.bases.append(float(_in_units(run.intercepts.mean(0), target)))
         return found
@@ -91,12 +95,11 @@ class Attributions:
         import shap
 
         shared = {"base_values": np.array(self.bases), "output_names": self.units}
-        if self.is_text:  # shap's plots of text take each word in its place, with the space after it
-            words = [[feature.name for feature in features] for features in self.features]
-            spaced = tuple(np.array([f"{word} " for word in text], dtype=object) for text in words)
-            values = np.empty(len(words), dtype=object)
+        if self.words:  # shap's plots of text take each word in its place, with the space after it
+            spaced = tuple(np.array([f"{word} " for word in text], dtype=object) for text in self.words)
+            values = np.empty(len(spaced), dtype=object)
             values[:] = self.values
-            return shap.Explanation(values, data=spaced, feature_names=words, **shared)
+            return shap.Explanation(values, data=spaced, feature_names=self.words, **shared)
         table, cells = self.table(), self.long
         data = cells.assign(value=[Feature(*cell).value for cell in cells[list(Feature._fields)].to_numpy()])
         data = data.pivot(index="example", columns="name", values="value")[table.columns]

@@ -1,5 +1,6 @@
 """Which methods to believe. docs/methods.md gives the rule, and docs/validity.md how well it does."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -14,6 +15,7 @@ from icswidget.revel.uncertainty import LEAST_LEAD, Estimate, Measurements
 
 _LEVEL = 0.02  # of each vote, shared among a method's rivals
 _FAR = 0.3  # of the shuffle's error
+_ALIKE = 0.5  # the similarity above which two methods tell much the same story
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,17 @@ class Duel:
         }
 
     @property
+    def net(self) -> Estimate:
+        """The sum of the votes."""
+        votes = list(self.votes.values())
+        widest = max(votes, key=lambda gap: gap.error, default=Estimate(0, 0, 1, 0, False))
+        return widest._replace(value=sum(gap.value for gap in votes), error=math.hypot(*(gap.error for gap in votes)))
+
+    @property
     def won(self) -> bool:
         """Votes count by their size. Where they pull both ways, what is left must itself be clear."""
-        votes = self.votes.values()
-        net, margin = sum(gap.value for gap in votes), float(np.linalg.norm([gap.margin() for gap in votes]))
-        return net >= LEAST_LEAD and (net > margin or all(gap.value > 0 for gap in votes))
+        net = self.net
+        return net.value >= LEAST_LEAD and (net.value > net.margin() or all(g.value > 0 for g in self.votes.values()))
 
 
 class Stray(NamedTuple):
@@ -68,26 +76,28 @@ def decide(measured: Measurements) -> Decision:
         for a, b in permutations(methods, 2)
     }
     # A method is left out only if it is plainly unsound. Near the line, one of two equal methods would fall by chance.
-    leads = {method: [measured.over_shuffle(metric, method) for metric in with_null] for method in methods}
     plainly_warned = shares - shares.min() >= min(1, 0.5 + 1 / runs)
-    running = [m for m in methods if not plainly_warned[m] and any(lead + 2 * e >= LEAST_LEAD for lead, e in leads[m])]
+    running, at_chance = [m for m in methods if not plainly_warned[m]], set()
+    if measured.warned.shape[2] > 1:  # on a confident model only robustness beats the shuffle, and that needs repeats
+        leads = {method: [measured.over_shuffle(metric, method) for metric in with_null] for method in methods}
+        running = [m for m in running if any(lead + 2 * error >= LEAST_LEAD for lead, error in leads[m])]
+        at_chance = {m for m in methods if not any(lead >= max(LEAST_LEAD, 2 * error) for lead, error in leads[m])}
     against_model = [metric for metric in with_null if not metric.across_repeats]
     astray = {a: found for a, b in permutations(running, 2) if (found := _stray(measured, against_model, a, b))}
     running = [m for m in running if m not in astray]
     # Where every method loses to another, they go round in a circle, and none stands out.
     best = [m for m in running if not any(duels[other, m].won for other in running if other != m)] or running
     doubted = set(shares.index[shares >= 0.5])
-    at_chance = {m for m in methods if not any(lead >= max(LEAST_LEAD, 2 * error) for lead, error in leads[m])}
     sound = set(best) - doubted - at_chance
     return Decision(methods, tuple(best) if sound else (), duels, doubted, at_chance, astray)
 
 
 def _stray(measured: Measurements, metrics: Sequence[Metric], method: str, other: str) -> Stray | None:
     """A method that ignores the model can be perfectly robust, and on a confident model loses little fidelity."""
+    alike = measured.similarity[measured.methods.index(method), :, measured.methods.index(other)]
     own, others = (measured.error_removed(metrics, label) for label in (method, other))
-    if own > others / 2 or others - own < _FAR:
+    if np.nan_to_num(alike).mean() > _ALIKE or own > others / 2 or others - own < _FAR:
         return None
-    gaps = [measured.estimate(metric, other, method) for metric in metrics]
-    gaps = [gap for gap in gaps if not np.isnan(gap.error)]
-    clear = sum(gap.value for gap in gaps) > np.linalg.norm([gap.margin() for gap in gaps])
-    return Stray(other, metrics, own, others) if clear else None
+    gaps = {metric: gap for metric in metrics if not np.isnan((gap := measured.estimate(metric, other, method)).error)}
+    clear = sum(gap.value for gap in gaps.values()) > math.hypot(*(gap.margin() for gap in gaps.values()))
+    return Stray(other, list(gaps), own, others) if clear else None

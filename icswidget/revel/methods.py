@@ -84,6 +84,7 @@ class Shap:
         # shap draws from `np.random` and takes no seed, so its sampler gets a NumPy with a generator of its own.
         numpy = SimpleNamespace(**{**vars(np), "random": np.random.RandomState(seed % 2**32)})
         explainer.explain = MethodType(rebuilt(shap.KernelExplainer.explain, {"np": numpy}), explainer)
+        explainer.solve = lambda *_: (np.zeros(features), np.zeros(features))  # only its coalitions are wanted
         explainer.shap_values(np.ones(features), nsamples=evaluations, l1_reg=False, silent=True)
         del explainer.explain  # a cycle would keep its arrays in memory
         drawn = explainer.nsamplesAdded

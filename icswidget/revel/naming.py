@@ -15,7 +15,7 @@ class Feature(NamedTuple):
 
     @property
     def value(self) -> Any:
-        return self.text if np.isnan(self.number) and self.text != "nan" else self.number
+        return self.text if np.isnan(self.number) and self.text not in ("nan", "<NA>") else self.number
 
 
 def features_of(drawing: Drawing, count: int, split: str) -> list[Feature]:
@@ -37,8 +37,11 @@ def features_of(drawing: Drawing, count: int, split: str) -> list[Feature]:
 
 def _of_input(drawing: InputDrawing, count: int, split: str) -> list[Feature]:
     if "columns" in drawing:
-        pairs = zip(drawing["columns"], drawing["numbers"], strict=True)
-        return [Feature(name or "value", text, float(number)) for (name, text, _), number in pairs]
+        found, seen = [], Counter[str]()
+        for (name, text, _), number in zip(drawing["columns"], drawing["numbers"], strict=True):
+            seen[name := name or "value"] += 1  # labels that differ can print alike, as 5 and "5" do
+            found.append(Feature(name if seen[name] == 1 else f"{name} ({seen[name]})", text, float(number)))
+        return found
     if "words" in drawing:
         return list(map(Feature, drawing["words"]))
     if "windows" in drawing:

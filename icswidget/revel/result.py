@@ -48,6 +48,10 @@ class RevelResult:
     notes: Sequence[str]
     _details: RevelDetails
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What has been worked out holds the metrics' functions, which cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "_measured"}
+
     @property
     def _keys(self) -> list[str]:
         return [metric.key for metric in measured_in(self.scores)]
@@ -144,6 +148,8 @@ class RevelResult:
         return found[0]
 
     def _label(self, method: Any) -> str:
+        if isinstance(method, tuple | list):
+            raise TypeError(f"Give one method, such as result.preferred[0], and not {method!r}.")
         label, known = method if isinstance(method, str) else label_of(method), list(self.settings["methods"])
         if not (named := [m for m in known if m == label] or [m for m in known if m.lower() == label.lower()]):
             raise ValueError(f"There is no method {label!r}. {nearest(label, known)}")
@@ -151,6 +157,11 @@ class RevelResult:
 
     def _attributions(self, method: Any, target: Any, features: Any, evaluations: int | None) -> Attributions:
         label, result = self._label(method), self._at(features, evaluations)
+        if self.settings["output"] == "multilabel" and not isinstance(target, str | None):
+            raise ValueError(
+                f"This result explains one label of a multi-label model, “{self._details.class_names[1]}”, so leave "
+                "target= out. For another label, give its target= to evaluate."
+            )
         index = default_target(self) if target is None else find_class(target, self._details.class_names)
         return Attributions.by_method(result._details, index)[label]
 

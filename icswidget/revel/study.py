@@ -24,6 +24,11 @@ _UNDERFLOW = (
     "The model gives probabilities of exactly 0 beside others below 1e-6, so 0 is read as half the smallest of those. "
     "For exact weights, make it return logits or log-probabilities."
 )
+_CERTAIN = (
+    "The model gives probabilities of exactly 0, as forests do, and 0 is read as 1e-6. The logits of those rows "
+    "outweigh the rest of the background, and can change the attributions' sizes and signs. For steadier ones, explain "
+    "a function that keeps away from 0, such as lambda rows: 0.99 * model.predict_proba(rows) + 0.01 / C for C classes."
+)
 
 
 def default_features(source: Source, box: BlackBox, fill: Fill) -> Features:
@@ -133,7 +138,8 @@ class Study:
         reader.zeros = Zeros()
         outcome = self._play(index, example, advance, partial)
         if (zeros := reader.zeros.corrected()) is None:
-            return outcome
+            averaged = reader.zeros.met and self.fill.averages_any
+            return replace(outcome, warnings=[*outcome.warnings, _CERTAIN]) if averaged else outcome
         reader.zeros = zeros
         outcome = self._play(index, example, lambda _: None, None)
         return replace(outcome, warnings=[*outcome.warnings, _UNDERFLOW])

@@ -48,7 +48,7 @@ def budgets_in_words(robustness: Mapping[str, Mapping[int, float]]) -> str:
         if steady:
             enough.append(f"{steady[0]:,}{' or fewer' * (steady[0] == budgets[0])} for {method}")
         else:
-            short.append(f"{method} has only {fixed(curve[budgets[-1]])}")
+            short.append(f"{method} has only {fixed(curve[budgets[-1]], 3)}")
     sentences = [f"The evaluations that give a robustness of {_STEADY} are {listed(enough)}."] if enough else []
     start = "At" if enough else f"No method reaches a robustness of {_STEADY}. At"
     return " ".join([*sentences, *([f"{start} {budgets[-1]:,} evaluations, {listed(short)}."] if short else [])])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from icswidget.revel.agreement import similarities
 from icswidget.revel.details import MethodRun, RevelDetails
 from icswidget.revel.metrics import measured_in
 from icswidget.revel.metrics.base import Evidence, Metric
@@ -43,6 +44,7 @@ class Measurements:
     variances: Array  # of the means, as the repeats show them
     freedom: Array
     warned: Array  # by repeat in place of metric: whether it carries a warning
+    similarity: Array  # by another method in place of metric: that of their maps
 
     @classmethod
     def of(
@@ -58,18 +60,18 @@ class Measurements:
         across = [place for place, metric in enumerate(metrics) if metric.across_repeats]
         norm, leaf_k = float(settings["norm"]), settings["leaf_k"] or 0
         warned = np.zeros((len(methods), len(examples), settings["repeats"]), dtype=bool)
+        alike = np.zeros((len(methods), len(examples), len(methods)))
         for column, detail in enumerate(details.values()):
+            alike[:, column] = similarities(np.array([run.effects[:, detail.logits.argmax()] for run in detail.runs]))
             for row, run in enumerate(detail.runs):
                 found = _jackknife([metrics[place] for place in across], run, detail.logits, norm, leaf_k)
                 variances[row, column, across], warned[row, column] = found, list(map(bool, run.warnings))
         freedom[..., across] = freedom[..., across].clip(max=_GROUPS - 1)
-        return cls(methods, examples, metrics, means, null_means, variances, freedom, warned)
+        return cls(methods, examples, metrics, means, null_means, variances, freedom, warned, alike)
 
     def of_example(self, example: int) -> "Measurements":
-        arrays, column = (
-            (self.means, self.null_means, self.variances, self.freedom, self.warned),
-            self.examples.index(example),
-        )
+        arrays = self.means, self.null_means, self.variances, self.freedom, self.warned, self.similarity
+        column = self.examples.index(example)
         return Measurements(self.methods, [example], self.metrics, *(array[:, [column]] for array in arrays))
 
     def over_shuffle(self, metric: Metric, method: str) -> tuple[float, float]:

@@ -1,3 +1,4 @@
+import pickle
 import re
 from itertools import combinations
 
@@ -21,7 +22,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def part(measured, methods, examples):
     arrays = measured.means, measured.null_means, measured.variances, measured.freedom, measured.warned
     labels = [measured.methods[row] for row in methods]
-    return Measurements(labels, examples, measured.metrics, *(array[np.ix_(methods, examples)] for array in arrays))
+    parts = [array[np.ix_(methods, examples)] for array in arrays]
+    return Measurements(
+        labels, examples, measured.metrics, *parts, measured.similarity[np.ix_(methods, examples, methods)]
+    )
 
 
 def test_a_method_is_rarely_preferred_to_a_copy_of_itself():
@@ -42,7 +46,8 @@ def test_two_copies_tie_and_a_noisy_method_loses(examples):
     result = on_network({**copies(revel.Shap()), "noisy": Noisy(revel.Shap(), 1)}, examples, 0, evaluations=120)
     gap = result.summary.robustness["one"] - result.summary.robustness["noisy"]
     assert result.preferred == ("one", "other")
-    assert result.advice.startswith(f"one and other are tied here. noisy loses to one on robustness (by {gap:.3f})")
+    assert result.advice.startswith("one and other are tied here. ")
+    assert f"noisy loses to one on robustness (by {gap:.3f})" in result.advice
     assert not re.search("concordance|conciseness", result.advice)
 
 
@@ -79,7 +84,7 @@ def made_up(scores, variance=1e-8, warned=()):
     means[..., [METRICS.index(FIDELITY), METRICS.index(ROBUSTNESS)]] = values
     flags = np.array([np.full((values.shape[1], 5), label in warned) for label in scores])
     rest = (np.full(means.shape, value) for value in (0.1, variance, 4))
-    decision = decide(Measurements(list(scores), list(range(values.shape[1])), METRICS, means, *rest, flags))
+    decision = decide(Measurements(list(scores), list(range(values.shape[1])), METRICS, means, *rest, flags, flags + 1))
     return decision.preferred, " ".join(advise(decision, 5, 100, np.nanmax(values[..., 1])))
 
 
@@ -88,7 +93,8 @@ def made_up(scores, variance=1e-8, warned=()):
     [
         ({"a": [0.9, 0.985], "b": [0.911, 0.8]}, {}, "a", "(by 0.185), though it leads on fidelity (by 0.011)"),
         ({"a": [0.9, 0.95], "b": [0.95, 0.9]}, {}, "ab", "robustness (by 0.050) and b on fidelity (by 0.050)"),
-        ({"a": [0.9, 0.95], "b": [0.905, 0.955]}, {}, "ab", "No gap reaches 0.01"),
+        ({"a": [0.9, 0.95], "b": [0.905, 0.955]}, {}, "ab", "within 0.01 of each other"),
+        ({"a": [0.9, 0.96], "b": [0.95, 0.88]}, {"variance": 6e-5}, "ab", "0.030 in the sum of those leads is real"),
         ({"a": [0.9, np.nan], "b": [0.9, 0.95]}, {}, "ab", "Neither leads clearly"),
         ({"a": [0.9, 0.9], "b": [0.93, 0.9]}, {"variance": 2e-4}, "ab", "0.030 in fidelity is real, repeats=24 (2,400"),
         ({"a": [[0.9, 0.9]] * 4, "b": [[0.8, 0.9], [1, 0.9]] * 1 + [[1, 0.9]] * 2}, {}, "ab", "about 41 examples"),
@@ -116,8 +122,22 @@ def test_a_method_that_equals_its_shuffle_is_never_preferred():
     assert alone.advice == "Trust no method here. Flat is not clearly better than its own weights shuffled."
 
 
-def test_one_repeat_of_one_example_decides_nothing():
-    result = kit.on_masks(curved_game(8), 8, [revel.Shap(), Noisy(revel.Shap(), 0.5)], repeats=1)
-    assert result.preferred == ("SHAP", "Noisy")
+@pytest.mark.parametrize("offset", [0, 9])
+def test_one_repeat_of_one_example_decides_nothing(offset):
+    f = curved_game(8)
+    result = kit.on_masks(lambda z: f(z) + np.array([offset, 0, 0]), 8, [revel.Shap(), revel.Lime()], repeats=1)
+    assert result.preferred == ("SHAP", "LIME")
     assert "try repeats=5" in result.advice
     assert result.summary.filter(like="_low").isna().all(axis=None)
+
+
+def test_exact_shapley_values_do_not_stray_where_the_model_is_saturated():
+    result = kit.on_masks(lambda z: 9 * np.tanh(z @ [3, 1.5, 0.5]) - 2, 3)
+    shortfalls = 1 - result.summary.local_fidelity
+    assert 3 * shortfalls["LIME"] < shortfalls["SHAP"] and result.agreement.similarity.iat[0] > 0.5
+    assert "follows the model far less" not in result.advice
+
+
+def test_a_result_can_be_pickled_after_it_has_given_advice():
+    result = on_network(None, 1, 0)
+    assert result.advice == pickle.loads(pickle.dumps(result)).advice

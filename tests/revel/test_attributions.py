@@ -100,6 +100,28 @@ def test_regions_are_named_by_their_place(model, shape, cells, name):
     assert importance.index[importance > 1e-5 * importance.max()].tolist() == [name]
 
 
+def test_columns_that_print_alike_stay_apart_and_a_missing_number_is_nan():
+    row = pd.DataFrame({5: [2.0], "5": [3.0], "n": pd.array([None], dtype="Float64")})
+    result = revel.evaluate(lambda t: (t[5] - t["5"]).to_numpy(), row, fill=0, output="logits", **QUIET)
+    assert result.attributions("SHAP").iloc[0].to_dict() == pytest.approx({"5": 2, "5 (2)": -3, "n": 0})
+    np.testing.assert_array_equal(result.to_shap("SHAP").data, [[2, 3, np.nan]])
+
+
+def test_a_pair_of_texts_goes_to_shap_word_by_word():
+    pairs = ics.Texts([("good film", "bad film")])
+    result = revel.evaluate(lambda items: reader(map(" ".join, items)), pairs, output="logits", **QUIET)
+    assert result.attributions("SHAP")["second text: bad"].iat[0] == pytest.approx(-3)
+    assert "film" in shap.plots.text(result.to_shap("SHAP"), display=False)
+
+
+def test_the_one_label_of_a_multi_label_result_takes_no_index():
+    f, _ = kit.linear_game(4)
+    result = kit.on_masks(f, 4, output="multilabel", target=0)
+    kit.assert_near(result.attributions("SHAP").iloc[0], f(np.eye(4))[:, 0], 1e-9)
+    with pytest.raises(ValueError, match="“label 0”, so leave target= out"):
+        result.attributions("SHAP", target=0)
+
+
 def test_what_has_no_attributions_is_refused():
     result = revel.evaluate(kit.skip(), kit.EXAMPLES[:2], features=revel.Superpixels(4), **QUIET)
     for call, message in (

@@ -5,6 +5,7 @@ import shap
 import torch
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 import icswidget as ics
 from icswidget import revel
@@ -93,9 +94,17 @@ def test_several_inputs_take_their_fills_from_the_same_item(fill):
     def value(mask):
         return model(image=torch.where(mask[0], *pictures), row=torch.where(mask[1:], *rows)).mean(0)
 
-    result = exact(model, example, background, fill=fill, features=revel.Grid(1), preprocess=kit.to_tensor)
+    given = background if fill == "background" else {"row": background["row"]}
+    result = exact(model, example, given, fill=fill, features=revel.Grid(1), preprocess=kit.to_tensor)
     kit.assert_near(result.explanation(0, "SHAP").weights, kit.shapley(value, 3), 1e-4)
     assert list(result.attributions("SHAP")) == ["image: row 1, column 1", "age", "weight"]
+
+
+def test_probabilities_of_exactly_zero_get_a_warning_whose_remedy_works():
+    tree = table_model(DecisionTreeClassifier(random_state=0))
+    with pytest.warns(UserWarning, match="outweigh the rest of the background"):
+        exact(tree, TABLE[:1], TABLE)
+    assert not exact(lambda rows: 0.99 * tree.predict_proba(rows) + 0.01 / 2, TABLE[:1], TABLE).notes
 
 
 def test_what_cannot_be_averaged_is_refused():

@@ -220,7 +220,7 @@ class Mixed(Seen):
     def _fill_of(self, key: str, parts: Mapping[str, _Part], fill: Fill) -> Fill:
         def changes() -> dict[str, Any]:
             whole, part, background = fill.background, parts[key], None
-            if whole:
+            if whole and key in whole.load(0):
                 items = Lazy(len(whole), lambda index: whole.load(index)[key])
                 background = Source.of(whole.title, part.source.modality, Store(items, private=True), whole.names)
             return {
