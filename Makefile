@@ -10,7 +10,7 @@ NOTEBOOK := example_notebooks/quick_start.ipynb
 # Jupyter must start this environment's kernel, whatever others are installed.
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: demo test lint format bundle browser debian-chromium test-hosts test-zoo test-versions bench reproduce notebooks screenshots
+.PHONY: demo test lint lint-python lint-js format bundle browser debian-chromium test-hosts test-zoo test-versions bench reproduce notebooks screenshots
 
 demo: .venv/demo
 	@if [ -t 0 ] && [ -t 1 ]; then \
@@ -20,15 +20,18 @@ demo: .venv/demo
 	fi
 
 test:
-	$(MAKE) --jobs=3 browser
-	$(MAKE) lint
+	$(MAKE) --jobs=3 browser lint
 	$(THREADS) $(BIN)/pytest $(IN_PARALLEL)
 
-lint: .venv/dev js/node_modules
+lint: lint-python lint-js
+
+lint-python: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-js: js/node_modules
 	cd js && npm run check
 
 format: .venv/dev js/node_modules
