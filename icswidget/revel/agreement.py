@@ -81,19 +81,21 @@ def agreement_table(details: RevelDetails) -> pd.DataFrame:
 
 def pair_in_words(pair: Pair, names: Sequence[str], kinds: Mapping[str, str]) -> str:
     """`kinds` holds the class of each method, by its label."""
-    both, similarity = f"{pair.a} and {pair.b}", f"Their similarity is {fixed(pair.similarity)}."
+    both, similarity = f"{pair.a} and {pair.b}", f"The similarity of the two maps is {fixed(pair.similarity)}."
     if np.isnan(pair.similarity):
         return f"{both} cannot be compared, as a map is empty."
     if not len(pair.opposed):
         return f"{both} agree on the sign of every feature that matters to both. {similarity}"
     where = first_few([f"“{names[place]}”" for place in pair.opposed])
-    start = f"{both} contradict each other on {where}. {similarity}"
+    why = _why(pair.a, pair.b, kinds)
     if not pair.tested:
-        return f"{start} One repeat cannot show whether that is noise. {_why(pair.a, pair.b, kinds)}".strip()
-    if not pair.steady.any():
-        return f"{start} The repeats vary as much, so this may be noise: try more evaluations."
-    which = "That is" if pair.steady.all() else f"For {pair.steady.sum()} of them, that is"
-    return f"{start} {which} beyond the noise of the repeats. {_why(pair.a, pair.b, kinds)}".strip()
+        noise = "One repeat cannot show whether that is noise."
+    elif not pair.steady.any():
+        noise, why = "The repeats vary as much, so this may be noise: try more evaluations.", ""
+    else:
+        which = "That is" if pair.steady.all() else f"For {pair.steady.sum()} of these, that is"
+        noise = f"{which} beyond the noise of the repeats."
+    return " ".join(filter(None, [f"{both} contradict each other on {where}.", noise, why, similarity]))
 
 
 def overall_in_words(table: pd.DataFrame, kinds: Mapping[str, str]) -> list[str]:

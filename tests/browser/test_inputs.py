@@ -57,6 +57,9 @@ def test_a_signal_goes_through_both_widgets_with_defaults(notebook, request, dat
     expect(concepts.locator(".ics-after .ics-former")).to_have_count(1)
 
     assert len(heat := heat_of(radar.locator("[data-explanation=SHAP]"))) == 16
+    name, _, number = radar.locator("[data-explanation=SHAP] title").nth(6).text_content().partition(": ")
+    wanted = notebook.value("r.result.attributions('SHAP', int(net(x).argmax()))['time 36 to 42'].iat[0].item()")
+    assert (name, float(number.replace("\N{MINUS SIGN}", "-"))) == ("time 36 to 42", pytest.approx(wanted, abs=0.006))
     radar.get_by_role("switch", name="Time 36 to 42").click()
     notebook.python("y[..., 36:42] = x.mean()")
     assert_model_says(notebook, radar, "net(y)")

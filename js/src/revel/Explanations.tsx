@@ -19,7 +19,7 @@ type View = Pick<Parameters<typeof Features>[0], "inputs" | "names" | "slice" | 
 type Mode = "heat" | "importance" | "prescriptions";
 
 const MEANINGS = {
-  heat: "A feature's number is the log-odds that the class loses, by that method, when the feature alone is switched off.",
+  heat: "A feature's number, beside it or under the pointer, is the log-odds that the class loses, by that method, when the feature alone is switched off.",
   importance:
     "The REVEL paper's importance, as a share of each map's largest. With several classes a feature can raise a logit and still lower the probability.",
 };

@@ -80,6 +80,10 @@ function within<P extends Common>(props: P, first: number, count: number): P {
   };
 }
 
+function titleOf({ names, heat = [], scale = 1 }: Common, feature: number) {
+  return `${names[feature]}: ${signed(heat[feature] * scale, digitsFor([scale]))}`;
+}
+
 function Outlines({ paths, features = [], kind }: { paths: string[]; features?: number[]; kind: string }) {
   return (
     <>
@@ -117,7 +121,7 @@ function Signal(props: Props) {
       <g clip-path={`url(#${kept})`}>
         <Lines trace={trace} beside={fill.trace} />
       </g>
-      {heat && <Bands values={heat} edges={edges} />}
+      {heat && <Bands values={heat} edges={edges} titles={heat.map((_, i) => titleOf(props, i))} />}
       <Outlines paths={paths} features={opposed} kind="ics-opposed" />
       {toggle && (
         <Switches
@@ -137,7 +141,8 @@ function Picture(props: Props) {
   const { picture = {}, fill = {}, regions = [], layers } = props.drawing;
   const at = sliceOf(picture, props.slice);
   const first = (layers?.[at] ?? 0) * regions.length;
-  const { label, names, heat, scale = 1, off = [], opposed, toggle } = within(props, first, regions.length);
+  const layer = within(props, first, regions.length);
+  const { label, heat, off = [], opposed, toggle } = layer;
   const paths = regions.map(({ path }) => path);
   const clip = useUnique();
   const { width = 1, height = 1 } = picture;
@@ -168,7 +173,7 @@ function Picture(props: Props) {
             fill-opacity={0.8 * Math.abs(value)}
             data-heat={Number(value.toFixed(3))}
           >
-            <title>{`${names[i]}: ${signed(value * scale, digitsFor([scale]))}`}</title>
+            <title>{titleOf(layer, i)}</title>
           </path>
         ))}
         <Outlines paths={paths} features={opposed} kind="ics-opposed" />

@@ -29,7 +29,7 @@ export function Lines({ trace: { lines, image }, beside, class: kind = "ics-line
 }
 
 /** Tints from -1 to 1 between `edges`, which are shares of the time. A bar at the top or the bottom tells the sign. */
-export function Bands({ values, edges }: { values: number[]; edges: number[] }) {
+export function Bands({ values, edges, titles }: { values: number[]; edges: number[]; titles?: string[] }) {
   return (
     <>
       {values.map((value, i) => {
@@ -37,6 +37,7 @@ export function Bands({ values, edges }: { values: number[]; edges: number[] }) 
         const height = 6 * Math.abs(value);
         return (
           <g key={i} class={value > 0 ? "ics-band-up" : "ics-band-down"} data-heat={value}>
+            {titles && <title>{titles[i]}</title>}
             <rect {...place} height="100" fill-opacity={0.5 * Math.abs(value)} />
             <rect {...place} y={value > 0 ? 0 : 100 - height} height={height} />
           </g>
