@@ -69,12 +69,13 @@ def test_heat_maps_prescriptions_and_what_if(notebook):
     importance = np.array(notebook.value("np.mean([g.importance for g in gs], 0).tolist()"))
     masks = "np.vstack([np.ones(9), 1 - np.eye(9)])"
     whole, *without = logit(softmax(notebook.value(f"np.mean([g({masks}) for g in gs], 0).tolist()"), axis=1))
-    for (mode, values), target in product((("REVEL importance", importance), ("Heat maps", whole - without)), (1, 2)):
+    modes = ("REVEL importance", importance, 3), ("Heat maps", whole - without, 5)
+    for (mode, values, digits), target in product(modes, (1, 2)):
         button(widget, mode).click()
         choose(widget, "Class", str(target))
         expected = values[:, target] / np.abs(values[:, target]).max()
         cells = widget.locator("[data-explanation='SHAP'] [data-heat]")
-        expect(cells.first).to_have_attribute("data-heat", f"{round(expected[0], 3):g}")
+        expect(cells.first).to_have_attribute("data-heat", f"{round(expected[0], digits):g}")
         assert cells.evaluate_all("(all) => all.map((cell) => Number(cell.dataset.heat))") == pytest.approx(
             expected, abs=1e-3
         )

@@ -171,7 +171,7 @@ function Picture(props: Props) {
             d={regions[i].path}
             class={value > 0 ? "ics-for" : "ics-against"}
             fill-opacity={0.8 * Math.abs(value)}
-            data-heat={Number(value.toFixed(3))}
+            data-heat={value}
           >
             <title>{titleOf(layer, i)}</title>
           </path>
