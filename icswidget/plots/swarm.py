@@ -1,6 +1,7 @@
 """Where the dots of a beeswarm go. Figures and widgets share it, and it needs no matplotlib."""
 
 import numpy as np
+import pandas as pd
 
 from icswidget.support.statistics import Array
 
@@ -18,9 +19,6 @@ def offsets(values: Array, width: float) -> Array:
 
 def shades(numbers: Array) -> Array:
     """The rank of each number, from 0 to 1, so that one outlier does not take the whole scale. NaN stays NaN."""
-    known = np.sort(numbers[~np.isnan(numbers)])
-    ranks = np.searchsorted(known, numbers) + np.searchsorted(known, numbers, "right")
-    ranks = np.where(np.isnan(numbers), np.nan, ranks)
-    if not len(known) or known[0] == known[-1]:
-        return 0 * ranks + 0.5
-    return (ranks - np.nanmin(ranks)) / (np.nanmax(ranks) - np.nanmin(ranks))
+    ranks = pd.Series(numbers).rank()
+    spread = ranks.max() - ranks.min()
+    return ((ranks - ranks.min()) / spread if spread > 0 else 0 * ranks + 0.5).to_numpy()

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from itertools import combinations
 from operator import itemgetter
 
-from scipy.special import stdtrit
-
 from icswidget.revel.decision import Decision
 from icswidget.revel.metrics.base import Metric
 from icswidget.revel.uncertainty import LEAST_LEAD, Estimate
+from icswidget.support.statistics import t_reach
 from icswidget.support.wording import fixed, listed
 
 _STEADY = 0.8  # the robustness below which repeats are said to disagree
@@ -97,7 +96,7 @@ def _needed(gap: Estimate, level: float, repeats: int) -> float:
     """How many repeats or examples would make the gap clear, if it is real. It is at least twice as many as now."""
     count = gap.examples if gap.by_examples else repeats
     for more in range(2 * count, _MOST + 1):
-        reach = stdtrit(gap.freedom * (more - 1) / (count - 1), 1 - level / 2) + _POWER
+        reach = t_reach(gap.freedom * (more - 1) / (count - 1), level) + _POWER
         if reach * gap.error * (count / more) ** 0.5 < abs(gap.value):
             return more
     return math.inf

@@ -6,11 +6,10 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from icswidget.revel.details import ExampleDetail, RevelDetails
 from icswidget.revel.explanation import removal_effects
-from icswidget.support.statistics import Array
+from icswidget.support.statistics import Array, t_reach
 from icswidget.support.wording import first_few, fixed, plural
 
 _VISIBLE = 0.1  # of a map's largest value; a fainter feature contradicts nothing
@@ -42,7 +41,7 @@ class Maps:
         self._margins = np.full(self.effects.shape, np.inf)
         for margin, run in zip(self._margins, detail.runs if repeats > 1 else (), strict=False):
             each = [removal_effects(*parts) for parts in zip(run.weights, run.intercepts, strict=True)]
-            margin[:] = stdtrit(repeats - 1, 0.975) * np.std(each, axis=0, ddof=1) / repeats**0.5
+            margin[:] = t_reach(repeats - 1) * np.std(each, axis=0, ddof=1) / repeats**0.5
 
     def pairs(self, target: int) -> Iterator[Pair]:
         values = self.effects[..., target]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Duel:
     gaps: Mapping[Metric, Estimate]
     level: float  # at which each is tested
 
-    @property
+    @cached_property
     def votes(self) -> dict[Metric, Estimate]:
         """The gaps that are clear, in either direction, largest first."""
         ordered = sorted(self.gaps.items(), key=lambda pair: -abs(np.nan_to_num(pair[1].value)))

@@ -16,7 +16,7 @@ from icswidget.revel import comparison, sweeps
 from icswidget.revel.advice import advise
 from icswidget.revel.agreement import agreement_table
 from icswidget.revel.attributions import Attributions
-from icswidget.revel.decision import Decision, decide
+from icswidget.revel.decision import decide
 from icswidget.revel.details import RevelDetails, dump_detail, restore_detail
 from icswidget.revel.explanation import Explanation
 from icswidget.revel.methods import label_of
@@ -114,14 +114,14 @@ class RevelResult:
         Of a sweep, those that are preferred at one setting or more.
         """
         if not self._swept:
-            return decision_for(self, None).preferred
+            return decide(self._measured).preferred
         return tuple(m for m in self.settings["methods"] if any(m in part.preferred for part in self._parts.values()))
 
     @cached_property
     def advice(self) -> str:
         """Which explanation to believe, and why. Of a sweep, how many evaluations each method needs."""
         if not self._swept:
-            return " ".join(advice_for(self, None))
+            return " ".join(advice_for(self, None)[1])
         splits = self.settings["features"]
         return " ".join(f"With {split}: " * (len(splits) > 1) + budgets_for(self, split) for split in splits)
 
@@ -300,15 +300,12 @@ def _measurements(result: RevelResult, example: int | None) -> Measurements:
     return result._measured if example is None else result._measured.of_example(example)
 
 
-def decision_for(result: RevelResult, example: int | None) -> Decision:
-    return decide(_measurements(result, example))
-
-
-def advice_for(result: RevelResult, example: int | None) -> list[str]:
-    """The verdict, and then its reasons."""
+def advice_for(result: RevelResult, example: int | None) -> tuple[tuple[str, ...], list[str]]:
+    """The preferred methods, and the sentences that say why, with the verdict first."""
+    decision = decide(_measurements(result, example))
     robustness = rows_of(result.scores, example).groupby("method")["robustness"].mean().max()
     evaluations = int(rows_of(result.cost, example)["evaluations"].max())
-    return advise(decision_for(result, example), result.settings["repeats"], evaluations, robustness)
+    return decision.preferred, advise(decision, result.settings["repeats"], evaluations, robustness)
 
 
 def budgets_for(result: RevelResult, features: str) -> str:

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from icswidget.revel.agreement import similarities
 from icswidget.revel.details import MethodRun, RevelDetails
 from icswidget.revel.metrics import measured_in
 from icswidget.revel.metrics.base import Evidence, Metric
-from icswidget.support.statistics import Array
+from icswidget.support.statistics import Array, t_reach
 
 LEAST_LEAD = 0.01  # a smaller gap between two scores counts for nothing
 _GROUPS = 20  # with more repeats than this, the jackknife leaves out several at a time
@@ -29,7 +28,7 @@ class Estimate(NamedTuple):
 
     def margin(self, level: float = 0.05) -> float:
         """Half the width of the interval that misses the truth this often."""
-        return self.error * float(stdtrit(self.freedom, 1 - level / 2))
+        return self.error * t_reach(self.freedom, level)
 
 
 @dataclass(frozen=True)

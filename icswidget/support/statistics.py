@@ -43,9 +43,14 @@ def central_95(values: Array) -> Array:
     return np.moveaxis(np.where(np.isnan(ordered[..., -1:]), np.nan, below + at % 1 * (above - below)), -1, 0)
 
 
+def t_reach(freedom: float, level: float = 0.05) -> float:
+    """In standard errors, half the width of the interval that misses the truth this often."""
+    return float(stdtrit(freedom, 1 - level / 2))
+
+
 def t_test(value: float, error: float, freedom: float) -> tuple[float, float, float]:
     """The ends of the 95% interval of an estimate with this standard error, and the p-value against 0."""
-    margin = error * float(stdtrit(freedom, 0.975))
+    margin = error * t_reach(freedom)
     p = float(2 * stdtr(freedom, -abs(value) / error)) if error else float(value == 0)
     return value - margin, value + margin, p
 

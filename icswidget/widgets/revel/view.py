@@ -11,7 +11,7 @@ from icswidget.inputs.masking import Drawing, InputDrawing, drawings_of
 from icswidget.inputs.previews import CELLS, Preview, Shown, as_preview, together
 from icswidget.revel import readings
 from icswidget.revel.agreement import Maps, pair_in_words, relative
-from icswidget.revel.result import RevelResult, advice_for, decision_for, is_sweep, radar_of, revel_details_of, rows_of
+from icswidget.revel.result import RevelResult, advice_for, is_sweep, radar_of, revel_details_of, rows_of
 from icswidget.support.statistics import Array
 from icswidget.widgets.revel.protocol import (
     ClassMaps,
@@ -51,9 +51,9 @@ def _regions(segments: Array, count: int) -> list[Region]:
     return regions
 
 
-def _methods(result: RevelResult, example: int | None, finished: bool) -> list[MethodScores]:
+def _methods(result: RevelResult, example: int | None, preferred: Sequence[str], finished: bool) -> list[MethodScores]:
     cost = rows_of(result.cost, example).groupby("method")[["masks", "seconds", "warned"]].mean()
-    best = decision_for(result, example).preferred if finished and len(cost) > 1 else ()
+    best = preferred if len(cost) > 1 else ()
     return [
         {
             "label": line.label,
@@ -76,9 +76,9 @@ def scene(result: RevelResult, example: int | None, finished: bool = True) -> Ra
 
     A run that is not `finished` gets no advice and no intervals, which read every explanation.
     """
-    verdict, *reasons = advice_for(result, example) if finished else [""]
+    preferred, (verdict, *reasons) = advice_for(result, example) if finished else ((), [""])
     return {
-        "methods": _methods(result, example, finished),
+        "methods": _methods(result, example, preferred, finished),
         "verdict": verdict,
         "reasons": " ".join(reasons),
         "differences": readings.differences(result) if example is None else [],

@@ -10,7 +10,6 @@ const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [460, 250, 48, 450, 12, 205];
 interface Props {
   sweep: Sweep;
   view: RadarView;
-  choose?(name: string): void;
 }
 
 const onShow = ({ methods, hidden }: RadarView) => [...methods.entries()].filter(([, m]) => !hidden.includes(m.label));
@@ -70,7 +69,7 @@ function Plot({ sweep: { points, byBudget, shown }, view }: Props) {
   );
 }
 
-export function Curve({ sweep, view, choose }: Props) {
+export function Curve({ sweep, view, choose }: Props & { choose(name: string): void }) {
   const methods = onShow(view);
   return (
     <section class="ics-sweep" aria-label="Robustness against cost">
@@ -105,7 +104,7 @@ export function Curve({ sweep, view, choose }: Props) {
               {sweep.points.map(({ name, label, robustness, seconds }) => (
                 <tr key={name}>
                   <th scope="row">
-                    <button type="button" aria-pressed={name === sweep.shown} onClick={() => choose?.(name)}>
+                    <button type="button" aria-pressed={name === sweep.shown} onClick={() => choose(name)}>
                       {label}
                     </button>
                   </th>
