@@ -1,7 +1,7 @@
 """Every concept's effect, from the best evidence that there is for it: an edit or a region, annotations, or items."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -36,13 +36,14 @@ from icswidget.support.statistics import Array, t_test
 from icswidget.support.wording import first_few, signed
 
 _RESAMPLED = 500  # the most examples on which each resample of the items is tried
+Measured = tuple[Finding | None, Effect]
 
 
-def edited_examples(engine: Engine, examples: Source) -> dict[str, Edited]:
+def edited_examples(engine: Engine, examples: Source, but: Container[str] = ()) -> dict[str, Edited]:
     """By concept. It is quick, and is called before the long work so that an edit that cannot apply is met early."""
     feeder, found = engine.setup.feeder, {}
     for name, concept in engine.bank.concepts.items():
-        if edit := concept.source.edit:
+        if (edit := concept.source.edit) and name not in but:
             editing = Editing(name, examples, feeder, known_categories(feeder.preprocess))
             concept.source.require_made_for(editing)
             found[name] = edit._apply(editing)
@@ -90,6 +91,11 @@ class Estimator:
         """As far as they are known."""
         return list(self._done.values())
 
+    def adopt(self, measured: Mapping[str, Measured]) -> None:
+        for name, (finding, effect) in measured.items():
+            self._done[name] = effect
+            self.findings |= {name: finding} if finding else {}
+
     def run(self, step: Callable[[], None]) -> None:
         """`step` is called before each long piece of work."""
         self._check(step)
@@ -99,7 +105,7 @@ class Estimator:
             for index, (name, concept) in enumerate(concepts.items()):
                 if attribute := concept.source.attribute:
                     self._done[name] = self._adjusted(index, concept, attribute)
-                elif name not in self.edited and not concept.source.found:
+                elif not concept.source.edit and not concept.source.found:
                     self._done[name] = self._unadjusted(index, self.scorer.directions[index])
                 advance(1)
 

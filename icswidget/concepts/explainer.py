@@ -67,6 +67,7 @@ class ScoreOptions(TypedDict, total=False):
     """The keyword arguments of `explain`, but for the layer."""
 
     target: int | str | None
+    versus: int | str | None
     baseline: Any
     steps: int | str
     labels: Any
@@ -170,10 +171,15 @@ class ConceptExplainer:
         alpha: float = 0.05,
         correction: str | None = "holm",
         executor: Any = None,
+        versus: int | str | None = None,
     ) -> ConceptResult:
-        """Every concept's effect and ICS, for each example and for all. `target` defaults to the commonest class."""
+        """Every concept's effect and ICS, for each example and for all. `target` defaults to the commonest class.
+
+        `versus` names a second class, to ask why the model chose the target and not that one. All scores are then of
+        the target's probability among those two alone.
+        """
         named_baseline(baseline)
-        options, source = Options(steps, labels, alpha, correction, executor), self._examples(examples)
+        options, source = Options(steps, labels, alpha, correction, executor, versus), self._examples(examples)
 
         def work(engine: Engine, name: str) -> ConceptResult:
             return explaining.explain(engine, source, name, target, as_baseline(baseline, engine, source), options)
@@ -189,7 +195,7 @@ class ConceptExplainer:
 
         def work(engine: Engine, _: str) -> LayerSummary:
             results, target, baseline = {}, given["target"], as_baseline(given["baseline"], engine, source)
-            together = replace(scoring, layers=len(engine.layers))
+            together = replace(scoring, together=len(engine.layers))
             for layer in explaining.layers_in_order(engine):
                 results[layer] = explaining.explain(engine, source, layer, target, baseline, together)
                 target = results[layer].settings["target"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from icswidget.concepts.directions import Draws, Untested, each
 from icswidget.concepts.discovery.checking import Survey
 from icswidget.concepts.discovery.finding import none_needed
 from icswidget.concepts.discovery.saving import dictionaries_of
-from icswidget.concepts.effects import Estimator, edited_examples
+from icswidget.concepts.effects import Estimator, Measured, edited_examples
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.result import ConceptDetails, ConceptResult
 from icswidget.concepts.saving import dump_fitting
@@ -29,7 +29,7 @@ from icswidget.inputs.previews import Previews
 from icswidget.inputs.samples import chunks
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import find_class, read_labels
-from icswidget.models.outputs import quantity_name
+from icswidget.models.outputs import Versus, quantity_name
 from icswidget.storage.concept_result import SavedConceptSettings
 from icswidget.support import limits
 from icswidget.support.checks import between, choice, integer
@@ -50,11 +50,13 @@ class Options:
     alpha: float
     correction: Any
     executor: Any
-    layers: int = 1  # how many layers' results will be corrected together
+    versus: Any = None
+    together: int = 1  # how many results will be corrected together, such as those of several layers
     paste_onto: Source | bool = False  # for discovered concepts; True for the examples that are of other classes
     remembered: dict[Any, Any] | None = None  # a place for effects, if the same examples will be explained again
     ranked: bool = False  # the discovered concepts are sorted by their checks
     show: Show | None = None
+    measured: Mapping[str, Measured] = field(default_factory=dict)  # the concepts that the caller has tested itself
 
     def __post_init__(self) -> None:
         steps = self.steps
@@ -69,7 +71,9 @@ class Options:
     def among(cls, given: Mapping[str, Any]) -> "Options":
         """From all the arguments of `explain`. The baseline is checked too."""
         named_baseline(given["baseline"])
-        return cls(given["steps"], given["labels"], given["alpha"], given["correction"], given["executor"])
+        return cls(
+            given["steps"], given["labels"], given["alpha"], given["correction"], given["executor"], given["versus"]
+        )
 
 
 def likeliest_class(engine: Engine, source: Source, layer: str, most: int) -> int:
@@ -82,6 +86,18 @@ def likeliest_class(engine: Engine, source: Source, layer: str, most: int) -> in
             predicted += [int(record[layer].logits.argmax()) for record in records]
             advance(len(part))
     return int(np.bincount(predicted).argmax())
+
+
+def against(engine: Engine, target: int, versus: Any) -> int:
+    """The target, set against the class `versus` alone if that is given."""
+    if versus is None:
+        return target
+    names = engine.model.class_names
+    if not engine.model.network.reader.exclusive:
+        raise ValueError("versus needs classes that exclude one another, and this model's do not. Leave it out.")
+    if (other := find_class(versus, names, "versus")) == target:
+        raise ValueError(f"The target and versus are both {names[other]!r}. Name two different classes.")
+    return Versus.of(target, other)
 
 
 def _tally(scorer: Scorer, source: Source, executor: Any, progress: bool) -> Tally:
@@ -110,7 +126,7 @@ def explain(
     index = None if target is None else find_class(target, names)
     labels = read_labels(options.labels, source, names)
     engine.setup.feeder.require_preprocess(source.modality, source.title)
-    edited, bank, fitting = edited_examples(engine, source), engine.bank, engine.bank.fitting
+    edited, bank, fitting = edited_examples(engine, source, options.measured), engine.bank, engine.bank.fitting
     scored = len(bank.scored(layer, engine.progress))
     # An integral is some 50 steps through the head, forwards and backwards.
     gradients = 100 * encoder.heads[layer].share * bool(scored) * len(source)
@@ -119,27 +135,28 @@ def explain(
     encoder.expect(max(0, len(source) - len(encoder.caches[layer])) + later, gradients)
     surveys = {
         dictionary: Survey.of(engine.model, dictionary, source, fitting.seed, engine.progress)
-        for dictionary in dictionaries_of(bank.found.values())
+        for dictionary in dictionaries_of(one for name, one in bank.found.items() if name not in options.measured)
         if dictionary.weights == engine.model.weights
     }
     starts = baseline.resolve(engine, layer, source) if scored else None
     if index is None:
         index = likeliest_class(engine, source, layer, 32 if options.executor else len(source))
-    nulls = fitting.nulls_for(scored * options.layers, options.alpha, options.correction)
+    index = against(engine, index, options.versus)
+    nulls = fitting.nulls_for(scored * options.together, options.alpha, options.correction)
     directions = bank.tested(layer, nulls, engine.progress)
     encoded = np.array([encoded_p(one, fitting.nulls) for one in directions])
     covering = np.flatnonzero(~(adjust(encoded, options.correction) > options.alpha)).tolist()
     shifting = [
         position
         for position, (name, one) in enumerate(zip(bank.concepts, directions, strict=True))
-        if one and one.shifts is not None and name not in edited
+        if one and one.shifts is not None and name not in (*edited, *options.measured)
     ]
     cavs = Draws(fitting.bootstraps, fitting.nulls)
     scorer = Scorer(encoder, bank.spaces[layer], directions, starts, index, options.steps, cavs, covering, shifting)
     tally = _tally(scorer, source, options.executor, engine.progress)
     commonest = int(np.bincount(tally.per_example("predicted").astype(int)).argmax())
     if target is None and commonest != index:  # the first examples were not typical
-        scorer = replace(scorer, target=commonest)
+        scorer = replace(scorer, target=against(engine, commonest, options.versus))
         tally = _tally(scorer, source, options.executor, engine.progress)
     remembered = {} if options.remembered is None else options.remembered
     estimator = Estimator(engine, scorer, tally, edited, surveys, options.executor, options.paste_onto, remembered)
@@ -147,6 +164,7 @@ def explain(
     def so_far() -> ConceptResult:
         return _assemble(estimator, encoded, source, labels, baseline, options)
 
+    estimator.adopt(options.measured)
     estimator.run(lambda: options.show(so_far) if options.show else None)
     if options.ranked:
         estimator.rank(_telling(engine, scorer.target, options.alpha), options.correction)
@@ -161,8 +179,9 @@ def layers_in_order(engine: Engine) -> list[str]:
 
 
 def _telling(engine: Engine, target: int, alpha: float) -> Telling:
-    name, output = engine.model.class_names[target], engine.model.network.reader.kind
-    return Telling.of({"target_name": name, "output": output, "alpha": alpha})
+    names, output = engine.model.class_names, engine.model.network.reader.kind
+    other = names[target.other] if isinstance(target, Versus) else None
+    return Telling.of({"target_name": names[target], "versus_name": other, "output": output, "alpha": alpha})
 
 
 def _assemble(
@@ -204,15 +223,18 @@ def _assemble(
         *notes.about_baseline(bank, scorer, tally, baseline),
         *notes.about_concepts(bank, scorer, tally, similarity),
     ]
-    if few := notes.too_few_permutations(bank.fitting, scorer, options.layers, alpha, correction):
+    if few := notes.too_few_permutations(bank.fitting, scorer, options.together, alpha, correction):
         remarks.insert(0, warn(few))
     most = max((len(survey.held_out) for survey in estimator.surveys.values()), default=None)
     if most is not None and (few := notes.too_few_held_out(most, len(effects), alpha, correction)):
         remarks.insert(0, warn(few))
+    other = scorer.target.other if isinstance(scorer.target, Versus) else None
     settings: SavedConceptSettings = {
-        "target": scorer.target,
+        "target": int(scorer.target),
         "target_name": engine.model.class_names[scorer.target],
-        "quantity": quantity_name(network.reader.kind),
+        "versus": other,
+        "versus_name": None if other is None else engine.model.class_names[other],
+        "quantity": quantity_name(network.reader.kind) if other is None else "two-class probability",
         "layer": scorer.space.layer,
         "baseline": baseline.name,
         "steps": options.steps,

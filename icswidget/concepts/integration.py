@@ -11,7 +11,7 @@ from scipy.special import expit
 from icswidget.concepts.refining import MOST_STEPS, Line, refine
 from icswidget.inputs.samples import chunks
 from icswidget.models.head import Head
-from icswidget.models.outputs import Reader
+from icswidget.models.outputs import Reader, Versus
 from icswidget.models.recording import Record
 from icswidget.support.statistics import Array
 
@@ -141,9 +141,11 @@ def _over_logits(reader: Reader, first: torch.Tensor, last: torch.Tensor, target
     """The mean gradient of the output with respect to the logits, from its closed form at each step."""
     found = torch.zeros_like(last, dtype=torch.float64)
     places, weights = (torch.from_numpy(values).to(found) for values in _gauss_legendre(steps))
-    if not reader.exclusive:
-        z = torch.lerp(first[:, target, None].double(), last[:, target, None].double(), places)
+    if not reader.exclusive or isinstance(target, Versus):
+        z = torch.lerp(reader.log_odds(first, target)[:, None], reader.log_odds(last, target)[:, None], places)
         found[:, target] = 1 if reader.kind == "raw" else (z.sigmoid() * (-z).sigmoid()) @ weights
+        if isinstance(target, Versus):
+            found[:, target.other] = -found[:, target]
         return found
     precision = torch.promote_types(last.dtype, torch.float32)
     first, last, places = first.to(precision)[:, None], last.to(precision)[:, None], places.to(precision)[:, None]

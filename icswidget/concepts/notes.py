@@ -15,6 +15,7 @@ from icswidget.concepts.integration import TOLERANCE
 from icswidget.concepts.items import Fitting, nulls_needed
 from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import Tally
+from icswidget.models.outputs import Versus
 from icswidget.support.wording import first_few
 
 ALIKE = 0.9  # the cosine above which two concepts are nearly the same
@@ -93,7 +94,12 @@ def about_run(scorer: Scorer, tally: Tally) -> Iterator[str]:
 def about_baseline(bank: ConceptBank, scorer: Scorer, tally: Tally, baseline: Baseline) -> Iterator[str]:
     outputs = bank.negatives.mean_output if bank.negatives else None
     raw = scorer.encoder.network.reader.kind == "raw"
-    if outputs is None or raw or baseline not in (AVERAGE_ACTIVATION, MEAN, MEDIAN):
+    if (
+        outputs is None
+        or raw
+        or isinstance(scorer.target, Versus)
+        or baseline not in (AVERAGE_ACTIVATION, MEAN, MEDIAN)
+    ):
         return
     start, usual = tally.per_example("baseline_probability").mean(), float(outputs[scorer.target])
     if abs(start - usual) > _ATYPICAL:

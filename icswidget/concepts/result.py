@@ -120,7 +120,8 @@ class ConceptResult:
 
     def _title(self, subject: str | None = None, of_ics: bool = True) -> str:
         settings = self.settings
-        title = f"Class {settings['target_name']}, {subject or plural(len(self.examples), 'example')}"
+        versus = "" if settings["versus"] is None else f" against {settings['versus_name']}"
+        title = f"Class {settings['target_name']}{versus}, {subject or plural(len(self.examples), 'example')}"
         of_ics = of_ics and self.summary["ics"].notna().any()
         return f"{title}; layer {settings['layer']}, baseline {settings['baseline']}" if of_ics else title
 

@@ -31,7 +31,7 @@ class Effect:
 
     @property
     def value(self) -> float:
-        """A discovered concept's effect is known only for the examples that were held out."""
+        """It is over the examples that were tested: those held out for a discovered concept, or an audit's sample."""
         known = self.local[~np.isnan(self.local)]
         return float(known.mean()) if len(known) else np.nan
 

@@ -1,13 +1,13 @@
 """An effect in words."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from icswidget.effects.effect import Effect
-from icswidget.support.wording import fixed, plural, signed
+from icswidget.support.wording import class_words, fixed, plural, signed
 
 NEGLIGIBLE, NOTABLE = 0.005, 0.05  # changes in a probability
 _SUCH_AS = {"unadjusted": "unadjusted, so only a lead"}
@@ -24,8 +24,9 @@ class Telling:
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Telling":
-        name, raw = settings["target_name"].partition(", ")[0], settings["output"] == "raw"
-        return cls(f"{'output' if raw else 'class'} {name}" if name.isdigit() else name, raw, settings["alpha"])
+        raw, other = settings["output"] == "raw", settings.get("versus_name")
+        subject = class_words(settings["target_name"], "output" if raw else "class")
+        return cls(subject if other is None else f"{subject} against {class_words(other)}", raw, settings["alpha"])
 
     def verdict(self, effect: Effect) -> Verdict:
         """Whether having the concept raises the class or lowers it, beyond chance and beyond the negligible."""
@@ -35,7 +36,7 @@ class Telling:
 
     def is_clear(self, effect: Effect, example: int | None) -> bool:
         """Whether to draw it in colour. An edit's effect on one example is a plain fact, and needs no test."""
-        if example is not None and (not effect.local[example] or self._negligible(effect.local[example])):
+        if example is not None and (not abs(effect.local[example]) > 0 or self._negligible(effect.local[example])):
             return False
         return (example is not None and effect.evidence == "measured") or self.verdict(effect) != "within_null"
 
@@ -46,9 +47,12 @@ class Telling:
         """The row's sentence, about all the examples."""
         if effect.remark:
             return f"{name}: {effect.remark}"
+        tried, n = ~np.isnan(effect.local), len(effect.local)
+        sample = None if tried.all() else f"It was tried on {tried.sum():,} of the {n:,} examples."
+        effect = replace(effect, local=effect.local[tried], has=effect.has[tried]) if sample else effect
         if effect.evidence == "measured" and not effect.has.any():
-            return f"{name}: the edit changes none of the examples, so nothing was tested."
-        return " ".join(filter(None, [self._change(name, effect), self._spread(effect), self._use(effect)]))
+            return f"{name}: the edit changes none of the examples{' tried' * bool(sample)}, so nothing was tested."
+        return " ".join(filter(None, [self._change(name, effect), sample, self._spread(effect), self._use(effect)]))
 
     def _change(self, name: str, effect: Effect) -> str:
         value, start, evidence = effect.value, self._start(name, effect), effect.evidence
@@ -121,6 +125,8 @@ class Telling:
         if effect.remark:
             return self.overall(name, effect)
         if effect.evidence == "measured":
+            if np.isnan(value):
+                return f"{name}: the edit was not tried on this example."
             if not has:
                 return f"{name}: the edit leaves this example as it is."
             before, after = (fixed(p, _digits(value)) for p in (probability, probability - value))

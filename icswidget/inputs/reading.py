@@ -213,7 +213,9 @@ def _from_path(name: str | os.PathLike[str], title: str, text: bool, feeder: Fee
             return listing() != files
 
     source = Source.of(title, modality_of(files[0], title, text, feeder), Store(files), names)
-    return replace(source, origin=Origin(differs, lambda: _from_path(place, title, text, feeder)))
+    folders = [name.partition("/")[0] if "/" in name else "" for name in names]
+    origin = Origin(differs, lambda: _from_path(place, title, text, feeder))
+    return replace(source, folders=folders if any(folders) else None, origin=origin)
 
 
 def _from_table(given: pd.DataFrame, title: str, columns: pd.Index | None = None) -> Source:

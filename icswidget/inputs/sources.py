@@ -78,6 +78,7 @@ class Source:
     places: Sequence[tuple[Store, int]]
     names: Sequence[str]
     labels: Sequence[Any] | None = None
+    folders: Sequence[str] | None = None  # for a folder with subfolders: the one that each item is in, or ""
     table: pd.DataFrame | None = None  # all the rows, for a source made of a DataFrame
     origin: Origin | None = None
     holds_numpy: bool = False  # the user's own functions are then likely to take NumPy arrays
@@ -212,7 +213,13 @@ class Source:
     def take(self, indices: Iterable[int]) -> "Source":
         chosen = list(indices)
         places, names = [self.places[i] for i in chosen], [self.names[i] for i in chosen]
-        return replace(self, places=places, names=names, labels=None, table=None, origin=None, shuffled=False)
+        return replace(
+            self, places=places, names=names, labels=None, folders=None, table=None, origin=None, shuffled=False
+        )
+
+    def part(self, indices: Sequence[int]) -> "Source":
+        """As `take`, but the rows of a table stay one table."""
+        return replace(self.take(indices), table=None if self.table is None else self.table.iloc[list(indices)])
 
     def portable(self) -> "Source":
         """A copy that holds its items and nothing else: it depends on no file and on nothing of the user's."""

@@ -1,7 +1,10 @@
 """Class names, finding a class by name, and reading labels as classes."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,6 +15,7 @@ from icswidget.inputs.streams import collect
 from icswidget.models.private import unwrap
 from icswidget.support.checks import nearest
 from icswidget.support.progress import warn
+from icswidget.support.wording import first_few
 
 
 def declared_names(model: Any, class_names: Any) -> list[str] | None:
@@ -66,7 +70,69 @@ def find_class(target: Any, names: Sequence[str], what: str = "target") -> int:
     raise ValueError(f"{what} {target!r} is not a class of the model. {nearest(target, names)}")
 
 
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def folder_classes(folders: Iterable[str], names: Sequence[str]) -> dict[str, int | None]:
+    """The class that each folder is named for, if there is just one. Case, spaces and punctuation do not count.
+
+    In "217_english_springer", the number chooses among classes of that name, or is the class if none has a name.
+    """
+    exact, loose = defaultdict[str, list[int]](list), defaultdict[str, set[int]](set)
+    for index, name in enumerate(names):
+        exact[name].append(index)
+        for part in filter(None, map(_plain, (name, *name.split(",")))):
+            loose[part].add(index)
+    nameless = list(names) == [str(index) for index in range(len(names))]
+
+    def one(folder: str) -> int | None:
+        found: Collection[int] = exact[folder] or loose[_plain(folder)]
+        if not found and (numbered := re.fullmatch(r"(\d{1,9})(?:[\s._-]+(\D.*))?", folder)):
+            number, named = int(numbered[1]), loose[_plain(numbered[2] or "")]
+            found = [number] if number in named or (nameless and number < len(names)) else named
+        return next(iter(found)) if len(found) == 1 else None
+
+    return {folder: one(folder) for folder in dict.fromkeys(folders) if folder}
+
+
+def unmatched_folders(classes: Mapping[str, int | None], names: Sequence[str]) -> str | None:
+    """A message on the folders that name no class, with the remedy."""
+    if not (odd := [folder for folder, index in classes.items() if index is None]):
+        return None
+    start = f"The subfolder{'s' * (len(odd) > 1)} {first_few([repr(folder) for folder in odd])}"
+    mapping = f"say which class each folder is, as in labels={{{odd[0]!r}: 0}}"
+    if all(name.isdigit() for name in names):
+        return (
+            f"{start} cannot be matched to the model's classes, which have no names. Pass class_names= in the order "
+            f"of the model's outputs, which for torchvision's ImageFolder is alphabetical, or {mapping}."
+        )
+    return f"{start} cannot be matched to one class of the model. {nearest(odd[0], names)} Rename it, or {mapping}."
+
+
+def _from_folders(
+    given: Mapping[Any, Any] | None, folders: Sequence[str], names: Sequence[str]
+) -> list[int | None] | None:
+    """`given` has the class of some folders. Without it, folders of which none names a class are no labels."""
+    classes = folder_classes(folders, names)
+    for folder, label in (given or {}).items():
+        if str(folder) not in classes:
+            raise ValueError(
+                f"labels names {folder!r}, which is no subfolder with pictures. {nearest(str(folder), classes)}"
+            )
+        classes[str(folder)] = None if label is None else find_class(label, names, f"The label of {folder!r}")
+    if set(classes.values()) == {None}:
+        return None
+    if odd := unmatched_folders({key: one for key, one in classes.items() if key not in (given or ())}, names):
+        warn(f"{odd} Until then, those examples have no label.")
+    return [classes.get(folder) for folder in folders]
+
+
 def read_labels(labels: Any, source: Source, names: Sequence[str]) -> list[int | None] | None:
+    if source.folders and (isinstance(labels, Mapping) or (labels is None and not source.labels)):
+        return _from_folders(labels, source.folders, names)
+    if isinstance(labels, Mapping):
+        raise TypeError("labels is a dict, which is for examples in subfolders. Give a list with a label for each.")
     if labels is None:
         try:
             return source.labels and [find_class(_undone(label), names, "a label") for label in source.labels]  # type: ignore[return-value]

@@ -66,6 +66,18 @@ class Zeros:
         return Zeros(self.least - math.log(2)) if self.met and self.least < self.stand_in else None
 
 
+class Versus(int):
+    """A target whose probability is taken among two classes alone: itself and `other`. It is the target's index."""
+
+    other: int
+
+    @classmethod
+    def of(cls, target: int, other: int) -> "Versus":
+        made = cls(target)
+        made.other = other
+        return made
+
+
 @dataclass
 class Reader:
     kind: str  # logits, probabilities, multilabel or raw
@@ -129,6 +141,8 @@ class Reader:
         logits = logits.double()
         if not self.exclusive:
             return logits[..., target]
+        if isinstance(target, Versus):
+            return logits[..., target] - logits[..., target.other]
         others = torch.cat([logits[..., :target], logits[..., target + 1 :]], -1)
         return logits[..., target] - others.logsumexp(-1)
 
@@ -139,6 +153,8 @@ class Reader:
 
     def value(self, logits: torch.Tensor, target: int) -> torch.Tensor:
         """The quantity explained: the target's probability, or a regression's output."""
+        if isinstance(target, Versus):
+            return self.log_odds(logits, target).sigmoid()
         return self.values(logits)[..., target] if self.exclusive else self.values(logits[..., target])
 
 

@@ -21,6 +21,8 @@ _VERDICTS = ["raises", "lowers", "within_null", "not_encoded", "not_tested"]
 class SavedConceptSettings(SavedFitting):
     target: Index
     target_name: str
+    versus: Index | None
+    versus_name: str | None
     quantity: str
     layer: str
     baseline: str

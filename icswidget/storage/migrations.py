@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-FORMAT = 7
+FORMAT = 8
 Content = dict[str, Any]
 
 
@@ -160,6 +160,11 @@ def _revel_result_from_6(old: Content) -> Content:
     return {**old, "settings": {"background": None, **old["settings"]}}
 
 
+def _concept_result_from_7(old: Content) -> Content:
+    """Format 7 always set the target against all other classes."""
+    return {**old, "settings": {**old["settings"], "versus": None, "versus_name": None}}
+
+
 # By the version that a step starts from, and the kind of file.
 _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "concept result"): _concept_result_from_1,
@@ -173,4 +178,5 @@ _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (5, "concept result"): _concept_result_from_5,
     (5, "explainer"): _explainer_from_5,
     (6, "revel result"): _revel_result_from_6,
+    **{(7, kind): _concept_result_from_7 for kind in ("concept result", "discovery")},
 }

@@ -62,7 +62,22 @@ def sign_flip_p(differences: Array, seed: int) -> float:
         flips = np.arange(1, 2 ** len(moved))[:, None] >> np.arange(len(moved)) & 1
     else:
         flips = np.random.default_rng([seed, 3]).integers(0, 2, (_FLIPS, len(moved)), dtype=np.int8)
-    return float(permutation_p(np.abs(moved.sum()), np.abs((1 - 2 * flips) @ moved)))
+    p = float(permutation_p(np.abs(moved.sum()), np.abs((1 - 2 * flips) @ moved)))
+    return min(p, _chernoff(moved)) if len(flips) == _FLIPS and p * _FLIPS < 1 else p
+
+
+def _chernoff(differences: Array) -> float:
+    """An upper bound on the exact p-value. A table of hundreds of tests needs smaller ones than drawn flips give."""
+    scaled = np.geomspace(1e-2, 1e4, 200)[:, None] * differences / np.linalg.norm(differences)
+    return float(2 * np.exp(((np.logaddexp(scaled, -scaled) - np.log(2)).sum(1) - np.abs(scaled.sum(1))).min()))
+
+
+def share_interval(count: float, total: float) -> tuple[float, float]:
+    """Wilson's 95% interval of a share."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(int(count), int(total)).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def check_correction(correction: Any) -> str:

@@ -32,6 +32,12 @@ def first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
+def class_words(name: str, noun: str = "class") -> str:
+    """A class as it stands in a sentence: by the first of its names, or as "class 3"."""
+    first = name.partition(", ")[0]
+    return f"{noun} {first}" if first.isdigit() else first
+
+
 def verdict_words(verdict: str, presence: float) -> str:
     if verdict in ("raises", "lowers"):
         return f"{verdict}, by being {'present' if presence >= 0 else 'absent'}"

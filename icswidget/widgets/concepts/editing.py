@@ -1,20 +1,17 @@
 """The edits that can be made in the widget."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-from PIL import Image
 
 from icswidget import edits
 from icswidget.edits.base import Edit
 from icswidget.edits.columns import columns_of, has_columns
 from icswidget.edits.edited import Editing
+from icswidget.edits.offered import PICTURED, has_input, offered_edits
 from icswidget.edits.pictures import CoverDrawn
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.layouts.pictures import Picture
 from icswidget.inputs.layouts.signals import Signal
-from icswidget.inputs.layouts.volumes import Volume
 from icswidget.inputs.sources import Source
 from icswidget.models.estimators import known_categories
 from icswidget.support import limits
@@ -23,39 +20,6 @@ from icswidget.widgets.concepts.protocol import EditChoices, Measure
 
 _SUGGESTED = 30  # of a column's values
 _LOOKED_AT = 50  # examples, for those values, where each has to be loaded
-# By the name that the concept gets: what is done, and the edit.
-_FOR_PICTURES = {
-    "colour": ("turn grey", edits.Greyscale()),
-    "fine texture": ("blur", edits.Blur()),
-    "overall shape": ("shuffle tiles", edits.ShuffleTiles()),
-    "the border": ("cover", edits.Border()),
-}
-_FOR_TEXT = {
-    "negation": ("drop not, no and never", edits.DropWords(["not", "no", "never"])),
-    "numbers": ("drop", edits.Regex(r" ?\d+(?:[.,]\d+)*")),
-    "punctuation": ("drop", edits.Regex(r"[.,;:!?…]+(?!\w)")),
-}
-_FOR_SIGNALS = {
-    "fast changes": ("drop periods under 8 points", edits.DropBand(1 / 8, 0.5)),
-    "the mean level": ("subtract", edits.DropBand(0, 0)),
-}
-_READY_MADE: list[tuple[Any, Mapping[str, tuple[str, Edit]]]] = [
-    (Image.Image | Picture | Volume, _FOR_PICTURES),
-    (str, _FOR_TEXT),
-    (Signal, _FOR_SIGNALS),
-]
-
-
-def _has(editing: Editing, kinds: Any) -> bool:
-    return any(isinstance(part, kinds) for part in editing.parts.values())
-
-
-def _ready_made(editing: Editing) -> Mapping[str, tuple[str, Edit]]:
-    return {name: edit for kinds, offered in _READY_MADE if _has(editing, kinds) for name, edit in offered.items()}
-
-
-def ready_made_edits(examples: Source, feeder: Feeder) -> dict[str, Edit]:
-    return {name: edit for name, (_, edit) in _ready_made(Editing("", examples, feeder)).items()}
 
 
 def _columns(editing: Editing) -> dict[Any, list[Any]]:
@@ -63,7 +27,7 @@ def _columns(editing: Editing) -> dict[Any, list[Any]]:
     if not has_columns(editing):
         return {}
     known, columns = known_categories(editing.feeder.preprocess), dict[Any, list[Any]]()
-    table = columns_of(editing, most=_LOOKED_AT if _has(editing, pd.DataFrame) else 1)
+    table = columns_of(editing, most=_LOOKED_AT if has_input(editing, pd.DataFrame) else 1)
     for name, column in table.iloc[:, : limits.FEATURES].items():
         declared = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else None
         seen = [False, True] if column.dtype.kind == "b" else [] if column.dtype.kind in "iuf" else column.dropna()
@@ -74,10 +38,12 @@ def _columns(editing: Editing) -> dict[Any, list[Any]]:
 def edit_choices(examples: Source, feeder: Feeder) -> EditChoices:
     editing = Editing("", examples, feeder)
     return {
-        "ready": [{"value": name, "label": f"{name} ({action})"} for name, (action, _) in _ready_made(editing).items()],
-        "box": _has(editing, _READY_MADE[0][0]),
-        "stretch": _has(editing, Signal),
-        "words": _has(editing, str),
+        "ready": [
+            {"value": name, "label": f"{name} ({action})"} for name, (action, _) in offered_edits(editing).items()
+        ],
+        "box": has_input(editing, PICTURED),
+        "stretch": has_input(editing, Signal),
+        "words": has_input(editing, str),
         "columns": [
             {"name": str(name), "values": [str(value) for value in values[:_SUGGESTED]]}
             for name, values in _columns(editing).items()
@@ -88,7 +54,7 @@ def edit_choices(examples: Source, feeder: Feeder) -> EditChoices:
 def requested_edit(request: Measure, examples: Source, feeder: Feeder) -> Edit:
     editing = Editing(request.name, examples, feeder)
     if request.ready is not None:
-        return (ready := _ready_made(editing))[choice("The edit", request.ready, list(ready))][1]
+        return (ready := offered_edits(editing))[choice("The edit", request.ready, list(ready))][1]
     if request.box is not None:
         return CoverDrawn(list(request.box))
     if request.stretch is not None:

@@ -9,10 +9,10 @@ from icswidget.concepts.discovery.fitting import FEWEST
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.result import ConceptResult, details_of
 from icswidget.concepts.sources.edited import EditedConcept
+from icswidget.edits.offered import ready_made_edits
 from icswidget.inputs.sources import Source
 from icswidget.support import limits
 from icswidget.support.progress import warn
-from icswidget.widgets.concepts.editing import ready_made_edits
 from icswidget.widgets.concepts.protocol import Find, FindChoices
 from icswidget.widgets.protocol import Change
 

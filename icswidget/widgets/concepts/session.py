@@ -191,7 +191,7 @@ class ConceptSession:
             layers = explaining.layers_in_order(session.engine)
             bank, options = (
                 session.engine.bank,
-                replace(self.options, labels=self.gallery.all_labels, layers=len(layers)),
+                replace(self.options, labels=self.gallery.all_labels, together=len(layers)),
             )
             tests = [count * len(bank.concepts) for count in (1, len(layers))]
             if len({bank.fitting.nulls_for(count, options.alpha, options.correction) for count in tests}) > 1:
@@ -227,6 +227,7 @@ class ConceptSession:
     def _maps(self, settings: Settings, index: int) -> ExampleMaps:
         (target, layer, baseline), source = settings, self.gallery.source
         names = list(self.engine.bank.scored(layer, False))
+        target = explaining.against(self.engine, target, self.options.versus)
         maps = concept_maps(self.engine, source.take([index]), names, layer, target, baseline, self.options.steps)
         feeder, shape = self.engine.setup.feeder, maps[0].shape
         key, layout = mapped_input(self.engine, source.take([index]), map_layer(self.engine, layer) or layer) or (
