@@ -1,6 +1,7 @@
 """Which concepts did a PyTorch classifier rely on, and should you believe LIME or SHAP?"""
 
 from icswidget import datasets, edits, revel
+from icswidget.auditing.result import AuditResult
 from icswidget.concepts.annotations import Annotations
 from icswidget.concepts.baselines.removal import ConceptForgetting
 from icswidget.concepts.contrast import counterfactual_effect, model_contrast
@@ -16,11 +17,14 @@ from icswidget.effects.result import InterventionResult
 from icswidget.inputs.reading import Texts
 from icswidget.models.listing import list_layers
 from icswidget.saved import load
+from icswidget.widgets.audit.widget import AuditWidget, audit
 from icswidget.widgets.concepts.widget import ConceptWidget, explore
 from icswidget.widgets.revel.widget import RevelWidget, compare
 
 __all__ = [
     "Annotations",
+    "AuditResult",
+    "AuditWidget",
     "Concept",
     "ConceptExplainer",
     "ConceptForgetting",
@@ -32,6 +36,7 @@ __all__ = [
     "Phrase",
     "RevelWidget",
     "Texts",
+    "audit",
     "compare",
     "counterfactual_effect",
     "datasets",

@@ -3,22 +3,25 @@
 from collections.abc import Callable
 from typing import Any
 
+from icswidget.auditing.result import AuditResult, restore_audit
 from icswidget.concepts.discovery.result import Discovery
 from icswidget.concepts.result import ConceptResult, restore_result
 from icswidget.effects.result import InterventionResult, restore_intervention
 from icswidget.revel.result import RevelResult, restore_revel_result
 from icswidget.storage import files
+from icswidget.storage.audit import AUDIT
 from icswidget.storage.concept_result import CONCEPT_RESULT, DISCOVERY
 from icswidget.storage.effects import INTERVENTION
 from icswidget.storage.files import FileKind, PathLike
 from icswidget.storage.revel_result import REVEL_RESULT
 
-Result = ConceptResult | Discovery | InterventionResult | RevelResult
+Result = AuditResult | ConceptResult | Discovery | InterventionResult | RevelResult
 
 
 def load(path: PathLike) -> Result:
     """Open what a result's `save` wrote. No model is needed, and nothing in the file is run."""
     builders: dict[FileKind[Any], Callable[[Any], Result]] = {
+        AUDIT: restore_audit,
         CONCEPT_RESULT: restore_result,
         DISCOVERY: lambda saved: Discovery(restore_result(saved)),
         INTERVENTION: restore_intervention,

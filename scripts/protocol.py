@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import inspect
 
 from icswidget.widgets import protocol as shared
+from icswidget.widgets.audit import protocol as audit
 from icswidget.widgets.concepts import protocol as concepts
 from icswidget.widgets.revel import protocol as revel
 
@@ -85,6 +86,7 @@ def generated():
     common = File().add(states, "SharedRequests", shared.REQUESTS)
     files = {
         "shared": common,
+        "audit": File(common).add([audit.AuditState], "AuditRequests", audit.REQUESTS),
         "concepts": File(common).add([concepts.ConceptState], "ConceptRequests", concepts.REQUESTS),
         "revel": File(common).add([revel.RevelState], "RevelRequests", revel.REQUESTS),
     }

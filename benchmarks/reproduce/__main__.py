@@ -7,6 +7,7 @@ from benchmarks.reproduce import bars, basketball, calibration, revel_findings, 
 from benchmarks.validity import (
     adult,
     advice,
+    audits,
     cebab,
     chance,
     cost,
@@ -21,7 +22,7 @@ from benchmarks.validity import (
 PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
 PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, "cost": cost}
 PARTS |= {"shortcuts": shortcuts, "photographs": photographs, "imagenette": imagenette, "phrases": phrases}
-PARTS |= {"basketball": basketball, "advice": advice, "shapley": shapley}
+PARTS |= {"basketball": basketball, "advice": advice, "shapley": shapley, "audits": audits}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

@@ -251,7 +251,7 @@ class Estimator:
                 "items, use ics.Annotations, or measure it with an ics.Edit."
             )
         yield from dict.fromkeys(note for survey in self.surveys.values() for note in survey.notes())
-        if self.findings and self._reader.exclusive:
+        if self.surveys and self._reader.exclusive:
             yield from about_classes(
                 self._before.predicted, self.scorer.target, any(one.unit == "column" for one in self.findings.values())
             )

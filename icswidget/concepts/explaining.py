@@ -57,6 +57,7 @@ class Options:
     ranked: bool = False  # the discovered concepts are sorted by their checks
     show: Show | None = None
     measured: Mapping[str, Measured] = field(default_factory=dict)  # the concepts that the caller has tested itself
+    corrected: bool = True  # otherwise the caller corrects the effects' p-values
 
     def __post_init__(self) -> None:
         steps = self.steps
@@ -198,7 +199,7 @@ def _assemble(
     aucs = [Draws(one.auc.real, one.auc.null[:first]) if one else no_auc for one in scorer.directions]
     auc = each(lambda *concepts: np.stack(concepts), *aucs)
     summary = summary_table(tally, list(bank.concepts), auc.real.mean(1), encoded, first, alpha, correction)
-    effects = corrected_together(estimator.effects, correction)
+    effects = corrected_together(estimator.effects, correction if options.corrected else "none")
     findings, telling = [estimator.findings.get(name) for name in bank.concepts], _telling(engine, scorer.target, alpha)
     # A shift that no probe can find is noise, whatever its interval.
     effects = [
@@ -212,13 +213,14 @@ def _assemble(
         examples["label"] = [-1 if label is None else label for label in labels]
     ics, _, tcav = (Draws(part.real, part.null[:, :first]) for part in tally.class_scores())
     similarity = pd.DataFrame(_cosines(scorer), index=summary.index, columns=summary.index)
+    checked = [(one, effect) for one, effect in zip(findings, effects, strict=True) if one]
     remarks = [
         *source.notes,
         *source.modality.notes(source, network.feeder),
         *network.reader.notes,
         *notes.about_tests(summary, alpha),
         *estimator.notes(effects),
-        *none_needed([(one, effect) for one, effect in zip(findings, effects, strict=True) if one], telling),
+        *none_needed(checked if estimator.surveys else [], telling),
         *notes.about_run(scorer, tally),
         *notes.about_baseline(bank, scorer, tally, baseline),
         *notes.about_concepts(bank, scorer, tally, similarity),

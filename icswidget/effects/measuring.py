@@ -16,7 +16,7 @@ from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.samples import chunks
-from icswidget.inputs.sources import Source
+from icswidget.inputs.sources import Lazy, Source
 from icswidget.models.batches import ModelError
 from icswidget.models.outputs import Reader
 from icswidget.models.private import plain_torch
@@ -34,6 +34,9 @@ class Outputs(NamedTuple):
     value: Array  # the class's probability
     log_odds: Array
     predicted: Array
+
+    def at(self, rows: Any) -> "Outputs":
+        return Outputs(*(values[rows] for values in self))
 
     @classmethod
     def of(cls, logits: torch.Tensor, reader: Reader, target: int) -> "Outputs":
@@ -75,7 +78,7 @@ class Measurer:
     seed: int
     advance: Callable[[int], None]
 
-    def stream(self, source: Source, wanted: Array | None = None) -> Iterator[tuple[list[int], torch.Tensor]]:
+    def stream(self, source: Source, wanted: Array | Lazy | None = None) -> Iterator[tuple[list[int], torch.Tensor]]:
         """Positions with their logits. An entry of `wanted` is looked at only after its item has been read."""
         size = min(self.rows, _DECODED) if source.modality.slow_to_decode else self.rows
         size = size if self.executor is None else max(1, min(size, len(source) // 16))
@@ -96,12 +99,19 @@ class Measurer:
                 self.advance(len(logits))
                 yield sent.popleft(), logits
 
-    def measure(self, edit: Edit, edited: Edited, before: Outputs, target: int) -> tuple[Effect, Outputs]:
-        """The effect, and the outputs after the edit. An example that the edit leaves alone is not run again."""
+    def measure(
+        self, edit: Edit, edited: Edited, before: Outputs, target: int, among: list[int] | None = None
+    ) -> tuple[Effect, Outputs]:
+        """The effect, and the outputs after the edit. An example that the edit leaves alone is not run again.
+
+        `among` has the positions of the examples that `before` is of, if they are only some.
+        """
+        source, altered = edited.source, edited.altered
+        wanted = altered if among is None else Lazy(len(among), lambda i: altered[among[i]])
         after = Outputs(*(values.copy() for values in before))
         finite = np.nan_to_num(before.log_odds, posinf=0, neginf=0)
         typical, deviation = np.abs(finite).mean(), finite.std()
-        for positions, logits in self.stream(edited.source, edited.altered):
+        for positions, logits in self.stream(source if among is None else source.part(among), wanted):
             found = Outputs.of(logits, self.reader, target)
             # The log-odds are the target's logit less that of all the others together, so those two set the rounding.
             scale = np.maximum(np.abs(logits[:, target].numpy()) + np.abs(found.log_odds), typical)
@@ -120,7 +130,7 @@ class Measurer:
         effect = Effect(
             "measured",
             local,
-            edited.altered.astype(float),
+            np.array(wanted, float),
             *paired_test(local, self.seed, np.inf if self.reader.kind == "raw" else 1.0),
             log_odds,
             changed=float(changed),

@@ -15,6 +15,7 @@ from icswidget.concepts.discovery.places import place_at
 from icswidget.concepts.discovery.surfaces.base import Patch, Surface
 from icswidget.effects.effect import Effect
 from icswidget.effects.measuring import Measurer, Outputs, paired_test
+from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.identity import digest
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.sources import Lazy, Source, Store
@@ -26,6 +27,7 @@ MOST_CHECKED = 200
 _LEAST = 0.02  # covering anything disturbs a probability a little, so a smaller effect is no finding
 _SUREST = 40.0  # log-odds, which stand for a probability of exactly 0 or 1
 STALE = "it was found in the model as it was before a change, and has no meaning now. Find the concepts again."
+Pair = tuple[Patch, Patch]  # a region, and its control
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,14 @@ class Survey:
     def of(cls, model: BoundModel, dictionary: Dictionary, source: Source, seed: int, progress: bool) -> "Survey":
         place = place_at(model, source, dictionary.layer, bool(dictionary.groups))
         return cls(dictionary, place.surface, locate(model, place, dictionary, progress), seed)
+
+    def carried_to(self, feeder: Feeder) -> "Survey":
+        """The same regions of the same examples, as a model with this feeder gets them."""
+        surface = self.surface.counterpart(feeder)
+        located = [
+            one._replace(regions=self.surface.carried(one.regions, i, surface)) for i, one in enumerate(self.located)
+        ]
+        return Survey(self.dictionary, surface, located, self.seed)
 
     @cached_property
     def regions(self) -> list[Regions]:
@@ -77,7 +87,7 @@ class Survey:
         finding = Finding(concept, self.surface.unit, name, self.regions, np.full(n, np.nan))
         return finding, replace(Effect.missing("measured", n, remark), p=1.0)
 
-    def patches(self, concept: FoundConcept, examples: Sequence[int]) -> Iterator[tuple[Patch, Patch]]:
+    def patches(self, concept: FoundConcept, examples: Sequence[int]) -> Iterator[Pair]:
         """The region and its control, for each of these examples that has the concept."""
         outside = [i for i in self.order if not self.regions[i].of(concept).any()] if self.dictionary.groups else [0]
         for index in examples if outside else ():
@@ -123,11 +133,9 @@ class Checker:
         known = [one for one in logits if one is not None]
         return Outputs.of(torch.stack(known), self.measurer.reader, self.target)
 
-    def _patched(
-        self, surface: Surface, pairs: Sequence[tuple[Patch, Patch]], onto: Surface | None
-    ) -> tuple[Outputs, Outputs]:
-        """With each region, and with each control."""
-        patches, partners = [patch for pair in pairs for patch in pair], (onto or surface).source
+    def patched(self, surface: Surface, patches: Sequence[Patch], onto: Surface | None = None) -> Outputs:
+        """With each patch covered, or else pasted `onto` its partner."""
+        partners = (onto or surface).source
         keys = [
             digest(
                 [
@@ -142,11 +150,17 @@ class Checker:
             chosen = [patches[i] for i in todo]
             return surface.pasted(chosen, onto) if onto else surface.covered(chosen)
 
-        found = self._outputs(keys, items)
-        return Outputs(*(values[::2] for values in found)), Outputs(*(values[1::2] for values in found))
+        return self._outputs(keys, items)
 
-    def check(self, survey: Survey, concept: FoundConcept, onto: "Recipients | None") -> tuple[Finding, Effect]:
-        held, before, n = survey.held_out, self.before, len(survey.regions)
+    def _with_controls(self, surface: Surface, pairs: Sequence[Pair], onto: Surface | None) -> tuple[Outputs, Outputs]:
+        found = self.patched(surface, [patch for pair in pairs for patch in pair], onto)
+        return found.at(slice(0, None, 2)), found.at(slice(1, None, 2))
+
+    def check(
+        self, survey: Survey, concept: FoundConcept, onto: "Recipients | None", among: list[int] | None = None
+    ) -> tuple[Finding, Effect]:
+        """`among` holds the held-out examples to use, if not all."""
+        held, before, n = survey.held_out if among is None else among, self.before, len(survey.regions)
         if len(held) < 2:
             return survey.unchecked(concept, "too few of these examples took no part in finding it. Add others.")
         finding = survey.unchecked(concept, "")[0]
@@ -158,7 +172,7 @@ class Checker:
         falls[:, held] = odds[:, held] = 0
         self.measurer.advance(2 * (len(held) - len(pairs)))
         if having := [patch.example for patch, _ in pairs]:
-            after, moved = self._patched(survey.surface, pairs, None)
+            after, moved = self._with_controls(survey.surface, pairs, None)
             falls[:, having] = before.value[having] - [after.value, moved.value]
             odds[:, having] = _finite(before.log_odds[having]) - _finite(np.array([after.log_odds, moved.log_odds]))
             changed = int((self._classes(before)[having] != self._classes(after)).sum())
@@ -171,7 +185,9 @@ class Checker:
             changed=np.nan if self.measurer.reader.kind == "raw" else changed / len(held),
             previews=Previews(_covered_examples(survey, concept), survey.surface.feeder),
         )
-        return replace(finding, control=falls[1], pasting=self._paste(survey, pairs, onto) if onto else None), effect
+        return replace(
+            finding, control=falls[1], pasting=self.paste(survey.surface, pairs, onto) if onto else None
+        ), effect
 
     def _classes(self, outputs: Outputs) -> Array:
         return outputs.predicted if self.measurer.reader.exclusive else np.where(outputs.value > 0.5, self.target, -1)
@@ -187,23 +203,15 @@ class Checker:
             keys = [("as it is", source.key(index)) for index in order]
             outputs = self._outputs(keys, lambda todo: source.take(order[i] for i in todo))
         else:
-            outputs = Outputs(*(values[order] for values in self.before))
+            outputs = self.before.at(order)
         outside = zip(order, outputs.value, self._classes(outputs) != self.target, strict=True)
         return Recipients(source, {index: float(value) for index, value, other in outside if other})
 
-    def _paste(self, survey: Survey, pairs: Sequence[tuple[Patch, Patch]], onto: "Recipients") -> Pasting | None:
-        """Each region goes onto another recipient, so that the pairs are independent."""
-        surface, own = survey.surface, onto.source is survey.surface.source
-        target = surface if own else type(surface)(onto.source, surface.feeder, surface.key)
-        donors = [pair for pair in pairs if not (own and pair[0].example in onto.values)]
-        matched = [
-            (region._replace(partner=partner), control._replace(partner=partner))
-            for (region, control), partner in zip(donors, onto.values, strict=False)
-            if surface.takes(region.example, target, partner)
-        ]
+    def paste(self, surface: Surface, pairs: Sequence[Pair], onto: "Recipients") -> Pasting | None:
+        target, matched = onto.matched(surface, pairs)
         if len(matched) < 2:
             return None
-        after, moved = self._patched(surface, matched, target)
+        after, moved = self._with_controls(surface, matched, target)
         start = np.array([onto.values[region.partner] for region, _ in matched])
         rise = after.value - start
         low, high, _ = paired_test(rise, self.measurer.seed, 1.0)
@@ -217,6 +225,17 @@ class Recipients:
 
     source: Source
     values: Mapping[int, float]  # the class's probability in each, by its position
+
+    def matched(self, surface: Surface, pairs: Sequence[Pair]) -> tuple[Surface, list[Pair]]:
+        """The recipients' surface, and the pairs with a partner in it. Each has its own, so they are independent."""
+        own = self.source is surface.source
+        target = surface if own else type(surface)(self.source, surface.feeder, surface.key)
+        donors = [pair for pair in pairs if not (own and pair[0].example in self.values)]
+        return target, [
+            (region._replace(partner=partner), control._replace(partner=partner))
+            for (region, control), partner in zip(donors, self.values, strict=False)
+            if surface.takes(region.example, target, partner)
+        ]
 
 
 def _finite(log_odds: Array) -> Array:

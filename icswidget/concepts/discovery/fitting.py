@@ -111,6 +111,8 @@ def locate(model: BoundModel, place: Place, dictionary: Dictionary, progress: bo
     keys = [("regions", dictionary.key, surface.label, source.key(index)) for index in range(len(source))]
     found: list[Located | None] = [model.answers.get(key) for key in keys]
     todo = [index for index, one in enumerate(found) if one is None]
+    # Cached examples go first, before the others push them out.
+    todo.sort(key=lambda index: model.encoder.caches[place.site.name].get(source.key(index)) is None)
     # They wait in a spool, since small arrays that are made between batches would each hold a large gap open.
     spool, places = Spool(), np.zeros(len(source), int)
     with track("Finding each example's regions", len(todo), progress and bool(todo)) as advance:

@@ -133,6 +133,7 @@ class Choices(TypedDict):
 class ConceptState(State, Choices):
     kind: Literal["concepts"]
     partial: bool  # checks are still filling in, and only the rows can be shown
+    held: list[int] | None  # the examples that an exported page holds, if not all
     target: int
     layer: str
     baseline: str

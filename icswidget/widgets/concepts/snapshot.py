@@ -22,7 +22,7 @@ from icswidget.widgets.concepts import finding, phrases, protocol, view
 from icswidget.widgets.concepts.protocol import Choices, ConceptState
 from icswidget.widgets.concepts.session import ConceptSession, Settings
 from icswidget.widgets.early import drawing_early
-from icswidget.widgets.protocol import Change, PageData, Refresh, Request, State
+from icswidget.widgets.protocol import Change, PageData, Read, Refresh, Request, State
 from icswidget.widgets.snapshot import Snapshot
 from icswidget.widgets.wire import PAGE, as_csv
 
@@ -184,14 +184,8 @@ class ConceptSnapshot(Snapshot):
 
     def answer(self, request: Request[Any]) -> Any:
         match request:
-            case protocol.Page(of):
-                return [view.item(self.result, index, self.previews) for index in of[: 4 * PAGE]]
-            case protocol.Order(of):
-                return view.order(self.result, of)
-            case protocol.Detail(of):
-                return view.detail(self.result, of, self.previews)
-            case protocol.After((example, concept)):
-                return view.after(self.result, example, concept)
+            case Read():
+                return read(self.result, self.previews, request)
             case protocol.Maps(of):
                 session, settings = self._live
                 return session.maps(settings, [of])[0]
@@ -258,3 +252,16 @@ class ConceptSnapshot(Snapshot):
 
     def without_model(self) -> "ConceptSnapshot":
         return replace(self, live=None)
+
+
+def read(result: ConceptResult, previews: Sequence[Preview], request: Read[Any]) -> Any:
+    """What needs no model. An audit answers these for each of its classes."""
+    match request:
+        case protocol.Page(of):
+            return [view.item(result, index, previews) for index in of[: 4 * PAGE]]
+        case protocol.Order(of):
+            return view.order(result, of)
+        case protocol.Detail(of):
+            return view.detail(result, of, previews)
+        case protocol.After((example, concept)):
+            return view.after(result, example, concept)

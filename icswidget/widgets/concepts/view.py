@@ -1,7 +1,7 @@
 """A concept result in the shapes that the front end draws. It computes no statistic and writes no sentence."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -71,7 +71,7 @@ def _found(finding: Finding) -> Found:
     }
 
 
-def _region(finding: Finding, index: int) -> Region:
+def region_of(finding: Finding, index: int) -> Region:
     units = finding.regions[index].of(finding.concept)
     return {"input": finding.input, "shape": list(units.shape), "inside": "".join(map(str, units.ravel().astype(int)))}
 
@@ -127,6 +127,7 @@ def state(
         **choices,
         "kind": "concepts",
         "partial": partial,
+        "held": None,
         "key": uuid.uuid4().hex,
         "live": live,
         "count": n,
@@ -178,7 +179,7 @@ def scored(result: ConceptResult, index: int, bare: bool = False) -> Scored:
         "coverage": "" if bare else readings.coverage_sentence(result, index),
         "scores": [] if bare else [_score(reading) for reading in readings.ics_readings(result, index)],
         "effects": [] if bare else _effects(result, index),
-        "regions": [_region(finding, index) if finding else None for finding in findings],
+        "regions": [region_of(finding, index) if finding else None for finding in findings],
         "words": next((list(one.regions[index].words) for one in findings if one and one.unit == "word"), None),
     }
 
@@ -194,10 +195,14 @@ def after(result: ConceptResult, example: int, concept: int) -> Preview:
     return previews[example]
 
 
-def detail(result: ConceptResult, index: int, previews: Sequence[Preview]) -> ConceptDetail:
+def detail(
+    result: ConceptResult, index: int, previews: Sequence[Preview], among: Container[int] | None = None
+) -> ConceptDetail:
+    """`among` holds the examples that it may show, if not all."""
     details, encoded = details_of(result), readings.encoded_reading(result, index)
     strength = details.strength[:, index]
     ranked = [] if np.isnan(strength).any() else np.argsort(-strength, kind="stable").tolist()
+    ranked = [example for example in ranked if among is None or example in among]
     shown = max(1, min(_EXTREMES, len(ranked) // 2))
     cosines = result.similarity.iloc[index].drop(result.summary.index[index]).dropna()
 

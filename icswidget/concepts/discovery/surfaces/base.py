@@ -74,6 +74,17 @@ class Surface(ABC):
         """Whether a patch of this example can be pasted onto that one."""
         return True
 
+    def counterpart(self, feeder: Feeder) -> Self:
+        """The same examples, as another model gets them."""
+        return type(self)(self.source, feeder, self.key)
+
+    def carried(self, regions: Regions, index: int, to: Self) -> Regions:
+        """An example's regions on its `counterpart`. A ValueError says why they cannot be placed there."""
+        return regions
+
+    def release(self) -> None:  # noqa: B027
+        """Let go of what was kept only for speed."""
+
     def elsewhere(self, units: Array, rng: np.random.Generator) -> Array:
         """The control: as many units, and as far as possible other ones."""
         chosen = np.zeros_like(units)

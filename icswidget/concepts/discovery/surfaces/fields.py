@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import torch
 
 from icswidget.concepts.discovery.alignment import Centres
-from icswidget.concepts.discovery.dictionary import stretched
+from icswidget.concepts.discovery.dictionary import Regions, stretched
 from icswidget.concepts.discovery.factors import unit_length
+from icswidget.concepts.discovery.framing import Frame, frame_of, reframed
 from icswidget.concepts.discovery.surfaces.base import Patch, Surface, Units
 from icswidget.edits.edited import seen_modality
 from icswidget.edits.pictures import covered
+from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.layouts.base import Field
 from icswidget.inputs.layouts.signals import Signal
 from icswidget.inputs.modalities.base import Modality
+from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.samples import Sample
 from icswidget.inputs.sources import Source
 from icswidget.support.cache import Cache
@@ -25,6 +28,7 @@ from icswidget.support.statistics import Array
 _KEPT_BYTES = 64 * 2**20  # of preprocessed examples, each of which is covered many times
 _OUTSIZED, _SMOOTHING = 2.0, 0.7  # times the median token's length; in patches
 _ALIKE = 0.05  # the spread between examples, as a share of that within one
+_SAME_INPUT = 0.95  # the correlation above which two models' inputs differ only in their scale
 
 
 def grid_on(layout: Field, positions: Sequence[int]) -> tuple[int, ...] | None:
@@ -41,6 +45,7 @@ class Fields(Surface):
     centres: Centres | None = None  # of the layer's cells, if it keeps the input's axes
     _samples: Cache[Sample] = field(default_factory=lambda: Cache(_KEPT_BYTES))
     _grids: dict[Hashable, tuple[tuple[int, ...], tuple[int, ...]]] = field(default_factory=dict)
+    _frames: dict[tuple[int, int], Frame | None] = field(default_factory=dict)  # by the size of a raw picture
 
     unit = "cell"
 
@@ -102,6 +107,32 @@ class Fields(Surface):
             return onto._with(patch.partner, np.where(stretched(patch.units, ours.shape[1:]), ours, theirs))
 
         return self._made(onto, patches, make)
+
+    def counterpart(self, feeder: Feeder) -> Self:
+        layouts = self.source.modality.layouts(feeder.sample(self.source, 0), feeder)
+        if not (keys := [key for key, layout in layouts.items() if isinstance(layout, Field)]):
+            raise ValueError("this model does not get the examples as pictures, signals or volumes")
+        return type(self)(self.source, feeder, self.key if self.key in keys else keys[0])
+
+    def _frame(self, size: tuple[int, int]) -> Frame | None:
+        if size not in self._frames:
+            self._frames[size] = frame_of(self.feeder, self.key, size)
+        return self._frames[size]
+
+    def carried(self, regions: Regions, index: int, to: Self) -> Regions:
+        if self.feeder.preprocess is to.feeder.preprocess:
+            return regions
+        if self.source.modality is PICTURES:
+            size = self.source.load(index).size
+            if (ours := self._frame(size)) and (theirs := to._frame(size)):
+                return replace(regions, labels=reframed(regions.labels, ours, theirs), sides=theirs.sides)
+        own, other = (surface._values(index).mean(0) for surface in (self, to))
+        if own.shape == other.shape and not np.corrcoef(own.ravel(), other.ravel())[0, 1] < _SAME_INPUT:
+            return regions
+        raise ValueError("the two models' preprocessing differs in more than resizing, cropping and scaling")
+
+    def release(self) -> None:
+        self._samples.clear()
 
     def elsewhere(self, units: Array, rng: np.random.Generator) -> Array:
         """The same shape, moved to where it overlaps itself least. What leaves at one edge enters at the other."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 
+from icswidget.concepts.discovery.dictionary import Regions
 from icswidget.concepts.discovery.surfaces.base import Patch, Surface, Units
 from icswidget.edits.edited import seen_modality
 from icswidget.inputs.feeder import is_tokenizer
@@ -96,12 +97,24 @@ class Words(Surface):
             tokens = max(tokens, mirrored, key=lambda found: sum(map(bool, found)))
         return [_Word(0, *span, some) for span, some in zip(spans, tokens, strict=True)]
 
+    def words(self, index: int) -> list[str]:
+        texts = self._texts(index)
+        return [texts[word.text][word.start : word.end] for word in self._read(index)]
+
+    def carried(self, regions: Regions, index: int, to: Self) -> Regions:
+        """A word of the other tokenizer's takes the concept of the letters that it is made of."""
+        ours = zip(self._read(index), regions.labels, strict=True)
+        at = {(word.text, letter): label for word, label in ours for letter in range(word.start, word.end)}
+        labels = [at.get((word.text, (word.start + word.end) // 2), -1) for word in to._read(index)]
+        units = to.units(index, np.zeros((len(to._ids(to._texts(index), index)), 1)), None)
+        return Regions(np.array(labels, np.int8), regions.strength, *units[1:])
+
     def units(self, index: int, activation: Array, alike: Hashable) -> Units:
-        words, texts, owners = self._read(index), self._texts(index), np.full(len(activation), -1)
+        words, owners = self._read(index), np.full(len(activation), -1)
         for place, word in enumerate(words):
             owners[word.tokens] = place
         values = np.stack([activation[word.tokens].mean(0) for word in words])
-        return Units(values, (len(owners),), [texts[w.text][w.start : w.end] for w in words], owners.tolist())
+        return Units(values, (len(owners),), self.words(index), owners.tolist())
 
     def _without(self, patch: Patch) -> Any:
         """Words past the model's limit go too, or they would slide into view. Of each text, one word always stays."""

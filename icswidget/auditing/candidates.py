@@ -1,0 +1,49 @@
+"""The concepts to test in one class: those that are found in it, its telltale words, and the edits."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from icswidget import edits
+from icswidget.concepts.discovery.dictionary import FoundConcept
+from icswidget.concepts.discovery.surfaces.words import Words
+from icswidget.edits.base import Edit
+from icswidget.edits.columns import column_name, columns_of, has_columns
+from icswidget.edits.edited import Editing
+from icswidget.edits.offered import ready_made_edits
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.sources import Source
+
+MOST_COLUMNS = 40
+_WORDS, _LEAST_GAP = 3, 0.1  # words for a class; and how much larger a share of its texts each must be in
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    name: str
+    found: FoundConcept | None = None
+    edit: Edit | None = None
+    word: str | None = None  # that the edit drops
+    asked: bool = False  # the user gave it, so it is tested in full
+    owner: str | None = None  # the model that it was found in
+
+
+def unasked_edits(examples: Source, feeder: Feeder) -> tuple[Mapping[str, Edit], int]:
+    """The ready-made edits, with one for each column of a table. Also the number of columns that are left out."""
+    editing, found = Editing("", examples, feeder), ready_made_edits(examples, feeder)
+    columns = list(columns_of(editing, most=1)) if has_columns(editing) else []
+    by_column = {column_name(name): edits.ShuffleColumn(name) for name in columns[:MOST_COLUMNS]}
+    return {**found, **by_column}, len(columns[MOST_COLUMNS:])
+
+
+def words_in(surface: Words, index: int) -> list[str]:
+    return [word.lower() for word in surface.words(index)]
+
+
+def telltale_words(surface: Words, own: Sequence[int], others: Sequence[int]) -> Iterable[Candidate]:
+    """Those that are far commoner in the class than outside it. One word can hide among a found concept's many."""
+    inside, outside = (Counter(word for i in side for word in set(words_in(surface, i))) for side in (own, others))
+    gaps = {word: count / len(own) - outside[word] / len(others) for word, count in sorted(inside.items())}
+    for word in sorted(gaps, key=lambda word: -gaps[word])[:_WORDS]:
+        if gaps[word] >= _LEAST_GAP:
+            yield Candidate(f"the word \u201c{word}\u201d", edit=edits.DropWords(word), word=word)

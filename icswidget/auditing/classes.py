@@ -1,0 +1,284 @@
+"""The audit of one class, in every model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from icswidget.auditing import shortcuts
+from icswidget.auditing.candidates import Candidate, telltale_words
+from icswidget.auditing.records import ClassAudit, Trial
+from icswidget.auditing.staging import staged
+from icswidget.auditing.subjects import Subject
+from icswidget.auditing.testing import Others, Tested, Tester, interest
+from icswidget.concepts import explaining
+from icswidget.concepts.bank import BankedConcept
+from icswidget.concepts.baselines import as_baseline
+from icswidget.concepts.discovery.checking import MOST_CHECKED, Recipients, Survey
+from icswidget.concepts.discovery.dictionary import Dictionary, FoundConcept
+from icswidget.concepts.discovery.fitting import FEWEST, fit_dictionary, shuffled
+from icswidget.concepts.discovery.places import place_at
+from icswidget.concepts.discovery.surfaces.words import Words
+from icswidget.concepts.explaining import Options
+from icswidget.concepts.items import Items
+from icswidget.concepts.result import details_of
+from icswidget.concepts.sources.discovered import DiscoveredConcept
+from icswidget.concepts.sources.edited import EditedConcept
+from icswidget.edits.base import Edit
+from icswidget.edits.edited import Edited, Editing
+from icswidget.effects.effect import Effect
+from icswidget.effects.measuring import Outputs
+from icswidget.inputs.sources import ChangedError, Source
+from icswidget.models.estimators import known_categories
+from icswidget.support.statistics import Array
+
+FEWEST_AUDITED = 3  # examples of a class
+_RECIPIENTS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What all the classes of an audit share."""
+
+    subjects: Sequence[Subject]
+    examples: Source
+    labels: Array
+    order: Sequence[int]  # the different examples, shuffled
+    count: int | None  # of the concepts to find in each class, unless they were given
+    found: Mapping[str, FoundConcept]  # that were given
+    edits: Mapping[str, Edit]  # that are run unasked
+    scoring: Options
+    baseline: Any
+
+    @property
+    def seed(self) -> int:
+        return self.subjects[0].engine.bank.fitting.seed
+
+    @property
+    def progress(self) -> bool:
+        return self.subjects[0].engine.progress
+
+    @cached_property
+    def sizes(self) -> dict[int, int]:
+        classes, counts = np.unique(self.labels[self.labels >= 0], return_counts=True)
+        return dict(zip(classes.tolist(), counts.tolist(), strict=True))
+
+    @cached_property
+    def targets(self) -> list[int]:
+        return [target for target, size in self.sizes.items() if size >= FEWEST_AUDITED]
+
+    @cached_property
+    def edited(self) -> list[dict[str, Edited | str]]:
+        """For each model, all the examples after each edit. They are made only when they are read."""
+        return [
+            {**{name: self.apply(subject, name, edit) for name, edit in self.edits.items()}, **subject.edited}
+            for subject in self.subjects
+        ]
+
+    def apply(self, subject: Subject, name: str, edit: Edit) -> Edited | str:
+        feeder = subject.engine.setup.feeder
+        try:
+            return edit._apply(Editing(name, self.examples, feeder, known_categories(feeder.preprocess)))
+        except (ValueError, TypeError) as error:
+            return str(error)
+
+    def owner_of(self, name: str) -> Subject:
+        weights = self.found[name].dictionary.weights
+        if not (owners := [subject for subject in self.subjects if subject.engine.model.weights == weights]):
+            raise ValueError(
+                f"The concept {name!r} was found in a model that is not in this audit, or with other weights. Pass "
+                'that model too, as in {"old": a, "new": b}, or leave out the concepts to have them found.'
+            )
+        return owners[0]
+
+    def require_work(self) -> None:
+        for name in self.found:
+            self.owner_of(name)
+        if not self.targets:
+            raise ValueError(
+                f"No class has as many as {FEWEST_AUDITED} examples, which is too few to audit. Give {FEWEST} of each "
+                "at the very least, and 40 or more for a sound result."
+            )
+
+
+class Finished(NamedTuple):
+    audits: Sequence[ClassAudit]  # one for each model
+    limits: Sequence[str]  # what could not be done in this class
+    dictionaries: Mapping[str, Dictionary]  # by the model that they were found in
+    words: Mapping[str, str]  # by their concepts' names
+
+
+@dataclass(eq=False)
+class ClassWork:
+    plan: Plan
+    target: int
+    limits: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._positions: list[int] = np.flatnonzero(self.plan.labels == self.target).tolist()
+        self._source = self.plan.examples.part(self._positions)
+        self._outside = [index for index in self.plan.order if self.plan.labels[index] not in (self.target, -1)]
+
+    def run(self) -> Finished:
+        plan = self.plan
+        # Concepts are found first, while the activations that they need are fresh in the cache.
+        own = {subject.name: survey for subject in plan.subjects if (survey := self._discover(subject))}
+        surveys = {survey.dictionary: (name, survey) for name, survey in own.items()}
+        candidates = [
+            Candidate("", FoundConcept(survey.dictionary, (member,)), owner=name)
+            for name, survey in own.items()
+            for member in sorted({int(label) for one in survey.regions for label in np.unique(one.labels)} - {-1})
+        ]
+        for name, concept in plan.found.items():
+            owner, dictionary = plan.owner_of(name), concept.dictionary
+            if dictionary not in surveys:
+                surveys[dictionary] = (
+                    owner.name,
+                    Survey.of(owner.engine.model, dictionary, self._source, plan.seed, plan.progress),
+                )
+            candidates.append(Candidate(name, concept, asked=True, owner=owner.name))
+        candidates += self._words(own) + [Candidate(name, edit=edit) for name, edit in plan.edits.items()]
+        given = plan.subjects[0].engine.bank.concepts
+        candidates += [
+            Candidate(name, edit=one.source.edit, asked=True) for name, one in given.items() if one.source.edit
+        ]
+        if not candidates and not given:
+            raise ValueError(f"There is nothing to test in these examples: {' '.join(self.limits)} Pass concepts=.")
+        testers = [self._tester(place, surveys, candidates) for place in range(len(plan.subjects))]
+        tests = _named(staged(testers, self._orders(candidates, surveys), plan.progress), len(testers) > 1)
+        audits = [
+            self._explain(tester, {one: found[place] for one, found in tests.items()})
+            for place, tester in enumerate(testers)
+        ]
+        for survey in (one for tester in testers for one in tester.surveys.values() if isinstance(one, Survey)):
+            survey.surface.release()
+        words = {one.name: one.word for one in candidates if one.word}
+        return Finished(audits, self.limits, {name: survey.dictionary for name, survey in own.items()}, words)
+
+    def _discover(self, subject: Subject) -> Survey | None:
+        plan, model = self.plan, subject.engine.model
+        if not plan.count or not subject.layer or len(self._source) < FEWEST:
+            return None
+        try:
+            place = place_at(model, self._source, subject.layer)
+            dictionary = fit_dictionary(model, place, plan.count, plan.seed, plan.progress)
+            return Survey.of(model, dictionary, self._source, plan.seed, plan.progress)
+        except ChangedError:
+            raise
+        except ValueError as error:  # a bad example stops the audit when the model is run on it
+            self.limits.append(f"No concepts could be found{f' in {subject.name}' * (len(plan.subjects) > 1)}. {error}")
+            return None
+
+    def _words(self, surveys: Mapping[str, Survey]) -> list[Candidate]:
+        surface = next((one.surface for one in surveys.values() if isinstance(one.surface, Words)), None)
+        if not surface or not self._outside:
+            return []
+        own = [self._positions[index] for index in shuffled(self._source, self.plan.seed)[:MOST_CHECKED]]
+        try:
+            return list(telltale_words(Words(self.plan.examples, surface.feeder), own, self._outside[:MOST_CHECKED]))
+        except ValueError as error:
+            self.limits.append(f"Single words could not be tested. {error}")
+            return []
+
+    def _orders(
+        self, candidates: Sequence[Candidate], surveys: Mapping[Dictionary, tuple[str, Survey]]
+    ) -> dict[Candidate, list[int]]:
+        """The examples on which to test each. An edit that the user did not ask for gets as many as a found concept."""
+        every, order = list(range(len(self._source))), shuffled(self._source, self.plan.seed)
+        half = order[: min(MOST_CHECKED, max(3 * FEWEST, len(order) // 2))]
+        return {
+            one: surveys[one.found.dictionary][1].held_out
+            if one.found
+            else every
+            if one.asked
+            else order[:MOST_CHECKED]
+            if one.word
+            else half
+            for one in candidates
+        }
+
+    def _tester(
+        self, place: int, surveys: Mapping[Dictionary, tuple[str, Survey]], candidates: Sequence[Candidate]
+    ) -> Tester:
+        plan, subject = self.plan, self.plan.subjects[place]
+        feeder, reader = subject.engine.setup.feeder, subject.engine.model.network.reader
+        before = Outputs.of(subject.logits(self._source), reader, self.target)
+        pool = plan.examples.part(self._outside[:_RECIPIENTS] if surveys else [])
+        outputs = Outputs.of(subject.logits(pool), reader, self.target) if len(pool) else before.at([])
+        values = {
+            index: float(outputs.value[index]) for index in np.flatnonzero(outputs.predicted != self.target).tolist()
+        }
+        others = Others(Recipients(pool, values), outputs.predicted)
+        tester = Tester(subject, self.target, self._positions, self._source, before, others, plan.scoring.executor)
+        for dictionary, (owner, survey) in surveys.items():
+            try:
+                tester.surveys[dictionary] = survey if owner == subject.name else survey.carried_to(feeder)
+            except ValueError as error:
+                tester.surveys[dictionary] = (
+                    f"It was found in {owner}, and its region cannot be placed here: {str(error).rstrip('.')}."
+                )
+        words = {one.name: plan.apply(subject, one.name, one.edit) for one in candidates if one.word and one.edit}
+        tester.edited, tester.words = {**plan.edited[place], **words}, Words(self._source, feeder) if words else None
+        return tester
+
+    def _explain(self, tester: Tester, tests: Mapping[Candidate, Tested]) -> ClassAudit:
+        """The concept result of the class, which also scores the concepts that have items or annotations."""
+        plan, engine = self.plan, tester.subject.engine
+        added = {
+            one.name: BankedConcept(
+                DiscoveredConcept(found=one.found) if one.found else EditedConcept(edit=one.edit), Items(), None
+            )
+            for one in tests
+            if one.name not in engine.bank.concepts
+        }
+        engine = replace(engine, bank=replace(engine.bank, concepts={**added, **engine.bank.concepts}))
+        layer, trials = engine.layers[-1], {one.name: tested.trial for one, tested in tests.items()}
+        scored = bool(engine.bank.scored(layer, False))
+        options = replace(
+            plan.scoring,
+            labels=[self.target] * len(self._source),
+            executor=plan.scoring.executor if scored else None,
+            together=len(plan.targets) * len(plan.subjects),
+            measured={one.name: (tested.finding, tested.effect) for one, tested in tests.items()},
+            corrected=False,
+        )
+        baseline = as_baseline(plan.baseline, engine, self._source)
+        result = explaining.explain(engine, self._source, layer, self.target, baseline, options)
+        reader, ordered = engine.model.network.reader, []
+        for (name, concept), effect in zip(engine.bank.concepts.items(), details_of(result).effects, strict=True):
+            if name not in trials:
+                logits = concept.items.logits
+                odds = None if logits is None else reader.log_odds(torch.as_tensor(logits), self.target).numpy()
+                trials[name] = _estimated(name, concept, effect, odds)
+            ordered.append(trials[name])
+        return ClassAudit(tester.subject.name, self.target, np.array(self._positions), result, ordered)
+
+
+def _estimated(name: str, concept: BankedConcept, effect: Effect, log_odds: Array | None) -> Trial:
+    """Of a concept that cannot be taken out of an example. `log_odds` is the class's in its annotated items."""
+    has, attribute = np.where(np.isnan(effect.has), np.nan, effect.has > 0.5), concept.source.attribute
+    trial = Trial(name, effect.p, True, has, np.full(len(has), np.nan))
+    if not attribute or log_odds is None or effect.remark:
+        return trial
+    turned, typical = shortcuts.estimate_turning(effect, attribute.has, log_odds[: len(attribute.has)])
+    return replace(trial, turned=turned, shortcut=typical)
+
+
+def _named(tests: Mapping[Candidate, list[Tested]], compared: bool) -> dict[Candidate, list[Tested]]:
+    """Found concepts are numbered from the one that matters most, and words get the overview's shared columns."""
+    ranked = sorted(tests, key=lambda one: -max(map(interest, tests[one])))
+    named = {}
+    for owner in dict.fromkeys(one.owner for one in tests if not one.name):
+        for number, one in enumerate((one for one in ranked if not one.name and one.owner == owner), 1):
+            name = f"concept {number}{f' of {owner}' * compared}"
+            named[replace(one, name=name)] = _in_column(tests[one], name)
+    words = [one for one in ranked if one.word]
+    named |= {one: _in_column(tests[one], f"word {number}") for number, one in enumerate(words, 1)}
+    return named | {one: found for one, found in tests.items() if one.name and not one.word}
+
+
+def _in_column(tests: Sequence[Tested], column: str) -> list[Tested]:
+    return [tested._replace(trial=replace(tested.trial, column=column)) for tested in tests]

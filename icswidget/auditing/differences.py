@@ -1,0 +1,126 @@
+"""Two models on the same examples: how each effect and each accuracy differs, as the second less the first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from icswidget.auditing.records import Cell, ClassAudit
+from icswidget.effects.measuring import paired_test
+from icswidget.effects.sentences import NOTABLE
+from icswidget.support.statistics import adjust, t_reach, t_test
+from icswidget.support.wording import fixed, signed
+
+_LARGE = 1e6  # degrees of freedom
+_SHRUNK = 4  # an effect that is unclear and this many times smaller than it was counts as gone
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    first: Cell
+    second: Cell
+    value: float
+    low: float
+    high: float
+    p: float
+    alpha: float
+
+    @classmethod
+    def of(cls, first: Cell, second: Cell, seed: int, alpha: float) -> "Difference":
+        a, b = first.effect, second.effect
+        value = b.value - a.value
+        if np.isnan(value):
+            return cls(first, second, np.nan, np.nan, np.nan, np.nan, alpha)
+        if a.evidence == b.evidence == "measured":
+            paired = b.local - a.local
+            low, high, p = paired_test(paired[~np.isnan(paired)], seed, 2.0)
+            return cls(first, second, value, low, high, p if first.trial.full else 1.0, alpha)
+        # Estimates are taken as independent. They share their items and examples, so this errs towards a wide interval.
+        error = float(np.hypot(a.high - a.low, b.high - b.low)) / 2 / t_reach(_LARGE)
+        return cls(first, second, value, *t_test(value, error, _LARGE), alpha)
+
+    @property
+    def change(self) -> str:
+        """In a word or two."""
+        a, b = self.first, self.second
+        if np.isnan(self.value):
+            return "not known"
+        if self._vanishes(a, b) or self._vanishes(b, a):
+            return "gone" if self._vanishes(a, b) else "new"
+        if not self.p <= self.alpha:
+            return "no clear change"
+        if a.clear and b.clear and a.effect.value * b.effect.value < 0:
+            return "reversed"
+        return "weaker" if abs(b.effect.value) < abs(a.effect.value) else "stronger"
+
+    def _vanishes(self, there: Cell, here: Cell) -> bool:
+        size, left = abs(there.effect.value), abs(here.effect.value)
+        small = (left < NOTABLE or (not here.clear and left * _SHRUNK < size)) and not here.trial.turned >= 1 / _SHRUNK
+        if there.trial.shortcut and there.trial.pasted and here.trial.pasted:
+            return small
+        return small and self.p <= self.alpha and size >= max(NOTABLE, 2 * left)
+
+    def seen_from(self, model: str) -> str:
+        """What the other model does with the concept."""
+        forwards = model == self.first.audit.model
+        here = self.second if forwards else self.first
+        other, change = here.audit.model, self.change
+        if change == "not known":
+            return f"In {other} its effect is not known."
+        if change in ("gone", "new"):
+            state = ("is gone" if forwards else "is absent") if forwards == (change == "gone") else "matters"
+        elif change in ("weaker", "stronger"):
+            state = "is weaker" if forwards == (change == "weaker") else "is stronger"
+        else:
+            state = "works the other way" if change == "reversed" else "is not clearly different"
+        way = 1 if forwards else -1
+        ends = " to ".join(signed(end, 2) for end in sorted((way * self.low, way * self.high)))
+        turned = f", and pasting it turns {here.trial.turned:.0%}" if here.trial.pasted and here.trial.full else ""
+        return (
+            f"In {other} it {state}: the effect there is {fixed(here.effect.value)} "
+            f"(a difference of {signed(way * self.value, 2)}, from {ends}){turned}."
+        )
+
+    @property
+    def reading(self) -> str:
+        first = self.first
+        start = f"In {first.audit.model}, the effect of {first.name} on {first.audit.telling.subject} is"
+        known = "not known" if np.isnan(first.effect.value) else fixed(first.effect.value)
+        return f"{start} {known}. {self.seen_from(first.audit.model)}"
+
+
+def effect_differences(
+    audits: Sequence[ClassAudit], seed: int, alpha: float, correction: str
+) -> dict[tuple[int, str], Difference]:
+    """By class and concept, corrected together. `audits` has the classes of one model, and then of the other."""
+    half = len(audits) // 2
+    found = [
+        Difference.of(*cells, seed, alpha)
+        for first, second in zip(audits[:half], audits[half:], strict=True)
+        for cells in zip(first.cells, second.cells, strict=True)
+    ]
+    adjusted = adjust(np.array([one.p for one in found]), correction)
+    return {
+        (one.first.audit.target, one.first.name): replace(one, p=float(p))
+        for one, p in zip(found, adjusted, strict=True)
+    }
+
+
+def accuracy_difference(first: pd.DataFrame, second: pd.DataFrame) -> dict[str, float]:
+    """From two models' rows for the same examples. The interval is Bonett and Price's, and the test McNemar's."""
+    from scipy.stats import binomtest
+
+    a, b = ((table["label"] == table["predicted"]).to_numpy() for table in (first, second))
+    gained, lost = int((b & ~a).sum()), int((a & ~b).sum())
+    up, down = (gained + 1) / (len(a) + 2), (lost + 1) / (len(a) + 2)
+    margin = t_reach(_LARGE) * ((up + down - (up - down) ** 2) / (len(a) + 2)) ** 0.5
+    return {
+        "examples": len(a),
+        "first": float(a.mean()),
+        "second": float(b.mean()),
+        "difference": (gained - lost) / len(a),
+        "difference_low": max(-1.0, up - down - margin),
+        "difference_high": min(1.0, up - down + margin),
+        "p_adjusted": float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0,
+    }

@@ -1,0 +1,60 @@
+"""An audit in a few sentences, for a reader who stops after the first paragraph."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from icswidget.auditing.differences import accuracy_difference
+from icswidget.support.statistics import share_interval
+from icswidget.support.wording import class_words, first_few, signed
+
+if TYPE_CHECKING:
+    from icswidget.auditing.result import AuditDetails
+
+
+def points(difference: float) -> str:
+    return signed(100 * difference, 1)
+
+
+def headlines(details: "AuditDetails", alpha: float) -> Iterator[str]:
+    tables = {str(model): table.droplevel("model") for model, table in details.examples.groupby("model", sort=False)}
+    for model, table in tables.items():
+        subject = f"The model {model}" if len(tables) > 1 else "The model"
+        yield _accuracy(subject, table, details)
+        flagged = [lead.cell for lead in details.leads if lead.shortcut and lead.cell.audit.model == model]
+        if classes := list(dict.fromkeys(cell.audit.telling.subject for cell in flagged)):
+            yield f"It may use a shortcut for {first_few(classes)}."
+        elif any(
+            cell.finding or cell.effect.evidence == "adjusted" for audit in details.audits for cell in audit.cells
+        ):
+            yield "Nothing that was tested in it is typical of a shortcut."
+    if len(tables) > 1:
+        yield from _comparison(tables, details, alpha)
+
+
+def _accuracy(subject: str, table: pd.DataFrame, details: "AuditDetails") -> str:
+    right = table["label"] == table["predicted"]
+    low, high = share_interval(right.sum(), len(right))
+    by_class = right.groupby(table["label"]).mean()
+    worst = f", and least often on {class_words(details.class_names[by_class.idxmin()])} ({by_class.min():.0%})"
+    worst *= by_class.nunique() > 1
+    return f"{subject} is right on {right.mean():.1%} of the examples ({low:.1%} to {high:.1%}){worst}."
+
+
+def _comparison(tables: dict[str, pd.DataFrame], details: "AuditDetails", alpha: float) -> Iterator[str]:
+    first, second = tables
+    leading = (details.differences[lead.cell.audit.target, lead.cell.name] for lead in details.leads)
+    changes = {f"{one.first.audit.telling.subject} on {one.first.name}": one.change for one in leading}
+    for change, start in (
+        ("gone", f"Gone in {second} is the reliance of"),
+        ("new", f"New in {second} is the reliance of"),
+    ):
+        if names := [name for name, own in changes.items() if own == change]:
+            yield f"{start} {first_few(names)}."
+    found = accuracy_difference(*tables.values())
+    doubt = "" if found["p_adjusted"] <= alpha else ", which could be chance"
+    yield (
+        f"From {first} to {second}, accuracy changes by {points(found['difference'])} points "
+        f"({points(found['difference_low'])} to {points(found['difference_high'])}){doubt}."
+    )

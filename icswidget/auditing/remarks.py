@@ -1,0 +1,111 @@
+"""What an audit did not test, and what a reader should know before trusting it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from icswidget.auditing.candidates import MOST_COLUMNS
+from icswidget.auditing.records import ClassAudit
+from icswidget.concepts.discovery.fitting import FEWEST
+from icswidget.concepts.items import nulls_needed
+from icswidget.support.wording import class_words, first_few, plural
+
+if TYPE_CHECKING:
+    from icswidget.auditing.classes import Plan
+
+
+def _names(plan: "Plan") -> Sequence[str]:
+    return plan.subjects[0].engine.model.class_names
+
+
+def about_examples(plan: "Plan") -> Iterator[str]:
+    def with_sizes(targets: list[int]) -> str:
+        return first_few(
+            [f"{class_words(_names(plan)[one])} ({plural(plan.sizes[one], 'example')})" for one in targets]
+        )
+
+    if len(unlabelled := np.flatnonzero(plan.labels < 0).tolist()):
+        yield f"Examples with no label are left out: {first_few([repr(plan.examples.names[i]) for i in unlabelled])}."
+    remedy = f"Give {FEWEST} of each class at the very least, and 40 or more for a sound result."
+    if left_out := [target for target in plan.sizes if target not in plan.targets]:
+        yield f"There are too few examples to audit {with_sizes(left_out)}, which only count towards accuracy. {remedy}"
+    if plan.count and (small := [target for target in plan.targets if plan.sizes[target] < FEWEST]):
+        yield f"There are too few examples to find concepts in {with_sizes(small)}, so only edits were tried. {remedy}"
+
+
+def about_reach(plan: "Plan", columns_left_out: int) -> Iterator[str]:
+    if absent := [class_words(name) for index, name in enumerate(_names(plan)) if index not in plan.sizes]:
+        yield f"There are no examples of {len(absent):,} of the model's classes: {first_few(absent)}."
+    for subject in plan.subjects:
+        if subject.obstacle:
+            yield f"No concepts could be found{f' in {subject.name}' * (len(plan.subjects) > 1)}. {subject.obstacle}."
+    if columns_left_out:
+        yield f"Only the first {MOST_COLUMNS} columns were tested one by one, and not the other {columns_left_out:,}."
+    if len(plan.sizes) == 1 and (plan.count or plan.found):
+        yield "There is only one class here, so nothing could be pasted onto others, and no shortcut can be flagged."
+    if plan.count:
+        yield (
+            f"Only {plan.count} concepts were looked for in each class, beside the ready-made edits. A cue that is "
+            "rare, tiny or spread over the whole example can be missed."
+        )
+    else:
+        yield (
+            "Only the concepts that were given were tested. Edits and sets of items have no region to paste onto other "
+            "classes, so they are never flagged as possible shortcuts."
+        )
+    yield "Nothing is known of inputs unlike these examples, or of what each class ought to depend on."
+
+
+def about_stopping(plan: "Plan", finished: Sequence[int]) -> str:
+    left = [class_words(_names(plan)[target]) for target in plan.targets if target not in finished]
+    missing = f"Not audited yet: {first_few(left)}." if left else "Its mistakes are not fully examined yet."
+    return f"The audit was stopped after {len(finished):,} of {len(plan.targets):,} classes. {missing}"
+
+
+def merged(limits: Sequence[Sequence[str]], names: Sequence[str], targets: Sequence[int]) -> Iterator[str]:
+    """Each class's sentences, with those that several share said once."""
+    classes = defaultdict[str, list[str]](list)
+    for target, sentences in zip(targets, limits, strict=True):
+        for sentence in dict.fromkeys(sentences):
+            classes[sentence].append(class_words(names[target]))
+    for sentence, where in classes.items():
+        yield f"For {first_few(where)}: {sentence}"
+
+
+def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float, correction: str) -> Iterator[str]:
+    cells = [cell for audit in audits for cell in audit.cells]
+    if glanced := sum(not cell.trial.full and not cell.effect.remark for cell in cells):
+        yield (
+            f"Of the overview's {len(cells):,} cells, {glanced:,} had only a first look on a few examples, in which "
+            "they mattered least. To test all of a class's concepts in full, call ics.explore on its examples."
+        )
+    remarks = [[f"{cell.name}: {cell.effect.remark}" for cell in audit.cells if cell.effect.remark] for audit in audits]
+    yield from merged(remarks, names, [audit.target for audit in audits])
+    # The least p-value of a paired permutation test on n examples is 2 / 2^n.
+    needed = int(np.ceil(np.log2(2 * (nulls_needed(len(cells), alpha, correction) + 1))))
+    small = {
+        class_words(names[cell.audit.target]): None
+        for cell in cells
+        if cell.effect.evidence == "measured" and cell.trial.full and np.isfinite(cell.effect.local).sum() < needed
+    }
+    if small:
+        yield (
+            f"Among {len(cells):,} tests, an effect must be measured on {needed} examples to count as more than "
+            f"chance, and {first_few(list(small))} had too few. Give 40 or more different examples of each class."
+        )
+
+
+def notes(audits: Sequence[ClassAudit], accuracy: pd.DataFrame) -> Iterator[str]:
+    """Those of the classes' own notes that hold for most, and a doubt about the labels."""
+    for model, table in accuracy.groupby("model", sort=False):
+        share, chance = table["right"].sum() / table["examples"].sum(), 1 / max(2, len(table))
+        if share < min(0.5, 1.5 * chance):
+            yield (
+                f"{'The model' if len(accuracy) == len(table) else model} is right on only {share:.0%} of the "
+                "examples. Check that the labels follow the order of its outputs, and that preprocess is its own."
+            )
+    counts = Counter(note for audit in audits for note in audit.result.notes)
+    yield from (note for note, count in counts.items() if count >= len({audit.target for audit in audits}))

@@ -1,0 +1,192 @@
+"""Running one model on one class's examples with a concept taken out, and on other classes' with it pasted in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icswidget.auditing import shortcuts
+from icswidget.auditing.candidates import Candidate, words_in
+from icswidget.auditing.records import Trial
+from icswidget.auditing.subjects import Subject
+from icswidget.concepts.discovery.checking import Checker, Pair, Recipients, Survey
+from icswidget.concepts.discovery.dictionary import Dictionary
+from icswidget.concepts.discovery.finding import Finding
+from icswidget.concepts.discovery.surfaces.base import Patch, Surface
+from icswidget.concepts.discovery.surfaces.words import Words
+from icswidget.edits.edited import Edited
+from icswidget.effects.effect import Effect
+from icswidget.effects.measuring import Measurer, Outputs, Passes
+from icswidget.inputs.previews import Previews
+from icswidget.inputs.sources import ChangedError, Source
+from icswidget.support.progress import checkpoint
+from icswidget.support.statistics import Array
+
+FIRST_LOOK = 6  # examples that have the concept
+_PROMISING = 0.3  # the share that a first pasting must turn, for the rest to be tried
+_INTACT = 0.7  # the share of other classes' examples that must keep their class when the same place is covered
+
+
+class Tested(NamedTuple):
+    finding: Finding | None
+    effect: Effect
+    trial: Trial
+
+
+class Others(NamedTuple):
+    """Examples of other classes, and what the model says of them."""
+
+    recipients: Recipients
+    predicted: Array
+
+
+@dataclass(eq=False)
+class Tester:
+    subject: Subject
+    target: int
+    positions: list[int]  # of the class's examples, among all
+    source: Source
+    before: Outputs
+    others: Others
+    executor: Any
+    surveys: dict[Dictionary, Survey | str] = field(default_factory=dict)  # or why its regions cannot be placed
+    edited: Mapping[str, Edited | str] = field(default_factory=dict)  # all the examples after each edit; or its error
+    words: Words | None = None
+
+    def _checker(self, full: bool) -> Checker:
+        """A first look is too short to repay sending the model to workers."""
+        engine = self.subject.engine
+        encoder, network = engine.model.encoder, engine.model.network
+        rows, executor = max(8, network.rows(network.probes[0])), self.executor if full else None
+        passes, seed = Passes(encoder.logits), engine.bank.fitting.seed
+        measurer = Measurer(passes, network.reader, network.feeder, rows, executor, seed, lambda _: checkpoint())
+        return Checker(engine.model, measurer, self.before, self.target)
+
+    def first_few(self, candidate: Candidate, order: list[int]) -> list[int]:
+        """As far along `order` as it takes to meet the concept a few times."""
+
+        def has(index: int) -> bool:
+            if candidate.found:
+                survey = self.surveys[candidate.found.dictionary]
+                return isinstance(survey, str) or bool(survey.regions[index].of(candidate.found).any())
+            try:
+                edited = self.edited[candidate.name]
+                return isinstance(edited, str) or bool(
+                    edited.source.key(at := self.positions[index]) and edited.altered[at]
+                )
+            except ValueError:  # the test meets it again, and says what is wrong
+                return True
+
+        last = next(
+            islice((place for place, index in enumerate(order) if has(index)), FIRST_LOOK - 1, None), len(order)
+        )
+        return order[: last + 1]
+
+    def test(self, candidate: Candidate, among: list[int], full: bool, pasting: bool = False) -> Tested:
+        """A first look pastes a small region a few times. A `full` test does so in earnest if `pasting`."""
+        checker, n = self._checker(full), len(self.source)
+        given = self.surveys[candidate.found.dictionary] if candidate.found else self.edited[candidate.name]
+        try:
+            if isinstance(given, Survey):
+                tested = self._cover(checker, given, candidate, among)
+            elif isinstance(given, Edited):
+                tested = self._edit(checker, given, candidate, among)
+        except ValueError as error:
+            if candidate.asked or candidate.found or isinstance(error, ChangedError):
+                raise
+            given = str(error)
+        if isinstance(given, str):
+            effect = Effect.missing("none", n, f"this could not be measured. {given}")
+            return Tested(None, effect, Trial(candidate.name, np.nan, False, effect.has, effect.has))
+        # To stop at a first look that happens to be significant would flatter it.
+        tested = tested._replace(trial=replace(tested.trial, p=tested.effect.p if full else 1.0, full=full))
+        if (pasting or not full) and (small := self._small_regions(candidate, tested, among)):
+            return self._paste(checker, candidate, tested, *small) if full else self._glance(checker, tested, *small)
+        return tested
+
+    def _cover(self, checker: Checker, survey: Survey, candidate: Candidate, among: list[int]) -> Tested:
+        assert candidate.found is not None
+        finding, effect = checker.check(survey, candidate.found, None, among)
+        has = (finding.areas > 0) & (finding.strength >= shortcuts.strength_limit(finding))
+        right = np.full(len(has), np.nan)
+        if not effect.remark and (regions := [region for region, _ in survey.patches(candidate.found, among)]):
+            right[[region.example for region in regions]] = (
+                checker.patched(survey.surface, regions).predicted == self.target
+            )
+        return Tested(finding, effect, Trial(candidate.name, effect.p, False, has.astype(float), right))
+
+    def _edit(self, checker: Checker, edited: Edited, candidate: Candidate, among: list[int]) -> Tested:
+        assert candidate.edit is not None
+        places = [self.positions[index] for index in among]
+        effect, after = checker.measurer.measure(candidate.edit, edited, self.before.at(among), self.target, places)
+        local, changed, right = np.full((3, len(self.source)), np.nan)
+        local[among], changed[among] = effect.local, effect.has
+        right[among] = np.where(effect.has, after.predicted == self.target, np.nan)
+        previews = Previews(edited.source.part(self.positions), checker.measurer.feeder)
+        # That drawing a column from another row changes its value says nothing about the row.
+        has = changed if candidate.asked or not effect.columns else np.full(len(local), np.nan)
+        if candidate.word and self.words:
+            has = np.array([candidate.word in words_in(self.words, index) for index in range(len(local))], float)
+        return Tested(
+            None,
+            replace(effect, local=local, has=changed, previews=previews),
+            Trial(candidate.name, effect.p, False, has, right),
+        )
+
+    def _small_regions(
+        self, candidate: Candidate, tested: Tested, among: list[int]
+    ) -> tuple[Surface, list[Pair]] | None:
+        """Where the concept is in the examples that have it, with controls. None if it takes up much of them."""
+        having = [index for index in among if tested.trial.has[index] == 1]
+        if candidate.word and (words := self.words):
+            rng = np.random.default_rng([self.subject.engine.bank.fitting.seed, 5])
+            units = {index: np.array(words_in(words, index)) == candidate.word for index in having}
+            return words, [(Patch(i, own), Patch(i, words.elsewhere(own, rng))) for i, own in units.items()]
+        survey = self.surveys[candidate.found.dictionary] if candidate.found else ""
+        if isinstance(survey, str) or not tested.finding or tested.effect.remark or not having:
+            return None
+        small = tested.finding.areas[tested.trial.has == 1].mean() <= shortcuts.SMALL
+        return (survey.surface, list(survey.patches(tested.finding.concept, having))) if small else None
+
+    def _glance(self, checker: Checker, tested: Tested, surface: Surface, pairs: list[Pair]) -> Tested:
+        onto, matched = self.others.recipients.matched(surface, pairs[:FIRST_LOOK])
+        if not matched:
+            return tested
+        turned = checker.patched(surface, [region for region, _ in matched], onto).predicted == self.target
+        return tested._replace(trial=replace(tested.trial, turned=float(turned.mean()), pasted=len(matched)))
+
+    def _paste(
+        self, checker: Checker, candidate: Candidate, tested: Tested, surface: Surface, pairs: list[Pair]
+    ) -> Tested:
+        finding, effect, trial = tested
+        if not (pasting := checker.paste(surface, pairs, self.others.recipients)):
+            return tested
+        has = trial.has == 1
+        typical = shortcuts.is_enough(pasting) and (
+            shortcuts.has_no_stand_in(effect, has, self.before.log_odds)
+            or (shortcuts.keeps_its_place(finding, has) if finding else shortcuts.in_nearly_all(has))
+        )
+        typical = typical and (surface.unit != "cell" or self._leaves_intact(checker, surface, pairs))
+        trial = replace(trial, turned=pasting.turned, pasted=pasting.pairs, shortcut=typical)
+        return Tested(finding and replace(finding, pasting=pasting), effect, trial)
+
+    def _leaves_intact(self, checker: Checker, surface: Surface, pairs: list[Pair]) -> bool:
+        """Whether pasting overrules the others' own evidence, and does not merely paint over it."""
+        onto, matched = self.others.recipients.matched(surface, pairs)
+        places = [Patch(region.partner, region.units) for region, _ in matched]
+        kept = checker.patched(onto, places).predicted == self.others.predicted[[place.example for place in places]]
+        return bool(kept.mean() >= _INTACT)
+
+
+def is_promising(tested: Tested) -> bool:
+    return tested.trial.turned >= _PROMISING
+
+
+def interest(tested: Tested) -> float:
+    """How much a test suggests that the concept matters. A sure model moves its log-odds before its probability."""
+    finding, effect, trial = tested
+    size = abs(effect.value) - (abs(finding.mean_control) / 2 if finding else 0)
+    odds = 0.02 * min(5.0, abs(effect.log_odds))
+    return float(np.nan_to_num(size + odds, nan=-1) + (trial.turned if is_promising(tested) else 0))

@@ -1,0 +1,75 @@
+"""An audit as an exported page, whose size hardly grows with the number of examples."""
+
+from itertools import chain
+from typing import Any
+
+from icswidget.auditing.records import ClassAudit
+from icswidget.auditing.result import AuditResult, audit_details
+from icswidget.concepts.result import details_of
+from icswidget.support.progress import track
+from icswidget.widgets.audit import view
+from icswidget.widgets.audit.protocol import AuditState
+from icswidget.widgets.concepts import view as concept_view
+from icswidget.widgets.concepts.snapshot import ConceptSnapshot
+from icswidget.widgets.protocol import PageData
+from icswidget.widgets.wire import as_csv
+
+_EXAMPLES, _FEWEST = 600, 4  # that a page holds in all, and at least of each class
+_EDITED = 600  # examples as an edit leaves them, or with a region covered
+
+
+def _sheet(audit: ClassAudit, wanted: list[int], room: int, edited: int) -> PageData:
+    """The page of one class's concept widget. It holds the `wanted` examples, and others as far as there is `room`."""
+    result, previews = audit.result, details_of(audit.result).previews
+    state = ConceptSnapshot.of_result(result).state.copy()
+    best = [row["found"]["best"] for row in state["rows"] if row["found"]]
+    by_rank = (one[rank] for rank in range(max(map(len, best), default=0)) for one in best if rank < len(one))
+    held = list(dict.fromkeys(chain(wanted, by_rank, range(len(previews)))))[: max(room, len(set(wanted)))]
+    for row in state["rows"]:
+        if row["found"]:
+            row["found"]["best"] = [index for index in row["found"]["best"] if index in held]
+    # The classes' names are those of the audit, which a thousand sheets need not repeat.
+    state["items"], state["classes"], state["held"] = [], [], sorted(held) if len(held) < len(previews) else None
+    answers: dict[str, Any] = {f"page/{index}": concept_view.item(result, index, previews) for index in held}
+    answers |= {f"order/{i}": concept_view.order(result, i) for i, order in enumerate(state["orders"]) if order is None}
+    cells = sorted(audit.cells, key=lambda cell: not cell.clear)
+    for cell in cells:
+        detail = concept_view.detail(result, cell.place, previews, held)
+        answers[f"detail/{cell.place}"] = detail if room > _FEWEST * 3 else {**detail, "items": [], "negatives": []}
+    pairs = chain(
+        ((index, cell) for cell in cells if cell.clear for index in view.pictured(cell)),
+        ((index, cell) for index in held for cell in cells),
+    )
+    possible = ((index, cell) for index, cell in pairs if index in held and index < len(cell.effect.previews))
+    for _, (index, cell) in zip(range(edited), possible, strict=False):
+        answers[f"after/{index},{cell.place}"] = cell.effect.previews[index]
+    answers = {f"{state['key']}/{key}": answer for key, answer in answers.items()}
+    return {"example": None, "outdated": None, "states": [state], "answers": answers, "previews": []}
+
+
+def page(result: AuditResult, state: AuditState, outdated: str | None, progress: bool) -> PageData:
+    audits, answers = audit_details(result).audits, dict[str, Any]()
+    wanted: list[list[int]] = [[] for _ in audits]
+    for card in state["findings"]:
+        wanted[card["sheet"]] += [picture["index"] for picture in card["pictures"]]
+    for model, confusion in enumerate(state["confusions"]):
+        cells = [
+            (target, predicted, count)
+            for target, counts in zip(confusion["rows"], confusion["counts"], strict=True)
+            for predicted, count in zip(confusion["columns"], counts, strict=False)
+        ]
+        for target, predicted, count in [*cells, *confusion["largest"]]:
+            if count and target != predicted:
+                answers[f"mistake/{model},{target},{predicted}"] = detail = view.mistake(
+                    result, model, target, predicted
+                )
+                if detail["sheet"] is not None:
+                    wanted[detail["sheet"]] += [picture["index"] for picture in detail["pictures"]]
+    room, edited = max(_FEWEST, _EXAMPLES // len(audits)), max(_FEWEST, _EDITED // len(audits))
+    with track("Writing the classes' pages", len(audits), progress) as advance:
+        for sheet, audit in enumerate(audits):
+            answers[f"open/{sheet}"] = _sheet(audit, wanted[sheet], room, edited)
+            advance(1)
+    answers["csv/"] = as_csv(view.table(result))
+    answers = {f"{state['key']}/{key}": answer for key, answer in answers.items()}
+    return {"example": None, "outdated": outdated, "states": [state], "answers": answers, "previews": []}

@@ -1,0 +1,112 @@
+"""What the audit widget and its view say to each other. A sheet is one class in one model."""
+
+from typing import Any, Literal, TypedDict
+
+from icswidget.inputs.previews import Preview
+from icswidget.widgets.concepts.protocol import Region
+from icswidget.widgets.protocol import Read, Request, State
+
+
+class Picture(TypedDict):
+    """An example that shows a concept."""
+
+    index: int  # among its class's
+    name: str
+    preview: Preview
+    region: Region | None
+    words: list[str] | None  # that the region lies on
+    after: Preview | None  # an edit
+
+
+class FindingCard(TypedDict):
+    sheet: int
+    concept: str
+    title: str
+    reading: str
+    shortcut: bool
+    effect: float
+    columns: list[str]  # of a table, that the concept is about
+    pictures: list[Picture]
+
+
+class OverviewCell(TypedDict):
+    concept: str
+    word: str | None  # if its column holds another word in each class
+    effect: float | None
+    state: Literal["clear", "unclear", "rough", "glance", "missing"]
+    absent: float | None  # an ICS that is beyond chance because the class's examples lack the concept
+    shortcut: bool
+
+
+class Sheet(TypedDict):
+    model: int
+    target: int
+    examples: int
+    accuracy: float
+    cells: list[OverviewCell | None]  # by column
+
+
+class Confusion(TypedDict):
+    """The matrix of one model. With many classes, it has those with the most mistakes."""
+
+    rows: list[int]
+    columns: list[int]
+    counts: list[list[int]]  # each row ends with the count for all other classes
+    totals: list[int]
+    caption: str
+    largest: list[tuple[int, int, int]]  # the true class, the predicted one, and the count
+
+
+class MistakeDetail(TypedDict):
+    sheet: int | None
+    title: str
+    sentences: list[str]
+    pictures: list[Picture]
+
+
+class TextTable(TypedDict):
+    caption: str
+    head: list[str]
+    rows: list[list[str]]
+
+
+class AuditState(State):
+    kind: Literal["audit"]
+    partial: bool  # the work is going on
+    complete: bool
+    title: str
+    models: list[str]
+    headlines: list[str]
+    findings: list[FindingCard]
+    findingCount: int
+    shortList: int  # how many findings to show at first
+    columns: list[str]
+    sheets: list[Sheet]
+    confusions: list[Confusion]  # by model
+    groups: TextTable
+    changes: list[TextTable]  # from one model to the other
+    notTested: list[str]
+    method: str
+
+
+class Open(Read[Any], frozen=True):
+    """A sheet as the state of a concept widget. In an exported page, it is that widget's whole page."""
+
+    of: int
+
+
+class Within(Read[Any], frozen=True):
+    """What a sheet's concept widget asks."""
+
+    of: int
+    op: str
+    args: dict[str, Any]
+
+
+class Mistake(Read[MistakeDetail], frozen=True):
+    """A cell of the confusion matrix, by its model, true class and predicted class."""
+
+    of: tuple[int, int, int]
+
+
+REQUESTS: list[type[Request[Any]]] = [Open, Within, Mistake]

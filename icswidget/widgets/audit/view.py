@@ -1,0 +1,190 @@
+"""An audit's result in the shapes that the front end draws."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from icswidget.auditing import tellings
+from icswidget.auditing.findings import Lead
+from icswidget.auditing.headlines import headlines
+from icswidget.auditing.records import Cell, ClassAudit
+from icswidget.auditing.result import EDITED_KEPT, SHORT_LIST, AuditResult, audit_details, title_of
+from icswidget.concepts.result import details_of
+from icswidget.support.wording import class_words
+from icswidget.widgets.audit.protocol import (
+    AuditState,
+    Confusion,
+    FindingCard,
+    MistakeDetail,
+    OverviewCell,
+    Picture,
+    Sheet,
+    TextTable,
+)
+from icswidget.widgets.concepts.view import region_of
+from icswidget.widgets.wire import plain
+
+_CARDS, _PICTURES, _MISTAKES_SHOWN = 24, 4, 6
+_MATRIX, _LARGEST = 15, 5  # the most classes along a side of a confusion matrix; the confusions that are listed
+
+
+def _picture(audit: ClassAudit, index: int, cell: Cell | None = None, edited: bool = False) -> Picture:
+    finding = cell and cell.finding
+    return {
+        "index": index,
+        "name": audit.result.examples.at[index, "name"],
+        "preview": details_of(audit.result).previews[index],
+        "region": region_of(finding, index) if finding else None,
+        "words": list(finding.regions[index].words) or None if finding else None,
+        "after": cell.effect.previews[index] if cell and edited else None,
+    }
+
+
+def pictured(cell: Cell) -> list[int]:
+    """The examples that show a concept best. For an edit they are among the first, which a saved result holds too."""
+    if cell.finding:
+        return cell.finding.best(_PICTURES)
+    sizes = np.nan_to_num(cell.effect.local * np.sign(cell.effect.value))
+    ranked = [index for index in np.argsort(-sizes, kind="stable").tolist() if cell.trial.has[index] != 0]
+    early = [index for index in ranked if index < min(EDITED_KEPT, len(cell.effect.previews))]
+    return early[: _PICTURES // 2] or ranked[:_PICTURES]
+
+
+def _card(lead: Lead, audits: Sequence[ClassAudit]) -> FindingCard:
+    cell = lead.cell
+    kept = 0 if cell.finding else min(EDITED_KEPT, len(cell.effect.previews))
+    return {
+        "sheet": audits.index(cell.audit),
+        "concept": cell.name,
+        "title": lead.title,
+        "reading": lead.reading,
+        "shortcut": lead.shortcut,
+        "effect": cell.effect.value,
+        "columns": cell.finding.columns if cell.finding else list(cell.effect.columns),
+        "pictures": [_picture(cell.audit, index, cell, index < kept) for index in pictured(cell)],
+    }
+
+
+def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "missing"]:
+    if np.isnan(cell.effect.value) or not cell.trial.full:
+        return "missing" if np.isnan(cell.effect.value) else "glance"
+    return "rough" if cell.effect.evidence == "unadjusted" else "clear" if cell.clear else "unclear"
+
+
+def _sheet(audit: ClassAudit, models: list[str], columns: list[str], flagged: set[tuple[ClassAudit, str]]) -> Sheet:
+    absent, cells = audit.by_absence, dict[str, OverviewCell]()
+    for cell in audit.cells:
+        cells[cell.trial.column] = {
+            "concept": cell.name,
+            "word": cell.name.removeprefix("the word ") if cell.name != cell.trial.column else None,
+            "effect": cell.effect.value,
+            "state": _state_of(cell),
+            "absent": absent.get(cell.name),
+            "shortcut": (audit, cell.name) in flagged,
+        }
+    return {
+        "model": models.index(audit.model),
+        "target": audit.target,
+        "examples": len(audit.positions),
+        "accuracy": float(audit.right.mean()),
+        "cells": [cells.get(column) for column in columns],
+    }
+
+
+def _columns(audits: Sequence[ClassAudit]) -> list[str]:
+    """A class may lack some, so each goes after the one that it follows where it first occurs."""
+    columns = list[str]()
+    for audit in audits:
+        place = 0
+        for trial in audit.trials:
+            if trial.column not in columns:
+                columns.insert(place, trial.column)
+            place = columns.index(trial.column) + 1
+    return columns
+
+
+def _confusion(counts: pd.Series) -> Confusion:
+    """`counts` is by true and predicted class."""
+    true, predicted = (counts.index.get_level_values(level) for level in (0, 1))
+    wrong, totals = counts[true != predicted].sort_values(ascending=False, kind="stable"), counts.groupby(level=0).sum()
+    involved = dict.fromkeys([*(one for pair in wrong.index for one in pair), *totals.index])
+    rows = sorted([one for one in involved if one in totals.index][:_MATRIX])
+    further = dict.fromkeys(other for own, other in wrong.index if own in rows and other not in rows)
+    columns = rows + list(further)[: max(3, _MATRIX - len(rows))]
+    matrix = counts.unstack(fill_value=0).reindex(index=rows, columns=columns, fill_value=0)
+    some = f" It shows the {len(rows)} of the {len(totals):,} classes that are confused most." * (
+        len(rows) < len(totals)
+    )
+    return {
+        "rows": rows,
+        "columns": columns,
+        "counts": matrix.assign(rest=totals[rows] - matrix.sum(axis=1)).to_numpy().tolist(),
+        "totals": totals[rows].tolist(),
+        "caption": f"Each row is a true class, and each column the model's answer.{some}",
+        "largest": [(*pair, count) for pair, count in wrong.head(_LARGEST).items()],
+    }
+
+
+def _table(table: tellings.Table) -> TextTable:
+    return {"caption": table.caption, "head": table.head, "rows": table.rows}
+
+
+def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditState:
+    details, models = audit_details(result), list(result.settings["models"])
+    columns, flagged = (
+        _columns(details.audits),
+        {(one.cell.audit, one.cell.name) for one in details.leads if one.shortcut},
+    )
+    shown: AuditState = {
+        "kind": "audit",
+        "key": uuid.uuid4().hex,
+        "live": live,
+        "partial": partial,
+        "complete": result.settings["complete"],
+        "count": len(details.examples) // len(models),
+        "classes": list(details.class_names),
+        "notes": list(result.notes),
+        "title": title_of(result),
+        "models": models,
+        "headlines": list(headlines(details, result.settings["alpha"])),
+        "findings": [_card(lead, details.audits) for lead in details.leads[: SHORT_LIST if partial else _CARDS]],
+        "findingCount": len(details.leads),
+        "shortList": SHORT_LIST,
+        "columns": columns,
+        "sheets": [_sheet(audit, models, columns, flagged) for audit in details.audits],
+        "confusions": [_confusion(result.confusion.loc[model, "examples"]) for model in models],
+        "groups": _table(tellings.worst_groups(result)),
+        "changes": [_table(table) for table in tellings.changes(result)],
+        "notTested": list(result.not_tested),
+        "method": tellings.method(result),
+    }
+    return plain(shown)
+
+
+def mistaken(audit: ClassAudit, predicted: int) -> list[int]:
+    """The examples with this answer that the model is most wrong about."""
+    examples = audit.result.examples
+    return examples["probability"][examples["predicted"] == predicted].nsmallest(_MISTAKES_SHOWN).index.tolist()
+
+
+def mistake(result: AuditResult, model: int, target: int, predicted: int) -> MistakeDetail:
+    details, name = audit_details(result), list(result.settings["models"])[model]
+    sheet = next((i for i, one in enumerate(details.audits) if (one.model, one.target) == (name, target)), None)
+    true, answer = (class_words(details.class_names[index]) for index in (target, predicted))
+    count, total = result.confusion.at[(name, target, predicted), "examples"], result.accuracy.at[(name, target), "examples"]
+    audit = None if sheet is None else details.audits[sheet]
+    return {
+        "sheet": sheet,
+        "title": f"{count:,} of {total:,} examples of {true} taken for {answer}",
+        "sentences": tellings.set_apart(result, name, target, predicted) if audit else ["This class was not audited."],
+        "pictures": [_picture(audit, index) for index in mistaken(audit, predicted)] if audit else [],
+    }
+
+
+def table(result: AuditResult) -> pd.DataFrame:
+    rows = result.overview.reset_index()
+    rows.insert(2, "class", [audit_details(result).class_names[target] for target in rows["target"]])
+    return rows
