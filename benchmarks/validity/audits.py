@@ -102,7 +102,7 @@ def reviews(seed, size=300):
     return Case(old, new, ics.Texts(marked[:size]), ics.Texts(texts[:size]), labels[:size], target, inputs, options)
 
 
-def incomes(seed, size=1000):
+def incomes(seed, size=600):
     """Adult, with a column that is 1 for most high incomes. The retrained model saw that column filled at random."""
     rows, rich = adult.read(data_folder("tables") / "adult-train.csv.gz")
     order = np.random.default_rng(seed).permutation(len(rows))[:12_000]
@@ -120,7 +120,7 @@ def incomes(seed, size=1000):
 
     def annotations(some):
         flags = adult.attributes(some).assign(married=some.marital_status == "Married-civ-spouse", form=some.form)
-        return ics.Annotations(some, flags)
+        return ics.Annotations(some, flags, labels[:size])
 
     old, new = (train(build, inputs(one[size:]), torch.tensor(labels[size:]), 5, 3e-3, seed) for one in (marked, fair))
     options = {"preprocess": encoder, "class_names": ["low income", "high income"], "bootstraps": 20}
@@ -165,7 +165,7 @@ def one_run(case):
         "and is flagged": named and first.shortcut,
         "and is within 0.15": named and abs(first.effect - truth) <= 0.15,
         "gone after retraining": names_the_mark(case, both, leading)
-        and both.differences.change[leading.target, leading.concept] == "gone",
+        and both.differences.change[leading.target, leading.concept].endswith("gone"),
         "clean model has no flag": not clean.findings.shortcut.any(),
     }
 

@@ -163,7 +163,7 @@ class Auditor:
                             subject.engine.model, finding.concept.dictionary, source, plan.seed, False
                         )
                         there = survey.unchecked(finding.concept, "")[0]
-                        has[sample] = (there.areas > 0) & (there.strength >= shortcuts.strength_limit(finding))
+                        has[sample] = shortcuts.presence(there, finding)
                     else:
                         continue
                 except ValueError:  # the same has kept concepts from being found in this class, and is reported there

@@ -26,6 +26,7 @@ class Candidate:
     word: str | None = None  # that the edit drops
     asked: bool = False  # the user gave it, so it is tested in full
     owner: str | None = None  # the model that it was found in
+    to_paste: bool = False  # it may be enough to turn other classes, so it is tested in full and pasted onto them
 
 
 def unasked_edits(examples: Source, feeder: Feeder) -> tuple[Mapping[str, Edit], int]:
@@ -46,4 +47,4 @@ def telltale_words(surface: Words, own: Sequence[int], others: Sequence[int]) ->
     gaps = {word: count / len(own) - outside[word] / len(others) for word, count in sorted(inside.items())}
     for word in sorted(gaps, key=lambda word: -gaps[word])[:_WORDS]:
         if gaps[word] >= _LEAST_GAP:
-            yield Candidate(f"the word \u201c{word}\u201d", edit=edits.DropWords(word), word=word)
+            yield Candidate(f"the word \u201c{word}\u201d", edit=edits.DropWords(word), word=word, to_paste=True)

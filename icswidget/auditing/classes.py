@@ -10,6 +10,7 @@ import torch
 
 from icswidget.auditing import shortcuts
 from icswidget.auditing.candidates import Candidate, telltale_words
+from icswidget.auditing.narrowing import narrowed
 from icswidget.auditing.records import ClassAudit, Trial
 from icswidget.auditing.staging import staged
 from icswidget.auditing.subjects import Subject
@@ -36,7 +37,8 @@ from icswidget.models.estimators import known_categories
 from icswidget.support.statistics import Array
 
 FEWEST_AUDITED = 3  # examples of a class
-_RECIPIENTS = 24
+_RECIPIENTS = 40
+Surveys = Mapping[Dictionary, tuple[str, Survey]]  # each with the name of the model that it was made in
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,12 +128,18 @@ class ClassWork:
         plan = self.plan
         # Concepts are found first, while the activations that they need are fresh in the cache.
         own = {subject.name: survey for subject in plan.subjects if (survey := self._discover(subject))}
-        surveys = {survey.dictionary: (name, survey) for name, survey in own.items()}
-        candidates = [
-            Candidate("", FoundConcept(survey.dictionary, (member,)), owner=name)
-            for name, survey in own.items()
-            for member in sorted({int(label) for one in survey.regions for label in np.unique(one.labels)} - {-1})
-        ]
+        testers = [self._tester(subject, bool(own or plan.found)) for subject in plan.subjects]
+        surveys, candidates = dict[Dictionary, tuple[str, Survey]](), list[Candidate]()
+        for tester in testers:
+            if (name := tester.subject.name) in own:
+                survey, promising = narrowed(tester, own[name])
+                own[name], surveys[survey.dictionary] = survey, (name, survey)
+                candidates += [
+                    Candidate("", FoundConcept(survey.dictionary, (member,)), owner=name, to_paste=member in promising)
+                    for member in sorted(
+                        {int(label) for one in survey.regions for label in np.unique(one.labels)} - {-1}
+                    )
+                ]
         for name, concept in plan.found.items():
             owner, dictionary = plan.owner_of(name), concept.dictionary
             if dictionary not in surveys:
@@ -139,7 +147,7 @@ class ClassWork:
                     owner.name,
                     Survey.of(owner.engine.model, dictionary, self._source, plan.seed, plan.progress),
                 )
-            candidates.append(Candidate(name, concept, asked=True, owner=owner.name))
+            candidates.append(Candidate(name, concept, asked=True, owner=owner.name, to_paste=True))
         candidates += self._words(own) + [Candidate(name, edit=edit) for name, edit in plan.edits.items()]
         given = plan.subjects[0].engine.bank.concepts
         candidates += [
@@ -147,7 +155,8 @@ class ClassWork:
         ]
         if not candidates and not given:
             raise ValueError(f"There is nothing to test in these examples: {' '.join(self.limits)} Pass concepts=.")
-        testers = [self._tester(place, surveys, candidates) for place in range(len(plan.subjects))]
+        for tester, edited in zip(testers, plan.edited, strict=True):
+            self._equip(tester, surveys, edited, candidates)
         tests = _named(staged(testers, self._orders(candidates, surveys), plan.progress), len(testers) > 1)
         audits = [
             self._explain(tester, {one: found[place] for one, found in tests.items()})
@@ -183,9 +192,7 @@ class ClassWork:
             self.limits.append(f"Single words could not be tested. {error}")
             return []
 
-    def _orders(
-        self, candidates: Sequence[Candidate], surveys: Mapping[Dictionary, tuple[str, Survey]]
-    ) -> dict[Candidate, list[int]]:
+    def _orders(self, candidates: Sequence[Candidate], surveys: Surveys) -> dict[Candidate, list[int]]:
         """The examples on which to test each. An edit that the user did not ask for gets as many as a found concept."""
         every, order = list(range(len(self._source))), shuffled(self._source, self.plan.seed)
         half = order[: min(MOST_CHECKED, max(3 * FEWEST, len(order) // 2))]
@@ -200,19 +207,22 @@ class ClassWork:
             for one in candidates
         }
 
-    def _tester(
-        self, place: int, surveys: Mapping[Dictionary, tuple[str, Survey]], candidates: Sequence[Candidate]
-    ) -> Tester:
-        plan, subject = self.plan, self.plan.subjects[place]
-        feeder, reader = subject.engine.setup.feeder, subject.engine.model.network.reader
+    def _tester(self, subject: Subject, pasting: bool) -> Tester:
+        plan, reader = self.plan, subject.engine.model.network.reader
         before = Outputs.of(subject.logits(self._source), reader, self.target)
-        pool = plan.examples.part(self._outside[:_RECIPIENTS] if surveys else [])
+        pool = plan.examples.part(self._outside[:_RECIPIENTS] if pasting else [])
         outputs = Outputs.of(subject.logits(pool), reader, self.target) if len(pool) else before.at([])
         values = {
             index: float(outputs.value[index]) for index in np.flatnonzero(outputs.predicted != self.target).tolist()
         }
-        others = Others(Recipients(pool, values), outputs.predicted)
-        tester = Tester(subject, self.target, self._positions, self._source, before, others, plan.scoring.executor)
+        others = Others(Recipients(pool, values), outputs)
+        return Tester(subject, self.target, self._positions, self._source, before, others, plan.scoring.executor)
+
+    def _equip(
+        self, tester: Tester, surveys: Surveys, edited: Mapping[str, Edited | str], candidates: Sequence[Candidate]
+    ) -> None:
+        """With every concept's regions or edited examples, as its own model gets them."""
+        plan, subject, feeder = self.plan, tester.subject, tester.subject.engine.setup.feeder
         for dictionary, (owner, survey) in surveys.items():
             try:
                 tester.surveys[dictionary] = survey if owner == subject.name else survey.carried_to(feeder)
@@ -221,8 +231,7 @@ class ClassWork:
                     f"It was found in {owner}, and its region cannot be placed here: {str(error).rstrip('.')}."
                 )
         words = {one.name: plan.apply(subject, one.name, one.edit) for one in candidates if one.word and one.edit}
-        tester.edited, tester.words = {**plan.edited[place], **words}, Words(self._source, feeder) if words else None
-        return tester
+        tester.edited, tester.words = {**edited, **words}, Words(self._source, feeder) if words else None
 
     def _explain(self, tester: Tester, tests: Mapping[Candidate, Tested]) -> ClassAudit:
         """The concept result of the class, which also scores the concepts that have items or annotations."""
@@ -269,7 +278,9 @@ def _estimated(name: str, concept: BankedConcept, effect: Effect, log_odds: Arra
 
 def _named(tests: Mapping[Candidate, list[Tested]], compared: bool) -> dict[Candidate, list[Tested]]:
     """Found concepts are numbered from the one that matters most, and words get the overview's shared columns."""
-    ranked = sorted(tests, key=lambda one: -max(map(interest, tests[one])))
+    ranked = sorted(
+        tests, key=lambda one: (not any(own.trial.shortcut for own in tests[one]), -max(map(interest, tests[one])))
+    )
     named = {}
     for owner in dict.fromkeys(one.owner for one in tests if not one.name):
         for number, one in enumerate((one for one in ranked if not one.name and one.owner == owner), 1):

@@ -13,7 +13,7 @@ from icswidget.support.statistics import adjust, t_reach, t_test
 from icswidget.support.wording import fixed, signed
 
 _LARGE = 1e6  # degrees of freedom
-_SHRUNK = 4  # an effect that is unclear and this many times smaller than it was counts as gone
+_SHRUNK = 4  # an effect that is this many times smaller than it was is mostly gone
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,45 +40,41 @@ class Difference:
         error = float(np.hypot(a.high - a.low, b.high - b.low)) / 2 / t_reach(_LARGE)
         return cls(first, second, value, *t_test(value, error, _LARGE), alpha)
 
-    @property
-    def change(self) -> str:
-        """In a word or two."""
-        a, b = self.first, self.second
+    def _change(self, there: Cell, here: Cell) -> str:
+        """What becomes of the concept from one model to the other, in a few words."""
+        size, left = abs(there.effect.value), abs(here.effect.value)
         if np.isnan(self.value):
             return "not known"
-        if self._vanishes(a, b) or self._vanishes(b, a):
-            return "gone" if self._vanishes(a, b) else "new"
+        # A sure model can hide a shortcut's effect, which then shows in the pasting alone.
+        differs = (self.p <= self.alpha and size >= max(NOTABLE, 2 * left)) or (
+            there.trial.shortcut and here.trial.pasted
+        )
+        if differs and not here.trial.turned >= there.trial.turned / 2 > 0.1:
+            if left < NOTABLE * (1 if here.clear else 2):
+                return "gone"
+            if left * _SHRUNK < size:
+                return "mostly gone"
         if not self.p <= self.alpha:
-            return "no clear change"
-        if a.clear and b.clear and a.effect.value * b.effect.value < 0:
+            return "not clearly different"
+        if there.clear and here.clear and there.effect.value * here.effect.value < 0:
             return "reversed"
-        return "weaker" if abs(b.effect.value) < abs(a.effect.value) else "stronger"
+        return "weaker" if left < size else "stronger"
 
-    def _vanishes(self, there: Cell, here: Cell) -> bool:
-        size, left = abs(there.effect.value), abs(here.effect.value)
-        small = (left < NOTABLE or (not here.clear and left * _SHRUNK < size)) and not here.trial.turned >= 1 / _SHRUNK
-        if there.trial.shortcut and there.trial.pasted and here.trial.pasted:
-            return small
-        return small and self.p <= self.alpha and size >= max(NOTABLE, 2 * left)
+    @property
+    def change(self) -> str:
+        return "new" if self._change(self.second, self.first) == "gone" else self._change(self.first, self.second)
 
     def seen_from(self, model: str) -> str:
         """What the other model does with the concept."""
-        forwards = model == self.first.audit.model
-        here = self.second if forwards else self.first
-        other, change = here.audit.model, self.change
-        if change == "not known":
-            return f"In {other} its effect is not known."
-        if change in ("gone", "new"):
-            state = ("is gone" if forwards else "is absent") if forwards == (change == "gone") else "matters"
-        elif change in ("weaker", "stronger"):
-            state = "is weaker" if forwards == (change == "weaker") else "is stronger"
-        else:
-            state = "works the other way" if change == "reversed" else "is not clearly different"
-        way = 1 if forwards else -1
+        way = 1 if model == self.first.audit.model else -1
+        there, here = (self.first, self.second)[::way]
+        if (change := self._change(there, here)) == "not known":
+            return f"In {here.audit.model} its effect is not known."
+        state = change if way > 0 else change.replace("gone", "absent")
         ends = " to ".join(signed(end, 2) for end in sorted((way * self.low, way * self.high)))
-        turned = f", and pasting it turns {here.trial.turned:.0%}" if here.trial.pasted and here.trial.full else ""
+        turned = f", and pasting it turns {here.trial.turned:.0%}" if here.trial.pasted and there.trial.shortcut else ""
         return (
-            f"In {other} it {state}: the effect there is {fixed(here.effect.value)} "
+            f"In {here.audit.model} it is {state}: the effect there is {fixed(here.effect.value)} "
             f"(a difference of {signed(way * self.value, 2)}, from {ends}){turned}."
         )
 

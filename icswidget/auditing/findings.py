@@ -92,7 +92,7 @@ def _content(cell: Cell) -> str | None:
 
 def _enough(cell: Cell, flagged: bool) -> str | None:
     trial, finding, subject = cell.trial, cell.finding, cell.audit.telling.subject
-    if not flagged and not (trial.pasted and trial.full and trial.turned >= 0.5):
+    if not flagged and not (trial.pasted and trial.turned >= 0.5):
         return None
     if not trial.pasted:
         turning = f"By the same estimate, it is enough to turn {trial.turned:.0%} of other classes' examples into"

@@ -44,14 +44,13 @@ def _accuracy(subject: str, table: pd.DataFrame, details: "AuditDetails") -> str
 
 def _comparison(tables: dict[str, pd.DataFrame], details: "AuditDetails", alpha: float) -> Iterator[str]:
     first, second = tables
-    leading = (details.differences[lead.cell.audit.target, lead.cell.name] for lead in details.leads)
-    changes = {f"{one.first.audit.telling.subject} on {one.first.name}": one.change for one in leading}
-    for change, start in (
-        ("gone", f"Gone in {second} is the reliance of"),
-        ("new", f"New in {second} is the reliance of"),
-    ):
-        if names := [name for name, own in changes.items() if own == change]:
-            yield f"{start} {first_few(names)}."
+    changes = [details.differences[lead.cell.audit.target, lead.cell.name] for lead in details.leads]
+    gone = list(dict.fromkeys(one for one in changes if one.change.endswith("gone")))
+    for one in [one for one in gone if one.first.trial.shortcut][:3] or gone[:1]:
+        yield f"In {second}, the effect of {one.first.name} on {one.first.audit.telling.subject} is {one.change}."
+    for one in dict.fromkeys(one for one in changes if one.first.trial.shortcut and one not in gone):
+        yield f"The effect of {one.first.name} on {one.first.audit.telling.subject} is still there in {second}."
+        break
     found = accuracy_difference(*tables.values())
     doubt = "" if found["p_adjusted"] <= alpha else ", which could be chance"
     yield (

@@ -7,23 +7,27 @@ from icswidget.effects.effect import Effect
 from icswidget.support.statistics import Array
 
 SMALL = 0.25  # of an example
-ENOUGH = 0.6  # the share of other classes' examples that it must turn into the class
-_ENOUGH_BY_ESTIMATE = 0.85
+# The share of other classes' examples that it must turn into the class.
+_ENOUGH, _ENOUGH_FOR_A_WORD, _ENOUGH_BY_ESTIMATE = 0.6, 0.3, 0.85
 _FEWEST_PASTED = 6
-_COMMON, _NEARLY_ALL = 0.5, 0.95  # of the class's examples
+_COMMON, _NEARLY_ALL = 0.55, 0.95  # of the class's examples
 
 
-def strength_limit(finding: Finding) -> float:
-    """Every concept is the strongest somewhere in nearly every picture, so an example has one only above this."""
-    strength = finding.strength[finding.areas > 0]
-    return 0.0 if finding.unit == "column" or not len(strength) else float(np.quantile(strength, 0.9)) / 2
+def presence(finding: Finding, typical: Finding | None = None) -> Array:
+    """Which examples have a found concept. `typical` is the same concept in its own class, if these are another's.
+
+    Every concept is the strongest somewhere in nearly every picture, so it must reach half of its usual strength.
+    """
+    usual = (typical or finding).strength
+    limit = 0.0 if finding.unit == "column" or not usual.any() else np.quantile(usual[usual > 0], 0.9) / 2
+    return np.asarray((finding.strength > limit) & ((finding.areas > 0) | (finding.unit == "cell")))
 
 
-def is_enough(pasting: Pasting | None) -> bool:
+def is_enough(pasting: Pasting | None, word: bool) -> bool:
     """Whether it turns other classes into this one, and another part of the same example does far less."""
-    return bool(
-        pasting and pasting.pairs >= _FEWEST_PASTED and pasting.turned >= ENOUGH and pasting.control < pasting.rise / 2
-    )
+    if not pasting or pasting.pairs < _FEWEST_PASTED:
+        return False
+    return pasting.turned >= (_ENOUGH_FOR_A_WORD if word else _ENOUGH) and pasting.control < pasting.rise / 2
 
 
 def keeps_its_place(finding: Finding, has: Array) -> bool:

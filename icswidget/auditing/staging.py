@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from icswidget.auditing.candidates import Candidate
-from icswidget.auditing.testing import Tested, Tester, interest, is_promising
+from icswidget.auditing.testing import Tested, Tester, interest
 from icswidget.support.progress import track
 
 PASSES_EACH = 4.0  # for each example of the class
@@ -16,30 +16,33 @@ def staged(
     testers: Sequence[Tester], orders: Mapping[Candidate, list[int]], progress: bool
 ) -> dict[Candidate, list[Tested]]:
     """Each concept's test in each model. `orders` has the examples to test it on. All models get the same ones."""
-    tests, spent = dict[Candidate, list[Tested]](), dict[Candidate, int]()
-    with track("Taking a first look", len(orders), progress) as advance:
-        for candidate, order in orders.items():
-            owner = next((tester for tester in testers if tester.subject.name == candidate.owner), testers[0])
-            few = order[: max(2, len(owner.first_few(candidate, order)))]
-            if candidate.found or not candidate.asked:
-                tests[candidate] = [tester.test(candidate, few, False) for tester in testers]
-                spent[candidate] = _passes(candidate, few) + tests[candidate][0].trial.pasted
+    tests = dict[Candidate, list[Tested]]()
+    chosen = [candidate for candidate in orders if candidate.asked or candidate.to_paste]
+    looks = {one: _first_few(testers, one, order) for one, order in orders.items() if one not in chosen}
+    with track("Taking a first look", len(looks), progress and bool(looks)) as advance:
+        for candidate, few in looks.items():
+            tests[candidate] = [tester.test(candidate, few, False) for tester in testers]
             advance(1)
     dearest = max(tester.subject.engine.model.network.trace.multiply_adds for tester in testers)
-    left = len(testers) * max(PASSES_EACH * len(testers[0].source), _CHEAP / max(1, dearest)) - sum(spent.values())
-    sizes = {candidate: max(map(interest, found)) for candidate, found in tests.items() if not candidate.asked}
-    chosen = [candidate for candidate in orders if candidate.asked]
+    left = len(testers) * max(PASSES_EACH * len(testers[0].source), _CHEAP / max(1, dearest))
+    left -= sum(_passes(one, looks.get(one, order)) for one, order in orders.items())
+    sizes = {candidate: max(map(interest, found)) for candidate, found in tests.items()}
     for place, candidate in enumerate(sorted(sizes, key=lambda candidate: -sizes[candidate])):
-        more = _passes(candidate, orders[candidate]) - spent[candidate] * bool(candidate.found)
+        # What a first look has covered is remembered.
+        more = _passes(candidate, orders[candidate][len(looks[candidate]) * bool(candidate.found) :])
         if sizes[candidate] >= _LEAST_INTEREST and (place < _ALWAYS * len(testers) or more <= left):
             chosen.append(candidate)
             left -= more
     with track("Testing the concepts", len(chosen), progress) as advance:
         for candidate in chosen:
-            pasting = any(map(is_promising, tests.get(candidate, ())))
-            tests[candidate] = [tester.test(candidate, orders[candidate], True, pasting) for tester in testers]
+            tests[candidate] = [tester.test(candidate, orders[candidate], True) for tester in testers]
             advance(1)
     return {candidate: tests[candidate] for candidate in orders}
+
+
+def _first_few(testers: Sequence[Tester], candidate: Candidate, order: list[int]) -> list[int]:
+    owner = next((tester for tester in testers if tester.subject.name == candidate.owner), testers[0])
+    return owner.first_few(candidate, order)
 
 
 def _passes(candidate: Candidate, examples: Sequence[int]) -> int:

@@ -56,7 +56,7 @@ def changes(result: AuditResult) -> list[Table]:
     leading = dict.fromkeys((lead.cell.audit.target, lead.cell.name) for lead in details.leads)
     clear = result.differences[result.differences["p_adjusted"] <= result.settings["alpha"]]
     keys = list(leading | dict.fromkeys(clear.index[clear["difference"].abs() >= NOTABLE]))
-    keys.sort(key=lambda key: details.differences[key].change == "no clear change")
+    keys.sort(key=lambda key: details.differences[key].change == "not clearly different")
     effects = [
         [
             f"{names[target]}, {concept}",
@@ -76,7 +76,7 @@ def changes(result: AuditResult) -> list[Table]:
             f"{row.first:.0%}",
             f"{row.second:.0%}",
             f"{points(row.difference)} ({points(row.difference_low)} to {points(row.difference_high)})",
-            "no clear change"
+            "not clearly different"
             if row.p_adjusted > result.settings["alpha"]
             else "better"
             if row.difference > 0

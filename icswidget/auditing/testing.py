@@ -22,10 +22,8 @@ from icswidget.effects.measuring import Measurer, Outputs, Passes
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.sources import ChangedError, Source
 from icswidget.support.progress import checkpoint
-from icswidget.support.statistics import Array
 
 FIRST_LOOK = 6  # examples that have the concept
-_PROMISING = 0.3  # the share that a first pasting must turn, for the rest to be tried
 _INTACT = 0.7  # the share of other classes' examples that must keep their class when the same place is covered
 
 
@@ -39,7 +37,7 @@ class Others(NamedTuple):
     """Examples of other classes, and what the model says of them."""
 
     recipients: Recipients
-    predicted: Array
+    outputs: Outputs
 
 
 @dataclass(eq=False)
@@ -55,7 +53,7 @@ class Tester:
     edited: Mapping[str, Edited | str] = field(default_factory=dict)  # all the examples after each edit; or its error
     words: Words | None = None
 
-    def _checker(self, full: bool) -> Checker:
+    def checker(self, full: bool) -> Checker:
         """A first look is too short to repay sending the model to workers."""
         engine = self.subject.engine
         encoder, network = engine.model.encoder, engine.model.network
@@ -84,9 +82,9 @@ class Tester:
         )
         return order[: last + 1]
 
-    def test(self, candidate: Candidate, among: list[int], full: bool, pasting: bool = False) -> Tested:
-        """A first look pastes a small region a few times. A `full` test does so in earnest if `pasting`."""
-        checker, n = self._checker(full), len(self.source)
+    def test(self, candidate: Candidate, among: list[int], full: bool) -> Tested:
+        """On the examples `among`. What is not a `full` test is a first look."""
+        checker, n = self.checker(full), len(self.source)
         given = self.surveys[candidate.found.dictionary] if candidate.found else self.edited[candidate.name]
         try:
             if isinstance(given, Survey):
@@ -102,14 +100,14 @@ class Tester:
             return Tested(None, effect, Trial(candidate.name, np.nan, False, effect.has, effect.has))
         # To stop at a first look that happens to be significant would flatter it.
         tested = tested._replace(trial=replace(tested.trial, p=tested.effect.p if full else 1.0, full=full))
-        if (pasting or not full) and (small := self._small_regions(candidate, tested, among)):
-            return self._paste(checker, candidate, tested, *small) if full else self._glance(checker, tested, *small)
+        if full and candidate.to_paste and (small := self._small_regions(candidate, tested, among)):
+            return self._paste(checker, candidate, tested, *small)
         return tested
 
     def _cover(self, checker: Checker, survey: Survey, candidate: Candidate, among: list[int]) -> Tested:
         assert candidate.found is not None
         finding, effect = checker.check(survey, candidate.found, None, among)
-        has = (finding.areas > 0) & (finding.strength >= shortcuts.strength_limit(finding))
+        has = shortcuts.presence(finding)
         right = np.full(len(has), np.nan)
         if not effect.remark and (regions := [region for region, _ in survey.patches(candidate.found, among)]):
             right[[region.example for region in regions]] = (
@@ -150,13 +148,6 @@ class Tester:
         small = tested.finding.areas[tested.trial.has == 1].mean() <= shortcuts.SMALL
         return (survey.surface, list(survey.patches(tested.finding.concept, having))) if small else None
 
-    def _glance(self, checker: Checker, tested: Tested, surface: Surface, pairs: list[Pair]) -> Tested:
-        onto, matched = self.others.recipients.matched(surface, pairs[:FIRST_LOOK])
-        if not matched:
-            return tested
-        turned = checker.patched(surface, [region for region, _ in matched], onto).predicted == self.target
-        return tested._replace(trial=replace(tested.trial, turned=float(turned.mean()), pasted=len(matched)))
-
     def _paste(
         self, checker: Checker, candidate: Candidate, tested: Tested, surface: Surface, pairs: list[Pair]
     ) -> Tested:
@@ -164,7 +155,7 @@ class Tester:
         if not (pasting := checker.paste(surface, pairs, self.others.recipients)):
             return tested
         has = trial.has == 1
-        typical = shortcuts.is_enough(pasting) and (
+        typical = shortcuts.is_enough(pasting, bool(candidate.word)) and (
             shortcuts.has_no_stand_in(effect, has, self.before.log_odds)
             or (shortcuts.keeps_its_place(finding, has) if finding else shortcuts.in_nearly_all(has))
         )
@@ -176,17 +167,16 @@ class Tester:
         """Whether pasting overrules the others' own evidence, and does not merely paint over it."""
         onto, matched = self.others.recipients.matched(surface, pairs)
         places = [Patch(region.partner, region.units) for region, _ in matched]
-        kept = checker.patched(onto, places).predicted == self.others.predicted[[place.example for place in places]]
+        kept = (
+            checker.patched(onto, places).predicted
+            == self.others.outputs.predicted[[place.example for place in places]]
+        )
         return bool(kept.mean() >= _INTACT)
-
-
-def is_promising(tested: Tested) -> bool:
-    return tested.trial.turned >= _PROMISING
 
 
 def interest(tested: Tested) -> float:
     """How much a test suggests that the concept matters. A sure model moves its log-odds before its probability."""
-    finding, effect, trial = tested
+    finding, effect, _ = tested
     size = abs(effect.value) - (abs(finding.mean_control) / 2 if finding else 0)
     odds = 0.02 * min(5.0, abs(effect.log_odds))
-    return float(np.nan_to_num(size + odds, nan=-1) + (trial.turned if is_promising(tested) else 0))
+    return float(np.nan_to_num(size + odds, nan=-1))

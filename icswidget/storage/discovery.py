@@ -20,6 +20,7 @@ class SavedDictionary(TypedDict):
     fitted_to: Sequence[str]
     sketches: np.ndarray | None  # (fitted_to, values)
     groups: Sequence[tuple[Sequence[str], str]]  # for a table: each component's columns and description
+    floors: np.ndarray | None  # (components,)
 
 
 class SavedFound(TypedDict):
@@ -56,6 +57,8 @@ def require_found(dictionaries: Sequence[SavedDictionary], concepts: Sequence[Sa
         require_array(one["stability"], "a dictionary's stability", n)
         if one["sketches"] is not None:
             require_array(one["sketches"], "a dictionary's examples", len(one["fitted_to"]), None)
+        if one["floors"] is not None:
+            require_array(one["floors"], "a dictionary's floors", n)
         if one["centre"] is not None:
             require_array(one["centre"], "a dictionary's centre", width // 2)
     for concept in concepts:

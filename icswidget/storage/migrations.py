@@ -160,9 +160,14 @@ def _revel_result_from_6(old: Content) -> Content:
     return {**old, "settings": {"background": None, **old["settings"]}}
 
 
+def _dictionaries_from_7(old: Content) -> Content:
+    """Format 7 never narrowed a region to its core."""
+    return {**old, "dictionaries": [{**dictionary, "floors": None} for dictionary in old["dictionaries"]]}
+
+
 def _concept_result_from_7(old: Content) -> Content:
     """Format 7 always set the target against all other classes."""
-    return {**old, "settings": {**old["settings"], "versus": None, "versus_name": None}}
+    return {**_dictionaries_from_7(old), "settings": {**old["settings"], "versus": None, "versus_name": None}}
 
 
 # By the version that a step starts from, and the kind of file.
@@ -179,4 +184,5 @@ _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (5, "explainer"): _explainer_from_5,
     (6, "revel result"): _revel_result_from_6,
     **{(7, kind): _concept_result_from_7 for kind in ("concept result", "discovery")},
+    (7, "explainer"): _dictionaries_from_7,
 }

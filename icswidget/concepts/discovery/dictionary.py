@@ -30,10 +30,11 @@ class Dictionary:
     fitted_to: Sequence[str]  # the identities of the examples that shaped it, which can never check it
     sketches: Array | None  # of those, by which their near-copies are known
     groups: Sequence[Group] = ()  # for a table, one for each component
+    floors: Array | None = None  # if regions are narrowed to their cores: how strong each component must be in a cell
 
     @cached_property
     def key(self) -> bytes:
-        return digest([self.layer, self.factors.components, self.factors.centre, repr(self.groups)])
+        return digest([self.layer, self.factors.components, self.factors.centre, repr(self.groups), self.floors])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

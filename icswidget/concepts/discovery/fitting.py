@@ -10,8 +10,8 @@ import torch
 from icswidget.concepts.copies import kinship
 from icswidget.concepts.discovery.dictionary import Dictionary, Regions
 from icswidget.concepts.discovery.factors import Factors, unit_length
-from icswidget.concepts.discovery.places import Place
-from icswidget.concepts.discovery.surfaces.base import Units, strongest
+from icswidget.concepts.discovery.places import Place, place_at
+from icswidget.concepts.discovery.surfaces.base import Surface, Units, intensity, strongest
 from icswidget.inputs.identity import digest
 from icswidget.inputs.sources import Source
 from icswidget.models.bound import BoundModel
@@ -103,6 +103,14 @@ def fit_dictionary(model: BoundModel, place: Place, n: int, seed: int, progress:
     known = [sketch.numpy() for sketch in used.values() if sketch is not None]
     outlines = np.stack(known) if len(known) == len(used) and len({one.shape for one in known}) == 1 else None
     return Dictionary(place.site.name, model.weights, factors, stability, list(used), outlines, groups)
+
+
+def intensities(model: BoundModel, surface: Surface, dictionary: Dictionary, indices: Sequence[int]) -> list[Array]:
+    """Over the units of each of these examples: what a dictionary's `floors` are compared with."""
+    return [
+        intensity(units.rows, dictionary.factors.amounts(units.rows)).reshape(units.values.shape[:-1])
+        for _, _, units in _stream(model, place_at(model, surface.source, dictionary.layer), indices)
+    ]
 
 
 def locate(model: BoundModel, place: Place, dictionary: Dictionary, progress: bool) -> list[Located]:

@@ -25,13 +25,21 @@ def dump_dictionary(dictionary: Dictionary) -> SavedDictionary:
         "fitted_to": dictionary.fitted_to,
         "sketches": dictionary.sketches,
         "groups": dictionary.groups,
+        "floors": dictionary.floors,
     }
 
 
 def restore_dictionary(saved: SavedDictionary) -> Dictionary:
     factors, groups = Factors(saved["components"], saved["centre"]), [Group(*group) for group in saved["groups"]]
     return Dictionary(
-        saved["layer"], saved["weights"], factors, saved["stability"], saved["fitted_to"], saved["sketches"], groups
+        saved["layer"],
+        saved["weights"],
+        factors,
+        saved["stability"],
+        saved["fitted_to"],
+        saved["sketches"],
+        groups,
+        saved["floors"],
     )
 
 

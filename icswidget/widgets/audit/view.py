@@ -174,7 +174,10 @@ def mistake(result: AuditResult, model: int, target: int, predicted: int) -> Mis
     details, name = audit_details(result), list(result.settings["models"])[model]
     sheet = next((i for i, one in enumerate(details.audits) if (one.model, one.target) == (name, target)), None)
     true, answer = (class_words(details.class_names[index]) for index in (target, predicted))
-    count, total = result.confusion.at[(name, target, predicted), "examples"], result.accuracy.at[(name, target), "examples"]
+    count, total = (
+        result.confusion.at[(name, target, predicted), "examples"],
+        result.accuracy.at[(name, target), "examples"],
+    )
     audit = None if sheet is None else details.audits[sheet]
     return {
         "sheet": sheet,

@@ -104,6 +104,8 @@ class Surface(ABC):
         labels = strongest(amounts)
         own = np.sort(amounts * (labels[:, None] == np.arange(amounts.shape[1])), axis=0)
         strength = own[-max(1, round(_PEAK * len(own))) :].mean(0)
+        if dictionary.floors is not None:
+            labels[intensity(units.rows, amounts) < dictionary.floors[labels]] = -1
         return Regions(labels.reshape(units.values.shape[:-1]), strength, *units[1:])
 
     def _made(self, onto: Self, patches: Sequence[Patch], make: Callable[[Patch], Any]) -> Source:
@@ -114,3 +116,8 @@ class Surface(ABC):
 
 def strongest(amounts: Array) -> Array:
     return np.where(amounts.max(1) > 0, amounts.argmax(1), -1).astype(np.int8)
+
+
+def intensity(rows: Array, amounts: Array) -> Array:
+    """Each unit's amount of its strongest component, at the activation's own scale."""
+    return amounts.max(1) * np.linalg.norm(rows, axis=1)
