@@ -101,7 +101,7 @@ class Tester:
         # To stop at a first look that happens to be significant would flatter it.
         tested = tested._replace(trial=replace(tested.trial, p=tested.effect.p if full else 1.0, full=full))
         if full and candidate.to_paste and (small := self._small_regions(candidate, tested, among)):
-            return self._paste(checker, candidate, tested, *small)
+            return self._paste(checker, tested, *small)
         return tested
 
     def _cover(self, checker: Checker, survey: Survey, candidate: Candidate, among: list[int]) -> Tested:
@@ -148,17 +148,11 @@ class Tester:
         small = tested.finding.areas[tested.trial.has == 1].mean() <= shortcuts.SMALL
         return (survey.surface, list(survey.patches(tested.finding.concept, having))) if small else None
 
-    def _paste(
-        self, checker: Checker, candidate: Candidate, tested: Tested, surface: Surface, pairs: list[Pair]
-    ) -> Tested:
+    def _paste(self, checker: Checker, tested: Tested, surface: Surface, pairs: list[Pair]) -> Tested:
         finding, effect, trial = tested
         if not (pasting := checker.paste(surface, pairs, self.others.recipients)):
             return tested
-        has = trial.has == 1
-        typical = shortcuts.is_enough(pasting, bool(candidate.word)) and (
-            shortcuts.has_no_stand_in(effect, has, self.before.log_odds)
-            or (shortcuts.keeps_its_place(finding, has) if finding else shortcuts.in_nearly_all(has))
-        )
+        typical = shortcuts.is_typical(pasting, finding, effect, trial.has == 1, self.before.log_odds)
         typical = typical and (surface.unit != "cell" or self._leaves_intact(checker, surface, pairs))
         trial = replace(trial, turned=pasting.turned, pasted=pasting.pairs, shortcut=typical)
         return Tested(finding and replace(finding, pasting=pasting), effect, trial)

@@ -20,7 +20,7 @@ class SavedDictionary(TypedDict):
     fitted_to: Sequence[str]
     sketches: np.ndarray | None  # (fitted_to, values)
     groups: Sequence[tuple[Sequence[str], str]]  # for a table: each component's columns and description
-    floors: np.ndarray | None  # (components,)
+    floors: np.ndarray | None  # (components, *grid)
 
 
 class SavedFound(TypedDict):
@@ -58,7 +58,7 @@ def require_found(dictionaries: Sequence[SavedDictionary], concepts: Sequence[Sa
         if one["sketches"] is not None:
             require_array(one["sketches"], "a dictionary's examples", len(one["fitted_to"]), None)
         if one["floors"] is not None:
-            require_array(one["floors"], "a dictionary's floors", n)
+            require_array(one["floors"], "a dictionary's floors", n, *[None] * max(1, one["floors"].ndim - 1))
         if one["centre"] is not None:
             require_array(one["centre"], "a dictionary's centre", width // 2)
     for concept in concepts:

@@ -30,7 +30,8 @@ class Dictionary:
     fitted_to: Sequence[str]  # the identities of the examples that shaped it, which can never check it
     sketches: Array | None  # of those, by which their near-copies are known
     groups: Sequence[Group] = ()  # for a table, one for each component
-    floors: Array | None = None  # if regions are narrowed to their cores: how strong each component must be in a cell
+    # If regions are narrowed to their cores, (components, *grid): how strong each must be in a cell to hold it.
+    floors: Array | None = None
 
     @cached_property
     def key(self) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from icswidget.concepts.discovery.dictionary import Dictionary, Group, Regions
+from icswidget.concepts.discovery.dictionary import Dictionary, Group, Regions, stretched
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.modalities.base import Modality
 from icswidget.inputs.sources import Lazy, Source, Store
@@ -105,7 +105,8 @@ class Surface(ABC):
         own = np.sort(amounts * (labels[:, None] == np.arange(amounts.shape[1])), axis=0)
         strength = own[-max(1, round(_PEAK * len(own))) :].mean(0)
         if dictionary.floors is not None:
-            labels[intensity(units.rows, amounts) < dictionary.floors[labels]] = -1
+            floors = np.stack([stretched(one, units.values.shape[:-1]).ravel() for one in dictionary.floors])
+            labels[intensity(units.rows, amounts) < floors[labels, range(len(labels))]] = -1
         return Regions(labels.reshape(units.values.shape[:-1]), strength, *units[1:])
 
     def _made(self, onto: Self, patches: Sequence[Patch], make: Callable[[Patch], Any]) -> Source:
