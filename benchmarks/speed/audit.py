@@ -58,7 +58,9 @@ def in_the_browser():
         seconds, _ = timed(lambda: widget.save_html(Path(folder, "audit.html")))
         yield f"writing the report, of {Path(folder, 'audit.html').stat().st_size / 1e6:.0f} MB", seconds
         page = browser.new_page()
-        began = timed(lambda: (page.goto(Path(folder, "audit.html").as_uri()), page.locator(".ics-overview").wait_for()))
+        began = timed(
+            lambda: (page.goto(Path(folder, "audit.html").as_uri()), page.locator(".ics-overview").wait_for())
+        )
         yield "opening the report", began[0]
         yield "opening a class in the report", timed(lambda: opening(page))[0]
         with lab.notebook(browser, Path(folder)) as notebook:

@@ -1,5 +1,6 @@
 """An audit's findings, in the order of their importance, as sentences that need no manual."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from icswidget.auditing.differences import Difference
 from icswidget.auditing.records import Cell, ClassAudit
 from icswidget.effects.sentences import NOTABLE
-from icswidget.support.wording import fixed, plural
+from icswidget.support.wording import first_few, fixed, plural, signed
 
 _TAKING_OUT = {"cell": "Covering {}", "word": "Taking out {}", "column": "Replacing the columns of {}"}
 _WHOLE = {"cell": "the area", "word": "the words", "column": "the columns"}
@@ -55,6 +56,20 @@ def leads(audits: Sequence[ClassAudit], differences: Mapping[tuple[int, str], Di
     return sorted(
         found, key=lambda one: (not one.shortcut, one.cell.effect.evidence == "unadjusted", -abs(one.cell.effect.value))
     )
+
+
+def short_list(found: Sequence[Lead]) -> list[Lead]:
+    """A concept that all classes share, such as an edit, stands once for each model and direction of its effect."""
+    alike = defaultdict[object, list[Lead]](list)
+    for lead in found:
+        cell = lead.cell
+        own = lead.shortcut or cell.finding or cell.name != cell.trial.column
+        alike[id(lead) if own else (cell.audit.model, cell.name, cell.effect.value > 0)].append(lead)
+    merged = []
+    for first, *rest in alike.values():
+        others = first_few([f"{one.cell.audit.telling.subject} ({signed(one.cell.effect.value, 2)})" for one in rest])
+        merged.append(first._replace(reading=f"{first.reading} It also has an effect on {others}.") if rest else first)
+    return merged
 
 
 def _opening(where: str, text: str) -> str:

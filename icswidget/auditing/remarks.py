@@ -56,7 +56,6 @@ def about_reach(plan: "Plan", columns_left_out: int) -> Iterator[str]:
             "Only the concepts that were given were tested. Edits and sets of items have no region to paste onto other "
             "classes, so they are never flagged as possible shortcuts."
         )
-    yield "Nothing is known of inputs unlike these examples, or of what each class ought to depend on."
 
 
 def about_stopping(plan: "Plan", finished: Sequence[int]) -> str:
@@ -96,6 +95,7 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
             f"Among {len(cells):,} tests, an effect must be measured on {needed} examples to count as more than "
             f"chance, and {first_few(list(small))} had too few. Give 40 or more different examples of each class."
         )
+    yield "Nothing is known of inputs unlike these examples, or of what each class ought to depend on."
 
 
 def notes(audits: Sequence[ClassAudit], accuracy: pd.DataFrame) -> Iterator[str]:

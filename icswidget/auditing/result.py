@@ -10,7 +10,7 @@ import pandas as pd
 
 from icswidget.auditing import mistakes, remarks
 from icswidget.auditing.differences import Difference, accuracy_difference, effect_differences
-from icswidget.auditing.findings import Lead, leads
+from icswidget.auditing.findings import Lead, leads, short_list
 from icswidget.auditing.headlines import headlines
 from icswidget.auditing.records import ClassAudit, Crossing, Trial, corrected_over_all
 from icswidget.concepts.result import ConceptResult, details_of, dump_result, restore_result
@@ -187,10 +187,12 @@ class AuditResult:
         return f"An audit of {classes:,} class{'es' * (classes != 1)}, on {plural(len(first), 'example')}"
 
     def _printed(self) -> tuple[str, pd.DataFrame, Sequence[str], Sequence[str]]:
-        shown = self.findings.head(SHORT_LIST)
-        table = shown.drop(columns=["reading", "accuracy_with", "accuracy_without"])
+        shown, cells = short_list(self._details.leads)[:SHORT_LIST], [id(lead.cell) for lead in self._details.leads]
+        table = self.findings.loc[[cells.index(id(lead.cell)) for lead in shown]].drop(
+            columns=["reading", "accuracy_with", "accuracy_without"]
+        )
         title = " ".join([f"{self._title}.", *headlines(self._details, self.settings["alpha"])])
-        return title, table, [*self.not_tested, *self.notes], shown["reading"]
+        return title, table, [*self.not_tested, *self.notes], [lead.reading for lead in shown]
 
     def __repr__(self) -> str:
         return as_text(*self._printed())

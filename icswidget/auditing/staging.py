@@ -6,7 +6,7 @@ from icswidget.auditing.candidates import Candidate
 from icswidget.auditing.testing import Tested, Tester, interest
 from icswidget.support.progress import track
 
-PASSES_EACH = 4.0  # for each example of the class
+PASSES_EACH = 3.6  # for each example of the class
 _CHEAP = 2e11  # multiply-adds that any class may use, however few its examples
 _ALWAYS = 2  # concepts that are tested in full, whatever that costs
 _LEAST_INTEREST = 0.01

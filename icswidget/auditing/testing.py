@@ -23,7 +23,7 @@ from icswidget.inputs.previews import Previews
 from icswidget.inputs.sources import ChangedError, Source
 from icswidget.support.progress import checkpoint
 
-FIRST_LOOK = 6  # examples that have the concept
+FIRST_LOOK = 5  # examples that have the concept
 _INTACT = 0.7  # the share of other classes' examples that must keep their class when the same place is covered
 
 

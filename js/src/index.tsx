@@ -1,5 +1,7 @@
 import { render } from "preact";
 import { type Model, notebookHost } from "./adapter";
+import { AuditApp } from "./audit/App";
+import type { AuditHost } from "./audit/host";
 import { ConceptApp } from "./concepts/App";
 import type { ConceptHost } from "./concepts/host";
 import { RevelApp } from "./revel/App";
@@ -10,9 +12,10 @@ import { Shell } from "./shared/Shell";
 
 function mount(host: AnyHost, element: HTMLElement): () => void {
   // The one place where the protocol is taken on trust.
-  const either = host as unknown as ConceptHost & RevelHost;
-  const concepts = Reflect.get(host.state, "kind") === "concepts";
-  const app = () => (concepts ? <ConceptApp host={either} /> : <RevelApp host={either} />);
+  const known = host as unknown as AuditHost & ConceptHost & RevelHost;
+  const kind: unknown = Reflect.get(host.state, "kind");
+  const App = kind === "audit" ? AuditApp : kind === "concepts" ? ConceptApp : RevelApp;
+  const app = () => <App host={known} />;
   render(<Shell host={host} app={app} />, element);
   return () => render(null, element);
 }

@@ -10,7 +10,6 @@ from icswidget.support.progress import track
 from icswidget.widgets.audit import view
 from icswidget.widgets.audit.protocol import AuditState
 from icswidget.widgets.concepts import view as concept_view
-from icswidget.widgets.concepts.snapshot import ConceptSnapshot
 from icswidget.widgets.protocol import PageData
 from icswidget.widgets.wire import as_csv
 
@@ -21,15 +20,14 @@ _EDITED = 600  # examples as an edit leaves them, or with a region covered
 def _sheet(audit: ClassAudit, wanted: list[int], room: int, edited: int) -> PageData:
     """The page of one class's concept widget. It holds the `wanted` examples, and others as far as there is `room`."""
     result, previews = audit.result, details_of(audit.result).previews
-    state = ConceptSnapshot.of_result(result).state.copy()
+    state = view.sheet_state(audit)
     best = [row["found"]["best"] for row in state["rows"] if row["found"]]
     by_rank = (one[rank] for rank in range(max(map(len, best), default=0)) for one in best if rank < len(one))
     held = list(dict.fromkeys(chain(wanted, by_rank, range(len(previews)))))[: max(room, len(set(wanted)))]
     for row in state["rows"]:
         if row["found"]:
             row["found"]["best"] = [index for index in row["found"]["best"] if index in held]
-    # The classes' names are those of the audit, which a thousand sheets need not repeat.
-    state["items"], state["classes"], state["held"] = [], [], sorted(held) if len(held) < len(previews) else None
+    state["items"], state["held"] = [], sorted(held) if len(held) < len(previews) else None
     answers: dict[str, Any] = {f"page/{index}": concept_view.item(result, index, previews) for index in held}
     answers |= {f"order/{i}": concept_view.order(result, i) for i, order in enumerate(state["orders"]) if order is None}
     cells = sorted(audit.cells, key=lambda cell: not cell.clear)
@@ -58,7 +56,7 @@ def page(result: AuditResult, state: AuditState, outdated: str | None, progress:
             for target, counts in zip(confusion["rows"], confusion["counts"], strict=True)
             for predicted, count in zip(confusion["columns"], counts, strict=False)
         ]
-        for target, predicted, count in [*cells, *confusion["largest"]]:
+        for target, predicted, count in cells:
             if count and target != predicted:
                 answers[f"mistake/{model},{target},{predicted}"] = detail = view.mistake(
                     result, model, target, predicted

@@ -54,7 +54,7 @@ class Confusion(TypedDict):
     counts: list[list[int]]  # each row ends with the count for all other classes
     totals: list[int]
     caption: str
-    largest: list[tuple[int, int, int]]  # the true class, the predicted one, and the count
+    largest: tuple[int, int] | None  # the commonest mistake: the true class, and the predicted one
 
 
 class MistakeDetail(TypedDict):
@@ -80,6 +80,7 @@ class AuditState(State):
     findings: list[FindingCard]
     findingCount: int
     shortList: int  # how many findings to show at first
+    ownConcepts: bool  # the concepts were found in each class
     columns: list[str]
     sheets: list[Sheet]
     confusions: list[Confusion]  # by model

@@ -15,7 +15,7 @@ from icswidget.support.progress import Pace, warn
 from icswidget.widgets.audit import page, protocol, view
 from icswidget.widgets.audit.protocol import AuditState
 from icswidget.widgets.concepts import protocol as concept_protocol
-from icswidget.widgets.concepts.snapshot import ConceptSnapshot, read
+from icswidget.widgets.concepts.snapshot import read
 from icswidget.widgets.early import drawing_early
 from icswidget.widgets.protocol import Change, PageData, Read, Request, State
 from icswidget.widgets.snapshot import Snapshot, what_changed
@@ -72,7 +72,7 @@ class AuditSnapshot(Snapshot):
         audits = audit_details(self.result).audits
         match request:
             case protocol.Open(sheet):
-                return ConceptSnapshot.of_result(audits[sheet].result).state
+                return view.sheet_state(audits[sheet])
             case protocol.Within(sheet, op, arguments):
                 result = audits[sheet].result
                 return read(result, details_of(result).previews, msgspec.convert(arguments, _READS[op]))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from icswidget.auditing import tellings
-from icswidget.auditing.findings import Lead
+from icswidget.auditing.findings import Lead, short_list
 from icswidget.auditing.headlines import headlines
 from icswidget.auditing.records import Cell, ClassAudit
 from icswidget.auditing.result import EDITED_KEPT, SHORT_LIST, AuditResult, audit_details, title_of
@@ -24,11 +24,13 @@ from icswidget.widgets.audit.protocol import (
     Sheet,
     TextTable,
 )
+from icswidget.widgets.concepts.protocol import ConceptState
+from icswidget.widgets.concepts.snapshot import ConceptSnapshot
 from icswidget.widgets.concepts.view import region_of
 from icswidget.widgets.wire import plain
 
 _CARDS, _PICTURES, _MISTAKES_SHOWN = 24, 4, 6
-_MATRIX, _LARGEST = 15, 5  # the most classes along a side of a confusion matrix; the confusions that are listed
+_MATRIX = 15  # the most true classes in a confusion matrix
 
 
 def _picture(audit: ClassAudit, index: int, cell: Cell | None = None, edited: bool = False) -> Picture:
@@ -124,7 +126,7 @@ def _confusion(counts: pd.Series) -> Confusion:
         "counts": matrix.assign(rest=totals[rows] - matrix.sum(axis=1)).to_numpy().tolist(),
         "totals": totals[rows].tolist(),
         "caption": f"Each row is a true class, and each column the model's answer.{some}",
-        "largest": [(*pair, count) for pair, count in wrong.head(_LARGEST).items()],
+        "largest": next(iter(wrong.index), None),
     }
 
 
@@ -138,6 +140,7 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditSta
         _columns(details.audits),
         {(one.cell.audit, one.cell.name) for one in details.leads if one.shortcut},
     )
+    listed = short_list(details.leads)
     shown: AuditState = {
         "kind": "audit",
         "key": uuid.uuid4().hex,
@@ -150,9 +153,10 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditSta
         "title": title_of(result),
         "models": models,
         "headlines": list(headlines(details, result.settings["alpha"])),
-        "findings": [_card(lead, details.audits) for lead in details.leads[: SHORT_LIST if partial else _CARDS]],
-        "findingCount": len(details.leads),
+        "findings": [_card(lead, details.audits) for lead in listed[: SHORT_LIST if partial else _CARDS]],
+        "findingCount": len(listed),
         "shortList": SHORT_LIST,
+        "ownConcepts": bool(result.settings["n"]),
         "columns": columns,
         "sheets": [_sheet(audit, models, columns, flagged) for audit in details.audits],
         "confusions": [_confusion(result.confusion.loc[model, "examples"]) for model in models],
@@ -162,6 +166,12 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditSta
         "method": tellings.method(result),
     }
     return plain(shown)
+
+
+def sheet_state(audit: ClassAudit) -> ConceptState:
+    """The classes' names are the audit's, which a thousand sheets need not repeat."""
+    no_map = "An audit draws no maps. For those, call ics.explore on this class's examples."
+    return {**ConceptSnapshot.of_result(audit.result).state, "classes": [], "noMap": no_map}
 
 
 def mistaken(audit: ClassAudit, predicted: int) -> list[int]:

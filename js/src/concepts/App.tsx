@@ -42,9 +42,10 @@ function useOrder(host: ConceptHost) {
   const packed = state.orders[which] ?? fetched.value;
   const order = useMemo(() => {
     const all = packed ? unpack(packed) : [...Array(state.count).keys()];
-    const kept = wrong && state.mistakes !== null ? new Set(unpack(state.mistakes)) : null;
-    return (reversed ? all.reverse() : all).filter((index) => !kept || kept.has(index));
-  }, [packed, reversed, wrong, state.count, state.mistakes]);
+    const filters = [wrong && state.mistakes !== null ? unpack(state.mistakes) : null, state.held];
+    const kept = filters.flatMap((indices) => (indices ? [new Set(indices)] : []));
+    return (reversed ? all.reverse() : all).filter((index) => kept.every((set) => set.has(index)));
+  }, [packed, reversed, wrong, state.count, state.mistakes, state.held]);
   const controls = (
     <>
       <Select
@@ -61,6 +62,7 @@ function useOrder(host: ConceptHost) {
           Mistakes only
         </button>
       )}
+      {state.held && <span class="ics-quiet">This page holds {state.held.length} of them.</span>}
     </>
   );
   const caption = (item: ConceptItem) =>
@@ -70,13 +72,14 @@ function useOrder(host: ConceptHost) {
   return { order, key: `${sort} ${reversed} ${wrong}`, controls, caption };
 }
 
-export function ConceptApp({ host }: { host: ConceptHost }) {
+/** Inside an audit it is `audited`: it opens on a concept, and has no control that would compute anything. */
+export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { concept: string | null } }) {
   const state = host.state;
   const [settings, change] = useSettings(host);
   const [wanted, draw] = useKeyed<Drawn>(state.leading, state.leading);
   const [cover, setCover] = useState<number[] | null>(null);
   const [slice, setSlice] = useState<number | null>(null);
-  const [chosen, choose] = useState<string | null>(null);
+  const [chosen, choose] = useState(audited?.concept ?? null);
   const [panel, setPanel] = useState<(typeof PANELS)[number] | null>(null);
   const [draft, setDraft] = useState(EMPTY);
   const edit = (part: Partial<Draft>) => setDraft((old) => ({ ...old, ...part }));
@@ -88,7 +91,9 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const discovered = state.rows.some((row) => row.found);
   // With no ICS among discovered concepts, its settings and its panel would only puzzle a newcomer.
   const plain = discovered && state.rows.every((row) => row.ics.value === null);
-  const panels = PANELS.filter((name) => !(name === "Layers" && plain) && (name !== "New phrase" || state.phrases));
+  const panels = PANELS.slice(0, audited && 1).filter(
+    (name) => !(name === "Layers" && plain) && (name !== "New phrase" || state.phrases),
+  );
   const items = useItems(state, (of) => host.ask("page", { of }), [
     ...best,
     ...(state.partial ? [] : [...paging.visible, host.example ?? 0]),
@@ -146,7 +151,7 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   }
   return (
     <>
-      <Toolbar host={host} settings={settings} change={change} classOnly={plain}>
+      <Toolbar host={host} settings={settings} change={change} shown={audited ? "none" : plain ? "class" : "all"}>
         {item && discovered && (
           <button type="button" onClick={() => host.select(null)}>
             Back to all concepts
@@ -164,10 +169,10 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
             onChange={draw}
           />
         )}
-        <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />
+        {!audited && <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />}
       </Toolbar>
       {discovered && !item && findBar}
-      <Activity host={host} />
+      {!audited && <Activity host={host} />}
       <div class={`ics-main ${item ? (paired ? "ics-paired" : "") : "ics-alone"}`} aria-busy={pending}>
         {item && (
           <div class="ics-pair">
@@ -212,7 +217,9 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
           </button>
         ))}
       </div>
-      {panel === "Concept detail" && <DetailPanel host={host} concept={concept ?? 0} renamed={choose} />}
+      {panel === "Concept detail" && (
+        <DetailPanel host={host} concept={concept ?? 0} renamed={audited ? undefined : choose} />
+      )}
       {panel === "Layers" && !plain && (
         <LayersPanel
           host={host}

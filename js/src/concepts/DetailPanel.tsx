@@ -33,7 +33,8 @@ export function DetailPanel({
 }: {
   host: ConceptHost;
   concept: number;
-  renamed(to: string): void;
+  /** Absent where concepts cannot be changed. */
+  renamed?(to: string): void;
 }) {
   const name = host.state.rows[concept].name;
   const { value: detail, error } = useAnswer(host, "detail", { of: concept });
@@ -57,27 +58,29 @@ export function DetailPanel({
   );
   return (
     <div class="ics-detail">
-      <form
-        class="ics-bar"
-        onSubmit={(event) => {
-          event.preventDefault();
-          act(host, "rename", { name, to: draft }).then((done) => done && renamed(draft));
-        }}
-      >
-        <input
-          aria-label="Concept name"
-          value={draft}
-          disabled={!!why}
-          title={why}
-          onInput={(event) => setDraft(event.currentTarget.value)}
-        />
-        <button type="submit" disabled={!!why || draft === name || !draft.trim()} title={why}>
-          Rename
-        </button>
-        <button type="button" disabled={!!why} title={why} onClick={() => act(host, "remove", { name })}>
-          Remove
-        </button>
-      </form>
+      {renamed && (
+        <form
+          class="ics-bar"
+          onSubmit={(event) => {
+            event.preventDefault();
+            act(host, "rename", { name, to: draft }).then((done) => done && renamed(draft));
+          }}
+        >
+          <input
+            aria-label="Concept name"
+            value={draft}
+            disabled={!!why}
+            title={why}
+            onInput={(event) => setDraft(event.currentTarget.value)}
+          />
+          <button type="submit" disabled={!!why || draft === name || !draft.trim()} title={why}>
+            Rename
+          </button>
+          <button type="button" disabled={!!why} title={why} onClick={() => act(host, "remove", { name })}>
+            Remove
+          </button>
+        </form>
+      )}
       <div class="ics-cards">
         <Card title="How much does it matter?">
           {detail.effect.map((sentence) => (

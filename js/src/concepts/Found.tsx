@@ -31,7 +31,7 @@ function Best({ name, concept, found, items, open }: BestProps) {
               aria-disabled={!open}
               onClick={() => open?.(index)}
             >
-              <RegionThumb item={item} concept={concept} columns={found.columns} />
+              <RegionThumb item={item} region={item.regions[concept]} columns={found.columns} />
             </button>
           )
         );

@@ -40,8 +40,13 @@ export function Marked({ words, inside }: { words: string[]; inside: string }) {
   );
 }
 
-export function RegionThumb({ item, concept, columns }: { item: ConceptItem; concept: number; columns: string[] }) {
-  const region = item.regions[concept];
+interface ThumbProps {
+  item: Pick<ConceptItem, "name" | "preview" | "words">;
+  region: Region | null;
+  columns: string[];
+}
+
+export function RegionThumb({ item, region, columns }: ThumbProps) {
   const inputs: Shown[] = [item.preview, ...(item.preview.others ?? [])];
   const shown = inputs.find(({ name }) => name === region?.input) ?? inputs[0];
   if (!region) return null;

@@ -22,26 +22,29 @@ interface Props {
   host: ConceptHost;
   settings: Settings;
   change(part: Partial<Settings>): void;
-  classOnly: boolean;
+  /** Which of the settings. */
+  shown: "all" | "class" | "none";
   children: ComponentChildren;
 }
 
-export function Toolbar({ host, settings, change, classOnly, children }: Props) {
+export function Toolbar({ host, settings, change, shown, children }: Props) {
   const state = host.state;
   const why = host.link === "offline" ? null : frozen(host);
   const allowed = (part: Partial<Settings>) => host.can("explain", { ...settings, ...part });
   return (
     <div class="ics-bar">
-      <ClassSelect
-        classes={state.classes}
-        likely={state.likely}
-        value={settings.target}
-        revision={state.key}
-        allowed={(target) => allowed({ target })}
-        onChange={(target) => change({ target })}
-        why={why}
-      />
-      {!classOnly && (
+      {shown !== "none" && (
+        <ClassSelect
+          classes={state.classes}
+          likely={state.likely}
+          value={settings.target}
+          revision={state.key}
+          allowed={(target) => allowed({ target })}
+          onChange={(target) => change({ target })}
+          why={why}
+        />
+      )}
+      {shown === "all" && (
         <>
           <Select
             label="Layer"

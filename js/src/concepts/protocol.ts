@@ -107,6 +107,7 @@ export interface ConceptState {
   edits: EditChoices | null;
   finding: FindChoices | null;
   guide: Guide;
+  held: number[] | null;
   items: ConceptItem[];
   key: string;
   kind: "concepts";

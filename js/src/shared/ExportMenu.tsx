@@ -50,10 +50,10 @@ function download(name: string, blob: Blob) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-export function ExportMenu({ host, name, chart }: { host: Host; name: string; chart(): ComponentChild }) {
+export function ExportMenu({ host, name, chart }: { host: Host; name: string; chart?(): ComponentChild }) {
   const menu = useRef<HTMLDetailsElement>(null);
   const [error, setError] = useState<string>();
-  const drawn = () => standalone(chart(), menu.current?.closest(".icswidget") as Element);
+  const drawn = () => standalone(chart?.(), menu.current?.closest(".icswidget") as Element);
   const formats: [string, string, boolean, () => Promise<Blob>][] = [
     [
       "html",
@@ -72,6 +72,8 @@ export function ExportMenu({ host, name, chart }: { host: Host; name: string; ch
     ],
   ];
 
+  const offered = formats.filter(([suffix]) => chart || !["svg", "png"].includes(suffix));
+
   function close() {
     menu.current?.removeAttribute("open");
     menu.current?.querySelector("summary")?.focus();
@@ -81,7 +83,7 @@ export function ExportMenu({ host, name, chart }: { host: Host; name: string; ch
     <details ref={menu} class="ics-export" onKeyDown={(event) => event.key === "Escape" && close()}>
       <summary>Export</summary>
       <div>
-        {formats.map(([suffix, label, possible, make]) => (
+        {offered.map(([suffix, label, possible, make]) => (
           <button
             key={suffix}
             type="button"

@@ -17,6 +17,10 @@ export function digitsFor(values: number[]): number {
   return largest ? Math.min(8, Math.max(2, 2 - Math.floor(Math.log10(largest)))) : 2;
 }
 
+export function percent(share: number): string {
+  return `${Math.round(100 * share)}%`;
+}
+
 export function plural(count: number, noun: string, many = `${noun}s`): string {
   return `${count.toLocaleString("en")} ${count === 1 ? noun : many}`;
 }

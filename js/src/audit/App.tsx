@@ -1,0 +1,136 @@
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { ExportMenu } from "../shared/ExportMenu";
+import { useKeyed } from "../shared/hooks";
+import { act, frozen } from "../shared/host";
+import { Activity, Notes, Outdated } from "../shared/Shell";
+import { Findings } from "./Findings";
+import type { AuditHost, Place } from "./host";
+import { Mistakes } from "./Mistakes";
+import { Overview } from "./Overview";
+import type { TextTable } from "./protocol";
+import { SheetView } from "./SheetView";
+
+function Table({ table: { caption, head, rows } }: { table: TextTable }) {
+  return (
+    <div class="ics-listing">
+      <p>{caption}</p>
+      {rows.length > 0 && (
+        <table>
+          <thead>
+            <tr>
+              {head.map((text, i) => (
+                <th key={i} scope="col">
+                  {text}
+                </th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>
+            {rows.map((row, place) => (
+              <tr key={place}>
+                {row.map((text, i) => (
+                  <td key={i}>{text}</td>
+                ))}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+    </div>
+  );
+}
+
+function Sentences({ sentences }: { sentences: string[] }) {
+  return (
+    <ul class="ics-sentences">
+      {sentences.map((sentence) => (
+        <li key={sentence}>{sentence}</li>
+      ))}
+    </ul>
+  );
+}
+
+/** A notebook shows one section at a time. An exported page is a report, with all of them in order. */
+export function AuditApp({ host }: { host: AuditHost }) {
+  const state = host.state;
+  const [tab, setTab] = useState("Findings");
+  const [place, setPlace] = useKeyed<Place | null>(state.key, null);
+  const opener = useRef<HTMLElement | null>(null);
+  const report = host.link === "offline";
+  const open = state.partial
+    ? undefined
+    : (to: Place) => {
+        opener.current = document.activeElement as HTMLElement | null;
+        setPlace(to);
+      };
+  useLayoutEffect(() => {
+    if (!place) opener.current?.focus();
+  }, [place]);
+  const sections: [string, () => ComponentChildren][] = [
+    ["Findings", () => <Findings state={state} open={open} />],
+    ["What changed", () => state.changes.map((table) => <Table key={table.caption} table={table} />)],
+    ["Overview", () => <Overview state={state} open={open} />],
+    [
+      "Mistakes",
+      () => (
+        <>
+          {state.models.map((name, model) => (
+            <Mistakes key={name} host={host} model={model} open={open} />
+          ))}
+          <Table table={state.groups} />
+        </>
+      ),
+    ],
+    ["Not tested", () => <Sentences sentences={state.notTested} />],
+  ];
+  const offered = sections.filter(([name]) => name !== "What changed" || state.changes.length);
+  return (
+    <>
+      {place && <SheetView host={host} place={place} back={() => setPlace(null)} />}
+      <div class="ics-audit" hidden={!!place}>
+        <div class="ics-bar">
+          <b class="ics-title">
+            {state.title}
+            {state.partial && ", so far"}
+          </b>
+          {!state.partial && <ExportMenu host={host} name="audit" />}
+        </div>
+        <p class="ics-summary">{state.headlines.join(" ")}</p>
+        {state.partial && !state.live && (
+          <p class="ics-quiet">More classes are being audited. To stop and keep these, interrupt the kernel.</p>
+        )}
+        {(!report || host.status.outdated) && <Activity host={host} />}
+        {!state.complete && !state.partial && (
+          <Outdated why={state.notTested[0]}>
+            {!frozen(host) && (
+              <button type="button" disabled={!!host.status.job} onClick={() => act(host, "refresh", {})}>
+                Continue
+              </button>
+            )}
+          </Outdated>
+        )}
+        {!report && (
+          <div class="ics-tabs">
+            {offered.map(([name]) => (
+              <button key={name} type="button" aria-expanded={tab === name} onClick={() => setTab(name)}>
+                {name}
+              </button>
+            ))}
+          </div>
+        )}
+        {offered.map(
+          ([name, content]) =>
+            (report || tab === name) && (
+              <section key={name} aria-label={name}>
+                {report && <h2>{name}</h2>}
+                {content()}
+              </section>
+            ),
+        )}
+        <Notes notes={state.notes} />
+        <p class="ics-quiet">{state.method}</p>
+      </div>
+    </>
+  );
+}

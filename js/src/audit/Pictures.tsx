@@ -1,0 +1,53 @@
+// The examples that go with a finding or a confusion.
+import { RegionThumb } from "../concepts/Region";
+import { Thumb } from "../shared/controls";
+import { cut } from "../shared/format";
+import type { Preview } from "../shared/protocol";
+import type { Picture } from "./protocol";
+
+const CELLS = 6; // of a row, if no columns are singled out
+
+/** As `Thumb`, but a text or a row has the room to be read. `columns` are those to show of a row. */
+function Plain({ preview, columns }: { preview: Preview; columns: string[] }) {
+  if (preview.image || preview.trace) return <Thumb preview={preview} alt="" />;
+  const row = preview.row ?? [];
+  const chosen = row.filter(([column]) => columns.includes(column));
+  const cells = (chosen.length ? chosen : row.slice(0, CELLS)).map((cell) => cell.join(" = "));
+  return <span class="ics-snippet">{cut(preview.text ?? cells.join(", "), 150)}</span>;
+}
+
+interface Props {
+  pictures: Picture[];
+  columns?: string[];
+  open?(example: number): void;
+}
+
+export function Pictures({ pictures, columns = [], open }: Props) {
+  return (
+    <div class="ics-pictures">
+      {pictures.map(({ index, name, preview, region, words, after }) => (
+        <button
+          key={index}
+          type="button"
+          class={after ? "ics-edited" : ""}
+          aria-label={`Show example ${name}`}
+          title={name}
+          aria-disabled={!open}
+          onClick={() => open?.(index)}
+        >
+          {region ? (
+            <RegionThumb item={{ name, preview, words }} region={region} columns={columns} />
+          ) : (
+            <Plain preview={preview} columns={columns} />
+          )}
+          {after && (
+            <>
+              <span aria-hidden="true">→</span>
+              <Plain preview={after} columns={columns} />
+            </>
+          )}
+        </button>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,98 @@
+// Generated from icswidget/widgets by `make bundle`: do not edit.
+import type { Preview } from "../shared/protocol";
+
+export interface TextTable {
+  caption: string;
+  head: string[];
+  rows: string[][];
+}
+
+export interface Confusion {
+  caption: string;
+  columns: number[];
+  counts: number[][];
+  largest: [number, number] | null;
+  rows: number[];
+  totals: number[];
+}
+
+export interface Region {
+  input: string;
+  inside: string;
+  shape: number[];
+}
+
+export interface Picture {
+  after: Preview | null;
+  index: number;
+  name: string;
+  preview: Preview;
+  region: Region | null;
+  words: string[] | null;
+}
+
+export interface FindingCard {
+  columns: string[];
+  concept: string;
+  effect: number;
+  pictures: Picture[];
+  reading: string;
+  sheet: number;
+  shortcut: boolean;
+  title: string;
+}
+
+export interface OverviewCell {
+  absent: number | null;
+  concept: string;
+  effect: number | null;
+  shortcut: boolean;
+  state: "clear" | "glance" | "missing" | "rough" | "unclear";
+  word: string | null;
+}
+
+export interface Sheet {
+  accuracy: number;
+  cells: (OverviewCell | null)[];
+  examples: number;
+  model: number;
+  target: number;
+}
+
+export interface AuditState {
+  changes: TextTable[];
+  classes: string[];
+  columns: string[];
+  complete: boolean;
+  confusions: Confusion[];
+  count: number;
+  findingCount: number;
+  findings: FindingCard[];
+  groups: TextTable;
+  headlines: string[];
+  key: string;
+  kind: "audit";
+  live: boolean;
+  method: string;
+  models: string[];
+  notTested: string[];
+  notes: string[];
+  ownConcepts: boolean;
+  partial: boolean;
+  sheets: Sheet[];
+  shortList: number;
+  title: string;
+}
+
+export interface AuditRequests {
+  open: { args: { of: number }; reply: unknown };
+  within: { args: { of: number; op: string; args: Record<string, unknown> }; reply: unknown };
+  mistake: { args: { of: [number, number, number] }; reply: MistakeDetail };
+}
+
+export interface MistakeDetail {
+  pictures: Picture[];
+  sentences: string[];
+  sheet: number | null;
+  title: string;
+}
