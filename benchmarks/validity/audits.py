@@ -4,12 +4,14 @@ The truth is the fall in the class's probability when the mark is left out of th
 """
 
 import re
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
+from joblib import Parallel, delayed
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
@@ -148,7 +150,10 @@ def names_the_mark(case, result, first):
     return bool(shares) and np.mean(shares) > 0.5
 
 
-def one_run(case):
+def one_run(build, seed):
+    warnings.simplefilter("ignore", UserWarning)
+    case = build(seed)
+
     def audit(model, examples, concepts):
         return ics.audit(model, examples, concepts, case.labels, progress=False, **case.options).result
 
@@ -158,6 +163,7 @@ def one_run(case):
     first, truth = alone.findings.iloc[0], by_hand(case, case.old)
     leading = both.findings.iloc[0]
     named = names_the_mark(case, alone, first)
+    print(seed, f"{truth:.2f}", first.concept, f"{first.effect:.2f}", first.shortcut, flush=True)
     return {
         "by hand": truth,
         "effect": first.effect,
@@ -184,7 +190,7 @@ def main():
         if not name.startswith("pictures") and not (data_folder("cebab") and data_folder("tables")):
             print("The audits are skipped: ICSWIDGET_DATA does not hold the cebab and tables folders.")
             return
-        rows = pd.DataFrame([one_run(build(seed)) for seed in range(100, 100 + RUNS)])
+        rows = pd.DataFrame(Parallel(2)(delayed(one_run)(build, seed) for seed in range(100, 100 + RUNS)))
         means = {f"mean {key}": f"{rows.pop(key).mean():.2f}" for key in ("by hand", "effect")}
         lines.append({f"of {RUNS} runs": name, **rows.sum().to_dict(), **means})
     publish("validity.md", "audits", table(lines))

@@ -32,7 +32,7 @@ from icswidget.storage.audit import SavedAuditSettings
 from icswidget.support.progress import track, warn
 from icswidget.support.versions import versions
 
-_SCORING = ("baseline", "steps", "alpha", "correction", "executor", "n")
+_SCORING = ("baseline", "steps", "alpha", "correction", "executor", "n", "thorough")
 _CROSSED, _FEWEST_MISTAKES = 10, 3  # the largest confusions, whose examples are searched for the other class's concepts
 
 
@@ -83,6 +83,7 @@ class Auditor:
             edits,
             scoring,
             options["baseline"],
+            bool(options["thorough"]),
         )
         plan.require_work()
         for message in remarks.about_examples(plan):
@@ -149,15 +150,15 @@ class Auditor:
         )
         largest = [pair for pair, count in mistakes.most_common() if count >= _FEWEST_MISTAKES and pair[1] in audits]
         for target, other in largest[:_CROSSED]:
-            positions, words = audits[target].positions, self.finished[other].words
+            positions = audits[target].positions
             sample = np.sort(shuffled(plan.examples.take(positions), plan.seed)[:MOST_CHECKED])
             source, survey = plan.examples.part(positions[sample].tolist()), None
             for cell in audits[other].cells:
                 has, finding = np.full(len(positions), np.nan), cell.finding
                 try:
-                    if cell.name in words:
+                    if word := cell.trial.word:
                         surface = Words(source, subject.engine.setup.feeder)
-                        has[sample] = [words[cell.name] in words_in(surface, index) for index in range(len(sample))]
+                        has[sample] = [word in words_in(surface, index) for index in range(len(sample))]
                     elif finding and finding.concept.dictionary is self.finished[other].dictionaries.get(subject.name):
                         survey = survey or Survey.of(
                             subject.engine.model, finding.concept.dictionary, source, plan.seed, False

@@ -15,6 +15,7 @@ from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source
 
 MOST_COLUMNS = 40
+WORD = "the word "  # starts the name of a concept that is one word
 _WORDS, _LEAST_GAP = 3, 0.1  # words for a class; and how much larger a share of its texts each must be in
 
 
@@ -47,4 +48,4 @@ def telltale_words(surface: Words, own: Sequence[int], others: Sequence[int]) ->
     gaps = {word: count / len(own) - outside[word] / len(others) for word, count in sorted(inside.items())}
     for word in sorted(gaps, key=lambda word: -gaps[word])[:_WORDS]:
         if gaps[word] >= _LEAST_GAP:
-            yield Candidate(f"the word \u201c{word}\u201d", edit=edits.DropWords(word), word=word, to_paste=True)
+            yield Candidate(f"{WORD}\u201c{word}\u201d", edit=edits.DropWords(word), word=word, to_paste=True)

@@ -54,6 +54,7 @@ class Plan:
     edits: Mapping[str, Edit]  # that are run unasked
     scoring: Options
     baseline: Any
+    thorough: bool  # every concept is tested in full
 
     @property
     def seed(self) -> int:
@@ -110,7 +111,6 @@ class Finished(NamedTuple):
     audits: Sequence[ClassAudit]  # one for each model
     limits: Sequence[str]  # what could not be done in this class
     dictionaries: Mapping[str, Dictionary]  # by the model that they were found in
-    words: Mapping[str, str]  # by their concepts' names
 
 
 @dataclass(eq=False)
@@ -157,15 +157,16 @@ class ClassWork:
             raise ValueError(f"There is nothing to test in these examples: {' '.join(self.limits)} Pass concepts=.")
         for tester, edited in zip(testers, plan.edited, strict=True):
             self._equip(tester, surveys, edited, candidates)
-        tests = _named(staged(testers, self._orders(candidates, surveys), plan.progress), len(testers) > 1)
+        tests = _named(
+            staged(testers, self._orders(candidates, surveys), plan.thorough, plan.progress), len(testers) > 1
+        )
         audits = [
             self._explain(tester, {one: found[place] for one, found in tests.items()})
             for place, tester in enumerate(testers)
         ]
         for survey in (one for tester in testers for one in tester.surveys.values() if isinstance(one, Survey)):
             survey.surface.release()
-        words = {one.name: one.word for one in candidates if one.word}
-        return Finished(audits, self.limits, {name: survey.dictionary for name, survey in own.items()}, words)
+        return Finished(audits, self.limits, {name: survey.dictionary for name, survey in own.items()})
 
     def _discover(self, subject: Subject) -> Survey | None:
         plan, model = self.plan, subject.engine.model

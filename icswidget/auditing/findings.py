@@ -38,9 +38,7 @@ def is_flagged(cell: Cell) -> bool:
     if not cell.trial.shortcut or not (cell.trial.pasted or cell.clear):
         return False
     # A found group of words that holds a flagged word would only repeat it.
-    return not cell.finding or not any(
-        other.trial.shortcut and not other.finding and other.trial.pasted for other in cell.audit.cells
-    )
+    return not cell.finding or not any(other.trial.shortcut and other.trial.word for other in cell.audit.cells)
 
 
 def leads(audits: Sequence[ClassAudit], differences: Mapping[tuple[int, str], Difference]) -> list[Lead]:
@@ -63,7 +61,7 @@ def short_list(found: Sequence[Lead]) -> list[Lead]:
     alike = defaultdict[object, list[Lead]](list)
     for lead in found:
         cell = lead.cell
-        own = lead.shortcut or cell.finding or cell.name != cell.trial.column
+        own = lead.shortcut or cell.finding or cell.trial.word
         alike[id(lead) if own else (cell.audit.model, cell.name, cell.effect.value > 0)].append(lead)
     merged = []
     for first, *rest in alike.values():
@@ -76,17 +74,22 @@ def _opening(where: str, text: str) -> str:
     return where + text[0].lower() + text[1:] if where else text
 
 
+def _name(cell: Cell) -> str:
+    """A column of annotations may be named by any kind of word, such as "married"."""
+    return cell.name if cell.effect.evidence == "measured" else f"\u201c{cell.name}\u201d"
+
+
 def _title(cell: Cell, flagged: bool, where: str) -> str:
     subject, rough = cell.audit.telling.subject, cell.effect.evidence == "unadjusted"
     if flagged or cell.effect.value > 0:
-        return _opening(where, f"The answer \u201c{subject}\u201d {'may rest' if rough else 'rests'} on {cell.name}")
-    return _opening(where, f"The answer \u201c{subject}\u201d {'may be' if rough else 'is'} held back by {cell.name}")
+        return _opening(where, f"The answer \u201c{subject}\u201d {'may rest' if rough else 'rests'} on {_name(cell)}")
+    return _opening(where, f"The answer \u201c{subject}\u201d {'may be' if rough else 'is'} held back by {_name(cell)}")
 
 
 def _effect(cell: Cell, where: str) -> str:
     effect, value, subject = cell.effect, cell.effect.value, cell.audit.telling.subject
-    action = f" ({effect.action})" if effect.action and not cell.trial.column.startswith("word ") else ""
-    start = _TAKING_OUT[cell.finding.unit].format(cell.name) if cell.finding else f"Taking out {cell.name}{action}"
+    action = f" ({effect.action})" if effect.action and not cell.trial.word else ""
+    start = _TAKING_OUT[cell.finding.unit].format(cell.name) if cell.finding else f"Taking out {_name(cell)}{action}"
     way = ("lower" if value >= 0 else "raise") + "s" * (effect.evidence == "measured")
     ends = sorted(end * (1 if value >= 0 else -1) for end in (effect.low, effect.high))
     evidence = (

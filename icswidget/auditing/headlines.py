@@ -20,7 +20,7 @@ def points(difference: float) -> str:
 def headlines(details: "AuditDetails", alpha: float) -> Iterator[str]:
     tables = {str(model): table.droplevel("model") for model, table in details.examples.groupby("model", sort=False)}
     for model, table in tables.items():
-        subject = f"The model {model}" if len(tables) > 1 else "The model"
+        subject = f"The model \u201c{model}\u201d" if len(tables) > 1 else "The model"
         yield _accuracy(subject, table, details)
         flagged = [lead.cell for lead in details.leads if lead.shortcut and lead.cell.audit.model == model]
         if classes := list(dict.fromkeys(cell.audit.telling.subject for cell in flagged)):

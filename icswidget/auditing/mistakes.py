@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from icswidget.auditing.candidates import WORD
 from icswidget.auditing.records import ClassAudit, Crossing
 from icswidget.support.statistics import Array, adjust, share_interval
 from icswidget.support.wording import class_words
@@ -43,7 +44,8 @@ def _presence(
     own = {cell.name: (audit.target, cell.trial.has) for cell in audit.cells}
     for one in crossings:
         if (one.model, one.target) == (audit.model, audit.target):
-            own[f"{one.concept} from {class_words(names[one.found_in])}"] = one.found_in, one.has
+            where = "" if one.concept.startswith(WORD) else f" (found in {class_words(names[one.found_in])})"
+            own.setdefault(one.concept + where, (one.found_in, one.has))
     return ((name, home, has) for name, (home, has) in own.items() if (has == 1).any() and (has == 0).any())
 
 

@@ -28,6 +28,7 @@ class Trial:
     turned: float = np.nan  # the share of other classes' examples that it turns into this class
     pasted: int = 0  # how many of those it was pasted onto; with none, the share is an estimate
     shortcut: bool = False
+    word: str | None = None  # if the concept is one word of the class's texts
 
 
 class Cell(NamedTuple):
@@ -67,9 +68,14 @@ class ClassAudit:
 
     @property
     def by_absence(self) -> dict[str, float]:
-        """The ICS of each concept that moves the class beyond chance because its examples lack it."""
+        """The ICS of each concept that moves the class beyond chance because its examples lack it.
+
+        It is left out if the concept's effect says otherwise: what raises a class cannot also raise it by being absent.
+        """
         summary = self.result.summary
-        return summary["ics"][summary["verdict"].isin(["raises", "lowers"]) & (summary["presence"] < 0)].to_dict()
+        absent = summary["ics"][summary["verdict"].isin(["raises", "lowers"]) & (summary["presence"] < 0)]
+        against = [cell.name for cell in self.cells if cell.clear and cell.effect.value * absent.get(cell.name, 0) > 0]
+        return absent.drop(against).to_dict()
 
     @property
     def cells(self) -> list[Cell]:

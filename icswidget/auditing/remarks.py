@@ -16,6 +16,8 @@ from icswidget.support.wording import class_words, first_few, plural
 if TYPE_CHECKING:
     from icswidget.auditing.classes import Plan
 
+_LARGE = 0.15  # an effect at a first look
+
 
 def _names(plan: "Plan") -> Sequence[str]:
     return plan.subjects[0].engine.model.class_names
@@ -76,10 +78,14 @@ def merged(limits: Sequence[Sequence[str]], names: Sequence[str], targets: Seque
 
 def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float, correction: str) -> Iterator[str]:
     cells = [cell for audit in audits for cell in audit.cells]
-    if glanced := sum(not cell.trial.full and not cell.effect.remark for cell in cells):
+    if glanced := [cell for cell in cells if not cell.trial.full and not cell.effect.remark]:
+        large = sorted(
+            (cell for cell in glanced if abs(cell.effect.value) >= _LARGE), key=lambda one: -abs(one.effect.value)
+        )
+        worth = first_few(list(dict.fromkeys(f"{cell.name} in {cell.audit.telling.subject}" for cell in large)))
         yield (
-            f"Of the overview's {len(cells):,} cells, {glanced:,} had only a first look on a few examples, in which "
-            "they mattered least. To test all of a class's concepts in full, call ics.explore on its examples."
+            f"To keep the audit quick, {len(glanced):,} of its {len(cells):,} cells had only a first look at a few "
+            f"examples.{f' Some of those look large: {worth}.' * bool(large)} Pass thorough=True to test them all."
         )
     remarks = [[f"{cell.name}: {cell.effect.remark}" for cell in audit.cells if cell.effect.remark] for audit in audits]
     yield from merged(remarks, names, [audit.target for audit in audits])

@@ -227,6 +227,7 @@ def _dump_class(audit: ClassAudit) -> SavedClassAudit:
             "turned": trial.turned,
             "pasted": trial.pasted,
             "shortcut": trial.shortcut,
+            "word": trial.word,
         }
         for trial in audit.trials
     ]

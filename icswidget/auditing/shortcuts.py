@@ -8,7 +8,8 @@ from icswidget.support.statistics import Array
 
 SMALL = 0.25  # of an example
 # The share of other classes' examples that it must turn into the class.
-_FOR_A_WORD, _IN_ONE_PLACE, _OTHERWISE = 0.25, 0.6, 0.85
+_FOR_A_WORD, _IN_ONE_PLACE, _OTHERWISE, _BY_ESTIMATE = 0.25, 0.6, 0.85, 0.6
+_COMMONER = 12  # times, in the class than outside it, for an annotated concept
 _OVERLAP = 0.7
 _FEWEST_PASTED = 6
 _COMMON, _NEARLY_ALL = 0.55, 0.95  # of the class's examples
@@ -66,4 +67,4 @@ def estimate_turning(effect: Effect, annotated: Array, log_odds: Array) -> tuple
     if lacking.sum() < _FEWEST_PASTED or not effect.log_odds > 0:
         return np.nan, False
     turned = float(np.mean(log_odds[lacking] + effect.log_odds / share > 0))
-    return turned, turned >= _OTHERWISE and share >= max(_COMMON, 3 * annotated[others].mean())
+    return turned, turned >= _BY_ESTIMATE and share >= max(_COMMON, _COMMONER * annotated[others].mean())

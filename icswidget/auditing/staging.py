@@ -13,23 +13,27 @@ _LEAST_INTEREST = 0.01
 
 
 def staged(
-    testers: Sequence[Tester], orders: Mapping[Candidate, list[int]], progress: bool
+    testers: Sequence[Tester], orders: Mapping[Candidate, list[int]], thorough: bool, progress: bool
 ) -> dict[Candidate, list[Tested]]:
     """Each concept's test in each model. `orders` has the examples to test it on. All models get the same ones."""
+
+    def owner(candidate: Candidate) -> Tester:
+        return next((tester for tester in testers if tester.subject.name == candidate.owner), testers[0])
+
     tests = dict[Candidate, list[Tested]]()
-    chosen = [candidate for candidate in orders if candidate.asked or candidate.to_paste]
-    looks = {one: _first_few(testers, one, order) for one, order in orders.items() if one not in chosen}
+    chosen = [candidate for candidate in orders if thorough or candidate.asked or candidate.to_paste]
+    looks = {one: owner(one).first_few(one, order) for one, order in orders.items() if one not in chosen}
     with track("Taking a first look", len(looks), progress and bool(looks)) as advance:
         for candidate, few in looks.items():
             tests[candidate] = [tester.test(candidate, few, False) for tester in testers]
             advance(1)
     dearest = max(tester.subject.engine.model.network.trace.multiply_adds for tester in testers)
     left = len(testers) * max(PASSES_EACH * len(testers[0].source), _CHEAP / max(1, dearest))
-    left -= sum(_passes(one, looks.get(one, order)) for one, order in orders.items())
+    left -= sum(owner(one).passes(one, looks.get(one, order)) for one, order in orders.items())
     sizes = {candidate: max(map(interest, found)) for candidate, found in tests.items()}
     for place, candidate in enumerate(sorted(sizes, key=lambda candidate: -sizes[candidate])):
         # What a first look has covered is remembered.
-        more = _passes(candidate, orders[candidate][len(looks[candidate]) * bool(candidate.found) :])
+        more = owner(candidate).passes(candidate, orders[candidate][len(looks[candidate]) * bool(candidate.found) :])
         if sizes[candidate] >= _LEAST_INTEREST and (place < _ALWAYS * len(testers) or more <= left):
             chosen.append(candidate)
             left -= more
@@ -38,12 +42,3 @@ def staged(
             tests[candidate] = [tester.test(candidate, orders[candidate], True) for tester in testers]
             advance(1)
     return {candidate: tests[candidate] for candidate in orders}
-
-
-def _first_few(testers: Sequence[Tester], candidate: Candidate, order: list[int]) -> list[int]:
-    owner = next((tester for tester in testers if tester.subject.name == candidate.owner), testers[0])
-    return owner.first_few(candidate, order)
-
-
-def _passes(candidate: Candidate, examples: Sequence[int]) -> int:
-    return len(examples) * (2 if candidate.found else 1)

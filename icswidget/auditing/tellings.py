@@ -112,9 +112,9 @@ def set_apart(result: AuditResult, model: str, target: int, predicted: int) -> l
     clear = rows[rows["p_adjusted"] <= alpha]
     shown = clear.head(_APART) if len(clear) else rows[rows["gap"].abs() >= _LEAST_GAP].head(1)
     sentences = [
-        f"They {'have' if row.gap > 0 else 'lack'} {row.concept}{'' if len(clear) else ' more often'}: it is in "
-        f"{row.mistaken_with:,} of {row.mistaken:,}, against {row.right_with:,} of the {row.right:,} that the model "
-        f"gets right ({p_value(row.p_adjusted)}{'' if len(clear) else ', which could be chance'})."
+        f"{'More' if row.gap > 0 else 'Fewer'} of them have {row.concept}: {row.mistaken_with:,} of {row.mistaken:,}, "
+        f"against {row.right_with:,} of the {row.right:,} that the model gets right "
+        f"({p_value(row.p_adjusted)}{'' if len(clear) else ', which could be chance'})."
         for row in shown.itertuples()
     ]
     if len(clear):

@@ -1,6 +1,7 @@
 """Running one model on one class's examples with a concept taken out, and on other classes' with it pasted in."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -62,30 +63,31 @@ class Tester:
         measurer = Measurer(passes, network.reader, network.feeder, rows, executor, seed, lambda _: checkpoint())
         return Checker(engine.model, measurer, self.before, self.target)
 
+    def _has(self, candidate: Candidate, index: int) -> bool:
+        """Whether there is anything to take out of an example. An error is left for the test to meet and report."""
+        given = self._given(candidate)
+        if isinstance(given, Survey) and candidate.found:
+            return bool(given.regions[index].of(candidate.found).any())
+        with suppress(ValueError):
+            if isinstance(given, Edited):
+                return bool(given.source.key(self.positions[index]) and given.altered[self.positions[index]])
+        return True
+
+    def _given(self, candidate: Candidate) -> Survey | Edited | str:
+        return self.surveys[candidate.found.dictionary] if candidate.found else self.edited[candidate.name]
+
     def first_few(self, candidate: Candidate, order: list[int]) -> list[int]:
         """As far along `order` as it takes to meet the concept a few times."""
+        having = (place for place, index in enumerate(order) if self._has(candidate, index))
+        return order[: next(islice(having, FIRST_LOOK - 1, None), len(order)) + 1]
 
-        def has(index: int) -> bool:
-            if candidate.found:
-                survey = self.surveys[candidate.found.dictionary]
-                return isinstance(survey, str) or bool(survey.regions[index].of(candidate.found).any())
-            try:
-                edited = self.edited[candidate.name]
-                return isinstance(edited, str) or bool(
-                    edited.source.key(at := self.positions[index]) and edited.altered[at]
-                )
-            except ValueError:  # the test meets it again, and says what is wrong
-                return True
-
-        last = next(
-            islice((place for place, index in enumerate(order) if has(index)), FIRST_LOOK - 1, None), len(order)
-        )
-        return order[: last + 1]
+    def passes(self, candidate: Candidate, among: list[int]) -> int:
+        """What a test on these examples costs, at most. A region needs a second pass for its control."""
+        return 2 * sum(self._has(candidate, index) for index in among) if candidate.found else len(among)
 
     def test(self, candidate: Candidate, among: list[int], full: bool) -> Tested:
         """On the examples `among`. What is not a `full` test is a first look."""
-        checker, n = self.checker(full), len(self.source)
-        given = self.surveys[candidate.found.dictionary] if candidate.found else self.edited[candidate.name]
+        checker, n, given = self.checker(full), len(self.source), self._given(candidate)
         try:
             if isinstance(given, Survey):
                 tested = self._cover(checker, given, candidate, among)
@@ -99,7 +101,9 @@ class Tester:
             effect = Effect.missing("none", n, f"this could not be measured. {given}")
             return Tested(None, effect, Trial(candidate.name, np.nan, False, effect.has, effect.has))
         # To stop at a first look that happens to be significant would flatter it.
-        tested = tested._replace(trial=replace(tested.trial, p=tested.effect.p if full else 1.0, full=full))
+        tested = tested._replace(
+            trial=replace(tested.trial, p=tested.effect.p if full else 1.0, full=full, word=candidate.word)
+        )
         if full and candidate.to_paste and (small := self._small_regions(candidate, tested, among)):
             return self._paste(checker, tested, *small)
         return tested

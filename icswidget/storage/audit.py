@@ -33,6 +33,7 @@ class SavedTrial(TypedDict):
     turned: float
     pasted: Index
     shortcut: bool
+    word: str | None
 
 
 class SavedClassAudit(TypedDict):

@@ -13,8 +13,8 @@ from icswidget.widgets.concepts import view as concept_view
 from icswidget.widgets.protocol import PageData
 from icswidget.widgets.wire import as_csv
 
-_EXAMPLES, _FEWEST = 600, 4  # that a page holds in all, and at least of each class
-_EDITED = 600  # examples as an edit leaves them, or with a region covered
+_EXAMPLES, _FEWEST = 400, 4  # that a page holds in all, and at least of each class
+_EDITED = 200  # examples as an edit leaves them, or with a region covered
 
 
 def _sheet(audit: ClassAudit, wanted: list[int], room: int, edited: int) -> PageData:
@@ -32,8 +32,8 @@ def _sheet(audit: ClassAudit, wanted: list[int], room: int, edited: int) -> Page
     answers |= {f"order/{i}": concept_view.order(result, i) for i, order in enumerate(state["orders"]) if order is None}
     cells = sorted(audit.cells, key=lambda cell: not cell.clear)
     for cell in cells:
-        detail = concept_view.detail(result, cell.place, previews, held)
-        answers[f"detail/{cell.place}"] = detail if room > _FEWEST * 3 else {**detail, "items": [], "negatives": []}
+        detail = concept_view.detail(result, cell.place, previews, held if cell.clear and room > 3 * _FEWEST else ())
+        answers[f"detail/{cell.place}"] = detail if room > 3 * _FEWEST else {**detail, "items": [], "negatives": []}
     pairs = chain(
         ((index, cell) for cell in cells if cell.clear for index in view.pictured(cell)),
         ((index, cell) for index in held for cell in cells),

@@ -1,5 +1,6 @@
 """An audit's result in the shapes that the front end draws."""
 
+import re
 import uuid
 from collections.abc import Sequence
 from typing import Literal
@@ -33,31 +34,36 @@ _CARDS, _PICTURES, _MISTAKES_SHOWN = 24, 4, 6
 _MATRIX = 15  # the most true classes in a confusion matrix
 
 
-def _picture(audit: ClassAudit, index: int, cell: Cell | None = None, edited: bool = False) -> Picture:
-    finding = cell and cell.finding
-    return {
-        "index": index,
-        "name": audit.result.examples.at[index, "name"],
-        "preview": details_of(audit.result).previews[index],
-        "region": region_of(finding, index) if finding else None,
-        "words": list(finding.regions[index].words) or None if finding else None,
-        "after": cell.effect.previews[index] if cell and edited else None,
-    }
+def _picture(audit: ClassAudit, index: int, cell: Cell | None = None) -> Picture:
+    preview = details_of(audit.result).previews[index]
+    name = audit.result.examples.at[index, "name"]
+    picture: Picture = {"index": index, "name": name, "preview": preview, "region": None, "words": None, "after": None}
+    if cell and (finding := cell.finding):
+        return {**picture, "region": region_of(finding, index), "words": list(finding.regions[index].words) or None}
+    if cell and cell.trial.word:
+        words = preview.get("text", "").split()
+        alone = re.compile(rf"(?<!\w){re.escape(cell.trial.word)}(?!\w)")
+        inside = "".join(str(int(bool(alone.search(word.lower())))) for word in words)
+        return {**picture, "region": {"input": "", "shape": [len(words)], "inside": inside}, "words": words}
+    return {**picture, "after": cell.effect.previews[index]} if cell and index < _edited(cell) else picture
+
+
+def _edited(cell: Cell) -> int:
+    """How many of the first examples can be shown as an edit leaves them, in a saved result too."""
+    return 0 if cell.trial.word else min(EDITED_KEPT, len(cell.effect.previews))
 
 
 def pictured(cell: Cell) -> list[int]:
-    """The examples that show a concept best. For an edit they are among the first, which a saved result holds too."""
+    """The examples that show a concept best."""
     if cell.finding:
         return cell.finding.best(_PICTURES)
     sizes = np.nan_to_num(cell.effect.local * np.sign(cell.effect.value))
     ranked = [index for index in np.argsort(-sizes, kind="stable").tolist() if cell.trial.has[index] != 0]
-    early = [index for index in ranked if index < min(EDITED_KEPT, len(cell.effect.previews))]
-    return early[: _PICTURES // 2] or ranked[:_PICTURES]
+    return [index for index in ranked if index < _edited(cell)][: _PICTURES // 2] or ranked[:_PICTURES]
 
 
 def _card(lead: Lead, audits: Sequence[ClassAudit]) -> FindingCard:
     cell = lead.cell
-    kept = 0 if cell.finding else min(EDITED_KEPT, len(cell.effect.previews))
     return {
         "sheet": audits.index(cell.audit),
         "concept": cell.name,
@@ -65,8 +71,8 @@ def _card(lead: Lead, audits: Sequence[ClassAudit]) -> FindingCard:
         "reading": lead.reading,
         "shortcut": lead.shortcut,
         "effect": cell.effect.value,
-        "columns": cell.finding.columns if cell.finding else list(cell.effect.columns),
-        "pictures": [_picture(cell.audit, index, cell, index < kept) for index in pictured(cell)],
+        "columns": cell.finding.columns if cell.finding else [*cell.effect.columns, cell.name.partition("=")[0]],
+        "pictures": [_picture(cell.audit, index, cell) for index in pictured(cell)],
     }
 
 
@@ -81,7 +87,7 @@ def _sheet(audit: ClassAudit, models: list[str], columns: list[str], flagged: se
     for cell in audit.cells:
         cells[cell.trial.column] = {
             "concept": cell.name,
-            "word": cell.name.removeprefix("the word ") if cell.name != cell.trial.column else None,
+            "word": cell.trial.word,
             "effect": cell.effect.value,
             "state": _state_of(cell),
             "absent": absent.get(cell.name),

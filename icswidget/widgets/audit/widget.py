@@ -35,6 +35,7 @@ def audit(
     labels: Any = None,
     *,
     n: int | None = None,
+    thorough: bool = False,
     layer: Any = None,
     baseline: Any = "average_activation",
     steps: int | str = "auto",
@@ -51,7 +52,8 @@ def audit(
     may map the subfolders' names to classes.
 
     With no `concepts`, `n` of them (six by default) are found in each class, and the ready-made edits are tried beside
-    them. Otherwise `concepts` is what `ics.explore` takes, as are the other options.
+    them. To stay quick, some of those get only a first look, unless you pass `thorough=True`. Otherwise `concepts` is
+    what `ics.explore` takes, as are the other options.
 
     It returns a widget. Its `result` has the tables, and its `save_html(path)` writes the report. If you interrupt the
     cell, the finished classes are kept, and the widget's `refresh()` audits the rest.
@@ -65,6 +67,8 @@ def audit(
     fitting = share_options(options, ConceptExplainer)[0]
     scoring = {"baseline": baseline, "steps": steps, "alpha": alpha, "correction": correction, "executor": executor}
     first = AuditSnapshot.first(
-        Auditor.of(model, examples, concepts, labels, {**fitting, **scoring, "n": n, "layer": layer})
+        Auditor.of(
+            model, examples, concepts, labels, {**fitting, **scoring, "n": n, "thorough": thorough, "layer": layer}
+        )
     )
     return AuditWidget(first.result, _first=first)

@@ -28,7 +28,7 @@ function Effect({ cell, label, open }: { cell: OverviewCell; label: string; open
       aria-disabled={!open}
       onClick={open}
     >
-      {word && <small>{cut(word, 14)}</small>}
+      {word && <small>“{cut(word, 14)}”</small>}
       {shortcut && "⚑ "}
       {state === "glance" ? `(${number})` : state === "rough" ? `~${number}` : number}
       {absent !== null && <small class="ics-absent">absence {absent > 0 ? "raises" : "lowers"}</small>}
@@ -58,7 +58,7 @@ export function Overview({ state, open }: { state: AuditState; open: Opener }) {
         {cells.some((cell) => cell?.shortcut) && <span>⚑ possible shortcut</span>}
         {cells.some((cell) => cell && cell.absent !== null) && (
           <span>
-            <small class="ics-absent">absence</small> the examples lack it, and the model responds to that
+            <small class="ics-absent">absence</small> the examples lack it, and the model responds to that lack
           </span>
         )}
       </div>

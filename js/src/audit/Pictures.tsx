@@ -5,14 +5,16 @@ import { cut } from "../shared/format";
 import type { Preview } from "../shared/protocol";
 import type { Picture } from "./protocol";
 
-const CELLS = 6; // of a row, if no columns are singled out
+const CELLS = 6; // of a row
 
-/** As `Thumb`, but a text or a row has the room to be read. `columns` are those to show of a row. */
-function Plain({ preview, columns }: { preview: Preview; columns: string[] }) {
+/** As `Thumb`, but a text or a row has the room to be read. A row starts with `columns`, or has `only` those. */
+function Plain({ preview, columns, only }: { preview: Preview; columns: string[]; only: boolean }) {
   if (preview.image || preview.trace) return <Thumb preview={preview} alt="" />;
   const row = preview.row ?? [];
   const chosen = row.filter(([column]) => columns.includes(column));
-  const cells = (chosen.length ? chosen : row.slice(0, CELLS)).map((cell) => cell.join(" = "));
+  const cells = (only && chosen.length ? chosen : [...new Set([...chosen, ...row])].slice(0, CELLS)).map((cell) =>
+    cell.join(" = "),
+  );
   return <span class="ics-snippet">{cut(preview.text ?? cells.join(", "), 150)}</span>;
 }
 
@@ -30,7 +32,7 @@ export function Pictures({ pictures, columns = [], open }: Props) {
           key={index}
           type="button"
           class={after ? "ics-edited" : ""}
-          aria-label={`Show example ${name}`}
+          aria-label={preview.image || preview.trace ? `Show example ${name}` : undefined}
           title={name}
           aria-disabled={!open}
           onClick={() => open?.(index)}
@@ -38,12 +40,12 @@ export function Pictures({ pictures, columns = [], open }: Props) {
           {region ? (
             <RegionThumb item={{ name, preview, words }} region={region} columns={columns} />
           ) : (
-            <Plain preview={preview} columns={columns} />
+            <Plain preview={preview} columns={columns} only={!!after} />
           )}
           {after && (
             <>
               <span aria-hidden="true">→</span>
-              <Plain preview={after} columns={columns} />
+              <Plain preview={after} columns={columns} only />
             </>
           )}
         </button>
