@@ -23,6 +23,7 @@ import icswidget as ics
 from tests import released
 
 DATA, HEADROOM = Path(__file__).parent / "data", 600 * 2**20
+WIDGETS = {ics.ConceptResult: ics.ConceptWidget, ics.Discovery: ics.ConceptWidget, ics.AuditResult: ics.AuditWidget}
 VALUES = [None, True, 0, -1, 7, 2**31, 10**30, 0.5, "", "x", [], [[]], [1, 2], {}, {"$map": []}, {"$float": "nan"}]
 ARRAYS = [
     lambda a: a[:0] if a.ndim else a[None],
@@ -93,9 +94,7 @@ def use(path, case, is_explainer):
         opened = ics.load(path)
         repr(opened)
         if not isinstance(opened, ics.InterventionResult):
-            widget = (ics.ConceptWidget if isinstance(opened, ics.ConceptResult | ics.Discovery) else ics.RevelWidget)(
-                opened
-            )
+            widget = WIDGETS.get(type(opened), ics.RevelWidget)(opened)
             widget.save_html(path.with_suffix(".html"))
             widget.close()
     opened.save(path)

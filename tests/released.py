@@ -21,6 +21,7 @@ from torch import nn
 import icswidget as ics
 from icswidget import revel
 from tests import kit, nets
+from tests.audit import ponds
 from tests.discovery import marks
 
 FITTING = {"bootstraps": 5, "permutations": 10, "seed": 3, "progress": False}
@@ -207,6 +208,14 @@ def discoveries():
     }
 
 
+def audits():
+    (texts, labels), readers = ponds.reviews(16), {"old": ponds.reader(5), "new": ponds.reader(0)}
+    return {
+        "pictures": lambda: ponds.audit(n=10, on_whales=3).result,
+        "text": lambda: ics.audit(readers, texts, None, labels, n=2, preprocess=marks.ids_of, progress=False).result,
+    }
+
+
 def record(folder):
     folder.mkdir(parents=True, exist_ok=True)
     numbers = {"sweep": numbers_of(swept := sweep())}
@@ -231,6 +240,8 @@ def record(folder):
         explainer = ics.ConceptExplainer(model, found, preprocess=preprocess, progress=False)
         explainer.explain(examples)
         explainer.save(folder / f"found_{name}-explainer.ics")
+    for name, build in audits().items():
+        build().save(folder / f"audited_{name}-audit.ics")
     rounded = json.loads(json.dumps(numbers), parse_float=lambda digits: float(f"{float(digits):.7g}"))
     (folder / "numbers.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
 

@@ -40,6 +40,8 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
         "photos/wolf": (20, 1),
         "photos/husky": (8, 2),
         "more/wolf": (10, 1),
+        "val/horse": (8, 1),
+        "val/zebra": (8, 0),
     }
     for seed, (name, (n, channel)) in enumerate(folders.items()):
         kit.save_folder(tmp_path / name, kit.pictures(n, seed, channel))
@@ -50,6 +52,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     model = nn.Sequential(kit.skip())
     model.classes_ = ["horse", "zebra", "tiger"]
     names = {"ics": ics, "model": model, "processor": kit.to_tensor, "picture_and_row_model": kit.seeded(nets.Clinic)}
+    names["retrained"] = nn.Sequential(kit.skip(seed=1))
     if "tokenizer)" in "".join(blocks(page)):
         names["text_model"], names["tokenizer"] = test_text.load_distilbert()
         names |= {"praising_sentences": test_text.PRAISE, "neutral_sentences": test_text.NEUTRAL}

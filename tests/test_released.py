@@ -135,6 +135,17 @@ def test_saved_discoveries_open_whole_and_check_as_they_did(folder, name):
     assert ("pasted" in found.summary) == (name == "table")
 
 
+@pytest.mark.parametrize("folder", formats_with("audited_text-audit.ics"))
+@pytest.mark.parametrize("name", released.audits())
+def test_saved_audits_open_whole(folder, name, tmp_path):
+    loaded, fresh = ics.load(DATA / folder / f"audited_{name}-audit.ics"), released.audits()[name]()
+    for table in ("overview", "findings", "confusion", "mistakes", "groups", "differences", "accuracy_differences"):
+        wanted = getattr(fresh, table).drop(columns="reading", errors="ignore")
+        assert_holds(released.columns(getattr(loaded, table)), released.columns(wanted))
+    ics.AuditWidget(loaded).save_html(tmp_path / "page.html")
+    assert {"pictures": "data:image/png", "text": "plot"}[name] in (tmp_path / "page.html").read_text()
+
+
 @pytest.mark.parametrize("folder", ["format-1", "format-2"])
 def test_files_from_before_effects_say_that_they_have_none(folder):
     case = released.table()

@@ -163,7 +163,6 @@ def one_run(build, seed):
     first, truth = alone.findings.iloc[0], by_hand(case, case.old)
     leading = both.findings.iloc[0]
     named = names_the_mark(case, alone, first)
-    print(seed, f"{truth:.2f}", first.concept, f"{first.effect:.2f}", first.shortcut, flush=True)
     return {
         "by hand": truth,
         "effect": first.effect,

@@ -274,7 +274,9 @@ def _estimated(name: str, concept: BankedConcept, effect: Effect, log_odds: Arra
     if not attribute or log_odds is None or effect.remark:
         return trial
     turned, typical = shortcuts.estimate_turning(effect, attribute.has, log_odds[: len(attribute.has)])
-    return replace(trial, turned=turned, shortcut=typical)
+    return replace(
+        trial, turned=turned, shortcut=typical, absence=effect.absence if has.mean() < 0.5 else trial.absence
+    )
 
 
 def _named(tests: Mapping[Candidate, list[Tested]], compared: bool) -> dict[Candidate, list[Tested]]:

@@ -1,7 +1,7 @@
 """What an audit keeps of each class. All of its tables and sentences follow from these."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +12,9 @@ from icswidget.concepts.discovery.finding import Finding
 from icswidget.concepts.result import ConceptResult, details_of
 from icswidget.concepts.tally import verdicts
 from icswidget.effects.effect import Effect
-from icswidget.effects.sentences import Telling
+from icswidget.effects.sentences import NOTABLE, Telling
 from icswidget.support.statistics import Array, adjust
+from icswidget.support.wording import fixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,8 @@ class Trial:
     pasted: int = 0  # how many of those it was pasted onto; with none, the share is an estimate
     shortcut: bool = False
     word: str | None = None  # if the concept is one word of the class's texts
+    # For an annotation that most examples lack: how far the class would fall if they had it, and the p-value of that.
+    absence: tuple[float, float] = (np.nan, np.nan)
 
 
 class Cell(NamedTuple):
@@ -53,6 +56,8 @@ class ClassAudit:
     positions: Array  # of its examples, among all
     result: ConceptResult
     trials: Sequence[Trial]
+    # How far each concept moves the class by being absent, if that is clear over the whole table.
+    by_absence: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
     def telling(self) -> Telling:
@@ -65,17 +70,6 @@ class ClassAudit:
     @property
     def right(self) -> Array:
         return self.predicted == self.target
-
-    @property
-    def by_absence(self) -> dict[str, float]:
-        """The ICS of each concept that moves the class beyond chance because its examples lack it.
-
-        It is left out if the concept's effect says otherwise: what raises a class cannot also raise it by being absent.
-        """
-        summary = self.result.summary
-        absent = summary["ics"][summary["verdict"].isin(["raises", "lowers"]) & (summary["presence"] < 0)]
-        against = [cell.name for cell in self.cells if cell.clear and cell.effect.value * absent.get(cell.name, 0) > 0]
-        return absent.drop(against).to_dict()
 
     @property
     def cells(self) -> list[Cell]:
@@ -95,20 +89,31 @@ class Crossing(NamedTuple):
 
 
 def corrected_over_all(audits: Sequence[ClassAudit], alpha: float, correction: str) -> list[ClassAudit]:
-    """With the p-values of effects, and those of ICS, corrected over every cell of every class and model."""
-    summaries = [audit.result.summary.loc[audit.result.draws.index] for audit in audits]
-    ends = np.cumsum([len(summary) for summary in summaries])[:-1]
-    of_effects = adjust(np.array([trial.p for audit in audits for trial in audit.trials]), correction)
-    of_ics = adjust(np.concatenate([summary["p_value"] for summary in summaries]), correction)
-    done = []
-    for audit, summary, ours, theirs in zip(
-        audits, summaries, np.split(of_effects, ends), np.split(of_ics, ends), strict=True
-    ):
-        result, details = audit.result, details_of(audit.result)
-        effects = [replace(effect, p=float(p)) for effect, p in zip(details.effects, ours, strict=True)]
-        verdict = verdicts(summary["ics"].to_numpy(), theirs, summary["encoded_p_adjusted"].to_numpy(), alpha)
-        summary = with_effects(
-            summary.assign(p_adjusted=theirs, verdict=verdict), effects, result.settings, details.findings
-        )
-        done.append(replace(audit, result=replace(result, summary=summary, _details=replace(details, effects=effects))))
-    return done
+    """With the p-values of effects, of ICS and of absences each corrected over every cell of every class and model."""
+    raw = [
+        (trial.p, audit.result.summary.at[name, "p_value"], trial.absence[1])
+        for audit in audits
+        for name, trial in zip(audit.result.draws.index, audit.trials, strict=True)
+    ]
+    adjusted = np.array([adjust(column, correction) for column in np.transpose(raw)])
+    parts = np.split(adjusted, np.cumsum([len(audit.trials) for audit in audits])[:-1], axis=1)
+    return [_with_p_values(audit, part, alpha) for audit, part in zip(audits, parts, strict=True)]
+
+
+def _with_p_values(audit: ClassAudit, p_values: Array, alpha: float) -> ClassAudit:
+    (of_effects, of_ics, of_absences), result, details = p_values, audit.result, details_of(audit.result)
+    effects = [replace(effect, p=float(p)) for effect, p in zip(details.effects, of_effects, strict=True)]
+    summary = result.summary.loc[result.draws.index].assign(p_adjusted=of_ics)
+    summary["verdict"] = verdicts(summary["ics"].to_numpy(), of_ics, summary["encoded_p_adjusted"].to_numpy(), alpha)
+    summary, absent = with_effects(summary, effects, result.settings, details.findings), dict[str, float]()
+    for row, effect, trial, p in zip(list(summary.itertuples()), effects, audit.trials, of_absences, strict=True):
+        if p <= alpha and abs(fall := trial.absence[0]) >= NOTABLE:
+            absent[row.Index] = fall
+            summary.loc[row.Index, "reading"] += (
+                f" Most of these examples lack it, and its absence {'raises' if fall > 0 else 'lowers'} "
+                f"{audit.telling.subject} by {fixed(abs(fall))} (adjusted)."
+            )
+        elif effect.evidence != "adjusted" and row.verdict in ("raises", "lowers") and row.presence < 0:
+            absent[row.Index] = row.ics
+    result = replace(result, summary=summary, _details=replace(details, effects=effects))
+    return replace(audit, result=result, by_absence=absent)

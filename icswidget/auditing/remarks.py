@@ -87,8 +87,12 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
             f"To keep the audit quick, {len(glanced):,} of its {len(cells):,} cells had only a first look at a few "
             f"examples.{f' Some of those look large: {worth}.' * bool(large)} Pass thorough=True to test them all."
         )
-    remarks = [[f"{cell.name}: {cell.effect.remark}" for cell in audit.cells if cell.effect.remark] for audit in audits]
-    yield from merged(remarks, names, [audit.target for audit in audits])
+    unknown = defaultdict[str, dict[str, None]](dict)
+    for cell in cells:
+        if cell.effect.remark:
+            unknown[cell.effect.remark][f"{cell.name} in {cell.audit.telling.subject}"] = None
+    for remark, where in unknown.items():
+        yield f"For {first_few(list(where))}: {remark}"
     # The least p-value of a paired permutation test on n examples is 2 / 2^n.
     needed = int(np.ceil(np.log2(2 * (nulls_needed(len(cells), alpha, correction) + 1))))
     small = {

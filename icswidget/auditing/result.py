@@ -228,6 +228,7 @@ def _dump_class(audit: ClassAudit) -> SavedClassAudit:
             "pasted": trial.pasted,
             "shortcut": trial.shortcut,
             "word": trial.word,
+            "absence": trial.absence,
         }
         for trial in audit.trials
     ]

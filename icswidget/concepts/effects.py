@@ -212,7 +212,11 @@ class Estimator:
         of_prevalence = found.weights @ ((found.cases - has) @ falls / self._n) ** 2
         # The regression's form is an assumption too, so the interval also reaches to where another form would put it.
         of_form = (has @ (self._falls(shift.linear) - falls) / self._n / 2) ** 2
-        effect = Effect("adjusted", has * falls, has, log_odds=float(has.mean() * shift.value))
+        absence = float(np.mean((1 - has) * self._falls(-shift.value)))
+        absence_p = t_test(shift.value, float(shift.draws.std(ddof=1)), shift.freedom)[2]
+        effect = Effect(
+            "adjusted", has * falls, has, log_odds=float(has.mean() * shift.value), absence=(absence, absence_p)
+        )
         return self._estimate(effect, falls, of_items, shift.freedom, of_prevalence + of_form)
 
     def _share_in_their_classes(self, attribute: Attribute, items: Items) -> float:

@@ -23,11 +23,13 @@ class Effect:
     p: float = np.nan  # in a result, corrected across its concepts
     log_odds: float = np.nan  # the same effect on the class's log-odds
     remark: str | None = None  # a sentence that stands in place of the usual one, such as why there is no number
-    # The rest are of an edit.
+    # The next four are of an edit.
     changed: float = np.nan  # the share of predictions
     action: str | None = None
     columns: Sequence[str] = ()
     previews: Sequence[Preview] = ()  # of the edited examples
+    # Of an adjusted effect, and not saved: the mean fall if the examples that lack it had it, and its p-value.
+    absence: tuple[float, float] = (np.nan, np.nan)
 
     @property
     def value(self) -> float:

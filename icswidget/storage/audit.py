@@ -34,6 +34,7 @@ class SavedTrial(TypedDict):
     pasted: Index
     shortcut: bool
     word: str | None
+    absence: tuple[float, float]
 
 
 class SavedClassAudit(TypedDict):

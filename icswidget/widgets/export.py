@@ -27,7 +27,7 @@ def page(title: str, content: PageData) -> str:
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <title>{escape(title)}</title>
 <style>
-:root {{ color-scheme: light dark; }}
+@media screen {{ :root {{ color-scheme: light dark; }} }}
 body {{ max-width: 1100px; margin: 0 auto; padding: 12px; font-family: system-ui, sans-serif; }}
 h1 {{ font-size: 18px; }}
 {asset("widget.css")}

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from scipy.stats import false_discovery_control
+from scipy.stats import binom, false_discovery_control
 
 from icswidget.support.cache import Cache
 from icswidget.support.rows import Rows
-from icswidget.support.statistics import adjust, central_95, permutation_p
+from icswidget.support.statistics import adjust, central_95, permutation_p, sign_flip_p
 
 
 def test_corrections_match_their_definitions():
@@ -18,6 +18,12 @@ def test_corrections_match_their_definitions():
 
 def test_p_counts_ties_and_the_score_itself():
     assert permutation_p(np.array([2.0, 9.0]), np.array([[1, 2, 3], [1, 2, 3]])).tolist() == [0.75, 0.25]
+
+
+@pytest.mark.parametrize(("up", "down"), [(20, 0), (30, 2), (60, 10)])
+def test_sign_flips_reach_below_what_can_be_drawn_but_never_below_the_exact_value(up, down):
+    exact = 2 * binom.cdf(down, up + down, 0.5)
+    assert exact * 0.999 <= sign_flip_p(np.array([1.0] * up + [-1.0] * down), 0) < 10 * exact < 1e-4
 
 
 def test_cache_drops_what_was_used_least_recently():

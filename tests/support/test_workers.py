@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster
 from icswidget import revel
 from icswidget.support.workers import spread
 from tests import kit
+from tests.audit import ponds
 
 MANY = kit.noise(40, 9, 0)
 REVEL = {"features": revel.Grid(2), "evaluations": 12, "repeats": 2, "progress": False}
@@ -77,6 +78,8 @@ def test_dask_survives_a_worker_killed_midway(tmp_path):
         kit.assert_same(fitted.explain(MANY, executor=client), fitted.explain(MANY), 1e-5)
         assert marker.exists()
         agrees_with_a_local_run(client)
+        here, there = (ponds.audit(n=12, executor=one).result.overview for one in (None, client))
+        pd.testing.assert_frame_equal(there, here, atol=1e-5)
 
 
 def test_what_is_no_executor_is_refused():

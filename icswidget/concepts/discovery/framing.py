@@ -40,7 +40,8 @@ def frame_of(feeder: Feeder, key: str, size: tuple[int, int]) -> Frame | None:
         at = _centres(black.shape[axis])[np.nonzero(inside)[axis]]
         shares = (seen(ramp) - black)[inside] / (white - black)[inside]
         reach, start = np.polyfit(at, shares, 1)
-        if not np.abs(start + reach * at - shares).mean() < _SLACK / 2 < abs(reach):
+        straight = np.abs(start + reach * at - shares).mean() < (_SLACK + 1 / ramp.size) / 2  # give or take a pixel
+        if not straight or abs(reach) < _SLACK:
             return None
         lines.append((start, reach))
     start, reach = np.transpose(lines)

@@ -34,7 +34,7 @@ class OverviewCell(TypedDict):
     word: str | None  # if its column holds another word in each class
     effect: float | None
     state: Literal["clear", "unclear", "rough", "glance", "missing"]
-    absent: float | None  # an ICS that is beyond chance because the class's examples lack the concept
+    absent: float | None  # how far it moves the class by being absent from its examples
     shortcut: bool
 
 

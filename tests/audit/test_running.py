@@ -1,0 +1,205 @@
+"""An audit's arguments, its passes, and stopping it."""
+
+import collections
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+
+import icswidget as ics
+from icswidget.auditing.classes import ClassWork
+from icswidget.models import encoder
+from icswidget.models.classes import folder_classes
+from tests import kit
+from tests.audit import ponds
+from tests.widgets import front
+
+EDITS = {"stamp": ponds.without_stamp}
+
+
+def audit(examples, model=None, **options):
+    return ics.audit(model or ponds.old(), examples, EDITS, **ponds.OPTIONS | options).result
+
+
+@pytest.mark.parametrize(
+    ("folder", "names", "index"),
+    [
+        ("Golf-Ball", ["tench", "golf ball"], 1),
+        ("217_english_springer", ["English springer, English springer spaniel", "b"], 0),
+        ("2_crane", ["crane", "x", "crane"], 2),
+        ("crane", ["crane", "x", "crane"], None),
+        ("01_anything", ["0", "1"], 1),
+        ("2023", ["0", "1"], None),
+        ("1", ["cat", "dog"], None),
+        (">50K", ["<=50K", ">50K"], 1),
+    ],
+)
+def test_a_folder_names_one_class_or_none(folder, names, index):
+    assert folder_classes([folder], names) == {folder: index}
+
+
+def test_subfolders_are_labels_in_audit_and_explore(tmp_path):
+    ponds.save(tmp_path, ["Frog", "whale"])
+    expected = [0] * 10 + [1] * 10
+    assert audit(tmp_path).examples.label.tolist() == expected
+    assert ics.explore(ponds.old(), tmp_path, EDITS, **ponds.OPTIONS).result.examples.label.tolist() == expected
+    unnamed = ponds.OPTIONS | {"class_names": None}
+    assert "label" not in ics.explore(ponds.old(), tmp_path, EDITS, **unnamed).result.examples
+    with pytest.raises(ValueError, match=r"'Frog', 'whale' cannot be matched .* have no names. Pass class_names="):
+        audit(tmp_path, class_names=None)
+    assert audit(tmp_path, class_names=None, labels={"Frog": 0, "whale": 1}).examples.label.tolist() == expected
+
+
+def test_a_folder_that_names_no_class(tmp_path):
+    ponds.save(tmp_path, ["frog", "wahle"])
+    with pytest.raises(ValueError, match=r"'wahle' cannot be matched to one class .*'whale'.* Rename it"):
+        audit(tmp_path)
+    with pytest.warns(UserWarning, match=r"'wahle' cannot be matched .* have no label"):
+        assert ics.explore(ponds.old(), tmp_path, EDITS, **ponds.OPTIONS).result.examples.label.iloc[-1] == -1
+    with pytest.warns(UserWarning, match="no label are left out: 'wahle/"):
+        result = audit(tmp_path, labels={"wahle": None})
+    assert len(result.examples) == 10 and "'wahle/" in result.not_tested[0]
+
+
+def test_classes_with_too_few_examples():
+    examples, labels, _ = ponds.pictures(10)
+    with pytest.warns(UserWarning, match=r"too few examples to audit whale \(2 examples\)"):
+        result = audit(examples[:12], labels=labels[:12])
+    assert result.accuracy.examples.tolist() == [10, 2] and result.overview.index.unique("target").tolist() == [0]
+    with pytest.raises(ValueError, match="'whale' was not audited"):
+        result.of_class("whale")
+    with pytest.warns(UserWarning, match=r"too few examples to find concepts in whale \(5 examples\)"):
+        result = ics.audit(ponds.old(), examples[:15], labels=labels[:15], n=2, **ponds.OPTIONS).result
+    assert "concept 1" not in result.of_class(1).summary.index and "colour" in result.of_class(1).summary.index
+    with pytest.raises(ValueError, match="No class has as many as 3 examples"):
+        audit(examples[8:12], labels=labels[8:12])
+
+
+def named(model, names):
+    model.classes_ = names
+    return model
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"labels": None}, "needs each example's true class"),
+        ({"labels": [0, 1]}, "2 labels for 20 examples"),
+        ({"labels": ["toad"] * 20}, "'toad' is not a class"),
+        ({"target": 0}, "takes no target="),
+        ({"n": 3}, "Leave out either n or the concepts"),
+        ({"output": "multilabel"}, "classes that exclude one another"),
+        ({"model": [ponds.old(), ponds.new()]}, "name them"),
+        ({"model": dict.fromkeys("abc", ponds.old())}, "audit them in pairs"),
+        ({"model": {"a": ponds.old(), "b": ponds.new()}, "preprocess": {"a": None, "c": None}}, "'c' is none of"),
+        ({"model": {"a": ponds.old(), "b": kit.skip()}, "class_names": None}, "'a' has 2 classes and 'b' has 3"),
+        (
+            {
+                "model": {"a": named(ponds.old(), ponds.NAMES), "b": named(ponds.new(), ponds.NAMES[::-1])},
+                "class_names": None,
+            },
+            "Class 0 is 'frog' in the model 'a' and 'whale' in 'b'",
+        ),
+    ],
+)
+def test_bad_arguments_get_a_clear_message(options, message):
+    examples, labels, _ = ponds.pictures(10)
+    with pytest.raises((TypeError, ValueError), match=message):
+        audit(examples, **{"labels": labels} | options)
+
+
+def test_each_picture_is_encoded_once_for_each_model(monkeypatch):
+    seen, run = collections.Counter(), encoder.Encoder._run
+
+    def counting(self, samples, name):
+        seen.update((id(self.network), sample[""].numpy().tobytes()) for sample in samples)
+        return run(self, samples, name)
+
+    monkeypatch.setattr(encoder.Encoder, "_run", counting)
+    ponds.audit({"old": ponds.old(), "new": ponds.new()}, n=20)
+    plain = {ics.datasets.to_tensor(one).numpy().tobytes() for one in ponds.pictures(20)[0]}
+    assert [count for (_, picture), count in seen.items() if picture in plain] == [1] * 80
+
+
+@pytest.fixture
+def stopping(monkeypatch):
+    """Calls the functions that are put in it before a class is audited, by the class. It lists the classes begun."""
+    actions, run = {"begun": []}, ClassWork.run
+
+    def before(self):
+        actions["begun"].append(self.target)
+        actions.pop(self.target, lambda: None)()
+        return run(self)
+
+    monkeypatch.setattr(ClassWork, "run", before)
+    return actions
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def test_an_interrupt_keeps_the_finished_classes_and_refresh_does_the_rest(stopping, tmp_path):
+    whole = ponds.audit(n=12).result
+    stopping.update({"begun": [], 1: interrupt})
+    with pytest.warns(UserWarning, match="stopped after 1 of 2 classes. Not audited yet: whale"):
+        widget = ponds.audit(n=12)
+    pd.testing.assert_series_equal(widget.result.overview.effect, whole.overview.effect.loc[:, :0])
+    widget.result.save(tmp_path / "part.ics")
+    assert not ics.load(tmp_path / "part.ics").settings["complete"]
+    trap = kit.Trap()
+    trap.set(0)
+    stopping[1] = lambda: trap(None)
+    answer = front.send(widget, "refresh")
+    assert front.until_held(widget, trap)
+    front.ask(widget, "cancel")
+    trap.release()
+    assert answer()["cancelled"] and not widget._state["complete"]
+    widget.refresh()
+    pd.testing.assert_frame_equal(widget.result.overview, whole.overview)
+    assert stopping["begun"] == [0, 1, 1, 1] and widget.result.not_tested == whole.not_tested
+    stopping[0] = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        ponds.audit(n=12)
+
+
+def test_a_changed_model_is_noticed_and_audited_again():
+    model, state = ponds.old(), torch.get_rng_state()
+    widget = ponds.audit(model, EDITS, n=10)
+    assert front.outdated(widget) is None and torch.equal(state, torch.get_rng_state()) and model.training
+    model.load_state_dict(ponds.new().state_dict())
+    assert "model" in front.outdated(widget)
+    widget.refresh()
+    pd.testing.assert_frame_equal(widget.result.overview, ponds.audit(ponds.new(), EDITS, n=10).result.overview)
+
+
+def test_a_model_with_no_positions_still_gets_the_edits():
+    model = kit.seeded(lambda: nn.Sequential(nn.Flatten(), nn.Linear(768, 4), nn.ReLU(), nn.Linear(4, 2)))
+    result = ponds.audit({"cnn": ponds.old(), "mlp": model}, n=10).result
+    assert "No concepts could be found in mlp" in " ".join(result.not_tested)
+    assert np.isfinite(result.overview.effect["mlp", 0][["concept 1 of cnn", "colour"]]).all()
+
+
+def test_a_saved_audit_gives_the_same_tables_and_views(tmp_path):
+    live = ponds.compared()
+    live.result.save(tmp_path / "audit.ics")
+    loaded = ics.AuditWidget(ics.load(tmp_path / "audit.ics"))
+    for table in ("overview", "findings", "accuracy", "confusion", "mistakes", "groups", "differences", "examples"):
+        pd.testing.assert_frame_equal(getattr(loaded.result, table), getattr(live.result, table))
+    assert repr(loaded.result) == repr(live.result) and len(loaded.result.plot().axes) == 2
+    assert {**loaded._state, "key": "", "live": True} == {**live._state, "key": ""}
+    assert front.conforms(live._state, ics.widgets.audit.protocol.AuditState)
+    assert front.ask(loaded, "mistake", of=[0, 1, 0])["value"]["title"] == "5 of 40 examples of whale taken for frog"
+    assert "no model" in front.ask(loaded, "refresh")["error"]
+
+
+def test_a_page_holds_a_bounded_number_of_examples(monkeypatch):
+    monkeypatch.setattr("icswidget.widgets.audit.page._EXAMPLES", 20)
+    widget = ponds.compared()
+    answers = widget._shown.page(None)["answers"]
+    sheets = [answers[f"{widget._state['key']}/open/{sheet}"] for sheet in range(4)]
+    assert all(5 <= len(sheet["states"][0]["held"]) < 30 for sheet in sheets)
+    for card in widget._state["findings"]:
+        assert {picture["index"] for picture in card["pictures"]} <= set(sheets[card["sheet"]]["states"][0]["held"])

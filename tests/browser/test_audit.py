@@ -1,0 +1,81 @@
+import re
+
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.audit import ponds
+from tests.browser import lab
+from tests.browser.test_concepts import assert_bars, button
+from tests.browser.test_discovery import CLEAR
+from tests.browser.test_sharing import export, offline
+
+STAMP = ponds.STAMP[::4, ::4].ravel().tolist()
+
+
+def from_overview_to_example(widget, effects):
+    """`effects` are those of the old model's frogs."""
+    expect(widget.locator(".ics-overview tbody tr")).to_have_count(4)
+    cell = button(widget, re.compile(r"^frog in old, concept 1 of old: .*possible shortcut"))
+    expect(cell).to_contain_text(f"+{effects[0]:.2f}")
+    cell.click()
+    expect(widget.locator(".ics-row[aria-pressed=true] .ics-name")).to_have_text("concept 1 of old")
+    assert_bars(widget, effects)
+    widget.get_by_label(re.compile("^Show concept 1 of old in example")).first.click()
+    assert widget.locator(".ics-example canvas").evaluate(CLEAR) == STAMP
+    expect(widget.locator(".ics-after img")).to_be_visible()
+    button(widget, "Concept detail").click()
+    expect(widget.locator(".ics-detail")).to_contain_text("Pasted onto")
+    button(widget, "Back to the audit").click()
+    expect(cell).to_be_focused()
+
+
+def from_confusion_to_example(widget):
+    button(widget, "5 of whale taken for frog").click()
+    detail = widget.locator(".ics-confused").first
+    expect(detail).to_contain_text("More of them have concept 1 of old (found in frog): 5 of 5, against 0 of the 35")
+    detail.get_by_role("button").first.click()
+    expect(widget.locator(".ics-example").first).to_contain_text("A mistake: its label is whale")
+    button(widget, "Back to the audit").click()
+
+
+def test_from_overview_to_class_to_example_live_and_exported(notebook, browser, tmp_path):
+    notebook.python("from tests.audit import ponds; w = ponds.compared()")
+    widget, effects = notebook.run("w"), notebook.value("w.result.overview.effect['old', 0].tolist()")
+    first = widget.locator(".ics-findings li").first
+    expect(first).to_contain_text("possible shortcut")
+    assert first.locator("canvas").first.evaluate(CLEAR) == STAMP
+    button(widget, "What changed").click()
+    expect(widget.get_by_role("row", name=re.compile("frog, concept 1 of old"))).to_contain_text("gone")
+    button(widget, "Overview").click()
+    from_overview_to_example(widget, effects)
+    button(widget, "Mistakes").click()
+    from_confusion_to_example(widget)
+    assert pd.read_csv(export(widget, "CSV")).query("model == 'old' and target == 0").effect.tolist() == effects
+
+    (tmp_path / "audit.html").write_bytes(export(widget, "HTML").read_bytes())
+    report = offline(browser, tmp_path / "audit.html", viewport={"width": 480, "height": 900})
+    expect(report.get_by_role("heading")).to_have_text(
+        ["Findings", "What changed", "Overview", "Mistakes", "Not tested"]
+    )
+    assert report.page.evaluate("document.documentElement.scrollWidth") <= 480
+    assert lab.serious_violations(report.page) == []
+    from_overview_to_example(report, effects)
+    from_confusion_to_example(report)
+    report.page.set_viewport_size({"width": 700, "height": 900})  # a sheet of A4, within its margins
+    report.page.emulate_media(media="print", color_scheme="dark")
+    expect(report.get_by_text("Export", exact=True)).to_be_hidden()
+    assert report.locator(".ics-overview").bounding_box()["width"] <= 700
+    assert report.evaluate("(root) => getComputedStyle(root).backgroundColor") == "rgb(255, 255, 255)"
+    assert report.page.errors == []
+
+
+def test_an_interrupted_audit_shows_its_finished_classes_and_goes_on(notebook, tmp_path):
+    notebook.python("from tests.audit import ponds")
+    widget = notebook.start(f"w = ponds.audit_waiting_for({str(tmp_path / 'go')!r}); w")
+    expect(widget).to_contain_text("An audit of 1 class, on 12 examples, so far")
+    notebook.command("notebook:interrupt-kernel")
+    button(widget, "Continue").click()
+    expect(button(widget, "Cancel")).to_be_visible()
+    (tmp_path / "go").touch()
+    expect(widget).to_contain_text("An audit of 2 classes, on 24 examples")
+    expect(button(widget, "Continue")).to_have_count(0)
