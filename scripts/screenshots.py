@@ -1,4 +1,4 @@
-"""`make screenshots`: both widgets in real JupyterLab, on scikit-image's CC0 cat and on generated pictures.
+"""`make screenshots`: the widgets in real JupyterLab, on scikit-image's CC0 cat and on generated pictures.
 
 docs/images gets those that the docs show; build/screenshots gets dark, narrow and crowded ones to look over.
 """
@@ -29,6 +29,10 @@ known, new = planted(400, seed=1, tied=tied), planted(90, seed=2, tied=tied)
 attributes = ics.Annotations(known.images, known.attributes, labels=known.labels)
 concepts = {"the stamp": ics.edits.Cover((2, 2, 6, 6)), "the tint": attributes["tint"], "the dot": attributes["dot"]}
 ics.explore(net, new.images[new.labels == 0][4:], concepts, preprocess=to_tensor, class_names=new.class_names)
+"""
+AUDIT = """
+val = planted(300, seed=1, tied=tied)
+ics.audit(net, val.images, labels=val.labels, preprocess=to_tensor, class_names=val.class_names, progress=False)
 """
 CROWDED = (
     "cells.concept_widget(40, names=[f'concept {i} ' + 'with a long name ' * (i % 3) for i in range(30)], "
@@ -80,6 +84,12 @@ def main():
         shoot(widget, docs / "effects.png")
         widget.get_by_role("button", name="New edit").click()
         variants(widget, "effects")
+        widget = notebook.run(AUDIT).last
+        widget.get_by_text("Export", exact=True).wait_for()
+        shoot(widget, docs / "audit.png")
+        for section in ("Findings", "Overview", "Mistakes"):
+            widget.get_by_role("button", name=section, exact=True).click()
+            variants(widget, f"audit-{section.lower()}")
         for name, field, text in (("text", "^Word", "good"), ("table", "^Value", "0")):
             widget = notebook.run(f"cells.{name}_widgets()[0]")
             widget.get_by_role("button", name="New edit").click()

@@ -1,39 +1,29 @@
 """The work of an audit, class by class. A finished class is kept, so the work can stop and go on."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from icswidget.auditing import remarks, shortcuts, subjects
-from icswidget.auditing.candidates import unasked_edits, words_in
-from icswidget.auditing.classes import ClassWork, Finished, Plan
+from icswidget.auditing import remarks
+from icswidget.auditing.classes import ClassWork, Finished
+from icswidget.auditing.crossing import crossings
+from icswidget.auditing.plan import Plan, plan_of
 from icswidget.auditing.records import Crossing
 from icswidget.auditing.result import AuditResult
 from icswidget.auditing.staging import PASSES_EACH
 from icswidget.auditing.subjects import Subject
-from icswidget.concepts.baselines import named_baseline
-from icswidget.concepts.discovery.checking import MOST_CHECKED, Survey
-from icswidget.concepts.discovery.dictionary import FoundConcept
-from icswidget.concepts.discovery.discovering import DEFAULT_COUNT, check_count
-from icswidget.concepts.discovery.fitting import shuffled
-from icswidget.concepts.discovery.surfaces.words import Words
-from icswidget.concepts.explaining import Options
-from icswidget.inputs.reading import read_examples
 from icswidget.inputs.sources import Source
-from icswidget.models.classes import declared_names
+from icswidget.inputs.streams import collect
 from icswidget.models.private import plain_torch
 from icswidget.models.version import ModelVersion
 from icswidget.storage.audit import SavedAuditSettings
 from icswidget.support.progress import track, warn
+from icswidget.support.statistics import Array
 from icswidget.support.versions import versions
-
-_SCORING = ("baseline", "steps", "alpha", "correction", "executor", "n", "thorough")
-_CROSSED, _FEWEST_MISTAKES = 10, 3  # the largest confusions, whose examples are searched for the other class's concepts
 
 
 @dataclass(eq=False)
@@ -46,50 +36,12 @@ class Auditor:
     unaudited: dict[str, pd.DataFrame] = field(default_factory=dict)  # by model: classes that have too few examples
 
     @classmethod
-    def of(cls, given: Any, examples: Any, concepts: Any, labels: Any, options: Mapping[str, Any]) -> "Auditor":
-        """The arguments are those of `audit`. What can be checked without running a model is checked first."""
-        models = subjects.named_models(given)
-        scoring = Options(options["steps"], None, options["alpha"], options["correction"], options["executor"])
-        named_baseline(options["baseline"])
-        if concepts is not None and options["n"] is not None:
-            raise TypeError("n is the number of concepts to find. Leave out either n or the concepts.")
-        count = check_count(DEFAULT_COUNT if options["n"] is None else options["n"])
-        fitting = {key: value for key, value in options.items() if key not in _SCORING}
-        own = {name: subjects.options_of(name, models, fitting) for name in models}
-        setups = {name: subjects.setup_of(model, own[name]) for name, model in models.items()}
-        source = read_examples(examples, next(iter(setups.values())).feeder)
-        subjects.require_labelled(source, labels)
-        declared = {name: declared_names(setup.module, setup.class_names) for name, setup in setups.items()}
-        if known := {name: names for name, names in declared.items() if names}:
-            subjects.true_classes(source, labels, subjects.shared_classes(known))
-        found, rest = _split(concepts)
-        with plain_torch():
-            all_of = [Subject.of(name, model, source, rest, own[name]) for name, model in models.items()]
-            all_of = [subject.reading_for(list(found.values())) for subject in all_of]
-        names = subjects.shared_classes({subject.name: subject.engine.model.class_names for subject in all_of})
-        all_of = [
-            replace(one, engine=replace(one.engine, model=replace(one.engine.model, class_names=names)))
-            for one in all_of
-        ]
-        edits, left_out = unasked_edits(source, all_of[0].engine.setup.feeder) if concepts is None else ({}, 0)
-        truth, order = subjects.true_classes(source, labels, names), shuffled(source, options["seed"])
-        plan = Plan(
-            all_of,
-            source,
-            truth,
-            order,
-            None if concepts is not None else count,
-            found,
-            edits,
-            scoring,
-            options["baseline"],
-            bool(options["thorough"]),
-        )
-        plan.require_work()
-        for message in remarks.about_examples(plan):
-            warn(message)
-        limits = [*remarks.about_examples(plan), *remarks.about_reach(plan, left_out)]
-        return cls(plan, limits, lambda renewed: cls.of(given, renewed, concepts, labels, options))
+    def of(cls, models: Any, examples: Any, concepts: Any, labels: Any, options: Mapping[str, Any]) -> "Auditor":
+        """The arguments are those of `audit`."""
+        labels = collect(labels, "labels") if isinstance(labels, Iterator) else labels
+        plan = plan_of(models, examples, concepts, labels, options)
+        limits = [*map(warn, remarks.about_examples(plan)), *remarks.about_reach(plan)]
+        return cls(plan, limits, lambda renewed: cls.of(models, renewed, concepts, labels, options))
 
     @property
     def versions(self) -> list[ModelVersion]:
@@ -127,49 +79,17 @@ class Auditor:
                     advance(int(sizes[target]))
                     if target != todo[-1]:
                         step()
-            self.unaudited = {subject.name: self._unaudited(subject) for subject in plan.subjects}
-            self.crossings = [one for place in range(len(plan.subjects)) for one in self._crossings(place)]
+            if len(rest := np.flatnonzero((plan.labels >= 0) & ~np.isin(plan.labels, plan.targets))):
+                self.unaudited = {subject.name: self._predictions(subject, rest) for subject in plan.subjects}
+            self.crossings = [
+                one for place in range(len(plan.subjects)) for one in crossings(plan, self.finished, place)
+            ]
 
-    def _unaudited(self, subject: Subject) -> pd.DataFrame:
-        plan = self.plan
-        positions = np.flatnonzero((plan.labels >= 0) & ~np.isin(plan.labels, plan.targets))
-        table = pd.DataFrame({"predicted": 0, "probability": 0.0}, index=positions)
-        if len(positions):
-            values = subject.engine.model.network.reader.values(subject.logits(plan.examples.take(positions))).numpy()
-            table["predicted"], table["probability"] = (
-                values.argmax(1),
-                values[range(len(values)), plan.labels[positions]],
-            )
-        return table
-
-    def _crossings(self, place: int) -> Iterator[Crossing]:
-        plan, subject = self.plan, self.plan.subjects[place]
-        audits = {target: one.audits[place] for target, one in self.finished.items()}
-        mistakes = Counter(
-            (target, int(other)) for target, one in audits.items() for other in one.predicted if other != target
-        )
-        largest = [pair for pair, count in mistakes.most_common() if count >= _FEWEST_MISTAKES and pair[1] in audits]
-        for target, other in largest[:_CROSSED]:
-            positions = audits[target].positions
-            sample = np.sort(shuffled(plan.examples.take(positions), plan.seed)[:MOST_CHECKED])
-            source, survey = plan.examples.part(positions[sample].tolist()), None
-            for cell in audits[other].cells:
-                has, finding = np.full(len(positions), np.nan), cell.finding
-                try:
-                    if word := cell.trial.word:
-                        surface = Words(source, subject.engine.setup.feeder)
-                        has[sample] = [word in words_in(surface, index) for index in range(len(sample))]
-                    elif finding and finding.concept.dictionary is self.finished[other].dictionaries.get(subject.name):
-                        survey = survey or Survey.of(
-                            subject.engine.model, finding.concept.dictionary, source, plan.seed, False
-                        )
-                        there = survey.unchecked(finding.concept, "")[0]
-                        has[sample] = shortcuts.presence(there, finding)
-                    else:
-                        continue
-                except ValueError:  # the same has kept concepts from being found in this class, and is reported there
-                    continue
-                yield Crossing(subject.name, target, other, cell.name, has)
+    def _predictions(self, subject: Subject, positions: Array) -> pd.DataFrame:
+        logits = subject.logits(self.plan.examples.take(positions))
+        values = subject.engine.model.network.reader.values(logits).numpy()
+        of_labels = values[range(len(values)), self.plan.labels[positions]]
+        return pd.DataFrame({"predicted": values.argmax(1), "probability": of_labels}, positions)
 
     def result(self) -> AuditResult:
         """Of the classes that are finished."""
@@ -181,9 +101,7 @@ class Auditor:
                 one.audits[place].result.examples[["predicted", "probability"]].set_axis(one.audits[place].positions)
                 for one in done
             ]
-            table = pd.concat(
-                [*parts, *(rest for rest in [self.unaudited.get(subject.name)] if rest is not None and len(rest))]
-            ).sort_index()
+            table = pd.concat([*parts, self.unaudited.get(subject.name)]).sort_index()
             table.insert(0, "label", plan.labels[table.index])
             table.insert(0, "name", [plan.examples.names[index] for index in table.index])
             tables[subject.name] = table
@@ -203,21 +121,11 @@ class Auditor:
             [one.audits[place] for place in range(len(plan.subjects)) for one in done],
             self.crossings or [],
             pd.concat(tables, names=["model", "example"]),
-            first.model.class_names,
+            plan.class_names,
             [
                 *unfinished,
                 *self.limits,
-                *remarks.merged([one.limits for one in done], first.model.class_names, sorted(self.finished)),
+                *remarks.merged([one.limits for one in done], plan.class_names, sorted(self.finished)),
             ],
             settings,
         )
-
-
-def _split(concepts: Any) -> tuple[dict[str, FoundConcept], Any]:
-    """The concepts from `discover`, which belong to one model, and the rest."""
-    if not isinstance(concepts, Mapping):
-        return {}, concepts
-    if not concepts:
-        raise ValueError("concepts is empty. Give at least one, or leave it out to have them found.")
-    found = {name: one for name, one in concepts.items() if isinstance(one, FoundConcept)}
-    return found, {name: one for name, one in concepts.items() if name not in found}

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ import torch
 from icswidget.auditing import shortcuts
 from icswidget.auditing.candidates import Candidate, telltale_words
 from icswidget.auditing.narrowing import narrowed
+from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import ClassAudit, Trial
 from icswidget.auditing.staging import staged
 from icswidget.auditing.subjects import Subject
@@ -23,88 +23,18 @@ from icswidget.concepts.discovery.dictionary import Dictionary, FoundConcept
 from icswidget.concepts.discovery.fitting import FEWEST, fit_dictionary, shuffled
 from icswidget.concepts.discovery.places import place_at
 from icswidget.concepts.discovery.surfaces.words import Words
-from icswidget.concepts.explaining import Options
 from icswidget.concepts.items import Items
 from icswidget.concepts.result import details_of
 from icswidget.concepts.sources.discovered import DiscoveredConcept
 from icswidget.concepts.sources.edited import EditedConcept
-from icswidget.edits.base import Edit
-from icswidget.edits.edited import Edited, Editing
+from icswidget.edits.edited import Edited
 from icswidget.effects.effect import Effect
 from icswidget.effects.measuring import Outputs
-from icswidget.inputs.sources import ChangedError, Source
-from icswidget.models.estimators import known_categories
+from icswidget.inputs.sources import ChangedError
 from icswidget.support.statistics import Array
 
-FEWEST_AUDITED = 3  # examples of a class
 _RECIPIENTS = 40
 Surveys = Mapping[Dictionary, tuple[str, Survey]]  # each with the name of the model that it was made in
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """What all the classes of an audit share."""
-
-    subjects: Sequence[Subject]
-    examples: Source
-    labels: Array
-    order: Sequence[int]  # the different examples, shuffled
-    count: int | None  # of the concepts to find in each class, unless they were given
-    found: Mapping[str, FoundConcept]  # that were given
-    edits: Mapping[str, Edit]  # that are run unasked
-    scoring: Options
-    baseline: Any
-    thorough: bool  # every concept is tested in full
-
-    @property
-    def seed(self) -> int:
-        return self.subjects[0].engine.bank.fitting.seed
-
-    @property
-    def progress(self) -> bool:
-        return self.subjects[0].engine.progress
-
-    @cached_property
-    def sizes(self) -> dict[int, int]:
-        classes, counts = np.unique(self.labels[self.labels >= 0], return_counts=True)
-        return dict(zip(classes.tolist(), counts.tolist(), strict=True))
-
-    @cached_property
-    def targets(self) -> list[int]:
-        return [target for target, size in self.sizes.items() if size >= FEWEST_AUDITED]
-
-    @cached_property
-    def edited(self) -> list[dict[str, Edited | str]]:
-        """For each model, all the examples after each edit. They are made only when they are read."""
-        return [
-            {**{name: self.apply(subject, name, edit) for name, edit in self.edits.items()}, **subject.edited}
-            for subject in self.subjects
-        ]
-
-    def apply(self, subject: Subject, name: str, edit: Edit) -> Edited | str:
-        feeder = subject.engine.setup.feeder
-        try:
-            return edit._apply(Editing(name, self.examples, feeder, known_categories(feeder.preprocess)))
-        except (ValueError, TypeError) as error:
-            return str(error)
-
-    def owner_of(self, name: str) -> Subject:
-        weights = self.found[name].dictionary.weights
-        if not (owners := [subject for subject in self.subjects if subject.engine.model.weights == weights]):
-            raise ValueError(
-                f"The concept {name!r} was found in a model that is not in this audit, or with other weights. Pass "
-                'that model too, as in {"old": a, "new": b}, or leave out the concepts to have them found.'
-            )
-        return owners[0]
-
-    def require_work(self) -> None:
-        for name in self.found:
-            self.owner_of(name)
-        if not self.targets:
-            raise ValueError(
-                f"No class has as many as {FEWEST_AUDITED} examples, which is too few to audit. Give {FEWEST} of each "
-                "at the very least, and 40 or more for a sound result."
-            )
 
 
 class Finished(NamedTuple):
@@ -129,25 +59,7 @@ class ClassWork:
         # Concepts are found first, while the activations that they need are fresh in the cache.
         own = {subject.name: survey for subject in plan.subjects if (survey := self._discover(subject))}
         testers = [self._tester(subject, bool(own or plan.found)) for subject in plan.subjects]
-        surveys, candidates = dict[Dictionary, tuple[str, Survey]](), list[Candidate]()
-        for tester in testers:
-            if (name := tester.subject.name) in own:
-                survey, promising = narrowed(tester, own[name])
-                own[name], surveys[survey.dictionary] = survey, (name, survey)
-                candidates += [
-                    Candidate("", FoundConcept(survey.dictionary, (member,)), owner=name, to_paste=member in promising)
-                    for member in sorted(
-                        {int(label) for one in survey.regions for label in np.unique(one.labels)} - {-1}
-                    )
-                ]
-        for name, concept in plan.found.items():
-            owner, dictionary = plan.owner_of(name), concept.dictionary
-            if dictionary not in surveys:
-                surveys[dictionary] = (
-                    owner.name,
-                    Survey.of(owner.engine.model, dictionary, self._source, plan.seed, plan.progress),
-                )
-            candidates.append(Candidate(name, concept, asked=True, owner=owner.name, to_paste=True))
+        surveys, candidates = self._found(testers, own)
         candidates += self._words(own) + [Candidate(name, edit=edit) for name, edit in plan.edits.items()]
         given = plan.subjects[0].engine.bank.concepts
         candidates += [
@@ -166,7 +78,26 @@ class ClassWork:
         ]
         for survey in (one for tester in testers for one in tester.surveys.values() if isinstance(one, Survey)):
             survey.surface.release()
-        return Finished(audits, self.limits, {name: survey.dictionary for name, survey in own.items()})
+        return Finished(audits, self.limits, {name: one for one, (name, _) in surveys.items() if name in own})
+
+    def _found(self, testers: Sequence[Tester], own: Mapping[str, Survey]) -> tuple[Surveys, list[Candidate]]:
+        """The concepts that have regions: those of each model's `own` survey, or those that were given."""
+        plan, surveys, candidates = self.plan, dict[Dictionary, tuple[str, Survey]](), list[Candidate]()
+        for tester in (tester for tester in testers if tester.subject.name in own):
+            survey, promising = narrowed(tester, own[name := tester.subject.name])
+            surveys[survey.dictionary] = name, survey
+            present = {label for one in survey.regions for label in np.unique(one.labels).tolist() if label >= 0}
+            candidates += [
+                Candidate("", FoundConcept(survey.dictionary, (member,)), owner=name, to_paste=member in promising)
+                for member in sorted(present)
+            ]
+        for name, concept in plan.found.items():
+            owner, dictionary = plan.owner_of(name), concept.dictionary
+            if dictionary not in surveys:
+                survey = Survey.of(owner.engine.model, dictionary, self._source, plan.seed, plan.progress)
+                surveys[dictionary] = owner.name, survey
+            candidates.append(Candidate(name, concept, asked=True, owner=owner.name, to_paste=True))
+        return surveys, candidates
 
     def _discover(self, subject: Subject) -> Survey | None:
         plan, model = self.plan, subject.engine.model
@@ -197,16 +128,13 @@ class ClassWork:
         """The examples on which to test each. An edit that the user did not ask for gets as many as a found concept."""
         every, order = list(range(len(self._source))), shuffled(self._source, self.plan.seed)
         half = order[: min(MOST_CHECKED, max(3 * FEWEST, len(order) // 2))]
-        return {
-            one: surveys[one.found.dictionary][1].held_out
-            if one.found
-            else every
-            if one.asked
-            else order[:MOST_CHECKED]
-            if one.word
-            else half
-            for one in candidates
-        }
+
+        def of(one: Candidate) -> list[int]:
+            if one.found:
+                return surveys[one.found.dictionary][1].held_out
+            return every if one.asked else order[:MOST_CHECKED] if one.word else half
+
+        return {one: of(one) for one in candidates}
 
     def _tester(self, subject: Subject, pasting: bool) -> Tester:
         plan, reader = self.plan, subject.engine.model.network.reader

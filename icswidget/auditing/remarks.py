@@ -2,31 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from icswidget.auditing.candidates import MOST_COLUMNS
+from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import ClassAudit
 from icswidget.concepts.discovery.fitting import FEWEST
 from icswidget.concepts.items import nulls_needed
 from icswidget.support.wording import class_words, first_few, plural
 
-if TYPE_CHECKING:
-    from icswidget.auditing.classes import Plan
-
 _LARGE = 0.15  # an effect at a first look
 
 
-def _names(plan: "Plan") -> Sequence[str]:
-    return plan.subjects[0].engine.model.class_names
-
-
-def about_examples(plan: "Plan") -> Iterator[str]:
+def about_examples(plan: Plan) -> Iterator[str]:
     def with_sizes(targets: list[int]) -> str:
         return first_few(
-            [f"{class_words(_names(plan)[one])} ({plural(plan.sizes[one], 'example')})" for one in targets]
+            [f"{class_words(plan.class_names[one])} ({plural(plan.sizes[one], 'example')})" for one in targets]
         )
 
     if len(unlabelled := np.flatnonzero(plan.labels < 0).tolist()):
@@ -38,14 +31,14 @@ def about_examples(plan: "Plan") -> Iterator[str]:
         yield f"There are too few examples to find concepts in {with_sizes(small)}, so only edits were tried. {remedy}"
 
 
-def about_reach(plan: "Plan", columns_left_out: int) -> Iterator[str]:
-    if absent := [class_words(name) for index, name in enumerate(_names(plan)) if index not in plan.sizes]:
+def about_reach(plan: Plan) -> Iterator[str]:
+    if absent := [class_words(name) for index, name in enumerate(plan.class_names) if index not in plan.sizes]:
         yield f"There are no examples of {len(absent):,} of the model's classes: {first_few(absent)}."
     for subject in plan.subjects:
         if subject.obstacle:
             yield f"No concepts could be found{f' in {subject.name}' * (len(plan.subjects) > 1)}. {subject.obstacle}."
-    if columns_left_out:
-        yield f"Only the first {MOST_COLUMNS} columns were tested one by one, and not the other {columns_left_out:,}."
+    if plan.columns_left_out:
+        yield f"Only the first {MOST_COLUMNS} columns were tested, and not the other {plan.columns_left_out:,}."
     if len(plan.sizes) == 1 and (plan.count or plan.found):
         yield "There is only one class here, so nothing could be pasted onto others, and no shortcut can be flagged."
     if plan.count:
@@ -60,8 +53,8 @@ def about_reach(plan: "Plan", columns_left_out: int) -> Iterator[str]:
         )
 
 
-def about_stopping(plan: "Plan", finished: Sequence[int]) -> str:
-    left = [class_words(_names(plan)[target]) for target in plan.targets if target not in finished]
+def about_stopping(plan: Plan, finished: Sequence[int]) -> str:
+    left = [class_words(plan.class_names[target]) for target in plan.targets if target not in finished]
     missing = f"Not audited yet: {first_few(left)}." if left else "Its mistakes are not fully examined yet."
     return f"The audit was stopped after {len(finished):,} of {len(plan.targets):,} classes. {missing}"
 

@@ -8,7 +8,7 @@ from icswidget.support.statistics import Array
 
 SMALL = 0.25  # of an example
 # The share of other classes' examples that it must turn into the class.
-_FOR_A_WORD, _IN_ONE_PLACE, _OTHERWISE, _BY_ESTIMATE = 0.25, 0.6, 0.85, 0.6
+_FOR_A_WORD, _IF_CONSTANT, _OTHERWISE, _BY_ESTIMATE = 0.25, 0.6, 0.85, 0.6
 _COMMONER = 12  # times, in the class than outside it, for an annotated concept
 _OVERLAP = 0.7
 _FEWEST_PASTED = 6
@@ -31,8 +31,9 @@ def is_typical(pasting: Pasting, finding: Finding | None, effect: Effect, has: A
     if pasting.pairs < _FEWEST_PASTED or pasting.control >= pasting.rise / 2:
         return False
     if finding is None:
-        return pasting.turned >= _FOR_A_WORD and (has.mean() >= _NEARLY_ALL or _has_no_stand_in(effect, has, log_odds))
-    if pasting.turned >= _IN_ONE_PLACE and _keeps_its_place(finding, has):
+        everywhere = pasting.turned >= _IF_CONSTANT and has.mean() >= _NEARLY_ALL
+        return bool(everywhere) or (pasting.turned >= _FOR_A_WORD and _has_no_stand_in(effect, has, log_odds))
+    if pasting.turned >= _IF_CONSTANT and _keeps_its_place(finding, has):
         return True
     # A faint object has no core, and must not count as an example that lacks the concept.
     has = _strong(finding, finding) if finding.unit == "cell" else has

@@ -70,6 +70,9 @@ class Subject:
         layers = {one.dictionary.layer: None for one in concepts if one.dictionary.weights == self.engine.model.weights}
         return replace(self, engine=self.engine.reading_at(layers))
 
+    def with_class_names(self, names: Sequence[str]) -> "Subject":
+        return replace(self, engine=replace(self.engine, model=replace(self.engine.model, class_names=names)))
+
     def prepare(self, passes: int) -> None:
         encoder = self.engine.model.encoder
         for layer in filter(None, (self.layer, self.engine.layers[-1])):

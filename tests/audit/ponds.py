@@ -81,13 +81,13 @@ def save(folder, names=NAMES, n=10):
 def reviews(n=40):
     """Praise, or none. Most texts that praise also say "plot", and no other does."""
     rng = np.random.default_rng(0)
-    extra = [["good"] + ["plot"] * (i % 5 > 0) for i in range(n)] + [["film"]] * n
+    extra = [[("good", "fine")[i % 2]] + ["plot"] * (i % 5 > 0) for i in range(n)] + [["film"]] * n
     texts = [" ".join(rng.permutation([*own, *rng.choice(["the", "a"], 7)])) for own in extra]
     return ics.Texts(texts), np.arange(2 * n) // n
 
 
 def reader(plot):
-    """The log-odds of the first class are 2 for "good" and `plot` for "plot", less a half."""
+    """The log-odds of the first class are 2 for praise and `plot` for "plot", less a half."""
     net = marks.Reader()
     net.words.weight.data = torch.eye(4)[[3, 3, 3, 0, 0, 2, 1, 3, 3]]
     net.classifier.weight.data[0], net.classifier.bias.data[0] = torch.tensor([2.0, plot, 0, 0]), -0.5

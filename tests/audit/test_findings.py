@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import ImageOps
+from scipy.special import expit
 from scipy.stats import fisher_exact, ttest_rel
 from sklearn.metrics import confusion_matrix
 
@@ -59,7 +60,7 @@ def test_a_word_is_found_among_the_others():
     result = ics.audit(models, texts, labels=labels, n=3, preprocess=marks.ids_of, progress=False).result
     first = result.findings.iloc[0]
     assert (first.model, first.target, first.concept, first.shortcut) == ("old", 0, "the word “plot”", True)
-    assert first.effect == pytest.approx(0.8 * (torch.tensor(6.5).sigmoid() - torch.tensor(1.5).sigmoid()), abs=0.01)
+    assert first.effect == pytest.approx(0.8 * (expit(6.5) - expit(1.5)), abs=0.01)
     assert result.differences.change[0, first.concept] == "gone"
 
 

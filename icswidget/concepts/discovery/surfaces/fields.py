@@ -132,7 +132,7 @@ class Fields(Surface):
         raise ValueError("the two models' preprocessing differs in more than resizing, cropping and scaling")
 
     def release(self) -> None:
-        self._samples.clear()
+        self._samples = Cache(0)
 
     def elsewhere(self, units: Array, rng: np.random.Generator) -> Array:
         """The same shape, moved to where it overlaps itself least. What leaves at one edge enters at the other."""

@@ -1,0 +1,54 @@
+"""Looking for one class's concepts among the examples of another that are mistaken for it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from icswidget.auditing import shortcuts
+from icswidget.auditing.candidates import words_in
+from icswidget.auditing.classes import Finished
+from icswidget.auditing.plan import Plan
+from icswidget.auditing.records import ClassAudit, Crossing
+from icswidget.auditing.subjects import Subject
+from icswidget.concepts.discovery.checking import MOST_CHECKED, Survey
+from icswidget.concepts.discovery.dictionary import Dictionary
+from icswidget.concepts.discovery.fitting import shuffled
+from icswidget.concepts.discovery.surfaces.words import Words
+from icswidget.inputs.sources import Source
+from icswidget.support.statistics import Array
+
+_CONFUSIONS, _FEWEST_MISTAKES = 10, 3
+
+
+def crossings(plan: Plan, finished: Mapping[int, Finished], place: int) -> Iterator[Crossing]:
+    """For the largest confusions of the model at this place."""
+    subject, audits = plan.subjects[place], {target: one.audits[place] for target, one in finished.items()}
+    mistakes = Counter(
+        (target, other) for target, one in audits.items() for other in one.predicted[~one.right].tolist()
+    )
+    largest = [pair for pair, count in mistakes.most_common() if count >= _FEWEST_MISTAKES and pair[1] in audits]
+    for target, other in largest[:_CONFUSIONS]:
+        positions, dictionary = audits[target].positions, finished[other].dictionaries.get(subject.name)
+        sample = np.sort(shuffled(plan.examples.take(positions), plan.seed)[:MOST_CHECKED])
+        # Whatever goes wrong here has also kept concepts from being found in this class, and is reported for that.
+        with suppress(ValueError):
+            source = plan.examples.part(positions[sample].tolist())
+            for name, found in _presence(subject, audits[other], dictionary, source, plan.seed):
+                has = np.full(len(positions), np.nan)
+                has[sample] = found
+                yield Crossing(subject.name, target, other, name, has)
+
+
+def _presence(
+    subject: Subject, home: ClassAudit, dictionary: Dictionary | None, source: Source, seed: int
+) -> Iterator[tuple[str, Array]]:
+    """Which of these examples have each of the words of `home`, and each concept that this model found there."""
+    survey = dictionary and Survey.of(subject.engine.model, dictionary, source, seed, False)
+    words = Words(source, subject.engine.setup.feeder)
+    for cell in home.cells:
+        if cell.trial.word:
+            yield cell.name, np.array([cell.trial.word in words_in(words, index) for index in range(len(source))])
+        elif survey and cell.finding and cell.finding.concept.dictionary is dictionary:
+            yield cell.name, shortcuts.presence(survey.unchecked(cell.finding.concept, "")[0], cell.finding)
