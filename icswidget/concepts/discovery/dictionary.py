@@ -71,7 +71,7 @@ class Regions:
     owners: Sequence[int] = ()  # the word of each token, or -1
 
     def of(self, concept: FoundConcept) -> Array:
-        return np.isin(self.labels, concept.members)
+        return (self.labels[..., None] == concept.members).any(-1)
 
     def on_input(self, units: Array) -> Array:
         return np.append(units, False)[list(self.owners)] if self.words else stretched(units, self.sides)
