@@ -37,7 +37,7 @@ ARRAYS = [
     lambda a: a.astype(str),
     lambda a: a.astype(a.dtype.newbyteorder()),
     lambda a: np.full(a.shape, np.nan),
-    lambda a: np.full_like(a, 200),
+    lambda a: np.full(a.shape, 100 if a.itemsize == 1 else 200, a.dtype),
     lambda a: np.zeros((10**9, 0)),
 ]
 

@@ -209,11 +209,12 @@ def discoveries():
 
 
 def audits():
-    (texts, labels), readers = ponds.reviews(16), {"old": ponds.reader(5), "new": ponds.reader(0)}
-    return {
-        "pictures": lambda: ponds.audit(n=10, on_whales=3).result,
-        "text": lambda: ics.audit(readers, texts, None, labels, n=2, preprocess=marks.ids_of, progress=False).result,
-    }
+    def of_table():
+        (rows, labels), models = ponds.applicants(20), {"old": ponds.judge(6.0), "new": ponds.judge(0.0)}
+        concepts = {**ics.Annotations(rows, rows[["form"]]), "score": ics.Edit({"score": 0})}
+        return ics.audit(models, rows, concepts, labels, bootstraps=2, permutations=2, progress=False).result
+
+    return {"pictures": lambda: ponds.audit(n=10, on_whales=3).result, "table": of_table}
 
 
 def record(folder):

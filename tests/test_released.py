@@ -135,7 +135,7 @@ def test_saved_discoveries_open_whole_and_check_as_they_did(folder, name):
     assert ("pasted" in found.summary) == (name == "table")
 
 
-@pytest.mark.parametrize("folder", formats_with("audited_text-audit.ics"))
+@pytest.mark.parametrize("folder", formats_with("audited_table-audit.ics"))
 @pytest.mark.parametrize("name", released.audits())
 def test_saved_audits_open_whole(folder, name, tmp_path):
     loaded, fresh = ics.load(DATA / folder / f"audited_{name}-audit.ics"), released.audits()[name]()
@@ -143,7 +143,7 @@ def test_saved_audits_open_whole(folder, name, tmp_path):
         wanted = getattr(fresh, table).drop(columns="reading", errors="ignore")
         assert_holds(released.columns(getattr(loaded, table)), released.columns(wanted))
     ics.AuditWidget(loaded).save_html(tmp_path / "page.html")
-    assert {"pictures": "data:image/png", "text": "plot"}[name] in (tmp_path / "page.html").read_text()
+    assert {"pictures": "data:image/png", "table": '["form",'}[name] in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize("folder", ["format-1", "format-2"])

@@ -39,7 +39,7 @@ def audit_figure(findings: pd.DataFrame, accuracy: pd.DataFrame, names: Sequence
         right.hlines(heights, rows["accuracy_low"], rows["accuracy_high"], color=COLOURS[2 * place])
         right.plot(rows["accuracy"], heights, MARKERS[place], color=COLOURS[2 * place])
     if len(models) > 1:
-        for text, model in zip(right.legend(right.lines, "..", frameon=False).get_texts(), models, strict=True):
+        for text, model in zip(right.legend(right.lines, "..", loc="lower left").get_texts(), models, strict=True):
             text.set_text(literal(model))
     right.set(xlim=(0, 1.02), xlabel="Accuracy, with the worst class first")
     right.set_yticks(range(len(worst)), [literal(class_words(names[target])) for target in worst])
