@@ -9,10 +9,10 @@ import torch
 
 from icswidget.auditing import shortcuts
 from icswidget.auditing.candidates import Candidate, telltale_words
-from icswidget.auditing.narrowing import narrowed
+from icswidget.auditing.outlining import outlined
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import ClassAudit, Trial
-from icswidget.auditing.staging import staged
+from icswidget.auditing.staging import PASSES_EACH, allowance, staged
 from icswidget.auditing.subjects import Subject
 from icswidget.auditing.testing import Others, Tested, Tester, interest
 from icswidget.concepts import explaining
@@ -84,11 +84,16 @@ class ClassWork:
         """The concepts that have regions: those of each model's `own` survey, or those that were given."""
         plan, surveys, candidates = self.plan, dict[Dictionary, tuple[str, Survey]](), list[Candidate]()
         for tester in (tester for tester in testers if tester.subject.name in own):
-            survey, promising = narrowed(tester, own[name := tester.subject.name])
+            survey, promising = outlined(tester, own[name := tester.subject.name])
             surveys[survey.dictionary] = name, survey
             present = {label for one in survey.regions for label in np.unique(one.labels).tolist() if label >= 0}
             candidates += [
-                Candidate("", FoundConcept(survey.dictionary, (member,)), owner=name, to_paste=member in promising)
+                Candidate(
+                    "",
+                    FoundConcept(survey.dictionary, (member,)),
+                    owner=name,
+                    to_paste=plan.thorough or member in promising,
+                )
                 for member in sorted(present)
             ]
         for name, concept in plan.found.items():
@@ -125,14 +130,16 @@ class ClassWork:
             return []
 
     def _orders(self, candidates: Sequence[Candidate], surveys: Surveys) -> dict[Candidate, list[int]]:
-        """The examples on which to test each. An edit that the user did not ask for gets as many as a found concept."""
-        every, order = list(range(len(self._source))), shuffled(self._source, self.plan.seed)
-        half = order[: min(MOST_CHECKED, max(3 * FEWEST, len(order) // 2))]
+        """The examples on which to test each. In a costly model, an unasked edit gets as many as a found concept."""
+        plan, n = self.plan, len(self._source)
+        every, order = list(range(n)), shuffled(self._source, plan.seed)[:MOST_CHECKED]
+        cheap = plan.thorough or allowance(plan.subjects, n) >= 2 * PASSES_EACH * n
+        sample = order if cheap else order[: max(3 * FEWEST, n // 2)]
 
         def of(one: Candidate) -> list[int]:
             if one.found:
                 return surveys[one.found.dictionary][1].held_out
-            return every if one.asked else order[:MOST_CHECKED] if one.word else half
+            return every if one.asked else order if one.word else sample
 
         return {one: of(one) for one in candidates}
 

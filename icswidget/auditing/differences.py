@@ -70,12 +70,13 @@ class Difference:
         there, here = (self.first, self.second)[::way]
         if (change := self._change(there, here)) == "not known":
             return f"In {here.audit.model} its effect is not known."
-        state = change if way > 0 else change.replace("gone", "absent")
+        state = self.change if way > 0 else change.replace("gone", "absent")
+        doubt = ", which could be chance among so many tests" * (not self.p <= self.alpha and self.low * self.high > 0)
         ends = " to ".join(signed(end, 2) for end in sorted((way * self.low, way * self.high)))
         turned = f", and pasting it turns {here.trial.turned:.0%}" if here.trial.pasted and there.trial.shortcut else ""
         return (
             f"In {here.audit.model} it is {state}: the effect there is {fixed(here.effect.value)} "
-            f"(a difference of {signed(way * self.value, 2)}, from {ends}){turned}."
+            f"(a difference of {signed(way * self.value, 2)}, from {ends}{doubt}){turned}."
         )
 
     @property

@@ -46,7 +46,9 @@ def _comparison(tables: dict[str, pd.DataFrame], details: "AuditDetails", alpha:
     first, second = tables
     changes = [details.differences[lead.cell.audit.target, lead.cell.name] for lead in details.leads]
     gone = list(dict.fromkeys(one for one in changes if one.change.endswith("gone")))
-    for one in [one for one in gone if one.first.trial.shortcut][:3] or gone[:1]:
+    # An edit that was run unasked mostly shows what a model says of a damaged input.
+    chosen = [one for one in gone if one.first.finding or not any(cell.finding for cell in one.first.audit.cells)]
+    for one in [one for one in gone if one.first.trial.shortcut][:3] or chosen[:1]:
         yield f"In {second}, the effect of {one.first.name} on {one.first.audit.telling.subject} is {one.change}."
     for one in dict.fromkeys(one for one in changes if one.first.trial.shortcut and one not in gone):
         yield f"The effect of {one.first.name} on {one.first.audit.telling.subject} is still there in {second}."

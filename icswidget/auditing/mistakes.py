@@ -37,6 +37,11 @@ def confusion_table(examples: pd.DataFrame) -> pd.DataFrame:
     return table.assign(share=table["examples"] / table.groupby(["model", "target"])["examples"].transform("sum"))
 
 
+def foreign_name(concept: str, home: str) -> str:
+    """Of a concept among another class's examples than those of its `home`."""
+    return concept if concept.startswith(WORD) else f"{concept} (found in {class_words(home)})"
+
+
 def _presence(
     audit: ClassAudit, crossings: Sequence[Crossing], names: Sequence[str]
 ) -> Iterator[tuple[str, int, Array]]:
@@ -44,8 +49,7 @@ def _presence(
     own = {cell.name: (audit.target, cell.trial.has) for cell in audit.cells}
     for one in crossings:
         if (one.model, one.target) == (audit.model, audit.target):
-            where = "" if one.concept.startswith(WORD) else f" (found in {class_words(names[one.found_in])})"
-            own.setdefault(one.concept + where, (one.found_in, one.has))
+            own.setdefault(foreign_name(one.concept, names[one.found_in]), (one.found_in, one.has))
     return ((name, home, has) for name, (home, has) in own.items() if (has == 1).any() and (has == 0).any())
 
 

@@ -45,6 +45,11 @@ class Cell(NamedTuple):
     trial: Trial
 
     @property
+    def too_large(self) -> bool:
+        """Whether covering it matters, but leaves no room for a control."""
+        return bool(self.finding and not self.clear and self.finding.too_large(self.effect))
+
+    @property
     def clear(self) -> bool:
         return self.audit.telling.verdict(self.effect) != "within_null"
 
@@ -109,7 +114,7 @@ def _with_p_values(audit: ClassAudit, p_values: Array, alpha: float) -> ClassAud
     for row, effect, trial, p in zip(list(summary.itertuples()), effects, audit.trials, of_absences, strict=True):
         if p <= alpha and abs(fall := trial.absence[0]) >= NOTABLE:
             absent[row.Index] = fall
-            summary.loc[row.Index, "reading"] += (
+            summary.loc[row.Index, "reading"] = audit.telling.overall(row.Index, effect) + (
                 f" Most of these examples lack it, and its absence {'raises' if fall > 0 else 'lowers'} "
                 f"{audit.telling.subject} by {fixed(abs(fall))} (adjusted)."
             )

@@ -45,6 +45,8 @@ def about_reach(plan: Plan) -> Iterator[str]:
         yield (
             f"Only {plan.count} concepts were looked for in each class, beside the ready-made edits. A cue that is "
             "rare, tiny or spread over the whole example can be missed."
+            + " Only those that passed a trial on five examples were pasted onto other classes."
+            * (not plan.thorough)
         )
     else:
         yield (
@@ -79,6 +81,11 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
         yield (
             f"To keep the audit quick, {len(glanced):,} of its {len(cells):,} cells had only a first look at a few "
             f"examples.{f' Some of those look large: {worth}.' * bool(large)} Pass thorough=True to test them all."
+        )
+    if wide := [f"{one.name} in {one.audit.telling.subject}" for one in cells if one.too_large and one.trial.full]:
+        yield (
+            f"Some concepts take up nearly all of an example, so their effects have nothing to be compared with, and "
+            f"are no findings: {first_few(list(dict.fromkeys(wide)))}."
         )
     unknown = defaultdict[str, dict[str, None]](dict)
     for cell in cells:

@@ -18,7 +18,7 @@ _COMMON, _NEARLY_ALL = 0.55, 0.95  # of the class's examples
 def _strong(finding: Finding, typical: Finding) -> Array:
     """Every concept is the strongest somewhere in nearly every picture, so it must reach half of its usual strength."""
     usual = typical.strength[typical.strength > 0]
-    return finding.strength > (0.0 if finding.unit == "column" or not len(usual) else np.quantile(usual, 0.9) / 2)
+    return finding.strength > (0.0 if finding.unit != "cell" or not len(usual) else np.quantile(usual, 0.9) / 2)
 
 
 def presence(finding: Finding, typical: Finding | None = None) -> Array:
@@ -52,7 +52,7 @@ def _keeps_its_place(finding: Finding, has: Array) -> bool:
 
 def _has_no_stand_in(effect: Effect, has: Array, log_odds: Array) -> bool:
     """Most of the class has it, and the model is less sure of the rest, by at least half of what it is worth."""
-    if not _COMMON <= has.mean() < 1:
+    if not _COMMON <= has.mean() <= _NEARLY_ALL:
         return False
     worth = effect.log_odds / has[~np.isnan(effect.local)].mean().clip(1e-9)
     return bool(log_odds[has].mean() - log_odds[~has].mean() >= worth / 2 > 0)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from icswidget.auditing.candidates import Candidate
+from icswidget.auditing.subjects import Subject
 from icswidget.auditing.testing import Tested, Tester, interest
 from icswidget.support.progress import track
 
@@ -10,6 +11,12 @@ PASSES_EACH = 3.6  # for each example of the class
 _CHEAP = 2e11  # multiply-adds that any class may use, however few its examples
 _ALWAYS = 2  # concepts that are tested in full, whatever that costs
 _LEAST_INTEREST = 0.01
+
+
+def allowance(subjects: Sequence[Subject], examples: int) -> float:
+    """The passes that one model's concepts may use in a class of this size."""
+    dearest = max(subject.engine.model.network.trace.multiply_adds for subject in subjects)
+    return max(PASSES_EACH * examples, _CHEAP / max(1, dearest))
 
 
 def staged(
@@ -27,8 +34,7 @@ def staged(
         for candidate, few in looks.items():
             tests[candidate] = [tester.test(candidate, few, False) for tester in testers]
             advance(1)
-    dearest = max(tester.subject.engine.model.network.trace.multiply_adds for tester in testers)
-    left = len(testers) * max(PASSES_EACH * len(testers[0].source), _CHEAP / max(1, dearest))
+    left = len(testers) * allowance([tester.subject for tester in testers], len(testers[0].source))
     left -= sum(owner(one).passes(one, looks.get(one, order)) for one, order in orders.items())
     sizes = {candidate: max(map(interest, found)) for candidate, found in tests.items()}
     for place, candidate in enumerate(sorted(sizes, key=lambda candidate: -sizes[candidate])):

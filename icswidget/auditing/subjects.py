@@ -145,13 +145,22 @@ def require_labelled(examples: Source, labels: Any) -> None:
             "An audit needs each example's true class. Pass labels=, or a folder with a subfolder for each class. "
             "To look at examples with no labels, call ics.explore."
         )
+    if isinstance(labels, str) and examples.table is not None and labels in examples.table:
+        raise ValueError(f"labels names a column. Pass labels=table[{labels!r}], and the table without that column.")
     require_same_order(examples, labels, "labels")
     if labels is not None and not isinstance(labels, Mapping):
         examples.require_order("the labels")
 
 
 def true_classes(examples: Source, labels: Any, names: Sequence[str]) -> Array:
-    """Each example's class, or -1. A folder that names no class is refused, unless `labels` maps it to None."""
+    """Each example's class, or -1. A folder that names no class is refused, unless `labels` maps it to None.
+
+    A dataset whose own classes are the model's in another order is matched by name.
+    """
+    if labels is None and examples.folders and examples.labels and not all(name.isdigit() for name in names):
+        by_name = folder_classes(examples.folders, names)
+        numbers = zip(examples.folders, examples.labels, strict=True)
+        labels = {} if any(by_name[folder] not in (None, number) for folder, number in numbers) else None
     if examples.folders and (isinstance(labels, Mapping) or (labels is None and not examples.labels)):
         settled = set(map(str, labels or ()))
         classes = folder_classes((folder for folder in examples.folders if folder not in settled), names)

@@ -1,12 +1,14 @@
 """An audit's tables in words, for the report."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
 from icswidget.auditing.headlines import points
+from icswidget.auditing.mistakes import foreign_name
+from icswidget.auditing.records import Cell
 from icswidget.auditing.result import AuditResult, audit_details
-from icswidget.effects.sentences import NOTABLE
 from icswidget.support.wording import class_words, fixed, p_value, signed
 
 _ROWS = 10
@@ -18,10 +20,22 @@ class Table(NamedTuple):
     caption: str
     head: list[str]
     rows: list[list[str]]
+    about: Sequence[Cell | None] = ()  # the concept of each row, if it is one that was found
 
 
-def _some(shown: int, count: int, table: str) -> str:
-    return f" These are {shown} of {count:,}, and result.{table} has all." * (shown < count)
+def _found(result: AuditResult, model: str, target: int, name: str) -> Cell | None:
+    details = audit_details(result)
+    for audit in (audit for audit in details.audits if audit.model == model):
+        for cell in (cell for cell in audit.cells if cell.finding):
+            if name == (
+                cell.name if audit.target == target else foreign_name(cell.name, details.class_names[audit.target])
+            ):
+                return cell
+    return None
+
+
+def _some(shown: int, count: int) -> str:
+    return f" These are {shown} of {count:,}." * (shown < count)
 
 
 def worst_groups(result: AuditResult) -> Table:
@@ -44,7 +58,8 @@ def worst_groups(result: AuditResult) -> Table:
         else "No group of five or more examples, with a concept or without it, does worse than the rest of its class."
     )
     head = [*["Model"] * compared, "Group", "Examples", "Accuracy (95% interval)", "Rest of the class"]
-    return Table(caption + _some(len(rows), len(worse), "groups"), head, rows)
+    about = [_found(result, row.model, row.target, row.concept) for row in worse.head(_ROWS).itertuples()]
+    return Table(caption + _some(len(rows), len(worse)), head, rows, about)
 
 
 def changes(result: AuditResult) -> list[Table]:
@@ -53,9 +68,7 @@ def changes(result: AuditResult) -> list[Table]:
     if len(models) < 2:
         return []
     names = [class_words(name) for name in details.class_names]
-    leading = dict.fromkeys((lead.cell.audit.target, lead.cell.name) for lead in details.leads)
-    clear = result.differences[result.differences["p_adjusted"] <= result.settings["alpha"]]
-    keys = list(leading | dict.fromkeys(clear.index[clear["difference"].abs() >= NOTABLE]))
+    keys = list(dict.fromkeys((lead.cell.audit.target, lead.cell.name) for lead in details.leads))
     keys.sort(key=lambda key: details.differences[key].change == "not clearly different")
     effects = [
         [
@@ -86,28 +99,28 @@ def changes(result: AuditResult) -> list[Table]:
     ]
     return [
         Table(
-            f"The effects that matter in either model.{_some(len(effects), len(keys), 'differences')}"
+            f"The effects that matter in either model.{_some(len(effects), len(keys))}"
             if effects
             else "No concept has a clear effect in either model.",
             ["Class and concept", *models, "Difference (95% interval)", "Change"],
             effects,
         ),
         Table(
-            f"What that gained or cost in accuracy.{_some(len(moved), len(by_class), 'accuracy_differences')}",
+            f"What that gained or cost in accuracy.{_some(len(moved), len(by_class))}",
             ["Class", *models, "Difference in points (95% interval)", "Change"],
             accuracies,
         ),
     ]
 
 
-def set_apart(result: AuditResult, model: str, target: int, predicted: int) -> list[str]:
-    """Which concepts are commoner, or rarer, in one confusion than among the class's right answers."""
+def set_apart(result: AuditResult, model: str, target: int, predicted: int) -> list[tuple[str, Cell | None]]:
+    """Sentences on the concepts that are commoner, or rarer, in one confusion than among the class's right answers."""
     table, alpha = result.mistakes.reset_index(), result.settings["alpha"]
     rows: pd.DataFrame = table[
         (table["model"] == model) & (table["target"] == target) & (table["predicted"] == predicted)
     ]
     if not result.accuracy.at[(model, target), "right"]:
-        return ["The model gets none of this class right, so there is nothing to compare these with."]
+        return [("The model gets none of this class right, so there is nothing to compare these with.", None)]
     rows = rows.assign(gap=rows["mistaken_with"] / rows["mistaken"] - rows["right_with"] / rows["right"])
     clear = rows[rows["p_adjusted"] <= alpha]
     shown = clear.head(_APART) if len(clear) else rows[rows["gap"].abs() >= _LEAST_GAP].head(1)
@@ -117,9 +130,13 @@ def set_apart(result: AuditResult, model: str, target: int, predicted: int) -> l
         f"({p_value(row.p_adjusted)}{'' if len(clear) else ', which could be chance'})."
         for row in shown.itertuples()
     ]
+    told = [
+        (sentence, _found(result, model, target, name))
+        for sentence, name in zip(sentences, shown["concept"], strict=True)
+    ]
     if len(clear):
-        return [*sentences, "This shows what goes with the mistake, and not that it causes it."]
-    return ["No concept clearly sets these apart from the examples that the model gets right.", *sentences]
+        return [*told, ("This shows what goes with the mistake, and not that it causes it.", None)]
+    return [("No concept clearly sets these apart from the examples that the model gets right.", None), *told]
 
 
 def method(result: AuditResult) -> str:

@@ -20,6 +20,7 @@ from icswidget.concepts.discovery.surfaces.words import Words
 from icswidget.edits.edited import Edited
 from icswidget.effects.effect import Effect
 from icswidget.effects.measuring import Measurer, Outputs, Passes
+from icswidget.inputs.modalities.text import Text
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.sources import ChangedError, Source
 from icswidget.support.progress import checkpoint
@@ -127,10 +128,12 @@ class Tester:
         local[among], changed[among] = effect.local, effect.has
         right[among] = np.where(effect.has, after.predicted == self.target, np.nan)
         previews = Previews(edited.source.part(self.positions), checker.measurer.feeder)
-        # That drawing a column from another row changes its value says nothing about the row.
-        has = changed if candidate.asked or not effect.columns else np.full(len(local), np.nan)
+        # Of the edits that are run unasked, only those of text take out something that some examples have.
+        has = changed if candidate.asked else np.full(len(local), np.nan)
         if candidate.word and self.words:
             has = np.array([candidate.word in words_in(self.words, index) for index in range(len(local))], float)
+        elif not candidate.asked and isinstance(self.source.modality, Text):
+            has = np.array([self._has(candidate, index) for index in range(len(local))], float)
         return Tested(
             None,
             replace(effect, local=local, has=changed, previews=previews),
@@ -149,7 +152,7 @@ class Tester:
         survey = self.surveys[candidate.found.dictionary] if candidate.found else ""
         if isinstance(survey, str) or not tested.finding or tested.effect.remark or not having:
             return None
-        small = tested.finding.areas[tested.trial.has == 1].mean() <= shortcuts.SMALL
+        small = np.median(tested.finding.areas[tested.trial.has == 1]) <= shortcuts.SMALL
         return (survey.surface, list(survey.patches(tested.finding.concept, having))) if small else None
 
     def _paste(self, checker: Checker, tested: Tested, surface: Surface, pairs: list[Pair]) -> Tested:

@@ -250,4 +250,10 @@ def _from_list(given: list[Any], title: str, text: bool, feeder: Feeder) -> Sour
 def _from_dataset(dataset: Any, title: str, text: bool, feeder: Feeder) -> Source:
     items = Repeatable(dataset)
     origin = Origin(lambda: len(dataset) != len(items), lambda: _from_dataset(dataset, title, text, feeder))
-    return replace(from_items(items, title, text, feeder), origin=origin)
+    source, classes = from_items(items, title, text, feeder), getattr(dataset, "classes", None)
+    # A dataset in the manner of torchvision's `ImageFolder` numbers its own classes, whatever the model's order.
+    numbered = isinstance(classes, list) and all(
+        type(y) is int and 0 <= y < len(classes) for y in source.labels or [None]
+    )
+    folders = [str(classes[y]) for y in source.labels or ()] if classes and numbered else None
+    return replace(source, folders=folders, origin=origin)

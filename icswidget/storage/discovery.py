@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 import numpy as np
+from msgspec import Meta
 
 from icswidget.storage.parts import INTEGER, Count, Index, require, require_array
 
@@ -21,6 +22,7 @@ class SavedDictionary(TypedDict):
     sketches: np.ndarray | None  # (fitted_to, values)
     groups: Sequence[tuple[Sequence[str], str]]  # for a table: each component's columns and description
     floors: np.ndarray | None  # (components, *grid)
+    halos: Sequence[Annotated[int, Meta(ge=0, le=8)]]  # one for each component, or none
 
 
 class SavedFound(TypedDict):
@@ -53,7 +55,9 @@ def require_found(dictionaries: Sequence[SavedDictionary], concepts: Sequence[Sa
     for one in dictionaries:
         require_array(one["components"], "a dictionary", None, None)
         n, width = one["components"].shape
-        require(np.isfinite(one["components"]).all() and len(one["groups"]) in (0, n), "a dictionary")
+        require(
+            np.isfinite(one["components"]).all() and {len(one["groups"]), len(one["halos"])} <= {0, n}, "a dictionary"
+        )
         require_array(one["stability"], "a dictionary's stability", n)
         if one["sketches"] is not None:
             require_array(one["sketches"], "a dictionary's examples", len(one["fitted_to"]), None)

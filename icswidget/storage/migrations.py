@@ -161,8 +161,8 @@ def _revel_result_from_6(old: Content) -> Content:
 
 
 def _dictionaries_from_7(old: Content) -> Content:
-    """Format 7 never narrowed a region to its core."""
-    return {**old, "dictionaries": [{**dictionary, "floors": None} for dictionary in old["dictionaries"]]}
+    """Format 7 never narrowed or widened a region."""
+    return {**old, "dictionaries": [{**dictionary, "floors": None, "halos": []} for dictionary in old["dictionaries"]]}
 
 
 def _concept_result_from_7(old: Content) -> Content:

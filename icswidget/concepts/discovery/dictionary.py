@@ -32,10 +32,19 @@ class Dictionary:
     groups: Sequence[Group] = ()  # for a table, one for each component
     # If regions are narrowed to their cores, (components, *grid): how strong each must be in a cell to hold it.
     floors: Array | None = None
+    halos: Sequence[int] = ()  # if regions are widened: by how many cells, for each component
 
     @cached_property
     def key(self) -> bytes:
-        return digest([self.layer, self.factors.components, self.factors.centre, repr(self.groups), self.floors])
+        return digest(
+            [
+                self.layer,
+                self.factors.components,
+                self.factors.centre,
+                repr((self.groups, list(self.halos))),
+                self.floors,
+            ]
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,3 +89,9 @@ class Regions:
 def stretched(cells: Array, sides: Sequence[int]) -> Array:
     """The value of the cell that each of the input's positions lies in."""
     return cells[np.ix_(*(np.arange(side) * count // side for count, side in zip(cells.shape, sides, strict=True)))]
+
+
+def grown(cells: Array, halo: int) -> Array:
+    from scipy.ndimage import maximum_filter
+
+    return maximum_filter(cells, 2 * halo + 1, mode="constant")

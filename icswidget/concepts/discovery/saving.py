@@ -26,6 +26,7 @@ def dump_dictionary(dictionary: Dictionary) -> SavedDictionary:
         "sketches": dictionary.sketches,
         "groups": dictionary.groups,
         "floors": dictionary.floors,
+        "halos": dictionary.halos,
     }
 
 
@@ -40,6 +41,7 @@ def restore_dictionary(saved: SavedDictionary) -> Dictionary:
         saved["sketches"],
         groups,
         saved["floors"],
+        saved["halos"],
     )
 
 

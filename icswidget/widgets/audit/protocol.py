@@ -18,6 +18,13 @@ class Picture(TypedDict):
     after: Preview | None  # an edit
 
 
+class Sample(TypedDict):
+    """What a found concept looks like, where a sentence only has its number."""
+
+    picture: Picture
+    description: str | None  # of words, or of a group of rows
+
+
 class FindingCard(TypedDict):
     sheet: int
     concept: str
@@ -33,7 +40,7 @@ class OverviewCell(TypedDict):
     concept: str
     word: str | None  # if its column holds another word in each class
     effect: float | None
-    state: Literal["clear", "unclear", "rough", "glance", "missing"]
+    state: Literal["clear", "unclear", "rough", "glance", "wide", "lacking", "missing"]
     absent: float | None  # how far it moves the class by being absent from its examples
     shortcut: bool
 
@@ -61,6 +68,7 @@ class MistakeDetail(TypedDict):
     sheet: int | None
     title: str
     sentences: list[str]
+    concepts: list[Sample | None]  # for each sentence
     pictures: list[Picture]
 
 
@@ -68,6 +76,7 @@ class TextTable(TypedDict):
     caption: str
     head: list[str]
     rows: list[list[str]]
+    concepts: list[Sample | None]  # for each row, or empty
 
 
 class AuditState(State):

@@ -22,6 +22,7 @@ from icswidget.widgets.audit.protocol import (
     MistakeDetail,
     OverviewCell,
     Picture,
+    Sample,
     Sheet,
     TextTable,
 )
@@ -76,10 +77,19 @@ def _card(lead: Lead, audits: Sequence[ClassAudit]) -> FindingCard:
     }
 
 
-def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "missing"]:
-    if np.isnan(cell.effect.value) or not cell.trial.full:
-        return "missing" if np.isnan(cell.effect.value) else "glance"
-    return "rough" if cell.effect.evidence == "unadjusted" else "clear" if cell.clear else "unclear"
+def _sample(cell: Cell | None) -> Sample | None:
+    if not cell or not cell.finding or not (best := cell.finding.best(1)):
+        return None
+    return {"picture": _picture(cell.audit, best[0], cell), "description": cell.finding.description}
+
+
+def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "wide", "lacking", "missing"]:
+    effect = cell.effect
+    if np.isnan(effect.value) or (effect.evidence == "measured" and not np.nansum(effect.has)):
+        return "missing" if np.isnan(effect.value) else "lacking"
+    if not cell.trial.full or cell.too_large:
+        return "wide" if cell.trial.full else "glance"
+    return "rough" if effect.evidence == "unadjusted" else "clear" if cell.clear else "unclear"
 
 
 def _sheet(audit: ClassAudit, models: list[str], columns: list[str], flagged: set[tuple[ClassAudit, str]]) -> Sheet:
@@ -137,7 +147,12 @@ def _confusion(counts: pd.Series) -> Confusion:
 
 
 def _table(table: tellings.Table) -> TextTable:
-    return {"caption": table.caption, "head": table.head, "rows": table.rows}
+    return {
+        "caption": table.caption,
+        "head": table.head,
+        "rows": table.rows,
+        "concepts": list(map(_sample, table.about)),
+    }
 
 
 def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditState:
@@ -195,10 +210,12 @@ def mistake(result: AuditResult, model: int, target: int, predicted: int) -> Mis
         result.accuracy.at[(name, target), "examples"],
     )
     audit = None if sheet is None else details.audits[sheet]
+    told = tellings.set_apart(result, name, target, predicted) if audit else [("This class was not audited.", None)]
     return {
         "sheet": sheet,
         "title": f"{count:,} of {total:,} examples of {true} taken for {answer}",
-        "sentences": tellings.set_apart(result, name, target, predicted) if audit else ["This class was not audited."],
+        "sentences": [sentence for sentence, _ in told],
+        "concepts": [_sample(cell) for _, cell in told],
         "pictures": [_picture(audit, index) for index in mistaken(audit, predicted)] if audit else [],
     }
 

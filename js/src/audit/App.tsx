@@ -8,10 +8,11 @@ import { Findings } from "./Findings";
 import type { AuditHost, Place } from "./host";
 import { Mistakes } from "./Mistakes";
 import { Overview } from "./Overview";
+import { Illustrated } from "./Pictures";
 import type { TextTable } from "./protocol";
 import { SheetView } from "./SheetView";
 
-function Table({ table: { caption, head, rows } }: { table: TextTable }) {
+function Table({ table: { caption, head, rows, concepts } }: { table: TextTable }) {
   return (
     <div class="ics-listing">
       <p>{caption}</p>
@@ -30,7 +31,9 @@ function Table({ table: { caption, head, rows } }: { table: TextTable }) {
             {rows.map((row, place) => (
               <tr key={place}>
                 {row.map((text, i) => (
-                  <td key={i}>{text}</td>
+                  <td key={i}>
+                    <Illustrated text={text} sample={head[i] === "Group" ? concepts[place] : null} />
+                  </td>
                 ))}
               </tr>
             ))}

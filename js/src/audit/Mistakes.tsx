@@ -1,19 +1,21 @@
 import { cut, tint } from "../shared/format";
 import { useAnswer, useKeyed } from "../shared/hooks";
 import { type AuditHost, className, type Opener } from "./host";
-import { Pictures } from "./Pictures";
+import { Illustrated, Pictures } from "./Pictures";
 
 type Pair = [target: number, predicted: number];
 
 function Detail({ host, model, pair, open }: { host: AuditHost; model: number; pair: Pair; open: Opener }) {
   const { value: detail, error } = useAnswer(host, "mistake", { of: [model, ...pair] });
   if (!detail) return <p class="ics-quiet">{error ?? "Loading…"}</p>;
-  const { sheet, title, sentences, pictures } = detail;
+  const { sheet, title, sentences, concepts, pictures } = detail;
   return (
     <>
       <b>{title}</b>
-      {sentences.map((sentence) => (
-        <p key={sentence}>{sentence}</p>
+      {sentences.map((sentence, i) => (
+        <p key={sentence}>
+          <Illustrated text={sentence} sample={concepts[i]} />
+        </p>
       ))}
       <Pictures pictures={pictures} open={open && sheet !== null ? (example) => open({ sheet, example }) : undefined} />
     </>

@@ -7,7 +7,9 @@ import type { AuditState, OverviewCell } from "./protocol";
 const MANY = 15; // classes, above which they can be searched
 const STATES = {
   clear: "clear",
-  unclear: "could be chance",
+  unclear: "not shown to matter",
+  wide: "too large to check",
+  lacking: "none of the examples has it",
   rough: "a rough estimate",
   glance: "only a first look",
   missing: "no number",
@@ -15,7 +17,7 @@ const STATES = {
 
 function Effect({ cell, label, open }: { cell: OverviewCell; label: string; open?(): void }) {
   const { effect, state, absent, shortcut, word, concept } = cell;
-  const number = effect === null ? "–" : signed(effect, 2);
+  const number = effect === null || state === "lacking" ? "–" : signed(effect, 2);
   const absence = absent === null ? "" : `; its absence ${absent > 0 ? "raises" : "lowers"} the class`;
   const title = `${label}, ${concept}: ${number}, ${STATES[state]}${shortcut ? "; possible shortcut" : ""}${absence}`;
   return (
@@ -30,7 +32,7 @@ function Effect({ cell, label, open }: { cell: OverviewCell; label: string; open
     >
       {word && <small>“{cut(word, 14)}”</small>}
       {shortcut && "⚑ "}
-      {state === "glance" ? `(${number})` : state === "rough" ? `~${number}` : number}
+      {state === "glance" ? `(${number})` : state === "rough" ? `~${number}` : state === "wide" ? `${number}*` : number}
       {absent !== null && <small class="ics-absent">absence {absent > 0 ? "raises" : "lowers"}</small>}
     </button>
   );
@@ -52,7 +54,9 @@ export function Overview({ state, open }: { state: AuditState; open: Opener }) {
       </p>
       <div class="ics-key">
         <SignKey up="having it raises the class" down="lowers it" />
-        <span>uncoloured: could be chance</span>
+        <span>uncoloured: could be chance{state.ownConcepts && ", or no more than covering as much elsewhere"}</span>
+        {some("wide") && <span>* it takes up nearly the whole example, so it cannot be checked</span>}
+        {some("lacking") && <span>– nothing to take out</span>}
         {some("glance") && <span>( ) only a first look</span>}
         {some("rough") && <span>~ a rough estimate</span>}
         {cells.some((cell) => cell?.shortcut) && <span>⚑ possible shortcut</span>}
@@ -81,7 +85,7 @@ export function Overview({ state, open }: { state: AuditState; open: Opener }) {
               <th scope="col">Accuracy</th>
               {columns.map((column) => (
                 <th key={column} scope="col" title={column}>
-                  {cut(column, 40)}
+                  <span>{cut(column, 40)}</span>
                 </th>
               ))}
             </tr>

@@ -3,7 +3,7 @@ import { RegionThumb } from "../concepts/Region";
 import { Thumb } from "../shared/controls";
 import { cut } from "../shared/format";
 import type { Preview } from "../shared/protocol";
-import type { Picture } from "./protocol";
+import type { Picture, Sample } from "./protocol";
 
 const CELLS = 6; // of a row
 
@@ -51,5 +51,23 @@ export function Pictures({ pictures, columns = [], open }: Props) {
         </button>
       ))}
     </div>
+  );
+}
+
+/** Text that names a found concept, beside what that concept looks like. */
+export function Illustrated({ text, sample }: { text: string; sample?: Sample | null }) {
+  if (!sample) return <>{text}</>;
+  const { picture, description } = sample;
+  if (description || !picture.region)
+    return (
+      <>
+        {text} <span class="ics-quiet">{description && `[${description}]`}</span>
+      </>
+    );
+  return (
+    <span class="ics-illustrated">
+      <RegionThumb item={picture} region={picture.region} columns={[]} />
+      <span>{text}</span>
+    </span>
   );
 }

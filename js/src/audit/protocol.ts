@@ -1,21 +1,6 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
 import type { Preview } from "../shared/protocol";
 
-export interface TextTable {
-  caption: string;
-  head: string[];
-  rows: string[][];
-}
-
-export interface Confusion {
-  caption: string;
-  columns: number[];
-  counts: number[][];
-  largest: [number, number] | null;
-  rows: number[];
-  totals: number[];
-}
-
 export interface Region {
   input: string;
   inside: string;
@@ -29,6 +14,27 @@ export interface Picture {
   preview: Preview;
   region: Region | null;
   words: string[] | null;
+}
+
+export interface Sample {
+  description: string | null;
+  picture: Picture;
+}
+
+export interface TextTable {
+  caption: string;
+  concepts: (Sample | null)[];
+  head: string[];
+  rows: string[][];
+}
+
+export interface Confusion {
+  caption: string;
+  columns: number[];
+  counts: number[][];
+  largest: [number, number] | null;
+  rows: number[];
+  totals: number[];
 }
 
 export interface FindingCard {
@@ -47,7 +53,7 @@ export interface OverviewCell {
   concept: string;
   effect: number | null;
   shortcut: boolean;
-  state: "clear" | "glance" | "missing" | "rough" | "unclear";
+  state: "clear" | "glance" | "lacking" | "missing" | "rough" | "unclear" | "wide";
   word: string | null;
 }
 
@@ -91,6 +97,7 @@ export interface AuditRequests {
 }
 
 export interface MistakeDetail {
+  concepts: (Sample | null)[];
   pictures: Picture[];
   sentences: string[];
   sheet: number | null;

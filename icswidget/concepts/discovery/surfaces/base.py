@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from icswidget.concepts.discovery.dictionary import Dictionary, Group, Regions, stretched
+from icswidget.concepts.discovery.dictionary import Dictionary, Group, Regions, grown, stretched
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.modalities.base import Modality
 from icswidget.inputs.sources import Lazy, Source, Store
@@ -107,7 +107,10 @@ class Surface(ABC):
         if dictionary.floors is not None:
             floors = np.stack([stretched(one, units.values.shape[:-1]).ravel() for one in dictionary.floors])
             labels[intensity(units.rows, amounts) < floors[labels, range(len(labels))]] = -1
-        return Regions(labels.reshape(units.values.shape[:-1]), strength, *units[1:])
+        labels = labels.reshape(units.values.shape[:-1])
+        for member, region in [(i, grown(labels == i, halo)) for i, halo in enumerate(dictionary.halos) if halo]:
+            labels[region] = member
+        return Regions(labels, strength, *units[1:])
 
     def _made(self, onto: Self, patches: Sequence[Patch], make: Callable[[Patch], Any]) -> Source:
         items = Store(Lazy(len(patches), lambda i: make(patches[i])), private=True)

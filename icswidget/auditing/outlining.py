@@ -1,0 +1,149 @@
+"""Which found concepts may be enough to turn other classes, and a better outline for those.
+
+A found region seldom fits a mark. A strong mark colours the cells around it, so its region is too wide. A large one
+falls apart into its inside and its edges, so each region is too narrow. Only examples that shaped the concepts are used
+here, so the others can still test them fairly.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from icswidget.auditing import shortcuts
+from icswidget.auditing.testing import Tester
+from icswidget.concepts.discovery.checking import Survey
+from icswidget.concepts.discovery.dictionary import FoundConcept, grown, stretched
+from icswidget.concepts.discovery.fitting import intensities
+from icswidget.concepts.discovery.surfaces.base import Patch, Surface
+from icswidget.effects.measuring import Outputs
+from icswidget.support.statistics import Array
+
+_EXAMPLES = 5
+_WIDEST = 0.6  # of an example, for a region that may have a small core
+_PROMISING = 0.4  # the share of other classes' examples that it must turn
+_FLOORS = (0.6, 0.45, 0.3, 0.15)  # shares of the concept's usual peak, from the narrowest core to the widest
+_USUAL = 0.75  # the share of the regions that a cell must be in, to be part of the concept's usual place
+# How much of a wider outline's pull a narrower one must have, when it is pasted and when it is covered.
+_KEPT_BY_PLACE, _KEPT = (0.6, 0.5), (0.85, 0.6)
+
+
+class Outlined(NamedTuple):
+    survey: Survey
+    promising: set[int]  # components
+
+
+class Outline(NamedTuple):
+    """As a dictionary keeps it for one component."""
+
+    floors: Array
+    halo: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class _Probe:
+    """One concept in a few examples that have it, each with an example of another class to be pasted onto."""
+
+    tester: Tester
+    survey: Survey
+    member: int
+    having: list[int]
+    patches: list[Patch]
+    onto: Surface
+
+    @cached_property
+    def whole(self) -> Outline:
+        return Outline(np.zeros(self.survey.regions[0].labels.shape))
+
+    @cached_property
+    def _intensities(self) -> list[Array]:
+        model, examples = self.tester.subject.engine.model, [patch.example for patch in self.patches]
+        return intensities(model, self.survey.surface, self.survey.dictionary, examples)
+
+    def within(self, outline: Outline) -> list[Patch]:
+        patches = self.patches
+        if outline.floors.any():
+            kept = (one >= stretched(outline.floors, one.shape) for one in self._intensities)
+            patches = [patch._replace(units=patch.units & own) for patch, own in zip(patches, kept, strict=True)]
+        return [patch._replace(units=grown(patch.units, outline.halo)) for patch in patches]
+
+    def _widened(self, outline: Outline) -> list[Outline]:
+        """The outline, and it with each halo that leaves it small."""
+        wider = [outline._replace(halo=halo) for halo in (1, 2) if self.survey.surface.unit == "cell"]
+        return [
+            outline,
+            *(one for one in wider if np.mean([p.units.mean() for p in self.within(one)]) <= shortcuts.SMALL),
+        ]
+
+    def _pasted(self, outline: Outline) -> Outputs:
+        return self.tester.checker(False).patched(self.survey.surface, self.within(outline), self.onto)
+
+    @cached_property
+    def glance(self) -> Outputs:
+        return self._pasted(self._widened(self.whole)[-1])
+
+    def _pull(self, outline: Outline) -> Array:
+        """How far the class's log-odds rise when it is pasted, and fall when it is covered."""
+        start = self.tester.others.outputs.log_odds[[patch.partner for patch in self.patches]]
+        own = self.tester.before.log_odds[[patch.example for patch in self.patches]]
+        covered = self.tester.checker(False).patched(self.survey.surface, self.within(outline))
+        return np.array([np.mean(self._pasted(outline).log_odds - start), np.mean(own - covered.log_odds)])
+
+    def _first_as_good(self, outlines: list[Outline], kept: tuple[float, float]) -> Outline:
+        """They run from the narrowest to the widest, whose pull is the measure."""
+        *narrower, widest = outlines
+        return next((one for one in narrower if (self._pull(one) >= kept * self._pull(widest)).all()), widest)
+
+    def best_outline(self) -> Outline:
+        """It is held to its usual place, and then widened or cut down to its strongest cells, as its pull allows."""
+        shape = self.whole.floors.shape
+        usual = (
+            np.mean([stretched(self.survey.regions[i].labels == self.member, shape) for i in self.having], 0) >= _USUAL
+        )
+        in_place = [Outline(np.where(usual, 0, np.inf))] * bool(usual.any())
+        outline = self._first_as_good(
+            self._widened(self._first_as_good([*in_place, self.whole], _KEPT_BY_PLACE)), _KEPT
+        )
+        if outline.halo:
+            return outline
+        peak = np.median([one[patch.units].max() for patch, one in zip(self.patches, self._intensities, strict=True)])
+        return self._first_as_good([*(Outline(outline.floors + share * peak) for share in _FLOORS), outline], _KEPT)
+
+    def takes_in(self, other: "_Probe", outline: Outline) -> bool:
+        """Whether most of another concept lies within this one's outline, as a mark's edges do."""
+        inside = sum(
+            int((self.survey.regions[p.example].labels[p.units] == other.member).sum()) for p in self.within(outline)
+        )
+        return 2 * inside > sum(
+            int((self.survey.regions[p.example].labels == other.member).sum()) for p in self.patches
+        )
+
+
+def _probe(tester: Tester, survey: Survey, member: int) -> _Probe | None:
+    """None if the concept is too large, or there is nothing to paste it onto."""
+    finding = survey.unchecked(concept := FoundConcept(survey.dictionary, (member,)), "")[0]
+    has = shortcuts.presence(finding)
+    having = [index for index in survey.order if survey.took_part[index] and has[index]]
+    onto, matched = tester.others.recipients.matched(survey.surface, list(survey.patches(concept, having[:_EXAMPLES])))
+    if not matched or finding.areas[has].mean() > (_WIDEST if finding.unit == "cell" else shortcuts.SMALL):
+        return None
+    return _Probe(tester, survey, member, having, [region for region, _ in matched], onto)
+
+
+def outlined(tester: Tester, survey: Survey) -> Outlined:
+    members = range(len(survey.dictionary.stability))
+    probes = filter(None, (_probe(tester, survey, member) for member in members))
+    promising = [probe for probe in probes if np.mean(probe.glance.predicted == tester.target) >= _PROMISING]
+    if survey.surface.unit != "cell" or not promising:
+        return Outlined(survey, {probe.member for probe in promising})
+    chosen = dict[_Probe, Outline]()
+    for probe in sorted(promising, key=lambda one: -one.glance.log_odds.mean()):
+        if not any(earlier.takes_in(probe, outline) for earlier, outline in chosen.items()):
+            chosen[probe] = probe.best_outline()
+    by_member = {probe.member: outline for probe, outline in chosen.items()}
+    floors, halos = zip(*(by_member.get(member, promising[0].whole) for member in members), strict=True)
+    if np.any(floors) or any(halos):
+        dictionary, engine = replace(survey.dictionary, floors=np.stack(floors), halos=halos), tester.subject.engine
+        survey = Survey.of(engine.model, dictionary, survey.surface.source, survey.seed, engine.progress)
+    return Outlined(survey, set(by_member))
