@@ -54,6 +54,19 @@ def test_a_trained_model_shows_its_planted_stamp():
     assert first.effect == pytest.approx(audits.by_hand(case, case.old), abs=0.15)
 
 
+def test_a_mark_that_falls_into_two_concepts_is_covered_whole():
+    """Its red half and its green half each add 3 to the log-odds, and neither is enough to turn a blue picture."""
+    rng, labels = np.random.default_rng(0), np.arange(48) // 24
+    images, mark = rng.integers(90, 130, (48, 48, 48, 3), np.uint8), np.zeros((48, 48), bool)
+    mark[8:12, 8:16], images[24:, 36:40, 36:40] = True, (0, 0, 255)
+    images[:24, 8:12, 8:12], images[:24, 8:12, 12:16] = (255, 0, 0), (0, 255, 0)
+    result = ics.audit(marks.model((27, 27, -36), -1), images, labels=labels, n=3, **ponds.OPTIONS).result
+    first = result.findings.iloc[0]
+    assert first.target == 0 and first.shortcut and result.findings.shortcut.sum() == 1
+    assert ics.ConceptWidget(result.of_class(0)).found.region(0, first.concept)[mark].all()
+    assert first.effect == pytest.approx(expit(5) - expit(-1), abs=0.01)
+
+
 def test_a_word_is_found_among_the_others():
     texts, labels = ponds.reviews()
     models = {"old": ponds.reader(5), "new": ponds.reader(0)}
@@ -62,6 +75,9 @@ def test_a_word_is_found_among_the_others():
     assert (first.model, first.target, first.concept, first.shortcut) == ("old", 0, "the word “plot”", True)
     assert first.effect == pytest.approx(0.8 * (expit(6.5) - expit(1.5)), abs=0.01)
     assert result.differences.change[0, first.concept] == "gone"
+    sizes = result.groups.query("model == 'old' and target == 0 and concept == @first.concept").set_index("present")
+    assert sizes.examples.to_dict() == {True: 32, False: 8}
+    assert ics.AuditWidget(result)._state["sheets"][0]["cells"][-2]["state"] == "lacking"  # no text has numbers
 
 
 def test_an_annotated_column_is_flagged_and_its_absence_is_told_apart():

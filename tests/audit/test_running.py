@@ -52,6 +52,20 @@ def test_subfolders_are_labels_in_audit_and_explore(tmp_path):
     assert audit(tmp_path, class_names=None, labels={"Frog": 0, "whale": 1}).examples.label.tolist() == expected
 
 
+def test_a_dataset_that_numbers_its_classes_otherwise_is_matched_by_name():
+    class Folder(torch.utils.data.Dataset):
+        classes, (examples, labels, _) = ["whale", "frog"], ponds.pictures(10)
+
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            return self.examples[index], 1 - int(self.labels[index])
+
+    assert audit(Folder()).examples.label.tolist() == Folder.labels.tolist()
+    assert audit(Folder(), class_names=None).examples.label.tolist() == (1 - Folder.labels).tolist()
+
+
 def test_a_folder_that_names_no_class(tmp_path):
     ponds.save(tmp_path, ["frog", "wahle"])
     with pytest.raises(ValueError, match=r"'wahle' cannot be matched to one class .*'whale'.* Rename it"):
