@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from icswidget.auditing.differences import Difference
-from icswidget.auditing.records import Cell, ClassAudit
+from icswidget.auditing.records import LARGE, Cell, ClassAudit
+from icswidget.concepts.discovery.finding import HOLDS
 from icswidget.effects.sentences import NOTABLE
 from icswidget.support.wording import first_few, fixed, plural, signed
 
 _TAKING_OUT = {"cell": "Covering {}", "word": "Taking out {}", "column": "Replacing the columns of {}"}
 _WHOLE = {"cell": "the area", "word": "the words", "column": "the columns"}
-_HOLDS = {"word": "It holds", "column": "It is the rows where"}
 _EVIDENCE = {"adjusted": "estimated from annotations", "unadjusted": "a rough estimate, so only a lead"}
 
 
@@ -80,10 +80,14 @@ def _name(cell: Cell) -> str:
 
 
 def _title(cell: Cell, flagged: bool, where: str) -> str:
-    subject, rough = cell.audit.telling.subject, cell.effect.evidence == "unadjusted"
-    if flagged or cell.effect.value > 0:
-        return _opening(where, f"The answer \u201c{subject}\u201d {'may rest' if rough else 'rests'} on {_name(cell)}")
-    return _opening(where, f"The answer \u201c{subject}\u201d {'may be' if rough else 'is'} held back by {_name(cell)}")
+    if cell.effect.evidence == "unadjusted":
+        verbs = "may rest on", "may be held back by"
+    elif flagged or abs(cell.effect.value) >= LARGE:
+        verbs = "rests on", "is held back by"
+    else:
+        verbs = "leans a little on", "is held back a little by"
+    verb = verbs[cell.effect.value < 0 and not flagged]
+    return _opening(where, f"The answer \u201c{cell.audit.telling.subject}\u201d {verb} {_name(cell)}")
 
 
 def _effect(cell: Cell, where: str) -> str:
@@ -105,7 +109,7 @@ def _effect(cell: Cell, where: str) -> str:
 
 def _content(cell: Cell) -> str | None:
     finding = cell.finding
-    return f"{_HOLDS[finding.unit]} {finding.description}." if finding and finding.description else None
+    return f"{HOLDS[finding.unit]} {finding.description}." if finding and finding.description else None
 
 
 def _enough(cell: Cell, flagged: bool) -> str | None:

@@ -16,6 +16,8 @@ from icswidget.effects.sentences import NOTABLE, Telling
 from icswidget.support.statistics import Array, adjust
 from icswidget.support.wording import fixed
 
+LARGE = 0.15  # an effect
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:

@@ -8,12 +8,10 @@ import pandas as pd
 
 from icswidget.auditing.candidates import MOST_COLUMNS
 from icswidget.auditing.plan import Plan
-from icswidget.auditing.records import ClassAudit
+from icswidget.auditing.records import LARGE, ClassAudit
 from icswidget.concepts.discovery.fitting import FEWEST
-from icswidget.concepts.items import nulls_needed
+from icswidget.concepts.notes import pairs_needed
 from icswidget.support.wording import class_words, first_few, plural
-
-_LARGE = 0.15  # an effect at a first look
 
 
 def about_examples(plan: Plan) -> Iterator[str]:
@@ -75,7 +73,7 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
     cells = [cell for audit in audits for cell in audit.cells]
     if glanced := [cell for cell in cells if not cell.trial.full and not cell.effect.remark]:
         large = sorted(
-            (cell for cell in glanced if abs(cell.effect.value) >= _LARGE), key=lambda one: -abs(one.effect.value)
+            (cell for cell in glanced if abs(cell.effect.value) >= LARGE), key=lambda one: -abs(one.effect.value)
         )
         worth = first_few(list(dict.fromkeys(f"{cell.name} in {cell.audit.telling.subject}" for cell in large)))
         yield (
@@ -93,8 +91,7 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
             unknown[cell.effect.remark][f"{cell.name} in {cell.audit.telling.subject}"] = None
     for remark, where in unknown.items():
         yield f"For {first_few(list(where))}: {remark}"
-    # The least p-value of a paired permutation test on n examples is 2 / 2^n.
-    needed = int(np.ceil(np.log2(2 * (nulls_needed(len(cells), alpha, correction) + 1))))
+    needed = pairs_needed(len(cells), alpha, correction)
     small = {
         class_words(names[cell.audit.target]): None
         for cell in cells

@@ -49,9 +49,13 @@ def about_tests(summary: pd.DataFrame, alpha: float) -> Iterator[str]:
         )
 
 
-def too_few_held_out(held_out: int, tests: int, alpha: float, correction: str) -> str | None:
+def pairs_needed(tests: int, alpha: float, correction: str) -> int:
     """The least p-value of a paired permutation test on n examples is 2 / 2^n."""
-    needed = math.ceil(math.log2(2 * (nulls_needed(tests, alpha, correction) + 1)))
+    return math.ceil(math.log2(2 * (nulls_needed(tests, alpha, correction) + 1)))
+
+
+def too_few_held_out(held_out: int, tests: int, alpha: float, correction: str) -> str | None:
+    needed = pairs_needed(tests, alpha, correction)
     if held_out >= needed:
         return None
     return (

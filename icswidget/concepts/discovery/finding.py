@@ -20,7 +20,7 @@ from icswidget.support.wording import fixed, p_value, plural, signed
 UNSTABLE = 0.6
 _WORDS = 6
 _COVERING = {"cell": "Covering {}", "word": "Taking out {}", "column": "Giving the columns of {} another row's values"}
-_HOLDS = {"word": "It holds", "column": "It is the rows where"}
+HOLDS = {"word": "It holds", "column": "It is the rows where"}
 _CONTROL = {"cell": "the same shape elsewhere", "word": "as many other words", "column": "as many other columns"}
 
 
@@ -153,7 +153,7 @@ def overall(name: str, finding: Finding, effect: Effect, telling: Telling) -> st
     elif not finding.too_large(effect) and (value - control) * value > 0 and (telling.raw or abs(value) >= NOTABLE):
         sentences += ["That could still be chance; more examples would tell."]
     if finding.description:
-        sentences += [f"{_HOLDS[finding.unit]} {finding.description}."]
+        sentences += [f"{HOLDS[finding.unit]} {finding.description}."]
     if pasting := finding.pasting:
         sentences += [
             f"Pasted onto {plural(pasting.pairs, 'example')} of other classes, it {_moves(-pasting.rise, telling)} "
