@@ -19,7 +19,7 @@ from tests.browser import lab
 def job():
     """The seconds of the plain passes, before and after, and of the audit."""
     (model, processor), folder = zebra_data.pretrained(), data_folder("imagenette")
-    files = sorted(folder.glob("*/*.jp*g")) + sorted(folder.glob("*/*.JPEG"))
+    files = sorted(folder.glob("*/*.JPEG"))
     plain(model, processor, files[:8])
     before = timed(lambda: plain(model, processor, files))[0]
     seconds, widget = timed(lambda: ics.audit(model, folder, preprocess=processor, progress=False))

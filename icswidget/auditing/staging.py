@@ -32,11 +32,11 @@ def staged(
     looks = {one: owner(one).first_few(one, order) for one, order in orders.items() if one not in chosen}
     with track("Taking a first look", len(looks), progress and bool(looks)) as advance:
         for candidate, few in looks.items():
-            tests[candidate] = [tester.test(candidate, few, False) for tester in testers]
+            tests[candidate] = [tester.test(candidate, few, few == orders[candidate]) for tester in testers]
             advance(1)
     left = len(testers) * allowance([tester.subject for tester in testers], len(testers[0].source))
     left -= sum(owner(one).passes(one, looks.get(one, order)) for one, order in orders.items())
-    sizes = {candidate: max(map(interest, found)) for candidate, found in tests.items()}
+    sizes = {candidate: max(map(interest, found)) for candidate, found in tests.items() if not found[0].trial.full}
     for place, candidate in enumerate(sorted(sizes, key=lambda candidate: -sizes[candidate])):
         # What a first look has covered is remembered.
         more = owner(candidate).passes(candidate, orders[candidate][len(looks[candidate]) * bool(candidate.found) :])
