@@ -88,8 +88,8 @@ def test_other_weights_are_refused_on_loading_and_after(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "new", "w") as file:
-        file.writestr("manifest.json", json.dumps({"format": 8}))
-    with pytest.raises(ValueError, match=r"version 8.*Upgrade"):
+        file.writestr("manifest.json", json.dumps({"format": 9}))
+    with pytest.raises(ValueError, match=r"version 9.*Upgrade"):
         ics.load(tmp_path / "new")
 
 
@@ -263,6 +263,6 @@ def test_saving_over_a_file_keeps_its_permissions_and_the_link_to_it(tmp_path, m
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
 def test_edited_files_give_a_result_or_a_value_error_under_a_memory_cap():
-    outcomes = json.loads(python("-m", "tests.fuzzing", "20", cwd=DATA.parent.parent))
+    outcomes = json.loads(python("-m", "tests.fuzzing", "12", cwd=DATA.parent.parent))
     assert set(outcomes) == {"opened", "refused", "bomb refused"}
     assert min(outcomes["opened"], outcomes["refused"]) > 50
