@@ -50,9 +50,8 @@ def _comparison(tables: dict[str, pd.DataFrame], details: "AuditDetails", alpha:
     chosen = [one for one in gone if one.first.finding or not any(cell.finding for cell in one.first.audit.cells)]
     for one in [one for one in gone if one.first.trial.shortcut][:3] or chosen[:1]:
         yield f"In {second}, the effect of {one.first.name} on {one.first.audit.telling.subject} is {one.change}."
-    for one in dict.fromkeys(one for one in changes if one.first.trial.shortcut and one not in gone):
-        yield f"The effect of {one.first.name} on {one.first.audit.telling.subject} is still there in {second}."
-        break
+    if kept := next((one.first for one in changes if one.first.trial.shortcut and one not in gone), None):
+        yield f"The effect of {kept.name} on {kept.audit.telling.subject} is still there in {second}."
     found = accuracy_difference(*tables.values())
     doubt = "" if found["p_adjusted"] <= alpha else ", which could be chance"
     yield (

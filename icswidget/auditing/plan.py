@@ -14,6 +14,7 @@ from icswidget.concepts.baselines import named_baseline
 from icswidget.concepts.discovery.dictionary import FoundConcept
 from icswidget.concepts.discovery.discovering import DEFAULT_COUNT, check_count
 from icswidget.concepts.discovery.fitting import FEWEST, shuffled
+from icswidget.concepts.explainer import setup_of
 from icswidget.concepts.explaining import Options
 from icswidget.edits.base import Edit
 from icswidget.edits.edited import Edited, Editing
@@ -114,7 +115,7 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, options: Mapp
     count = check_count(DEFAULT_COUNT if options["n"] is None else options["n"])
     fitting = {key: value for key, value in options.items() if key not in _NOT_FOR_FITTING}
     own = {name: subjects.options_of(name, models, fitting) for name in models}
-    setups = {name: subjects.setup_of(model, own[name]) for name, model in models.items()}
+    setups = {name: setup_of(model, own[name]) for name, model in models.items()}
     source = read_examples(examples, next(iter(setups.values())).feeder)
     subjects.require_labelled(source, labels)
     declared = {name: declared_names(setup.module, setup.class_names) for name, setup in setups.items()}

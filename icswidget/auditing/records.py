@@ -78,7 +78,7 @@ class ClassAudit:
     def right(self) -> Array:
         return self.predicted == self.target
 
-    @property
+    @cached_property
     def cells(self) -> list[Cell]:
         details = details_of(self.result)
         parts = zip(self.result.draws.index, details.effects, details.findings, self.trials, strict=True)

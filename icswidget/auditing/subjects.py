@@ -16,9 +16,7 @@ from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, cell_of
 from icswidget.edits.edited import Edited
 from icswidget.inputs.matching import require_same_order
 from icswidget.inputs.sources import Source
-from icswidget.models.bound import ModelSetup
 from icswidget.models.classes import folder_classes, read_labels, unmatched_folders
-from icswidget.models.setup import set_up
 from icswidget.support.progress import track
 from icswidget.support.statistics import Array
 from icswidget.support.wording import first_few
@@ -114,10 +112,6 @@ def options_of(name: str, models: Mapping[str, Any], options: Mapping[str, Any])
                 raise ValueError(f"{key} is given by model, and {odd[0]!r} is none of {list(models)}. Correct it.")
             own[key] = value.get(name, "auto" if key == "output" else None)
     return own
-
-
-def setup_of(model: Any, options: Mapping[str, Any]) -> ModelSetup:
-    return set_up(model, *(options[key] for key in ("preprocess", "class_names", "output", "batch_size", "modality")))
 
 
 def shared_classes(names: Mapping[str, Sequence[str]]) -> list[str]:

@@ -17,9 +17,10 @@ from icswidget.concepts.discovery.dictionary import Dictionary
 from icswidget.concepts.discovery.finding import Finding
 from icswidget.concepts.discovery.surfaces.base import Patch, Surface
 from icswidget.concepts.discovery.surfaces.words import Words
+from icswidget.concepts.effects import measurer_for
 from icswidget.edits.edited import Edited
 from icswidget.effects.effect import Effect
-from icswidget.effects.measuring import Measurer, Outputs, Passes
+from icswidget.effects.measuring import Outputs
 from icswidget.inputs.modalities.text import Text
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.sources import ChangedError, Source
@@ -57,11 +58,8 @@ class Tester:
 
     def checker(self, full: bool) -> Checker:
         """A first look is too short to repay sending the model to workers."""
-        engine = self.subject.engine
-        encoder, network = engine.model.encoder, engine.model.network
-        rows, executor = max(8, network.rows(network.probes[0])), self.executor if full else None
-        passes, seed = Passes(encoder.logits), engine.bank.fitting.seed
-        measurer = Measurer(passes, network.reader, network.feeder, rows, executor, seed, lambda _: checkpoint())
+        engine, executor = self.subject.engine, self.executor if full else None
+        measurer = measurer_for(engine, engine.model.encoder.logits, executor, lambda _: checkpoint())
         return Checker(engine.model, measurer, self.before, self.target)
 
     def _has(self, candidate: Candidate, index: int) -> bool:

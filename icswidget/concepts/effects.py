@@ -52,6 +52,14 @@ def edited_examples(engine: Engine, examples: Source, but: Container[str] = ()) 
     return found
 
 
+def measurer_for(
+    engine: Engine, logits: Callable[[Source], torch.Tensor], executor: Any, advance: Callable[[int], None]
+) -> Measurer:
+    network = engine.model.network
+    rows = max(8, network.rows(network.probes[0]))
+    return Measurer(Passes(logits), network.reader, network.feeder, rows, executor, engine.bank.fitting.seed, advance)
+
+
 def _logits(encoder: Encoder, layer: str, items: Source) -> torch.Tensor:
     return torch.stack([record[layer].logits for _, records in encoder.stream(items, [layer]) for record in records])
 
@@ -117,11 +125,6 @@ class Estimator:
         self.engine = replace(self.engine, bank=self.engine.bank.only(names))
         self._done = {name: self._done[name] for name in names}
 
-    def _measurer(self, logits: Callable[[Source], torch.Tensor], advance: Callable[[int], None]) -> Measurer:
-        network, seed = self.scorer.encoder.network, self.engine.bank.fitting.seed
-        rows = max(8, network.rows(network.probes[0]))
-        return Measurer(Passes(logits), self._reader, network.feeder, rows, self.executor, seed, advance)
-
     def _check(self, step: Callable[[], None]) -> None:
         if not self._checked:
             return
@@ -131,9 +134,8 @@ class Estimator:
         with track("Checking the concepts", passes, self.engine.progress) as advance:
             encoder.expect(passes + len(self.edited) * self._n)
             encoder.prepare()
-            checker = Checker(
-                self.engine.model, self._measurer(encoder.logits, advance), self._before, self.scorer.target
-            )
+            measurer = measurer_for(self.engine, encoder.logits, self.executor, advance)
+            checker = Checker(self.engine.model, measurer, self._before, self.scorer.target)
             others = self.paste_onto if isinstance(self.paste_onto, Source) else None
             onto = checker.recipients(surveys[0].surface.source, others) if self.paste_onto else None
             for (name, concept), survey in zip(self._checked.items(), surveys, strict=True):
@@ -143,7 +145,8 @@ class Estimator:
     def _measure(self, step: Callable[[], None]) -> None:
         engine, target = self.engine, self.scorer.target
         with track("Running the edits", self._n * len(self.edited), engine.progress and bool(self.edited)) as advance:
-            measurer = self._measurer(partial(_logits, self.scorer.encoder, self.scorer.space.layer), advance)
+            logits = partial(_logits, self.scorer.encoder, self.scorer.space.layer)
+            measurer = measurer_for(engine, logits, self.executor, advance)
             for name, edited in self.edited.items():
                 source = engine.bank.concepts[name].source
                 assert source.edit is not None

@@ -317,6 +317,11 @@ class ConceptExplainer:
         return explainer
 
 
+def setup_of(model: Any, options: Mapping[str, Any]) -> ModelSetup:
+    """From all the options of `ConceptExplainer`, to check other arguments before the long work."""
+    return set_up(model, *(options[key] for key in ("preprocess", "class_names", "output", "batch_size", "modality")))
+
+
 def _require_found_in(setup: ModelSetup, sources: Mapping[str, ConceptSource]) -> None:
     found = {name: source.found.dictionary.weights for name, source in sources.items() if source.found}
     weights = saved_hash(setup.module) if found else None

@@ -1,6 +1,6 @@
 """An audit as an exported page, whose size hardly grows with the number of examples."""
 
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from icswidget.auditing.records import ClassAudit
@@ -39,7 +39,7 @@ def _sheet(audit: ClassAudit, wanted: list[int], room: int, edited: int) -> Page
         ((index, cell) for index in held for cell in cells),
     )
     possible = ((index, cell) for index, cell in pairs if index in held and index < len(cell.effect.previews))
-    for _, (index, cell) in zip(range(edited), possible, strict=False):
+    for index, cell in islice(possible, edited):
         answers[f"after/{index},{cell.place}"] = cell.effect.previews[index]
     answers = {f"{state['key']}/{key}": answer for key, answer in answers.items()}
     return {"example": None, "outdated": None, "states": [state], "answers": answers, "previews": []}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from icswidget.auditing import tellings
-from icswidget.auditing.findings import Lead, short_list
+from icswidget.auditing.findings import Lead, is_flagged, short_list
 from icswidget.auditing.headlines import headlines
 from icswidget.auditing.records import Cell, ClassAudit
 from icswidget.auditing.result import EDITED_KEPT, SHORT_LIST, AuditResult, audit_details, title_of
@@ -92,7 +92,7 @@ def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "wid
     return "rough" if effect.evidence == "unadjusted" else "clear" if cell.clear else "unclear"
 
 
-def _sheet(audit: ClassAudit, models: list[str], columns: list[str], flagged: set[tuple[ClassAudit, str]]) -> Sheet:
+def _sheet(audit: ClassAudit, models: list[str], columns: list[str]) -> Sheet:
     absent, cells = audit.by_absence, dict[str, OverviewCell]()
     for cell in audit.cells:
         cells[cell.trial.column] = {
@@ -101,7 +101,7 @@ def _sheet(audit: ClassAudit, models: list[str], columns: list[str], flagged: se
             "effect": cell.effect.value,
             "state": _state_of(cell),
             "absent": absent.get(cell.name),
-            "shortcut": (audit, cell.name) in flagged,
+            "shortcut": is_flagged(cell),
         }
     return {
         "model": models.index(audit.model),
@@ -157,11 +157,7 @@ def _table(table: tellings.Table) -> TextTable:
 
 def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditState:
     details, models = audit_details(result), list(result.settings["models"])
-    columns, flagged = (
-        _columns(details.audits),
-        {(one.cell.audit, one.cell.name) for one in details.leads if one.shortcut},
-    )
-    listed = short_list(details.leads)
+    columns, listed = _columns(details.audits), short_list(details.leads)
     shown: AuditState = {
         "kind": "audit",
         "key": uuid.uuid4().hex,
@@ -179,7 +175,7 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditSta
         "shortList": SHORT_LIST,
         "ownConcepts": bool(result.settings["n"]),
         "columns": columns,
-        "sheets": [_sheet(audit, models, columns, flagged) for audit in details.audits],
+        "sheets": [_sheet(audit, models, columns) for audit in details.audits],
         "confusions": [_confusion(result.confusion.loc[model, "examples"]) for model in models],
         "groups": _table(tellings.worst_groups(result)),
         "changes": [_table(table) for table in tellings.changes(result)],

@@ -9,13 +9,12 @@ from icswidget.concepts.discovery.dictionary import FoundConcept
 from icswidget.concepts.discovery.discovering import DEFAULT_COUNT, check_count
 from icswidget.concepts.discovery.fitting import require_enough
 from icswidget.concepts.discovery.result import Discovery, discovery_in, result_of
-from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, ExplainOptions, FitOptions, cell_of
+from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, ExplainOptions, FitOptions, cell_of, setup_of
 from icswidget.concepts.explaining import Options
 from icswidget.concepts.result import ConceptResult
 from icswidget.concepts.sources.probed import read_items
 from icswidget.inputs.reading import read_examples
 from icswidget.models.classes import declared_names, find_class
-from icswidget.models.setup import set_up
 from icswidget.support.checks import share_options
 from icswidget.widgets.base import Widget
 from icswidget.widgets.concepts import protocol
@@ -110,9 +109,7 @@ def explore(
     fitting, explaining = share_options(options, ConceptExplainer, ConceptExplainer.explain)
     # What can be checked without the model is checked before the long work.
     Options.among(explaining)
-    setup = set_up(
-        model, *(fitting[name] for name in ("preprocess", "class_names", "output", "batch_size", "modality"))
-    )
+    setup = setup_of(model, fitting)
     source = read_examples(examples, setup.feeder)
     if isinstance(explaining["target"], str) and (names := declared_names(setup.module, fitting["class_names"])):
         find_class(explaining["target"], names)
