@@ -6,13 +6,29 @@ from icswidget.auditing.auditor import Auditor
 from icswidget.auditing.result import AuditResult
 from icswidget.concepts.explainer import ConceptExplainer, FitOptions
 from icswidget.support.checks import share_options
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.widgets.audit import protocol
 from icswidget.widgets.audit.snapshot import AuditSnapshot
 from icswidget.widgets.base import Widget
 
 
 class AuditWidget(Widget):
-    """An audit's findings, overview and mistakes. `ics.audit` returns one; this also shows a result from `ics.load`."""
+    """A widget that shows an audit's findings, its overview of all classes, and the model's mistakes.
+
+    `ics.audit` returns one. Build one yourself to show a saved audit, for which no model is needed. It is displayed
+    when it is the last line of a cell.
+
+    Args:
+        result: The `AuditResult` to show, from `ics.load` or from another widget's `result`.
+
+    Attributes:
+        result: The numbers on show, as an `AuditResult`.
+        example: An audit has no selected example, so this is None.
+
+    Example:
+        >>> ics.audit(model, "val/", {"colour": ics.edits.Greyscale()}, preprocess=processor).result.save("audit.ics")
+        >>> widget = ics.AuditWidget(ics.load("audit.ics"))
+    """
 
     _title = "Model audit"
     _requests = protocol.REQUESTS
@@ -24,10 +40,11 @@ class AuditWidget(Widget):
 
     @property
     def result(self) -> AuditResult:
-        """What the widget shows, as tables."""
+        """The `AuditResult` that the widget shows, with its numbers as tables."""
         return self._shown.result
 
 
+@with_shared_docs
 def audit(
     model: Any,
     examples: Any,
@@ -44,21 +61,42 @@ def audit(
     executor: Any = None,
     **options: Unpack[FitOptions],
 ) -> AuditWidget:
-    """Audit a classifier on labelled examples: what each class rests on, possible shortcuts, and the mistakes.
+    """Audit a classifier on labelled examples: what each class rests on, its possible shortcuts, and the mistakes.
 
-    `model` is a torch module, or two by name to compare them, as in `{"old": a, "new": b}`. With two, `preprocess`,
-    `class_names`, `output`, `modality`, `batch_size` and `layer` may be dicts with the same names. `examples` is a
-    folder with a subfolder for each class, or any other examples together with their `labels`. For a folder, `labels`
-    may map the subfolders' names to classes.
+    With no `concepts`, some are found in each class, and the ready-made edits are tried beside them. If you interrupt
+    the cell, the finished classes are kept, and the widget's `refresh()` audits the rest.
 
-    With no `concepts`, `n` of them (six by default) are found in each class, and the ready-made edits are tried beside
-    them. To stay quick, some of those get only a first look, unless you pass `thorough=True`. Otherwise `concepts` is
-    what `ics.explore` takes, as are the other options.
+    {about_effects}
+    {about_ics}
 
-    It returns a widget. Its `result` has the tables, and its `save_html(path)` writes the report. If you interrupt the
-    cell, the finished classes are kept, and the widget's `refresh()` audits the rest.
+    Args:
+        model: The classifier, as a `torch.nn.Module` or a Hugging Face pipeline whose classes exclude one another. To
+            compare two with the same classes, pass them by name, as in `{"old": a, "new": b}`. `preprocess`,
+            `class_names`, `output`, `modality`, `batch_size` and `layer` may then be dicts with the same names.
+        examples: Labelled examples that the model was not trained on, best 40 or more of each class. Give a folder with
+            a subfolder for each class, a dataset of (item, label) pairs, or any examples that `ics.explore` takes
+            together with their `labels`.
+        {concepts, labels}
+        n: How many concepts to find in each class, from 2 to 30; the default is six. Leave it out if you give
+            `concepts`.
+        thorough: Whether to test every found concept and ready-made edit in full. By default, to stay quick, those that
+            seem to matter least get only a first look at five examples. Concepts that you give are always tested in
+            full.
+        layer: The layer in which concepts are found, or at which those that you give are scored, as a name or a module.
+            By default it is chosen for you.
+        {baseline, steps, alpha, correction, executor}
 
-    For example, `ics.audit(model, "val/", preprocess=processor).save_html("audit.html")`.
+    Keyword Args:
+        {negatives, fit_options}
+
+    Returns:
+        An `AuditWidget`, which is displayed when it is the last line of a cell. Its `result` has the tables, and its
+        `save_html(path)` writes the report.
+
+    Example:
+        >>> widget = ics.audit(model, "val/", preprocess=processor)
+        >>> widget.result.findings
+        >>> widget.save_html("audit.html")
     """
     for name in filter(options.__contains__, ("target", "versus")):
         raise TypeError(f"An audit covers every class, and takes no {name}=. For one class, call ics.explore.")

@@ -16,6 +16,7 @@ from icswidget.concepts.sources.probed import read_items
 from icswidget.inputs.reading import read_examples
 from icswidget.models.classes import declared_names, find_class
 from icswidget.support.checks import share_options
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.widgets.base import Widget
 from icswidget.widgets.concepts import protocol
 from icswidget.widgets.concepts.snapshot import ConceptSnapshot
@@ -26,10 +27,42 @@ class ExploreOptions(FitOptions, ExplainOptions, total=False):
     """The keyword arguments of `ConceptExplainer` and of `explain`."""
 
 
+@with_shared_docs
 class ConceptWidget(Widget):
-    """Which concepts a model relied on. Takes a fitted explainer, examples and the options of `explain`; or a result.
+    """A widget that shows which concepts a model relied on. `ics.explore` makes one from a model.
 
-    `example` (None for the whole class), `target`, `layer` and `baseline` follow the view. Setting one computes anew.
+    Build one yourself to reuse the concepts of a fitted `ConceptExplainer`, or to show a result with no model at hand.
+    It is displayed when it is the last line of a cell.
+
+    {about_effects}
+    {about_ics}
+
+    Args:
+        explainer: A `ConceptExplainer` that holds the model and the concepts. It can also be a `ConceptResult` or a
+            `Discovery`, such as one from `ics.load`. That is shown as it is, and takes no other argument.
+        {examples}
+
+    Keyword Args:
+        {layer, score_options}
+
+    Attributes:
+        example: The position of the selected example, or None for the whole class. Like the next three, it follows the
+            view, and the view follows it.
+        target: The class on show. Setting it computes anew in that cell. A class that is chosen in the view arrives as
+            its index.
+        layer: The layer on show. Setting it computes anew in that cell.
+        baseline: The baseline on show. Setting it computes anew in that cell.
+        result: The numbers on show, as a `ConceptResult`.
+        found: The concepts on show that were found automatically, as a `Discovery`, or None if there are none.
+        kept: The found concepts that were kept, by name.
+        explainer: The `ConceptExplainer` behind the widget, or None if the widget has no model.
+
+    Example:
+        >>> concepts = {"stripes": "concepts/striped"}
+        >>> explainer = ics.ConceptExplainer(model, concepts, negatives="random/", preprocess=processor)
+        >>> widget = ics.ConceptWidget(explainer, "photos/zebra", target="zebra")
+        >>> widget.baseline = "white"  # computes in this cell
+        >>> widget.result.summary
     """
 
     target = traitlets.Any().tag(
@@ -63,22 +96,25 @@ class ConceptWidget(Widget):
 
     @property
     def result(self) -> ConceptResult:
-        """What the widget shows."""
+        """The `ConceptResult` that the widget shows, with its numbers as tables."""
         return self._shown.result
 
     @property
     def found(self) -> Discovery | None:
-        """The discovered concepts on show, under their present names, as `ics.discover` returns them."""
+        """The found concepts on show, under their present names, as a `Discovery`. It is None if there are none."""
         return discovery_in(self.result)
 
     @property
     def kept(self) -> dict[str, FoundConcept]:
-        """The discovered concepts that were kept. Pass them to `ics.explore` with other examples."""
+        """The found concepts that were kept, by name. Pass them to `ics.explore` to check them on other examples."""
         return {name: concept for name, concept in (self.found or {}).items() if concept.kept}
 
     @property
     def explainer(self) -> ConceptExplainer | None:
-        """Holds the concepts made in the widget too. None for a loaded result, and after `close`."""
+        """The `ConceptExplainer` behind the widget, which also holds the concepts that were made in the view.
+
+        It is None if the widget was given a result, and after `close`.
+        """
         return self._explainer
 
     def close(self) -> None:
@@ -90,16 +126,40 @@ class ConceptWidget(Widget):
         self._change_here(protocol.Explain(**{change["name"]: change["new"]}), change)
 
 
+@with_shared_docs
 def explore(
     model: nn.Module, examples: Any, concepts: Any = None, *, n: int | None = None, **options: Unpack[ExploreOptions]
 ) -> ConceptWidget:
-    """Show which concepts `model` relied on, and how much. Takes the options of `ConceptExplainer` and `explain`.
+    """Show which concepts a model relied on for some examples, how much, and whether that is more than chance.
 
-    With no `concepts`, `n` of them (six by default) are found in the examples, as by `ics.discover`, and the ready-made
-    edits are measured beside them. Otherwise `concepts` maps names to edits, to items that show the concept, to
-    `Phrase`s, to `Concept`s or to discovered concepts. It can also be `Annotations`.
+    With no `concepts`, they are found in the examples, as by `ics.discover`, and the ready-made edits are measured
+    beside them. Give 40 or more examples of one class for that.
 
-    For example, `ics.explore(model, "photos/wolf", preprocess=processor)`.
+    {about_effects}
+    {about_ics}
+
+    Args:
+        {model.torch, examples, concepts}
+        n: How many concepts to find, from 2 to 30; the default is six. Leave it out if you give `concepts`.
+
+    Keyword Args:
+        {negatives, layers}
+        layer: The layer to show, as a name or a module. By default it is the last of `layers`. With no `concepts`, it
+            is also the layer in which they are found, which is otherwise chosen for you.
+        {score_options, fit_options}
+
+    Returns:
+        A `ConceptWidget`, which is displayed when it is the last line of a cell. Its `result` has the numbers, its
+        `found` has the concepts that were found, and its `save_html(path)` writes a page to share.
+
+    Example:
+        >>> widget = ics.explore(model, "photos/wolf", preprocess=processor)
+        >>> widget.found.summary
+
+        To test concepts of your own, edit them out or give items that show them:
+
+        >>> concepts = {"colour": ics.edits.Greyscale(), "stripes": "concepts/striped"}
+        >>> ics.explore(model, "photos/zebra", concepts, negatives="random/", target="zebra", preprocess=processor)
     """
     if concepts is not None and n is not None:
         raise TypeError("n is the number of concepts to find. Leave out either n or the concepts.")

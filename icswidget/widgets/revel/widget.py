@@ -8,6 +8,7 @@ import traitlets
 from icswidget.revel.evaluation import EvaluateOptions, evaluate
 from icswidget.revel.result import RevelResult
 from icswidget.support.checks import share_options
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.widgets.base import Widget
 from icswidget.widgets.early import drawing_early
 from icswidget.widgets.revel import protocol
@@ -15,10 +16,30 @@ from icswidget.widgets.revel.session import RevelSession
 from icswidget.widgets.revel.snapshot import RevelSnapshot
 
 
+@with_shared_docs
 class RevelWidget(Widget):
-    """The REVEL metrics on a radar. Takes the arguments of `revel.evaluate`, or a result, a sweep's too.
+    """A widget that scores explanation methods on a radar, above their heat maps. `ics.compare` makes one too.
 
-    `example` (None for all of them) follows the view.
+    Build one yourself to show a result that you already have. It is displayed when it is the last line of a cell.
+
+    {about_revel}
+
+    Args:
+        model: A `RevelResult` from `revel.evaluate`, `revel.sweep` or `ics.load`, which is shown as it is and takes no
+            other argument. It can also be any classifier that `ics.compare` takes, which is then explained.
+        {examples, methods}
+
+    Keyword Args:
+        {features, evaluations, study_options}
+
+    Attributes:
+        example: The position of the selected example, or None for all of them. It follows the view, and the view
+            follows it. Setting it to an example that has not been explained yet computes in that cell.
+        result: The numbers on show, as a `RevelResult`.
+
+    Example:
+        >>> result = ics.revel.evaluate(model, "photos/zebra/01.jpg", features=ics.revel.Grid(2), preprocess=processor)
+        >>> widget = ics.RevelWidget(result)
     """
 
     _title = "Which explanation to believe"
@@ -51,7 +72,7 @@ class RevelWidget(Widget):
 
     @property
     def result(self) -> RevelResult:
-        """What the widget shows."""
+        """The `RevelResult` that the widget shows, with the scores, the advice and the attributions."""
         return self._shown.result
 
     @traitlets.observe("example")
@@ -62,6 +83,26 @@ class RevelWidget(Widget):
             self._change_here(protocol.Run(None, index), change)
 
 
+@with_shared_docs
 def compare(model: Any, examples: Any, methods: Any = None, **options: Unpack[EvaluateOptions]) -> RevelWidget:
-    """Show whether to believe LIME or SHAP, or other `methods`. Takes the options of `revel.evaluate`."""
+    """Show whether to believe LIME or SHAP, or other explanation methods, for these examples.
+
+    {about_revel}
+
+    Every method gets the same features, fill and budget. For the numbers with no widget, call `revel.evaluate`.
+
+    Args:
+        {model.any, examples, methods}
+
+    Keyword Args:
+        {features, evaluations, study_options}
+
+    Returns:
+        A `RevelWidget`, which is displayed when it is the last line of a cell. Its `result` has the scores, the advice
+        and the attributions, and its `save_html(path)` writes a page to share.
+
+    Example:
+        >>> widget = ics.compare(model, "photos/zebra/01.jpg", preprocess=processor)
+        >>> widget.result.advice
+    """
     return RevelWidget(model, examples, methods, **options)
