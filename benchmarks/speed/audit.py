@@ -77,7 +77,7 @@ def main():
         (count, passes, seconds, findings), peak = alone(__name__)
         row = {
             "pictures": count, "plain passes": f"{passes:.0f} s", "audit": f"{seconds:.0f} s",
-            "times the plain passes": f"**{seconds / passes:.2f}**", "goal": 5, "peak GB": f"{peak:.2f}",
+            "times the plain passes": f"**{seconds / passes:.2f}**", "peak GB": f"{peak:.2f}",
             "findings": findings,
         }  # fmt: skip
         publish("performance.md", "audit", f"{table([row])}\n\nMeasured on {hardware()}.")

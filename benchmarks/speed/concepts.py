@@ -46,7 +46,7 @@ def restart():
     gap = np.abs(np.subtract(ours, theirs)).max()
     assert gap < 1e-5
     work = "the same in a new process, with its activations in `cache_dir`"
-    return row(work, "a new process without", *seconds, 5, f"ICS within {gap:.0e}"), peak
+    return row(work, "a new process without", *seconds, f"ICS within {gap:.0e}"), peak
 
 
 def cold(model, processor):
@@ -86,8 +86,8 @@ def cold(model, processor):
     )
     tcav = f"TCAV scores {', '.join(f'{a:.2f} / {b:.2f}' for a, b in zip(ours.summary.tcav, scores, strict=True))}"
     return [
-        row(work, f"forward passes, batch {size}", seconds[0], seconds[1], 1.61, f"probabilities within {gap:.0e}"),
-        row("the same", "`captum.concept.TCAV`: global, one CAV, no null", seconds[0], seconds[2], 1.2, tcav),
+        row(work, f"forward passes, batch {size}", seconds[0], seconds[1], f"probabilities within {gap:.0e}"),
+        row("the same", "`captum.concept.TCAV`: global, one CAV, no null", seconds[0], seconds[2], tcav),
     ]
 
 
@@ -102,7 +102,7 @@ def one_more(model, processor):
     def probability(x):
         return model(x).logits.softmax(1)
 
-    def measure(layer, steps, indices, work, goal):
+    def measure(layer, steps, indices, work):
         """Each round takes an example that was not seen before."""
         module, options = model.get_submodule(layer), {"target": target, "layer": layer, "baseline": "black"}
         attribute = LayerIntegratedGradients(probability, module, multiply_by_inputs=False).attribute
@@ -128,11 +128,11 @@ def one_more(model, processor):
         assert max(gaps) < (0.005 if steps == "auto" else 1e-5)
         ours, theirs, count = (median(column) for column in zip(*runs, strict=True))
         peer = f"`LayerIntegratedGradients`, {count} steps, batch {size}"
-        return row(f"one more example at {work}, all nulls", peer, ours, theirs, goal, f"ICS within {max(gaps):.0e}")
+        return row(f"one more example at {work}, all nulls", peer, ours, theirs, f"ICS within {max(gaps):.0e}")
 
     return [
-        measure(STAGE_4, 50, range(1, 10), "the last stage, 50 steps", 35),
-        measure(STAGE_3, "auto", range(10, 15), "stage 3, to an error of 0.005", 4),
+        measure(STAGE_4, 50, range(1, 10), "the last stage, 50 steps"),
+        measure(STAGE_3, "auto", range(10, 15), "stage 3, to an error of 0.005"),
     ]
 
 
@@ -144,7 +144,7 @@ def probes(model, processor):
             [model.resnet(**processor(Image.open(file), return_tensors="pt")).last_hidden_state for file in files]
         )
     labels, rows = np.arange(200) < 100, []
-    for features, least in ((a.mean((2, 3)), 50), (a.flatten(1), 1000)):
+    for features in (a.mean((2, 3)), a.flatten(1)):
         draws, chosen = resample(labels, np.arange(200), 100, 10, 0), [0, *range(100, 1100, 100)]
         x = (features - features.mean(0)).double().numpy()
         x /= np.sqrt((x**2).sum(1).mean())
@@ -174,7 +174,6 @@ def probes(model, processor):
                 "scikit-learn, extrapolated from 11 fits",
                 seconds[0],
                 100 * seconds[1],
-                least,
                 f"cosine {cosine:.5f} or more",
             )
         )

@@ -72,24 +72,23 @@ def job(count):
 def main():
     with lab.chromium() as browser:
         runs = [in_a_new_kernel(browser) for _ in range(3)]
-    waits = (("concepts on screen", 1.5), ("all their checks on screen", 6), ("the four ready-made edits too", ""))
+    waits = ("concepts on screen", "all their checks on screen", "the four ready-made edits too")
     rows = [
         {
             "work": f"`explore`, 50 pictures: {name}",
             "seconds": f"{median(seen[i] for _, seen in runs):.1f}",
             "times the plain passes": f"**{median(seen[i] / passes for passes, seen in runs):.2f}**",
-            "goal": goal,
             "peak GB": "",
         }
-        for i, (name, goal) in enumerate(waits)
+        for i, name in enumerate(waits)
     ]
     runs = [alone(__name__, 50) for _ in range(3)]
     rows.append({
         "work": "`discover`, 50 pictures", "seconds": f"{median(ours for (_, ours), _ in runs):.1f}",
         "times the plain passes": f"**{median(ours / passes for (passes, ours), _ in runs):.2f}**",
-        "goal": 6, "peak GB": f"{max(peak for _, peak in runs):.2f}",
+        "peak GB": f"{max(peak for _, peak in runs):.2f}",
     })  # fmt: skip
     for count in (500, 5000):
         peak = f"{alone(__name__, count)[1]:.2f}"
         rows.append(dict.fromkeys(rows[0], "") | {"work": f"`discover`, {count:,} pictures", "peak GB": peak})
-    publish("validity.md", "discovery-cost", f"{table(rows)}\n\nMeasured on {hardware()}.")
+    publish("performance.md", "discovery-cost", f"{table(rows)}\n\nMeasured on {hardware()}.")

@@ -60,7 +60,7 @@ def paper_methods():
     gap = np.abs(result.explanation(0, "RevelShap", 4).weights - fits[-1][0]).max() / np.abs(fits[-1][0]).max()
     assert gap < 1e-3
     work = "`RevelLime(4)` and `RevelShap`, 64 features, 5 x 800 masks, all metrics (ResNet-18, 64 px)"
-    return row(work, f"a pass for each mask drawn, batch {size}", *seconds, 1.7, f"weights within {gap:.0e}")
+    return row(work, f"a pass for each mask drawn, batch {size}", *seconds, f"weights within {gap:.0e}")
 
 
 def packages():
@@ -99,7 +99,6 @@ def packages():
         "`Lime` and `Shap` on one picture, 16 features, 200 masks each",
         f"lime and shap directly, batch {size}",
         *seconds,
-        1.2,
         f"weights within {gap:.0e}",
     )
 

@@ -71,7 +71,7 @@ def limits(name, model, x):
     }
 
 
-def masks(name, model, x, count, goal):
+def masks(name, model, x, count):
     """The same masks on both sides, all different."""
     drawn, segments = np.random.default_rng(0).random((count, 64)) < 0.5, torch.tensor(grid(8, 224))
     size = best_batch(lambda size: masked_passes(model, x[0], segments, drawn[:16], size), [1, 2, 4, 8])
@@ -89,13 +89,13 @@ def masks(name, model, x, count, goal):
     gap = np.abs(logits - expected).max()
     assert gap < 1e-4
     work = f"{count} masks on {name}, set-up included, in `{runtime}`"
-    return row(work, f"plain passes, batch {size}", *seconds, goal, f"logits within {gap:.0e}")
+    return row(work, f"plain passes, batch {size}", *seconds, f"logits within {gap:.0e}")
 
 
 def main():
     resnet, vit, text = models()
     each = table([limits(*one) for one in (resnet, vit, text)])
     print(each, flush=True)
-    jobs = table([masks(*resnet, 600, 2.1), masks(*vit, 150, 1)])
+    jobs = table([masks(*resnet, 600), masks(*vit, 150)])
     runtime = f"ONNX Runtime {onnxruntime().__version__}"
     publish("performance.md", "passes", f"{each}\n\n{jobs}\n\nHardware: {hardware()}, {runtime}.")

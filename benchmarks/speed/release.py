@@ -72,12 +72,12 @@ def picture_masks(hub, **options):
 
 
 JOBS = {
-    "another class for 100 cached examples": (another_class, 15, 3),
-    "ResNet-50: LIME and SHAP, 2 x 100 masks each": (partial(picture_masks, "microsoft/resnet-50"), 3, 1),
-    "ViT-B/16: a cold analysis of 60 pictures": (vit_concepts, 5, 1),
-    "ViT-B/16: LIME and SHAP, 2 x 24 masks each": (partial(picture_masks, VIT, evaluations=24), 5, 1),
-    "DistilBERT: a cold analysis of 320 texts": (text_concepts, 5, 1),
-    "DistilBERT: LIME and SHAP, 2 x 100 masks each": (text_masks, 5, 1),
+    "another class for 100 cached examples": (another_class, 15),
+    "ResNet-50: LIME and SHAP, 2 x 100 masks each": (partial(picture_masks, "microsoft/resnet-50"), 3),
+    "ViT-B/16: a cold analysis of 60 pictures": (vit_concepts, 5),
+    "ViT-B/16: LIME and SHAP, 2 x 24 masks each": (partial(picture_masks, VIT, evaluations=24), 5),
+    "DistilBERT: a cold analysis of 320 texts": (text_concepts, 5),
+    "DistilBERT: LIME and SHAP, 2 x 100 masks each": (text_masks, 5),
 }
 
 
@@ -108,11 +108,11 @@ def main():
             stack.enter_context(subprocess.Popen([sys.executable, "-c", code], cwd=at, **pipes))
             for at in (ROOT, folder)
         ]
-        for name, (_, rounds, goal) in JOBS.items():
+        for name, (_, rounds) in JOBS.items():
             runs = [[ask(process, name) for process in both] for _ in range(1 + rounds)][1:]
             seconds = [median(seconds for seconds, _ in column) for column in zip(*runs, strict=True)]
             gap = max(abs(a - b) for (_, ours), (_, theirs) in runs for a, b in zip(ours, theirs, strict=True))
             assert gap < 1e-4, (name, gap)
-            rows.append(row(name, "the first release", *seconds, goal, f"within {gap:.0e}"))
+            rows.append(row(name, "the first release", *seconds, f"within {gap:.0e}"))
             print(table(rows[-1:]), flush=True)
     publish("performance.md", "release", f"{table(rows)}\n\nHardware: {hardware()}.")

@@ -28,14 +28,13 @@ def best_batch(work, sizes):
     return sizes[seconds.index(min(seconds))]
 
 
-def row(work, peer, ours, theirs, least, agreement):
+def row(work, peer, ours, theirs, agreement):
     return {
         "work": work,
         "against": peer,
         "icswidget": f"{ours:.3g} s",
         "peer": f"{theirs:,.0f} s" if theirs > 100 else f"{theirs:.3g} s",
         "times faster": f"**{theirs / ours:,.{2 if theirs < 10 * ours else 0}f}**",
-        "goal": f"{least:,g}",
         "answers": agreement,
     }
 

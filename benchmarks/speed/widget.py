@@ -81,11 +81,11 @@ def main():
                 )
             )
     measured = [
-        ("select one of 100 examples", select, "0.1 s"),
-        ("change the class, 100 examples and 5 concepts", change, "1.5 s"),
-        ("make a concept of 20 loaded examples", made, "2 s"),
-        ("`ics.compare` on the cat with its defaults, from running the cell to the first radar", [first_radar], "20 s"),
-        ("the same, to the finished radar", [radar], "45 s"),
+        ("select one of 100 examples", select),
+        ("change the class, 100 examples and 5 concepts", change),
+        ("make a concept of 20 loaded examples", made),
+        ("`ics.compare` on the cat with its defaults, from running the cell to the first radar", [first_radar]),
+        ("the same, to the finished radar", [radar]),
     ]
     rows = [
         {
@@ -93,8 +93,7 @@ def main():
             "times": len(s),
             "median": f"**{median(s):.2f} s**",
             "slowest": f"{max(s):.2f} s",
-            "goal": goal,
         }
-        for name, s, goal in measured
+        for name, s in measured
     ]
     publish("performance.md", "widget", table(rows))

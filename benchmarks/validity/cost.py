@@ -93,8 +93,8 @@ def main():
     for concepts in (30, 300):  # first, since a new process starts with its parent's peak memory
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             rows.append(fresh.submit(many, concepts).result())
-    publish("validity.md", "cost-many", f"{table(rows)}\n\nMeasured on {hardware()}.")
+    publish("performance.md", "cost-many", f"{table(rows)}\n\nMeasured on {hardware()}.")
     if folder := data_folder("zebra"):
-        publish("validity.md", "cost-zebra", table(list(zebra(folder))))
+        publish("performance.md", "cost-zebra", table(list(zebra(folder))))
     else:
         print("The cost on the zebra analysis is skipped: ICSWIDGET_DATA does not hold the zebra folder.")
