@@ -19,7 +19,21 @@ Result = AuditResult | ConceptResult | Discovery | InterventionResult | RevelRes
 
 
 def load(path: PathLike) -> Result:
-    """Open what a result's `save` wrote. No model is needed, and nothing in the file is run."""
+    """Open a saved result of any kind. No model is needed, and nothing in the file is run.
+
+    To open a saved explainer, call `ics.ConceptExplainer.load` instead.
+
+    Args:
+        path: A file that a result's `save` wrote.
+
+    Returns:
+        The result that was saved: an `AuditResult`, a `ConceptResult`, a `Discovery`, an `InterventionResult` or a
+        `revel.RevelResult`.
+
+    Example:
+        >>> ics.intervene(model, "photos/zebra", {"colour": ics.edits.Greyscale()}, preprocess=processor).save("a.ics")
+        >>> ics.load("a.ics").summary
+    """
     builders: dict[FileKind[Any], Callable[[Any], Result]] = {
         AUDIT: restore_audit,
         CONCEPT_RESULT: restore_result,

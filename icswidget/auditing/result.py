@@ -19,6 +19,7 @@ from icswidget.plots.tables import as_html, as_text
 from icswidget.storage.audit import AUDIT, SavedAudit, SavedAuditSettings, SavedClassAudit, SavedTrial
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice, integer, nearest
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.statistics import adjust
 from icswidget.support.wording import plural
 
@@ -42,12 +43,56 @@ class AuditDetails:
     leads: Sequence[Lead]
 
 
+@with_shared_docs
 class AuditResult:
-    """What an audit found, as tidy tables in which `target` is a class's index. docs/audit.md describes each column.
+    """What an audit found, as tables. It is the `result` of the widget that `ics.audit` returns.
 
-    `findings` has the most important first, and `overview` is by model, class and concept. `accuracy`, `confusion`,
-    `mistakes` and `groups` say where the model is wrong. With two models, `differences` and `accuracy_differences`
-    compare them. `not_tested` and `notes` are sentences.
+    {about_effects}
+
+    In every table, `target`, `label` and `predicted` are indices of classes. `model` is the name that you gave the
+    model, or "model" if you gave none. A column that ends in `_low` or `_high` is an end of a 95% interval.
+
+    Attributes:
+        findings: The effects that are clear and at least 0.05, and possible shortcuts of any size. Shortcuts come
+            first, then the largest effects, and last any rough estimates. Its columns are these:
+
+            - `model`, `target` and `concept` say what the finding is about, and `reading` tells it in words.
+            - `effect` is the mean effect, and `evidence` says whether it was "measured", or estimated from annotations
+              ("adjusted") or from items and negatives ("unadjusted").
+            - `shortcut` flags a small part of the input that is enough to turn other classes into this one.
+            - `accuracy_with` and `accuracy_without` are the accuracy before and after the concept is taken out. For an
+              estimated effect, they are of the examples that have it and of those that lack it.
+        overview: Every concept that was tested, by (model, target, concept). It has the columns of a `ConceptResult`'s
+            `summary`, with the p-values corrected over the whole table.
+        accuracy: By (model, target), the number of `examples`, how many of them the model gets `right`, and their share
+            as `accuracy`.
+        confusion: By (model, target, predicted), the cells of the confusion matrix that are not empty. `examples` is
+            their number, and `share` is their share of the true class.
+        mistakes: By (model, target, predicted, concept), whether a concept goes with a confusion. Of the `mistaken`
+            examples, `mistaken_with` have the concept, and of the class's `right` ones, `right_with` have it.
+            `p_adjusted` is from Fisher's exact test, corrected within the confusion.
+        groups: Groups of five or more examples, with the worst accuracy first. Each holds the examples of one `target`
+            in which a `concept` is `present`, or those in which it is not, for one `model`. `examples` is their number,
+            `accuracy` is theirs, and `accuracy_rest` is that of the examples on the other side.
+        differences: For two models, by (target, concept), the effect in the `first` and in the `second`. `difference`
+            is the second less the first, and `p_adjusted` tests it. `change` names it in a few words, such as "gone",
+            "weaker" or "new", and `reading` tells it in sentences. It is empty for one model.
+        accuracy_differences: For two models, by target, the number of `examples` and the accuracy of the `first` and
+            the `second`. `difference` is the second less the first, and `p_adjusted` is from McNemar's exact test. It
+            is empty for one model.
+        examples: By model and the example's position, its `name`, its true `label`, its `predicted` class, and the
+            `probability` of the true one.
+        class_names: The names of the classes, by index.
+        not_tested: Sentences on what the audit left out, and why.
+        notes: Sentences on anything else to keep in mind when reading the numbers.
+        settings: A mapping of what the audit was run with, such as "models", "n" and "alpha". "complete" is false if it
+            was interrupted.
+
+    Example:
+        >>> edits = {"colour": ics.edits.Greyscale()}
+        >>> result = ics.audit({"old": model, "new": other_model}, "val/", edits, preprocess=processor).result
+        >>> result.findings
+        >>> result.differences["reading"]
     """
 
     def __init__(
@@ -73,13 +118,16 @@ class AuditResult:
 
     @cached_property
     def overview(self) -> pd.DataFrame:
-        """By model, class and concept: the columns of a concept result's `summary`, corrected over the whole table."""
+        """A DataFrame by model, class and concept, with the columns of a `ConceptResult`'s `summary`.
+
+        Its p-values are corrected over the whole table.
+        """
         summaries = {(audit.model, audit.target): audit.result.summary for audit in self._details.audits}
         return pd.concat(summaries, names=["model", "target", "concept"])
 
     @cached_property
     def findings(self) -> pd.DataFrame:
-        """The effects that are clear and at least 0.05. Possible shortcuts are first, and then the largest."""
+        """A DataFrame of the effects that are clear and at least 0.05. Possible shortcuts of any size come first."""
         columns = ["model", "target", "concept", "effect", "effect_low", "effect_high", "evidence", "reading"]
         rows = [
             (
@@ -101,28 +149,28 @@ class AuditResult:
 
     @cached_property
     def accuracy(self) -> pd.DataFrame:
-        """By model and class, with 95% intervals."""
+        """A DataFrame of the accuracy by model and class, with 95% intervals."""
         return mistakes.accuracy_table(self._details.examples)
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
-        """By model, true class and predicted class: the cells of the confusion matrix that are not empty."""
+        """A DataFrame of the confusion matrix's cells that are not empty, by model, true class and predicted class."""
         return mistakes.confusion_table(self._details.examples)
 
     @cached_property
     def mistakes(self) -> pd.DataFrame:
-        """For each confusion and concept: how many of the mistaken examples have it, and of the class's right ones."""
+        """A DataFrame of how common each concept is in each confusion, and among the class's right answers."""
         details = self._details
         return mistakes.apart_table(details.audits, details.crossings, details.class_names, self.settings["correction"])
 
     @cached_property
     def groups(self) -> pd.DataFrame:
-        """The examples of a class that have a concept, or lack it, with the worst accuracy first."""
+        """A DataFrame of the groups of a class's examples that have a concept, or lack it, worst accuracy first."""
         return mistakes.group_table(self._details.audits, self._details.crossings, self._details.class_names)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """By class and concept: the second model's effect less the first's. It is empty for one model."""
+        """A DataFrame of the second model's effect less the first's, by class and concept; empty for one model."""
         rows = [
             (
                 *key,
@@ -142,7 +190,7 @@ class AuditResult:
 
     @cached_property
     def accuracy_differences(self) -> pd.DataFrame:
-        """By class: the second model's accuracy less the first's. It is empty for one model."""
+        """A DataFrame of the second model's accuracy less the first's, by class. It is empty for one model."""
         first, *second = (self._details.examples.loc[model] for model in self.settings["models"])
         parts = first.groupby("label") if second else ()
         rows = {target: accuracy_difference(part, second[0].loc[part.index]) for target, part in parts}
@@ -150,7 +198,18 @@ class AuditResult:
         return table.assign(p_adjusted=adjust(table["p_adjusted"].to_numpy(), self.settings["correction"]))
 
     def of_class(self, target: int | str, model: str | None = None) -> ConceptResult:
-        """One class's own result, with each example's effects. `model` is needed only if there are two."""
+        """Get one class's own result, which has each example's effects.
+
+        Args:
+            target: The class, as an index or a name. It must be one that was audited.
+            model: The model's name. It is needed only if two were audited.
+
+        Returns:
+            A `ConceptResult` for that class's examples, which `ics.ConceptWidget` can show.
+
+        Example:
+            >>> result.of_class("zebra", model="new").local["effect"]
+        """
         models, index = list(self.settings["models"]), find_class(target, self._details.class_names)
         name = models[0] if model is None and len(models) == 1 else choice("model", model, models)
         found = {audit.target: audit.result for audit in self._details.audits if audit.model == name}
@@ -160,15 +219,33 @@ class AuditResult:
         return found[index]
 
     def plot(self, *, top: int = 12) -> "Figure":
-        """The `top` findings with their 95% intervals, beside each class's accuracy. Returns the figure."""
+        """Draw the first findings with their 95% intervals, beside each class's accuracy.
+
+        Args:
+            top: The largest number of findings to draw.
+
+        Returns:
+            The matplotlib figure.
+
+        Example:
+            >>> figure = result.plot(top=5)
+        """
         from icswidget.plots.audit import audit_figure
 
         return audit_figure(
             self.findings.head(integer("top", top, 1)), self.accuracy, self._details.class_names, self._title
         )
 
+    @with_shared_docs
     def save(self, path: PathLike) -> None:
-        """Write one file that `ics.load` opens. It holds a small copy of each example."""
+        """Write the result to one file, which `ics.load` opens. It holds a small copy of each example.
+
+        Args:
+            {path}
+
+        Example:
+            >>> result.save("audit.ics")
+        """
         details = self._details
         content: SavedAudit = {
             "classes": [_dump_class(audit) for audit in details.audits],

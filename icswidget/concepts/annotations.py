@@ -37,13 +37,25 @@ class Annotated:
 class Annotations(Mapping[str, Annotated]):
     """Concepts from a table that has a row for each item and a column for each concept. Pass it as `concepts`.
 
-    `items` is any source. `table` is a DataFrame or the path of a CSV file. Rows are matched to files by a column of
-    file names, and to other items by position. A cell holds 0/1, -1/1, yes/no or true/false, or is blank. A column of
-    categories gives a concept for each, named like "sex=Female". `labels` names the column with each item's class, or
-    holds a class for each row.
+    Each concept's effect, which is how far the class's probability would fall without it, is estimated with the other
+    columns and the label held fixed. So annotate whatever goes with the concept too. To use only some of the concepts,
+    or to add others, treat this object as a dict.
 
-    Each concept's effect is adjusted for the other columns and for the label. To use only some of the concepts, or to
-    add others, treat it as a dict: `{**annotations, "colour": ics.edits.Greyscale()}`.
+    Args:
+        items: The annotated items, best a few hundred of the same kind as the examples, in any form that examples take.
+        table: A DataFrame, or the path of a CSV file. Rows are matched to files by a column of file names, and to other
+            items by position. A cell holds 0/1, -1/1, yes/no or true/false, or is blank if it is not known. A column of
+            categories gives a concept for each, named like "sex=Female".
+        labels: The name of the column with each item's class, or a class for each row. Give it when the class is a
+            thing in the item apart from its attributes, such as the animal in a photograph. By default the items' own
+            labels are used, if they have any.
+
+    Example:
+        >>> annotations = ics.Annotations("annotated/", "attributes.csv", labels="animal")
+        >>> list(annotations)
+        ['striped', 'outdoors']
+        >>> concepts = {**annotations, "colour": ics.edits.Greyscale()}
+        >>> ics.explore(model, "photos/zebra", concepts, preprocess=processor)
     """
 
     def __init__(self, items: Any, table: Any, labels: Any = None) -> None:

@@ -16,15 +16,35 @@ from icswidget.models.network import Network
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.support.checks import nearest
+from icswidget.support.docstrings import with_shared_docs
 
 
 def model_contrast(
     relevant: ConceptResult, irrelevant: Sequence[ConceptResult] | Mapping[Any, ConceptResult], concept: str
 ) -> pd.DataFrame:
-    """The model contrast score: how much more a concept scores in a model that uses it than in one that does not.
+    """Measure how much more a concept scores in a model that uses it than in one that does not.
 
-    `relevant` explains the concept's class in the first model; `irrelevant` has a result for each class of the second.
-    Rows `ics` and `tcav`; columns `mcs` (the median over bootstraps), `low` and `high` (its 95% interval).
+    This model contrast score checks a way of scoring concepts against a known answer, and higher is better. For each
+    resample of the concept's items, it is the score in the first model less the highest score over the second's
+    classes.
+
+    Args:
+        relevant: The `ConceptResult` for the concept's own class, in the model that uses the concept.
+        irrelevant: A `ConceptResult` for each class of the model that ignores the concept, as a list or a mapping. Both
+            models need the same number of `bootstraps`.
+        concept: The concept's name, which must be in every result.
+
+    Returns:
+        A DataFrame with two rows. `ics` is for the Integrated Conceptual Sensitivity, and `tcav` is for the TCAV score,
+        the share of examples that a little more of the concept would raise. The column `mcs` is the median over the
+        resamples, and `low` and `high` are the ends of its 95% interval.
+
+    Example:
+        >>> options = {"negatives": "random/", "preprocess": processor}
+        >>> uses = ics.ConceptExplainer(model, {"stripes": "concepts/striped"}, **options)
+        >>> ignores = ics.ConceptExplainer(other_model, {"stripes": "concepts/striped"}, **options)
+        >>> by_class = [ignores.explain("photos/zebra", target=target) for target in range(3)]
+        >>> ics.model_contrast(uses.explain("photos/zebra", target="zebra"), by_class, "stripes")
     """
     others = [irrelevant] if isinstance(irrelevant, ConceptResult) else irrelevant
     results = [relevant, *(others.values() if isinstance(others, Mapping) else others)]
@@ -44,12 +64,25 @@ def model_contrast(
     return pd.DataFrame.from_dict(rows, orient="index", columns=["mcs", "low", "high"]).rename_axis("score")
 
 
+@with_shared_docs
 def counterfactual_effect(
     model: nn.Module, versions: Sequence[Any], *, preprocess: Any = None, output: str = "auto"
 ) -> float:
-    """G: the mean over examples of the largest change in a probability when only the concept changes.
+    """Measure how far a model's probabilities move when only one concept changes, as a truth to check scores against.
 
-    `versions` holds a source for each value of the concept, with the same examples in the same order in each.
+    Args:
+        {model.torch}
+        versions: Two or more sets of examples, one for each value of the concept. Each holds the same examples in the
+            same order, in any form that `ics.explore` takes.
+        {preprocess, output}
+
+    Returns:
+        The mean over the examples of the largest change in any class's probability between the versions. It is called G
+        in the paper on Integrated Conceptual Sensitivity.
+
+    Example:
+        >>> green, red = (ics.datasets.bars(20, size=10, colour=colour).images for colour in (0, 1))
+        >>> ics.counterfactual_effect(model, [green, red])
     """
     setup = set_up(model, preprocess, output=output)
     sources = [as_source(version, f"version {i}", setup.feeder) for i, version in enumerate(versions)]

@@ -33,6 +33,7 @@ from icswidget.storage.explainer import EXPLAINER
 from icswidget.storage.files import PathLike
 from icswidget.support import limits
 from icswidget.support.checks import choice, integer, nearest, share_options
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.folder import Folder
 from icswidget.support.progress import warn
 from icswidget.support.statistics import Array, permutation_p
@@ -80,11 +81,27 @@ class ExplainOptions(ScoreOptions, total=False):
     layer: Any
 
 
+@with_shared_docs
 class ConceptExplainer:
-    """Fits each concept's CAVs, and their nulls, at the chosen layers of `model`; then explains any examples.
+    """Learns some concepts in a model once, and can then explain any examples with them.
 
-    `concepts` maps each name to a source, an `Edit` or a `Concept`. It can also be `Annotations`, or a folder with a
-    subfolder for each concept. docs/api.md has every option.
+    `ics.explore` does both steps in one call. Use this class to explain several sets of examples, to compare layers, or
+    to save what was fitted.
+
+    {about_effects}
+    {about_ics}
+
+    Args:
+        {model.torch, concepts, negatives, layers, fit_options}
+
+    Attributes:
+        concepts: The names of the concepts.
+        layers: The names of the layers at which they are fitted. The last is the default of `explain`.
+
+    Example:
+        >>> concepts = {"stripes": "concepts/striped", "colour": ics.edits.Greyscale()}
+        >>> explainer = ics.ConceptExplainer(model, concepts, negatives="random/", preprocess=processor)
+        >>> explainer.explain("photos/zebra", target="zebra").summary
     """
 
     def __init__(
@@ -140,10 +157,12 @@ class ConceptExplainer:
 
     @property
     def concepts(self) -> list[str]:
+        """The names of the concepts, as a list."""
         return list(self._cell.state.bank.concepts)
 
     @property
     def layers(self) -> list[str]:
+        """The names of the layers at which the concepts are fitted, as a list. The last is the default of `explain`."""
         return list(self._cell.state.layers)
 
     def _run(self, source: Source | None, layer: Any, work: Callable[[Engine, str], T]) -> T:
@@ -159,6 +178,7 @@ class ConceptExplainer:
     def _examples(self, examples: Any) -> Source:
         return read_examples(examples, self._cell.state.setup.feeder)
 
+    @with_shared_docs
     def explain(
         self,
         examples: Any,
@@ -173,10 +193,21 @@ class ConceptExplainer:
         executor: Any = None,
         versus: int | str | None = None,
     ) -> ConceptResult:
-        """Every concept's effect and ICS, for each example and for all. `target` defaults to the commonest class.
+        """Score every concept for one class, on each example and over all of them.
 
-        `versus` names a second class, to ask why the model chose the target and not that one. All scores are then of
-        the target's probability among those two alone.
+        {about_effects}
+        {about_ics}
+
+        Args:
+            {examples, layer, score_options}
+
+        Returns:
+            A `ConceptResult`. Its `summary` has a row for each concept, and its `local` one for each example and
+            concept.
+
+        Example:
+            >>> result = explainer.explain("photos/zebra", target="zebra")
+            >>> result.summary[["effect", "ics", "verdict"]]
         """
         named_baseline(baseline)
         options, source = Options(steps, labels, alpha, correction, executor, versus), self._examples(examples)
@@ -186,8 +217,31 @@ class ConceptExplainer:
 
         return self._run(source, layer, work)
 
+    @with_shared_docs
     def explain_layers(self, examples: Any, **options: Unpack[ScoreOptions]) -> LayerSummary:
-        """The summaries of all layers by (layer, concept), corrected together. Takes the options of `explain`."""
+        """Score every concept at each of the explainer's layers, with the p-values corrected over all of them together.
+
+        Trying layers one by one until a concept is significant finds chance results, and this correction guards against
+        that.
+
+        {about_ics}
+
+        Args:
+            {examples}
+
+        Keyword Args:
+            {score_options}
+
+        Returns:
+            A DataFrame by (layer, concept), with the columns of a `ConceptResult`'s `summary`. Its `plot()` draws the
+            scores by layer, and its `results` maps each layer to its own `ConceptResult`.
+
+        Example:
+            >>> explainer = ics.ConceptExplainer(
+            ...     model, "concepts/", negatives="random/", layers=["block1", "block2"], preprocess=processor
+            ... )
+            >>> explainer.explain_layers("photos/zebra", target="zebra").plot()
+        """
         if "layer" in options:
             raise TypeError("explain_layers covers all of the explainer's layers. Leave out layer=, or call explain.")
         given = share_options(options, self.explain)[0]
@@ -204,7 +258,16 @@ class ConceptExplainer:
         return self._run(source, None, work)
 
     def add_concept(self, name: str, source: Any) -> None:
-        """Add a concept: a source, an `Edit` or a `Concept`. Of the others, only corrected p-values can change."""
+        """Add a concept, and fit it at the explainer's layers. Of the others, only corrected p-values can change.
+
+        Args:
+            name: A name that no other concept has.
+            source: What defines the concept: items that show it, an edit, an `ics.Concept`, an `ics.Phrase`, or a
+                concept from `ics.discover`.
+
+        Example:
+            >>> explainer.add_concept("dots", "concepts/dotted")
+        """
         with self._cell.locked():
             state = self._cell.state
             progress, feeder = isinstance(state, Loaded) or state.progress, state.setup.feeder
@@ -221,15 +284,47 @@ class ConceptExplainer:
             self._cell.state = engine
 
     def rename_concept(self, name: str, new_name: str) -> None:
+        """Give a concept another name. Nothing is fitted again, and earlier results keep the old name.
+
+        Args:
+            name: The concept's present name.
+            new_name: A name that no other concept has.
+
+        Example:
+            >>> explainer.rename_concept("colour", "hue")
+        """
         with self._cell.locked():
             self._cell.state = replace(self._cell.state, bank=self._cell.state.bank.renamed(name, new_name))
 
     def remove_concept(self, name: str) -> None:
+        """Remove a concept. The only one that is left cannot be removed.
+
+        Args:
+            name: The concept's name.
+
+        Example:
+            >>> explainer.remove_concept("dots")
+        """
         with self._cell.locked():
             self._cell.state = replace(self._cell.state, bank=self._cell.state.bank.without(name))
 
     def cav(self, concept: str, layer: Any = None, draw: int = 0) -> torch.Tensor:
-        """One bootstrap's unit CAV, pointing to the concept: the activation's shape, or its channels when pooled."""
+        """Get one concept activation vector (CAV): the direction in a layer that points towards a concept.
+
+        Args:
+            concept: The name of a concept that has items. One that is only an edit, or that was found, has no CAV.
+            layer: The layer, as a name or a module. By default it is the last of the explainer's `layers`.
+            draw: Which CAV to return, from 0 to `bootstraps - 1`. Each was fitted on another resample of the items.
+
+        Returns:
+            A tensor of unit norm on the CPU. With `pool="mean"` it has a value for each channel, and with `pool="none"`
+            it has the shape of one example's activation.
+
+        Example:
+            >>> direction = explainer.cav("stripes")
+            >>> round(float(direction.norm()), 3)
+            1.0
+        """
 
         def work(state: Engine | Loaded, name: str) -> torch.Tensor:
             found = state.bank.required(concept, name, progress=False)
@@ -246,6 +341,7 @@ class ConceptExplainer:
             raise ValueError(f"This loaded explainer has no layer {layer!r}. {nearest(str(layer), state.layers)}")
         return work(state, layer or state.layers[-1])
 
+    @with_shared_docs
     def concept_map(
         self,
         example: Any,
@@ -256,9 +352,30 @@ class ConceptExplainer:
         baseline: Any = "average_activation",
         steps: int | str = "auto",
     ) -> Array:
-        """One example's ICS split by position: (height, width) over the picture as the model saw it, or by token.
+        """Show where in one example a concept's Integrated Conceptual Sensitivity (ICS) comes from.
 
-        At a layer with no positions the pattern is that of the nearest earlier layer with some, named in a warning.
+        The ICS says how far the output follows the concept's direction on the way from a baseline to the example, and
+        the map splits it by position. It is no outline of the concept. At a layer with no positions, the pattern is
+        that of the nearest earlier layer with some, which a warning names.
+
+        Args:
+            example: One input, such as a path, a PIL picture, or a tensor with or without a batch axis.
+            concept: The name of a concept that has items.
+            target: The class to explain, as an index or a name. By default it is the one that the model predicts.
+            {layer}
+            baseline: What the example is compared with. The default, "average_activation", is the mean activation of
+                some negatives. It can also be "black", "white", "noise", "mean", "median", "max_entropy", or inputs of
+                your own. The baselines that occlude or forget a concept have no map.
+            {steps}
+
+        Returns:
+            A NumPy array with a value for each of the layer's positions, which sums to the ICS. It is (height, width)
+            over a picture as the model saw it, and runs along a text's tokens or a signal's time.
+
+        Example:
+            >>> heat = explainer.concept_map("photos/zebra/01.jpg", "stripes", target="zebra", layer="block2")
+            >>> heat.ndim
+            2
         """
         state, options = self._cell.state, Options(steps, None, 0.05, "none", None)
         named_baseline(baseline)
@@ -278,8 +395,19 @@ class ConceptExplainer:
 
         return self._run(source, layer, work)
 
+    @with_shared_docs
     def save(self, path: PathLike) -> None:
-        """Write the CAVs, and a few small pictures of each concept, to one file. The model is not in it."""
+        """Write the fitted concepts to one file, which `ConceptExplainer.load` opens.
+
+        The file holds the concept activation vectors (CAVs) and a few small pictures of each concept, but not the
+        model. It holds no code either, so an edit that is a function of your own is left out with a warning.
+
+        Args:
+            {path}
+
+        Example:
+            >>> explainer.save("concepts.ics")
+        """
         if not isinstance(state := self._cell.state, Loaded):
             content = self._run(None, None, lambda engine, _: dump_explainer(engine))
         else:
@@ -288,6 +416,7 @@ class ConceptExplainer:
         EXPLAINER.save(path, content)
 
     @classmethod
+    @with_shared_docs
     def load(
         cls,
         path: PathLike,
@@ -297,7 +426,22 @@ class ConceptExplainer:
         cache_dir: PathLike | None = None,
         cache_gb: float = 2.0,
     ) -> "ConceptExplainer":
-        """Open what `save` wrote, for the same model, weights and `preprocess`."""
+        """Open an explainer that `save` wrote, without fitting its concepts again.
+
+        Args:
+            path: The file to open.
+            model: The model that the explainer was made for. One with other weights is refused.
+            preprocess: The same `preprocess` as the explainer had, which the file cannot hold.
+            {cache_dir, cache_gb}
+
+        Returns:
+            A `ConceptExplainer`. It explains new examples and takes new concepts, at the layers that it was saved with.
+
+        Example:
+            >>> explainer.save("concepts.ics")
+            >>> loaded = ics.ConceptExplainer.load("concepts.ics", model, processor)
+            >>> loaded.explain("photos/zebra")
+        """
         loaded: Loaded = files.load(path, {EXPLAINER: restore_explainer}, "Open a result with ics.load(path).")
         saved = loaded.setup
         setup = set_up(model, preprocess, saved.class_names, saved.output, None, saved.feeder.modality)

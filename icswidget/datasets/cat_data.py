@@ -16,6 +16,21 @@ _OTHERS = ("coffee", "rocket", "hubble_deep_field", "coins", "immunohistochemist
 
 @dataclass(frozen=True)
 class Cat:
+    """The quick start's pictures, all of them PIL pictures in RGB. `datasets.cat` returns it.
+
+    Attributes:
+        picture: The photograph of the cat.
+        examples: Eight examples to explain: the photograph, and then wide crops of it.
+        concepts: A dict with 20 crops for each of "eyes", "nose", "fur", "brick" and "grass".
+        negatives: 56 crops of other photographs, which show none of those.
+        views: 24 crops of the photograph, which are enough to find concepts in.
+
+    Example:
+        >>> cat = ics.datasets.cat()
+        >>> list(cat.concepts)
+        ['eyes', 'nose', 'fur', 'brick', 'grass']
+    """
+
     picture: Image.Image
     examples: list[Image.Image]  # the photograph, then wide crops of it
     concepts: dict[str, list[Image.Image]]
@@ -24,7 +39,22 @@ class Cat:
 
 
 def cat(*, seed: int = 0) -> Cat:
-    """Crops of one photograph show how the tool works. They are no finding about the model."""
+    """Get the quick start's pictures: crops of a photograph of a cat, and of other free photographs.
+
+    Crops of one photograph show how the tool works. They are no finding about the model.
+
+    Args:
+        seed: The seed of the crops.
+
+    Returns:
+        An object of PIL pictures. `picture` is the photograph, and `examples` adds seven wide crops to it. `concepts`
+        has 20 crops for each of five concepts, `negatives` has crops of other photographs, and `views` has enough crops
+        of the cat to find concepts in.
+
+    Example:
+        >>> cat = ics.datasets.cat()
+        >>> ics.explore(model, cat.examples, cat.concepts, negatives=cat.negatives, preprocess=processor)
+    """
     from skimage import data
 
     rng = np.random.default_rng(seed)

@@ -20,6 +20,20 @@ ATTRIBUTES = ("stamp", "dot", "frame", "tint", "stripes", "haze")  # three are l
 
 @dataclass(frozen=True)
 class Planted:
+    """Pictures of faint shapes, with the attributes that were planted in them. `datasets.planted` returns it.
+
+    Attributes:
+        images: A uint8 array (n, 24, 24, 3) of raw pictures, whose `preprocess` is `datasets.to_tensor`.
+        labels: An array with the index of each picture's shape.
+        attributes: A DataFrame with a row for each picture, and 1 where it has an attribute and 0 where not. `stamp`,
+            `dot` and `frame` each have a place, and `tint`, `stripes` and `haze` cover the whole picture.
+        class_names: The names of the shapes, by index: "square", "cross" and "ring".
+
+    Example:
+        >>> data = ics.datasets.planted(100)
+        >>> annotations = ics.Annotations(data.images, data.attributes, labels=data.labels)
+    """
+
     class_names: ClassVar[tuple[str, ...]] = ("square", "cross", "ring")
 
     images: Array  # (n, 24, 24, 3) in uint8; `to_tensor` is their preprocess
@@ -28,10 +42,26 @@ class Planted:
 
 
 def planted(n: int, *, seed: int = 0, tied: Mapping[str, float] | None = None, without: str | None = None) -> Planted:
-    """Pictures of a square, a cross or a ring, each of which has every attribute with a chance of a half.
+    """Make pictures of a faint square, cross or ring, with six attributes whose true effects can be measured.
 
-    `tied` ties attributes to the first class: at 1 only squares have one, at 0 it is independent, and at -1 only the
-    other classes have it. `without` gives the very same pictures with one attribute left out.
+    The attributes are "stamp", "dot", "frame", "tint", "stripes" and "haze". A picture has each with a chance of a
+    half, unless it is `tied`.
+
+    Args:
+        n: How many pictures to make.
+        seed: The seed of the pictures.
+        tied: A mapping from attributes to how strongly each goes with the first class, as a shortcut for a model to
+            learn. At 1 only squares have it, at 0 it is independent, and at -1 only the other classes have it.
+        without: An attribute to leave out. The pictures are otherwise the very same as with that seed.
+
+    Returns:
+        An object whose `images` are a uint8 array (n, 24, 24, 3), with `datasets.to_tensor` as their `preprocess`.
+        `labels` has the index of each shape in `class_names`, and `attributes` is a DataFrame of 0 and 1.
+
+    Example:
+        >>> data = ics.datasets.planted(100, tied={"stamp": 1})
+        >>> set(data.labels[data.attributes["stamp"] == 1].tolist())  # only squares have the stamp
+        {0}
     """
     ties = dict.fromkeys(ATTRIBUTES, 0.0)
     for name, tie in (tied or {}).items():
@@ -64,7 +94,23 @@ def _shapes(labels: Array, rng: np.random.Generator) -> Array:
 
 
 def planted_model(data: Planted, *, epochs: int = 4, seed: int = 0) -> nn.Module:
-    """A CNN trained to tell the shapes in `data` apart. Its layers are `block1` to `block3`, and `pool`."""
+    """Train a small convolutional network to tell apart the shapes from `datasets.planted`.
+
+    Args:
+        data: The pictures to train on, as `datasets.planted` returns them.
+        epochs: How many times to go through them.
+        seed: The seed of the training.
+
+    Returns:
+        A `torch.nn.Module` in eval mode that gives the logits of three classes. Its layers are `block1` to `block3`,
+        and `pool`, and its `preprocess` is `datasets.to_tensor`.
+
+    Example:
+        >>> model = ics.datasets.planted_model(ics.datasets.planted(300, tied={"stamp": 0.9}))
+        >>> data, plain = ics.datasets.planted(20, seed=1), ics.datasets.planted(20, seed=1, without="stamp")
+        >>> edits = {"the stamp": ics.Edit(plain.images)}
+        >>> ics.intervene(model, data.images, edits, target=0, preprocess=ics.datasets.to_tensor)
+    """
 
     def build() -> nn.Module:
         layers: dict[str, nn.Module] = {}

@@ -30,6 +30,21 @@ _PHOTOGRAPHS = {
 
 @dataclass(frozen=True)
 class Scenes:
+    """Pictures of a digit on a photograph, with what each one shows. `datasets.objects_in_scenes` returns it.
+
+    Attributes:
+        images: A uint8 array (n, 48, 48, 3) of raw pictures, whose `preprocess` is `datasets.to_tensor`.
+        objects: An array with each picture's digit, from 0 to 5.
+        scenes: An array with the index of each picture's photograph.
+        boxes: An array (n, 4) with each digit's left, top, right and bottom, in pixels.
+        object_names: The names of the digits, by index.
+        scene_names: The names of the photographs, by index.
+
+    Example:
+        >>> data = ics.datasets.objects_in_scenes(20)
+        >>> on_grass = data.images[data.scenes == data.scene_names.index("grass")]
+    """
+
     object_names: ClassVar[tuple[str, ...]] = ("zero", "one", "two", "three", "four", "five")
     scene_names: ClassVar[tuple[str, ...]] = tuple(_PHOTOGRAPHS)
 
@@ -49,9 +64,24 @@ def _materials() -> tuple[list[Array], Any]:
 
 
 def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0, pasted: bool = True) -> Scenes:
-    """`tied` is the share of pictures in which object k is put in scene k: a shortcut for a model to learn.
+    """Make pictures of an object in a scene: one of six handwritten digits, pasted on a crop of one of six photographs.
 
-    With `pasted=False` the same scenes are left bare.
+    Object and scene are chosen independently, so a model that predicts one has no use for the other.
+
+    Args:
+        n: How many pictures to make.
+        seed: The seed of the pictures.
+        tied: The share of pictures in which object k is put in scene k, as a shortcut for a model to learn.
+        pasted: Whether to paste the objects. With False, the same scenes are left bare.
+
+    Returns:
+        An object whose `images` are a uint8 array (n, 48, 48, 3), with `datasets.to_tensor` as their `preprocess`.
+        `objects` and `scenes` hold indices into `object_names` and `scene_names`, and `boxes` has each object's left,
+        top, right and bottom.
+
+    Example:
+        >>> ics.datasets.objects_in_scenes(8, tied=0.5).images.shape
+        (8, 48, 48, 3)
     """
     photographs, digits = _materials()
     rng = np.random.default_rng(seed)
@@ -71,7 +101,24 @@ def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0, pasted: bool 
 
 
 def scenes_model(predicts: str, *, data: Scenes | None = None, epochs: int = 6, seed: int = 0) -> nn.Module:
-    """A CNN trained to predict the "object" or the "scene". Its layers are `block1` to `block4`, and `pool`."""
+    """Train a small convolutional network on pictures from `datasets.objects_in_scenes`.
+
+    Args:
+        predicts: What it learns to predict: "object" or "scene".
+        data: The pictures to train on. By default 4,000 are made, with objects and scenes independent.
+        epochs: How many times to go through them.
+        seed: The seed of the training, and of the default data.
+
+    Returns:
+        A `torch.nn.Module` in eval mode that gives the logits of six classes. Its layers are `block1` to `block4`, and
+        `pool`, and its `preprocess` is `datasets.to_tensor`.
+
+    Example:
+        >>> data = ics.datasets.objects_in_scenes(100)
+        >>> model = ics.datasets.scenes_model("scene", data=data, epochs=1)  # a quick and rough one
+        >>> edits = {"the digit": ics.edits.Cover(data.boxes)}
+        >>> ics.intervene(model, data.images, edits, preprocess=ics.datasets.to_tensor)
+    """
     choice("predicts", predicts, ("object", "scene"))
     data = data or objects_in_scenes(4000, seed=seed + 1_000_003)
 

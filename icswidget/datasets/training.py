@@ -11,7 +11,18 @@ from icswidget.support.randomness import seeded_draws
 
 
 def to_tensor(picture: Image.Image) -> torch.Tensor:
-    """A picture as (3, H, W) from 0 to 1: the `preprocess` of these models."""
+    """Turn a picture into the input of `planted_model` and `scenes_model`. Pass it as their `preprocess`.
+
+    Args:
+        picture: A PIL picture in RGB.
+
+    Returns:
+        A float tensor (3, height, width), with values from 0 to 1.
+
+    Example:
+        >>> ics.datasets.to_tensor(ics.datasets.cat().picture).shape
+        torch.Size([3, 300, 451])
+    """
     return torch.from_numpy(np.array(picture)).permute(2, 0, 1) / 255
 
 

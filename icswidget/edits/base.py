@@ -23,15 +23,23 @@ from icswidget.inputs.streams import collect
 class Edit:
     """A way to take a concept out of an example, so that its effect can be measured by running the model again.
 
-    `how` is one of these:
+    Pass it among the concepts of `ics.explore` or `ics.audit`, or the edits of `ics.intervene`. `ics.edits` has
+    ready-made ones.
 
-    - A function of one item that returns it without the concept. It gets a copy of the item as you gave it: a file
-      arrives as an RGB PIL picture, and a table's row as a Series. Several inputs arrive in their dict or tuple,
-      without the label.
-    - For a table, a mapping from columns to the values to set them to, such as `{"sex": "Male"}`.
-    - The same examples in the same order, already edited, in any form that examples can take.
+    Args:
+        how: What to do to each example. It is one of these:
 
-    `ics.edits` has ready-made ones.
+            - A function of one item that returns it without the concept, and gives the same answer each time. It gets a
+              copy of the item as you gave it: a file arrives as an RGB PIL picture, and a table's row as a Series.
+              Several inputs arrive in their dict or tuple, without the label.
+            - For a table, a mapping from columns to the values to set them to, such as `{"sex": "Male"}`.
+            - The same examples in the same order, already edited, in any form that examples can take.
+
+    Example:
+        >>> def without_corner(picture):
+        ...     picture.paste("grey", (0, 0, 4, 4))
+        ...     return picture
+        >>> ics.intervene(model, "photos/zebra", {"the stamp": ics.Edit(without_corner)}, preprocess=processor)
     """
 
     def __init__(self, how: Any) -> None:

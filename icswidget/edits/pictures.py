@@ -42,7 +42,13 @@ class _PictureEdit(ReadyMade):
 
 @dataclass(frozen=True, eq=False)
 class Greyscale(_PictureEdit):
-    """Takes out colour. A tensor whose channels were normalised apart keeps a faint cast, so prefer raw pictures."""
+    """An edit that takes the colour out of a picture.
+
+    A tensor whose channels were normalised apart keeps a faint cast, so prefer raw pictures.
+
+    Example:
+        >>> ics.intervene(model, "photos/zebra", {"colour": ics.edits.Greyscale()}, preprocess=processor)
+    """
 
     @property
     def _action(self) -> str:
@@ -61,7 +67,15 @@ class Greyscale(_PictureEdit):
 
 @dataclass(frozen=True, eq=False)
 class Blur(_PictureEdit):
-    """Takes out fine texture with a Gaussian blur. `radius` is in pixels; by default it is 1.5% of the shorter side."""
+    """An edit that takes the fine texture out of a picture, with a Gaussian blur.
+
+    Args:
+        radius: The blur's standard deviation, in pixels of the picture as you gave it. By default it is 1.5% of the
+            shorter side, and at least one pixel.
+
+    Example:
+        >>> ics.intervene(model, "photos/zebra", {"fine texture": ics.edits.Blur(2)}, preprocess=processor)
+    """
 
     radius: float | None = None
 
@@ -87,7 +101,17 @@ class Blur(_PictureEdit):
 
 @dataclass(frozen=True, eq=False)
 class ShuffleTiles(_PictureEdit):
-    """Takes out the overall shape: the picture, as the model sees it, is cut into n x n tiles, and every tile moves."""
+    """An edit that takes the overall shape out of a picture, by cutting it into tiles and moving every one.
+
+    It acts on the picture as the model sees it, after `preprocess`.
+
+    Args:
+        n: The number of tiles along each side, from 2 to 256.
+        seed: The seed of the tiles' new order, which is the same for every picture.
+
+    Example:
+        >>> ics.intervene(model, "photos/zebra", {"shape": ics.edits.ShuffleTiles(2)}, preprocess=processor)
+    """
 
     n: int = 4
     seed: int = 0
@@ -116,9 +140,15 @@ class ShuffleTiles(_PictureEdit):
 
 @dataclass(frozen=True, eq=False)
 class Border(_PictureEdit):
-    """Covers the edge of the picture, as the model sees it, with the mean colour of the rest.
+    """An edit that covers the edge of a picture with the mean colour of the rest.
 
-    `width` is a share of each side.
+    It acts on the picture as the model sees it, after `preprocess`.
+
+    Args:
+        width: How far the cover reaches in from each edge, as a share of the picture's side, above 0 and below 0.5.
+
+    Example:
+        >>> ics.intervene(model, "photos/zebra", {"the border": ics.edits.Border(0.2)}, preprocess=processor)
     """
 
     width: float = 0.1
@@ -140,10 +170,16 @@ class Border(_PictureEdit):
 
 @dataclass(frozen=True, eq=False)
 class Cover(_PictureEdit):
-    """Covers a region with the mean colour of the rest, or with `fill`: one value, or one for each channel.
+    """An edit that covers a region of a picture with one colour.
 
-    `where` is a box (left, top, right, bottom) in pixels, or a boolean mask (height, width), of the picture as you gave
-    it. It can also be a list with a box, a mask or None for each example.
+    Args:
+        where: A box (left, top, right, bottom) in pixels, or a boolean mask (height, width), of the picture as you gave
+            it. It can also be a list with a box, a mask or None for each example.
+        fill: The value to cover it with, or one for each channel, such as (255, 0, 0) for a raw picture. By default it
+            is the mean colour of the rest.
+
+    Example:
+        >>> ics.intervene(model, "photos/zebra", {"the stamp": ics.edits.Cover((0, 0, 4, 4))}, preprocess=processor)
     """
 
     where: Any = field(repr=False)

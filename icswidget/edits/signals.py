@@ -15,7 +15,17 @@ from icswidget.support.checks import between
 
 @dataclass(frozen=True, eq=False)
 class DropBand(ReadyMade):
-    """Removes the frequencies from `low` to `high`, both included. With `rate` samples a second, they are in hertz."""
+    """An edit that removes a band of frequencies from a signal.
+
+    Args:
+        low: The lowest frequency to remove.
+        high: The highest frequency to remove.
+        rate: The number of samples a second, which puts `low` and `high` in hertz. By default they are in cycles a
+            sample, from 0 to 0.5.
+
+    Example:
+        >>> ics.intervene(signal_model, signals, {"mains hum": ics.edits.DropBand(45, 55, rate=200)})
+    """
 
     low: float
     high: float
@@ -41,9 +51,15 @@ class DropBand(ReadyMade):
 
 @dataclass(frozen=True, eq=False)
 class DropStretch(ReadyMade):
-    """Replaces the time from `start` up to `stop` by each channel's mean over the rest.
+    """An edit that replaces a stretch of a signal by each channel's mean over the rest.
 
-    Both count samples; with `rate` samples a second, they are in seconds.
+    Args:
+        start: The time at which the stretch starts.
+        stop: The time at which it ends, which is not itself included.
+        rate: The number of samples a second, which puts `start` and `stop` in seconds. By default they count samples.
+
+    Example:
+        >>> ics.intervene(signal_model, signals, {"the onset": ics.edits.DropStretch(0, 0.1, rate=200)})
     """
 
     start: float

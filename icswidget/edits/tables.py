@@ -15,7 +15,15 @@ from icswidget.support.checks import integer
 
 @dataclass(frozen=True, eq=False)
 class SetColumn(ReadyMade):
-    """Gives `column` the same `value` in every row. In rows that are arrays, a column is named by its position."""
+    """An edit that gives one column of a table the same value in every row.
+
+    Args:
+        column: The column's name. In rows that are arrays, it is the column's position.
+        value: The value to set it to.
+
+    Example:
+        >>> ics.intervene(table_model, rows, {"age": ics.edits.SetColumn("age", 40)})
+    """
 
     column: Any
     value: Any
@@ -34,9 +42,16 @@ class SetColumn(ReadyMade):
 
 @dataclass(frozen=True, eq=False)
 class ShuffleColumn(ReadyMade):
-    """Gives each row the value that another has in `column`: one drawn from `rows`, or else from the examples.
+    """An edit that gives each row of a table the value that another row has in one column.
 
-    Pass the training data as `rows` when the examples are all of one class, since their own values are then alike.
+    Args:
+        column: The column's name. In rows that are arrays, it is the column's position.
+        rows: A table to draw the values from, or the values themselves. By default they come from the other examples.
+            Pass the training data when the examples are all of one class, since their own values are then alike.
+        seed: The seed of the draw.
+
+    Example:
+        >>> ics.intervene(table_model, rows[:10], {"age": ics.edits.ShuffleColumn("age", rows)})
     """
 
     column: Any

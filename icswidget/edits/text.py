@@ -16,7 +16,15 @@ _NOT = r"n['\u2019]t\b"  # it ends a word, and what it leaves of "can't" is not 
 
 @dataclass(frozen=True, eq=False)
 class DropWords(ReadyMade):
-    """Removes a word, or each of several words or phrases. Only whole words match, in upper or lower case."""
+    """An edit that removes words from a text. Only whole words match, in upper or lower case.
+
+    Args:
+        words: A word or a phrase, or a list of them.
+
+    Example:
+        >>> reviews = ics.Texts(["A warm, funny film.", "Funny, but too long."])
+        >>> ics.intervene(text_model, reviews, {"praise": ics.edits.DropWords(["warm", "funny"])})
+    """
 
     words: Any
 
@@ -33,7 +41,16 @@ class DropWords(ReadyMade):
 
 @dataclass(frozen=True, eq=False)
 class ReplaceWords(ReadyMade):
-    """Replaces words or phrases, as in `{"she": "he", "her": "his"}`. They match as in `DropWords`."""
+    """An edit that replaces words in a text. Only whole words match, in upper or lower case.
+
+    Args:
+        replacements: A mapping from each word or phrase to what takes its place. All are replaced in one pass, so two
+            words can be swapped.
+
+    Example:
+        >>> reviews = ics.Texts(["She is funny.", "Her film is too long."])
+        >>> ics.intervene(text_model, reviews, {"gender": ics.edits.ReplaceWords({"she": "he", "her": "his"})})
+    """
 
     replacements: Mapping[str, str]
 
@@ -53,7 +70,16 @@ class ReplaceWords(ReadyMade):
 
 @dataclass(frozen=True, eq=False)
 class Regex(ReadyMade):
-    """Replaces every match of a regular expression, as `re.sub(pattern, replacement, text)` does."""
+    """An edit that replaces every match of a regular expression, as `re.sub(pattern, replacement, text)` does.
+
+    Args:
+        pattern: The regular expression, as a string or compiled.
+        replacement: What takes the place of each match. By default the matches are removed.
+
+    Example:
+        >>> reviews = ics.Texts(["So funny!!!", "Too long!"])
+        >>> ics.intervene(text_model, reviews, {"exclaiming": ics.edits.Regex("!+", ".")})
+    """
 
     pattern: Any
     replacement: str = ""

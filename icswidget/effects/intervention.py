@@ -25,6 +25,7 @@ from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.storage.effects import SavedInterventionSettings
 from icswidget.support.checks import between, check_name, integer
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.progress import track, warn
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import check_correction
@@ -32,6 +33,7 @@ from icswidget.support.versions import versions
 from icswidget.support.workers import check_executor
 
 
+@with_shared_docs
 def intervene(
     model: Any,
     examples: Any,
@@ -52,12 +54,25 @@ def intervene(
 ) -> InterventionResult:
     """Measure how much each concept matters, by editing it out of the examples and running the model again.
 
-    `model` is a torch module, a function of a batch, a Hugging Face pipeline or a fitted classifier with
-    `predict_proba`. `edits` maps each concept's name to an `ics.Edit` or one of `ics.edits`. `target` is the class, by
-    default the one predicted most often. With `labels`, the result also has the accuracy before and after.
-    docs/api.md has the other options.
+    This needs no layers and no gradients, so it works on any classifier.
 
-    For example, `ics.intervene(model, "photos/", {"colour": ics.edits.Greyscale()}, preprocess=processor)`.
+    Args:
+        {model.any, examples}
+        edits: A mapping from each concept's name to an edit that takes it out: an `ics.Edit`, or one of `ics.edits`.
+        {target}
+        labels: The examples' true classes, which add the accuracy before and after each edit to the result. Give an
+            index or a name for each, one for all, or for a folder a mapping from the subfolders' names to classes. By
+            default they are a dataset's own labels, or come from subfolders that are named for classes.
+        {model_options, alpha, correction, run_options}
+
+    Returns:
+        An `InterventionResult`. Its `summary` has each concept's effect, which is the mean fall in the target's
+        probability after the edit.
+
+    Example:
+        >>> edits = {"colour": ics.edits.Greyscale(), "fine texture": ics.edits.Blur()}
+        >>> result = ics.intervene(model, "photos/zebra", edits, target="zebra", preprocess=processor)
+        >>> result.summary["reading"]
     """
     named = _read_edits(edits)
     alpha, correction = between("alpha", alpha, 0, 1), check_correction(correction)

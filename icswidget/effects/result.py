@@ -13,6 +13,7 @@ from icswidget.plots.tables import as_html, as_text
 from icswidget.storage.effects import INTERVENTION, SavedIntervention, SavedInterventionSettings
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.wording import plural
 
 if TYPE_CHECKING:
@@ -22,9 +23,35 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InterventionResult:
-    """Measured effects on one class: `summary` by concept, `local` by example and concept, and `examples`.
+    """The measured effects of some edits on one class. `ics.intervene` returns it.
 
-    An effect is the class's probability as it is, less that after the edit. docs/api.md describes each column.
+    An effect is the class's probability as it is, less that after the edit. It is positive if the class relies on what
+    the edit took out.
+
+    Attributes:
+        summary: A DataFrame with a row for each concept. Its columns are these:
+
+            - `effect` is the mean over the examples, and `effect_low` and `effect_high` are the ends of its 95%
+              interval.
+            - `p_adjusted` tests whether the effect is zero, corrected across the concepts.
+            - `changed` is the share of predictions that change. For a multi-label model it is the share in which the
+              target crosses 0.5, and for a regression it is missing.
+            - `reading` tells the row in a sentence.
+            - `accuracy` and `accuracy_edited` are the accuracy before and after the edit. They need labels, and classes
+              that exclude one another.
+        local: A DataFrame by (example, concept). It has the example's own `effect`, the target's probability after the
+            edit as `probability_edited`, and the index of the likeliest class then as `predicted_edited`.
+        examples: A DataFrame by each example's position. It has the example's `name`, the index of its `predicted`
+            class and the target's `probability`. If labels are known, `label` is the index of the true class, or -1 for
+            none.
+        settings: A mapping of what the result was computed with, such as "target", "edits" and "alpha". "output_note"
+            says how the model's output was read.
+        notes: Sentences on anything to keep in mind when reading the numbers.
+
+    Example:
+        >>> edits = {"colour": ics.edits.Greyscale(), "fine texture": ics.edits.Blur()}
+        >>> result = ics.intervene(model, "photos/zebra", edits, labels="zebra", preprocess=processor)
+        >>> result.summary[["effect", "changed", "accuracy", "accuracy_edited"]]
     """
 
     summary: pd.DataFrame
@@ -37,10 +64,20 @@ class InterventionResult:
     def plot(
         self, example: int | None = None, *, ax: "Axes | None" = None, top: int | None = None, sort: bool | str = False
     ) -> "Figure":
-        """Each edit's effect: on the class, or on the example at this position. Returns the figure.
+        """Draw each edit's effect, on the class or on one example.
 
-        `ax` is a matplotlib axes to draw in. `top` keeps that many of the largest effects. `sort` is True or "effect"
-        for the largest first, or "name".
+        Args:
+            example: The position of one example to draw. By default the effects are those over all the examples.
+            ax: A matplotlib axes to draw in. By default a figure is made.
+            top: How many of the largest effects to keep. By default all are drawn.
+            sort: True or "effect" puts the largest first, and "name" sorts by name. By default the edits keep their
+                order.
+
+        Returns:
+            The matplotlib figure.
+
+        Example:
+            >>> figure = result.plot(sort=True)
         """
         from icswidget.plots.concepts import scores_figure
 
@@ -50,8 +87,16 @@ class InterventionResult:
         title = self._title(None if position is None else self.examples.at[position, "name"])
         return scores_figure(names, rows, None, effects, title, self.settings["quantity"], ax)
 
+    @with_shared_docs
     def save(self, path: PathLike) -> None:
-        """Write one file that `ics.load` opens. It holds the numbers and the examples' names."""
+        """Write the result to one file, which `ics.load` opens. It holds the numbers and the examples' names.
+
+        Args:
+            {path}
+
+        Example:
+            >>> result.save("edits.ics")
+        """
         concepts, examples = pd.Index(list(self.settings["edits"]), name="concept"), self.examples.sort_index()
         content: SavedIntervention = {
             # In the order of the effects, even if the user has sorted the tables in place.

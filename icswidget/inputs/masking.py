@@ -24,9 +24,16 @@ class Features:
 
 @dataclass(frozen=True, repr=False)
 class Grid(Features):
-    """n x n rectangles of a picture, n windows of a signal, or n x n x n blocks of a volume or a video.
+    """Splits an example into a regular grid of features, for LIME and SHAP to remove. Pass it as `features`.
 
-    They are parts of the input as the model sees it, and are numbered row by row and slice by slice.
+    The features are parts of the input as the model sees it, and are numbered row by row and slice by slice.
+
+    Args:
+        n: The number of parts along each axis. That gives n x n rectangles of a picture, n windows of a signal, or n x
+            n x n blocks of a volume or a video.
+
+    Example:
+        >>> ics.revel.evaluate(model, "photos/zebra/01.jpg", features=ics.revel.Grid(3), preprocess=processor)
     """
 
     n: int
@@ -40,7 +47,17 @@ class Grid(Features):
 
 @dataclass(frozen=True, repr=False)
 class Superpixels(Features):
-    """About n regions of like colour, found by SLIC."""
+    """Splits a picture into regions of like colour, for LIME and SHAP to remove. Pass it as `features`.
+
+    The regions are found by the SLIC algorithm. They lie in different places in each picture, so they have no
+    `importance` over several examples.
+
+    Args:
+        n: About how many regions to make.
+
+    Example:
+        >>> ics.revel.evaluate(model, "photos/zebra/01.jpg", features=ics.revel.Superpixels(9), preprocess=processor)
+    """
 
     n: int = 25
 
@@ -53,12 +70,23 @@ class Superpixels(Features):
 
 @dataclass(frozen=True)
 class Columns(Features):
-    """The columns of a table, or the values of a tensor."""
+    """Makes each column of a table, or each value of a tensor, a feature for LIME and SHAP. Pass it as `features`.
+
+    Example:
+        >>> ics.revel.evaluate(table_model, rows[:2], features=ics.revel.Columns(), background=rows)
+    """
 
 
 @dataclass(frozen=True)
 class Words(Features):
-    """What stands between spaces, with its punctuation. Of a tokenizer's output, each token that is not special."""
+    """Makes each word of a text a feature for LIME and SHAP. Pass it as `features`.
+
+    A word is what stands between spaces, with its punctuation. In a tokenizer's output, each token that is not a
+    special one is a feature.
+
+    Example:
+        >>> ics.revel.evaluate(text_model, ics.Texts(["A warm, funny film."]), features=ics.revel.Words())
+    """
 
 
 class InputDrawing(TypedDict):

@@ -37,7 +37,17 @@ _MOST_COLUMNS = 12
 
 
 class Texts(tuple[str, ...]):
-    """Marks strings as text, where they would otherwise be taken for paths. Each may be a pair of sentences."""
+    """Marks strings as text, where they would otherwise be taken for paths. Pass it wherever examples or items go.
+
+    A plain list of strings is enough when `preprocess` is a tokenizer.
+
+    Args:
+        texts: The strings, or one string. Each may also be a pair of sentences.
+
+    Example:
+        >>> reviews = ics.Texts(["A warm, funny film.", "A cold, dull film."])
+        >>> ics.revel.evaluate(text_model, reviews).attributions("SHAP")
+    """
 
     def __new__(cls, texts: Iterable[str]) -> "Texts":
         items = [texts] if isinstance(texts, str) else collect(texts, "the texts")

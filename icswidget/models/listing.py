@@ -10,13 +10,31 @@ from icswidget.models.layers import default_site, require_module, site_of
 from icswidget.models.network import Network
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
+from icswidget.support.docstrings import with_shared_docs
 
 
+@with_shared_docs
 def list_layers(model: nn.Module, examples: Any, preprocess: Any = None) -> pd.DataFrame:
-    """A row for each call of each layer, in the order in which they finish.
+    """List a model's layers, to choose those in which to look for concepts.
 
-    `name` is what `layers=` takes, `shape` is for one example, and `reason` says why a layer is not `usable`.
-    Prefer layers that are not `bypassed` by a skip connection. `default` marks the one used when none is named.
+    Args:
+        {model.torch}
+        examples: A few inputs to try the model on, in any form that `ics.explore` takes.
+        {preprocess}
+
+    Returns:
+        A DataFrame with a row for each call of each layer, in the order in which they finish. Layers that never run
+        come last. Its columns are these:
+
+        - `name` is what `layers=` and `layer=` take, and `type` is the module's class.
+        - `shape` is that of one example's activation.
+        - `usable` says whether concepts can be scored there, and `reason` says why not.
+        - `bypassed` says whether a skip connection goes around the layer. Prefer layers that are not bypassed.
+        - `default` marks the layer that is used when none is named.
+
+    Example:
+        >>> layers = ics.list_layers(model, "photos/zebra", processor)
+        >>> layers[layers.usable & ~layers.bypassed].name.tolist()
     """
     setup = set_up(model, preprocess)
     source = as_source(examples, "examples", setup.feeder)

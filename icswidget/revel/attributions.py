@@ -110,8 +110,18 @@ class Attributions:
 
 
 class _Plots(pd.plotting.PlotAccessor):  # type: ignore[misc]
+    """Call it to draw the importance of the largest features. It also has pandas's own plots, such as `plot.barh()`."""
+
     def __call__(self, *args: Any, **options: Any) -> "Figure":
-        """Bars of the largest features, with a beeswarm for a table. With arguments, this is pandas's own `plot`."""
+        """Draw bars of the largest features, and for a table also a dot for each example.
+
+        Args:
+            *args: With any argument, this is pandas's own `Series.plot`, and the arguments are passed on to it.
+            **options: These are passed on in the same way.
+
+        Returns:
+            The matplotlib figure, or with arguments whatever pandas returns.
+        """
         from icswidget.plots.importance import importance_figure
 
         if args or options:
@@ -121,7 +131,18 @@ class _Plots(pd.plotting.PlotAccessor):  # type: ignore[misc]
 
 
 class Importance(pd.Series):  # type: ignore[misc]
-    """A Series whose `plot()` suits it. Whatever is computed from it is a plain Series."""
+    """What `RevelResult.importance` returns: a Series of each feature's mean absolute attribution, largest first.
+
+    Its `name` states the method and the units. Whatever is computed from it is a plain Series.
+
+    Attributes:
+        plot: Call `plot()` to get a matplotlib figure with bars of the largest features, and for a table also a dot for
+            each example. With any argument, it is pandas's own `plot`.
+
+    Example:
+        >>> importance = ics.revel.evaluate(table_model, rows[:3], background=rows).importance("SHAP")
+        >>> figure = importance.plot()
+    """
 
     _metadata = [*pd.Series._metadata, "_attributions"]  # noqa: RUF012
     plot = property(_Plots)

@@ -25,6 +25,7 @@ from icswidget.revel.metrics import LEAF_METRICS, METRICS
 from icswidget.revel.result import RevelResult
 from icswidget.revel.study import Outcome, Study, default_features
 from icswidget.support.checks import integer, share_options
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.progress import track, warn
 from icswidget.support.spool import Spool
 from icswidget.support.workers import check_executor, spread
@@ -58,6 +59,7 @@ class EvaluateOptions(StudyOptions, total=False):
     evaluations: int | None
 
 
+@with_shared_docs
 def evaluate(
     model: Any,
     examples: Any,
@@ -81,11 +83,24 @@ def evaluate(
     executor: Any = None,
     progress: bool = True,
 ) -> RevelResult:
-    """Explain each example with each method (LIME and SHAP by default) and score the explanations.
+    """Explain each example with LIME and SHAP, or with other methods, and score the explanations.
 
-    `model` is a torch module, a function of a batch, a Hugging Face pipeline or a fitted classifier with
-    `predict_proba`. Of a multi-label model, the one label `target` is explained. An interrupt returns the examples
-    that are finished. docs/api.md has every option.
+    {about_revel}
+
+    If you interrupt the call, it returns the examples that are finished, with a warning. `ics.compare` takes the same
+    arguments and shows the result in a widget.
+
+    Args:
+        {model.any, examples, methods, features, evaluations, study_options}
+
+    Returns:
+        A `RevelResult`. Its `advice` says which method to believe, its `summary` has the scores, and its
+        `attributions(method)` has what each feature adds.
+
+    Example:
+        >>> result = ics.revel.evaluate(table_model, rows[:3], background=rows)
+        >>> result.advice
+        >>> result.attributions("SHAP")
     """
     options: StudyOptions = {
         "fill": fill,
@@ -106,6 +121,7 @@ def evaluate(
     return run(study, source, range(len(source)), executor=executor, progress=progress)[0]
 
 
+@with_shared_docs
 def sweep(
     model: Any,
     examples: Any,
@@ -116,10 +132,35 @@ def sweep(
     sigma: Sequence[float] | None = None,
     **options: Unpack[StudyOptions],
 ) -> RevelResult:
-    """`evaluate` at every pair of `features` and `evaluations`.
+    """Run `revel.evaluate` at every pair of `features` and `evaluations`, to see what budget each method needs.
 
-    `sigma` puts a `RevelLime` of each value in place of any among `methods`. The tables gain a column for each setting.
-    Takes the other options of `evaluate`.
+    {about_revel}
+
+    If you interrupt the call, it returns the examples that are finished, with a warning.
+
+    Args:
+        {model.any, examples, methods}
+        features: A list of the ways to split an example into features, such as `[revel.Grid(2), revel.Grid(4)]`. By
+            default there is one, which suits the input and the model.
+        evaluations: A list of the budgets to try. A budget is how many masks, or choices of features to remove, one
+            explanation may try on the model. By default there is one, which suits the features and the model.
+        sigma: A list of values for `revel.RevelLime`. One such method for each takes the place of any `RevelLime` among
+            `methods`. If you give no `methods`, these are the only ones.
+
+    Keyword Args:
+        {study_options}
+
+    Returns:
+        A `RevelResult` whose tables also name the `features` and `evaluations` of each row. Its `advice` gives the
+        budget from which each method has a robustness of 0.9, and `ics.RevelWidget` shows it.
+
+    Example:
+        >>> grids = [ics.revel.Grid(2), ics.revel.Grid(3)]
+        >>> swept = ics.revel.sweep(
+        ...     model, "photos/zebra/01.jpg", features=grids, evaluations=[30, 100], preprocess=processor
+        ... )
+        >>> swept.advice
+        >>> swept.attributions("SHAP", features=grids[0], evaluations=100)
     """
     given = share_options(options, evaluate)[0]
     chosen = {} if methods is None and sigma is not None else labelled(methods)

@@ -11,7 +11,28 @@ from icswidget.support.statistics import Array
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """`g(mask) = mask @ weights + intercept`, in logits. `warning` says why not to trust it, if there is a reason."""
+    """A linear model of how all the classes' logits depend on which features of one example are kept.
+
+    `RevelResult.explanation` returns one. Call it on masks, in which 1 keeps a feature and 0 removes it, to get the
+    logits that it predicts: `masks @ weights + intercept`.
+
+    Args:
+        weights: An array (features, classes) of what each feature adds to each class's logit.
+        intercept: An array (classes,) of the logits with every feature removed.
+        seed: The seed that its method was given.
+        warning: A sentence on why not to trust it, or None if there is no such reason.
+
+    Attributes:
+        importance: An array (features, classes) that joins each weight with its effect on the class's probability.
+        relative_importance: The importance, scaled so that its largest entry has size 1.
+        absolute_importance: The size of the relative importance, from 0 to 1.
+
+    Example:
+        >>> explanation = ics.revel.evaluate(table_model, rows[:1], background=rows).explanation(0, "SHAP")
+        >>> explanation.weights.shape  # three columns and two classes
+        (3, 2)
+        >>> explanation([[0, 1, 1]])  # the logits without the first column
+    """
 
     weights: Array  # (F, C)
     intercept: Array  # (C,)
@@ -23,7 +44,11 @@ class Explanation:
 
     @cached_property
     def importance(self) -> Array:
-        """(F, C): the signed geometric mean of each weight and of its effect on the class's probability."""
+        """An array (features, classes) of the importance on which the REVEL metrics are computed.
+
+        Each entry is the geometric mean of a weight and of its effect on the class's probability, with the weight's
+        sign.
+        """
         a = self.weights
         s = softmax(a.sum(0) + self.intercept)
         # Measured from the likeliest class, so that nothing cancels when that class has nearly all the probability.
@@ -33,11 +58,12 @@ class Explanation:
 
     @property
     def relative_importance(self) -> Array:
-        """Scaled so that the largest entry has size 1."""
+        """The `importance`, scaled so that its largest entry has size 1."""
         return self.importance / (np.abs(self.importance).max() or 1)
 
     @property
     def absolute_importance(self) -> Array:
+        """The size of each entry of `relative_importance`, from 0 to 1."""
         return np.abs(self.relative_importance)
 
 

@@ -11,6 +11,7 @@ from scipy.special import comb
 
 from icswidget.revel.leverage import leverage_coalitions
 from icswidget.support.checks import between
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.functions import rebuilt
 from icswidget.support.statistics import Array
 
@@ -18,21 +19,55 @@ Function = Callable[[Array], Array]
 
 
 class Method(Protocol):
-    """What a method of your own must have."""
+    """What an explanation method of your own must have: one function, `explain`. It need not inherit from this class.
 
+    Pass an instance among the `methods` of `ics.compare`, `revel.evaluate` or `revel.sweep`.
+
+    Example:
+        >>> import numpy as np
+        >>> class Occlusion:
+        ...     def explain(self, f, features, evaluations, seed):
+        ...         whole = f(np.ones((1, features)))[0]
+        ...         weights = whole - f(1 - np.eye(features))
+        ...         return weights, whole - weights.sum(0)
+        >>> ics.revel.evaluate(table_model, rows[:2], [Occlusion(), ics.revel.Shap()], background=rows)
+    """
+
+    @with_shared_docs
     def explain(self, f: Function, features: int, evaluations: int, seed: int) -> tuple[Array, Array]:
-        """Weights (features, C) and intercept (C,) such that `mask @ weights + intercept` is near `f(mask)`.
+        """Fit a linear explanation of one example, for all classes at once.
 
-        `f` maps masks (m, features) of 0 and 1 to logits (m, C). Ask it for at most `evaluations` masks, and draw
-        from `seed` alone.
+        Args:
+            {method_arguments}
+
+        Returns:
+            The weights (features, classes) and the intercept (classes,), such that `mask @ weights + intercept` is near
+            `f(mask)`.
         """
 
 
 @dataclass(frozen=True)
 class Lime:
-    """The lime package's neighbours and kernel, with its ridge fitted to all classes together."""
+    """LIME (local interpretable model-agnostic explanations), as the lime package computes it. Pass it among `methods`.
 
+    It removes features at random, and fits a ridge regression in which the masks that remove few count most. So it
+    describes the neighbourhood of the whole input. The masks and their weights are the lime package's own, and the
+    ridge is fitted to all classes together.
+
+    Example:
+        >>> ics.revel.evaluate(table_model, rows[:2], [ics.revel.Lime()], background=rows).attributions("LIME")
+    """
+
+    @with_shared_docs
     def explain(self, f: Function, features: int, evaluations: int, seed: int) -> tuple[Array, Array]:
+        """Fit this method's linear explanation of one example. `revel.evaluate` calls it for you.
+
+        Args:
+            {method_arguments}
+
+        Returns:
+            The weights (features, classes) and the intercept (classes,) of a linear model of the logits.
+        """
         from sklearn.metrics import pairwise_distances
 
         text = getattr(f, "kind", None) == "text"
@@ -72,9 +107,26 @@ def _lime_text_masks(features: int, evaluations: int, seed: int) -> tuple[Array,
 
 @dataclass(frozen=True)
 class Shap:
-    """`shap.KernelExplainer`'s coalitions and weights, with no feature selection, solved for all classes together."""
+    """Kernel SHAP (Shapley additive explanations), as the shap package computes it. Pass it among `methods`.
 
+    It estimates each feature's Shapley value, which is what the feature adds on average, whichever others are there.
+    The masks and their weights are those of `shap.KernelExplainer`. No features are selected, and all classes are
+    solved together.
+
+    Example:
+        >>> ics.revel.evaluate(table_model, rows[:2], [ics.revel.Shap()], background=rows).attributions("SHAP")
+    """
+
+    @with_shared_docs
     def explain(self, f: Function, features: int, evaluations: int, seed: int) -> tuple[Array, Array]:
+        """Fit this method's linear explanation of one example. `revel.evaluate` calls it for you.
+
+        Args:
+            {method_arguments}
+
+        Returns:
+            The weights (features, classes) and the intercept (classes,) of a linear model of the logits.
+        """
         import shap
 
         if features == 1:
@@ -96,9 +148,25 @@ class Shap:
 
 @dataclass(frozen=True)
 class LeverageShap:
-    """Leverage SHAP (Musco and Witter). It estimates the same values as `Shap`, with less error on the same budget."""
+    """Leverage SHAP, by Musco and Witter. Pass it among `methods`.
 
+    It estimates the same values as `Shap`, which are what each feature adds on average, whichever others are there. It
+    has less error on the same budget.
+
+    Example:
+        >>> ics.revel.evaluate(table_model, rows[:2], [ics.revel.Shap(), ics.revel.LeverageShap()], background=rows)
+    """
+
+    @with_shared_docs
     def explain(self, f: Function, features: int, evaluations: int, seed: int) -> tuple[Array, Array]:
+        """Fit this method's linear explanation of one example. `revel.evaluate` calls it for you.
+
+        Args:
+            {method_arguments}
+
+        Returns:
+            The weights (features, classes) and the intercept (classes,) of a linear model of the logits.
+        """
         return _anchored(f, *leverage_coalitions(features, evaluations, np.random.default_rng(seed)), local=False)
 
     def __str__(self) -> str:
@@ -107,14 +175,33 @@ class LeverageShap:
 
 @dataclass(frozen=True)
 class RevelLime:
-    """The REVEL paper's LIME: neighbours lack an exponential number of features, `sigma` on average."""
+    """The variant of LIME in the REVEL paper, whose neighbourhood has a size that you choose. Pass it among `methods`.
+
+    It removes a random number of features, and fits a ridge regression in which the masks that remove few count most.
+
+    Args:
+        sigma: The size of the neighbourhood, above 0. The number of features to remove is drawn from an exponential
+            distribution with this mean, and is rounded down.
+
+    Example:
+        >>> ics.revel.evaluate(table_model, rows[:2], [ics.revel.RevelLime(2), ics.revel.RevelLime(8)], background=rows)
+    """
 
     sigma: float = 4
 
     def __post_init__(self) -> None:
         between("sigma", self.sigma, 0, math.inf)
 
+    @with_shared_docs
     def explain(self, f: Function, features: int, evaluations: int, seed: int) -> tuple[Array, Array]:
+        """Fit this method's linear explanation of one example. `revel.evaluate` calls it for you.
+
+        Args:
+            {method_arguments}
+
+        Returns:
+            The weights (features, classes) and the intercept (classes,) of a linear model of the logits.
+        """
         rng = np.random.default_rng(seed)
         removed = np.minimum(features, np.floor(rng.exponential(self.sigma, evaluations)))
         weights = np.exp(-(removed - removed.min()) / self.sigma**2)
@@ -127,11 +214,31 @@ class RevelLime:
 
 @dataclass(frozen=True)
 class RevelShap:
-    """The REVEL paper's SHAP. The `local` kind removes at most half of the features."""
+    """The variant of SHAP in the REVEL paper. Pass it among `methods`.
+
+    It estimates what each feature adds on average, whichever others are there, from masks that are drawn independently.
+
+    Args:
+        local: Whether to remove at most half of the features. It then describes the neighbourhood of the whole input,
+            and no longer gives Shapley values.
+
+    Example:
+        >>> methods = [ics.revel.RevelShap(), ics.revel.RevelShap(local=True)]
+        >>> ics.revel.evaluate(table_model, rows[:2], methods, background=rows)
+    """
 
     local: bool = False
 
+    @with_shared_docs
     def explain(self, f: Function, features: int, evaluations: int, seed: int) -> tuple[Array, Array]:
+        """Fit this method's linear explanation of one example. `revel.evaluate` calls it for you.
+
+        Args:
+            {method_arguments}
+
+        Returns:
+            The weights (features, classes) and the intercept (classes,) of a linear model of the logits.
+        """
         local = self.local and features > 1
         most = features // 2 if local else features - 1
         if evaluations >= 2**features:

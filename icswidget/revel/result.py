@@ -25,6 +25,7 @@ from icswidget.revel.uncertainty import Measurements
 from icswidget.storage.files import PathLike
 from icswidget.storage.revel_result import REVEL_RESULT, SavedRevelResult, SavedRevelSettings
 from icswidget.support.checks import integer, nearest
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
 
@@ -37,7 +38,54 @@ _SETTINGS = ("features", "evaluations", "sigma")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RevelResult:
-    """Scores by example, method and repeat; after a sweep, by setting too. docs/api.md describes each table."""
+    """The explanations of some examples, and how each method scores. `revel.evaluate` and `revel.sweep` return it.
+
+    The scores are the five metrics of the REVEL framework, and higher is better for all of them:
+
+    - `local_concordance` asks whether the explanation gives the model's probabilities for the untouched example.
+    - `local_fidelity` asks whether it still does with any one feature removed.
+    - `prescriptivity` removes what the explanation says would change the class, and asks whether the model then does as
+      predicted.
+    - `conciseness` asks whether the importance is gathered in a few features.
+    - `robustness` asks whether the repeats agree.
+
+    With `leaf_k`, the four metrics of LEAF are there too, with names that start with `leaf_`. After a sweep, the tables
+    also name each row's `features` and `evaluations`, and the scores give the `sigma` of any `RevelLime`.
+
+    Attributes:
+        advice: Sentences on which explanation to believe, and why. For a sweep, they give the budget that each method
+            needs.
+        preferred: A tuple of the labels of the methods that no other clearly beats. It has several in a tie, and none
+            if no method is sound.
+        summary: A DataFrame by method, with each metric's mean under the metric's name. The columns that end in `_std`,
+            `_missing`, `_low` and `_high` have its standard deviation, its number of missing values, and the mean's 95%
+            interval.
+        scores: A DataFrame with a row for each `example`, `method` and `repeat`, and a column for each metric.
+        null_scores: The same for each `example`, `method` and `repeat`, with the explanation's weights shuffled among
+            the features. Trust a score only as far as it beats this null.
+        missing: A DataFrame with a row for each score that is undefined: its `example`, `method`, `repeat` and
+            `metric`, and the `reason`.
+        tests: A DataFrame of whether `method_a` and `method_b` differ on a `metric`. `difference` is the first's score
+            less the second's, as a mean over that many `examples`. `p_value` is from Wilcoxon's test, and `p_adjusted`
+            has Holm's correction.
+        agreement: A DataFrame of how alike the heat maps of `method_a` and `method_b` are for an `example`, in its
+            predicted class. `similarity` is their cosine. `opposed` counts the features on which they have opposite
+            signs, `opposed_features` names them, and `beyond_noise` counts those that the spread of the repeats does
+            not account for.
+        cost: A DataFrame with a row for each `example` and `method`, with the `features` and the budget of
+            `evaluations` that were used. `masks` and `seconds` are the distinct masks and the time that one repeat
+            would take alone. `warned` says whether any repeat carries a warning.
+        examples: A DataFrame by each example's position, with its `name`, the index of its `predicted` class, and that
+            class's `probability`.
+        settings: A mapping of what the result was computed with, such as "methods", "features" and "fill".
+            "output_note" says how the model's output was read.
+        notes: Sentences on anything to keep in mind when reading the numbers.
+
+    Example:
+        >>> result = ics.revel.evaluate(table_model, rows[:3], background=rows)
+        >>> result.advice
+        >>> result.summary[["local_fidelity", "robustness"]]
+    """
 
     scores: pd.DataFrame
     null_scores: pd.DataFrame
@@ -90,7 +138,7 @@ class RevelResult:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """By method: each metric's mean, `_std`, number of values `_missing`, and 95% interval (`_low`, `_high`)."""
+        """A DataFrame by method of each metric's mean, `_std`, number `_missing` and interval (`_low`, `_high`)."""
         if self._swept:
             parts = {(setting.features, setting.label): part.summary for setting, part in self._parts.items()}
             rows = pd.concat(parts.values())
@@ -104,14 +152,17 @@ class RevelResult:
 
     @cached_property
     def tests(self) -> pd.DataFrame:
-        """Whether two methods differ on a metric: Wilcoxon's test over the examples, with Holm's correction."""
+        """A DataFrame of whether two methods differ on a metric, by Wilcoxon's test with Holm's correction.
+
+        The test is over the examples, so it needs several.
+        """
         return comparison.paired_tests(self._by_setting("scores"), self._swept, self._keys)
 
     @cached_property
     def preferred(self) -> tuple[str, ...]:
-        """The methods that no other clearly beats: several in a tie, and none if no method is sound.
+        """The labels of the methods that no other clearly beats: several in a tie, and none if no method is sound.
 
-        Of a sweep, those that are preferred at one setting or more.
+        For a sweep, they are those that are preferred at one setting or more.
         """
         if not self._swept:
             return decide(self._measured).preferred
@@ -119,7 +170,7 @@ class RevelResult:
 
     @cached_property
     def advice(self) -> str:
-        """Which explanation to believe, and why. Of a sweep, how many evaluations each method needs."""
+        """Sentences on which explanation to believe, and why. For a sweep, they give the budget that each one needs."""
         if not self._swept:
             return " ".join(advice_for(self, None)[1])
         splits = self.settings["features"]
@@ -127,7 +178,7 @@ class RevelResult:
 
     @cached_property
     def agreement(self) -> pd.DataFrame:
-        """By pair of methods and example: how alike their maps of the model's class are, and where they are opposed."""
+        """A DataFrame of how alike each two methods' maps of an example are, and of where their signs are opposed."""
         return self._by_setting("agreement") if self._swept else agreement_table(self._details)
 
     def _at(self, features: Any, evaluations: int | None) -> "RevelResult":
@@ -165,36 +216,81 @@ class RevelResult:
         index = default_target(self) if target is None else find_class(target, self._details.class_names)
         return Attributions.by_method(result._details, index)[label]
 
+    @with_shared_docs
     def attributions(
         self, method: Any, target: int | str | None = None, *, features: Any = None, evaluations: int | None = None
     ) -> pd.DataFrame:
-        """What each feature adds to the class `target`: a row for each example, and a column for each feature.
+        """Get what each feature adds to one class's score in each example, according to one method.
 
-        `method` is a label, such as "SHAP", and the values are means over its repeats. With two classes they are
-        log-odds, by default of the second class. With more they are centred logits, by default of the class that is
-        predicted most often. `columns.name` says which. After a sweep, `features` and `evaluations` choose the setting.
+        Args:
+            {method, target.attributed, sweep_setting}
+
+        Returns:
+            A DataFrame with a row for each example and a column for each feature, of means over the repeats. With two
+            classes they are log-odds. With more they are centred logits: the class's logit less the mean of all logits.
+            `columns.name` states the units and the class.
+
+        Example:
+            >>> result.attributions("SHAP").columns.tolist()
+            ['age', 'income', 'debt']
         """
         return self._attributions(method, target, features, evaluations).table()
 
+    @with_shared_docs
     def importance(
         self, method: Any, target: int | str | None = None, *, features: Any = None, evaluations: int | None = None
     ) -> pd.Series:
-        """The mean size of each feature's `attributions` over the examples that have it, largest first.
+        """Rank the features by the mean size of their `attributions`, over the examples that have them.
 
-        Its `plot()` draws bars, and for a table a beeswarm. The arguments are those of `attributions`.
+        Args:
+            {method, target.attributed, sweep_setting}
+
+        Returns:
+            A Series by feature, with the largest first. Its `plot()` draws bars, and for a table also a dot for each
+            example.
+
+        Example:
+            >>> result.importance("SHAP").head(2)
         """
         return self._attributions(method, target, features, evaluations).importance()
 
+    @with_shared_docs
     def to_shap(
         self, method: Any, target: int | str | None = None, *, features: Any = None, evaluations: int | None = None
     ) -> "shap.Explanation":
-        """The `attributions`, with base values and the examples' own values, for the functions in `shap.plots`."""
+        """Convert one method's `attributions` for the functions in `shap.plots`.
+
+        Args:
+            {method, target.attributed, sweep_setting}
+
+        Returns:
+            A `shap.Explanation` with the attributions, the base values, the features' names and the examples' own
+            values.
+
+        Example:
+            >>> import shap
+            >>> shap.plots.waterfall(result.to_shap("SHAP")[0], show=False)
+        """
         return self._attributions(method, target, features, evaluations).to_shap()
 
+    @with_shared_docs
     def explanation(
         self, example: int, method: Any, repeat: int = 0, *, features: Any = None, evaluations: int | None = None
     ) -> Explanation:
-        """`method` is a label or a method. After a sweep, `features` and `evaluations` choose the setting."""
+        """Get the linear model that one method fitted to one example, in one repeat.
+
+        Args:
+            example: The example's position.
+            {method}
+            repeat: Which of the repeats to take, counting from 0.
+            {sweep_setting}
+
+        Returns:
+            A `revel.Explanation`, with a weight for each feature and class.
+
+        Example:
+            >>> result.explanation(0, "LIME").weights
+        """
         if example not in self._details:
             raise ValueError(
                 f"There is no example {example!r}. Use a position from {min(self._details)} to {max(self._details)}."
@@ -212,7 +308,19 @@ class RevelResult:
         return found[0].explanations[integer("repeat", repeat, 0, len(found[0].seeds) - 1)]
 
     def plot(self, example: int | None = None) -> "Figure":
-        """The radar, with the heat maps where there is one example. For a sweep, violins over what was varied."""
+        """Draw the metrics on a radar, with each method's heat map if there is one example.
+
+        A sweep is drawn as violins of each metric over the settings that were varied.
+
+        Args:
+            example: The position of one example to draw. By default all the examples are taken together.
+
+        Returns:
+            The matplotlib figure.
+
+        Example:
+            >>> figure = result.plot(0)
+        """
         from icswidget.plots.revel import radar_figure, violins_figure
 
         metrics, details = [metric.key for metric in on_radar(self.scores)], self._details
@@ -230,8 +338,16 @@ class RevelResult:
         title = f"{self.examples.at[example, 'name']}: {details.class_names[top]} ({softmax(detail.logits)[top]:.2f})"
         return radar_figure(metrics, radar_of(self, example), title, detail.drawing, heat)
 
+    @with_shared_docs
     def save(self, path: PathLike) -> None:
-        """Write one file that `ics.load` opens. It holds a small copy of each example."""
+        """Write the result to one file, which `ics.load` opens. It holds a small copy of each example.
+
+        Args:
+            {path}
+
+        Example:
+            >>> result.save("methods.ics")
+        """
         positions = self.examples.index.tolist()
         content: SavedRevelResult = {
             "scores": self.scores,

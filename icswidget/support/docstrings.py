@@ -12,7 +12,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-PLACEHOLDER = re.compile(r"^( *)\{([\w., ]+)\}$", re.MULTILINE)
+PLACEHOLDER = re.compile(r"^( *)\{([a-z][\w., ]*)\}$", re.MULTILINE)
 _WIDTH = 116
 
 _PARAGRAPHS = {

@@ -18,7 +18,21 @@ from icswidget.support.checks import between
 
 @dataclass(frozen=True)
 class ConceptForgetting:
-    """The baseline `a - strength * v`. With no strength, the mirror image of `a` in the probe's plane."""
+    """A baseline that is the example itself with less of the concept. Pass it as `baseline`.
+
+    The example's activation is moved back along the concept activation vector (CAV), which is the concept's direction
+    in the layer. The Integrated Conceptual Sensitivity (ICS) is then the fall in the output. This baseline gives no map
+    and no coverage.
+
+    Args:
+        strength: How far to move, as a distance above 0 in the layer's own units. A large one makes every direction
+            matter. By default the activation is mirrored in the plane that separates the concept's items from their
+            negatives, as with `baseline="concept_forgetting"`.
+
+    Example:
+        >>> explainer = ics.ConceptExplainer(model, "concepts/", negatives="random/", preprocess=processor)
+        >>> explainer.explain("photos/zebra", baseline=ics.ConceptForgetting(0.5))
+    """
 
     strength: float | None = None
 

@@ -49,7 +49,21 @@ class Dictionary:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FoundConcept:
-    """A concept from `ics.discover`. Pass it among the concepts of `ics.explore` to check it on other examples."""
+    """A concept from `ics.discover`. Pass it among the concepts of `ics.explore` to check it on other examples.
+
+    It belongs to the weights that it was found in, and another model refuses it.
+
+    Attributes:
+        stability: Whether other examples give the same concept, from 0 to 1. Do not trust one under 0.6.
+        kept: Whether it stays when a widget finds concepts again.
+        suggestion: A name that another model proposed for it in a widget, or None.
+        dictionary: The fit that it came from, which holds all the components that were found in the layer together.
+        members: The positions of its own components in that fit. There are several after concepts are merged.
+
+    Example:
+        >>> concept = ics.discover(model, "photos/wolf", n=3, preprocess=processor)["concept 1"]
+        >>> ics.explore(model, "more/wolf", {"snow": concept}, preprocess=processor)
+    """
 
     dictionary: Dictionary
     members: tuple[int, ...]  # its components: several, after a merge
@@ -60,6 +74,7 @@ class FoundConcept:
 
     @property
     def stability(self) -> float:
+        """Whether other examples give the same concept, from 0 to 1. After a merge, it is the lowest of the parts'."""
         return float(self.dictionary.stability[list(self.members)].min())
 
     def __repr__(self) -> str:

@@ -26,12 +26,14 @@ from icswidget.models.classes import find_class
 from icswidget.storage.files import PathLike
 from icswidget.support import limits
 from icswidget.support.checks import integer
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.progress import warn
 from icswidget.support.wording import plural
 
 DEFAULT_COUNT = 6
 
 
+@with_shared_docs
 def discover(
     model: nn.Module,
     examples: Any,
@@ -53,14 +55,32 @@ def discover(
     cache_dir: PathLike | None = None,
     cache_gb: float = 2.0,
 ) -> Discovery:
-    """Find `n` concepts that the examples have in common, and measure which of them the model needs.
+    """Find concepts that the examples have in common, and measure which of them the model needs.
 
-    Give 40 or more examples of one class. The concepts are found in half of them, at `layer`, which is chosen for you
-    by default. Each is then covered in the other half, and the fall in the probability of `target` is set against that
-    from covering the same shape elsewhere. `paste_onto` holds examples of other classes, to test whether a concept is
-    enough to turn them into this one; True takes those among `examples`. docs/api.md has the other options.
+    A concept is something that a layer of the model tells apart, such as ears or snow, and it has a region in each
+    example that shows it. The concepts are found in half of the examples, and each is then covered in the other half.
+    The fall in the target's probability is its effect. That is set against a control, which is the fall from covering
+    the same shape elsewhere.
 
-    For example, `ics.discover(model, "photos/wolf", preprocess=processor).plot()`.
+    Args:
+        {model.torch}
+        examples: 40 or more inputs of one class, such as a folder of pictures, in any form that `ics.explore` takes.
+            Fewer than 8 different ones are refused. For a table, give rows of all the classes.
+        n: How many concepts to find, from 2 to 30.
+        layer: The layer in which to find them, as a name or a module. By default one is chosen that suits the model.
+        {target}
+        paste_onto: Examples of other classes. Each concept is pasted onto them, to test whether it is enough to turn
+            them into the target. True takes those among `examples` that the model puts in other classes. By default
+            nothing is pasted.
+        {model_options, alpha, correction, run_options, cache_dir, cache_gb}
+
+    Returns:
+        A `Discovery`. Its `summary` has a row for each concept, and it maps their names to concepts that `ics.explore`
+        takes.
+
+    Example:
+        >>> found = ics.discover(model, "photos/wolf", n=4, paste_onto="photos/zebra", preprocess=processor)
+        >>> found.summary[["effect", "control", "pasted", "verdict"]]
     """
     n, options = check_count(n), Options("auto", None, alpha, correction, executor, ranked=True)
     explainer = ConceptExplainer(

@@ -19,6 +19,7 @@ from icswidget.plots.tables import as_html, as_text
 from icswidget.storage.concept_result import DISCOVERY
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer, nearest
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.statistics import Array
 from icswidget.support.wording import plural
 
@@ -30,10 +31,38 @@ _PASTED = ["pasted", "pasted_low", "pasted_high", "pasted_control", "pasted_turn
 
 
 class Discovery(Mapping[str, FoundConcept]):
-    """Concepts that were found in a model, with their checks. It maps their names to concepts that `explore` takes.
+    """Concepts that were found in a model, with their checks. `ics.discover` returns it.
 
-    `summary` is by concept, with those that the model relies on first. `strength` is by example and concept, and
-    `examples` says which were held out. docs/api.md describes each column.
+    It is also a mapping from each concept's name to the concept itself. Pass it, or some of its values, as the concepts
+    of `ics.explore` to check them on other examples.
+
+    Attributes:
+        summary: A DataFrame with a row for each concept. Those that the model relies on come first. Its columns are
+            these:
+
+            - `stability` says whether other examples give the same concept, from 0 to 1. Do not trust one under 0.6.
+            - `area` is the mean share of an example that it takes up, or for a table the share of the rows in its
+              group.
+            - `effect` is how far the class's probability falls when the concept is covered, and `effect_low` and
+              `effect_high` are the ends of its 95% interval.
+            - `control` is the fall when the same shape is covered elsewhere.
+            - `p_adjusted` tests whether the effect is beyond both zero and the control, corrected across the concepts.
+            - `verdict` is "raises" if the class relies on the concept, "lowers" if the concept counts against it, and
+              "within_null" if neither could be shown. `reading` tells the row in a sentence.
+            - After pasting, `pasted` is the rise in the class's probability in the examples that were pasted onto, with
+              its 95% interval from `pasted_low` to `pasted_high`. `pasted_control` is the rise from pasting another
+              part, and `pasted_turned` is the share of those examples that change to the class.
+        strength: A DataFrame with a row for each example and a column for each concept. It holds the concept's amount
+            in the example's strongest twentieth, or 0 if the concept is absent.
+        examples: A DataFrame by each example's position. It has the example's `name`, the index of its `predicted`
+            class, the target's `probability`, and whether it was `held_out` for the checks.
+        settings: A mapping of what the result was computed with, such as "target", "layer", "n" and "seed".
+        notes: Sentences on anything to keep in mind when reading the numbers.
+
+    Example:
+        >>> found = ics.discover(model, "photos/wolf", n=3, paste_onto="photos/zebra", preprocess=processor)
+        >>> first = found.summary.index[0]
+        >>> ics.explore(model, "more/wolf", {"snow": found[first]}, preprocess=processor)
     """
 
     def __init__(self, _result: ConceptResult) -> None:
@@ -84,26 +113,57 @@ class Discovery(Mapping[str, FoundConcept]):
         return len(self._findings)
 
     def region(self, example: int, concept: str | int) -> Array:
-        """Where a concept is in the example at this position, as booleans. `concept` is a name, or a row of `summary`.
+        """Find where a concept lies in one example.
 
-        They lie over the picture, signal or volume as the model saw it, over a text's tokens, or over a row's columns.
+        Args:
+            example: The example's position.
+            concept: The concept's name, or the position of its row in `summary`.
+
+        Returns:
+            A NumPy array of booleans that are true inside the region. It lies over the picture, signal or volume as the
+            model saw it, over a text's tokens, or over a row's columns.
+
+        Example:
+            >>> found.region(0, "concept 1").mean()  # the share of the first picture that it takes up
         """
         finding = self._finding(concept)
         regions = finding.regions[integer("example", example, 0, len(finding.regions) - 1)]
         return regions.on_input(regions.of(finding.concept))
 
+    @with_shared_docs
     def suggest_names(
         self, words: Iterable[str] = (), *, encoder: str = DEFAULT_ENCODER, progress: bool = True
     ) -> dict[str, str]:
-        """For each concept in pictures, the word that the SigLIP model `encoder` finds fittest. It can be wrong.
+        """Have SigLIP, a model that matches pictures with words, suggest a name for each concept. It can be wrong.
 
-        It chooses among your `words` and about a hundred everyday ones. This needs `icswidget[phrases]`.
+        This works for concepts in pictures only. It needs `icswidget[phrases]`, and downloads the model on first use.
+
+        Args:
+            words: Words of your own to choose among, beside about a hundred everyday ones.
+            encoder: The name of a SigLIP model on Hugging Face, or a folder that holds one.
+            {progress}
+
+        Returns:
+            A dict from each concept's name to the word that fits it best. The concepts are not renamed.
+
+        Example:
+            >>> found.suggest_names(["snow", "fur", "muzzle"])
         """
         own = [words] if isinstance(words, str) else list(words)
         return suggested_names(self._findings, details_of(self._result).previews, own, str(encoder), progress)
 
     def plot(self, *, top: int | None = None) -> "Figure":
-        """Each concept's best examples beside its effect and its control. `top` keeps that many of the first rows."""
+        """Draw each concept's best examples beside its effect and its control.
+
+        Args:
+            top: How many concepts to draw, from the first row of `summary` on. By default all are drawn.
+
+        Returns:
+            The matplotlib figure.
+
+        Example:
+            >>> figure = found.plot(top=2)
+        """
         from icswidget.plots.discovery import Found, discovery_figure
 
         previews, shown = details_of(self._result).previews, len(self) if top is None else integer("top", top, 1)
@@ -115,8 +175,16 @@ class Discovery(Mapping[str, FoundConcept]):
         effects = effect_rows(self._effects, self.settings, None)
         return discovery_figure(rows, effects, self._title, self.settings["quantity"])
 
+    @with_shared_docs
     def save(self, path: PathLike) -> None:
-        """Write one file that `ics.load` opens. It holds the concepts, and a small copy of each example."""
+        """Write one file that `ics.load` opens. It holds the concepts, and a small copy of each example.
+
+        Args:
+            {path}
+
+        Example:
+            >>> found.save("wolf.ics")
+        """
         DISCOVERY.save(path, dump_result(self._result))
 
     @property

@@ -15,6 +15,7 @@ from icswidget.inputs.sources import Source
 from icswidget.inputs.streams import collect
 from icswidget.support import limits
 from icswidget.support.checks import integer, nearest
+from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.statistics import Array
 
 FEWEST = 5  # pictures on each side
@@ -34,11 +35,23 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Phrase:
-    """A concept in a few words, such as `ics.Phrase("snow", pool="photos/")`. It needs `icswidget[phrases]`.
+    """A concept in a few words, whose pictures are chosen for you from a pool. It needs `icswidget[phrases]`.
 
-    The SigLIP model `encoder` picks up to `most` pictures of `pool` that show it, and takes those that clearly do not
-    as its negatives. It is downloaded when the phrase is first used. The choice is a model's and can be wrong: look at
-    `matches()`, and name any picture to leave out in `without`.
+    SigLIP, a model that matches pictures with words, picks the pictures that show the concept, and takes those that
+    clearly do not as its negatives. It is downloaded when the phrase is first used. The choice is a model's and can be
+    wrong, so look at `matches()`.
+
+    Args:
+        text: The words, such as "snow". At least five pictures of the pool must match them.
+        pool: The raw pictures to choose from, such as a folder. Give 100 or more, some with the concept and some
+            without, and not the examples that you will explain.
+        encoder: The name of a SigLIP model on Hugging Face, or a folder that holds one.
+        most: The largest number of matching pictures to use, which must be 5 or more.
+        without: The names of any pictures to leave out, as `matches()` lists them.
+
+    Example:
+        >>> snow = ics.Phrase("snow", pool="random/", without=["00.png"])
+        >>> ics.explore(model, "photos/wolf", {"snow": snow}, preprocess=processor)
     """
 
     text: str
@@ -60,8 +73,21 @@ class Phrase:
         if hasattr(self.pool, "__next__"):
             object.__setattr__(self, "pool", collect(self.pool, "the pool"))
 
+    @with_shared_docs
     def matches(self, *, progress: bool = True) -> pd.DataFrame:
-        """The pool by name, best first, with each picture's `probability` and its `role`: item, negative or unused."""
+        """List which pictures of the pool were chosen for the phrase, so that you can check them.
+
+        Args:
+            {progress}
+
+        Returns:
+            A DataFrame by picture name, with the best match first. `probability` is SigLIP's probability that the
+            phrase is the picture's very caption, so it can be small for a good match. `role` is "item", "negative" or
+            "unused".
+
+        Example:
+            >>> snow.matches().query("role == 'item'")
+        """
         choice = choose(self, progress)
         role = np.full(len(choice.pool), "unused", object)
         role[choice.chosen], role[choice.lacking] = "item", "negative"

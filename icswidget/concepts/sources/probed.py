@@ -24,10 +24,19 @@ _SIDES = ("positives", "positive", "pos"), ("negatives", "negative", "neg")
 
 @dataclass(frozen=True, eq=False)
 class Concept:
-    """A concept's items, with negatives or an edit of its own.
+    """A concept's items, together with negatives or an edit of its own. Pass it among the `concepts`.
 
-    `examples` show the concept. They are told from `negatives` and not from the common ones, so choose negatives that
-    are like them in all else. `edit` takes the concept out of an example, so that its effect is measured.
+    Args:
+        examples: 20 to 50 items that show the concept, such as a folder of pictures, or an `ics.Phrase` that chooses
+            them.
+        negatives: Items without the concept, which take the place of the common negatives for it. Whatever else
+            separates the two sets is counted as the concept, so choose ones that are like its items in all else.
+        edit: An edit that takes the concept out of an example, or anything that `ics.Edit` takes. With one, the
+            concept's effect on the class's probability is measured, and without one it is only estimated.
+
+    Example:
+        >>> stripes = ics.Concept("concepts/striped", negatives="concepts/dotted", edit=ics.edits.Blur())
+        >>> ics.explore(model, "photos/zebra", {"stripes": stripes}, negatives="random/", preprocess=processor)
     """
 
     examples: Any
