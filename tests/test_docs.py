@@ -1,7 +1,11 @@
-"""Every Python block of the manual runs, on a small model and folders with the names that the manual uses."""
+"""Every Python block of the manual runs, on a small model and folders with the names that the manual uses.
+
+The tutorial is given nothing, as its reader has nothing, and its story must come out as the page tells it.
+"""
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +19,7 @@ from tests.models import test_text
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 
 
 class FirstThird:
@@ -24,11 +29,23 @@ class FirstThird:
         return np.where(np.arange(len(pictures)) < len(pictures) / 3, 0.0, -15.0)[:, None].repeat(len(texts), 1)
 
 
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
 def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(r"^```python\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def run(page, names):
+    for block in blocks(page):
+        exec(compile(block, page.name, "exec"), names)
+    return names
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page != TUTORIAL], ids=lambda page: page.name
+)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folders = {
@@ -60,18 +77,44 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
         names["pipeline"], names["rows"] = census()
     given = set(names)
     monkeypatch.setattr(siglip, "siglip", lambda name: FirstThird())
-    for block in blocks(page):
-        exec(compile(block, page.name, "exec"), names)
-    assert set(names) - given - {"__builtins__"}
+    assert set(run(page, names)) - given - {"__builtins__"}
+
+
+def test_the_tutorial_reaches_its_conclusion(tmp_path, monkeypatch):
+    """The bounds are loose, because another processor trains the models to other weights."""
+    monkeypatch.chdir(tmp_path)
+    story = SimpleNamespace(**run(TUTORIAL, {}))
+    recognised = story.share_called_square
+    assert recognised(story.old, story.squares) > 0.85
+
+    assert story.first.verdict == "raises"
+    assert story.first.effect > 0.4 > 0.15 > story.first.control
+    stamped = np.flatnonzero(story.val.attributes.stamp[story.val.labels == 0])
+    assert np.mean([story.widget.found.region(i, story.first.name)[2:6, 2:6] for i in stamped.tolist()]) > 0.8
+
+    effects = story.check.result.summary.effect
+    assert effects["the stamp"] > 0.4 > 0.05 > abs(effects["another corner"])
+
+    assert story.stamp.change in ("gone", "mostly gone")
+    assert recognised(story.old, story.unstamped) < 0.3 < 0.6 < recognised(story.new, story.unstamped)
+
+
+def test_the_glossary_is_in_alphabetical_order():
+    terms = re.findall(r"^## (.*)", read(ROOT / "docs/glossary.md"), re.MULTILINE)
+    assert terms == sorted(terms, key=str.lower)
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in read(PAGES[0])] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_no_table_is_empty(page):
-    text = page.read_text()
+    text = read(page)
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", read(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
     assert not re.search(r"<!-- [\w-]+ -->\s*<!--", text)
