@@ -19,9 +19,9 @@ def table(rows):
 
 def publish(page, name, text):
     path, start, end = DOCS / page, f"<!-- {name} -->", f"<!-- /{name} -->"
-    old, block = path.read_text() if path.exists() else "", f"{start}\n{text}\n{end}"
+    old, block = path.read_text(encoding="utf-8") if path.exists() else "", f"{start}\n{text}\n{end}"
     new, found = re.subn(f"{re.escape(start)}.*?{re.escape(end)}", lambda _: block, old, flags=re.DOTALL)
-    path.write_text(new if found else f"{old}\n{block}\n")
+    path.write_text(new if found else f"{old}\n{block}\n", encoding="utf-8")
     print(f"\n{name}\n{text}", flush=True)
 
 
