@@ -16,9 +16,11 @@ from icswidget.effects.intervention import intervene
 from icswidget.effects.result import InterventionResult
 from icswidget.inputs.reading import Texts
 from icswidget.models.listing import list_layers
+from icswidget.quizzing.result import QuizResult, score_quiz
 from icswidget.saved import load
 from icswidget.widgets.audit.widget import AuditWidget, audit
 from icswidget.widgets.concepts.widget import ConceptWidget, explore
+from icswidget.widgets.quiz.widget import QuizWidget, quiz
 from icswidget.widgets.revel.widget import RevelWidget, compare
 
 __all__ = [
@@ -34,6 +36,8 @@ __all__ = [
     "Edit",
     "InterventionResult",
     "Phrase",
+    "QuizResult",
+    "QuizWidget",
     "RevelWidget",
     "Texts",
     "audit",
@@ -47,5 +51,7 @@ __all__ = [
     "list_layers",
     "load",
     "model_contrast",
+    "quiz",
     "revel",
+    "score_quiz",
 ]

@@ -7,15 +7,17 @@ from icswidget.auditing.result import AuditResult, restore_audit
 from icswidget.concepts.discovery.result import Discovery
 from icswidget.concepts.result import ConceptResult, restore_result
 from icswidget.effects.result import InterventionResult, restore_intervention
+from icswidget.quizzing.result import QuizResult, restore_quiz
 from icswidget.revel.result import RevelResult, restore_revel_result
 from icswidget.storage import files
 from icswidget.storage.audit import AUDIT
 from icswidget.storage.concept_result import CONCEPT_RESULT, DISCOVERY
 from icswidget.storage.effects import INTERVENTION
 from icswidget.storage.files import FileKind, PathLike
+from icswidget.storage.quiz import QUIZ
 from icswidget.storage.revel_result import REVEL_RESULT
 
-Result = AuditResult | ConceptResult | Discovery | InterventionResult | RevelResult
+Result = AuditResult | ConceptResult | Discovery | InterventionResult | QuizResult | RevelResult
 
 
 def load(path: PathLike) -> Result:
@@ -27,8 +29,8 @@ def load(path: PathLike) -> Result:
         path: A file that a result's `save` wrote.
 
     Returns:
-        The result that was saved: an `AuditResult`, a `ConceptResult`, a `Discovery`, an `InterventionResult` or a
-        `revel.RevelResult`.
+        The result that was saved: an `AuditResult`, a `ConceptResult`, a `Discovery`, an `InterventionResult`, a
+        `QuizResult` or a `revel.RevelResult`.
 
     Example:
         >>> ics.intervene(model, "photos/zebra", {"colour": ics.edits.Greyscale()}, preprocess=processor).save("a.ics")
@@ -39,6 +41,7 @@ def load(path: PathLike) -> Result:
         CONCEPT_RESULT: restore_result,
         DISCOVERY: lambda saved: Discovery(restore_result(saved)),
         INTERVENTION: restore_intervention,
+        QUIZ: restore_quiz,
         REVEL_RESULT: restore_revel_result,
     }
     return files.load(path, builders, "Open an explainer with ics.ConceptExplainer.load(path, model).")

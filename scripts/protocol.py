@@ -9,6 +9,7 @@ from msgspec import inspect
 from icswidget.widgets import protocol as shared
 from icswidget.widgets.audit import protocol as audit
 from icswidget.widgets.concepts import protocol as concepts
+from icswidget.widgets.quiz import protocol as quiz
 from icswidget.widgets.revel import protocol as revel
 
 SOURCE = Path(__file__).parent.parent / "js/src"
@@ -61,15 +62,15 @@ class File:
     def fields(self, kind):
         return [f"{field.name}{'' if field.required else '?'}: {self.written(field.type)};" for field in kind.fields]
 
-    def add(self, states, name, requests):
+    def add(self, states, name=None, requests=()):
         for state in states:
             self.written(inspect.type_info(state))
-        self.interfaces[name] = []
+        lines = self.interfaces.setdefault(name, []) if requests else []
         for request in requests:
             arguments = " ".join(self.fields(inspect.type_info(request))).removesuffix(";")
             arguments = f"{{ {arguments} }}" if arguments else "Record<string, never>"
             reply = self.written(inspect.type_info(reply_type(request)))
-            self.interfaces[name].append(f"{request.__name__.lower()}: {{ args: {arguments}; reply: {reply} }};")
+            lines.append(f"{request.__name__.lower()}: {{ args: {arguments}; reply: {reply} }};")
         return self
 
     def __str__(self):
@@ -88,6 +89,7 @@ def generated():
         "shared": common,
         "audit": File(common).add([audit.AuditState], "AuditRequests", audit.REQUESTS),
         "concepts": File(common).add([concepts.ConceptState], "ConceptRequests", concepts.REQUESTS),
+        "quiz": File(common).add([quiz.QuizState, quiz.Case, quiz.Answers]),
         "revel": File(common).add([revel.RevelState], "RevelRequests", revel.REQUESTS),
     }
     return {SOURCE / folder / "protocol.ts": str(file) for folder, file in files.items()}

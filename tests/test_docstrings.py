@@ -29,6 +29,7 @@ from icswidget.datasets.scenes_data import Scenes
 from icswidget.revel.attributions import Importance
 from icswidget.support import docstrings
 from tests import kit
+from tests.quiz import people
 from tests.test_docs import FirstThird
 
 PARSER = GoogleParser([*DEFAULT_SECTIONS, Section("Keyword Args", "param", SectionType.MULTIPLE)])
@@ -51,7 +52,8 @@ CLASSES = {path: value for path, value in PUBLIC.items() if inspect.isclass(valu
 
 def is_result(value):
     """Whether it is a class that users receive and never build."""
-    return inspect.isclass(value) and (value.__name__.endswith("Result") or value in (ics.Discovery, *RECEIVED))
+    received = (ics.Discovery, ics.QuizWidget, *RECEIVED)
+    return inspect.isclass(value) and (value.__name__.endswith("Result") or value in received)
 
 
 def members(kind):
@@ -188,6 +190,7 @@ def folder(tmp_path_factory):
     kit.save_folder(root / "annotated", kit.pictures(20, 10, 0) + kit.pictures(20, 11))
     rows = [f"{i:02}.png,{i < 20},{i % 2},{'zebra' if i % 3 else 'horse'}" for i in range(40)]
     (root / "attributes.csv").write_text("\n".join(["file,striped,outdoors,animal", *rows]))
+    people.save_answers(root / "answers")
     return root
 
 
@@ -230,7 +233,8 @@ def check_attributes(kind, instance):
     present = set(members(kind)) - set(methods(kind))
     if is_result(kind):
         assert instance is not None, "A result's example must give one a name."
-        present |= {name for name in vars(instance) if not name.startswith("_")}
+        own = () if isinstance(instance, ics.QuizWidget) else vars(instance)  # those are ipywidgets'
+        present |= {name for name in own if not name.startswith("_")}
     assert set(documented) - present == set(), "These do not exist."
     assert present - set(documented) - arguments(kind) == set(), "These are not documented."
     for name, description in documented.items() if is_result(kind) else ():

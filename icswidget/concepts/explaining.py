@@ -17,6 +17,7 @@ from icswidget.concepts.directions import Draws, Untested, each
 from icswidget.concepts.discovery.checking import Survey
 from icswidget.concepts.discovery.finding import none_needed
 from icswidget.concepts.discovery.saving import dictionaries_of
+from icswidget.concepts.distinctions import Distinctions
 from icswidget.concepts.effects import Estimator, Measured, edited_examples
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.result import ConceptDetails, ConceptResult
@@ -254,6 +255,7 @@ def _assemble(
         previews=Previews(source, network.feeder),
         concept_previews=[concept.items.previews for concept in bank.concepts.values()],
         negative_previews=[bank.negative_previews(name) for name in bank.concepts],
+        distinctions=Distinctions(bank, network.feeder),
         strength=np.column_stack(
             [found.strength if found else own for found, own in zip(findings, tally.column("strength").T, strict=True)]
         ),

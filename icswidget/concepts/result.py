@@ -19,6 +19,7 @@ from icswidget.plots.rows import IcsRows, chosen_rows
 from icswidget.plots.tables import as_html, as_text
 from icswidget.storage.concept_result import CONCEPT_RESULT, SavedConceptResult, SavedConceptSettings
 from icswidget.storage.files import PathLike
+from icswidget.storage.parts import Distinction
 from icswidget.support.checks import choice, integer
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.statistics import Array
@@ -49,6 +50,7 @@ class ConceptDetails:
     previews: Sequence[Preview]
     concept_previews: Sequence[Sequence[Preview]]
     negative_previews: Sequence[Sequence[Preview]]
+    distinctions: Sequence[list[Distinction] | None]  # what sets each concept's rows or texts apart
     strength: Array  # (examples, concepts): the distance from the probes' plane, on the concept's side
     auc: Draws[Array]  # (concepts, CAVs)
     null_tcav: Array  # (concepts, null CAVs)
@@ -251,6 +253,7 @@ def dump_result(result: ConceptResult) -> SavedConceptResult:
         "strength": details.strength,
         "concept_previews": details.concept_previews,
         "negative_previews": details.negative_previews,
+        "distinctions": list(details.distinctions),
         "draws": result.draws.to_numpy(),
         "null_draws": result.null_draws.to_numpy(),
         "tcav_draws": result.tcav_draws.to_numpy(),
@@ -275,6 +278,7 @@ def restore_result(saved: SavedConceptResult) -> ConceptResult:
         previews=saved["previews"],
         concept_previews=saved["concept_previews"],
         negative_previews=saved["negative_previews"],
+        distinctions=saved["distinctions"],
         strength=saved["strength"],
         auc=Draws(saved["auc"], saved["null_auc"]),
         null_tcav=saved["null_tcav"],

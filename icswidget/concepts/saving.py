@@ -16,6 +16,7 @@ from icswidget.concepts.discovery.saving import (
     restore_dictionary,
     restore_found,
 )
+from icswidget.concepts.distinctions import Distinctions
 from icswidget.concepts.engine import Engine, Loaded, SavedModel
 from icswidget.concepts.items import Fitting, Items, Negatives
 from icswidget.concepts.sources.base import ConceptFromFile
@@ -30,6 +31,7 @@ from icswidget.models.fingerprint import saved_hash
 from icswidget.models.witness import Witness, modality_named, witness_of
 from icswidget.storage import explainer as schema
 from icswidget.storage.labels import dump_label, restore_label
+from icswidget.storage.parts import Distinction
 from icswidget.support.progress import warn
 from icswidget.support.versions import versions
 
@@ -68,7 +70,10 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
         "layers": state.layers,
         "spaces": [{"layer": s.layer, "channel": s.channel, "pooled": s.pooled} for s in bank.spaces.values()],
         "negatives": _dump_negatives(bank.negatives, bank, feeder) if bank.negatives else None,
-        "concepts": {name: _dump_concept(name, bank, list(tables), progress) for name in bank.concepts},
+        "concepts": {
+            name: _dump_concept(name, bank, list(tables), apart, progress)
+            for name, apart in zip(bank.concepts, Distinctions(bank, feeder), strict=True)
+        },
         "dictionaries": [dump_dictionary(dictionary) for dictionary in dictionaries],
         "annotations": [_dump_annotations(table, items) for table, items in tables.items()],
         "weights": model.weights,
@@ -109,7 +114,9 @@ def _dump_negatives(negatives: Negatives, bank: ConceptBank, feeder: Feeder) -> 
     }
 
 
-def _dump_concept(name: str, bank: ConceptBank, tables: list[Attributes], progress: bool) -> schema.SavedConcept:
+def _dump_concept(
+    name: str, bank: ConceptBank, tables: list[Attributes], apart: list[Distinction] | None, progress: bool
+) -> schema.SavedConcept:
     concept, found = bank.concepts[name], dict[str, Directions | Untested]()
     for layer, space in bank.spaces.items():
         with suppress(ValueError):  # only a layer that is kept for maps can fail here, and its maps will say why
@@ -123,6 +130,7 @@ def _dump_concept(name: str, bank: ConceptBank, tables: list[Attributes], progre
     return {
         "previews": concept.items.previews,
         "negative_previews": bank.negative_previews(name),
+        "distinctions": apart,
         "identities": () if attribute else concept.items.identities,
         "notes": notes,
         "directions": {layer: _dump_directions(one) for layer, one in found.items() if one},
@@ -233,7 +241,9 @@ def _restore_concept(
         attribute, items = Attribute(tables[place[0]][0], *place[1:]), tables[place[0]][1]
     edit = restore_edit(saved["edit"]) if saved["edit"] else None
     concept = BankedConcept(
-        ConceptFromFile(notes=tuple(saved["notes"]), edit=edit, attribute=attribute),
+        ConceptFromFile(
+            notes=tuple(saved["notes"]), edit=edit, attribute=attribute, distinctions=saved["distinctions"]
+        ),
         replace(items, previews=saved["previews"]),
         Items(None, saved["negative_previews"]),
         {spaces[layer]: Untested(one["reason"], one["unseen"]) for layer, one in saved["untested"].items()},

@@ -15,6 +15,8 @@ from icswidget.support.cache import Cache
 from icswidget.support.progress import warn
 
 SIDE, LETTERS, CELLS = 224, 2000, 60  # the most that a preview holds of a picture, a text and a row
+CUT = " \u2026 (the rest is not shown)"
+_LOST = " has changed or is gone"
 
 
 class Trace(TypedDict):
@@ -92,6 +94,10 @@ def dimmed(preview: Shown, cells: np.ndarray) -> Image.Image:
     return Image.composite(picture, faded, mask)
 
 
+def shortened(text: str) -> str:
+    return text if len(text) <= LETTERS else f"{text[:LETTERS]}{CUT}"
+
+
 def cell(value: Any) -> str:
     """A value as it is shown: five digits of a small number, and a large one in full, to two decimal places."""
     if not isinstance(value, float | np.floating):
@@ -136,4 +142,9 @@ class Previews(Sequence[Preview]):
             return None
 
     def _notice(self, index: int) -> Preview:
-        return {"text": f"{self._source.names[index]} has changed or is gone"}
+        return {"text": self._source.names[index] + _LOST}
+
+
+def is_notice(preview: Preview) -> bool:
+    """Whether it stands in the place of an item that could no longer be read."""
+    return preview.get("text", "").endswith(_LOST)

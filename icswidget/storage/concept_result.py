@@ -10,7 +10,17 @@ from icswidget.storage.discovery import SavedDictionary, SavedFinding, SavedRegi
 from icswidget.storage.effects import EFFECT_COLUMNS, SavedEffect, require_effects
 from icswidget.storage.explainer import SavedFitting
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import FLOAT, INTEGER, TEXT, Index, SavedPreview, require, require_array, require_table
+from icswidget.storage.parts import (
+    FLOAT,
+    INTEGER,
+    TEXT,
+    Distinction,
+    Index,
+    SavedPreview,
+    require,
+    require_array,
+    require_table,
+)
 
 _SCORES = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_value", "p_adjusted", "presence", "sensitivity"]
 _SUMMARY = [*_SCORES, "tcav", "tcav_p", "auc", "encoded_p", "encoded_p_adjusted"]
@@ -52,6 +62,7 @@ class SavedConceptResult(TypedDict):
     # Each of the rest has an entry for each concept.
     concept_previews: Sequence[Sequence[SavedPreview]]
     negative_previews: Sequence[Sequence[SavedPreview]]
+    distinctions: Sequence[list[Distinction] | None]
     draws: np.ndarray
     null_draws: np.ndarray
     tcav_draws: np.ndarray
@@ -84,6 +95,7 @@ def _check(saved: SavedConceptResult) -> None:
     require(max(settings["target"], examples[classes].max(axis=None)) < len(names), "a class")
     require(examples["predicted"].min() >= 0, "a class")
     require(len(saved["concept_previews"]) == len(saved["negative_previews"]) == concepts, "the number of previews")
+    require(len(saved["distinctions"]) == concepts, "what sets the concepts apart")
     require_effects(saved["effects"], concepts, n)
     require(len(saved["no_ics"]) == concepts, "the reasons for a missing ICS")
     real, null = settings["bootstraps"], settings["bootstraps"] * settings["permutations"]

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from icswidget.storage.discovery import SavedDictionary, SavedFound, require_found
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import INTEGER, Count, Index, SavedPreview, require, require_array
+from icswidget.storage.parts import INTEGER, Count, Distinction, Index, SavedPreview, require, require_array
 
 
 class SavedFitting(TypedDict):
@@ -65,6 +65,7 @@ class SavedAnnotations(TypedDict):
 class SavedConcept(TypedDict):
     previews: Sequence[SavedPreview]
     negative_previews: Sequence[SavedPreview]
+    distinctions: list[Distinction] | None
     identities: Sequence[str]
     notes: Sequence[str]
     directions: dict[str, SavedDirections]  # by layer

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-FORMAT = 8
+FORMAT = 9
 Content = dict[str, Any]
 
 
@@ -170,6 +170,19 @@ def _concept_result_from_7(old: Content) -> Content:
     return {**_dictionaries_from_7(old), "settings": {**old["settings"], "versus": None, "versus_name": None}}
 
 
+def _concept_result_from_8(old: Content) -> Content:
+    """Format 8 did not say what sets a concept's items apart."""
+    return {**old, "distinctions": [None] * len(old["summary"])}
+
+
+def _explainer_from_8(old: Content) -> Content:
+    return {**old, "concepts": {name: {**one, "distinctions": None} for name, one in old["concepts"].items()}}
+
+
+def _audit_from_8(old: Content) -> Content:
+    return {**old, "classes": [{**one, "result": _concept_result_from_8(one["result"])} for one in old["classes"]]}
+
+
 # By the version that a step starts from, and the kind of file.
 _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "concept result"): _concept_result_from_1,
@@ -185,4 +198,7 @@ _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (6, "revel result"): _revel_result_from_6,
     **{(7, kind): _concept_result_from_7 for kind in ("concept result", "discovery")},
     (7, "explainer"): _dictionaries_from_7,
+    **{(8, kind): _concept_result_from_8 for kind in ("concept result", "discovery")},
+    (8, "explainer"): _explainer_from_8,
+    (8, "audit"): _audit_from_8,
 }

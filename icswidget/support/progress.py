@@ -64,9 +64,9 @@ def track(label: str, total: int, show: bool) -> Iterator[Callable[[int], None]]
         advance(0)
         yield advance
         return
-    from tqdm.auto import tqdm
+    from icswidget.support.bar import Bar
 
-    with tqdm(total=total, desc=label, disable=not show, leave=False, delay=0.7) as bar:
+    with Bar(total=total, desc=label, disable=not show, leave=False, delay=0.7) as bar:
         yield bar.update
 
 

@@ -1,4 +1,4 @@
-"""What both widgets do alike: they pass requests to a snapshot, and show the snapshots that come of them."""
+"""A widget that computes: it passes requests to a snapshot, and shows the snapshots that come of them."""
 
 import base64
 import threading
@@ -6,25 +6,20 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any, ClassVar
 
-import anywidget
 import msgspec
 import traitlets
 
-from icswidget.storage.files import PathLike, replacing
+from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer
 from icswidget.widgets import export, protocol, watching
+from icswidget.widgets.drawn import Drawn, write_page
 from icswidget.widgets.jobs import Job, Worker, describe
 from icswidget.widgets.protocol import Cancel, Change, Check, Csv, Dismiss, Export, Html, Poll, Read, Request, Status
 from icswidget.widgets.snapshot import Snapshot
 from icswidget.widgets.wire import as_csv, plain
 
 
-class Widget(anywidget.AnyWidget):  # type: ignore[misc]
-    _esm = export.asset("widget.js")  # as text: a path would keep every closed widget alive
-    _css = export.asset("widget.css")
-    _state: Any = traitlets.Dict().tag(sync=True)
-    _status: Any = traitlets.Dict().tag(sync=True)
-    _id = traitlets.Unicode().tag(sync=True)
+class Widget(Drawn):
     example = traitlets.Int(0, allow_none=True).tag(sync=True)
 
     _title: ClassVar[str]
@@ -41,8 +36,8 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
         self._notices: list[str] = []
         self._outdated: str | None = None
         self._check_due = False
-        super().__init__(_state=first.state, _status=self._status_of([]), **first.traits(example))
-        self._id, self._setting = self.model_id, None
+        self._draw(first.state, **first.traits(example))
+        self._setting = None
         self.on_msg(type(self)._receive)  # noqa: SLF001  unbound, so that the widget is in no cycle
         watching.watch(self)
 
@@ -152,14 +147,12 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
         self._change_here(protocol.Refresh())
 
     def save_html(self, path: PathLike) -> None:
-        """Write one file in which all that was computed can be browsed offline. It holds the examples' previews."""
-        text = export.page(self._title, self._shown.page(self.example))
-        with replacing(path) as file:
-            file.write(text.encode(errors="replace"))
+        """Write one page in which all that was computed can be browsed, with no kernel and no network.
 
-    def _view(self, **kwargs: Any) -> Any:
-        """What a host needs to draw the live widget: data and metadata."""
-        return super()._repr_mimebundle_(**kwargs)
+        Args:
+            path: The file to write. It holds a small copy of the examples, so share it only where those may go.
+        """
+        write_page(path, self._title, self._shown.page(self.example))
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         from icswidget.plots.figure import as_png  # matplotlib is slow to import

@@ -1,4 +1,4 @@
-"""What both widgets and their views say to each other. `make bundle` writes the TypeScript types from this.
+"""What all widgets and their views say to each other. `make bundle` writes the TypeScript types from this.
 
 A view sends `{id, op, args, key}`. `op` is the name of a request's class in lower case, and `key` is that of the state
 which the view has on show. A float that is not finite arrives as null.

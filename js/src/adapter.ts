@@ -109,12 +109,19 @@ export function notebookHost(model: Model, inSight: () => boolean) {
       model.set("example", example);
       if (link !== "gone") model.save_changes();
     },
+    get memory() {
+      return (model.get("_memory") ?? {}) as Record<string, unknown>;
+    },
+    remember(name, value) {
+      model.set("_memory", { ...host.memory, [name]: value });
+      if (link !== "gone") model.save_changes();
+    },
     can: () => link !== "gone",
     ask,
     subscribe,
   };
 
-  const events = ["change:_state", "change:_status", "change:example"];
+  const events = ["change:_state", "change:_status", "change:example", "change:_memory"];
   for (const event of events) model.on(event, notify);
   model.on("msg:custom", receive);
   // Only Jupyter's own manager can say that a kernel has gone. Elsewhere it shows as a kernel that does not answer.

@@ -3,6 +3,7 @@ import csv
 import gc
 import io
 import json
+import re
 import weakref
 
 import numpy as np
@@ -25,9 +26,17 @@ def test_wire_data_is_strict_json():
     )
 
 
-def test_the_bundle_is_small_and_safe_inside_a_script_element():
-    assert len(export.asset("widget.js").encode()) + len(export.asset("widget.css").encode()) < 200_000
-    assert "</script" not in export.asset("widget.js").lower()
+OWN_WORDS = {"audit": "Back to the audit", "concepts": "Add concept", "quiz": "Save answers", "revel": "Heat maps"}
+
+
+@pytest.mark.parametrize("kind", OWN_WORDS)
+def test_a_bundle_is_small_holds_one_widget_and_is_safe_inside_a_script_element(kind):
+    script, styles = export.bundle({"kind": kind})
+    assert len(script.encode()) + len(styles.encode()) < 130_000
+    assert [other for other, words in OWN_WORDS.items() if words in script] == [kind]
+    assert set(re.findall(r"\.icswidget[\w-]*", styles)) == {f".icswidget-{kind}"}
+    assert "&" not in styles, "Nesting must be written out for the browsers that the first line names."
+    assert "firefox" in script.partition("\n")[0] and "</script" not in script.lower()
 
 
 def test_options_are_checked_before_the_model_runs():

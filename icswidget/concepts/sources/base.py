@@ -15,6 +15,7 @@ from icswidget.edits.edited import Editing
 from icswidget.inputs.attributes import Attribute
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source
+from icswidget.storage.parts import Distinction
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class ConceptSource(ABC):
     edit: Edit | None = None  # takes it out of an example, so that its effect is measured
     attribute: Attribute | None = None  # says which of `items` have it, so that its effect is adjusted
     found: FoundConcept | None = None  # gives it a region in each example, which is covered to measure its effect
+    distinctions: list[Distinction] | None = None  # what set its items apart, if a file has left only that of them
     unasked: bool = False  # the user did not ask for its edit, so a failure of that is no error
     # The keys of the examples that an edit with something for each example was first used on.
     made_for: list[bytes] = field(default_factory=list)

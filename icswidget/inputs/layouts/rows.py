@@ -9,7 +9,7 @@ from icswidget.inputs.feeder import Use
 from icswidget.inputs.fill import Fill
 from icswidget.inputs.layouts.base import Layout, Split
 from icswidget.inputs.masking import Columns, Features, Words, draw_columns
-from icswidget.inputs.previews import CELLS, LETTERS, Shown, cell
+from icswidget.inputs.previews import CELLS, Shown, cell, shortened
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Tokens(Layout):
         return bool((self.ordinary.nonzero()[:, 0].diff() > 1).any())
 
     def preview(self) -> Shown:
-        return {"text": self.tokenizer.decode(self.values, skip_special_tokens=not self.is_pair)[:LETTERS]}
+        return {"text": shortened(self.tokenizer.decode(self.values, skip_special_tokens=not self.is_pair))}
 
     def default_features(self, divisions: int) -> Features:
         return Words()

@@ -12,7 +12,7 @@ from icswidget.inputs.feeder import Feeder, blaming_preprocess, is_tokenizer
 from icswidget.inputs.fill import Fill
 from icswidget.inputs.masking import Features, Masked, Words, joined
 from icswidget.inputs.modalities.base import Modality, Upload
-from icswidget.inputs.previews import LETTERS, Preview
+from icswidget.inputs.previews import Preview, shortened
 from icswidget.inputs.samples import Sample, main_input
 from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
@@ -69,7 +69,7 @@ class Text(Modality):
         return " ".join([item] * (1 + 600 // max(1, len(item.split()))))  # long enough to meet a limit on length
 
     def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
-        return {"text": " \N{DOUBLE VERTICAL LINE} ".join(text[:LETTERS] for text in _texts(source.load(index)))}
+        return {"text": " \N{DOUBLE VERTICAL LINE} ".join(shortened(text) for text in _texts(source.load(index)))}
 
     def words(self, source: Source, index: int, feeder: Feeder) -> list[tuple[str, list[int]]]:
         ids, tokenizer = main_input(feeder.sample(source, index)).tolist(), feeder.preprocess

@@ -95,6 +95,7 @@ class AuditState(State):
     confusions: list[Confusion]  # by model
     groups: TextTable
     changes: list[TextTable]  # from one model to the other
+    howToRead: list[tuple[str, str]]
     notTested: list[str]
     method: str
 

@@ -15,6 +15,7 @@ from icswidget.auditing.records import Cell, ClassAudit
 from icswidget.auditing.result import EDITED_KEPT, SHORT_LIST, AuditResult, audit_details, title_of
 from icswidget.concepts.result import details_of
 from icswidget.support.wording import class_words
+from icswidget.widgets import how_to_read
 from icswidget.widgets.audit.protocol import (
     AuditState,
     Confusion,
@@ -179,6 +180,7 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditSta
         "confusions": [_confusion(result.confusion.loc[model, "examples"]) for model in models],
         "groups": _table(tellings.worst_groups(result)),
         "changes": [_table(table) for table in tellings.changes(result)],
+        "howToRead": how_to_read.AUDIT,
         "notTested": list(result.not_tested),
         "method": tellings.method(result),
     }

@@ -6,6 +6,7 @@ from msgspec import UNSET, UnsetType
 
 from icswidget.inputs.modalities.base import Upload
 from icswidget.inputs.previews import Preview
+from icswidget.storage.parts import Distinction
 from icswidget.widgets.protocol import Change, Item, Option, Question, Read, Request, State
 
 
@@ -140,6 +141,8 @@ class ConceptState(State, Choices):
     quantity: str
     leading: Literal["effect", "ics"]  # the score to show first, and that examples are sorted by
     guide: Guide
+    howToRead: list[tuple[str, str]]
+    removed: str | None  # a sentence on what Undo would bring back
     likely: list[int]
     rows: list[Row]
     coverage: str
@@ -165,6 +168,7 @@ class Cosine(TypedDict):
 class ConceptDetail(TypedDict):
     items: list[Preview]
     negatives: list[Preview]
+    distinctions: list[Distinction] | None  # for rows and texts
     effect: list[str]  # sentences
     encoded: Score | None
     noIcs: str | None
@@ -313,8 +317,19 @@ class Examples(Change, frozen=True):
     texts: tuple[str, ...] = ()
 
 
+class Omit(Change, frozen=True):
+    """Leave an example out. Its position is that in the state whose key is `of`."""
+
+    example: int
+    of: str
+
+
+class Undo(Change, frozen=True):
+    """Bring back the concept or the example that was removed last."""
+
+
 REQUESTS: list[type[Request[Any]]] = [
     *(Page, Order, Detail, After, Maps, Grid, Search),
-    *(Explain, Layer, Add, Measure, Rename, Remove, Examples),
+    *(Explain, Layer, Add, Measure, Rename, Remove, Examples, Omit, Undo),
     *(AddPhrase, Find, Merge, Keep, Paste, Suggest),
 ]

@@ -3,7 +3,6 @@
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,14 @@ from icswidget.concepts.sources import read_concept
 from icswidget.inputs.layouts.base import Field
 from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.previews import Previews
-from icswidget.inputs.reading import Texts, as_source, read_examples
+from icswidget.inputs.reading import Texts, as_source
 from icswidget.inputs.sources import Source, Store
 from icswidget.models.classes import find_class, read_labels
 from icswidget.models.layers import Site, landmarks
 from icswidget.support.progress import duration, warn
 from icswidget.widgets.concepts.editing import edit_choices, requested_edit
 from icswidget.widgets.concepts.finding import find_choices
+from icswidget.widgets.concepts.gallery import Gallery
 from icswidget.widgets.concepts.phrases import phrase_choices
 from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, Measure
 from icswidget.widgets.snapshot import require_unchanged, what_changed
@@ -34,40 +34,6 @@ from icswidget.widgets.wire import uploads
 
 _RESULTS_KEPT, _MAPS_KEPT = 24, 200
 Settings = tuple[int, str, Baseline]  # the class, the layer and the baseline
-
-
-@dataclass(frozen=True, eq=False)
-class Gallery:
-    """The examples: those that the widget was given, then those that were added in the view."""
-
-    given: Source
-    labels: list[int | None] | None  # of `given`
-    own_labels: bool  # whether the labels came with the items
-    added: tuple[Source, ...] = ()
-
-    @cached_property
-    def source(self) -> Source:
-        return sum(self.added, self.given)
-
-    @property
-    def all_labels(self) -> list[int | None] | None:
-        return self.labels and [*self.labels, *[None] * (len(self.source) - len(self.given))]
-
-    def renewed(self, class_names: Sequence[str], refreshing: bool) -> "Gallery":
-        """With the data as it is now. A label follows its item, or stays in its place if that was overwritten."""
-        if (given := self.given.renewed(refreshing)) is self.given:
-            return self
-        given, labels = read_examples(given, None), self.labels
-        if self.own_labels:
-            labels = read_labels(None, given, class_names)
-        elif labels:
-            old, in_place = [self.given.key(index) for index in range(len(labels))], given.names == self.given.names
-            by_content, keys = dict(zip(old, labels, strict=True)), [given.key(index) for index in range(len(given))]
-            labels = [
-                labels[i] if in_place and (key == old[i] or key not in by_content) else by_content.get(key)
-                for i, key in enumerate(keys)
-            ]
-        return replace(self, given=given, labels=labels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,13 +18,13 @@ from icswidget.inputs.reading import read_examples
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import find_class
 from icswidget.support.progress import Pace, track
-from icswidget.widgets.concepts import finding, phrases, protocol, view
+from icswidget.widgets.concepts import finding, phrases, protocol, removing, view
 from icswidget.widgets.concepts.protocol import Choices, ConceptState
 from icswidget.widgets.concepts.session import ConceptSession, Settings
 from icswidget.widgets.early import drawing_early
 from icswidget.widgets.protocol import Change, PageData, Read, Refresh, Request, State
 from icswidget.widgets.snapshot import Snapshot
-from icswidget.widgets.wire import PAGE, as_csv
+from icswidget.widgets.wire import PAGE, as_csv, plain
 
 _MAPS_EXPORTED = 24
 
@@ -37,6 +37,7 @@ class ConceptSnapshot(Snapshot):
     live: tuple[ConceptSession, Settings] | None = None  # with a model
     as_given: Mapping[str, Any] = field(default_factory=dict)  # settings as the user wrote them, such as a class's name
     select: int | None = None  # an example that has just been added
+    removal: removing.Removal | None = None  # what Undo would take back
 
     @classmethod
     def of_result(cls, result: ConceptResult, so_far: Sequence[Preview] | None = None) -> "ConceptSnapshot":
@@ -141,6 +142,8 @@ class ConceptSnapshot(Snapshot):
             with engine.model.working():
                 session, select = before.caught_up(engine, refreshing), None
                 source, count = session.gallery.source, finding.count_to_find(engine, request)
+                removal = self.removal if asked else None
+                _require_distinct(request, engine)
                 match request:
                     case protocol.AddPhrase():
                         session = session.using(phrases.with_phrase(engine, before.gallery.source, request))
@@ -162,14 +165,21 @@ class ConceptSnapshot(Snapshot):
                     case protocol.Rename(name, to):
                         session = session.using(replace(engine, bank=engine.bank.renamed(name, to)))
                     case protocol.Remove(name):
-                        session = session.using(replace(engine, bank=engine.bank.without(name)))
+                        session, removal = removing.without_concept(session, name)
+                    case protocol.Omit(position, of):
+                        if of != self.state["key"] or session.gallery is not before.gallery:
+                            raise ValueError("The examples have changed meanwhile. Refresh, and choose it again.")
+                        session, removal = removing.without_example(session, position)
+                    case protocol.Undo() if self.removal:
+                        session = self.removal.undo(session)
                     case protocol.Examples():
                         session, select = session.with_examples(request), len(session.gallery.source)
                 if count:
                     session = session.using(finding.found_again(session.engine, source, count))
                 done = session.explained(**wanted, show=self._filling_in(session, show) if count else None)
                 snapshot = self._of(*done, {**self.as_given, **asked}, select or example)
-            yield (snapshot := replace(snapshot, select=select))
+                snapshot.state["removed"] = plain(removal and removal.sentence)
+            yield (snapshot := replace(snapshot, select=select, removal=removal))
             snapshot.commit()
 
     def _filling_in(self, session: ConceptSession, show: Callable[[State], None]) -> Show:
@@ -204,18 +214,18 @@ class ConceptSnapshot(Snapshot):
         previews, shown, answers = list(self.previews), [(self.result, self.state)], dict[str, Any]()
         if self.live:
             session, settings = self.live
-            shown += [
-                (result, view.state(result, (), session.choices(other, result), live=True, example=None))
+            others = {
+                other: (result, view.state(result, (), session.choices(other, result), live=True, example=None))
                 for other, result in list(session.memory.results.items())
                 if other != settings and other[1] in session.engine.layers and other[2] in session.baselines.values()
-            ]
+            }
+            shown += others.values()
             wanted = {*range(min(_MAPS_EXPORTED, len(previews))), example or 0} if self.state["mapLayer"] else set()
             with track("Drawing maps", len(wanted), session.engine.progress) as advance, suppress(ValueError):
                 session.maps(settings, sorted(wanted), advance)
+            keys = {settings: self.state["key"]} | {other: state["key"] for other, (_, state) in others.items()}
             maps = list(session.memory.maps.items())
-            answers = {
-                f"{self.state['key']}/maps/{index}": found for (other, index), found in maps if other == settings
-            }
+            answers = {f"{keys[of]}/maps/{index}": found for (of, index), found in maps if of in keys}
         for result, state in shown:
             same = {
                 s["layer"]: r for r, s in shown if (s["target"], s["baseline"]) == (state["target"], state["baseline"])
@@ -251,7 +261,16 @@ class ConceptSnapshot(Snapshot):
         return found.plot() if found and self.result.summary["ics"].isna().all() else self.result.plot()
 
     def without_model(self) -> "ConceptSnapshot":
-        return replace(self, live=None)
+        return replace(self, live=None, removal=None)
+
+
+def _require_distinct(request: Change, engine: Engine) -> None:
+    """On a page, names that differ only in their spaces look the same."""
+    if isinstance(request, protocol.Add | protocol.AddPhrase | protocol.Measure | protocol.Rename):
+        name = request.to if isinstance(request, protocol.Rename) else request.name
+        for other in engine.bank.concepts:
+            if other not in (name, request.name) and other.split() == name.split():
+                engine.bank.free(other)
 
 
 def read(result: ConceptResult, previews: Sequence[Preview], request: Read[Any]) -> Any:

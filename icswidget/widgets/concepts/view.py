@@ -15,6 +15,7 @@ from icswidget.concepts.readings import Reading
 from icswidget.concepts.result import ConceptResult, details_of, leading_score, summarise_layers
 from icswidget.inputs.previews import Preview
 from icswidget.support.statistics import Array
+from icswidget.widgets import how_to_read
 from icswidget.widgets.concepts.protocol import (
     Choices,
     ConceptDetail,
@@ -48,7 +49,7 @@ def _score(reading: Reading) -> Score:
     }
 
 
-def _effects(result: ConceptResult, example: int | None) -> list[Score]:
+def effect_scores(result: ConceptResult, example: int | None) -> list[Score]:
     details, scores = details_of(result), list[Score]()
     for reading, effect, found in zip(
         readings.effect_readings(result, example), details.effects, details.findings, strict=True
@@ -87,6 +88,14 @@ def _over_null(reading: Reading, null: Array, bounds: tuple[float, float] | None
     }
 
 
+def ics_scores(result: ConceptResult, example: int | None) -> list[Score]:
+    """Those of the class come with the shape of their null."""
+    found = readings.ics_readings(result, example)
+    if example is None:
+        return [_over_null(one, null) for one, null in zip(found, result.null_draws.to_numpy(), strict=True)]
+    return [_score(one) for one in found]
+
+
 def _by_example(result: ConceptResult, score: str) -> Array:
     return result.local[score].to_numpy().reshape(len(result.examples), -1)
 
@@ -118,11 +127,11 @@ def state(
     """It carries the first page of the examples that have previews, the one selected, and concepts' best."""
     examples, settings, details = result.examples, result.settings, details_of(result)
     n, scores, labels = len(examples), _by_example(result, "ics"), examples.get("label")
-    effects, found = _effects(result, None), [_found(finding) if finding else None for finding in details.findings]
+    effects, found = effect_scores(result, None), [_found(finding) if finding else None for finding in details.findings]
     carried = {index for one in found if one for index in one["best"]} | (
         set() if partial else {*range(PAGE), example or 0}
     )
-    rows = zip(result.summary.index, readings.ics_readings(result, None), readings.tcav_readings(result), strict=True)
+    rows = zip(result.summary.index, ics_scores(result, None), readings.tcav_readings(result), strict=True)
     shown: ConceptState = {
         **choices,
         "kind": "concepts",
@@ -136,16 +145,20 @@ def state(
         "baseline": settings["baseline"],
         "quantity": settings["quantity"],
         "classes": list(details.class_names),
-        "likely": list(dict.fromkeys([settings["target"], *examples["predicted"].value_counts().index[:8]])),
+        "likely": list(
+            examples["predicted"].value_counts().index[:8]
+        ),  # the same for every target, or the list would jump
         "leading": leading_score(result),
         "guide": cast(Guide, readings.guide(result)),
+        "howToRead": how_to_read.concepts(settings["quantity"].split()[-1], found=any(found), ics=not np.isnan(scores).all()),
+        "removed": None,
         "rows": [
             {
                 "name": name,
                 "found": found[i],
                 "reading": result.summary["reading"].iat[i],
                 "effect": effects[i],
-                "ics": _over_null(ics, result.null_draws.iloc[i].to_numpy()),
+                "ics": ics,
                 "tcav": _over_null(tcav, details.null_tcav[i], (0, 1)),
                 "effectSpread": _dots(details.effects[i].local),
                 "spread": _dots(scores[:, i]),
@@ -177,8 +190,8 @@ def scored(result: ConceptResult, index: int, bare: bool = False) -> Scored:
         "label": None if label < 0 else label,
         "value": row["probability"],
         "coverage": "" if bare else readings.coverage_sentence(result, index),
-        "scores": [] if bare else [_score(reading) for reading in readings.ics_readings(result, index)],
-        "effects": [] if bare else _effects(result, index),
+        "scores": [] if bare else ics_scores(result, index),
+        "effects": [] if bare else effect_scores(result, index),
         "regions": [region_of(finding, index) if finding else None for finding in findings],
         "words": next((list(one.regions[index].words) for one in findings if one and one.unit == "word"), None),
     }
@@ -212,6 +225,7 @@ def detail(
     return {
         "items": [details.concept_previews[index][i] for i in range(len(details.concept_previews[index]))],
         "negatives": [details.negative_previews[index][i] for i in range(len(details.negative_previews[index]))],
+        "distinctions": details.distinctions[index],
         "effect": readings.effect_details(result, index),
         "noIcs": readings.no_ics(result, index),
         "encoded": encoded and _over_null(encoded, details.auc.null[index]),

@@ -151,6 +151,7 @@ class RevelState(State):
     likely: list[int]  # classes to show over all examples, the default first
     sweep: Sweep | None
     settings: Settings
+    howToRead: list[tuple[str, str]]
     described: str  # the settings, in words
     splits: list[Option]
     finer: str | None  # the one of `splits` to offer, where a large model got a coarse grid

@@ -14,6 +14,7 @@ from icswidget.revel.metrics import on_radar
 from icswidget.revel.result import RevelResult, is_sweep, parts_of, revel_details_of
 from icswidget.support.progress import Pace
 from icswidget.support.wording import plural
+from icswidget.widgets import how_to_read
 from icswidget.widgets.protocol import Change, Item, PageData, Refresh, Request, State
 from icswidget.widgets.revel import overview, protocol, view
 from icswidget.widgets.revel.protocol import Earlier, RevelState, Settings
@@ -185,6 +186,7 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
         "sweep": None,
         "classes": list(revel_details_of(result).class_names),
         "settings": session.shown.settings if session else saved,
+        "howToRead": how_to_read.REVEL,
         "described": readings.settings_in_words(result),
         "splits": [
             {"value": name, "label": readings.features_label(name, result)}

@@ -1,9 +1,9 @@
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { ExportMenu } from "../shared/ExportMenu";
-import { useKeyed } from "../shared/hooks";
+import { useKeyed, useRemembered } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
-import { Activity, Notes, Outdated } from "../shared/Shell";
+import { Activity, HowToRead, Notes, Outdated } from "../shared/Shell";
 import { Findings } from "./Findings";
 import type { AuditHost, Place } from "./host";
 import { Mistakes } from "./Mistakes";
@@ -57,7 +57,7 @@ function Sentences({ sentences }: { sentences: string[] }) {
 /** A notebook shows one section at a time. An exported page is a report, with all of them in order. */
 export function AuditApp({ host }: { host: AuditHost }) {
   const state = host.state;
-  const [tab, setTab] = useState("Findings");
+  const [tab, setTab] = useRemembered(host, "tab", "Findings");
   const [place, setPlace] = useKeyed<Place | null>(state.key, null);
   const opener = useRef<HTMLElement | null>(null);
   const report = host.link === "offline";
@@ -132,6 +132,7 @@ export function AuditApp({ host }: { host: AuditHost }) {
             ),
         )}
         <Notes notes={state.notes} />
+        <HowToRead entries={state.howToRead} open={report} />
         <p class="ics-quiet">{state.method}</p>
       </div>
     </>

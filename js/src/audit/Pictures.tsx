@@ -1,6 +1,6 @@
 // The examples that go with a finding or a confusion.
 import { RegionThumb } from "../concepts/Region";
-import { Thumb } from "../shared/controls";
+import { leadingCells, Thumb } from "../shared/controls";
 import { cut } from "../shared/format";
 import type { Preview } from "../shared/protocol";
 import type { Picture, Sample } from "./protocol";
@@ -12,7 +12,7 @@ function Plain({ preview, columns, only }: { preview: Preview; columns: string[]
   if (preview.image || preview.trace) return <Thumb preview={preview} alt="" />;
   const row = preview.row ?? [];
   const chosen = row.filter(([column]) => columns.includes(column));
-  const cells = (only && chosen.length ? chosen : [...new Set([...chosen, ...row])].slice(0, CELLS)).map((cell) =>
+  const cells = (only && chosen.length ? chosen : leadingCells(row, columns).slice(0, CELLS)).map((cell) =>
     cell.join(" = "),
   );
   return <span class="ics-snippet">{cut(preview.text ?? cells.join(", "), 150)}</span>;

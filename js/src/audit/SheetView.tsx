@@ -19,11 +19,13 @@ function Concepts({ host, place, opened }: { host: AuditHost; place: Place; open
     link: host.link,
     example,
     select,
+    memory: { concept: place.concept ?? null },
+    remember() {},
     ask: stored?.ask ?? ((op, args) => host.ask("within", { of: place.sheet, op, args: { ...args } })),
     can: () => false,
     subscribe: host.subscribe,
   };
-  return <ConceptApp host={inner as unknown as ConceptHost} audited={{ concept: place.concept ?? null }} />;
+  return <ConceptApp host={inner as unknown as ConceptHost} />;
 }
 
 export function SheetView({ host, place, back }: { host: AuditHost; place: Place; back(): void }) {

@@ -76,6 +76,7 @@ export interface AuditState {
   findings: FindingCard[];
   groups: TextTable;
   headlines: string[];
+  howToRead: [string, string][];
   key: string;
   kind: "audit";
   live: boolean;

@@ -1,8 +1,8 @@
-import { fixed } from "../shared/format";
+import { fixed, inputsOf } from "../shared/format";
 import { useAnswer } from "../shared/hooks";
 import type { Shown } from "../shared/protocol";
 import type { ConceptHost } from "./host";
-import { InputView, inputsOf } from "./InputView";
+import { InputView } from "./InputView";
 import type { ConceptItem } from "./protocol";
 
 function changedColumns(before: Shown, after: Shown): string[][] {

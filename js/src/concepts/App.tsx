@@ -1,20 +1,22 @@
 import type { ComponentChildren } from "preact";
-import { useMemo, useState } from "preact/hooks";
-import { Select, Switch } from "../shared/controls";
+import { useState } from "preact/hooks";
+import { Switch } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
-import { fixed, plural, signed, toggled, unpack } from "../shared/format";
+import { plural, toggled } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
-import { useAnswer, useItems, useKeyed } from "../shared/hooks";
-import { frozen } from "../shared/host";
-import { Activity, Notes } from "../shared/Shell";
+import { useItems, useKeyed, useRemembered } from "../shared/hooks";
+import { act, frozen } from "../shared/host";
+import { Activity, HowToRead, Notes } from "../shared/Shell";
 import { AfterEdit } from "./AfterEdit";
+import { AddExample, RemoveExample, Undo, useDrops } from "./changes";
 import { DetailPanel } from "./DetailPanel";
 import { EditPanel } from "./EditPanel";
 import { Example } from "./Example";
 import { FindBar, Frame } from "./Found";
 import type { ConceptHost } from "./host";
 import { LayersPanel } from "./LayersPanel";
-import { AddExample, type Draft, EMPTY, NewPanel } from "./NewPanel";
+import { type Draft, EMPTY, NewPanel } from "./NewPanel";
+import { useOrder } from "./order";
 import { PhrasePanel } from "./PhrasePanel";
 import type { Box, ConceptItem } from "./protocol";
 import { type Drawn, Rows, RowsChart } from "./Rows";
@@ -26,63 +28,18 @@ function isLonePicture(item?: ConceptItem): boolean {
   return !!item?.preview.image && !item.preview.slices && !item.preview.others;
 }
 
-/** The examples in the order chosen, and the controls that choose it. */
-function useOrder(host: ConceptHost) {
-  const state = host.state;
-  const sorts = [
-    { value: "probability", label: state.quantity.split(" ").at(-1) ?? "" },
-    { value: "unusual", label: "how unusual" },
-    ...state.rows.map(({ name }) => ({ value: `by ${name}`, label: name })),
-  ];
-  const [sort, setSort] = useState("");
-  const [reversed, setReversed] = useState(false);
-  const [wrong, setWrong] = useState(false);
-  const which = sorts.findIndex(({ value }) => value === sort);
-  const fetched = useAnswer(host, "order", which >= 0 && !state.orders[which] ? { of: which } : null);
-  const packed = state.orders[which] ?? fetched.value;
-  const order = useMemo(() => {
-    const all = packed ? unpack(packed) : [...Array(state.count).keys()];
-    const filters = [wrong && state.mistakes !== null ? unpack(state.mistakes) : null, state.held];
-    const kept = filters.flatMap((indices) => (indices ? [new Set(indices)] : []));
-    return (reversed ? all.reverse() : all).filter((index) => kept.every((set) => set.has(index)));
-  }, [packed, reversed, wrong, state.count, state.mistakes, state.held]);
-  const controls = (
-    <>
-      <Select
-        label="Sort by"
-        value={which < 0 ? "" : sort}
-        options={[{ value: "", label: "position" }, ...sorts]}
-        onChange={setSort}
-      />
-      <button type="button" aria-pressed={reversed} onClick={() => setReversed(!reversed)}>
-        Reverse
-      </button>
-      {state.mistakes !== null && (
-        <button type="button" aria-pressed={wrong} onClick={() => setWrong(!wrong)}>
-          Mistakes only
-        </button>
-      )}
-      {state.held && <span class="ics-quiet">This page holds {state.held.length} of them.</span>}
-    </>
-  );
-  const caption = (item: ConceptItem) =>
-    (which >= 2
-      ? signed((state.leading === "effect" ? item.effects : item.scores)[which - 2].value)
-      : fixed(item.value)) + (item.label !== null && item.label !== item.predicted ? " ✗" : "");
-  return { order, key: `${sort} ${reversed} ${wrong}`, controls, caption };
-}
-
-/** Inside an audit it is `audited`: it opens on a concept, and has no control that would compute anything. */
-export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { concept: string | null } }) {
+/** Inside an audit it has no control that would compute anything. */
+export function ConceptApp({ host }: { host: ConceptHost }) {
   const state = host.state;
   const [settings, change] = useSettings(host);
   const [wanted, draw] = useKeyed<Drawn>(state.leading, state.leading);
   const [cover, setCover] = useState<number[] | null>(null);
   const [slice, setSlice] = useState<number | null>(null);
-  const [chosen, choose] = useState(audited?.concept ?? null);
-  const [panel, setPanel] = useState<(typeof PANELS)[number] | null>(null);
+  const [chosen, choose] = useRemembered<string | null>(host, "concept", null);
+  const [panel, setPanel] = useRemembered<(typeof PANELS)[number] | null>(host, "panel", null);
   const [draft, setDraft] = useState(EMPTY);
   const edit = (part: Partial<Draft>) => setDraft((old) => ({ ...old, ...part }));
+  const drops = IN_AUDIT ? null : useDrops((files) => act(host, "examples", { files }));
   const sorting = useOrder(host);
   const paging = usePaging(sorting.order, sorting.key, host.example);
   const best = state.rows.flatMap((row) => row.found?.best ?? []);
@@ -91,7 +48,7 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
   const discovered = state.rows.some((row) => row.found);
   // With no ICS among discovered concepts, its settings and its panel would only puzzle a newcomer.
   const plain = discovered && state.rows.every((row) => row.ics.value === null);
-  const panels = PANELS.slice(0, audited && 1).filter(
+  const panels = PANELS.slice(0, IN_AUDIT ? 1 : undefined).filter(
     (name) => !(name === "Layers" && plain) && (name !== "New phrase" || state.phrases),
   );
   const items = useItems(state, (of) => host.ask("page", { of }), [
@@ -137,7 +94,7 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
       framed={discovered && !item ? framed : undefined}
     />
   );
-  const findBar = <FindBar host={host} ticked={ticked} merged={() => setTicks([])} />;
+  const findBar = !IN_AUDIT && <FindBar host={host} ticked={ticked} merged={() => setTicks([])} />;
   if (state.partial) {
     return (
       <>
@@ -151,7 +108,7 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
   }
   return (
     <>
-      <Toolbar host={host} settings={settings} change={change} shown={audited ? "none" : plain ? "class" : "all"}>
+      <Toolbar host={host} settings={settings} change={change} shown={plain ? "class" : "all"}>
         {item && discovered && (
           <button type="button" onClick={() => host.select(null)}>
             Back to all concepts
@@ -169,10 +126,11 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
             onChange={draw}
           />
         )}
-        {!audited && <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />}
+        {!IN_AUDIT && <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />}
       </Toolbar>
       {discovered && !item && findBar}
-      {!audited && <Activity host={host} />}
+      {!IN_AUDIT && <Activity host={host} />}
+      {!IN_AUDIT && <Undo host={host} />}
       <div class={`ics-main ${item ? (paired ? "ics-paired" : "") : "ics-alone"}`} aria-busy={pending}>
         {item && (
           <div class="ics-pair">
@@ -196,6 +154,8 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
         paging={paging}
         items={items}
         caption={sorting.caption}
+        marked={state.rows[place]?.found?.columns}
+        drop={state.accepts === "pictures" && !frozen(host) ? drops?.read : undefined}
         ticks={
           making
             ? { chosen: draft.examples, toggle: (index) => edit({ examples: toggled(draft.examples, index) }) }
@@ -203,7 +163,8 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
         }
       >
         {sorting.controls}
-        <AddExample host={host} />
+        {!IN_AUDIT && drops && <AddExample host={host} drops={drops} />}
+        {!IN_AUDIT && <RemoveExample host={host} />}
       </Gallery>
       <div class="ics-tabs">
         {panels.map((name) => (
@@ -217,10 +178,8 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
           </button>
         ))}
       </div>
-      {panel === "Concept detail" && (
-        <DetailPanel host={host} concept={concept ?? 0} renamed={audited ? undefined : choose} />
-      )}
-      {panel === "Layers" && !plain && (
+      {panel === "Concept detail" && <DetailPanel host={host} concept={concept ?? 0} renamed={choose} />}
+      {!IN_AUDIT && panel === "Layers" && !plain && (
         <LayersPanel
           host={host}
           open={(layer, name) => {
@@ -229,7 +188,7 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
           }}
         />
       )}
-      {panel === "New edit" && (
+      {!IN_AUDIT && panel === "New edit" && (
         <EditPanel
           host={host}
           box={cover}
@@ -240,7 +199,7 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
           }}
         />
       )}
-      {panel === "New phrase" && (
+      {!IN_AUDIT && panel === "New phrase" && (
         <PhrasePanel
           host={host}
           added={(name) => {
@@ -250,7 +209,7 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
         />
       )}
       {panel === "New concept" && !discovered && findBar}
-      {panel === "New concept" && (
+      {!IN_AUDIT && panel === "New concept" && (
         <NewPanel
           host={host}
           draft={draft}
@@ -264,6 +223,7 @@ export function ConceptApp({ host, audited }: { host: ConceptHost; audited?: { c
           }}
         />
       )}
+      <HowToRead entries={state.howToRead} />
     </>
   );
 }

@@ -1,11 +1,12 @@
 import type { ComponentChildren } from "preact";
 import { Thumb } from "../shared/controls";
-import { signed } from "../shared/format";
+import { percent, signed } from "../shared/format";
 import { useAnswer, useKeyed } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import type { Item, Preview } from "../shared/protocol";
 import type { ConceptHost } from "./host";
 import { Axis, Marks, ROW_HEIGHT, scaleFor } from "./marks";
+import type { Distinction } from "./protocol";
 
 function Card({ title, children }: { title: string; children: ComponentChildren }) {
   return (
@@ -16,13 +17,40 @@ function Card({ title, children }: { title: string; children: ComponentChildren 
   );
 }
 
-function Samples({ previews, what }: { previews: Preview[]; what: string }) {
+function Samples({ previews, what, marked }: { previews: Preview[]; what: string; marked: string[] }) {
   return (
     <div class="ics-samples">
       {previews.map((preview, i) => (
-        <Thumb key={i} preview={preview} alt={preview.row ? "" : `${what} ${i + 1}`} />
+        <Thumb key={i} preview={preview} alt={preview.row ? "" : `${what} ${i + 1}`} marked={marked} />
       ))}
     </div>
+  );
+}
+
+function Distinctions({ found }: { found: Distinction[] }) {
+  if (!found.length) return <p>No one column or word does so clearly. They may still differ in combinations.</p>;
+  return (
+    <table class="ics-distinctions">
+      <thead>
+        <tr>
+          <td />
+          <th scope="col">of its items</th>
+          <th scope="col">of the negatives</th>
+        </tr>
+      </thead>
+      <tbody>
+        {found.map(({ rule, items, negatives }) => (
+          <tr key={rule}>
+            <th scope="row">{rule}</th>
+            {[items, negatives].map((share, i) => (
+              <td key={i}>
+                <span style={{ "--share": percent(share) }}>{percent(share)}</span>
+              </td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
   );
 }
 
@@ -33,8 +61,7 @@ export function DetailPanel({
 }: {
   host: ConceptHost;
   concept: number;
-  /** Absent where concepts cannot be changed. */
-  renamed?(to: string): void;
+  renamed(to: string): void;
 }) {
   const name = host.state.rows[concept].name;
   const { value: detail, error } = useAnswer(host, "detail", { of: concept });
@@ -42,6 +69,7 @@ export function DetailPanel({
   const why = frozen(host) ?? undefined;
   if (!detail) return <p class="ics-quiet">{error ?? "Loading…"}</p>;
   const x = scaleFor([0, 1]);
+  const marked = detail.distinctions?.map((one) => one.name) ?? host.state.rows[concept].found?.columns ?? [];
   const examples = (items: Item[]) => (
     <div class="ics-samples">
       {items.map((item) => (
@@ -51,19 +79,19 @@ export function DetailPanel({
           aria-label={`Show example ${item.name}`}
           onClick={() => host.select(item.index)}
         >
-          <Thumb preview={item.preview} alt={item.preview.row ? `row ${item.name}` : ""} />
+          <Thumb preview={item.preview} alt={item.preview.row ? `row ${item.name}` : ""} marked={marked} />
         </button>
       ))}
     </div>
   );
   return (
     <div class="ics-detail">
-      {renamed && (
+      {!IN_AUDIT && (
         <form
           class="ics-bar"
           onSubmit={(event) => {
             event.preventDefault();
-            act(host, "rename", { name, to: draft }).then((done) => done && renamed(draft));
+            act(host, "rename", { name, to: draft.trim() }).then((done) => done && renamed(draft.trim()));
           }}
         >
           <input
@@ -73,10 +101,10 @@ export function DetailPanel({
             title={why}
             onInput={(event) => setDraft(event.currentTarget.value)}
           />
-          <button type="submit" disabled={!!why || draft === name || !draft.trim()} title={why}>
+          <button type="submit" disabled={!!why || draft.trim() === name || !draft.trim()} title={why}>
             Rename
           </button>
-          <button type="button" disabled={!!why} title={why} onClick={() => act(host, "remove", { name })}>
+          <button type="button" data-once disabled={!!why} title={why} onClick={() => act(host, "remove", { name })}>
             Remove
           </button>
         </form>
@@ -101,13 +129,22 @@ export function DetailPanel({
           </p>
           {detail.stability && <p>{detail.stability}</p>}
         </Card>
+        {detail.distinctions && (
+          <div class="ics-card ics-wide">
+            <b>What sets its items apart?</b>
+            <Distinctions found={detail.distinctions} />
+            {detail.distinctions.length > 1 && (
+              <p class="ics-quiet">Its score can come from any of these, and not only from the one that you meant.</p>
+            )}
+          </div>
+        )}
         {detail.items.length > 0 && (
           <>
             <Card title="Some of its items">
-              <Samples previews={detail.items} what="Item" />
+              <Samples previews={detail.items} what="Item" marked={marked} />
             </Card>
             <Card title="Told apart from these negatives">
-              <Samples previews={detail.negatives} what="Negative" />
+              <Samples previews={detail.negatives} what="Negative" marked={marked} />
             </Card>
           </>
         )}
@@ -122,11 +159,11 @@ export function DetailPanel({
             <ul class="ics-cosines">
               {detail.cosines.map(({ name: other, value, alike }) => (
                 <li key={other}>
+                  <span>{signed(value, 2)}</span>
                   <span class="ics-name" title={other}>
                     {other}
                   </span>
                   {alike && <b class="ics-flag">nearly the same</b>}
-                  <span>{signed(value, 2)}</span>
                 </li>
               ))}
             </ul>

@@ -1,10 +1,10 @@
 import { useState } from "preact/hooks";
 import { SignKey } from "../shared/controls";
-import { fixed } from "../shared/format";
+import { fixed, inputsOf } from "../shared/format";
 import { useAnswer } from "../shared/hooks";
 import { frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
-import { InputView, inputsOf } from "./InputView";
+import { InputView } from "./InputView";
 import type { Box, ConceptItem } from "./protocol";
 
 interface Props {
@@ -68,7 +68,7 @@ export function Example({ host, item, concept, drawing, slice, setSlice }: Props
         </span>
         {text === undefined && (
           <span class="ics-name ics-quiet" title={item.name}>
-            example {item.name}
+            {row ? "row" : "example"} {item.name}
           </span>
         )}
         {item.predicted !== state.target && <span>The model says {state.classes[item.predicted]}.</span>}
@@ -91,7 +91,7 @@ export function Example({ host, item, concept, drawing, slice, setSlice }: Props
             </label>
             <SignKey up="raises" down="lowers" />
             <span class="ics-quiet">
-              Where “{name}” counts{state.mapLayer !== state.layer && `, as seen at ${state.mapLayer}`}.
+              The ICS map: where “{name}” counts{state.mapLayer !== state.layer && `, as seen at ${state.mapLayer}`}.
             </span>
             {mapNote && <span class="ics-flag">{mapNote}</span>}
           </>

@@ -75,7 +75,7 @@ function FoundControls({ host, name, found, ticked, tick }: ControlProps) {
   const fixed = !!frozen(host) || host.state.partial;
   return (
     <div class="ics-bar ics-controls">
-      {!fixed && (
+      {!IN_AUDIT && !fixed && (
         <>
           <form
             class="ics-field"
@@ -101,7 +101,7 @@ function FoundControls({ host, name, found, ticked, tick }: ControlProps) {
           >
             {kept ? "Kept" : "Keep"}
           </button>
-          <button type="button" aria-label={`Drop ${name}`} onClick={() => act(host, "remove", { name })}>
+          <button type="button" data-once aria-label={`Drop ${name}`} onClick={() => act(host, "remove", { name })}>
             Drop
           </button>
           <label class="ics-field">

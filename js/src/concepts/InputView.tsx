@@ -1,12 +1,13 @@
 // One of an example's inputs, with a concept's map over it.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Word } from "../shared/controls";
-import type { Preview, Shown } from "../shared/protocol";
+import type { Shown } from "../shared/protocol";
 import { imageOf, SliceSlider, sliceOf } from "../shared/Slices";
 import { Bands, Lines, Trace } from "../shared/Trace";
 import type { Region } from "./protocol";
 import { Marked, Stretches, Veil } from "./Region";
 
+const CELLS = 60; // the most that a preview holds of a row
 const [UP, DOWN] = [
   [0, 150, 255],
   [255, 110, 0],
@@ -68,10 +69,6 @@ function Boxes({ boxes, add }: { boxes: number[][]; add(edges: number[]): void }
       ))}
     </div>
   );
-}
-
-export function inputsOf(preview: Preview): Shown[] {
-  return [preview, ...(preview.others ?? [])];
 }
 
 export interface Overlay {
@@ -149,6 +146,7 @@ export function InputView(props: Props) {
           ))}
         </dl>
       )}
+      {row?.length === CELLS && <span class="ics-quiet">Only the first {CELLS} columns are shown.</span>}
     </div>
   );
 }

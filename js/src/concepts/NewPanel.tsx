@@ -1,9 +1,8 @@
-import { useState } from "preact/hooks";
 import { plural } from "../shared/format";
 import { act, frozen } from "../shared/host";
+import { Drop, useDrops } from "./changes";
 import type { ConceptHost } from "./host";
 import type { Box, File as Upload } from "./protocol";
-import { readUploads } from "./uploads";
 
 export interface Draft {
   name: string;
@@ -14,85 +13,6 @@ export interface Draft {
 }
 
 export const EMPTY: Draft = { name: "", examples: [], boxes: [], files: [], text: "" };
-
-interface DropProps {
-  label: string;
-  why: string | null;
-  held?: Upload[];
-  take(files: Upload[]): void;
-}
-
-export function Drop({ label, why, held, take }: DropProps) {
-  const [error, setError] = useState<string>();
-  function read(files: FileList | null | undefined) {
-    if (why || !files?.length) return;
-    setError(undefined);
-    readUploads([...files], held).then(take, (failure) => setError(failure.message));
-  }
-  const keep = (event: DragEvent) => {
-    event.preventDefault();
-    event.stopPropagation();
-  };
-  return (
-    <>
-      <label
-        class="ics-drop"
-        title={why ?? undefined}
-        onDragOver={keep}
-        onDrop={(event) => {
-          keep(event);
-          read(event.dataTransfer?.files);
-        }}
-      >
-        {label}
-        <input
-          type="file"
-          accept="image/*"
-          multiple
-          disabled={!!why}
-          onChange={(event) => {
-            read(event.currentTarget.files);
-            event.currentTarget.value = "";
-          }}
-        />
-      </label>
-      {error && (
-        <span class="ics-error" role="alert">
-          {error}
-        </span>
-      )}
-    </>
-  );
-}
-
-export function AddExample({ host }: { host: ConceptHost }) {
-  const { accepts } = host.state;
-  const [text, setText] = useState("");
-  const why = frozen(host);
-  if (accepts === "pictures")
-    return <Drop label="Drop in an example" why={why} take={(files) => act(host, "examples", { files })} />;
-  if (accepts !== "texts") return null;
-  return (
-    <form
-      class="ics-field"
-      onSubmit={(event) => {
-        event.preventDefault();
-        act(host, "examples", { texts: [text] }).then((done) => done && setText(""));
-      }}
-    >
-      <input
-        aria-label="A new example"
-        placeholder="A new example"
-        value={text}
-        disabled={!!why}
-        onInput={(event) => setText(event.currentTarget.value)}
-      />
-      <button type="submit" disabled={!!why || !text.trim()} title={why ?? undefined}>
-        Add
-      </button>
-    </form>
-  );
-}
 
 interface Props {
   host: ConceptHost;
@@ -107,6 +27,7 @@ interface Props {
 export function NewPanel({ host, draft, edit, visible, pictures, added }: Props) {
   const { accepts } = host.state;
   const why = frozen(host);
+  const drops = useDrops((files) => edit({ files }), draft.files);
   if (why) return <p class="ics-quiet">{why}</p>;
   const { examples, boxes, files } = draft;
   const name = draft.name.trim();
@@ -141,7 +62,24 @@ export function NewPanel({ host, draft, edit, visible, pictures, added }: Props)
           <div class="ics-card">
             <b>Bring pictures of your own</b>
             <p>{plural(files.length, "file")} ready.</p>
-            <Drop label="Drop or choose pictures" why={null} held={files} take={(all) => edit({ files: all })} />
+            <Drop label="Drop or choose pictures" drops={drops} />
+            <ul class="ics-files" aria-label="Files that are ready">
+              {files.map((file, i) => (
+                <li key={i}>
+                  <span class="ics-name" title={file.name}>
+                    {file.name}
+                  </span>
+                  <button
+                    type="button"
+                    data-once
+                    aria-label={`Leave out ${file.name}`}
+                    onClick={() => edit({ files: files.filter((other) => other !== file) })}
+                  >
+                    ×
+                  </button>
+                </li>
+              ))}
+            </ul>
           </div>
         )}
         {accepts === "texts" && (

@@ -1,5 +1,6 @@
 // An example with all but a discovered concept's region faded.
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { inputsOf } from "../shared/format";
 import type { Shown } from "../shared/protocol";
 import { imageOf, sliceOf } from "../shared/Slices";
 import { Lines } from "../shared/Trace";
@@ -47,7 +48,7 @@ interface ThumbProps {
 }
 
 export function RegionThumb({ item, region, columns }: ThumbProps) {
-  const inputs: Shown[] = [item.preview, ...(item.preview.others ?? [])];
+  const inputs = inputsOf(item.preview);
   const shown = inputs.find(({ name }) => name === region?.input) ?? inputs[0];
   if (!region) return null;
   if (item.words) {

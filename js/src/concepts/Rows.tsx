@@ -134,7 +134,8 @@ export function RowsChart({ view }: { view: View }) {
   const { state, item, drawn } = view;
   const { lines, x } = layOut(view);
   const bottom = 40 + lines.length * ROW_HEIGHT;
-  const subject = item && drawn !== "tcav" ? cut(item.name, 30) : plural(state.count, "example");
+  const subject =
+    item && drawn !== "tcav" ? `in the example “${cut(item.name, 30)}”` : `over ${plural(state.count, "example")}`;
   const key = {
     effect: "A bar is how far it falls without the concept. Dots are examples. Hollow bars are unadjusted.",
     ics: "Grey is chance, and dots are examples. ICS is a sensitivity, and not the change to expect.",
@@ -145,7 +146,7 @@ export function RowsChart({ view }: { view: View }) {
       <title>Concept scores</title>
       <rect class="ics-ground" width="100%" height="100%" />
       <text class="ics-heading" x={12} y={22}>
-        {TITLES[drawn]} for {cut(state.classes[state.target], 30)}, {subject}
+        {TITLES[drawn]} for the class “{cut(state.classes[state.target], 30)}”, {subject}
       </text>
       {lines.map(({ row, score, rest, text }, i) => (
         <g key={row.name} transform={`translate(0 ${40 + i * ROW_HEIGHT})`}>

@@ -23,7 +23,7 @@ interface Props {
   settings: Settings;
   change(part: Partial<Settings>): void;
   /** Which of the settings. */
-  shown: "all" | "class" | "none";
+  shown: "all" | "class";
   children: ComponentChildren;
 }
 
@@ -33,7 +33,7 @@ export function Toolbar({ host, settings, change, shown, children }: Props) {
   const allowed = (part: Partial<Settings>) => host.can("explain", { ...settings, ...part });
   return (
     <div class="ics-bar">
-      {shown !== "none" && (
+      {!IN_AUDIT && (
         <ClassSelect
           classes={state.classes}
           likely={state.likely}
@@ -44,7 +44,7 @@ export function Toolbar({ host, settings, change, shown, children }: Props) {
           why={why}
         />
       )}
-      {shown === "all" && (
+      {!IN_AUDIT && shown === "all" && (
         <>
           <Select
             label="Layer"

@@ -108,6 +108,7 @@ export interface ConceptState {
   finding: FindChoices | null;
   guide: Guide;
   held: number[] | null;
+  howToRead: [string, string][];
   items: ConceptItem[];
   key: string;
   kind: "concepts";
@@ -124,6 +125,7 @@ export interface ConceptState {
   partial: boolean;
   phrases: PhraseChoices | null;
   quantity: string;
+  removed: string | null;
   rows: Row[];
   target: number;
   tcavNote: string | null;
@@ -144,6 +146,8 @@ export interface ConceptRequests {
   rename: { args: { name: string; to: string }; reply: null };
   remove: { args: { name: string }; reply: null };
   examples: { args: { files?: File[]; texts?: string[] }; reply: null };
+  omit: { args: { example: number; of: string }; reply: null };
+  undo: { args: Record<string, never>; reply: null };
   addphrase: { args: { name: string; text: string; pool: string; without?: string[] }; reply: null };
   find: { args: { count: number }; reply: null };
   merge: { args: { names: string[] }; reply: null };
@@ -158,8 +162,16 @@ export interface Cosine {
   value: number;
 }
 
+export interface Distinction {
+  items: number;
+  name: string;
+  negatives: number;
+  rule: string;
+}
+
 export interface ConceptDetail {
   cosines: Cosine[];
+  distinctions: Distinction[] | null;
   effect: string[];
   encoded: Score | null;
   items: Preview[];

@@ -1,11 +1,11 @@
-import { useMemo, useState } from "preact/hooks";
+import { useMemo, useRef, useState } from "preact/hooks";
 import { Select } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
-import { plural } from "../shared/format";
+import { cut, plural } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
 import { useAnswer, useItems } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
-import { Activity, Notes } from "../shared/Shell";
+import { Activity, HowToRead, Notes } from "../shared/Shell";
 import { Curve, CurveChart } from "./Curve";
 import { Explanations } from "./Explanations";
 import type { RevelHost } from "./host";
@@ -21,7 +21,11 @@ export function RevelApp({ host }: { host: RevelHost }) {
   const done = example !== null && state.done.includes(example);
   const sent = state.scenes[`${example}`];
   const fetched = useAnswer(host, "scene", done && !sent && !state.partial ? { of: example } : null);
-  const scene = sent ?? fetched.value ?? state.scenes.all;
+  // The example before stays until the next arrives, so that the strip below does not jump.
+  const before = useRef({ key: state.key, scene: state.scenes.all });
+  const loading = done && !state.partial && !fetched.error && before.current.key === state.key;
+  const scene = sent ?? fetched.value ?? (loading ? before.current.scene : state.scenes.all);
+  before.current = { key: state.key, scene };
   const order = useMemo(() => (state.live ? [...Array(state.count).keys()] : state.done), [state]);
   const paging = usePaging(order, "", example);
   const items = useItems(state, (of) => host.ask("page", { of }), state.count > 1 ? paging.visible : []);
@@ -37,9 +41,16 @@ export function RevelApp({ host }: { host: RevelHost }) {
     highlighted: preferred ? choices.highlighted : Math.max(0, firstShown),
   };
   const subject = scene.example ? "This example" : `Over ${plural(state.done.length, "example")}`;
+  const caption = [
+    `The REVEL metrics ${scene.example ? `for the example “${cut(scene.example.name, 40)}”` : `over ${plural(state.done.length, "example")}`}`,
+    `With ${state.described}.`,
+  ];
   const [repeated, repeats] = state.repeats;
-  const filled =
-    repeated < repeats ? `${repeated} of ${repeats} repeats` : `${state.done.length} of ${state.count} examples`;
+  const finished = state.done.length - Number(repeated < repeats);
+  const filled = [
+    state.count > 1 && `${finished} of ${state.count} examples done`,
+    repeated < repeats && `${repeated} of ${repeats} repeats`,
+  ].filter(Boolean);
   // While the cell still runs, the kernel can answer nothing.
   const early = state.partial && !state.live;
   return (
@@ -59,7 +70,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
             </div>
           ) : (
             <Toolbar host={host}>
-              <ExportMenu host={host} name="revel" chart={() => <RadarChart view={view} />} />
+              <ExportMenu host={host} name="revel" chart={() => <RadarChart view={view} lines={caption} />} />
             </Toolbar>
           )}
           <Activity host={host} />
@@ -68,7 +79,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
       {sweep && <Curve sweep={sweep} view={view} choose={(name) => act(host, "show", { name })} />}
       <p class="ics-advice">
         {state.partial ? (
-          `Filling in: ${filled}.`
+          `Filling in: ${filled.join(", and the next has ")}.`
         ) : (
           <>
             {(state.count > 1 || sweep) && (
@@ -95,6 +106,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
         </p>
       )}
       {state.count > 1 && !early && <Gallery host={host} count={order.length} paging={paging} items={items} />}
+      {!early && <HowToRead entries={state.howToRead} />}
     </>
   );
 }

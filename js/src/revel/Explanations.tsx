@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { ClassSelect, SignKey, Switch } from "../shared/controls";
 import { fixed, plural, toggled } from "../shared/format";
-import { useAnswer, useKeyed } from "../shared/hooks";
+import { useAnswer, useKeyed, useRemembered } from "../shared/hooks";
 import { frozen } from "../shared/host";
 import { Features } from "./Features";
 import type { RevelHost } from "./host";
@@ -126,7 +126,7 @@ export function Explanations(props: Props) {
   const top = example.likely[0];
   const [wanted, setTarget] = useKeyed(example.index, top);
   const target = state.partial ? top : wanted;
-  const [mode, setMode] = useState<Mode>("heat");
+  const [mode, setMode] = useRemembered<Mode>(host, "show", "heat");
   const prescribing = mode === "prescriptions";
   const [slice, setSlice] = useState<number | null>(null);
   const view = { inputs: example.inputs, names: example.names, slice, setSlice };
@@ -164,7 +164,7 @@ export function Explanations(props: Props) {
         {mode === "heat" && <SignKey up="raises its probability" down="lowers it" />}
         {mode === "importance" && <SignKey up="raises its logit" down="lowers it" />}
         <span class="ics-quiet ics-name" title={example.name}>
-          The model says {example.prediction} for example {example.name}
+          The model says {example.prediction} for the example “{example.name}”
         </span>
       </div>
       <div class="ics-panels">

@@ -141,27 +141,34 @@ export function Radar({ view }: { view: RadarView }) {
   );
 }
 
-/** The radar with its key, for export. */
-export function RadarChart({ view }: { view: RadarView }) {
+/** The radar with its key, for export. The first of the `lines` is its heading, and the second its settings. */
+export function RadarChart({ view, lines: [heading, settings] }: { view: RadarView; lines: string[] }) {
+  const grey = `Grey is ${cut(view.methods[view.highlighted].label, 30)} with its weights shuffled: what chance gives.`;
+  const caption = [scaleNote(floorOf(view)), grey, ...(settings.match(/\S.{0,84}(?=\s|$)/g) ?? [])];
   const shown = [...view.methods.entries()].filter(([, { label }]) => !view.hidden.includes(label));
   return (
-    <svg class="ics-chart" width={640} height={350}>
+    <svg class="ics-chart" width={640} height={362 + 18 * caption.length}>
       <title>REVEL metrics</title>
       <rect class="ics-ground" width="100%" height="100%" />
-      <g transform="translate(220 170)">
+      <text class="ics-heading" x={12} y={22}>
+        {heading}
+      </text>
+      <g transform="translate(220 196)">
         <Web view={view} />
       </g>
       {shown.map(([index, { label }], line) => (
-        <g key={label} transform={`translate(450 ${40 + 22 * line})`}>
+        <g key={label} transform={`translate(450 ${66 + 22 * line})`}>
           <Marker index={index} />
           <text x={12} y={4}>
             {cut(label, 24)}
           </text>
         </g>
       ))}
-      <text x={12} y={336}>
-        {scaleNote(floorOf(view))} Grey: {cut(view.methods[view.highlighted].label, 18)} shuffled.
-      </text>
+      {caption.map((text, line) => (
+        <text key={text} x={12} y={366 + 18 * line}>
+          {text}
+        </text>
+      ))}
     </svg>
   );
 }

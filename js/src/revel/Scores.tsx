@@ -62,7 +62,7 @@ function Table({ scene, view }: Omit<Props, "edit">) {
                 ))}
                 <td class="ics-quiet">
                   {!hasNull ? (
-                    <span title="Shuffling cannot change this metric">no null</span>
+                    <span title="Shuffling cannot change this metric">the same</span>
                   ) : (
                     fixed(shuffled.chance[i], 3)
                   )}

@@ -117,6 +117,7 @@ export interface RevelState {
   done: number[];
   earlier: Earlier[];
   finer: string | null;
+  howToRead: [string, string][];
   items: Item[];
   key: string;
   kind: "revel";

@@ -1,5 +1,6 @@
 import { type ComponentChild, render } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { csvFile, download } from "./download";
 import { Dropped, type Host } from "./host";
 
 const PAINT = [
@@ -44,12 +45,6 @@ async function asPng({ text, width, height }: ReturnType<typeof standalone>): Pr
   return canvas.convertToBlob();
 }
 
-function download(name: string, blob: Blob) {
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-}
-
 export function ExportMenu({ host, name, chart }: { host: Host; name: string; chart?(): ComponentChild }) {
   const menu = useRef<HTMLDetailsElement>(null);
   const [error, setError] = useState<string>();
@@ -63,16 +58,20 @@ export function ExportMenu({ host, name, chart }: { host: Host; name: string; ch
     ],
     ["svg", "Chart (SVG)", true, async () => new Blob([drawn().text], { type: "image/svg+xml" })],
     ["png", "Chart (PNG)", true, () => asPng(drawn())],
-    // The byte order mark tells spreadsheets that names are UTF-8.
-    [
-      "csv",
-      "Numbers (CSV)",
-      host.can("csv", {}),
-      async () => new Blob(["\ufeff", await host.ask("csv", {})], { type: "text/csv" }),
-    ],
+    ["csv", "Numbers (CSV)", host.can("csv", {}), async () => csvFile(await host.ask("csv", {}))],
   ];
 
   const offered = formats.filter(([suffix]) => chart || !["svg", "png"].includes(suffix));
+
+  useEffect(() => {
+    const leave = ({ target }: Event) =>
+      menu.current?.contains(target as Node) || menu.current?.removeAttribute("open");
+    const events = ["pointerdown", "focusin"];
+    for (const event of events) document.addEventListener(event, leave, true);
+    return () => {
+      for (const event of events) document.removeEventListener(event, leave, true);
+    };
+  }, []);
 
   function close() {
     menu.current?.removeAttribute("open");

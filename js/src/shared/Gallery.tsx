@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
-import { Thumb } from "./controls";
+import { Thumb, takingDrops } from "./controls";
 import { plural } from "./format";
 import { useKeyed } from "./hooks";
 import type { Host } from "./host";
@@ -26,6 +26,15 @@ export function usePaging(order: number[], key: string, selected: number | null)
   return { visible: order.slice(page * PAGE, (page + 1) * PAGE), page, total: order.length, turn };
 }
 
+/** Of rows: the columns, from the one with the most different values down. Those tell one row from another. */
+function tellingColumns(items: Item[]): string[] {
+  const values = new Map<string, Set<string>>();
+  for (const [column, value] of items.flatMap(({ preview }) => preview.row ?? [])) {
+    values.set(column, (values.get(column) ?? new Set<string>()).add(value));
+  }
+  return [...values].sort(([, a], [, b]) => b.size - a.size).map(([column]) => column);
+}
+
 interface Props<I extends Item> {
   host: Host;
   /** How many examples there are before any filter. */
@@ -35,11 +44,17 @@ interface Props<I extends Item> {
   caption?(item: I): string;
   /** Puts a tick box on each example. */
   ticks?: { chosen: number[]; toggle(index: number): void };
+  /** The columns that a row's tile starts with. */
+  marked?: string[];
+  /** Makes the strip a place to drop files. */
+  drop?(files: FileList | undefined): void;
   children?: ComponentChildren;
 }
 
-export function Gallery<I extends Item>({ host, count, paging, items, caption, ticks, children }: Props<I>) {
+export function Gallery<I extends Item>(props: Props<I>) {
+  const { host, count, paging, items, caption, ticks, marked, drop, children } = props;
   const { visible, page, total, turn } = paging;
+  const telling = tellingColumns([...items.values()].slice(0, PAGE));
   const last = page * PAGE + visible.length;
 
   function move(event: KeyboardEvent, place: number) {
@@ -72,7 +87,7 @@ export function Gallery<I extends Item>({ host, count, paging, items, caption, t
         )}
       </div>
       {total === 0 && <p class="ics-quiet">No example matches.</p>}
-      <ul class="ics-strip" aria-label="Examples">
+      <ul class="ics-strip" aria-label="Examples" {...(drop && takingDrops(drop))}>
         {visible.map((index, place) => {
           const item = items.get(index);
           const name = item?.name ?? `${index}`;
@@ -87,7 +102,7 @@ export function Gallery<I extends Item>({ host, count, paging, items, caption, t
                 onClick={() => host.select(index)}
                 onKeyDown={(event) => move(event, place)}
               >
-                <Thumb preview={item?.preview} alt={item?.preview.row ? `row ${name}` : ""} />
+                <Thumb preview={item?.preview} alt={item?.preview.row ? `row ${name}` : ""} marked={marked} telling={telling} />
                 {caption && <small>{item ? caption(item) : "…"}</small>}
               </button>
               {ticks && (

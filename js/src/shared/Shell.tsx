@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { keepFocus } from "./focus";
 import { act, frozen, type Host } from "./host";
 
 const LINK = {
@@ -20,11 +21,19 @@ function isDark(element: Element | null | undefined): boolean {
   return first <= 1 && second <= 1 ? first > 0.5 : first + second + third > 384;
 }
 
-export function Shell({ host, app }: { host: Pick<Host, "subscribe">; app(): ComponentChildren }) {
+/** The second click of a double click would add twice, or remove whatever has moved under the pointer. */
+function once(event: MouseEvent) {
+  if (event.detail < 2 || !(event.target as Element).closest("[type=submit], [data-once]")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+export function Shell({ host, app }: { host: Pick<Host, "subscribe" | "state">; app(): ComponentChildren }) {
   const root = useRef<HTMLDivElement>(null);
   const [, redraw] = useState(0);
   const [dark, setDark] = useState(false);
   useLayoutEffect(() => host.subscribe(() => redraw((count) => count + 1)), [host]);
+  useLayoutEffect(() => keepFocus(root.current as HTMLElement), []);
   useLayoutEffect(() => {
     const look = () => setDark(isDark(root.current?.parentElement));
     const timers = [setTimeout(look, 30), setInterval(look, 500)]; // the view is attached after it is made
@@ -35,8 +44,9 @@ export function Shell({ host, app }: { host: Pick<Host, "subscribe">; app(): Com
     // biome-ignore lint/a11y/noStaticElementInteractions: keys are only kept from the notebook, whose cells they would move
     <div
       ref={root}
-      class={`icswidget mathjax_ignore ${dark ? "dark" : ""}`}
+      class={`icswidget icswidget-${Reflect.get(host.state, "kind")} mathjax_ignore ${dark ? "dark" : ""}`}
       data-lm-suppress-shortcuts="true"
+      onClickCapture={once}
       onKeyDown={(event) => event.stopPropagation()}
     >
       {app()}
@@ -93,6 +103,20 @@ export function Activity({ host }: { host: Host }) {
         </div>
       )}
     </>
+  );
+}
+
+/** A few terms, each with what it means here. */
+export function HowToRead({ entries, open }: { entries: [string, string][]; open?: boolean }) {
+  return (
+    <details class="ics-how" open={open}>
+      <summary>How to read this</summary>
+      {entries.map(([term, text]) => (
+        <p key={term}>
+          <b>{term}</b> {text}
+        </p>
+      ))}
+    </details>
   );
 }
 

@@ -82,7 +82,24 @@ export function Switch<T>({ label, value, options, onChange }: SwitchProps<T>) {
   );
 }
 
-export function Thumb({ preview, alt }: { preview?: Preview; alt: string }) {
+const CELLS = 4; // of a row, on its tile
+
+/** A row's cells, with those of the columns `first` ahead of the others. */
+export function leadingCells(row: [string, string][], first: string[]): [string, string][] {
+  const chosen = first.flatMap((name) => row.filter(([column]) => column === name));
+  return [...new Set([...chosen, ...row])];
+}
+
+interface ThumbProps {
+  preview?: Preview;
+  alt: string;
+  /** The columns or the words to draw attention to. */
+  marked?: string[];
+  /** The columns to show after those. */
+  telling?: string[];
+}
+
+export function Thumb({ preview, alt, marked = [], telling = [] }: ThumbProps) {
   if (preview?.image) return <img class="ics-thumb" src={preview.image} alt={alt} draggable={false} />;
   if (preview?.trace) {
     return (
@@ -97,10 +114,29 @@ export function Thumb({ preview, alt }: { preview?: Preview; alt: string }) {
       </svg>
     );
   }
-  const text = preview?.text ?? (preview?.row && (alt || preview.row.map(([, value]) => value).join(", ")));
+  if (preview?.row && preview.text === undefined) {
+    return (
+      <span class="ics-thumb ics-cells" title={preview.row.map((cell) => cell.join(": ")).join("\n")}>
+        {alt && <b class="ics-name">{alt}</b>}
+        {leadingCells(preview.row, [...marked, ...telling])
+          .slice(0, CELLS)
+          .map(([column, value]) => (
+            <span key={column} class={marked.includes(column) ? "ics-marked" : ""}>
+              <span class="ics-name">{/^\d+$/.test(column) ? `column ${column}` : column}</span>
+              <span class="ics-name">{value}</span>
+            </span>
+          ))}
+      </span>
+    );
+  }
+  const text = preview?.text;
   return (
-    <span class={`ics-thumb ${preview?.text ? "ics-words" : "ics-cells"}`} title={text}>
-      {text && cut(text, 90)}
+    <span class={`ics-thumb ${text === undefined ? "" : "ics-words"}`} title={text}>
+      <span>
+        {cut(text ?? "", 160)
+          .split(/([\p{L}\p{N}_]+)/u)
+          .map((part, i) => (marked.includes(part.toLowerCase()) ? <mark key={i}>{part}</mark> : part))}
+      </span>
     </span>
   );
 }
@@ -126,6 +162,21 @@ export function Word({ value, title, class: more = "", children }: WordProps) {
       </span>{" "}
     </>
   );
+}
+
+/** Handlers for an element that takes dropped files, which the notebook would otherwise open or upload. */
+export function takingDrops(take: (files: FileList | undefined) => void) {
+  function keep(event: DragEvent) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  return {
+    onDragOver: keep,
+    onDrop(event: DragEvent) {
+      keep(event);
+      take(event.dataTransfer?.files);
+    },
+  };
 }
 
 export function SignKey({ up, down }: { up: string; down: string }) {

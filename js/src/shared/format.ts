@@ -1,3 +1,5 @@
+import type { Preview, Shown } from "./protocol";
+
 export type Maybe = number | null;
 
 export function fixed(value: Maybe, digits = 2): string {
@@ -42,4 +44,8 @@ export function toggled<T>(list: T[], value: T): T[] {
 /** The background of something whose importance is `value`, from -1 to 1. */
 export function tint(value: number, strength = 60): string {
   return `color-mix(in srgb, var(${value > 0 ? "--up" : "--down"}) ${Math.round(Math.abs(value) * strength)}%, transparent)`;
+}
+
+export function inputsOf(preview: Preview): Shown[] {
+  return [preview, ...(preview.others ?? [])];
 }

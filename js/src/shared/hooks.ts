@@ -77,6 +77,22 @@ export function useKeyed<T>(key: unknown, initial: T): [T, (value: T) => void] {
   return [held.key === key ? held.value : initial, (value) => setHeld({ key: latest.current, value })];
 }
 
+/** State that is there again after a reload. Each view of a widget has its own, and starts from the latest. */
+export function useRemembered<T>(
+  host: Pick<Host, "memory" | "remember">,
+  name: string,
+  initial: T,
+): [T, (value: T) => void] {
+  const [value, setValue] = useState((host.memory[name] ?? initial) as T);
+  return [
+    value,
+    (next) => {
+      setValue(next);
+      host.remember(name, next);
+    },
+  ];
+}
+
 /** An id that no other view on the page has. */
 export function useUnique(): string {
   return useMemo(() => `ics-${Math.random().toString(36).slice(2)}`, []);

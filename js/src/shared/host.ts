@@ -10,6 +10,9 @@ export interface Host<S extends State = State, R extends Requests<R> = SharedReq
   readonly example: number | null;
   readonly link: "live" | "silent" | "gone" | "offline";
   select(example: number | null): void;
+  /** What was chosen in the view. A notebook's kernel keeps it, so that it outlasts a reload. */
+  readonly memory: Record<string, unknown>;
+  remember(name: string, value: unknown): void;
   ask<Op extends keyof R & string>(op: Op, args: R[Op]["args"]): Promise<R[Op]["reply"]>;
   /** Whether `ask` could answer. */
   can<Op extends keyof R & string>(op: Op, args: R[Op]["args"]): boolean;
@@ -27,19 +30,32 @@ export function frozen(host: Pick<Host, "link" | "state">): string | null {
   if (host.link === "offline") return "Needs a running kernel: this page holds only what was computed before export.";
   if (host.link === "gone") return "Needs a running kernel: run the cell again.";
   if ("partial" in host.state && host.state.partial && !host.state.live) return "Wait for the cell to finish.";
-  return host.state.live ? null : "Needs the model: this is a saved result.";
+  return host.state.live ? null : "Needs the model, and this widget was given a result alone.";
 }
 
-/** Start a job. Its progress and errors arrive as status; the promise says whether it finished. */
+const latest = new WeakMap<object, { request: string; done: Promise<boolean> }>();
+
+/**
+ * Start a job. Its progress and errors arrive as status; the promise says whether it finished.
+ * The same request again, while that is still running, is a key that was pressed twice and starts nothing.
+ */
 export function act<R extends Requests<R>, Op extends keyof R & string>(
   host: Host<State, R>,
   op: Op,
   args: R[Op]["args"],
 ): Promise<boolean> {
-  return host.ask(op, args).then(
-    () => true,
-    () => false,
-  );
+  const request = JSON.stringify([op, args]);
+  const running = latest.get(host);
+  if (running?.request === request) return running.done;
+  const done: Promise<boolean> = host
+    .ask(op, args)
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => latest.get(host)?.done === done && latest.delete(host));
+  latest.set(host, { request, done });
+  return done;
 }
 
 export function listeners() {

@@ -10,9 +10,9 @@ import pandas as pd
 
 from icswidget.concepts.discovery.dictionary import Dictionary, Group, Regions
 from icswidget.concepts.discovery.surfaces.base import Patch, Surface, Units
+from icswidget.concepts.rules import best_rule
 from icswidget.edits.columns import column_name, columns_of, replace_columns
 from icswidget.edits.edited import Editing
-from icswidget.inputs.previews import cell
 from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
 
@@ -71,30 +71,8 @@ class Columns(Surface):
 def _group(table: pd.DataFrame, inside: Array) -> Group:
     if inside.all() or not inside.any():
         return Group([], "")
-    found = {name: max(_contrast(column, inside), _missing(column, inside)) for name, column in table.items()}
-    ranked = sorted(found, key=lambda name: -found[name][0])[: max(1, min(_MOST, len(found) // 2))]
-    chosen = [name for name in ranked if found[name][0] >= _OF_THE_BEST * found[ranked[0]][0]]
-    return Group([str(name) for name in chosen], "; ".join(f"{column_name(name)} {found[name][1]}" for name in chosen))
-
-
-def _missing(column: pd.Series, inside: Array) -> tuple[float, str]:
-    gap = float(column.isna()[inside].mean() - column.isna()[~inside].mean())
-    return abs(gap), "is missing" if gap > 0 else "is filled in"
-
-
-def _contrast(column: pd.Series, inside: Array) -> tuple[float, str]:
-    """The largest gap between the shares of the two sides that any rule on this column picks out, and that rule."""
-    ordered = column.dtype.kind in "iuf" and column.nunique() > 2
-    values = column.dropna() if ordered else column.map(cell).astype(str)
-    own = inside[column.notna().to_numpy()] if ordered else inside
-    if own.all() or not own.any():
-        return 0.0, ""
-    shares = pd.crosstab(values.to_numpy(), own, normalize="columns")
-    gaps = shares[True] - shares[False]
-    if not ordered:
-        return float(gaps.clip(lower=0).sum()), f"is often {gaps.idxmax()}"
-    below = gaps.cumsum()
-    limit = below.abs().idxmax()
-    return float(
-        abs(below[limit]) * own.sum() / inside.sum()
-    ), f"is {'at most' if below[limit] > 0 else 'over'} {cell(limit)}"
+    rules = {name: best_rule(column, inside) for name, column in table.items()}
+    ranked = sorted(rules, key=lambda name: -rules[name].strength)[: max(1, min(_MOST, len(rules) // 2))]
+    chosen = {name: rules[name] for name in ranked if rules[name].strength >= _OF_THE_BEST * rules[ranked[0]].strength}
+    words = (f"{column_name(n)} {f'is often {r.value}' if r.relation == 'is' else r.words}" for n, r in chosen.items())
+    return Group([str(name) for name in chosen], "; ".join(words))

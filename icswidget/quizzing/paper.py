@@ -1,0 +1,109 @@
+"""Setting a quiz: which examples it asks about, and what participants may be told of the model beforehand."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from icswidget.concepts.result import ConceptResult, details_of
+from icswidget.inputs.previews import CELLS, CUT, LETTERS, Preview, Shown, is_notice
+from icswidget.quizzing.keys import Key, seal
+from icswidget.support import limits
+from icswidget.support.checks import integer
+from icswidget.support.progress import warn
+from icswidget.support.statistics import Array
+
+CONDITIONS = ("none", "global", "local")
+
+
+@dataclass(frozen=True, eq=False)
+class Paper:
+    """The questions, which are the same under every condition."""
+
+    code: str  # differs between two quizzes that cannot be scored together
+    examples: list[int]  # positions in the result, in the order in which they are asked
+    previews: list[Preview]
+    keys: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Briefing:
+    """What the model does on examples that the quiz does not ask about."""
+
+    count: int
+    predicted: int  # how many of those it gives the class
+    worked: dict[int, bool]  # a few of them by position, each with whether it does
+
+
+def predicts_class(result: ConceptResult) -> Array:
+    """For each example, whether the model gives it the result's class."""
+    examples, settings = result.examples.sort_index(), result.settings
+    if settings["output"] == "raw":
+        raise ValueError(
+            "A quiz asks whether the model will predict a class, and this model's outputs were read as plain numbers. "
+            'If it is a classifier, explain it again with output="logits".'
+        )
+    if settings["output"] == "multilabel":
+        return (examples["probability"] > 0.5).to_numpy()
+    return (examples["predicted"] == settings["target"]).to_numpy()
+
+
+def set_paper(result: ConceptResult, n: int | None, seed: int) -> Paper:
+    """The order is shuffled, since examples tend to come sorted by class."""
+    predicted = predicts_class(result)
+    if n is None and len(predicted) > limits.QUESTIONS:
+        raise ValueError(
+            f"The result has {len(predicted):,} examples, and a quiz asks at most {limits.QUESTIONS} questions. "
+            "Pass n=40 to draw that many, or explain fewer examples."
+        )
+    count = len(predicted) if n is None else integer("n", n, 1, min(len(predicted), limits.QUESTIONS))
+    asked = np.random.default_rng(integer("seed", seed, 0)).permutation(len(predicted))[:count].tolist()
+    previews = [preview_of(result, position) for position in asked]
+    if count > 1 and len(set(predicted[asked])) == 1:
+        warn(
+            "The model gives the same answer for all of the quiz's examples, so one guess would get them all right. "
+            "Explain a mix of examples, some that it puts in the class and some that it does not."
+        )
+    if any(
+        CUT in part.get("text", "") or len(part.get("row", ())) == CELLS for one in previews for part in _inputs(one)
+    ):
+        warn(
+            f"A quiz shows the first {LETTERS:,} letters of a text and the first {CELLS} columns of a row, and these "
+            "examples reach that limit. Participants may see less than the model does."
+        )
+    content = json.dumps([result.settings["target_name"], asked, previews, predicted[asked].tolist()], sort_keys=True)
+    code = "quiz-" + hashlib.sha256(content.encode()).hexdigest()[:10]
+    keys = [seal(Key(i, count, bool(predicted[i])), code, number) for number, i in enumerate(asked, 1)]
+    return Paper(code, asked, previews, keys)
+
+
+def _inputs(preview: Preview) -> list[Shown]:
+    return [preview, *preview.get("others", ())]
+
+
+def preview_of(result: ConceptResult, position: int) -> Preview:
+    if is_notice(preview := details_of(result).previews[position]):
+        raise ValueError(f"The example {preview['text']}, so the quiz cannot show it. Explain the examples again.")
+    return preview
+
+
+def brief(reference: ConceptResult, result: ConceptResult, paper: Paper) -> Briefing:
+    """As in the paper, it works through two examples that the model gives the class, and one that it does not."""
+    for setting in ("target_name", "versus_name", "model", "layer", "baseline"):
+        if (theirs := reference.settings[setting]) != (ours := result.settings[setting]):
+            raise ValueError(
+                f"The reference has the {setting.replace('_', ' ')} {theirs!r}, and the result {ours!r}. "
+                "Explain both sets of examples with the same explainer and settings."
+            )
+    if unmatched := set(reference.draws.index) ^ set(result.draws.index):
+        raise ValueError(
+            f"Only one of the result and the reference has the concept {min(unmatched)!r}. Give both the same concepts."
+        )
+    asked, predicted = {json.dumps(preview, sort_keys=True) for preview in paper.previews}, predicts_class(reference)
+    others = [i for i in range(len(predicted)) if json.dumps(preview_of(reference, i), sort_keys=True) not in asked]
+    if not others:
+        raise ValueError("The quiz asks about every example of the reference. Make the reference from other examples.")
+    yes, no = ([i for i in others if predicted[i] == answer] for answer in (True, False))
+    worked = [*yes[:2], *no, *yes[2:]][:3]
+    return Briefing(len(others), len(yes), {i: bool(predicted[i]) for i in worked})

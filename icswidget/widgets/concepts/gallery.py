@@ -1,0 +1,65 @@
+"""The examples that a concept widget shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from icswidget.inputs.reading import read_examples
+from icswidget.inputs.sources import Source
+from icswidget.models.classes import read_labels
+from icswidget.support.checks import integer
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """The examples: those that the widget was given, then those that were added in the view."""
+
+    given: Source
+    labels: list[int | None] | None  # of `given`
+    own_labels: bool  # whether the labels came with the items
+    added: tuple[Source, ...] = ()
+    omitted: tuple[int, ...] = ()  # positions among all of those, in the order in which they were left out
+
+    @cached_property
+    def _shown(self) -> list[int]:
+        return sorted(set(range(len(self.given) + sum(map(len, self.added)))) - set(self.omitted))
+
+    @cached_property
+    def source(self) -> Source:
+        whole = sum(self.added, self.given)
+        return whole.part(self._shown) if self.omitted else whole
+
+    @property
+    def all_labels(self) -> list[int | None] | None:
+        return self.labels and [self.labels[i] if i < len(self.given) else None for i in self._shown]
+
+    def without(self, example: int) -> "Gallery":
+        if len(self._shown) == 1:
+            raise ValueError("This is the only example. Add another before leaving it out.")
+        position = self._shown[integer("example", example, 0, len(self._shown) - 1)]
+        return replace(self, omitted=(*self.omitted, position))
+
+    def _omitted_from(self, given: Source) -> tuple[int, ...]:
+        """If items have come or gone, those that were left out are known by their names."""
+        if given.names == self.given.names:
+            return self.omitted
+        old, names = len(self.given), {self.given.names[i] for i in self.omitted if i < len(self.given)}
+        omitted = [i for i, name in enumerate(given.names) if name in names]
+        omitted += [i - old + len(given) for i in self.omitted if i >= old]
+        return tuple(omitted) if len(omitted) < len(given) + sum(map(len, self.added)) else ()
+
+    def renewed(self, class_names: Sequence[str], refreshing: bool) -> "Gallery":
+        """With the data as it is now. A label follows its item, or stays in its place if that was overwritten."""
+        if (given := self.given.renewed(refreshing)) is self.given:
+            return self
+        given, labels = read_examples(given, None), self.labels
+        if self.own_labels:
+            labels = read_labels(None, given, class_names)
+        elif labels:
+            old, in_place = [self.given.key(index) for index in range(len(labels))], given.names == self.given.names
+            by_content, keys = dict(zip(old, labels, strict=True)), [given.key(index) for index in range(len(given))]
+            labels = [
+                labels[i] if in_place and (key == old[i] or key not in by_content) else by_content.get(key)
+                for i, key in enumerate(keys)
+            ]
+        return replace(self, given=given, labels=labels, omitted=self._omitted_from(given))

@@ -1,0 +1,1 @@
+"""The quiz, in a notebook and as an offline page."""

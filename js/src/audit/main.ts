@@ -1,0 +1,4 @@
+import { entry } from "../entry";
+import { AuditApp } from "./App";
+
+export default entry(AuditApp);

@@ -1,0 +1,4 @@
+import { entry } from "../entry";
+import { ConceptApp } from "./App";
+
+export default entry(ConceptApp);

@@ -1,0 +1,4 @@
+import { entry } from "../entry";
+import { QuizApp } from "./App";
+
+export default entry(QuizApp);

@@ -1,0 +1,4 @@
+import { entry } from "../entry";
+import { RevelApp } from "./App";
+
+export default entry(RevelApp);
