@@ -93,7 +93,7 @@ def use(path, case, is_explainer):
     else:
         opened = ics.load(path)
         repr(opened)
-        if not isinstance(opened, ics.InterventionResult):
+        if not isinstance(opened, ics.InterventionResult | ics.QuizResult):
             widget = WIDGETS.get(type(opened), ics.RevelWidget)(opened)
             widget.save_html(path.with_suffix(".html"))
             widget.close()

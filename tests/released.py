@@ -23,6 +23,7 @@ from icswidget import revel
 from tests import kit, nets
 from tests.audit import ponds
 from tests.discovery import marks
+from tests.quiz import people
 
 FITTING = {"bootstraps": 5, "permutations": 10, "seed": 3, "progress": False}
 WORDS = ["a", "film", "plot", "very", "long", "good", "bad"]
@@ -217,6 +218,10 @@ def audits():
     return {"pictures": lambda: ponds.audit(n=10, on_whales=3).result, "table": of_table}
 
 
+def quiz_scores():
+    return ics.score_quiz(people.study(people.result(), (3, 2, 3))[0])
+
+
 def record(folder):
     folder.mkdir(parents=True, exist_ok=True)
     numbers = {"sweep": numbers_of(swept := sweep())}
@@ -243,6 +248,7 @@ def record(folder):
         explainer.save(folder / f"found_{name}-explainer.ics")
     for name, build in audits().items():
         build().save(folder / f"audited_{name}-audit.ics")
+    quiz_scores().save(folder / "quiz-scores.ics")
     rounded = json.loads(json.dumps(numbers), parse_float=lambda digits: float(f"{float(digits):.7g}"))
     (folder / "numbers.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
 

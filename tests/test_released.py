@@ -8,6 +8,8 @@ import pytest
 
 import icswidget as ics
 from tests import released
+from tests.quiz import people
+from tests.widgets.front import ask
 
 DATA = Path(__file__).parent / "data"
 NUMBERS = json.loads((DATA / "released-numbers.json").read_text())
@@ -144,6 +146,30 @@ def test_saved_audits_open_whole(folder, name, tmp_path):
         assert_holds(released.columns(getattr(loaded, table)), released.columns(wanted))
     ics.AuditWidget(loaded).save_html(tmp_path / "page.html")
     assert {"pictures": "data:image/png", "table": '["form",'}[name] in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("folder", formats_with("quiz-scores.ics"))
+def test_saved_quiz_scores_open_whole(folder):
+    loaded, fresh = ics.load(DATA / folder / "quiz-scores.ics"), released.quiz_scores()
+    for table in ("summary", "tests", "participants", "examples", "agreement"):
+        assert_holds(released.columns(getattr(loaded, table)), released.columns(getattr(fresh, table)))
+
+
+def test_a_saved_file_of_answers_scores_as_it_did():
+    """A participant's file can come back long after the page was made."""
+    scores = ics.score_quiz(DATA / "answers.csv")
+    expected = (people.result().examples.predicted == 0).tolist()
+    assert scores.examples.predicted.tolist() == expected
+    assert scores.summary.accuracy["local"] == pytest.approx(np.mean(expected))  # every answer in it is yes
+
+
+@pytest.mark.parametrize(("folder", "expected"), [("format-1", None), ("format-9", ["a"])])
+def test_what_sets_items_apart_is_kept_from_format_9(folder, expected):
+    case = released.table()
+    loaded = ics.ConceptExplainer.load(DATA / folder / "table-explainer.ics", case["model"], case["preprocess"])
+    for result in (ics.load(DATA / folder / "table-concepts.ics"), loaded.explain(case["examples"])):
+        found = ask(ics.ConceptWidget(result), "detail", of=0)["value"]["distinctions"]
+        assert (found and [one["name"] for one in found]) == expected
 
 
 @pytest.mark.parametrize("folder", ["format-1", "format-2"])

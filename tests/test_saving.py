@@ -16,6 +16,7 @@ from torch import nn
 import icswidget as ics
 from icswidget import revel
 from icswidget.storage.files import FileKind
+from icswidget.storage.migrations import FORMAT
 from tests import kit, released
 from tests.test_package import python
 
@@ -88,8 +89,8 @@ def test_other_weights_are_refused_on_loading_and_after(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "new", "w") as file:
-        file.writestr("manifest.json", json.dumps({"format": 9}))
-    with pytest.raises(ValueError, match=r"version 9.*Upgrade"):
+        file.writestr("manifest.json", json.dumps({"format": FORMAT + 1}))
+    with pytest.raises(ValueError, match=rf"version {FORMAT + 1}.*Upgrade"):
         ics.load(tmp_path / "new")
 
 

@@ -51,4 +51,4 @@ def _presence(
         if cell.trial.word:
             yield cell.name, np.array([cell.trial.word in words_in(words, index) for index in range(len(source))])
         elif survey and cell.finding and cell.finding.concept.dictionary is dictionary:
-            yield cell.name, shortcuts.presence(survey.unchecked(cell.finding.concept, "")[0], cell.finding)
+            yield cell.name, shortcuts.presence(survey.finding(cell.finding.concept), cell.finding)

@@ -10,7 +10,7 @@ from icswidget.auditing.records import Cell, ClassAudit
 from icswidget.effects.measuring import paired_test
 from icswidget.effects.sentences import NOTABLE
 from icswidget.support.statistics import adjust, t_reach, t_test
-from icswidget.support.wording import fixed, signed
+from icswidget.support.wording import fixed, model_words, signed
 
 _LARGE = 1e6  # degrees of freedom
 _SHRUNK = 4  # an effect that is this many times smaller than it was is mostly gone
@@ -69,20 +69,20 @@ class Difference:
         way = 1 if model == self.first.audit.model else -1
         there, here = (self.first, self.second)[::way]
         if (change := self._change(there, here)) == "not known":
-            return f"In {here.audit.model} its effect is not known."
+            return f"In {model_words(here.audit.model)}, its effect is not known."
         state = self.change if way > 0 else change.replace("gone", "absent")
         doubt = ", which could be chance among so many tests" * (not self.p <= self.alpha and self.low * self.high > 0)
         ends = " to ".join(signed(end, 2) for end in sorted((way * self.low, way * self.high)))
         turned = f", and pasting it turns {here.trial.turned:.0%}" if here.trial.pasted and there.trial.shortcut else ""
         return (
-            f"In {here.audit.model} it is {state}: the effect there is {fixed(here.effect.value)} "
+            f"In {model_words(here.audit.model)}, it is {state}: the effect there is {fixed(here.effect.value)} "
             f"(a difference of {signed(way * self.value, 2)}, from {ends}{doubt}){turned}."
         )
 
     @property
     def reading(self) -> str:
         first = self.first
-        start = f"In {first.audit.model}, the effect of {first.name} on {first.audit.telling.subject} is"
+        start = f"In {model_words(first.audit.model)}, the effect of {first.name} on {first.audit.telling.subject} is"
         known = "not known" if np.isnan(first.effect.value) else fixed(first.effect.value)
         return f"{start} {known}. {self.seen_from(first.audit.model)}"
 

@@ -10,7 +10,7 @@ from icswidget.auditing.differences import Difference
 from icswidget.auditing.records import LARGE, Cell, ClassAudit
 from icswidget.concepts.discovery.finding import HOLDS
 from icswidget.effects.sentences import NOTABLE
-from icswidget.support.wording import first_few, fixed, plural, signed
+from icswidget.support.wording import first_few, fixed, model_words, plural, signed
 
 _TAKING_OUT = {"cell": "Covering {}", "word": "Taking out {}", "column": "Replacing the columns of {}"}
 _WHOLE = {"cell": "the area", "word": "the words", "column": "the columns"}
@@ -47,7 +47,7 @@ def leads(audits: Sequence[ClassAudit], differences: Mapping[tuple[int, str], Di
     for cell in (cell for audit in audits for cell in audit.cells):
         if (flagged := is_flagged(cell)) or (cell.clear and abs(cell.effect.value) >= NOTABLE):
             accuracy, difference = _accuracy(cell), differences.get((cell.audit.target, cell.name))
-            where = f"In {cell.audit.model}, " * bool(differences)
+            where = f"In {model_words(cell.audit.model)}, " * bool(differences)
             sentences = [_effect(cell, where), _content(cell), _enough(cell, flagged), accuracy.sentence]
             sentences += [difference.seen_from(cell.audit.model)] if difference else []
             found.append(Lead(cell, flagged, _title(cell, flagged, where), " ".join(filter(None, sentences)), accuracy))

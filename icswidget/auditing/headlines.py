@@ -7,7 +7,7 @@ import pandas as pd
 
 from icswidget.auditing.differences import accuracy_difference
 from icswidget.support.statistics import share_interval
-from icswidget.support.wording import class_words, first_few, signed
+from icswidget.support.wording import class_words, first_few, model_words, signed
 
 if TYPE_CHECKING:
     from icswidget.auditing.result import AuditDetails
@@ -43,7 +43,7 @@ def _accuracy(subject: str, table: pd.DataFrame, details: "AuditDetails") -> str
 
 
 def _comparison(tables: dict[str, pd.DataFrame], details: "AuditDetails", alpha: float) -> Iterator[str]:
-    first, second = tables
+    first, second = map(model_words, tables)
     changes = [details.differences[lead.cell.audit.target, lead.cell.name] for lead in details.leads]
     gone = list(dict.fromkeys(one for one in changes if one.change.endswith("gone")))
     # An edit that was run unasked mostly shows what a model says of a damaged input.

@@ -122,7 +122,7 @@ class _Probe:
 
 def _probe(tester: Tester, survey: Survey, member: int) -> _Probe | None:
     """None if the concept is too large, or there is nothing to paste it onto."""
-    finding = survey.unchecked(concept := FoundConcept(survey.dictionary, (member,)), "")[0]
+    finding = survey.finding(concept := FoundConcept(survey.dictionary, (member,)))
     has = shortcuts.presence(finding)
     having = [index for index in survey.order if survey.took_part[index] and has[index]]
     onto, matched = tester.others.recipients.matched(survey.surface, list(survey.patches(concept, having[:_EXAMPLES])))

@@ -78,7 +78,8 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
         worth = first_few(list(dict.fromkeys(f"{cell.name} in {cell.audit.telling.subject}" for cell in large)))
         yield (
             f"To keep the audit quick, {len(glanced):,} of its {len(cells):,} cells had only a first look at a few "
-            f"examples.{f' Some of those look large: {worth}.' * bool(large)} Pass thorough=True to test them all."
+            f"examples.{f' Some of those look large: {worth}.' * bool(large)} "
+            "An audit with thorough=True tests them all."
         )
     if wide := [f"{one.name} in {one.audit.telling.subject}" for one in cells if one.too_large and one.trial.full]:
         yield (

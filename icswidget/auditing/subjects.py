@@ -16,7 +16,7 @@ from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, cell_of
 from icswidget.edits.edited import Edited
 from icswidget.inputs.matching import require_same_order
 from icswidget.inputs.sources import Source
-from icswidget.models.classes import folder_classes, read_labels, unmatched_folders
+from icswidget.models.classes import are_nameless, folder_classes, read_labels, unmatched_folders
 from icswidget.support.progress import track
 from icswidget.support.statistics import Array
 from icswidget.support.wording import first_few
@@ -123,7 +123,7 @@ def shared_classes(names: Mapping[str, Sequence[str]]) -> list[str]:
             f"The model {first!r} has {len(ours):,} classes and {second!r} has {len(theirs):,}. {remedy} Audit each "
             "alone, or wrap one so that it returns the other's classes."
         )
-    named = [list(own) for own in (ours, theirs) if list(own) != [str(index) for index in range(len(own))]]
+    named = [list(own) for own in (ours, theirs) if not are_nameless(own)]
     if named and named[0] != named[-1]:
         at = next(index for index, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b)
         raise ValueError(

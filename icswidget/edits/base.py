@@ -105,7 +105,14 @@ def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
                 raise error from None
         after = row_like(after, loaded) if isinstance(after, pd.Series | Mapping) else after
     else:
-        after = examples.packing.from_given(function(examples.as_given(index, loaded)))
+        given = examples.as_given(index, loaded)
+        try:
+            after = examples.packing.from_given(function(given))
+        except AttributeError as error:
+            raise EditError(
+                f"The edit {editing.name!r} failed on {examples.describe(index)}: AttributeError: {error}. An edit "
+                f"gets each example in the form in which you gave it, which here is {type(given).__name__}."
+            ) from error
         if isinstance(after, dict) and isinstance(loaded, dict):
             after = {key: _number_like(part, loaded.get(key)) for key, part in after.items()}
     if difference := _other_kind(after, loaded, examples):

@@ -67,7 +67,8 @@ class Telling:
             return f"{start} {self._move(value, effect)} ({evidence}, with too few bootstraps for an interval)."
         interval = " to ".join(signed(end, _digits(*ends)) for end in ends)
         if self._negligible(value) and self._negligible(*(end / 2 for end in ends)):
-            return f"{start} hardly changes ({interval}; {evidence})."
+            change = "seems hardly to change" if evidence == "unadjusted" else "hardly changes"
+            return f"{start} {change} ({interval}; {evidence})."
         if self.verdict(effect) == "within_null" and not effect.low * effect.high > 0:
             return (
                 f"{start} shows no clear change (effect {signed(value, _digits(*ends))}, from {interval}; {evidence})."

@@ -45,6 +45,11 @@ def names_for(model: Any, class_names: Any, count: int) -> list[str]:
     return [str(index) for index in range(count)]
 
 
+def are_nameless(names: Sequence[str]) -> bool:
+    """Whether the classes go by their indices alone."""
+    return all(name == str(index) for index, name in enumerate(names))
+
+
 def find_class(target: Any, names: Sequence[str], what: str = "target") -> int:
     if getattr(target, "shape", None) in ((), (1,)):
         target = target.item()
@@ -84,7 +89,7 @@ def folder_classes(folders: Iterable[str], names: Sequence[str]) -> dict[str, in
         exact[name].append(index)
         for part in filter(None, map(_plain, (name, *name.split(",")))):
             loose[part].add(index)
-    nameless = list(names) == [str(index) for index in range(len(names))]
+    nameless = are_nameless(names)
 
     def one(folder: str) -> int | None:
         found: Collection[int] = exact[folder] or loose[_plain(folder)]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from icswidget.inputs.masking import drawings_of
 from icswidget.revel.details import RevelDetails
+from icswidget.revel.importing import import_shap
 from icswidget.revel.naming import Feature
 from icswidget.support.limits import require_memory
 from icswidget.support.statistics import Array
@@ -92,7 +93,7 @@ class Attributions:
         return found
 
     def to_shap(self) -> "shap.Explanation":
-        import shap
+        shap = import_shap()
 
         shared = {"base_values": np.array(self.bases), "output_names": self.units}
         if self.words:  # shap's plots of text take each word in its place, with the space after it

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import comb
 
+from icswidget.revel.importing import import_shap
 from icswidget.revel.leverage import leverage_coalitions
 from icswidget.support.checks import between
 from icswidget.support.docstrings import with_shared_docs
@@ -127,7 +128,7 @@ class Shap:
         Returns:
             The weights (features, classes) and the intercept (classes,) of a linear model of the logits.
         """
-        import shap
+        shap = import_shap()
 
         if features == 1:
             return _anchored(f, np.zeros((0, 1)), np.zeros(0), local=False)

@@ -32,6 +32,11 @@ def first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
+def model_words(name: str) -> str:
+    """One of two models, as it stands in a sentence."""
+    return f"the model \u201c{name}\u201d"
+
+
 def class_words(name: str, noun: str = "class") -> str:
     """A class as it stands in a sentence: by the first of its names, or as "class 3"."""
     first = name.partition(", ")[0]

@@ -39,7 +39,9 @@ def test_the_first_finding_is_the_stamp_and_retraining_removes_it():
     by_hand = [(falls(net, examples[:40]) * has[:40])[tested] for net in (ponds.old(), ponds.new())]
     np.testing.assert_allclose(local[tested], by_hand[0], atol=1e-5)
     assert (first.accuracy_with, first.accuracy_without) == (1, 0)
-    assert "turns 100% of them into frog" in first.reading and "In new it is gone" in first.reading
+    assert (
+        "turns 100% of them into frog" in first.reading and "In the model \u201cnew\u201d, it is gone" in first.reading
+    )
     change = result.differences.loc[0, first.concept]
     interval = ttest_rel(by_hand[1], by_hand[0]).confidence_interval()
     assert [change.difference_low, change.difference_high] == pytest.approx(list(interval), abs=1e-5)

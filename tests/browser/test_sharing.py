@@ -57,7 +57,7 @@ def test_the_export_menu_of_the_revel_widget(notebook, browser, tmp_path):
     (tmp_path / "page.html").write_bytes(export(live, "HTML").read_bytes())
     widget = offline(browser, tmp_path / "page.html")
     widget.locator("[data-example='1']").click()
-    expect(widget).to_contain_text("for example 1")
+    expect(widget).to_contain_text("for the example “1”")
     assert vertices(widget, "LIME")[3] == pytest.approx(
         notebook.value("w.result.scores.query('example == 1 and method == \"LIME\"').conciseness.mean()"), abs=1e-4
     )

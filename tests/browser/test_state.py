@@ -147,7 +147,7 @@ def test_running_one_example_keeps_the_others_results(notebook, tmp_path):
     expect(widget.locator("[data-explanation='LIME'] [data-heat]")).to_have_count(4)
     saved = notebook.run(f"ics.RevelWidget(ics.load({str(tmp_path / 'one.ics')!r}))")
     expect(saved).to_contain_text("All 1 example")
-    expect(saved).to_contain_text("for example 2")
+    expect(saved).to_contain_text("for the example “2”")
 
 
 @pytest.mark.parametrize(("cancel", "label"), [(False, "CSV"), (True, "HTML")])

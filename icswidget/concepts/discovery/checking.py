@@ -79,13 +79,15 @@ class Survey:
             taken.add(family)
         return chosen[:MOST_CHECKED]
 
-    def unchecked(self, concept: FoundConcept, remark: str) -> tuple[Finding, Effect]:
-        """Until its check is done it counts as a test, so that no other verdict is given and then taken back."""
-        n = len(self.regions)
+    def finding(self, concept: FoundConcept) -> Finding:
+        """Where the concept lies in each example, with no control yet."""
         source = self.surface.source
         name = source.modality.shown_as(source.load(0), self.surface.key, self.surface.feeder)
-        finding = Finding(concept, self.surface.unit, name, self.regions, np.full(n, np.nan))
-        return finding, replace(Effect.missing("measured", n, remark), p=1.0)
+        return Finding(concept, self.surface.unit, name, self.regions, np.full(len(self.regions), np.nan))
+
+    def unchecked(self, concept: FoundConcept, remark: str) -> tuple[Finding, Effect]:
+        """Until its check is done it counts as a test, so that no other verdict is given and then taken back."""
+        return self.finding(concept), replace(Effect.missing("measured", len(self.regions), remark), p=1.0)
 
     def patches(self, concept: FoundConcept, examples: Sequence[int]) -> Iterator[Pair]:
         """The region and its control, for each of these examples that has the concept."""
@@ -163,7 +165,7 @@ class Checker:
         held, before, n = survey.held_out if among is None else among, self.before, len(survey.regions)
         if len(held) < 2:
             return survey.unchecked(concept, "too few of these examples took no part in finding it. Add others.")
-        finding = survey.unchecked(concept, "")[0]
+        finding = survey.finding(concept)
         if survey.dictionary.groups and finding.areas.all():
             return survey.unchecked(concept, "every row is in its group, so there is none to take other values from.")
         pairs, changed = list(survey.patches(concept, held)), 0

@@ -150,7 +150,9 @@ def state(
         ),  # the same for every target, or the list would jump
         "leading": leading_score(result),
         "guide": cast(Guide, readings.guide(result)),
-        "howToRead": how_to_read.concepts(settings["quantity"].split()[-1], found=any(found), ics=not np.isnan(scores).all()),
+        "howToRead": how_to_read.concepts(
+            settings["quantity"].split()[-1], found=any(found), ics=not np.isnan(scores).all()
+        ),
         "removed": None,
         "rows": [
             {

@@ -102,7 +102,12 @@ export function Gallery<I extends Item>(props: Props<I>) {
                 onClick={() => host.select(index)}
                 onKeyDown={(event) => move(event, place)}
               >
-                <Thumb preview={item?.preview} alt={item?.preview.row ? `row ${name}` : ""} marked={marked} telling={telling} />
+                <Thumb
+                  preview={item?.preview}
+                  alt={item?.preview.row ? `row ${name}` : ""}
+                  marked={marked}
+                  telling={telling}
+                />
                 {caption && <small>{item ? caption(item) : "…"}</small>}
               </button>
               {ticks && (
