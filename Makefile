@@ -6,6 +6,9 @@ THREADS := OMP_NUM_THREADS=1
 # Files run in the order of their names. By default, xdist starts last the files with the fewest tests, which are slow.
 IN_PARALLEL := -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 HAS_CHROMIUM := command -v chromium >/dev/null || command -v chromium-browser >/dev/null
+# Installs packages, but only for root on Debian itself.
+FROM_DEBIAN = if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(1); fi
 NOTEBOOK := example_notebooks/quick_start.ipynb
 # Jupyter must start this environment's kernel, whatever others are installed.
 export JUPYTER_PREFER_ENV_PATH := 1
@@ -47,13 +50,11 @@ browser: .venv/dev js/node_modules debian-chromium
 	@$(HAS_CHROMIUM) || $(BIN)/playwright install chromium
 
 debian-chromium:
-	@if $(HAS_CHROMIUM); then :; \
-	elif [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
-	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
-	fi
+	@$(HAS_CHROMIUM) || { $(call FROM_DEBIAN,chromium fonts-dejavu-core); }
 
 test-hosts: browser
-	$(BIN)/python $(PIP) notebook voila marimo
+	@command -v firefox-esr >/dev/null || command -v firefox >/dev/null || { $(call FROM_DEBIAN,firefox-esr); }
+	$(BIN)/python $(PIP) notebook voila marimo marionette_driver
 	$(BIN)/pytest -q -m hosts tests/browser
 
 # torchvision needs a build of torch that matches it.

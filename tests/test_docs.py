@@ -16,6 +16,7 @@ from icswidget.concepts.phrases import siglip
 from tests import kit, nets
 from tests.effects.test_intervene import census
 from tests.models import test_text
+from tests.quiz import people
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -66,6 +67,8 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     kit.save_folder(tmp_path / "annotated", kit.pictures(20, 5, 0) + kit.pictures(20, 6))
     rows = [f"{i:02}.png,{i < 20},{i % 2},{'zebra' if i % 3 else 'horse'}" for i in range(40)]
     Path("attributes.csv").write_text("\n".join(["file,red,outdoors,animal", *rows]))
+    if "score_quiz(" in "".join(blocks(page)):
+        people.save_answers(tmp_path / "answers")
     model = nn.Sequential(kit.skip())
     model.classes_ = ["horse", "zebra", "tiger"]
     names = {"ics": ics, "model": model, "processor": kit.to_tensor, "picture_and_row_model": kit.seeded(nets.Clinic)}

@@ -10,7 +10,9 @@ from torch import nn
 
 import icswidget as ics
 from tests import kit, nets  # noqa: F401
+from tests.audit import ponds
 from tests.discovery import marks  # noqa: F401
+from tests.quiz import people
 from tests.revel import rivals  # noqa: F401
 
 HOSTILE = ["</script><img src=x onerror=window.hurt=1>", "=1+1", "$x$"]
@@ -38,6 +40,14 @@ def revel_widget(n=1, methods=None, examples=None, net=None, **options):
     return ics.compare(
         net or model(), examples or kit.pictures(n, 7, 0), methods, preprocess=kit.to_tensor, progress=False, **options
     )
+
+
+def audit_widget():
+    return ponds.audit(n=10, on_whales=3)
+
+
+def quiz_widget():
+    return ics.quiz(people.result(), n=4)
 
 
 class Held:

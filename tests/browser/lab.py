@@ -42,6 +42,12 @@ def new_page(browser, **options):
     return page
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def serve(folder, *command):
     """Run `python -m command`, where {port} stands for a free port, and yield its address."""
@@ -49,9 +55,7 @@ def serve(folder, *command):
         path = folder / "config/lab/user-settings" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     private = {
         "JUPYTER_CONFIG_DIR": "config",
         "JUPYTER_DATA_DIR": "data",
@@ -165,19 +169,26 @@ class Notebook:
 
 
 @contextmanager
-def notebook(browser, folder, application="jupyterlab", **page_options):
+def served_notebook(folder, application, *cells):
+    """Yields the address of a notebook with these cells."""
     token, lab = secrets.token_hex(16), application == "jupyterlab"
-    write_notebook(folder / "test.ipynb", "", "")
+    write_notebook(folder / "test.ipynb", *cells)
     flags = [
         *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port={port}", f"--IdentityProvider.token={token}"),
         f"--{'LabApp' if lab else 'JupyterNotebookApp'}.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
     ]
     with serve(folder, application, *flags) as url:
+        yield f"{url}/{'lab/tree' if lab else 'notebooks'}/test.ipynb?token={token}"
+
+
+@contextmanager
+def notebook(browser, folder, application="jupyterlab", **page_options):
+    with served_notebook(folder, application, "", "") as url:
         page = new_page(browser, **page_options)
-        page.goto(f"{url}/{'lab/tree' if lab else 'notebooks'}/test.ipynb?token={token}")
+        page.goto(url)
         opened = Notebook(page)
-        if lab:
+        if application == "jupyterlab":
             opened.command("application:toggle-left-area")
         yield opened
         page.context.close()

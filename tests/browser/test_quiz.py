@@ -62,7 +62,7 @@ def test_an_offline_page_saves_answers_that_score(browser, tmp_path, condition, 
 
 
 def test_a_quiz_in_a_notebook_hands_its_answers_to_python(notebook):
-    widget = notebook.run("from tests.quiz import people\nq = ics.quiz(people.result(), n=4); q")
+    widget = notebook.run("q = quiz_widget(); q")
     button(widget, "Start").click()
     answer(widget, True, False)
     answer(widget, False, True)
