@@ -64,8 +64,11 @@ export function ExportMenu({ host, name, chart }: { host: Host; name: string; ch
   const offered = formats.filter(([suffix]) => chart || !["svg", "png"].includes(suffix));
 
   useEffect(() => {
-    const leave = ({ target }: Event) =>
-      menu.current?.contains(target as Node) || menu.current?.removeAttribute("open");
+    function leave({ type, target }: Event) {
+      // A notebook may answer a click on the menu by focusing the cell around it.
+      const around = type === "focusin" && (target as Node).contains(menu.current);
+      if (!around && !menu.current?.contains(target as Node)) menu.current?.removeAttribute("open");
+    }
     const events = ["pointerdown", "focusin"];
     for (const event of events) document.addEventListener(event, leave, true);
     return () => {
