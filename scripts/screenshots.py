@@ -34,6 +34,17 @@ AUDIT = """
 val = planted(300, seed=1, tied=tied)
 ics.audit(net, val.images, labels=val.labels, preprocess=to_tensor, class_names=val.class_names, progress=False)
 """
+QUIZ = """
+mixed = ics.explore(net, new.images[:40], concepts, target=0, preprocess=to_tensor, class_names=new.class_names)
+ics.quiz(mixed.result, "local")
+"""
+OTHER_INPUTS = {
+    "text": "cells.text_widgets()",
+    "table": "cells.table_widgets()",
+    "signal": "cells.signal_widgets(cells.trained_on_beats(*cells.made_up_beats(0)), cells.made_up_beats(1)[0])",
+    "volume": "cells.volume_widgets(cells.nets.convolving(3, 1))",
+    "several": "cells.several_widgets(cells.kit.seeded(cells.nets.Clinic))",
+}
 CROWDED = (
     "cells.concept_widget(40, names=[f'concept {i} ' + 'with a long name ' * (i % 3) for i in range(30)], "
     "bootstraps=70)"
@@ -90,6 +101,27 @@ def main():
         for section in ("Findings", "Overview", "Mistakes"):
             widget.get_by_role("button", name=section, exact=True).click()
             variants(widget, f"audit-{section.lower()}")
+
+        def begin(quiz):
+            quiz.get_by_role("button", name="Start").click()
+            quiz.get_by_label("Yes").first.check()
+
+        widget = notebook.run(QUIZ).last
+        variants(widget, "quiz-start")
+        begin(widget)
+        shoot(widget, docs / "quiz.png")
+        variants(widget, "quiz")
+        for name, pair in OTHER_INPUTS.items():
+            notebook.python(f"explored, compared = {pair}")
+            widget = notebook.run("compared")
+            variants(widget, f"{name}-revel")
+            widget = notebook.run("explored")
+            widget.get_by_role("button", name="Concept detail").click()
+            variants(widget, f"{name}-concepts")
+            widget = notebook.run("ics.quiz(explored.result)")
+            begin(widget)
+            widget.get_by_text("How to read this").click()
+            variants(widget, f"{name}-quiz")
         for name, field, text in (("text", "^Word", "good"), ("table", "^Value", "0")):
             widget = notebook.run(f"cells.{name}_widgets()[0]")
             widget.get_by_role("button", name="New edit").click()
