@@ -15,7 +15,7 @@ from icswidget.auditing.headlines import headlines
 from icswidget.auditing.records import ClassAudit, Crossing, Trial, corrected_over_all
 from icswidget.concepts.result import ConceptResult, details_of, dump_result, restore_result
 from icswidget.models.classes import find_class
-from icswidget.plots.tables import as_html, as_text
+from icswidget.plots.tables import Printed, Printout
 from icswidget.storage.audit import AUDIT, SavedAudit, SavedAuditSettings, SavedClassAudit, SavedTrial
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice, integer, nearest
@@ -44,7 +44,7 @@ class AuditDetails:
 
 
 @with_shared_docs
-class AuditResult:
+class AuditResult(Printed):
     """What an audit found, as tables. It is the `result` of the widget that `ics.audit` returns.
 
     {about_effects}
@@ -263,19 +263,13 @@ class AuditResult:
         classes = first["label"].nunique()
         return f"An audit of {classes:,} class{'es' * (classes != 1)}, on {plural(len(first), 'example')}"
 
-    def _printed(self) -> tuple[str, pd.DataFrame, Sequence[str], Sequence[str]]:
+    def _printed(self) -> Printout:
         shown, cells = short_list(self._details.leads)[:SHORT_LIST], [id(lead.cell) for lead in self._details.leads]
         table = self.findings.loc[[cells.index(id(lead.cell)) for lead in shown]].drop(
             columns=["reading", "accuracy_with", "accuracy_without"]
         )
         title = " ".join([f"{self._title}.", *headlines(self._details, self.settings["alpha"])])
         return title, table, [*self.not_tested, *self.notes], [lead.reading for lead in shown]
-
-    def __repr__(self) -> str:
-        return as_text(*self._printed())
-
-    def _repr_html_(self) -> str:
-        return as_html(*self._printed())
 
 
 _DIFFERENCE = ["first", "second", "difference", "difference_low", "difference_high", "p_adjusted"]

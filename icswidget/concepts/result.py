@@ -16,7 +16,7 @@ from icswidget.effects.effect import Effect, dump_effect, restore_effect
 from icswidget.effects.result import effect_rows
 from icswidget.inputs.previews import Preview
 from icswidget.plots.rows import IcsRows, chosen_rows
-from icswidget.plots.tables import as_html, as_text
+from icswidget.plots.tables import Printed, Printout
 from icswidget.storage.concept_result import CONCEPT_RESULT, SavedConceptResult, SavedConceptSettings
 from icswidget.storage.files import PathLike
 from icswidget.storage.parts import Distinction
@@ -64,7 +64,7 @@ class ConceptDetails:
 
 @with_shared_docs
 @dataclass(frozen=True, eq=False, repr=False)
-class ConceptResult:
+class ConceptResult(Printed):
     """How much each concept matters for one class, at one layer. `explain` returns it, and a widget has it as `result`.
 
     {about_effects}
@@ -211,19 +211,13 @@ class ConceptResult:
         of_ics = of_ics and self.summary["ics"].notna().any()
         return f"{title}; layer {settings['layer']}, baseline {settings['baseline']}" if of_ics else title
 
-    def _printed(self) -> tuple[str, pd.DataFrame, Sequence[str], pd.Series]:
+    def _printed(self) -> Printout:
         """A verdict alone would read the wrong way round for a concept that is absent."""
         summary = self.summary
         absent = summary["verdict"].isin(["raises", "lowers"]) & (summary["presence"] < 0)
         table = summary.assign(verdict=summary["verdict"].mask(absent, summary["verdict"] + ", by being absent"))
         columns = _PRINTED if summary["ics"].notna().any() else _PRINTED[: _PRINTED.index("ics")]
         return f"{self._title()}. Of its {self.settings['quantity']}:", table[columns], self.notes, summary["reading"]
-
-    def __repr__(self) -> str:
-        return as_text(*self._printed())
-
-    def _repr_html_(self) -> str:
-        return as_html(*self._printed())
 
 
 def leading_score(result: ConceptResult) -> Literal["effect", "ics"]:

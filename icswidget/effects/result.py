@@ -9,7 +9,7 @@ import pandas as pd
 from icswidget.effects.effect import Effect, dump_effect, restore_effect
 from icswidget.effects.sentences import Telling
 from icswidget.plots.rows import EffectRows, chosen_rows
-from icswidget.plots.tables import as_html, as_text
+from icswidget.plots.tables import Printed, Printout
 from icswidget.storage.effects import INTERVENTION, SavedIntervention, SavedInterventionSettings
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InterventionResult:
+class InterventionResult(Printed):
     """The measured effects of some edits on one class. `ics.intervene` returns it.
 
     An effect is the class's probability as it is, less that after the edit. It is positive if the class relies on what
@@ -112,11 +112,8 @@ class InterventionResult:
     def _title(self, subject: str | None = None) -> str:
         return f"Class {self.settings['target_name']}, {subject or plural(len(self.examples), 'example')}"
 
-    def __repr__(self) -> str:
-        return as_text(self._title(), self.summary.drop(columns="reading"), self.notes, self.summary["reading"])
-
-    def _repr_html_(self) -> str:
-        return as_html(self._title(), self.summary.drop(columns="reading"), self.notes, self.summary["reading"])
+    def _printed(self) -> Printout:
+        return self._title(), self.summary.drop(columns="reading"), self.notes, self.summary["reading"]
 
 
 def effect_rows(effects: Sequence[Effect], settings: Mapping[str, Any], example: int | None) -> EffectRows:

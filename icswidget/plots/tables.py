@@ -1,5 +1,6 @@
 """A result as a cell prints it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -7,14 +8,23 @@ import pandas as pd
 
 _NUMBER = "{:.3f}".format
 
+# A title, a table, notes, and the table's rows in words.
+Printout = tuple[str, pd.DataFrame, Sequence[str], Iterable[str]]
 
-def as_text(title: str, table: pd.DataFrame, notes: Sequence[str], readings: Iterable[str] = ()) -> str:
-    return "\n".join([title, table.to_string(float_format=_NUMBER), *readings, *(f"Note: {note}" for note in notes)])
 
+class Printed(ABC):
+    @abstractmethod
+    def _printed(self) -> Printout: ...
 
-def as_html(title: str, table: pd.DataFrame, notes: Sequence[str], readings: Iterable[str] = ()) -> str:
-    remarks = "".join(f"<p>{escape(reading)}</p>" for reading in readings)
-    remarks += "".join(f"<p><small>{escape(note)}</small></p>" for note in notes)
-    body = f"<p>{escape(title)}</p>{table.to_html(float_format=_NUMBER, border=0)}{remarks}"
-    # MathJax passes over these classes, and typesets no dollar sign that stands alone in an element.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{body.replace("$", "<span>$</span>")}</div>'
+    def __repr__(self) -> str:
+        title, table, notes, readings = self._printed()
+        lines = [title, table.to_string(float_format=_NUMBER), *readings, *(f"Note: {note}" for note in notes)]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        title, table, notes, readings = self._printed()
+        remarks = "".join(f"<p>{escape(reading)}</p>" for reading in readings)
+        remarks += "".join(f"<p><small>{escape(note)}</small></p>" for note in notes)
+        body = f"<p>{escape(title)}</p>{table.to_html(float_format=_NUMBER, border=0)}{remarks}"
+        # MathJax passes over these classes, and typesets no dollar sign that stands alone in an element.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body.replace("$", "<span>$</span>")}</div>'

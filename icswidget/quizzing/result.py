@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
-from icswidget.plots.tables import as_html, as_text
+from icswidget.plots.tables import Printed, Printout
 from icswidget.quizzing import scoring
 from icswidget.quizzing.answers import Line, read_answers
 from icswidget.storage.files import PathLike
@@ -24,7 +24,7 @@ _FEW_VOTES = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class QuizResult:
+class QuizResult(Printed):
     """How well people predicted the model in a quiz, and how far they agreed. `ics.score_quiz` returns it.
 
     A participant's accuracy is the share of the examples for which they guessed what the model would predict. The
@@ -153,11 +153,8 @@ class QuizResult:
             )
         return readings
 
-    def __repr__(self) -> str:
-        return as_text(self._title(), self.summary, self.notes, self._readings())
-
-    def _repr_html_(self) -> str:
-        return as_html(self._title(), self.summary, self.notes, self._readings())
+    def _printed(self) -> Printout:
+        return self._title(), self.summary, self.notes, self._readings()
 
 
 def restore_quiz(saved: SavedQuiz) -> QuizResult:

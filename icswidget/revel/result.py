@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from icswidget.inputs.sources import Lazy
 from icswidget.models.classes import find_class
-from icswidget.plots.tables import as_html, as_text
+from icswidget.plots.tables import Printed, Printout
 from icswidget.revel import comparison, sweeps
 from icswidget.revel.advice import advise
 from icswidget.revel.agreement import agreement_table
@@ -37,7 +37,7 @@ _SETTINGS = ("features", "evaluations", "sigma")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RevelResult:
+class RevelResult(Printed):
     """The explanations of some examples, and how each method scores. `revel.evaluate` and `revel.sweep` return it.
 
     The scores are the five metrics of the REVEL framework, and higher is better for all of them:
@@ -362,7 +362,7 @@ class RevelResult:
         }
         REVEL_RESULT.save(path, content)
 
-    def _printed(self) -> tuple[str, pd.DataFrame, list[str]]:
+    def _printed(self) -> Printout:
         n, gaps = len(self.examples), self.missing.groupby(["method", "metric", "reason"], sort=False).size()
         remarks = [
             f"{count} of {method}'s {metric} values {'is' if count == 1 else 'are'} missing: {why}."
@@ -370,13 +370,7 @@ class RevelResult:
         ]
         title = f"{n} example{'s' * (n > 1)}, {self.settings['repeats']} repeats. {self.advice}"
         reading = [] if self.settings["output_note"] in " ".join(self.notes) else [self.settings["output_note"]]
-        return title, self.summary[self._keys], [*self.notes, *remarks, *reading]
-
-    def __repr__(self) -> str:
-        return as_text(*self._printed())
-
-    def _repr_html_(self) -> str:
-        return as_html(*self._printed())
+        return title, self.summary[self._keys], [*self.notes, *remarks, *reading], ()
 
 
 # The rest is for the package. As functions, these are no part of the public interface.

@@ -15,7 +15,7 @@ from icswidget.concepts.result import ConceptResult, details_of, dump_result
 from icswidget.effects.effect import effect_columns
 from icswidget.effects.result import effect_rows
 from icswidget.effects.sentences import Telling
-from icswidget.plots.tables import as_html, as_text
+from icswidget.plots.tables import Printed, Printout
 from icswidget.storage.concept_result import DISCOVERY
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer, nearest
@@ -30,7 +30,7 @@ _SETTINGS = ("target", "target_name", "quantity", "alpha", "correction", "output
 _PASTED = ["pasted", "pasted_low", "pasted_high", "pasted_control", "pasted_turned"]
 
 
-class Discovery(Mapping[str, FoundConcept]):
+class Discovery(Printed, Mapping[str, FoundConcept]):
     """Concepts that were found in a model, with their checks. `ics.discover` returns it.
 
     It is also a mapping from each concept's name to the concept itself. Pass it, or some of its values, as the concepts
@@ -191,14 +191,8 @@ class Discovery(Mapping[str, FoundConcept]):
     def _title(self) -> str:
         return f"Class {self.settings['target_name']}, {plural(len(self.examples), 'example')}"
 
-    def _printed(self) -> tuple[str, pd.DataFrame, Sequence[str], pd.Series]:
+    def _printed(self) -> Printout:
         return self._title, self.summary.drop(columns="reading"), self.notes, self.summary["reading"]
-
-    def __repr__(self) -> str:
-        return as_text(*self._printed())
-
-    def _repr_html_(self) -> str:
-        return as_html(*self._printed())
 
 
 def result_of(found: Discovery) -> ConceptResult:
