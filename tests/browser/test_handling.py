@@ -59,8 +59,10 @@ def test_removing_can_be_undone_and_the_keyboard_keeps_its_place(notebook):
     button(widget, "Concept detail").click()
     button(widget, "Remove").dblclick(delay=150)
     expect(widget).to_contain_text("The concept “red” was removed.")
+    expect(button(widget, "Undo")).to_be_enabled()  # unlike a click, a key press does not wait for this
     button(widget, "Undo").press("Enter")
     expect(names).to_have_text(["red", "green", "blue"])
+    settled(widget)
     assert has_focus(widget)
     widget.get_by_label("Concept name").fill("rose ")
     button(widget, "Rename").press("Enter")

@@ -148,6 +148,7 @@ class RevelState(State):
     kind: Literal["revel"]
     partial: bool
     done: list[int]
+    planned: int  # how many will be done when a partial run is over
     likely: list[int]  # classes to show over all examples, the default first
     sweep: Sweep | None
     settings: Settings

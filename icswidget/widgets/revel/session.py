@@ -30,7 +30,8 @@ from icswidget.widgets.wire import plain
 
 _EARLIER_KEPT = 12
 _OFFERED = [Lime(), Shap(), LeverageShap(), RevelLime(), RevelShap(), RevelShap(local=True)]
-Partial = Callable[[Callable[[], RevelResult]], None]
+# Hears of the result so far, and of how many examples the finished one will have.
+Partial = Callable[[Callable[[], RevelResult], int], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +87,8 @@ class RevelSession:
         examples: Any,
         methods: Any,
         options: Mapping[str, Any],
-        partial: Callable[[Callable[[], RevelResult], int], None],
+        partial: Partial,
     ) -> "RevelSession":
-        """`partial` also hears how many examples there are."""
         given = labelled(methods)
         subject = Subject.open(model, examples, given, options)
         has_sigma = any(isinstance(method, RevelLime) for method in given.values())
@@ -110,7 +110,7 @@ class RevelSession:
         with plain_torch():
             fine = finer_grid(source, subject.study.box, subject.study.fill)
         session = cls(model, options, offered, {repr(split): split for split in splits}, fine, subject)
-        return session.with_run(plain(settings), range(len(source)), lambda so_far: partial(so_far, len(source)))
+        return session.with_run(plain(settings), range(len(source)), partial)
 
     @property
     def finer(self) -> str | None:
@@ -181,7 +181,7 @@ class RevelSession:
                 executor=self.options["executor"],
                 progress=self.options["progress"],
                 known=known.finished if known else (),
-                partial=partial,
+                partial=lambda so_far: partial(so_far, len(done) + len(todo)),
                 all_or_nothing=bool(self.comparisons),
             )
         new = Comparison(subject, settings, result, finished)

@@ -49,7 +49,7 @@ class RevelSnapshot(Snapshot):
     def unfinished(cls, so_far: RevelResult, count: int) -> "RevelSnapshot":
         """Of a first run over this many examples."""
         state = _state(so_far, None, 0, partial=True)
-        state["count"] = count
+        state["count"] = state["planned"] = count
         return cls(so_far, so_far, state, None)
 
     @property
@@ -69,13 +69,13 @@ class RevelSnapshot(Snapshot):
         session, pace = self._live, Pace()
         settings = (isinstance(request, protocol.Run) and request.settings) or session.shown.settings
 
-        def draw(so_far: RevelResult) -> None:
+        def draw(so_far: RevelResult, planned: int) -> None:
             state = _state(so_far, self._live, example, partial=True)
-            state.update({"key": f"{self.state['key']}+{state['key']}", "settings": settings})
+            state.update({"key": f"{self.state['key']}+{state['key']}", "settings": settings, "planned": planned})
             show(state)
 
-        def partial(so_far: Callable[[], RevelResult]) -> None:
-            pace.when_due(lambda: draw(so_far()))
+        def partial(so_far: Callable[[], RevelResult], planned: int) -> None:
+            pace.when_due(lambda: draw(so_far(), planned))
 
         match request:
             case protocol.Run():
@@ -182,6 +182,7 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
         "partial": partial,
         "count": count,
         "done": done,
+        "planned": len(done),
         "likely": overview.likely_classes(result),
         "sweep": None,
         "classes": list(revel_details_of(result).class_names),

@@ -48,7 +48,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
   const [repeated, repeats] = state.repeats;
   const finished = state.done.length - Number(repeated < repeats);
   const filled = [
-    state.count > 1 && `${finished} of ${state.count} examples done`,
+    state.planned > 1 && `${finished} of ${state.planned} examples done`,
     repeated < repeats && `${repeated} of ${repeats} repeats`,
   ].filter(Boolean);
   // While the cell still runs, the kernel can answer nothing.

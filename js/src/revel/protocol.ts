@@ -126,6 +126,7 @@ export interface RevelState {
   metrics: MetricInfo[];
   notes: string[];
   partial: boolean;
+  planned: number;
   repeats: [number, number];
   scenes: Record<string, RadarScene>;
   settings: Settings;

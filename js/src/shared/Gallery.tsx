@@ -91,13 +91,16 @@ export function Gallery<I extends Item>(props: Props<I>) {
         {visible.map((index, place) => {
           const item = items.get(index);
           const name = item?.name ?? `${index}`;
+          // A row or a text is read out as it is shown.
+          const { image, trace, row, text } = item?.preview ?? {};
+          const written = !image && !trace && (row || text?.trim());
           return (
             <li key={index}>
               <button
                 type="button"
                 data-example={index}
                 title={name}
-                aria-label={`Example ${item?.preview.row ? "row " : ""}${name} ${(item && caption?.(item)) ?? ""}`}
+                aria-label={written ? undefined : `Example ${name} ${(item && caption?.(item)) ?? ""}`}
                 aria-pressed={host.example === index}
                 onClick={() => host.select(index)}
                 onKeyDown={(event) => move(event, place)}
