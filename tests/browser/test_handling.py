@@ -59,6 +59,10 @@ def test_removing_can_be_undone_and_the_keyboard_keeps_its_place(notebook):
     button(widget, "Concept detail").click()
     button(widget, "Remove").dblclick(delay=150)
     expect(widget).to_contain_text("The concept “red” was removed.")
+    button(widget, "Concept detail").hover()  # a second click may land on a control that the notice has moved
+    notebook.page.mouse.down(click_count=2)
+    notebook.page.mouse.up(click_count=2)
+    expect(button(widget, "Concept detail")).to_have_attribute("aria-expanded", "true")
     expect(button(widget, "Undo")).to_be_enabled()  # unlike a click, a key press does not wait for this
     button(widget, "Undo").press("Enter")
     expect(names).to_have_text(["red", "green", "blue"])

@@ -21,17 +21,24 @@ function isDark(element: Element | null | undefined): boolean {
   return first <= 1 && second <= 1 ? first > 0.5 : first + second + third > 384;
 }
 
-/** The second click of a double click would add twice, or remove whatever has moved under the pointer. */
-function once(event: MouseEvent) {
-  if (event.detail < 2 || !(event.target as Element).closest("[type=submit], [data-once]")) return;
-  event.preventDefault();
-  event.stopPropagation();
+/** The second click of a double click would add twice, or press whatever the first has moved under the pointer. */
+function droppingSecondClicks(): (event: MouseEvent) => void {
+  let beganOnOnce = false;
+  return (event) => {
+    const onOnce = !!(event.target as Element).closest("[type=submit], [data-once]");
+    if (event.detail < 2) beganOnOnce = onOnce;
+    else if (beganOnOnce || onOnce) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  };
 }
 
 export function Shell({ host, app }: { host: Pick<Host, "subscribe" | "state">; app(): ComponentChildren }) {
   const root = useRef<HTMLDivElement>(null);
   const [, redraw] = useState(0);
   const [dark, setDark] = useState(false);
+  const [once] = useState(droppingSecondClicks);
   useLayoutEffect(() => host.subscribe(() => redraw((count) => count + 1)), [host]);
   useLayoutEffect(() => keepFocus(root.current as HTMLElement), []);
   useLayoutEffect(() => {
