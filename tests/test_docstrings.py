@@ -254,6 +254,6 @@ def test_the_examples_run_and_the_attributes_are_documented(path, names):
     value = PUBLIC[path]
     assert run_example(value, names), "It has no Example."
     if inspect.isclass(value):
-        check_attributes(value, next((one for one in names.values() if type(one) is value), None))
+        check_attributes(value, next((one for one in names.values() if value in type(one).__mro__), None))
         for method in methods(value).values():
             run_example(method, dict(names))

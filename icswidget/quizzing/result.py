@@ -40,7 +40,7 @@ class QuizResult(Printed):
             `difference_low` to `difference_high`, the `p_value` of Welch's t-test, and `p_adjusted` by
             Bonferroni's correction.
         participants: A row for each condition and participant: how many questions they `answered`, their `accuracy`,
-            and that on each kind of example.
+            and that on the `correct`, `difficult` and `wrong` examples.
         examples: A row for each example, by its position in the result that the quiz was made from. It has the
             `question`'s number, whether the model `predicted` the class, the number of `votes` on its label, the
             `share_yes` among those, and its `kind`.
@@ -162,7 +162,7 @@ def restore_quiz(saved: SavedQuiz) -> QuizResult:
 
 
 def score_quiz(answers: Any, *, majority: float = 0.8) -> QuizResult:
-    """Score the answers to `ics.quiz`: how well did people predict the model under each condition?
+    """Score the answers to `ics.quiz`, to see how well people predicted the model under each condition.
 
     Neither the model nor the result is needed, since each file carries the predictions in a coded column.
 
