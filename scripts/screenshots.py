@@ -75,7 +75,7 @@ def main():
             widget.evaluate("(root) => { root.style.width = '' }")
 
         notebook.python(SETUP)
-        page.set_viewport_size({"width": 1180, "height": 1900})
+        page.set_viewport_size({"width": 1180, "height": 3300})
         widget = notebook.run("ics.explore(model, cat.views, preprocess=processor)").last
         widget.get_by_role("button", name="Find again").wait_for()
         shoot(widget, review / "discovery.png")
@@ -109,6 +109,10 @@ def main():
         widget = notebook.run(QUIZ).last
         variants(widget, "quiz-start")
         begin(widget)
+        while widget.get_by_text("counts for it").count() < 3:  # until the example itself has a concept that counts
+            widget.get_by_label("Yes").last.check()
+            widget.get_by_role("button", name="Next").click()
+            widget.get_by_label("Yes").first.check()
         shoot(widget, docs / "quiz.png")
         variants(widget, "quiz")
         for name, pair in OTHER_INPUTS.items():

@@ -74,12 +74,14 @@ def _draw(decision: Decision, repeats: int, evaluations: int) -> list[str]:
         return ["One example with two repeats is too little to judge by: try repeats=5."]
     names = listed(list(dict.fromkeys(name for name, _, _ in gaps)), "or")
     start = f"{'None' if len(duels) > 1 else 'Neither'} leads clearly on {names}."
+    close = "They are"
     for (a, b), duel in duels.items():
         if (ahead := _by(duel.votes, 1)) and (behind := _by(duel.votes, -1)):
             start = f"{a} leads on {ahead} and {b} on {behind}, and neither lead clearly outweighs the other."
             gaps = [("the sum of those leads", duel.net, 0.05)]
+            close = "The two leads are"
     if not (gaps := [(name, gap, level) for name, gap, level in gaps if abs(gap.value) >= LEAST_LEAD]):
-        return [start, f"They are within {LEAST_LEAD} of each other, so no budget is likely to settle it."]
+        return [start, f"{close} within {LEAST_LEAD} of each other, so no budget is likely to settle it."]
     needed, name, gap = min(((_needed(gap, level, repeats), name, gap) for name, gap, level in gaps), key=itemgetter(0))
     if needed > _MOST:
         return [start, f"No budget within {_MOST:,} repeats or examples is likely to settle it."]

@@ -12,7 +12,7 @@ from icswidget.revel.metrics import on_radar
 from icswidget.revel.metrics.base import Metric
 from icswidget.revel.result import RevelResult, revel_details_of, rows_of
 from icswidget.support.statistics import Array
-from icswidget.support.wording import fixed, p_value, plural, signed
+from icswidget.support.wording import class_words, fixed, p_value, plural, signed
 
 
 def features_label(name: str, result: RevelResult) -> str:
@@ -77,7 +77,7 @@ def differences(result: RevelResult) -> list[str]:
 
 
 def prediction(logits: Array, class_names: Sequence[str]) -> str:
-    return f"{class_names[int(logits.argmax())]} ({fixed(softmax(logits).max())})"
+    return f"{class_words(class_names[int(logits.argmax())])} ({fixed(softmax(logits).max())})"
 
 
 def prescription_in_words(run: MethodRun, class_names: Sequence[str]) -> str:

@@ -1,3 +1,4 @@
+import { classWords } from "../shared/format";
 import type { Host } from "../shared/host";
 import type { SharedRequests } from "../shared/protocol";
 import type { AuditRequests, AuditState } from "./protocol";
@@ -16,6 +17,5 @@ export type Opener = ((place: Place) => void) | undefined;
 
 /** A class by the first of its names, as in the sentences. */
 export function className({ classes }: AuditState, target: number): string {
-  const [first] = classes[target].split(", ");
-  return /^\d+$/.test(first) ? `class ${first}` : first;
+  return classWords(classes[target].split(", ")[0]);
 }

@@ -2,7 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { Switch } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
-import { plural, toggled } from "../shared/format";
+import { classWords, plural, toggled } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
 import { useItems, useKeyed, useRemembered } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
@@ -99,7 +99,8 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
     return (
       <>
         <p>
-          Concepts in {plural(state.count, "example")} of {state.classes[state.target]}. Their checks are filling in.
+          Concepts in {plural(state.count, "example")} of {classWords(state.classes[state.target])}. Their checks are
+          filling in.
         </p>
         {state.live && <Activity host={host} />}
         {rows}

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { SignKey } from "../shared/controls";
-import { fixed, inputsOf } from "../shared/format";
+import { classWords, fixed, inputsOf } from "../shared/format";
 import { useAnswer } from "../shared/hooks";
 import { frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
@@ -62,7 +62,7 @@ export function Example({ host, item, concept, drawing, slice, setSlice }: Props
       <figcaption>
         <span class="ics-headline">
           <b class="ics-name" title={state.classes[state.target]}>
-            {state.classes[state.target]}
+            {classWords(state.classes[state.target])}
           </b>
           <b>{fixed(item.value)}</b>
         </span>
@@ -71,9 +71,9 @@ export function Example({ host, item, concept, drawing, slice, setSlice }: Props
             {row ? "row" : "example"} {item.name}
           </span>
         )}
-        {item.predicted !== state.target && <span>The model says {state.classes[item.predicted]}.</span>}
+        {item.predicted !== state.target && <span>The model says {classWords(state.classes[item.predicted])}.</span>}
         {item.label !== null && item.label !== item.predicted && (
-          <span>A mistake: its label is {state.classes[item.label]}.</span>
+          <span>A mistake: its label is {classWords(state.classes[item.label])}.</span>
         )}
         {wanted && values && (
           <>

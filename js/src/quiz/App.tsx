@@ -153,8 +153,8 @@ function Questions({ host, answers }: { host: QuizHost; answers: Answers }) {
       {at < state.count ? (
         <Shown key={at} state={state} example={state.questions[at]}>
           {state.concepts.length > 0 && <Chart state={state} />}
-          {ask("own", `Would you call this ${state.target}?`)}
-          {ask("model", `Will the model call this ${state.target}?`)}
+          {ask("own", `Would you call this “${state.target}”?`)}
+          {ask("model", `Will the model call this “${state.target}”?`)}
           <div class="ics-bar">
             {back}
             <button type="button" class="ics-primary" disabled={open.includes(at)} onClick={() => go(at + 1)}>

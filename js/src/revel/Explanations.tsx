@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { ClassSelect, SignKey, Switch } from "../shared/controls";
-import { fixed, plural, toggled } from "../shared/format";
+import { classWords, fixed, plural, toggled } from "../shared/format";
 import { useAnswer, useKeyed, useRemembered } from "../shared/hooks";
 import { frozen } from "../shared/host";
 import { Features } from "./Features";
@@ -91,7 +91,7 @@ function WhatIf({ host, example, methods, hidden, target, view }: Props & { targ
                 {lines.map((line) => (
                   <tr key={line.target}>
                     <th scope="row" title={state.classes[line.target]}>
-                      {state.classes[line.target]}
+                      {classWords(state.classes[line.target])}
                     </th>
                     <td>
                       <b>{fixed(line.model, 3)}</b>
@@ -104,7 +104,7 @@ function WhatIf({ host, example, methods, hidden, target, view }: Props & { targ
               </tbody>
               <tfoot class="ics-quiet">
                 <tr title="With nothing switched off">
-                  <th scope="row">{state.classes[target]} before</th>
+                  <th scope="row">{classWords(state.classes[target])} before</th>
                   {[0, ...shown.map((i) => i + 1)].map((i) => (
                     <td key={i}>{fixed(lines[0].before[i], 3)}</td>
                   ))}

@@ -27,6 +27,11 @@ export function plural(count: number, noun: string, many = `${noun}s`): string {
   return `${count.toLocaleString("en")} ${count === 1 ? noun : many}`;
 }
 
+/** A class that has only a number would be taken for one more figure. */
+export function classWords(name: string): string {
+  return /^\d+$/.test(name) ? `class ${name}` : name;
+}
+
 export function cut(text: string, most: number): string {
   const letters = [...text];
   return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
