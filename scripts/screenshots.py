@@ -109,7 +109,8 @@ def main():
         widget = notebook.run(QUIZ).last
         variants(widget, "quiz-start")
         begin(widget)
-        while widget.get_by_text("counts for it").count() < 3:  # until the example itself has a concept that counts
+        counting = widget.get_by_text("counts for it").filter(visible=True)
+        while counting.count() < 3:  # two count on average; the docs show an example for which one does too
             widget.get_by_label("Yes").last.check()
             widget.get_by_role("button", name="Next").click()
             widget.get_by_label("Yes").first.check()

@@ -154,6 +154,9 @@ class Widget(Drawn):
         """
         write_page(path, self._title, self._shown.page(self.example))
 
+    def __str__(self) -> str:
+        return repr(self._shown.result)
+
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         from icswidget.plots.figure import as_png  # matplotlib is slow to import
 

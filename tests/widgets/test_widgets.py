@@ -150,6 +150,7 @@ def test_a_still_picture_goes_with_the_widget_and_closing_frees_the_model(make):
     model = kit.skip()
     widget, weights = make(model), weakref.ref(model.fc.weight.untyped_storage())
     assert base64.b64decode(widget._repr_mimebundle_()[0]["image/png"]).startswith(b"\x89PNG")
+    assert str(widget) == str(widget.result)
     widget.close()
     del model
     gc.collect()
