@@ -16,7 +16,8 @@ def assert_model_says(notebook, widget, logits):
     p = notebook.value(f"({logits}).softmax(1)[0].tolist()")
     for row in range(2):
         line = widget.locator(".ics-whatif tbody tr").nth(row)
-        expect(line.locator("b")).to_have_text(f"{p[int(line.locator('th').inner_text())]:.3f}")
+        target = int(line.locator("th").inner_text().removeprefix("class "))
+        expect(line.locator("b")).to_have_text(f"{p[target]:.3f}")
 
 
 def exported(notebook, name):
