@@ -50,7 +50,8 @@ def test_from_overview_to_class_to_example_live_and_exported(notebook, browser, 
     from_overview_to_example(widget, effects)
     button(widget, "Mistakes").click()
     from_confusion_to_example(widget)
-    assert pd.read_csv(export(widget, "CSV")).query("model == 'old' and target == 0").effect.tolist() == effects
+    table = pd.read_csv(export(widget, "CSV"), float_precision="round_trip")
+    assert table.query("model == 'old' and target == 0").effect.tolist() == effects
 
     (tmp_path / "audit.html").write_bytes(export(widget, "HTML").read_bytes())
     report = offline(browser, tmp_path / "audit.html", viewport={"width": 480, "height": 900})

@@ -101,7 +101,8 @@ def test_defaults_are_drawn_saved_and_plotted(shape, label, count, tmp_path):
     assert loaded._state["scenes"]["0"]["example"]["inputs"][0]["count"] == count
     axes, heat = loaded.result.plot().axes[1], np.abs(widget._state["scenes"]["0"]["example"]["heat"][0])
     if count == 16:
-        assert [patch.get_x() for patch in axes.patches] == list(range(0, 96, 6))
+        corners = [patch.get_patch_transform().transform(patch.get_path().vertices) for patch in axes.patches]
+        assert [xy[:, 0].min() for xy in corners] == list(range(0, 96, 6))
         kit.assert_near([patch.get_alpha() for patch in axes.patches], 0.7 * heat, 2e-3)
     else:
         kit.assert_near(
