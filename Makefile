@@ -65,10 +65,12 @@ test-zoo:
 	.venv-zoo/bin/pytest -q -m zoo tests/models/test_zoo.py
 
 # RESOLUTION is lowest-direct or highest; PYTHON chooses the interpreter.
+# torch goes in first, or uv would pass over its lowest version to get a newer sympy.
 RESOLUTION ?= lowest-direct
 test-versions: browser
 	$(BIN)/python $(PIP) uv
 	$(BIN)/uv venv --clear --seed --python $(PYTHON) .venv-versions
+	$(BIN)/uv pip install --python .venv-versions --resolution $(RESOLUTION) "$$(grep -o 'torch>=[^"]*' pyproject.toml)"
 	$(BIN)/uv pip install --python .venv-versions --resolution $(RESOLUTION) --editable '.[demo,dask]'
 	$(BIN)/uv pip install --python .venv-versions --requirement requirements-dev.txt
 	$(THREADS) .venv-versions/bin/pytest $(IN_PARALLEL)
