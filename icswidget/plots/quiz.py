@@ -15,6 +15,9 @@ def quiz_figure(participants: pd.DataFrame, conditions: Sequence[str], titles: M
     for axes, (column, heading) in zip(panels, titles.items(), strict=True):
         for position, condition in enumerate(conditions):
             values = participants[column].xs(condition, level="condition").dropna()
+            if values.empty:  # a gap would be read as an accuracy of zero
+                axes.text(position, 0.03, "no answers", rotation=90, ha="center", va="bottom", color="grey")
+                continue
             axes.bar(position, values.mean(), 0.7, color=COLOURS[0], alpha=0.45)
             beside = np.linspace(-0.3, 0.3, len(values) + 2)[1:-1]
             axes.plot(position + beside, values.to_numpy(), "o", color="black", markersize=3, clip_on=False)

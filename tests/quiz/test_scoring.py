@@ -97,7 +97,11 @@ def test_too_little_data_gives_missing_numbers_and_says_why():
     assert scores.tests.p_value.isna().all()
     for words in ("cannot be tested", "Kappa is undefined", "several conditions: a.", "only 3 participants"):
         assert words in repr(scores)
-    assert len(scores.plot().axes) == 4
+    figure = scores.plot()
+    figure.draw_without_rendering()
+    assert [axes.get_position().width > 0.2 for axes in figure.axes] == [True] * 4
+    gaps = scores.summary[["accuracy", "correct", "difficult", "wrong"]].isna().sum().tolist()
+    assert [len(axes.texts) for axes in figure.axes] == gaps and any(gaps)
 
 
 @pytest.mark.parametrize(
