@@ -244,8 +244,11 @@ def test_one_processor_serves_a_picture_and_a_text_but_a_bare_matcher_is_refused
             match = self.clip(input_ids, pixel_values, attention_mask).logits_per_image.diagonal()
             return torch.stack([0 * match, match / 10], 1)
 
+    class Processor(t.CLIPProcessor):
+        tokenizer_class = "AutoTokenizer"  # transformers 4 would take only CLIP's own
+
     tok = nets.tokenizer(model_input_names=["input_ids", "attention_mask"])
-    processor = t.VisionTextDualEncoderProcessor(t.CLIPImageProcessor(size={"shortest_edge": 8}, crop_size=8), tok)
+    processor = Processor(t.CLIPImageProcessor(size={"shortest_edge": 8}, crop_size=8), tok)
     images, texts = kit.pictures(2, 0, 0, (12, 10)), ["quiet room", "fine bed"]
     made = processor(images=images, text=texts, return_tensors="pt")
     result = kit.exact_shap(Matching(), {"image": images, "text": texts}, preprocess=processor, features=revel.Grid(2))
