@@ -231,8 +231,9 @@ def test_any_usual_column_names_are_saved_and_still_matched(tmp_path, columns):
     fresh.save(tmp_path / "e")
     loaded = ics.ConceptExplainer.load(tmp_path / "e", model)
     assert kit.engine(loaded).saved.witness
-    with pytest.warns(UserWarning, match="matched by name"):
-        kit.assert_same(loaded.explain(rows.iloc[:4, ::-1]), fresh.explain(rows[:4]), 1e-6)
+    kit.assert_same(loaded.explain(rows[:4]), fresh.explain(rows[:4]), 1e-6)
+    with pytest.raises(ValueError, match="in another order"):  # and not missing, so they were matched by name
+        loaded.explain(rows.iloc[:4, ::-1])
     assert_round_trip(fresh.explain(rows[:4]), CONCEPT_TABLES, tmp_path / "r")
     assert_round_trip(revel.evaluate(model, rows[:1], background=rows, progress=False), REVEL_TABLES, tmp_path / "c")
 

@@ -31,6 +31,7 @@ from icswidget.edits.edited import Edited
 from icswidget.effects.effect import Effect
 from icswidget.effects.measuring import Outputs
 from icswidget.inputs.sources import ChangedError
+from icswidget.models.labels import Labels
 from icswidget.support.statistics import Array
 
 _RECIPIENTS = 40
@@ -184,7 +185,7 @@ class ClassWork:
         scored = bool(engine.bank.scored(layer, False))
         options = replace(
             plan.scoring,
-            labels=[self.target] * len(self._source),
+            labels=Labels([self.target] * len(self._source), known=True),
             executor=plan.scoring.executor if scored else None,
             together=len(plan.targets) * len(plan.subjects),
             measured={one.name: (tested.finding, tested.effect) for one, tested in tests.items()},
@@ -204,14 +205,13 @@ class ClassWork:
 
 def _estimated(name: str, concept: BankedConcept, effect: Effect, log_odds: Array | None) -> Trial:
     """Of a concept that cannot be taken out of an example. `log_odds` is the class's in its annotated items."""
-    has, attribute = np.where(np.isnan(effect.has), np.nan, effect.has > 0.5), concept.source.attribute
-    trial = Trial(name, effect.p, True, has, np.full(len(has), np.nan))
+    attribute, unknown = concept.source.attribute, np.full(len(effect.has), np.nan)
+    trial = Trial(name, effect.p, True, effect.members, unknown)
     if not attribute or log_odds is None or effect.remark:
         return trial
     turned, typical = shortcuts.estimate_turning(effect, attribute.has, log_odds[: len(attribute.has)])
-    return replace(
-        trial, turned=turned, shortcut=typical, absence=effect.absence if has.mean() < 0.5 else trial.absence
-    )
+    mostly_absent = np.mean(effect.has > 0.5) < 0.5
+    return replace(trial, turned=turned, shortcut=typical, absence=effect.absence if mostly_absent else trial.absence)
 
 
 def _named(tests: Mapping[Candidate, list[Tested]], compared: bool) -> dict[Candidate, list[Tested]]:

@@ -12,9 +12,8 @@ from icswidget.auditing.classes import Finished
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import ClassAudit, Crossing
 from icswidget.auditing.subjects import Subject
-from icswidget.concepts.discovery.checking import MOST_CHECKED, Survey
+from icswidget.concepts.discovery.checking import Survey
 from icswidget.concepts.discovery.dictionary import Dictionary
-from icswidget.concepts.discovery.fitting import shuffled
 from icswidget.concepts.discovery.surfaces.words import Words
 from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
@@ -31,14 +30,11 @@ def crossings(plan: Plan, finished: Mapping[int, Finished], place: int) -> Itera
     largest = [pair for pair, count in mistakes.most_common() if count >= _FEWEST_MISTAKES and pair[1] in audits]
     for target, other in largest[:_CONFUSIONS]:
         positions, dictionary = audits[target].positions, finished[other].dictionaries.get(subject.name)
-        sample = np.sort(shuffled(plan.examples.take(positions), plan.seed)[:MOST_CHECKED])
+        source = plan.examples.part(positions.tolist())
         # Whatever goes wrong here has also kept concepts from being found in this class, and is reported for that.
         with suppress(ValueError):
-            source = plan.examples.part(positions[sample].tolist())
-            for name, found in _presence(subject, audits[other], dictionary, source, plan.seed):
-                has = np.full(len(positions), np.nan)
-                has[sample] = found
-                yield Crossing(subject.name, target, other, name, has)
+            for name, has in _presence(subject, audits[other], dictionary, source, plan.seed):
+                yield Crossing(subject.name, target, other, name, has.astype(float))
 
 
 def _presence(

@@ -1,36 +1,61 @@
 """An audit in a few sentences, for a reader who stops after the first paragraph."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from icswidget.auditing.differences import accuracy_difference
 from icswidget.support.statistics import share_interval
-from icswidget.support.wording import class_words, first_few, model_words, signed
+from icswidget.support.wording import class_words, first_few, listed, model_words, signed
 
 if TYPE_CHECKING:
     from icswidget.auditing.result import AuditDetails
+
+
+# By the unit that found concepts are made of.
+_SOUGHT = {"cell": "a small part of the input", "word": "a word or a group of words", "column": "a few columns' values"}
+_MISSED = {
+    "cell": "backgrounds, or cues that are spread over the whole input, such as a tint or noise",
+    "word": "phrases, punctuation or formatting",
+    "column": "a column that leaks the label, missing values or gaps between groups",
+}
 
 
 def points(difference: float) -> str:
     return signed(100 * difference, 1)
 
 
-def headlines(details: "AuditDetails", alpha: float) -> Iterator[str]:
+def headlines(details: "AuditDetails", settings: Mapping[str, Any]) -> Iterator[str]:
     tables = {str(model): table.droplevel("model") for model, table in details.examples.groupby("model", sort=False)}
+    if not settings["complete"]:
+        audited = list(dict.fromkeys(audit.telling.subject for audit in details.audits))
+        yield f"This audit is not complete. What follows holds only for {first_few(audited)}."
     for model, table in tables.items():
         subject = f"The model \u201c{model}\u201d" if len(tables) > 1 else "The model"
         yield _accuracy(subject, table, details)
         flagged = [lead.cell for lead in details.leads if lead.shortcut and lead.cell.audit.model == model]
         if classes := list(dict.fromkeys(cell.audit.telling.subject for cell in flagged)):
             yield f"It may use a shortcut for {first_few(classes)}."
-        elif any(
-            cell.finding or cell.effect.evidence == "adjusted" for audit in details.audits for cell in audit.cells
-        ):
-            yield "Nothing that was tested in it is typical of a shortcut."
     if len(tables) > 1:
-        yield from _comparison(tables, details, alpha)
+        yield from _comparison(tables, details, settings["alpha"])
+    yield _reach(details)
+
+
+def _reach(details: "AuditDetails") -> str:
+    """Which shortcuts could have been flagged, and which could not. No flag is no sign of a sound model."""
+    cells = [cell for audit in details.audits for cell in audit.cells]
+    units = dict.fromkeys(cell.finding.unit for cell in cells if cell.finding)
+    sought = [_SOUGHT[unit] for unit in units]
+    if any(cell.effect.evidence == "adjusted" for cell in cells):
+        sought.append("an annotated attribute")
+    if not sought or len({audit.target for audit in details.audits}) == len(set(details.examples["label"])) == 1:
+        return "The audit did not look for shortcuts, and says only how much each concept matters."
+    missed = next((_MISSED[unit] for unit in units), "anything that is not annotated")
+    return (
+        f"The audit looked for one kind of shortcut: {listed(sought, 'or')} that is enough to turn other classes into "
+        f"one class. It did not look for {missed}, so a model with no flag can still have a shortcut."
+    )
 
 
 def _accuracy(subject: str, table: pd.DataFrame, details: "AuditDetails") -> str:

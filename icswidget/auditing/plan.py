@@ -10,6 +10,7 @@ import numpy as np
 from icswidget.auditing import subjects
 from icswidget.auditing.candidates import unasked_edits
 from icswidget.auditing.subjects import Subject
+from icswidget.concepts.annotations import with_class_folders
 from icswidget.concepts.baselines import named_baseline
 from icswidget.concepts.discovery.dictionary import FoundConcept
 from icswidget.concepts.discovery.discovering import DEFAULT_COUNT, check_count
@@ -22,6 +23,7 @@ from icswidget.inputs.reading import read_examples
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import declared_names
 from icswidget.models.estimators import known_categories
+from icswidget.models.labels import Labels
 from icswidget.models.private import plain_torch
 from icswidget.support.statistics import Array
 
@@ -35,7 +37,7 @@ class Plan:
 
     subjects: Sequence[Subject]
     examples: Source
-    labels: Array
+    truth: Labels
     order: Sequence[int]  # the different examples, shuffled
     count: int | None  # of the concepts to find in each class, unless they were given
     found: Mapping[str, FoundConcept]  # that were given
@@ -44,6 +46,10 @@ class Plan:
     scoring: Options
     baseline: Any
     thorough: bool  # every concept is tested in full
+
+    @cached_property
+    def labels(self) -> Array:
+        return self.truth.array
 
     @property
     def seed(self) -> int:
@@ -121,7 +127,7 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, options: Mapp
     declared = {name: declared_names(setup.module, setup.class_names) for name, setup in setups.items()}
     if known := {name: names for name, names in declared.items() if names}:
         subjects.true_classes(source, labels, subjects.shared_classes(known))
-    found, rest = _split(concepts)
+    found, rest = _split(with_class_folders(concepts, source.folders or ()))
     with plain_torch():
         bound = [
             Subject.of(name, model, source, rest, own[name]).reading_for(list(found.values()))
@@ -132,7 +138,7 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, options: Mapp
     plan = Plan(
         subjects=[subject.with_class_names(names) for subject in bound],
         examples=source,
-        labels=subjects.true_classes(source, labels, names),
+        truth=subjects.true_classes(source, labels, names),
         order=shuffled(source, options["seed"]),
         count=count if concepts is None else None,
         found=found,

@@ -92,7 +92,7 @@ class Crossing(NamedTuple):
     target: int
     found_in: int
     concept: str
-    has: Array  # over the examples of `target`, and NaN for those that were not looked at
+    has: Array  # over the examples of `target`: 1, 0, or NaN if that is not known
 
 
 def corrected_over_all(audits: Sequence[ClassAudit], alpha: float, correction: str) -> list[ClassAudit]:

@@ -1,7 +1,7 @@
 """What an audit did not test, and what a reader should know before trusting it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,8 @@ from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import LARGE, ClassAudit
 from icswidget.concepts.discovery.fitting import FEWEST
 from icswidget.concepts.notes import pairs_needed
-from icswidget.support.wording import class_words, first_few, plural
+from icswidget.models.label_check import doubt_about
+from icswidget.support.wording import class_words, first_few, for_sharing, plural
 
 
 def about_examples(plan: Plan) -> Iterator[str]:
@@ -53,10 +54,15 @@ def about_reach(plan: Plan) -> Iterator[str]:
         )
 
 
-def about_stopping(plan: Plan, finished: Sequence[int]) -> str:
+def about_stopping(plan: Plan, finished: Sequence[int], failures: Mapping[int | None, Exception]) -> Iterator[str]:
     left = [class_words(plan.class_names[target]) for target in plan.targets if target not in finished]
     missing = f"Not audited yet: {first_few(left)}." if left else "Its mistakes are not fully examined yet."
-    return f"The audit was stopped after {len(finished):,} of {len(plan.targets):,} classes. {missing}"
+    yield f"The audit was stopped after {len(finished):,} of {len(plan.targets):,} classes. {missing}"
+    by_cause = defaultdict[str, list[str]](list)
+    for target, error in failures.items():
+        by_cause[for_sharing(error)].append("the mistakes" if target is None else class_words(plan.class_names[target]))
+    for cause, where in by_cause.items():
+        yield f"An error stopped the audit of {first_few(where)}: {cause}"
 
 
 def merged(limits: Sequence[Sequence[str]], names: Sequence[str], targets: Sequence[int]) -> Iterator[str]:
@@ -92,6 +98,12 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
             unknown[cell.effect.remark][f"{cell.name} in {cell.audit.telling.subject}"] = None
     for remark, where in unknown.items():
         yield f"For {first_few(list(where))}: {remark}"
+    estimated = [cell for cell in cells if cell.effect.evidence in ("adjusted", "unadjusted")]
+    if uncounted := list(dict.fromkeys(repr(cell.name) for cell in estimated if np.isnan(cell.trial.has).any())):
+        yield (
+            f"Only examples that are annotated count towards the groups and the mistakes of {first_few(uncounted)}. "
+            "To count them all, pass ics.Annotations of the examples themselves."
+        )
     needed = pairs_needed(len(cells), alpha, correction)
     small = {
         class_words(names[cell.audit.target]): None
@@ -106,14 +118,18 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
     yield "Nothing is known of inputs unlike these examples, or of what each class ought to depend on."
 
 
-def notes(audits: Sequence[ClassAudit], accuracy: pd.DataFrame) -> Iterator[str]:
-    """Those of the classes' own notes that hold for most, and a doubt about the labels."""
-    for model, table in accuracy.groupby("model", sort=False):
-        share, chance = table["right"].sum() / table["examples"].sum(), 1 / max(2, len(table))
+def notes(audits: Sequence[ClassAudit], examples: pd.DataFrame, names: Sequence[str]) -> Iterator[str]:
+    """A doubt about the labels, and those of the classes' own notes that hold for most."""
+    models = examples.index.unique("model")
+    for model in models:
+        labels, predicted = examples.loc[model, "label"].to_numpy(), examples.loc[model, "predicted"].to_numpy()
+        share, chance = np.mean(labels == predicted), 1 / max(2, len(set(labels)))
         if share < min(0.5, 1.5 * chance):
             yield (
-                f"{'The model' if len(accuracy) == len(table) else model} is right on only {share:.0%} of the "
+                f"{'The model' if len(models) == 1 else model} is right on only {share:.0%} of the "
                 "examples. Check that the labels follow the order of its outputs, and that preprocess is its own."
             )
+        if doubt := doubt_about(labels, predicted, names, None):
+            yield doubt if len(models) == 1 else f"For {model}: {doubt}"
     counts = Counter(note for audit in audits for note in audit.result.notes)
     yield from (note for note, count in counts.items() if count >= len({audit.target for audit in audits}))

@@ -14,7 +14,7 @@ from icswidget.auditing.findings import Lead, leads, short_list
 from icswidget.auditing.headlines import headlines
 from icswidget.auditing.records import ClassAudit, Crossing, Trial, corrected_over_all
 from icswidget.concepts.result import ConceptResult, details_of, dump_result, restore_result
-from icswidget.models.classes import find_class
+from icswidget.models.classes import class_at
 from icswidget.plots.tables import Printed, Printout
 from icswidget.storage.audit import AUDIT, SavedAudit, SavedAuditSettings, SavedClassAudit, SavedTrial
 from icswidget.storage.files import PathLike
@@ -39,6 +39,7 @@ class AuditDetails:
     class_names: Sequence[str]
     examples: pd.DataFrame
     limits: Sequence[str]
+    notes: Sequence[str]  # the warnings that the audit gave
     differences: Mapping[tuple[int, str], Difference]
     leads: Sequence[Lead]
 
@@ -61,7 +62,8 @@ class AuditResult(Printed):
               ("adjusted") or from items and negatives ("unadjusted").
             - `shortcut` flags a small part of the input that is enough to turn other classes into this one.
             - `accuracy_with` and `accuracy_without` are the accuracy before and after the concept is taken out. For an
-              estimated effect, they are of the examples that have it and of those that lack it.
+              estimated effect, they are of the examples that are annotated as having it and as lacking it, and
+              missing if there are none.
         overview: Every concept that was tested, by (model, target, concept). It has the columns of a `ConceptResult`'s
             `summary`, with the p-values corrected over the whole table.
         accuracy: By (model, target), the number of `examples`, how many of them the model gets `right`, and their share
@@ -86,7 +88,7 @@ class AuditResult(Printed):
         not_tested: Sentences on what the audit left out, and why.
         notes: Sentences on anything else to keep in mind when reading the numbers.
         settings: A mapping of what the audit was run with, such as "models", "n" and "alpha". "complete" is false if it
-            was interrupted.
+            was interrupted, or if an error stopped a class.
 
     Example:
         >>> edits = {"colour": ics.edits.Greyscale()}
@@ -102,19 +104,22 @@ class AuditResult(Printed):
         _examples: pd.DataFrame,
         _names: Sequence[str],
         _limits: Sequence[str],
+        _notes: Sequence[str],
         _settings: Mapping[str, Any],
     ) -> None:
         alpha, correction, compared = _settings["alpha"], _settings["correction"], len(_settings["models"]) > 1
         audits = corrected_over_all(_audits, alpha, correction)
         differences = effect_differences(audits, _settings["seed"], alpha, correction) if compared else {}
         self._details = AuditDetails(
-            audits, _crossings, _names, _examples, _limits, differences, leads(audits, differences)
+            audits, _crossings, _names, _examples, _limits, _notes, differences, leads(audits, differences)
         )
         self.settings = _settings
         self.class_names = list(_names)
         self.examples = _examples.copy()
         self.not_tested = (*_limits, *remarks.about_tests(audits, _names, alpha, correction))
-        self.notes = tuple(remarks.notes(audits, self.accuracy))
+        self.notes = tuple(
+            note for note in dict.fromkeys([*_notes, *remarks.notes(audits, _examples, _names)]) if note not in _limits
+        )
 
     @cached_property
     def overview(self) -> pd.DataFrame:
@@ -210,7 +215,7 @@ class AuditResult(Printed):
         Example:
             >>> result.of_class("zebra", model="new").local["effect"]
         """
-        models, index = list(self.settings["models"]), find_class(target, self._details.class_names)
+        models, index = list(self.settings["models"]), class_at(target, self._details.class_names)
         name = models[0] if model is None and len(models) == 1 else choice("model", model, models)
         found = {audit.target: audit.result for audit in self._details.audits if audit.model == name}
         if index not in found:
@@ -253,6 +258,7 @@ class AuditResult(Printed):
             "examples": details.examples,
             "class_names": details.class_names,
             "limits": details.limits,
+            "notes": details.notes,
             "settings": cast(SavedAuditSettings, self.settings),
         }
         AUDIT.save(path, content)
@@ -268,7 +274,7 @@ class AuditResult(Printed):
         table = self.findings.loc[[cells.index(id(lead.cell)) for lead in shown]].drop(
             columns=["reading", "accuracy_with", "accuracy_without"]
         )
-        title = " ".join([f"{self._title}.", *headlines(self._details, self.settings["alpha"])])
+        title = " ".join([f"{self._title}.", *headlines(self._details, self.settings)])
         return title, table, [*self.not_tested, *self.notes], [lead.reading for lead in shown]
 
 
@@ -318,4 +324,6 @@ def restore_audit(saved: SavedAudit) -> AuditResult:
         for one in saved["classes"]
     ]
     crossings = [Crossing(*one) for one in saved["crossings"]]
-    return AuditResult(audits, crossings, saved["examples"], saved["class_names"], saved["limits"], saved["settings"])
+    return AuditResult(
+        audits, crossings, saved["examples"], saved["class_names"], saved["limits"], saved["notes"], saved["settings"]
+    )

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -14,11 +13,10 @@ from icswidget.concepts.effects import edited_examples
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, cell_of
 from icswidget.edits.edited import Edited
-from icswidget.inputs.matching import require_same_order
 from icswidget.inputs.sources import Source
-from icswidget.models.classes import are_nameless, folder_classes, read_labels, unmatched_folders
+from icswidget.models.classes import are_nameless
+from icswidget.models.labels import Labels, read_labels
 from icswidget.support.progress import track
-from icswidget.support.statistics import Array
 from icswidget.support.wording import first_few
 
 ONE_MODEL = "model"
@@ -45,6 +43,7 @@ class Subject:
         explainer = ConceptExplainer(model, concepts or TO_BE_FOUND, **fitting)
         engine = cell_of(explainer).state.up_to_date(examples)
         engine.setup.feeder.require_preprocess(examples.modality, examples.title)
+        engine.setup.feeder.require_order_of(examples)
         if not engine.model.network.reader.exclusive:
             raise ValueError(
                 "An audit needs classes that exclude one another, and this model has independent labels or plain "
@@ -139,28 +138,10 @@ def require_labelled(examples: Source, labels: Any) -> None:
             "An audit needs each example's true class. Pass labels=, or a folder with a subfolder for each class. "
             "To look at examples with no labels, call ics.explore."
         )
-    if isinstance(labels, str) and examples.table is not None and labels in examples.table:
-        raise ValueError(f"labels names a column. Pass labels=table[{labels!r}], and the table without that column.")
-    require_same_order(examples, labels, "labels")
-    if labels is not None and not isinstance(labels, Mapping):
-        examples.require_order("the labels")
 
 
-def true_classes(examples: Source, labels: Any, names: Sequence[str]) -> Array:
-    """Each example's class, or -1. A folder that names no class is refused, unless `labels` maps it to None.
-
-    A dataset whose own classes are the model's in another order is matched by name.
-    """
-    if labels is None and examples.folders and examples.labels and not all(name.isdigit() for name in names):
-        by_name = folder_classes(examples.folders, names)
-        numbers = zip(examples.folders, examples.labels, strict=True)
-        labels = {} if any(by_name[folder] not in (None, number) for folder, number in numbers) else None
-    if examples.folders and (isinstance(labels, Mapping) or (labels is None and not examples.labels)):
-        settled = set(map(str, labels or ()))
-        classes = folder_classes((folder for folder in examples.folders if folder not in settled), names)
-        if message := unmatched_folders(classes, names):
-            raise ValueError(f"{message} A folder whose class is None is left out.")
-    found = read_labels(examples.labels if labels is None else labels, examples, names) or [None]
-    if all(label is None for label in found):
-        raise ValueError("None of the examples has a label. An audit needs each example's true class.")
-    return np.array([-1 if label is None else label for label in found])
+def true_classes(examples: Source, labels: Any, names: Sequence[str]) -> Labels:
+    found = read_labels(labels, examples, names, needed=True)
+    if found is None or (found.array < 0).all():
+        raise ValueError("None of the examples has one label. An audit needs each example's true class.")
+    return found

@@ -57,6 +57,8 @@ def worst_groups(result: AuditResult) -> Table:
         if rows
         else "No group of five or more examples, with a concept or without it, does worse than the rest of its class."
     )
+    if result.groups.empty:
+        caption = "There are no groups to compare: no concept is known to be in some examples and not in others."
     head = [*["Model"] * compared, "Group", "Examples", "Accuracy (95% interval)", "Rest of the class"]
     about = [_found(result, row.model, row.target, row.concept) for row in worse.head(_ROWS).itertuples()]
     return Table(caption + _some(len(rows), len(worse)), head, rows, about)
@@ -121,6 +123,8 @@ def set_apart(result: AuditResult, model: str, target: int, predicted: int) -> l
     ]
     if not result.accuracy.at[(model, target), "right"]:
         return [("The model gets none of this class right, so there is nothing to compare these with.", None)]
+    if rows.empty:
+        return [("No concept is known to be in some of this class's examples and not in others.", None)]
     rows = rows.assign(gap=rows["mistaken_with"] / rows["mistaken"] - rows["right_with"] / rows["right"])
     clear = rows[rows["p_adjusted"] <= alpha]
     shown = clear.head(_APART) if len(clear) else rows[rows["gap"].abs() >= _LEAST_GAP].head(1)

@@ -1,27 +1,38 @@
 """Concepts from a table of attributes."""
 
+import copy
 import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from icswidget.inputs.attributes import Attribute, Attributes, is_blank, read_classes, read_column
+from icswidget.inputs.attributes import (
+    Attribute,
+    Attributes,
+    Column,
+    NoConceptError,
+    RowName,
+    is_blank,
+    read_classes,
+    read_column,
+)
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.matching import index_clash, match_rows, require_same_order
-from icswidget.inputs.modalities.text import is_pair
+from icswidget.inputs.frames import as_pandas
+from icswidget.inputs.matching import index_clash, match_rows, names_pictures, require_same_order
 from icswidget.inputs.pictures import has_picture_suffix
 from icswidget.inputs.reading import Texts, as_source
 from icswidget.inputs.sources import Source
 from icswidget.inputs.spreadsheets import read_csv
 from icswidget.inputs.streams import collect
+from icswidget.models.classes import folder_classes
 from icswidget.support import limits
 from icswidget.support.checks import nearest
-from icswidget.support.progress import muted
+from icswidget.support.progress import muted, warn
 
 _TITLE = "the annotated items"
 
@@ -45,10 +56,11 @@ class Annotations(Mapping[str, Annotated]):
         items: The annotated items, best a few hundred of the same kind as the examples, in any form that examples take.
         table: A DataFrame, or the path of a CSV file. Rows are matched to files by a column of file names, and to other
             items by position. A cell holds 0/1, -1/1, yes/no or true/false, or is blank if it is not known. A column of
-            categories gives a concept for each, named like "sex=Female".
+            categories gives a concept for each, named like "sex=Female". Columns that cannot be concepts, and rows for
+            files that are not there, are passed over and named in a note.
         labels: The name of the column with each item's class, or a class for each row. Give it when the class is a
             thing in the item apart from its attributes, such as the animal in a photograph. By default the items' own
-            labels are used, if they have any.
+            labels are used, which for a folder are its subfolders if those are named for classes.
 
     Example:
         >>> annotations = ics.Annotations("annotated/", "attributes.csv", labels="animal")
@@ -59,19 +71,27 @@ class Annotations(Mapping[str, Annotated]):
     """
 
     def __init__(self, items: Any, table: Any, labels: Any = None) -> None:
+        items, table, labels = as_pandas(items), as_pandas(table), as_pandas(labels)
         self._items = _with_text_marked(collect(items, _TITLE) if hasattr(items, "__next__") else items)
         self._from_file = isinstance(table, str | os.PathLike)
         self._table = read_csv(table) if self._from_file else _as_frame(table)
         self._label_column = self._find(labels) if isinstance(labels, str | int) else None
-        self._labels = None if labels is None or self._label_column is not None else _listed(labels)
-        indexed = isinstance(labels, pd.Series) and not self._from_file
-        if indexed and (at := index_clash(self._table.index, labels.index)) is not None:
-            raise ValueError(
-                f"The labels have the row {labels.index.tolist()[at]!r} where the annotations have "
-                f"{self._table.index.tolist()[at]!r}. Pass labels.loc[table.index], or a list to go by position."
-            )
+        self._labels: Any = None
+        if labels is not None and self._label_column is None:
+            self._labels = labels.copy() if isinstance(labels, pd.Series) else _listed(labels)
+        self._class_folders: set[str] = set()
         with muted():  # the items are read again when the model is known
-            self._names = list(read_annotations(self, as_source(self._items, _TITLE)))
+            source = as_source(self._items, _TITLE)
+        if (
+            isinstance(labels, pd.Series)
+            and not self._from_file
+            and not (names_pictures(labels.index) and source.files())
+        ):
+            _require_same_rows(self._table.index, labels.index)
+        concepts, notes = read_annotations(self, source)
+        self._names = list(concepts)
+        for note in notes:
+            warn(note)
 
     def __getitem__(self, name: str) -> Annotated:
         if name not in self._names:
@@ -96,13 +116,19 @@ class Annotations(Mapping[str, Annotated]):
         return names.index(wanted) if wanted in names else alike[0]
 
 
+def _require_same_rows(table: pd.Index, labels: pd.Index) -> None:
+    if (at := index_clash(table, labels)) is not None:
+        raise ValueError(
+            f"The labels have the row {labels.tolist()[at]!r} where the annotations have {table.tolist()[at]!r}. "
+            "Pass labels.loc[table.index], or a list to go by position."
+        )
+
+
 def _with_text_marked(items: Any) -> Any:
     """Strings are paths if the first is a file or is named like a picture. No `preprocess` is at hand to tell."""
     if isinstance(items, list | tuple | pd.Series | np.ndarray) and len(items):
         first = next(iter(items))
         if isinstance(first, str) and not has_picture_suffix(first) and not os.path.isfile(os.path.expanduser(first)):
-            return Texts(items)
-        if is_pair(first) and not has_picture_suffix(first[0]):
             return Texts(items)
     return items
 
@@ -122,58 +148,112 @@ def _listed(labels: Any) -> list[Any]:
 
 
 def annotated_items(annotations: Annotations, feeder: Feeder) -> Source:
-    return as_source(annotations._items, _TITLE, feeder)
+    items = as_source(annotations._items, _TITLE, feeder)
+    folders = set(filter(None, items.folders or ()))
+    names = list(feeder.arguments.class_names) or [str(index) for index in range(len(folders) + 1)]
+    name_classes = set(folder_classes(folders, names).values()) - {None} or folders & annotations._class_folders
+    return items if name_classes else replace(items, folders=None)
 
 
-def read_annotations(annotations: Annotations, items: Source) -> dict[str, Attribute]:
-    """Each concept by name, with the table's rows in the order of `items`."""
-    table, labels, paths = annotations._table, annotations._labels, _paths(annotations._items, items)
+def with_class_folders(concepts: Any, folders: Iterable[str]) -> Any:
+    """The same concepts. Their annotations know that subfolders with these names are classes."""
+    if not isinstance(concepts, Mapping):
+        return concepts
+    copies, found = dict[int, Annotations](), dict(concepts)
+    for name, concept in found.items():
+        if isinstance(concept, Annotated):
+            annotations = copies.setdefault(id(concept.annotations), copy.copy(concept.annotations))
+            annotations._class_folders = set(folders)
+            found[name] = replace(concept, annotations=annotations)
+    return found
+
+
+class Read(NamedTuple):
+    concepts: dict[str, Attribute]  # with the table's rows in the order of the items
+    notes: list[str]
+
+
+def read_annotations(annotations: Annotations, items: Source) -> Read:
+    table, labels = annotations._table, annotations._labels
     if len(items) > limits.CONCEPT_ITEMS:
         raise ValueError(f"There are {len(items):,} annotated items, over the limit of {limits.CONCEPT_ITEMS:,}.")
-    if annotations._from_file and (paths or len(table) != len(items)):  # spreadsheets leave rows of empty cells
+    if annotations._from_file and (items.files() or len(table) != len(items)):  # spreadsheets leave empty rows
         table = table[[not is_blank(cells) for cells in table.to_numpy()]]
-    if labels is not None and len(labels) != len(table):
+    by_file = isinstance(labels, pd.Series) and names_pictures(labels.index) and items.files()
+    if labels is not None and not by_file and len(labels) != len(table):
         raise ValueError(f"There are {len(labels):,} labels for the table's {len(table):,} rows. Give one for each.")
 
     def row(position: int) -> str:
         return f"line {table.index[position]}" if annotations._from_file else f"row {table.index.tolist()[position]!r}"
 
     ordered = not isinstance(annotations._items, str | os.PathLike | set)
-    rows, key = match_rows(items, paths, table, row, ordered)
+    match = match_rows(items, table, row, ordered)
     if not annotations._from_file:
         require_same_order(items, table, "annotations")
     if annotations._label_column is not None:
-        labels = table.iloc[:, annotations._label_column].tolist()
-    if labels is not None and is_blank(labels):
+        classes = table.iloc[match.rows, annotations._label_column].tolist()
+    elif by_file:
+        classes = labels.iloc[match_rows(items, labels.to_frame()[[]], "label {}".format, ordered).rows].tolist()
+    elif labels is not None:
+        listed = _listed(labels)
+        classes = [listed[position] for position in match.rows]
+    else:
+        classes = _own_classes(items)
+    if classes and is_blank(classes):
         raise ValueError("All the annotations' labels are blank. Fill them in, or leave out labels=.")
-    classes = _listed(items.labels) if labels is None and items.labels else labels and [labels[i] for i in rows]
-    columns, concepts = dict[str, Any](), dict[str, tuple[int, int]]()
-    for position, (label, column) in enumerate(table.items()):
+    rest = [place for place in range(table.shape[1]) if place not in (match.key, annotations._label_column)]
+    columns, notes = _read_columns(table.iloc[match.rows, rest], lambda at: row(match.rows[at]), annotations._from_file)
+    stacked = np.column_stack([column.codes for column in columns])
+    attributes = Attributes([column.name for column in columns], stacked, read_classes(classes) if classes else None)
+    concepts = {
+        name: Attribute(attributes, place, level)
+        for place, column in enumerate(columns)
+        for name, level in column.levels.items()
+    }
+    return Read(concepts, [*match.notes, *notes])
+
+
+def _own_classes(items: Source) -> list[Any] | None:
+    """Joined datasets may each number their classes in their own way, so names are used where there are any."""
+    if not items.labels:
+        return list(items.folders) if items.folders else None
+    labels, entries = _listed(items.read_labels()), items.entries or ()
+    if len({tuple(entry.listing.classes.items()) for entry in entries}) < 2:
+        return labels
+    return [
+        entry.listing.classes.get(label, label) if entry.number in (None, label) else label
+        for entry, label in zip(entries, labels, strict=True)
+    ]
+
+
+def _read_columns(table: pd.DataFrame, row: RowName, from_file: bool) -> tuple[list[Column], list[str]]:
+    """Those that can be concepts, and a note on the others. Every column that is unclear is named in one error."""
+    columns, passed_over, problems = list[Column](), list[str](), list[str]()
+    for label, cells in table.items():
         name = " ".join(str(label).split())
-        if position in (key, annotations._label_column) or _is_row_number(name, column):
+        if _is_row_number(name, cells):
             continue
         if not name:
-            raise ValueError(f"Column {position + 1} of the annotations has no name. Name it, or remove it.")
-        codes, levels = read_column(name, column, row)
-        if twice := [other for other in levels if other in concepts] or [name] * (name in columns):
-            raise ValueError(f"The annotations name {twice[0]!r} twice. Rename or remove one of the two columns.")
-        concepts |= {concept: (len(columns), level) for concept, level in levels.items()}
-        columns[name] = codes[rows]
+            passed_over.append("one column has no name")
+            continue
+        try:
+            columns += read_column(name, cells, row, from_file)
+        except NoConceptError as reason:
+            passed_over.append(f"{name!r} {reason}")
+        except ValueError as error:
+            problems.append(str(error))
+    for names in ([column.name for column in columns], [name for column in columns for name in column.levels]):
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            problems.append(f"The annotations name {twice[0]!r} twice. Rename or remove one of the two columns.")
+    if problems:
+        raise ValueError("\n".join(dict.fromkeys(problems)))
+    reasons = (
+        f"{'; '.join(passed_over)}. To make a concept of one, turn it into yes and no, or give it the dtype category."
+    )
     if not columns:
-        raise ValueError("The annotations have no column besides file names and labels. Add one for each concept.")
-    stacked = np.column_stack(list(columns.values()))
-    attributes = Attributes(list(columns), stacked, read_classes(classes) if classes else None)
-    return {name: Attribute(attributes, *place) for name, place in concepts.items()}
-
-
-def _paths(given: Any, items: Source) -> list[Path] | None:
-    """The items' files. A data set in the manner of torchvision's `ImageFolder` lists them as `samples`."""
-    samples = getattr(given, "samples", None)
-    if isinstance(samples, list) and len(samples) == len(items) and isinstance(samples[0], tuple):
-        files = [Path(path) if isinstance(path, str | os.PathLike) else None for path, *_ in samples]
-    else:
-        files = [items.file(index) for index in range(len(items))] if items.file(0) else [None]
-    return None if None in files else [file for file in files if file]
+        found = f" that can be a concept: {reasons}" if passed_over else " besides file names and labels. Add some."
+        raise ValueError(f"The annotations have no column{found}")
+    return columns, [f"Some columns of the annotations are passed over: {reasons}"] if passed_over else []
 
 
 def _is_row_number(name: str, column: pd.Series) -> bool:

@@ -1,6 +1,5 @@
 """Every concept's effect, from the best evidence that there is for it: an edit or a region, annotations, or items."""
 
-from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,6 +17,7 @@ from icswidget.concepts.discovery.dictionary import Dictionary
 from icswidget.concepts.discovery.finding import Finding, rank
 from icswidget.concepts.engine import Engine
 from icswidget.concepts.items import Items
+from icswidget.concepts.membership import membership
 from icswidget.concepts.presence import presence
 from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import Tally
@@ -69,6 +69,7 @@ class Estimator:
     """The effects that go with one tally."""
 
     engine: Engine
+    source: Source
     scorer: Scorer
     tally: Tally
     edited: Mapping[str, Edited]
@@ -201,14 +202,11 @@ class Estimator:
 
     def _adjusted(self, index: int, concept: BankedConcept, attribute: Attribute) -> Effect:
         items, table = concept.items, attribute.table
+        known = membership(attribute.has, items, self.source, self.tally.hex_identities)
         if isinstance(shift := self._regression(table, items, True).shift(attribute), str):
-            return Effect.missing("adjusted", self._n, shift)
-        annotated, answers = ~np.isnan(attribute.has), defaultdict[str, list[float]](list)
-        for identity, answer in zip(np.array(items.identities)[: len(annotated)][annotated], attribute.has[annotated]):  # noqa: B905
-            answers[identity].append(answer)
-        known = np.array([np.mean(answers[one]) if one in answers else np.nan for one in self.tally.hex_identities])
+            return replace(Effect.missing("adjusted", self._n, shift), annotated=known.annotated)
         rate = float(np.nanmean(attribute.has))
-        found = presence(np.nan_to_num(self.tally.column("likelihood")[:, index]), rate, known)
+        found = presence(np.nan_to_num(self.tally.column("likelihood")[:, index]), rate, known.share)
         has = found.chances(rate, None if table.labels is None else self._share_in_their_classes(attribute, items))
         falls, some = self._falls(shift.value), slice(None, None, 1 + self._n // _RESAMPLED)
         of_items = (has[some] * self._falls(shift.draws[:, None], some)).mean(1).var(ddof=1)
@@ -217,9 +215,9 @@ class Estimator:
         of_form = (has @ (self._falls(shift.linear) - falls) / self._n / 2) ** 2
         absence = float(np.mean((1 - has) * self._falls(-shift.value)))
         absence_p = t_test(shift.value, float(shift.draws.std(ddof=1)), shift.freedom)[2]
-        effect = Effect(
-            "adjusted", has * falls, has, log_odds=float(has.mean() * shift.value), absence=(absence, absence_p)
-        )
+        log_odds = float(has.mean() * shift.value)
+        effect = Effect("adjusted", has * falls, has, log_odds=log_odds, absence=(absence, absence_p))
+        effect = replace(effect, annotated=known.annotated)
         return self._estimate(effect, falls, of_items, shift.freedom, of_prevalence + of_form)
 
     def _share_in_their_classes(self, attribute: Attribute, items: Items) -> float:

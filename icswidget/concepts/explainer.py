@@ -20,6 +20,7 @@ from icswidget.concepts.saving import dump_explainer, restore_explainer
 from icswidget.concepts.sources import read_concept, read_concepts
 from icswidget.concepts.sources.base import ConceptSource
 from icswidget.concepts.sources.probed import read_items
+from icswidget.inputs.picture_checks import BadFiles
 from icswidget.inputs.reading import as_one_example, read_examples
 from icswidget.inputs.sources import Allowance, Source
 from icswidget.models.bound import ModelSetup
@@ -35,7 +36,7 @@ from icswidget.support import limits
 from icswidget.support.checks import choice, integer, nearest, share_options
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.folder import Folder
-from icswidget.support.progress import warn
+from icswidget.support.progress import noting, warn
 from icswidget.support.statistics import Array, permutation_p
 
 T = TypeVar("T")
@@ -104,6 +105,7 @@ class ConceptExplainer:
         >>> explainer.explain("photos/zebra", target="zebra").summary
     """
 
+    @noting()
     def __init__(
         self,
         model: nn.Module,
@@ -141,8 +143,12 @@ class ConceptExplainer:
         setup = set_up(model, preprocess, class_names, output, batch_size, modality)
         setup = replace(setup, folder=None if cache_dir is None else Folder(cache_dir, cache_gb))
         require_module(setup.module)
-        common = None if negatives is None else read_items(negatives, "negatives", setup.feeder, 3)
-        sources = {} if concepts is TO_BE_FOUND else read_concepts(concepts, negatives, setup.feeder, progress)
+        common, sources = None, {}
+        with BadFiles() as bad_files:
+            with bad_files.put_off():
+                common = None if negatives is None else read_items(negatives, "negatives", setup.feeder, 3)
+            with bad_files.put_off():
+                sources = {} if concepts is TO_BE_FOUND else read_concepts(concepts, negatives, setup.feeder, progress)
         _require_found_in(setup, sources)
         common = common or next(filter(None, (source.stand_in_negatives for source in sources.values())), None)
         several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
@@ -178,6 +184,7 @@ class ConceptExplainer:
     def _examples(self, examples: Any) -> Source:
         return read_examples(examples, self._cell.state.setup.feeder)
 
+    @noting()
     @with_shared_docs
     def explain(
         self,
@@ -213,10 +220,12 @@ class ConceptExplainer:
         options, source = Options(steps, labels, alpha, correction, executor, versus), self._examples(examples)
 
         def work(engine: Engine, name: str) -> ConceptResult:
-            return explaining.explain(engine, source, name, target, as_baseline(baseline, engine, source), options)
+            index = None if target is None else find_class(target, engine.model.class_names)
+            return explaining.explain(engine, source, name, index, as_baseline(baseline, engine, source), options)
 
         return self._run(source, layer, work)
 
+    @noting()
     @with_shared_docs
     def explain_layers(self, examples: Any, **options: Unpack[ScoreOptions]) -> LayerSummary:
         """Score every concept at each of the explainer's layers, with the p-values corrected over all of them together.
@@ -249,6 +258,7 @@ class ConceptExplainer:
 
         def work(engine: Engine, _: str) -> LayerSummary:
             results, target, baseline = {}, given["target"], as_baseline(given["baseline"], engine, source)
+            target = None if target is None else find_class(target, engine.model.class_names)
             together = replace(scoring, together=len(engine.layers))
             for layer in explaining.layers_in_order(engine):
                 results[layer] = explaining.explain(engine, source, layer, target, baseline, together)
@@ -383,6 +393,7 @@ class ConceptExplainer:
         source = as_one_example(example, like, state.setup.feeder)
 
         def work(engine: Engine, name: str) -> Array:
+            engine.setup.feeder.require_order_of(source)
             names, start = engine.model.class_names, as_baseline(baseline, engine, source)
             index = explaining.likeliest_class(engine, source, name, 1) if target is None else find_class(target, names)
             auc = engine.bank.required(concept, name, engine.progress).auc

@@ -29,12 +29,13 @@ from icswidget.effects.sentences import Telling
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.samples import chunks
 from icswidget.inputs.sources import Source
-from icswidget.models.classes import find_class, read_labels
+from icswidget.models.classes import find_class
+from icswidget.models.labels import Labels, read_labels
 from icswidget.models.outputs import Versus, quantity_name
 from icswidget.storage.concept_result import SavedConceptSettings
 from icswidget.support import limits
 from icswidget.support.checks import between, choice, integer
-from icswidget.support.progress import track, warn
+from icswidget.support.progress import noted, noting, track, warn
 from icswidget.support.statistics import Array, adjust, check_correction
 from icswidget.support.versions import versions
 from icswidget.support.workers import check_executor, spread
@@ -120,14 +121,16 @@ def _tally(scorer: Scorer, source: Source, executor: Any, progress: bool) -> Tal
         return Tally.join(arriving())
 
 
+@noting()
 def explain(
-    engine: Engine, source: Source, layer: str, target: Any, baseline: Baseline, options: Options
+    engine: Engine, source: Source, layer: str, target: int | None, baseline: Baseline, options: Options
 ) -> ConceptResult:
     """`layer` is one of the engine's."""
     encoder, names = engine.model.encoder, engine.model.class_names
-    index = None if target is None else find_class(target, names)
+    index = target
     labels = read_labels(options.labels, source, names)
     engine.setup.feeder.require_preprocess(source.modality, source.title)
+    engine.setup.feeder.require_order_of(source)
     edited, bank, fitting = edited_examples(engine, source, options.measured), engine.bank, engine.bank.fitting
     scored = len(bank.scored(layer, engine.progress))
     # An integral is some 50 steps through the head, forwards and backwards.
@@ -160,8 +163,12 @@ def explain(
     if target is None and commonest != index:  # the first examples were not typical
         scorer = replace(scorer, target=against(engine, commonest, options.versus))
         tally = _tally(scorer, source, options.executor, engine.progress)
+    if labels and engine.model.network.reader.exclusive:
+        labels = Labels(labels.classes, notes=tuple(labels.checked(tally.per_example("predicted"), names)))
     remembered = {} if options.remembered is None else options.remembered
-    estimator = Estimator(engine, scorer, tally, edited, surveys, options.executor, options.paste_onto, remembered)
+    estimator = Estimator(
+        engine, source, scorer, tally, edited, surveys, options.executor, options.paste_onto, remembered
+    )
 
     def so_far() -> ConceptResult:
         return _assemble(estimator, encoded, source, labels, baseline, options)
@@ -190,7 +197,7 @@ def _assemble(
     estimator: Estimator,
     encoded: Array,
     source: Source,
-    labels: list[int | None] | None,
+    labels: Labels | None,
     baseline: Baseline,
     options: Options,
 ) -> ConceptResult:
@@ -211,13 +218,15 @@ def _assemble(
     examples = examples.astype({"predicted": int})
     examples.insert(0, "name", list(source.names))
     if labels:
-        examples["label"] = [-1 if label is None else label for label in labels]
+        examples["label"] = labels.array
     ics, _, tcav = (Draws(part.real, part.null[:, :first]) for part in tally.class_scores())
     similarity = pd.DataFrame(_cosines(scorer), index=summary.index, columns=summary.index)
     checked = [(one, effect) for one, effect in zip(findings, effects, strict=True) if one]
     remarks = [
         *source.notes,
         *source.modality.notes(source, network.feeder),
+        *(labels.notes if labels else ()),
+        *(note for data in bank.data for note in data.notes),
         *network.reader.notes,
         *notes.about_tests(summary, alpha),
         *estimator.notes(effects),
@@ -272,7 +281,16 @@ def _assemble(
     local = local_table(tally, summary, alpha, correction).assign(effect=by_example(effects))
     summary, examples = with_effects(summary, effects, settings, findings), examples.rename_axis("example")
     return ConceptResult(
-        summary, local, examples, draws, null_draws, tcav_draws, similarity, settings, tuple(remarks), details
+        summary,
+        local,
+        examples,
+        draws,
+        null_draws,
+        tcav_draws,
+        similarity,
+        settings,
+        tuple(dict.fromkeys([*remarks, *noted()])),
+        details,
     )
 
 

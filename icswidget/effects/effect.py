@@ -30,6 +30,15 @@ class Effect:
     previews: Sequence[Preview] = ()  # of the edited examples
     # Of an adjusted effect, and not saved: the mean fall if the examples that lack it had it, and its p-value.
     absence: tuple[float, float] = (np.nan, np.nan)
+    # Of an adjusted effect: 1 or 0 for each example that was itself annotated, and NaN for the others.
+    annotated: Array | None = None
+
+    @property
+    def members(self) -> Array:
+        """Which examples have the concept as a matter of fact: 1, 0, or NaN where only a probe could guess."""
+        if self.evidence == "measured":
+            return self.has
+        return np.full(len(self.has), np.nan) if self.annotated is None else self.annotated
 
     @property
     def value(self) -> float:
@@ -74,6 +83,7 @@ def dump_effect(effect: Effect) -> SavedEffect:
         "action": effect.action,
         "columns": effect.columns,
         "previews": list(islice(effect.previews, PREVIEWS_KEPT)),
+        "annotated": effect.annotated,
     }
 
 
@@ -91,4 +101,5 @@ def restore_effect(saved: SavedEffect) -> Effect:
         saved["action"],
         saved["columns"],
         saved["previews"],
+        annotated=saved.get("annotated"),
     )

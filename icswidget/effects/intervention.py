@@ -1,6 +1,5 @@
 """`intervene`: edit the examples, run the model again, and report what changed."""
 
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,25 +13,26 @@ from icswidget.effects.effect import by_example, corrected_together, effect_colu
 from icswidget.effects.measuring import Measurer, Outputs, Passes
 from icswidget.effects.result import InterventionResult
 from icswidget.effects.sentences import Telling
-from icswidget.inputs.matching import require_same_order
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
 from icswidget.models.boxes import open_box
-from icswidget.models.classes import find_class, read_labels
+from icswidget.models.classes import find_class
 from icswidget.models.estimators import known_categories
+from icswidget.models.labels import read_labels
 from icswidget.models.outputs import quantity_name
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.storage.effects import SavedInterventionSettings
 from icswidget.support.checks import between, check_name, integer
 from icswidget.support.docstrings import with_shared_docs
-from icswidget.support.progress import track, warn
+from icswidget.support.progress import noted, noting, track, warn
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import check_correction
 from icswidget.support.versions import versions
 from icswidget.support.workers import check_executor
 
 
+@noting()
 @with_shared_docs
 def intervene(
     model: Any,
@@ -80,21 +80,22 @@ def intervene(
     check_executor(executor)
     setup = set_up(model, preprocess, class_names, output, batch_size, modality)
     source = as_source(examples, "examples", setup.feeder)
-    require_same_order(source, labels, "labels")
+    source.require_no_repeats()
     with plain_torch(), track("Running the model", len(source) * (1 + len(named)), progress) as advance:
         box = open_box(setup, source)
         owner = getattr(model, "__self__", setup.module)
-        labels, index = _as_positions(labels, target, owner, box.names)
-        truth, categories = (
-            read_labels(labels, source, box.names),
-            known_categories(box.feeder.preprocess or owner),
-        )
+        index = None if target is None else find_class(target, box.names)
+        # A dataset that names its classes is meant to give an accuracy. Subfolders need be no classes at all.
+        lists_classes = any(entry.listing.classes for entry in source.entries or ())
+        truth = read_labels(labels, source, box.names, needed=lists_classes and box.reader.exclusive)
+        categories = known_categories(box.feeder.preprocess or owner)
         versions_of = {name: edit._apply(Editing(name, source, box.feeder, categories)) for name, edit in named.items()}
         box.expect(len(source) * (1 + len(named)))
         measurer = Measurer(Passes(box.logits_of), box.reader, box.feeder, box.rows_of(source), executor, seed, advance)
         index, before = _as_they_are(measurer, source, index)
+        about_labels = truth.checked(before.predicted, box.names) if truth and box.reader.exclusive else []
         found = [measurer.measure(edit, versions_of[name], before, index) for name, edit in named.items()]
-    notes = [*source.notes, *box.reader.notes]
+    notes = [*source.notes, *source.modality.notes(source, box.feeder), *about_labels, *box.reader.notes]
     if not box.deterministic:
         notes.append(warn("The model is not deterministic in eval mode, so every effect includes its own noise."))
     if hasattr(owner, "best_threshold_") or getattr(owner, "threshold", "auto") != "auto":
@@ -124,7 +125,7 @@ def intervene(
     }
     table = pd.DataFrame({"name": list(source.names), "predicted": before.predicted, "probability": before.value})
     if truth:
-        table["label"] = right = np.array([-1 if label is None else label for label in truth])
+        table["label"] = right = truth.array
         if box.reader.exclusive and (known := right >= 0).any():
             columns["accuracy"] = np.mean((before.predicted == right)[known])
             columns["accuracy_edited"] = [np.mean((after.predicted == right)[known]) for _, after in found]
@@ -139,7 +140,9 @@ def intervene(
         },
         index=pd.MultiIndex.from_product([table.index, summary.index], names=["example", "concept"]),
     )
-    return InterventionResult(summary, local, table.rename_axis("example"), settings, tuple(notes), effects)
+    return InterventionResult(
+        summary, local, table.rename_axis("example"), settings, tuple(dict.fromkeys([*notes, *noted()])), effects
+    )
 
 
 def _read_edits(edits: Any) -> dict[str, Edit]:
@@ -148,21 +151,6 @@ def _read_edits(edits: Any) -> dict[str, Edit]:
     if not edits:
         raise ValueError("edits is empty. Give at least one, as {name: edit}.")
     return {check_name(name): as_edit(getattr(edit, "edit", None) or edit) for name, edit in edits.items()}
-
-
-def _as_positions(labels: Any, target: Any, model: Any, names: list[str]) -> tuple[Any, int | None]:
-    """A scikit-learn model's classes may be numbers that are not their own positions, such as 1 to 3 or -1 and 1."""
-    positions = {value: position for position, value in enumerate(np.asarray(getattr(model, "classes_", ())).tolist())}
-    if isinstance(target, numbers.Real) and positions.get(target, target) != target:
-        raise ValueError(
-            f"target={target} could be a position, or one of the model's classes {list(positions)}. "
-            f"Pass the class's name as text: {names[positions[target]]!r}."
-        )
-    if positions and labels is not None:
-        given = np.asarray(labels, dtype=object)
-        if all(label in positions for label in given.ravel()) and given.size == len(np.atleast_1d(given)):
-            labels = positions[given.item()] if given.ndim == 0 else [positions[label] for label in given.ravel()]
-    return labels, None if target is None else find_class(target, names)
 
 
 def _as_they_are(measurer: Measurer, source: Source, target: int | None) -> tuple[int, Outputs]:

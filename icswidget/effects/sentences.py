@@ -96,7 +96,8 @@ class Telling:
         local, n, having = effect.local, len(effect.local), effect.has > 0.5
         if effect.evidence == "unadjusted" or n == 1 or self.raw:
             return None
-        if self.verdict(effect) != "within_null" and 0 < having.sum() <= 0.8 * n:
+        is_counted = not np.isnan(effect.members).any()
+        if is_counted and self.verdict(effect) != "within_null" and 0 < having.sum() <= 0.8 * n:
             which = "that the edit changes" if effect.evidence == "measured" else "that have it"
             mean = float(local[having].mean())
             return f"In the {having.sum():,} of {n:,} examples {which}, it {self._move(mean, effect)}."

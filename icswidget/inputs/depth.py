@@ -10,11 +10,16 @@ from icswidget.support.progress import warn
 
 _BITS, _PHOTOMETRIC, _WHITE_IS_ZERO = 258, 262, 0  # two of TIFF's tags, and a value of the second
 _OVERSHOOT = 0.25  # resampling leaves floats a little outside 0 to 1
+_DARKEST_GREY = 64  # of 255: 14 bits that are stored in 16 stay below this
 _AS_STORED = 'To give preprocess the stored values, pass modality="scan".'
 
 
 class RangeError(ValueError):
-    """A picture's values do not fit the range that its format stands for."""
+    """A file holds something other than one picture in the range that its format stands for."""
+
+
+def is_deep(picture: Image.Image) -> bool:
+    return picture.mode.startswith("I") or picture.mode == "F" or is_deep_colour(picture)
 
 
 def is_deep_colour(picture: Image.Image) -> bool:
@@ -43,7 +48,7 @@ def to_eight_bits(picture: Image.Image, tags: Mapping[int, Any]) -> Image.Image:
     else:
         grey, step = values >> (bits - 8), most / 255  # as Pillow itself reads 16-bit colour
     if np.abs(grey * step - values).max() > 1e-3 * step:
-        warn_of_loss(grey, "floating-point" if picture.mode == "F" else f"{bits}-bit")
+        allow_loss(grey, "floating-point" if picture.mode == "F" else f"{bits}-bit", _DARKEST_GREY)
     grey = 255 - grey if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else grey
     result = Image.fromarray(grey.astype(np.uint8))
     if (key := picture.info.get("transparency")) is not None:
@@ -51,6 +56,11 @@ def to_eight_bits(picture: Image.Image, tags: Mapping[int, Any]) -> Image.Image:
     return result
 
 
-def warn_of_loss(levels: np.ndarray, depth: str) -> None:
-    dark = ", and reads as nearly black since it uses little of its range" * bool(levels.max() < 16)
-    warn(f"A {depth} picture is reduced to 8 bits{dark}. {_AS_STORED}")
+def allow_loss(levels: np.ndarray, depth: str, darkest: int) -> None:
+    """A picture whose 8-bit `levels` stay under `darkest` most likely has fewer bits than its format."""
+    if levels.max() < darkest:
+        raise RangeError(
+            f"it is a {depth} picture that uses only {(int(levels.max()) + 1) / 256:.0%} of that range, as a scan of "
+            f"fewer bits does, and it would read as nearly black. {_AS_STORED}"
+        )
+    warn(f"A {depth} picture is reduced to 8 bits. {_AS_STORED}")

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -16,7 +16,7 @@ from icswidget.inputs.colours import Normalisation
 from icswidget.inputs.identity import digest
 from icswidget.inputs.samples import Sample, as_sample, as_tensors, devices_of, padded_side, without_padding
 from icswidget.inputs.sources import Source
-from icswidget.support.progress import warn
+from icswidget.inputs.tokenizers import private_tokenizer
 from icswidget.support.randomness import borrowed_generators
 
 if TYPE_CHECKING:
@@ -72,7 +72,8 @@ class Feeder:
     # hands over an item with several inputs in one call.
     form: str = "pillow"
     columns: list[Any] | None = None
-    order_known: bool = False  # whether the model itself named the columns, or the user has been told
+    order_known: bool = False  # whether the model itself named the columns
+    reordered: str | None = None  # the first table that had them in another order
     max_tokens: int | None = None
     arguments: Arguments = field(default_factory=Arguments)
     modality: str | Mapping[str, str] | None = None  # what the user says the inputs are
@@ -165,13 +166,33 @@ class Feeder:
                 f"The columns of {name} do not match the others: missing {missing}, unexpected {extra}. "
                 "Give every table the model's input columns, and no other."
             )
-        if not self.order_known:
-            self.order_known = True
-            warn(
-                f"The columns of {name} are in another order than the first table's. They are matched by name, and the "
-                f"model gets them in the first table's order, {self.columns[:3]}...: check that this is its own."
-            )
+        self.reordered = self.reordered or name
         return table[self.columns]
+
+    def require_order_of(self, examples: Source) -> None:
+        """The examples' own order of columns is the model's, and no table that was read before them may override it."""
+        if self.columns is None or self.order_known:
+            return
+        item, name = examples.load(0), examples.describe(0)
+        parts = item.values() if isinstance(item, Mapping) else [item]
+        row = next((part for part in parts if isinstance(part, pd.DataFrame)), None)
+        if row is None and not self.reordered:
+            return
+        if row is not None and (row.columns.tolist() == self.columns or self._reads_by_name(row, name)):
+            return
+        raise ValueError(
+            f"The columns of {self.reordered if row is None else name} are in another order than those of the first "
+            f"table that was read, which starts with {self.columns[:3]}. The model names no columns, so which order is "
+            "its own cannot be told. Give every table in the model's order."
+        )
+
+    def _reads_by_name(self, row: pd.DataFrame, name: str) -> bool:
+        """Whether `preprocess` makes the same of a row in either order."""
+        aligned = self.align(row, name)
+        with suppress(Exception):
+            made = [self.call(table.iloc[0].copy(), batched_ndim=4) for table in (row, aligned)]
+            return digest(made[0]) == digest(made[1])
+        return False
 
     def call(self, item: Any, batched_ndim: int) -> Sample:
         """`preprocess` as a function. One that wraps a processor returns a batch of one, with `batched_ndim` axes."""
@@ -201,23 +222,20 @@ class Feeder:
     def token_limit(self) -> int:
         return min(self.preprocess.model_max_length, self.max_tokens or 10**9)
 
+    @property
+    def tokenizer(self) -> Any:
+        """`preprocess`, for calls that neither truncate nor pad."""
+        return private_tokenizer(self.preprocess)
+
     def tokenize(self, *texts: str) -> Any:
         """One text, or a pair."""
         most = self.token_limit
-        encoding = self.preprocess(*texts, verbose=False)
-        if len(encoding["input_ids"]) > most:
-            kept = "end" if self.preprocess.truncation_side == "left" else "start"
-            warn(f"A text is longer than the model's {most} tokens, so only its {kept} is read: {texts[0][:40]!r}…")
-            encoding = self.preprocess(*texts, truncation=True, max_length=most)
-        return encoding
+        encoding = self.tokenizer(*texts, verbose=False)
+        if len(encoding["input_ids"]) <= most:
+            return encoding
+        return private_tokenizer(self.preprocess, most)(*texts, truncation=True, max_length=most)
 
     def require_repeatable(self, source: Source) -> None:
-        ignored = callable(self.preprocess) or isinstance(self.preprocess, Mapping)
-        if source.modality.model_ready and ignored and not is_tokenizer(self.preprocess):
-            warn(
-                f"preprocess is not applied to {source.title}: arrays and tensors, but for pictures and scans of whole "
-                'numbers, count as model-ready. To apply it, pass modality="scan" or "audio".'
-            )
         seen = set()
         for seed in range(1 if source.modality.model_ready or self.preprocess is None else 6):
             with borrowed_generators(seed):

@@ -1,6 +1,7 @@
 """Making a source of a sequence of items: each is unpacked and checked against the first."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,17 +15,21 @@ from icswidget.inputs.datasets import Repeatable
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.modalities import MODALITIES
 from icswidget.inputs.modalities.base import Modality
-from icswidget.inputs.packing import Packing, outline, part_at
+from icswidget.inputs.modalities.stored import SCANS
+from icswidget.inputs.packing import LABEL_KEYS, Packing, outline, part_at
+from icswidget.inputs.picture_checks import check_pictures
 from icswidget.inputs.samples import devices_of
 from icswidget.inputs.sources import Lazy, Origin, Source, Store
 from icswidget.inputs.unpacking import Unpacker
 from icswidget.support.progress import muted, warn
 
+_PATH = re.compile(r".*[/\\].*\.\w{2,4}")
 _TRIED = 6  # items, when the model is run to see how it takes them
 
 
 def from_items(items: Any, title: str, text: bool, feeder: Feeder) -> Source:
     require_items(items, title)
+    text = text or _are_sentences(items)
 
     def trial(packing: Packing) -> torch.Tensor | None:
         some, run = [items[index] for index in range(min(_TRIED, len(items)))], feeder.arguments.trial
@@ -83,26 +88,63 @@ def _unpacked(items: Any, packing: Packing, title: str, text: bool, feeder: Feed
         return _located(item, text)
 
     data: Sequence[Any] = Lazy(n, fetch)
-    names = [str(i) for i in range(n)]
+    names, remarks = [str(i) for i in range(n)], packing.notes(title)
     if isinstance(items, list):
         data = list(data)
         for index, item in enumerate(data):
-            if isinstance(item, Path):
-                if not os.path.isfile(item):
-                    raise FileNotFoundError(
-                        f"Item {index} of {title}: there is no file {str(packing.input_of(items[index]))!r}. "
-                        "Check the path, or if these strings are text, wrap the list as ics.Texts([...])."
-                    )
-                pictures.check_picture(item)
             names[index] = printable(item.name if isinstance(item, Path) else modality.title_of(item) or names[index])
+        remarks += _check_files(data, names, title, modality)
+    read_labels: dict[int, Any] = {}
+
+    def label(index: int) -> Any:
+        if index not in read_labels:
+            read_labels[index] = part_at(packed_alike(index), place or ())
+        return read_labels[index]
+
     return replace(
         Source.of(title, modality, Store(data, computed=isinstance(items, Repeatable)), names),
-        labels=None if place is None else Lazy(n, lambda i: part_at(packed_alike(i), place)),
+        labels=None if place is None else Lazy(n, label),
         holds_numpy=isinstance(first, np.ndarray),
         packing=packing,
         devices=devices_of(first),
-        notes=tuple(packing.notes(title)),
+        remarks=tuple(remarks),
     )
+
+
+def _check_files(items: Sequence[Any], names: Sequence[str], title: str, modality: Modality) -> list[str]:
+    files = [(item, name) for item, name in zip(items, names, strict=True) if isinstance(item, Path)]
+    if files and not any(os.path.isfile(file) for file, _ in files):
+        raise FileNotFoundError(
+            f"Item 0 of {title}: there is no file {str(files[0][0])!r}. Check the path, or if these strings are text, "
+            "wrap the list as ics.Texts([...])."
+        )
+    files += [
+        (part, printable(part.name))
+        for item in items
+        if isinstance(item, Mapping)
+        for part in item.values()
+        if isinstance(part, Path)
+    ]
+    return check_pictures([file for file, _ in files], [name for _, name in files], title, modality is SCANS)
+
+
+def _are_sentences(items: Any) -> bool:
+    """Whether the items are strings, alone or before a label, of which some have several words and none is a path."""
+    strings = []
+    for index in range(min(len(items), _TRIED)):
+        item = items[index]
+        if isinstance(item, Mapping):
+            item = [part for key, part in item.items() if key not in LABEL_KEYS and not isinstance(part, int)]
+            item = item if all(isinstance(part, str) for part in item) else None
+        first = item[0] if isinstance(item, tuple | list) and item else item
+        if (
+            not isinstance(first, str)
+            or pictures.has_picture_suffix(first)
+            or os.path.exists(os.path.expanduser(first))
+        ):
+            return False
+        strings.append(first)
+    return any((len(string.split()) > 1 or not string.isascii()) and not _PATH.fullmatch(string) for string in strings)
 
 
 def _located(item: Any, text: bool) -> Any:

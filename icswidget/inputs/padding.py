@@ -33,7 +33,7 @@ def learn_padding(source: Source, feeder: Feeder) -> Source:
         f"The model's output depends on the padding of {source.title}, in spite of their attention_mask. The padding "
         "is therefore kept, and counts in every score."
     )
-    kept = replace(source, kept_padding=side, notes=(*source.notes, note))
+    kept = replace(source, kept_padding=side, remarks=(*source.remarks, note))
     return kept if feeder.reads_padding.get(side) else source
 
 

@@ -4,16 +4,14 @@ import io
 import os
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
 from icswidget.inputs import depth
 from icswidget.support import limits
@@ -23,6 +21,8 @@ _SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".gif", ".bmp", ".dib", ".tif", ".tiff", ".webp"),
     *(".avif", ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm", ".pnm", ".tga"),
 }
+_SUBFILE_TYPE, _ORIENTATION = 254, 274  # tags of TIFF and EXIF
+_DARKEST_COLOUR = 16  # of 255: 12 bits of colour that are stored in 16 stay below this
 _CLUTTER_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
 
 
@@ -49,7 +49,8 @@ def list_pictures(folder: Path) -> list[Path]:
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         if parent != str(folder) and Path(os.path.realpath(folder)).is_relative_to(real) and real not in seen:
-            warn(f"The link {parent} leads to a folder that holds {folder} itself, so it is not followed.")
+            link = os.path.relpath(parent, folder)
+            warn(f"The link {link} leads to a folder that holds {folder.name!r} itself, so it is not followed.")
             seen.add(real)
         folders[:] = [] if real in seen else sorted(name for name in folders if not is_clutter(Path(name)))
         if real not in seen:
@@ -77,7 +78,7 @@ def _is_picture(path: Path) -> bool:
 
 
 @contextmanager
-def _opened(file: Path | PictureBytes) -> Iterator[Image.Image]:
+def opened(file: Path | PictureBytes) -> Iterator[Image.Image]:
     name = str(file) if isinstance(file, Path) else file.name
     too_large = f"over the limit of {limits.PIXELS:,} pixels. Shrink it first."
     try:
@@ -101,42 +102,44 @@ def _opened(file: Path | PictureBytes) -> Iterator[Image.Image]:
         ) from error
 
 
-def check_picture(file: Path | PictureBytes) -> None:
-    """Refuse a damaged file, at a fraction of the cost of reading it. One that is known to be sound is passed."""
-    if isinstance(file, Path):
-        _check_file(file, stamp(file))
-    else:
-        _check(file)
-
-
 def stamp(file: Path) -> tuple[int, ...]:
     """It changes whenever the file does."""
     status = file.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-@lru_cache(maxsize=2**14)
-def _check_file(file: Path, _: tuple[int, ...]) -> None:
-    _check(file)
+def require_one_page(picture: Image.Image) -> None:
+    """A TIFF's further pages are slices or channels, unless they are marked as smaller copies of the first."""
+    if picture.format != "TIFF" or not getattr(picture, "is_animated", False) or picture.tell():
+        return
+    pages = sum(not page.tag_v2.get(_SUBFILE_TYPE, 0) & 1 for page in ImageSequence.Iterator(picture))  # type: ignore[attr-defined]
+    picture.seek(0)
+    if pages > 1:
+        raise depth.RangeError(
+            f"it has {pages:,} pages, of which a picture would hold only the first. Save each page as a file of its "
+            "own, or pass the whole stack as an array."
+        )
 
 
-def _check(file: Path | PictureBytes) -> None:
-    with warnings.catch_warnings(action="ignore"), _opened(file) as picture:
-        if picture.format == "PNG":
-            picture.verify()
-        else:
-            picture.draft(None, (1, 1))
-            picture.load()
+def remark_on_header(picture: Image.Image) -> None:
+    # A PNG may keep its tags behind its pixels, where looking for them would cost as much as reading it.
+    has_tags = picture.format != "PNG" or "exif" in picture.info
+    if has_tags and picture.getexif().get(_ORIENTATION) in range(2, 9):
+        warn("A picture with an EXIF orientation is turned upright, which torchvision's ImageFolder does not do.")
+    if picture.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(picture, "is_animated", False):
+        warn("Only one frame of an animation is read.")
 
 
 def read_picture(file: Path | PictureBytes) -> Image.Image:
-    with _opened(file) as picture:
+    with opened(file) as picture:
         return to_rgb(picture)
 
 
 def read_stored(file: PictureBytes | Image.Image, name: str) -> np.ndarray:
     """The upright picture's values as they are stored: (H, W) or (H, W, C)."""
-    with _opened(file) if isinstance(file, PictureBytes) else nullcontext(file) as picture:
+    with opened(file) if isinstance(file, PictureBytes) else nullcontext(file) as picture:
+        require_one_page(picture)
+        remark_on_header(picture)
         deep = depth.is_deep_colour(picture)
         values = np.array(ImageOps.exif_transpose(picture.convert("RGB") if picture.mode == "P" else picture))
     if deep:
@@ -149,14 +152,19 @@ def read_stored(file: PictureBytes | Image.Image, name: str) -> np.ndarray:
 
 def to_rgb(picture: Image.Image) -> Image.Image:
     """An upright 8-bit RGB copy, laid over white where it is transparent."""
+    require_one_page(picture)
+    remark_on_header(picture)
     tags, deep_colour = dict(getattr(picture, "tag_v2", ())), depth.is_deep_colour(picture)
     picture = ImageOps.exif_transpose(_match_transparency_key(picture))
     if picture.mode.startswith("I") or picture.mode == "F":
         picture = depth.to_eight_bits(picture, tags)
     elif deep_colour:
-        depth.warn_of_loss(np.asarray(picture.convert("RGB")), "16-bit")
+        depth.allow_loss(np.asarray(picture.convert("RGB")), "16-bit", _DARKEST_COLOUR)
     if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        layered = picture.convert("RGBA")
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), layered)
+        if picture.convert("RGB").tobytes() != layered.convert("RGB").tobytes():
+            warn("Transparent pixels are laid over white, where torchvision's ImageFolder shows the colour under them.")
     picture = picture.convert("RGB")
     picture.info = {}
     return picture
@@ -187,9 +195,9 @@ def from_array(array: Any, name: str) -> Image.Image:
             "Convert model-ready data to float."
         )
     if array.shape[2:] in ((2,), (4,)) and array[..., -1].min() < 255:
-        warn(
-            f"The last of an array's {array.shape[2]} channels is read as transparency, and laid over white. If it is "
-            'data, such as depth, pass modality="scan": preprocess then gets every channel.'
+        raise ValueError(
+            f"The last of the {array.shape[2]} channels of {name} could be transparency, or data such as depth. For "
+            'data, pass modality="scan": preprocess then gets every channel. Otherwise pass Image.fromarray(array).'
         )
     return to_rgb(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))
 

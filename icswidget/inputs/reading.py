@@ -10,30 +10,31 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from torch.utils.data import (
-    DataLoader,
-    Dataset,
-    IterableDataset,
-    RandomSampler,
-    SubsetRandomSampler,
-    WeightedRandomSampler,
-)
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from icswidget.inputs import pictures
 from icswidget.inputs.datasets import Repeatable
 from icswidget.inputs.feeder import Feeder, is_tokenizer, transformer_of
+from icswidget.inputs.frames import as_pandas
 from icswidget.inputs.items import from_items, modality_of, printable, require_items
+from icswidget.inputs.matching import names_pictures, require_same_order
 from icswidget.inputs.modalities import MODALITIES
+from icswidget.inputs.modalities.stored import SCANS
 from icswidget.inputs.modalities.tables import TABLES
 from icswidget.inputs.modalities.text import is_pair
-from icswidget.inputs.packing import by_name
+from icswidget.inputs.packing import LABEL_KEYS, by_name
 from icswidget.inputs.padding import learn_padding
+from icswidget.inputs.picture_checks import check_pictures
+from icswidget.inputs.readiness import require_ready
 from icswidget.inputs.samples import Sample
 from icswidget.inputs.sources import Allowance, Lazy, Origin, Source, Store
-from icswidget.inputs.streams import collect, common_length, drain
+from icswidget.inputs.streams import collates_itself, collect, common_length, drain, shuffles
+from icswidget.inputs.wrappers import borne_out, entries_of, has_own_transform
 from icswidget.support.progress import muted, warn
+from icswidget.support.wording import first_few
 
 _MOST_COLUMNS = 12
+_LABEL_COLUMNS = (*LABEL_KEYS, "class", "category")
 
 
 class Texts(tuple[str, ...]):
@@ -74,12 +75,14 @@ def _as_batch(data: Any, title: str, feeder: Feeder) -> Any:
 
 
 def _labelled(data: Any, labels: Any, title: str, feeder: Feeder) -> Source:
-    source = as_source(data, title, feeder)
+    source = _read(data, title, feeder)
     if (shape := tuple(getattr(labels, "shape", None) or np.shape(labels))) != (len(source),):
         raise ValueError(
             f"{title} is read as (items, labels), with {len(source)} items and labels of shape {shape}. "
             "Give a label for each item, or the items alone with the batch first."
         )
+
+    require_same_order(source, labels, "labels")
 
     def listed() -> list[Any]:
         return labels.tolist() if hasattr(labels, "tolist") else list(labels)
@@ -124,16 +127,19 @@ def _rows(columns: Mapping[Any, Any], title: str) -> Sequence[dict[Any, Any]]:
     return Lazy(length, lambda i: {key: entry(column, i) for key, column in columns.items()})
 
 
-def as_source(data: Any, title: str, feeder: Feeder | None = None) -> Source:
-    """Read anything that the API calls a source, and refuse at once what can be seen to be wrong with it."""
+def as_source(data: Any, title: str, feeder: Feeder | None = None, made_by_hand: bool = False) -> Source:
+    """Read anything that the API calls a source, and refuse at once what can be seen to be wrong with it.
+
+    Arrays that are `made_by_hand`, as a baseline or a fill is, are model-ready whatever their values.
+    """
     feeder = feeder or Feeder()
     if isinstance(data, Source):
         feeder.reads_padding.update({data.kept_padding: True} if data.kept_padding else {})
         return data
     source = learn_padding(_read(data, title, feeder), feeder)
-    if source.modality.model_ready and transformer_of(feeder.preprocess):
-        warn(f"preprocess is not applied to {title}, whose items count as model-ready. Pass raw rows as a DataFrame.")
-    for note in source.notes:
+    if not made_by_hand:
+        require_ready(source, feeder)
+    for note in source.remarks:
         warn(note)
     return source
 
@@ -141,15 +147,13 @@ def as_source(data: Any, title: str, feeder: Feeder | None = None) -> Source:
 def _read(data: Any, title: str, feeder: Feeder) -> Source:
     if what := getattr(type(data), "_no_items", None):  # a concept that only the concept engine can read
         raise TypeError(f"{title} is {what}.")
-    data = by_name(data, feeder.arguments) or data
+    data = as_pandas(by_name(data, feeder.arguments) or data)
     if isinstance(data, tuple | list) and len(data) <= _MOST_COLUMNS and (source := _from_columns(data, title, feeder)):
         return source
     data = _as_batch(data, title, feeder)
     text = isinstance(data, Texts) or is_tokenizer(feeder.preprocess)
     if isinstance(data, DataLoader | IterableDataset):
-        samplers = RandomSampler, SubsetRandomSampler, WeightedRandomSampler
-        shuffled = isinstance(getattr(data, "sampler", None), samplers)
-        return replace(from_items(drain(data, title), title, text, feeder), shuffled=shuffled)
+        return _from_stream(data, title, text, feeder)
     if isinstance(data, str | os.PathLike):
         return _from_path(data, title, text, feeder)
     if isinstance(data, pd.DataFrame) and text:
@@ -158,7 +162,7 @@ def _read(data: Any, title: str, feeder: Feeder) -> Source:
         entries = [dict(zip(("text", "text_pair"), one, strict=True)) if is_pair(one) else one for one in data]
         return from_items(entries, title, text, feeder)
     if isinstance(data, pd.DataFrame):
-        return _from_table(data, title)
+        return _from_paths(data, title, feeder) or _from_table(data, title)
     if isinstance(data, torch.Tensor) or (isinstance(data, np.ndarray) and data.dtype.kind in "biuf"):
         if data.ndim < 2 and (data.ndim == 0 or len(data)):
             raise ValueError(f"{title} has shape {tuple(data.shape)}. Put the batch first: x[None] for one item.")
@@ -172,7 +176,9 @@ def _read(data: Any, title: str, feeder: Feeder) -> Source:
     if isinstance(data, list):
         return _from_list(data, title, text, feeder)
     if isinstance(data, Iterable) and not isinstance(data, Mapping | bytes):
-        return from_items(sorted(data) if isinstance(data, set) else collect(data, title), title, text, feeder)
+        source = from_items(sorted(data) if isinstance(data, set) else collect(data, title), title, text, feeder)
+        is_dataset = hasattr(data, "__dict__") and not isinstance(data, pd.Series | np.ndarray | tuple)
+        return _with_entries(source, data, range(len(source)), feeder) if is_dataset else source
     raise TypeError(
         f"{title} is a {type(data).__name__}. Pass a folder, a file, a list of paths, pictures or texts, "
         "an array or tensor with the batch first, a dict of such inputs, a Dataset, a DataLoader or a DataFrame."
@@ -182,6 +188,7 @@ def _read(data: Any, title: str, feeder: Feeder) -> Source:
 def read_examples(examples: Any, feeder: Feeder | None) -> Source:
     """Examples keep copies of their items, since results show them long after they were explained."""
     source = as_source(examples, "examples", feeder)
+    source.require_no_repeats()
     source.keep_copies(Allowance())
     return source
 
@@ -214,8 +221,6 @@ def _from_path(name: str | os.PathLike[str], title: str, text: bool, feeder: Fee
             f"{title} is empty: the folder {path} holds no pictures. Add some, or check the path. Sounds, volumes and "
             "videos are not read from files: pass them as arrays, or as a Dataset that loads them."
         )
-    for file in files:
-        pictures.check_picture(file)
     names = [printable(file.relative_to(place).as_posix() if place.is_dir() else file.name) for file in files]
 
     def differs() -> bool:
@@ -223,9 +228,32 @@ def _from_path(name: str | os.PathLike[str], title: str, text: bool, feeder: Fee
             return listing() != files
 
     source = Source.of(title, modality_of(files[0], title, text, feeder), Store(files), names)
+    remarks = check_pictures(files, names, title, source.modality is SCANS)
     folders = [name.partition("/")[0] if "/" in name else "" for name in names]
     origin = Origin(differs, lambda: _from_path(place, title, text, feeder))
-    return replace(source, folders=folders if any(folders) else None, origin=origin)
+    return replace(source, folders=folders if any(folders) else None, origin=origin, remarks=tuple(remarks))
+
+
+def _from_paths(table: pd.DataFrame, title: str, feeder: Feeder) -> Source | None:
+    """A table of picture files and their labels, unless the model takes its rows as they are."""
+    with_paths = [name for name, column in table.items() if names_pictures(column.iloc[:20])]
+    trial, arguments = feeder.arguments.trial, feeder.arguments
+    if len(with_paths) != 1 or feeder.preprocess is None or trial is None:
+        return None
+    with muted():
+        if trial(_from_table(table.iloc[:2], title)) is not None:
+            return None
+    path = with_paths[0]
+    inputs = [name for name in table.columns if name != path and name in arguments.names and name not in LABEL_KEYS]
+    others = [name for name in table.columns if name != path and name not in inputs]
+    named = [name for key in _LABEL_COLUMNS for name in others if str(name).strip().casefold() == key]
+    label = next(iter(named or (others if len(others) == 1 else ())), None)
+    items = table[[path, *inputs]].to_dict("records") if inputs else table[path].tolist()
+    source = from_items(items, title, False, feeder)
+    if unused := [repr(name) for name in others if name != label]:
+        remark = f"Of the table of {title}, the model is not given the columns {first_few(unused)}."
+        source = replace(source, remarks=(*source.remarks, remark))
+    return source if label is None else replace(source, labels=table[label].tolist(), origin=None)
 
 
 def _from_table(given: pd.DataFrame, title: str, columns: pd.Index | None = None) -> Source:
@@ -260,10 +288,25 @@ def _from_list(given: list[Any], title: str, text: bool, feeder: Feeder) -> Sour
 def _from_dataset(dataset: Any, title: str, text: bool, feeder: Feeder) -> Source:
     items = Repeatable(dataset)
     origin = Origin(lambda: len(dataset) != len(items), lambda: _from_dataset(dataset, title, text, feeder))
-    source, classes = from_items(items, title, text, feeder), getattr(dataset, "classes", None)
-    # A dataset in the manner of torchvision's `ImageFolder` numbers its own classes, whatever the model's order.
-    numbered = isinstance(classes, list) and all(
-        type(y) is int and 0 <= y < len(classes) for y in source.labels or [None]
-    )
-    folders = [str(classes[y]) for y in source.labels or ()] if classes and numbered else None
-    return replace(source, folders=folders, origin=origin)
+    source = replace(from_items(items, title, text, feeder), origin=origin)
+    return _with_entries(source, dataset, range(len(items)), feeder)
+
+
+def _from_stream(stream: Any, title: str, text: bool, feeder: Feeder) -> Source:
+    items, positions = drain(stream, title)
+    source = replace(from_items(items, title, text, feeder), shuffled=shuffles(stream))
+    dataset = stream.dataset if isinstance(stream, DataLoader) else stream
+    return _with_entries(source, dataset, positions, feeder, guessed=collates_itself(stream))
+
+
+def _with_entries(
+    source: Source, dataset: Any, positions: Sequence[int | None], feeder: Feeder, guessed: bool = False
+) -> Source:
+    """With what the dataset says of its items. If the `positions` are `guessed`, the labels must bear them out."""
+    entries = entries_of(dataset, positions)
+    if guessed or None in positions:
+        entries = [entry._replace(guessed=True) for entry in entries]
+    if source.labels and any(entry.guessed and entry.number is not None for entry in entries):
+        entries = borne_out(entries, source.read_labels().__getitem__)
+    transformed = feeder.preprocess is not None and (guessed or has_own_transform(dataset, feeder.preprocess))
+    return replace(source, entries=entries, transformed=transformed)

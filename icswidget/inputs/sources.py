@@ -1,8 +1,8 @@
 """A source: items of one modality, which stay as they were first read however often they are read again."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +16,10 @@ from PIL import Image
 from icswidget.inputs import pictures
 from icswidget.inputs.identity import digest
 from icswidget.inputs.packing import Packing
+from icswidget.inputs.picture_checks import all_at_once
 from icswidget.inputs.pictures import PictureBytes
+from icswidget.inputs.wrappers import Entry, first_repeat
+from icswidget.support.progress import Notes, checkpoint, muted, noting, warn
 
 if TYPE_CHECKING:
     from icswidget.inputs.modalities.base import Modality
@@ -59,6 +62,7 @@ class Store:
     keys: dict[int, bytes] = field(default_factory=dict)
     copies: dict[int, Any] = field(default_factory=dict)
     stamps: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of files, to notice changes without reading
+    notes: Notes = field(default_factory=dict)  # the warnings that reading its items has given
     altered: int | None = None  # a computed item that was seen to differ; the background cannot always compute it
 
 
@@ -85,7 +89,9 @@ class Source:
     shuffled: bool = False  # it came from a loader that shuffles, so nothing can be matched to it by position
     packing: Packing = field(default_factory=Packing)  # how the user's items held their inputs
     devices: Mapping[str, torch.device] = field(default_factory=dict)  # where the user's tensors were, by argument
-    notes: tuple[str, ...] = ()  # of parts of its items that the model does not get
+    remarks: tuple[str, ...] = ()  # on how it is read, as far as that was known from the start
+    entries: Sequence[Entry] | None = None  # for a dataset or a loader: where each item comes from
+    transformed: bool = False  # it comes from a dataset that prepares its items itself
     kept_padding: str | None = None  # the side of it that is padded, if the model reads that padding
 
     @classmethod
@@ -95,6 +101,42 @@ class Source:
     def __len__(self) -> int:
         return len(self.places)
 
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how the items are read. The remarks name files, so they take precedence."""
+        later = [note for store in dict.fromkeys(store for store, _ in self.places) for note in store.notes]
+        return [*self.remarks, *(note for note in dict.fromkeys(later) if not self._has_remarked(note))]
+
+    def _has_remarked(self, note: str) -> bool:
+        return any(remark.startswith(note) for remark in self.remarks)
+
+    @contextmanager
+    def _reading(self, store: Store) -> Iterator[None]:
+        """Warnings stay with the items, since later results are made from caches and do not read them again."""
+        with muted(), noting() as heard:
+            yield
+        for note in heard:
+            is_new = note not in store.notes
+            store.notes[note] = None
+            if is_new and not self._has_remarked(note):
+                warn(note)
+
+    def read_labels(self) -> list[Any]:
+        """A dataset gives a label only with its item, so this meets every bad item. They are named all at once."""
+        labels, errors = [], list[Exception]()
+        for index in range(len(self.labels or ())):
+            checkpoint()
+            try:
+                labels.append(self.labels[index])  # type: ignore[index]
+            except OSError as error:
+                file = self.entries and self.entries[index].file
+                errors.append(
+                    ValueError(f"Cannot read {file or self.describe(index)} ({error}). Remove or replace it.")
+                )
+        if errors:
+            raise all_at_once(errors, f"items of {self.title} cannot be read")
+        return labels
+
     def describe(self, index: int) -> str:
         return f"item {self.names[index]!r} of {self.title}"
 
@@ -102,11 +144,10 @@ class Source:
         """The item in its modality's own form: an RGB picture, a string, a one-row DataFrame, or tensors."""
         store, position = self.places[index]
         copied, content = position in store.copies, self._content(index)
-        return (
-            self.modality.load(content, self.describe(index))
-            if copied or isinstance(content, PictureBytes)
-            else content
-        )
+        if not copied and not isinstance(content, PictureBytes):
+            return content
+        with self._reading(store):
+            return self.modality.load(content, self.describe(index))
 
     def as_given(self, index: int, loaded: Any) -> Any:
         """A copy of an item in the form in which the user gave it. `loaded` is the item, and stands for a file."""
@@ -123,6 +164,24 @@ class Source:
     def file(self, index: int) -> Path | None:
         store, position = self.places[index]
         return item if not store.computed and isinstance(item := store.items[position], Path) else None
+
+    def files(self) -> list[Path] | None:
+        """Each item's file, if all are known."""
+        if self.entries and self.entries[0].file:
+            files = [entry.file for entry in self.entries]
+        else:
+            files = [self.file(index) for index in range(len(self))] if self.file(0) else [None]
+        return None if None in files else [file for file in files if file]
+
+    def require_no_repeats(self) -> None:
+        """For examples, each of which counts as evidence."""
+        if repeat := first_repeat(self.entries or ()):
+            place, different = repeat
+            raise ValueError(
+                f"The {len(self):,} items of {self.title} are only {different:,} different ones: a sampler or a subset "
+                f"draws copies, such as item {place}. Each copy would count as a new example. Pass the dataset "
+                "itself, or a loader with no sampler."
+            )
 
     def require_order(self, other: str) -> None:
         if self.shuffled:
@@ -141,10 +200,11 @@ class Source:
     def _present(self, index: int) -> Any:
         """The item as it is now: the bytes of a file, or else the item loaded."""
         store, position = self.places[index]
-        item = store.items[position]
-        if isinstance(item, Path):
-            return PictureBytes(str(item), item.read_bytes())
-        return item if isinstance(item, PictureBytes) else self.modality.load(item, self.describe(index))
+        with self._reading(store):
+            item = store.items[position]
+            if isinstance(item, Path):
+                return PictureBytes(str(item), item.read_bytes())
+            return item if isinstance(item, PictureBytes) else self.modality.load(item, self.describe(index))
 
     def _content(self, index: int) -> Any:
         """The item as it was first read."""
@@ -213,9 +273,8 @@ class Source:
     def take(self, indices: Iterable[int]) -> "Source":
         chosen = list(indices)
         places, names = [self.places[i] for i in chosen], [self.names[i] for i in chosen]
-        return replace(
-            self, places=places, names=names, labels=None, folders=None, table=None, origin=None, shuffled=False
-        )
+        cleared: dict[str, Any] = dict.fromkeys(("labels", "folders", "table", "origin", "entries"))
+        return replace(self, places=places, names=names, shuffled=False, **cleared)
 
     def part(self, indices: Sequence[int]) -> "Source":
         """As `take`, but the rows of a table stay one table."""
@@ -224,9 +283,8 @@ class Source:
     def portable(self) -> "Source":
         """A copy that holds its items and nothing else: it depends on no file and on nothing of the user's."""
         items = [_copy(self._content(index), "cpu") for index in range(len(self))]
-        return replace(
-            Source.of(self.title, self.modality, Store(items, private=True), list(self.names)), devices=self.devices
-        )
+        copied = Source.of(self.title, self.modality, Store(items, private=True), list(self.names))
+        return replace(copied, devices=self.devices, remarks=self.remarks)
 
     def __add__(self, other: "Source") -> "Source":
         if other.modality.name != self.modality.name:

@@ -1,17 +1,26 @@
 """Loaders, generators and iterable datasets. They have no random access, so their items are read once and kept."""
 
 import copy
+import numbers
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, default_collate, default_convert
+from torch.utils.data import (
+    DataLoader,
+    IterableDataset,
+    RandomSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+    default_collate,
+    default_convert,
+)
 
 from icswidget.inputs.packing import fields_of, is_frames, tuple_like
 from icswidget.support import limits
@@ -43,10 +52,55 @@ def collect(stream: Iterable[Any], title: str) -> list[Any]:
     return items
 
 
-def drain(stream: Iterable[Any], title: str) -> list[Any]:
+class Drained(NamedTuple):
+    items: list[Any]
+    positions: Sequence[int | None]  # of each in a loader's dataset, if that is known
+
+
+def drain(stream: Iterable[Any], title: str) -> Drained:
     """For torch's streams, whose random transforms must neither vary nor draw from the user's generators."""
+    drawn: list[Any] = []
+    is_plain = isinstance(stream, DataLoader) and type(stream).__iter__ is DataLoader.__iter__
+    if is_plain and not isinstance(cast(Any, stream).dataset, IterableDataset):
+        stream = copy.copy(stream)
+        name = "sampler" if cast(Any, stream).batch_sampler is None else "batch_sampler"
+        watched = _Watched(getattr(stream, name), drawn)
+        vars(stream).update({name: watched}, in_order=True, persistent_workers=False, _iterator=None)
     with seeded_draws(0):
-        return collect(stream, title)
+        items = collect(stream, title)
+    positions = [index for batch in drawn for index in (batch if isinstance(batch, Iterable) else [batch])]
+    known = len(positions) == len(items) and all(isinstance(index, numbers.Integral) for index in positions)
+    return Drained(items, [int(index) for index in positions] if known else [None] * len(items))
+
+
+@dataclass(frozen=True)
+class _Watched:
+    """In the place of a loader's sampler. It keeps what its last round drew."""
+
+    sampler: Any
+    drawn: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        self.drawn.clear()
+        for indices in self.sampler:
+            self.drawn.append(indices.tolist() if hasattr(indices, "tolist") else copy.copy(indices))
+            yield indices
+
+
+def shuffles(stream: Any) -> bool:
+    """Whether it is a loader whose order differs from one round to the next."""
+    batches = getattr(stream, "batch_sampler", None)
+    samplers = getattr(stream, "sampler", None), batches, getattr(batches, "sampler", None)
+    random = RandomSampler, SubsetRandomSampler, WeightedRandomSampler
+    return any(isinstance(sampler, random) or getattr(sampler, "shuffle", None) is True for sampler in samplers)
+
+
+def collates_itself(stream: Any) -> bool:
+    """Whether it is a loader with a `collate_fn` of the user's, which may prepare, reorder or drop items."""
+    return isinstance(stream, DataLoader) and stream.collate_fn not in (default_collate, default_convert)
 
 
 def _length(stream: Any) -> int:

@@ -27,7 +27,7 @@ from icswidget.inputs.packing import (
 
 _LOOKED_AT = 64  # items, to see whether some values could all be classes
 _RATE = "sampling_rate"
-_NAME = re.compile(r"[\w+-]+", re.ASCII)
+_MOSTLY = 0.6
 
 
 def _is_array(value: Any) -> bool:
@@ -46,6 +46,24 @@ def _is_raw(value: Any) -> bool:
     """Whether `preprocess` may make several inputs of it."""
     picture = isinstance(value, Image.Image) or str(getattr(value, "dtype", "")).endswith("uint8")
     return picture or _is_string(value) or is_frames(value)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold())) or name
+
+
+def _are_sentences(texts: Sequence[str]) -> bool:
+    """Labels have no full stop, and are single words or come again and again."""
+
+    def is_closed(text: str) -> bool:
+        return text.rstrip()[-1:] in "\u3002\uff01\uff1f" or (text.rstrip()[-1:] in ".!?" and " " in text.strip())
+
+    different = set(filter(str.strip, texts))
+    several_words = sum(" " in text.strip() for text in different)
+    seldom_repeat = len(different) > _MOSTLY * len(texts)
+    return 2 * sum(map(is_closed, different)) > len(different) or (
+        seldom_repeat and 2 * several_words >= len(different)
+    )
 
 
 @dataclass(frozen=True)
@@ -238,18 +256,21 @@ class Unpacker:
         return replace(packing, label=label, unused=[*packing.unused, *left])
 
     def _of_two_strings(self, places: list[Place]) -> Packing:
-        """They are a pair of sentences, unless the second is always a class's name, or could be one."""
-        seconds = {str(part_at(self.items[i], places[1])).casefold() for i in range(min(len(self.items), _LOOKED_AT))}
-        if seconds <= {name.casefold() for name in self.arguments.class_names}:
+        """The second is a label if it is always a class, and a sentence if it reads as one. Else it is refused."""
+        seconds = [str(part_at(self.items[i], places[1])) for i in range(min(len(self.items), _LOOKED_AT))]
+        classes = {_letters(name) for name in self.arguments.class_names}
+        named = [_letters(second) in classes for second in seconds]
+        if all(named) or all(re.fullmatch(r"-?\d{1,4}", second) for second in seconds):
             return self._with_rest(Packing({"": places[0]}), places[1:])
-        if len(places) == 2 and all(map(_NAME.fullmatch, seconds)):
-            remark = (
-                f"The second string of each item of {self.title} is a single word, such as {min(seconds)!r}, so it is "
-                "read as the label and not given to the model. If these are pairs, pass them as ics.Texts([...])."
-            )
-            return Packing({"": places[0]}, places[1], remark=remark)
-        pair = Packing({"text": places[0], "text_pair": places[1]}, pair=True)
-        return self._with_rest(pair, places[2:])
+        is_pair = len(places) > 2 or (not any(named) and _are_sentences(seconds))
+        if is_pair or self.arguments.trial is None:
+            return self._with_rest(Packing({"text": places[0], "text_pair": places[1]}, pair=True), places[2:])
+        unclear = seconds[named.index(False)][:40]
+        raise ValueError(
+            f"Each item of {self.title} holds two strings, and the second, such as {unclear!r}, "
+            "could be a label or a text for the model. For labels, pass class_names= with all of them, or pass the "
+            "texts alone. For pairs of texts, pass ics.Texts([...])."
+        )
 
     def _of_tokens(self, item: Sequence[Any], places: list[Place]) -> Packing | None:
         """The usual (ids, mask, label) of a text dataset, whose mask must not pass for a label."""

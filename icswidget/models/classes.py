@@ -1,4 +1,4 @@
-"""Class names, finding a class by name, and reading labels as classes."""
+"""Class names, and finding a class by its name."""
 
 import numbers
 import re
@@ -7,14 +7,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
 from torch import nn
 
-from icswidget.inputs.sources import Source
-from icswidget.inputs.streams import collect
 from icswidget.models.private import unwrap
 from icswidget.support.checks import nearest
-from icswidget.support.progress import warn
 from icswidget.support.wording import first_few
 
 
@@ -50,7 +46,32 @@ def are_nameless(names: Sequence[str]) -> bool:
     return all(name == str(index) for index, name in enumerate(names))
 
 
+def numbered_classes(names: Sequence[str]) -> dict[float, int]:
+    """Each class's index by its name, if the names are numbers other than the indices, such as 1 and 2."""
+    try:
+        by_number = {float(name): index for index, name in enumerate(names)}
+    except ValueError:
+        return {}
+    return {} if all(number == index for number, index in by_number.items()) else by_number
+
+
 def find_class(target: Any, names: Sequence[str], what: str = "target") -> int:
+    """The class that the user means. A number that is one class's index and another's name is refused."""
+    if getattr(target, "shape", None) in ((), (1,)):
+        target = target.item()
+    named = numbered_classes(names).get(float(target)) if isinstance(target, numbers.Real) else None
+    if named is None:
+        return class_at(target, names, what)
+    if target != named and target in range(len(names)):
+        raise ValueError(
+            f"{what}={target} could be a position, or one of the model's classes {first_few(names)}. Pass the class's "
+            f"name as text: {names[named]!r}, or {names[int(target)]!r} for the class at that position."
+        )
+    return named
+
+
+def class_at(target: Any, names: Sequence[str], what: str = "target") -> int:
+    """A class by its name, or by a number that is known to be an index."""
     if getattr(target, "shape", None) in ((), (1,)):
         target = target.item()
     if isinstance(target, numbers.Real) and float(target).is_integer():
@@ -76,13 +97,16 @@ def find_class(target: Any, names: Sequence[str], what: str = "target") -> int:
 
 
 def _plain(name: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+    """Without case, spaces and punctuation, except in a number, where a sign or a point matters."""
+    name = unicodedata.normalize("NFKC", name).casefold().strip()
+    return name if re.fullmatch(r"-?[\d.]+", name) else "".join(filter(str.isalnum, name))
 
 
-def folder_classes(folders: Iterable[str], names: Sequence[str]) -> dict[str, int | None]:
+def folder_classes(folders: Iterable[str], names: Sequence[str], numbered: bool = True) -> dict[str, int | None]:
     """The class that each folder is named for, if there is just one. Case, spaces and punctuation do not count.
 
-    In "217_english_springer", the number chooses among classes of that name, or is the class if none has a name.
+    If they may be `numbered`, as in "217_english_springer", the number chooses among classes of that name, or is the
+    class if none has a name.
     """
     exact, loose = defaultdict[str, list[int]](list), defaultdict[str, set[int]](set)
     for index, name in enumerate(names):
@@ -91,72 +115,29 @@ def folder_classes(folders: Iterable[str], names: Sequence[str]) -> dict[str, in
             loose[part].add(index)
     nameless = are_nameless(names)
 
-    def one(folder: str) -> int | None:
+    def class_of(folder: str) -> int | None:
         found: Collection[int] = exact[folder] or loose[_plain(folder)]
-        if not found and (numbered := re.fullmatch(r"(\d{1,9})(?:[\s._-]+(\D.*))?", folder)):
-            number, named = int(numbered[1]), loose[_plain(numbered[2] or "")]
+        if not found and numbered and (parts := re.fullmatch(r"(\d{1,9})(?:[\s._-]+(\D.*))?", folder)):
+            number, named = int(parts[1]), loose[_plain(parts[2] or "")]
             found = [number] if number in named or (nameless and number < len(names)) else named
         return next(iter(found)) if len(found) == 1 else None
 
-    return {folder: one(folder) for folder in dict.fromkeys(folders) if folder}
+    return {folder: class_of(folder) for folder in dict.fromkeys(folders) if folder}
 
 
-def unmatched_folders(classes: Mapping[str, int | None], names: Sequence[str]) -> str | None:
+def unmatched_folders(
+    classes: Mapping[str, int | None], names: Sequence[str], kind: str = "The subfolder"
+) -> str | None:
     """A message on the folders that name no class, with the remedy."""
     if not (odd := [folder for folder, index in classes.items() if index is None]):
         return None
-    start = f"The subfolder{'s' * (len(odd) > 1)} {first_few([repr(folder) for folder in odd])}"
-    mapping = f"say which class each folder is, as in labels={{{odd[0]!r}: 0}}"
+    if len(odd) > 1:
+        kind += "es" if kind.endswith("s") else "s"
+    start = f"{kind} {first_few([repr(folder) for folder in odd])}"
+    mapping = f"say which class each is, as in labels={{{odd[0]!r}: 0}}"
     if all(name.isdigit() for name in names):
         return (
             f"{start} cannot be matched to the model's classes, which have no names. Pass class_names= in the order "
             f"of the model's outputs, which for torchvision's ImageFolder is alphabetical, or {mapping}."
         )
     return f"{start} cannot be matched to one class of the model. {nearest(odd[0], names)} Rename it, or {mapping}."
-
-
-def _from_folders(
-    given: Mapping[Any, Any] | None, folders: Sequence[str], names: Sequence[str]
-) -> list[int | None] | None:
-    """`given` has the class of some folders. Without it, folders of which none names a class are no labels."""
-    classes = folder_classes(folders, names)
-    for folder, label in (given or {}).items():
-        if str(folder) not in classes:
-            raise ValueError(
-                f"labels names {folder!r}, which is no subfolder with pictures. {nearest(str(folder), classes)}"
-            )
-        classes[str(folder)] = None if label is None else find_class(label, names, f"The label of {folder!r}")
-    if set(classes.values()) == {None}:
-        return None
-    if odd := unmatched_folders({key: one for key, one in classes.items() if key not in (given or ())}, names):
-        warn(f"{odd} Until then, those examples have no label.")
-    return [classes.get(folder) for folder in folders]
-
-
-def read_labels(labels: Any, source: Source, names: Sequence[str]) -> list[int | None] | None:
-    if source.folders and (isinstance(labels, Mapping) or (labels is None and not source.labels)):
-        return _from_folders(labels, source.folders, names)
-    if isinstance(labels, Mapping):
-        raise TypeError("labels is a dict, which is for examples in subfolders. Give a list with a label for each.")
-    if labels is None:
-        try:
-            return source.labels and [find_class(_undone(label), names, "a label") for label in source.labels]  # type: ignore[return-value]
-        except (ValueError, TypeError) as error:
-            warn(f"What stands beside the inputs in {source.title} is not used, as it is no class: {error}"[:300])
-            return None
-    one = isinstance(labels, str | int) or getattr(labels, "ndim", 1) == 0
-    labels = (
-        [labels] * len(source)
-        if one
-        else collect(labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels, "labels")
-    )
-    if len(labels) != len(source):
-        raise ValueError(f"There are {len(labels)} labels for {len(source)} examples. Give one for each.")
-    return [None if y is None else find_class(_undone(y), names, f"Label {i}") for i, y in enumerate(labels)]
-
-
-def _undone(label: Any) -> Any:
-    """The index of a one-hot label, and any other as it is."""
-    values = label.tolist() if hasattr(label, "tolist") else label
-    hot = isinstance(values, list) and len(values) > 1 and values.count(1) == 1 and values.count(0) == len(values) - 1
-    return values.index(1) if hot else label

@@ -1,5 +1,6 @@
 """A result as a cell prints it."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -7,6 +8,7 @@ from html import escape
 import pandas as pd
 
 _NUMBER = "{:.3f}".format
+_PLAIN = str.maketrans("\N{MINUS SIGN}\u201c\u201d", '-""')
 
 # A title, a table, notes, and the table's rows in words.
 Printout = tuple[str, pd.DataFrame, Sequence[str], Iterable[str]]
@@ -20,6 +22,12 @@ class Printed(ABC):
         title, table, notes, readings = self._printed()
         lines = [title, table.to_string(float_format=_NUMBER), *readings, *(f"Note: {note}" for note in notes)]
         return "\n".join(lines)
+
+    def __str__(self) -> str:
+        """As `print` can write it. A pipe or a console on Windows lacks most characters."""
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        text = repr(self) if "utf" in encoding.lower() else repr(self).translate(_PLAIN)
+        return text.encode(encoding, "replace").decode(encoding)
 
     def _repr_html_(self) -> str:
         title, table, notes, readings = self._printed()

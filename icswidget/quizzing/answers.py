@@ -1,19 +1,30 @@
 """Reading the files that participants save."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from icswidget.inputs.frames import as_pandas
+from icswidget.inputs.pictures import is_clutter
 from icswidget.inputs.spreadsheets import read_csv
 from icswidget.quizzing.keys import unseal
 from icswidget.quizzing.paper import CONDITIONS
-from icswidget.support.wording import listed
+from icswidget.support.progress import warn
+from icswidget.support.wording import first_few, listed
 
 COLUMNS = ("quiz", "class", "condition", "participant", "question", "key", "own_answer", "model_answer")
-_ANSWERS = {"yes": 1.0, "no": 0.0, "": float("nan")}
+_ANSWERS = {
+    **dict.fromkeys(("yes", "y", "true", "1"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "0"), 0.0),
+    **dict.fromkeys(("", "na", "n/a", "nan"), float("nan")),
+}
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers", ".zip")
+_LARGEST = 2**20  # bytes, of a file that is looked into although it is not named as a CSV file
 
 
 class Line(NamedTuple):
@@ -32,7 +43,19 @@ class Line(NamedTuple):
 
 def read_answers(answers: Any) -> list[Line]:
     """All the lines of these files, folders or tables. They belong to one quiz, and none is there twice."""
-    lines = [_line(where, cells) for title, table in _tables(answers) for where, cells in _rows(title, table)]
+    lines, errors = list[Line](), list[Exception]()
+    for title, given in _sources(answers):
+        try:
+            table = given if isinstance(given, pd.DataFrame) else read_csv(given)
+            found = [_line(where, cells) for where, cells in _rows(title, table)]
+            # Such a file may be a copy of the CSV files, joined or converted.
+            may_repeat = isinstance(given, Path) and given.suffix.lower() != ".csv"
+            known = {_content(line) for line in lines} if may_repeat else set()
+            lines += [line for line in found if _content(line) not in known]
+        except (ValueError, FileNotFoundError) as error:
+            errors.append(error)
+    if errors:
+        raise errors[0] if len(errors) == 1 else ValueError("\n".join(map(str, errors)))
     if not lines:
         raise ValueError("There are no answers to score. Pass the CSV files that the participants saved.")
     seen: dict[tuple[str, str, int], Line] = {}
@@ -51,35 +74,73 @@ def read_answers(answers: Any) -> list[Line]:
     return lines
 
 
-def _tables(answers: Any) -> Iterator[tuple[str, pd.DataFrame]]:
+def _content(line: Line) -> str:
+    return repr(line._replace(where=""))
+
+
+def _sources(answers: Any) -> Iterator[tuple[str, pd.DataFrame | Path]]:
+    answers = as_pandas(answers)
     several = isinstance(answers, Iterable) and not isinstance(answers, str | pd.DataFrame)
-    for number, one in enumerate(answers if several else [answers], 1):
-        if isinstance(one, pd.DataFrame):
-            yield f"table {number}", one
-        elif not isinstance(one, str | os.PathLike):
+    for number, given in enumerate(map(as_pandas, answers if several else [answers]), 1):
+        if isinstance(given, pd.DataFrame):
+            yield f"table {number}", given
+        elif not isinstance(given, str | os.PathLike):
             raise TypeError(
                 f"score_quiz takes CSV files, a folder of them, or DataFrames such as widget.answers, and not a "
-                f"{type(one).__name__}."
+                f"{type(given).__name__}."
             )
-        elif (folder := Path(one).expanduser()).is_dir():
-            files = sorted(file for file in folder.iterdir() if file.suffix.lower() == ".csv" and file.name[0] != ".")
-            if not files:
-                raise ValueError(f"The folder {folder} holds no CSV file. Put the participants' files there.")
-            yield from ((str(file), read_csv(file)) for file in files)
+        elif (folder := Path(given).expanduser()).is_dir():
+            yield from ((str(file), file) for file in _files_in(folder))
         else:
-            yield str(one), read_csv(one)
+            yield str(given), Path(given)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """In it and below it. Browsers and mail programs rename files, so one with another suffix is looked into."""
+    inside = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    names = [name for name in inside if not any(is_clutter(Path(part)) for part in name.parts)]
+    if sheets := [repr(name.as_posix()) for name in names if name.suffix.lower() in _WORKBOOKS]:
+        raise ValueError(
+            f"The folder {folder} holds {first_few(sheets)}, which may be answers and cannot be read. Save each as "
+            "CSV, or move it out of the folder."
+        )
+    files = [name for name in names if name.suffix.lower() == ".csv"]
+    files += [name for name in names if name.suffix.lower() != ".csv" and _holds_answers(folder / name)]
+    if not files:
+        raise ValueError(f"The folder {folder} holds no CSV file. Put the participants' files there.")
+    if others := [repr(name.as_posix()) for name in names if name not in files]:
+        warn(f"These files hold no answers, and are passed over: {first_few(others)}.")
+    return [folder / name for name in files]
+
+
+def _holds_answers(file: Path) -> bool:
+    with suppress(ValueError):
+        return file.stat().st_size < _LARGEST and "own_answer" in map(_heading, read_csv(file).columns)
+    return False
+
+
+def _heading(name: Any) -> str:
+    return "_".join(str(name).casefold().split())
+
+
+def _cell(column: str, value: Any) -> str:
+    """A spreadsheet or pandas may turn the number 1 into 1.0."""
+    text = "" if pd.isna(value) else str(value).strip()
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", text) if column in ("question", "own_answer", "model_answer") else text
 
 
 def _rows(title: str, table: pd.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:
+    table = table.rename(columns=_heading)
     if wrong := [name for name in COLUMNS if list(table.columns).count(name) != 1]:
         raise ValueError(
             f"{title} is not a file of answers, which has exactly one column named {wrong[0]!r}. "
             "Pass the files that the quiz's Save button wrote."
         )
     for place, *values in table[list(COLUMNS)].itertuples():
-        cells = ["" if pd.isna(value) else str(value).strip() for value in values]
-        if any(cells) and tuple(cells) != COLUMNS:  # files that were joined repeat their heading
-            yield f"line {place} of {title}", dict(zip(COLUMNS, cells, strict=True))
+        cells = {column: _cell(column, value) for column, value in zip(COLUMNS, values, strict=True)}
+        is_heading = all(_heading(cells[column]) == column for column in COLUMNS[1:])  # joined files repeat it
+        if any(cells.values()) and not is_heading:
+            yield f"line {place} of {title}", cells
 
 
 def _line(where: str, cells: dict[str, str]) -> Line:
@@ -91,10 +152,11 @@ def _line(where: str, cells: dict[str, str]) -> Line:
         )
     if not cells["participant"]:
         raise ValueError(f"In {where}, the participant has no name. Fill in the column 'participant'.")
-    for column, allowed in (("condition", CONDITIONS), ("own_answer", _ANSWERS), ("model_answer", _ANSWERS)):
-        if cells[column].lower() not in allowed:
-            words = listed([word or "nothing" for word in allowed], "or")
-            raise ValueError(f"In {where}, {column} is {cells[column]!r}. Write {words}.")
+    if cells["condition"].lower() not in CONDITIONS:
+        raise ValueError(f"In {where}, condition is {cells['condition']!r}. Write {listed(list(CONDITIONS), 'or')}.")
+    for column in ("own_answer", "model_answer"):
+        if cells[column].lower() not in _ANSWERS:
+            raise ValueError(f"In {where}, {column} is {cells[column]!r}. Write yes, no or nothing.")
     # A name that a spreadsheet would run as a formula was saved behind an apostrophe.
     target, participant = (cells[name].removeprefix("'") for name in ("class", "participant"))
     who = cells["condition"].lower(), participant

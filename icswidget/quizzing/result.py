@@ -13,6 +13,7 @@ from icswidget.quizzing.answers import Line, read_answers
 from icswidget.storage.files import PathLike
 from icswidget.storage.quiz import QUIZ, SavedQuiz, SavedQuizSettings
 from icswidget.support.checks import between
+from icswidget.support.progress import noting
 from icswidget.support.versions import versions
 from icswidget.support.wording import class_words, first_few, fixed, p_value, plural, signed
 
@@ -59,6 +60,7 @@ class QuizResult(Printed):
 
     answers: pd.DataFrame
     settings: Mapping[str, Any]
+    _about_files: Sequence[str] = ()
 
     @cached_property
     def examples(self) -> pd.DataFrame:
@@ -88,7 +90,7 @@ class QuizResult(Printed):
     @cached_property
     def notes(self) -> Sequence[str]:
         """Sentences on anything that limits these numbers."""
-        answers, questions, notes = self.answers, self.settings["questions"], []
+        answers, questions, notes = self.answers, self.settings["questions"], list(self._about_files)
         filled = answers.dropna().groupby(["condition", "participant"]).size()
         filled = filled.reindex(self.participants.index, fill_value=0)
         if short := [f"{name} ({count} of {questions})" for (_, name), count in filled.items() if count < questions]:
@@ -131,7 +133,8 @@ class QuizResult(Printed):
         Args:
             path: The file to write. One that is already there is replaced.
         """
-        QUIZ.save(path, {"answers": self.answers, "settings": cast(SavedQuizSettings, self.settings)})
+        settings = cast(SavedQuizSettings, self.settings)
+        QUIZ.save(path, {"answers": self.answers, "settings": settings, "notes": self._about_files})
 
     def _title(self) -> str:
         return f"Guessing whether the model predicts {class_words(self.settings['target_name'])}"
@@ -158,7 +161,7 @@ class QuizResult(Printed):
 
 
 def restore_quiz(saved: SavedQuiz) -> QuizResult:
-    return QuizResult(saved["answers"], saved["settings"])
+    return QuizResult(saved["answers"], saved["settings"], saved.get("notes", ()))
 
 
 def score_quiz(answers: Any, *, majority: float = 0.8) -> QuizResult:
@@ -181,7 +184,8 @@ def score_quiz(answers: Any, *, majority: float = 0.8) -> QuizResult:
         >>> figure = scores.plot()
     """
     majority = 1.0 if majority == 1 else between("majority", majority, 0.5, 1)
-    lines = read_answers(answers)
+    with noting() as about_files:
+        lines = read_answers(answers)
     settings: SavedQuizSettings = {
         "quiz": lines[0].quiz,
         "target_name": lines[0].target,
@@ -190,4 +194,4 @@ def score_quiz(answers: Any, *, majority: float = 0.8) -> QuizResult:
         "versions": versions(),
     }
     table = pd.DataFrame(lines, columns=Line._fields).drop(columns=["where", "quiz", "target", "questions"])
-    return QuizResult(table, settings)
+    return QuizResult(table, settings, list(about_files))

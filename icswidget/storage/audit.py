@@ -50,6 +50,7 @@ class SavedAudit(TypedDict):
     examples: pd.DataFrame
     class_names: Sequence[str]
     limits: Sequence[str]
+    notes: Sequence[str]
     settings: SavedAuditSettings
 
 

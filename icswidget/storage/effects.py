@@ -1,7 +1,7 @@
 """The schemas of an effect, and of a saved result of `intervene`."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ class SavedEffect(TypedDict):
     action: str | None
     columns: Sequence[str]
     previews: Sequence[SavedPreview]  # of the first examples, edited
+    annotated: NotRequired[np.ndarray | None]
 
 
 class SavedInterventionSettings(TypedDict):
@@ -58,6 +59,8 @@ def require_effects(effects: Sequence[SavedEffect], concepts: int, examples: int
     for effect in effects:
         require_array(effect["local"], "an effect", examples)
         require_array(effect["has"], "an effect", examples)
+        if (annotated := effect.get("annotated")) is not None:
+            require_array(annotated, "an effect", examples)
 
 
 def _check(saved: SavedIntervention) -> None:

@@ -49,6 +49,8 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         raise ValueError(f"Cannot save {path}: it is {what}. Give the name of a file.")
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     old = target.stat() if target.exists() else None
+    if old and not (old.st_mode & 0o222 and os.access(target, os.W_OK)):  # a rename would not ask
+        raise PermissionError(f"Cannot save {path}: the file is write-protected. Choose another name, or unprotect it.")
     try:
         # The draft of a private file is private from the start.
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)) as file:

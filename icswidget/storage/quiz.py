@@ -1,6 +1,7 @@
 """The schema of a saved quiz result. It holds the answers, from which every other table follows."""
 
-from typing import Annotated, TypedDict
+from collections.abc import Sequence
+from typing import Annotated, NotRequired, TypedDict
 
 import pandas as pd
 from msgspec import Meta
@@ -20,6 +21,7 @@ class SavedQuizSettings(TypedDict):
 class SavedQuiz(TypedDict):
     answers: pd.DataFrame
     settings: SavedQuizSettings
+    notes: NotRequired[Sequence[str]]  # on the files that were read
 
 
 def _check(saved: SavedQuiz) -> None:

@@ -4,7 +4,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import monotonic
@@ -26,6 +26,8 @@ class Watcher:
 
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+Notes = dict[str, None]  # in order, and each once
+_notes: ContextVar[tuple[Notes, ...]] = ContextVar("notes", default=())
 
 
 @contextmanager
@@ -37,9 +39,31 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
         _watcher.reset(token)
 
 
-def muted() -> AbstractContextManager[None]:
+@contextmanager
+def noting(notes: Notes | None = None) -> Iterator[Notes]:
+    """Collects the warnings given inside it. Within the outermost, each is given once."""
+    notes = {} if notes is None else notes
+    token = _notes.set((*_notes.get(), notes))
+    try:
+        yield notes
+    finally:
+        _notes.reset(token)
+
+
+def noted() -> list[str]:
+    """The warnings of the user's present call, which its result keeps as notes."""
+    return list(next(iter(_notes.get()), ()))
+
+
+@contextmanager
+def muted() -> Iterator[None]:
     """For work whose warnings are no news, and that is too short to cancel."""
-    return watched_by(Watcher())
+    token = _notes.set(())
+    try:
+        with watched_by(Watcher()):
+            yield
+    finally:
+        _notes.reset(token)
 
 
 def checkpoint() -> None:
@@ -84,6 +108,12 @@ class Pace:
 
 def warn(message: str) -> str:
     """Warn at the caller's own line, and return the message so that it can be kept as a note."""
+    collectors = _notes.get()
+    is_repeat = bool(collectors) and message in collectors[0]
+    for notes in collectors:
+        notes[message] = None
+    if is_repeat:
+        return message
     if watcher := _watcher.get():
         watcher.warnings.append(message)
         return message

@@ -1,6 +1,7 @@
 """Numbers and verdicts as they stand in sentences, figures and widgets."""
 
 import math
+import re
 from collections.abc import Sequence
 
 
@@ -30,6 +31,13 @@ def listed(words: Sequence[str], last: str = "and") -> str:
 
 def first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def for_sharing(error: BaseException) -> str:
+    """An error's message as a page may hold it: files go by their own folder and name, and not by their whole path."""
+    known = isinstance(error, ValueError | TypeError | FileNotFoundError)
+    message = str(error) if known else f"{type(error).__name__}: {error}"
+    return re.sub(r"(?<![\w./\\])(?:[A-Za-z]:)?(?:[/\\][^/\\\n'\"]+)+[/\\](?=[^/\\\n]+[/\\])", "", message)
 
 
 def model_words(name: str) -> str:

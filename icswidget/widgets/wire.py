@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.inputs.pictures import PictureBytes, check_picture
+from icswidget.inputs.picture_checks import check_pictures
+from icswidget.inputs.pictures import PictureBytes
 from icswidget.support import limits
+from icswidget.support.progress import warn
 
 PAGE = 12  # examples in the strip at a time
 
@@ -58,6 +60,6 @@ def uploads(files: Sequence[Mapping[str, Any]]) -> list[PictureBytes]:
         pictures = [PictureBytes(str(file["name"]), base64.b64decode(file["data"], validate=True)) for file in files]
     except binascii.Error as error:
         raise ValueError("A file arrived damaged. Drop it again.") from error
-    for picture in pictures:
-        check_picture(picture)
+    for note in check_pictures(pictures, [picture.name for picture in pictures], "the upload", as_stored=False):
+        warn(note)
     return pictures

@@ -63,7 +63,8 @@ def test_a_dataset_that_numbers_its_classes_otherwise_is_matched_by_name():
             return self.examples[index], 1 - int(self.labels[index])
 
     assert audit(Folder()).examples.label.tolist() == Folder.labels.tolist()
-    assert audit(Folder(), class_names=None).examples.label.tolist() == (1 - Folder.labels).tolist()
+    with pytest.raises(ValueError, match=r"matched to the model's 2 in order, but .* 'whale' as 'class 1'"):
+        audit(Folder(), class_names=None)
 
 
 def test_a_folder_that_names_no_class(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 import icswidget as ics
 from icswidget.concepts.annotations import annotated_items, read_annotations
+from icswidget.inputs.feeder import Feeder
 from tests import kit
 
 HAS, X = [1, 0, 0, 1, 1, 0], kit.noise(6, 0)
@@ -14,7 +15,7 @@ NAMES = ["cats/a.png", "cats/b.png", "cats/é.png", "dogs/d.png", "dogs/e.png", 
 
 def read(items, table, labels=None):
     annotations = ics.Annotations(items, table, labels)
-    found = read_annotations(annotations, annotated_items(annotations, None))
+    found = read_annotations(annotations, annotated_items(annotations, Feeder())).concepts
     assert list(found) == list(annotations)
     return {name: [None if np.isnan(v) else v for v in one.has] for name, one in found.items()}
 
@@ -31,7 +32,7 @@ def folder(tmp_path):
     ("no", "yes", "blank"),
     [
         (0, 1, None),
-        (-1, 1, np.nan),
+        (0.0, 1.0, np.nan),
         (False, True, pd.NA),
         ("no", " Yes", ""),
         ("FALSE", "true", "n/a"),
@@ -83,12 +84,12 @@ def test_empty_lines_and_cells_around_the_table(folder, tmp_path):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        (lambda rows: ["My attributes", *rows], "Line 2 .* has 2 cells, and line 1 names 1 columns"),
-        (lambda rows: [*rows, "z.png,1"], "line 8 names the file 'z.png', which is not among"),
+        (lambda rows: [*rows[:3], "a remark", *rows[3:]], "Line 4 .* has 1 cells, and line 1 names 2 columns"),
+        (lambda rows: [*rows, "cats/a.png,0"], "line 8 names the file 'cats/a.png', as line 2 does"),
         (lambda rows: [*rows, "a.png,0"], "line 8 names the file 'a.png', as line 2 does"),
-        (lambda rows: rows[:-1], "no row for item 'dogs/f.png'"),
+        (lambda rows: rows[:-1], "no row for 'dogs/f.png'"),
         (lambda rows: [*rows[:-1], "f.png,maybe"], "'hat' holds yes or no, but also 'maybe' in line 7"),
-        (lambda rows: [*rows[:-1], "f.png,2"], "the number '2' in line 7"),
+        (lambda rows: [*rows[:-1], "f.png,2"], "but also '2' in line 7"),
         (lambda rows: [*rows[:-1], "f.png,-1"], "both '-1' in line 7 and '0' in line 3"),
         (lambda rows: [row.replace(",0", ",") for row in rows], "'hat' has only the value '1'.*blanks mean no"),
         (lambda rows: [row.split(",")[1] for row in rows], "No column .* names a file .* such as 'cats/a.png'"),
@@ -114,7 +115,7 @@ def test_a_name_that_fits_two_files_is_refused(folder):
     ("items", "table", "labels", "message"),
     [
         (X, {"hat": HAS[:5]}, None, "5 rows for 6 items, so item '5' of the annotated items has no row"),
-        (X, {"hat": HAS, "age": [3.5, 1, 2, 7, 9, 4]}, None, "'age' has 6 different values"),
+        (X, {"age": [3.5, 1, 2, 7, 9, 4]}, None, "'age' has 6 different values"),
         (X, {"hat": [1] * 6}, None, "'hat' has only the value '1'"),
         (X, {"hat": HAS}, "class", "labels='class' is no column"),
         (X, {"hat": HAS}, [0, 1], "2 labels for the table's 6 rows"),

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from icswidget.inputs.pictures import PictureBytes, check_picture, read_picture
+from icswidget.inputs.picture_checks import check_pictures
+from icswidget.inputs.pictures import PictureBytes, read_picture
 from icswidget.inputs.reading import as_source
 from icswidget.support import limits
 from tests import kit
@@ -22,7 +23,7 @@ def saved(picture, kind, **options):
 
 
 def read(file):
-    check_picture(file)
+    check_pictures([file], ["it"], "the test", as_stored=False)
     return np.asarray(read_picture(file)).astype(int)
 
 
@@ -100,7 +101,7 @@ def test_a_cut_off_picture_is_refused_before_the_model_runs(tmp_path, kind):
 def test_a_huge_picture_is_refused_with_the_figure(monkeypatch):
     monkeypatch.setattr(limits, "PIXELS", 100)
     with pytest.raises(ValueError, match="12 x 9 pixels, over the limit of 100"):
-        check_picture(saved(COLOUR, "png"))
+        read(saved(COLOUR, "png"))
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)

@@ -35,7 +35,7 @@ def test_floats_run_from_0_to_1_whatever_their_own_range(tmp_path):
 def test_lost_depth_is_warned_of_and_white_is_zero_is_obeyed(tmp_path):
     with pytest.warns(UserWarning, match='16-bit picture is reduced to 8 bits. .*modality="scan"'):
         assert (grey(tiff(tmp_path, VALUES, photometric="miniswhite")) == 255 - (VALUES >> 8)).all()
-    with pytest.warns(UserWarning, match="nearly black"):
+    with pytest.raises(ValueError, match="nearly black"):
         read_picture(tiff(tmp_path, np.dstack([VALUES >> 4] * 3), photometric="rgb"))
 
 
@@ -91,7 +91,7 @@ def test_every_channel_and_frame_of_bytes_reaches_a_model_that_takes_them(axes, 
         kit.assert_near(found.examples.probability, expected, 1e-5)
 
 
-def test_a_fourth_channel_that_is_taken_for_transparency_is_reported():
+def test_a_fourth_channel_that_may_be_transparency_is_refused():
     x = np.random.default_rng(0).integers(0, 256, (1, 8, 8, 4), dtype=np.uint8)
-    with pytest.warns(UserWarning, match='read as transparency.*modality="scan"'):
+    with pytest.raises(ValueError, match='could be transparency.*modality="scan"'):
         kit.exact_shap(kit.skip(), x, preprocess=planes, features=revel.Grid(2))

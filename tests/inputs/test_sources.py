@@ -74,9 +74,8 @@ def test_a_one_channel_model_gets_one_channel(first):
 def test_table_columns_are_matched_by_name():
     model = kit.seeded(lambda: nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 2)))
     table = pd.DataFrame(kit.noise(80, 0, shape=(4,)).numpy(), columns=list("abcd"))
-    with pytest.warns(UserWarning, match="matched by name"):
-        fitted = kit.explainer(model, {"high a": table[table.a > 0.2]}, negatives=table[table.a < 0.2][list("dcba")])
-    result = fitted.explain(table[:4][list("badc")], target=1)
+    fitted = kit.explainer(model, {"high a": table[table.a > 0.2]}, negatives=table[table.a < 0.2][list("dcba")])
+    result = fitted.explain(table[:4], target=1)
     assert result.examples["probability"].tolist() == pytest.approx(
         model(torch.tensor(table[:4].to_numpy())).softmax(1)[:, 1].tolist()
     )
@@ -108,10 +107,16 @@ def test_a_preview_is_the_crop_that_the_model_saw():
         ({}, {}, ValueError, "concepts is empty"),
         ({"a": torch.cat([X, X[:1] * torch.nan])}, {}, ValueError, "NaN.*item '5' of the concept 'a'"),
         (RAW, {}, ValueError, "never guessed.*preprocess="),
-        ({"a": ["some words", "more"]}, {}, FileNotFoundError, r"ics\.Texts"),
+        ({"a": ["words", "more"]}, {}, FileNotFoundError, r"ics\.Texts"),
+        ({"a": ["some words", "more"]}, {}, ValueError, "raw texts.*preprocess="),
         ({"a": [RAW["red"][0], X[0]]}, {}, TypeError, "Item 1"),
         (RAW, {"preprocess": lambda p: kit.to_tensor(p) + torch.rand(1)}, ValueError, "preprocess is random"),
-        (RAW, {"preprocess": lambda p: 1 / 0}, ValueError, "preprocess failed on item '0'"),
+        (
+            RAW,
+            {"preprocess": lambda p: 1 / 0, "negatives": kit.pictures(9, 3)},
+            ValueError,
+            "preprocess failed on item '0'",
+        ),
         ({"a": X[:, :2]}, {}, ValueError, r"model failed.*\(2, 2, 8, 8\)"),
         (kit.CONCEPTS, {"negatives": None}, ValueError, "negatives="),
         (kit.CONCEPTS, {"augment": 2}, ValueError, "raw pictures"),
@@ -177,5 +182,6 @@ def test_a_transformer_reads_rows_and_leaves_tensors_alone():
     expected = fitted.explain(rows := table[:5], target=0)
     for source in (rows.to_numpy(), (rows.to_numpy(), np.ones(5)), (rows, rows.a > 50)):
         kit.assert_same(fitted.explain(source, target=0), expected)
-    with pytest.warns(UserWarning, match="count as model-ready"):
-        kit.assert_same(fitted.explain(torch.tensor(scaler.transform(rows)), target=0), expected)
+    kit.assert_same(fitted.explain(torch.tensor(scaler.transform(rows)), target=0), expected)
+    with pytest.raises(ValueError, match="preprocess would not be applied to examples"):
+        fitted.explain(torch.tensor(rows.to_numpy()), target=0)

@@ -126,6 +126,24 @@ def test_a_folder_one_joined_file_and_tables_score_the_same(study, files, tmp_pa
         pd.testing.assert_frame_equal(ics.score_quiz(given).summary, expected)
 
 
+def test_a_folder_as_it_comes_back_from_people_is_read_whole(files, tmp_path):
+    expected = ics.score_quiz(files).summary
+    table = pd.read_csv(files[0]).astype({"question": float}).rename(columns=str.title)
+    files[0].write_bytes(("Answers of the first day\n\n" + table.to_csv(index=False, sep="\t")).encode("utf-16"))
+    files[1].rename(tmp_path / "answers.csv.txt")
+    (tmp_path / "late").mkdir()
+    files[2].rename(tmp_path / "late/answers.CSV")
+    (tmp_path / "readme.md").write_text("Thank you all.")
+    with pytest.warns(UserWarning, match="passed over: 'readme.md'"):
+        scores = ics.score_quiz(tmp_path)
+    pd.testing.assert_frame_equal(scores.summary, expected)
+    scores.save(tmp_path / ".scores.ics")
+    assert "readme.md" in ics.load(tmp_path / ".scores.ics").notes[0]
+    (tmp_path / "mine.xlsx").write_bytes(b"PK")
+    with pytest.raises(ValueError, match=r"'mine\.xlsx', which may be answers"):
+        ics.score_quiz(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -23,16 +23,18 @@ from icswidget.concepts.sources.discovered import DiscoveredConcept
 from icswidget.inputs.reading import as_source, read_examples
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import find_class
+from icswidget.models.labels import UNLABELLED
 from icswidget.storage.files import PathLike
 from icswidget.support import limits
 from icswidget.support.checks import integer
 from icswidget.support.docstrings import with_shared_docs
-from icswidget.support.progress import warn
+from icswidget.support.progress import noting, warn
 from icswidget.support.wording import plural
 
 DEFAULT_COUNT = 6
 
 
+@noting()
 @with_shared_docs
 def discover(
     model: nn.Module,
@@ -101,6 +103,7 @@ def discover(
     cell = cell_of(explainer)
     source = read_examples(examples, cell.state.setup.feeder)
     require_enough(source)
+    options.labels = UNLABELLED  # a discovery shows none
     if paste_onto is not None:
         given = isinstance(paste_onto, bool)
         options.paste_onto = paste_onto if given else as_source(paste_onto, "paste_onto", cell.state.setup.feeder)

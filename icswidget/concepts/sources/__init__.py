@@ -15,6 +15,7 @@ from icswidget.concepts.sources.phrased import PhrasedConcept
 from icswidget.concepts.sources.probed import Concept, ProbedConcept
 from icswidget.inputs import pictures
 from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.picture_checks import BadFiles
 from icswidget.support.checks import check_name
 
 # The first that can parse what the user gave is used.
@@ -64,7 +65,9 @@ def read_concepts(concepts: Any, negatives: Any, feeder: Feeder, progress: bool)
     has_negatives = negatives is not None or any(isinstance(given, AnnotatedConcept) for given in concepts.values())
     read: dict[str, ConceptSource] = {}
     # Phrases come first, since the pictures that lack one can be the others' negatives.
-    for name in sorted(concepts, key=lambda name: not _is_phrase(concepts[name])):
-        read[name] = read_concept(name, concepts[name], feeder, has_negatives, progress)
-        has_negatives = has_negatives or read[name].stand_in_negatives is not None
+    with BadFiles() as bad_files:
+        for name in sorted(concepts, key=lambda name: not _is_phrase(concepts[name])):
+            with bad_files.put_off():
+                read[name] = read_concept(name, concepts[name], feeder, has_negatives, progress)
+                has_negatives = has_negatives or read[name].stand_in_negatives is not None
     return {name: read[name] for name in concepts}

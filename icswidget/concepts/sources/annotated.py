@@ -22,11 +22,12 @@ class _Reading:
     later: "_Reading | None" = None  # of the items as they were when they were last seen to have changed
 
     def __post_init__(self) -> None:
-        self.attributes = read_annotations(self.annotations, self.items)
+        self.attributes, notes = read_annotations(self.annotations, self.items)
+        self.items = replace(self.items, remarks=tuple(dict.fromkeys([*self.items.remarks, *notes])))
 
     def renewed(self) -> "_Reading":
         if self.later is None and (items := self.items.renewed()) is not self.items:
-            self.later = _Reading(self.annotations, items)
+            self.later = _Reading(self.annotations, items if self.items.folders else replace(items, folders=None))
         return self.later.renewed() if self.later else self
 
 

@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +19,11 @@ from icswidget.inputs.layouts.signals import Signal
 from icswidget.inputs.modalities.arrays import is_bytes
 from icswidget.inputs.modalities.pictures import forms_for, is_processor, preprocessed
 from icswidget.inputs.modalities.seen import Seen
-from icswidget.inputs.samples import Sample, main_key
+from icswidget.inputs.samples import Sample, main_input, main_key
 from icswidget.inputs.sources import Source
+from icswidget.support.randomness import borrowed_generators
+
+_LEAST_CONTRAST = 0.9  # between black and white, after any usual transform of 8-bit pictures
 
 
 class _Stored(Seen):
@@ -56,7 +62,10 @@ class Scans(_Stored):
         if feeder.said_of("") == "scan" or (is_bytes(first) and feeder.said_of("") in ("volume", "video")):
             return True
         if not super().holds(first, as_text):  # a file or a PIL picture
-            return feeder.arguments.channels == 4 and _bands(first) == 4
+            mode = _mode(first)
+            if mode.startswith("I"):
+                return _takes_deep_values(feeder)
+            return feeder.arguments.channels == 4 and mode in ("RGBA", "RGBX", "CMYK")
         if not is_bytes(first):
             deep = str(first.dtype).endswith("int16") and first.ndim > 1
             return deep and callable(feeder.preprocess) and not is_tokenizer(feeder.preprocess)
@@ -93,14 +102,26 @@ class Scans(_Stored):
         return {"": type(seen).of(values, None) if isinstance(seen, Field) else None}
 
 
-def _bands(picture: Any) -> int:
-    """The channels of a file that is known to be sound, or of a PIL picture."""
+def _mode(picture: Any) -> str:
+    """Of a file or a PIL picture. A bad file is refused later, together with any others."""
     if isinstance(picture, Image.Image):
-        return len(picture.getbands())
-    if not os.path.isfile(path := os.path.expanduser(picture)):
-        return 0
-    with Image.open(path) as opened:
-        return len(opened.getbands())
+        return picture.mode
+    with suppress(ValueError), pictures.opened(Path(picture).expanduser()) as opened:
+        return opened.mode
+    return ""
+
+
+def _takes_deep_values(feeder: Feeder) -> bool:
+    """Whether `preprocess` is written for more than 8 bits: it then makes nearly the same of 8-bit black and white."""
+    if not callable(feeder.preprocess) or is_processor(feeder.preprocess):
+        return False
+    halves = np.zeros((64, 64), np.uint8)
+    halves[:, 32:] = 255
+    for form in ("pillow", "array", "tensor"):
+        with suppress(Exception), borrowed_generators(0):
+            made = main_input(preprocessed(replace(feeder, form=form), halves))
+            return made.is_floating_point() and float(made.max() - made.min()) < _LEAST_CONTRAST
+    return False
 
 
 class Recordings(_Stored):

@@ -46,7 +46,7 @@ class AuditSnapshot(Snapshot):
         except KeyboardInterrupt:
             if not auditor.finished:
                 raise
-            warn(f"{auditor.result().not_tested[0]} To go on, press Continue or call the widget's refresh().")
+        _warn_if_unfinished(auditor)
         return cls.of(auditor)
 
     def traits(self, example: int | None) -> Mapping[str, Any]:
@@ -66,6 +66,7 @@ class AuditSnapshot(Snapshot):
 
         if not auditor.complete:
             auditor.run(lambda: pace.when_due(draw))
+            _warn_if_unfinished(auditor)
         yield self.of(auditor)
 
     def answer(self, request: Request[Any]) -> Any:
@@ -96,3 +97,8 @@ class AuditSnapshot(Snapshot):
 
     def without_model(self) -> "AuditSnapshot":
         return replace(self, auditor=None)
+
+
+def _warn_if_unfinished(auditor: Auditor) -> None:
+    if auditor.unfinished:
+        warn(f"{' '.join(auditor.unfinished)} To go on, press Continue or call the widget's refresh().")

@@ -170,7 +170,7 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditSta
         "notes": list(result.notes),
         "title": title_of(result),
         "models": models,
-        "headlines": list(headlines(details, result.settings["alpha"])),
+        "headlines": list(headlines(details, result.settings)),
         "findings": [_card(lead, details.audits) for lead in listed[: SHORT_LIST if partial else _CARDS]],
         "findingCount": len(listed),
         "shortList": SHORT_LIST,

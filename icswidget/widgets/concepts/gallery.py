@@ -6,7 +6,7 @@ from functools import cached_property
 
 from icswidget.inputs.reading import read_examples
 from icswidget.inputs.sources import Source
-from icswidget.models.classes import read_labels
+from icswidget.models.labels import UNLABELLED, Labels, read_labels
 from icswidget.support.checks import integer
 
 
@@ -15,7 +15,7 @@ class Gallery:
     """The examples: those that the widget was given, then those that were added in the view."""
 
     given: Source
-    labels: list[int | None] | None  # of `given`
+    labels: Labels | None  # of `given`
     own_labels: bool  # whether the labels came with the items
     added: tuple[Source, ...] = ()
     omitted: tuple[int, ...] = ()  # positions among all of those, in the order in which they were left out
@@ -30,8 +30,10 @@ class Gallery:
         return whole.part(self._shown) if self.omitted else whole
 
     @property
-    def all_labels(self) -> list[int | None] | None:
-        return self.labels and [self.labels[i] if i < len(self.given) else None for i in self._shown]
+    def all_labels(self) -> Labels:
+        if self.labels is None:
+            return UNLABELLED
+        return self.labels.take(i if i < len(self.given) else None for i in self._shown)
 
     def without(self, example: int) -> "Gallery":
         if len(self._shown) == 1:
@@ -56,10 +58,10 @@ class Gallery:
         if self.own_labels:
             labels = read_labels(None, given, class_names)
         elif labels:
-            old, in_place = [self.given.key(index) for index in range(len(labels))], given.names == self.given.names
-            by_content, keys = dict(zip(old, labels, strict=True)), [given.key(index) for index in range(len(given))]
-            labels = [
-                labels[i] if in_place and (key == old[i] or key not in by_content) else by_content.get(key)
+            old, in_place = [self.given.key(index) for index in range(len(self.given))], given.names == self.given.names
+            places, keys = {key: i for i, key in enumerate(old)}, [given.key(index) for index in range(len(given))]
+            labels = labels.take(
+                i if in_place and (key == old[i] or key not in places) else places.get(key)
                 for i, key in enumerate(keys)
-            ]
+            )
         return replace(self, given=given, labels=labels, omitted=self._omitted_from(given))

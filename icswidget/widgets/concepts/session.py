@@ -21,7 +21,8 @@ from icswidget.inputs.modalities.pictures import PICTURES
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.reading import Texts, as_source
 from icswidget.inputs.sources import Source, Store
-from icswidget.models.classes import find_class, read_labels
+from icswidget.models.classes import class_at
+from icswidget.models.labels import read_labels
 from icswidget.models.layers import Site, landmarks
 from icswidget.support.progress import duration, warn
 from icswidget.widgets.concepts.editing import edit_choices, requested_edit
@@ -101,7 +102,7 @@ class ConceptSession:
         """
         source, known = self.gallery.source, isinstance(baseline, str) and self.baselines.get(baseline)
         start = known or as_baseline(baseline, self.engine, source)
-        index = None if target is None else find_class(target, self.engine.model.class_names)
+        index = None if target is None else class_at(target, self.engine.model.class_names)
         engine, name = self.engine.with_layer(layer)
         result = None if index is None else self.memory.results.get((index, name, start))
         options = replace(

@@ -65,7 +65,8 @@ class ConceptSnapshot(Snapshot):
             engine = cell.state.up_to_date(source)
             given = {name: arguments[name] for name in ("target", "layer", "baseline")}
             with engine.model.working():
-                snapshot = cls._of(*ConceptSession.start(cell, engine, source, options).explained(**given), given, 0)
+                session = ConceptSession.start(cell, engine, source, options)
+                snapshot = cls._of(*session.explained(**_with_index(given, engine)), given, 0)
             snapshot.commit()
         return snapshot
 
@@ -83,14 +84,13 @@ class ConceptSnapshot(Snapshot):
         given = {name: arguments[name] for name in ("target", "layer", "baseline")}
         with cell.locked(), drawing_early() as offer:
             engine = cell.state.up_to_date(source)
-            if given["target"] is not None:
-                find_class(given["target"], engine.model.class_names)
+            wanted = _with_index(given, engine)
             with engine.model.working():
                 session = ConceptSession.start(cell, engine, source, Options.among(arguments))
                 session = session.using(finding.from_nothing(engine, source, count, layer))
                 previews = session.memory.previews
                 session, settings, result = session.explained(
-                    **given, show=lambda so_far: offer(lambda: cls.of_result(so_far(), previews))
+                    **wanted, show=lambda so_far: offer(lambda: cls.of_result(so_far(), previews))
                 )
                 # Nothing on show needs the negatives, so they are read last.
                 session = session.using(session.engine.with_negatives(negatives))
@@ -262,6 +262,12 @@ class ConceptSnapshot(Snapshot):
 
     def without_model(self) -> "ConceptSnapshot":
         return replace(self, live=None, removal=None)
+
+
+def _with_index(given: Mapping[str, Any], engine: Engine) -> dict[str, Any]:
+    """The user's settings, with the target as an index. In a widget, a number is always one."""
+    target = given["target"]
+    return {**given, "target": None if target is None else find_class(target, engine.model.class_names)}
 
 
 def _require_distinct(request: Change, engine: Engine) -> None:

@@ -17,6 +17,7 @@ from icswidget.inputs.reading import read_examples
 from icswidget.models.classes import declared_names, find_class
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
+from icswidget.support.progress import noting
 from icswidget.widgets.base import Widget
 from icswidget.widgets.concepts import protocol
 from icswidget.widgets.concepts.snapshot import ConceptSnapshot
@@ -126,6 +127,7 @@ class ConceptWidget(Widget):
         self._change_here(protocol.Explain(**{change["name"]: change["new"]}), change)
 
 
+@noting()
 @with_shared_docs
 def explore(
     model: nn.Module, examples: Any, concepts: Any = None, *, n: int | None = None, **options: Unpack[ExploreOptions]

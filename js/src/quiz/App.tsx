@@ -135,6 +135,11 @@ function Questions({ host, answers }: { host: QuizHost; answers: Answers }) {
       Save answers (CSV)
     </button>
   );
+  const clear = saved === text && (
+    <button type="button" data-once onClick={() => keep(host, null)}>
+      Clear for the next person
+    </button>
+  );
   const back = (
     <button type="button" disabled={at === 0} onClick={() => go(at - 1)}>
       Back
@@ -160,6 +165,7 @@ function Questions({ host, answers }: { host: QuizHost; answers: Answers }) {
             <button type="button" class="ics-primary" disabled={open.includes(at)} onClick={() => go(at + 1)}>
               Next
             </button>
+            {clear}
           </div>
         </Shown>
       ) : (
@@ -172,11 +178,7 @@ function Questions({ host, answers }: { host: QuizHost; answers: Answers }) {
           <div class="ics-bar">
             {back}
             {save}
-            {saved === text && (
-              <button type="button" data-once onClick={() => keep(host, null)}>
-                Clear for the next person
-              </button>
-            )}
+            {clear}
           </div>
         </>
       )}

@@ -4,22 +4,28 @@ import type { Answers, QuizState } from "./protocol";
 
 export type QuizHost = Host<QuizState>;
 
-/** A page has no kernel to keep the answers through a reload, so its tab does, if the browser allows that. */
-function tab<T>(use: (storage: Storage) => T): T | undefined {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return undefined;
-  }
+/**
+ * A page has no kernel to keep the answers, so the browser does, if it allows that. The tab's own copy comes first,
+ * since two people may each have the page open. The other copy outlasts the tab.
+ */
+function stored<T>(use: (storage: Storage) => T): T[] {
+  return [() => sessionStorage, () => localStorage].flatMap((storage) => {
+    try {
+      return [use(storage())];
+    } catch {
+      return [];
+    }
+  });
 }
 
 export function answersOf(host: QuizHost): Answers | null {
   if (host.link !== "offline" || "answers" in host.memory) return (host.memory.answers ?? null) as Answers | null;
-  return tab((storage) => JSON.parse(storage.getItem(host.state.key) ?? "null")) ?? null;
+  const found = stored((storage) => storage.getItem(host.state.key)).find((text) => text !== null);
+  return JSON.parse(found ?? "null");
 }
 
 export function keep(host: QuizHost, answers: Answers | null) {
-  if (host.link === "offline") tab((storage) => storage.setItem(host.state.key, JSON.stringify(answers)));
+  if (host.link === "offline") stored((storage) => storage.setItem(host.state.key, JSON.stringify(answers)));
   host.remember("answers", answers);
 }
 

@@ -1,0 +1,96 @@
+"""Whether the model's answers put the labels in doubt, because another matching to its classes fits far better."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from icswidget.support.statistics import Array
+from icswidget.support.wording import class_words, first_few
+
+_TIMES, _MORE = 2.5, 0.25  # a class fits far better if it is given this many times as often, and to this share more
+_CHANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How icswidget matched the user's labels to the model's classes."""
+
+    account: str  # a sentence with no full stop
+    remedy: str
+    groups: Mapping[int, str] = field(default_factory=dict)  # what each class was matched from; empty for all alike
+    by_name: bool = False  # a class that is mistaken for one with no examples is then the model's own fault
+    unsure: bool = False  # another reading is as likely, so the model's answers must speak for this one
+
+
+class _Move(NamedTuple):
+    """The examples with one label, and the class that the model gives most of them."""
+
+    label: int
+    answer: int
+    size: int
+    right: int
+    answered: int
+
+
+def doubt_about(labels: Array, predicted: Array, names: Sequence[str], inference: Inference | None) -> str | None:
+    """A message if the labels are in doubt. Those below 0 are none."""
+    labels, predicted = labels[labels >= 0], np.asarray(predicted, dtype=int)[labels >= 0]
+    moves = [_move(label, predicted[labels == label]) for label in np.unique(labels).tolist()]
+    groups = inference.groups if inference else {}
+    better = [move for move in _better(moves, inference) if not groups or move.label in groups]
+    if not (inference and inference.unsure) and not _beyond_chance(better, len(moves), predicted, len(names)):
+        return None
+    if not better:
+        return None
+    size = sum(move.size for move in better)
+    right, answered = sum(move.right for move in better) / size, sum(move.answered for move in better) / size
+    answers = [
+        f"{groups.get(move.label) or class_words(names[move.label])!r} as {class_words(names[move.answer])!r}"
+        for move in better
+    ]
+    evidence = (
+        f"the model mostly reads {first_few(answers)}. It is right on {right:.0%} of those {size:,} examples, and "
+        f"would be on {answered:.0%} with that other matching"
+    )
+    if inference:
+        return f"{inference.account}, but {evidence}. {inference.remedy}"
+    return f"The labels are taken as they were given, but {evidence}. Check that they follow the order of its outputs."
+
+
+def _move(label: int, answers: Array) -> _Move:
+    counts = np.bincount(answers, minlength=label + 1)
+    answer = label if counts[label] == counts.max() else int(counts.argmax())
+    return _Move(label, answer, len(answers), int(counts[label]), int(counts[answer]))
+
+
+def _better(moves: Sequence[_Move], inference: Inference | None) -> list[_Move]:
+    """Those that another class fits far better. A class that the model gives to several labels fits none of them."""
+    claims = Counter(move.answer for move in moves)
+    better = [
+        move
+        for move in moves
+        if claims[move.answer] == 1
+        and move.answered >= _TIMES * move.right
+        and move.answered - move.right >= _MORE * move.size
+    ]
+    if inference and not inference.by_name:
+        return better
+    if len(better) >= max(2, len(moves) / 2):
+        return better
+    labelled = {move.label for move in moves}
+    return [move for move in better if move.answer in labelled or not inference]
+
+
+def _beyond_chance(better: Sequence[_Move], labels: int, predicted: Array, classes: int) -> bool:
+    """The other matching must be right more often than chance allows, and its answers must go with these labels."""
+    from scipy.stats import binom, hypergeom
+
+    right, answered = sum(move.right for move in better), sum(move.answered for move in better)
+    totals = np.bincount(predicted, minlength=classes)
+    unrelated = [hypergeom.sf(move.answered - 1, len(predicted), totals[move.answer], move.size) for move in better]
+    # Each label's answer was picked as the commonest of those that the model gives.
+    picked = np.prod(np.minimum(1, np.count_nonzero(totals) * np.array(unrelated)))
+    return bool(binom.sf(answered - 1, answered + right, 0.5) <= _CHANCE and picked <= _CHANCE / max(1, labels))
