@@ -8,6 +8,9 @@ from PIL import Image
 
 from icswidget.inputs.samples import Sample, as_planes, main_input
 
+GREY = 128.0  # on the scale from 0 to 255
+_STANDARDISED = 4  # standard deviations; a picture that was centred on its data's mean colour stays within them
+
 
 @dataclass(frozen=True)
 class Normalisation:
@@ -31,6 +34,17 @@ def find_normalisation(prepare: Callable[[Image.Image], Sample], height: int, wi
     black, white, red = found
     blue_first = len(red) == 3 and int((red - black).abs().argmax()) == 2
     return Normalisation(black, white, blue_first) if (white - black).abs().min() > 1e-6 else None
+
+
+def neutral_level(low: float, high: float) -> float:
+    """Mid-grey, on the first of the usual scales that holds all values from `low` to `high`."""
+    if low >= 0 and high <= 1:
+        return 0.5
+    if low < 0 < high or max(-low, high) <= _STANDARDISED:
+        return 0.0
+    if low >= 0 and high <= 255:
+        return GREY
+    return (high if high > 0 else low) / 2
 
 
 def as_picture(planes: torch.Tensor, undo: Normalisation | None, like: torch.Tensor | None = None) -> Image.Image:

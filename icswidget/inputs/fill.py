@@ -2,7 +2,7 @@
 
 import copy
 import numbers
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,9 +25,35 @@ def own_copy(value: Any) -> Any:
     return value.detach().to("cpu", copy=True) if isinstance(value, torch.Tensor) else copy.deepcopy(value)
 
 
+class Level(float):
+    """A number for the model-ready input, even of a raw picture, for which a plain number is a grey level."""
+
+
+class ByInput(dict[str, Any]):
+    """A fill for each of several inputs. A plain dict may also be a table's row, or one whole input."""
+
+
+def name_of(value: Any) -> str | float:
+    """What files and pages may say of a fill. A path or an input is the user's own, and is left unnamed."""
+    if isinstance(value, ByInput):
+        return ", ".join(f"{key}: {name_of(part)}" for key, part in value.items())[:200]
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, str) and not _may_be_path(value):
+        return value
+    return "an input"
+
+
+def _may_be_path(value: str) -> bool:
+    return "." in value and bool(value.strip("."))
+
+
 @dataclass(eq=False)
 class Fill:
-    """The `fill` and `background` arguments, with what is needed to turn them into inputs of one model."""
+    """The `fill` and `background` arguments, with what is needed to turn them into inputs of one model.
+
+    A `value` of None asks for the default, which `Modality.settled_fill` chooses before anything is masked.
+    """
 
     value: Any
     background: Source | None
@@ -36,6 +62,7 @@ class Fill:
     coded: Collection[Any]  # the columns that are known to hold categories: by name, or as numbers by position
     read: Callable[[Any, str], Source]  # makes a source of a value
     key: str | None = None  # the input that it is for, if there are several
+    sample: Sequence[int] | None = None  # the items of the background to average over, if not all
     # These are kept, as each costs a pass over the background or the reading of a file.
     typical_row: dict[Any, Any] | None = field(default=None, init=False)
     table: pd.DataFrame | None = field(default=None, init=False)  # the background's rows
@@ -45,11 +72,9 @@ class Fill:
     _parts: dict[str, "Fill"] = field(default_factory=dict, init=False)
 
     @property
-    def name(self) -> str | float:
-        value = self.value
-        if isinstance(value, Mapping) and all(isinstance(part, str | numbers.Real) for part in value.values()):
-            return ", ".join(f"{key}: {part}" for key, part in value.items())[:200]
-        return value if isinstance(value, str) else float(value) if isinstance(value, numbers.Real) else "an input"
+    def default_for_columns(self) -> str:
+        """Without a background, "mean" is refused with a message that asks for one."""
+        return "mean" if self.background is None else "background"
 
     def is_named(self, name: str) -> bool:
         return isinstance(self.value, str) and self.value == name
@@ -62,13 +87,16 @@ class Fill:
     @property
     def averages_any(self) -> bool:
         """For this input, or for one of several."""
-        return self.averages or any(part.averages for part in self._parts.values())
+        parts = self.value.values() if isinstance(self.value, ByInput) else [self.value]
+        return any(isinstance(part, str) and part == "background" for part in parts)
 
     def items_to_average(self) -> Source:
         if self.background is None:
             raise ValueError(
                 'fill="background" needs background=: the rows to average over, such as 100 of the training data.'
             )
+        if self.sample is not None:
+            return self.background.part(self.sample)
         if len(self.background) > limits.BACKGROUND_ITEMS:
             raise ValueError(
                 f'fill="background" runs the model once for each item of background, and {len(self.background):,} '
@@ -105,13 +133,13 @@ class Fill:
         return listed and all(isinstance(number, numbers.Real) for number in self.value)
 
     def of_input(self, name: str, names: Collection[str], changes: Callable[[], Mapping[str, Any]]) -> "Fill":
-        """For one of several inputs. A dict holds a fill for each, and those that it leaves out get "mean"."""
+        """For one of several inputs. A dict holds a fill for each, and those that it leaves out get the default."""
         if name not in self._parts:
             value = self.value
             if isinstance(value, Mapping):
                 if unknown := [key for key in value if key not in names]:
                     raise ValueError(f"fill names {unknown[0]!r}, which is no input. {nearest(str(unknown[0]), names)}")
-                value = value.get(name, "mean")
+                value = value.get(name)
             self._parts[name] = replace(self, value=value, **changes())
         return self._parts[name]
 
@@ -126,8 +154,8 @@ class Fill:
         source = self.background
         if source is None:
             raise ValueError(
-                f'fill="mean" needs background={f" for the input {self.key!r}" if self.key else ""}: rows whose means '
-                "replace the removed columns, such as the training data. Or pass a number or a row as fill=."
+                f"Removing a column needs background={f' for the input {self.key!r}' if self.key else ''}: rows whose "
+                "values take its place, such as the training data. Or pass a number or a row as fill=."
                 + " For token ids, pass their tokenizer as preprocess=, or the id of the mask token as fill=."
                 * codes
             )

@@ -122,6 +122,7 @@ class Masked:
     notes: tuple[str, ...] = ()
     other_fill: str | None = None  # what to try if the model fails on a masked example
     same: Array | None = None  # (fills, count): where a feature equals its fill, if that is known
+    retyped: tuple[str, ...] = ()  # names the columns and inputs whose own type cannot hold their fill
 
     @property
     def fills(self) -> int:
@@ -154,6 +155,7 @@ def joined(parts: Mapping[str, Masked], merge: Callable[[dict[str, Any]], Inputs
         tuple(note for part in parts.values() for note in part.notes),
         f'a dict with one for each of {list(parts)}; or modality={{name: "fixed"}} keeps an input as it is',
         np.concatenate(same, axis=1),
+        tuple(column for part in parts.values() for column in part.retyped),
     )
 
 

@@ -1,4 +1,4 @@
-"""What a fitted scikit-learn estimator shows of its columns."""
+"""What a fitted scikit-learn estimator shows of its columns, and of how fine its probabilities are."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -49,16 +49,44 @@ def coded_columns(estimator: Any) -> set[Any]:
 
 
 def _declared_categories(estimator: Any) -> set[Any] | None:
-    """Those of the gradient-boosted trees of scikit-learn, XGBoost and LightGBM."""
+    """Those of the gradient-boosted trees of scikit-learn, CatBoost, XGBoost and LightGBM."""
     columns = _own_columns(estimator)
     if (flags := getattr(estimator, "is_categorical_", None)) is not None:
         return {columns[i] for i in np.flatnonzero(flags)}
+    if hasattr(estimator, "get_cat_feature_indices"):
+        return set(estimator.get_cat_feature_indices())
     if types := getattr(estimator, "feature_types", None):
         return {i for i, kind in enumerate(types) if kind == "c"}
     if (booster := getattr(estimator, "booster_", None)) is not None and hasattr(booster, "dump_model"):
         described = booster.dump_model(num_iteration=1)["feature_infos"]
         return {i for i, name in enumerate(booster.feature_name()) if described.get(name, {}).get("values")}
     return None
+
+
+def count_votes(estimator: Any) -> int | None:
+    """Among how many trees or neighbours a classifier shares its probability. A lone tree has its training rows."""
+    attributes = getattr(estimator, "__dict__", {})
+    if hasattr(estimator, "named_steps"):
+        return count_votes(estimator.steps[-1][1])
+    if "best_estimator_" in attributes:
+        return count_votes(attributes["best_estimator_"])
+    if not hasattr(estimator, "predict_proba"):
+        return None
+    if "tree_" in attributes:
+        return int(estimator.tree_.n_node_samples[0])
+    if "n_samples_fit_" in attributes:
+        return int(attributes.get("n_neighbors") or attributes["n_samples_fit_"])
+    if isinstance(attributes.get("estimators_"), list) and "final_estimator_" not in attributes:
+        counts = [_votes_of_member(member) for member in attributes["estimators_"]]
+        return None if None in counts else sum(filter(None, counts)) or None
+    if "estimator_" in attributes or type(estimator).__name__ == "FrozenEstimator":
+        return count_votes(attributes.get("estimator_", attributes.get("estimator")))
+    return None
+
+
+def _votes_of_member(member: Any) -> int | None:
+    casts_one = hasattr(member, "tree_") or not hasattr(member, "predict_proba")
+    return 1 if casts_one else count_votes(member)
 
 
 def known_categories(estimator: Any) -> dict[Any, list[Any]]:

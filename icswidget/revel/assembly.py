@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
+from icswidget.inputs.fill import name_of
 from icswidget.revel.details import ExampleDetail, RevelDetails
+from icswidget.revel.floors import Floor
 from icswidget.revel.methods import RevelLime
 from icswidget.revel.naming import features_of
 from icswidget.revel.result import RevelResult
@@ -35,11 +36,15 @@ class Finished:
     missing: list[tuple[Any, ...]]
     warnings: tuple[str, ...]
     at_fill: tuple[str, ...]  # the names of the features that equal their fill
+    floor: Floor | None  # if the model gave a probability of 0
     place: tuple[Spool, int]
 
 
 def finish(outcome: Outcome, name: str, spool: Spool) -> Finished:
-    p, runs = softmax(outcome.detail.logits), outcome.detail.runs
+    p, runs = outcome.detail.probabilities, outcome.detail.runs
+    warnings = list(outcome.warnings)
+    if outcome.floor and outcome.floor.is_underflow:
+        warnings.append(outcome.floor.statement)
     keys = [(outcome.example, run.method, run.features, run.evaluations) for run in runs]
 
     def values(by_run: Sequence[Sequence[dict[str, Any]]]) -> Array:
@@ -59,8 +64,9 @@ def finish(outcome: Outcome, name: str, spool: Spool) -> Finished:
             for metric, value in row.items()
             if isinstance(value, str)
         ],
-        tuple(dict.fromkeys(outcome.warnings)),
+        tuple(dict.fromkeys(warnings)),
         _at_fill(outcome.detail),
+        outcome.floor,
         (spool, spool.write(outcome.detail)),
     )
 
@@ -81,13 +87,18 @@ def _note_on_fill(study: Study, finished: Sequence[Finished]) -> list[str]:
     names = [f"“{name}”" + f" in {plural(n, 'example')}" * (len(finished) > 1) for name, n in counts.most_common()]
     remedy = (
         "Use a background in which it varies."
-        if study.fill.averages
+        if study.fill.averages_any
         else 'To see what it adds, average over other values with fill="background" and background=.'
     )
     return [
         "A feature that equals its fill must score 0, apart from noise, however much the model relies on it. "
         f"That holds for {first_few(names)}. {remedy}"
     ]
+
+
+def _notes_on_zeros(finished: Sequence[Finished]) -> list[str]:
+    floors = [example.floor for example in finished if example.floor and not example.floor.is_underflow]
+    return list(dict.fromkeys(floor.statement for floor in floors))
 
 
 def assemble(study: Study, finished: Sequence[Finished], notes: Sequence[str]) -> RevelResult:
@@ -115,7 +126,7 @@ def assemble(study: Study, finished: Sequence[Finished], notes: Sequence[str]) -
         cost,
         examples.set_index("example"),
         _settings(study),
-        (*notes, *warnings_of(study, done), *_note_on_fill(study, done)),
+        (*notes, *warnings_of(study, done), *_notes_on_zeros(done), *_note_on_fill(study, done)),
         RevelDetails(study.box.names, {one.example: one.place for one in done}),
     )
 
@@ -135,11 +146,11 @@ def warnings_of(study: Study, finished: Sequence[Finished]) -> list[str]:
 
 def _settings(study: Study) -> SavedRevelSettings:
     features, evaluations = [repr(features) for features in study.features], list(study.evaluations)
-    return {
+    settings: SavedRevelSettings = {
         "methods": {label: type(method).__name__ for label, method in study.methods.items()},
         "features": features if study.swept else features[0],
         "evaluations": evaluations if study.swept else evaluations[0],
-        "fill": study.fill.name,
+        "fill": name_of(study.fill.value),
         "background": len(study.fill.background) if study.fill.background else None,
         "repeats": study.repeats,
         "norm": "inf" if study.norm == np.inf else study.norm,
@@ -148,6 +159,10 @@ def _settings(study: Study) -> SavedRevelSettings:
         "seed": study.seed,
         "output": study.box.reader.kind,
         "output_note": study.box.reader.statement,
-        **study.box.runtime,
+        "runtime": study.box.runtime["runtime"],
+        "runtime_note": study.box.runtime["runtime_note"],
         "versions": versions("lime", "shap", "scikit-learn"),
     }
+    if study.fill.sample is not None:
+        settings["sampled"] = len(study.fill.sample)
+    return settings

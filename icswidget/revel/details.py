@@ -1,10 +1,11 @@
 """What a comparison keeps of each example: how it is drawn, and its explanations."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from icswidget.inputs.masking import Drawing
 from icswidget.revel.explanation import Explanation, removal_effects
@@ -14,11 +15,12 @@ from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
 
 
-class Prescription(NamedTuple):
-    """The mask at which an explanation says that the class changes, and the model's real logits there."""
+class Answer(NamedTuple):
+    """What the model really says at a mask, such as that at which an explanation says that the class changes."""
 
     mask: Array
     logits: Array
+    probabilities: Array
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class MethodRun:
     intercepts: Array
     seeds: Sequence[int]
     warnings: Sequence[str | None]
-    prescription: Prescription | str  # the first repeat's, or the reason that it has none
+    prescription: Answer | str  # the first repeat's, or the reason that it has none
 
     @property
     def explanations(self) -> list[Explanation]:
@@ -53,6 +55,7 @@ class MethodRun:
 @dataclass(frozen=True)
 class ExampleDetail:
     logits: Array
+    probabilities: Array  # the model's own, in which a 0 is not raised to the floor
     drawings: Mapping[str, Drawing]  # by the name of the features; only a sweep has several
     runs: Sequence[MethodRun]
 
@@ -79,7 +82,7 @@ class RevelDetails(Mapping[int, ExampleDetail]):
         if self.runs is None:
             return detail
         runs = detail.runs[self.runs]
-        return ExampleDetail(detail.logits, {runs[0].features: detail.drawings[runs[0].features]}, runs)
+        return replace(detail, drawings={runs[0].features: detail.drawings[runs[0].features]}, runs=runs)
 
     def __contains__(self, example: object) -> bool:
         return example in self.places
@@ -94,6 +97,7 @@ class RevelDetails(Mapping[int, ExampleDetail]):
 def dump_detail(detail: ExampleDetail) -> SavedExample:
     return {
         "logits": detail.logits,
+        "probabilities": detail.probabilities,
         "drawings": dict(detail.drawings),
         "runs": [
             {
@@ -106,6 +110,9 @@ def dump_detail(detail: ExampleDetail) -> SavedExample:
                 "warnings": run.warnings,
                 "prescription": None if isinstance(run.prescription, str) else run.prescription.mask,
                 "prescribed_logits": None if isinstance(run.prescription, str) else run.prescription.logits,
+                "prescribed_probabilities": (
+                    None if isinstance(run.prescription, str) else run.prescription.probabilities
+                ),
                 "no_prescription": run.prescription if isinstance(run.prescription, str) else None,
             }
             for run in detail.runs
@@ -117,9 +124,11 @@ def restore_detail(saved: SavedExample) -> ExampleDetail:
     runs = []
     for run in saved["runs"]:
         mask, logits, reason = run["prescription"], run["prescribed_logits"], run["no_prescription"]
-        prescription = (
-            Prescription(mask, logits) if reason is None and mask is not None and logits is not None else str(reason)
-        )
+        prescription: Answer | str = str(reason)
+        if reason is None and mask is not None and logits is not None:
+            probabilities = run.get("prescribed_probabilities")
+            prescription = Answer(mask, logits, softmax(logits) if probabilities is None else probabilities)
         setting = run["method"], run["features"], run["evaluations"]
         runs.append(MethodRun(*setting, run["weights"], run["intercepts"], run["seeds"], run["warnings"], prescription))
-    return ExampleDetail(saved["logits"], saved["drawings"], runs)
+    probabilities = saved.get("probabilities", softmax(saved["logits"]))
+    return ExampleDetail(saved["logits"], probabilities, saved["drawings"], runs)

@@ -1,8 +1,7 @@
-"""Running a study over many examples."""
+"""The entry points that explain examples, and the study that their arguments describe."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
@@ -19,18 +18,17 @@ from icswidget.models.boxes.base import BlackBox
 from icswidget.models.classes import find_class
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
-from icswidget.revel.assembly import Finished, assemble, finish, warnings_of
+from icswidget.revel.budgets import default_features
+from icswidget.revel.filling import settle, with_types_of
+from icswidget.revel.floors import floor_of
 from icswidget.revel.methods import Method, RevelLime, labelled
 from icswidget.revel.metrics import LEAF_METRICS, METRICS
 from icswidget.revel.result import RevelResult
-from icswidget.revel.study import Outcome, Study, default_features
+from icswidget.revel.running import run
+from icswidget.revel.study import Study
 from icswidget.support.checks import integer, share_options
 from icswidget.support.docstrings import with_shared_docs
-from icswidget.support.progress import track, warn
-from icswidget.support.spool import Spool
-from icswidget.support.workers import check_executor, spread
 
-_STEPS = 100  # of the progress bar, for each example
 _LOOKED_AT = 32  # examples, to choose a multi-label model's label
 
 
@@ -66,7 +64,7 @@ def evaluate(
     methods: Any = None,
     *,
     features: Features | None = None,
-    fill: Any = "mean",
+    fill: Any = None,
     background: Any = None,
     evaluations: int | None = None,
     repeats: int = 5,
@@ -87,8 +85,8 @@ def evaluate(
 
     {about_revel}
 
-    If you interrupt the call, it returns the examples that are finished, with a warning. `ics.compare` takes the same
-    arguments and shows the result in a widget.
+    If you interrupt the call, or some examples fail, it returns those that are finished. A warning and the result's
+    `notes` say which are missing, and why. `ics.compare` takes the same arguments and shows the result in a widget.
 
     Args:
         {model.any, examples, methods, features, evaluations, study_options}
@@ -118,7 +116,7 @@ def evaluate(
         "batch_size": batch_size,
     }
     study, source = prepare(model, examples, labelled(methods), [features], [evaluations], options)
-    return run(study, source, range(len(source)), executor=executor, progress=progress)[0]
+    return run(study, source, range(len(source)), executor=executor, progress=progress).result
 
 
 @with_shared_docs
@@ -136,7 +134,7 @@ def sweep(
 
     {about_revel}
 
-    If you interrupt the call, it returns the examples that are finished, with a warning.
+    If you interrupt the call, or some examples fail, it returns those that are finished, with a warning.
 
     Args:
         {model.any, examples, methods}
@@ -171,7 +169,7 @@ def sweep(
         model, examples, chosen, _listed("features", features), _listed("evaluations", evaluations), given
     )
     study = replace(study, swept=True)
-    return run(study, source, range(len(source)), executor=given["executor"], progress=given["progress"])[0]
+    return run(study, source, range(len(source)), executor=given["executor"], progress=given["progress"]).result
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -224,7 +222,7 @@ def prepare(
     repeats, seed = integer("repeats", options["repeats"], 1, 1000), integer("seed", options["seed"], 0, 2**32 - 1)
     leaf_k = None if leaf_k is None else integer("leaf_k", leaf_k, 1)
     setup = setup_of(model, options)
-    source = as_source(examples, "examples", feeder := setup.feeder)
+    source = as_source(with_types_of(examples, options["background"]), "examples", feeder := setup.feeder)
     background = None if options["background"] is None else as_source(options["background"], "background", feeder)
     # In a fill, a string is a path and an array is model-ready, whatever `preprocess` would make of them.
     plain = is_tokenizer(feeder.preprocess) or transformer_of(feeder.preprocess)
@@ -232,86 +230,23 @@ def prepare(
     with plain_torch():
         box = open_box(setup, source)
         notes = [*source.notes, *_choose_classes(box, source, options["target"])]
-        fill = Fill(own_copy(options["fill"]), background, feeder, box.home, box.coded, read)
-        default = default_features(source, box, fill)
-    splits = [default if split is None else split for split in features]
-    metrics, center = [*METRICS, *(LEAF_METRICS if leaf_k else [])], bool(options["center"])
+        given = Fill(own_copy(options["fill"]), background, feeder, box.home, box.coded, read)
+        default = default_features(source, box, given)
+        splits = [default if split is None else split for split in features]
+        fill = settle(given, source, box, splits, seed)
     return Study(
-        box, fill, methods, splits, budgets, repeats, float(norm), center, leaf_k, seed, metrics, len(source), notes
+        box=box,
+        fill=fill,
+        floor=floor_of(box),
+        methods=methods,
+        features=splits,
+        evaluations=budgets,
+        repeats=repeats,
+        norm=float(norm),
+        center=bool(options["center"]),
+        leaf_k=leaf_k,
+        seed=seed,
+        metrics=[*METRICS, *(LEAF_METRICS if leaf_k else [])],
+        count=len(source),
+        notes=notes,
     ), source
-
-
-def run(
-    study: Study,
-    source: Source,
-    indices: Sequence[int],
-    *,
-    executor: Any,
-    progress: bool,
-    known: Sequence[Finished] = (),
-    partial: Callable[[Callable[[], RevelResult]], None] | None = None,
-    all_or_nothing: bool = False,
-) -> tuple[RevelResult, list[Finished]]:
-    """The result of these examples and of those already `known`, and what it was assembled from.
-
-    After each repeat but the last, `partial` gets a function that builds the result so far. With an
-    executor, that is after each example.
-    """
-    check_executor(executor)
-    finished, spool, notes = list[Finished](), Spool(), list(study.notes)
-    if not study.box.deterministic:
-        notes.append(
-            warn(
-                "The model is not deterministic in eval mode, so the scores include its own noise. "
-                "Look for dropout that ignores self.training."
-            )
-        )
-    with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance:
-        # Where examples differ in length, each is checked against the budget before any work is done.
-        checked = [
-            study.passes(source.take([i])) for i in (indices if source.modality.varies_in_length else indices[:1])
-        ]
-        study.box.expect(checked[0][1] * len(indices))
-        done, shown = 0.0, 0
-
-        def step(share: float) -> None:
-            nonlocal done, shown
-            done += _STEPS * share
-            advance(round(done) - shown)
-            shown = round(done)
-
-        def report(so_far: Callable[[], Outcome]) -> None:
-            def result() -> RevelResult:
-                outcome = so_far()
-                return assemble(
-                    study, [*known, *finished, finish(outcome, source.names[outcome.example], Spool())], notes
-                )
-
-            if partial:
-                partial(result)
-
-        def outcomes() -> Iterator[Outcome]:
-            if executor is None:
-                yield from (study.run(i, source.take([i]), step, report) for i in indices)
-                return
-            with closing(spread(study, ((i, source.take([i]).portable()) for i in indices), executor)) as answers:
-                for outcome in answers:
-                    yield outcome
-                    step(1)
-
-        try:
-            for outcome in outcomes():
-                finished.append(finish(outcome, source.names[outcome.example], spool))
-                if partial and len(finished) < len(indices):
-                    partial(lambda: assemble(study, [*known, *finished], notes))
-        except KeyboardInterrupt:
-            if all_or_nothing or not finished:
-                raise
-            notes.append(
-                warn(
-                    f"Interrupted: this result holds the {len(finished)} of {len(indices)} examples that were finished."
-                )
-            )
-    for warning in warnings_of(study, finished):
-        warn(warning)
-    return assemble(study, [*known, *finished], notes), [*known, *finished]

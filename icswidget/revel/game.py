@@ -5,9 +5,14 @@ from time import perf_counter
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from icswidget.inputs.masking import Masked
+from icswidget.inputs.sources import Source
 from icswidget.models.boxes.base import BlackBox
+from icswidget.revel.details import Answer
+from icswidget.revel.floors import EXACT, FlooredZeros
+from icswidget.revel.untouched import given_as_is, require_same_output
 from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array
 
@@ -16,12 +21,16 @@ _AVERAGED_BYTES = 32 * 2**20  # of masks and logits that are held at once
 
 
 class Game:
-    def __init__(self, box: BlackBox, masked: Masked, center: bool, name: str) -> None:
-        self.box, self.masked, self.center, self.name = box, masked, center, name
+    def __init__(self, box: BlackBox, example: Source, masked: Masked, center: bool) -> None:
+        self.box, self.masked, self.center, self.name = box, masked, center, example.describe(0)
         self.passes = 0
         self.seconds = 0.0
         self._cache: Cache[Array] = Cache(CACHE_BYTES)
-        self._size = box.size(masked.render(np.ones((1, masked.count), dtype=bool)))
+        self._probabilities: dict[bytes, Array] = {}
+        whole = masked.render(np.ones((1, masked.count), dtype=bool))
+        self._size = box.size(whole)
+        if not given_as_is(box, example, whole):
+            require_same_output(box, example, whole, masked.retyped)
 
     def __call__(self, masks: Array, ran: Callable[[float], None] = lambda _: None) -> Array:
         """Logits (m, C) for boolean masks (m, F). After each batch, `ran` hears how many masks it was worth."""
@@ -35,6 +44,22 @@ class Game:
                 self._cache.put(keys[row], values.copy(), values.nbytes + len(keys[row]) + 300)
             self.passes += len(todo)
         return np.array([found[key] for key in keys]).reshape(len(keys), self.box.classes)
+
+    def answer(self, mask: Array) -> Answer:
+        """Its probabilities are the model's own: with several fills their mean, and with a 0 left as it is."""
+        logits, reader = self(mask[None])[0], self.box.reader
+        zeros, fills = reader.zeros, 1 if mask.all() else self.masked.fills
+        if fills == 1 and not zeros.met:
+            return Answer(mask, logits, softmax(logits))
+        if (key := mask.tobytes()) not in self._probabilities:
+            rows = None if fills == 1 else np.arange(fills)
+            reader.zeros = FlooredZeros(floor=EXACT)
+            try:
+                exact = self._run(np.tile(mask, (fills, 1)), rows, lambda _: None)
+            finally:
+                reader.zeros = zeros
+            self._probabilities[key] = softmax(exact, axis=1).mean(0)
+        return Answer(mask, logits, self._probabilities[key])
 
     def _averaged(self, masks: Array, ran: Callable[[float], None]) -> Array:
         """The mean over the fills. Masks that differ only where a fill equals the example make one input."""

@@ -53,7 +53,8 @@ class Lime:
 
     It removes features at random, and fits a ridge regression in which the masks that remove few count most. So it
     describes the neighbourhood of the whole input. The masks and their weights are the lime package's own, and the
-    ridge is fitted to all classes together.
+    ridge is fitted to all classes together. A table's columns are switched off as a picture's regions are, which is not
+    what `LimeTabularExplainer` does, so the numbers differ from its numbers.
 
     Example:
         >>> ics.revel.evaluate(table_model, rows[:2], [ics.revel.Lime()], background=rows).attributions("LIME")

@@ -1,11 +1,12 @@
 """A comparison in words. Every sentence comes from the result alone, so a saved result has them all."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from scipy.special import softmax
 
-from icswidget.inputs.masking import drawings_of
+from icswidget.inputs.masking import InputDrawing, drawings_of
 from icswidget.revel.attributions import Attributions
 from icswidget.revel.details import MethodRun
 from icswidget.revel.metrics import on_radar
@@ -37,6 +38,36 @@ def settings_in_words(result: RevelResult) -> str:
     return f"{setting_in_words(result)}, {', '.join(result.settings['methods'])}"
 
 
+def remarks_on_settings(result: RevelResult) -> list[str]:
+    """What a removed feature became, and what LIME is where that is not the lime package's recipe."""
+    drawings = drawings_of(next(iter(revel_details_of(result).values())).drawing)
+    remarks = [f"Fill: {_fill_in_words(result.settings, drawings)}."]
+    if "Lime" in result.settings["methods"].values() and any("columns" in drawing for drawing in drawings):
+        remarks.append(
+            "LIME switches columns off as the lime package does a picture's regions. "
+            "That package's LimeTabularExplainer works in another way, and can rank them differently."
+        )
+    return remarks
+
+
+def _fill_in_words(settings: Mapping[str, Any], drawings: Sequence[InputDrawing]) -> str:
+    fill, background = settings["fill"], settings["background"]
+    if not isinstance(fill, str):
+        return f"the value {fill:g} throughout"
+    items = f"the background's {plural(background or 0, 'item')}"
+    if "sampled" in settings:
+        items = f"{settings['sampled']:,} of {items}"
+    if all("words" in drawing for drawing in drawings):
+        return "the mask token, or with none the word is dropped" if fill == "mean" else f"“{fill}”"
+    if fill == "background":
+        return f"the average over {items}"
+    if fill == "mean":
+        return f"the mean or commonest value in {items}" if background else "the example's own mean"
+    if fill == "blur":
+        return "the example, blurred"
+    return f"{fill} (from {items})" if "sampled" in settings else fill
+
+
 def overview_captions(attributions: Attributions, shown: int, dots: int) -> list[str]:
     """For the `shown` largest features, with a beeswarm of this many examples."""
     features, examples = attributions.long["name"].nunique(), len(attributions.examples)
@@ -44,6 +75,10 @@ def overview_captions(attributions: Attributions, shown: int, dots: int) -> list
     if len(attributions.long) < features * examples:
         among = f"those of {among} that have it"
     captions = [f"A bar is the mean size of a feature's attribution over {among}, in {attributions.units}."]
+    if not attributions.long["text"].all():
+        captions.append("Its colour and the number in brackets give the mean with its sign.")
+    if attributions.words:
+        captions.append("Words that differ only in case, or in the punctuation around them, count as one.")
     if shown < features:
         captions.append(f"These are the {shown} largest of {features:,} features.")
     if dots:
@@ -76,13 +111,14 @@ def differences(result: RevelResult) -> list[str]:
     ]
 
 
-def prediction(logits: Array, class_names: Sequence[str]) -> str:
-    return f"{class_words(class_names[int(logits.argmax())])} ({fixed(softmax(logits).max())})"
+def prediction(probabilities: Array, class_names: Sequence[str]) -> str:
+    return f"{class_words(class_names[int(probabilities.argmax())])} ({fixed(probabilities.max())})"
 
 
 def prescription_in_words(run: MethodRun, class_names: Sequence[str]) -> str:
     if isinstance(run.prescription, str):
         return f"No prescription: {run.prescription}."
-    mask, real = run.prescription
-    promised, said = prediction(run.explanations[0](mask), class_names), prediction(real, class_names)
+    mask = run.prescription.mask
+    promised = prediction(softmax(run.explanations[0](mask)), class_names)
+    said = prediction(run.prescription.probabilities, class_names)
     return f"Without {plural(int((~mask).sum()), 'feature')} it promises {promised}. The model says {said}."

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from icswidget.inputs.sources import Lazy
 from icswidget.models.classes import find_class
@@ -79,7 +78,7 @@ class RevelResult(Printed):
             class's `probability`.
         settings: A mapping of what the result was computed with, such as "methods", "features" and "fill".
             "output_note" says how the model's output was read.
-        notes: Sentences on anything to keep in mind when reading the numbers.
+        notes: Sentences on anything to keep in mind when reading the numbers, such as which examples are missing.
 
     Example:
         >>> result = ics.revel.evaluate(table_model, rows[:3], background=rows)
@@ -335,7 +334,7 @@ class RevelResult(Printed):
         detail = details[example]
         top = int(detail.logits.argmax())
         heat = {run.method: run.effects[:, top] for run in detail.runs}
-        title = f"{self.examples.at[example, 'name']}: {details.class_names[top]} ({softmax(detail.logits)[top]:.2f})"
+        title = f"{self.examples.at[example, 'name']}: {details.class_names[top]} ({detail.probabilities[top]:.2f})"
         return radar_figure(metrics, radar_of(self, example), title, detail.drawing, heat)
 
     @with_shared_docs

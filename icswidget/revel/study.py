@@ -1,50 +1,22 @@
 """All the work on one example: every method, setting and repeat, over one cache of masks."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from icswidget.inputs.fill import Fill
-from icswidget.inputs.masking import Features, Grid, Masked
+from icswidget.inputs.masking import Features, Masked
 from icswidget.inputs.sources import Source
 from icswidget.models.boxes.base import BlackBox
-from icswidget.models.outputs import Zeros
-from icswidget.models.private import plain_torch
+from icswidget.revel.budgets import default_budget
 from icswidget.revel.details import ExampleDetail
+from icswidget.revel.floors import Floor, FlooredZeros
 from icswidget.revel.game import Game
 from icswidget.revel.methods import Method
 from icswidget.revel.metrics.base import Metric, Score
 from icswidget.revel.trial import Trial
 from icswidget.support import limits
-
-_HEAVY, _MEDIUM = 1e9, 5e7  # multiply-adds in one pass
-_UNDERFLOW = (
-    "The model gives probabilities of exactly 0 beside others below 1e-6, so 0 is read as half the smallest of those. "
-    "For exact weights, make it return logits or log-probabilities."
-)
-_CERTAIN = (
-    "The model gives probabilities of exactly 0, as forests do, and 0 is read as 1e-6. The logits of those rows "
-    "outweigh the rest of the background, and can change the attributions' sizes and signs. For steadier ones, explain "
-    "a function that keeps away from 0, such as lambda rows: 0.99 * model.predict_proba(rows) + 0.01 / C for C classes."
-)
-
-
-def default_features(source: Source, box: BlackBox, fill: Fill) -> Features:
-    """By the model's arithmetic, never by the clock, so that a call gives the same result everywhere."""
-    divisions = 3 if box.multiply_adds >= _HEAVY else 6 if box.multiply_adds >= _MEDIUM else 8
-    return source.modality.default_features(source, fill, divisions)
-
-
-def finer_grid(source: Source, box: BlackBox, fill: Fill) -> Grid | None:
-    """For a large model, the grid that a smaller one would get."""
-    features = source.modality.default_features(source, fill, 6) if box.multiply_adds >= _HEAVY else None
-    return features if isinstance(features, Grid) else None
-
-
-def default_budget(count: int, box: BlackBox) -> int:
-    return max(100, 8 * count) if box.multiply_adds >= _MEDIUM else max(200, math.ceil(12.5 * count))
 
 
 @dataclass(frozen=True)
@@ -57,12 +29,14 @@ class Outcome:
     null_scores: list[list[dict[str, Score]]]
     costs: list[tuple[float, float]]
     warnings: list[str]
+    floor: Floor | None = None  # if the model gave a probability of 0
 
 
 @dataclass(frozen=True)
 class Study:
     box: BlackBox
     fill: Fill
+    floor: Floor  # to start each example with
     methods: Mapping[str, Method]
     features: Sequence[Features]
     evaluations: Sequence[int | None]
@@ -121,11 +95,6 @@ class Study:
             return self.seed  # so that a direct call of lime or shap with this seed can be compared
         return int(np.random.SeedSequence([self.seed, example, repeat]).generate_state(1)[0])
 
-    def __call__(self, task: tuple[int, Source]) -> Outcome:
-        """A worker's task."""
-        with plain_torch():
-            return self.run(*task, lambda _: None, None)
-
     def run(
         self,
         index: int,
@@ -134,27 +103,32 @@ class Study:
         partial: Callable[[Callable[[], Outcome]], None] | None,
     ) -> Outcome:
         """`advance` hears of shares of this example's work; after each repeat, `partial` can ask for the outcome."""
-        reader = self.box.reader
-        reader.zeros = Zeros()
-        outcome = self._play(index, example, advance, partial)
-        if (zeros := reader.zeros.corrected()) is None:
-            averaged = reader.zeros.met and self.fill.averages_any
-            return replace(outcome, warnings=[*outcome.warnings, _CERTAIN]) if averaged else outcome
-        reader.zeros = zeros
-        outcome = self._play(index, example, lambda _: None, None)
-        return replace(outcome, warnings=[*outcome.warnings, _UNDERFLOW])
+        outcome = self._play(index, example, self.floor, advance, partial)
+        zeros = self.box.reader.zeros
+        assert isinstance(zeros, FlooredZeros)
+        if floor := zeros.better_floor():
+            outcome = self._play(index, example, floor, lambda _: None, None)
+        return replace(outcome, floor=floor or self.floor) if zeros.met else outcome
+
+    def game(self, example: Source, features: Features) -> Game:
+        return Game(self.box, example, self.masked(example, features), self.center)
+
+    def read_zeros_as(self, floor: Floor) -> None:
+        self.box.reader.zeros = FlooredZeros(floor=floor)
 
     def _play(
         self,
         index: int,
         example: Source,
+        floor: Floor,
         advance: Callable[[float], None],
         partial: Callable[[Callable[[], Outcome]], None] | None,
     ) -> Outcome:
+        self.read_zeros_as(floor)
         outcome = None
         share = 1 / (len(self.features) * len(self.evaluations) * len(self.methods) * self.repeats)
         for features in self.features:
-            game = Game(self.box, self.masked(example, features), self.center, example.describe(0))
+            game = self.game(example, features)
             trials = [
                 (budget, self._trial(game, label, budget)) for budget in self.evaluations for label in self.methods
             ]
@@ -189,8 +163,9 @@ def _outcome(
     index: int, features: str, game: Game, trials: list[tuple[int | None, Trial]], earlier: Outcome | None
 ) -> Outcome:
     """`earlier` holds the runs of a sweep's earlier features."""
-    masked, logits = game.masked, game(np.ones((1, game.masked.count), dtype=bool))[0]
-    earlier = earlier or Outcome(index, ExampleDetail(logits, {}, []), [], [], [], [])
+    masked = game.masked
+    _, logits, probabilities = game.answer(np.ones(masked.count, dtype=bool))
+    earlier = earlier or Outcome(index, ExampleDetail(logits, probabilities, {}, []), [], [], [], [])
     warnings = list(masked.notes)
     if masked.count == 1:
         warnings.append(
@@ -202,7 +177,7 @@ def _outcome(
         drawing["at_fill"] = masked.at_fill
     return Outcome(
         index,
-        ExampleDetail(logits, {**earlier.detail.drawings, features: drawing}, runs),
+        ExampleDetail(logits, probabilities, {**earlier.detail.drawings, features: drawing}, runs),
         earlier.scores + [trial.scores(null=False) for _, trial in trials],
         earlier.null_scores + [trial.scores(null=True) for _, trial in trials],
         earlier.costs + [trial.cost() for _, trial in trials],

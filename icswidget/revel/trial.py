@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from icswidget.revel.details import MethodRun, Prescription
+from icswidget.revel.details import Answer, MethodRun
 from icswidget.revel.explanation import Explanation
 from icswidget.revel.game import Game, RecordedGame
 from icswidget.revel.methods import Method
 from icswidget.revel.metrics.base import Evidence, Metric, Score
-from icswidget.revel.metrics.revel import prescription
+from icswidget.revel.metrics.revel import OTHER_ORDER, fewest_removals, prescription
 from icswidget.support.statistics import Array
 
 _MANY_WEIGHTS = 2**20  # so many are rounded to float32, which halves a saved file
@@ -94,8 +94,7 @@ class Trial:
         return masks, float(np.median(self._own_seconds)) + masks * self.game.seconds / self.game.passes
 
     def record(self, features: str, evaluations: int | None) -> MethodRun:
-        repeats, first = self.explanations, self.explanations[0]
-        mask = prescription(first.weights, first.intercept, first.importance, int(self.game(self._whole).argmax()))
+        repeats = self.explanations
         weights = np.array([g.weights for g in repeats])
         return MethodRun(
             self.label,
@@ -105,8 +104,18 @@ class Trial:
             np.array([g.intercept for g in repeats]),
             [g.seed for g in repeats],
             [g.warning for g in repeats],
-            mask if isinstance(mask, str) else Prescription(mask, self.game(mask[None])[0]),
+            self._prescription(repeats[0]),
         )
+
+    def _prescription(self, explanation: Explanation) -> Answer | str:
+        weights, intercept, top = explanation.weights, explanation.intercept, int(self.game(self._whole).argmax())
+        mask = prescription(weights, intercept, explanation.importance, top)
+        if isinstance(mask, str):
+            fewest = fewest_removals(weights, intercept, top) if mask == OTHER_ORDER else None
+            if fewest is None:
+                return mask
+            mask = fewest
+        return self.game.answer(mask)
 
 
 def _determine(masks: Array) -> bool:

@@ -32,6 +32,7 @@ class SavedRevelSettings(TypedDict):
     evaluations: int | list[int | None] | None
     fill: str | float
     background: Count | None  # the number of its items
+    sampled: NotRequired[Count]  # how many of those were averaged, if not all
     repeats: Count
     norm: str | float
     center: bool
@@ -75,11 +76,13 @@ class SavedRun(TypedDict):
     warnings: Sequence[str | None]
     prescription: np.ndarray | None
     prescribed_logits: np.ndarray | None
+    prescribed_probabilities: NotRequired[np.ndarray | None]
     no_prescription: str | None  # the reason, where there is none
 
 
 class SavedExample(TypedDict):
     logits: np.ndarray
+    probabilities: NotRequired[np.ndarray]  # by default, the softmax of the logits
     drawings: dict[str, SavedDrawing]  # by the name of the features
     runs: Sequence[SavedRun]
 
@@ -133,6 +136,7 @@ def _listed(setting: Any) -> list[Any]:
 
 def _check_example(example: SavedExample, repeats: int, classes: int) -> None:
     require_array(example["logits"], "the logits", classes)
+    require_array(example.get("probabilities", example["logits"]), "the probabilities", classes)
     require(example["runs"], "an example with no explanation")
     counts: dict[str, int] = {}
     for run in example["runs"]:
@@ -145,6 +149,7 @@ def _check_example(example: SavedExample, repeats: int, classes: int) -> None:
         if run["no_prescription"] is None:
             require_array(run["prescription"], "a prescription", count, kinds=FLAG)
             require_array(run["prescribed_logits"], "a prescription", classes)
+            require_array(run.get("prescribed_probabilities", run["prescribed_logits"]), "a prescription", classes)
         if "inputs" in drawing:
             inputs, alone = drawing["inputs"], drawing.keys() <= {"inputs", "at_fill"}
             require(alone and sum(one["count"] for one in inputs) == count, "a list of inputs")

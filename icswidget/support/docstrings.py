@@ -139,13 +139,16 @@ _ARGUMENTS = {
         must exceed the number of features. The default is 12.5 for each feature and at least 200, or for a larger
         model 8 for each feature and at least 100.""",
     "fill": """
-        What takes the place of a removed feature. The default, "mean", is the mean of `background`, or else a picture's
-        or a signal's own mean; for text it is the mask token, and with none the word is dropped. "background" uses each
-        item of `background` in turn and averages the logits, and "blur" blurs a picture. You can also give a number, a
-        colour, a word or a whole input, or for several inputs a dict of these.""",
+        What takes the place of a removed feature. By default, a picture or a volume gets a neutral grey and a signal
+        gets 0, or each gets the mean of `background` if that is given. A table's columns are averaged over
+        `background`, and a word becomes the mask token, or with none is dropped. "mean" is the mean of `background`, or
+        else the input's own. "background" uses each item of `background` in turn and averages the logits, and "blur"
+        blurs a picture. You can also give a number, a colour, a word or a whole input, or for several inputs a dict of
+        these.""",
     "background": """
-        Typical inputs, such as rows of the training data, from which the fill is made. With `fill="background"`, each
-        one costs a pass of the model for every mask, so give about 100 and at most 1,000.""",
+        Typical inputs, such as rows of the training data, from which the fill is made. Each one that is averaged costs
+        a pass of the model for every mask. By default a table's are sampled down to 100 or fewer, and
+        `fill="background"` uses them all, up to 1,000.""",
     "repeats": """
         How many times each method explains each example, with another seed each time. Robustness needs two or more, and
         the default is 5.""",

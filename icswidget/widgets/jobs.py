@@ -12,6 +12,13 @@ from icswidget.widgets.protocol import Change, Progress, Request, State
 from icswidget.widgets.snapshot import Snapshot
 
 
+class Salvaged(Cancelled):
+    """Raised by a cancelled change that has finished work to keep. Its snapshot is adopted all the same."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+
 @dataclass(eq=False)
 class Job:
     id: str
@@ -107,13 +114,15 @@ class Worker:
             if not isinstance(job.request, Change):
                 job.answer = self._answer(self.latest, job)
                 return
-            with (
-                self.latest.changed(job.request, job.example, lambda state: setattr(job, "interim", state)) as new,
-                self._lock,
-            ):
-                if job.cancelled:
-                    raise Cancelled
-                self.latest = job.adopted = new
+            change = self.latest.changed(job.request, job.example, lambda state: setattr(job, "interim", state))
+            try:
+                with change as new, self._lock:
+                    if job.cancelled:
+                        raise Cancelled
+                    self.latest = job.adopted = new
+            except Salvaged as salvaged:
+                with self._lock:
+                    self.latest = job.adopted = salvaged.snapshot
 
     def _serve(self) -> None:
         while True:

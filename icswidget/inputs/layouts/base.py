@@ -1,19 +1,22 @@
 """What the rest of icswidget may ask of one model-ready input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 
+from icswidget.inputs.colours import neutral_level
 from icswidget.inputs.feeder import Use
 from icswidget.inputs.fill import Fill
 from icswidget.inputs.masking import Drawing, Features, Grid
 from icswidget.inputs.previews import Shown
 from icswidget.support import limits
 from icswidget.support.statistics import Array
+
+Extent = Callable[[], tuple[float, float]]  # finds an input's lowest and highest value in all the examples
 
 
 class Split(NamedTuple):
@@ -50,6 +53,10 @@ class Layout(ABC):
     @abstractmethod
     def default_features(self, divisions: int) -> Features:
         """`divisions` is how many parts along each side of a picture the model's cost allows."""
+
+    def default_fill(self, fill: Fill, extent: Extent) -> str | float:
+        """It owes nothing to the example itself, or what it shares with the example could never be removed."""
+        return "mean"
 
     @abstractmethod
     def split(self, features: Features, fill: Fill) -> Split | None:
@@ -103,6 +110,9 @@ class Field(Layout):
         return np.asarray(
             np.ravel_multi_index(np.ix_(*(np.arange(side) * n // side for side in sides)), [n] * len(sides))
         )
+
+    def default_fill(self, fill: Fill, extent: Extent) -> str | float:
+        return neutral_level(*extent()) if fill.background is None else "mean"
 
     def filled(self, fill: Fill) -> torch.Tensor:
         """The input with every feature removed."""

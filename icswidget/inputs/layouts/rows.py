@@ -7,7 +7,7 @@ import torch
 
 from icswidget.inputs.feeder import Use
 from icswidget.inputs.fill import Fill
-from icswidget.inputs.layouts.base import Layout, Split
+from icswidget.inputs.layouts.base import Extent, Layout, Split
 from icswidget.inputs.masking import Columns, Features, Words, draw_columns
 from icswidget.inputs.previews import CELLS, Shown, cell, shortened
 
@@ -33,6 +33,9 @@ class Row(Layout):
 
     def default_features(self, divisions: int) -> Features:
         return Columns()
+
+    def default_fill(self, fill: Fill, extent: Extent) -> str | float:
+        return fill.default_for_columns
 
     def split(self, features: Features, fill: Fill) -> Split | None:
         if not isinstance(features, Columns):

@@ -10,8 +10,8 @@ from PIL import Image
 
 from icswidget.inputs.colours import as_picture
 from icswidget.inputs.feeder import Use
-from icswidget.inputs.fill import Fill
-from icswidget.inputs.layouts.base import Field, Split
+from icswidget.inputs.fill import Fill, Level
+from icswidget.inputs.layouts.base import Extent, Field, Split
 from icswidget.inputs.masking import Features, Grid
 from icswidget.inputs.previews import SIDE, Shown, Trace, encode_picture
 from icswidget.support.statistics import Array
@@ -72,7 +72,12 @@ class Signal(Field):
         lines[:, time] = change(lines[:, time], time)
         return self.restored(lines).to(self.values.dtype)
 
+    def default_fill(self, fill: Fill, extent: Extent) -> str | float:
+        return Level(0) if fill.background is None else "mean"
+
     def filled(self, fill: Fill) -> torch.Tensor:
+        if isinstance(fill.value, Level):
+            return self.changed(lambda lines, _: torch.full_like(lines, fill.value))
         if self.real is not None and (fill.is_named("blur") or (fill.is_named("mean") and fill.background is None)):
             return self.changed(lambda lines, _: Signal(lines, (1,)).filled(fill))
         return super().filled(fill)

@@ -130,6 +130,10 @@ class Modality(ABC):
     def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
         """`divisions` is how many parts along each side of a picture the model's cost allows."""
 
+    def settled_fill(self, source: Source, features: Features, fill: Fill) -> Any:
+        """The fill's value, with the default for these examples wherever the user has given none."""
+        return "mean" if fill.value is None else fill.value
+
     def feature_choices(self, source: Source, feeder: Feeder) -> Sequence[Features]:
         """What the widget offers."""
         return ()

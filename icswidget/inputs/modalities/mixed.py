@@ -12,7 +12,7 @@ from torch import nn
 
 from icswidget.inputs import pictures
 from icswidget.inputs.feeder import Feeder, blaming_preprocess, is_albumentation, is_tokenizer, transformer_of
-from icswidget.inputs.fill import Fill
+from icswidget.inputs.fill import ByInput, Fill
 from icswidget.inputs.layouts import layouts_of
 from icswidget.inputs.layouts.rows import Fixed
 from icswidget.inputs.masking import Features, Masked, joined
@@ -37,6 +37,12 @@ class _Part(NamedTuple):
     source: Source
     feeder: Feeder
     fixed: bool
+
+
+def _input_of(source: Source, key: str, part: _Part) -> Source:
+    """One input of every item."""
+    items = Lazy(len(source), lambda index: source.load(index)[key])
+    return Source.of(source.title, part.source.modality, Store(items, private=True), source.names)
 
 
 def _is_raw(part: Any) -> bool:
@@ -208,6 +214,16 @@ class Mixed(Seen):
         part = self._leading_part(source, fill.feeder)
         return part.source.modality.default_features(part.source, replace(fill, feeder=part.feeder), divisions)
 
+    def settled_fill(self, source: Source, features: Features, fill: Fill) -> Any:
+        if fill.feeder.form == "whole" or not isinstance(fill.value, Mapping | None):
+            return super().settled_fill(source, features, fill)
+        parts, settled = self._of_example(source, 0, fill.feeder), ByInput(fill.value or {})
+        for key, part in parts.items():
+            if not part.fixed:
+                own = self._fill_of(key, parts, fill)
+                settled[key] = part.source.modality.settled_fill(_input_of(source, key, part), features, own)
+        return settled
+
     def feature_choices(self, source: Source, feeder: Feeder) -> Sequence[Features]:
         if feeder.form == "whole":
             return super().feature_choices(source, feeder)
@@ -221,8 +237,7 @@ class Mixed(Seen):
         def changes() -> dict[str, Any]:
             whole, part, background = fill.background, parts[key], None
             if whole and key in whole.load(0):
-                items = Lazy(len(whole), lambda index: whole.load(index)[key])
-                background = Source.of(whole.title, part.source.modality, Store(items, private=True), whole.names)
+                background = _input_of(whole, key, part)
             return {
                 "background": background,
                 "feeder": part.feeder,

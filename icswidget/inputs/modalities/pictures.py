@@ -12,10 +12,10 @@ from PIL import Image, ImageEnhance, ImageOps
 from torch import nn
 
 from icswidget.inputs import pictures
-from icswidget.inputs.colours import find_normalisation
+from icswidget.inputs.colours import GREY, find_normalisation
 from icswidget.inputs.depth import RangeError
 from icswidget.inputs.feeder import Feeder, blaming_preprocess, is_albumentation
-from icswidget.inputs.fill import Fill
+from icswidget.inputs.fill import Fill, Level
 from icswidget.inputs.identity import digest
 from icswidget.inputs.layouts import layouts_of
 from icswidget.inputs.layouts.base import Layout, Split
@@ -169,6 +169,13 @@ class Pictures(Seen):
     def _doubts(self, sample: Sample, layouts: Any, feeder: Feeder) -> list[str]:
         return []
 
+    def default_fill(self, source: Source, key: str, layout: Layout, fill: Fill) -> str | float:
+        """Grey goes through `preprocess`, unless that makes nothing of a plain picture, as when it standardises it."""
+        if fill.background is None and isinstance(layout, Picture) and layout.undo is not None:
+            return GREY
+        default = super().default_fill(source, key, layout, fill)
+        return default if isinstance(default, str) else Level(default)
+
     def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
         x = main_input(fill.feeder.sample(example, 0))
         if x.ndim not in (2, 3) and fill.feeder.modality is None:
@@ -180,7 +187,8 @@ class Pictures(Seen):
 
     def split(self, example: Source, layout: Layout, features: Features, fill: Fill) -> Split | None:
         """A number is a grey level here, and a raw picture is resized to the example, before `preprocess`."""
-        if not isinstance(layout, Picture) or fill.is_named("mean") or fill.is_named("blur") or fill.averages:
+        named = fill.is_named("mean") or fill.is_named("blur") or fill.averages
+        if named or isinstance(fill.value, Level) or not isinstance(layout, Picture):
             return layout.split(features, fill)
         if isinstance(fill.value, numbers.Real) or fill.is_numbers:
             picture = _colour(list(fill.value) if fill.is_numbers else [fill.value] * 3)

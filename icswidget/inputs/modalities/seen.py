@@ -1,13 +1,14 @@
 """What the modalities share that are shown and split as the model sees them: after `preprocess`, input by input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.fill import Fill
+from icswidget.inputs.fill import ByInput, Fill
 from icswidget.inputs.layouts import TOKEN_COMPANIONS, doubt
 from icswidget.inputs.layouts.base import Field, Layout, Split
 from icswidget.inputs.layouts.rows import Fixed, Row, Tokens
@@ -22,9 +23,9 @@ DIVISIONS = 4  # for an input that the chosen features do not suit
 
 
 class Seen(Modality):
-    def _leading(self, source: Source, feeder: Feeder) -> Layout:
-        """The input of the first item that `features=` is mainly about."""
-        layouts = self.layouts(sample := feeder.sample(source, 0), feeder)
+    def _leading(self, sample: Sample, feeder: Feeder) -> Layout:
+        """The input that `features=` is mainly about."""
+        layouts = self.layouts(sample, feeder)
         fields = [one for one in layouts.values() if isinstance(one, Field)]
         return max(fields, key=lambda one: len(one.axes), default=layouts[main_key(sample)])
 
@@ -40,19 +41,40 @@ class Seen(Modality):
         return [said for key, one in layouts.items() if (said := doubt(key, one, feeder, key == main_key(sample)))]
 
     def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
-        leading = self._leading(source, fill.feeder)
-        if isinstance(leading, Tokens) and not isinstance(fill.value, str | Mapping) and not leading.is_pair:
+        leading = self._leading(fill.feeder.sample(source, 0), fill.feeder)
+        if isinstance(leading, Tokens) and not isinstance(fill.value, str | Mapping | None) and not leading.is_pair:
             return Columns()  # an id, or a row of them, fills every position
         if isinstance(leading, Signal):  # which may differ in length
-            every = (self._leading(source.take([index]), fill.feeder) for index in range(len(source)))
+            every = (self._leading(sample, fill.feeder) for sample in _readable(source, fill.feeder))
             leading = min(every, key=lambda one: one.values.numel())
         return leading.default_features(divisions)
 
+    def default_fill(self, source: Source, key: str, layout: Layout, fill: Fill) -> str | float:
+        """For the input `key`, which has this layout in the first example."""
+        return layout.default_fill(fill, partial(_extent, source, key, fill.feeder))
+
+    def settled_fill(self, source: Source, features: Features, fill: Fill) -> Any:
+        if not isinstance(fill.value, Mapping | None):
+            return fill.value
+        sample = fill.feeder.sample(source, 0)
+        varied = _varied(self.layouts(sample, fill.feeder), features)
+        if len(varied) == 1:
+            [(key, layout)] = varied.items()
+            if fill.value is None:
+                return self.default_fill(source, key, layout, fill)
+            if len(sample) == 1 or _is_encoding(fill.value, key):
+                return fill.value
+        settled = ByInput(fill.value or {})
+        for key, layout in varied.items():
+            if settled.get(key) is None:
+                settled[key] = self.default_fill(source, key, layout, fill)
+        return settled
+
     def feature_choices(self, source: Source, feeder: Feeder) -> Sequence[Features]:
-        return self._leading(source, feeder).feature_choices
+        return self._leading(feeder.sample(source, 0), feeder).feature_choices
 
     def splitting_advice(self, source: Source, feeder: Feeder) -> str:
-        return self._leading(source, feeder).splitting_advice
+        return self._leading(feeder.sample(source, 0), feeder).splitting_advice
 
     def split(self, example: Source, layout: Layout, features: Features, fill: Fill) -> Split | None:
         """Any input can be split into its values."""
@@ -64,15 +86,11 @@ class Seen(Modality):
     def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
         feeder = fill.feeder
         layouts = self.layouts(sample := feeder.sample(example, 0), feeder)
-        varied = {key: one for key, one in layouts.items() if not isinstance(one, Fixed)}
-        if not varied:
-            raise ValueError('Every input is "fixed", so there is nothing to explain. Leave one out of modality=.')
+        varied = _varied(layouts, features)
         notes = self._doubts(sample, layouts, feeder) + held_notes([key for key in layouts if key not in varied])
         parts, suited = dict[str, Masked](), False
         for key, layout in varied.items():
             own = fill if len(sample) == 1 else _fill_of(key, sample, fill, len(varied) == 1)
-            if len(varied) == 1 and isinstance(features, Grid) and _is_long_row(layout):
-                layout = Signal(layout.values, (0,))  # windows were asked for
             split = self.split(example, layout, features, own)
             suited = suited or split is not None
             if split is None and len(varied) > 1:
@@ -91,6 +109,37 @@ class Seen(Modality):
         return replace(found, notes=(*found.notes, *notes))
 
 
+def _readable(source: Source, feeder: Feeder) -> Iterator[Sample]:
+    """The examples as the model gets them. One that cannot be read is reported when its turn comes to be explained."""
+    for index in range(len(source)):
+        try:
+            sample = feeder.sample(source, index)
+        except Exception:
+            continue
+        yield sample
+
+
+def _extent(source: Source, key: str, feeder: Feeder) -> tuple[float, float]:
+    ends = [[float(end) for end in sample[key].double().aminmax()] for sample in _readable(source, feeder)]
+    return float(np.min(ends)), float(np.max(ends))
+
+
+def _varied(layouts: Mapping[str, Layout], features: Features) -> dict[str, Layout]:
+    """The inputs that have features."""
+    varied = {key: layout for key, layout in layouts.items() if not isinstance(layout, Fixed)}
+    if not varied:
+        raise ValueError('Every input is "fixed", so there is nothing to explain. Leave one out of modality=.')
+    key, layout = next(iter(varied.items()))
+    if len(varied) == 1 and isinstance(features, Grid) and _is_long_row(layout):
+        return {key: Signal(layout.values, (0,))}  # windows were asked for
+    return varied
+
+
+def _is_encoding(value: Any, key: str) -> bool:
+    """Whether a fill is a tokenizer's whole output."""
+    return isinstance(value, Mapping) and "attention_mask" in value and key in value
+
+
 def _is_long_row(layout: Layout) -> bool:
     return type(layout) is Row and not layout.codes and layout.values.ndim == 1 and len(layout.values) >= SHORTEST
 
@@ -106,7 +155,7 @@ def held_notes(names: Sequence[str]) -> list[str]:
 
 def _fill_of(key: str, sample: Sample, fill: Fill, alone: bool) -> Fill:
     """A tokenizer's whole output, given as the fill, loses its padding as any input does."""
-    if alone and isinstance(fill.value, Mapping) and "attention_mask" in fill.value and key in fill.value:
+    if alone and _is_encoding(fill.value, key):
         whole = fill.feeder.sample(fill.as_input(0), 0)[key]
         return Fill(whole, None, fill.feeder, fill.device, (), fill.read, key)
     return fill.of_input(key, list(sample), lambda: {"key": key})
@@ -129,4 +178,6 @@ def _masked(layout: Layout, split: Split, fill: Fill, sample: Sample) -> Masked:
     )
     features = split.segments.expand_as(layout.values) + 1
     same = [(features[one != layout.values].bincount(minlength=count + 1)[1:] == 0).numpy() for one in fills]
-    return Masked("table" if by_value else layout.name, count, render, split.drawing, notes, other, np.array(same))
+    kind = "table" if by_value else layout.name
+    retyped = () if fills.dtype == layout.values.dtype else (fill.feeder.name_of(fill.key or ""),)
+    return Masked(kind, count, render, split.drawing, notes, other, np.array(same), retyped)

@@ -22,6 +22,9 @@ from icswidget.inputs.samples import Sample, main_input
 from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
 
+_OTHER_TYPE = "if a column holds codes, give it the dtype 'category', and its commonest value is used"
+_OTHER_ROWS = '"mean", or a background in which the model can take every value'
+
 
 class Tables(Modality):
     """A loaded item is a DataFrame of one row."""
@@ -60,6 +63,9 @@ class Tables(Modality):
     def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
         return Columns()
 
+    def settled_fill(self, source: Source, features: Features, fill: Fill) -> Any:
+        return fill.default_for_columns if fill.value is None else fill.value
+
     def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
         if not isinstance(features, Columns):
             return None
@@ -68,17 +74,20 @@ class Tables(Modality):
         options = {name: _options(fills[name], column) for name, column in row.items()}
 
         def render(masks: Array, rows: Array | int = 0) -> pd.DataFrame:
-            return pd.DataFrame(
-                {name: one.take(np.where(masks[:, j], -1, rows)) for j, (name, one) in enumerate(options.items())}
-            )
+            columns = {}
+            for place, (name, values) in enumerate(options.items()):
+                chosen = values.array.take(np.where(masks[:, place], -1, rows))
+                columns[name] = pd.Series(chosen, dtype=values.dtype)
+            return pd.DataFrame(columns)
 
-        values = [one[-1] for one in options.values()]
-        drawing = draw_columns(options, values, None if fill.averages else [one[0] for one in options.values()])
+        shown_fills = None if fill.averages else [values.iat[0] for values in options.values()]
+        drawing = draw_columns(options, [values.iat[-1] for values in options.values()], shown_fills)
         # The codes of categories are no quantities.
         drawing["numbers"][[isinstance(dtype, pd.CategoricalDtype) for dtype in row.dtypes]] = np.nan
-        other = "if a column holds codes, give it the dtype 'category', and its commonest value is used"
-        same = np.column_stack([_equal_to_last(one) for one in options.values()])
-        return Masked("table", len(options), render, drawing, other_fill=None if fill.averages else other, same=same)
+        other = _OTHER_ROWS if fill.averages else _OTHER_TYPE
+        same = np.column_stack([_equal_to_last(values) for values in options.values()])
+        retyped = tuple(f"the column {name!r}" for name, column in row.items() if options[name].dtype != column.dtype)
+        return Masked("table", len(options), render, drawing, other_fill=other, same=same, retyped=retyped)
 
 
 def as_table(source: Source) -> pd.DataFrame:
@@ -161,19 +170,29 @@ def _typical_row(fill: Fill, example: pd.DataFrame) -> dict[Any, Any]:
     return fill.typical_row
 
 
-def _options(fills: list[Any], column: pd.Series) -> Any:
+def _options(fills: list[Any], column: pd.Series) -> pd.Series:
     """The fills and then the example's value, in the column's own type where that holds them all."""
-    dtype = column.dtype
+    dtype, values = column.dtype, [*fills, column.iat[0]]
     if isinstance(dtype, pd.CategoricalDtype):
         new = [fill for fill in dict.fromkeys(fills) if fill not in dtype.categories and not pd.isna(fill)]
-        dtype = pd.CategoricalDtype([*dtype.categories, *new]) if new else dtype
-    elif dtype.kind in "iu" or (dtype.kind == "b" and not all(isinstance(fill, bool | np.bool_) for fill in fills)):
-        numbers = [np.nan if fill is pd.NA else fill for fill in fills]
-        return np.array([*numbers, column.to_numpy(float, na_value=np.nan)[0]], dtype=float)
-    return pd.Series([*fills, column.iat[0]], dtype=dtype).array
+        if new:
+            dtype = pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered)
+    elif dtype.kind in "biu":
+        return _whole_if_possible(pd.Series(values, dtype=object), dtype)
+    return pd.Series(values, dtype=dtype)
 
 
-def _equal_to_last(options: Any) -> Array:
+def _whole_if_possible(values: pd.Series, dtype: Any) -> pd.Series:
+    """As integers or flags of this type, or as floats if one of the values is a fraction or cannot be missing."""
+    missing = values.isna()
+    with suppress(TypeError, ValueError, OverflowError):
+        typed = values.astype(dtype)
+        if typed.isna().equals(missing) and typed[~missing].tolist() == values[~missing].tolist():
+            return typed
+    return values.mask(missing, np.nan).astype(float)
+
+
+def _equal_to_last(options: pd.Series) -> Array:
     """For each fill, whether it is the example's value. A missing value equals another."""
     try:
         codes = pd.factorize(options)[0]

@@ -24,6 +24,7 @@ _BEFORE = "[\u0e40-\u0e44\u0ec0-\u0ec4]"  # vowels that are written ahead of the
 _AFTER = "[\u1039\u17d2].|[\u0e30-\u0e3a\u0e47-\u0e4e\u0eb0-\u0ebc\u0ec8-\u0ece\u102b-\u103e\u17b4-\u17d3]"
 _WORD = re.compile(f"{_BEFORE}?[{UNSPACED}](?:{_AFTER})*|[^\\s{UNSPACED}]+")
 Span = tuple[int, int]
+_LONGEST_WORD = 200  # characters; a longer one that the model's limit cuts is left to the tokenizer
 
 
 def is_pair(item: Any) -> bool:
@@ -176,6 +177,22 @@ def _words_read(text: str, spans: list[Span], room: int, tokenizer: Any) -> list
     return spans[len(spans) - count :] if from_end else spans[:count]
 
 
+def _cut_word(text: str, spans: list[Span], room: int, tokenizer: Any) -> tuple[str, str]:
+    """What the model reads before and after the whole words in `spans`. Its last tokens may be part of another."""
+
+    def tokens(part: str) -> list[int]:
+        return list(tokenizer(part, add_special_tokens=False, verbose=False)["input_ids"])
+
+    start, end = spans[0][0], spans[-1][1]
+    if tokenizer.truncation_side == "left":
+        read = tokens(text)[-room:]
+        firsts = range(start, max(-1, start - _LONGEST_WORD), -1)
+        return text[next((first for first in firsts if tokens(text[first:])[-room:] == read), 0) : start], text[end:]
+    read = tokens(text)[:room]
+    lasts = range(end, end + _LONGEST_WORD)
+    return "", text[end : next((last for last in lasts if tokens(text[:last])[:room] == read), None)]
+
+
 def _masked_words(text: str, room: int | None, fill: Fill, name: str) -> Masked:
     tokenizer = fill.feeder.preprocess
     if not isinstance(fill.value, str) or fill.is_named("blur"):
@@ -194,11 +211,15 @@ def _masked_words(text: str, room: int | None, fill: Fill, name: str) -> Masked:
         )
     words = [text[start:end] for start, end in spans]
     gaps = [text[before:start] for before, (start, _) in zip([begin, *(end for _, end in spans)], spans, strict=False)]
-    tail = text[spans[-1][1] :] if spans[-1] == every[-1] else ""
+    head, tail = "", text[spans[-1][1] :]
+    if room is not None and len(spans) < len(every):
+        head, tail = _cut_word(text, spans, room, tokenizer)
 
     def line(mask: Array) -> str:
         parts = zip(gaps, words, mask, strict=True)
         whole = "".join(gap + (word if kept else blank) for gap, word, kept in parts if kept or blank)
+        if head:
+            return head + whole + tail
         return (whole if mask[0] or blank else whole.lstrip()) + tail
 
     def render(masks: Array) -> list[str]:

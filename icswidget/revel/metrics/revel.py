@@ -8,6 +8,9 @@ from scipy.special import softmax
 from icswidget.revel.metrics.base import NO_WEIGHTS, ONE_REPEAT, Evidence, Metric, Score
 from icswidget.support.statistics import Array
 
+NEVER_CHANGES = "the explanation never changes class"
+OTHER_ORDER = "the class changes only when features are removed in another order than the metric's"
+
 
 def agreement(model: Array, explanation: Array, norm: float) -> float:
     """The mean over rows of logits of 1 minus the distance of the probabilities, over the largest possible."""
@@ -30,7 +33,26 @@ def prescription(weights: Array, intercept: Array, importance: Array, model_clas
         return NO_WEIGHTS
     masks = removals(importance[:, model_class])
     changed = np.flatnonzero((masks @ weights + intercept).argmax(1) != model_class)
-    return masks[changed[0]] if len(changed) else "the explanation never changes class"
+    if len(changed):
+        return masks[changed[0]]
+    return NEVER_CHANGES if fewest_removals(weights, intercept, model_class) is None else OTHER_ORDER
+
+
+def fewest_removals(weights: Array, intercept: Array, model_class: int) -> Array | None:
+    """The mask that lacks the fewest features, and at least one, at which the explanation has another class.
+
+    A feature that lowers the class's logit can still be its support, if it lowers a rival's more.
+    """
+    support = weights[:, [model_class]] - weights  # what each feature adds to the lead over each rival
+    leads = support.sum(0) + intercept[model_class] - intercept
+    order = np.argsort(-support, axis=0, kind="stable")
+    left = leads - np.take_along_axis(support, order, axis=0).cumsum(0)
+    changes = np.flatnonzero((left < 0).any(1))
+    if not len(changes):
+        return None
+    mask = np.ones(len(weights), dtype=bool)
+    mask[order[: changes[0] + 1, left[changes[0]].argmin()]] = False
+    return mask
 
 
 def conciseness(importance: Array, norm: float) -> Score:

@@ -8,6 +8,7 @@ from icswidget.plots.swarm import offsets, shades
 from icswidget.revel import readings
 from icswidget.revel.agreement import overall_in_words
 from icswidget.revel.attributions import NOT_ALIGNED, Attributions
+from icswidget.revel.overall import removal_effects_of
 from icswidget.revel.result import RevelResult, budgets_for, default_target, parts_of, revel_details_of
 from icswidget.widgets.revel.protocol import FeatureRow, Overview, Sweep, SweepPoint
 
@@ -20,7 +21,7 @@ def likely_classes(result: RevelResult) -> list[int]:
 
 
 def overview(result: RevelResult, target: int) -> Overview:
-    methods = list(Attributions.by_method(revel_details_of(result), target).values())
+    methods = removal_effects_of(revel_details_of(result), target)
     first, agreement = methods[0], overall_in_words(result.agreement, result.settings["methods"])
     if not first.is_aligned:
         return {"rows": [], "captions": [NOT_ALIGNED], "agreement": agreement}
@@ -36,7 +37,9 @@ def _rows(attributions: Attributions, dotted: list[int], width: float) -> Iterat
     columns = [attributions.long[key].to_numpy() for key in ("name", "example", "value", "number", "text")]
     for name, size in attributions.importance().iloc[:_ROWS].items():
         examples, values, numbers, texts = (column[columns[0] == name] for column in columns[1:])
-        row: FeatureRow = {"name": name, "size": size, "dots": [], "ends": None}
+        row: FeatureRow = {"name": name, "size": size, "mean": None, "dots": [], "ends": None}
+        if not any(texts):
+            row["mean"] = values.mean()
         if any(texts):
             drawn = np.isin(examples, dotted)
             looks = offsets(values[drawn], width).round(2), shades(numbers[drawn]).round(2)

@@ -92,6 +92,7 @@ class RadarScene(TypedDict):
 class FeatureRow(TypedDict):
     name: str
     size: float
+    mean: float | None  # with its sign, for a feature that has no value to show the direction by
     dots: list[tuple[int, float, float, float | None, str]]  # example, attribution, offset, shade and value
     ends: tuple[str, str] | None  # the categories with the lowest and the highest mean attribution
 
@@ -154,6 +155,7 @@ class RevelState(State):
     settings: Settings
     howToRead: list[tuple[str, str]]
     described: str  # the settings, in words
+    remarks: list[str]  # on the fill and the methods
     splits: list[Option]
     finer: str | None  # the one of `splits` to offer, where a large model got a coarse grid
     budget: int
@@ -168,7 +170,8 @@ class Guess(TypedDict):
     """A class's probability, by the model and by each method."""
 
     target: int
-    model: float
+    model: float  # over a background, its mean probability
+    fitted: float | None  # by the logits that the methods are fitted to, where those give another
     methods: list[float]
     before: list[float]  # with nothing switched off: by the model, and then by each method
 

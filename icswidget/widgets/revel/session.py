@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from icswidget.inputs.fill import own_copy
 from icswidget.inputs.masking import Features, Grid
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.reading import read_examples
@@ -16,14 +17,16 @@ from icswidget.models.private import plain_torch
 from icswidget.models.version import ModelVersion
 from icswidget.revel import evaluation
 from icswidget.revel.assembly import Finished
-from icswidget.revel.game import Game
+from icswidget.revel.budgets import finer_grid
+from icswidget.revel.details import Answer
+from icswidget.revel.filling import with_types_of
 from icswidget.revel.methods import LeverageShap, Lime, Method, RevelLime, RevelShap, Shap, labelled
 from icswidget.revel.result import RevelResult
-from icswidget.revel.study import Study, finer_grid
+from icswidget.revel.running import Completed, run
+from icswidget.revel.study import Study
 from icswidget.support.checks import integer
 from icswidget.support.progress import duration, warn
 from icswidget.support.randomness import seeded_draws
-from icswidget.support.statistics import Array
 from icswidget.widgets.revel.protocol import Settings
 from icswidget.widgets.snapshot import require_unchanged
 from icswidget.widgets.wire import plain
@@ -45,6 +48,7 @@ class Subject:
 
     @classmethod
     def open(cls, model: Any, examples: Any, methods: dict[str, Method], options: Mapping[str, Any]) -> "Subject":
+        examples = with_types_of(examples, options["background"])
         source = read_examples(examples, evaluation.setup_of(model, options).feeder)
         study = evaluation.prepare(model, source, methods, [options["features"]], [options["evaluations"]], options)[0]
         with plain_torch():
@@ -61,9 +65,16 @@ class Comparison:
 
     subject: Subject
     settings: Settings
-    result: RevelResult
-    finished: Sequence[Finished]
+    completed: Completed
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def result(self) -> RevelResult:
+        return self.completed.result
+
+    @property
+    def finished(self) -> Sequence[Finished]:
+        return self.completed.finished
 
     @property
     def done(self) -> set[int]:
@@ -89,7 +100,7 @@ class RevelSession:
         options: Mapping[str, Any],
         partial: Partial,
     ) -> "RevelSession":
-        given = labelled(methods)
+        given, options = labelled(methods), {**options, "fill": own_copy(options["fill"])}
         subject = Subject.open(model, examples, given, options)
         has_sigma = any(isinstance(method, RevelLime) for method in given.values())
         offered = dict(given)
@@ -149,7 +160,7 @@ class RevelSession:
             return self
         if not refreshing:
             warn("The model or the data has changed, so this run starts afresh. The earlier results are kept apart.")
-        options = {**self.options, "fill": old.study.fill.value, "background": data[1] if data[1:] else None}
+        options = {**self.options, "background": data[1] if data[1:] else None}
         with nullcontext() if old.study.box.deterministic else seeded_draws(0):
             return replace(self, subject=Subject.open(self.model, data[0], dict(old.study.methods), options))
 
@@ -160,9 +171,9 @@ class RevelSession:
         return session.with_run(settings, wanted, partial)
 
     def refreshed(self, partial: Partial) -> "RevelSession":
-        """The examples on show, with the model and the data as they are now."""
+        """The examples on show, and any that are missing from it, with the model and the data as they are now."""
         session, old = self._caught_up(refreshing=True), self.shown
-        count, done = len(session.subject.source), sorted(old.done)
+        count, done = len(session.subject.source), sorted({*old.done, *old.completed.missing})
         some = [index for index in done if index < count] if len(done) < len(old.subject.source) else []
         return session.with_run(old.settings, some or range(count), partial)
 
@@ -174,17 +185,16 @@ class RevelSession:
             assert known is not None
             return self.showing(known.name)
         with subject.version.unchanged():
-            result, finished = evaluation.run(
+            completed = run(
                 self._study(subject, settings),
                 subject.source,
                 todo,
                 executor=self.options["executor"],
                 progress=self.options["progress"],
-                known=known.finished if known else (),
+                known=known.completed if known else None,
                 partial=lambda so_far: partial(so_far, len(done) + len(todo)),
-                all_or_nothing=bool(self.comparisons),
             )
-        new = Comparison(subject, settings, result, finished)
+        new = Comparison(subject, settings, completed)
         earlier = [one for one in self.comparisons if not (one.settings == settings and one.done <= new.done)]
         if len(earlier) > _EARLIER_KEPT:
             earlier.remove(min(reversed(earlier), key=lambda one: len(one.finished)))
@@ -204,12 +214,13 @@ class RevelSession:
             distinct = self._study(self.subject, settings).passes(source.take(todo[:1]))[0]
         return duration(distinct * len(todo) * cost["seconds"].sum() / max(1, cost["masks"].sum()))
 
-    def logits(self, index: int, off: Sequence[int]) -> tuple[Array, Array]:
-        """The mask without these features, and the logits there of the model on show."""
+    def answer(self, index: int, off: Sequence[int]) -> Answer:
+        """What the model on show says without these features."""
         subject = self.shown.subject
         study, example = self._study(subject, self.shown.settings), subject.source.take([index])
+        floors = {finished.example: finished.floor for finished in self.shown.finished}
         require_unchanged(subject.version)
         with plain_torch(), subject.version.unchanged():
-            masked = study.masked(example, study.features[0])
-            mask = ~np.isin(np.arange(masked.count), off)
-            return mask, Game(study.box, masked, study.center, example.describe(0))(mask[None])[0]
+            study.read_zeros_as(floors.get(index) or study.floor)
+            game = study.game(example, study.features[0])
+            return game.answer(~np.isin(np.arange(game.masked.count), off))

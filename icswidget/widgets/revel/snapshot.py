@@ -12,9 +12,10 @@ import pandas as pd
 from icswidget.revel import readings
 from icswidget.revel.metrics import on_radar
 from icswidget.revel.result import RevelResult, is_sweep, parts_of, revel_details_of
-from icswidget.support.progress import Pace
+from icswidget.support.progress import Cancelled, Pace
 from icswidget.support.wording import plural
 from icswidget.widgets import how_to_read
+from icswidget.widgets.jobs import Salvaged
 from icswidget.widgets.protocol import Change, Item, PageData, Refresh, Request, State
 from icswidget.widgets.revel import overview, protocol, view
 from icswidget.widgets.revel.protocol import Earlier, RevelState, Settings
@@ -84,7 +85,13 @@ class RevelSnapshot(Snapshot):
                 session = session.showing(name)
             case Refresh():
                 session = session.refreshed(partial)
-        yield self.of(session.shown.result, session, example)
+        new = self.of(session.shown.result, session, example)
+        try:
+            yield new
+        except Cancelled:
+            if session.shown in self._live.comparisons:
+                raise
+            raise Salvaged(new) from None
 
     def answer(self, request: Request[Any]) -> Any:
         match request:
@@ -98,7 +105,7 @@ class RevelSnapshot(Snapshot):
             case protocol.Overall(of):
                 return overview.overview(self.shown, of)
             case protocol.WhatIf(example, off, target):
-                return view.what_if(self.result, example, *self._live.logits(example, off), target)
+                return view.what_if(self.result, example, self._live.answer(example, off), target)
             case protocol.Estimate(settings, example):
                 return self._live.estimate(settings, example)
 
@@ -189,6 +196,7 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
         "settings": session.shown.settings if session else saved,
         "howToRead": how_to_read.REVEL,
         "described": readings.settings_in_words(result),
+        "remarks": readings.remarks_on_settings(result),
         "splits": [
             {"value": name, "label": readings.features_label(name, result)}
             for name in (session.splits if session else [features])

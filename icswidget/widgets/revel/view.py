@@ -11,6 +11,7 @@ from icswidget.inputs.masking import Drawing, InputDrawing, drawings_of
 from icswidget.inputs.previews import CELLS, Preview, Shown, as_preview, together
 from icswidget.revel import readings
 from icswidget.revel.agreement import Maps, pair_in_words, relative
+from icswidget.revel.details import Answer
 from icswidget.revel.result import RevelResult, advice_for, is_sweep, radar_of, revel_details_of, rows_of
 from icswidget.support.statistics import Array
 from icswidget.widgets.revel.protocol import (
@@ -24,6 +25,7 @@ from icswidget.widgets.revel.protocol import (
 )
 
 _LIKELY = 5
+_SHOWN_DIGITS = 0.001  # the last digit of a probability in What if
 
 
 def _regions(segments: Array, count: int) -> list[Region]:
@@ -110,7 +112,7 @@ def _explained(result: RevelResult, example: int) -> Explained:
         "names": [feature.name for feature in detail.features],
         "atFill": detail.drawing.get("at_fill", []),
         "likely": likely,
-        "prediction": readings.prediction(detail.logits, names),
+        "prediction": readings.prediction(detail.probabilities, names),
         **heats(result, example, likely[:1])[0],
         "prescriptions": [
             {
@@ -144,9 +146,11 @@ def heats(result: RevelResult, example: int, targets: Sequence[int]) -> list[Cla
     ]
 
 
-def what_if(result: RevelResult, example: int, mask: Array, logits: Array, target: int) -> list[Guess]:
+def what_if(result: RevelResult, example: int, answer: Answer, target: int) -> list[Guess]:
     """The model's probabilities beside each method's (the mean explanation of its repeats), for a few classes."""
-    detail, p = revel_details_of(result)[example], softmax(logits)
+    detail, mask, p = revel_details_of(result)[example], answer.mask, answer.probabilities
+    fitted = softmax(answer.logits)
+    differs = np.abs(fitted - p).max() >= _SHOWN_DIGITS
     guesses, whole = (
         [softmax(kept @ run.weights.mean(0) + run.intercepts.mean(0)) for run in detail.runs]
         for kept in (mask, np.ones(len(mask)))
@@ -156,8 +160,9 @@ def what_if(result: RevelResult, example: int, mask: Array, logits: Array, targe
         {
             "target": index,
             "model": p[index],
+            "fitted": fitted[index] if differs else None,
             "methods": [guess[index] for guess in guesses],
-            "before": [one[index] for one in (softmax(detail.logits), *whole)],
+            "before": [one[index] for one in (detail.probabilities, *whole)],
         }
         for index in classes
     ]

@@ -68,7 +68,8 @@ class RevelWidget(Widget):
                     share_options(options, evaluate)[0],
                     lambda so_far, count: draw(lambda: RevelSnapshot.unfinished(so_far(), count)),
                 )
-            self._open(RevelSnapshot.of(session.shown.result, session, 0), 0)
+            first = min(session.shown.done)
+            self._open(RevelSnapshot.of(session.shown.result, session, first), first)
 
     @property
     def result(self) -> RevelResult:

@@ -73,6 +73,7 @@ export function RevelApp({ host }: { host: RevelHost }) {
               <ExportMenu host={host} name="revel" chart={() => <RadarChart view={view} lines={caption} />} />
             </Toolbar>
           )}
+          <p class="ics-quiet ics-remarks">{state.remarks.join(" ")}</p>
           <Activity host={host} />
         </>
       )}

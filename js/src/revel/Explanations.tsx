@@ -24,6 +24,9 @@ const MEANINGS = {
     "The REVEL paper's importance, as a share of each map's largest. With several classes a feature can raise a logit and still lower the probability.",
 };
 
+const AS_FITTED =
+  "The methods aim at “as fitted”, which comes from the model's logits: their mean over any background, with a probability of 0 read as a small one.";
+
 function Agreement({ pairs, live }: { pairs: ClassMaps["agreement"]; live: boolean }) {
   if (!pairs.length) return null;
   return (
@@ -52,6 +55,7 @@ function WhatIf({ host, example, methods, hidden, target, view }: Props & { targ
     why || !off.length ? null : { example: example.index, off, target },
   );
   const shown = [...methods.keys()].filter((i) => !hidden.includes(methods[i].label));
+  const fitted = !!lines && lines[0].fitted !== null;
   return (
     <>
       <figure class="ics-panel">
@@ -80,6 +84,7 @@ function WhatIf({ host, example, methods, hidden, target, view }: Props & { targ
                 <tr>
                   <th scope="col">Probability of</th>
                   <th scope="col">the model</th>
+                  {fitted && <th scope="col">as fitted</th>}
                   {shown.map((i) => (
                     <th key={i} scope="col">
                       {methods[i].label}
@@ -96,6 +101,7 @@ function WhatIf({ host, example, methods, hidden, target, view }: Props & { targ
                     <td>
                       <b>{fixed(line.model, 3)}</b>
                     </td>
+                    {line.fitted !== null && <td class="ics-quiet">{fixed(line.fitted, 3)}</td>}
                     {shown.map((i) => (
                       <td key={i}>{fixed(line.methods[i], 3)}</td>
                     ))}
@@ -105,8 +111,10 @@ function WhatIf({ host, example, methods, hidden, target, view }: Props & { targ
               <tfoot class="ics-quiet">
                 <tr title="With nothing switched off">
                   <th scope="row">{classWords(state.classes[target])} before</th>
-                  {[0, ...shown.map((i) => i + 1)].map((i) => (
-                    <td key={i}>{fixed(lines[0].before[i], 3)}</td>
+                  <td>{fixed(lines[0].before[0], 3)}</td>
+                  {fitted && <td />}
+                  {shown.map((i) => (
+                    <td key={i}>{fixed(lines[0].before[i + 1], 3)}</td>
                   ))}
                 </tr>
               </tfoot>
@@ -114,6 +122,7 @@ function WhatIf({ host, example, methods, hidden, target, view }: Props & { targ
           ) : (
             <p class="ics-quiet">{error ?? why ?? "Asking the model…"}</p>
           )}
+          {fitted && <p class="ics-quiet">{AS_FITTED}</p>}
         </div>
       )}
     </>

@@ -1,6 +1,6 @@
 // Importance by feature over all examples, with a beeswarm for the columns of a table.
 import { scaleLinear } from "d3-scale";
-import { ClassSelect } from "../shared/controls";
+import { ClassSelect, SignKey } from "../shared/controls";
 import { digitsFor, fixed, signed } from "../shared/format";
 import { useAnswer, useKeyed } from "../shared/hooks";
 import type { RevelHost } from "./host";
@@ -62,6 +62,7 @@ export function Overall({ host, methods, hidden }: { host: RevelHost; methods: M
           allowed={(of) => host.can("overall", { of })}
           onChange={setTarget}
         />
+        {rows.some(({ mean }) => mean !== null) && <SignKey up="raises its probability on average" down="lowers it" />}
         {values.length > 0 && (
           <span class="ics-key">
             <span>
@@ -85,9 +86,15 @@ export function Overall({ host, methods, hidden }: { host: RevelHost; methods: M
                     <li key={row.name}>
                       <span>{row.name}</span>
                       <span class="ics-size">
-                        <i class="ics-up" style={{ width: `${(100 * row.size) / (Math.max(...sizes) || 1)}%` }} />
+                        <i
+                          class={(row.mean ?? 0) < 0 ? "ics-down" : "ics-up"}
+                          style={{ width: `${(100 * row.size) / (Math.max(...sizes) || 1)}%` }}
+                        />
                       </span>
-                      <data value={row.size}>{fixed(row.size, digitsFor(sizes))}</data>
+                      <data value={row.size}>
+                        {fixed(row.size, digitsFor(sizes))}
+                        {row.mean !== null && <span class="ics-quiet"> ({signed(row.mean, digitsFor(sizes))})</span>}
+                      </data>
                       {row.dots.length > 0 && <Swarm row={row} x={x} host={host} />}
                     </li>
                   ))}

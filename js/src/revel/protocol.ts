@@ -127,6 +127,7 @@ export interface RevelState {
   notes: string[];
   partial: boolean;
   planned: number;
+  remarks: string[];
   repeats: [number, number];
   scenes: Record<string, RadarScene>;
   settings: Settings;
@@ -155,6 +156,7 @@ export interface ClassMaps {
 export interface FeatureRow {
   dots: ([number, number, number, number | null, string])[];
   ends: [string, string] | null;
+  mean: number | null;
   name: string;
   size: number;
 }
@@ -167,6 +169,7 @@ export interface Overview {
 
 export interface Guess {
   before: number[];
+  fitted: number | null;
   methods: number[];
   model: number;
   target: number;
