@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from scipy.special import expit
 
 import icswidget as ics
 from tests.browser import cells, lab
@@ -94,3 +95,14 @@ def test_an_exported_sweep_has_its_curve_every_setting_and_whole_bars(browser, t
     assert len(export(widget, "CSV").read_text().splitlines()) == 1 + 2 * len(swept.scores)
     assert "Evaluations for one" in "".join(ElementTree.parse(export(widget, "SVG")).getroot().itertext())
     assert lab.serious_violations(widget.page, ".icswidget") == widget.page.errors == []
+
+
+def test_the_fill_is_named_and_what_if_gives_the_mean_probability(notebook):
+    widget = notebook.run("f, rows, options = wide_table(1); w = ics.compare(f, rows, **options); w")
+    expect(widget.locator(".ics-remarks")).to_contain_text("Fill: the average over the background's 40 items. LIME")
+    widget.get_by_role("switch", name=re.compile("^town:")).click()
+    logits = np.array(notebook.value("[f(rows.assign(town=town))[0] for town in ('north', 'south')]"))
+    model, fitted = expit(logits).mean(), expit(logits.mean())
+    line = widget.locator(".ics-whatif tbody tr", has_text="yes").locator("td")
+    expect(line).to_have_text([f"{model:.3f}", f"{fitted:.3f}", re.compile("."), f"{fitted:.3f}"])
+    assert lab.serious_violations(notebook.page, ".icswidget") == []

@@ -83,7 +83,7 @@ def test_heat_maps_prescriptions_and_what_if(notebook):
     for key in ("ArrowDown", "ArrowRight", "Space"):
         notebook.page.keyboard.press(key)
     expect(widget.get_by_label("Feature 4")).to_have_attribute("aria-checked", "false")
-    notebook.python("x = kit.to_tensor(kit.pictures(1, 7, 0)[0]); x[:, 3:6, 3:6] = x.mean((1, 2), keepdim=True)")
+    notebook.python("x = kit.to_tensor(kit.pictures(1, 7, 0)[0]); x[:, 3:6, 3:6] = 128 / 64 - 1")
     real = notebook.value("model()(x[None]).softmax(1)[0, 2].item()")
     guess = softmax(notebook.value("np.mean([g(np.arange(9) != 4) for g in gs], 0).tolist()"))[2]
     expect(widget.locator(".ics-whatif tbody tr").first.locator("td")).to_have_text(

@@ -63,9 +63,11 @@ def test_the_model_shows_which_axes_to_split(name):
             kept = kept.repeat_interleave(shape[axis] // n, axis)
         return model(torch.where(kept, x, x.mean([axis + 1 for axis in axes], keepdim=True)))
 
-    kit.assert_shapley(kit.exact_shap(model, x, features=revel.Grid(n)), value, n ** len(axes))
+    kit.assert_shapley(kit.exact_shap(model, x, features=revel.Grid(n), fill="mean"), value, n ** len(axes))
     if name in ("twelve leads", "volume"):  # a function's steps are followed too, even from an array
-        on_arrays = kit.exact_shap(lambda a: model(torch.from_numpy(a)).numpy(), x.numpy(), features=revel.Grid(n))
+        on_arrays = kit.exact_shap(
+            lambda a: model(torch.from_numpy(a)).numpy(), x.numpy(), features=revel.Grid(n), fill="mean"
+        )
         kit.assert_shapley(on_arrays, value, n ** len(axes))
 
 

@@ -36,9 +36,11 @@ def test_codes_amounts_and_a_lone_number_are_all_features(tmp_path):
         parts = zip(mask.split([2, 3, 1]), x.values(), fills, strict=True)
         return model(*(torch.where(kept, given, fill) for kept, given, fill in parts))
 
-    kit.assert_shapley(result := kit.exact_shap(model, x, background=background), value, 6)
+    kit.assert_shapley(result := kit.exact_shap(model, x, fill="mean", background=background), value, 6)
     kit.assert_shapley(kit.exact_shap(model, x, fill=dict(zip(x, fills, strict=True))), value, 6)
-    on_arrays = kit.exact_shap(lambda codes, amounts, age: model(codes, amounts, age), x, background=background)
+    on_arrays = kit.exact_shap(
+        lambda codes, amounts, age: model(codes, amounts, age), x, fill="mean", background=background
+    )
     kit.assert_shapley(on_arrays, value, 6)
     result.save(tmp_path / "r")
     inputs = shown(ics.RevelWidget(ics.load(tmp_path / "r")))
@@ -125,7 +127,12 @@ def test_a_picture_with_a_row_for_lime_and_shap(clinic, tmp_path):
         return model(torch.where(mask[:4].reshape(2, 2).kron(torch.ones(4, 4, dtype=torch.bool)), image, -1), row)
 
     files = {**x, "image": [str(kit.save_folder(tmp_path / "x", x["image"]) / "00.png")]}
-    options = {"preprocess": preprocess, "features": revel.Grid(2), "fill": {"image": 0}, "background": background}
+    options = {
+        "preprocess": preprocess,
+        "features": revel.Grid(2),
+        "fill": {"image": 0, "row": "mean"},
+        "background": background,
+    }
     kit.assert_shapley(kit.exact_shap(model, files, **options), value, 6)
     inputs = shown(ics.compare(model, x, repeats=1, progress=False, **options))
     assert len(inputs["image"]["regions"]) == 4 and inputs["row"]["first"] == 4

@@ -5,7 +5,6 @@ import shap
 import torch
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.tree import DecisionTreeClassifier
 
 import icswidget as ics
 from icswidget import revel
@@ -36,7 +35,7 @@ def test_a_full_budget_equals_interventional_tree_shap(form, monkeypatch):
 
 def test_a_feature_that_equals_its_fill_gets_a_note_and_the_background_gives_it_a_value():
     model, row = table_model(LogisticRegression()), TABLE.iloc[[21]]
-    usual = revel.evaluate(model, row, background=TABLE, progress=False)
+    usual = revel.evaluate(model, row, fill="mean", background=TABLE, progress=False)
     assert usual.attributions("SHAP").town.iat[0] == pytest.approx(0, abs=1e-9)
     assert "“town”, “size”. To see" in usual.notes[-1] and 'fill="background"' in usual.notes[-1]
     averaged = exact(model, row, TABLE[TABLE.columns[::-1]])
@@ -98,13 +97,6 @@ def test_several_inputs_take_their_fills_from_the_same_item(fill):
     result = exact(model, example, given, fill=fill, features=revel.Grid(1), preprocess=kit.to_tensor)
     kit.assert_near(result.explanation(0, "SHAP").weights, kit.shapley(value, 3), 1e-4)
     assert list(result.attributions("SHAP")) == ["image: row 1, column 1", "age", "weight"]
-
-
-def test_probabilities_of_exactly_zero_get_a_warning_whose_remedy_works():
-    tree = table_model(DecisionTreeClassifier(random_state=0))
-    with pytest.warns(UserWarning, match="outweigh the rest of the background"):
-        exact(tree, TABLE[:1], TABLE)
-    assert not exact(lambda rows: 0.99 * tree.predict_proba(rows) + 0.01 / 2, TABLE[:1], TABLE).notes
 
 
 def test_what_cannot_be_averaged_is_refused():

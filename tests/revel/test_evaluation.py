@@ -9,7 +9,6 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.tree import DecisionTreeClassifier
 
 import icswidget as ics
 from icswidget import revel
@@ -41,7 +40,7 @@ def test_the_grid_is_numbered_row_by_row_in_any_layout(shape):
     planes = (lambda y: y.permute(2, 0, 1)) if shape[-1] == 3 else (lambda y: y.reshape(-1, 4, 6))
     expected = planes(x[0]).clone()
     expected[:, :2, 3:] = expected.mean((1, 2), keepdim=True)
-    torch.testing.assert_close(planes(inputs_seen(x, features=revel.Grid(2))[1]), expected)
+    torch.testing.assert_close(planes(inputs_seen(x, features=revel.Grid(2), fill="mean")[1]), expected)
 
 
 def test_fills():
@@ -166,7 +165,7 @@ def table_model(classifier):
 
 def test_a_fitted_classifier_with_categorical_columns():
     model, row = table_model(LogisticRegression()), TABLE.iloc[[20]]
-    result = revel.evaluate(model, row[TABLE.columns[::-1]], background=TABLE, **QUIET)
+    result = revel.evaluate(model, row[TABLE.columns[::-1]], fill="mean", background=TABLE, **QUIET)
     typical = {"age": TABLE.age.mean(), "town": "b", "size": True, "spare": 0.5}
     expected = [
         (model.decision_function(row) - model.decision_function(row.assign(**{k: v})))[0] / 2
@@ -176,13 +175,6 @@ def test_a_fitted_classifier_with_categorical_columns():
     assert result._details.class_names == ["no", "yes"]
     with pytest.raises(ValueError, match="needs background="):
         revel.evaluate(model, row)
-
-
-def test_probabilities_of_exactly_zero():
-    result = revel.evaluate(
-        table_model(DecisionTreeClassifier(random_state=0)), TABLE.iloc[[0]], background=TABLE, **QUIET
-    )
-    assert result.explanation(0, "SHAP").weights[:, 1] == pytest.approx([0, -np.log(1e-6), 0, 0], abs=1e-9)
 
 
 def test_undefined_metrics_are_missing_with_a_reason():

@@ -77,8 +77,8 @@ def test_a_model_that_calls_view():
     net = kit.seeded(lambda: nn.Sequential(kit.Then(nn.Conv2d(3, 2, 3), lambda y: y.view(-1, 72)), nn.Linear(72, 2)))
     picture, grid = kit.pictures(1, 0)[0], revel.Grid(2)
     kit.assert_near(
-        shap(net, picture, features=grid, preprocess=kit.to_tensor),
-        shap(net, kit.to_tensor(picture).contiguous()[None], features=grid),
+        shap(net, picture, features=grid, fill="mean", preprocess=kit.to_tensor),
+        shap(net, kit.to_tensor(picture).contiguous()[None], features=grid, fill="mean"),
     )
 
 
@@ -124,9 +124,11 @@ def test_codes_are_filled_with_the_commonest():
     encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["deck"]), remainder="passthrough")
     pipeline, row = make_pipeline(encoder, LogisticRegression()).fit(CODED, LABELS), CODED[:1]
     expected = shap(pipeline, row, fill=[CODED.a.mean(), 7])
-    kit.assert_near(shap(pipeline, row, background=CODED), expected)
-    kit.assert_near(shap(pipeline[-1], row, background=CODED, preprocess=encoder), expected)
-    hidden = shap(lambda rows: pipeline.predict_proba(rows), row.astype({"deck": "category"}), background=CODED)
+    kit.assert_near(shap(pipeline, row, fill="mean", background=CODED), expected)
+    kit.assert_near(shap(pipeline[-1], row, fill="mean", background=CODED, preprocess=encoder), expected)
+    hidden = shap(
+        lambda rows: pipeline.predict_proba(rows), row.astype({"deck": "category"}), fill="mean", background=CODED
+    )
     kit.assert_near(hidden, expected)
 
 
@@ -135,6 +137,6 @@ def test_a_table_of_codes_reaches_an_embedding(dtype):
     net = kit.seeded(lambda: nn.Sequential(nn.Embedding(9, 2), nn.Flatten(), nn.Linear(4, 2)))
     table = pd.DataFrame({"deck": CODED.deck, "port": [0, 3, 3] * 20}).astype(dtype)
     expected = shap(net, torch.tensor([[1, 0]]), fill=torch.tensor([7, 3]))
-    kit.assert_near(shap(net, table[:1], background=table), expected)
+    kit.assert_near(shap(net, table[:1], fill="mean", background=table), expected)
     with pytest.raises(ValueError, match="takes whole numbers"):
         shap(net, table[:1], fill=[0.5, 3])

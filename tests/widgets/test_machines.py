@@ -215,10 +215,22 @@ class Radar(Machine):
         self.widget = ics.compare(self.model, self.examples, features=revel.Grid(2), evaluations=20, **RADAR)
         self.settings, self.result = (2, 20), self.widget.result
         self.done = {(self.world(), self.settings): {0, 1, 2}}
-        self.seen = self.world()
+        self.seen, self.missing = self.world(), {}
 
     def world(self):
         return self.trainings, self.edits
+
+    def ran(self, wanted, examples, trouble):
+        """Examples run in order, and trouble lasts, so a run that meets it keeps its first examples or none."""
+        key = self.world(), wanted
+        todo = sorted(set(examples) - self.done.get(key, set()))
+        if not (trouble and self.trap.reached.is_set()):
+            self.adopted(wanted, examples)
+        elif self.widget.result is not self.result:
+            kept = sum(example in self.widget.result.examples.index for example in todo)
+            assert 0 < kept < len(todo) and "missing" in self.widget.result.notes[0]
+            self.missing.setdefault(key, set()).update(todo[kept:])
+            self.adopted(wanted, todo[:kept])
 
     def adopted(self, wanted, examples):
         self.done.setdefault((self.world(), wanted), set()).update(examples)
@@ -233,8 +245,8 @@ class Radar(Machine):
     @rule(wanted=RADAR_SETTINGS, example=st.none() | st.integers(0, 2), trouble=TROUBLE)
     def run(self, wanted, example, trouble):
         given = {**self.widget._state["settings"], "features": f"Grid({wanted[0]})", "evaluations": wanted[1]}
-        if self.from_view(self.widget, trouble, "run", settings=given, example=example):
-            self.adopted(wanted, range(3) if example is None else [example])
+        self.from_view(self.widget, trouble, "run", settings=given, example=example)
+        self.ran(wanted, range(3) if example is None else [example], trouble)
 
     @rule(example=st.integers(0, 2), trouble=TROUBLE)
     def select_in_python(self, example, trouble):
@@ -246,12 +258,12 @@ class Radar(Machine):
 
     @rule(in_view=st.booleans(), trouble=TROUBLE)
     def refresh(self, in_view, trouble):
-        if (
+        asked = {*self.result.examples.index, *self.missing.get((self.seen, self.settings), ())}
+        if in_view:
             self.from_view(self.widget, trouble, "refresh")
-            if in_view
-            else self.from_python(trouble, self.widget.refresh)
-        ):
-            self.adopted(self.settings, self.result.examples.index)
+        else:
+            self.from_python(trouble, self.widget.refresh)
+        self.ran(self.settings, asked, trouble)
 
     @rule()
     def what_if(self):
