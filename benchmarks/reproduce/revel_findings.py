@@ -64,7 +64,7 @@ def judge(varied, metric, claim, before, after, how="mean", paper=""):
 
 
 def findings(model, examples, repeats=5):
-    options = {"repeats": repeats, "progress": False}
+    options = {"fill": "mean", "repeats": repeats, "progress": False}  # the paper's fill
     by_features = revel.sweep(
         model, examples, METHODS[:1], features=[revel.Grid(n) for n in (3, 4, 6, 8, 12)], evaluations=[800], **options
     )

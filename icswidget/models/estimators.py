@@ -106,10 +106,13 @@ def known_categories(estimator: Any) -> dict[Any, list[Any]]:
 def expected_columns(estimator: Any, given: Iterable[Any]) -> list[Any] | None:
     """The columns that it was fitted to, in its order and as the user's table spells them.
 
-    LightGBM keeps names as text with underscores for spaces, and makes some up for an array.
+    LightGBM keeps names as text with underscores for spaces, and makes some up for an array, as CatBoost does.
     """
     names = getattr(estimator, "feature_names_in_", None)
-    if names is None or list(names) == [f"Column_{i}" for i in range(len(names))]:
+    prefix = "Column_"
+    if names is None and hasattr(estimator, "get_cat_feature_indices"):
+        names, prefix = estimator.feature_names_, ""
+    if names is None or list(names) == [f"{prefix}{i}" for i in range(len(names))]:
         return None
     spellings = {str(column).replace(" ", "_"): column for column in given} | {column: column for column in given}
     return [spellings.get(name, name) for name in np.asarray(names).tolist()]

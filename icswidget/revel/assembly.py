@@ -90,6 +90,8 @@ def _note_on_fill(study: Study, finished: Sequence[Finished]) -> list[str]:
         if study.fill.averages_any
         else 'To see what it adds, average over other values with fill="background" and background=.'
     )
+    if study.fill.sample is not None:
+        remedy = 'The background was sampled. To average over all of it, pass fill="background".'
     return [
         "A feature that equals its fill must score 0, apart from noise, however much the model relies on it. "
         f"That holds for {first_few(names)}. {remedy}"

@@ -222,11 +222,11 @@ def _notes_on_missing(missing: Mapping[int, str], finished: int) -> list[str]:
     by_reason: dict[str, list[int]] = {}
     for index, reason in missing.items():
         by_reason.setdefault(reason, []).append(index)
-    notes = []
+    notes, asked = [], finished + len(missing)
     for reason, indices in by_reason.items():
         subject = f"Example {indices[0]} is" if len(indices) == 1 else f"Examples {_as_ranges(indices)} are"
         notes.append(f"{subject} missing. {reason}")
-    notes[0] = f"This result holds {finished:,} of {finished + len(missing):,} examples. {notes[0]}"
+    notes[0] = f"This result holds the {finished:,} of {asked:,} examples that were finished. {notes[0]}"
     return notes
 
 

@@ -62,7 +62,7 @@ def test_a_signal_goes_through_both_widgets_with_defaults(notebook, request, dat
     wanted = notebook.value("r.result.attributions('SHAP', int(net(x).argmax()))['time 36 to 42'].iat[0].item()")
     assert (name, float(number.replace("\N{MINUS SIGN}", "-"))) == ("time 36 to 42", pytest.approx(wanted, abs=0.006))
     radar.get_by_role("switch", name="Time 36 to 42").click()
-    notebook.python("y[..., 36:42] = x.mean()")
+    notebook.python("y[..., 36:42] = 0")
     assert_model_says(notebook, radar, "net(y)")
     assert lab.serious_violations(notebook.page) == []
     page = exported(notebook, "r")

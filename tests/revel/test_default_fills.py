@@ -122,6 +122,13 @@ def test_a_large_background_is_sampled_by_the_seed(tmp_path):
     assert "the average over 100 of the background's 3,000 items" in page_of(ics.load(tmp_path / "saved.ics"), tmp_path)
 
 
+def test_a_bad_cell_is_refused_even_outside_the_sample():
+    spoiled = PEOPLE.astype({"age": object})
+    spoiled.loc[7, "age"] = "1,200"
+    with pytest.raises(ValueError, match="row 7 of the column 'age'"):
+        explained(survival, MAN, background=spoiled)
+
+
 def test_a_refresh_samples_a_large_background_as_before():
     examples = MAN.copy()
     widget = ics.compare(survival, examples, background=PEOPLE, output="logits", repeats=1, progress=False)

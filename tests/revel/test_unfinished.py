@@ -35,7 +35,7 @@ def test_the_other_examples_survive_a_nan(call, tmp_path):
         result = CALLS[call](failing_on(1, 3), ROWS, **OPTIONS)
     result.save(tmp_path / "saved.ics")
     assert_holds(loaded := ics.load(tmp_path / "saved.ics"), [1, 3, 4])
-    assert loaded.notes[0].startswith("This result holds 3 of 5 examples. Example 0 is missing. The model returns NaN")
+    assert loaded.notes[0].startswith("This result holds the 3 of 5 examples that were finished. Example 0 is missing.")
     assert loaded.notes[1].startswith("Example 2 is missing. The model returns NaN or infinity for item '2'")
     with pytest.raises(ValueError, match="NaN or infinity for item '0'"):
         CALLS[call](failing_on(1, 2), ROWS[:2], **OPTIONS)
@@ -52,17 +52,17 @@ def test_a_model_that_keeps_failing_is_not_run_on_every_example():
 
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_file_that_is_damaged_during_the_run_is_named_without_its_folder(workers, tmp_path):
-    folder = kit.save_folder(tmp_path / "private", kit.pictures(6, 0))
+    folder = kit.save_folder(tmp_path / "private", kit.pictures(8, 0))
 
     def preprocess(picture):
-        (folder / "04.png").write_bytes(b"no picture")
+        (folder / "06.png").write_bytes(b"no picture")
         return kit.to_tensor(picture)
 
     options = {"features": revel.Grid(2), "repeats": 1, "preprocess": preprocess, "progress": False}
-    with ThreadPoolExecutor(1) as executor, pytest.warns(UserWarning, match="Example 4 is missing"):
+    with ThreadPoolExecutor(1) as executor, pytest.warns(UserWarning, match="Example 6 is missing"):
         result = revel.evaluate(kit.skip(), folder, executor=executor if workers else None, **options)
-    assert result.examples.index.tolist() == [0, 1, 2, 3, 5]
-    assert "04.png" in result.notes[0] and "private" not in result.notes[0]
+    assert result.examples.index.tolist() == [0, 1, 2, 3, 4, 5, 7]
+    assert "06.png" in result.notes[0] and "private" not in result.notes[0]
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="other workers are slow to start")

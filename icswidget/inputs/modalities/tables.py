@@ -133,15 +133,19 @@ def _fill_row(fill: Fill, row: pd.DataFrame) -> dict[Any, Any]:
     )
 
 
+def _require_numbers_like(example: pd.DataFrame, background: pd.DataFrame) -> None:
+    for name in example.select_dtypes("number"):
+        require_numbers(background[name], "background")
+
+
 def _background_rows(fill: Fill, example: pd.DataFrame) -> dict[Any, list[Any]]:
     source = fill.items_to_average()
     if fill.table is None:
         if source.modality is TABLES:
+            _require_numbers_like(example, fill.feeder.align(as_table(fill.background or source), "background"))
             table = fill.feeder.align(as_table(source), "background")
         else:
             table = pd.DataFrame(fill.stacked(torch.zeros(example.shape[1]).double()).numpy(), columns=example.columns)
-        for name in example.select_dtypes("number"):
-            require_numbers(table[name], "background")
         fill.table = table
     return {name: column.tolist() for name, column in fill.table.items()}
 
@@ -162,8 +166,7 @@ def _typical_row(fill: Fill, example: pd.DataFrame) -> dict[Any, Any]:
         table = fill.feeder.align(as_table(fill.background), "background")
         if empty := table.columns[table.isna().all()].tolist():
             raise ValueError(f"The column {empty[0]!r} of background has no values. Use rows that have some.")
-        for name in example.select_dtypes("number"):
-            require_numbers(table[name], "background")
+        _require_numbers_like(example, table)
         fill.typical_row = {
             name: column.mode().iat[0] if holds_categories(column) else column.mean() for name, column in table.items()
         }
