@@ -44,7 +44,9 @@ def paper_methods():
     size = best_batch(lambda size: masked_passes(model, x, segments, np.ones((256, 64)), size), [8, 16, 32, 64, 128])
 
     def ours():
-        return revel.evaluate(model, x[None], methods, features=revel.Grid(8), evaluations=800, progress=False)
+        return revel.evaluate(
+            model, x[None], methods, features=revel.Grid(8), fill="mean", evaluations=800, progress=False
+        )
 
     first = ours()
 
@@ -71,7 +73,14 @@ def packages():
 
     def ours():
         return revel.evaluate(
-            model, picture, features=revel.Grid(4), evaluations=200, repeats=1, preprocess=processor, progress=False
+            model,
+            picture,
+            features=revel.Grid(4),
+            fill="mean",
+            evaluations=200,
+            repeats=1,
+            preprocess=processor,
+            progress=False,
         )
 
     def direct():

@@ -55,7 +55,7 @@ def text_concepts():
 
 
 def comparison(model, example, **options):
-    options |= {"repeats": 2, "progress": False}
+    options |= {"fill": "mean", "repeats": 2, "progress": False}
     return lambda: ics.revel.evaluate(model, example, **options).explanation(0, "SHAP").weights.ravel().tolist()
 
 

@@ -117,4 +117,4 @@ def test_edits_and_fills_of_a_signal_leave_its_padding_alone():
     def value(mask):
         return model(**padded(torch.where(mask[:2].repeat_interleave(4)[:, None], real, real.mean(1))))
 
-    kit.assert_shapley(kit.exact_shap(model, padded(real), features=revel.Grid(3)), value, 3)
+    kit.assert_shapley(kit.exact_shap(model, padded(real), features=revel.Grid(3), fill="mean"), value, 3)

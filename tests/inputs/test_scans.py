@@ -62,7 +62,7 @@ def test_a_scan_reaches_preprocess_with_its_stored_values(tmp_path, form):
     def value(mask):
         return model(torch.where(mask.reshape(2, 2).kron(torch.ones(4, 4, dtype=torch.bool)), x, x.mean()))
 
-    kit.assert_shapley(kit.exact_shap(model, examples, features=revel.Grid(2), **options), value, 4)
+    kit.assert_shapley(kit.exact_shap(model, examples, features=revel.Grid(2), fill="mean", **options), value, 4)
     found = ics.intervene(model, examples, {"corner": edits.Cover((0, 0, 3, 2), 60_000)}, 1, progress=False, **options)
     x[..., :2, :3] = 2
     kit.assert_near(found.local.probability_edited, model(x).softmax(1)[:, 1].detach(), 1e-5)
@@ -93,5 +93,5 @@ def test_every_channel_and_frame_of_bytes_reaches_a_model_that_takes_them(axes, 
 
 def test_a_fourth_channel_that_may_be_transparency_is_refused():
     x = np.random.default_rng(0).integers(0, 256, (1, 8, 8, 4), dtype=np.uint8)
-    with pytest.raises(ValueError, match='could be transparency.*modality="scan"'):
+    with pytest.raises(ValueError, match=r'could be transparency.*modality="scan"'):
         kit.exact_shap(kit.skip(), x, preprocess=planes, features=revel.Grid(2))

@@ -56,7 +56,7 @@ def encoding(site="site"):
 @pytest.mark.filterwarnings("ignore:A prediction here")
 def test_a_wrapped_pipelines_codes_are_filled_with_a_code(wrap):
     model = wrap(encoding()).fit(ROWS, LABELS)
-    result = kit.exact_shap(model, ROW, background=ROWS)
+    result = kit.exact_shap(model, ROW, fill="mean", background=ROWS)
     kit.assert_shapley(result, lambda mask: np.log(model.predict_proba(without(ROW, mask))), 3)
     with pytest.raises(ValueError, match="none of its categories"):
         ics.intervene(model, ROW, {"it": edits.SetColumn("site", 9)})
@@ -65,7 +65,7 @@ def test_a_wrapped_pipelines_codes_are_filled_with_a_code(wrap):
 def test_codes_that_a_pipeline_finds_by_position():
     rows = ROWS.to_numpy(float)[:, :2]
     model, row = CalibratedClassifierCV(encoding(1), cv=2).fit(rows, LABELS), rows[ROW.index]
-    result = kit.exact_shap(model, row, background=rows)
+    result = kit.exact_shap(model, row, fill="mean", background=rows)
     kit.assert_shapley(
         result, lambda mask: np.log(model.predict_proba(np.where(mask, row, [TYPICAL["body mass"], 0]))), 2
     )
@@ -87,7 +87,7 @@ def test_boosted_trees(kind):
     else:
         model = XGBClassifier(n_estimators=8, enable_categorical=True, n_jobs=1).fit(typed(ROWS), LABELS)
     given = model if "booster" not in kind else model.booster_ if "lightgbm" in kind else model.get_booster()
-    result = kit.exact_shap(given, typed(ROW).iloc[:, ::-1], background=typed(ROWS))
+    result = kit.exact_shap(given, typed(ROW).iloc[:, ::-1], fill="mean", background=typed(ROWS))
     kit.assert_shapley(result, lambda mask: np.log(model.predict_proba(typed(without(ROW, mask)))), 3)
 
 
@@ -99,7 +99,7 @@ def test_a_transformer_that_returns_a_table_with_flags():
         row = without(ROW, mask).assign(site=2 if mask[1] else ROWS.site.mean())
         return model(torch.tensor(transformer.transform(row).to_numpy(float)).float())
 
-    kit.assert_shapley(kit.exact_shap(model, ROW, background=ROWS, preprocess=transformer), value, 3)
+    kit.assert_shapley(kit.exact_shap(model, ROW, fill="mean", background=ROWS, preprocess=transformer), value, 3)
 
 
 def test_a_number_with_a_separator_is_refused_by_row_and_column():

@@ -102,20 +102,22 @@ def test_log_probabilities_are_used_where_probabilities_underflow(cancer):
     rows = rows * np.where(np.arange(len(rows)) == 212, 1.5, 1)[:, None]
     model = GaussianNB().fit(rows, labels)
     assert model.predict_proba(rows[[212]]).min() == 0
-    result = kit.exact_shap(model, rows[[212]], background=rows)
+    result = kit.exact_shap(model, rows[[212]], fill="mean", background=rows)
     kit.assert_shapley(result, lambda mask: model.predict_log_proba(masked(rows, 212, mask)), 8)
     assert "predict_log_proba" in result.settings["output_note"]
     masks = (np.arange(256)[:, None] >> np.arange(8)) & 1
     seen = model.predict_proba(np.concatenate([masked(rows, 212, mask) for mask in masks]))
     with pytest.warns(UserWarning, match="0 is read as half the smallest"):
-        hidden = kit.exact_shap(lambda batch: model.predict_proba(batch), rows[[212]], background=rows)
+        hidden = kit.exact_shap(lambda batch: model.predict_proba(batch), rows[[212]], fill="mean", background=rows)
     floor = np.log(seen[seen > 0].min()) - np.log(2)
     with np.errstate(divide="ignore"):
         kit.assert_shapley(hidden, lambda mask: np.log(model.predict_proba(masked(rows, 212, mask))).clip(floor), 8)
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_trees_zero_stays_one_in_a_million(cancer):
+def test_a_trees_zero_is_half_of_one_training_row(cancer):
     rows, model = cancer[0], DecisionTreeClassifier(random_state=0).fit(*cancer)
-    result = kit.exact_shap(model, rows[[212]], background=rows)
-    kit.assert_shapley(result, lambda mask: np.log(model.predict_proba(masked(rows, 212, mask)).clip(1e-6)), 8)
+    result = kit.exact_shap(model, rows[[212]], fill="mean", background=rows)
+    kit.assert_shapley(
+        result, lambda mask: np.log(model.predict_proba(masked(rows, 212, mask)).clip(0.5 / len(rows))), 8
+    )
