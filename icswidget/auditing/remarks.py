@@ -12,7 +12,7 @@ from icswidget.auditing.records import LARGE, ClassAudit
 from icswidget.concepts.discovery.fitting import FEWEST
 from icswidget.concepts.notes import pairs_needed
 from icswidget.models.label_check import doubt_about
-from icswidget.support.wording import class_words, first_few, for_sharing, plural
+from icswidget.support.wording import class_words, error_words, first_few, plural, without_folders
 
 
 def about_examples(plan: Plan) -> Iterator[str]:
@@ -60,7 +60,9 @@ def about_stopping(plan: Plan, finished: Sequence[int], failures: Mapping[int | 
     yield f"The audit was stopped after {len(finished):,} of {len(plan.targets):,} classes. {missing}"
     by_cause = defaultdict[str, list[str]](list)
     for target, error in failures.items():
-        by_cause[for_sharing(error)].append("the mistakes" if target is None else class_words(plan.class_names[target]))
+        by_cause[without_folders(error_words(error))].append(
+            "the mistakes" if target is None else class_words(plan.class_names[target])
+        )
     for cause, where in by_cause.items():
         yield f"An error stopped the audit of {first_few(where)}: {cause}"
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from icswidget.concepts.bank import ConceptBank
 from icswidget.concepts.rules import best_rule
-from icswidget.edits.columns import column_name, columns_of, has_columns
+from icswidget.edits.columns import column_name, has_columns, read_columns_of
 from icswidget.edits.edited import Editing
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import ChangedError, Source
@@ -71,7 +71,7 @@ class Distinctions(Sequence[list[Distinction] | None]):
             editing = Editing("", source if whole else source.take(positions.tolist()), self._feeder)
             content: Content = None
             if has_columns(editing):
-                content = columns_of(editing).reset_index(drop=True)
+                content = read_columns_of(editing).reset_index(drop=True)
             elif all(isinstance(part, str) for part in editing.parts.values()):
                 items = (source.modality.parts(source.load(i), self._feeder) for i in positions.tolist())
                 content = [set(re.findall(r"\w+", " ".join(parts.values()).lower())) for parts in items]

@@ -1,7 +1,7 @@
 """One call of `explain`: from checked options to a result."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,9 +26,11 @@ from icswidget.concepts.scoring import Scorer
 from icswidget.concepts.tally import PER_EXAMPLE, Tally, encoded_p, local_table, summary_table
 from icswidget.effects.effect import by_example, corrected_together
 from icswidget.effects.sentences import Telling
+from icswidget.inputs.feeder import Feeder
+from icswidget.inputs.modalities.text import Text
 from icswidget.inputs.previews import Previews
 from icswidget.inputs.samples import chunks
-from icswidget.inputs.sources import Source
+from icswidget.inputs.sources import ChangedError, Source
 from icswidget.models.classes import find_class
 from icswidget.models.labels import Labels, read_labels
 from icswidget.models.outputs import Versus, quantity_name
@@ -226,7 +228,7 @@ def _assemble(
         *source.notes,
         *source.modality.notes(source, network.feeder),
         *(labels.notes if labels else ()),
-        *(note for data in bank.data for note in data.notes),
+        *(note for data in bank.data for note in (*data.notes, *_about_cut_texts(data, network.feeder))),
         *network.reader.notes,
         *notes.about_tests(summary, alpha),
         *estimator.notes(effects),
@@ -292,6 +294,13 @@ def _assemble(
         tuple(dict.fromkeys([*remarks, *noted()])),
         details,
     )
+
+
+def _about_cut_texts(items: Source, feeder: Feeder) -> list[str]:
+    """A concept's items may have changed since they were fitted, which is no fault of this result."""
+    with suppress(ChangedError):
+        return items.modality.notes(items, feeder) if isinstance(items.modality, Text) else []
+    return []
 
 
 def _cosines(scorer: Scorer) -> Array:

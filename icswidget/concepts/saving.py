@@ -75,7 +75,7 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
             for name, apart in zip(bank.concepts, Distinctions(bank, feeder), strict=True)
         },
         "dictionaries": [dump_dictionary(dictionary) for dictionary in dictionaries],
-        "annotations": [_dump_annotations(table, items) for table, items in tables.items()],
+        "annotations": [_dump_annotations(table, items, bank) for table, items in tables.items()],
         "weights": model.weights,
         "witness": _dump_witness(model.witness) if model.witness else None,
         "class_names": model.class_names,
@@ -107,11 +107,26 @@ def _dump_negatives(negatives: Negatives, bank: ConceptBank, feeder: Feeder) -> 
         "identities": negatives.training.identities,
         "families": negatives.training.families,
         "mean_output": None if negatives.mean_output is None else _array(negatives.mean_output),
-        "features": by_layer(negatives.training.features),
+        "features": {
+            layer: features
+            for layer, features in by_layer(negatives.training.features).items()
+            if not _are_inputs(features, negatives.training, feeder)
+        },
         "baseline_identities": negatives.baseline.identities,
         "averages": by_layer(negatives.averages),
         "typical": {kind: {k: _array(v) for k, v in sample.items()} for kind, sample in negatives.typical.items()},
     }
+
+
+def _are_inputs(features: np.ndarray, items: Items, feeder: Feeder) -> bool:
+    """In a linear model, what enters the classifier is the item itself, which a file must not hold."""
+    if items.source is None:
+        return False
+    with suppress(ChangedError):
+        sample = feeder.sample(items.source, 0)
+        values = np.concatenate([_array(part).ravel() for part in sample.values()])
+        return values.shape == features[0].shape and np.allclose(values, features[0], rtol=1e-5)
+    return False
 
 
 def _dump_concept(
@@ -125,7 +140,7 @@ def _dump_concept(
     notes, attribute = [*(first.notes if first else ()), *source.notes], source.attribute
     edit = dump_edit(source.edit) if source.edit else None
     if source.edit and not edit:
-        notes.append("was saved without its edit, since a file holds neither code nor edited examples. Add it again.")
+        notes.append("was saved without its edit, since a file holds no code, examples or names. Add it again.")
         warn(f"The concept {name!r} {notes[-1]}")
     return {
         "previews": concept.items.previews,
@@ -145,15 +160,19 @@ def _dump_concept(
     }
 
 
-def _dump_annotations(table: Attributes, items: Items) -> schema.SavedAnnotations:
+def _dump_annotations(table: Attributes, items: Items, bank: ConceptBank) -> schema.SavedAnnotations:
+    """Adjusting needs every column, but neither the rows' order nor the names of columns that are no concepts."""
     assert items.logits is not None
+    attributes = (concept.source.attribute for concept in bank.concepts.values())
+    used = {attribute.column for attribute in attributes if attribute and attribute.table is table}
+    order = np.argsort(np.array(items.identities[: len(table.codes)]), kind="stable")
     return {
-        "columns": table.columns,
-        "codes": table.codes.astype(np.int16),
-        "labels": table.labels,
-        "logits": _array(items.logits),
-        "identities": items.identities[: len(table.codes)],
-        "families": items.families[: len(table.codes)],
+        "columns": [name if place in used else f"column {place + 1}" for place, name in enumerate(table.columns)],
+        "codes": table.codes[order].astype(np.int16),
+        "labels": None if table.labels is None else table.labels[order],
+        "logits": _array(items.logits)[order],
+        "identities": [items.identities[row] for row in order],
+        "families": [items.families[row] for row in order],
     }
 
 

@@ -118,3 +118,10 @@ def _require_possible(editing: Editing, column: pd.Series, value: Any) -> None:
             raise TypeError(f"{start}, and that column holds text, such as {seen[0]!r}. Give text.")
         if alike := [other for other in seen if other.strip().casefold() == value.strip().casefold()]:
             raise ValueError(f"{start}, which the examples spell {alike[0]!r}. Spell it as they do.")
+
+
+def read_columns_of(editing: Editing) -> pd.DataFrame:
+    """As `columns_of`, less the columns that never reach the model. This is what may be shown."""
+    table, examples, feeder = columns_of(editing), editing.examples, editing.feeder
+    examples.modality.preview(examples, 0, feeder)  # which finds them, also for a table among several inputs
+    return table.drop(columns=[name for name in table if any(name in unread for unread in feeder.unread.values())])

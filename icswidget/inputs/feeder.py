@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,10 +17,13 @@ from icswidget.inputs.identity import digest
 from icswidget.inputs.samples import Sample, as_sample, as_tensors, devices_of, padded_side, without_padding
 from icswidget.inputs.sources import Source
 from icswidget.inputs.tokenizers import private_tokenizer
+from icswidget.inputs.unread import unread_columns
 from icswidget.support.randomness import borrowed_generators
 
 if TYPE_CHECKING:
     from icswidget.inputs.modalities.base import Modality
+
+_SAMPLED_ROWS = 32
 
 
 def is_tokenizer(preprocess: object) -> bool:
@@ -81,6 +84,8 @@ class Feeder:
     devices: Mapping[str, torch.device] = field(default_factory=dict)  # where `preprocess` puts what it makes
     # Whether padding changes the model's output, by `padded_side`. A feeder's copies share it.
     reads_padding: dict[str, bool] = field(default_factory=dict)
+    # By a table's columns, those of them that never reach the model. A feeder's copies share it too.
+    unread: dict[tuple[Any, ...], frozenset[Any]] = field(default_factory=dict)
     normalisations: dict[tuple[int, ...], Normalisation | None] = field(
         default_factory=dict, init=False
     )  # by picture size
@@ -193,6 +198,26 @@ class Feeder:
             made = [self.call(table.iloc[0].copy(), batched_ndim=4) for table in (row, aligned)]
             return digest(made[0]) == digest(made[1])
         return False
+
+    def unread_in(self, source: Source) -> frozenset[Any]:
+        """The columns of a source of rows that `preprocess` drops."""
+        first = source.load(0)
+        if not isinstance(first, pd.DataFrame):
+            return frozenset()
+        columns = tuple(self.align(first, source.title).columns)
+        if columns not in self.unread and self.preprocess is not None:
+            some = map(source.load, range(min(len(source), _SAMPLED_ROWS)))
+            table = self.align(pd.concat(some) if source.table is None else source.table, source.title)
+            trial = replace(self)
+
+            def read(rows: pd.DataFrame) -> Any:
+                if not callable(self.preprocess):
+                    return trial.transformed(rows)
+                samples = (trial.call(rows.iloc[place].copy(), batched_ndim=4) for place in range(len(rows)))
+                return {f"{place} {key}": value for place, made in enumerate(samples) for key, value in made.items()}
+
+            self.unread[columns] = unread_columns(table, read)
+        return self.unread.get(columns, frozenset())
 
     def call(self, item: Any, batched_ndim: int) -> Sample:
         """`preprocess` as a function. One that wraps a processor returns a batch of one, with `batched_ndim` axes."""

@@ -49,6 +49,11 @@ def sketch(sample: Mapping[str, torch.Tensor]) -> torch.Tensor | None:
     return torch.cat([_sketch(values) for values in sample.values()])
 
 
+def is_raw_sketch(values: Any) -> bool:
+    """Whether one of the sample's inputs was small enough to be kept as it is."""
+    return len(values) % _SKETCH != 0
+
+
 def _sketch(values: torch.Tensor) -> torch.Tensor:
     flat = values.detach().cpu().flatten().float()
     if len(flat) <= _SKETCH:

@@ -7,14 +7,17 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from icswidget.inputs.feeder import is_tokenizer, transformer_of
+from icswidget.inputs.feeder import Feeder, is_tokenizer, transformer_of
 from icswidget.inputs.fill import Fill, own_copy
 from icswidget.inputs.masking import Features
+from icswidget.inputs.modalities.text import Text
 from icswidget.inputs.reading import as_source
 from icswidget.inputs.sources import Source
+from icswidget.inputs.unread import unread_columns
 from icswidget.models.bound import ModelSetup
 from icswidget.models.boxes import open_box
 from icswidget.models.boxes.base import BlackBox
+from icswidget.models.boxes.function import FunctionBox
 from icswidget.models.classes import find_class
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
@@ -28,6 +31,7 @@ from icswidget.revel.running import run
 from icswidget.revel.study import Study
 from icswidget.support.checks import integer, share_options
 from icswidget.support.docstrings import with_shared_docs
+from icswidget.support.progress import noted, noting
 
 _LOOKED_AT = 32  # examples, to choose a multi-label model's label
 
@@ -206,6 +210,21 @@ def _choose_classes(box: BlackBox, source: Source, target: Any) -> list[str]:
     return [f"{reader.statement} “{box.names[1]}” is explained, as one of two classes.{choice}"]
 
 
+def _find_unread_columns(box: BlackBox, source: Source) -> None:
+    """A function or a pipeline that is given a table may drop columns itself, as `preprocess` does for a module."""
+    feeder, model = box.feeder, getattr(box, "model", None)
+    if source.table is None or feeder.preprocess is not None or not isinstance(box, FunctionBox):
+        feeder.unread_in(source)
+        return
+    table = feeder.align(source.table, source.title)
+    pipeline = getattr(model, "best_estimator_", model)
+    if len(getattr(pipeline, "steps", ())) > 1:
+        feeder.unread[tuple(table.columns)] = unread_columns(table, Feeder(pipeline[:-1]).transformed)
+    elif not hasattr(model, "fit") or hasattr(model, "estimator") or hasattr(model, "estimators"):
+        feeder.unread[tuple(table.columns)] = unread_columns(table, lambda rows: box.logits(rows, source.title))
+
+
+@noting()
 def prepare(
     model: Any,
     examples: Any,
@@ -223,13 +242,23 @@ def prepare(
     leaf_k = None if leaf_k is None else integer("leaf_k", leaf_k, 1)
     setup = setup_of(model, options)
     source = as_source(with_types_of(examples, options["background"]), "examples", feeder := setup.feeder)
+    source.require_no_repeats()
     background = None if options["background"] is None else as_source(options["background"], "background", feeder)
     # In a fill, a string is a path and an array is model-ready, whatever `preprocess` would make of them.
     plain = is_tokenizer(feeder.preprocess) or transformer_of(feeder.preprocess)
-    read = functools.partial(as_source, feeder=replace(feeder, preprocess=None if plain else feeder.preprocess))
+    read = functools.partial(
+        as_source, feeder=replace(feeder, preprocess=None if plain else feeder.preprocess), made_by_hand=True
+    )
     with plain_torch():
         box = open_box(setup, source)
-        notes = [*source.notes, *_choose_classes(box, source, options["target"])]
+        _find_unread_columns(box, source)
+        about_texts = source.modality.notes(source, feeder) if isinstance(source.modality, Text) else []
+        notes = [
+            *source.notes,
+            *about_texts,
+            *(background.notes if background else ()),
+            *_choose_classes(box, source, options["target"]),
+        ]
         given = Fill(own_copy(options["fill"]), background, feeder, box.home, box.coded, read)
         default = default_features(source, box, given)
         splits = [default if split is None else split for split in features]
@@ -248,5 +277,5 @@ def prepare(
         seed=seed,
         metrics=[*METRICS, *(LEAF_METRICS if leaf_k else [])],
         count=len(source),
-        notes=notes,
+        notes=list(dict.fromkeys([*notes, *noted()])),
     ), source

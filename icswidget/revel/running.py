@@ -1,6 +1,5 @@
 """Running a study over many examples. Whatever stops one of them, those that are finished are kept."""
 
-import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -14,12 +13,11 @@ from icswidget.revel.result import RevelResult
 from icswidget.revel.study import Outcome, Study
 from icswidget.support.progress import Cancelled, track, warn
 from icswidget.support.spool import Spool
-from icswidget.support.wording import listed
+from icswidget.support.wording import listed, without_folders
 from icswidget.support.workers import check_executor, spread
 
 _STEPS = 100  # of the progress bar, for each example
 _FAILURES_IN_A_ROW = 10  # after so many, the fault is taken not to lie with the examples
-_FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\]+(?:[^\s/\\]+[/\\]+)+""")  # the start of an absolute path
 _NOT_DETERMINISTIC = (
     "The model is not deterministic in eval mode, so the scores include its own noise. "
     "Look for dropout that ignores self.training."
@@ -66,7 +64,11 @@ class _Run:
     failures: list[Failure] = field(default_factory=list)
 
     def result(self, *unfinished: Finished, notes: Sequence[str] = ()) -> RevelResult:
-        return assemble(self.study, [*self.all_finished, *unfinished], [*notes, *self.notes])
+        return assemble(
+            self.study,
+            [*self.all_finished, *unfinished],
+            list(dict.fromkeys([*notes, *self.notes, *self.source.notes])),
+        )
 
     @property
     def all_finished(self) -> list[Finished]:
@@ -213,7 +215,7 @@ def _without_path(reason: str, source: Source, index: int) -> str:
     """Notes go into pages and files, which should not show the user's folders."""
     if file := source.file(index):
         reason = reason.replace(str(file), source.names[index])
-    return _FOLDERS.sub("", reason)
+    return without_folders(reason)
 
 
 def _notes_on_missing(missing: Mapping[int, str], finished: int) -> list[str]:

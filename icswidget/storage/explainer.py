@@ -80,7 +80,7 @@ class SavedNegatives(TypedDict):
     identities: Sequence[str]
     families: Sequence[str]
     mean_output: np.ndarray | None  # for each class
-    features: dict[str, np.ndarray]  # by layer, (items, values)
+    features: dict[str, np.ndarray]  # by layer, (items, values); none where those are the inputs themselves
     baseline_identities: Sequence[str]
     averages: dict[str, np.ndarray]  # by layer
     typical: dict[str, dict[str, np.ndarray]]  # the "mean" and the "median" input, by the model's argument
@@ -154,7 +154,7 @@ def _check(saved: SavedExplainer) -> None:
                     require_array(offsets, "the probes' offsets", count)
                     require_array(auc, "the probes' AUC", count)
     if negatives:
-        require(set(layers) <= negatives["features"].keys() & negatives["averages"].keys(), "the negatives' layers")
+        require(set(layers) <= negatives["averages"].keys(), "the negatives' layers")
         require(len(negatives["families"]) == len(negatives["identities"]), "the negatives' families")
         if negatives["mean_output"] is not None:
             require_array(negatives["mean_output"], "the negatives' mean output", classes)

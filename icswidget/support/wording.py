@@ -4,6 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
+# The start of an absolute path. A folder's name may hold spaces, though none at its ends.
+_FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\]+(?:[^\s/\\]+(?: [^\s/\\]+){0,3}[/\\]+)+""")
+
 
 def fixed(value: float, digits: int = 2) -> str:
     if not math.isfinite(value):
@@ -33,11 +36,14 @@ def first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def for_sharing(error: BaseException) -> str:
-    """An error's message as a page may hold it: files go by their own folder and name, and not by their whole path."""
+def without_folders(message: str) -> str:
+    """As a page or a file may hold it: a file goes by its name, and not by its whole path."""
+    return _FOLDERS.sub("", message)
+
+
+def error_words(error: BaseException) -> str:
     known = isinstance(error, ValueError | TypeError | FileNotFoundError)
-    message = str(error) if known else f"{type(error).__name__}: {error}"
-    return re.sub(r"(?<![\w./\\])(?:[A-Za-z]:)?(?:[/\\][^/\\\n'\"]+)+[/\\](?=[^/\\\n]+[/\\])", "", message)
+    return str(error) if known else f"{type(error).__name__}: {error}"
 
 
 def model_words(name: str) -> str:

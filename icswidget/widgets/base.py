@@ -11,9 +11,10 @@ import traitlets
 
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer
+from icswidget.support.wording import error_words
 from icswidget.widgets import export, protocol, watching
 from icswidget.widgets.drawn import Drawn, write_page
-from icswidget.widgets.jobs import Job, Worker, describe
+from icswidget.widgets.jobs import Job, Worker
 from icswidget.widgets.protocol import Cancel, Change, Check, Csv, Dismiss, Export, Html, Poll, Read, Request, Status
 from icswidget.widgets.snapshot import Snapshot
 from icswidget.widgets.wire import as_csv, plain
@@ -55,7 +56,7 @@ class Widget(Drawn):
             about = message["key"].partition("+")[0] if message.get("key") else None  # an interim state's has a suffix
             self._handle(Job(message["id"], request, self.example, about))
         except Exception as error:
-            self.send({"id": message["id"], "error": describe(error)})
+            self.send({"id": message["id"], "error": error_words(error)})
 
     def _handle(self, job: Job) -> None:
         request, shown = job.request, self._shown
@@ -155,7 +156,7 @@ class Widget(Drawn):
         write_page(path, self._title, self._shown.page(self.example))
 
     def __str__(self) -> str:
-        return repr(self._shown.result)
+        return str(self._shown.result)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         from icswidget.plots.figure import as_png  # matplotlib is slow to import

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any
 
 from icswidget.support.progress import Cancelled, Watcher, duration, watched_by
+from icswidget.support.wording import error_words
 from icswidget.widgets.protocol import Change, Progress, Request, State
 from icswidget.widgets.snapshot import Snapshot
 
@@ -43,11 +44,6 @@ class Job:
         elapsed, since = monotonic() - self._stage[1], done - self._stage[2]
         left = duration(elapsed * (total - done) / since) if since and elapsed > 1 else None
         return {"label": label, "fraction": done / total if total else None, "left": left, "waiting": waiting}
-
-
-def describe(error: BaseException) -> str:
-    known = isinstance(error, ValueError | TypeError | FileNotFoundError)
-    return str(error) if known else f"{type(error).__name__}: {error}"
 
 
 class Worker:
@@ -137,6 +133,6 @@ class Worker:
             except Cancelled:
                 pass
             except BaseException as error:
-                job.error = describe(error)  # as text: a traceback would keep the model alive
+                job.error = error_words(error)  # as text: a traceback would keep the model alive
             with self._lock:
                 self._finished.append(self._open.popleft())

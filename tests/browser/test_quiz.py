@@ -47,6 +47,9 @@ def test_an_offline_page_saves_answers_that_score(browser, tmp_path, condition, 
         answer(widget, True, says)
     widget.page.reload()
     expect(widget).to_contain_text("Question 3 of 4")
+    widget.page.evaluate("sessionStorage.clear()")  # as closing the tab does
+    widget.page.reload()
+    expect(widget).to_contain_text("Question 3 of 4")
     assert ics.score_quiz(saved(widget, tmp_path)).participants.answered.tolist() == [2]
     answer(widget, False, predicted[2])
     answer(widget, False, not predicted[3])

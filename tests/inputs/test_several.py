@@ -269,9 +269,8 @@ def test_a_class_name_beside_a_text_is_its_label(bert):
     result = ics.intervene(model, [("fine room", "b")], {"it": str.strip}, class_names=list("abc"), **options)
     kit.assert_near(result.examples.probability, probability(nets.on_texts(model, tok, "fine room")), 1e-5)
     assert result.examples.label.tolist() == [1]
-    with pytest.warns(UserWarning, match="is a single word, such as 'bed', so it is read as the label"):
-        found = after(model, [("fine room", "bed")], str.strip, preprocess=tok)
-    kit.assert_near(found, result.examples.probability, 1e-5)
+    with pytest.raises(ValueError, match="such as 'bed', could be a label or a text"):
+        after(model, [("fine room", "bed")], str.strip, preprocess=tok)
     found = after(model, ics.Texts([("fine room", "bed")]), lambda pair: pair, preprocess=tok)
     kit.assert_near(found, probability(nets.on_texts(model, tok, "fine room", "bed")), 1e-5)
 

@@ -32,4 +32,4 @@ def as_baseline(given: Any, engine: Engine, examples: Source) -> Baseline:
         return named
     lone = getattr(given, "shape", None) == main_input(engine.model.network.probes[0]).shape
     items = given[None] if lone and examples.modality.model_ready else given
-    return own_baseline(as_source(items, "baseline", engine.setup.feeder))
+    return own_baseline(as_source(items, "baseline", engine.setup.feeder, made_by_hand=True))

@@ -8,6 +8,7 @@ import numpy as np
 from icswidget.concepts.discovery.dictionary import Dictionary, FoundConcept, Group, Regions
 from icswidget.concepts.discovery.factors import Factors
 from icswidget.concepts.discovery.finding import Finding, Pasting
+from icswidget.inputs.identity import is_raw_sketch
 from icswidget.storage.discovery import SavedDictionary, SavedFinding, SavedFound, SavedRegions
 
 
@@ -16,6 +17,8 @@ def dictionaries_of(concepts: Iterable[FoundConcept | None]) -> list[Dictionary]
 
 
 def dump_dictionary(dictionary: Dictionary) -> SavedDictionary:
+    # The sketch of a table's row, or of any small input, is its very values.
+    are_raw = dictionary.sketches is not None and (bool(dictionary.groups) or is_raw_sketch(dictionary.sketches[0]))
     return {
         "layer": dictionary.layer,
         "weights": dictionary.weights,
@@ -23,7 +26,7 @@ def dump_dictionary(dictionary: Dictionary) -> SavedDictionary:
         "centre": dictionary.factors.centre,
         "stability": dictionary.stability,
         "fitted_to": dictionary.fitted_to,
-        "sketches": dictionary.sketches,
+        "sketches": None if are_raw else dictionary.sketches,
         "groups": dictionary.groups,
         "floors": dictionary.floors,
         "halos": dictionary.halos,

@@ -12,7 +12,7 @@ from icswidget.concepts.directions import Directions, Untested
 from icswidget.concepts.items import Items, require_width
 from icswidget.concepts.probes import fit_cavs
 from icswidget.concepts.resampling import resample, training_rows
-from icswidget.concepts.sources.base import ConceptSource, Training, not_in_file, read_edit
+from icswidget.concepts.sources.base import ConceptSource, Training, read_edit
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.pictures import list_pictures
 from icswidget.inputs.reading import as_source
@@ -97,7 +97,10 @@ def probe_directions(
             f"{name!r} cannot be fitted alike. Make a new ConceptExplainer."
         )
     if space not in negatives.features:
-        raise not_in_file(space.layer)
+        raise ValueError(
+            f"This explainer was loaded from a file, which does not hold its negatives at the layer {space.layer!r}. "
+            f"Give {name!r} negatives of its own, with ics.Concept(examples, negatives=...)."
+        )
     positive, negative = items.features[space], negatives.features[space]
     require_width(positive.shape[1], negative.shape[1], f"the concept {name!r}", space.layer)
     if _differ_unseen(items, negatives, in_baseline):

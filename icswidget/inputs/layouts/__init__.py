@@ -48,7 +48,7 @@ def _layout(key: str, x: torch.Tensor, feeder: Feeder, main: bool) -> Layout:
     if not main and (_MASK.search(key) or is_length(key, x) or (use and use.step == "lengths")):
         return Fixed(x)
     if whole and x.ndim == 1 and is_tokenizer(feeder.preprocess) and (key == "input_ids" or main):
-        return Tokens(x, feeder.preprocess)
+        return Tokens(x, feeder.tokenizer)
     if use and use.step == "lookup":
         return Row.of(x, use)
     suited = next((kind for kind in LAYOUTS if kind.suits(x, use)), Picture)

@@ -106,7 +106,7 @@ class Mixed(Seen):
             use = feeder.use_of(key if key in feeder.arguments.names else "")
             said = feeder.said_of(key, main=key == next(iter(item)))
             own = Feeder(preprocess, feeder.grey, feeder.form, max_tokens=feeder.max_tokens, modality=said)
-            own.reads_padding = feeder.reads_padding
+            own.reads_padding, own.unread = feeder.reads_padding, feeder.unread
             own.arguments, own.uses = (
                 replace(own.arguments, channels=feeder.arguments.channels),
                 {"": use} if use else {},

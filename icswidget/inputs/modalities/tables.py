@@ -4,6 +4,7 @@ import json
 import numbers
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from icswidget.inputs.masking import Columns, Features, Masked, draw_columns
 from icswidget.inputs.modalities.base import Modality
 from icswidget.inputs.previews import CELLS, Preview, cell
 from icswidget.inputs.samples import Sample, main_input
-from icswidget.inputs.sources import Source
+from icswidget.inputs.sources import Source, Store
 from icswidget.support.statistics import Array
 
+_NOT_READ = "(not read)"
 _OTHER_TYPE = "if a column holds codes, give it the dtype 'category', and its commonest value is used"
 _OTHER_ROWS = '"mean", or a background in which the model can take every value'
 
@@ -51,14 +53,18 @@ class Tables(Modality):
         return super().another(sample) if main_input(sample).ndim > 1 else sample  # columns cannot be swapped
 
     def to_witness(self, item: Any, feeder: Feeder) -> Any:
-        row = feeder.align(item, "the first item").set_axis(range(item.shape[1]), axis=1)
-        return json.loads(row.to_json(orient="values", date_format="iso"))
+        row = feeder.align(item, "the first item").copy()
+        for name in feeder.unread_in(Source.of("the first item", self, Store([row], private=True), ["0"])):
+            row[name] = 0 if row[name].dtype.kind in "biuf" else ""
+        return json.loads(row.set_axis(range(item.shape[1]), axis=1).to_json(orient="values", date_format="iso"))
 
     def from_witness(self, saved: Any, feeder: Feeder) -> Any:
         return pd.DataFrame(saved, columns=pd.Index(feeder.columns))
 
     def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
-        return {"row": [(str(name), cell(value)) for name, value in list(source.load(index).iloc[0].items())[:CELLS]]}
+        row, unread = source.load(index), feeder.unread_in(source)
+        shown = (name for name in row.columns if name not in unread)
+        return {"row": [(str(name), cell(row[name].iat[0])) for name in islice(shown, CELLS)]}
 
     def default_features(self, source: Source, fill: Fill, divisions: int) -> Features:
         return Columns()
@@ -80,8 +86,10 @@ class Tables(Modality):
                 columns[name] = pd.Series(chosen, dtype=values.dtype)
             return pd.DataFrame(columns)
 
-        shown_fills = None if fill.averages else [values.iat[0] for values in options.values()]
-        drawing = draw_columns(options, [values.iat[-1] for values in options.values()], shown_fills)
+        unread = fill.feeder.unread_in(example)
+        shown = [pd.Series([_NOT_READ]) if name in unread else values for name, values in options.items()]
+        shown_fills = None if fill.averages else [values.iat[0] for values in shown]
+        drawing = draw_columns(options, [values.iat[-1] for values in shown], shown_fills)
         # The codes of categories are no quantities.
         drawing["numbers"][[isinstance(dtype, pd.CategoricalDtype) for dtype in row.dtypes]] = np.nan
         other = _OTHER_ROWS if fill.averages else _OTHER_TYPE

@@ -2,7 +2,7 @@
 
 import bisect
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,9 +12,10 @@ from icswidget.inputs.feeder import Feeder, blaming_preprocess, is_tokenizer
 from icswidget.inputs.fill import Fill
 from icswidget.inputs.masking import Features, Masked, Words, joined
 from icswidget.inputs.modalities.base import Modality, Upload
-from icswidget.inputs.previews import Preview, shortened
+from icswidget.inputs.previews import CUT, Preview, shortened
 from icswidget.inputs.samples import Sample, main_input
 from icswidget.inputs.sources import Source
+from icswidget.support.progress import warn
 from icswidget.support.statistics import Array
 
 # These scripts are written without spaces, so each character stands alone, with the vowels and marks that it carries:
@@ -23,6 +24,7 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _BEFORE = "[\u0e40-\u0e44\u0ec0-\u0ec4]"  # vowels that are written ahead of their consonant
 _AFTER = "[\u1039\u17d2].|[\u0e30-\u0e3a\u0e47-\u0e4e\u0eb0-\u0ebc\u0ec8-\u0ece\u102b-\u103e\u17b4-\u17d3]"
 _WORD = re.compile(f"{_BEFORE}?[{UNSPACED}](?:{_AFTER})*|[^\\s{UNSPACED}]+")
+_SPECIAL_TOKENS = 16  # more than any tokenizer adds
 Span = tuple[int, int]
 _LONGEST_WORD = 200  # characters; a longer one that the model's limit cuts is left to the tokenizer
 
@@ -33,6 +35,29 @@ def is_pair(item: Any) -> bool:
 
 def _texts(item: Any) -> tuple[str, ...]:
     return (item,) if isinstance(item, str) else tuple(item)
+
+
+def _is_cut(texts: Sequence[str], feeder: Feeder) -> bool:
+    if sum(len(text.encode(errors="replace")) for text in texts) + _SPECIAL_TOKENS <= feeder.token_limit:
+        return False  # a token holds a byte at the least
+    return len(feeder.tokenizer(*texts, verbose=False)["input_ids"]) > feeder.token_limit
+
+
+def _as_read(texts: Sequence[str], feeder: Feeder) -> Sequence[str]:
+    """Without the words that lie past the model's limit."""
+    if not is_tokenizer(feeder.preprocess) or not _is_cut(texts, feeder):
+        return texts
+    tokenizer, read = feeder.tokenizer, []
+    rooms = (
+        _rooms((texts[0], texts[1]), feeder) if texts[1:] else [feeder.token_limit - len(tokenizer("")["input_ids"])]
+    )
+    for text, room in zip(texts, rooms, strict=True):
+        every = [match.span() for match in _WORD.finditer(text)]
+        spans = _words_read(text, every, room or 0, tokenizer)
+        kept = text[spans[0][0] : spans[-1][1]] if spans else ""
+        marked = f"\u2026 {kept}" if tokenizer.truncation_side == "left" else kept + CUT
+        read.append(text if spans == every else marked)
+    return read
 
 
 class Text(Modality):
@@ -70,10 +95,20 @@ class Text(Modality):
         return " ".join([item] * (1 + 600 // max(1, len(item.split()))))  # long enough to meet a limit on length
 
     def preview(self, source: Source, index: int, feeder: Feeder) -> Preview:
-        return {"text": " \N{DOUBLE VERTICAL LINE} ".join(shortened(text) for text in _texts(source.load(index)))}
+        texts = _as_read(_texts(source.load(index)), feeder)
+        return {"text": " \N{DOUBLE VERTICAL LINE} ".join(map(shortened, texts))}
+
+    def notes(self, source: Source, feeder: Feeder) -> list[str]:
+        if not is_tokenizer(feeder.preprocess):
+            return []
+        cut = sum(_is_cut(_texts(source.load(index)), feeder) for index in range(len(source)))
+        kept = "end" if feeder.preprocess.truncation_side == "left" else "start"
+        which = "A text" if cut == 1 else f"Each of {cut:,} texts"
+        note = f"{which} of {source.title} is longer than the model's {feeder.token_limit} tokens"
+        return [warn(f"{note}, so only its {kept} is read.")] if cut else []
 
     def words(self, source: Source, index: int, feeder: Feeder) -> list[tuple[str, list[int]]]:
-        ids, tokenizer = main_input(feeder.sample(source, index)).tolist(), feeder.preprocess
+        ids, tokenizer = main_input(feeder.sample(source, index)).tolist(), feeder.tokenizer
         texts = _texts(source.load(index))
         if not is_tokenizer(tokenizer):
             split = " ".join(texts).split()
@@ -104,7 +139,7 @@ class Text(Modality):
     def mask(self, example: Source, features: Features, fill: Fill) -> Masked | None:
         if not isinstance(features, Words):
             return None
-        tokenizer, text = fill.feeder.preprocess, example.load(0)
+        tokenizer, text = fill.feeder.tokenizer, example.load(0)
         room = fill.feeder.token_limit - len(tokenizer("")["input_ids"]) if is_tokenizer(tokenizer) else None
         masked = _masked_words(text, room, fill, example.describe(0))
         if not is_tokenizer(tokenizer) or tokenizer("")["input_ids"]:
@@ -154,11 +189,11 @@ class Pairs(Text):
 
 def _rooms(pair: tuple[str, str], feeder: Feeder) -> list[int | None]:
     """How many tokens of each text the model reads. A tokenizer shortens the longer of the two first."""
-    tokenizer = feeder.preprocess
+    tokenizer = feeder.tokenizer
     if not is_tokenizer(tokenizer):
         return [None, None]
     if tokenizer.is_fast:
-        owners = tokenizer(*pair, truncation=True, max_length=feeder.token_limit).sequence_ids()
+        owners = feeder.tokenize(*pair).sequence_ids()
         return [owners.count(0), owners.count(1)]
     ids = [tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"] for text in pair]
     over = sum(map(len, ids)) + tokenizer.num_special_tokens_to_add(pair=True) - feeder.token_limit
@@ -194,7 +229,7 @@ def _cut_word(text: str, spans: list[Span], room: int, tokenizer: Any) -> tuple[
 
 
 def _masked_words(text: str, room: int | None, fill: Fill, name: str) -> Masked:
-    tokenizer = fill.feeder.preprocess
+    tokenizer = fill.feeder.tokenizer
     if not isinstance(fill.value, str) or fill.is_named("blur"):
         raise ValueError(f'fill={fill.value!r} cannot replace a word. Give a word, or "" to drop removed words.')
     fill.require_one_for_words()

@@ -11,12 +11,13 @@ import pandas as pd
 from icswidget.auditing.auditor import Auditor
 from icswidget.auditing.result import AuditResult, audit_details
 from icswidget.concepts.result import details_of
-from icswidget.support.progress import Pace, warn
+from icswidget.support.progress import Cancelled, Pace, warn
 from icswidget.widgets.audit import page, protocol, view
 from icswidget.widgets.audit.protocol import AuditState
 from icswidget.widgets.concepts import protocol as concept_protocol
 from icswidget.widgets.concepts.snapshot import read
 from icswidget.widgets.early import drawing_early
+from icswidget.widgets.jobs import Salvaged
 from icswidget.widgets.protocol import Change, PageData, Read, Request, State
 from icswidget.widgets.snapshot import Snapshot, what_changed
 
@@ -58,16 +59,23 @@ class AuditSnapshot(Snapshot):
         if self.auditor is None:
             raise ValueError("This widget has no model, so it cannot compute. Call ics.audit again.")
         auditor, pace = self.auditor.up_to_date(), Pace()
+        done = len(auditor.finished)
 
         def draw() -> None:
             state = view.state(auditor.result(), live=True, partial=True)
             state["key"] = f"{self.state['key']}+{state['key']}"
             show(state)
 
-        if not auditor.complete:
-            auditor.run(lambda: pace.when_due(draw))
+        try:
+            if not auditor.complete:
+                auditor.run(lambda: pace.when_due(draw))
+                _warn_if_unfinished(auditor)
+            yield self.of(auditor)
+        except (Cancelled, KeyboardInterrupt):
+            if not auditor.finished or (auditor is self.auditor and len(auditor.finished) == done):
+                raise
             _warn_if_unfinished(auditor)
-        yield self.of(auditor)
+            raise Salvaged(self.of(auditor)) from None
 
     def answer(self, request: Request[Any]) -> Any:
         audits = audit_details(self.result).audits

@@ -11,7 +11,7 @@ import pandas as pd
 from icswidget.concepts.discovery.dictionary import Dictionary, Group, Regions
 from icswidget.concepts.discovery.surfaces.base import Patch, Surface, Units
 from icswidget.concepts.rules import best_rule
-from icswidget.edits.columns import column_name, columns_of, replace_columns
+from icswidget.edits.columns import column_name, columns_of, read_columns_of, replace_columns
 from icswidget.edits.edited import Editing
 from icswidget.inputs.sources import Source
 from icswidget.support.statistics import Array
@@ -46,7 +46,7 @@ class Columns(Surface):
         return Regions(np.where(apart, group, -1).astype(np.int8), found.strength, found.sides)
 
     def groups(self, indices: Sequence[int], labels: Array, n: int) -> Sequence[Group]:
-        table = self._table.iloc[list(indices)]
+        table = read_columns_of(Editing("", self.source, self.feeder)).iloc[list(indices)]
         return [_group(table, labels == group) for group in range(n)]
 
     def _taking(self, rows: list[int], units: list[Array], other: Self, donors: list[int]) -> Source:
