@@ -63,7 +63,7 @@ CHANGES = {
 
 
 @pytest.mark.filterwarnings("ignore:The model's")
-@pytest.mark.parametrize("heavy", [False, True])  # a heavy model is watched through a smaller input
+@pytest.mark.parametrize("heavy", [False, True])  # the quick check gives a heavy model a smaller input
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_any_change_to_the_model_is_followed(change, heavy, monkeypatch):
     monkeypatch.setattr(version, "_CHEAP", 0 if heavy else np.inf)
@@ -74,6 +74,19 @@ def test_any_change_to_the_model_is_followed(change, heavy, monkeypatch):
     after = fitted.explain(x, target=0)
     kit.assert_same(after, kit.explainer(model, concepts, negatives=negatives).explain(x, target=0), 1e-5)
     assert not np.allclose(after.local.ics, before.local.ics, rtol=1e-3, atol=0)
+
+
+def test_a_global_that_matters_only_for_full_size_inputs_is_followed(monkeypatch):
+    class Large(kit.Skip):
+        def forward(self, x):
+            return super().forward(x * SHARED["gain"] if x.shape[-1] == 70 else x)
+
+    monkeypatch.setattr(version, "_CHEAP", 0)
+    model, (concepts, negatives, x) = kit.seeded(Large), kit.sources((3, 70, 70))
+    fitted = kit.explainer(model, concepts, negatives=negatives)
+    fitted.explain(x, target=0)
+    monkeypatch.setitem(SHARED, "gain", 3.0)
+    kit.assert_near(fitted.explain(x, target=0).examples.probability, model(x).softmax(1)[:, 0].detach(), 1e-5)
 
 
 def test_weights_that_are_put_back_elsewhere_are_followed():

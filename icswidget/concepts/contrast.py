@@ -90,7 +90,7 @@ def counterfactual_effect(
         raise ValueError(f"versions must be two or more sources of one length, not of {[len(s) for s in sources]}.")
     total = 0.0
     with plain_torch():
-        network = Network(require_module(setup.module), setup.feeder, sources[0], setup.output, None)
+        network = Network(require_module(setup.module), setup.feeder, sources[0], setup.request, None)
         for index in range(len(sources[0])):
             samples = [network.feeder.sample(source, index) for source in sources]
             # Versions of different sizes cannot share a batch. A lone one runs twice, for models that squeeze.

@@ -108,7 +108,7 @@ def _by_captum(head: Head, ends: Ends, target: int, steps: int) -> torch.Tensor:
         gradient = IntegratedGradients(value, multiply_by_inputs=False).attribute(
             ends.a[part],
             baselines=ends.start[part],
-            additional_forward_args=(torch.arange(len(ends.a))[part],),
+            additional_forward_args=(torch.arange(len(ends.a), device="cpu")[part],),
             n_steps=steps,
             method="gausslegendre",
             internal_batch_size=rows() if rows() < steps else None,

@@ -39,7 +39,7 @@ def shifted_log_odds(
         return head(a[pairs % among] - moves[pairs // among], records, pairs % among).detach().cpu()
 
     def work(part: slice) -> torch.Tensor:
-        pairs = torch.arange(part.start, part.stop)
+        pairs = torch.arange(part.start, part.stop, device="cpu")
         if logits is None:
             return reader.log_odds(without(pairs, m), target)
         before = logits.cpu().double()

@@ -1,13 +1,14 @@
 """Measured effects: the model is run on each example as it is, and as an edit leaves it."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from icswidget.edits.base import Edit
 from icswidget.edits.edited import Edited
@@ -24,6 +25,7 @@ from icswidget.support.statistics import Array, sign_flip_p, t_test
 from icswidget.support.workers import spread
 
 _ROUNDING, _MOST_ROUNDING = 5e-6, 1e-4  # float32 moves by this share with the rest of the batch; and a cap on that
+_COARSE_ROUNDING = 1e-2  # and TensorFloat-32, which GPUs use, by this share at most
 _FLIPPED = 200  # with more differences than this, the t-test alone is sound
 _DECODED = 16  # pictures are held at their full size until the model has run
 
@@ -39,10 +41,17 @@ class Outputs(NamedTuple):
         return Outputs(*(values[rows] for values in self))
 
     @classmethod
-    def of(cls, logits: torch.Tensor, reader: Reader, target: int) -> "Outputs":
-        return cls(
-            reader.value(logits, target).numpy(), reader.log_odds(logits, target).numpy(), logits.argmax(1).numpy()
-        )
+    def of(cls, logits: torch.Tensor, reader: Reader, target: int, predicted: Array | None = None) -> "Outputs":
+        """Unless the model has `predicted` classes itself, they are the likeliest."""
+        predicted = logits.argmax(1).numpy() if predicted is None else predicted
+        return cls(reader.value(logits, target).numpy(), reader.log_odds(logits, target).numpy(), predicted)
+
+
+class Answer(NamedTuple):
+    """What the model says of a few items, whatever the target."""
+
+    logits: torch.Tensor
+    predicted: Array
 
 
 @dataclass(frozen=True)
@@ -50,11 +59,22 @@ class Passes:
     """The logits of a few items. This is what goes to workers."""
 
     logits: Callable[[Source], Any]
+    predict: Callable[[Source], Array | None] | None = None  # the model's own classes, as with a tuned threshold
+    uncached: Callable[[Source], Any] | None = None  # the logits from a new pass, if `logits` may remember them
+
+    def answer(self, items: Source) -> Answer:
+        logits = self(items)
+        with plain_torch():
+            predicted = self.predict(items) if self.predict else None
+        return Answer(logits, logits.argmax(1).numpy() if predicted is None else predicted)
+
+    def afresh(self, items: Source) -> Answer:
+        return Passes(self.uncached or self.logits, self.predict).answer(items)
 
     def __call__(self, items: Source) -> torch.Tensor:
         try:
             with plain_torch():
-                logits = torch.as_tensor(self.logits(items)).double()
+                logits = torch.as_tensor(self.logits(items), device="cpu").double()
         except (ValueError, TypeError) as error:
             if isinstance(error, MemoryError):
                 raise
@@ -68,6 +88,26 @@ class Passes:
         return logits
 
 
+class _Rounding(NamedTuple):
+    """How far float32 moves the log-odds of some examples."""
+
+    typical: float  # their size
+    deviation: float
+
+    @classmethod
+    def of(cls, outputs: Outputs) -> "_Rounding":
+        finite = np.nan_to_num(outputs.log_odds, posinf=0, neginf=0)
+        return cls(np.abs(finite).mean(), finite.std())
+
+    def scale(self, logits: torch.Tensor, outputs: Outputs, target: int) -> Array:
+        """The log-odds are the target's logit less that of all the others together, so those two set the rounding."""
+        return np.maximum(np.abs(logits[:, target].numpy()) + np.abs(outputs.log_odds), self.typical)
+
+    def exceeded(self, outputs: Outputs, others: Outputs, scale: Array) -> Array:
+        allowed = np.minimum(_ROUNDING * scale, _MOST_ROUNDING * max(1.0, self.deviation))
+        return ~np.isclose(outputs.log_odds, others.log_odds, rtol=0, atol=allowed)
+
+
 @dataclass(frozen=True)
 class Measurer:
     passes: Passes
@@ -77,9 +117,16 @@ class Measurer:
     executor: Any
     seed: int
     advance: Callable[[int], None]
+    _exact_sizes: set[int] = field(default_factory=set)  # of batches that were seen to round like the first pass
 
-    def stream(self, source: Source, wanted: Array | Lazy | None = None) -> Iterator[tuple[list[int], torch.Tensor]]:
-        """Positions with their logits. An entry of `wanted` is looked at only after its item has been read."""
+    def stream(self, source: Source) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """Positions with their logits."""
+        with closing(self.answers(source)) as answers:
+            for positions, answer in answers:
+                yield positions, answer.logits
+
+    def answers(self, source: Source, wanted: Array | Lazy | None = None) -> Generator[tuple[list[int], Answer]]:
+        """An entry of `wanted` is looked at only after its item has been read."""
         size = min(self.rows, _DECODED) if source.modality.slow_to_decode else self.rows
         size = size if self.executor is None else max(1, min(size, len(source) // 16))
         sent: deque[list[int]] = deque()
@@ -93,11 +140,12 @@ class Measurer:
                     sent.append([part[i] for i in kept])
                     yield items if len(kept) == len(part) else _portable(items, kept)
 
-        local = (self.passes(task) for task in tasks())
-        with closing(local if self.executor is None else spread(self.passes, tasks(), self.executor)) as answers:
-            for logits in answers:
-                self.advance(len(logits))
-                yield sent.popleft(), logits
+        local = (self.passes.answer(task) for task in tasks())
+        remote = None if self.executor is None else spread(self.passes.answer, tasks(), self.executor)
+        with closing(remote or local) as answers:
+            for answer in answers:
+                self.advance(len(answer.logits))
+                yield sent.popleft(), answer
 
     def measure(
         self, edit: Edit, edited: Edited, before: Outputs, target: int, among: list[int] | None = None
@@ -106,17 +154,23 @@ class Measurer:
 
         `among` has the positions of the examples that `before` is of, if they are only some.
         """
-        source, altered = edited.source, edited.altered
+        source, original, altered = edited.source, edited.original, edited.altered
         wanted = altered if among is None else Lazy(len(among), lambda i: altered[among[i]])
-        after = Outputs(*(values.copy() for values in before))
-        finite = np.nan_to_num(before.log_odds, posinf=0, neginf=0)
-        typical, deviation = np.abs(finite).mean(), finite.std()
-        for positions, logits in self.stream(source if among is None else source.part(among), wanted):
-            found = Outputs.of(logits, self.reader, target)
-            # The log-odds are the target's logit less that of all the others together, so those two set the rounding.
-            scale = np.maximum(np.abs(logits[:, target].numpy()) + np.abs(found.log_odds), typical)
-            rounding = np.minimum(_ROUNDING * scale, _MOST_ROUNDING * max(1.0, deviation))
-            moved = ~np.isclose(found.log_odds, before.log_odds[positions], rtol=0, atol=rounding)
+        if among is not None:
+            source, original = source.part(among), original.part(among)
+        after, rounding = Outputs(*(values.copy() for values in before)), _Rounding.of(before)
+        for positions, answer in self.answers(source, wanted):
+            found, first = self._outputs(answer, target), before.at(positions)
+            scale = rounding.scale(answer.logits, found, target)
+            moved = rounding.exceeded(found, first, scale)
+            if self._may_be_rounding(found, first, moved, scale):
+                again = self._outputs(self.passes.afresh(_portable(original, positions)), target)
+                if rounding.exceeded(again, first, scale).any():  # this batch rounds otherwise: compare like with like
+                    found = self._outputs(self.passes.afresh(_portable(source, positions)), target)
+                    moved = rounding.exceeded(found, again, scale)
+                    found = self._shifted(first, again, found)
+                else:
+                    self._exact_sizes.add(len(positions))
             rows = np.array(positions)[moved]
             after.value[rows], after.log_odds[rows] = found.value[moved], found.log_odds[moved]
             after.predicted[positions] = found.predicted
@@ -139,6 +193,23 @@ class Measurer:
             previews=Previews(edited.source, self.feeder),
         )
         return effect, after
+
+    def _outputs(self, answer: Answer, target: int) -> Outputs:
+        return Outputs.of(answer.logits, self.reader, target, answer.predicted)
+
+    def _shifted(self, first: Outputs, again: Outputs, found: Outputs) -> Outputs:
+        """The `first` outputs, moved by as much as the edit moved them when they were run `again`."""
+        with np.errstate(invalid="ignore"):  # the log-odds may be infinite
+            log_odds = found.log_odds + np.nan_to_num(first.log_odds - again.log_odds, posinf=0, neginf=0)
+        predicted = np.where(found.predicted == again.predicted, first.predicted, found.predicted)
+        return Outputs(log_odds if self.reader.kind == "raw" else expit(log_odds), log_odds, predicted)
+
+    def _may_be_rounding(self, found: Outputs, first: Outputs, moved: Array, scale: Array) -> bool:
+        """Whether a batch moved so little that a device's coarse arithmetic, in another batch, may account for it."""
+        if not moved.any() or len(moved) in self._exact_sizes:
+            return False
+        coarse = max(_COARSE_ROUNDING, self.reader.rounding) * np.nan_to_num(scale, posinf=0)
+        return bool(np.allclose(found.log_odds, first.log_odds, rtol=0, atol=coarse))
 
 
 def _portable(source: Source, positions: list[int]) -> Source:

@@ -1,7 +1,7 @@
 """Long runs of passes that need no gradient, in ONNX Runtime where that is faster and gives the model's own values."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -12,9 +12,10 @@ from torch import nn
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
 
 from icswidget.inputs.samples import Sample, main_input, signature, stack
+from icswidget.models.devices import CPU
 from icswidget.models.exporting import Graph, UnfitError, export
 from icswidget.models.network import Network
-from icswidget.models.private import has_hooks, is_script, private_copy
+from icswidget.models.private import has_hooks, holds_script, private_copy
 from icswidget.models.recording import Blank
 from icswidget.models.runtime import Session, onnxruntime
 from icswidget.support.limits import free_memory
@@ -119,6 +120,8 @@ class Accelerator:
                 outputs.append(session({key: array[rows] for key, array in arrays.items()}))
             except Exception:  # torch can either run this batch or say what is wrong with it
                 return None
+        if any(tensor.isnan().any() for output in outputs for tensor in output):
+            return None  # torch may well have a number here, as for atan2(0, 0)
         return [exported.rebuilt(output) for output in outputs]
 
     def _loaded(self, exported: _Exported) -> Session:
@@ -164,14 +167,46 @@ class Accelerator:
             raise
         except Exception as error:
             raise UnfitError(f"it cannot be exported to ONNX ({type(error).__name__})") from error
-        if len(actual) != len(tensors) or not all(
-            network.same(found, leaves[i], _ROUNDING) for found, i in zip(actual, tensors, strict=True)
-        ):
+        if not _same(network, actual, [leaves[i] for i in tensors]):
             raise UnfitError("ONNX Runtime gave other values than the model does")
         if not faster(min(seconds), plain):
             raise UnfitError("ONNX Runtime was no faster")
+        for flat in _flattened(batch):
+            checkpoint()
+            try:
+                found = session({key: x.numpy() for key, x in flat.items()})
+                agrees = _same(network, found, outputs(network.module, flat))
+            except Exception as error:
+                raise UnfitError("it fails on a flat input, so its export cannot be checked") from error
+            if not agrees:
+                raise UnfitError("ONNX Runtime gave other values than the model does for a flat input")
         first = signature({key: value[0] for key, value in batch.items()})
         return _Exported(graph, len(samples), first, structure, constants, tensors), session
+
+
+def _same(network: Network, actual: list[torch.Tensor], expected: list[torch.Tensor]) -> bool:
+    pairs = zip(actual, expected, strict=False)
+    return len(actual) == len(expected) and all(network.same(found, wanted, _ROUNDING) for found, wanted in pairs)
+
+
+def _flattened(batch: Sample) -> Iterator[Sample]:
+    """The batch as masks and edits leave it: all zero, all at its mean, and with a flat corner.
+
+    Ties and exact zeros are where ONNX's operators part from torch's, and an ordinary input has none.
+    """
+
+    def with_corner(x: torch.Tensor) -> torch.Tensor:
+        corner = covered = x.clone()
+        for axis in range(max(1, x.ndim - 2), x.ndim):
+            corner = corner.narrow(axis, 0, x.shape[axis] // 2)
+        corner.zero_()
+        return covered
+
+    def at_mean(x: torch.Tensor) -> torch.Tensor:
+        return torch.full_like(x, float(x.mean()))
+
+    for flatten in (torch.zeros_like, at_mean, with_corner):
+        yield {key: flatten(x) if x.is_floating_point() else x.clone() for key, x in batch.items()}
 
 
 def _require_suited(network: Network) -> None:
@@ -180,11 +215,11 @@ def _require_suited(network: Network) -> None:
         raise ValueError(f'ICSWIDGET_RUNTIME is {chosen!r}. Set it to "torch" or "auto", or remove it.')
     obstacles = {
         "ICSWIDGET_RUNTIME says so": chosen == "torch",
-        "it is not on a CPU": network.device.type != "cpu",
-        "it is not in float32": network.dtype != torch.float32,
+        "it is not on a CPU": network.devices != [CPU],
+        "it is not in float32": network.dtype != torch.float32 or network.reader.rounding > 0,
         "ONNX Runtime gains little except on convolutions of large maps": not gains(network),
         "it has forward hooks": has_hooks(modules),
-        "it holds TorchScript": any(map(is_script, modules)),
+        "it holds TorchScript": holds_script(network.module),
         "it calls modules through a wrapper or a global name": network.guarded,
         "its inputs differ in shape": not network.one_shape,
     }

@@ -25,7 +25,7 @@ class AffineHead:
         for part in chunks(classes, head.rows(record)):
             with torch.enable_grad():
                 rows = a.expand(len(part), *self.shape).clone().requires_grad_()
-                logits = head.centred(head(rows, [record], torch.zeros(len(part), dtype=torch.long)))
+                logits = head.centred(head(rows, [record], torch.zeros(len(part), dtype=torch.long, device="cpu")))
                 chosen = logits[:, part.start : part.stop].diagonal().sum()
                 self.matrix[part.start : part.stop] = torch.autograd.grad(chosen, rows)[0].flatten(1)
         self.intercept = head.centred(record.logits.to(a.device)) - times_transposed(a.flatten(1), self.matrix)[0]

@@ -8,9 +8,10 @@ from typing import Any
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import names_for
+from icswidget.models.deciding import Request
 from icswidget.models.encoder import Encoder
 from icswidget.models.fingerprint import fingerprint, saved_hash
-from icswidget.models.keeping import Keeper
+from icswidget.models.keeping import Keeper, StaleError
 from icswidget.models.layers import Site, default_site, find_site
 from icswidget.models.network import Network
 from icswidget.models.version import ModelVersion, version_of
@@ -28,11 +29,16 @@ class ModelSetup:
     output: str
     batch_size: int | None
     folder: Folder | None = None  # where activations are kept
+    multi_hot: bool = False  # some example has several labels, or none
+
+    @property
+    def request(self) -> Request:
+        return Request(self.output, self.multi_hot)
 
     def bind(self, source: Source) -> "BoundModel":
         """Look at the model as it is now, through the first items of `source`."""
         before, feeder = fingerprint(self.module), replace(self.feeder)
-        network = Network(self.module, feeder, source, self.output, self.batch_size)
+        network = Network(self.module, feeder, source, self.request, self.batch_size)
         return BoundModel(
             replace(self, feeder=feeder),
             Encoder(network, Keeper(self.folder, network, before.weights) if self.folder else None),
@@ -77,7 +83,9 @@ class BoundModel:
         try:
             with self.version.unchanged():
                 yield
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, StaleError):  # the concepts may have been fitted to stale activations too
+                self.version.spoiled = True
             for head, plan in zip(heads, plans, strict=True):
                 if head.plan is not plan or feeder.columns is not columns:
                     self.encoder.use_plan(head.name, plan)

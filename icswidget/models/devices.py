@@ -8,6 +8,7 @@ import torch
 from icswidget.support.limits import TooLargeError
 
 CPU = torch.device("cpu")
+HALF_ROUNDING = 5e-2  # how far two runs in float16 or bfloat16 may differ
 # Apple's MPS, CUDA's libraries and the CPU's allocator report it as a plain RuntimeError.
 _OUT_OF_MEMORY = ("out of memory", "_ALLOC_FAILED", "can't allocate memory", "Invalid buffer size")
 

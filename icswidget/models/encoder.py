@@ -17,7 +17,7 @@ from icswidget.models.accelerator import Accelerator
 from icswidget.models.batches import LoneRows
 from icswidget.models.devices import fitting_in_memory
 from icswidget.models.head import Head, Plan, skipped_calls
-from icswidget.models.keeping import Absent, Keeper
+from icswidget.models.keeping import Absent, Extremes, Keeper
 from icswidget.models.layers import Site, quantized, require_gradients_after
 from icswidget.models.network import Network, distinct_modules
 from icswidget.models.recording import Noted, Record, Recording, noted_pass
@@ -127,7 +127,7 @@ class Encoder:
                 loaded.append((key, cached, None if cached else self.network.feeder.sample(source, index)))
             return loaded
 
-        parts = chunks(len(source), size)
+        parts, extremes = chunks(len(source), size), Extremes()
         for part, loaded in zip(parts, ahead(load, parts, source.modality.slow_to_decode), strict=True):
             found: dict[Hashable, Records | None] = {
                 key: cached or self._cached(key, layers) for key, cached, _ in loaded
@@ -137,7 +137,7 @@ class Encoder:
                 for index, (key, _, sample) in zip(part, loaded, strict=True)
                 if sample and not found[key]
             }
-            found.update(self._fetch(missing, layers))
+            found.update(self._fetch(missing, layers, extremes))
             yield part, [found[key] or {} for key, _, _ in loaded]
 
     def logits(self, source: Source) -> torch.Tensor:
@@ -159,18 +159,25 @@ class Encoder:
 
     def one(self, sample: Sample, name: str, layer: str) -> Record:
         key = digest(sample)
-        return (self._cached(key, [layer]) or self._fetch({key: (sample, name)}, [layer])[key])[layer]
+        return (self._cached(key, [layer]) or self._fetch({key: (sample, name)}, [layer], Extremes())[key])[layer]
 
     def _cached(self, key: Hashable, layers: Sequence[str]) -> Records | None:
         found = {layer: record for layer in layers if (record := self.caches[layer].get(key))}
         return found if len(found) == len(layers) else None
 
-    def _fetch(self, items: dict[Hashable, tuple[Sample, str]], layers: Sequence[str]) -> dict[Hashable, Records]:
-        """From the keeper's folder, or else from the model."""
+    def _fetch(
+        self, items: dict[Hashable, tuple[Sample, str]], layers: Sequence[str], extremes: Extremes
+    ) -> dict[Hashable, Records]:
+        """From the keeper's folder, or else from the model. The `extremes` are always run, to check the folder."""
         if not (keeper := self._keeper):
             return self._encode(items)
-        done: dict[Hashable, Records] = {}
+        checked = extremes.among({key: sample for key, (sample, _) in items.items()})
+        done = self._encode(
+            {key: item for key, item in items.items() if key in checked and self._is_kept(item[0], layers)}
+        )
         for key, (sample, name) in items.items():
+            if key in done:
+                continue
             checkpoint()
             identity = digest(sample)
             found = {layer: keeper.find(self.heads[layer], identity) for layer in layers}
@@ -184,6 +191,10 @@ class Encoder:
             self.prepare()
         self._coming -= len(items)
         return done | self._encode(rest)
+
+    def _is_kept(self, sample: Sample, layers: Sequence[str]) -> bool:
+        keeper, identity = self._keeper, digest(sample)
+        return keeper is not None and any(keeper.holds(self.heads[layer], identity) for layer in layers)
 
     def _remembered(self, key: Hashable, sample: Sample, records: Records) -> Records:
         outline = sketch(sample)

@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from icswidget.inputs.samples import Sample
-from icswidget.models.parts import tensors_in
+from icswidget.models.steps import tensors_in
 from icswidget.models.uses import Following
 
 _OPSET = 17

@@ -15,7 +15,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from icswidget.models.batches import LoneRows
-from icswidget.models.devices import is_out_of_memory
+from icswidget.models.devices import CPU, is_out_of_memory
 from icswidget.models.layers import Site
 from icswidget.models.network import Network
 from icswidget.models.private import CallId, intercept
@@ -61,6 +61,11 @@ class Head:
         self._axes: dict[Leaf, int | None] = {(INPUT, i): 0 for i in range(len(probe.outputs[INPUT][1]))}
         floats = {(INPUT, i) for i, leaf in enumerate(probe.outputs[INPUT][1]) if leaf.is_floating_point()}
         self._inputs, self._arguments = frozenset(floats), probe.outputs[INPUT][0]
+        self._devices: dict[Leaf, torch.device] = {}  # a model may have its layers on several
+        for skipped in (INPUT, *self.skipped):
+            for i, leaf in enumerate(probe.outputs.get(skipped, (None, []))[1]):
+                if isinstance(leaf, torch.Tensor):
+                    self._devices[skipped, i] = leaf.device
         for skipped in self.skipped:
             leaves = probe.outputs.get(skipped, (None, []))[1]
             for i, (leaf, shape) in enumerate(zip(leaves, trace.calls[skipped].shapes, strict=False)):
@@ -75,7 +80,7 @@ class Head:
                 f"The layer {self.name!r} has no axis with one entry for each example, as when sequences are packed, "
                 "or frames or choices are folded into the batch. Choose another."
             )
-        self.axis, self.ndim = axis, activation.ndim
+        self.axis, self.ndim, self._device = axis, activation.ndim, activation.device
         self.shape = tuple(activation.movedim(axis, 0).shape[1:])
         self._choose_plan(probe, frozenset(floats - {self.own}))
 
@@ -252,7 +257,7 @@ class Head:
     def __call__(self, a: torch.Tensor, records: Sequence[Record], owners: torch.Tensor | None = None) -> torch.Tensor:
         """Logits for activations (n, ...). Row i takes what bypasses the layer from `records[owners[i]]`."""
         checkpoint()
-        rows = torch.arange(len(a)) if owners is None else owners.cpu()
+        rows = torch.arange(len(a), device=CPU) if owners is None else owners.cpu()
 
         def work(copies: int) -> torch.Tensor:
             return self._replay(a if copies == 1 else torch.cat([a] * copies), records, rows.repeat(copies))[: len(a)]
@@ -260,16 +265,17 @@ class Head:
         return self._lone.run(len(a), work)
 
     def _replay(self, a: torch.Tensor, records: Sequence[Record], owners: torch.Tensor) -> torch.Tensor:
-        template, site, device = records[0].template, self.site, self.network.device
+        template, site = records[0].template, self.site
 
         def injected() -> torch.Tensor:
             with torch.set_grad_enabled(a.requires_grad):  # also inside the model's own no_grad
-                return join_rows(a.to(records[0].activation.dtype).to(device)[:, None], self.axis)
+                return join_rows(a.to(records[0].activation.dtype).to(self._device)[:, None], self.axis)
 
         def rebuilt(call: CallId) -> Any:
             structure, slots = template[call]
             leaves = [slot.clone() if isinstance(slot, torch.Tensor) else slot for slot in slots]
             for i, slot in enumerate(slots):
+                device = self._devices.get((call, i), self.network.device)
                 if (call, i) == self.own:
                     leaves[i] = injected()
                 elif isinstance(slot, _Slot) and slot.blank:
@@ -298,7 +304,7 @@ class Head:
         guard = torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
         module, modules = self._twin or (self.network.module, self.network.modules)
         with intercept({name: modules[name] for name in names}, handle), guard if self.plan.guarded else nullcontext():
-            return self.network.logits(rebuilt(INPUT), "an input", module, solid=False)
+            return self.network.replayed_logits(rebuilt(INPUT), module)
 
     @cached_property
     def share(self) -> float:
@@ -327,9 +333,9 @@ class Head:
             return False
         a = self.activations([self._sample])
         generator = torch.Generator().manual_seed(0)
-        u, v = (torch.randn(a.shape, generator=generator).to(a) * (a.abs().max() + 1) for _ in range(2))
+        u, v = (torch.randn(a.shape, generator=generator, device=CPU).to(a) * (a.abs().max() + 1) for _ in range(2))
         points = torch.cat([a, a + u, a + v, a - 7 * u, a + 3 * u - 5 * v, 0 * a, -2 * a])
-        sample, owners = self._sample, torch.zeros(len(points), dtype=torch.long)
+        sample, owners = self._sample, torch.zeros(len(points), dtype=torch.long, device=CPU)
         batches = self.network.batches.run(
             len(points), lambda: self.rows(sample), lambda part: self(points[part], [sample], owners[part])
         )

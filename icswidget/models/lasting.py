@@ -3,8 +3,13 @@
 import dis
 import functools
 import inspect
+import os
+import site
+import sys
+import sysconfig
 from enum import Enum
-from types import CodeType, FunctionType, MethodType, ModuleType
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,7 +21,10 @@ from icswidget.models.fingerprint import PLAIN, TORCHS_OWN, hashed_exactly, weig
 from icswidget.models.private import is_script, named
 from icswidget.support.functions import enclosed_values, global_names
 
-_MOST_DEPTH = 8
+_MOST_DEPTH = 16
+_NOT_THE_USERS = {*sys.stdlib_module_names, "icswidget", "torch"}
+_DATA = (*PLAIN, dict, list, tuple, set, frozenset, Enum, torch.Tensor, np.ndarray)
+_MEMBERS = (*_DATA, FunctionType, staticmethod, classmethod)
 
 
 def lasting_settings(model: nn.Module) -> bytes:
@@ -51,7 +59,7 @@ class _Description:
             return digest(repr(value))
         if isinstance(value, torch.Tensor) or (isinstance(value, np.ndarray) and not value.dtype.hasobject):
             return digest(value)
-        if depth > _MOST_DEPTH or isinstance(value, nn.Module | ModuleType | type):
+        if depth > _MOST_DEPTH or isinstance(value, nn.Module | ModuleType) or _is_librarys_class(value):
             return digest(str(getattr(value, "__name__", type(value).__name__)))
         if id(value) not in self._done:
             self._done[id(value)] = value, b""  # which ends any cycle
@@ -82,22 +90,76 @@ class _Description:
             inside = [value.co_code, value.co_names, *value.co_consts]
         elif isinstance(value, FunctionType):
             inside = _within(value)
+        elif isinstance(value, type):
+            members = [member for base in value.__mro__ if _is_users(base.__module__) for member in vars(base).items()]
+            inside = [part for member in members if isinstance(member[1], _MEMBERS) for part in member]
+        elif isinstance(value, staticmethod | classmethod):
+            inside = [value.__func__]
         elif isinstance(value, MethodType):
             inside = [value.__func__, value.__self__]
         elif isinstance(value, functools.partial):
             inside = [value.func, value.args, value.keywords]
         else:
             own = [getattr(value, "__name__", None), getattr(value, "__dict__", None)]
-            return [*(self(part, depth - 1) for part in own), self.members(type(value), "__call__", depth)]
+            code = [self(type(value), depth), self.members(type(value), "__call__", depth)]
+            return [*(self(part, depth - 1) for part in own), *code]
         return [self(item, depth) for item in inside]
 
 
 def _within(function: FunctionType) -> list[Any]:
-    """Other modules' functions and objects are left out: a library's own state differs from one process to the next."""
-    found = [function.__code__, function.__defaults__, function.__kwdefaults__, *enclosed_values(function).values()]
-    for name in sorted(_globals(function.__code__) & function.__globals__.keys()):
-        value = function.__globals__[name]
-        data = isinstance(value, (*PLAIN, dict, list, tuple, set, torch.Tensor, np.ndarray))
-        if data or getattr(value, "__module__", None) == function.__module__:
+    """Its code and what that names, in any of the user's files.
+
+    A library's functions and objects are left out, since its own state differs from one process to the next.
+    """
+    code, namespace = function.__code__, function.__globals__
+    found = [code, function.__defaults__, function.__kwdefaults__, *enclosed_values(function).values()]
+    named = [namespace[name] for name in sorted(_globals(code) & namespace.keys())]
+    named += [sys.modules[name] for name in sorted(_imports(code)) if name in sys.modules]
+    named += _attributes([*named, *found], sorted(global_names(code)))
+    for value in named:
+        home = getattr(value, "__module__", None)
+        if (
+            isinstance(value, (*_DATA, SimpleNamespace, functools.partial))
+            or home == function.__module__
+            or _is_users(home)
+        ):
             found.append(value)
+    if _is_users(function.__module__):
+        found += [os.environ[text] for text in code.co_consts if isinstance(text, str) and text in os.environ]
     return found
+
+
+def _imports(code: CodeType) -> set[str]:
+    """The modules that it imports as it runs."""
+    return {step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"}
+
+
+def _attributes(values: list[Any], names: list[str]) -> list[Any]:
+    """What the user's modules among these values have under those names, as in `helpers.scale` or `a.b.scale`."""
+    found, opened, waiting = [], set(), list(values)
+    while waiting:
+        module = waiting.pop()
+        if isinstance(module, ModuleType) and module not in opened and _is_users(module.__name__):
+            opened.add(module)
+            inside = [vars(module)[name] for name in names if name in vars(module)]
+            found += inside
+            waiting += inside
+    return found
+
+
+def _is_librarys_class(value: Any) -> bool:
+    return isinstance(value, type) and not _is_users(value.__module__)
+
+
+def _is_users(module_name: Any) -> bool:
+    """Whether a module is a notebook or a file of the user's, and not Python's own or an installed one."""
+    if not isinstance(module_name, str) or module_name.partition(".")[0] in _NOT_THE_USERS:
+        return False
+    file = getattr(sys.modules.get(module_name), "__file__", None)
+    return not isinstance(file, str) or not _is_installed(file)
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("purelib")]
+    return any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in folders)

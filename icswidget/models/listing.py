@@ -6,6 +6,7 @@ import pandas as pd
 from torch import nn
 
 from icswidget.inputs.reading import as_source
+from icswidget.models.deciding import Request
 from icswidget.models.layers import default_site, require_module, site_of
 from icswidget.models.network import Network
 from icswidget.models.private import plain_torch
@@ -39,7 +40,7 @@ def list_layers(model: nn.Module, examples: Any, preprocess: Any = None) -> pd.D
     setup = set_up(model, preprocess)
     source = as_source(examples, "examples", setup.feeder)
     with plain_torch():
-        network = Network(require_module(setup.module), setup.feeder, source, "raw", None)
+        network = Network(require_module(setup.module), setup.feeder, source, Request("raw"), None)
     trace = network.trace
     default = default_site(network) if trace.classifier else None
     sites = [site_of(trace, call) for call in trace.calls.values()] + ([default] if default and default.before else [])

@@ -1,6 +1,7 @@
 """A model made safe to run: private, fed in its own device and type, and read as logits."""
 
 import itertools
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,13 +10,21 @@ from torch import nn
 
 from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.identity import digest
-from icswidget.inputs.samples import Sample, call, main_input, own_sample, signature, stack
+from icswidget.inputs.samples import Sample, call, chunks, grouped, main_input, own_sample, signature, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import BatchRunner, ModelError
 from icswidget.models.configs import declared_output, token_limit
-from icswidget.models.devices import CPU, fitting_in_memory, is_out_of_memory, rounding_on, statistics_device
-from icswidget.models.outputs import Reader, Returned, learn_reader
-from icswidget.models.private import HALF, OriginalModelError, guarding, is_script, named, private_copy
+from icswidget.models.deciding import Evidence, Request, amplified, decide, first_pass, spread_over
+from icswidget.models.devices import (
+    CPU,
+    HALF_ROUNDING,
+    fitting_in_memory,
+    is_out_of_memory,
+    rounding_on,
+    statistics_device,
+)
+from icswidget.models.outputs import Reader, Returned
+from icswidget.models.private import HALF, OriginalModelError, guarding, holds_script, is_script, named, private_copy
 from icswidget.models.trace import Trace, Tracer
 from icswidget.models.uses import Following
 from icswidget.support.limits import require_memory
@@ -36,16 +45,21 @@ def close(actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4)
     if actual.shape != expected.shape:
         return False
     if expected.dtype in HALF:
-        tolerance = max(tolerance, 5e-2)
+        tolerance = max(tolerance, HALF_ROUNDING)
     actual, expected = actual.detach().cpu(), expected.detach().cpu()
-    return bool((actual - expected).abs().max() <= tolerance * expected.abs().max() + 1e-7)
+    if (certain := expected.isinf() & (actual == expected)).any():  # the logarithm of a probability of 0, in both
+        actual, expected = actual.masked_fill(certain, 0), expected.masked_fill(certain, 0)
+    scale = expected.abs().max()
+    return bool(scale.isfinite() and (actual - expected).abs().max() <= tolerance * scale + 1e-7)
 
 
 class Network:
     reader: Reader
     trace: Trace
 
-    def __init__(self, model: nn.Module, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
+    def __init__(
+        self, model: nn.Module, feeder: Feeder, source: Source, request: Request, batch_size: int | None
+    ) -> None:
         """Runs two items of `source`, to learn how the model is fed, built and read."""
         self.feeder = feeder
         self.copied: list[Any] = []
@@ -70,7 +84,7 @@ class Network:
                     continue
                 try:
                     with fitting_in_memory("A pass over two inputs", self.device):
-                        self._survey(source.describe(0), output)
+                        self._survey(source, request)
                     if not self._reached:  # nearly always: later passes then need no guard
                         self._originals = []
                     return
@@ -86,42 +100,60 @@ class Network:
         self.modules = distinct_modules(module)
         tensors = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
         self.device = tensors[0].device if tensors else next(iter(source.devices.values()), CPU)
+        self._entrance = self.device  # where the inputs go
+        self.devices = list(dict.fromkeys([self.device, *(tensor.device for tensor in tensors)]))
         self.home = statistics_device(self.device)  # where activations and logits are worked with
         # A model with no weights has no type of its own, and takes tensors as they are.
         self.dtype = tensors[0].dtype if tensors else None if source.modality.model_ready else torch.float32
         self.feeder.max_tokens = token_limit(module)
 
-    def _survey(self, name: str, output: str) -> None:
+    def _survey(self, source: Source, request: Request) -> None:
         size = main_input(self.probes[0]).numel()
-        require_memory(1000 * size, f"Running the model on {name}", "Make preprocess resize it.")
+        require_memory(1000 * size, f"Running the model on {source.describe(0)}", "Make preprocess resize it.")
         # `pack_padded_sequence` takes its lengths on the CPU, and not every model moves them there itself.
         counts = {key for key, x in self.probes[0].items() if not x.ndim and not x.is_floating_point()}
-        ways = [set(), *([{key} for key in counts] + [counts] if counts and self.device != CPU else [])]
+        ways = [set(), *([{key} for key in counts] + [counts] if counts and self.devices != [CPU] else [])]
         failures = []
-        for self._on_cpu, gradients in itertools.product(ways, (True, False)):  # .numpy() runs only without gradients
+        # The first weight may not belong to the first layer that runs. And .numpy() runs only without gradients.
+        for entrance, on_cpu, gradients in itertools.product(self.devices, ways, (True, False)):
+            self._entrance, self._on_cpu = entrance, on_cpu
             try:
-                if self._trace(name, output, gradients, following=True) or self._trace(name, output, gradients, False):
+                if self._trace(source, request, gradients, True) or self._trace(source, request, gradients, False):
                     return
             except ModelError as error:
                 failures.append(error)
         raise failures[1]
 
-    def _trace(self, name: str, output: str, gradients: bool, following: bool) -> bool:
+    def _trace(self, source: Source, request: Request, gradients: bool, following: bool) -> bool:
         """False if the inputs could not be followed to the output, as through TorchScript."""
-        inputs, declared = Following(), declared_output([self.module])
+        inputs, name = Following(), source.describe(0)
         tracer = Tracer(self.modules, 2, gradients, inputs.origins if following else None)
         with borrowed_generators(0), tracer.watching():
             batch = self.place(stack(self.probes[:2]))
             if gradients:
                 batch = {k: v.requires_grad_().clone() if v.is_floating_point() else v for k, v in batch.items()}
             inputs.start(batch)
-            with inputs:
-                self.reader, logits = learn_reader(lambda: self._call(self.module, batch, name), 2, output, declared)
-        if following and gradients and not (logits.requires_grad or inputs.origins(logits)):
+            scripted = holds_script(self.module)
+            first = first_pass(lambda: self._call(self.module, batch, name), 2, request, inputs, scripted)
+        if following and gradients and not (first.returned.requires_grad or inputs.origins(first.returned)):
             return False
+        evidence = Evidence(first, self._outputs, lambda: self._examples(source), amplified(stack(self.probes[:2])))
+        self.reader = decide(first, evidence, request, declared_output([self.module]))
+        with torch.set_grad_enabled(gradients):
+            logits = self.reader.read(first.returned, first.history.squash.input if self.reader.squashed else None)
         self.trace, self.probe_logits = tracer.finish(logits), logits.detach().to(self.home)
         self.feeder.learn(inputs.uses)
         return True
+
+    def _examples(self, source: Source) -> Iterator[Sample]:
+        """Some examples from all over the source, in pairs, since not every model takes a batch of one."""
+        samples = [self.feeder.sample(source, index) for index in spread_over(len(source))]
+        for group in grouped(map(signature, samples)):
+            for pair in chunks(len(group), 2):
+                yield stack([samples[group[pair[0]]], samples[group[pair[-1]]]])
+
+    def _outputs(self, batch: Sample, reader: Reader) -> torch.Tensor:
+        return reader(lambda: self._call(self.module, self.place(batch), "an input"), len(main_input(batch)))
 
     def place(self, batch: Sample, solid: bool = True) -> Sample:
         """The type is changed first, since the device may have no float64. `view()` needs a tensor that is `solid`."""
@@ -131,11 +163,16 @@ class Network:
             batch = dict(zip(self.probes[0], batch.values(), strict=True))
         typed = {key: x.to(self.dtype or x.dtype) if x.is_floating_point() else x for key, x in batch.items()}
         typed = {key: x.contiguous() if solid and 0 in x.stride() else x for key, x in typed.items()}
-        return {key: x.to(CPU if key in self._on_cpu else self.device) for key, x in typed.items()}
+        return {key: x.to(CPU if key in self._on_cpu else self._entrance) for key, x in typed.items()}
 
     def close(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
         """For values that this model computed, wherever they are now."""
-        return close(actual, expected, max(tolerance, rounding_on(self.device)))
+        return close(actual, expected, max(tolerance, self.rounding))
+
+    @property
+    def rounding(self) -> float:
+        """How far two runs may differ beyond float32's rounding."""
+        return max(self.reader.rounding, *map(rounding_on, self.devices))
 
     def same(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
         """`close` for floats, and equality for the rest."""
@@ -169,11 +206,14 @@ class Network:
         subject = "the rows have" if self.feeder.preprocess is None else "preprocess gives"
         return f"Check that {subject} the shape and type that it takes."
 
-    def logits(
-        self, batch: Sample, name: str = "an input", module: nn.Module | None = None, solid: bool = True
-    ) -> torch.Tensor:
+    def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:
         """(n, C) for a batch that the model is free to overwrite."""
-        return self.read(self.returned(batch, name, module, solid))
+        return self.read(self.returned(batch, name, module))
+
+    def replayed_logits(self, batch: Sample, module: nn.Module) -> torch.Tensor:
+        """For a pass whose earlier layers are answered from a record."""
+        returned = self.returned(batch, "an input", module, solid=False)
+        return self.reader.read(*returned, replayed=True).to(self.home)
 
     def returned(self, batch: Sample, name: str, module: nn.Module | None, solid: bool = True) -> Returned:
         placed = self.place(batch, solid)

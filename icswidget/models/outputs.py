@@ -1,41 +1,39 @@
 """Reading whatever a model returns as logits."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode
 
-from icswidget.models.configs import Declared
-from icswidget.models.parts import LINEAR, Ancestry, row_width, scores_part
+from icswidget.models.parts import as_rows, candidates_in
+from icswidget.models.steps import LastSquash, watching
 
 OUTPUTS = ("auto", "logits", "probabilities", "multilabel", "raw")
 Returned = tuple[torch.Tensor, torch.Tensor | None]  # a pass's scores, and what entered its last softmax or sigmoid
-_SQUASHES = {"softmax", "sigmoid", "special_expit", "log_sigmoid"}
-_BOUNDING = _SQUASHES | {"sigmoid_", "exp", "clamp", "clip", "hardsigmoid", "hardtanh", "tanh", "erf"}
+_SLACK = 1e-4  # by which float32 probabilities may miss their range, or their sum
+_MOST_SLACK = 0.05
 
 
-class _LastSteps(TorchFunctionMode):
-    """Sees how a pass ends. The input of a final softmax keeps the digits that its output rounds away."""
+def are_inside(values: torch.Tensor) -> bool:
+    """Whether none is below 0 or above 1."""
+    return not bool(((values < -_SLACK) | (values > 1 + _SLACK)).any())
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.squash: tuple[torch.Tensor, torch.Tensor] | None = None
-        self.linear: torch.Tensor | None = None  # what the last linear step gave
-        self.bounded = self.logged = False
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        name = getattr(func, "__name__", "")
-        if name in LINEAR:
-            self.linear, self.bounded, self.squash = result, False, None
-        elif name in _BOUNDING:
-            self.bounded, self.logged = True, name == "log_sigmoid"
-            self.squash = (args[0], result) if name in _SQUASHES and args else None
-        return result
+def add_up_to_one(probabilities: torch.Tensor, rounding: float) -> bool:
+    """Allows for the `rounding` of the model's arithmetic, and for values that were cut short afterwards."""
+    values = probabilities.detach().cpu().double()
+    values = values[values.isfinite().all(1)]
+    miss = (values.sum(1) - 1).abs()
+    if (miss <= max(_SLACK, rounding)).all():
+        return True
+    steps = [10.0**-decimals for decimals in (2, 3, 4) if (values.round(decimals=decimals) - values).abs().max() < 1e-7]
+    slacks = [values.shape[1] * step / 2 for step in steps]
+    slacks += [
+        torch.finfo(half).eps for half in (torch.float16, torch.bfloat16) if values.to(half).double().equal(values)
+    ]
+    return bool(slacks) and bool((miss <= min(max(slacks) + _SLACK, _MOST_SLACK)).all())
 
 
 @dataclass
@@ -86,8 +84,10 @@ class Reader:
     part: int = 0  # which tensor of a tuple
     logged: bool = False  # the values returned are the logarithms of a sigmoid's
     reason: str = ""  # why it is read as this kind
-    declared: bool = False  # the model said so itself
+    remarkable: bool = False  # the user neither gave this reading nor would expect it
     rewritten: bool = False  # the model writes into what its last softmax or sigmoid gave
+    scripted: bool = False  # the model runs TorchScript
+    rounding: float = 0.0  # how far two runs may differ, if the model itself computes in half precision
     zeros: Zeros = field(default_factory=Zeros)
 
     def __call__(self, run: Callable[[], Any], n: int) -> torch.Tensor:
@@ -96,21 +96,40 @@ class Reader:
 
     def returned(self, run: Callable[[], Any], n: int) -> Returned:
         if not self.squashed:
-            return _as_rows(_candidates(run())[self.part], n), None
-        with _LastSteps() as steps:
+            return as_rows(candidates_in(run())[self.part], n), None
+        squash = LastSquash()
+        with watching(squash, self.scripted):
             result = run()
-        return _as_rows(_candidates(result)[self.part], n), steps.squash[0] if steps.squash else None
+        return as_rows(candidates_in(result)[self.part], n), squash.input
 
-    def read(self, values: torch.Tensor, before_squash: torch.Tensor | None) -> torch.Tensor:
+    def read(self, values: torch.Tensor, before_squash: torch.Tensor | None, replayed: bool = False) -> torch.Tensor:
+        """Values that were `replayed` from a layer come from no real input, and so are not held to the reading."""
         if self.bounded:
-            values = self._logits(values.exp() if self.logged else values, before_squash)
+            probabilities = values.exp() if self.logged else values
+            if not replayed:
+                self._require_probabilities(probabilities.detach())
+            values = self._logits(probabilities, before_squash)
         if values.shape[1] == 1 and self.exclusive:
             return torch.cat([-values / 2, values / 2], 1)
         return values
 
+    def _require_probabilities(self, values: torch.Tensor) -> None:
+        if not are_inside(values):
+            raise ValueError(
+                f"{self.statement} But it gives values outside 0 to 1, which are not probabilities. "
+                'Pass output="logits", or "raw" for a regression. For independent labels, wrap it to end in a sigmoid.'
+            )
+        if self.exclusive and values.shape[1] > 1 and not add_up_to_one(values, self.rounding):
+            raise ValueError(
+                f"{self.statement} But it gives values that do not add up to 1. "
+                'Pass output="multilabel" for independent labels, or "logits".'
+            )
+
     def _logits(self, p: torch.Tensor, before_squash: torch.Tensor | None) -> torch.Tensor:
         """The input of the last softmax or sigmoid is used only for the rows whose real output it accounts for."""
         apart, holds = self.kind == "multilabel" or p.shape[1] == 1, None
+        if before_squash is not None and p.requires_grad and not before_squash.requires_grad:
+            before_squash = None  # TorchScript may compute it outside the graph of gradients
         if before_squash is not None and before_squash.numel() == p.numel():
             shortcut, precision = before_squash.reshape(p.shape), torch.finfo(p.dtype)
             expected = (shortcut.sigmoid() if apart else shortcut.softmax(1)).detach().to(p)
@@ -129,7 +148,7 @@ class Reader:
     @property
     def notes(self) -> list[str]:
         """The statement, if the reading is not one that the user gave or would expect."""
-        return [self.statement] if self.declared else []
+        return [self.statement] if self.remarkable else []
 
     @property
     def exclusive(self) -> bool:
@@ -171,103 +190,3 @@ _KINDS = {
 def quantity_name(kind: str) -> str:
     """What `Reader.value` is for a reader of this kind: the quantity that ICS and effects are of."""
     return {"raw": "raw output", "multilabel": "sigmoid probability"}.get(kind, "softmax probability")
-
-
-def _candidates(output: Any) -> list[torch.Tensor]:
-    if (logits := getattr(output, "logits", None)) is not None:
-        output = logits
-    elif isinstance(output, Mapping):
-        key = next((key for key in ("logits", "logits_per_image") if key in output), None)
-        if key is None and len(output) != 1:
-            raise ValueError(
-                f"The model returns {list(output)}, and none is named 'logits'. "
-                "Use a model with a classifier head, or wrap it to return its class scores."
-            )
-        output = next(iter(output.values())) if key is None else output[key]
-    if isinstance(output, torch.Tensor):
-        return [output]
-    if isinstance(output, tuple | list) and any(isinstance(item, torch.Tensor) for item in output):
-        tensors = [item for item in output if isinstance(item, torch.Tensor)]
-        return [item for item in tensors if item.ndim] or tensors
-    try:
-        values = np.asarray(output)
-        return [torch.tensor(values if values.dtype.kind in "biu" and values.ndim < 2 else values.astype(np.float64))]
-    except (TypeError, ValueError) as error:
-        piped = " If it calls a Hugging Face pipeline, pass the pipeline itself." * ("'score" in str(output)[:2000])
-        raise TypeError(
-            f"The model returns a {type(output).__name__} that holds no array of scores. Wrap it to return (batch, "
-            f"classes).{piped}"
-        ) from error
-
-
-def _as_rows(values: torch.Tensor, n: int) -> torch.Tensor:
-    if row_width(values, n) is None:
-        raise ValueError(
-            f"For {n} inputs the model returns shape {tuple(values.shape)}, not (batch, classes). "
-            "Wrap it to return one score for each class."
-        )
-    if not values.is_floating_point():
-        raise ValueError(
-            f"The model returns {values.dtype} labels. Make it return logits or probabilities, as predict_proba does."
-        )
-    return values.reshape(n, -1)
-
-
-def _same(made: torch.Tensor | None, values: torch.Tensor) -> bool:
-    return (
-        made is not None
-        and made.numel() == values.numel()
-        and torch.equal(made.detach().cpu().reshape(values.shape).to(values), values)
-    )
-
-
-def learn_reader(
-    run: Callable[[], Any], n: int, output: str, declared: Declared | None = None
-) -> tuple[Reader, torch.Tensor]:
-    """How to read this model, from one pass over `n` inputs, and that pass's logits.
-
-    The user's `output` comes first, then what the model has `declared`, and only then what its values suggest.
-    """
-    with _LastSteps() as steps, Ancestry() as ancestry:
-        result = run()
-    candidates = _candidates(result)
-    part = scores_part(candidates, n, ancestry, output != "auto")
-    returned = _as_rows(candidates[part], n)
-    values = returned.detach().cpu()
-    if values.isnan().any() or values.isposinf().any():
-        raise ValueError("The model returns NaN or infinity for the first item. Check its weights and its inputs.")
-    squashed = steps.squash is not None and _same(steps.squash[1], values)
-    logged = squashed and steps.logged
-    values = values.exp() if logged else values
-    inside = bool(((values >= 0) & (values <= 1 + 1e-6)).all())
-    slack = max(1e-4, 2 * torch.finfo(values.dtype).eps)
-    sums_to_one = inside and values.shape[1] > 1 and bool(((values.double().sum(1) - 1).abs() < slack).all())
-    said = output == "auto" and declared is not None and declared.width in (None, values.shape[1])
-    said = said and not (
-        sums_to_one and declared is not None and declared.width
-    )  # a wrapper's softmax has the last word
-    reason = f"since output={output!r} was given"
-    if said and declared:
-        output, reason = declared.kind, f"since {declared.reason}"
-    elif output == "auto":
-        seen = steps.linear is not None or isinstance(result, torch.Tensor)  # NumPy's steps cannot be watched
-        reason = "judging by its values and its last steps"
-        if sums_to_one or (squashed and values.shape[1] == 1):
-            output = "probabilities"
-        elif not inside or (seen and not steps.bounded):
-            output = "logits"  # log-probabilities are logits too
-        else:
-            raise ValueError(
-                "The model's outputs lie between 0 and 1 but do not add up to 1, so what they are cannot be told. "
-                'Pass output="multilabel", "probabilities", "logits" or "raw".'
-            )
-    if output == "probabilities" and not (sums_to_one or (inside and values.shape[1] == 1)):
-        raise ValueError(
-            'output="probabilities", but the outputs are not probabilities that add up to 1. '
-            'Pass output="logits", or "multilabel" for independent sigmoids.'
-        )
-    in_numpy = isinstance(result, np.ndarray | list) and not _same(steps.linear, values)
-    bounded = output == "probabilities" or (output == "multilabel" and inside and (steps.bounded or in_numpy))
-    reader = Reader(output, bounded, bounded and squashed, part, bounded and logged, reason, said)
-    reader.rewritten = steps.squash is not None and not steps.squash[1].is_inference() and steps.squash[1]._version > 0
-    return reader, reader.read(returned, steps.squash[0] if reader.squashed and steps.squash else None)

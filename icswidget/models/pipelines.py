@@ -82,7 +82,9 @@ class _Entailment(nn.Module):
                 "This zero-shot pipeline's tokenizer does not write a pair as one text after the other. Pass a "
                 "function that calls the pipeline, and returns the scores in the order of class_names."
             )
-        self.endings = [{key: torch.tensor([ids[len(alone) :]]) for key, ids in pair.items()} for pair in pairs]
+        self.endings = [
+            {key: torch.tensor([ids[len(alone) :]], device="cpu") for key, ids in pair.items()} for pair in pairs
+        ]
         self.reserved_tokens = max(ending["input_ids"].shape[1] for ending in self.endings)
 
     def forward(self, input_ids: torch.Tensor, **others: torch.Tensor) -> torch.Tensor:

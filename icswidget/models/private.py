@@ -5,7 +5,7 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -15,15 +15,24 @@ from icswidget.models.configs import allow_batches
 from icswidget.models.devices import fitting_in_memory
 from icswidget.models.references import Redirection
 from icswidget.support.limits import require_memory
+from icswidget.support.randomness import recalling_on_interrupt
 
 HALF = (torch.float16, torch.bfloat16)
 COPIED_DEPTH = 3
 _PARALLEL = nn.DataParallel, nn.parallel.DistributedDataParallel
+_AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 CallId = tuple[str, int]  # a module's name, and which of its calls this is, from 1
 
 
 def is_script(module: nn.Module) -> bool:
     return isinstance(module, getattr(torch.jit, "ScriptModule", ()))  # torch is removing TorchScript
+
+
+def holds_script(model: Any) -> bool:
+    """Whether a module or a function is TorchScript, or has some among its modules."""
+    if isinstance(model, nn.Module):
+        return any(map(is_script, model.modules()))
+    return isinstance(model, (torch._C.ScriptFunction, torch._C.ScriptMethod))
 
 
 def unwrap(module: nn.Module) -> nn.Module:
@@ -194,9 +203,7 @@ def intercept(
 @contextmanager
 def plain_torch() -> Iterator[None]:
     """Undo the caller's inference mode and autocast, and keep no graph unless one is asked for."""
-    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
-        if torch.cuda.is_initialized():
-            with torch.autocast("cuda", enabled=False):
-                yield
-        else:
-            yield
+    with torch.inference_mode(False), torch.no_grad(), recalling_on_interrupt(), ExitStack() as stack:
+        for device_type in filter(torch.is_autocast_enabled, _AUTOCAST_DEVICES):
+            stack.enter_context(torch.autocast(device_type, enabled=False))
+        yield

@@ -23,6 +23,7 @@ from icswidget.models.classes import declared_names
 from icswidget.models.outputs import OUTPUTS
 from icswidget.models.pipelines import unpack_pipeline
 from icswidget.models.private import is_script, plain_torch, unwrap
+from icswidget.models.sessions import as_function
 from icswidget.support.checks import choice, nearest
 
 
@@ -33,12 +34,14 @@ def set_up(
     output: str = "auto",
     batch_size: int | None = None,
     modality: Any = None,
+    multi_hot: bool = False,
 ) -> ModelSetup:
+    """`multi_hot` says that some example has several labels, or none, which shows a multi-label model."""
     choice("output", output, OUTPUTS)
     check_modality(modality)
     if class_names is not None and not isinstance(class_names, Mapping):
         class_names = declared_names(None, class_names)
-    model, preprocess, output = unpack_pipeline(as_classifier(model), preprocess, class_names, output)
+    model, preprocess, output = unpack_pipeline(as_function(as_classifier(model)), preprocess, class_names, output)
     if isinstance(model, nn.Module):
         _require_weights(model)
     arguments = _arguments(model, class_names)
@@ -56,12 +59,11 @@ def set_up(
         with suppress(ValueError, TypeError), plain_torch():
             as_given = replace(feeder, reads_padding=BOTH_SIDES)
             box = box_of(ModelSetup(held(), as_given, None, "raw", batch_size), source)
-            return torch.as_tensor(box.logits_of(source))
+            return torch.from_numpy(box.logits_of(source))
         return None
 
-    return ModelSetup(
-        model, replace(feeder, arguments=replace(arguments, trial=trial)), class_names, output, batch_size
-    )
+    trying = replace(feeder, arguments=replace(arguments, trial=trial))
+    return ModelSetup(model, trying, class_names, output, batch_size, multi_hot=multi_hot)
 
 
 def _arguments(model: Any, class_names: Any) -> Arguments:

@@ -97,7 +97,7 @@ class Tracer:
     @contextmanager
     def watching(self) -> Iterator[None]:
         # Only the graph's shape is read, so none of its tensors is kept.
-        forget = torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: torch.empty(0))
+        forget = torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: torch.empty(0, device="cpu"))
         with torch.set_grad_enabled(self._gradients), forget, intercept(self._modules, self._handle):
             yield
 

@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from icswidget.inputs.feeder import Use
-from icswidget.models.parts import tensors_in
+from icswidget.models.steps import tensors_in
 
 _RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"}
 _ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}

@@ -16,7 +16,6 @@ from icswidget.inputs.modalities.arrays import ARRAYS
 from icswidget.inputs.samples import Sample, main_input, own_sample, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import LoneRows
-from icswidget.models.devices import rounding_on
 from icswidget.models.fingerprint import Fingerprint, Settings, attributes, describe, fingerprint
 from icswidget.models.network import Network, close
 from icswidget.models.private import named, plain_torch, private_copy
@@ -24,7 +23,7 @@ from icswidget.support.progress import muted
 from icswidget.support.randomness import borrowed_generators, may_borrow
 
 Change = Literal["weights", "hooks", "settings"]
-_CHEAP = 3e8  # multiply-adds; a model with more is watched through a smaller input, if it takes one
+_CHEAP = 3e8  # multiply-adds; a model with more gets a smaller input in the check after each cell
 
 
 class Rerun:
@@ -107,7 +106,7 @@ def version_of(model: Any, before: Fingerprint, network: Network, source: Source
     def with_wrappers(found: Fingerprint) -> Fingerprint:
         return replace(found, settings={**found.settings, (): [describe(value, 1, found.held) for value in copied]})
 
-    def watch(sample: Sample, made_up: bool) -> Rerun:
+    def watch(sample: Sample, unasked: bool, made_up: bool) -> Rerun:
         # On a copy of its own, since some models adapt themselves for good to the size of an input.
         module, lone, held = private_copy(network.module, widen=False), LoneRows(), list[Any]()
         unused = attributes(named(module), held, tensors_by_id=True)
@@ -115,18 +114,20 @@ def version_of(model: Any, before: Fingerprint, network: Network, source: Source
         def forward() -> torch.Tensor:
             return lone.run(1, lambda copies: network.logits(stack([sample] * copies), "an item", module)[0])
 
-        rerun = Rerun(forward, unasked=not before.hooks, made_up=made_up, rounding=rounding_on(network.device))
+        rerun = Rerun(forward, unasked=unasked, made_up=made_up, rounding=network.rounding)
         outputs.update(_differences(unused, attributes(named(module), held, tensors_by_id=True)))
         return rerun
 
-    def cheapest() -> Rerun:
+    def quick() -> list[Rerun]:
         for small in _smaller(network, source) if network.trace.multiply_adds > _CHEAP else ():
             with suppress(ValueError):
-                if (rerun := watch(own_sample(small), made_up=True)).holds():
-                    return rerun
-        return watch(network.probes[0], made_up=False)
+                if (rerun := watch(own_sample(small), unasked=True, made_up=True)).holds():
+                    return [rerun]
+        return []
 
-    reruns += [cheapest()] if steady else []
+    if steady:
+        stand_ins = [] if before.hooks else quick()
+        reruns += [*stand_ins, watch(network.probes[0], unasked=not before.hooks and not stand_ins, made_up=False)]
     return ModelVersion(with_wrappers(before), lambda: with_wrappers(fingerprint(model)), reruns, outputs)
 
 
@@ -145,14 +146,15 @@ def preprocess_rerun(feeder: Feeder, source: Source) -> list[Rerun]:
     if feeder.preprocess is None or modality.model_ready:
         return []
 
-    def rerun(item: Any) -> list[Rerun]:
+    def rerun(item: Any, unasked: bool) -> Rerun:
         def values() -> torch.Tensor:
             sample = feeder.prepare(modality, modality.load(item, "an item"), "an item")
             return torch.cat([value.flatten().cpu() for value in sample.values()])
 
-        return [Rerun(values, unasked=True, made_up=True)]
+        return Rerun(values, unasked=unasked, made_up=True)
 
     first = source.take([0]).portable().load(0)
     with suppress(ValueError):
-        return rerun(modality.for_watching(first))
-    return rerun(first)
+        if (small := modality.for_watching(first)) is not first:
+            return [rerun(small, unasked=True), rerun(first, unasked=False)]
+    return [rerun(first, unasked=True)]

@@ -38,8 +38,12 @@ class Witness:
             (seen.input, self.input, "with another preprocess"),
             (seen.logits, self.logits, "on another model, though with these weights"),
         ):
-            if not close(torch.tensor(now).nan_to_num(0, 0, 0), torch.tensor(saved).nan_to_num(0, 0, 0), _TOLERANCE):
+            if not close(_finite(now), _finite(saved), _TOLERANCE):
                 raise ValueError(f"These CAVs were fitted {what}. {remedy}")
+
+
+def _finite(values: list[float]) -> torch.Tensor:
+    return torch.tensor(values, device="cpu").nan_to_num(0, 0, 0)
 
 
 def witness_of(model: BoundModel) -> Witness | None:
@@ -59,9 +63,9 @@ def _observe(setup: ModelSetup, modality: Modality, saved: Any) -> Witness:
     feeder = replace(setup.feeder, preprocess=None) if modality.model_ready else setup.feeder
     source = Source.of("the saved file", modality, Store([modality.from_witness(saved, feeder)]), ["witness"])
     try:  # whatever has been learned of padding, since that is not saved
-        network = Network(setup.module, replace(feeder, reads_padding={}), source, setup.output, None)
+        network = Network(setup.module, replace(feeder, reads_padding={}), source, setup.request, None)
     except ModelError:
-        network = Network(setup.module, replace(feeder, reads_padding=BOTH_SIDES), source, setup.output, None)
+        network = Network(setup.module, replace(feeder, reads_padding=BOTH_SIDES), source, setup.request, None)
     sample = network.probes[0]
     values = sample.get("input_ids", next(iter(sample.values()))).double().flatten()
     means = torch.stack([part.mean() for part in values.tensor_split(min(48, len(values)))])

@@ -7,10 +7,10 @@ thread, or on a thread that the main thread is waiting for. Any other thread lea
 import importlib
 import random
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,17 +18,20 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _lock = threading.RLock()
-_lent: ContextVar[bool] = ContextVar("lent", default=False)
+_lent: ContextVar[threading.Event | None] = ContextVar("lent", default=None)  # which is set when the loan is recalled
+_loan = threading.Event()  # the one that the main thread now gives
+_WITH_GENERATORS = ("cpu", "cuda", "xpu", "mps")
 
 
 def may_borrow() -> bool:
-    return _lent.get() or threading.current_thread() is threading.main_thread()
+    loan = _lent.get()
+    return (loan is not None and not loan.is_set()) or threading.current_thread() is threading.main_thread()
 
 
 @contextmanager
 def on_behalf(of_main_thread: bool) -> Iterator[None]:
     """For work handed to another thread. The argument is what `may_borrow` said to the thread that waits for it."""
-    token = _lent.set(of_main_thread)
+    token = _lent.set(_loan if of_main_thread else None)
     try:
         yield
     finally:
@@ -36,22 +39,88 @@ def on_behalf(of_main_thread: bool) -> Iterator[None]:
 
 
 @contextmanager
-def borrowed_generators(seed: int) -> Iterator[None]:
-    """Seed the generators of Python, NumPy and torch's CPU, and put them back. In the background, do nothing."""
-    if not may_borrow():
+def recalling_on_interrupt() -> Iterator[None]:
+    """An interrupted cell ends while the threads that it waited for go on, so they must give the generators back."""
+    global _loan
+    try:
         yield
-        return
-    with _lock:
-        saved = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    except KeyboardInterrupt:
+        with _lock:
+            _loan.set()
+            _loan = threading.Event()
+        raise
+
+
+def borrowed_generators(seed: int) -> AbstractContextManager[None]:
+    """Seed the generators of Python, NumPy and torch, and put them back. In the background, do nothing."""
+    return _Borrowing(seed)
+
+
+class _Borrowing:
+    """A class, since a generator function that is interrupted at its `yield` puts nothing back until it is freed."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._locking = False
+        self._restorers: list[Callable[[], object]] = []
+
+    def __enter__(self) -> None:
+        if not may_borrow():
+            return
         try:
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            torch.default_generator.manual_seed(seed)
-            yield
+            self._locking = True
+            _lock.acquire()
+            if may_borrow():  # the loan may have been recalled during the wait
+                self._restorers = _restorers()
+                _seed_all(self._seed)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._restore()
+        except KeyboardInterrupt:
+            self._restore()
+            raise
         finally:
-            random.setstate(saved[0])
-            np.random.set_state(saved[1])
-            torch.set_rng_state(saved[2])
+            try:
+                if self._locking:
+                    _lock.release()
+            except RuntimeError:  # the wait for it was interrupted
+                pass
+
+    def _restore(self) -> None:
+        for restore in self._restorers:
+            restore()
+
+
+def _gpus() -> list[Any]:
+    """The modules of CUDA and its kin that are in use. To ask any other for its state would start it."""
+    return [module for module in (torch.cuda, torch.xpu) if module.is_initialized()]
+
+
+def _restorers() -> list[Callable[[], object]]:
+    """For each generator, what puts it back as it is now."""
+    restorers: list[Callable[[], object]] = [
+        partial(random.setstate, random.getstate()),
+        partial(np.random.set_state, np.random.get_state()),
+        partial(torch.set_rng_state, torch.get_rng_state()),
+    ]
+    restorers += [partial(gpu.set_rng_state_all, gpu.get_rng_state_all()) for gpu in _gpus()]
+    if torch.backends.mps.is_available():
+        restorers.append(partial(torch.mps.set_rng_state, torch.mps.get_rng_state()))
+    return restorers
+
+
+def _seed_all(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+    for gpu in _gpus():
+        gpu.manual_seed_all(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
 
 
 # This draws a number as it is imported, which other packages would do later, and perhaps in the background.
@@ -59,27 +128,34 @@ with borrowed_generators(0), suppress(ImportError):
     importlib.import_module("rich.style")
 
 
-@contextmanager
-def seeded_draws(seed: int) -> Iterator[None]:
+def seeded_draws(seed: int) -> AbstractContextManager[None]:
     """For code that is expected to draw. In the background, torch gives it the same numbers from another generator."""
-    with _lock, borrowed_generators(seed) if may_borrow() else _OwnGenerator(seed):
+    return _Borrowing(seed) if may_borrow() else _drawing_apart(seed)
+
+
+@contextmanager
+def _drawing_apart(seed: int) -> Iterator[None]:
+    with _lock, _OwnGenerator(seed):
         yield
 
 
 class _OwnGenerator(TorchDispatchMode):
-    """Hands a generator to each of torch's random operations on the CPU. A mode holds for its own thread alone."""
+    """Hands a generator to each of torch's random operations. A mode holds for its own thread alone."""
 
     def __init__(self, seed: int) -> None:
         super().__init__()
-        self.generator = torch.Generator().manual_seed(seed)
+        self._seed = seed
+        self._generators: dict[torch.device, torch.Generator] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if torch.Tag.nondeterministic_seeded in func.tags and (variant := _taking_generator(func)):
-            device = kwargs.get("device") or getattr(args[0], "device", "cpu")
+            device = torch.device(kwargs.get("device") or getattr(args[0], "device", "cpu"))
             given = any(isinstance(value, torch.Generator) for value in (*args, *kwargs.values()))
-            if str(device) == "cpu" and not given:
-                return variant(*args, **{**kwargs, "generator": self.generator})
+            if device.type in _WITH_GENERATORS and not given:
+                if device not in self._generators:
+                    self._generators[device] = torch.Generator(device).manual_seed(self._seed)
+                return variant(*args, **{**kwargs, "generator": self._generators[device]})
         return func(*args, **kwargs)
 
 

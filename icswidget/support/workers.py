@@ -18,6 +18,7 @@ import cloudpickle
 import torch
 from torch.utils._pytree import TreeSpec, tree_structure
 
+from icswidget.support.placement import default_device
 from icswidget.support.progress import Watcher, checkpoint, watched_by
 from icswidget.support.randomness import may_borrow, on_behalf
 
@@ -45,7 +46,7 @@ def check_executor(executor: object) -> None:
         raise TypeError(f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}.")
 
 
-def _work(token: str, job: bytes | Path, task: bytes, awaited: bool) -> bytes | None:
+def _work(token: str, job: bytes | Path, task: bytes, awaited: bool, device: torch.device) -> bytes | None:
     """Runs on a worker, which keeps the latest job. None means that it could not find the job."""
     if os.getpid() != _IMPORTED_IN:
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork, and waiting for them hangs
@@ -53,7 +54,7 @@ def _work(token: str, job: bytes | Path, task: bytes, awaited: bool) -> bytes | 
         if isinstance(job, Path) and not job.exists():
             return None
         _held.job, _held.token = pickle.loads(job.read_bytes() if isinstance(job, Path) else job), token
-    with watched_by(Watcher()), on_behalf(awaited):
+    with watched_by(Watcher()), on_behalf(awaited), default_device(device):
         return cloudpickle.dumps(_held.job(pickle.loads(task)))
 
 
@@ -73,7 +74,8 @@ def spread(job: Callable[[Any], Any], tasks: Iterable[Any], executor: Any) -> Ge
     running: deque[tuple[bytes, Any]] = deque()
 
     def submit(shared: Any, task: bytes) -> Any:
-        return executor.submit(_work, token, shared, task, may_borrow(), **({"pure": False} if dask else {}))
+        options = {"pure": False} if dask else {}
+        return executor.submit(_work, token, shared, task, may_borrow(), torch.get_default_device(), **options)
 
     def share() -> Any:
         """A cluster that adapts may have no worker to scatter to, and starts one only for a task."""

@@ -68,6 +68,28 @@ def test_running_out_of_memory_shrinks_the_batch_or_is_refused(error):
             kit.explainer(model)
 
 
+class Split(nn.Module):
+    """`kit.skip()` with its stem on the CPU, its later layers on the device, and its first weight among those."""
+
+    def __init__(self, put):
+        super().__init__()
+        net = kit.skip()
+        self.fc, self.late, self.stem, self.put = put(net.fc), put(net.late), net.stem, put
+
+    def forward(self, x):
+        return 6 * self.fc(self.late(self.put(self.stem(x).tanh())).mean((2, 3)))
+
+
+@pytest.mark.parametrize("layer", ["stem", "late"])
+def test_activations_go_to_the_device_of_the_layer_that_takes_them(layer):
+    def found(move):
+        return numbers(kit.explainer(Split(move), layers=layer).explain(kit.EXAMPLES, target=0, steps=8))
+
+    expected = found(lambda thing: thing)
+    with accelerator():
+        kit.assert_near(found(put), expected)
+
+
 def test_a_float32_copy_on_the_device_is_not_checked_against_the_hosts_memory(monkeypatch):
     from icswidget.models.private import private_copy
 

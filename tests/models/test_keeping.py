@@ -1,7 +1,9 @@
 """Activations kept in a folder save passes, and never change a result."""
 
+import importlib
 import json
 import os
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +18,7 @@ from tests import kit
 from tests.test_package import ROOT, python
 
 X, ITEMS = kit.EXAMPLES, 16 + 16 + 30 + 5
+CONFIRMED = 4 * 4 + 2  # at most: the four extremes of each source, and the baseline's items
 SHIFT = {"by": 0.0}
 
 
@@ -32,12 +35,12 @@ def analysis(model=None, **options):
 
 
 @pytest.mark.parametrize("layer", ["conv", "late", "fc:input"])  # at "conv", a skip connection is kept too
-def test_a_second_analysis_runs_one_item_to_confirm_the_rest(tmp_path, passes, layer):
+def test_a_second_analysis_runs_a_few_items_to_confirm_the_rest(tmp_path, passes, layer):
     first = analysis(layers=layer, cache_dir=tmp_path / "new" / "folder")
     assert sum(passes) >= ITEMS
     passes.clear()
     kit.assert_same(analysis(layers=layer, cache_dir=tmp_path / "new" / "folder"), first, 1e-5)
-    assert sum(passes) == 1
+    assert 1 < sum(passes) <= CONFIRMED
     kit.assert_same(first, analysis(layers=layer), 1e-5)
 
 
@@ -45,7 +48,7 @@ def test_another_process_finds_them(tmp_path, passes):
     code = f"from tests.models.test_keeping import *; print(analysis(cache_dir={str(tmp_path)!r}).summary.ics.tolist())"
     there = json.loads(python("-c", code, cwd=ROOT, env={**os.environ, "PYTHONHASHSEED": "7"}))
     kit.assert_near(analysis(cache_dir=tmp_path).summary.ics, there, 1e-5)
-    assert sum(passes) == 1
+    assert 1 < sum(passes) <= CONFIRMED
 
 
 def test_a_loaded_explainer_and_a_widget_use_the_folder(tmp_path, passes):
@@ -57,7 +60,7 @@ def test_a_loaded_explainer_and_a_widget_use_the_folder(tmp_path, passes):
     kit.assert_same(loaded.explain(X, target=1), expected, 1e-5)
     options = {"negatives": kit.NEGATIVES, "target": 1, "cache_dir": tmp_path, **kit.FEW}
     kit.assert_same(ics.explore(kit.skip(), X, kit.CONCEPTS, **options).result, expected, 1e-5)
-    assert sum(passes) == 2
+    assert 2 < sum(passes) <= CONFIRMED + 4  # the examples are read twice
 
 
 def test_texts_of_many_lengths(tmp_path, passes):
@@ -75,7 +78,7 @@ def test_texts_of_many_lengths(tmp_path, passes):
     result(cache_dir=tmp_path)
     passes.clear()
     again = result(cache_dir=tmp_path)
-    assert sum(passes) <= 6  # one for each length
+    assert sum(passes) <= CONFIRMED
     kit.assert_same(again, result(), 1e-5)
 
 
@@ -94,7 +97,7 @@ class Shifted(kit.Skip):
         lambda model, _: setattr(model, "gain", 2.0),
         lambda model, _: setattr(model.norm, "eps", 0.5),
         lambda _, patch: patch.setitem(SHIFT, "by", 0.4),
-        lambda _, patch: patch.setenv("SHIFT_BY", "0.4"),  # which only the confirming pass can show
+        lambda _, patch: patch.setenv("SHIFT_BY", "0.4"),
         lambda _, patch: patch.setattr(Shifted, "gain", 2.0),
         lambda model, _: model.conv.register_forward_hook(lambda _, __, output: 3 * output),
     ],
@@ -156,10 +159,70 @@ def test_a_change_that_the_confirming_pass_would_miss_is_in_the_key(tmp_path, mo
     before = probabilities(model)
     passes.clear()
     probabilities(kit.seeded(Capped))
-    assert sum(passes) == 1
+    assert 1 < sum(passes) <= CONFIRMED
     change(model, monkeypatch)
     kit.assert_near(after := probabilities(model), model(examples).softmax(1)[:, 1].detach(), 1e-5)
     assert abs(after - before).max() > 1e-3
+
+
+MODEL_FILE = """
+import helpers_of_a_user
+from helpers_of_a_user import Cap, cap
+from tests import kit
+
+class Model(kit.Skip):
+    def forward(self, x):
+        return super().forward({call})
+"""
+HELPERS_FILE = """
+def cap(x):
+    return x * (1 - {share} * (x[:, :1, :1, :1] == 0.125))
+
+class Cap:
+    def apply(self, x):
+        return cap(x)
+"""
+
+
+@pytest.mark.parametrize("call", ["cap(x)", "helpers_of_a_user.cap(x)", "Cap().apply(x)"])
+def test_a_function_in_another_file_that_changes_one_ordinary_item(tmp_path, monkeypatch, call):
+    examples = kit.noise(40, 7)
+    examples[17] = examples[:8].mean(0) * 2
+    examples[17, 0, 0, 0] = 0.125
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "model_of_a_user.py").write_text(MODEL_FILE.format(call=call))
+    found = []
+    for share in (0, 9):
+        (tmp_path / "helpers_of_a_user.py").write_text(HELPERS_FILE.format(share=share))
+        importlib.invalidate_caches()
+        model = kit.seeded(importlib.import_module("model_of_a_user").Model)
+        result = kit.explainer(model, layers="late", cache_dir=tmp_path / "kept").explain(examples, target=1)
+        kit.assert_near(result.examples.probability, model(examples).softmax(1)[:, 1].detach(), 1e-5)
+        found.append(result.examples.probability[17])
+        del sys.modules["model_of_a_user"], sys.modules["helpers_of_a_user"]
+    assert abs(found[0] - found[1]) > 1e-2
+
+
+class CappedByFile(kit.Skip):
+    def forward(self, x):
+        return super().forward(x.clamp(max=float(self.file.read_text())))
+
+
+@pytest.mark.parametrize("most", [1.5, 9])  # which reaches a few of the concept's items, or only one example
+def test_a_file_that_the_model_reads_changes_some_items(tmp_path, most):
+    model, examples = kit.seeded(CappedByFile), torch.cat([X, 30 * X[:1], X / 2])
+    model.file = tmp_path / "cap.txt"
+    model.file.write_text("999")
+    kit.explainer(model, layers="late", cache_dir=tmp_path / "kept").explain(examples, target=1)
+    model.file.write_text(str(most))
+    fitted = kit.explainer(model, layers="late", cache_dir=tmp_path / "kept")
+    if most == 9:  # the concepts' entries have been used by now
+        with pytest.raises(ValueError, match=r"earlier state of the model.*run this again"):
+            fitted.explain(examples, target=1)
+    result = fitted.explain(examples, target=1)
+    kit.assert_near(result.examples.probability, model(examples).softmax(1)[:, 1].detach(), 1e-5)
+    kit.assert_same(result, kit.explainer(model, layers="late").explain(examples, target=1), 1e-5)
 
 
 def test_a_real_models_settings_are_the_same_in_another_process(resnet):
@@ -195,7 +258,7 @@ def test_a_file_that_was_cut_off_or_damaged_is_made_again(tmp_path, passes, dama
     kit.assert_same(analysis(cache_dir=tmp_path), expected, 1e-5)
     passes.clear()
     analysis(cache_dir=tmp_path)
-    assert sum(passes) == 2  # one for each of the two analyses that wrote
+    assert 1 < sum(passes) <= CONFIRMED
 
 
 def test_the_folder_stays_within_its_bound_and_other_files_are_left_alone(tmp_path):

@@ -146,6 +146,25 @@ def test_a_model_that_cannot_be_followed_stays_in_torch(ran, build, reason):
     kit.assert_shapley(result, masked(model, X[:1].to(next(model.parameters()))), 4)
 
 
+def angles_of_edges(x):
+    """As a network of orientations starts. Where a picture is flat, both differences are 0."""
+    x = x + 0.0  # since x * mask, unlike a fill, gives -0.0
+    return torch.atan2(x - x.roll(1, -1), x - x.roll(1, -2))
+
+
+def test_an_export_that_differs_only_on_flat_inputs_is_not_used(ran):
+    model = Before(angles_of_edges)
+    kit.assert_shapley(result := shap(model), masked(model, X[:1]), 4)
+    assert result.settings["runtime"] == "torch"
+
+
+def test_a_batch_for_which_only_the_export_gives_nan_is_run_in_torch(ran):
+    model, many = Before(lambda x: torch.atan2(x - 7, (x - 7).abs())), kit.noise(20, 5)
+    result = ics.intervene(model, many, {"flat": ics.Edit(lambda x: 0 * x + 7)}, target=1, progress=False)
+    change = (model(many).softmax(1) - model(0 * many + 7).softmax(1))[:, 1].mean().item()
+    assert result.summary.effect.item() == pytest.approx(change, abs=1e-6)
+
+
 def clamp_the_base_and_give_the_view(x):
     view = x.view(x.shape)
     x.clamp_(max=9)

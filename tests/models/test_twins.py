@@ -135,11 +135,9 @@ def test_two_heads_of_different_widths_are_asked_about():
     kit.assert_same(told.explain(X), plain.explain(X))
 
 
-def test_independent_sigmoids_must_be_declared():
-    model = kit.Then(kit.skip(), torch.sigmoid)
-    with pytest.raises(ValueError, match='output="multilabel"'):
-        kit.explainer(model)
-    result = kit.explainer(model, output="multilabel").explain(X, target=1)
+@pytest.mark.parametrize("output", ["auto", "multilabel"])
+def test_independent_sigmoids_are_independent_labels(output):
+    result = kit.explainer(kit.Then(kit.skip(), torch.sigmoid), output=output).explain(X, target=1)
     kit.assert_same(result, kit.explainer(kit.Then(kit.skip(), lambda z: z[:, 1])).explain(X, target=1))
 
 

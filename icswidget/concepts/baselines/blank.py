@@ -21,7 +21,10 @@ class _BlankStarts(Starts):
 
     def __call__(self, batch: Batch) -> Iterator[Start]:
         wanted: Any = batch.records[0].group[0][0]  # type: ignore[index]
-        ones = {key: torch.ones(shape, dtype=torch.float32 if real else torch.long) for key, shape, real in wanted}
+        ones = {
+            key: torch.ones(shape, dtype=torch.float32 if real else torch.long, device="cpu")
+            for key, shape, real in wanted
+        }
         feeder = batch.encoder.network.feeder
         raw = self.example.modality.blank(self.example, feeder, ones, self.colour, self.seed)
         record = batch.encoder.one(
@@ -34,7 +37,7 @@ class _BlankStarts(Starts):
 
         def fill(ones: torch.Tensor) -> torch.Tensor:
             noise = self.colour == "noise"
-            return torch.tensor(rng.standard_normal(ones.shape)) if noise else ones * (self.colour == "white")
+            return torch.from_numpy(rng.standard_normal(ones.shape)) if noise else ones * (self.colour == "white")
 
         # A lone whole number, such as a length, has no blank value, and stays as the first example has it.
         counts = {key: x for key, x in first.items() if not x.ndim and key in like}

@@ -42,7 +42,7 @@ def _most_uncertain(head: Head, a: torch.Tensor, records: Sequence[Record], targ
 
     def work(part: slice) -> torch.Tensor:
         def residual(x: torch.Tensor, rows: list[int]) -> torch.Tensor:
-            logits = head.centred(head(x, records[part], torch.tensor(rows)))
+            logits = head.centred(head(x, records[part], torch.tensor(rows, device="cpu")))
             # Centred logits add up to 0, so a binary model has one equation.
             return logits if exclusive and logits.shape[1] > 2 else logits[:, target, None]
 

@@ -89,7 +89,7 @@ def removed(
 
     def work(part: slice) -> torch.Tensor:
         vectors = space.spread(directions.vectors(weights[part]).to(a), a.shape[1:])
-        owners, values = torch.zeros(len(vectors), dtype=torch.long), []
+        owners, values = torch.zeros(len(vectors), dtype=torch.long, device="cpu"), []
         for row, record in enumerate(records):
             moved = a[row] - amounts[row, part].to(a).reshape(-1, *[1] * (a.ndim - 1)) * vectors
             values.append(head.network.reader.value(head(moved, [record], owners), target))

@@ -20,16 +20,19 @@ def box_of(setup: ModelSetup, source: Source) -> BlackBox:
         model = model.__self__ if model.__name__ == "predict_proba" else model  # it knows its columns and classes
     if not callable(model) and not hasattr(model, "predict_proba"):
         raise TypeError(
-            "model must be a torch module, a function, or a classifier with predict_proba, "
+            "model must be a torch module, a function, an ONNX Runtime session, or a classifier with predict_proba, "
             f"not {type(model).__name__}. "
             "CalibratedClassifierCV gives probabilities to one that has none. "
             'To intervene on a regression, pass model.predict with output="raw".'
         )
-    kind = ModuleBox if isinstance(model, nn.Module) else FunctionBox
-    return kind(model, setup.feeder, source, setup.output, setup.batch_size)
+    if isinstance(model, nn.Module):
+        return ModuleBox(model, setup, source)
+    return FunctionBox(model, setup, source)
 
 
 def open_box(setup: ModelSetup, source: Source) -> BlackBox:
     box = box_of(setup, source)
-    box.names = names_for(getattr(box, "model", setup.module), setup.class_names, box.classes)
+    class_names = box.output_names if setup.class_names is None else setup.class_names
+    box.names = names_for(getattr(box, "model", setup.module), class_names, box.classes)
+    box.check_repeatable(source, setup.batch_size)
     return box

@@ -17,10 +17,13 @@ from icswidget.inputs.sources import Source
 from icswidget.models.batches import BatchRunner
 from icswidget.models.devices import CPU
 from icswidget.models.estimators import coded_columns
+from icswidget.models.network import close
 from icswidget.models.outputs import Reader
 from icswidget.models.version import ModelVersion
 from icswidget.support.randomness import seeded_draws
 from icswidget.support.versions import Runtime
+
+_MOST_DRIFT = 0.05  # with the rest of the batch, as a share of the largest logit: quantization moves it less
 
 
 class BlackBox:
@@ -32,6 +35,7 @@ class BlackBox:
     classes: int
     multiply_adds: float
     deterministic = True
+    output_names: list[Any] | None = None  # the classes, if the model's output itself names them
     home = CPU  # where masked batches are made
     label: int | None = None  # the one label of a multi-label model that stands for a model of two classes
 
@@ -42,6 +46,35 @@ class BlackBox:
 
     def _run(self, inputs: Inputs) -> torch.Tensor:
         raise NotImplementedError
+
+    def check_repeatable(self, source: Source, batch_size: int | None) -> None:
+        """Finds out whether the model gives an input the same logits again, and beside another input."""
+        raise NotImplementedError
+
+    def _agree(self, logits: torch.Tensor, others: torch.Tensor, tolerance: float) -> bool:
+        """Logits near 0 are compared on a scale of 1, and those of probabilities near 1 have lost their digits."""
+        logits, others = logits.detach().cpu(), others.detach().cpu()
+        if logits.shape != others.shape:
+            return False
+        if close(logits, others, tolerance) or (logits - others).abs().max() <= tolerance:
+            return True
+        rounded = self.reader.bounded and not self.reader.squashed
+        return rounded and close(self.reader.values(logits), self.reader.values(others), 1e-6)
+
+    def _run_alone(self, alone: torch.Tensor, in_batch: torch.Tensor, batch_size: int | None) -> None:
+        """For a model whose logits for an input change with the rest of the batch."""
+        if batch_size != 1 and not self._agree(in_batch, alone, _MOST_DRIFT):
+            raise ValueError(
+                "The model's output for one input changes with the rest of the batch, so no result would mean "
+                "anything. Look for batch norm in training mode or with track_running_stats=False, and for a softmax, "
+                "a scaling or an encoding that is taken over the batch. "
+                "To explain what it gives each input alone, pass batch_size=1."
+            )
+        self.batches = BatchRunner(self.batches.device, 1)
+
+    def predictions_of(self, source: Source) -> Any:
+        """The classes that the model itself predicts for a few whole items, or None if it only gives scores."""
+        return None
 
     def size(self, one: Inputs) -> float:
         """How many values the model holds in memory for one such input."""
@@ -82,15 +115,20 @@ class BlackBox:
 
     def logits_of(self, source: Source) -> Any:
         """(n, C) for a few whole items."""
-        items, name = range(len(source)), source.describe(0)
-        if source.modality is TABLES:
-            return self.logits(self.feeder.align(as_table(source), name), name)
-        if source.modality.functions_take_raw:
-            return self.logits([source.load(index) for index in items], name)
-        samples, logits = [self.feeder.sample(source, index) for index in items], np.empty((len(source), self.classes))
-        for group in grouped(map(signature, samples)):
-            logits[group] = self.logits(stack([samples[index] for index in group]), name)
+        logits = np.empty((len(source), self.classes))
+        for rows, inputs in self._inputs_of(source):
+            logits[rows] = self.logits(inputs, source.describe(0))
         return logits
+
+    def _inputs_of(self, source: Source) -> list[tuple[list[int], Inputs]]:
+        """Whole items in the form that `logits` takes, with their positions."""
+        items = list(range(len(source)))
+        if source.modality is TABLES:
+            return [(items, self.feeder.align(as_table(source), source.describe(0)))]
+        if source.modality.functions_take_raw:
+            return [(items, [source.load(index) for index in items])]
+        samples = [self.feeder.sample(source, index) for index in items]
+        return [(group, stack([samples[index] for index in group])) for group in grouped(map(signature, samples))]
 
     def _batches(self, inputs: Inputs) -> list[tuple[list[int], Sample]]:
         """Model-ready batches of one shape each, with the positions of their rows."""

@@ -1,7 +1,9 @@
 """A plain function or a scikit-learn classifier, seen from outside."""
 
 import itertools
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,30 +11,45 @@ import pandas as pd
 import torch
 
 from icswidget.inputs.cells import bad_cell, numeric_table
-from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.masking import Inputs
-from icswidget.inputs.samples import Sample, call, main_input, stack
+from icswidget.inputs.samples import Sample, call, chunks, main_input, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import BatchRunner, ModelError
+from icswidget.models.bound import ModelSetup
 from icswidget.models.boxes.base import BlackBox, guess_cost
-from icswidget.models.configs import Declared, declared_output
+from icswidget.models.configs import declared_output
+from icswidget.models.deciding import Evidence, Request, amplified, decide, first_pass, spread_over
 from icswidget.models.devices import CPU, is_out_of_memory, rounding_on
 from icswidget.models.estimators import coded_columns, expected_columns
 from icswidget.models.fingerprint import function_fingerprint
+from icswidget.models.named import NamedScores
 from icswidget.models.network import close
-from icswidget.models.outputs import Reader, learn_reader
+from icswidget.models.outputs import Reader
+from icswidget.models.private import holds_script
 from icswidget.models.references import models_behind
+from icswidget.models.steps import Ending
 from icswidget.models.uses import Following
 from icswidget.models.version import ModelVersion, Rerun, preprocess_rerun
+from icswidget.support.progress import muted
 from icswidget.support.randomness import borrowed_generators
+
+
+def _has_independent_labels(estimator: Any) -> bool:
+    """Whether a one-against-the-rest classifier or a perceptron was fitted to multi-hot labels."""
+    while (inner := getattr(estimator, "_final_estimator", getattr(estimator, "best_estimator_", None))) is not None:
+        estimator = inner
+    sigmoids = getattr(estimator, "out_activation_", None) == "logistic" and estimator.n_outputs_ > 1
+    return sigmoids or bool(getattr(estimator, "multilabel_", False))
 
 
 class FunctionBox(BlackBox):
     """Called with data of the type that the user gave, or failing that with arrays, or with tensors."""
 
-    def __init__(self, model: Any, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
+    def __init__(self, model: Any, setup: ModelSetup, source: Source) -> None:
+        feeder = setup.feeder
         super().__init__(feeder, source.modality)
         self.model, self._estimator = model, hasattr(model, "predict_proba")
+        self._named = NamedScores(feeder.arguments.class_names if setup.class_names is not None else ())
         self.coded |= coded_columns(model)
         item = source.load(0)
         self._columns = expected_columns(model, item.columns if isinstance(item, pd.DataFrame) else ())
@@ -66,8 +83,10 @@ class FunctionBox(BlackBox):
                 {key for key, x in first.items() if not x.is_floating_point()} if isinstance(first, dict) else ()
             )
             self._devices = source.devices if source.modality.model_ready else feeder.devices
+            device = next(iter(self._devices.values()), CPU)
+            self.batches = BatchRunner(device, setup.batch_size or None)
             try:
-                logits = self._learn(first, output)
+                logits = self._learn(first, source, setup.request)
                 break
             except ModelError as error:
                 if "feature names" in str(error):  # a bare array would get past that check, with the wrong columns
@@ -75,29 +94,75 @@ class FunctionBox(BlackBox):
                 failures.append(error)
         else:
             raise failures[0]
-        device = next(iter(self._devices.values()), CPU)
-        self.batches, self._rounding = BatchRunner(device, batch_size or None), rounding_on(device)
+        self._rounding = max(rounding_on(device), self.reader.rounding)
         self.multiply_adds = guess_cost(main_input(first).numel() if isinstance(first, dict) else 0)
-        self.classes, self._first = logits.shape[1], first
-        with borrowed_generators(1):
-            self.deterministic = close(self._run(first), logits, max(1e-4, self._rounding))
-            if self._estimator and self.reader.exclusive:
+        self.classes, self.output_names = logits.shape[1], self._named.classes
+        self._first, self._first_logits = first, logits
+        if self._estimator and self.reader.exclusive:
+            with borrowed_generators(1):
                 self._prefer_logarithms(first, logits)
 
-    def _learn(self, first: Inputs, output: str) -> torch.Tensor:
-        """How the output is read, and what the model does to its inputs."""
-        declared, inputs = declared_output(models_behind(self.model)), Following()
-        if self._estimator:
-            several = output == "multilabel" or getattr(self.model, "multilabel_", False)
-            declared, output = (
-                Declared("multilabel" if several else "probabilities", None, "it is that of predict_proba"),
-                "auto",
-            )
-        with borrowed_generators(0), inputs:
-            self.reader, logits = learn_reader(lambda: self._call(first, inputs), 1, output, declared)
-        self.reader.declared &= not self._estimator  # there is nothing to remark on
+    def _learn(self, first: Inputs, source: Source, request: Request) -> torch.Tensor:
+        """How the output is read, and what the model does to its inputs. Gives the first item's logits."""
+        inputs, models = Following(), models_behind(self.model)
+        scripted = any(map(holds_script, [self.model, *models]))
+        with borrowed_generators(0):
+            seen = first_pass(lambda: self._call(first, inputs), 1, request, inputs, scripted)
         self.feeder.learn(inputs.uses)
-        return logits
+        if self._estimator:  # which says that it gives probabilities, and is given no made-up rows
+            independent = request.output == "multilabel" or _has_independent_labels(self.model)
+            request = replace(request, output="multilabel" if independent else "auto")
+            seen = replace(seen, ending=Ending.SIGMOID if independent else Ending.MIXED)
+        made_up = () if self._estimator else amplified(first)
+        evidence = Evidence(seen, self._read, lambda: self._examples(source), made_up)
+        self.reader = decide(seen, evidence, request, declared_output(models))
+        if self._estimator:
+            self.reader.reason, self.reader.remarkable = "since it is that of predict_proba", False
+        if self._named.has_open_order:
+            evidence.run_examples()
+            if self._named.settle_order():
+                return self._run(first)
+        return self.reader.read(seen.returned, seen.history.squash.input if self.reader.squashed else None).cpu()
+
+    def _examples(self, source: Source) -> Iterator[Inputs]:
+        """Batches of examples from all over the source."""
+        positions = spread_over(len(source))
+        for part in chunks(len(positions), self.rows_of(source)):
+            for _, inputs in self._inputs_of(source.part(positions[part.start : part.stop])):
+                yield inputs
+
+    def check_repeatable(self, source: Source, batch_size: int | None) -> None:
+        alone, tolerance = self._first_logits, max(1e-4, self._rounding)
+        with borrowed_generators(1):
+            in_batch = self._first_in_batch(source) if len(source) > 1 and self.rows_of(source) > 1 else None
+            if in_batch is not None and self._agree(in_batch, alone, tolerance):
+                return
+            self.deterministic = self._agree(self._run(self._first), alone, tolerance)
+        if self.deterministic and in_batch is not None:
+            self._run_alone(alone, in_batch, batch_size)
+
+    def _first_in_batch(self, source: Source) -> torch.Tensor | None:
+        """The first item's logits beside the last item. If that fails, it is refused when its turn comes."""
+        with suppress(ValueError, TypeError), muted():
+            (_, inputs), *_ = self._inputs_of(source.part([0, len(source) - 1]))
+            return self._run(inputs)[:1]
+        return None
+
+    def predictions_of(self, source: Source) -> Any:
+        """An estimator's `predict` need not give its likeliest class, as with a tuned threshold."""
+        if not (self._estimator and self.reader.exclusive and hasattr(self.model, "predict")):
+            return None
+        classes = np.asarray(getattr(self.model, "classes_", range(self.classes))).tolist()
+        positions = {label: position for position, label in enumerate(classes)}
+        predicted = np.empty(len(source), dtype=np.int64)
+        for rows, inputs in self._inputs_of(source):
+            batches = [(list(range(len(rows))), inputs)] if self._raw else self._batches(inputs)
+            for places, batch in batches:
+                labels = np.ravel(self._call_method("predict", batch)).tolist()
+                if len(labels) != len(places) or not all(label in positions for label in labels):
+                    return None  # its predict gives something else than classes
+                predicted[np.array(rows)[places]] = [positions[label] for label in labels]
+        return predicted
 
     def version(self, source: Source) -> ModelVersion:
         reruns, first = preprocess_rerun(self.feeder, source), self._first
@@ -113,7 +178,8 @@ class FunctionBox(BlackBox):
             kind = "logits" if self._method == "decision_function" else "probabilities"
             self.reader = Reader(kind, reason=f"from its {self._method}, which agrees with predict_proba")
             with suppress(ValueError, AttributeError):
-                if close(self._run(first).softmax(1), logits.softmax(1), 1e-5):
+                if close((own := self._run(first)).softmax(1), logits.softmax(1), 1e-5):
+                    self._first_logits = own
                     return
         self.reader, self._method = usual, "predict_proba"
 
@@ -124,7 +190,10 @@ class FunctionBox(BlackBox):
         return self.batches.limited(min(4096, int(600_000 // size)))
 
     def _call(self, inputs: Any, following: Following | None = None) -> Any:
-        function = getattr(self.model, self._method) if self._estimator else self.model
+        return self._named.table(self._call_method(self._method, inputs, following))
+
+    def _call_method(self, method: str, inputs: Any, following: Following | None = None) -> Any:
+        function = getattr(self.model, method) if self._estimator else self.model
         try:
             with np.errstate(divide="ignore"):  # a tree's predict_log_proba takes the logarithm of 0
                 if isinstance(inputs, dict):
@@ -159,6 +228,9 @@ class FunctionBox(BlackBox):
         return {key: value.to(self._devices.get(key, CPU)) for key, value in batch.items()}
 
     def _run(self, inputs: Inputs) -> torch.Tensor:
+        return self._read(inputs, self.reader)
+
+    def _read(self, inputs: Inputs, reader: Reader) -> torch.Tensor:
         if self._raw:
-            return self.reader(lambda: self._call(inputs), len(inputs)).cpu()
-        return self._through(inputs, lambda batch: self.reader(lambda: self._call(batch), len(main_input(batch))).cpu())
+            return reader(lambda: self._call(inputs), len(inputs)).cpu()
+        return self._through(inputs, lambda batch: reader(lambda: self._call(batch), len(main_input(batch))).cpu())

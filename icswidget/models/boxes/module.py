@@ -5,29 +5,29 @@ from typing import Any
 import torch
 from torch import nn
 
-from icswidget.inputs.feeder import Feeder
 from icswidget.inputs.masking import Inputs
 from icswidget.inputs.samples import Sample, main_input, stack
 from icswidget.inputs.sources import Source
 from icswidget.models import tuning
 from icswidget.models.accelerator import Accelerator, in_torch
 from icswidget.models.batches import LoneRows
+from icswidget.models.bound import ModelSetup
 from icswidget.models.boxes.base import BlackBox, guess_cost
 from icswidget.models.fingerprint import fingerprint
 from icswidget.models.network import Network
-from icswidget.models.private import is_script
+from icswidget.models.private import holds_script
 from icswidget.models.version import ModelVersion, version_of
 from icswidget.support.randomness import borrowed_generators
 from icswidget.support.versions import Runtime
 
 
 class ModuleBox(BlackBox):
-    def __init__(self, model: nn.Module, feeder: Feeder, source: Source, output: str, batch_size: int | None) -> None:
-        super().__init__(feeder, source.modality)
+    def __init__(self, model: nn.Module, setup: ModelSetup, source: Source) -> None:
+        super().__init__(setup.feeder, source.modality)
         self._model, self._fingerprint = model, fingerprint(model)
-        self.network = network = Network(model, feeder, source, output, batch_size)
+        self.network = network = Network(model, setup.feeder, source, setup.request, setup.batch_size)
         self.reader, self.home, self.classes = network.reader, network.home, network.probe_logits.shape[1]
-        hidden = any(is_script(module) for module in model.modules())
+        hidden = holds_script(model)
         self.multiply_adds = (
             guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
         )
@@ -35,13 +35,23 @@ class ModuleBox(BlackBox):
         self.accelerator = Accelerator(network)
         self._worth_tuning = False
         self._twin: nn.Module | None = None
+        self._steady = True  # an input gets the same logits in any batch
+
+    def check_repeatable(self, source: Source, batch_size: int | None) -> None:
+        network, tolerance = self.network, max(1e-4, self.network.rounding)
         with borrowed_generators(1):
-            self.deterministic = network.close(self._forward(stack(network.probes[:1])), network.probe_logits[:1])
-            if not self.deterministic and network.logits(stack(network.probes)).shape[1] != self.classes:
+            alone = self._forward(stack(network.probes[:1]))
+            self._steady = self._agree(alone, network.probe_logits[:1], tolerance)
+            if self._steady:
+                return
+            if network.logits(stack(network.probes)).shape[1] != self.classes:
                 raise ValueError(
                     "The model's number of outputs changes with the size of the batch, as when pictures are matched "
                     "with texts. Wrap it in a module that holds the classes' texts, or pass a zero-shot pipeline."
                 )
+            self.deterministic = self._agree(network.logits(stack(network.probes[:2])), network.probe_logits, tolerance)
+        if self.deterministic:
+            self._run_alone(alone, network.probe_logits[:1], batch_size)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_twin": None, "_model": None, "_fingerprint": None}
@@ -51,7 +61,7 @@ class ModuleBox(BlackBox):
 
     def expect(self, passes: int) -> None:
         network = self.network
-        if self.deterministic:
+        if self._steady:
             self.accelerator.expect(
                 passes,
                 lambda module, batch: network.returned(batch, "an example", module),
@@ -61,7 +71,7 @@ class ModuleBox(BlackBox):
 
     @property
     def runtime(self) -> Runtime:
-        return self.accelerator.runtime if self.deterministic else in_torch("it is not deterministic")
+        return self.accelerator.runtime if self._steady else in_torch("its output for an input is not always the same")
 
     def size(self, one: Inputs) -> float:
         if isinstance(one, list):

@@ -1,0 +1,246 @@
+"""Deciding what kind of output a model has.
+
+The user's word comes first, then what the model declares, then its last step. Values decide only where that step cannot
+be watched or leaves the kind open, and then those of examples from the whole source, and of inputs far beyond them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+
+from icswidget.models.configs import Declared
+from icswidget.models.devices import HALF_ROUNDING, is_out_of_memory
+from icswidget.models.outputs import Reader, add_up_to_one, are_inside
+from icswidget.models.parts import as_rows, candidates_in, scores_part
+from icswidget.models.steps import PROBABILITIES, Ending, History, same_values, watching
+from icswidget.models.uses import Following
+from icswidget.support.progress import muted
+from icswidget.support.randomness import borrowed_generators
+
+Batch = TypeVar("Batch")
+_SAMPLED = 16  # examples
+_FACTORS = (0, 100, -100)  # logits leave the range from 0 to 1 on such multiples of an input, and probabilities cannot
+_SATURATED = 0.99  # independent labels add up to 1 as well, in a row that has one label for certain
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller knows of the output."""
+
+    output: str = "auto"
+    multi_hot: bool = False  # some example has several labels, or none
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """What one watched pass shows."""
+
+    returned: torch.Tensor  # (n, C)
+    part: int  # which tensor of a tuple that is
+    ending: Ending
+    history: History
+    scripted: bool
+
+
+def first_pass(run: Callable[[], Any], n: int, request: Request, inputs: Following, scripted: bool) -> FirstPass:
+    """`inputs` follows the `n` inputs that `run` gives to the model."""
+    history = History()
+    with inputs, watching(history, scripted):
+        result = run()
+    candidates = candidates_in(result)
+    part = scores_part(candidates, n, history, request.output != "auto")
+    with inputs:
+        returned = as_rows(candidates[part], n)
+    if returned.isnan().any() or returned.isposinf().any():
+        raise ValueError("The model returns NaN or infinity for the first item. Check its weights and its inputs.")
+    ending = history.ending(candidates[part])
+    if ending is Ending.UNKNOWN and inputs.origins(returned):  # every step was seen, and none of them bounds it
+        ending = Ending.SCORES
+    return FirstPass(returned, part, ending, history, scripted)
+
+
+def spread_over(count: int) -> list[int]:
+    """The positions of the examples whose outputs are looked at."""
+    return np.unique(np.linspace(0, count - 1, _SAMPLED).round().astype(int)).tolist()
+
+
+def amplified(batch: Batch) -> Iterator[Batch]:
+    """Multiples of a batch, in its own types. Texts and token ids have none."""
+    for factor in _FACTORS:
+        if isinstance(batch, pd.DataFrame):
+            table = batch.copy()
+            numeric = [name for name, column in batch.items() if column.dtype.kind in "if"]
+            table[numeric] = batch[numeric] * factor
+            yield table
+        elif isinstance(batch, dict) and any(x.is_floating_point() for x in batch.values()):
+            yield {key: x * factor if x.is_floating_point() else x.clone() for key, x in batch.items()}  # type: ignore[misc]
+
+
+class Evidence:
+    """The model's outputs on further inputs. They are computed only if the decision needs them."""
+
+    def __init__(
+        self,
+        first: FirstPass,
+        run: Callable[[Any, Reader], torch.Tensor],
+        examples: Callable[[], Iterable[Any]],
+        made_up: Iterable[Any] = (),
+    ) -> None:
+        """`run` gives what a reader makes of a batch. `examples` and `made_up` hold batches."""
+        self.first = first.returned.detach().cpu().double()
+        self._run, self._plain = run, Reader("raw", part=first.part)
+        self._examples, self._made_up = examples, made_up
+
+    @cached_property
+    def real(self) -> torch.Tensor:
+        return self._joined(self.first, self._examples)
+
+    @cached_property
+    def widest(self) -> torch.Tensor:
+        return self._joined(self.real, lambda: self._made_up)
+
+    def run_examples(self) -> None:
+        """For a caller that watches the model's calls itself."""
+        _ = self.real
+
+    def _joined(self, known: torch.Tensor, batches: Callable[[], Iterable[Any]]) -> torch.Tensor:
+        """An item that cannot be read or run is passed over here, and is refused when its turn comes."""
+        found = [known]
+        with borrowed_generators(0), muted(), np.errstate(all="ignore"), suppress(ValueError, TypeError):
+            for batch in batches():
+                try:
+                    found.append(self._run(batch, self._plain).detach().cpu().double())
+                except (ValueError, RuntimeError) as error:
+                    if isinstance(error, RuntimeError) and not is_out_of_memory(error):
+                        raise
+        values = torch.cat([rows for rows in found if rows.shape[1] == known.shape[1]])
+        return values[~values.isnan().any(1)]
+
+
+def decide(first: FirstPass, evidence: Evidence, request: Request, declared: Declared | None) -> Reader:
+    width = first.returned.shape[1]
+    if request.output != "auto":
+        return _as_told(first, evidence, request.output, f"since output={request.output!r} was given")
+    if declared and declared.width in (None, width) and not _is_softmax(first, evidence):
+        reader = _as_told(first, evidence, declared.kind, f"since {declared.reason}")
+        reader.remarkable = True
+        return reader
+    if request.multi_hot and width > 1:
+        return _for_multi_hot(first, evidence)
+    if _is_exclusive(first, evidence):
+        return _reader(first, "probabilities", True, _reason(first))
+    if not _is_bounded(first, evidence):
+        _require_no_percentages(first, evidence)
+        return _reader(first, "logits", False, _reason(first))  # log-probabilities are logits too
+    if first.ending is Ending.SQUEEZED:
+        raise ValueError(
+            "The model's outputs lie between 0 and 1, but come from no sigmoid and do not add up to 1, so what they "
+            'are cannot be told. Pass output="multilabel", "probabilities", "logits" or "raw".'
+        )
+    reader = _reader(first, "multilabel" if width > 1 else "probabilities", True, _reason(first))
+    reader.remarkable = width > 1
+    return reader
+
+
+def _as_told(first: FirstPass, evidence: Evidence, kind: str, reason: str) -> Reader:
+    bounded = kind == "probabilities" or (kind == "multilabel" and _is_bounded(first, evidence))
+    return _reader(first, kind, bounded, reason)
+
+
+def _for_multi_hot(first: FirstPass, evidence: Evidence) -> Reader:
+    if _is_softmax(first, evidence) or _is_log_softmax(first, evidence):
+        raise ValueError(
+            "Some example has several labels, or none, but the model's probabilities add up to 1, as those of a "
+            "softmax do. Give one label for each example, or pass a model that scores each label on its own."
+        )
+    reader = _as_told(first, evidence, "multilabel", "since some example has several labels, or none")
+    reader.remarkable = True
+    return reader
+
+
+def _is_softmax(first: FirstPass, evidence: Evidence) -> bool:
+    """Whether the outputs must add up to 1, and do not merely happen to."""
+    if first.ending is Ending.SIGMOID or not _is_exclusive(first, evidence):
+        return False
+    return first.ending is Ending.SOFTMAX or _has_doubt(evidence.real)
+
+
+def _is_log_softmax(first: FirstPass, evidence: Evidence) -> bool:
+    if first.ending in (Ending.LOG_SOFTMAX, Ending.LINEAR, Ending.LOG_SIGMOID):
+        return first.ending is Ending.LOG_SOFTMAX
+    return _sum_to_one(first, evidence.first.exp()) and _sum_to_one(first, evidence.real.exp())
+
+
+def _is_exclusive(first: FirstPass, evidence: Evidence) -> bool:
+    """Whether the outputs are probabilities that add up to 1."""
+    if first.ending is Ending.LINEAR or not _sum_to_one(first, evidence.first):
+        return False
+    if first.ending is Ending.SOFTMAX:
+        return True
+    if not _sum_to_one(first, evidence.real):
+        return False
+    if first.ending is not Ending.SIGMOID and _has_doubt(evidence.real):
+        return True
+    return _sum_to_one(first, evidence.widest)
+
+
+def _is_bounded(first: FirstPass, evidence: Evidence) -> bool:
+    """Whether each output is a probability, or the logarithm of a sigmoid's."""
+    if first.ending in (Ending.SIGMOID, Ending.SOFTMAX, Ending.LOG_SIGMOID):
+        return True
+    if first.ending in (Ending.LINEAR, Ending.SCORES, Ending.LOG_SOFTMAX):
+        return False
+    if not (are_inside(evidence.first) and are_inside(evidence.real)):
+        return False
+    return first.ending in PROBABILITIES or are_inside(evidence.widest)
+
+
+def _require_no_percentages(first: FirstPass, evidence: Evidence) -> None:
+    if first.ending is Ending.LINEAR or not _sum_to_one(first, evidence.first / 100):
+        return
+    if _sum_to_one(first, evidence.real / 100):
+        raise ValueError(
+            "The model's outputs add up to 100, as percentages do. Wrap it to divide them by 100, or pass "
+            'output="logits" if that is what they are.'
+        )
+
+
+def _sum_to_one(first: FirstPass, values: torch.Tensor) -> bool:
+    return values.shape[1] > 1 and are_inside(values) and add_up_to_one(values, _rounding(first))
+
+
+def _has_doubt(probabilities: torch.Tensor) -> bool:
+    return bool((probabilities.amax(1) < _SATURATED).any())
+
+
+def _rounding(first: FirstPass) -> float:
+    return HALF_ROUNDING if first.history.half_precision else 0.0
+
+
+def _reason(first: FirstPass) -> str:
+    if first.ending is Ending.UNKNOWN:
+        return "judging by its values, since its last step cannot be watched"
+    return "judging by its last steps"
+
+
+def _reader(first: FirstPass, kind: str, bounded: bool, reason: str) -> Reader:
+    squash = first.history.squash.output
+    logged = bounded and first.ending is Ending.LOG_SIGMOID
+    squashed = bounded and squash is not None and (logged or same_values(squash, first.returned))
+    return Reader(
+        kind,
+        bounded=bounded,
+        squashed=squashed,
+        part=first.part,
+        logged=logged,
+        reason=reason,
+        rewritten=squash is not None and not squash.is_inference() and squash._version > 0,
+        scripted=first.scripted,
+        rounding=_rounding(first),
+    )
