@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 
 from icswidget.models.configs import Declared
-from icswidget.models.devices import HALF_ROUNDING, is_out_of_memory
+from icswidget.models.devices import is_out_of_memory
 from icswidget.models.outputs import Reader, add_up_to_one, are_inside
 from icswidget.models.parts import as_rows, candidates_in, scores_part
 from icswidget.models.steps import PROBABILITIES, Ending, History, same_values, watching
@@ -50,7 +50,7 @@ class FirstPass:
 
 def first_pass(run: Callable[[], Any], n: int, request: Request, inputs: Following, scripted: bool) -> FirstPass:
     """`inputs` follows the `n` inputs that `run` gives to the model."""
-    history = History()
+    history = History(inputs.origins)
     with inputs, watching(history, scripted):
         result = run()
     candidates = candidates_in(result)
@@ -59,10 +59,7 @@ def first_pass(run: Callable[[], Any], n: int, request: Request, inputs: Followi
         returned = as_rows(candidates[part], n)
     if returned.isnan().any() or returned.isposinf().any():
         raise ValueError("The model returns NaN or infinity for the first item. Check its weights and its inputs.")
-    ending = history.ending(candidates[part])
-    if ending is Ending.UNKNOWN and inputs.origins(returned):  # every step was seen, and none of them bounds it
-        ending = Ending.SCORES
-    return FirstPass(returned, part, ending, history, scripted)
+    return FirstPass(returned, part, history.ending(candidates[part]), history, scripted)
 
 
 def spread_over(count: int) -> list[int]:
@@ -183,6 +180,8 @@ def _is_exclusive(first: FirstPass, evidence: Evidence) -> bool:
         return False
     if first.ending is Ending.SOFTMAX:
         return True
+    if first.ending is Ending.SIGMOID and not _are_opposite(first.history.squash.input):
+        return False
     if not _sum_to_one(first, evidence.real):
         return False
     if first.ending is not Ending.SIGMOID and _has_doubt(evidence.real):
@@ -212,15 +211,19 @@ def _require_no_percentages(first: FirstPass, evidence: Evidence) -> None:
 
 
 def _sum_to_one(first: FirstPass, values: torch.Tensor) -> bool:
-    return values.shape[1] > 1 and are_inside(values) and add_up_to_one(values, _rounding(first))
+    return values.shape[1] > 1 and are_inside(values) and add_up_to_one(values, first.history.rounding)
+
+
+def _are_opposite(logits: torch.Tensor | None) -> bool:
+    """Whether they are (-t, t), whose sigmoids are the two classes of one binary model."""
+    if logits is None or logits.ndim != 2 or logits.shape[1] != 2:
+        return False
+    logits = logits.detach().cpu()
+    return torch.allclose(logits[:, 0], -logits[:, 1])
 
 
 def _has_doubt(probabilities: torch.Tensor) -> bool:
     return bool((probabilities.amax(1) < _SATURATED).any())
-
-
-def _rounding(first: FirstPass) -> float:
-    return HALF_ROUNDING if first.history.half_precision else 0.0
 
 
 def _reason(first: FirstPass) -> str:
@@ -242,5 +245,5 @@ def _reader(first: FirstPass, kind: str, bounded: bool, reason: str) -> Reader:
         reason=reason,
         rewritten=squash is not None and not squash.is_inference() and squash._version > 0,
         scripted=first.scripted,
-        rounding=_rounding(first),
+        rounding=first.history.rounding,
     )

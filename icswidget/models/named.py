@@ -26,7 +26,7 @@ class NamedScores:
 
     def table(self, output: Any) -> Any:
         """Any other output is returned as it is."""
-        if isinstance(output, pd.DataFrame):
+        if isinstance(output, pd.DataFrame) and output.columns.is_unique:
             return self._from_frame(output)
         if not isinstance(output, list | tuple) or not output:
             return output
@@ -40,6 +40,13 @@ class NamedScores:
         if all(isinstance(row, Mapping) for row in output):
             return self._from_rows(output, ranked=False)
         return output
+
+    def names(self, count: int) -> list[Any] | None:
+        """For `count` classes. A lone score is that of a binary model's second class."""
+        if self.classes is None or len(self.classes) == count:
+            return self.classes
+        (name,) = self.classes
+        return [f"not {name}", name] if isinstance(name, str) else None
 
     def settle_order(self) -> bool:
         """After rows from all over the examples have been seen. Says whether the order has changed."""

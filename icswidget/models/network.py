@@ -113,18 +113,19 @@ class Network:
         # `pack_padded_sequence` takes its lengths on the CPU, and not every model moves them there itself.
         counts = {key for key, x in self.probes[0].items() if not x.ndim and not x.is_floating_point()}
         ways = [set(), *([{key} for key in counts] + [counts] if counts and self.devices != [CPU] else [])]
-        failures = []
         # The first weight may not belong to the first layer that runs. And .numpy() runs only without gradients.
-        for entrance, on_cpu, gradients in itertools.product(self.devices, ways, (True, False)):
+        modes = list(itertools.product((True, False) if holds_script(self.module) else (False,), (True, False)))
+        failures = []
+        for entrance, on_cpu, (scripted, gradients) in itertools.product(self.devices, ways, modes):
             self._entrance, self._on_cpu = entrance, on_cpu
             try:
-                if self._trace(source, request, gradients, True) or self._trace(source, request, gradients, False):
+                if any(self._trace(source, request, scripted, gradients, following) for following in (True, False)):
                     return
             except ModelError as error:
                 failures.append(error)
-        raise failures[1]
+        raise failures[len(modes) - 1]  # that of the plainest pass
 
-    def _trace(self, source: Source, request: Request, gradients: bool, following: bool) -> bool:
+    def _trace(self, source: Source, request: Request, scripted: bool, gradients: bool, following: bool) -> bool:
         """False if the inputs could not be followed to the output, as through TorchScript."""
         inputs, name = Following(), source.describe(0)
         tracer = Tracer(self.modules, 2, gradients, inputs.origins if following else None)
@@ -133,7 +134,6 @@ class Network:
             if gradients:
                 batch = {k: v.requires_grad_().clone() if v.is_floating_point() else v for k, v in batch.items()}
             inputs.start(batch)
-            scripted = holds_script(self.module)
             first = first_pass(lambda: self._call(self.module, batch, name), 2, request, inputs, scripted)
         if following and gradients and not (first.returned.requires_grad or inputs.origins(first.returned)):
             return False

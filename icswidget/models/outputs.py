@@ -87,7 +87,7 @@ class Reader:
     remarkable: bool = False  # the user neither gave this reading nor would expect it
     rewritten: bool = False  # the model writes into what its last softmax or sigmoid gave
     scripted: bool = False  # the model runs TorchScript
-    rounding: float = 0.0  # how far two runs may differ, if the model itself computes in half precision
+    rounding: float = 0.0  # how far two runs may differ, if the model computes more coarsely than float32
     zeros: Zeros = field(default_factory=Zeros)
 
     def __call__(self, run: Callable[[], Any], n: int) -> torch.Tensor:

@@ -1,15 +1,19 @@
 """Watching the steps of a pass, to see what made the tensor that it returns."""
 
+import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from enum import Enum, auto
+from functools import cache
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakTensorKeyDictionary
+
+from icswidget.models.devices import HALF_ROUNDING, rounding_on
 
 _LINEAR = {"linear", "bilinear", "addmm", "addmv", "baddbmm", "matmul", "rmatmul", "mm", "bmm", "mv", "einsum"}
 _LINEAR |= {"conv1d", "conv2d", "conv3d", "convolution"}
@@ -34,7 +38,7 @@ class Ending(Enum):
     UNKNOWN = auto()  # it was made where nothing can be watched, as in NumPy
     LINEAR = auto()  # straight from a linear layer
     SCORES = auto()  # computed from such values, with nothing that bounds them
-    SQUEEZED = auto()  # by a tanh, a clamp or the like, which need not make probabilities
+    SQUEEZED = auto()  # by a tanh, a clamp, a gate or the like, which need not make probabilities
     SIGMOID = auto()
     SOFTMAX = auto()
     MIXED = auto()  # computed from probabilities, as their mean is
@@ -94,15 +98,29 @@ class _Operators(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if _plain_name(func) in ("local_scalar_dense", "item") and not isinstance(args[0], torch.Tensor):
+            return args[0]  # a frozen graph's constant arrives as a number, which the operator refuses
         with torch._C.DisableTorchFunction():  # other watchers have seen this step already
             return self._observer(_plain_name(func), (*args, *kwargs.values()), lambda: func(*args, **kwargs))
 
 
-@contextmanager
-def watching(observer: Observer, scripted: bool) -> Iterator[None]:
-    """For this thread alone. `scripted` says that the pass runs TorchScript."""
-    with _Operators(observer) if scripted else _Functions(observer):
-        yield
+@cache
+def _uncompiled_functions() -> type[_Functions]:
+    """Made when first needed, since it imports torch's compiler, which takes seconds."""
+
+    class Uncompiled(_Functions):
+        __torch_function__ = torch.compiler.disable(_Functions.__torch_function__)
+
+    return Uncompiled
+
+
+def watching(observer: Observer, scripted: bool) -> AbstractContextManager[Any]:
+    """For this thread alone. `scripted` watches the operators, which TorchScript needs and not every pass allows."""
+    if scripted:
+        return _Operators(observer)
+    if "torch._dynamo" in sys.modules:  # the pass may call a compiled model, which would compile the observer too
+        return _uncompiled_functions()(observer)
+    return _Functions(observer)
 
 
 class LastSquash:
@@ -125,9 +143,10 @@ class LastSquash:
 class History:
     """Notes, for each tensor of a pass, its ending and the linear steps that it was computed through."""
 
-    def __init__(self) -> None:
+    def __init__(self, comes_from_inputs: Callable[[torch.Tensor], object]) -> None:
         self.squash = LastSquash()
-        self.half_precision = False  # whether a linear step ran in it, as under the model's own autocast
+        self.rounding = 0.0  # of the coarsest linear step, as on a GPU or under the model's own autocast
+        self._comes_from_inputs = comes_from_inputs
         self._endings = WeakTensorKeyDictionary()
         self._ancestors = WeakTensorKeyDictionary()  # a bit for each linear step
         self._linear_steps = 0
@@ -143,7 +162,8 @@ class History:
         if name in _LINEAR:
             ancestors |= 1 << self._linear_steps
             self._linear_steps += 1
-            self.half_precision |= made[0].dtype in (torch.float16, torch.bfloat16)
+            halved = made[0].dtype in (torch.float16, torch.bfloat16)
+            self.rounding = max(self.rounding, HALF_ROUNDING if halved else rounding_on(made[0].device))
         ending = self._ending_of_step(name, given)
         for tensor in made:
             self._ancestors[tensor] = ancestors
@@ -153,7 +173,7 @@ class History:
 
     def ending(self, tensor: torch.Tensor) -> Ending:
         """Values that left torch, and came back as they were, have the ending that they left with."""
-        if (known := self._endings.get(tensor, Ending.UNKNOWN)) is not Ending.UNKNOWN:
+        if (known := self._followed(tensor)) is not Ending.UNKNOWN:
             return known
         return next((ending for made, ending in reversed(self._recent) if same_values(made, tensor)), Ending.UNKNOWN)
 
@@ -166,6 +186,12 @@ class History:
         """Whether both went through the same linear steps, as logits and their probabilities do."""
         return self._ancestors_of([first]) == self._ancestors_of([second])
 
+    def _followed(self, tensor: torch.Tensor) -> Ending:
+        """The inputs themselves count as scores."""
+        if tensor in self._endings:
+            return self._endings[tensor]
+        return Ending.SCORES if tensor.is_floating_point() and self._comes_from_inputs(tensor) else Ending.UNKNOWN
+
     def _ancestors_of(self, tensors: Iterable[torch.Tensor]) -> int:
         ancestors = 0
         for tensor in tensors:
@@ -174,22 +200,22 @@ class History:
 
     def _note(self, tensor: torch.Tensor, ending: Ending, written: bool) -> None:
         if written and tensor._base is not None and self._endings.get(tensor) is not ending:
-            self._endings.pop(tensor._base, None)  # only a part of it may have changed
+            self._endings[tensor._base] = Ending.UNKNOWN  # only a part of it may have changed
         self._endings[tensor] = ending
         if ending is not Ending.UNKNOWN and tensor.layout == torch.strided and tensor.numel() <= _MOST_RECENT_VALUES:
             self._recent.append((tensor.detach().clone(), ending))
 
     def _ending_of_step(self, name: str, given: list[torch.Tensor]) -> Ending:
-        endings = [self._endings.get(tensor, Ending.UNKNOWN) for tensor in given]
+        endings = [self._followed(tensor) for tensor in given]
         known = set(endings) - {Ending.UNKNOWN}
         if name in _FINAL:
             return _FINAL[name]
         if name in _LINEAR:
             return Ending.MIXED if known & PROBABILITIES and all(map(_are_weights, given)) else Ending.LINEAR
+        if not known:
+            return Ending.SCORES if any(map(self._comes_from_inputs, given)) else Ending.UNKNOWN
         if name in _SQUEEZING and not known & PROBABILITIES:
             return _exponentiated(known) if name == "exp" else Ending.SQUEEZED
-        if not known:
-            return Ending.UNKNOWN
         if name in _REARRANGING:
             return endings[0]
         if name in _JOINING | _WRITING and len(known) == 1:
@@ -200,7 +226,7 @@ class History:
             return _LOGGED.get(endings[0], Ending.SCORES) if name == "log" else Ending.SCORES
         if known <= PROBABILITIES or (name in _INVERTING and known == {Ending.SQUEEZED}):  # 1 / (1 + exp(-z))
             return Ending.MIXED
-        return Ending.SQUEEZED if known <= {Ending.SQUEEZED, *PROBABILITIES} else Ending.SCORES
+        return Ending.SQUEEZED if known & PROBABILITIES or known == {Ending.SQUEEZED} else Ending.SCORES
 
 
 def _are_weights(tensor: torch.Tensor) -> bool:

@@ -47,10 +47,12 @@ HIDINGS = {
     "plain": lambda model: model,
     "traced": lambda model: torch.jit.trace(model, ROWS[:2]),
     "scripted": torch.jit.script,
+    "frozen": lambda model: torch.jit.freeze(torch.jit.trace(kit.Then(model, lambda p: p * 2 / 2).eval(), ROWS[:2])),
     "scripted, in a function": behind_a_function,
     "copied": lambda model: lambda x: torch.tensor(model(x).tolist()),
     "NumPy": in_numpy,
     "NumPy, as a tensor": lambda model: lambda x: torch.tensor(in_numpy(model)(x)),
+    "NumPy, clamped": lambda model: lambda x: torch.tensor(in_numpy(model)(x)).clamp(1e-9, 1),
     "ONNX": in_onnx,
 }
 
@@ -97,6 +99,12 @@ def test_a_hidden_sigmoid_that_rounds_to_1_keeps_its_logits(hide):
     kit.assert_shapley(result, lambda mask: model[:3](ROWS[:1] * mask) * torch.tensor([-0.5, 0.5]), 4)
 
 
+def test_a_function_that_calls_a_compiled_model():
+    model = classifier(3, nn.Sigmoid())
+    compiled = torch.compile(model, backend="eager")
+    assert_effects(lambda x: compiled(x), lambda x: model(x)[:, 1])
+
+
 def test_concepts_behind_a_scripted_sigmoid():
     net = kit.skip(1)
     result = kit.explainer(nn.Sequential(net, torch.jit.script(nn.Sigmoid()))).explain(kit.EXAMPLES, target=1)
@@ -122,6 +130,14 @@ def hidden(model, hide):
 def test_a_confident_multilabel_model_whose_examples_have_one_label_each(hide):
     model, rows = linear([[40.0, 0], [0, 40]], [-20.0, -20], nn.Sigmoid()), torch.eye(2).repeat(10, 1)
     assert assert_effects(hidden(model, hide), lambda x: model(x)[:, 1], rows).settings["output"] == "multilabel"
+
+
+def test_a_confident_multilabel_model_of_tokens():
+    table = torch.cat([40 * torch.eye(3) - 20, torch.full((1, 3), 20.0)])
+    model = nn.Sequential(nn.EmbeddingBag.from_pretrained(table, mode="max"), nn.Sigmoid())
+    ids = torch.arange(3).repeat(6)[:, None].repeat(1, 2)
+    result = ics.intervene(model, ids, {"every label": lambda x: 0 * x + 3}, 1, progress=False)
+    kit.assert_near(result.local.probability_edited, np.ones(18), 1e-6)
 
 
 @pytest.mark.parametrize("hide", ["plain", "traced", "NumPy", "NumPy, as a tensor"])

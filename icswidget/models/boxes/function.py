@@ -18,7 +18,7 @@ from icswidget.models.batches import BatchRunner, ModelError
 from icswidget.models.bound import ModelSetup
 from icswidget.models.boxes.base import BlackBox, guess_cost
 from icswidget.models.configs import declared_output
-from icswidget.models.deciding import Evidence, Request, amplified, decide, first_pass, spread_over
+from icswidget.models.deciding import Evidence, FirstPass, Request, amplified, decide, first_pass, spread_over
 from icswidget.models.devices import CPU, is_out_of_memory, rounding_on
 from icswidget.models.estimators import coded_columns, expected_columns
 from icswidget.models.fingerprint import function_fingerprint
@@ -96,7 +96,7 @@ class FunctionBox(BlackBox):
             raise failures[0]
         self._rounding = max(rounding_on(device), self.reader.rounding)
         self.multiply_adds = guess_cost(main_input(first).numel() if isinstance(first, dict) else 0)
-        self.classes, self.output_names = logits.shape[1], self._named.classes
+        self.classes, self.output_names = logits.shape[1], self._named.names(logits.shape[1])
         self._first, self._first_logits = first, logits
         if self._estimator and self.reader.exclusive:
             with borrowed_generators(1):
@@ -104,11 +104,8 @@ class FunctionBox(BlackBox):
 
     def _learn(self, first: Inputs, source: Source, request: Request) -> torch.Tensor:
         """How the output is read, and what the model does to its inputs. Gives the first item's logits."""
-        inputs, models = Following(), models_behind(self.model)
-        scripted = any(map(holds_script, [self.model, *models]))
-        with borrowed_generators(0):
-            seen = first_pass(lambda: self._call(first, inputs), 1, request, inputs, scripted)
-        self.feeder.learn(inputs.uses)
+        models = models_behind(self.model)
+        seen = self._first_pass(first, request, scripted=any(map(holds_script, [self.model, *models])))
         if self._estimator:  # which says that it gives probabilities, and is given no made-up rows
             independent = request.output == "multilabel" or _has_independent_labels(self.model)
             request = replace(request, output="multilabel" if independent else "auto")
@@ -124,6 +121,18 @@ class FunctionBox(BlackBox):
                 return self._run(first)
         return self.reader.read(seen.returned, seen.history.squash.input if self.reader.squashed else None).cpu()
 
+    def _first_pass(self, first: Inputs, request: Request, scripted: bool) -> FirstPass:
+        inputs = Following()
+        try:
+            with borrowed_generators(0):
+                seen = first_pass(lambda: self._call(first, inputs), 1, request, inputs, scripted)
+        except ModelError:
+            if not scripted:
+                raise
+            return self._first_pass(first, request, scripted=False)
+        self.feeder.learn(inputs.uses)
+        return seen
+
     def _examples(self, source: Source) -> Iterator[Inputs]:
         """Batches of examples from all over the source."""
         positions = spread_over(len(source))
@@ -132,20 +141,24 @@ class FunctionBox(BlackBox):
                 yield inputs
 
     def check_repeatable(self, source: Source, batch_size: int | None) -> None:
-        alone, tolerance = self._first_logits, max(1e-4, self._rounding)
+        tolerance = max(1e-4, self._rounding)
         with borrowed_generators(1):
-            in_batch = self._first_in_batch(source) if len(source) > 1 and self.rows_of(source) > 1 else None
-            if in_batch is not None and self._agree(in_batch, alone, tolerance):
+            pair = self._alone_and_together(source) if len(source) > 1 and self.rows_of(source) > 1 else None
+            if pair and self._agree(*pair, tolerance):
                 return
-            self.deterministic = self._agree(self._run(self._first), alone, tolerance)
-        if self.deterministic and in_batch is not None:
-            self._run_alone(alone, in_batch, batch_size)
+            self.deterministic = self._agree(self._run(self._first), self._first_logits, tolerance)
+        if self.deterministic and pair:
+            self._run_alone(*pair, batch_size)
 
-    def _first_in_batch(self, source: Source) -> torch.Tensor | None:
-        """The first item's logits beside the last item. If that fails, it is refused when its turn comes."""
+    def _alone_and_together(self, source: Source) -> tuple[torch.Tensor, torch.Tensor] | None:
+        """The logits of the first item and the last. One that cannot be run is refused when its turn comes."""
+
+        def logits(positions: list[int]) -> torch.Tensor:
+            return torch.cat([self._run(inputs) for _, inputs in self._inputs_of(source.part(positions))])
+
+        last = len(source) - 1
         with suppress(ValueError, TypeError), muted():
-            (_, inputs), *_ = self._inputs_of(source.part([0, len(source) - 1]))
-            return self._run(inputs)[:1]
+            return torch.cat([self._first_logits, logits([last])]), logits([0, last])
         return None
 
     def predictions_of(self, source: Source) -> Any:

@@ -40,8 +40,8 @@ class ModuleBox(BlackBox):
     def check_repeatable(self, source: Source, batch_size: int | None) -> None:
         network, tolerance = self.network, max(1e-4, self.network.rounding)
         with borrowed_generators(1):
-            alone = self._forward(stack(network.probes[:1]))
-            self._steady = self._agree(alone, network.probe_logits[:1], tolerance)
+            alone = torch.cat([self._forward(stack([probe])) for probe in network.probes[:2]])
+            self._steady = self._agree(alone, network.probe_logits, tolerance)
             if self._steady:
                 return
             if network.logits(stack(network.probes)).shape[1] != self.classes:
@@ -51,7 +51,7 @@ class ModuleBox(BlackBox):
                 )
             self.deterministic = self._agree(network.logits(stack(network.probes[:2])), network.probe_logits, tolerance)
         if self.deterministic:
-            self._run_alone(alone, network.probe_logits[:1], batch_size)
+            self._run_alone(alone, network.probe_logits, batch_size)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_twin": None, "_model": None, "_fingerprint": None}
