@@ -13,6 +13,7 @@ from icswidget.inputs.samples import chunks
 from icswidget.models.head import Head
 from icswidget.models.outputs import Reader, Versus
 from icswidget.models.recording import Record
+from icswidget.support.placement import cpu_by_default, default_device
 from icswidget.support.statistics import Array
 
 TOLERANCE = 0.005
@@ -98,8 +99,11 @@ def _change(reader: Reader, ends: Ends, target: int) -> tuple[torch.Tensor, torc
 def _by_captum(head: Head, ends: Ends, target: int, steps: int) -> torch.Tensor:
     from captum.attr import IntegratedGradients  # imports matplotlib, so not before it is needed
 
+    users_default = torch.get_default_device()
+
     def value(x: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
-        return head.network.reader.value(head(x, ends.records, owners), target)
+        with default_device(users_default):
+            return head.network.reader.value(head(x, ends.records, owners), target)
 
     def rows() -> int:
         return head.rows(ends.records[0])
@@ -115,7 +119,8 @@ def _by_captum(head: Head, ends: Ends, target: int, steps: int) -> torch.Tensor:
         )
         return gradient.detach().to(ends.a.dtype)
 
-    return torch.cat(list(head.network.batches.run(len(ends.a), rows, work, rows_per_item=steps)))
+    with cpu_by_default():
+        return torch.cat(list(head.network.batches.run(len(ends.a), rows, work, rows_per_item=steps)))
 
 
 def _behind_linear(head: Head, ends: Ends, target: int, steps: int | str) -> torch.Tensor | None:

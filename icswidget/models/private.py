@@ -32,7 +32,7 @@ def holds_script(model: Any) -> bool:
     """Whether a module or a function is TorchScript, or has some among its modules."""
     if isinstance(model, nn.Module):
         return any(map(is_script, model.modules()))
-    return isinstance(model, (torch._C.ScriptFunction, torch._C.ScriptMethod))
+    return type(model).__name__ in ("ScriptFunction", "ScriptMethod")
 
 
 def unwrap(module: nn.Module) -> nn.Module:

@@ -13,3 +13,8 @@ import torch
 def default_device(device: torch.device) -> AbstractContextManager[Any]:
     """Makes it this thread's default. The argument is what `torch.get_default_device` said to the caller's thread."""
     return nullcontext() if device.type == "cpu" else device  # a default slows down every call of torch
+
+
+def cpu_by_default() -> AbstractContextManager[Any]:
+    """Around a library that does not name its tensors' device."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")

@@ -13,6 +13,7 @@ from torch import nn
 
 import icswidget as ics
 from tests import kit
+from tests.widgets.front import ask
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X, HALVE = kit.EXAMPLES, {"half": ics.Edit(lambda x: x / 2)}
@@ -33,7 +34,7 @@ def audited(model):
 
 def explored(model):
     concepts = {**kit.CONCEPTS, **HALVE}
-    widget = ics.explore(model, X, concepts, negatives=kit.NEGATIVES, layers="conv", target=0, **kit.FEW)
+    widget = ics.explore(model, X, concepts, negatives=kit.NEGATIVES, layers="conv", target=0, steps=8, **kit.FEW)
     return widget.result.local.effect
 
 
@@ -65,6 +66,22 @@ def test_workers_have_the_default_device_that_the_model_relies_on(set_default_de
     with ThreadPoolExecutor(1) as executor:
         result = ics.intervene(function, X, HALVE, 0, executor=executor, progress=False)
     kit.assert_near(result.examples.probability, model(X).softmax(1)[:, 0].detach(), 1e-5)
+
+
+def test_a_background_job_has_the_default_device_that_the_model_relies_on(set_default_device):
+    seen = set()
+
+    def noting(logits):
+        seen.add((threading.current_thread() is threading.main_thread(), torch.zeros(1).device.type))
+        return logits
+
+    model = kit.Then(kit.skip(), noting)
+    set_default_device()
+    widget = ics.explore(model, X, HALVE, target=0, progress=False)
+    model.net.fc.weight.data *= 2
+    assert "error" not in ask(widget, "refresh")
+    assert seen == {(True, "meta"), (False, "meta")}
+    kit.assert_near(widget.result.examples.probability, model(X).softmax(1)[:, 0].detach(), 1e-5)
 
 
 class Coarse(nn.Module):
