@@ -197,7 +197,11 @@ class ClassWork:
         for (name, concept), effect in zip(engine.bank.concepts.items(), details_of(result).effects, strict=True):
             if name not in trials:
                 logits = concept.items.logits
-                odds = None if logits is None else reader.log_odds(torch.as_tensor(logits), self.target).numpy()
+                odds = (
+                    None
+                    if logits is None
+                    else reader.log_odds(torch.as_tensor(logits, device="cpu"), self.target).numpy()
+                )
                 trials[name] = _estimated(name, concept, effect, odds)
             ordered.append(trials[name])
         return ClassAudit(tester.subject.name, self.target, np.array(self._positions), result, ordered)

@@ -23,6 +23,11 @@ def about_examples(plan: Plan) -> Iterator[str]:
 
     if len(unlabelled := np.flatnonzero(plan.labels < 0).tolist()):
         yield f"Examples with no label are left out: {first_few([repr(plan.examples.names[i]) for i in unlabelled])}."
+    if copies := len(plan.examples) - len(set(plan.examples.copies())):
+        yield (
+            f"{copies:,} of the {len(plan.examples):,} examples are copies of others. The accuracy counts them all, as "
+            "your own evaluation would, and the tests of effects count each once."
+        )
     remedy = f"Give {FEWEST} of each class at the very least, and 40 or more for a sound result."
     if left_out := [target for target in plan.sizes if target not in plan.targets]:
         yield f"There are too few examples to audit {with_sizes(left_out)}, which only count towards accuracy. {remedy}"

@@ -15,7 +15,7 @@ from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, cell_of
 from icswidget.edits.edited import Edited
 from icswidget.inputs.sources import Source
 from icswidget.models.classes import are_nameless
-from icswidget.models.labels import Labels, read_labels
+from icswidget.models.labels import Labels, are_multi_hot, read_labels
 from icswidget.support.progress import track
 from icswidget.support.wording import first_few
 
@@ -137,6 +137,11 @@ def require_labelled(examples: Source, labels: Any) -> None:
         raise ValueError(
             "An audit needs each example's true class. Pass labels=, or a folder with a subfolder for each class. "
             "To look at examples with no labels, call ics.explore."
+        )
+    if are_multi_hot(labels, examples):
+        raise ValueError(
+            "Some example has several labels, and an audit needs classes that exclude one another. Call ics.explore "
+            "with each target instead."
         )
 
 

@@ -78,7 +78,7 @@ class Regression:
         for part in chunks(len(self._counts), max(1, 2**19 // n)):
             # An item counts once for the class, weighted by its probability, and once against it.
             counts, offsets = (np.tile(values[part.start : part.stop], 2) for values in (self._counts, start))
-            labels = (torch.arange(2 * n) < n).expand(len(part), -1)
+            labels = (torch.arange(2 * n, device="cpu") < n).expand(len(part), -1)
             fits.append(fit_logistic(x, labels, torch.from_numpy(counts * shares), torch.from_numpy(offsets)))
         weights, intercepts = (torch.cat(parts).numpy() for parts in zip(*fits, strict=True))
         return (self._linear + weights) @ self._vectors.T, start + weights @ self._x.T + intercepts[:, None]

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from icswidget.concepts.frames import scenes
 from icswidget.inputs.samples import chunks
+from icswidget.support.statistics import Array
 
 _NEAR, _TOUCHING = 0.1, 0.002  # of the distance between items that are far apart
 _GAP = 4  # the nearest other item is this many times further away than any copy
@@ -24,8 +26,10 @@ class Kinship(NamedTuple):
     clumps: int | None  # if the items fall into a few looser groups, how many
 
 
-def kinship(identities: Sequence[str], sketches: Sequence[torch.Tensor | None]) -> Kinship:
-    """Looser groups may be frames that moved, or just the kinds of thing in the concept, so they are only counted."""
+def kinship(
+    identities: Sequence[str], sketches: Sequence[torch.Tensor | None], edges: Sequence[Array | None] = ()
+) -> Kinship:
+    """`edges` are those of pictures. Looser groups may be the kinds of thing in the concept, so are only counted."""
     distinct = dict(zip(identities, sketches, strict=True))
     rows = [sketch for sketch in distinct.values() if sketch is not None]
     if len(rows) < max(3, len(distinct)) or len({row.shape for row in rows}) > 1:
@@ -34,6 +38,10 @@ def kinship(identities: Sequence[str], sketches: Sequence[torch.Tensor | None]) 
     spread = x.std(0)
     x = ((x - x.mean(0)) / spread)[:, spread > 0]
     leaders = _leaders(x, _NEAR, _GAP)
+    pictures = [signs for signs in dict(zip(identities, edges, strict=False)).values() if signs is not None]
+    if len(pictures) == len(rows) and len({signs.shape for signs in pictures}) == 1:
+        by_scene = scenes(pictures)
+        leaders = [by_scene[leader] for leader in leaders]
     if len(set(leaders)) > (1 - _MATERIAL) * len(leaders):
         clumps = len(set(_leaders(x[:: 1 + len(x) // 500], _LOOSE, _LOOSE_GAP)))
         return Kinship(list(identities), clumps if clumps <= min(_MOST_CLUMPS, len(x) / 3) else None)

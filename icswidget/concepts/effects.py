@@ -57,7 +57,8 @@ def measurer_for(
 ) -> Measurer:
     network = engine.model.network
     rows = max(8, network.rows(network.probes[0]))
-    return Measurer(Passes(logits), network.reader, network.feeder, rows, executor, engine.bank.fitting.seed, advance)
+    passes = Passes(logits, uncached=engine.model.encoder.logits)
+    return Measurer(passes, network.reader, network.feeder, rows, executor, engine.bank.fitting.seed, advance)
 
 
 def _logits(encoder: Encoder, layer: str, items: Source) -> torch.Tensor:
@@ -280,7 +281,8 @@ class Estimator:
             )
         for logits in filter(lambda found: found is not None, tables.values()):
             low, high = (
-                float(end) for end in self._reader.log_odds(torch.as_tensor(logits), self.scorer.target).aminmax()
+                float(end)
+                for end in self._reader.log_odds(torch.as_tensor(logits, device="cpu"), self.scorer.target).aminmax()
             )
             if np.mean((self._before.log_odds < low - 1) | (self._before.log_odds > high + 1)) > 0.5:
                 yield (

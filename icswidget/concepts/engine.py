@@ -16,6 +16,7 @@ from icswidget.concepts.space import space_of
 from icswidget.inputs.sources import Allowance, Source
 from icswidget.models.bound import BoundModel, ModelSetup
 from icswidget.models.fingerprint import saved_hash
+from icswidget.models.labels import are_multi_hot
 from icswidget.models.layers import has_positions, spatial_site
 from icswidget.models.private import plain_torch
 from icswidget.models.witness import Witness
@@ -150,6 +151,18 @@ class Engine:
         banked = {k: kept[k] if kept[k].source is v else _unread(v, self.model) for k, v in concepts.items()}
         return replace(self, bank=replace(self.bank, concepts=banked))._filled()
 
+    def as_multi_label(self) -> "Engine":
+        if not self.model.network.reader.exclusive:
+            return self
+        if self.bank.from_file:
+            raise ValueError(
+                "Some example has several labels, and this explainer was saved for classes that exclude one another. "
+                'Make a new ConceptExplainer with output="multilabel".'
+            )
+        negatives = self.bank.negatives.source if self.bank.negatives else None
+        told = replace(self, model=replace(self.model, setup=replace(self.setup, multi_hot=True)))
+        return told._fitted_again(dict(self.bank.definitions), negatives, self.allowance)
+
     def _fitted_again(
         self, concepts: Mapping[str, ConceptSource], negatives: Source | None, allowance: Allowance
     ) -> "Engine":
@@ -257,6 +270,15 @@ class EngineCell:
 
     state: Engine | Loaded | Unbound
     _lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def engine_for(self, examples: Source | None, labels: Any = None) -> Engine:
+        """Up to date, and reading the outputs as independent labels if the examples' labels are multi-hot."""
+        state = self.state
+        if examples is None or state.setup.output != "auto" or not are_multi_hot(labels, examples):
+            return state.up_to_date(examples)
+        if isinstance(state, Unbound):
+            return replace(state, setup=replace(state.setup, multi_hot=True)).up_to_date(examples)
+        return state.up_to_date(examples).as_multi_label()
 
     @contextmanager
     def locked(self) -> Iterator[None]:

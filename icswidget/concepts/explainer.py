@@ -171,10 +171,10 @@ class ConceptExplainer:
         """The names of the layers at which the concepts are fitted, as a list. The last is the default of `explain`."""
         return list(self._cell.state.layers)
 
-    def _run(self, source: Source | None, layer: Any, work: Callable[[Engine, str], T]) -> T:
+    def _run(self, source: Source | None, layer: Any, work: Callable[[Engine, str], T], labels: Any = None) -> T:
         """`work` on an engine that is up to date and has `layer`. That engine is kept only if the work succeeds."""
         with self._cell.locked():
-            engine = self._cell.state.up_to_date(source)
+            engine = self._cell.engine_for(source, labels)
             with engine.model.working():
                 engine, name = engine.with_layer(layer)
                 value = work(engine, name)
@@ -223,7 +223,7 @@ class ConceptExplainer:
             index = None if target is None else find_class(target, engine.model.class_names)
             return explaining.explain(engine, source, name, index, as_baseline(baseline, engine, source), options)
 
-        return self._run(source, layer, work)
+        return self._run(source, layer, work, labels)
 
     @noting()
     @with_shared_docs
@@ -265,7 +265,7 @@ class ConceptExplainer:
                 target = results[layer].settings["target"]
             return summarise_layers(results)
 
-        return self._run(source, None, work)
+        return self._run(source, None, work, scoring.labels)
 
     def add_concept(self, name: str, source: Any) -> None:
         """Add a concept, and fit it at the explainer's layers. Of the others, only corrected p-values can change.

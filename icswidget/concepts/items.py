@@ -127,7 +127,9 @@ class Items:
         originals = [own[key] for key in keys[:n]]
         originals += [original for original in originals for _ in range(reading.copies)]
         identities = [original.identity for original in originals]
-        kin = kinship(identities, [original.sketch for original in originals])
+        kin = kinship(
+            identities, [original.sketch for original in originals], [original.edges for original in originals]
+        )
         return Items(source, self.previews, identities, features, shapes, kin.families, logits, kin.clumps, own)
 
 
@@ -161,7 +163,7 @@ class Negatives:
         missing, source = [space for space in reading.spaces if space not in self.averages], self.baseline.source
         if source is None or not missing:
             return self
-        encoder, identities, outputs = reading.encoder, [], torch.zeros(())
+        encoder, identities, outputs = reading.encoder, [], torch.zeros((), device="cpu")
         sums: dict[Space, dict[torch.Size, torch.Tensor]] = {space: {} for space in missing}
         with track("Reading the baseline's negatives", len(source), reading.progress) as advance:
             for part, records in encoder.stream(source, [space.layer for space in missing]):
@@ -194,7 +196,9 @@ class Negatives:
             if len({shapes(sample) for sample in samples}) == 1:
                 reduce = np.mean if kind == "mean" else np.median
                 self.typical[kind] = {
-                    key: torch.tensor(reduce(at_least_single(v).cpu().numpy(), 0)) if v.is_floating_point() else v[0]
+                    key: torch.tensor(reduce(at_least_single(v).cpu().numpy(), 0), device="cpu")
+                    if v.is_floating_point()
+                    else v[0]
                     for key, v in stack(samples).items()
                 }
         if kind not in self.typical:

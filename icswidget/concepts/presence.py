@@ -26,7 +26,9 @@ def calibrate(distances: Array, counts: Array, labels: Array) -> tuple[float, fl
     shares, centre, scale = np.where(labels, right, 1 - right), mean.mean(), mean.std() or 1.0
     x, n = torch.from_numpy(np.tile((mean - centre) / scale, 2))[:, None], len(mean)
     weights = torch.from_numpy(np.concatenate([shares, 1 - shares]) / np.tile(sizes, 2) * n / 2)
-    slope, intercept = (float(value) for value in fit_logistic(x, (torch.arange(2 * n) < n)[None], weights[None]))
+    slope, intercept = (
+        float(value) for value in fit_logistic(x, (torch.arange(2 * n, device="cpu") < n)[None], weights[None])
+    )
     return (float(slope / scale), float(intercept - slope * centre / scale)) if slope > 0 else (0.0, 0.0)
 
 

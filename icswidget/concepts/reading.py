@@ -11,6 +11,7 @@ from icswidget.concepts.space import Space
 from icswidget.inputs.sources import Lazy, Source, Store
 from icswidget.models.encoder import Encoder, Records
 from icswidget.support.progress import checkpoint, track
+from icswidget.support.statistics import Array
 
 
 class Place(NamedTuple):
@@ -26,6 +27,7 @@ class Seen(NamedTuple):
 
     identity: str
     sketch: torch.Tensor | None
+    edges: Array | None
     logits: torch.Tensor | None
     places: Mapping[Space, Place]
 
@@ -35,7 +37,7 @@ class Seen(NamedTuple):
         for space in spaces:
             a = records[space.layer].activation
             places[space] = Place(at_least_single(space.features(a[None])), 0, tuple(a.shape))
-        return cls(first.identity.hex(), first.sketch, first.logits, places)
+        return cls(first.identity.hex(), first.sketch, first.edges, first.logits, places)
 
 
 @dataclass

@@ -79,7 +79,7 @@ def dump_explainer(state: Engine | Loaded) -> schema.SavedExplainer:
         "weights": model.weights,
         "witness": _dump_witness(model.witness) if model.witness else None,
         "class_names": model.class_names,
-        "output": state.setup.output,  # type: ignore[typeddict-item]
+        "output": "multilabel" if state.setup.multi_hot else state.setup.output,  # type: ignore[typeddict-item]
         "modality": dict(feeder.modality) if isinstance(feeder.modality, Mapping) else feeder.modality,
         "grey": feeder.grey,
         "columns": columns,

@@ -29,10 +29,15 @@ def to_tensor(picture: Image.Image) -> torch.Tensor:
 def train(
     build: Callable[[], nn.Module], inputs: torch.Tensor, labels: torch.Tensor, epochs: int, rate: float, seed: int
 ) -> nn.Module:
-    with seeded_draws(seed), torch.inference_mode(False), torch.enable_grad():
+    with seeded_draws(seed), torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
         model = build()
         optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
-        batches = [batch for _ in range(epochs) for batch in torch.randperm(len(labels)).split(64) if len(batch) > 1]
+        batches = [
+            batch
+            for _ in range(epochs)
+            for batch in torch.randperm(len(labels), device="cpu").split(64)
+            if len(batch) > 1
+        ]
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=max(10, len(batches)))
         for batch in batches:
             nn.functional.cross_entropy(model(inputs[batch]), labels[batch]).backward()

@@ -80,6 +80,7 @@ class Editing:
 class Edited:
     source: Source
     altered: Array  # whether the edit changed each example; an entry holds once that example has been read
+    original: Source
 
 
 def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: bool = False) -> Edited:
@@ -116,7 +117,7 @@ def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: boo
         return after
 
     source = Source.of(editing.title, modality, Store(Lazy(len(examples), fetch), computed=True), examples.names)
-    return Edited(replace(source, holds_numpy=examples.holds_numpy, devices=examples.devices), altered)
+    return Edited(replace(source, holds_numpy=examples.holds_numpy, devices=examples.devices), altered, examples)
 
 
 def seen_modality(modality: Modality) -> Modality:
@@ -148,4 +149,4 @@ def whole_table(editing: Editing, after: pd.DataFrame) -> Edited:
     for name, old in before.items():
         if not old.equals(new := after[name]):
             altered |= [digest(a) != digest(b) for a, b in zip(old.tolist(), new.tolist(), strict=True)]
-    return Edited(as_source(after, editing.title), altered)
+    return Edited(as_source(after, editing.title), altered, editing.examples)

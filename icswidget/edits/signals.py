@@ -40,7 +40,9 @@ class DropBand(ReadyMade):
 
     def _apply(self, editing: Editing) -> Edited:
         def without_band(x: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
-            frequencies = torch.arange(x.shape[-1] // 2 + 1, dtype=torch.float64) * self.rate / x.shape[-1]
+            frequencies = (
+                torch.arange(x.shape[-1] // 2 + 1, dtype=torch.float64, device="cpu") * self.rate / x.shape[-1]
+            )
             band = (frequencies >= self.low) & (frequencies <= self.high)
             if not band.any():
                 raise ValueError(f"it has no frequency in that band; its highest is {frequencies[-1]:g}. Check rate=.")
@@ -75,7 +77,7 @@ class DropStretch(ReadyMade):
 
     def _apply(self, editing: Editing) -> Edited:
         def edit(signal: Signal) -> torch.Tensor:
-            time = torch.arange(signal.sides[0], dtype=torch.float64) / self.rate
+            time = torch.arange(signal.sides[0], dtype=torch.float64, device="cpu") / self.rate
             inside = (time >= self.start) & (time < self.stop)
             if inside.all() or not inside.any():
                 raise ValueError(f"it runs from 0 to {time[-1]:g}, and the stretch must be a part of that.")

@@ -1,6 +1,7 @@
 """`intervene`: edit the examples, run the model again, and report what changed."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from icswidget.inputs.sources import Source
 from icswidget.models.boxes import open_box
 from icswidget.models.classes import find_class
 from icswidget.models.estimators import known_categories
-from icswidget.models.labels import read_labels
+from icswidget.models.labels import are_multi_hot, read_labels
 from icswidget.models.outputs import quantity_name
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
@@ -81,6 +82,7 @@ def intervene(
     setup = set_up(model, preprocess, class_names, output, batch_size, modality)
     source = as_source(examples, "examples", setup.feeder)
     source.require_no_repeats()
+    setup = replace(setup, multi_hot=are_multi_hot(labels, source))
     with plain_torch(), track("Running the model", len(source) * (1 + len(named)), progress) as advance:
         box = open_box(setup, source)
         owner = getattr(model, "__self__", setup.module)
@@ -91,17 +93,14 @@ def intervene(
         categories = known_categories(box.feeder.preprocess or owner)
         versions_of = {name: edit._apply(Editing(name, source, box.feeder, categories)) for name, edit in named.items()}
         box.expect(len(source) * (1 + len(named)))
-        measurer = Measurer(Passes(box.logits_of), box.reader, box.feeder, box.rows_of(source), executor, seed, advance)
+        passes = Passes(box.logits_of, box.predictions_of)
+        measurer = Measurer(passes, box.reader, box.feeder, box.rows_of(source), executor, seed, advance)
         index, before = _as_they_are(measurer, source, index)
         about_labels = truth.checked(before.predicted, box.names) if truth and box.reader.exclusive else []
         found = [measurer.measure(edit, versions_of[name], before, index) for name, edit in named.items()]
     notes = [*source.notes, *source.modality.notes(source, box.feeder), *about_labels, *box.reader.notes]
     if not box.deterministic:
         notes.append(warn("The model is not deterministic in eval mode, so every effect includes its own noise."))
-    if hasattr(owner, "best_threshold_") or getattr(owner, "threshold", "auto") != "auto":
-        notes.append(
-            warn("A prediction here is the likeliest class, and not the one that the model's threshold gives.")
-        )
     settings: SavedInterventionSettings = {
         "target": index,
         "target_name": box.names[index],
@@ -156,9 +155,9 @@ def _read_edits(edits: Any) -> dict[str, Edit]:
 def _as_they_are(measurer: Measurer, source: Source, target: int | None) -> tuple[int, Outputs]:
     """The class to report on, and the outputs for it. The logits wait in a spool until that class is known."""
     spool, places, predicted = Spool(), [], []
-    for _, logits in measurer.stream(source):
+    for _, (logits, classes) in measurer.answers(source):
         places.append(spool.write(logits.numpy()))
-        predicted += logits.argmax(1).tolist()
+        predicted += classes.tolist()
     index = int(np.bincount(predicted).argmax()) if target is None else target
     parts = [Outputs.of(torch.from_numpy(spool.read(place)), measurer.reader, index) for place in places]
-    return index, Outputs(*map(np.concatenate, zip(*parts, strict=True)))
+    return index, Outputs(*map(np.concatenate, zip(*parts, strict=True)))._replace(predicted=np.array(predicted))

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -181,11 +181,17 @@ class Measurer:
         local = before.value - after.value
         with np.errstate(invalid="ignore"):  # the log-odds may be infinite
             log_odds = float(np.mean(before.log_odds - after.log_odds))
+        has = np.array(wanted, float)
+        if not has.any():
+            tried = " tried" if among is not None and len(among) < len(altered) else ""
+            remark = f"the edit changes none of the examples{tried}, so nothing was tested."
+            untested = Effect.missing("measured", len(has), remark)
+            return replace(untested, has=has, action=edit._action, columns=edit._columns), after
         effect = Effect(
             "measured",
             local,
-            np.array(wanted, float),
-            *paired_test(local, self.seed, np.inf if self.reader.kind == "raw" else 1.0),
+            has,
+            *paired_test(local, self.seed, np.inf if self.reader.kind == "raw" else 1.0, original.copies()),
             log_odds,
             changed=float(changed),
             action=edit._action,
@@ -218,12 +224,18 @@ def _portable(source: Source, positions: list[int]) -> Source:
     return as_source(source.table.iloc[positions], source.title)
 
 
-def paired_test(differences: Array, seed: int, bound: float) -> tuple[float, float, float]:
-    """The interval of the mean, and its p-value. Both a t-test and a permutation test must find it."""
-    n, mean = len(differences), float(differences.mean())
+def paired_test(differences: Array, seed: int, bound: float, copies: Array | None = None) -> tuple[float, float, float]:
+    """The interval of the mean, and its p-value. Both a t-test and a permutation test must find it.
+
+    Examples with one number in `copies` are copies of one another, and together weigh as one piece of evidence.
+    """
+    copies = np.arange(len(differences)) if copies is None else copies
+    totals, sizes = np.bincount(copies, differences), np.bincount(copies)
+    n, mean = len(totals), float(differences.mean())
     if n == 1:
         return mean, mean, 1.0
-    low, high, p = t_test(mean, float(differences.std(ddof=1)) / n**0.5, n - 1)
-    if np.count_nonzero(differences) <= _FLIPPED:
-        p = max(p, sign_flip_p(differences, seed))
+    error = float(np.square(totals - sizes * mean).sum() * n / (n - 1)) ** 0.5 / len(differences)
+    low, high, p = t_test(mean, error, n - 1)
+    if np.count_nonzero(totals) <= _FLIPPED:
+        p = max(p, sign_flip_p(totals, seed))
     return max(low, -bound), min(high, bound), p

@@ -50,7 +50,7 @@ class Telling:
         tried, n = ~np.isnan(effect.local), len(effect.local)
         sample = None if tried.all() else f"It was tried on {tried.sum():,} of the {n:,} examples."
         effect = replace(effect, local=effect.local[tried], has=effect.has[tried]) if sample else effect
-        if effect.evidence == "measured" and not effect.has.any():
+        if effect.evidence == "measured" and not effect.has.any():  # a file of format 9 has an effect of 0 for this
             return f"{name}: the edit changes none of the examples{' tried' * bool(sample)}, so nothing was tested."
         return " ".join(filter(None, [self._change(name, effect), sample, self._spread(effect), self._use(effect)]))
 

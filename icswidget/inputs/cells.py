@@ -21,7 +21,7 @@ def numeric_table(table: pd.DataFrame, name: str) -> torch.Tensor:
                 + "A column of categories needs preprocess=: a fitted scikit-learn transformer, or a function from one "
                 "row to a tensor."
             )
-    return torch.tensor(np.ascontiguousarray(table.to_numpy(dtype=np.float64, na_value=np.nan)))
+    return torch.tensor(np.ascontiguousarray(table.to_numpy(dtype=np.float64, na_value=np.nan)), device="cpu")
 
 
 def stray_cell(column: pd.Series) -> tuple[Any, Any] | None:

@@ -16,7 +16,7 @@ from icswidget.inputs.colours import Normalisation
 from icswidget.inputs.identity import digest
 from icswidget.inputs.samples import Sample, as_sample, as_tensors, devices_of, padded_side, without_padding
 from icswidget.inputs.sources import Source
-from icswidget.inputs.tokenizers import private_tokenizer
+from icswidget.inputs.tokenizers import private_tokenizer, with_private_tokenizers
 from icswidget.inputs.unread import unread_columns
 from icswidget.support.randomness import borrowed_generators
 
@@ -221,7 +221,8 @@ class Feeder:
 
     def call(self, item: Any, batched_ndim: int) -> Sample:
         """`preprocess` as a function. One that wraps a processor returns a batch of one, with `batched_ndim` axes."""
-        made, arguments = self.preprocess(item), self.arguments
+        function = with_private_tokenizers(self.preprocess) if _holds_text(item) else self.preprocess
+        made, arguments = function(item), self.arguments
         of_a_processor = descends_from(made, "BatchFeature")  # which always makes a batch
         if isinstance(made, tuple) and len({np.shape(part) for part in made}) + len(arguments.required) > 2:
             made = dict(zip(arguments.positional[: len(made)], made, strict=True))
@@ -270,6 +271,11 @@ class Feeder:
                 f"preprocess is random: it gave different results for {source.describe(0)}. "
                 "Pass the transform used for evaluation, with no random crop or flip."
             )
+
+
+def _holds_text(item: Any) -> bool:
+    parts = item.values() if isinstance(item, Mapping) else item if isinstance(item, tuple | pd.Series) else [item]
+    return any(isinstance(part, str) for part in parts)
 
 
 def _numeric(made: Any) -> Any:

@@ -167,7 +167,7 @@ class Fill:
                 if codes or (self.coded and self.feeder.preprocess is None)
                 else []
             )
-            total, seen = torch.zeros(first.shape, dtype=torch.float64), []
+            total, seen = torch.zeros(first.shape, dtype=torch.float64, device="cpu"), []
             for index in range(len(source)):
                 row = self.own_part(self.feeder.sample(source, index)).double()
                 if row.shape != first.shape:
@@ -204,7 +204,7 @@ class Fill:
         """The fill for the model-ready `x`: a number, a list of numbers, an input, or what is typical."""
         value, feeder = self.value, self.feeder
         if isinstance(value, numbers.Real):
-            return fitted(torch.full(x.shape, float(value), dtype=torch.float64), x)
+            return fitted(torch.full(x.shape, float(value), dtype=torch.float64, device="cpu"), x)
         if self.key is not None and (self.is_numbers or isinstance(value, torch.Tensor | np.ndarray)):
             values = as_tensors(value)
             return fitted(values[0] if values.shape == (1, *x.shape) else values, x)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import torch
 from threadpoolctl import ThreadpoolController
 
+from icswidget.support.placement import default_device
 from icswidget.support.randomness import may_borrow, on_behalf
 
 T = TypeVar("T")
@@ -21,10 +22,16 @@ def ahead(load: Callable[[range], T], parts: Sequence[range], threaded: bool) ->
         return
     with on_behalf(may_borrow()):
         context = copy_context()
+    device = torch.get_default_device()
+
+    def load_there(part: range) -> T:
+        with default_device(device):
+            return load(part)
+
     with ThreadPoolExecutor(1, initializer=_work_alone, initargs=(_openmp(),)) as pool:
-        coming = pool.submit(context.run, load, parts[0])
+        coming = pool.submit(context.run, load_there, parts[0])
         for part in parts[1:]:
-            ready, coming = coming.result(), pool.submit(context.run, load, part)
+            ready, coming = coming.result(), pool.submit(context.run, load_there, part)
             yield ready
         yield coming.result()
 

@@ -106,6 +106,6 @@ def _leaves_alone(preprocess: Any, item: Any) -> bool:
     """As one does that only turns an array into a tensor."""
     for given in (item.clone(), item.numpy().copy()) if isinstance(item, torch.Tensor) else ():
         with suppress(Exception):
-            made = torch.as_tensor(preprocess(given))
+            made = torch.as_tensor(preprocess(given), device="cpu")
             return made.shape == item.shape and torch.allclose(made.double(), item.double())
     return False

@@ -173,6 +173,14 @@ class Source:
             files = [self.file(index) for index in range(len(self))] if self.file(0) else [None]
         return None if None in files else [file for file in files if file]
 
+    def copies(self) -> np.ndarray:
+        """A number for each item, which exact copies share. Two people may have equal rows or write equal texts."""
+        is_array = self.modality.model_ready and getattr(self.load(0), "ndim", 0) > 1
+        if not is_array and not self.modality.slow_to_decode:
+            return np.arange(len(self))
+        numbers: dict[bytes, int] = {}
+        return np.array([numbers.setdefault(self.key(index), len(numbers)) for index in range(len(self))])
+
     def require_no_repeats(self) -> None:
         """For examples, each of which counts as evidence."""
         if repeat := first_repeat(self.entries or ()):

@@ -281,7 +281,7 @@ class Unpacker:
         alike = [i for i in range(1, len(item)) if getattr(item[i], "shape", None) == ids.shape]
         if not alike or not (unnamed or "attention_mask" in arguments.names) or len(arguments.required) > 2:
             return None
-        mask = torch.as_tensor(item[alike[0]])
+        mask = torch.as_tensor(item[alike[0]], device="cpu")
         if arguments.trial and (alike[1:] or not (mask[0] or mask[-1]) or not ((mask == 0) | (mask == 1)).all()):
             raise TypeError(
                 f"An item of {self.title} holds {1 + len(alike)} tensors with a value for each token, and which is "

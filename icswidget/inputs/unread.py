@@ -20,7 +20,7 @@ class _Unreadable:
     def _refuse(self, *_: object) -> NoReturn:
         raise TypeError("This cell was read.")
 
-    __eq__ = __hash__ = __bool__ = __str__ = __repr__ = _refuse  # type: ignore[assignment]
+    __eq__ = __hash__ = __bool__ = __str__ = __repr__ = _refuse
 
 
 def unread_columns(table: pd.DataFrame, read: Callable[[pd.DataFrame], Any]) -> frozenset[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from icswidget.inputs.edges import edge_signs
 from icswidget.inputs.identity import digest, sketch
 from icswidget.inputs.prefetch import ahead
 from icswidget.inputs.samples import Sample, chunks, grouped, signature, stack
@@ -197,9 +198,9 @@ class Encoder:
         return keeper is not None and any(keeper.holds(self.heads[layer], identity) for layer in layers)
 
     def _remembered(self, key: Hashable, sample: Sample, records: Records) -> Records:
-        outline = sketch(sample)
+        outline, edges = sketch(sample), edge_signs(sample)
         for layer, record in records.items():
-            record.sketch = outline
+            record.sketch, record.edges = outline, edges
             self.caches[layer].put(key, record, record.size)
         return records
 

@@ -15,7 +15,7 @@ from torch import nn
 
 from icswidget.inputs.identity import tensor_bytes
 from icswidget.models.private import COPIED_DEPTH, is_script, named
-from icswidget.models.references import models_behind
+from icswidget.support.references import models_behind
 
 TORCHS_OWN = frozenset([*vars(nn.Module()), "_compiled_call_impl"])  # `training` is among them
 PLAIN = (int, float, complex, str, bytes, type(None), np.generic, torch.dtype, torch.device, torch.Size)

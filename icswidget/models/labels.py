@@ -91,7 +91,7 @@ def read_labels(labels: Any, source: Source, names: Sequence[str], needed: bool 
 def are_multi_hot(labels: Any, source: Source) -> bool:
     """Whether some example has several labels at once, which shows a multi-label model."""
     labels = as_pandas(labels)
-    if labels is None and source.labels:
+    if labels is None and source.labels and _is_hot(_plain(source.labels[0])):
         rows = [source.labels[index] for index in range(0, len(source), 1 + len(source) // _LOOKED_AT)]
     elif isinstance(labels, pd.DataFrame):
         rows = labels.select_dtypes(["number", "bool"]).to_numpy().tolist()

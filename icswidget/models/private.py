@@ -13,9 +13,9 @@ from torch import nn
 
 from icswidget.models.configs import allow_batches
 from icswidget.models.devices import fitting_in_memory
-from icswidget.models.references import Redirection
 from icswidget.support.limits import require_memory
 from icswidget.support.randomness import recalling_on_interrupt
+from icswidget.support.references import Redirection
 
 HALF = (torch.float16, torch.bfloat16)
 COPIED_DEPTH = 3

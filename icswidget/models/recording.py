@@ -56,6 +56,7 @@ class Record:
     group: Hashable  # records with the same group can share a batch
     identity: bytes  # equal for items that the model cannot tell apart
     sketch: torch.Tensor | None = None  # of the input, to find near-copies
+    edges: Any = None  # of a picture, to find frames that have moved
 
     @property
     def size(self) -> int:

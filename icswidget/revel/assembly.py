@@ -42,6 +42,7 @@ class Finished:
 
 def finish(outcome: Outcome, name: str, spool: Spool) -> Finished:
     p, runs = outcome.detail.probabilities, outcome.detail.runs
+    predicted = int(p.argmax()) if outcome.predicted is None else outcome.predicted
     warnings = list(outcome.warnings)
     if outcome.floor and outcome.floor.is_underflow:
         warnings.append(outcome.floor.statement)
@@ -53,7 +54,7 @@ def finish(outcome: Outcome, name: str, spool: Spool) -> Finished:
 
     return Finished(
         outcome.example,
-        (name, int(p.argmax()), float(p.max())),
+        (name, predicted, float(p[predicted])),
         [(*key, *cost, any(run.warnings)) for key, cost, run in zip(keys, outcome.costs, runs, strict=True)],
         values(outcome.scores),
         values(outcome.null_scores),

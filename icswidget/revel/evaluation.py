@@ -19,6 +19,7 @@ from icswidget.models.boxes import open_box
 from icswidget.models.boxes.base import BlackBox
 from icswidget.models.boxes.function import FunctionBox
 from icswidget.models.classes import find_class
+from icswidget.models.labels import are_multi_hot
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.revel.budgets import default_features
@@ -217,7 +218,7 @@ def _find_unread_columns(box: BlackBox, source: Source) -> None:
         feeder.unread_in(source)
         return
     table = feeder.align(source.table, source.title)
-    pipeline = getattr(model, "best_estimator_", model)
+    pipeline: Any = getattr(model, "best_estimator_", model)
     if len(getattr(pipeline, "steps", ())) > 1:
         feeder.unread[tuple(table.columns)] = unread_columns(table, Feeder(pipeline[:-1]).transformed)
     elif not hasattr(model, "fit") or hasattr(model, "estimator") or hasattr(model, "estimators"):
@@ -243,6 +244,7 @@ def prepare(
     setup = setup_of(model, options)
     source = as_source(with_types_of(examples, options["background"]), "examples", feeder := setup.feeder)
     source.require_no_repeats()
+    setup = replace(setup, multi_hot=are_multi_hot(None, source))
     background = None if options["background"] is None else as_source(options["background"], "background", feeder)
     # In a fill, a string is a path and an array is model-ready, whatever `preprocess` would make of them.
     plain = is_tokenizer(feeder.preprocess) or transformer_of(feeder.preprocess)

@@ -11,7 +11,7 @@ import torch
 from icswidget.models.boxes.base import BlackBox
 from icswidget.models.estimators import count_votes
 from icswidget.models.outputs import Zeros
-from icswidget.models.references import models_behind
+from icswidget.support.references import models_behind
 from icswidget.support.statistics import Array
 
 _CERTAIN = math.log(1e-6)  # where nothing shows how fine the model's probabilities are

@@ -30,6 +30,7 @@ class Outcome:
     costs: list[tuple[float, float]]
     warnings: list[str]
     floor: Floor | None = None  # if the model gave a probability of 0
+    predicted: int | None = None  # the model's own class, which with a tuned threshold need not be the likeliest
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,8 @@ class Study:
                     partial(lambda: _outcome(index, repr(features), game, trials, None))  # noqa: B023
             outcome = _outcome(index, repr(features), game, trials, outcome)
         assert outcome is not None
-        return outcome
+        predicted = self.box.predictions_of(example)
+        return outcome if predicted is None else replace(outcome, predicted=int(predicted[0]))
 
     def _trial(self, game: Game, label: str, evaluations: int | None) -> Trial:
         budget = self.budget(evaluations, game.masked, game.name)

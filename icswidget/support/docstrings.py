@@ -37,8 +37,8 @@ _ARGUMENTS = {
         The classifier, as a `torch.nn.Module` or a Hugging Face pipeline. TorchScript is refused. The model is not
         changed, and need not be in eval mode.""",
     "model.any": """
-        The classifier. It can be a `torch.nn.Module`, a function of a batch, a Hugging Face pipeline, a LightGBM or
-        XGBoost booster, or a fitted classifier with `predict_proba`, such as scikit-learn's.""",
+        The classifier. It can be a `torch.nn.Module`, a function of a batch, a Hugging Face pipeline, an ONNX Runtime
+        session, a LightGBM or XGBoost booster, or a fitted classifier with `predict_proba`, such as scikit-learn's.""",
     "examples": """
         The inputs to explain. Give a folder or a file of pictures, a list of paths or PIL pictures, a list of
         sentences, an array or tensor with the batch first, a DataFrame, a `Dataset` or a `DataLoader`. For a model with

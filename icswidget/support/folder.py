@@ -58,7 +58,8 @@ class Folder:
             self._size += size
         except OSError as error:
             self._failed = True
-            warn(f"Activations cannot be kept in {self.path} ({error.strerror}). Make room there, or choose another.")
+            cause = f"{self.path.name!r} ({error.strerror})"
+            warn(f"Activations cannot be kept in {cause}. Make room there, or choose another.")
 
     def _file(self, key: bytes) -> Path:
         return self.path / f"{key.hex()}.activations"

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any
 
+import torch
+
+from icswidget.support.placement import default_device
 from icswidget.support.progress import Cancelled, Watcher, duration, watched_by
 from icswidget.support.wording import error_words
 from icswidget.widgets.protocol import Change, Progress, Request, State
@@ -27,6 +30,7 @@ class Job:
     example: int | None  # the one selected when it was asked
     about: str | None = None  # the key of the state that a question is about
     watcher: Watcher = field(default_factory=Watcher)
+    device: torch.device = field(default_factory=torch.get_default_device)  # of the thread that asked
     interim: State | None = None  # a state to show meanwhile
     adopted: Snapshot | None = None
     answer: Any = None
@@ -128,7 +132,7 @@ class Worker:
                     return
                 job = self._open[0]
             try:
-                with watched_by(job.watcher):
+                with watched_by(job.watcher), default_device(job.device):
                     self._run(job)
             except Cancelled:
                 pass

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 import icswidget as ics
-from tests import swatches
+from tests import kit, swatches
 from tests.swatches import audit, to_tensor
+from tests.widgets import front
 
 QUICK = {"bootstraps": 4, "permutations": 10}
 
@@ -127,3 +128,31 @@ def test_the_headline_says_what_was_looked_for_and_clears_no_model():
     given = repr(audit(swatches.model(), IMAGES, labels=LABELS, preprocess=to_tensor)).splitlines()[0]
     assert "did not look for shortcuts" in given
     assert "typical of a shortcut" not in found + given
+
+
+def test_cancel_after_continue_keeps_the_classes_that_it_finished():
+    labels = [0, 1, 2] * 7
+    images = [swatches.pictures([label], seed)[0] for seed, label in enumerate(labels)]
+    trap, broken = kit.Trap(), [True]
+
+    def edit(picture):
+        label = np.asarray(picture)[4:, 4:].mean((0, 1)).argmax()
+        if label and broken:
+            raise OSError("the disk is gone")
+        if label == 2:
+            trap(None)
+        return picture.convert("L").convert("RGB")
+
+    with pytest.warns(UserWarning, match="stopped after 1 of 3 classes"):
+        widget = ics.audit(
+            swatches.model(), images, {"x": ics.Edit(edit)}, labels, preprocess=to_tensor, progress=False
+        )
+    broken.clear()
+    trap.set(0)
+    answer = front.send(widget, "refresh")
+    assert front.until_held(widget, trap)
+    front.ask(widget, "cancel")
+    trap.release()
+    answer()
+    assert widget.result.overview.index.unique("target").tolist() == [0, 1]
+    assert not widget.result.settings["complete"]

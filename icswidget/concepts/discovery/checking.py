@@ -70,7 +70,9 @@ class Survey:
         """Examples that took no part in the fit, and are no near-copy of one that did, or of each other."""
         fitted, sketches = self.dictionary.fitted_to, self.dictionary.sketches
         fresh = [index for index in self.order if not self.took_part[index]][: 2 * MOST_CHECKED]
-        theirs: list[torch.Tensor | None] = [None] * len(fitted) if sketches is None else list(torch.tensor(sketches))
+        theirs: list[torch.Tensor | None] = (
+            [None] * len(fitted) if sketches is None else list(torch.tensor(sketches, device="cpu"))
+        )
         identities = [*fitted, *(self.located[index].identity for index in fresh)]
         families = kinship(identities, [*theirs, *(self.located[index].sketch for index in fresh)]).families
         taken, chosen = set(families[: len(fitted)]), []

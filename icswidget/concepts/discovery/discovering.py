@@ -108,7 +108,7 @@ def discover(
         given = isinstance(paste_onto, bool)
         options.paste_onto = paste_onto if given else as_source(paste_onto, "paste_onto", cell.state.setup.feeder)
     with cell.locked():
-        engine = cell.state.up_to_date(source)
+        engine = cell.engine_for(source)
         index = None if target is None else find_class(target, engine.model.class_names)
         with engine.model.working():
             engine = with_found(engine, source, n, layer, shown_early=False)

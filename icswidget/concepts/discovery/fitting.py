@@ -72,15 +72,17 @@ def fit_dictionary(model: BoundModel, place: Place, n: int, seed: int, progress:
     order = shuffled(source, seed)[:_MOST_EXAMPLES]
     require_enough(source, 1 if surface.all_alike(order[:FEWEST]) else len(order))
     rows, identities, sketches, size = dict[int, Array](), list[str](), list[torch.Tensor | None](), 0
+    edges: list[Array | None] = []
     with track("Reading examples", len(order), progress) as advance, closing(_stream(model, place, order)) as stream:
         for index, record, units in stream:
             rows[index] = units.rows[np.sort(rng.permutation(len(units.rows))[:_MOST_UNITS])]
             identities.append(record.identity.hex())
             sketches.append(record.sketch)
+            edges.append(record.edges)
             advance(1)
             if (size := size + rows[index].size) > _MOST_VALUES and len(set(identities)) >= 4 * FEWEST:
                 break
-    families = kinship(identities, sketches).families
+    families = kinship(identities, sketches, edges).families
     leaders = dict(zip(families[::-1], reversed(rows), strict=True))
     require_enough(source, len(leaders))
     kinds = list(dict.fromkeys(families))

@@ -49,9 +49,9 @@ class Siglip:
             ids = self._tokenizer([texts[i].lower() for i in indices], padding="max_length", max_length=length)
             if max(map(len, ids["input_ids"])) > length:
                 raise ValueError(f"A phrase may have {length} tokens at most. Shorten it to a few words.")
-            return self._model.text_model(input_ids=torch.tensor(ids["input_ids"])).pooler_output
+            return self._model.text_model(input_ids=torch.tensor(ids["input_ids"], device="cpu")).pooler_output
 
-        with plain_torch(), torch.no_grad():
+        with plain_torch(), torch.device("cpu"):
             words = self._encoded(texts, of_texts, "Reading the words", progress)
             keys = [pictures.key(index) for index in range(len(pictures))]
             seen = self._encoded(keys, of_pictures, f"Looking through {pictures.title}", progress)
@@ -85,7 +85,7 @@ def siglip(name: str) -> Siglip:
                 raise TypeError(f"encoder={name!r} is no SigLIP model. Name one, such as {DEFAULT_ENCODER!r}.")
             tokenizer = transformers.AutoTokenizer.from_pretrained(name)
             processor = transformers.AutoImageProcessor.from_pretrained(name)
-            with plain_torch():
+            with plain_torch(), torch.device("cpu"):
                 return Siglip(transformers.AutoModel.from_pretrained(name).float().eval(), tokenizer, processor)
         except ImportError as error:
             raise ImportError(f"{MISSING} ({' '.join(str(error).split())[:150]})") from error

@@ -94,7 +94,7 @@ class Field(Layout):
     def over_channels(self, segments: Array) -> torch.Tensor:
         """The feature of each position, in a shape that broadcasts against the input."""
         shape = [size if axis in self.axes else 1 for axis, size in enumerate(self.values.shape)]
-        return torch.tensor(segments).reshape(shape)
+        return torch.tensor(segments, device="cpu").reshape(shape)
 
     def blocks(self, grid: Grid) -> Array:
         """The feature of each position."""
@@ -122,7 +122,7 @@ class Field(Layout):
         elif fill.is_named("blur"):
             from scipy.ndimage import gaussian_filter
 
-            filled = torch.tensor(gaussian_filter(arranged.numpy(), (0, *self.blur_radii)))
+            filled = torch.tensor(gaussian_filter(arranged.numpy(), (0, *self.blur_radii)), device="cpu")
         else:
             return fill.as_values(self.values).to(self.values.dtype)
         return self.restored(filled).to(self.values.dtype)

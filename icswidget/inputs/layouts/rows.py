@@ -43,7 +43,7 @@ class Row(Layout):
         x, values = self.values, fill.as_values(self.values, self.codes)
         names = self.labels if fill.key else fill.feeder.columns or self.labels
         drawing = draw_columns(names, x.flatten().tolist(), None if fill.averages else values.flatten().tolist())
-        return Split(torch.arange(x.numel()).reshape(x.shape), values, drawing)
+        return Split(torch.arange(x.numel(), device="cpu").reshape(x.shape), values, drawing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Tokens(Layout):
         special = set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id}
         # Some tokenizers do not declare all the tokens that they put around a text.
         special |= set(self.tokenizer("", "")["input_ids"]) | set(self.tokenizer([("", "")])["input_ids"][0])
-        return torch.tensor([token not in special for token in self.values.tolist()])
+        return torch.tensor([token not in special for token in self.values.tolist()], device="cpu")
 
     @property
     def blank(self) -> int | None:

@@ -57,7 +57,7 @@ class Signal(Field):
 
     def described_by(self, held: Iterable[torch.Tensor]) -> Self:
         """Padding is what a length or a mask, of either sense, sets apart, if all of it has one value."""
-        time, lines = torch.arange(self.sides[0]), self.arranged(self.values)
+        time, lines = torch.arange(self.sides[0], device="cpu"), self.arranged(self.values)
         for one in held:
             marks = [time < one] if one.numel() == 1 else [one != 0, one == 0] if one.shape == time.shape else []
             for real in map(torch.flatten, marks):
@@ -67,7 +67,7 @@ class Signal(Field):
 
     def changed(self, change: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> torch.Tensor:
         """`change` gets the (channels, time) values that are no padding, and their points in time."""
-        lines, time = self.arranged(self.values).double().clone(), torch.arange(self.sides[0])
+        lines, time = self.arranged(self.values).double().clone(), torch.arange(self.sides[0], device="cpu")
         time = time if self.real is None else time[self.real]
         lines[:, time] = change(lines[:, time], time)
         return self.restored(lines).to(self.values.dtype)

@@ -91,7 +91,7 @@ class Mixed(Seen):
         if isinstance(given, Mapping) and (absent := [key for key in given if key not in item]):
             raise ValueError(f"preprocess names {absent[0]!r}, and {name} has only {list(item)}. Use those names.")
         tensors = {key: part for key, part in item.items() if isinstance(part, torch.Tensor)}
-        layouts = layouts_of({"input_ids": torch.zeros(1), **tensors}, replace(feeder, modality=None))
+        layouts = layouts_of({"input_ids": torch.zeros(1, device="cpu"), **tensors}, replace(feeder, modality=None))
         for key, value in item.items():
             if isinstance(value, _Ready):
                 continue

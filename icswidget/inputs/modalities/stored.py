@@ -92,7 +92,7 @@ class Scans(_Stored):
                 return feeder.first_of(feeder.preprocess(frames, return_tensors="pt"))
             batched_ndim = 4 if item.ndim == 2 or (item.ndim == 3 and min(item.shape) <= 4) else 5
             if feeder.form == "stored":
-                return feeder.call(torch.tensor(item), batched_ndim)
+                return feeder.call(torch.tensor(item, device="cpu"), batched_ndim)
             return preprocessed(feeder, item.copy(), batched_ndim)
 
     def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
@@ -145,7 +145,9 @@ class Recordings(_Stored):
                 mono = item[0] if item.ndim == 2 and len(item) == 1 else item
                 made = extractor(mono, sampling_rate=extractor.sampling_rate, return_tensors="pt")
                 return feeder.first_of(made)
-            return feeder.call(item.copy() if feeder.form == "array" else torch.tensor(item), batched_ndim=4)
+            return feeder.call(
+                item.copy() if feeder.form == "array" else torch.tensor(item, device="cpu"), batched_ndim=4
+            )
 
     def parts(self, item: Any, feeder: Feeder) -> dict[Any, Any]:
         return {"": Signal.of(torch.from_numpy(item.astype(np.float64)), None)}

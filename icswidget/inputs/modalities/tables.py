@@ -153,7 +153,9 @@ def _background_rows(fill: Fill, example: pd.DataFrame) -> dict[Any, list[Any]]:
             _require_numbers_like(example, fill.feeder.align(as_table(fill.background or source), "background"))
             table = fill.feeder.align(as_table(source), "background")
         else:
-            table = pd.DataFrame(fill.stacked(torch.zeros(example.shape[1]).double()).numpy(), columns=example.columns)
+            table = pd.DataFrame(
+                fill.stacked(torch.zeros(example.shape[1], device="cpu").double()).numpy(), columns=example.columns
+            )
         fill.table = table
     return {name: column.tolist() for name, column in fill.table.items()}
 

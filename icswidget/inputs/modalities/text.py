@@ -79,7 +79,9 @@ class Text(Modality):
     def prepare(self, feeder: Feeder, item: Any, name: str) -> Sample:
         with blaming_preprocess(name):
             if is_tokenizer(feeder.preprocess):
-                sample = {key: torch.tensor(value) for key, value in feeder.tokenize(*_texts(item)).items()}
+                sample = {
+                    key: torch.tensor(value, device="cpu") for key, value in feeder.tokenize(*_texts(item)).items()
+                }
             elif not callable(feeder.preprocess):
                 sample = {"": feeder.transformed([item])[0].double()}
             else:

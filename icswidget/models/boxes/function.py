@@ -14,6 +14,7 @@ from icswidget.inputs.cells import bad_cell, numeric_table
 from icswidget.inputs.masking import Inputs
 from icswidget.inputs.samples import Sample, call, chunks, main_input, stack
 from icswidget.inputs.sources import Source
+from icswidget.inputs.tokenizers import with_private_tokenizers
 from icswidget.models.batches import BatchRunner, ModelError
 from icswidget.models.bound import ModelSetup
 from icswidget.models.boxes.base import BlackBox, guess_cost
@@ -26,12 +27,12 @@ from icswidget.models.named import NamedScores
 from icswidget.models.network import close
 from icswidget.models.outputs import Reader
 from icswidget.models.private import holds_script
-from icswidget.models.references import models_behind
 from icswidget.models.steps import Ending
 from icswidget.models.uses import Following
 from icswidget.models.version import ModelVersion, Rerun, preprocess_rerun
 from icswidget.support.progress import muted
 from icswidget.support.randomness import borrowed_generators
+from icswidget.support.references import models_behind
 
 
 def _has_independent_labels(estimator: Any) -> bool:
@@ -206,7 +207,7 @@ class FunctionBox(BlackBox):
         return self._named.table(self._call_method(self._method, inputs, following))
 
     def _call_method(self, method: str, inputs: Any, following: Following | None = None) -> Any:
-        function = getattr(self.model, method) if self._estimator else self.model
+        function = getattr(self.model, method) if self._estimator else with_private_tokenizers(self.model)
         try:
             with np.errstate(divide="ignore"):  # a tree's predict_log_proba takes the logarithm of 0
                 if isinstance(inputs, dict):

@@ -19,7 +19,7 @@ from icswidget.inputs.sources import Source
 from icswidget.models.classes import find_class
 from icswidget.support.progress import Pace, track
 from icswidget.widgets.concepts import finding, phrases, protocol, removing, view
-from icswidget.widgets.concepts.protocol import Choices, ConceptState
+from icswidget.widgets.concepts.protocol import Choices, ConceptState, EditChoices
 from icswidget.widgets.concepts.session import ConceptSession, Settings
 from icswidget.widgets.early import drawing_early
 from icswidget.widgets.protocol import Change, PageData, Read, Refresh, Request, State
@@ -62,7 +62,7 @@ class ConceptSnapshot(Snapshot):
         """`arguments` are those of `explain`."""
         options, source = Options.among(arguments), read_examples(examples, cell.state.setup.feeder)
         with cell.locked():
-            engine = cell.state.up_to_date(source)
+            engine = cell.engine_for(source, arguments["labels"])
             given = {name: arguments[name] for name in ("target", "layer", "baseline")}
             with engine.model.working():
                 session = ConceptSession.start(cell, engine, source, options)
@@ -83,7 +83,7 @@ class ConceptSnapshot(Snapshot):
         """As `first`, for an explainer with no concepts yet. They are drawn in the cell as soon as they are found."""
         given = {name: arguments[name] for name in ("target", "layer", "baseline")}
         with cell.locked(), drawing_early() as offer:
-            engine = cell.state.up_to_date(source)
+            engine = cell.engine_for(source, arguments["labels"])
             wanted = _with_index(given, engine)
             with engine.model.working():
                 session = ConceptSession.start(cell, engine, source, Options.among(arguments))
@@ -244,7 +244,7 @@ class ConceptSnapshot(Snapshot):
             for i in {*range(PREVIEWS_KEPT), example or 0}
             if i < len(effect.previews)
         }
-        states = [{**state, "items": []} for _, state in shown]
+        states = [{**state, "items": [], "edits": _without_values(state["edits"])} for _, state in shown]
         return {
             "example": example,
             "outdated": self.outdated(),
@@ -262,6 +262,11 @@ class ConceptSnapshot(Snapshot):
 
     def without_model(self) -> "ConceptSnapshot":
         return replace(self, live=None, removal=None)
+
+
+def _without_values(edits: EditChoices | None) -> EditChoices | None:
+    """A page makes no edits, so it needs none of the values that are suggested for a column."""
+    return edits and {**edits, "columns": [{**column, "values": []} for column in edits["columns"]]}
 
 
 def _with_index(given: Mapping[str, Any], engine: Engine) -> dict[str, Any]:

@@ -33,7 +33,7 @@ _SAME_INPUT = 0.95  # the correlation above which two models' inputs differ only
 
 def grid_on(layout: Field, positions: Sequence[int]) -> tuple[int, ...] | None:
     """The grid that a layer's positions make over this input, if they make one."""
-    grid = tuple(layout.laid_on(torch.zeros(tuple(positions))).shape) if positions else ()
+    grid = tuple(layout.laid_on(torch.zeros(tuple(positions), device="cpu")).shape) if positions else ()
     if isinstance(layout, Signal):  # a convolution of planes keeps an axis for the channels
         grid = tuple(size for size in grid if size > 1)
     fits = len(grid) == len(layout.sides) and math.prod(grid) > 1

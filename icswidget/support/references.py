@@ -13,21 +13,27 @@ from icswidget.support.functions import enclosed_values, global_names, rebuilt
 _MOST_DEPTH, _MOST_ENTRIES = 8, 256
 
 
+def _is_model(value: Any) -> bool:
+    return isinstance(value, nn.Module) or hasattr(type(value), "get_params")
+
+
 class Redirection:
     """Rebuilds whatever leads to a model that `replace` exchanges. Anything else is returned as the same object.
 
     It follows closures, default arguments, global names, bound methods, partial functions, small containers and,
     with `open_objects`, the attributes of objects. `replace` is asked about each torch module and scikit-learn
-    estimator that is met.
+    estimator that is met, or else about whatever `is_wanted`.
     """
 
-    def __init__(self, replace: Callable[[Any], Any], open_objects: bool = True) -> None:
-        self._replace, self._open_objects = replace, open_objects
+    def __init__(
+        self, replace: Callable[[Any], Any], open_objects: bool = True, is_wanted: Callable[[Any], bool] = _is_model
+    ) -> None:
+        self._replace, self._open_objects, self._is_wanted = replace, open_objects, is_wanted
         self._done: dict[int, tuple[Any, Any]] = {}
         self.copied: list[Any] = []  # containers of the user's whose later changes the rebuilt values will not see
 
     def __call__(self, value: Any, depth: int = 0) -> Any:
-        if _is_model(value):
+        if self._is_wanted(value):
             return self._replace(value)
         if depth > _MOST_DEPTH or not (
             callable(value) or type(value) in (list, tuple, dict) or (depth and hasattr(value, "__dict__"))
@@ -61,7 +67,9 @@ class Redirection:
         attributes = getattr(value, "__dict__", None)
         entries = list(attributes.items()) if type(attributes) is dict else []
         near = [
-            (k, v) for k, v in entries if callable(value) or _is_model(v.__self__ if isinstance(v, MethodType) else v)
+            (k, v)
+            for k, v in entries
+            if callable(value) or self._is_wanted(v.__self__ if isinstance(v, MethodType) else v)
         ]
         if changes := self._changes(near, depth):
             with suppress(TypeError):  # an object written in C cannot be built this way
@@ -97,10 +105,6 @@ class Redirection:
         )
         copy.__defaults__, copy.__kwdefaults__ = defaults, keywords
         return copy
-
-
-def _is_model(value: Any) -> bool:
-    return isinstance(value, nn.Module) or hasattr(type(value), "get_params")
 
 
 def models_behind(function: Any) -> list[Any]:
