@@ -11,7 +11,7 @@ from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import LARGE, ClassAudit
 from icswidget.concepts.discovery.fitting import FEWEST
 from icswidget.concepts.notes import pairs_needed
-from icswidget.models.label_check import doubt_about
+from icswidget.models.labels.doubts import doubt_about
 from icswidget.support.wording import class_words, error_words, first_few, plural, without_folders
 
 

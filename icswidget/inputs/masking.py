@@ -1,7 +1,7 @@
 """Ways to split an example into features, and an example whose features can be switched off."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import repeat
 from numbers import Real
 from typing import Any, NotRequired, TypeAlias, TypedDict, cast
@@ -123,6 +123,7 @@ class Masked:
     other_fill: str | None = None  # what to try if the model fails on a masked example
     same: Array | None = None  # (fills, count): where a feature equals its fill, if that is known
     retyped: tuple[str, ...] = ()  # names the columns and inputs whose own type cannot hold their fill
+    withheld: Mapping[int, Any] = field(default_factory=dict)  # by feature, the values that the model never gets
 
     @property
     def fills(self) -> int:
@@ -156,6 +157,11 @@ def joined(parts: Mapping[str, Masked], merge: Callable[[dict[str, Any]], Inputs
         f'a dict with one for each of {list(parts)}; or modality={{name: "fixed"}} keeps an input as it is',
         np.concatenate(same, axis=1),
         tuple(column for part in parts.values() for column in part.retyped),
+        {
+            int(end) - part.count + place: value
+            for end, part in zip(ends, parts.values(), strict=True)
+            for place, value in part.withheld.items()
+        },
     )
 
 

@@ -69,8 +69,11 @@ def _as_batch(data: Any, title: str, feeder: Feeder) -> Any:
     if isinstance(data, torch.Tensor | np.ndarray) and data.ndim == 3 and str(data.dtype).endswith("uint8"):
         if data.shape[2] in (3, 4) and data.shape[1] > 4:  # no grey picture is that narrow
             return data[None]
-        if len(data) == 3:
-            warn(f"{title} has shape {tuple(data.shape)}: 3 grey pictures. For one colour picture, pass x[None].")
+        if len(data) == 3 and feeder.arguments.channels != 1 and feeder.arguments.trial:
+            raise ValueError(
+                f"{title} has shape {tuple(data.shape)}, which could be one colour picture or 3 grey pictures. "
+                "Pass x[None] for the former, and list(x) for the latter."
+            )
     return data
 
 

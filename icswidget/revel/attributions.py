@@ -1,7 +1,7 @@
 """One method's weights for one class, by the names of the features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +46,7 @@ class Attributions:
     bases: list[float]  # what the explanation gives with every feature removed
     words: list[list[str]]  # empty unless every input is a text
     is_aligned: bool  # whether a name means the same in every example
+    withheld: dict[tuple[int, str], Any] = field(default_factory=dict)  # by example and name: values never to show
 
     @classmethod
     def by_method(cls, details: RevelDetails, target: int) -> dict[str, "Attributions"]:
@@ -62,6 +63,7 @@ class Attributions:
                 own = found[run.method]
                 own.examples.append(example)
                 own.features.append(features)
+                own.withheld.update({(example, features[at].name): value for at, value in detail.withheld.items()})
                 own.words.extend([words] if len(words) == len(features) else [])
                 own.values.append(_in_units(run.weights.mean(0), target))
                 own.bases.append(float(_in_units(run.intercepts.mean(0), target)))
@@ -102,7 +104,11 @@ class Attributions:
             values[:] = self.values
             return shap.Explanation(values, data=spaced, feature_names=self.words, **shared)
         table, cells = self.table(), self.long
-        data = cells.assign(value=[Feature(*cell).value for cell in cells[list(Feature._fields)].to_numpy()])
+        given = [
+            self.withheld.get((example, feature[0]), Feature(*feature).value)
+            for example, *feature in cells[["example", *Feature._fields]].to_numpy()
+        ]
+        data = cells.assign(value=[np.nan if value is pd.NA else value for value in given])
         data = data.pivot(index="example", columns="name", values="value")[table.columns]
         known = cells["text"].any()
         return shap.Explanation(

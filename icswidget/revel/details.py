@@ -1,8 +1,8 @@
 """What a comparison keeps of each example: how it is drawn, and its explanations."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -58,6 +58,7 @@ class ExampleDetail:
     probabilities: Array  # the model's own, in which a 0 is not raised to the floor
     drawings: Mapping[str, Drawing]  # by the name of the features; only a sweep has several
     runs: Sequence[MethodRun]
+    withheld: Mapping[int, Any] = field(default_factory=dict)  # the values of unread columns, for `to_shap` alone
 
     @property
     def drawing(self) -> Drawing:

@@ -179,7 +179,7 @@ def _outcome(
         drawing["at_fill"] = masked.at_fill
     return Outcome(
         index,
-        ExampleDetail(logits, probabilities, {**earlier.detail.drawings, features: drawing}, runs),
+        ExampleDetail(logits, probabilities, {**earlier.detail.drawings, features: drawing}, runs, masked.withheld),
         earlier.scores + [trial.scores(null=False) for _, trial in trials],
         earlier.null_scores + [trial.scores(null=True) for _, trial in trials],
         earlier.costs + [trial.cost() for _, trial in trials],

@@ -119,9 +119,9 @@ _ARGUMENTS = {
         How many steps to take from the baseline to an example when integrating the gradient, from 2 to 4,096. The
         default, "auto", adds steps until the error is at most 0.005 or 384 are reached.""",
     "labels": """
-        The examples' true classes: an index or a name for each, or one for all. For a folder, it can be a mapping from
-        the subfolders' names to classes. By default they are a dataset's own labels, or come from subfolders that are
-        named for classes.""",
+        The examples' true classes: an index or a name for each, or one for all. -1 or None means no label. It can also
+        map the names of subfolders, of a dataset's classes or of files to classes. By default they are a dataset's own
+        labels, or come from subfolders that are named for classes.""",
     "alpha": "The level at or below which a corrected p-value counts as significant. The default is 0.05.",
     "correction": """
         How p-values are corrected for the number of tests: "holm" (the default), "bonferroni", "bh"

@@ -214,8 +214,7 @@ def test_a_group_can_be_of_missing_values_and_its_region_follows_the_columns_as_
     assert "debt is missing" in found.summary.reading.iloc[0]
     explainer = ics.ConceptExplainer(net, found, **options)
     explainer.explain(table)
-    with pytest.warns(UserWarning, match="in another order"):
-        turned = ics.ConceptWidget(explainer, table[names[::-1]], target=0).found
+    turned = ics.ConceptWidget(explainer, table[names[::-1]], target=0).found
     assert list(turned.region(0, 0)) == [False, False, True, False]
     np.testing.assert_allclose(turned.summary.effect, found.summary.effect, atol=1e-6)
 

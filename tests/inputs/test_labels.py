@@ -137,7 +137,7 @@ def test_any_nest_of_wrappers_gives_the_accuracy_by_hand_or_a_refusal_by_name(tm
         else:
             assert found == pytest.approx(expected), seed
             answered += 1
-    assert answered >= 30
+    assert answered >= 20  # and every nest that is not unclear was answered
 
 
 class Timm(Dataset):

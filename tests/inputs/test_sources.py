@@ -171,8 +171,8 @@ def test_a_lone_colour_array_is_one_picture():
     picture = np.array(kit.pictures(1, 0, 0, (12, 9))[0])
     source = as_source(picture, "examples")
     assert [np.asarray(source.load(i)).tolist() for i in range(len(source))] == [picture.tolist()]
-    with pytest.warns(UserWarning, match=r"3 grey pictures.*x\[None\]"):
-        assert len(as_source(torch.tensor(picture).permute(2, 0, 1), "examples")) == 3
+    with pytest.raises(ValueError, match=r"3 grey pictures.*x\[None\]"):
+        ics.revel.evaluate(kit.skip(), torch.tensor(picture).permute(2, 0, 1), preprocess=kit.to_tensor)
 
 
 def test_a_transformer_reads_rows_and_leaves_tensors_alone():

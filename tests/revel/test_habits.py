@@ -48,8 +48,8 @@ def test_a_fitted_vectorizer_as_preprocess():
     kit.assert_near(shap(model, ics.Texts(texts[:1]), preprocess=vectorizer)[:, 1], model.coef_[0, :2] / 2)
 
 
-def test_a_function_that_is_not_applied_is_warned_of():
-    with pytest.warns(UserWarning, match="preprocess is not applied"):
+def test_a_function_that_is_not_applied_is_refused():
+    with pytest.raises(ValueError, match="preprocess would not be applied"):
         kit.explainer(preprocess=lambda x: 10 * x)
 
 

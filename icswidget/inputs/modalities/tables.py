@@ -95,7 +95,8 @@ class Tables(Modality):
         other = _OTHER_ROWS if fill.averages else _OTHER_TYPE
         same = np.column_stack([_equal_to_last(values) for values in options.values()])
         retyped = tuple(f"the column {name!r}" for name, column in row.items() if options[name].dtype != column.dtype)
-        return Masked("table", len(options), render, drawing, other_fill=other, same=same, retyped=retyped)
+        withheld = {place: values.iat[-1] for place, (name, values) in enumerate(options.items()) if name in unread}
+        return Masked("table", len(options), render, drawing, (), other, same, retyped, withheld)
 
 
 def as_table(source: Source) -> pd.DataFrame:

@@ -86,8 +86,10 @@ def _sample(cell: Cell | None) -> Sample | None:
 
 def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "wide", "lacking", "missing"]:
     effect = cell.effect
-    if np.isnan(effect.value) or (effect.evidence == "measured" and not np.nansum(effect.has)):
-        return "missing" if np.isnan(effect.value) else "lacking"
+    if effect.evidence == "measured" and (effect.has == 0).any() and not np.nansum(effect.has):
+        return "lacking"
+    if np.isnan(effect.value):
+        return "missing"
     if not cell.trial.full or cell.too_large:
         return "wide" if cell.trial.full else "glance"
     return "rough" if effect.evidence == "unadjusted" else "clear" if cell.clear else "unclear"
