@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import re
 from collections import Counter
@@ -23,9 +24,11 @@ def read_csv(name: str | os.PathLike[str]) -> pd.DataFrame:
     path = Path(name).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {str(name)!r} (looking from {Path.cwd()}). Check the path.")
-    decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+    # With no threshold, UTF-8 that holds symbols is among the readings too. No code page makes valid UTF-8 by chance.
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf)
+    decoded = next((text for text in readings if text.encoding == "utf_8" and _is_text(str(text))), readings.best())
     remedy = "Save it as CSV UTF-8, or read it with pandas and pass that."
-    if decoded is None:
+    if decoded is None or not _is_text(str(decoded)):
         raise ValueError(f"{path} is not CSV text in a usual encoding. {remedy}")
     try:
         lines = _split(str(decoded))
@@ -47,6 +50,11 @@ def read_csv(name: str | os.PathLike[str]) -> pd.DataFrame:
     values = [(cells + [""] * len(names))[: len(names)] for cells in rows.values()]
     table = pd.DataFrame(values, index=list(rows), columns=names, dtype=object)
     return table.loc[:, [bool(name) or any(cell.strip() for cell in column) for name, column in table.items()]]
+
+
+def _is_text(content: str) -> bool:
+    """A workbook is not, nor is UTF-16 that was read as UTF-8."""
+    return content.count("\0") <= len(content) / 100
 
 
 def _filled(cells: list[str]) -> list[int]:

@@ -124,9 +124,11 @@ def _heading(name: Any) -> str:
 
 
 def _cell(column: str, value: Any) -> str:
-    """A spreadsheet or pandas may turn the number 1 into 1.0."""
+    """A spreadsheet or pandas may turn the number 1 into 1.0 or 1.00E+00."""
     text = "" if pd.isna(value) else str(value).strip()
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text) if column in ("question", "own_answer", "model_answer") else text
+    if column in ("question", "own_answer", "model_answer") and re.fullmatch(r"\d+([.,]\d+)?([eE][+-]?0?\d)?", text):
+        return f"{float(text.replace(',', '.')):g}"
+    return text
 
 
 def _rows(title: str, table: pd.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:

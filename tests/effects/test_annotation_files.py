@@ -58,6 +58,12 @@ def test_a_file_as_a_spreadsheet_saves_it_reads_as_a_clean_one(root, tmp_path, c
     assert_true_effect(annotations)
 
 
+@pytest.mark.parametrize("name", ["\u20ac5", "\u732b", "Dane \U0001f469 \u2705"])
+def test_utf_8_is_never_taken_for_a_code_page(root, tmp_path, name):
+    TABLE.assign(tag=np.where(TABLE["sticker"], name, "other")).to_csv(tmp_path / "saved.csv", index=False)
+    assert f"tag={name}" in ics.Annotations(root, tmp_path / "saved.csv")
+
+
 def test_a_count_above_rows_that_are_split_by_spaces_and_cover_more_files(tmp_path):
     names = [f"{place:04}.png" for place in range(3 * N)]
     signs = 2 * np.resize(np.column_stack([LABELS, MARKED]), (3 * N, 2)) - 1
