@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from torch import nn
 
 import icswidget as ics
-from tests import kit
+from tests import kit, swatches
 
 RNG, READ = np.random.default_rng(0), ["age", "debt", "years", "rent"]
 PEOPLE = pd.DataFrame(RNG.normal(size=(120, 4)), columns=READ)
@@ -74,6 +75,20 @@ def test_columns_that_the_model_itself_drops_are_in_no_page(wrapped, tmp_path):
     np.testing.assert_array_equal(widget.result.to_shap("SHAP").data[:, :4].astype(float), PEOPLE[READ][:2])
 
 
+def test_the_paths_that_a_row_names_are_in_no_page_or_file(tmp_path):
+    files = [f"SecretClass/{place}.png" for place in range(12)]
+    root = swatches.save(tmp_path, swatches.pictures([0, 1] * 6), files)
+    table = pd.DataFrame({"path": [str(root / file) for file in files], "debt": np.linspace(0.5, 1, 12)})
+
+    def opened(row):
+        return swatches.to_tensor(Image.open(row["path"])) * row["debt"]
+
+    widget = ics.explore(swatches.model(2), table, {"debt": ics.Edit({"debt": 0.1})}, preprocess=opened, progress=False)
+    for thing in (widget, widget.result, widget.explainer, ics.quiz(widget.result)):
+        assert_no_secret(thing, tmp_path / "out")
+    assert "7.png" not in (tmp_path / "out").read_text()
+
+
 def rows_in(path, table):
     """How many of the table's rows stand in one of the file's arrays."""
     arrays = [array for array in contents(path)[1] if array.ndim == 2 and array.shape[1] == table.shape[1]]
@@ -81,7 +96,7 @@ def rows_in(path, table):
 
 
 def test_a_saved_explainer_holds_no_rows_of_the_data(tmp_path):
-    rows, linear = PEOPLE[READ], kit.seeded(lambda: nn.Sequential(nn.Linear(4, 2)))
+    rows, linear = PEOPLE[READ], kit.seeded(lambda: nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 2)))
     ics.explore(NET, rows, n=2, target=1, progress=False).explainer.save(tmp_path / "found")
     fitted = ics.ConceptExplainer(linear, {"old": rows[LABELS == 1]}, negatives=rows[LABELS == 0], **kit.FEW)
     fitted.save(tmp_path / "linear")

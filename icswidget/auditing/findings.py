@@ -131,8 +131,10 @@ def _accuracy(cell: Cell) -> Accuracy:
     if (tried := ~np.isnan(without) & (has != 0)).any():
         before, after = float(right[tried].mean()), float(without[tried].mean())
         count = plural(int(tried.sum()), "example")
-        if not tried.all():
-            count = f"the {tried.sum():,} of {len(tried):,} examples that it was taken out of"
+        if (np.isnan(without) & (has != 0)).any():
+            count = f"a sample of {count}"
+        elif not tried.all():
+            count = f"the {tried.sum():,} of {len(tried):,} examples that have it"
         return Accuracy(before, after, f"Accuracy on {count} is {before:.0%} with it, and {after:.0%} without.")
     sides = [right[has == side] for side in (1, 0)]
     shares = [float(side.mean()) if len(side) else np.nan for side in sides]

@@ -1,16 +1,16 @@
 """From the arguments of `audit` to what all its classes share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from icswidget.auditing import subjects
+from icswidget.auditing.annotated import with_labels
 from icswidget.auditing.candidates import unasked_edits
 from icswidget.auditing.subjects import Subject
-from icswidget.concepts.annotations import with_class_folders
 from icswidget.concepts.baselines import named_baseline
 from icswidget.concepts.discovery.dictionary import FoundConcept
 from icswidget.concepts.discovery.discovering import DEFAULT_COUNT, check_count
@@ -28,6 +28,7 @@ from icswidget.models.private import plain_torch
 from icswidget.support.statistics import Array
 
 _FEWEST_AUDITED = 3
+_LEAST_DIFFERENT = 0.75  # of the examples; real sets have a few copies
 _NOT_FOR_FITTING = ("baseline", "steps", "alpha", "correction", "executor", "n", "thorough")
 
 
@@ -104,6 +105,11 @@ class Plan:
     def require_work(self) -> None:
         for name in self.found:
             self.owner_of(name)
+        if (different := len(set(self.examples.copies()))) < _LEAST_DIFFERENT * len(self.examples):
+            raise ValueError(
+                f"The {len(self.examples):,} examples are copies of only {different:,} different ones, as after "
+                "oversampling. The accuracy's interval would be far too narrow. Give each example once."
+            )
         if not self.targets:
             raise ValueError(
                 f"No class has as many as {self.fewest} examples, which is too few to audit. Give {FEWEST} of each "
@@ -127,7 +133,7 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, options: Mapp
     declared = {name: declared_names(setup.module, setup.class_names) for name, setup in setups.items()}
     if known := {name: names for name, names in declared.items() if names}:
         subjects.true_classes(source, labels, subjects.shared_classes(known))
-    found, rest = _split(with_class_folders(concepts, source.folders or ()))
+    found, rest = _split(concepts)
     with plain_torch():
         bound = [
             Subject.of(name, model, source, rest, own[name]).reading_for(list(found.values()))
@@ -135,10 +141,12 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, options: Mapp
         ]
     names = subjects.shared_classes({subject.name: subject.engine.model.class_names for subject in bound})
     edits, left_out = unasked_edits(source, bound[0].engine.setup.feeder) if concepts is None else ({}, 0)
+    truth = subjects.true_classes(source, labels, names)
+    bound = [replace(subject, engine=with_labels(subject.engine, source, truth.array)) for subject in bound]
     plan = Plan(
         subjects=[subject.with_class_names(names) for subject in bound],
         examples=source,
-        truth=subjects.true_classes(source, labels, names),
+        truth=truth,
         order=shuffled(source, options["seed"]),
         count=count if concepts is None else None,
         found=found,

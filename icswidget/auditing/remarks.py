@@ -125,8 +125,7 @@ def about_tests(audits: Sequence[ClassAudit], names: Sequence[str], alpha: float
     yield "Nothing is known of inputs unlike these examples, or of what each class ought to depend on."
 
 
-def notes(audits: Sequence[ClassAudit], examples: pd.DataFrame, names: Sequence[str]) -> Iterator[str]:
-    """A doubt about the labels, and those of the classes' own notes that hold for most."""
+def about_labels(examples: pd.DataFrame, names: Sequence[str]) -> Iterator[str]:
     models = examples.index.unique("model")
     for model in models:
         labels, predicted = examples.loc[model, "label"].to_numpy(), examples.loc[model, "predicted"].to_numpy()
@@ -138,5 +137,9 @@ def notes(audits: Sequence[ClassAudit], examples: pd.DataFrame, names: Sequence[
             )
         if doubt := doubt_about(labels, predicted, names, None):
             yield doubt if len(models) == 1 else f"For {model}: {doubt}"
+
+
+def notes(audits: Sequence[ClassAudit]) -> Iterator[str]:
+    """Those of the classes' own notes that hold for most."""
     counts = Counter(note for audit in audits for note in audit.result.notes)
     yield from (note for note, count in counts.items() if count >= len({audit.target for audit in audits}))

@@ -118,7 +118,9 @@ class AuditResult(Printed):
         self.examples = _examples.copy()
         self.not_tested = (*_limits, *remarks.about_tests(audits, _names, alpha, correction))
         self.notes = tuple(
-            note for note in dict.fromkeys([*_notes, *remarks.notes(audits, _examples, _names)]) if note not in _limits
+            note
+            for note in dict.fromkeys([*_notes, *remarks.about_labels(_examples, _names), *remarks.notes(audits)])
+            if note not in _limits
         )
 
     @cached_property

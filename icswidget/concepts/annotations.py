@@ -1,10 +1,9 @@
 """Concepts from a table of attributes."""
 
-import copy
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -79,7 +78,6 @@ class Annotations(Mapping[str, Annotated]):
         self._labels: Any = None
         if labels is not None and self._label_column is None:
             self._labels = labels.copy() if isinstance(labels, pd.Series) else _listed(labels)
-        self._class_folders: set[str] = set()
         with muted():  # the items are read again when the model is known
             source = as_source(self._items, _TITLE)
         if (
@@ -151,21 +149,8 @@ def annotated_items(annotations: Annotations, feeder: Feeder) -> Source:
     items = as_source(annotations._items, _TITLE, feeder)
     folders = set(filter(None, items.folders or ()))
     names = list(feeder.arguments.class_names) or [str(index) for index in range(len(folders) + 1)]
-    name_classes = set(folder_classes(folders, names).values()) - {None} or folders & annotations._class_folders
+    name_classes = set(folder_classes(folders, names).values()) - {None}
     return items if name_classes else replace(items, folders=None)
-
-
-def with_class_folders(concepts: Any, folders: Iterable[str]) -> Any:
-    """The same concepts. Their annotations know that subfolders with these names are classes."""
-    if not isinstance(concepts, Mapping):
-        return concepts
-    copies, found = dict[int, Annotations](), dict(concepts)
-    for name, concept in found.items():
-        if isinstance(concept, Annotated):
-            annotations = copies.setdefault(id(concept.annotations), copy.copy(concept.annotations))
-            annotations._class_folders = set(folders)
-            found[name] = replace(concept, annotations=annotations)
-    return found
 
 
 class Read(NamedTuple):

@@ -35,6 +35,8 @@ from icswidget.storage.parts import Distinction
 from icswidget.support.progress import warn
 from icswidget.support.versions import versions
 
+_COMPARED = 12  # negatives, to see whether their activations are their inputs
+
 
 def dump_fitting(fitting: Fitting) -> schema.SavedFitting:
     return {
@@ -119,13 +121,18 @@ def _dump_negatives(negatives: Negatives, bank: ConceptBank, feeder: Feeder) -> 
 
 
 def _are_inputs(features: np.ndarray, items: Items, feeder: Feeder) -> bool:
-    """In a linear model, what enters the classifier is the item itself, which a file must not hold."""
+    """In a linear model, what enters the classifier is the item itself, or it scaled. A file must not hold that."""
     if items.source is None:
         return False
     with suppress(ChangedError):
-        sample = feeder.sample(items.source, 0)
-        values = np.concatenate([_array(part).ravel() for part in sample.values()])
-        return values.shape == features[0].shape and np.allclose(values, features[0], rtol=1e-5)
+        first = feeder.sample(items.source, 0)
+        if sum(part.numel() for part in first.values()) != features.shape[1]:
+            return False
+        samples = (feeder.sample(items.source, index) for index in range(min(len(items.source), _COMPARED)))
+        inputs = np.stack([np.concatenate([_array(part).ravel() for part in sample.values()]) for sample in samples])
+        ours, theirs = (values - values.mean(0) for values in (inputs.astype(float), features[: len(inputs)]))
+        sizes = np.linalg.norm(ours, axis=0) * np.linalg.norm(theirs, axis=0)
+        return bool(np.all(np.abs((ours * theirs).sum(0)) >= 0.999 * sizes - 1e-9))
     return False
 
 

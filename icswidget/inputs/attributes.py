@@ -1,8 +1,10 @@
 """The columns of a table of annotations, read as yes and no or as categories."""
 
+import ast
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,6 +50,9 @@ class Attribute:
 
 def _spelled(value: Any) -> str:
     """A cell in one spelling, whatever type it came in."""
+    if isinstance(value, str) and value.startswith(("['", '["', "[]")):  # a list, as pandas writes one
+        with suppress(ValueError, SyntaxError):
+            value = ast.literal_eval(value)
     if isinstance(value, list | tuple | set | np.ndarray):
         return "|".join(sorted(map(_spelled, value))) or "none"
     if pd.isna(value):

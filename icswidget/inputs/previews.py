@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
@@ -98,8 +99,15 @@ def shortened(text: str) -> str:
     return text if len(text) <= LETTERS else f"{text[:LETTERS]}{CUT}"
 
 
+def is_whole_path(value: Any) -> bool:
+    """Of a file that `preprocess` opens. The folders above it are the user's own business."""
+    return isinstance(value, str | os.PathLike) and os.path.isabs(value) and os.path.isfile(value)
+
+
 def cell(value: Any) -> str:
     """A value as it is shown: five digits of a small number, and a large one in full, to two decimal places."""
+    if is_whole_path(value):
+        return os.path.basename(value)
     if not isinstance(value, float | np.floating):
         return str(value)
     size = abs(float(value))

@@ -25,7 +25,7 @@ from icswidget.inputs.modalities.text import is_pair
 from icswidget.inputs.packing import LABEL_KEYS, by_name
 from icswidget.inputs.padding import learn_padding
 from icswidget.inputs.picture_checks import check_pictures
-from icswidget.inputs.readiness import require_ready
+from icswidget.inputs.readiness import require_ready, require_unscaled
 from icswidget.inputs.samples import Sample
 from icswidget.inputs.sources import Allowance, Lazy, Origin, Source, Store
 from icswidget.inputs.streams import collates_itself, collect, common_length, drain, shuffles
@@ -65,6 +65,7 @@ def _as_batch(data: Any, title: str, feeder: Feeder) -> Any:
         return data.to_frame().T.infer_objects()
     if isinstance(data, np.ndarray) and data.ndim == 2 and (transformer := transformer_of(feeder.preprocess)):
         # Arrays are otherwise model-ready, but they are just what such a transformer is for.
+        require_unscaled(data, title, feeder)
         return pd.DataFrame(data, columns=getattr(transformer, "feature_names_in_", None))
     if isinstance(data, torch.Tensor | np.ndarray) and data.ndim == 3 and str(data.dtype).endswith("uint8"):
         if data.shape[2] in (3, 4) and data.shape[1] > 4:  # no grey picture is that narrow
@@ -307,7 +308,7 @@ def _with_entries(
 ) -> Source:
     """With what the dataset says of its items. If the `positions` are `guessed`, the labels must bear them out."""
     entries = entries_of(dataset, positions)
-    if guessed or None in positions:
+    if guessed:
         entries = [entry._replace(guessed=True) for entry in entries]
     if source.labels and any(entry.guessed and entry.number is not None for entry in entries):
         entries = borne_out(entries, source.read_labels().__getitem__)

@@ -173,10 +173,16 @@ class Source:
             files = [self.file(index) for index in range(len(self))] if self.file(0) else [None]
         return None if None in files else [file for file in files if file]
 
+    @property
+    def holds_pictures(self) -> bool:
+        """Or other items so large that no two are equal by chance, unlike two people's rows or short texts."""
+        if self.modality.model_ready:
+            return getattr(self.load(0), "ndim", 0) > 1
+        return self.modality.slow_to_decode
+
     def copies(self) -> np.ndarray:
-        """A number for each item, which exact copies share. Two people may have equal rows or write equal texts."""
-        is_array = self.modality.model_ready and getattr(self.load(0), "ndim", 0) > 1
-        if not is_array and not self.modality.slow_to_decode:
+        """A number for each item, which exact copies of a picture share."""
+        if not self.holds_pictures:
             return np.arange(len(self))
         numbers: dict[bytes, int] = {}
         return np.array([numbers.setdefault(self.key(index), len(numbers)) for index in range(len(self))])

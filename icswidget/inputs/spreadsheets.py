@@ -16,6 +16,8 @@ _DELIMITERS = ",;\t|"
 _LOOKED_AT = 200  # lines, to find the delimiter and the columns' names
 # Among all the code pages, a few accented letters would as readily pass for Baltic or Turkish as for Western ones.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+_PLAIN = re.compile(r"[-+\d.,]*|yes|no|true|false|n/?a|nan|null|[yn]", re.IGNORECASE)
+_FILE = re.compile(r"\.[A-Za-z]{3,4}$")
 Lines = dict[int, list[str]]  # each line's cells, by its number
 
 
@@ -103,8 +105,22 @@ def _heading(lines: Lines) -> int | None:
         lacking = usual - set(filled)
         is_short = len(lines[line]) == max(usual, default=0)  # R and CelebA name no column of row names
         if not is_title and (lacking <= {min(counts)} or (is_short and len(lacking) == 1)):
-            return line
+            below = [lines[other] for other in start if other > line]
+            if not _starts_with_names(below, usual):
+                return line
     return next(iter(start), None)
+
+
+def _starts_with_names(rows: list[list[str]], usual: set[int]) -> bool:
+    """Whether the first row is the heading, so that a line above it was a title, or names for groups of columns.
+
+    It then fills every column, and has a word over each that otherwise holds only numbers, or yes and no.
+    """
+    if len(rows) < 3 or not usual <= set(_filled(rows[0])) or any(_FILE.search(cell.strip()) for cell in rows[0]):
+        return False
+    columns = [[row[place].strip() for row in rows if place < len(row)] for place in sorted(usual)]
+    plain = [cells for cells in columns if all(_PLAIN.fullmatch(cell) for cell in cells[1:]) and any(cells[1:])]
+    return bool(plain) and all(cells[0][0].isalpha() and not _PLAIN.fullmatch(cells[0]) for cells in plain)
 
 
 def _names(heading: list[str], rows: Lines) -> list[str]:

@@ -258,11 +258,18 @@ class Unpacker:
     def _of_two_strings(self, places: list[Place]) -> Packing:
         """The second is a label if it is always a class, and a sentence if it reads as one. Else it is refused."""
         seconds = [str(part_at(self.items[i], places[1])) for i in range(min(len(self.items), _LOOKED_AT))]
+        firsts = [str(part_at(self.items[i], places[0])) for i in range(len(seconds))]
         classes = {_letters(name) for name in self.arguments.class_names}
         named = [_letters(second) in classes for second in seconds]
         if all(named) or all(re.fullmatch(r"-?\d{1,4}", second) for second in seconds):
             return self._with_rest(Packing({"": places[0]}), places[1:])
         is_pair = len(places) > 2 or (not any(named) and _are_sentences(seconds))
+        starts_oddly = all(_letters(text) in classes or (text.isascii() and " " not in text) for text in firsts)
+        if is_pair and starts_oddly and self.arguments.trial and _are_sentences(seconds):
+            raise ValueError(
+                f"Each item of {self.title} starts with a string such as {firsts[0][:40]!r}, which could be a label or "
+                "an id, or a text for the model. Give each item as (text, label), or pairs as ics.Texts([...])."
+            )
         if is_pair or self.arguments.trial is None:
             return self._with_rest(Packing({"text": places[0], "text_pair": places[1]}, pair=True), places[2:])
         unclear = seconds[named.index(False)][:40]

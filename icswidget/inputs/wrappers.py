@@ -21,6 +21,9 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset
 from icswidget.inputs.packing import LABEL_KEYS
 from icswidget.inputs.pictures import has_picture_suffix
 
+# Where datasets keep their classes: as a mapping between names and numbers, in either direction, or as a list.
+_NUMBERINGS = ("class_to_idx", "class2idx", "label2id", "label_to_idx", "label2idx", "id2label", "idx_to_class")
+_LISTS = ("classes", "class_names", "CLASSES", "label_names")
 _DEEPEST = 12  # wrappers around wrappers
 Positions = Sequence[int | None]  # in a dataset; None for an item whose position there is not known
 
@@ -113,7 +116,8 @@ def _concatenated(
     found: dict[int, Entry] = {}
     for part, wanted in by_part.items():
         found.update(zip(wanted, inside(dataset.datasets[part], list(wanted.values())), strict=True))
-    return [found[place] for place in range(len(positions))]
+    # An item whose position is not known may come from any of the parts.
+    return [found[place]._replace(guessed=True) if at is None else found[place] for place, at in enumerate(positions)]
 
 
 def wrapped_by(dataset: Any) -> Iterator[Any]:
@@ -172,13 +176,18 @@ def _label_feature(dataset: Any) -> str | None:
 def _classes(dataset: Any) -> dict[int, str]:
     if key := _label_feature(dataset):
         return dict(enumerate(map(str, dataset.features[key].names)))
-    numbered = getattr(dataset, "class_to_idx", None)
-    if isinstance(numbered, Mapping) and numbered and len(set(numbered.values())) == len(numbered):
-        return {int(number): str(name) for name, number in numbered.items() if isinstance(number, numbers.Integral)}
-    listed = getattr(dataset, "classes", None)
-    if not isinstance(listed, list | tuple | np.ndarray | pd.Index):
-        return {}
-    return {i: ", ".join(name) if isinstance(name, tuple) else str(name) for i, name in enumerate(listed)}
+    numberings = [getattr(dataset, name, None) for name in _NUMBERINGS]
+    for numbering in (found for found in numberings if isinstance(found, Mapping) and found):
+        by_name = isinstance(next(iter(numbering.values())), numbers.Integral)
+        pairs = [(value, key) if by_name else (key, value) for key, value in numbering.items()]
+        classes = {int(number): str(name) for number, name in pairs if isinstance(number, numbers.Integral)}
+        if len(classes) == len(pairs):
+            return classes
+    encoders = [value for value in getattr(dataset, "__dict__", {}).values() if type(value).__name__ == "LabelEncoder"]
+    lists = [getattr(dataset, name, None) for name in _LISTS] + [getattr(found, "classes_", None) for found in encoders]
+    listed = next((found for found in lists if isinstance(found, list | tuple | np.ndarray | pd.Index)), ())
+    names = [", ".join(name) if isinstance(name, tuple) else str(name) for name in listed]
+    return dict(enumerate(names)) if len(set(names)) > len(names) / 2 else {}  # and not a name for each item
 
 
 def _files(dataset: Any) -> Sequence[Any] | None:

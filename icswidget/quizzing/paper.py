@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from icswidget.concepts.result import ConceptResult, details_of
+from icswidget.inputs.pictures import has_picture_suffix
 from icswidget.inputs.previews import CELLS, CUT, LETTERS, Preview, Shown, is_notice
 from icswidget.quizzing.keys import Key, seal
 from icswidget.support import limits
@@ -85,7 +86,14 @@ def _inputs(preview: Preview) -> list[Shown]:
 def preview_of(result: ConceptResult, position: int) -> Preview:
     if is_notice(preview := details_of(result).previews[position]):
         raise ValueError(f"The example {preview['text']}, so the quiz cannot show it. Explain the examples again.")
-    return preview
+    return without_file_names(preview)
+
+
+def without_file_names(preview: Preview) -> Preview:
+    """A row may name the picture that `preprocess` opens, and such a name often tells the class."""
+    if "row" not in preview:
+        return preview
+    return {**preview, "row": [(name, value) for name, value in preview["row"] if not has_picture_suffix(value)]}
 
 
 def brief(reference: ConceptResult, result: ConceptResult, paper: Paper) -> Briefing:

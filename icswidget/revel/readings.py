@@ -6,6 +6,7 @@ from typing import Any
 
 from scipy.special import softmax
 
+from icswidget.inputs.colours import GREY
 from icswidget.inputs.masking import InputDrawing, drawings_of
 from icswidget.revel.attributions import Attributions
 from icswidget.revel.details import MethodRun
@@ -52,6 +53,8 @@ def remarks_on_settings(result: RevelResult) -> list[str]:
 
 def _fill_in_words(settings: Mapping[str, Any], drawings: Sequence[InputDrawing]) -> str:
     fill, background = settings["fill"], settings["background"]
+    if fill == GREY and all("picture" in drawing for drawing in drawings):
+        return f"a neutral grey ({fill:g})"
     if not isinstance(fill, str):
         return f"the value {fill:g} throughout"
     items = f"the background's {plural(background or 0, 'item')}"

@@ -156,3 +156,23 @@ def test_cancel_after_continue_keeps_the_classes_that_it_finished():
     answer()
     assert widget.result.overview.index.unique("target").tolist() == [0, 1]
     assert not widget.result.settings["complete"]
+
+
+def test_equal_rows_all_count_towards_a_columns_effect():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame((rng.random((800, 3)) < [0.5, 0.1, 0.5]).astype(float), columns=["a", "b", "c"])
+    net, labels = scorer(), rows["a"].astype(int)
+    result = audit(net, rows, None, labels=labels, n=2)
+
+    def of_class_1(table):
+        return net(torch.tensor(table.to_numpy()).float()).softmax(1)[:, 1].mean().item()
+
+    ones = rows[labels == 1]
+    expected = (of_class_1(ones) - of_class_1(ones.assign(a=0.0))) * np.mean(labels == 0)
+    assert result.overview.at[("model", 1, "a"), "effect"] == pytest.approx(expected, abs=0.04)
+    assert "a" in result.findings["concept"].tolist()
+
+
+def test_an_audit_of_oversampled_pictures_is_refused():
+    with pytest.raises(ValueError, match="90 examples are copies of only 30 different ones"):
+        audit(swatches.model(), IMAGES * 3, labels=LABELS * 3, preprocess=to_tensor)

@@ -48,8 +48,9 @@ def assert_true_effect(annotations, concept="sticker"):
         ("Stickers on fruit, second round\n\n" + CSV).encode(),
         ("Stickers on fruit,,,\n,,,\n" + CSV + ",,,\n").encode(),
         CSV.replace("\n", ",,\r").encode(),
+        ("Picture,Annotated,in,March\n" + CSV).encode(),
     ],
-    ids=["cp1252", "utf-16", "semicolons", "sep", "title", "padded title", "empty columns"],
+    ids=["cp1252", "utf-16", "semicolons", "sep", "title", "padded title", "empty columns", "group names"],
 )
 def test_a_file_as_a_spreadsheet_saves_it_reads_as_a_clean_one(root, tmp_path, content):
     (tmp_path / "saved.csv").write_bytes(content)
@@ -129,3 +130,17 @@ def test_a_folders_classes_are_its_annotations_labels(tmp_path, named):
     result = swatches.audit(NET, folder, ics.Annotations(folder, table), preprocess=to_tensor, bootstraps=4, **options)
     assert abs(result.overview.at[("model", 0, "stalk"), "effect"]) < 0.1
     assert not result.findings["shortcut"].any()
+
+
+def test_an_audit_gives_its_labels_to_the_pictures_that_it_shares_with_the_annotations():
+    stalk = pd.DataFrame({"stalk": (LABELS == 0) ^ (np.arange(N) % 10 == 0)})
+    result = swatches.audit(
+        NET, PLAIN, ics.Annotations(PLAIN, stalk), labels=LABELS, preprocess=to_tensor, bootstraps=4
+    )
+    assert abs(result.overview.at[("model", 0, "stalk"), "effect"]) < 0.1
+
+
+def test_lists_that_pandas_wrote_to_a_file_are_lists(root, tmp_path):
+    cells = [["sticker"] * has + ["stalk"] * (place % 2) for place, has in enumerate(TABLE["sticker"])]
+    TABLE.drop(columns="sticker").assign(seen=cells).to_csv(tmp_path / "lists.csv", index=False)
+    assert_true_effect(ics.Annotations(root, tmp_path / "lists.csv", labels="fruit"), "seen=sticker")

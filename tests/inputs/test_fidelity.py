@@ -13,11 +13,12 @@ from PIL import Image
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import icswidget as ics
-from tests import kit, swatches
+from tests import kit, nets, swatches
 from tests.swatches import GREY, Folders, to_tensor
 
 LABELS = [0, 1, 2] * 4
@@ -46,6 +47,8 @@ def by_hand(net, inputs):
         (255 * RAW, to_tensor),
         (DataLoader(TensorDataset(RAW), 4), centred),
         ((255 * RAW).long(), lambda x: x / 255),
+        (RAW, lambda x: x.flip(0)),
+        (2 * RAW - 1, lambda picture: (to_tensor(picture) - 0.5) / 0.25),
     ],
 )
 def test_raw_values_that_preprocess_would_miss_are_refused(examples, preprocess):
@@ -70,6 +73,23 @@ def test_what_has_been_through_preprocess_is_not_put_through_it_again(tmp_path):
     for examples in (centred(RAW), data, DataLoader(data, 5)):
         found = probabilities(NET, examples, preprocess=centred, labels=0)
         np.testing.assert_allclose(found, by_hand(NET, centred(RAW)), atol=1e-6)
+
+
+def test_a_dataset_whose_transform_leaves_out_what_preprocess_does_is_refused(tmp_path):
+    data = Folders(swatches.in_folders(tmp_path, IMAGES, ["all"] * 12), to_tensor)
+    with pytest.raises(ValueError, match="values from 0 to 1, and preprocess normalises them"):
+        probabilities(NET, data, preprocess=centred, labels=0)
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler()])
+def test_rows_are_scaled_exactly_once(scaler):
+    net, rows = kit.seeded(lambda: nn.Linear(3, 2)), np.random.default_rng(0).normal(50, 5, (40, 3))
+    scaled, edits = scaler.fit_transform(rows), {"first": ics.edits.SetColumn(0, 1.0)}
+    for examples in (rows, torch.tensor(scaled)):
+        found = probabilities(net, examples, edits, preprocess=scaler)
+        np.testing.assert_allclose(found, by_hand(net, torch.tensor(scaled).float()), atol=1e-6)
+    with pytest.raises(ValueError, match="look as if they had been through preprocess already"):
+        probabilities(net, scaled, edits, preprocess=scaler)
 
 
 def test_a_concepts_table_never_overrides_the_order_of_the_examples_columns():
@@ -111,6 +131,11 @@ def test_a_second_string_that_may_be_a_label_or_a_text_is_refused(seconds):
     np.testing.assert_allclose(found, torch.tensor(judge(pairs)).softmax(1)[:, 0])
 
 
+def test_a_label_before_its_text_is_never_given_to_the_model():
+    with pytest.raises(ValueError, match="starts with a string such as 'Sci/Tech'"):
+        probabilities(nets.transformer(), list(zip(TOPICS, NEWS, strict=True)), WINS, preprocess=nets.tokenizer())
+
+
 def scans(root):
     values = np.random.default_rng(0).integers(2000, 4096, (3, 8, 8)).astype(np.uint16)
     swatches.save(root, map(Image.fromarray, values), ["a.png", "b.png", "c.png"])
@@ -123,7 +148,19 @@ def test_a_scan_of_twelve_bits_reaches_a_preprocess_that_is_written_for_it(tmp_p
     found = probabilities(net, tmp_path, edits, preprocess=lambda scan: torch.tensor(np.array(scan) / 4095)[None])
     np.testing.assert_allclose(found, by_hand(net, torch.tensor(values / 4095).float()[:, None]), atol=1e-6)
     with pytest.raises(ValueError, match=r'(?s)a\.png: it is a 16-bit picture .*modality="scan".*c\.png'):
-        probabilities(net, tmp_path, edits, preprocess=lambda scan: torch.tensor(np.array(scan) / 255)[None])
+        probabilities(net, tmp_path, edits, preprocess=lambda scan: np.array(scan.convert("L"))[None] / 255)
+    with pytest.raises(ValueError, match="stored values or 0 to 255 cannot be told"):
+        probabilities(net, tmp_path, edits, preprocess=lambda scan: np.array(scan)[None] / 256)
+
+
+def test_a_scan_of_floats_reaches_preprocess_as_stored_and_an_unclear_one_is_refused(tmp_path):
+    (net, values), edits = scans(tmp_path / "whole"), {"edge": ics.edits.Border()}
+    floats = (values / 4095).astype(np.float32)
+    swatches.save(tmp_path / "floats", map(Image.fromarray, floats), ["a.tif", "b.tif", "c.tif"])
+    found = probabilities(net, tmp_path / "floats", edits, preprocess=lambda scan: 4 * np.array(scan)[None] - 2)
+    np.testing.assert_allclose(found, by_hand(net, torch.tensor(4 * floats - 2)[:, None]), atol=1e-6)
+    with pytest.raises(ValueError, match="stored values or 0 to 255 cannot be told"):
+        probabilities(net, tmp_path / "whole", edits, preprocess=lambda scan: np.arcsinh(np.array(scan, float))[None])
 
 
 def test_every_bad_file_is_named_at_once(tmp_path):

@@ -165,6 +165,17 @@ class HuggingFace:
             yield {"image": to_tensor(image), "label": sorted(NAMES).index(NAMES[label])}
 
 
+class WithMapping(Dataset):
+    def __init__(self, _root):
+        self.label2id = {name: number for number, name in enumerate(sorted(NAMES))}
+
+    def __len__(self):
+        return len(IMAGES)
+
+    def __getitem__(self, index):
+        return to_tensor(IMAGES[index]), self.label2id[NAMES[LABELS[index]]]
+
+
 def renumbered_in_place(root):
     data = Folders(root)
     data.samples = [(file, NAMES.index(Path(file).parent.name)) for file, _ in data.samples]
@@ -177,6 +188,7 @@ def renumbered_in_place(root):
     [
         Timm,
         HuggingFace,
+        WithMapping,
         renumbered_in_place,
         lambda root: DataLoader(Part(Folders(root), range(48)), 5, collate_fn=lambda items: items),
         lambda root: Flipped(Folders(root), lambda number: NAMES.index(sorted(NAMES)[number])),

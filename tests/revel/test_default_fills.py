@@ -56,7 +56,7 @@ def test_a_pictures_colour_is_removed_by_a_grey_that_went_through_preprocess(tmp
     red, grey = scores(RED, GREY)
     result = explained(redness, RED, **options)
     assert total(result) == pytest.approx(red - grey, rel=1e-5)
-    assert result.settings["fill"] == 128 and "Fill: the value 128" in page_of(result, tmp_path)
+    assert result.settings["fill"] == 128 and "Fill: a neutral grey (128)" in page_of(result, tmp_path)
     assert total(explained(redness, RED, fill=result.settings["fill"], **options)) == total(result)
     with pytest.warns(UserWarning, match="output is constant"):
         assert total(explained(redness, RED, fill="mean", **options)) == 0

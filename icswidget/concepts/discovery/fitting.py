@@ -1,5 +1,6 @@
 """Fitting a dictionary to half of the examples, and finding its regions in all of them."""
 
+from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import NamedTuple
@@ -40,6 +41,19 @@ def shuffled(source: Source, seed: int) -> list[int]:
         checkpoint()
         first.setdefault(digest([seed, source.key(index)]), index)
     return [first[key] for key in sorted(first)]
+
+
+def sampled(source: Source, seed: int) -> list[int]:
+    """As `shuffled`, but equal rows and texts all stay, since each is a case of its own and adds to their weight."""
+    if source.holds_pictures:
+        return shuffled(source, seed)
+    seen, places = Counter[bytes](), dict[bytes, int]()
+    for index in range(len(source)):
+        checkpoint()
+        key = source.key(index)
+        places[digest([seed, key, seen[key]] if seen[key] else [seed, key])] = index
+        seen[key] += 1
+    return [places[place] for place in sorted(places)]
 
 
 def require_enough(source: Source, different: int | None = None) -> None:

@@ -23,6 +23,7 @@ from icswidget.inputs.samples import Sample, main_input, main_key
 from icswidget.inputs.sources import Source
 from icswidget.support.randomness import borrowed_generators
 
+_LARGEST = 20  # of normalised values
 _LEAST_CONTRAST = 0.9  # between black and white, after any usual transform of 8-bit pictures
 
 
@@ -63,8 +64,8 @@ class Scans(_Stored):
             return True
         if not super().holds(first, as_text):  # a file or a PIL picture
             mode = _mode(first)
-            if mode.startswith("I"):
-                return _takes_deep_values(feeder)
+            if mode.startswith("I") or mode == "F":
+                return feeder.said_of("") is None and _takes_deep_values(feeder, first, mode)
             return feeder.arguments.channels == 4 and mode in ("RGBA", "RGBX", "CMYK")
         if not is_bytes(first):
             deep = str(first.dtype).endswith("int16") and first.ndim > 1
@@ -111,17 +112,48 @@ def _mode(picture: Any) -> str:
     return ""
 
 
-def _takes_deep_values(feeder: Feeder) -> bool:
-    """Whether `preprocess` is written for more than 8 bits: it then makes nearly the same of 8-bit black and white."""
+def _takes_deep_values(feeder: Feeder, first: Any, mode: str) -> bool:
+    """Whether `preprocess` is written for a scan's stored values, judging by what it makes of black beside white."""
     if not callable(feeder.preprocess) or is_processor(feeder.preprocess):
         return False
-    halves = np.zeros((64, 64), np.uint8)
-    halves[:, 32:] = 255
+    white = np.zeros((64, 64), bool)
+    white[:, 32:] = True
+    of_bytes = _made_of(feeder, white * np.uint8(255))
+    of_stored = _made_of(feeder, white * (np.float32(1) if mode == "F" else np.uint16(2**16 - 1)))
+    if of_bytes is not None and of_bytes.max() - of_bytes.min() < _LEAST_CONTRAST:
+        return True
+    if of_stored is None:
+        return False
+    if of_bytes is None or not _is_usual(of_bytes):
+        return _is_usual(of_stored)
+    alike = of_stored.shape != of_bytes.shape or torch.allclose(of_stored.float(), of_bytes.float(), atol=0.05)
+    if not alike and (_is_usual(of_stored) or (mode != "F" and _has_more_than_bytes(first))):
+        raise ValueError(
+            "These pictures have more than 8 bits, and whether preprocess wants their stored values or 0 to 255 "
+            'cannot be told. Pass modality="scan" for the former, or modality="picture" for the latter.'
+        )
+    return False
+
+
+def _has_more_than_bytes(picture: Any) -> bool:
+    """An 8-bit picture that was saved with 16 bits holds only multiples of 257."""
+    if isinstance(picture, Image.Image):
+        return bool((np.asarray(picture) % 257).any())
+    with suppress(ValueError), pictures.opened(Path(picture).expanduser()) as opened:
+        return _has_more_than_bytes(opened)
+    return False
+
+
+def _made_of(feeder: Feeder, values: np.ndarray) -> torch.Tensor | None:
     for form in ("pillow", "array", "tensor"):
         with suppress(Exception), borrowed_generators(0):
-            made = main_input(preprocessed(replace(feeder, form=form), halves))
-            return made.is_floating_point() and float(made.max() - made.min()) < _LEAST_CONTRAST
-    return False
+            made = main_input(preprocessed(replace(feeder, form=form), values.copy()))
+            return made if made.is_floating_point() else None
+    return None
+
+
+def _is_usual(made: torch.Tensor) -> bool:
+    return bool(made.max() - made.min() >= _LEAST_CONTRAST and made.abs().max() < _LARGEST)
 
 
 class Recordings(_Stored):

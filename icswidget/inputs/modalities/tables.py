@@ -18,7 +18,7 @@ from icswidget.inputs.fill import Fill
 from icswidget.inputs.identity import digest
 from icswidget.inputs.masking import Columns, Features, Masked, draw_columns
 from icswidget.inputs.modalities.base import Modality
-from icswidget.inputs.previews import CELLS, Preview, cell
+from icswidget.inputs.previews import CELLS, Preview, cell, is_whole_path
 from icswidget.inputs.samples import Sample, main_input
 from icswidget.inputs.sources import Source, Store
 from icswidget.support.statistics import Array
@@ -56,6 +56,8 @@ class Tables(Modality):
         row = feeder.align(item, "the first item").copy()
         for name in feeder.unread_in(Source.of("the first item", self, Store([row], private=True), ["0"])):
             row[name] = 0 if row[name].dtype.kind in "biuf" else ""
+        if any(map(is_whole_path, row.iloc[0])):
+            raise ValueError("A row that names a file of the user's is not saved.")
         return json.loads(row.set_axis(range(item.shape[1]), axis=1).to_json(orient="values", date_format="iso"))
 
     def from_witness(self, saved: Any, feeder: Feeder) -> Any:

@@ -76,6 +76,8 @@ def from_values(given: Sequence[Any], names: Sequence[str], by_position: bool = 
     if width := next((len(row) for row in rows if is_hot(row) and len(row) != len(names)), None):
         raise ValueError(f"A one-hot label has {width} entries, and the model has {len(names)} classes. Give one each.")
     values = [single_value(row) for row in rows]
+    if all(isinstance(value, str) and value.isdecimal() for value in values) and not set(values) <= set(names):
+        values = [int(value) for value in values]  # as a text file holds indices
     seen = {value for value in values if isinstance(value, numbers.Real)}
     is_indexed = by_position or any(map(is_hot, rows))
     by_number, inference = ({}, None) if is_indexed else _numbering(seen, names)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from icswidget.auditing import remarks
 from icswidget.auditing.auditor import Auditor
 from icswidget.auditing.result import AuditResult, audit_details
 from icswidget.concepts.result import details_of
@@ -48,7 +49,10 @@ class AuditSnapshot(Snapshot):
             if not auditor.finished:
                 raise
         _warn_if_unfinished(auditor)
-        return cls.of(auditor)
+        snapshot = cls.of(auditor)
+        for doubt in remarks.about_labels(snapshot.result.examples, snapshot.result.class_names):
+            warn(doubt)
+        return snapshot
 
     def traits(self, example: int | None) -> Mapping[str, Any]:
         return {"example": None}

@@ -10,7 +10,7 @@ from typing import Any
 
 from icswidget.concepts.result import ConceptResult, details_of
 from icswidget.quizzing.answers import COLUMNS
-from icswidget.quizzing.paper import Briefing, Paper, preview_of
+from icswidget.quizzing.paper import Briefing, Paper, preview_of, without_file_names
 from icswidget.support.wording import class_words, plural
 from icswidget.widgets.concepts import view
 from icswidget.widgets.concepts.protocol import Score
@@ -68,8 +68,11 @@ def _described(result: ConceptResult, index: int, score: Score) -> Described:
         ]
     else:
         own, others = details.concept_previews[index], details.negative_previews[index]
-        items = [{"preview": own[i], "region": None, "words": None} for i in range(min(_SPECIMENS, len(own)))]
-        negatives = [others[i] for i in range(min(_SPECIMENS, len(others)))] if items else []
+        items = [
+            {"preview": without_file_names(own[i]), "region": None, "words": None}
+            for i in range(min(_SPECIMENS, len(own)))
+        ]
+        negatives = [without_file_names(others[i]) for i in range(min(_SPECIMENS, len(others)))] if items else []
         how = f" ({action})" if (action := details.effects[index].action) else ""
         meaning = "" if items else f"It is taken out of an example by an edit{how}."
         marked = [one["name"] for one in details.distinctions[index] or ()]
