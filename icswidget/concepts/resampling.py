@@ -54,8 +54,8 @@ def training_rows(
             notes.append(f"is fitted on only {len(counts)} {side}. With fewer than 10, little can be found: add more.")
         if given - len(counts) > 0.1 * given or max(counts.values()) > 2 * (1 + copies):
             notes.append(
-                f"has duplicates: {len(counts)} of its {given} {side} differ by more than a little noise. "
-                "Copies add no evidence."
+                f"has duplicates: {len(counts)} of its {given} {side} differ by more than a little noise "
+                "or movement. Copies add no evidence."
             )
         if items.clumps:
             notes.append(
