@@ -41,6 +41,16 @@ def lasting_settings(model: nn.Module) -> bytes:
     return digest(found)
 
 
+def holds_users_code(model: nn.Module) -> bool:
+    """Whether a layer is of the user's own class, or holds a function or another callable object of theirs."""
+    for module in model.modules():
+        held = [value for value in vars(module).values() if callable(value)]
+        homes = [type(module).__module__, *(getattr(value, "__module__", "__main__") for value in held)]
+        if any(map(_is_users, homes)) or any(isinstance(value, functools.partial) for value in held):
+            return True
+    return False
+
+
 def _globals(code: CodeType) -> set[str]:
     """Unlike `global_names`, without those of attributes, which an unrelated variable of a notebook may share."""
     own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}

@@ -17,6 +17,7 @@ from icswidget.inputs.samples import Sample, main_input, own_sample, stack
 from icswidget.inputs.sources import Source
 from icswidget.models.batches import LoneRows
 from icswidget.models.fingerprint import Fingerprint, Settings, attributes, describe, fingerprint
+from icswidget.models.lasting import holds_users_code
 from icswidget.models.network import Network, close
 from icswidget.models.private import named, plain_torch, private_copy
 from icswidget.support.progress import muted
@@ -127,7 +128,10 @@ def version_of(model: Any, before: Fingerprint, network: Network, source: Source
 
     if steady:
         stand_ins = [] if before.hooks else quick()
-        reruns += [*stand_ins, watch(network.probes[0], unasked=not before.hooks and not stand_ins, made_up=False)]
+        reruns += stand_ins
+        # The user's own code may read a global variable for full-size inputs alone.
+        if not stand_ins or holds_users_code(network.module):
+            reruns.append(watch(network.probes[0], unasked=not before.hooks and not stand_ins, made_up=False))
     return ModelVersion(with_wrappers(before), lambda: with_wrappers(fingerprint(model)), reruns, outputs)
 
 
