@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --constraint constraints.txt
+# pip compiles every file, on one core. This uses all the cores, and passes over the packages' own tests.
+# As in pip, a file that this Python cannot compile is no failure: torch has some for later versions.
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib icswidget || true
 # Most tests use one core, so two processes of one thread each finish soonest.
 THREADS := OMP_NUM_THREADS=1
 # Files run in the order of their names. By default, xdist starts last the files with the fewest tests, which are slow.
@@ -91,12 +94,14 @@ screenshots: browser
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "icswidget needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv; the first time takes a few minutes."
-	$(BIN)/python $(PIP) torch==2.13.0
-	$(BIN)/python $(PIP) --editable '.[demo]'
+	$(BIN)/python $(PIP) --no-compile torch==2.13.0
+	$(BIN)/python $(PIP) --no-compile --editable '.[demo]'
+	@$(COMPILE)
 	touch $@
 
 .venv/dev: .venv/demo requirements-dev.txt
-	$(BIN)/python $(PIP) --requirement requirements-dev.txt
+	$(BIN)/python $(PIP) --no-compile --requirement requirements-dev.txt
+	@$(COMPILE)
 	touch $@
 
 js/node_modules: js/package-lock.json
