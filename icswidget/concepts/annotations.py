@@ -203,7 +203,8 @@ def _own_classes(items: Source) -> list[Any] | None:
     if not items.labels:
         return list(items.folders) if items.folders else None
     labels, entries = _listed(items.read_labels()), items.entries or ()
-    if len({tuple(entry.listing.classes.items()) for entry in entries}) < 2:
+    listings = {entry.listing for entry in entries}
+    if len({tuple(listing.classes.items()) for listing in listings}) < 2:
         return labels
     return [
         entry.listing.classes.get(label, label) if entry.number in (None, label) else label

@@ -4,6 +4,7 @@ import numbers
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from icswidget.inputs.sources import Source
@@ -68,17 +69,17 @@ class _Part:
     entries: Sequence[Entry]
     labels: Sequence[int]
 
-    @property
+    @cached_property
     def numbers(self) -> list[int]:
         """The dataset's own."""
         own = (entry.number for entry in self.entries)
         return [label if number is None else number for number, label in zip(own, self.labels, strict=True)]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [self.listing.classes.get(number, "") for number in self.numbers]
 
-    @property
+    @cached_property
     def is_renumbered(self) -> bool:
         return self.numbers != list(self.labels)
 

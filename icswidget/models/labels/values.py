@@ -149,5 +149,5 @@ def _column_classes(columns: Sequence[str], names: Sequence[str]) -> list[int | 
     for end, letter in enumerate(columns[0], 1):
         if letter in "_=" and all(column.startswith(columns[0][:end]) for column in columns):
             readings.append([column[end:] for column in columns])
-    matched = [[folder_classes(reading, names).get(column) for column in reading] for reading in readings]
+    matched = [list(map(folder_classes(reading, names).get, reading)) for reading in readings]
     return min(matched, key=lambda classes: classes.count(None))
