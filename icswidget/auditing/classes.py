@@ -20,7 +20,7 @@ from icswidget.concepts.bank import BankedConcept
 from icswidget.concepts.baselines import as_baseline
 from icswidget.concepts.discovery.checking import MOST_CHECKED, Recipients, Survey
 from icswidget.concepts.discovery.dictionary import Dictionary, FoundConcept
-from icswidget.concepts.discovery.fitting import FEWEST, fit_dictionary, sampled, shuffled
+from icswidget.concepts.discovery.fitting import FEWEST, fit_dictionary, shuffled
 from icswidget.concepts.discovery.places import place_at
 from icswidget.concepts.discovery.surfaces.words import Words
 from icswidget.concepts.items import Items
@@ -133,7 +133,9 @@ class ClassWork:
     def _orders(self, candidates: Sequence[Candidate], surveys: Surveys) -> dict[Candidate, list[int]]:
         """The examples on which to test each. In a costly model, an unasked edit gets as many as a found concept."""
         plan, n = self.plan, len(self._source)
-        every, order = list(range(n)), sampled(self._source, plan.seed)[:MOST_CHECKED]
+        every = list(range(n))
+        # Equal rows and texts all stay, since each is a case of its own and adds to their weight.
+        order = shuffled(self._source, plan.seed, with_repeats=not self._source.holds_pictures)[:MOST_CHECKED]
         cheap = plan.thorough or allowance(plan.subjects, n) >= 2 * PASSES_EACH * n
         sample = order if cheap else order[: max(3 * FEWEST, n // 2)]
 

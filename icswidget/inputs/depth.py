@@ -19,7 +19,11 @@ class RangeError(ValueError):
 
 
 def is_deep(picture: Image.Image) -> bool:
-    return picture.mode.startswith("I") or picture.mode == "F" or is_deep_colour(picture)
+    return is_deep_grey(picture.mode) or is_deep_colour(picture)
+
+
+def is_deep_grey(mode: str) -> bool:
+    return mode.startswith("I") or mode == "F"
 
 
 def is_deep_colour(picture: Image.Image) -> bool:

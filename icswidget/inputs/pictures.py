@@ -156,7 +156,7 @@ def to_rgb(picture: Image.Image) -> Image.Image:
     remark_on_header(picture)
     tags, deep_colour = dict(getattr(picture, "tag_v2", ())), depth.is_deep_colour(picture)
     picture = ImageOps.exif_transpose(_match_transparency_key(picture))
-    if picture.mode.startswith("I") or picture.mode == "F":
+    if depth.is_deep_grey(picture.mode):
         picture = depth.to_eight_bits(picture, tags)
     elif deep_colour:
         depth.allow_loss(np.asarray(picture.convert("RGB")), "16-bit", _DARKEST_COLOUR)

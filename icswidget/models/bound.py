@@ -29,7 +29,7 @@ class ModelSetup:
     output: str
     batch_size: int | None
     folder: Folder | None = None  # where activations are kept
-    multi_hot: bool = False  # some example has several labels, or none
+    multi_hot: bool = False  # some example has several labels
 
     @property
     def request(self) -> Request:

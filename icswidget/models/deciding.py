@@ -34,7 +34,7 @@ class Request:
     """What the caller knows of the output."""
 
     output: str = "auto"
-    multi_hot: bool = False  # some example has several labels, or none
+    multi_hot: bool = False  # some example has several labels
 
 
 @dataclass(frozen=True)

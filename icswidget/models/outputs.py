@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from icswidget.models.parts import as_rows, candidates_in
+from icswidget.models.private import HALF
 from icswidget.models.steps import LastSquash, watching
 
 OUTPUTS = ("auto", "logits", "probabilities", "multilabel", "raw")
@@ -30,9 +31,7 @@ def add_up_to_one(probabilities: torch.Tensor, rounding: float) -> bool:
         return True
     steps = [10.0**-decimals for decimals in (2, 3, 4) if (values.round(decimals=decimals) - values).abs().max() < 1e-7]
     slacks = [values.shape[1] * step / 2 for step in steps]
-    slacks += [
-        torch.finfo(half).eps for half in (torch.float16, torch.bfloat16) if values.to(half).double().equal(values)
-    ]
+    slacks += [torch.finfo(half).eps for half in HALF if values.to(half).double().equal(values)]
     return bool(slacks) and bool((miss <= min(max(slacks) + _SLACK, _MOST_SLACK)).all())
 
 
@@ -40,8 +39,7 @@ def add_up_to_one(probabilities: torch.Tensor, rounding: float) -> bool:
 class Zeros:
     """What a probability of exactly 0 is read as, since its logit is infinite. All is in logarithms.
 
-    Trees give 0 where they mean "rare", and 1e-6 suits that. In a model that also gives smaller probabilities, a 0 has
-    underflowed, and must be read as less than them.
+    Trees give 0 where they mean "rare", and 1e-6 suits that. LIME and SHAP choose a floor that suits the model.
     """
 
     stand_in: float = math.log(1e-6)
@@ -58,10 +56,6 @@ class Zeros:
 
     def log(self, p: torch.Tensor) -> torch.Tensor:
         return self.finite(p.masked_fill(p <= 0, 1).log().masked_fill(p <= 0, -math.inf))
-
-    def corrected(self) -> "Zeros | None":
-        """If a 0 has been read as more than some other probability: the reading to start again with."""
-        return Zeros(self.least - math.log(2)) if self.met and self.least < self.stand_in else None
 
 
 class Versus(int):

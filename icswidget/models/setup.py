@@ -34,9 +34,7 @@ def set_up(
     output: str = "auto",
     batch_size: int | None = None,
     modality: Any = None,
-    multi_hot: bool = False,
 ) -> ModelSetup:
-    """`multi_hot` says that some example has several labels, or none, which shows a multi-label model."""
     choice("output", output, OUTPUTS)
     check_modality(modality)
     if class_names is not None and not isinstance(class_names, Mapping):
@@ -63,7 +61,7 @@ def set_up(
         return None
 
     trying = replace(feeder, arguments=replace(arguments, trial=trial))
-    return ModelSetup(model, trying, class_names, output, batch_size, multi_hot=multi_hot)
+    return ModelSetup(model, trying, class_names, output, batch_size)
 
 
 def _arguments(model: Any, class_names: Any) -> Arguments:

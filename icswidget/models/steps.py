@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from icswidget.models.devices import HALF_ROUNDING, rounding_on
+from icswidget.models.private import HALF
 
 _LINEAR = {"linear", "bilinear", "addmm", "addmv", "baddbmm", "matmul", "rmatmul", "mm", "bmm", "mv", "einsum"}
 _LINEAR |= {"conv1d", "conv2d", "conv3d", "convolution"}
@@ -162,7 +163,7 @@ class History:
         if name in _LINEAR:
             ancestors |= 1 << self._linear_steps
             self._linear_steps += 1
-            halved = made[0].dtype in (torch.float16, torch.bfloat16)
+            halved = made[0].dtype in HALF
             self.rounding = max(self.rounding, HALF_ROUNDING if halved else rounding_on(made[0].device))
         ending = self._ending_of_step(name, given)
         for tensor in made:

@@ -34,24 +34,16 @@ class Located(NamedTuple):
     sketch: torch.Tensor | None
 
 
-def shuffled(source: Source, seed: int) -> list[int]:
+def shuffled(source: Source, seed: int, with_repeats: bool = False) -> list[int]:
     """The different items in a seeded order, which does not depend on the order in which they were given."""
-    first: dict[bytes, int] = {}
-    for index in range(len(source)):
-        checkpoint()
-        first.setdefault(digest([seed, source.key(index)]), index)
-    return [first[key] for key in sorted(first)]
-
-
-def sampled(source: Source, seed: int) -> list[int]:
-    """As `shuffled`, but equal rows and texts all stay, since each is a case of its own and adds to their weight."""
-    if source.holds_pictures:
-        return shuffled(source, seed)
     seen, places = Counter[bytes](), dict[bytes, int]()
     for index in range(len(source)):
         checkpoint()
         key = source.key(index)
-        places[digest([seed, key, seen[key]] if seen[key] else [seed, key])] = index
+        if not seen[key]:
+            places[digest([seed, key])] = index
+        elif with_repeats:
+            places[digest([seed, key, seen[key]])] = index
         seen[key] += 1
     return [places[place] for place in sorted(places)]
 

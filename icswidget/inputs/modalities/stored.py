@@ -13,6 +13,7 @@ from PIL import Image
 from torch import nn
 
 from icswidget.inputs import pictures
+from icswidget.inputs.depth import is_deep_grey
 from icswidget.inputs.feeder import Feeder, blaming_preprocess, is_tokenizer
 from icswidget.inputs.layouts.base import Field
 from icswidget.inputs.layouts.signals import Signal
@@ -64,7 +65,7 @@ class Scans(_Stored):
             return True
         if not super().holds(first, as_text):  # a file or a PIL picture
             mode = _mode(first)
-            if mode.startswith("I") or mode == "F":
+            if is_deep_grey(mode):
                 return feeder.said_of("") is None and _takes_deep_values(feeder, first, mode)
             return feeder.arguments.channels == 4 and mode in ("RGBA", "RGBX", "CMYK")
         if not is_bytes(first):

@@ -13,7 +13,7 @@ from icswidget.inputs.sources import Source
 from icswidget.inputs.streams import collect
 from icswidget.models.labels.datasets import UnmatchedError, from_dataset
 from icswidget.models.labels.folders import from_folders
-from icswidget.models.labels.values import Labels, from_table, from_values, is_hot, plain_value
+from icswidget.models.labels.values import Labels, from_table, from_values, has_several, is_hot, plain_value
 from icswidget.support.progress import warn
 
 __all__ = ["UNLABELLED", "Labels", "are_multi_hot", "read_labels"]
@@ -55,8 +55,7 @@ def are_multi_hot(labels: Any, source: Source) -> bool:
         rows = labels.select_dtypes(["number", "bool"]).to_numpy().tolist()
     else:
         rows = list(labels) if isinstance(labels, list | tuple) or getattr(labels, "ndim", 0) > 0 else []
-    values = [plain_value(row) for row in rows]
-    return all(map(is_hot, values)) and any(sum(row) > 1 for row in values)
+    return has_several([plain_value(row) for row in rows])
 
 
 def _from_argument(labels: Any, source: Source, names: Sequence[str]) -> Labels | None:

@@ -60,6 +60,11 @@ def is_hot(label: Any) -> bool:
     return isinstance(label, list) and all(part in (0, 1) for part in label)
 
 
+def has_several(rows: Sequence[Any]) -> bool:
+    """Whether these plain values are rows of 0 and 1, of which some mark several classes."""
+    return all(map(is_hot, rows)) and any(sum(row) > 1 for row in rows)
+
+
 def single_value(label: Any) -> Any:
     """The position of a one-hot label, and any other as it is."""
     label = plain_value(label)
@@ -68,10 +73,10 @@ def single_value(label: Any) -> Any:
     return label
 
 
-def from_values(given: Sequence[Any], names: Sequence[str], by_position: bool = False) -> Labels | None:
-    """`by_position` says that numbers are known to be indices. Multi-hot labels give no class to an example."""
+def from_values(given: Sequence[Any], names: Sequence[str]) -> Labels | None:
+    """Multi-hot labels give no class to an example."""
     rows = [plain_value(label) for label in given]
-    if all(map(is_hot, rows)) and any(sum(row) > 1 for row in rows):
+    if has_several(rows):
         return None
     if width := next((len(row) for row in rows if is_hot(row) and len(row) != len(names)), None):
         raise ValueError(f"A one-hot label has {width} entries, and the model has {len(names)} classes. Give one each.")
@@ -79,7 +84,7 @@ def from_values(given: Sequence[Any], names: Sequence[str], by_position: bool = 
     if all(isinstance(value, str) and value.isdecimal() for value in values) and not set(values) <= set(names):
         values = [int(value) for value in values]  # as a text file holds indices
     seen = {value for value in values if isinstance(value, numbers.Real)}
-    is_indexed = by_position or any(map(is_hot, rows))
+    is_indexed = any(map(is_hot, rows))
     by_number, inference = ({}, None) if is_indexed else _numbering(seen, names)
     texts = folder_classes([value for value in values if isinstance(value, str)], names, numbered=False)
 
