@@ -201,6 +201,11 @@ def _is_bounded(first: FirstPass, evidence: Evidence) -> bool:
 
 
 def _require_no_percentages(first: FirstPass, evidence: Evidence) -> None:
+    if _is_hundredfold(first):
+        raise ValueError(
+            "The model multiplies its probabilities by 100, which makes percentages. Wrap it to divide them by 100, "
+            'or pass output="raw" to explain the percentages themselves.'
+        )
     if first.ending is Ending.LINEAR or not _sum_to_one(first, evidence.first / 100):
         return
     if _sum_to_one(first, evidence.real / 100):
@@ -208,6 +213,12 @@ def _require_no_percentages(first: FirstPass, evidence: Evidence) -> None:
             "The model's outputs add up to 100, as percentages do. Wrap it to divide them by 100, or pass "
             'output="logits" if that is what they are.'
         )
+
+
+def _is_hundredfold(first: FirstPass) -> bool:
+    """Whether the outputs are those of the last sigmoid or softmax, times 100."""
+    squashed = first.history.squash.output
+    return first.ending is Ending.MIXED and squashed is not None and same_values(100 * squashed, first.returned)
 
 
 def _sum_to_one(first: FirstPass, values: torch.Tensor) -> bool:

@@ -198,6 +198,8 @@ def test_a_later_batch_that_contradicts_the_reading_is_refused(later, message):
     ("last", "message"),
     [
         (lambda z: 100 * z.softmax(1), "percentages"),
+        (lambda z: 100 * z.sigmoid(), "percentages"),
+        (lambda z: z[:, 0].sigmoid() * 100, "percentages"),
         (lambda z: z.clamp(0, 1), "come from no sigmoid"),
         (lambda z: (z, z @ torch.ones(3, 20)), "which holds the class scores"),
         (lambda z: (z @ torch.eye(3), z @ torch.ones(3, 3)), "which holds the class scores"),
