@@ -1,23 +1,23 @@
 """Which concepts did a PyTorch classifier rely on, and should you believe LIME or SHAP?"""
 
 from icswidget import datasets, edits, revel
+from icswidget.api.checks import counterfactual_effect, model_contrast
+from icswidget.api.discover import discover
+from icswidget.api.explainer import ConceptExplainer
+from icswidget.api.intervene import intervene
+from icswidget.api.intervention_result import InterventionResult
+from icswidget.api.loading import load
 from icswidget.auditing.result import AuditResult
-from icswidget.concepts.annotations import Annotations
-from icswidget.concepts.baselines.removal import ConceptForgetting
-from icswidget.concepts.contrast import counterfactual_effect, model_contrast
-from icswidget.concepts.discovery.discovering import discover
-from icswidget.concepts.discovery.result import Discovery
-from icswidget.concepts.explainer import ConceptExplainer
-from icswidget.concepts.phrases.phrase import Phrase
-from icswidget.concepts.result import ConceptResult
-from icswidget.concepts.sources.probed import Concept
-from icswidget.edits.base import Edit
-from icswidget.effects.intervention import intervene
-from icswidget.effects.result import InterventionResult
-from icswidget.inputs.reading import Texts
+from icswidget.cav.annotations import Annotations
+from icswidget.cav.baselines.removal import ConceptForgetting
+from icswidget.cav.definitions.probed import Concept
+from icswidget.cav.phrases.phrase import Phrase
+from icswidget.cav.result import ConceptResult
+from icswidget.data.reading import Texts
+from icswidget.discovery.result import Discovery
+from icswidget.interventions.edits.base import Edit
 from icswidget.models.listing import list_layers
 from icswidget.quizzing.result import QuizResult, score_quiz
-from icswidget.saved import load
 from icswidget.widgets.audit.widget import AuditWidget, audit
 from icswidget.widgets.concepts.widget import ConceptWidget, explore
 from icswidget.widgets.quiz.widget import QuizWidget, quiz

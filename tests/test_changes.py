@@ -13,7 +13,7 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.inputs import sources
+from icswidget.data import dataset as sources
 from icswidget.models import version
 from icswidget.support.spool import Spool
 from tests import kit, released

@@ -12,7 +12,7 @@ import pytest
 from torch import nn
 
 import icswidget as ics
-from icswidget.concepts.phrases import siglip
+from icswidget.cav.phrases import siglip
 from tests import kit, nets
 from tests.effects.test_intervene import census
 from tests.models import test_text

@@ -19,14 +19,14 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import icswidget as ics
-from icswidget.concepts.discovery.dictionary import FoundConcept
-from icswidget.concepts.phrases import siglip
-from icswidget.concepts.result import LayerSummary
+from icswidget.cav.phrases import siglip
+from icswidget.cav.result import LayerSummary
+from icswidget.comparing.attributions import Importance
 from icswidget.datasets.bars_data import Bars
 from icswidget.datasets.cat_data import Cat
 from icswidget.datasets.planted_data import Planted
 from icswidget.datasets.scenes_data import Scenes
-from icswidget.revel.attributions import Importance
+from icswidget.discovery.dictionary import FoundConcept
 from icswidget.support import docstrings
 from tests import kit
 from tests.quiz import people

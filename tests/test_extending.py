@@ -9,16 +9,16 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.concepts.baselines import BASELINES
-from icswidget.concepts.baselines.base import Baseline, FixedStarts
-from icswidget.concepts.directions import Directions, Draws
-from icswidget.concepts.sources import CONCEPT_SOURCES
-from icswidget.concepts.sources.base import ConceptSource
-from icswidget.inputs.modalities import MODALITIES
-from icswidget.inputs.modalities.arrays import Arrays
-from icswidget.inputs.modalities.base import Features, Masked
-from icswidget.revel.metrics import METRICS
-from icswidget.revel.metrics.base import Metric
+from icswidget.cav.baselines import BASELINES
+from icswidget.cav.baselines.base import Baseline, FixedStarts
+from icswidget.cav.definitions import DEFINITIONS
+from icswidget.cav.definitions.base import ConceptDefinition
+from icswidget.cav.directions import Directions, Draws
+from icswidget.comparing.metrics import METRICS
+from icswidget.comparing.metrics.base import Metric
+from icswidget.data.masking import Features, Masked
+from icswidget.data.modalities import MODALITIES
+from icswidget.data.modalities.arrays import Arrays
 from tests import kit
 from tests.widgets.front import ask
 
@@ -49,11 +49,11 @@ class PackedFloats(Arrays):
     def load(self, item, name):
         return super().load(np.frombuffer(item, np.float32) if isinstance(item, bytes) else item, name)
 
-    def default_features(self, source, feeder, divisions):
+    def default_features(self, source, preprocessor, divisions):
         return Halves()
 
     def mask(self, example, features, fill):
-        sample = fill.feeder.sample(example, 0)
+        sample = fill.preprocessor.sample(example, 0)
         render = fill.renderer(sample, fill.as_values(sample[""]), torch.tensor([0, 0, 1, 1]))
         return Masked("signal", 2, render, {"words": ["first", "second"]})
 
@@ -94,7 +94,7 @@ def test_a_metric(listed, tmp_path):
 
 def test_a_baseline(listed):
     def zeros(engine, layer, examples):
-        return FixedStarts([torch.zeros(engine.model.encoder.heads[layer].shape)])
+        return FixedStarts([torch.zeros(engine.model.activations.heads[layer].shape)])
 
     listed(BASELINES, Baseline("zeros", "no activation", zeros))
     widget = ics.ConceptWidget(kit.explainer(model := kit.skip()), X, target=1)
@@ -104,7 +104,7 @@ def test_a_baseline(listed):
 
 
 @dataclass(frozen=True, eq=False)
-class Channel(ConceptSource):
+class Channel(ConceptDefinition):
     """One channel of the layer, against random directions. It has no items and no probes."""
 
     channel: int = 0
@@ -120,7 +120,7 @@ class Channel(ConceptSource):
 
 
 def test_a_source_of_concepts_whose_directions_come_from_no_probe(listed, tmp_path):
-    listed(CONCEPT_SOURCES, Channel)
+    listed(DEFINITIONS, Channel)
     model = kit.skip()
     model.relu.inplace = False  # Captum cannot start from a value that is then overwritten
     kit.explainer(model, {"fourth": 4, "red": kit.CONCEPTS["red"]}, layers="late").save(tmp_path / "e")

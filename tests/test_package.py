@@ -25,7 +25,7 @@ def call_form(function):
     return str(inspect.Signature([p for p in parameters if not p.name.startswith("_") and p.name != "self"]))
 
 
-def surface():
+def segmenter():
     for module in (ics, ics.edits, ics.revel, ics.datasets):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
@@ -50,7 +50,7 @@ def surface():
 
 
 def test_the_public_surface_is_pinned():
-    assert list(surface()) == (ROOT / "tests/data/signatures.txt").read_text().splitlines()
+    assert list(segmenter()) == (ROOT / "tests/data/signatures.txt").read_text().splitlines()
 
 
 def test_no_import_draws_from_the_global_generators():

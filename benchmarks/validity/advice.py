@@ -11,8 +11,8 @@ from torch import nn
 
 from benchmarks.report import publish, table
 from icswidget import revel
-from icswidget.revel.decision import Duel
-from icswidget.revel.metrics import METRICS
+from icswidget.comparing.decision import Duel
+from icswidget.comparing.metrics import METRICS
 from icswidget.support.wording import plural
 from tests import kit
 from tests.revel.rivals import Misplaced, Noisy, Reseeded, copies, network, on_network

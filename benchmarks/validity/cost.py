@@ -15,8 +15,9 @@ import icswidget as ics
 from benchmarks import zebra_data
 from benchmarks.report import data_folder, hardware, publish, table
 from icswidget import datasets
-from icswidget.concepts import bank, effects, items, probes, scoring
-from icswidget.models import encoder
+from icswidget.cav import bank, items, probes, scoring
+from icswidget.explaining import estimator as effects
+from icswidget.models import activations as encoder
 from icswidget.support.progress import Watcher, watched_by
 
 TIED = {"stamp": 0.8, "tint": 0.5}

@@ -18,8 +18,8 @@ from icswidget.auditing.records import Crossing
 from icswidget.auditing.result import AuditResult
 from icswidget.auditing.staging import PASSES_EACH
 from icswidget.auditing.subjects import Subject
-from icswidget.inputs.sources import Source
-from icswidget.inputs.streams import collect
+from icswidget.data.dataset import Dataset
+from icswidget.data.streams import collect
 from icswidget.models.private import plain_torch
 from icswidget.models.version import ModelVersion
 from icswidget.storage.audit import SavedAuditSettings
@@ -35,7 +35,7 @@ _CHECKED, _FEWEST_CHECKED = 300, 5  # examples on which our matching of the labe
 class Auditor:
     plan: Plan
     limits: Sequence[str]  # what is known from the start not to be tested
-    again: Callable[[Source], "Auditor"]  # with the models as they are now
+    again: Callable[[Dataset], "Auditor"]  # with the models as they are now
     notes: Notes = field(default_factory=dict)  # the warnings so far
     failures: dict[int | None, Exception] = field(default_factory=dict)  # of the last run, by class; None for mistakes
     finished: dict[int, Finished] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Auditor:
         return [subject.engine.model.version for subject in self.plan.subjects]
 
     @property
-    def data(self) -> list[Source]:
+    def data(self) -> list[Dataset]:
         return [self.plan.examples, *self.plan.subjects[0].engine.bank.data]
 
     @property
@@ -137,7 +137,7 @@ class Auditor:
 
     def _predictions(self, subject: Subject, positions: Array) -> pd.DataFrame:
         logits = subject.logits(self.plan.examples.take(positions))
-        values = subject.engine.model.network.reader.values(logits).numpy()
+        values = subject.engine.model.network.adapter.values(logits).numpy()
         of_labels = values[range(len(values)), self.plan.labels[positions]]
         return pd.DataFrame({"predicted": values.argmax(1), "probability": of_labels}, positions)
 
@@ -163,7 +163,7 @@ class Auditor:
             "seed": plan.seed,
             "quantity": done[0].audits[0].result.settings["quantity"],
             "complete": self.complete,
-            **first.model.encoder.accelerator.runtime,
+            **first.model.activations.accelerator.runtime,
             "versions": versions("captum"),
         }
         return AuditResult(

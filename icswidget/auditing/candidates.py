@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from icswidget import edits
-from icswidget.concepts.discovery.dictionary import FoundConcept
-from icswidget.concepts.discovery.surfaces.words import Words
-from icswidget.edits.base import Edit
-from icswidget.edits.columns import column_name, columns_of, has_columns
-from icswidget.edits.edited import Editing
-from icswidget.edits.offered import ready_made_edits
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.sources import Source
+from icswidget.data.dataset import Dataset
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.discovery.dictionary import FoundConcept
+from icswidget.discovery.segmenters.words import WordSegmenter
+from icswidget.interventions.edited import Editing
+from icswidget.interventions.edits.base import Edit
+from icswidget.interventions.edits.columns import column_name, columns_of, has_columns
+from icswidget.interventions.edits.offered import ready_made_edits
 
 MOST_COLUMNS = 40
 WORD = "the word "  # starts the name of a concept that is one word
@@ -30,21 +30,21 @@ class Candidate:
     to_paste: bool = False  # it may be enough to turn other classes, so it is tested in full and pasted onto them
 
 
-def unasked_edits(examples: Source, feeder: Feeder) -> tuple[Mapping[str, Edit], int]:
+def unasked_edits(examples: Dataset, preprocessor: Preprocessor) -> tuple[Mapping[str, Edit], int]:
     """The ready-made edits, with one for each column of a table. Also the number of columns that are left out."""
-    editing, found = Editing("", examples, feeder), ready_made_edits(examples, feeder)
+    editing, found = Editing("", examples, preprocessor), ready_made_edits(examples, preprocessor)
     columns = list(columns_of(editing, most=1)) if has_columns(editing) else []
     by_column = {column_name(name): edits.ShuffleColumn(name) for name in columns[:MOST_COLUMNS]}
     return {**found, **by_column}, len(columns[MOST_COLUMNS:])
 
 
-def words_in(surface: Words, index: int) -> list[str]:
-    return [word.lower() for word in surface.words(index)]
+def words_in(segmenter: WordSegmenter, index: int) -> list[str]:
+    return [word.lower() for word in segmenter.words(index)]
 
 
-def telltale_words(surface: Words, own: Sequence[int], others: Sequence[int]) -> Iterable[Candidate]:
+def telltale_words(segmenter: WordSegmenter, own: Sequence[int], others: Sequence[int]) -> Iterable[Candidate]:
     """Those that are far commoner in the class than outside it. One word can hide among a found concept's many."""
-    inside, outside = (Counter(word for i in side for word in set(words_in(surface, i))) for side in (own, others))
+    inside, outside = (Counter(word for i in side for word in set(words_in(segmenter, i))) for side in (own, others))
     gaps = {word: count / len(own) - outside[word] / len(others) for word, count in sorted(inside.items())}
     for word in sorted(gaps, key=lambda word: -gaps[word])[:_WORDS]:
         if gaps[word] >= _LEAST_GAP:

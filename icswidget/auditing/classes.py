@@ -15,27 +15,27 @@ from icswidget.auditing.records import ClassAudit, Trial
 from icswidget.auditing.staging import PASSES_EACH, allowance, staged
 from icswidget.auditing.subjects import Subject
 from icswidget.auditing.testing import Others, Tested, Tester, interest
-from icswidget.concepts import explaining
-from icswidget.concepts.bank import BankedConcept
-from icswidget.concepts.baselines import as_baseline
-from icswidget.concepts.discovery.checking import MOST_CHECKED, Recipients, Survey
-from icswidget.concepts.discovery.dictionary import Dictionary, FoundConcept
-from icswidget.concepts.discovery.fitting import FEWEST, fit_dictionary, shuffled
-from icswidget.concepts.discovery.places import place_at
-from icswidget.concepts.discovery.surfaces.words import Words
-from icswidget.concepts.items import Items
-from icswidget.concepts.result import details_of
-from icswidget.concepts.sources.discovered import DiscoveredConcept
-from icswidget.concepts.sources.edited import EditedConcept
-from icswidget.edits.edited import Edited
+from icswidget.cav.bank import BankedConcept
+from icswidget.cav.baselines import as_baseline
+from icswidget.cav.definitions.discovered import DiscoveredConcept
+from icswidget.cav.definitions.edited import EditedConcept
+from icswidget.cav.items import Items
+from icswidget.cav.result import details_of
+from icswidget.data.dataset import ChangedError
+from icswidget.discovery.checking import MOST_CHECKED, ConceptMasks, Recipients
+from icswidget.discovery.dictionary import Dictionary, FoundConcept
+from icswidget.discovery.fitting import FEWEST, fit_dictionary, shuffled
+from icswidget.discovery.places import place_at
+from icswidget.discovery.segmenters.words import WordSegmenter
 from icswidget.effects.effect import Effect
 from icswidget.effects.measuring import Outputs
-from icswidget.inputs.sources import ChangedError
-from icswidget.models.labels import Labels
+from icswidget.explaining import explain as explaining
+from icswidget.interventions.edited import Edited
+from icswidget.models.labels.values import Labels
 from icswidget.support.statistics import Array
 
 _RECIPIENTS = 40
-Surveys = Mapping[Dictionary, tuple[str, Survey]]  # each with the name of the model that it was made in
+Surveys = Mapping[Dictionary, tuple[str, ConceptMasks]]  # each with the name of the model that it was made in
 
 
 class Finished(NamedTuple):
@@ -64,7 +64,7 @@ class ClassWork:
         candidates += self._words(own) + [Candidate(name, edit=edit) for name, edit in plan.edits.items()]
         given = plan.subjects[0].engine.bank.concepts
         candidates += [
-            Candidate(name, edit=one.source.edit, asked=True) for name, one in given.items() if one.source.edit
+            Candidate(name, edit=one.definition.edit, asked=True) for name, one in given.items() if one.definition.edit
         ]
         if not candidates and not given:
             raise ValueError(f"There is nothing to test in these examples: {' '.join(self.limits)} Pass concepts=.")
@@ -77,13 +77,13 @@ class ClassWork:
             self._explain(tester, {one: found[place] for one, found in tests.items()})
             for place, tester in enumerate(testers)
         ]
-        for survey in (one for tester in testers for one in tester.surveys.values() if isinstance(one, Survey)):
-            survey.surface.release()
+        for survey in (one for tester in testers for one in tester.surveys.values() if isinstance(one, ConceptMasks)):
+            survey.segmenter.release()
         return Finished(audits, self.limits, {name: one for one, (name, _) in surveys.items() if name in own})
 
-    def _found(self, testers: Sequence[Tester], own: Mapping[str, Survey]) -> tuple[Surveys, list[Candidate]]:
+    def _found(self, testers: Sequence[Tester], own: Mapping[str, ConceptMasks]) -> tuple[Surveys, list[Candidate]]:
         """The concepts that have regions: those of each model's `own` survey, or those that were given."""
-        plan, surveys, candidates = self.plan, dict[Dictionary, tuple[str, Survey]](), list[Candidate]()
+        plan, surveys, candidates = self.plan, dict[Dictionary, tuple[str, ConceptMasks]](), list[Candidate]()
         for tester in (tester for tester in testers if tester.subject.name in own):
             survey, promising = outlined(tester, own[name := tester.subject.name])
             surveys[survey.dictionary] = name, survey
@@ -100,32 +100,36 @@ class ClassWork:
         for name, concept in plan.found.items():
             owner, dictionary = plan.owner_of(name), concept.dictionary
             if dictionary not in surveys:
-                survey = Survey.of(owner.engine.model, dictionary, self._source, plan.seed, plan.progress)
+                survey = ConceptMasks.of(owner.engine.model, dictionary, self._source, plan.seed, plan.progress)
                 surveys[dictionary] = owner.name, survey
             candidates.append(Candidate(name, concept, asked=True, owner=owner.name, to_paste=True))
         return surveys, candidates
 
-    def _discover(self, subject: Subject) -> Survey | None:
+    def _discover(self, subject: Subject) -> ConceptMasks | None:
         plan, model = self.plan, subject.engine.model
         if not plan.count or not subject.layer or len(self._source) < FEWEST:
             return None
         try:
             place = place_at(model, self._source, subject.layer)
             dictionary = fit_dictionary(model, place, plan.count, plan.seed, plan.progress)
-            return Survey.of(model, dictionary, self._source, plan.seed, plan.progress)
+            return ConceptMasks.of(model, dictionary, self._source, plan.seed, plan.progress)
         except ChangedError:
             raise
         except ValueError as error:  # a bad example stops the audit when the model is run on it
             self.limits.append(f"No concepts could be found{f' in {subject.name}' * (len(plan.subjects) > 1)}. {error}")
             return None
 
-    def _words(self, surveys: Mapping[str, Survey]) -> list[Candidate]:
-        surface = next((one.surface for one in surveys.values() if isinstance(one.surface, Words)), None)
-        if not surface or not self._outside:
+    def _words(self, surveys: Mapping[str, ConceptMasks]) -> list[Candidate]:
+        segmenter = next((one.segmenter for one in surveys.values() if isinstance(one.segmenter, WordSegmenter)), None)
+        if not segmenter or not self._outside:
             return []
         own = [self._positions[index] for index in shuffled(self._source, self.plan.seed)[:MOST_CHECKED]]
         try:
-            return list(telltale_words(Words(self.plan.examples, surface.feeder), own, self._outside[:MOST_CHECKED]))
+            return list(
+                telltale_words(
+                    WordSegmenter(self.plan.examples, segmenter.preprocessor), own, self._outside[:MOST_CHECKED]
+                )
+            )
         except ValueError as error:
             self.limits.append(f"Single words could not be tested. {error}")
             return []
@@ -147,10 +151,10 @@ class ClassWork:
         return {one: of(one) for one in candidates}
 
     def _tester(self, subject: Subject, pasting: bool) -> Tester:
-        plan, reader = self.plan, subject.engine.model.network.reader
-        before = Outputs.of(subject.logits(self._source), reader, self.target)
+        plan, adapter = self.plan, subject.engine.model.network.adapter
+        before = Outputs.of(subject.logits(self._source), adapter, self.target)
         pool = plan.examples.part(self._outside[:_RECIPIENTS] if pasting else [])
-        outputs = Outputs.of(subject.logits(pool), reader, self.target) if len(pool) else before.at([])
+        outputs = Outputs.of(subject.logits(pool), adapter, self.target) if len(pool) else before.at([])
         values = {
             index: float(outputs.value[index]) for index in np.flatnonzero(outputs.predicted != self.target).tolist()
         }
@@ -161,16 +165,16 @@ class ClassWork:
         self, tester: Tester, surveys: Surveys, edited: Mapping[str, Edited | str], candidates: Sequence[Candidate]
     ) -> None:
         """With every concept's regions or edited examples, as its own model gets them."""
-        plan, subject, feeder = self.plan, tester.subject, tester.subject.engine.setup.feeder
+        plan, subject, preprocessor = self.plan, tester.subject, tester.subject.engine.setup.preprocessor
         for dictionary, (owner, survey) in surveys.items():
             try:
-                tester.surveys[dictionary] = survey if owner == subject.name else survey.carried_to(feeder)
+                tester.surveys[dictionary] = survey if owner == subject.name else survey.carried_to(preprocessor)
             except ValueError as error:
                 tester.surveys[dictionary] = (
                     f"It was found in {owner}, and its region cannot be placed here: {str(error).rstrip('.')}."
                 )
         words = {one.name: plan.apply(subject, one.name, one.edit) for one in candidates if one.word and one.edit}
-        tester.edited, tester.words = {**edited, **words}, Words(self._source, feeder) if words else None
+        tester.edited, tester.words = {**edited, **words}, WordSegmenter(self._source, preprocessor) if words else None
 
     def _explain(self, tester: Tester, tests: Mapping[Candidate, Tested]) -> ClassAudit:
         """The concept result of the class, which also scores the concepts that have items or annotations."""
@@ -195,14 +199,14 @@ class ClassWork:
         )
         baseline = as_baseline(plan.baseline, engine, self._source)
         result = explaining.explain(engine, self._source, layer, self.target, baseline, options)
-        reader, ordered = engine.model.network.reader, []
+        adapter, ordered = engine.model.network.adapter, []
         for (name, concept), effect in zip(engine.bank.concepts.items(), details_of(result).effects, strict=True):
             if name not in trials:
                 logits = concept.items.logits
                 odds = (
                     None
                     if logits is None
-                    else reader.log_odds(torch.as_tensor(logits, device="cpu"), self.target).numpy()
+                    else adapter.log_odds(torch.as_tensor(logits, device="cpu"), self.target).numpy()
                 )
                 trials[name] = _estimated(name, concept, effect, odds)
             ordered.append(trials[name])
@@ -211,7 +215,7 @@ class ClassWork:
 
 def _estimated(name: str, concept: BankedConcept, effect: Effect, log_odds: Array | None) -> Trial:
     """Of a concept that cannot be taken out of an example. `log_odds` is the class's in its annotated items."""
-    attribute, unknown = concept.source.attribute, np.full(len(effect.has), np.nan)
+    attribute, unknown = concept.definition.attribute, np.full(len(effect.has), np.nan)
     trial = Trial(name, effect.p, True, effect.members, unknown)
     if not attribute or log_odds is None or effect.remark:
         return trial

@@ -8,7 +8,7 @@ import numpy as np
 
 from icswidget.auditing.differences import Difference
 from icswidget.auditing.records import LARGE, Cell, ClassAudit
-from icswidget.concepts.discovery.finding import HOLDS
+from icswidget.discovery.finding import HOLDS
 from icswidget.effects.sentences import NOTABLE
 from icswidget.support.wording import first_few, fixed, model_words, plural, signed
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from icswidget.auditing import shortcuts
 from icswidget.auditing.testing import Tester
-from icswidget.concepts.discovery.checking import Survey
-from icswidget.concepts.discovery.dictionary import FoundConcept, grown, stretched
-from icswidget.concepts.discovery.fitting import intensities
-from icswidget.concepts.discovery.surfaces.base import Patch, Surface
+from icswidget.discovery.checking import ConceptMasks
+from icswidget.discovery.dictionary import FoundConcept, grown, stretched
+from icswidget.discovery.fitting import intensities
+from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.effects.measuring import Outputs
 from icswidget.support.statistics import Array
 
@@ -30,7 +30,7 @@ _KEPT_BY_PLACE, _KEPT = (0.6, 0.5), (0.85, 0.6)
 
 
 class Outlined(NamedTuple):
-    survey: Survey
+    survey: ConceptMasks
     promising: set[int]  # components
 
 
@@ -46,11 +46,11 @@ class _Probe:
     """One concept in a few examples that have it, each with an example of another class to be pasted onto."""
 
     tester: Tester
-    survey: Survey
+    survey: ConceptMasks
     member: int
     having: list[int]
     patches: list[Patch]
-    onto: Surface
+    onto: Segmenter
 
     @cached_property
     def whole(self) -> Outline:
@@ -59,7 +59,7 @@ class _Probe:
     @cached_property
     def _intensities(self) -> list[Array]:
         model, examples = self.tester.subject.engine.model, [patch.example for patch in self.patches]
-        return intensities(model, self.survey.surface, self.survey.dictionary, examples)
+        return intensities(model, self.survey.segmenter, self.survey.dictionary, examples)
 
     def within(self, outline: Outline) -> list[Patch]:
         patches = self.patches
@@ -70,14 +70,14 @@ class _Probe:
 
     def _widened(self, outline: Outline) -> list[Outline]:
         """The outline, and it with each halo that leaves it small."""
-        wider = [outline._replace(halo=halo) for halo in (1, 2) if self.survey.surface.unit == "cell"]
+        wider = [outline._replace(halo=halo) for halo in (1, 2) if self.survey.segmenter.unit == "cell"]
         return [
             outline,
             *(one for one in wider if np.mean([p.units.mean() for p in self.within(one)]) <= shortcuts.SMALL),
         ]
 
     def _pasted(self, outline: Outline) -> Outputs:
-        return self.tester.checker(False).patched(self.survey.surface, self.within(outline), self.onto)
+        return self.tester.checker(False).patched(self.survey.segmenter, self.within(outline), self.onto)
 
     @cached_property
     def glance(self) -> Outputs:
@@ -87,7 +87,7 @@ class _Probe:
         """How far the class's log-odds rise when it is pasted, and fall when it is covered."""
         start = self.tester.others.outputs.log_odds[[patch.partner for patch in self.patches]]
         own = self.tester.before.log_odds[[patch.example for patch in self.patches]]
-        covered = self.tester.checker(False).patched(self.survey.surface, self.within(outline))
+        covered = self.tester.checker(False).patched(self.survey.segmenter, self.within(outline))
         return np.array([np.mean(self._pasted(outline).log_odds - start), np.mean(own - covered.log_odds)])
 
     def _first_as_good(self, outlines: list[Outline], kept: tuple[float, float]) -> Outline:
@@ -120,22 +120,24 @@ class _Probe:
         )
 
 
-def _probe(tester: Tester, survey: Survey, member: int) -> _Probe | None:
+def _probe(tester: Tester, survey: ConceptMasks, member: int) -> _Probe | None:
     """None if the concept is too large, or there is nothing to paste it onto."""
     finding = survey.finding(concept := FoundConcept(survey.dictionary, (member,)))
     has = shortcuts.presence(finding)
     having = [index for index in survey.order if survey.took_part[index] and has[index]]
-    onto, matched = tester.others.recipients.matched(survey.surface, list(survey.patches(concept, having[:_EXAMPLES])))
+    onto, matched = tester.others.recipients.matched(
+        survey.segmenter, list(survey.patches(concept, having[:_EXAMPLES]))
+    )
     if not matched or finding.areas[has].mean() > (_WIDEST if finding.unit == "cell" else shortcuts.SMALL):
         return None
     return _Probe(tester, survey, member, having, [region for region, _ in matched], onto)
 
 
-def outlined(tester: Tester, survey: Survey) -> Outlined:
+def outlined(tester: Tester, survey: ConceptMasks) -> Outlined:
     members = range(len(survey.dictionary.stability))
     probes = filter(None, (_probe(tester, survey, member) for member in members))
     promising = [probe for probe in probes if np.mean(probe.glance.predicted == tester.target) >= _PROMISING]
-    if survey.surface.unit != "cell" or not promising:
+    if survey.segmenter.unit != "cell" or not promising:
         return Outlined(survey, {probe.member for probe in promising})
     chosen = dict[_Probe, Outline]()
     for probe in sorted(promising, key=lambda one: -one.glance.log_odds.mean()):
@@ -145,5 +147,5 @@ def outlined(tester: Tester, survey: Survey) -> Outlined:
     floors, halos = zip(*(by_member.get(member, promising[0].whole) for member in members), strict=True)
     if np.any(floors) or any(halos):
         dictionary, engine = replace(survey.dictionary, floors=np.stack(floors), halos=halos), tester.subject.engine
-        survey = Survey.of(engine.model, dictionary, survey.surface.source, survey.seed, engine.progress)
+        survey = ConceptMasks.of(engine.model, dictionary, survey.segmenter.dataset, survey.seed, engine.progress)
     return Outlined(survey, set(by_member))

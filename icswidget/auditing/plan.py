@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from icswidget.api.discover import DEFAULT_COUNT, check_count
+from icswidget.api.explainer import setup_of
 from icswidget.auditing import subjects
 from icswidget.auditing.annotated import with_labels
 from icswidget.auditing.candidates import unasked_edits
 from icswidget.auditing.subjects import Subject
-from icswidget.concepts.baselines import named_baseline
-from icswidget.concepts.discovery.dictionary import FoundConcept
-from icswidget.concepts.discovery.discovering import DEFAULT_COUNT, check_count
-from icswidget.concepts.discovery.fitting import FEWEST, shuffled
-from icswidget.concepts.explainer import setup_of
-from icswidget.concepts.explaining import Options
-from icswidget.edits.base import Edit
-from icswidget.edits.edited import Edited, Editing
-from icswidget.inputs.reading import read_examples
-from icswidget.inputs.sources import Source
+from icswidget.cav.baselines import named_baseline
+from icswidget.data.dataset import Dataset
+from icswidget.data.reading import read_examples
+from icswidget.discovery.dictionary import FoundConcept
+from icswidget.discovery.fitting import FEWEST, shuffled
+from icswidget.explaining.explain import Options
+from icswidget.interventions.edited import Edited, Editing
+from icswidget.interventions.edits.base import Edit
 from icswidget.models.classes import declared_names
 from icswidget.models.estimators import known_categories
-from icswidget.models.labels import Labels
+from icswidget.models.labels.values import Labels
 from icswidget.models.private import plain_torch
 from icswidget.support.statistics import Array
 
@@ -37,7 +37,7 @@ class Plan:
     """What all the classes of an audit share."""
 
     subjects: Sequence[Subject]
-    examples: Source
+    examples: Dataset
     truth: Labels
     order: Sequence[int]  # the different examples, shuffled
     count: int | None  # of the concepts to find in each class, unless they were given
@@ -87,9 +87,9 @@ class Plan:
         ]
 
     def apply(self, subject: Subject, name: str, edit: Edit) -> Edited | str:
-        feeder = subject.engine.setup.feeder
+        preprocessor = subject.engine.setup.preprocessor
         try:
-            return edit._apply(Editing(name, self.examples, feeder, known_categories(feeder.preprocess)))
+            return edit._apply(Editing(name, self.examples, preprocessor, known_categories(preprocessor.preprocess)))
         except (ValueError, TypeError) as error:
             return str(error)
 
@@ -128,26 +128,26 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, options: Mapp
     fitting = {key: value for key, value in options.items() if key not in _NOT_FOR_FITTING}
     own = {name: subjects.options_of(name, models, fitting) for name in models}
     setups = {name: setup_of(model, own[name]) for name, model in models.items()}
-    source = read_examples(examples, next(iter(setups.values())).feeder)
-    subjects.require_labelled(source, labels)
+    dataset = read_examples(examples, next(iter(setups.values())).preprocessor)
+    subjects.require_labelled(dataset, labels)
     declared = {name: declared_names(setup.module, setup.class_names) for name, setup in setups.items()}
     if known := {name: names for name, names in declared.items() if names}:
-        subjects.true_classes(source, labels, subjects.shared_classes(known))
+        subjects.true_classes(dataset, labels, subjects.shared_classes(known))
     found, rest = _split(concepts)
     with plain_torch():
         bound = [
-            Subject.of(name, model, source, rest, own[name]).reading_for(list(found.values()))
+            Subject.of(name, model, dataset, rest, own[name]).reading_for(list(found.values()))
             for name, model in models.items()
         ]
     names = subjects.shared_classes({subject.name: subject.engine.model.class_names for subject in bound})
-    edits, left_out = unasked_edits(source, bound[0].engine.setup.feeder) if concepts is None else ({}, 0)
-    truth = subjects.true_classes(source, labels, names)
-    bound = [replace(subject, engine=with_labels(subject.engine, source, truth.array)) for subject in bound]
+    edits, left_out = unasked_edits(dataset, bound[0].engine.setup.preprocessor) if concepts is None else ({}, 0)
+    truth = subjects.true_classes(dataset, labels, names)
+    bound = [replace(subject, engine=with_labels(subject.engine, dataset, truth.array)) for subject in bound]
     plan = Plan(
         subjects=[subject.with_class_names(names) for subject in bound],
-        examples=source,
+        examples=dataset,
         truth=truth,
-        order=shuffled(source, options["seed"]),
+        order=shuffled(dataset, options["seed"]),
         count=count if concepts is None else None,
         found=found,
         edits=edits,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icswidget.concepts.agreement import with_effects
-from icswidget.concepts.discovery.finding import Finding
-from icswidget.concepts.result import ConceptResult, details_of
-from icswidget.concepts.tally import verdicts
+from icswidget.cav.agreement import with_effects
+from icswidget.cav.result import ConceptResult, details_of
+from icswidget.cav.scores import verdicts
+from icswidget.discovery.finding import Finding
 from icswidget.effects.effect import Effect
 from icswidget.effects.sentences import NOTABLE, Telling
 from icswidget.support.statistics import Array, adjust

@@ -9,8 +9,8 @@ import pandas as pd
 from icswidget.auditing.candidates import MOST_COLUMNS
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import LARGE, ClassAudit
-from icswidget.concepts.discovery.fitting import FEWEST
-from icswidget.concepts.notes import pairs_needed
+from icswidget.cav.notes import pairs_needed
+from icswidget.discovery.fitting import FEWEST
 from icswidget.models.labels.doubts import doubt_about
 from icswidget.support.wording import class_words, error_words, first_few, plural, without_folders
 

@@ -13,9 +13,9 @@ from icswidget.auditing.differences import Difference, accuracy_difference, effe
 from icswidget.auditing.findings import Lead, leads, short_list
 from icswidget.auditing.headlines import headlines
 from icswidget.auditing.records import ClassAudit, Crossing, Trial, corrected_over_all
-from icswidget.concepts.result import ConceptResult, details_of, dump_result, restore_result
+from icswidget.cav.result import ConceptResult, details_of, dump_result, restore_result
 from icswidget.models.classes import class_at
-from icswidget.plots.tables import Printed, Printout
+from icswidget.report.printing import Printed, Printout
 from icswidget.storage.audit import AUDIT, SavedAudit, SavedAuditSettings, SavedClassAudit, SavedTrial
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice, integer, nearest
@@ -237,7 +237,7 @@ class AuditResult(Printed):
         Example:
             >>> figure = result.plot(top=5)
         """
-        from icswidget.plots.audit import audit_figure
+        from icswidget.report.plots.audit import audit_figure
 
         return audit_figure(
             self.findings.head(integer("top", top, 1)), self.accuracy, self._details.class_names, self._title

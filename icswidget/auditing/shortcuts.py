@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icswidget.concepts.discovery.finding import Finding, Pasting
+from icswidget.discovery.finding import Finding, Pasting
 from icswidget.effects.effect import Effect
 from icswidget.support.statistics import Array
 

@@ -34,7 +34,7 @@ def staged(
         for candidate, few in looks.items():
             tests[candidate] = [tester.test(candidate, few, few == orders[candidate]) for tester in testers]
             advance(1)
-    left = len(testers) * allowance([tester.subject for tester in testers], len(testers[0].source))
+    left = len(testers) * allowance([tester.subject for tester in testers], len(testers[0].dataset))
     left -= sum(owner(one).passes(one, looks.get(one, order)) for one, order in orders.items())
     sizes = {candidate: max(map(interest, found)) for candidate, found in tests.items() if not found[0].trial.full}
     for place, candidate in enumerate(sorted(sizes, key=lambda candidate: -sizes[candidate])):

@@ -7,15 +7,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from icswidget.concepts.discovery.dictionary import FoundConcept
-from icswidget.concepts.discovery.places import choose_place, place_at
-from icswidget.concepts.effects import edited_examples
-from icswidget.concepts.engine import Engine
-from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, cell_of
-from icswidget.edits.edited import Edited
-from icswidget.inputs.sources import Source
+from icswidget.api.explainer import TO_BE_FOUND, ConceptExplainer, cell_of
+from icswidget.cav.engine import Engine
+from icswidget.data.dataset import Dataset
+from icswidget.discovery.dictionary import FoundConcept
+from icswidget.discovery.places import choose_place, place_at
+from icswidget.explaining.estimator import edited_examples
+from icswidget.interventions.edited import Edited
 from icswidget.models.classes import are_nameless
-from icswidget.models.labels import Labels, are_multi_hot, read_labels
+from icswidget.models.labels import are_multi_hot, read_labels
+from icswidget.models.labels.values import Labels
 from icswidget.support.progress import track
 from icswidget.support.wording import first_few
 
@@ -35,16 +36,16 @@ class Subject:
     edited: Mapping[str, Edited]  # all the examples, after each of the user's edits
 
     @classmethod
-    def of(cls, name: str, model: Any, examples: Source, concepts: Any, options: Mapping[str, Any]) -> "Subject":
+    def of(cls, name: str, model: Any, examples: Dataset, concepts: Any, options: Mapping[str, Any]) -> "Subject":
         """With no `concepts`, they are to be found. `options` are those of the explainer, and `layer`."""
         fitting, obstacle = dict(options), None
         layer = fitting.pop("layer")
         fitting["layers"] = None if concepts is None else layer
         explainer = ConceptExplainer(model, concepts or TO_BE_FOUND, **fitting)
         engine = cell_of(explainer).state.up_to_date(examples)
-        engine.setup.feeder.require_preprocess(examples.modality, examples.title)
-        engine.setup.feeder.require_order_of(examples)
-        if not engine.model.network.reader.exclusive:
+        engine.setup.preprocessor.require_preprocess(examples.modality, examples.title)
+        engine.setup.preprocessor.require_order_of(examples)
+        if not engine.model.network.adapter.exclusive:
             raise ValueError(
                 "An audit needs classes that exclude one another, and this model has independent labels or plain "
                 "numbers. Call ics.explore with each target instead."
@@ -71,21 +72,21 @@ class Subject:
         return replace(self, engine=replace(self.engine, model=replace(self.engine.model, class_names=names)))
 
     def prepare(self, passes: int) -> None:
-        encoder = self.engine.model.encoder
+        activations = self.engine.model.activations
         for layer in filter(None, (self.layer, self.engine.layers[-1])):
-            encoder.caches[layer].capacity = _KEPT_BYTES
-        encoder.expect(passes)
+            activations.caches[layer].capacity = _KEPT_BYTES
+        activations.expect(passes)
 
-    def logits(self, examples: Source) -> torch.Tensor:
+    def logits(self, examples: Dataset) -> torch.Tensor:
         layer, rows = self.engine.layers[-1], list[torch.Tensor]()
         with track("Running the model", len(examples), self.engine.progress) as advance:
-            for part, records in self.engine.model.encoder.stream(examples, [layer]):
+            for part, records in self.engine.model.activations.stream(examples, [layer]):
                 rows += [record[layer].logits.cpu() for record in records]
                 advance(len(part))
         return torch.stack(rows).double()
 
     def release(self) -> None:
-        for cache in (*self.engine.model.encoder.caches.values(), self.engine.model.answers):
+        for cache in (*self.engine.model.activations.caches.values(), self.engine.model.cache):
             cache.clear()
 
 
@@ -132,7 +133,7 @@ def shared_classes(names: Mapping[str, Sequence[str]]) -> list[str]:
     return named[0] if named else list(ours)
 
 
-def require_labelled(examples: Source, labels: Any) -> None:
+def require_labelled(examples: Dataset, labels: Any) -> None:
     if labels is None and not examples.labels and not examples.folders:
         raise ValueError(
             "An audit needs each example's true class. Pass labels=, or a folder with a subfolder for each class. "
@@ -145,7 +146,7 @@ def require_labelled(examples: Source, labels: Any) -> None:
         )
 
 
-def true_classes(examples: Source, labels: Any, names: Sequence[str]) -> Labels:
+def true_classes(examples: Dataset, labels: Any, names: Sequence[str]) -> Labels:
     found = read_labels(labels, examples, names, needed=True)
     if found is None or (found.array < 0).all():
         raise ValueError("None of the examples has one label. An audit needs each example's true class.")

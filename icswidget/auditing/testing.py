@@ -12,18 +12,18 @@ from icswidget.auditing import shortcuts
 from icswidget.auditing.candidates import Candidate, words_in
 from icswidget.auditing.records import Trial
 from icswidget.auditing.subjects import Subject
-from icswidget.concepts.discovery.checking import Checker, Pair, Recipients, Survey
-from icswidget.concepts.discovery.dictionary import Dictionary
-from icswidget.concepts.discovery.finding import Finding
-from icswidget.concepts.discovery.surfaces.base import Patch, Surface
-from icswidget.concepts.discovery.surfaces.words import Words
-from icswidget.concepts.effects import measurer_for
-from icswidget.edits.edited import Edited
+from icswidget.data.dataset import ChangedError, Dataset
+from icswidget.data.modalities.text import Text
+from icswidget.data.previews import Previews
+from icswidget.discovery.checking import Checker, ConceptMasks, Pair, Recipients
+from icswidget.discovery.dictionary import Dictionary
+from icswidget.discovery.finding import Finding
+from icswidget.discovery.segmenters.base import Patch, Segmenter
+from icswidget.discovery.segmenters.words import WordSegmenter
 from icswidget.effects.effect import Effect
 from icswidget.effects.measuring import Outputs
-from icswidget.inputs.modalities.text import Text
-from icswidget.inputs.previews import Previews
-from icswidget.inputs.sources import ChangedError, Source
+from icswidget.explaining.estimator import measurer_for
+from icswidget.interventions.edited import Edited
 from icswidget.support.progress import checkpoint
 
 FIRST_LOOK = 5  # examples that have the concept
@@ -48,31 +48,31 @@ class Tester:
     subject: Subject
     target: int
     positions: list[int]  # of the class's examples, among all
-    source: Source
+    dataset: Dataset
     before: Outputs
     others: Others
     executor: Any
-    surveys: dict[Dictionary, Survey | str] = field(default_factory=dict)  # or why its regions cannot be placed
+    surveys: dict[Dictionary, ConceptMasks | str] = field(default_factory=dict)  # or why its regions cannot be placed
     edited: Mapping[str, Edited | str] = field(default_factory=dict)  # all the examples after each edit; or its error
-    words: Words | None = None
+    words: WordSegmenter | None = None
 
     def checker(self, full: bool) -> Checker:
         """A first look is too short to repay sending the model to workers."""
         engine, executor = self.subject.engine, self.executor if full else None
-        measurer = measurer_for(engine, engine.model.encoder.logits, executor, lambda _: checkpoint())
+        measurer = measurer_for(engine, engine.model.activations.logits, executor, lambda _: checkpoint())
         return Checker(engine.model, measurer, self.before, self.target)
 
     def _has(self, candidate: Candidate, index: int) -> bool:
         """Whether there is anything to take out of an example. An error is left for the test to meet and report."""
         given = self._given(candidate)
-        if isinstance(given, Survey) and candidate.found:
+        if isinstance(given, ConceptMasks) and candidate.found:
             return bool(given.regions[index].of(candidate.found).any())
         with suppress(ValueError):
             if isinstance(given, Edited):
-                return bool(given.source.key(self.positions[index]) and given.altered[self.positions[index]])
+                return bool(given.dataset.key(self.positions[index]) and given.altered[self.positions[index]])
         return True
 
-    def _given(self, candidate: Candidate) -> Survey | Edited | str:
+    def _given(self, candidate: Candidate) -> ConceptMasks | Edited | str:
         return self.surveys[candidate.found.dictionary] if candidate.found else self.edited[candidate.name]
 
     def first_few(self, candidate: Candidate, order: list[int]) -> list[int]:
@@ -86,9 +86,9 @@ class Tester:
 
     def test(self, candidate: Candidate, among: list[int], full: bool) -> Tested:
         """On the examples `among`. What is not a `full` test is a first look."""
-        checker, n, given = self.checker(full), len(self.source), self._given(candidate)
+        checker, n, given = self.checker(full), len(self.dataset), self._given(candidate)
         try:
-            if isinstance(given, Survey):
+            if isinstance(given, ConceptMasks):
                 tested = self._cover(checker, given, candidate, among)
             elif isinstance(given, Edited):
                 tested = self._edit(checker, given, candidate, among)
@@ -107,14 +107,14 @@ class Tester:
             return self._paste(checker, tested, *small)
         return tested
 
-    def _cover(self, checker: Checker, survey: Survey, candidate: Candidate, among: list[int]) -> Tested:
+    def _cover(self, checker: Checker, survey: ConceptMasks, candidate: Candidate, among: list[int]) -> Tested:
         assert candidate.found is not None
         finding, effect = checker.check(survey, candidate.found, None, among)
         has = shortcuts.presence(finding)
         right = np.full(len(has), np.nan)
         if not effect.remark and (regions := [region for region, _ in survey.patches(candidate.found, among)]):
             right[[region.example for region in regions]] = (
-                checker.patched(survey.surface, regions).predicted == self.target
+                checker.patched(survey.segmenter, regions).predicted == self.target
             )
         return Tested(finding, effect, Trial(candidate.name, effect.p, False, has.astype(float), right))
 
@@ -122,15 +122,15 @@ class Tester:
         assert candidate.edit is not None
         places = [self.positions[index] for index in among]
         effect, after = checker.measurer.measure(candidate.edit, edited, self.before.at(among), self.target, places)
-        local, changed, right = np.full((3, len(self.source)), np.nan)
+        local, changed, right = np.full((3, len(self.dataset)), np.nan)
         local[among], changed[among] = effect.local, effect.has
         right[among] = np.where(effect.has, after.predicted == self.target, np.nan)
-        previews = Previews(edited.source.part(self.positions), checker.measurer.feeder)
+        previews = Previews(edited.dataset.part(self.positions), checker.measurer.preprocessor)
         # Of the edits that are run unasked, only those of text take out something that some examples have.
         has = changed if candidate.asked else np.full(len(local), np.nan)
         if candidate.word and self.words:
             has = np.array([candidate.word in words_in(self.words, index) for index in range(len(local))], float)
-        elif not candidate.asked and isinstance(self.source.modality, Text):
+        elif not candidate.asked and isinstance(self.dataset.modality, Text):
             has = np.array([self._has(candidate, index) for index in range(len(local))], float)
         return Tested(
             None,
@@ -140,7 +140,7 @@ class Tester:
 
     def _small_regions(
         self, candidate: Candidate, tested: Tested, among: list[int]
-    ) -> tuple[Surface, list[Pair]] | None:
+    ) -> tuple[Segmenter, list[Pair]] | None:
         """Where the concept is in the examples that have it, with controls. None if it takes up much of them."""
         having = [index for index in among if tested.trial.has[index] == 1]
         if candidate.word and (words := self.words):
@@ -151,20 +151,20 @@ class Tester:
         if isinstance(survey, str) or not tested.finding or tested.effect.remark or not having:
             return None
         small = np.median(tested.finding.areas[tested.trial.has == 1]) <= shortcuts.SMALL
-        return (survey.surface, list(survey.patches(tested.finding.concept, having))) if small else None
+        return (survey.segmenter, list(survey.patches(tested.finding.concept, having))) if small else None
 
-    def _paste(self, checker: Checker, tested: Tested, surface: Surface, pairs: list[Pair]) -> Tested:
+    def _paste(self, checker: Checker, tested: Tested, segmenter: Segmenter, pairs: list[Pair]) -> Tested:
         finding, effect, trial = tested
-        if not (pasting := checker.paste(surface, pairs, self.others.recipients)):
+        if not (pasting := checker.paste(segmenter, pairs, self.others.recipients)):
             return tested
         typical = shortcuts.is_typical(pasting, finding, effect, trial.has == 1, self.before.log_odds)
-        typical = typical and (surface.unit != "cell" or self._leaves_intact(checker, surface, pairs))
+        typical = typical and (segmenter.unit != "cell" or self._leaves_intact(checker, segmenter, pairs))
         trial = replace(trial, turned=pasting.turned, pasted=pasting.pairs, shortcut=typical)
         return Tested(finding and replace(finding, pasting=pasting), effect, trial)
 
-    def _leaves_intact(self, checker: Checker, surface: Surface, pairs: list[Pair]) -> bool:
+    def _leaves_intact(self, checker: Checker, segmenter: Segmenter, pairs: list[Pair]) -> bool:
         """Whether pasting overrules the others' own evidence, and does not merely paint over it."""
-        onto, matched = self.others.recipients.matched(surface, pairs)
+        onto, matched = self.others.recipients.matched(segmenter, pairs)
         places = [Patch(region.partner, region.units) for region, _ in matched]
         kept = (
             checker.patched(onto, places).predicted

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from icswidget.inputs.previews import Preview
+from icswidget.data.previews import Preview
 from icswidget.storage.effects import Evidence, SavedEffect
 from icswidget.support.statistics import Array, adjust
 

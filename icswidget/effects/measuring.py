@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from icswidget.edits.base import Edit
-from icswidget.edits.edited import Edited
+from icswidget.data.dataset import Dataset, Lazy
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.previews import Previews
+from icswidget.data.reading import as_dataset
+from icswidget.data.samples import chunks
 from icswidget.effects.effect import Effect
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.previews import Previews
-from icswidget.inputs.reading import as_source
-from icswidget.inputs.samples import chunks
-from icswidget.inputs.sources import Lazy, Source
+from icswidget.interventions.edited import Edited
+from icswidget.interventions.edits.base import Edit
 from icswidget.models.batches import ModelError
-from icswidget.models.outputs import Reader
+from icswidget.models.outputs import OutputAdapter
 from icswidget.models.private import plain_torch
 from icswidget.support.statistics import Array, sign_flip_p, t_test
 from icswidget.support.workers import spread
@@ -41,10 +41,10 @@ class Outputs(NamedTuple):
         return Outputs(*(values[rows] for values in self))
 
     @classmethod
-    def of(cls, logits: torch.Tensor, reader: Reader, target: int, predicted: Array | None = None) -> "Outputs":
+    def of(cls, logits: torch.Tensor, adapter: OutputAdapter, target: int, predicted: Array | None = None) -> "Outputs":
         """Unless the model has `predicted` classes itself, they are the likeliest."""
         predicted = logits.argmax(1).numpy() if predicted is None else predicted
-        return cls(reader.value(logits, target).numpy(), reader.log_odds(logits, target).numpy(), predicted)
+        return cls(adapter.value(logits, target).numpy(), adapter.log_odds(logits, target).numpy(), predicted)
 
 
 class Answer(NamedTuple):
@@ -58,20 +58,20 @@ class Answer(NamedTuple):
 class Passes:
     """The logits of a few items. This is what goes to workers."""
 
-    logits: Callable[[Source], Any]
-    predict: Callable[[Source], Array | None] | None = None  # the model's own classes, as with a tuned threshold
-    uncached: Callable[[Source], Any] | None = None  # the logits from a new pass, if `logits` may remember them
+    logits: Callable[[Dataset], Any]
+    predict: Callable[[Dataset], Array | None] | None = None  # the model's own classes, as with a tuned threshold
+    uncached: Callable[[Dataset], Any] | None = None  # the logits from a new pass, if `logits` may remember them
 
-    def answer(self, items: Source) -> Answer:
+    def answer(self, items: Dataset) -> Answer:
         logits = self(items)
         with plain_torch():
             predicted = self.predict(items) if self.predict else None
         return Answer(logits, logits.argmax(1).numpy() if predicted is None else predicted)
 
-    def afresh(self, items: Source) -> Answer:
+    def afresh(self, items: Dataset) -> Answer:
         return Passes(self.uncached or self.logits, self.predict).answer(items)
 
-    def __call__(self, items: Source) -> torch.Tensor:
+    def __call__(self, items: Dataset) -> torch.Tensor:
         try:
             with plain_torch():
                 logits = torch.as_tensor(self.logits(items), device="cpu").double()
@@ -111,29 +111,29 @@ class _Rounding(NamedTuple):
 @dataclass(frozen=True)
 class Measurer:
     passes: Passes
-    reader: Reader
-    feeder: Feeder
+    adapter: OutputAdapter
+    preprocessor: Preprocessor
     rows: int  # how many items to run at once
     executor: Any
     seed: int
     advance: Callable[[int], None]
     _exact_sizes: set[int] = field(default_factory=set)  # of batches that were seen to round like the first pass
 
-    def stream(self, source: Source) -> Iterator[tuple[list[int], torch.Tensor]]:
+    def stream(self, dataset: Dataset) -> Iterator[tuple[list[int], torch.Tensor]]:
         """Positions with their logits."""
-        with closing(self.answers(source)) as answers:
+        with closing(self.answers(dataset)) as answers:
             for positions, answer in answers:
                 yield positions, answer.logits
 
-    def answers(self, source: Source, wanted: Array | Lazy | None = None) -> Generator[tuple[list[int], Answer]]:
+    def answers(self, dataset: Dataset, wanted: Array | Lazy | None = None) -> Generator[tuple[list[int], Answer]]:
         """An entry of `wanted` is looked at only after its item has been read."""
-        size = min(self.rows, _DECODED) if source.modality.slow_to_decode else self.rows
-        size = size if self.executor is None else max(1, min(size, len(source) // 16))
+        size = min(self.rows, _DECODED) if dataset.modality.slow_to_decode else self.rows
+        size = size if self.executor is None else max(1, min(size, len(dataset) // 16))
         sent: deque[list[int]] = deque()
 
-        def tasks() -> Iterator[Source]:
-            for part in chunks(len(source), size):
-                items = _portable(source, list(part))
+        def tasks() -> Iterator[Dataset]:
+            for part in chunks(len(dataset), size):
+                items = _portable(dataset, list(part))
                 kept = [i for i, index in enumerate(part) if wanted is None or wanted[index]]
                 self.advance(len(part) - len(kept))
                 if kept:
@@ -154,19 +154,19 @@ class Measurer:
 
         `among` has the positions of the examples that `before` is of, if they are only some.
         """
-        source, original, altered = edited.source, edited.original, edited.altered
+        dataset, original, altered = edited.dataset, edited.original, edited.altered
         wanted = altered if among is None else Lazy(len(among), lambda i: altered[among[i]])
         if among is not None:
-            source, original = source.part(among), original.part(among)
+            dataset, original = dataset.part(among), original.part(among)
         after, rounding = Outputs(*(values.copy() for values in before)), _Rounding.of(before)
-        for positions, answer in self.answers(source, wanted):
+        for positions, answer in self.answers(dataset, wanted):
             found, first = self._outputs(answer, target), before.at(positions)
             scale = rounding.scale(answer.logits, found, target)
             moved = rounding.exceeded(found, first, scale)
             if self._may_be_rounding(found, first, moved, scale):
                 again = self._outputs(self.passes.afresh(_portable(original, positions)), target)
                 if rounding.exceeded(again, first, scale).any():  # this batch rounds otherwise: compare like with like
-                    found = self._outputs(self.passes.afresh(_portable(source, positions)), target)
+                    found = self._outputs(self.passes.afresh(_portable(dataset, positions)), target)
                     moved = rounding.exceeded(found, again, scale)
                     found = self._shifted(first, again, found)
                 else:
@@ -174,10 +174,10 @@ class Measurer:
             rows = np.array(positions)[moved]
             after.value[rows], after.log_odds[rows] = found.value[moved], found.log_odds[moved]
             after.predicted[positions] = found.predicted
-        if self.reader.exclusive:
+        if self.adapter.exclusive:
             changed = np.mean(before.predicted != after.predicted)
         else:
-            changed = np.nan if self.reader.kind == "raw" else np.mean((before.value > 0.5) != (after.value > 0.5))
+            changed = np.nan if self.adapter.kind == "raw" else np.mean((before.value > 0.5) != (after.value > 0.5))
         local = before.value - after.value
         with np.errstate(invalid="ignore"):  # the log-odds may be infinite
             log_odds = float(np.mean(before.log_odds - after.log_odds))
@@ -191,37 +191,37 @@ class Measurer:
             "measured",
             local,
             has,
-            *paired_test(local, self.seed, np.inf if self.reader.kind == "raw" else 1.0, original.copies()),
+            *paired_test(local, self.seed, np.inf if self.adapter.kind == "raw" else 1.0, original.copies()),
             log_odds,
             changed=float(changed),
             action=edit._action,
             columns=edit._columns,
-            previews=Previews(edited.source, self.feeder),
+            previews=Previews(edited.dataset, self.preprocessor),
         )
         return effect, after
 
     def _outputs(self, answer: Answer, target: int) -> Outputs:
-        return Outputs.of(answer.logits, self.reader, target, answer.predicted)
+        return Outputs.of(answer.logits, self.adapter, target, answer.predicted)
 
     def _shifted(self, first: Outputs, again: Outputs, found: Outputs) -> Outputs:
         """The `first` outputs, moved by as much as the edit moved them when they were run `again`."""
         with np.errstate(invalid="ignore"):  # the log-odds may be infinite
             log_odds = found.log_odds + np.nan_to_num(first.log_odds - again.log_odds, posinf=0, neginf=0)
         predicted = np.where(found.predicted == again.predicted, first.predicted, found.predicted)
-        return Outputs(log_odds if self.reader.kind == "raw" else expit(log_odds), log_odds, predicted)
+        return Outputs(log_odds if self.adapter.kind == "raw" else expit(log_odds), log_odds, predicted)
 
     def _may_be_rounding(self, found: Outputs, first: Outputs, moved: Array, scale: Array) -> bool:
         """Whether a batch moved so little that a device's coarse arithmetic, in another batch, may account for it."""
         if not moved.any() or len(moved) in self._exact_sizes:
             return False
-        coarse = max(_COARSE_ROUNDING, self.reader.rounding) * np.nan_to_num(scale, posinf=0)
+        coarse = max(_COARSE_ROUNDING, self.adapter.rounding) * np.nan_to_num(scale, posinf=0)
         return bool(np.allclose(found.log_odds, first.log_odds, rtol=0, atol=coarse))
 
 
-def _portable(source: Source, positions: list[int]) -> Source:
-    if source.table is None:
-        return source.take(positions).portable()
-    return as_source(source.table.iloc[positions], source.title)
+def _portable(dataset: Dataset, positions: list[int]) -> Dataset:
+    if dataset.table is None:
+        return dataset.take(positions).portable()
+    return as_dataset(dataset.table.iloc[positions], dataset.title)
 
 
 def paired_test(differences: Array, seed: int, bound: float, copies: Array | None = None) -> tuple[float, float, float]:

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
 
-from icswidget.inputs.samples import Sample, main_input, signature, stack
+from icswidget.data.samples import Sample, main_input, signature, stack
 from icswidget.models.devices import CPU
 from icswidget.models.exporting import Graph, UnfitError, export
 from icswidget.models.network import Network
@@ -216,7 +216,7 @@ def _require_suited(network: Network) -> None:
     obstacles = {
         "ICSWIDGET_RUNTIME says so": chosen == "torch",
         "it is not on a CPU": network.devices != [CPU],
-        "it is not in float32": network.dtype != torch.float32 or network.reader.rounding > 0,
+        "it is not in float32": network.dtype != torch.float32 or network.adapter.rounding > 0,
         "ONNX Runtime gains little except on convolutions of large maps": not gains(network),
         "it has forward hooks": has_hooks(modules),
         "it holds TorchScript": holds_script(network.module),

@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from icswidget.inputs.samples import chunks
+from icswidget.data.samples import chunks
 from icswidget.models.head import Head
-from icswidget.models.recording import Record
+from icswidget.models.recording import LayerRecord
 from icswidget.support.algebra import gram, times_transposed
 
 _MOST_VALUES = 128 * 2**20
@@ -17,7 +17,7 @@ _MOST_VALUES = 128 * 2**20
 class AffineHead:
     """centred logits = `matrix` @ flattened activation + `intercept`."""
 
-    def __init__(self, head: Head, record: Record) -> None:
+    def __init__(self, head: Head, record: LayerRecord) -> None:
         self.shape = record.activation.shape
         classes = len(record.logits)
         a = head.activations([record])
@@ -41,7 +41,7 @@ class AffineHead:
 _latest: WeakKeyDictionary[Head, AffineHead] = WeakKeyDictionary()
 
 
-def affine_head(head: Head, records: Sequence[Record]) -> AffineHead | None:
+def affine_head(head: Head, records: Sequence[LayerRecord]) -> AffineHead | None:
     """The head's matrix, if it has one that is not too large and that gives these very records their logits."""
     first = records[0]
     if not head.affine or first.activation.numel() * len(first.logits) > _MOST_VALUES:

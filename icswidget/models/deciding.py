@@ -16,10 +16,10 @@ import torch
 
 from icswidget.models.configs import Declared
 from icswidget.models.devices import is_out_of_memory
-from icswidget.models.outputs import Reader, add_up_to_one, are_inside
+from icswidget.models.outputs import OutputAdapter, add_up_to_one, are_inside
 from icswidget.models.parts import as_rows, candidates_in, scores_part
 from icswidget.models.steps import PROBABILITIES, Ending, History, same_values, watching
-from icswidget.models.uses import Following
+from icswidget.models.uses import InputTracer
 from icswidget.support.progress import muted
 from icswidget.support.randomness import borrowed_generators
 
@@ -48,7 +48,7 @@ class FirstPass:
     scripted: bool
 
 
-def first_pass(run: Callable[[], Any], n: int, request: Request, inputs: Following, scripted: bool) -> FirstPass:
+def first_pass(run: Callable[[], Any], n: int, request: Request, inputs: InputTracer, scripted: bool) -> FirstPass:
     """`inputs` follows the `n` inputs that `run` gives to the model."""
     history = History(inputs.origins)
     with inputs, watching(history, scripted):
@@ -85,13 +85,13 @@ class Evidence:
     def __init__(
         self,
         first: FirstPass,
-        run: Callable[[Any, Reader], torch.Tensor],
+        run: Callable[[Any, OutputAdapter], torch.Tensor],
         examples: Callable[[], Iterable[Any]],
         made_up: Iterable[Any] = (),
     ) -> None:
         """`run` gives what a reader makes of a batch. `examples` and `made_up` hold batches."""
         self.first = first.returned.detach().cpu().double()
-        self._run, self._plain = run, Reader("raw", part=first.part)
+        self._run, self._plain = run, OutputAdapter("raw", part=first.part)
         self._examples, self._made_up = examples, made_up
 
     @cached_property
@@ -120,14 +120,14 @@ class Evidence:
         return values[~values.isnan().any(1)]
 
 
-def decide(first: FirstPass, evidence: Evidence, request: Request, declared: Declared | None) -> Reader:
+def decide(first: FirstPass, evidence: Evidence, request: Request, declared: Declared | None) -> OutputAdapter:
     width = first.returned.shape[1]
     if request.output != "auto":
         return _as_told(first, evidence, request.output, f"since output={request.output!r} was given")
     if declared and declared.width in (None, width) and not _is_softmax(first, evidence):
-        reader = _as_told(first, evidence, declared.kind, f"since {declared.reason}")
-        reader.remarkable = True
-        return reader
+        adapter = _as_told(first, evidence, declared.kind, f"since {declared.reason}")
+        adapter.remarkable = True
+        return adapter
     if request.multi_hot and width > 1:
         return _for_multi_hot(first, evidence)
     if _is_exclusive(first, evidence):
@@ -140,25 +140,25 @@ def decide(first: FirstPass, evidence: Evidence, request: Request, declared: Dec
             "The model's outputs lie between 0 and 1, but come from no sigmoid and do not add up to 1, so what they "
             'are cannot be told. Pass output="multilabel", "probabilities", "logits" or "raw".'
         )
-    reader = _reader(first, "multilabel" if width > 1 else "probabilities", True, _reason(first))
-    reader.remarkable = width > 1
-    return reader
+    adapter = _reader(first, "multilabel" if width > 1 else "probabilities", True, _reason(first))
+    adapter.remarkable = width > 1
+    return adapter
 
 
-def _as_told(first: FirstPass, evidence: Evidence, kind: str, reason: str) -> Reader:
+def _as_told(first: FirstPass, evidence: Evidence, kind: str, reason: str) -> OutputAdapter:
     bounded = kind == "probabilities" or (kind == "multilabel" and _is_bounded(first, evidence))
     return _reader(first, kind, bounded, reason)
 
 
-def _for_multi_hot(first: FirstPass, evidence: Evidence) -> Reader:
+def _for_multi_hot(first: FirstPass, evidence: Evidence) -> OutputAdapter:
     if _is_softmax(first, evidence) or _is_log_softmax(first, evidence):
         raise ValueError(
             "Some example has several labels, or none, but the model's probabilities add up to 1, as those of a "
             "softmax do. Give one label for each example, or pass a model that scores each label on its own."
         )
-    reader = _as_told(first, evidence, "multilabel", "since some example has several labels, or none")
-    reader.remarkable = True
-    return reader
+    adapter = _as_told(first, evidence, "multilabel", "since some example has several labels, or none")
+    adapter.remarkable = True
+    return adapter
 
 
 def _is_softmax(first: FirstPass, evidence: Evidence) -> bool:
@@ -243,11 +243,11 @@ def _reason(first: FirstPass) -> str:
     return "judging by its last steps"
 
 
-def _reader(first: FirstPass, kind: str, bounded: bool, reason: str) -> Reader:
+def _reader(first: FirstPass, kind: str, bounded: bool, reason: str) -> OutputAdapter:
     squash = first.history.squash.output
     logged = bounded and first.ending is Ending.LOG_SIGMOID
     squashed = bounded and squash is not None and (logged or same_values(squash, first.returned))
-    return Reader(
+    return OutputAdapter(
         kind,
         bounded=bounded,
         squashed=squashed,

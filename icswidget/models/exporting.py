@@ -17,9 +17,9 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from icswidget.inputs.samples import Sample
+from icswidget.data.samples import Sample
 from icswidget.models.steps import tensors_in
-from icswidget.models.uses import Following
+from icswidget.models.uses import InputTracer
 
 _OPSET = 17
 _SIZES = {"size", "dim", "numel", "nelement", "stride", "__len__"}
@@ -33,7 +33,7 @@ class UnfitError(Exception):
     """Why the model stays in torch, as the end of a sentence."""
 
 
-class _Branches(Following):
+class _Branches(InputTracer):
     """Notices when the inputs' values leave torch or decide a size, since Python may then act on them."""
 
     found = False

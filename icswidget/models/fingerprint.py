@@ -13,7 +13,7 @@ import torch
 import xxhash
 from torch import nn
 
-from icswidget.inputs.identity import tensor_bytes
+from icswidget.data.identity import tensor_bytes
 from icswidget.models.private import COPIED_DEPTH, is_script, named
 from icswidget.support.references import models_behind
 

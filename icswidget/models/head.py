@@ -19,7 +19,7 @@ from icswidget.models.devices import CPU, is_out_of_memory
 from icswidget.models.layers import Site
 from icswidget.models.network import Network
 from icswidget.models.private import CallId, intercept
-from icswidget.models.recording import INPUT, Blank, Leaf, Record, Recording, batch_axis, join_rows, split_rows
+from icswidget.models.recording import INPUT, Blank, LayerRecord, Leaf, Recording, batch_axis, join_rows, split_rows
 from icswidget.models.trace import first_float
 from icswidget.models.tuning import Twin
 from icswidget.support.progress import checkpoint
@@ -113,7 +113,7 @@ class Head:
                 self._lone.doubled = True
         except ValueError:
             self._lone.doubled = True
-        for guarded in (True,) if self.network.reader.rewritten else (False, True):
+        for guarded in (True,) if self.network.adapter.rewritten else (False, True):
             self.plan = replace(self.plan, guarded=guarded)
             try:
                 with torch.enable_grad():
@@ -195,7 +195,7 @@ class Head:
             raise ValueError(f"The layer {self.name!r} does not run for every input. Choose one that always runs.")
         return recording.outputs[self.own[0]][1][self.own[1]] if self.own else recording.inputs[self.site.call.id]
 
-    def split(self, recording: Recording, identities: Sequence[bytes], group: Hashable) -> list[Record]:
+    def split(self, recording: Recording, identities: Sequence[bytes], group: Hashable) -> list[LayerRecord]:
         n = recording.rows
         template = {}
         context: list[torch.Tensor] = []
@@ -221,16 +221,16 @@ class Head:
         activations, logits = self._activation(recording).movedim(self.axis, 0).cpu(), recording.logits.cpu()
         group = group, tuple(template), tuple(rows.shape[1:] for rows in (activations, *context))
         return [
-            Record(
+            LayerRecord(
                 activations[i].clone(), tuple(c[i].clone() for c in context), template, logits[i].clone(), group, key
             )
             for i, key in enumerate(identities)
         ]
 
-    def activations(self, records: Sequence[Record]) -> torch.Tensor:
+    def activations(self, records: Sequence[LayerRecord]) -> torch.Tensor:
         return torch.stack([record.activation for record in records]).to(self.network.home)
 
-    def agrees(self, records: Sequence[Record]) -> bool:
+    def agrees(self, records: Sequence[LayerRecord]) -> bool:
         return self.network.close(
             self(self.activations(records), records), torch.stack([record.logits for record in records])
         )
@@ -254,7 +254,9 @@ class Head:
                 numbers[call.id[0], seen[call.id[0]]] = call.id
         return numbers
 
-    def __call__(self, a: torch.Tensor, records: Sequence[Record], owners: torch.Tensor | None = None) -> torch.Tensor:
+    def __call__(
+        self, a: torch.Tensor, records: Sequence[LayerRecord], owners: torch.Tensor | None = None
+    ) -> torch.Tensor:
         """Logits for activations (n, ...). Row i takes what bypasses the layer from `records[owners[i]]`."""
         checkpoint()
         rows = torch.arange(len(a), device=CPU) if owners is None else owners.cpu()
@@ -264,7 +266,7 @@ class Head:
 
         return self._lone.run(len(a), work)
 
-    def _replay(self, a: torch.Tensor, records: Sequence[Record], owners: torch.Tensor) -> torch.Tensor:
+    def _replay(self, a: torch.Tensor, records: Sequence[LayerRecord], owners: torch.Tensor) -> torch.Tensor:
         template, site = records[0].template, self.site
 
         def injected() -> torch.Tensor:
@@ -313,7 +315,7 @@ class Head:
         later = sum(call.multiply_adds for call in calls if call.end > self.site.time or self.plan.whole_model)
         return later / max(1, sum(call.multiply_adds for call in calls))
 
-    def rows(self, record: Record) -> int:
+    def rows(self, record: LayerRecord) -> int:
         """How many rows like this one to run, with gradients, at once."""
         growth = record.activation.numel() / self._sample.activation.numel()
         held = self._values[self.plan.whole_model] / 16 + self.network.trace.largest / (1 if self.plan.solid else 64)
@@ -347,4 +349,4 @@ class Head:
     def centred(self, logits: torch.Tensor) -> torch.Tensor:
         """Without the offset that a softmax ignores, which a log-softmax makes non-linear."""
         logits = logits.double()
-        return logits - logits.mean(-1, keepdim=True) if self.network.reader.exclusive else logits
+        return logits - logits.mean(-1, keepdim=True) if self.network.adapter.exclusive else logits

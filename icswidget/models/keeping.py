@@ -15,13 +15,13 @@ from enum import Enum
 
 import torch
 
-from icswidget.inputs.identity import digest, tensor_bytes
-from icswidget.inputs.samples import Sample, main_input
+from icswidget.data.identity import digest, tensor_bytes
+from icswidget.data.samples import Sample, main_input
 from icswidget.models.head import Head, Plan
 from icswidget.models.lasting import lasting_settings
 from icswidget.models.network import Network
-from icswidget.models.recording import Record
-from icswidget.support.folder import Folder
+from icswidget.models.recording import LayerRecord
+from icswidget.support.folder import DiskCache
 
 _LAYOUT = 2  # of an entry; those of another layout are never found
 _NAME, _HEADER = 16, 32  # bytes: who wrote it, and with that the kind of record
@@ -59,12 +59,12 @@ def _reaches(x: torch.Tensor) -> list[float]:
 
 
 class Keeper:
-    def __init__(self, folder: Folder, network: Network, weights: str) -> None:
+    def __init__(self, folder: DiskCache, network: Network, weights: str) -> None:
         self._folder, self._network, self._name = folder, network, uuid.uuid4().bytes
-        reading = network.reader.kind, network.reader.part, network.reader.bounded
+        reading = network.adapter.kind, network.adapter.part, network.adapter.bounded
         self._model = digest([_LAYOUT, weights, lasting_settings(network.module), *reading])
         # By layer, plan and header: a real record of that kind, which has confirmed an entry.
-        self._patterns: dict[tuple[str, Plan, bytes], Record] = {}
+        self._patterns: dict[tuple[str, Plan, bytes], LayerRecord] = {}
         self._refuted: set[bytes] = set()
         self._believed: set[bytes] = set()  # the keepers whose entries have stood in for a pass
 
@@ -79,7 +79,7 @@ class Keeper:
         writer = bytes(entry[:_NAME])
         return writer != self._name and not self._is_refuted(writer)
 
-    def find(self, head: Head, identity: bytes) -> Record | Absent:
+    def find(self, head: Head, identity: bytes) -> LayerRecord | Absent:
         if (entry := self._folder.get(self._key(head, identity))) is None:
             return Absent.MISSING
         if (kind := (head.name, head.plan, bytes(entry[:_HEADER]))) not in self._patterns:
@@ -105,7 +105,7 @@ class Keeper:
                 "reads, such as a file, has changed for some inputs. They are now discarded, so run this again."
             )
 
-    def keep(self, head: Head, record: Record) -> None:
+    def keep(self, head: Head, record: LayerRecord) -> None:
         """`record` is from a real pass, so it confirms or refutes the entry that is there."""
         key, tensors = self._key(head, record.identity), _tensors(record)
         kind = digest(repr((record.group, [tensor.dtype for tensor in tensors])))
@@ -122,11 +122,11 @@ class Keeper:
         self._folder.put(key, b"".join([self._name, kind, *(tensor_bytes(tensor).tobytes() for tensor in tensors)]))
 
 
-def _tensors(record: Record) -> list[torch.Tensor]:
+def _tensors(record: LayerRecord) -> list[torch.Tensor]:
     return [record.activation, record.logits, *record.context]
 
 
-def _like(pattern: Record, entry: memoryview, identity: bytes) -> Record | None:
+def _like(pattern: LayerRecord, entry: memoryview, identity: bytes) -> LayerRecord | None:
     """The pattern, with the entry's numbers."""
     tensors, start = [], _HEADER
     if len(entry) != start + sum(tensor.nbytes for tensor in _tensors(pattern)):

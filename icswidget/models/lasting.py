@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from icswidget.inputs.identity import digest
+from icswidget.data.identity import digest
 from icswidget.models.fingerprint import PLAIN, TORCHS_OWN, hashed_exactly, weights_of
 from icswidget.models.private import is_script, named
 from icswidget.support.functions import enclosed_values, global_names

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
-from icswidget.inputs.reading import as_source
+from icswidget.data.reading import as_dataset
 from icswidget.models.deciding import Request
 from icswidget.models.layers import default_site, require_module, site_of
 from icswidget.models.network import Network
@@ -38,9 +38,9 @@ def list_layers(model: nn.Module, examples: Any, preprocess: Any = None) -> pd.D
         >>> layers[layers.usable & ~layers.bypassed].name.tolist()
     """
     setup = set_up(model, preprocess)
-    source = as_source(examples, "examples", setup.feeder)
+    dataset = as_dataset(examples, "examples", setup.preprocessor)
     with plain_torch():
-        network = Network(require_module(setup.module), setup.feeder, source, Request("raw"), None)
+        network = Network(require_module(setup.module), setup.preprocessor, dataset, Request("raw"), None)
     trace = network.trace
     default = default_site(network) if trace.classifier else None
     sites = [site_of(trace, call) for call in trace.calls.values()] + ([default] if default and default.before else [])

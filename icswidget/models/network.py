@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.identity import digest
-from icswidget.inputs.samples import Sample, call, chunks, grouped, main_input, own_sample, signature, stack
-from icswidget.inputs.sources import Source
+from icswidget.data.dataset import Dataset
+from icswidget.data.identity import digest
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.samples import Sample, call, chunks, grouped, main_input, own_sample, signature, stack
 from icswidget.models.batches import BatchRunner, ModelError
 from icswidget.models.configs import declared_output, token_limit
 from icswidget.models.deciding import Evidence, Request, amplified, decide, first_pass, spread_over
@@ -23,10 +23,10 @@ from icswidget.models.devices import (
     rounding_on,
     statistics_device,
 )
-from icswidget.models.outputs import Reader, Returned
+from icswidget.models.outputs import OutputAdapter, Returned
 from icswidget.models.private import HALF, OriginalModelError, guarding, holds_script, is_script, named, private_copy
 from icswidget.models.trace import Trace, Tracer
-from icswidget.models.uses import Following
+from icswidget.models.uses import InputTracer
 from icswidget.support.limits import require_memory
 from icswidget.support.randomness import borrowed_generators
 
@@ -54,37 +54,37 @@ def close(actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4)
 
 
 class Network:
-    reader: Reader
+    adapter: OutputAdapter
     trace: Trace
 
     def __init__(
-        self, model: nn.Module, feeder: Feeder, source: Source, request: Request, batch_size: int | None
+        self, model: nn.Module, preprocessor: Preprocessor, dataset: Dataset, request: Request, batch_size: int | None
     ) -> None:
         """Runs two items of `source`, to learn how the model is fed, built and read."""
-        self.feeder = feeder
+        self.preprocessor = preprocessor
         self.copied: list[Any] = []
         self._originals = [module for _, module in named(model)]
         self._reached: list[nn.Module] = []
         self._on_cpu: set[str] = set()  # the inputs that the model wants there, wherever it is itself
-        self._ready = source.modality.model_ready
-        feeder.require_preprocess(source.modality, source.title)
+        self._ready = dataset.modality.model_ready
+        preprocessor.require_preprocess(dataset.modality, dataset.title)
         halved = any(parameter.dtype in HALF for parameter in model.parameters())
         failures = []
         # A half-precision model that casts inside its forward pass runs only as it is.
         for widen in (True, False) if halved else (True,):
-            self._adopt(private_copy(model, widen, self.copied), source)
+            self._adopt(private_copy(model, widen, self.copied), dataset)
             self.batches = BatchRunner(self.device, batch_size)
-            ways = source.modality.ways_to_feed(source, feeder, list(self.modules.values()))
-            for feeder.grey, feeder.form in ways:
+            ways = dataset.modality.ways_to_feed(dataset, preprocessor, list(self.modules.values()))
+            for preprocessor.grey, preprocessor.form in ways:
                 try:
-                    feeder.require_repeatable(source)
-                    self.probes, self.one_shape = _probe_samples(feeder, source)
+                    preprocessor.require_repeatable(dataset)
+                    self.probes, self.one_shape = _probe_samples(preprocessor, dataset)
                 except (ValueError, TypeError) as error:
                     failures.append(error)
                     continue
                 try:
                     with fitting_in_memory("A pass over two inputs", self.device):
-                        self._survey(source, request)
+                        self._survey(dataset, request)
                     if not self._reached:  # nearly always: later passes then need no guard
                         self._originals = []
                     return
@@ -95,21 +95,21 @@ class Network:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "copied": []}  # these lead to the user's model, which a worker does not need
 
-    def _adopt(self, module: nn.Module, source: Source) -> None:
+    def _adopt(self, module: nn.Module, dataset: Dataset) -> None:
         self.module = module
         self.modules = distinct_modules(module)
         tensors = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
-        self.device = tensors[0].device if tensors else next(iter(source.devices.values()), CPU)
+        self.device = tensors[0].device if tensors else next(iter(dataset.devices.values()), CPU)
         self._entrance = self.device  # where the inputs go
         self.devices = list(dict.fromkeys([self.device, *(tensor.device for tensor in tensors)]))
         self.home = statistics_device(self.device)  # where activations and logits are worked with
         # A model with no weights has no type of its own, and takes tensors as they are.
-        self.dtype = tensors[0].dtype if tensors else None if source.modality.model_ready else torch.float32
-        self.feeder.max_tokens = token_limit(module)
+        self.dtype = tensors[0].dtype if tensors else None if dataset.modality.model_ready else torch.float32
+        self.preprocessor.max_tokens = token_limit(module)
 
-    def _survey(self, source: Source, request: Request) -> None:
+    def _survey(self, dataset: Dataset, request: Request) -> None:
         size = main_input(self.probes[0]).numel()
-        require_memory(1000 * size, f"Running the model on {source.describe(0)}", "Make preprocess resize it.")
+        require_memory(1000 * size, f"Running the model on {dataset.describe(0)}", "Make preprocess resize it.")
         # `pack_padded_sequence` takes its lengths on the CPU, and not every model moves them there itself.
         counts = {key for key, x in self.probes[0].items() if not x.ndim and not x.is_floating_point()}
         ways = [set(), *([{key} for key in counts] + [counts] if counts and self.devices != [CPU] else [])]
@@ -119,15 +119,15 @@ class Network:
         for entrance, on_cpu, (scripted, gradients) in itertools.product(self.devices, ways, modes):
             self._entrance, self._on_cpu = entrance, on_cpu
             try:
-                if any(self._trace(source, request, scripted, gradients, following) for following in (True, False)):
+                if any(self._trace(dataset, request, scripted, gradients, following) for following in (True, False)):
                     return
             except ModelError as error:
                 failures.append(error)
         raise failures[len(modes) - 1]  # that of the plainest pass
 
-    def _trace(self, source: Source, request: Request, scripted: bool, gradients: bool, following: bool) -> bool:
+    def _trace(self, dataset: Dataset, request: Request, scripted: bool, gradients: bool, following: bool) -> bool:
         """False if the inputs could not be followed to the output, as through TorchScript."""
-        inputs, name = Following(), source.describe(0)
+        inputs, name = InputTracer(), dataset.describe(0)
         tracer = Tracer(self.modules, 2, gradients, inputs.origins if following else None)
         with borrowed_generators(0), tracer.watching():
             batch = self.place(stack(self.probes[:2]))
@@ -137,28 +137,28 @@ class Network:
             first = first_pass(lambda: self._call(self.module, batch, name), 2, request, inputs, scripted)
         if following and gradients and not (first.returned.requires_grad or inputs.origins(first.returned)):
             return False
-        evidence = Evidence(first, self._outputs, lambda: self._examples(source), amplified(stack(self.probes[:2])))
-        self.reader = decide(first, evidence, request, declared_output([self.module]))
+        evidence = Evidence(first, self._outputs, lambda: self._examples(dataset), amplified(stack(self.probes[:2])))
+        self.adapter = decide(first, evidence, request, declared_output([self.module]))
         with torch.set_grad_enabled(gradients):
-            logits = self.reader.read(first.returned, first.history.squash.input if self.reader.squashed else None)
+            logits = self.adapter.read(first.returned, first.history.squash.input if self.adapter.squashed else None)
         self.trace, self.probe_logits = tracer.finish(logits), logits.detach().to(self.home)
-        self.feeder.learn(inputs.uses)
+        self.preprocessor.learn(inputs.uses)
         return True
 
-    def _examples(self, source: Source) -> Iterator[Sample]:
+    def _examples(self, dataset: Dataset) -> Iterator[Sample]:
         """Some examples from all over the source, in pairs, since not every model takes a batch of one."""
-        samples = [self.feeder.sample(source, index) for index in spread_over(len(source))]
+        samples = [self.preprocessor.sample(dataset, index) for index in spread_over(len(dataset))]
         for group in grouped(map(signature, samples)):
             for pair in chunks(len(group), 2):
                 yield stack([samples[group[pair[0]]], samples[group[pair[-1]]]])
 
-    def _outputs(self, batch: Sample, reader: Reader) -> torch.Tensor:
-        return reader(lambda: self._call(self.module, self.place(batch), "an input"), len(main_input(batch)))
+    def _outputs(self, batch: Sample, adapter: OutputAdapter) -> torch.Tensor:
+        return adapter(lambda: self._call(self.module, self.place(batch), "an input"), len(main_input(batch)))
 
     def place(self, batch: Sample, solid: bool = True) -> Sample:
         """The type is changed first, since the device may have no float64. `view()` needs a tensor that is `solid`."""
         # The first argument goes by the name that the probes have for it, whether or not this batch names it.
-        aliases = {"", self.feeder.arguments.first}
+        aliases = {"", self.preprocessor.arguments.first}
         if len(batch) == len(self.probes[0]) == 1 and {*batch, *self.probes[0]} <= aliases:
             batch = dict(zip(self.probes[0], batch.values(), strict=True))
         typed = {key: x.to(self.dtype or x.dtype) if x.is_floating_point() else x for key, x in batch.items()}
@@ -172,7 +172,7 @@ class Network:
     @property
     def rounding(self) -> float:
         """How far two runs may differ beyond float32's rounding."""
-        return max(self.reader.rounding, *map(rounding_on, self.devices))
+        return max(self.adapter.rounding, *map(rounding_on, self.devices))
 
     def same(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
         """`close` for floats, and equality for the rest."""
@@ -196,14 +196,14 @@ class Network:
             ) from error
 
     def _remedy(self, batch: Sample, error: Exception) -> str:
-        arguments = self.feeder.arguments
+        arguments = self.preprocessor.arguments
         if "enforce_sorted" in str(error):
             return "Items of one length are batched together if forward calls that argument lengths."
         if missing := [name for name in arguments.required if name not in {key or arguments.first for key in batch}]:
             return f"The model also takes {', '.join(missing)}. Make each item a dict that names all of its inputs."
         if self._ready:
             return "Check that inputs have the batch first (x[None] for one), and the shape and type that it takes."
-        subject = "the rows have" if self.feeder.preprocess is None else "preprocess gives"
+        subject = "the rows have" if self.preprocessor.preprocess is None else "preprocess gives"
         return f"Check that {subject} the shape and type that it takes."
 
     def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:
@@ -213,15 +213,15 @@ class Network:
     def replayed_logits(self, batch: Sample, module: nn.Module) -> torch.Tensor:
         """For a pass whose earlier layers are answered from a record."""
         returned = self.returned(batch, "an input", module, solid=False)
-        return self.reader.read(*returned, replayed=True).to(self.home)
+        return self.adapter.read(*returned, replayed=True).to(self.home)
 
     def returned(self, batch: Sample, name: str, module: nn.Module | None, solid: bool = True) -> Returned:
         placed = self.place(batch, solid)
         run = self.module if module is None else module
-        return self.reader.returned(lambda: self._call(run, placed, name), len(main_input(batch)))
+        return self.adapter.returned(lambda: self._call(run, placed, name), len(main_input(batch)))
 
     def read(self, returned: Returned) -> torch.Tensor:
-        return self.reader.read(*returned).to(self.home)
+        return self.adapter.read(*returned).to(self.home)
 
     @property
     def guarded(self) -> bool:
@@ -248,15 +248,15 @@ class Network:
         return self.batches.rows(self.size(sample))
 
 
-def _probe_samples(feeder: Feeder, source: Source) -> tuple[list[Sample], bool]:
+def _probe_samples(preprocessor: Preprocessor, dataset: Dataset) -> tuple[list[Sample], bool]:
     """Three samples of one shape, different where the source allows, and whether all that were tried have it."""
-    samples, one_shape = [feeder.sample(source, 0)], True
-    for index in range(1, min(len(source), 6)):
-        sample = feeder.sample(source, index)
+    samples, one_shape = [preprocessor.sample(dataset, 0)], True
+    for index in range(1, min(len(dataset), 6)):
+        sample = preprocessor.sample(dataset, index)
         if signature(sample) != signature(samples[0]):
             one_shape = False
         elif len(samples) < 3 and digest(sample) != digest(samples[-1]):
             samples.append(sample)
     if len(samples) < 2:
-        samples.append(source.modality.another(samples[0]))
+        samples.append(dataset.modality.another(samples[0]))
     return [own_sample(sample) for sample in [*samples, samples[0]][:3]], one_shape

@@ -71,7 +71,7 @@ class Versus(int):
 
 
 @dataclass
-class Reader:
+class OutputAdapter:
     kind: str  # logits, probabilities, multilabel or raw
     bounded: bool = False  # the values returned are probabilities
     squashed: bool = False  # and their logits can be taken from the final softmax or sigmoid

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from icswidget.inputs.feeder import descends_from
+from icswidget.data.preprocessor import descends_from
 from icswidget.models.classes import declared_names
 
 # By the pipeline's class, the attributes that may hold its `preprocess`.

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_flatten
 
-from icswidget.inputs.samples import Sample
+from icswidget.data.samples import Sample
 from icswidget.models.network import Network, distinct_modules
 from icswidget.models.outputs import Returned
 from icswidget.models.private import CallId, intercept
@@ -46,7 +46,7 @@ class Recording:
 
 
 @dataclass(slots=True)
-class Record:
+class LayerRecord:
     """One item at one layer, on the CPU."""
 
     activation: torch.Tensor

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from icswidget.inputs.cells import numeric_table
-from icswidget.inputs.feeder import descends_from
+from icswidget.data.cells import numeric_table
+from icswidget.data.preprocessor import descends_from
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}  # the others have NumPy's names
 _FLOATS = ("tensor(float)", "tensor(double)", "tensor(float16)")

@@ -11,19 +11,19 @@ from typing import Any
 import torch
 from torch import nn
 
-from icswidget.inputs.arguments import Arguments, arguments_of
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.layouts import check_modality
-from icswidget.inputs.padding import BOTH_SIDES
-from icswidget.inputs.sources import Source
+from icswidget.data.arguments import Arguments, arguments_of
+from icswidget.data.dataset import Dataset
+from icswidget.data.layouts import check_modality
+from icswidget.data.padding import BOTH_SIDES
+from icswidget.data.preprocessor import Preprocessor
 from icswidget.models.boosters import as_classifier
-from icswidget.models.bound import ModelSetup
 from icswidget.models.boxes import box_of
 from icswidget.models.classes import declared_names
 from icswidget.models.outputs import OUTPUTS
 from icswidget.models.pipelines import unpack_pipeline
 from icswidget.models.private import is_script, plain_torch, unwrap
 from icswidget.models.sessions import as_function
+from icswidget.models.torch_model import ModelSetup
 from icswidget.support.checks import choice, nearest
 
 
@@ -49,18 +49,18 @@ def set_up(
             raise ValueError(
                 f"modality names {unknown[0]!r}, which the model does not take. {nearest(unknown[0], known)}"
             )
-    feeder = Feeder(preprocess, arguments=arguments, modality=modality)
+    preprocessor = Preprocessor(preprocess, arguments=arguments, modality=modality)
     # A result's previews keep the feeder, and must not keep the model's weights with it.
     held = weakref.ref(model) if isinstance(model, nn.Module) else lambda kept=model: kept
 
-    def trial(source: Source) -> torch.Tensor | None:
+    def trial(dataset: Dataset) -> torch.Tensor | None:
         with suppress(ValueError, TypeError), plain_torch():
-            as_given = replace(feeder, reads_padding=BOTH_SIDES)
-            box = box_of(ModelSetup(held(), as_given, None, "raw", batch_size), source)
-            return torch.from_numpy(box.logits_of(source))
+            as_given = replace(preprocessor, reads_padding=BOTH_SIDES)
+            box = box_of(ModelSetup(held(), as_given, None, "raw", batch_size), dataset)
+            return torch.from_numpy(box.logits_of(dataset))
         return None
 
-    trying = replace(feeder, arguments=replace(arguments, trial=trial))
+    trying = replace(preprocessor, arguments=replace(arguments, trial=trial))
     return ModelSetup(model, trying, class_names, output, batch_size)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from icswidget.inputs.feeder import Use
+from icswidget.data.preprocessor import Use
 from icswidget.models.steps import tensors_in
 
 _RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"}
@@ -17,7 +17,7 @@ _LOOKUPS = {"embedding", "embedding_bag", "one_hot"}
 _SECOND_IS_A_PATTERN = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
 
 
-class Following(TorchFunctionMode):
+class InputTracer(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._origins = WeakTensorKeyDictionary()

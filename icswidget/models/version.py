@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 import torch
 
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.modalities.arrays import ARRAYS
-from icswidget.inputs.samples import Sample, main_input, own_sample, stack
-from icswidget.inputs.sources import Source
+from icswidget.data.dataset import Dataset
+from icswidget.data.modalities.arrays import ARRAYS
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.samples import Sample, main_input, own_sample, stack
 from icswidget.models.batches import LoneRows
 from icswidget.models.fingerprint import Fingerprint, Settings, attributes, describe, fingerprint
 from icswidget.models.lasting import holds_users_code
@@ -100,9 +100,11 @@ def _differences(one: Settings, other: Settings) -> set[tuple[str, ...]]:
     return set() if one == other else {key for key in one.keys() | other.keys() if one.get(key) != other.get(key)}
 
 
-def version_of(model: Any, before: Fingerprint, network: Network, source: Source, steady: bool = True) -> ModelVersion:
+def version_of(
+    model: Any, before: Fingerprint, network: Network, dataset: Dataset, steady: bool = True
+) -> ModelVersion:
     """`before` was taken before `network` was made of `model`. The output of a model that is not `steady` is random."""
-    reruns, outputs, copied = preprocess_rerun(network.feeder, source), set[tuple[str, ...]](), network.copied
+    reruns, outputs, copied = preprocess_rerun(network.preprocessor, dataset), set[tuple[str, ...]](), network.copied
 
     def with_wrappers(found: Fingerprint) -> Fingerprint:
         return replace(found, settings={**found.settings, (): [describe(value, 1, found.held) for value in copied]})
@@ -120,7 +122,7 @@ def version_of(model: Any, before: Fingerprint, network: Network, source: Source
         return rerun
 
     def quick() -> list[Rerun]:
-        for small in _smaller(network, source) if network.trace.multiply_adds > _CHEAP else ():
+        for small in _smaller(network, dataset) if network.trace.multiply_adds > _CHEAP else ():
             with suppress(ValueError):
                 if (rerun := watch(own_sample(small), unasked=True, made_up=True)).holds():
                     return [rerun]
@@ -135,29 +137,31 @@ def version_of(model: Any, before: Fingerprint, network: Network, source: Source
     return ModelVersion(with_wrappers(before), lambda: with_wrappers(fingerprint(model)), reruns, outputs)
 
 
-def _smaller(network: Network, source: Source) -> list[Sample]:
+def _smaller(network: Network, dataset: Dataset) -> list[Sample]:
     """From the raw item, as for text, or else from the model-ready one, as for pictures."""
-    modality, sample = source.modality, network.probes[0]
+    modality, sample = dataset.modality, network.probes[0]
     with suppress(ValueError), muted():
-        if found := [network.feeder.prepare(modality, item, "an item") for item in modality.smaller(source.load(0))]:
+        if found := [
+            network.preprocessor.prepare(modality, item, "an item") for item in modality.smaller(dataset.load(0))
+        ]:
             return [small for small in found if main_input(small).numel() < main_input(sample).numel()]
     return ARRAYS.smaller(sample)
 
 
-def preprocess_rerun(feeder: Feeder, source: Source) -> list[Rerun]:
+def preprocess_rerun(preprocessor: Preprocessor, dataset: Dataset) -> list[Rerun]:
     """What `preprocess` makes of the first item, if it is applied to it."""
-    modality = source.modality
-    if feeder.preprocess is None or modality.model_ready:
+    modality = dataset.modality
+    if preprocessor.preprocess is None or modality.model_ready:
         return []
 
     def rerun(item: Any, unasked: bool) -> Rerun:
         def values() -> torch.Tensor:
-            sample = feeder.prepare(modality, modality.load(item, "an item"), "an item")
+            sample = preprocessor.prepare(modality, modality.load(item, "an item"), "an item")
             return torch.cat([value.flatten().cpu() for value in sample.values()])
 
         return Rerun(values, unasked=unasked, made_up=True)
 
-    first = source.take([0]).portable().load(0)
+    first = dataset.take([0]).portable().load(0)
     with suppress(ValueError):
         if (small := modality.for_watching(first)) is not first:
             return [rerun(small, unasked=True), rerun(first, unasked=False)]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icswidget.concepts.result import ConceptResult, details_of
-from icswidget.inputs.pictures import has_picture_suffix
-from icswidget.inputs.previews import CELLS, CUT, LETTERS, Preview, Shown, is_notice
+from icswidget.cav.result import ConceptResult, details_of
+from icswidget.data.pictures import has_picture_suffix
+from icswidget.data.previews import CELLS, CUT, LETTERS, Preview, Shown, is_notice
 from icswidget.quizzing.keys import Key, seal
 from icswidget.support import limits
 from icswidget.support.checks import integer

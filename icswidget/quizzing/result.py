@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
-from icswidget.plots.tables import Printed, Printout
 from icswidget.quizzing import scoring
 from icswidget.quizzing.answers import Line, read_answers
+from icswidget.report.printing import Printed, Printout
 from icswidget.storage.files import PathLike
 from icswidget.storage.quiz import QUIZ, SavedQuiz, SavedQuizSettings
 from icswidget.support.checks import between
@@ -120,7 +120,7 @@ class QuizResult(Printed):
         Returns:
             A matplotlib figure.
         """
-        from icswidget.plots.quiz import quiz_figure
+        from icswidget.report.plots.quiz import quiz_figure
 
         counts = self.examples["kind"].value_counts()
         titles = {kind: f"{kind} ({counts.get(kind, 0)})" for kind in scoring.KINDS}

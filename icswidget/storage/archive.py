@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from msgspec import Struct, structs
 
 from icswidget.support.limits import require_memory
 
@@ -18,8 +19,8 @@ _MOST_VALUES, _VALUES_PER_BYTE = 200_000, 10
 _LONG = 256  # values
 
 
-def write(file: IO[bytes], version: int, kind: str, content: Mapping[str, Any]) -> None:
-    """`content` is JSON data that may also hold arrays, tables, and any other iterable, which is written as a list."""
+def write(file: IO[bytes], version: int, kind: str, content: Any) -> None:
+    """`content` is JSON data that may also hold records, arrays, tables, and any other iterable, which is written as a list."""
     with zipfile.ZipFile(file, "w") as archive:
 
         def encode(value: Any) -> Any:
@@ -38,6 +39,8 @@ def write(file: IO[bytes], version: int, kind: str, content: Mapping[str, Any]) 
                     for name, column in flat.items()
                 }
                 return {"$table": encode(columns), "index": index}
+            if isinstance(value, Struct):
+                value = structs.asdict(value)
             if isinstance(value, Mapping):
                 # Pairs, since keys may be users' names: none can then be taken for a marker.
                 return {"$map": [[encode(key), encode(item)] for key, item in value.items()]}

@@ -8,7 +8,8 @@ import pandas as pd
 
 from icswidget.storage.concept_result import CONCEPT_RESULT, SavedConceptResult
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import FLOAT, INTEGER, TEXT, Count, Index, require, require_array, require_table
+from icswidget.storage.parts import FLOAT, INTEGER, TEXT, require, require_array, require_table
+from icswidget.support.records import Count, Index
 
 
 class SavedAuditSettings(TypedDict):

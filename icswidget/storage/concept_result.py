@@ -15,12 +15,12 @@ from icswidget.storage.parts import (
     INTEGER,
     TEXT,
     Distinction,
-    Index,
     SavedPreview,
     require,
     require_array,
     require_table,
 )
+from icswidget.support.records import Index
 
 _SCORES = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_value", "p_adjusted", "presence", "sensitivity"]
 _SUMMARY = [*_SCORES, "tcav", "tcav_p", "auc", "encoded_p", "encoded_p_adjusted"]

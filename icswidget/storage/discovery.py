@@ -7,7 +7,8 @@ from typing import Annotated, Literal, TypedDict
 import numpy as np
 from msgspec import Meta
 
-from icswidget.storage.parts import INTEGER, Count, Index, require, require_array
+from icswidget.storage.parts import INTEGER, require, require_array
+from icswidget.support.records import Count, Index
 
 Unit = Literal["cell", "word", "column"]
 

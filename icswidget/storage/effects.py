@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import FLOAT, INTEGER, TEXT, Index, SavedPreview, require, require_array, require_table
+from icswidget.storage.parts import FLOAT, INTEGER, TEXT, SavedPreview, require, require_array, require_table
+from icswidget.support.records import Index
 
 Evidence = Literal["measured", "adjusted", "unadjusted", "none"]
 EFFECT_COLUMNS = {"effect": FLOAT, "effect_low": FLOAT, "effect_high": FLOAT, "reading": TEXT}

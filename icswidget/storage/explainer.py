@@ -9,7 +9,8 @@ from msgspec import Meta
 
 from icswidget.storage.discovery import SavedDictionary, SavedFound, require_found
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import INTEGER, Count, Distinction, Index, SavedPreview, require, require_array
+from icswidget.storage.parts import INTEGER, Distinction, SavedPreview, require, require_array
+from icswidget.support.records import Count, Index
 
 
 class SavedFitting(TypedDict):

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
 
 import msgspec
+from msgspec import structs
 
 from icswidget.storage import archive
 from icswidget.storage.migrations import FORMAT, migrate
 from icswidget.support.limits import TooLargeError
+from icswidget.support.records import Record
 
 PathLike = str | os.PathLike[str]
-Content = TypeVar("Content", bound=Mapping[str, Any])
+Content = TypeVar("Content")
 T = TypeVar("T")
 
 
@@ -80,8 +82,12 @@ def load(path: PathLike, builders: Mapping[FileKind[Any], Callable[[Any], T]], o
             if version <= FORMAT and name == kind.name:
                 content = migrate(version, name, content)
                 checked = msgspec.convert(content, kind.schema)
-                if "settings" in checked:  # users add entries of their own, which the schema would drop
-                    checked["settings"] = content["settings"] | checked["settings"]
+                if "settings" in content:  # users add entries of their own, which the schema would drop
+                    settings = content["settings"]
+                    if isinstance(checked, Record):
+                        checked = checked.replace(settings=settings | structs.asdict(checked)["settings"])
+                    else:
+                        checked["settings"] = settings | checked["settings"]
                 kind.check(checked)
                 return build(checked)
     except (TooLargeError, PermissionError):

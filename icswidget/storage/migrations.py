@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from icswidget.storage import format_9
+
 FORMAT = 10
 Content = dict[str, Any]
 
@@ -183,17 +185,6 @@ def _audit_from_8(old: Content) -> Content:
     return {**old, "classes": [{**one, "result": _concept_result_from_8(one["result"])} for one in old["classes"]]}
 
 
-def _audit_from_9(old: Content) -> Content:
-    """Format 9 kept no warnings, and took a probe's word for which examples have a concept that is not measured."""
-    effects = (effect for audit in old["classes"] for effect in audit["result"]["effects"])
-    guessed = any(effect["evidence"] in ("adjusted", "unadjusted") for effect in effects)
-    note = (
-        "In this file, the groups, the mistakes and the accuracy with and without an estimated concept count the "
-        "examples that a probe took to have it. Audit again to count only those that are known to."
-    )
-    return {**old, "notes": [note] if guessed else []}
-
-
 # By the version that a step starts from, and the kind of file.
 _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     (1, "concept result"): _concept_result_from_1,
@@ -212,5 +203,5 @@ _STEPS: dict[tuple[int, str], Callable[[Content], Content]] = {
     **{(8, kind): _concept_result_from_8 for kind in ("concept result", "discovery")},
     (8, "explainer"): _explainer_from_8,
     (8, "audit"): _audit_from_8,
-    (9, "audit"): _audit_from_9,
+    **{(9, kind): step for kind, step in format_9.STEPS.items()},
 }

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from msgspec import Meta
 
-Index = Annotated[int, Meta(ge=0, lt=2**32)]
-Count = Annotated[int, Meta(gt=0, lt=2**32)]
+from icswidget.support.records import Count, Index
+
 TEXT, INTEGER, FLOAT, FLAG = "O", "i", "f", "b"  # NumPy's letters for kinds of value
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 from msgspec import Meta
 
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import FLAG, FLOAT, INTEGER, TEXT, Count, require, require_table
+from icswidget.storage.parts import FLAG, FLOAT, INTEGER, TEXT, require, require_table
+from icswidget.support.records import Count
 
 
 class SavedQuizSettings(TypedDict):

@@ -8,18 +8,8 @@ import numpy as np
 import pandas as pd
 
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import (
-    FLAG,
-    FLOAT,
-    INTEGER,
-    TEXT,
-    Count,
-    Index,
-    SavedShown,
-    require,
-    require_array,
-    require_table,
-)
+from icswidget.storage.parts import FLAG, FLOAT, INTEGER, TEXT, SavedShown, require, require_array, require_table
+from icswidget.support.records import Count, Index
 
 _METRICS = ["local_concordance", "local_fidelity", "prescriptivity", "conciseness", "robustness"]
 _OPTIONAL = ["sigma", "leaf_concordance", "leaf_fidelity", "leaf_prescriptivity", "leaf_reiteration"]

@@ -20,7 +20,7 @@ _BLOCK = 4096  # a file takes up whole ones
 _AFTER_TRIMMING = 0.9  # of the capacity, so that the folder is not listed at every write
 
 
-class Folder:
+class DiskCache:
     def __init__(self, path: Any, gigabytes: float) -> None:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise TypeError(f"cache_dir must be the path of a folder, not {path!r}.")

@@ -159,7 +159,7 @@ class Widget(Drawn):
         return str(self._shown.result)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        from icswidget.plots.figure import as_png  # matplotlib is slow to import
+        from icswidget.report.plots.figure import as_png  # matplotlib is slow to import
 
         data, metadata = self._view(**kwargs)
         picture = base64.b64encode(as_png(self._shown.still(self.example))).decode()

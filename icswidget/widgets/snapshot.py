@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from icswidget.inputs.sources import Source
+from icswidget.data.dataset import Dataset
 from icswidget.models.version import ModelVersion
 from icswidget.widgets.protocol import Change, PageData, Request, State
 
@@ -55,11 +55,11 @@ class Snapshot(ABC):
     def without_model(self) -> Self: ...
 
 
-def what_changed(version: ModelVersion, data: Iterable[Source]) -> str | None:
+def what_changed(version: ModelVersion, data: Iterable[Dataset]) -> str | None:
     """Quick, and with no effect on anything of the user's, so that it can be asked after every cell."""
     if version.change(unasked=True):
         return "The model, or its preprocess, has changed since these results were computed."
-    change = next(filter(None, (source.change(quickly=True) for source in data)), None)
+    change = next(filter(None, (dataset.change(quickly=True) for dataset in data)), None)
     return change and f"The data has changed since these results were computed: {change}."
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.inputs.picture_checks import check_pictures
-from icswidget.inputs.pictures import PictureBytes
+from icswidget.data.picture_checks import check_pictures
+from icswidget.data.pictures import PictureBytes
 from icswidget.support import limits
 from icswidget.support.progress import warn
 

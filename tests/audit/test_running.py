@@ -10,7 +10,7 @@ from torch import nn
 
 import icswidget as ics
 from icswidget.auditing.classes import ClassWork
-from icswidget.models import encoder
+from icswidget.models import activations as encoder
 from icswidget.models.classes import folder_classes
 from tests import kit
 from tests.audit import ponds
@@ -126,13 +126,13 @@ def test_bad_arguments_get_a_clear_message(options, message):
 
 
 def test_each_picture_is_encoded_once_for_each_model(monkeypatch):
-    seen, run = collections.Counter(), encoder.Encoder._run
+    seen, run = collections.Counter(), encoder.ActivationExtractor._run
 
     def counting(self, samples, name):
         seen.update((id(self.network), sample[""].numpy().tobytes()) for sample in samples)
         return run(self, samples, name)
 
-    monkeypatch.setattr(encoder.Encoder, "_run", counting)
+    monkeypatch.setattr(encoder.ActivationExtractor, "_run", counting)
     ponds.audit({"old": ponds.old(), "new": ponds.new()}, n=20)
     plain = {ics.datasets.to_tensor(one).numpy().tobytes() for one in ponds.pictures(20)[0]}
     assert [count for (_, picture), count in seen.items() if picture in plain] == [1] * 80

@@ -144,7 +144,7 @@ def test_the_layer_grid(notebook):
     cells = widget.locator(".ics-grid td b")
     expect(cells).to_have_count(4)
     notebook.python(
-        "g = w.explainer.explain_layers(w._shown.live[0].gallery.source, target=0).swaplevel().loc[['red', 'green']]"
+        "g = w.explainer.explain_layers(w._shown.live[0].gallery.dataset, target=0).swaplevel().loc[['red', 'green']]"
     )
     for text, (value, verdict) in zip(
         cells.all_inner_texts(), notebook.value("g[['ics', 'verdict']].values.tolist()"), strict=True
@@ -197,7 +197,7 @@ def test_a_hunch_from_ticks_boxes_and_files(notebook):
     button(widget, "Add concept").click()
     expect(widget.locator(".ics-row .ics-name")).to_have_text(["red", "green", "blue"])
     expect(widget.locator(".ics-notes")).to_contain_text("cut from the very examples")
-    assert notebook.value("len(kit.engine(w.explainer).bank.concepts['blue'].items.source)") == 12
+    assert notebook.value("len(kit.engine(w.explainer).bank.concepts['blue'].items.dataset)") == 12
     button(widget, "Concept detail").click()
     widget.get_by_label("Concept name").fill("azure")
     button(widget, "Rename").click()
@@ -221,7 +221,7 @@ def test_a_large_dropped_example_is_shrunk_and_explained(notebook):
     )
     widget.locator(".ics-drop").dispatch_event("drop", {"dataTransfer": transfer})
     expect(widget.locator(".ics-example")).to_contain_text("new.png")
-    notebook.becomes("[w.example, w._shown.live[0].gallery.source.load(3).size]", [3, [683, 512]])
+    notebook.becomes("[w.example, w._shown.live[0].gallery.dataset.load(3).size]", [3, [683, 512]])
 
 
 def test_the_keyboard_works_and_stays_in_the_widget(notebook):

@@ -139,7 +139,7 @@ def test_a_large_model_is_offered_a_finer_grid(notebook):
     finer = re.compile(r"Finer grid: 6 . 6 \(about ")
     widget = notebook.run(
         "from unittest.mock import patch\n"
-        "with patch('icswidget.revel.budgets.HEAVY', 0):\n"
+        "with patch('icswidget.comparing.budgets.HEAVY', 0):\n"
         "    w = revel_widget(features=None, evaluations=None, repeats=2)\n"
         "w"
     )

@@ -5,7 +5,7 @@ from PIL import Image
 from torch import nn
 
 import icswidget as ics
-from icswidget.concepts import scoring
+from icswidget.cav import scoring
 from tests import kit
 
 CONCEPTS, NEGATIVES, X = kit.sources((6,))

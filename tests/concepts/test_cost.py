@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import icswidget as ics
-from icswidget.models import encoder
-from icswidget.revel import trial
+from icswidget.comparing import trial
+from icswidget.models import activations as encoder
 from tests import kit
 
 POOL = kit.pictures(60, 11)

@@ -110,7 +110,7 @@ def test_a_head_that_bends_only_on_the_way_is_integrated_step_by_step():
     model = kit.Then(nn.Sequential(nn.Identity()), head)
     fitted = kit.explainer(model, layers="net.0", channel_axis=1)
     result = fitted.explain(x, target=0, baseline=start, steps=50)
-    assert kit.engine(fitted).model.encoder.heads["net.0"].affine
+    assert kit.engine(fitted).model.activations.heads["net.0"].affine
     parts = kit.captum_parts(model, model.net[0], x, start, 0, 50)
     kit.assert_near(result.draws.loc["red"], kit.two_projections(fitted, "red", "net.0", *parts)[0])
 

@@ -6,7 +6,7 @@ import torch
 from captum.attr import IntegratedGradients
 from torch import nn
 
-from icswidget.concepts import integration
+from icswidget.cav import integration
 from tests import kit
 
 X, BLACK = kit.EXAMPLES, torch.zeros(1, 3, 8, 8)

@@ -6,10 +6,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
-from icswidget.concepts import probes
-from icswidget.concepts.probes import fit_cavs
-from icswidget.concepts.resampling import resample
-from icswidget.concepts.sources import probed
+from icswidget.cav import probes
+from icswidget.cav.definitions import probed
+from icswidget.cav.probes import fit_cavs
+from icswidget.cav.resampling import resample
 from tests import kit
 
 LABELS = np.arange(60) < 25

@@ -108,7 +108,7 @@ def test_the_coverage_sentence_makes_sense(start, end, covered, expected):
 def test_a_baseline_unlike_its_negatives_gets_a_note():
     model = nn.Sequential(nn.Identity(), kit.Then(linear([1.0, 0, 0, 0, 0, 0], 0), lambda y: 4 - 4 * y.square()))
     explainer = ics.ConceptExplainer(model, {"c": rows(20, 0, 1)}, negatives=4 * rows(200, 1), **ROWS)
-    aside = kit.engine(explainer).bank.negatives.baseline.source
+    aside = kit.engine(explainer).bank.negatives.baseline.dataset
     note = f"average {model(torch.stack([aside.load(i) for i in range(len(aside))])).sigmoid().mean():.2f}"
     assert any(note in one for one in explainer.explain(rows(3, 2), target=1).notes)
     assert not any("not typical" in one for one in kit.explainer().explain(kit.EXAMPLES).notes)

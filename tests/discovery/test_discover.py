@@ -9,7 +9,7 @@ from PIL import Image
 from torch import nn
 
 import icswidget as ics
-from icswidget.concepts.discovery import checking
+from icswidget.discovery import checking
 from tests import kit
 from tests.discovery import marks
 from tests.discovery.marks import BLUE, GREEN, RED, covered, named, probability

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import icswidget as ics
-from icswidget.concepts.phrases import siglip
+from icswidget.cav.phrases import siglip
 from tests import kit
 from tests.discovery import marks
 

@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 import icswidget as ics
-from icswidget.concepts.discovery.alignment import centres_of
-from icswidget.concepts.discovery.surfaces.words import Words
-from icswidget.inputs.reading import as_source
+from icswidget.data.reading import as_dataset
+from icswidget.discovery.alignment import centres_of
+from icswidget.discovery.segmenters.words import WordSegmenter
 from icswidget.models.setup import set_up
 from tests import kit, nets
 from tests.discovery import marks
@@ -93,7 +93,7 @@ def test_cells_are_displaced_to_the_middle_of_what_they_read(layers):
     reads = torch.autograd.grad(cells[len(cells) // 2, cells.shape[1] // 2], x)[0][0, 0]
     centre = [(torch.arange(48.0) @ reads.sum(1 - axis) / reads.sum()).item() for axis in (0, 1)]
     setup = set_up(nn.Sequential(body, nn.Flatten(), nn.Linear(cells.numel(), 2)))
-    model = setup.bind(as_source(x.detach(), "examples", setup.feeder))
+    model = setup.bind(as_dataset(x.detach(), "examples", setup.preprocessor))
     start, step = centres_of(model.network, model.site("0"), (48, 48), cells.shape)
     np.testing.assert_allclose(start + step * [side // 2 for side in cells.shape], centre, atol=0.01)
 
@@ -165,10 +165,10 @@ def test_words_are_matched_with_tokens_that_are_split_dropped_cut_and_padded(kee
         "the film um, good plot the fine film",
     ]
     setup = set_up(marks.Reader(), preprocess)
-    surface = Words(as_source(ics.Texts(texts), "examples", setup.feeder), setup.feeder)
+    segmenter = WordSegmenter(as_dataset(ics.Texts(texts), "examples", setup.preprocessor), setup.preprocessor)
     for index, text in enumerate(texts):
         ids = preprocess(text)
-        units = surface.units(index, np.zeros((len(ids), 1)), None)
+        units = segmenter.units(index, np.zeros((len(ids), 1)), None)
         read = [(WORDS[token], owner) for token, owner in zip(ids, units.owners, strict=True) if token]
         assert all(owner >= 0 and token in tokens(units.words[owner]) for token, owner in read), text
 

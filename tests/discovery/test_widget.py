@@ -108,7 +108,7 @@ def test_a_ready_made_edit_that_cannot_be_made_says_so_and_stops_nothing():
 
 
 def test_a_phrase_is_searched_unticked_and_added_and_names_are_suggested(monkeypatch, tmp_path):
-    monkeypatch.setattr("icswidget.concepts.phrases.naming._EVERYDAY", "red, green, blue, grey")
+    monkeypatch.setattr("icswidget.cav.phrases.naming._EVERYDAY", "red, green, blue, grey")
     widget = marks.widget(marks.model((0, 0, 5)), negatives=marks.pool())
     asked = {"text": "blue", "pool": widget._state["phrases"]["pools"][0]["value"]}
     with marks.colour_encoder():

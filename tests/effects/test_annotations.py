@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import icswidget as ics
-from icswidget.concepts.annotations import annotated_items, read_annotations
-from icswidget.inputs.feeder import Feeder
+from icswidget.cav.annotations import annotated_items, read_annotations
+from icswidget.data.preprocessor import Preprocessor
 from tests import kit
 
 HAS, X = [1, 0, 0, 1, 1, 0], kit.noise(6, 0)
@@ -15,7 +15,7 @@ NAMES = ["cats/a.png", "cats/b.png", "cats/é.png", "dogs/d.png", "dogs/e.png", 
 
 def read(items, table, labels=None):
     annotations = ics.Annotations(items, table, labels)
-    found = read_annotations(annotations, annotated_items(annotations, Feeder())).concepts
+    found = read_annotations(annotations, annotated_items(annotations, Preprocessor())).concepts
     assert list(found) == list(annotations)
     return {name: [None if np.isnan(v) else v for v in one.has] for name, one in found.items()}
 

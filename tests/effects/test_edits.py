@@ -7,11 +7,11 @@ import torch
 from PIL import ImageFilter
 
 from icswidget import edits
-from icswidget.edits.edited import Editing
-from icswidget.edits.pictures import CoverDrawn
-from icswidget.edits.saving import dump_edit, restore_edit
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.reading import Texts, as_source
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.reading import Texts, as_dataset
+from icswidget.interventions.edited import Editing
+from icswidget.interventions.edits.pictures import CoverDrawn
+from icswidget.interventions.edits.saving import dump_edit, restore_edit
 from tests import kit
 
 PICTURES, X = kit.pictures(2, 0, 0, (16, 12)), kit.noise(2, 0, 0)
@@ -20,7 +20,7 @@ PICTURES, X = kit.pictures(2, 0, 0, (16, 12)), kit.noise(2, 0, 0)
 def apply(edit, examples, preprocess=None):
     """Through the form that a file keeps, where the edit has one."""
     edit = restore_edit(saved) if (saved := dump_edit(edit)) else edit
-    source = edit._apply(Editing("it", as_source(examples, "examples"), Feeder(preprocess))).source
+    source = edit._apply(Editing("it", as_dataset(examples, "examples"), Preprocessor(preprocess))).dataset
     return [source.load(index) for index in range(len(source))]
 
 

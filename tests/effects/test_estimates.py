@@ -98,7 +98,7 @@ def test_blanks_categories_and_columns_that_cannot_be_told_apart():
 
 
 def test_annotated_items_are_read_once_and_a_fifth_is_the_baseline(monkeypatch):
-    monkeypatch.setattr("icswidget.models.encoder.CACHE_BYTES", 1)
+    monkeypatch.setattr("icswidget.models.activations.CACHE_BYTES", 1)
     rows = kit.count_rows(model := linear())
     bank = kit.engine(ics.ConceptExplainer(model, ics.Annotations(ITEMS, TABLE), **FEW)).bank
     assert len(bank.negatives.baseline.identities) == 60

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from icswidget.inputs.picture_checks import check_pictures
-from icswidget.inputs.pictures import PictureBytes, read_picture
-from icswidget.inputs.reading import as_source
+from icswidget.data.picture_checks import check_pictures
+from icswidget.data.pictures import PictureBytes, read_picture
+from icswidget.data.reading import as_dataset
 from icswidget.support import limits
 from tests import kit
 
@@ -61,7 +61,7 @@ def test_transparency_is_laid_over_white():
 
 
 def test_the_exif_set_stands_upright(shared_data):
-    source = as_source(shared_data / "formats/exif", "exif")
+    source = as_dataset(shared_data / "formats/exif", "exif")
     small = [np.asarray(source.load(i).resize((20, 30))).astype(int) for i in range(len(source))]
     assert len(small) == 8
     assert max(np.abs(picture - small[0]).mean() for picture in small) < 3
@@ -83,7 +83,7 @@ def test_clutter_is_passed_over_and_order_is_by_name(tmp_path):
         COLOUR.save(tmp_path / name, "png")
     for name in (".DS_Store", "Thumbs.db", "._b.PNG", "notes.txt", "b.PNG~", "README"):
         (tmp_path / name).write_text("not a picture")
-    assert as_source(tmp_path, "folder").names == ["a é.jpeg", "b.PNG", "download", "sub/c.png"]
+    assert as_dataset(tmp_path, "folder").names == ["a é.jpeg", "b.PNG", "download", "sub/c.png"]
 
 
 @pytest.mark.parametrize("kind", ["png", "jpeg"])

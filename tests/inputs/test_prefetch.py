@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from icswidget.inputs.prefetch import ahead
-from icswidget.inputs.samples import chunks
+from icswidget.data.prefetch import ahead
+from icswidget.data.samples import chunks
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="torch's threads are OpenMP's on Linux")

@@ -8,7 +8,7 @@ from PIL import Image
 
 import icswidget as ics
 from icswidget import edits, revel
-from icswidget.inputs.pictures import read_picture
+from icswidget.data.pictures import read_picture
 from tests import kit, nets
 
 VALUES = np.random.default_rng(0).integers(0, 2**16, (8, 8), dtype=np.uint16)

@@ -7,9 +7,9 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import icswidget as ics
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.previews import Previews, decode_picture
-from icswidget.inputs.reading import as_source
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.previews import Previews, decode_picture
+from icswidget.data.reading import as_dataset
 from tests import kit
 
 X, LABELS = kit.EXAMPLES, torch.tensor([0, 1, 2, 0, 1])
@@ -92,7 +92,7 @@ def test_a_preview_is_the_crop_that_the_model_saw():
         return (planes - torch.tensor([0.4, 0.5, 0.6])[:, None, None]) / 0.2
 
     picture = kit.pictures(1, 0, 0, (12, 9))[0]
-    shown = decode_picture(Previews(as_source([picture], "x"), Feeder(preprocess))[0])
+    shown = decode_picture(Previews(as_dataset([picture], "x"), Preprocessor(preprocess))[0])
     assert (np.asarray(shown) == np.asarray(picture.crop((2, 1, 8, 7)))).all()
 
 
@@ -169,7 +169,7 @@ def test_labels_in_other_forms(fitted):
 
 def test_a_lone_colour_array_is_one_picture():
     picture = np.array(kit.pictures(1, 0, 0, (12, 9))[0])
-    source = as_source(picture, "examples")
+    source = as_dataset(picture, "examples")
     assert [np.asarray(source.load(i)).tolist() for i in range(len(source))] == [picture.tolist()]
     with pytest.raises(ValueError, match=r"3 grey pictures.*x\[None\]"):
         ics.revel.evaluate(kit.skip(), torch.tensor(picture).permute(2, 0, 1), preprocess=kit.to_tensor)

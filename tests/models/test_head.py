@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import icswidget as ics
-from icswidget.models import encoder, tuning
+from icswidget.models import activations as encoder
+from icswidget.models import tuning
 from tests import kit
 
 X, BLACK = kit.EXAMPLES, torch.zeros(1, 3, 8, 8)
@@ -167,7 +168,7 @@ def test_a_cache_too_small_changes_no_number(monkeypatch):
     monkeypatch.setattr(encoder, "CACHE_BYTES", 10_000)
     fitted = kit.explainer(kit.balanced(), layers="net.late")
     kit.assert_same(fitted.explain(x), expected, 1e-5)
-    assert kit.engine(fitted).model.encoder.caches["net.late"].size <= 10_000
+    assert kit.engine(fitted).model.activations.caches["net.late"].size <= 10_000
 
 
 class Viewing(kit.Skip):
@@ -182,9 +183,9 @@ def test_tuning_changes_nothing_beyond_rounding(monkeypatch, build, layer):
     expected, plain = kit.explainer(model, layers=layer).explain(X), ics.revel.evaluate(model, X[:1], **options)
     monkeypatch.setattr(tuning, "repays", lambda *_: True)
     fitted = kit.explainer(model, layers=layer, batch_size=4)
-    assert kit.engine(fitted).model.encoder._twin[0] is not kit.engine(fitted).model.encoder.network.module
+    assert kit.engine(fitted).model.activations._twin[0] is not kit.engine(fitted).model.activations.network.module
     kit.assert_same(fitted.explain(X), expected)
-    assert layer == "pool" or kit.engine(fitted).model.encoder.heads[layer]._twin
+    assert layer == "pool" or kit.engine(fitted).model.activations.heads[layer]._twin
     tuned = ics.revel.evaluate(model, X[:1], batch_size=4, **options)
     kit.assert_near(tuned.explanation(0, "SHAP").weights, plain.explanation(0, "SHAP").weights)
 

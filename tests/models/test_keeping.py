@@ -11,9 +11,9 @@ import pytest
 import torch
 
 import icswidget as ics
-from icswidget.models.encoder import Encoder
+from icswidget.models.activations import ActivationExtractor
 from icswidget.models.lasting import lasting_settings
-from icswidget.support.folder import Folder
+from icswidget.support.folder import DiskCache
 from tests import kit
 from tests.test_package import ROOT, python
 
@@ -25,8 +25,10 @@ SHIFT = {"by": 0.0}
 @pytest.fixture
 def passes(monkeypatch):
     """The sizes of the batches of items that are encoded."""
-    rows, run = [], Encoder._run
-    monkeypatch.setattr(Encoder, "_run", lambda self, given, name: rows.append(len(given)) or run(self, given, name))
+    rows, run = [], ActivationExtractor._run
+    monkeypatch.setattr(
+        ActivationExtractor, "_run", lambda self, given, name: rows.append(len(given)) or run(self, given, name)
+    )
     return rows
 
 
@@ -270,7 +272,7 @@ def test_the_folder_stays_within_its_bound_and_other_files_are_left_alone(tmp_pa
 
 
 def test_what_was_used_least_recently_is_removed(tmp_path):
-    folder, keys = Folder(tmp_path, 10.5 * 4096 / 1e9), [bytes([i] * 16) for i in range(11)]
+    folder, keys = DiskCache(tmp_path, 10.5 * 4096 / 1e9), [bytes([i] * 16) for i in range(11)]
     for age, key in enumerate(keys[:10]):
         folder.put(key, b"value")
         os.utime(tmp_path / f"{key.hex()}.activations", (age, age))

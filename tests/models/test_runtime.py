@@ -12,9 +12,9 @@ import torch
 from torch import nn
 
 import icswidget as ics
+from icswidget.comparing.evaluation import prepare
 from icswidget.models import accelerator, runtime
 from icswidget.models.private import plain_torch
-from icswidget.revel.evaluation import prepare
 from icswidget.support.checks import share_options
 from tests import kit
 from tests.models.test_twins import Variant
@@ -274,7 +274,7 @@ def test_a_real_model_takes_it_up_for_a_long_job_only(resnet, monkeypatch):
     monkeypatch.delenv("ICSWIDGET_RUNTIME", raising=False)
     (model, processor), cat = resnet, [ics.datasets.cat().picture]
     x = processor(cat, return_tensors="pt")["pixel_values"]
-    box = prepare(model, x, {}, [GRID], [None], share_options({}, ics.revel.evaluate)[0])[0].box
+    box = prepare(model, x, {}, [GRID], [None], share_options({}, ics.revel.evaluate)[0])[0].model
     with plain_torch():
         box.expect(40)
         assert "too short" in box.runtime["runtime_note"]

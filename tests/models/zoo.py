@@ -11,7 +11,7 @@ def check(model, concept, negatives, examples, baseline, earlier, channel, **opt
     """`earlier` names a layer with its channels on the axis `channel`. Returns a row for the table in the docs."""
     fitted = ics.ConceptExplainer(model, {"c": concept}, negatives=negatives, **kit.FEW, **options)
     (default,), errors = fitted.layers, []
-    feed = kit.engine(fitted).setup.feeder
+    feed = kit.engine(fitted).setup.preprocessor
     x, start = (next(iter(feed.sample(fitted._examples(source), 0).values()))[None] for source in (examples, baseline))
     with torch.no_grad():
         target = int(kit.first(model(x)).argmax())

@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 from icswidget import revel
-from icswidget.revel.advice import advise
-from icswidget.revel.decision import decide
-from icswidget.revel.metrics import METRICS
-from icswidget.revel.metrics.revel import FIDELITY, ROBUSTNESS, robustness
-from icswidget.revel.uncertainty import Measurements
+from icswidget.comparing.advice import advise
+from icswidget.comparing.decision import decide
+from icswidget.comparing.metrics import METRICS
+from icswidget.comparing.metrics.revel import FIDELITY, ROBUSTNESS, robustness
+from icswidget.comparing.uncertainty import Measurements
 from tests import kit
 from tests.revel.rivals import Misplaced, Noisy, Reseeded, copies, on_network
 from tests.revel.test_methods import Occlusion, curved_game

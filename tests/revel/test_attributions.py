@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.inputs.previews import cell
-from icswidget.revel.explanation import removal_effects
+from icswidget.comparing.explanation import removal_effects
+from icswidget.data.previews import cell
 from icswidget.widgets.revel.protocol import RevelState
 from tests import kit, nets
 from tests.revel.rivals import Noisy, contradicting, copies, on_network

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.revel import game
+from icswidget.comparing import game
 from tests import kit, nets
 from tests.browser.cells import visits
 from tests.revel.test_evaluation import TABLE, table_model

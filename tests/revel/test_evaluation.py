@@ -12,7 +12,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.revel import game
+from icswidget.comparing import game
 from icswidget.support import spool
 from tests import kit
 from tests.revel.test_methods import Occlusion, curved_game

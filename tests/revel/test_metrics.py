@@ -10,8 +10,8 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 from icswidget import revel
-from icswidget.revel.metrics import leaf
-from icswidget.revel.metrics import revel as metrics
+from icswidget.comparing.metrics import leaf
+from icswidget.comparing.metrics import revel as metrics
 from tests import kit
 from tests.revel.test_methods import curved_game
 

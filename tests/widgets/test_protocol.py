@@ -3,8 +3,8 @@ import inspect
 import pytest
 
 import icswidget as ics
-from icswidget.concepts.explainer import ExplainOptions, FitOptions
-from icswidget.revel.evaluation import EvaluateOptions
+from icswidget.api.explainer import ExplainOptions, FitOptions
+from icswidget.comparing.evaluation import EvaluateOptions
 from icswidget.widgets.concepts.protocol import ConceptState
 from icswidget.widgets.protocol import Status
 from icswidget.widgets.revel.protocol import RevelState

@@ -4,15 +4,15 @@ import inspect
 
 from torch import nn
 
-from icswidget.inputs.sources import Source
-from icswidget.models.bound import ModelSetup
-from icswidget.models.boxes.base import BlackBox
-from icswidget.models.boxes.function import FunctionBox
+from icswidget.data.dataset import Dataset
 from icswidget.models.boxes.module import ModuleBox
 from icswidget.models.classes import names_for
+from icswidget.models.function_model import FunctionModel
+from icswidget.models.model import Model
+from icswidget.models.torch_model import ModelSetup
 
 
-def box_of(setup: ModelSetup, source: Source) -> BlackBox:
+def box_of(setup: ModelSetup, dataset: Dataset) -> Model:
     model = setup.module
     if inspect.ismethod(model) and hasattr(model.__self__, "predict_proba") and hasattr(model.__self__, "fit"):
         if model.__name__ == "predict":
@@ -26,13 +26,13 @@ def box_of(setup: ModelSetup, source: Source) -> BlackBox:
             'To intervene on a regression, pass model.predict with output="raw".'
         )
     if isinstance(model, nn.Module):
-        return ModuleBox(model, setup, source)
-    return FunctionBox(model, setup, source)
+        return ModuleBox(model, setup, dataset)
+    return FunctionModel(model, setup, dataset)
 
 
-def open_box(setup: ModelSetup, source: Source) -> BlackBox:
-    box = box_of(setup, source)
+def open_model(setup: ModelSetup, dataset: Dataset) -> Model:
+    box = box_of(setup, dataset)
     class_names = box.output_names if setup.class_names is None else setup.class_names
-    box.names = names_for(getattr(box, "model", setup.module), class_names, box.classes)
-    box.check_repeatable(source, setup.batch_size)
+    box.class_names = names_for(getattr(box, "model", setup.module), class_names, box.classes)
+    box.check_repeatable(dataset, setup.batch_size)
     return box

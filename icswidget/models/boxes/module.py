@@ -5,28 +5,28 @@ from typing import Any
 import torch
 from torch import nn
 
-from icswidget.inputs.masking import Inputs
-from icswidget.inputs.samples import Sample, main_input, stack
-from icswidget.inputs.sources import Source
+from icswidget.data.dataset import Dataset
+from icswidget.data.masking import Inputs
+from icswidget.data.samples import Sample, main_input, stack
 from icswidget.models import tuning
 from icswidget.models.accelerator import Accelerator, in_torch
 from icswidget.models.batches import LoneRows
-from icswidget.models.bound import ModelSetup
-from icswidget.models.boxes.base import BlackBox, guess_cost
 from icswidget.models.fingerprint import fingerprint
+from icswidget.models.model import Model, guess_cost
 from icswidget.models.network import Network
 from icswidget.models.private import holds_script
+from icswidget.models.torch_model import ModelSetup
 from icswidget.models.version import ModelVersion, version_of
 from icswidget.support.randomness import borrowed_generators
 from icswidget.support.versions import Runtime
 
 
-class ModuleBox(BlackBox):
-    def __init__(self, model: nn.Module, setup: ModelSetup, source: Source) -> None:
-        super().__init__(setup.feeder, source.modality)
+class ModuleBox(Model):
+    def __init__(self, model: nn.Module, setup: ModelSetup, dataset: Dataset) -> None:
+        super().__init__(setup.preprocessor, dataset.modality)
         self._model, self._fingerprint = model, fingerprint(model)
-        self.network = network = Network(model, setup.feeder, source, setup.request, setup.batch_size)
-        self.reader, self.home, self.classes = network.reader, network.home, network.probe_logits.shape[1]
+        self.network = network = Network(model, setup.preprocessor, dataset, setup.request, setup.batch_size)
+        self.adapter, self.home, self.classes = network.adapter, network.home, network.probe_logits.shape[1]
         hidden = holds_script(model)
         self.multiply_adds = (
             guess_cost(main_input(network.probes[0]).numel()) if hidden else network.trace.multiply_adds
@@ -37,7 +37,7 @@ class ModuleBox(BlackBox):
         self._twin: nn.Module | None = None
         self._steady = True  # an input gets the same logits in any batch
 
-    def check_repeatable(self, source: Source, batch_size: int | None) -> None:
+    def check_repeatable(self, dataset: Dataset, batch_size: int | None) -> None:
         network, tolerance = self.network, max(1e-4, self.network.rounding)
         with borrowed_generators(1):
             alone = torch.cat([self._forward(stack([probe])) for probe in network.probes[:2]])
@@ -56,8 +56,8 @@ class ModuleBox(BlackBox):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_twin": None, "_model": None, "_fingerprint": None}
 
-    def version(self, source: Source) -> ModelVersion:
-        return version_of(self._model, self._fingerprint, self.network, source, self.deterministic)
+    def version(self, dataset: Dataset) -> ModelVersion:
+        return version_of(self._model, self._fingerprint, self.network, dataset, self.deterministic)
 
     def expect(self, passes: int) -> None:
         network = self.network
@@ -75,7 +75,7 @@ class ModuleBox(BlackBox):
 
     def size(self, one: Inputs) -> float:
         if isinstance(one, list):
-            one = stack([self.feeder.prepare(self.modality, one[0], "an example")])
+            one = stack([self.preprocessor.prepare(self.modality, one[0], "an example")])
         return self.network.size(one if isinstance(one, dict) else self.network.probes[0])
 
     def _forward(self, batch: Sample) -> torch.Tensor:

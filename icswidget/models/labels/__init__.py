@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from icswidget.inputs.frames import as_pandas
-from icswidget.inputs.matching import INDEX, match_by_name, require_same_order
-from icswidget.inputs.sources import Source
-from icswidget.inputs.streams import collect
+from icswidget.data.dataset import Dataset
+from icswidget.data.frames import as_pandas
+from icswidget.data.matching import INDEX, match_by_name, require_same_order
+from icswidget.data.streams import collect
 from icswidget.models.labels.datasets import UnmatchedError, from_dataset
 from icswidget.models.labels.folders import from_folders
 from icswidget.models.labels.values import Labels, from_table, from_values, has_several, is_hot, plain_value
@@ -22,35 +22,35 @@ _LOOKED_AT = 256  # of a dataset's items, each of which must be read to see its 
 UNLABELLED = Labels(())  # as `labels`, for the rest of the package: the examples' own are not wanted
 
 
-def read_labels(labels: Any, source: Source, names: Sequence[str], needed: bool = False) -> Labels | None:
+def read_labels(labels: Any, dataset: Dataset, names: Sequence[str], needed: bool = False) -> Labels | None:
     """`labels` is the user's argument. If they are not `needed`, a dataset's own that fit no class are left out."""
     if isinstance(labels, Labels):
         return labels if labels.classes else None
     labels = as_pandas(labels)
     if labels is not None and not isinstance(labels, Mapping):
-        return _from_argument(labels, source, names)
-    if labels and (by_file := _from_files(pd.Series(labels, dtype=object), source, names, folders_first=True)):
+        return _from_argument(labels, dataset, names)
+    if labels and (by_file := _from_files(pd.Series(labels, dtype=object), dataset, names, folders_first=True)):
         return by_file
     try:
-        if source.labels:
-            return from_dataset(labels or {}, source, names)
+        if dataset.labels:
+            return from_dataset(labels or {}, dataset, names)
     except UnmatchedError as error:
         if needed:
             raise
-        warn(f"What stands beside the inputs in {source.title} is not used, as it is no class of the model. {error}")
+        warn(f"What stands beside the inputs in {dataset.title} is not used, as it is no class of the model. {error}")
         return None
-    if source.folders:
-        return from_folders(labels or {}, source.folders, names, needed)
+    if dataset.folders:
+        return from_folders(labels or {}, dataset.folders, names, needed)
     if labels is not None:
         raise TypeError("labels is a dict, which is for subfolders or file names. Give a list with a label for each.")
     return None
 
 
-def are_multi_hot(labels: Any, source: Source) -> bool:
+def are_multi_hot(labels: Any, dataset: Dataset) -> bool:
     """Whether some example has several labels at once, which shows a multi-label model."""
     labels = as_pandas(labels)
-    if labels is None and source.labels and is_hot(plain_value(source.labels[0])):
-        rows = [source.labels[index] for index in range(0, len(source), 1 + len(source) // _LOOKED_AT)]
+    if labels is None and dataset.labels and is_hot(plain_value(dataset.labels[0])):
+        rows = [dataset.labels[index] for index in range(0, len(dataset), 1 + len(dataset) // _LOOKED_AT)]
     elif isinstance(labels, pd.DataFrame):
         rows = labels.select_dtypes(["number", "bool"]).to_numpy().tolist()
     else:
@@ -58,30 +58,30 @@ def are_multi_hot(labels: Any, source: Source) -> bool:
     return has_several([plain_value(row) for row in rows])
 
 
-def _from_argument(labels: Any, source: Source, names: Sequence[str]) -> Labels | None:
-    if isinstance(labels, str) and source.table is not None and labels in source.table and labels not in names:
+def _from_argument(labels: Any, dataset: Dataset, names: Sequence[str]) -> Labels | None:
+    if isinstance(labels, str) and dataset.table is not None and labels in dataset.table and labels not in names:
         raise ValueError(f"labels names a column. Pass labels=table[{labels!r}], and the table without that column.")
     if isinstance(labels, str | numbers.Real) or getattr(labels, "ndim", 1) == 0:
-        return from_values([labels] * len(source), names)
-    if isinstance(labels, pd.Series | pd.DataFrame) and (by_file := _from_files(labels, source, names)):
+        return from_values([labels] * len(dataset), names)
+    if isinstance(labels, pd.Series | pd.DataFrame) and (by_file := _from_files(labels, dataset, names)):
         return by_file
-    require_same_order(source, labels, "labels")
-    source.require_order("the labels")
+    require_same_order(dataset, labels, "labels")
+    dataset.require_order("the labels")
     given = labels if isinstance(labels, pd.DataFrame) else collect(labels, "labels")
-    if len(given) != len(source):
-        raise ValueError(f"There are {len(given)} labels for {len(source)} examples. Give one for each.")
+    if len(given) != len(dataset):
+        raise ValueError(f"There are {len(given)} labels for {len(dataset)} examples. Give one for each.")
     return from_table(given, names) if isinstance(given, pd.DataFrame) else from_values(given, names)
 
 
 def _from_files(
-    labels: pd.Series | pd.DataFrame, source: Source, names: Sequence[str], folders_first: bool = False
+    labels: pd.Series | pd.DataFrame, dataset: Dataset, names: Sequence[str], folders_first: bool = False
 ) -> Labels | None:
     """For labels that stand beside the names of the examples' files."""
-    if folders_first and set(map(str, labels.index)) & set(source.folders or ()):
+    if folders_first and set(map(str, labels.index)) & set(dataset.folders or ()):
         return None
     # The values of a Series are labels, even if they happen to be the files' names.
     table = labels.to_frame()[[]] if isinstance(labels, pd.Series) else labels
-    match = match_by_name(source, table, lambda position: f"row {position}", "labels")
+    match = match_by_name(dataset, table, lambda position: f"row {position}", "labels")
     if match is None:
         return None
     if isinstance(labels, pd.Series):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from icswidget.inputs.sources import Source
-from icswidget.inputs.wrappers import Entry, Listing
+from icswidget.data.dataset import Dataset
+from icswidget.data.wrappers import Entry, Listing
 from icswidget.models.classes import (
     are_nameless,
     folder_classes,
@@ -23,8 +23,8 @@ class UnmatchedError(ValueError):
     """A dataset's own labels are no classes of the model."""
 
 
-def from_dataset(given: Mapping[Any, Any], source: Source, names: Sequence[str]) -> Labels | None:
-    own, entries = source.read_labels(), source.entries or ()
+def from_dataset(given: Mapping[Any, Any], dataset: Dataset, names: Sequence[str]) -> Labels | None:
+    own, entries = dataset.read_labels(), dataset.entries or ()
     values = [single_value(label) for label in own]
     numbered = all(value is None or (isinstance(value, numbers.Real) and value % 1 == 0) for value in values)
     if not numbered or not any(entry.listing.classes for entry in entries):

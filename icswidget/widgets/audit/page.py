@@ -5,7 +5,7 @@ from typing import Any
 
 from icswidget.auditing.records import ClassAudit
 from icswidget.auditing.result import AuditResult, audit_details
-from icswidget.concepts.result import details_of
+from icswidget.cav.result import details_of
 from icswidget.support.progress import track
 from icswidget.widgets.audit import view
 from icswidget.widgets.audit.protocol import AuditState

@@ -11,7 +11,7 @@ import pandas as pd
 from icswidget.auditing import remarks
 from icswidget.auditing.auditor import Auditor
 from icswidget.auditing.result import AuditResult, audit_details
-from icswidget.concepts.result import details_of
+from icswidget.cav.result import details_of
 from icswidget.support.progress import Cancelled, Pace, warn
 from icswidget.widgets.audit import page, protocol, view
 from icswidget.widgets.audit.protocol import AuditState

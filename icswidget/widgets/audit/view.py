@@ -13,7 +13,7 @@ from icswidget.auditing.findings import Lead, is_flagged, short_list
 from icswidget.auditing.headlines import headlines
 from icswidget.auditing.records import Cell, ClassAudit
 from icswidget.auditing.result import EDITED_KEPT, SHORT_LIST, AuditResult, audit_details, title_of
-from icswidget.concepts.result import details_of
+from icswidget.cav.result import details_of
 from icswidget.support.wording import class_words
 from icswidget.widgets import how_to_read
 from icswidget.widgets.audit.protocol import (

@@ -5,14 +5,14 @@ from typing import Any
 import pandas as pd
 
 from icswidget import edits
-from icswidget.edits.base import Edit
-from icswidget.edits.columns import columns_of, has_columns
-from icswidget.edits.edited import Editing
-from icswidget.edits.offered import PICTURED, has_input, offered_edits
-from icswidget.edits.pictures import CoverDrawn
-from icswidget.inputs.feeder import Feeder
-from icswidget.inputs.layouts.signals import Signal
-from icswidget.inputs.sources import Source
+from icswidget.data.dataset import Dataset
+from icswidget.data.layouts.signals import Signal
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.interventions.edited import Editing
+from icswidget.interventions.edits.base import Edit
+from icswidget.interventions.edits.columns import columns_of, has_columns
+from icswidget.interventions.edits.offered import PICTURED, has_input, offered_edits
+from icswidget.interventions.edits.pictures import CoverDrawn
 from icswidget.models.estimators import known_categories
 from icswidget.support import limits
 from icswidget.support.checks import choice, integer
@@ -26,7 +26,7 @@ def _columns(editing: Editing) -> dict[Any, list[Any]]:
     """Each column with the values that it is known to take, if it holds categories."""
     if not has_columns(editing):
         return {}
-    known, columns = known_categories(editing.feeder.preprocess), dict[Any, list[Any]]()
+    known, columns = known_categories(editing.preprocessor.preprocess), dict[Any, list[Any]]()
     table = columns_of(editing, most=_LOOKED_AT if has_input(editing, pd.DataFrame) else 1)
     for name, column in table.iloc[:, : limits.FEATURES].items():
         declared = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else None
@@ -35,8 +35,8 @@ def _columns(editing: Editing) -> dict[Any, list[Any]]:
     return columns
 
 
-def edit_choices(examples: Source, feeder: Feeder) -> EditChoices:
-    editing = Editing("", examples, feeder)
+def edit_choices(examples: Dataset, preprocessor: Preprocessor) -> EditChoices:
+    editing = Editing("", examples, preprocessor)
     return {
         "ready": [
             {"value": name, "label": f"{name} ({action})"} for name, (action, _) in offered_edits(editing).items()
@@ -51,8 +51,8 @@ def edit_choices(examples: Source, feeder: Feeder) -> EditChoices:
     }
 
 
-def requested_edit(request: Measure, examples: Source, feeder: Feeder) -> Edit:
-    editing = Editing(request.name, examples, feeder)
+def requested_edit(request: Measure, examples: Dataset, preprocessor: Preprocessor) -> Edit:
+    editing = Editing(request.name, examples, preprocessor)
     if request.ready is not None:
         return (ready := offered_edits(editing))[choice("The edit", request.ready, list(ready))][1]
     if request.box is not None:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from icswidget.concepts.discovery.dictionary import Dictionary
-from icswidget.concepts.discovery.discovering import DEFAULT_COUNT, check_count, with_found
-from icswidget.concepts.discovery.fitting import FEWEST
-from icswidget.concepts.engine import Engine
-from icswidget.concepts.result import ConceptResult, details_of
-from icswidget.concepts.sources.edited import EditedConcept
-from icswidget.edits.offered import ready_made_edits
-from icswidget.inputs.sources import Source
+from icswidget.api.discover import DEFAULT_COUNT, check_count, with_found
+from icswidget.cav.definitions.edited import EditedConcept
+from icswidget.cav.engine import Engine
+from icswidget.cav.result import ConceptResult, details_of
+from icswidget.data.dataset import Dataset
+from icswidget.discovery.dictionary import Dictionary
+from icswidget.discovery.fitting import FEWEST
+from icswidget.interventions.edits.offered import ready_made_edits
 from icswidget.support import limits
 from icswidget.support.progress import warn
 from icswidget.widgets.concepts.protocol import Find, FindChoices
@@ -24,9 +24,9 @@ def _latest(engine: Engine) -> Dictionary | None:
     return found[0].dictionary if found else None
 
 
-def from_nothing(engine: Engine, examples: Source, count: int, layer: object) -> Engine:
+def from_nothing(engine: Engine, examples: Dataset, count: int, layer: object) -> Engine:
     """Discovered concepts, and the ready-made edits for what has no place in an example."""
-    for name, edit in ready_made_edits(examples, engine.setup.feeder).items():
+    for name, edit in ready_made_edits(examples, engine.setup.preprocessor).items():
         engine = engine.with_concept(name, EditedConcept(edit=edit, unasked=True))
     return with_found(engine, examples, count, layer, shown_early=True)
 
@@ -42,7 +42,7 @@ def count_to_find(engine: Engine, request: Change) -> int | None:
     return None
 
 
-def found_again(engine: Engine, examples: Source, count: int) -> Engine:
+def found_again(engine: Engine, examples: Dataset, count: int) -> Engine:
     latest = _latest(engine)
     return with_found(engine, examples, count, latest and latest.layer, shown_early=True)
 
@@ -62,7 +62,7 @@ def find_choices(engine: Engine, result: ConceptResult, pasted: bool) -> FindCho
     findings, latest = [finding for finding in details_of(result).findings if finding], _latest(engine)
     if not findings and len(result.examples) < FEWEST:
         return None
-    negatives = engine.bank.negatives and engine.bank.negatives.source
+    negatives = engine.bank.negatives and engine.bank.negatives.dataset
     others = (result.examples["predicted"] != result.settings["target"]).sum() >= _OTHERS
     return {
         "count": len(latest.stability) if latest else DEFAULT_COUNT,

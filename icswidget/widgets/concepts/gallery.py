@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from icswidget.inputs.reading import read_examples
-from icswidget.inputs.sources import Source
-from icswidget.models.labels import UNLABELLED, Labels, read_labels
+from icswidget.data.dataset import Dataset
+from icswidget.data.reading import read_examples
+from icswidget.models.labels import UNLABELLED, read_labels
+from icswidget.models.labels.values import Labels
 from icswidget.support.checks import integer
 
 
@@ -14,10 +15,10 @@ from icswidget.support.checks import integer
 class Gallery:
     """The examples: those that the widget was given, then those that were added in the view."""
 
-    given: Source
+    given: Dataset
     labels: Labels | None  # of `given`
     own_labels: bool  # whether the labels came with the items
-    added: tuple[Source, ...] = ()
+    added: tuple[Dataset, ...] = ()
     omitted: tuple[int, ...] = ()  # positions among all of those, in the order in which they were left out
 
     @cached_property
@@ -25,7 +26,7 @@ class Gallery:
         return sorted(set(range(len(self.given) + sum(map(len, self.added)))) - set(self.omitted))
 
     @cached_property
-    def source(self) -> Source:
+    def dataset(self) -> Dataset:
         whole = sum(self.added, self.given)
         return whole.part(self._shown) if self.omitted else whole
 
@@ -41,7 +42,7 @@ class Gallery:
         position = self._shown[integer("example", example, 0, len(self._shown) - 1)]
         return replace(self, omitted=(*self.omitted, position))
 
-    def _omitted_from(self, given: Source) -> tuple[int, ...]:
+    def _omitted_from(self, given: Dataset) -> tuple[int, ...]:
         """If items have come or gone, those that were left out are known by their names."""
         if given.names == self.given.names:
             return self.omitted

@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from icswidget.concepts.engine import Engine
-from icswidget.concepts.phrases import siglip
-from icswidget.concepts.phrases.naming import suggested_names
-from icswidget.concepts.phrases.phrase import Phrase, choose
-from icswidget.concepts.result import ConceptResult, details_of
-from icswidget.concepts.sources import read_concept
-from icswidget.concepts.sources.phrased import PhrasedConcept
-from icswidget.inputs.modalities.pictures import PICTURES
-from icswidget.inputs.previews import Preview, Previews
-from icswidget.inputs.sources import Source
+from icswidget.cav.definitions import read_concept
+from icswidget.cav.definitions.phrased import PhrasedConcept
+from icswidget.cav.engine import Engine
+from icswidget.cav.phrases import siglip
+from icswidget.cav.phrases.naming import suggested_names
+from icswidget.cav.phrases.phrase import Phrase, choose
+from icswidget.cav.result import ConceptResult, details_of
+from icswidget.data.dataset import Dataset
+from icswidget.data.modalities.pictures import PICTURES
+from icswidget.data.previews import Preview, Previews
 from icswidget.support.checks import choice
 from icswidget.widgets.concepts.protocol import AddPhrase, Match, PhraseChoices, Search
 
 
 def _phrases(engine: Engine) -> list[Phrase]:
-    sources = [concept.source for concept in engine.bank.concepts.values()]
-    return [source.phrase for source in sources if isinstance(source, PhrasedConcept) and source.phrase]
+    datasets = [concept.definition for concept in engine.bank.concepts.values()]
+    return [dataset.phrase for dataset in datasets if isinstance(dataset, PhrasedConcept) and dataset.phrase]
 
 
 def _encoder(engine: Engine) -> str:
@@ -27,21 +27,21 @@ def _encoder(engine: Engine) -> str:
     return next((str(phrase.encoder) for phrase in _phrases(engine)), siglip.DEFAULT_ENCODER)
 
 
-def _pools(engine: Engine, examples: Source) -> dict[str, Source]:
+def _pools(engine: Engine, examples: Dataset) -> dict[str, Dataset]:
     """The pictures that the widget knows, by what they are to the user. The examples come last, as they flatter."""
     pools = {f"the pool of \u201c{one.text}\u201d": one.pool for one in _phrases(engine)}
-    pools |= {"the negatives": engine.bank.negatives and engine.bank.negatives.source, "the examples": examples}
-    different: dict[frozenset[object], tuple[str, Source]] = {}
+    pools |= {"the negatives": engine.bank.negatives and engine.bank.negatives.dataset, "the examples": examples}
+    different: dict[frozenset[object], tuple[str, Dataset]] = {}
     for name, pool in pools.items():
         if pool and pool.modality is PICTURES and not any(known >= set(pool.places) for known in different):
             different[frozenset(pool.places)] = name, pool
     found = dict(different.values())
     if len(found) > 1:
-        found["all of these"] = sum(found.values(), Source("the pictures", PICTURES, [], []))
+        found["all of these"] = sum(found.values(), Dataset("the pictures", PICTURES, [], []))
     return found
 
 
-def phrase_choices(engine: Engine, examples: Source) -> PhraseChoices | None:
+def phrase_choices(engine: Engine, examples: Dataset) -> PhraseChoices | None:
     if examples.modality is not PICTURES:
         return None
     pools = _pools(engine, examples)
@@ -52,7 +52,7 @@ def phrase_choices(engine: Engine, examples: Source) -> PhraseChoices | None:
     }
 
 
-def _phrase(engine: Engine, examples: Source, request: Search | AddPhrase) -> Phrase:
+def _phrase(engine: Engine, examples: Dataset, request: Search | AddPhrase) -> Phrase:
     pools = _pools(engine, examples)
     pool = pools[choice("The pool", request.pool, list(pools))]
     # Pictures from different folders can share a name.
@@ -61,15 +61,15 @@ def _phrase(engine: Engine, examples: Source, request: Search | AddPhrase) -> Ph
     )
 
 
-def matches(engine: Engine, examples: Source, request: Search) -> list[Match]:
+def matches(engine: Engine, examples: Dataset, request: Search) -> list[Match]:
     found = choose(_phrase(engine, examples, request), engine.progress)
-    previews = Previews(found.pool, engine.setup.feeder)
+    previews = Previews(found.pool, engine.setup.preprocessor)
     return [{"name": found.pool.names[index], "preview": previews[index]} for index in found.chosen]
 
 
-def with_phrase(engine: Engine, examples: Source, request: AddPhrase) -> Engine:
+def with_phrase(engine: Engine, examples: Dataset, request: AddPhrase) -> Engine:
     name, phrase = engine.bank.free(request.name), replace(_phrase(engine, examples, request), without=request.without)
-    return engine.with_concept(name, read_concept(name, phrase, engine.setup.feeder, bool(engine.bank.negatives)))
+    return engine.with_concept(name, read_concept(name, phrase, engine.setup.preprocessor, bool(engine.bank.negatives)))
 
 
 def with_suggestions(engine: Engine, result: ConceptResult, previews: Sequence[Preview]) -> Engine:

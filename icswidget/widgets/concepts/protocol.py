@@ -4,8 +4,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from msgspec import UNSET, UnsetType
 
-from icswidget.inputs.modalities.base import Upload
-from icswidget.inputs.previews import Preview
+from icswidget.data.modalities.base import Upload
+from icswidget.data.previews import Preview
 from icswidget.storage.parts import Distinction
 from icswidget.widgets.protocol import Change, Item, Option, Question, Read, Request, State
 

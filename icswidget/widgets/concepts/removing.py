@@ -21,7 +21,7 @@ def without_concept(session: ConceptSession, name: str) -> tuple[ConceptSession,
         if engine.model.version is version:  # its features still hold, and one from a file has no others
             engine = replace(engine, bank=engine.bank.with_concept(name, concept)).with_negatives(None)
         else:
-            engine = engine.with_concept(name, concept.source)
+            engine = engine.with_concept(name, concept.definition)
         return now.using(replace(engine, bank=engine.bank.only([*names[:place], name, *names[place:]])))
 
     removal = Removal(f"The concept \u201c{name}\u201d was removed.", undo)
@@ -36,5 +36,5 @@ def without_example(session: ConceptSession, example: int) -> tuple[ConceptSessi
         omitted = before.omitted if now.gallery.given.names == before.given.names else ()
         return now.using(now.engine, replace(now.gallery, omitted=omitted))
 
-    removal = Removal(f"The example \u201c{before.source.names[example]}\u201d is left out of the scores.", undo)
+    removal = Removal(f"The example \u201c{before.dataset.names[example]}\u201d is left out of the scores.", undo)
     return session.using(session.engine, gallery), removal

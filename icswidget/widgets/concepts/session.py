@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from icswidget.concepts import explaining
-from icswidget.concepts.baselines import BASELINES, as_baseline
-from icswidget.concepts.baselines.base import Baseline
-from icswidget.concepts.baselines.own import own_baseline
-from icswidget.concepts.engine import Engine, EngineCell
-from icswidget.concepts.explaining import Options, Show
-from icswidget.concepts.maps import NO_MAP, concept_maps, map_layer, mapped_input
-from icswidget.concepts.result import ConceptResult
-from icswidget.concepts.sources import read_concept
-from icswidget.inputs.layouts.base import Field
-from icswidget.inputs.modalities.pictures import PICTURES
-from icswidget.inputs.previews import Previews
-from icswidget.inputs.reading import Texts, as_source
-from icswidget.inputs.sources import Source, Store
+from icswidget.cav.baselines import BASELINES, as_baseline
+from icswidget.cav.baselines.base import Baseline
+from icswidget.cav.baselines.own import own_baseline
+from icswidget.cav.definitions import read_concept
+from icswidget.cav.engine import Engine, EngineCell
+from icswidget.cav.maps import NO_MAP, concept_maps, map_layer, mapped_input
+from icswidget.cav.result import ConceptResult
+from icswidget.data.dataset import Dataset, Store
+from icswidget.data.layouts.base import Field
+from icswidget.data.modalities.pictures import PICTURES
+from icswidget.data.previews import Previews
+from icswidget.data.reading import Texts, as_dataset
+from icswidget.explaining import explain as explaining
+from icswidget.explaining.explain import Options, Show
 from icswidget.models.classes import class_at
 from icswidget.models.labels import read_labels
 from icswidget.models.layers import Site, landmarks
@@ -57,12 +57,12 @@ class ConceptSession:
     memory: Memory
 
     @classmethod
-    def start(cls, cell: EngineCell, engine: Engine, examples: Source, options: Options) -> "ConceptSession":
+    def start(cls, cell: EngineCell, engine: Engine, examples: Dataset, options: Options) -> "ConceptSession":
         gallery = Gallery(
             examples, read_labels(options.labels, examples, engine.model.class_names), options.labels is None
         )
         baselines = {baseline.name: baseline for baseline in BASELINES}
-        return cls(cell, engine, gallery, options, baselines, Memory(Previews(examples, engine.setup.feeder)))
+        return cls(cell, engine, gallery, options, baselines, Memory(Previews(examples, engine.setup.preprocessor)))
 
     def _same_as(self, engine: Engine) -> bool:
         ours = self.engine
@@ -72,7 +72,7 @@ class ConceptSession:
         """What is remembered is kept only if it holds for this engine and gallery too."""
         gallery, memory = gallery or self.gallery, self.memory
         if gallery is not self.gallery or engine.model.version is not self.engine.model.version:
-            memory = Memory(Previews(gallery.source, engine.setup.feeder))
+            memory = Memory(Previews(gallery.dataset, engine.setup.preprocessor))
         elif not self._same_as(engine):
             memory = Memory(memory.previews, memory.effects)
         return replace(self, engine=engine, gallery=gallery, memory=memory)
@@ -100,15 +100,15 @@ class ConceptSession:
 
         `show` is for newly found concepts. It is offered the result so far, and they are sorted once they are checked.
         """
-        source, known = self.gallery.source, isinstance(baseline, str) and self.baselines.get(baseline)
-        start = known or as_baseline(baseline, self.engine, source)
+        dataset, known = self.gallery.dataset, isinstance(baseline, str) and self.baselines.get(baseline)
+        start = known or as_baseline(baseline, self.engine, dataset)
         index = None if target is None else class_at(target, self.engine.model.class_names)
         engine, name = self.engine.with_layer(layer)
         result = None if index is None else self.memory.results.get((index, name, start))
         options = replace(
             self.options, labels=self.gallery.all_labels, remembered=self.memory.effects, ranked=bool(show), show=show
         )
-        result = result or explaining.explain(engine, source, name, index, start, options)
+        result = result or explaining.explain(engine, dataset, name, index, start, options)
         engine = replace(engine, bank=engine.bank.only(result.draws.index)) if show else engine
         session = replace(self, engine=engine, baselines={**self.baselines, start.name: start})
         return session, (result.settings["target"], name, start), result
@@ -116,15 +116,15 @@ class ConceptSession:
     def remember(self, settings: Settings, result: ConceptResult) -> None:
         _keep(self.memory.results, settings, result, _RESULTS_KEPT)
 
-    def with_concept(self, request: Add, shown: Source) -> "ConceptSession":
+    def with_concept(self, request: Add, shown: Dataset) -> "ConceptSession":
         """`shown` holds the examples as they were when they were ticked and drawn on."""
-        title, feeder, modality = f"the concept {request.name!r}", self.engine.setup.feeder, shown.modality
-        crops = [modality.crop(shown, box["example"], feeder, box["edges"]) for box in request.boxes]
-        boxes = Source.of(title, modality, Store(crops, private=True), [f"box {i + 1}" for i in range(len(crops))])
+        title, preprocessor, modality = f"the concept {request.name!r}", self.engine.setup.preprocessor, shown.modality
+        crops = [modality.crop(shown, box["example"], preprocessor, box["edges"]) for box in request.boxes]
+        boxes = Dataset.of(title, modality, Store(crops, private=True), [f"box {i + 1}" for i in range(len(crops))])
         parts = [shown.take(request.examples).portable(), boxes, *_uploaded(request, title)]
         bank = self.engine.bank
         concept = read_concept(
-            bank.free(request.name), sum(parts, Source(title, modality, [], [])), feeder, bool(bank.negatives)
+            bank.free(request.name), sum(parts, Dataset(title, modality, [], [])), preprocessor, bool(bank.negatives)
         )
         if crops:
             concept = replace(
@@ -133,14 +133,16 @@ class ConceptSession:
         return self.using(self.engine.with_concept(request.name, concept))
 
     def with_edit(self, request: Measure) -> "ConceptSession":
-        edit = requested_edit(request, self.gallery.source, self.engine.setup.feeder)
+        edit = requested_edit(request, self.gallery.dataset, self.engine.setup.preprocessor)
         return self.using(
-            self.engine.with_concept(request.name, read_concept(request.name, edit, self.engine.setup.feeder, False))
+            self.engine.with_concept(
+                request.name, read_concept(request.name, edit, self.engine.setup.preprocessor, False)
+            )
         )
 
     def pasting(self) -> "ConceptSession":
         """Onto the negatives, or with none, onto the examples that are of other classes."""
-        negatives = self.engine.bank.negatives and self.engine.bank.negatives.source
+        negatives = self.engine.bank.negatives and self.engine.bank.negatives.dataset
         options = replace(self.options, paste_onto=negatives or True)
         return replace(self, options=options, memory=Memory(self.memory.previews, self.memory.effects))
 
@@ -165,7 +167,7 @@ class ConceptSession:
                 # So many cells need further nulls, which the results of single layers do not have.
                 require_unchanged(self.engine.model.version)
                 with self.engine.model.working():
-                    given = session.engine, self.gallery.source
+                    given = session.engine, self.gallery.dataset
                     return {layer: explaining.explain(*given, layer, target, baseline, options) for layer in layers}
             known = {layer: self.memory.results.get((target, layer, baseline)) for layer in layers}
             results = {layer: result for layer, result in known.items() if result}
@@ -192,16 +194,16 @@ class ConceptSession:
         return [maps for maps in found.values() if maps]
 
     def _maps(self, settings: Settings, index: int) -> ExampleMaps:
-        (target, layer, baseline), source = settings, self.gallery.source
+        (target, layer, baseline), dataset = settings, self.gallery.dataset
         names = list(self.engine.bank.scored(layer, False))
         target = explaining.against(self.engine, target, self.options.versus)
-        maps = concept_maps(self.engine, source.take([index]), names, layer, target, baseline, self.options.steps)
-        feeder, shape = self.engine.setup.feeder, maps[0].shape
-        key, layout = mapped_input(self.engine, source.take([index]), map_layer(self.engine, layer) or layer) or (
+        maps = concept_maps(self.engine, dataset.take([index]), names, layer, target, baseline, self.options.steps)
+        preprocessor, shape = self.engine.setup.preprocessor, maps[0].shape
+        key, layout = mapped_input(self.engine, dataset.take([index]), map_layer(self.engine, layer) or layer) or (
             "",
             None,
         )
-        words = None if isinstance(layout, Field) else source.modality.words(source, index, feeder)
+        words = None if isinstance(layout, Field) else dataset.modality.words(dataset, index, preprocessor)
         if words and shape == (sum(len(tokens) for _, tokens in words),):
             maps = [np.array([found[tokens].sum() for _, tokens in words]) for found in maps]
         elif not (maps := [shown for found in maps if layout and (shown := layout.shown_map(found)) is not None]):
@@ -210,7 +212,7 @@ class ConceptSession:
             name: (one.ravel() / (np.abs(one).max() or 1)).round(2) for name, one in zip(names, maps, strict=True)
         }
         return {
-            "input": source.modality.shown_as(source.load(index), key, feeder),
+            "input": dataset.modality.shown_as(dataset.load(index), key, preprocessor),
             "words": [word for word, _ in words] if words else None,
             "shape": list(maps[0].shape),
             "values": [values[name].tolist() if name in values else None for name in self.engine.bank.concepts],
@@ -218,7 +220,7 @@ class ConceptSession:
 
     def choices(self, settings: Settings, result: ConceptResult) -> Choices:
         engine, (_, layer, baseline) = self.engine, settings
-        own = [engine.model.encoder.heads[name].site for name in engine.layers]
+        own = [engine.model.activations.heads[name].site for name in engine.layers]
         offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
         sites = sorted({site.name: site for site in (*offered, *own)}.values(), key=lambda site: site.time)
         drawn = map_layer(engine, layer) if baseline.has_map and engine.bank.scored(layer, False) else None
@@ -232,10 +234,10 @@ class ConceptSession:
             ],
             "mapLayer": drawn,
             "noMap": None if drawn else no_positions if baseline.has_map else NO_MAP,
-            "accepts": self.gallery.source.modality.upload,
-            "edits": edit_choices(self.gallery.source, engine.setup.feeder),
+            "accepts": self.gallery.dataset.modality.upload,
+            "edits": edit_choices(self.gallery.dataset, engine.setup.preprocessor),
             "finding": find_choices(engine, result, bool(self.options.paste_onto)),
-            "phrases": phrase_choices(engine, self.gallery.source),
+            "phrases": phrase_choices(engine, self.gallery.dataset),
         }
 
     def _cost(self, site: Site) -> str:
@@ -243,17 +245,17 @@ class ConceptSession:
         engine = self.engine
         calls = engine.model.network.trace.calls.values()
         share = sum(c.multiply_adds for c in calls if c.end > site.time) / max(1, sum(c.multiply_adds for c in calls))
-        passes = engine.bank.unread(site.name) + len(self.gallery.source) * (1 + 100 * share)
+        passes = engine.bank.unread(site.name) + len(self.gallery.dataset) * (1 + 100 * share)
         fitting = sum(directions.seconds for directions in engine.bank.scored(engine.layers[-1], False).values())
-        return duration(passes * engine.model.encoder.seconds_per_item + fitting)
+        return duration(passes * engine.model.activations.seconds_per_item + fitting)
 
 
-def _uploaded(request: Add | Examples, title: str) -> list[Source]:
+def _uploaded(request: Add | Examples, title: str) -> list[Dataset]:
     pictures = uploads(request.files)
     dropped = (
-        [Source.of(title, PICTURES, Store(pictures, private=True), [p.name for p in pictures])] if pictures else []
+        [Dataset.of(title, PICTURES, Store(pictures, private=True), [p.name for p in pictures])] if pictures else []
     )
-    return dropped + ([as_source(Texts(request.texts), title)] if request.texts else [])
+    return dropped + ([as_dataset(Texts(request.texts), title)] if request.texts else [])
 
 
 def _keep(memory: OrderedDict[Any, Any], key: Any, value: Any, most: int) -> None:

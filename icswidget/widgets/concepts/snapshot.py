@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from icswidget.concepts.baselines import BASELINES
-from icswidget.concepts.discovery.result import discovery_in
-from icswidget.concepts.engine import Engine, EngineCell
-from icswidget.concepts.explaining import Options, Show
-from icswidget.concepts.result import ConceptResult, details_of
+from icswidget.cav.baselines import BASELINES
+from icswidget.cav.engine import Engine, EngineCell
+from icswidget.cav.result import ConceptResult, details_of
+from icswidget.data.dataset import Dataset
+from icswidget.data.previews import Preview
+from icswidget.data.reading import read_examples
+from icswidget.discovery.result import discovery_in
 from icswidget.effects.effect import PREVIEWS_KEPT
-from icswidget.inputs.previews import Preview
-from icswidget.inputs.reading import read_examples
-from icswidget.inputs.sources import Source
+from icswidget.explaining.explain import Options, Show
 from icswidget.models.classes import find_class
 from icswidget.support.progress import Pace, track
 from icswidget.widgets.concepts import finding, phrases, protocol, removing, view
@@ -60,12 +60,12 @@ class ConceptSnapshot(Snapshot):
     @classmethod
     def first(cls, cell: EngineCell, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
         """`arguments` are those of `explain`."""
-        options, source = Options.among(arguments), read_examples(examples, cell.state.setup.feeder)
+        options, dataset = Options.among(arguments), read_examples(examples, cell.state.setup.preprocessor)
         with cell.locked():
-            engine = cell.engine_for(source, arguments["labels"])
+            engine = cell.engine_for(dataset, arguments["labels"])
             given = {name: arguments[name] for name in ("target", "layer", "baseline")}
             with engine.model.working():
-                session = ConceptSession.start(cell, engine, source, options)
+                session = ConceptSession.start(cell, engine, dataset, options)
                 snapshot = cls._of(*session.explained(**_with_index(given, engine)), given, 0)
             snapshot.commit()
         return snapshot
@@ -74,20 +74,20 @@ class ConceptSnapshot(Snapshot):
     def discovered(
         cls,
         cell: EngineCell,
-        source: Source,
+        dataset: Dataset,
         arguments: Mapping[str, Any],
         count: int,
         layer: Any,
-        negatives: Source | None,
+        negatives: Dataset | None,
     ) -> "ConceptSnapshot":
         """As `first`, for an explainer with no concepts yet. They are drawn in the cell as soon as they are found."""
         given = {name: arguments[name] for name in ("target", "layer", "baseline")}
         with cell.locked(), drawing_early() as offer:
-            engine = cell.engine_for(source, arguments["labels"])
+            engine = cell.engine_for(dataset, arguments["labels"])
             wanted = _with_index(given, engine)
             with engine.model.working():
-                session = ConceptSession.start(cell, engine, source, Options.among(arguments))
-                session = session.using(finding.from_nothing(engine, source, count, layer))
+                session = ConceptSession.start(cell, engine, dataset, Options.among(arguments))
+                session = session.using(finding.from_nothing(engine, dataset, count, layer))
                 previews = session.memory.previews
                 session, settings, result = session.explained(
                     **wanted, show=lambda so_far: offer(lambda: cls.of_result(so_far(), previews))
@@ -141,12 +141,12 @@ class ConceptSnapshot(Snapshot):
             engine = (latest.renewed() if refreshing and isinstance(latest, Engine) else latest).up_to_date(None)
             with engine.model.working():
                 session, select = before.caught_up(engine, refreshing), None
-                source, count = session.gallery.source, finding.count_to_find(engine, request)
+                dataset, count = session.gallery.dataset, finding.count_to_find(engine, request)
                 removal = self.removal if asked else None
                 _require_distinct(request, engine)
                 match request:
                     case protocol.AddPhrase():
-                        session = session.using(phrases.with_phrase(engine, before.gallery.source, request))
+                        session = session.using(phrases.with_phrase(engine, before.gallery.dataset, request))
                     case protocol.Merge(names):
                         session = session.using(finding.merged(engine, names))
                     case protocol.Keep(name, kept):
@@ -159,7 +159,7 @@ class ConceptSnapshot(Snapshot):
                         session, settings, result = session.explained(target, name, baseline.name)
                         session.remember(settings, result)  # it is of use only once the engine has this layer
                     case protocol.Add():
-                        session = session.with_concept(request, before.gallery.source)
+                        session = session.with_concept(request, before.gallery.dataset)
                     case protocol.Measure():
                         session = session.with_edit(request)
                     case protocol.Rename(name, to):
@@ -173,9 +173,9 @@ class ConceptSnapshot(Snapshot):
                     case protocol.Undo() if self.removal:
                         session = self.removal.undo(session)
                     case protocol.Examples():
-                        session, select = session.with_examples(request), len(session.gallery.source)
+                        session, select = session.with_examples(request), len(session.gallery.dataset)
                 if count:
-                    session = session.using(finding.found_again(session.engine, source, count))
+                    session = session.using(finding.found_again(session.engine, dataset, count))
                 done = session.explained(**wanted, show=self._filling_in(session, show) if count else None)
                 snapshot = self._of(*done, {**self.as_given, **asked}, select or example)
                 snapshot.state["removed"] = plain(removal and removal.sentence)
@@ -200,7 +200,7 @@ class ConceptSnapshot(Snapshot):
                 session, settings = self._live
                 return session.maps(settings, [of])[0]
             case protocol.Search():
-                return phrases.matches(self._live[0].engine, self._live[0].gallery.source, request)
+                return phrases.matches(self._live[0].engine, self._live[0].gallery.dataset, request)
             case protocol.Grid():
                 return view.grid(
                     self.live[0].by_layer(self.live[1]) if self.live else {self.state["layer"]: self.result}

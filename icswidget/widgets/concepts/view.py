@@ -7,13 +7,13 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from icswidget.concepts import readings
-from icswidget.concepts.discovery.finding import UNSTABLE, Finding, facts
-from icswidget.concepts.discovery.result import discovery_in
-from icswidget.concepts.notes import ALIKE
-from icswidget.concepts.readings import Reading
-from icswidget.concepts.result import ConceptResult, details_of, leading_score, summarise_layers
-from icswidget.inputs.previews import Preview
+from icswidget.cav import readings
+from icswidget.cav.notes import ALIKE
+from icswidget.cav.readings import Reading
+from icswidget.cav.result import ConceptResult, details_of, leading_score, summarise_layers
+from icswidget.data.previews import Preview
+from icswidget.discovery.finding import UNSTABLE, Finding, facts
+from icswidget.discovery.result import discovery_in
 from icswidget.support.statistics import Array
 from icswidget.widgets import how_to_read
 from icswidget.widgets.concepts.protocol import (

@@ -5,15 +5,15 @@ from typing import Any, Unpack
 import traitlets
 from torch import nn
 
-from icswidget.concepts.discovery.dictionary import FoundConcept
-from icswidget.concepts.discovery.discovering import DEFAULT_COUNT, check_count
-from icswidget.concepts.discovery.fitting import require_enough
-from icswidget.concepts.discovery.result import Discovery, discovery_in, result_of
-from icswidget.concepts.explainer import TO_BE_FOUND, ConceptExplainer, ExplainOptions, FitOptions, cell_of, setup_of
-from icswidget.concepts.explaining import Options
-from icswidget.concepts.result import ConceptResult
-from icswidget.concepts.sources.probed import read_items
-from icswidget.inputs.reading import read_examples
+from icswidget.api.discover import DEFAULT_COUNT, check_count
+from icswidget.api.explainer import TO_BE_FOUND, ConceptExplainer, ExplainOptions, FitOptions, cell_of, setup_of
+from icswidget.cav.definitions.probed import read_items
+from icswidget.cav.result import ConceptResult
+from icswidget.data.reading import read_examples
+from icswidget.discovery.dictionary import FoundConcept
+from icswidget.discovery.fitting import require_enough
+from icswidget.discovery.result import Discovery, discovery_in, result_of
+from icswidget.explaining.explain import Options
 from icswidget.models.classes import declared_names, find_class
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
@@ -172,19 +172,19 @@ def explore(
     # What can be checked without the model is checked before the long work.
     Options.among(explaining)
     setup = setup_of(model, fitting)
-    source = read_examples(examples, setup.feeder)
+    dataset = read_examples(examples, setup.preprocessor)
     if isinstance(explaining["target"], str) and (names := declared_names(setup.module, fitting["class_names"])):
         find_class(explaining["target"], names)
     if fitting["layers"] is None:
         fitting["layers"] = explaining["layer"]
     if concepts is not None:
-        return ConceptWidget(ConceptExplainer(model, concepts, **fitting), source, **explaining)
-    require_enough(source)
+        return ConceptWidget(ConceptExplainer(model, concepts, **fitting), dataset, **explaining)
+    require_enough(dataset)
     given = fitting.pop("negatives")
     explainer = ConceptExplainer(model, TO_BE_FOUND, **fitting)
     cell = cell_of(explainer)
-    negatives = None if given is None else read_items(given, "negatives", cell.state.setup.feeder, 3)
+    negatives = None if given is None else read_items(given, "negatives", cell.state.setup.preprocessor, 3)
     layer = fitting["layers"] if isinstance(fitting["layers"], str | nn.Module) else explaining["layer"]
     return ConceptWidget(
-        explainer, _first=ConceptSnapshot.discovered(cell, source, explaining, count, layer, negatives)
+        explainer, _first=ConceptSnapshot.discovered(cell, dataset, explaining, count, layer, negatives)
     )

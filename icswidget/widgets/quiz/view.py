@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from icswidget.concepts.result import ConceptResult, details_of
+from icswidget.cav.result import ConceptResult, details_of
 from icswidget.quizzing.answers import COLUMNS
 from icswidget.quizzing.paper import Briefing, Paper, preview_of, without_file_names
 from icswidget.support.wording import class_words, plural

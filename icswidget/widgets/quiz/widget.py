@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from icswidget.auditing.result import AuditResult
-from icswidget.concepts.discovery.result import Discovery, result_of
-from icswidget.concepts.result import ConceptResult, leading_score
+from icswidget.cav.result import ConceptResult, leading_score
+from icswidget.discovery.result import Discovery, result_of
 from icswidget.quizzing.answers import COLUMNS
 from icswidget.quizzing.paper import CONDITIONS, brief, set_paper
 from icswidget.storage.files import PathLike

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from icswidget.plots.swarm import offsets, shades
-from icswidget.revel import readings
-from icswidget.revel.agreement import overall_in_words
-from icswidget.revel.attributions import NOT_ALIGNED, Attributions
-from icswidget.revel.overall import removal_effects_of
-from icswidget.revel.result import RevelResult, budgets_for, default_target, parts_of, revel_details_of
+from icswidget.comparing import readings
+from icswidget.comparing.agreement import overall_in_words
+from icswidget.comparing.attributions import NOT_ALIGNED, Attributions
+from icswidget.comparing.overall import removal_effects_of
+from icswidget.comparing.result import RevelResult, budgets_for, default_target, parts_of, revel_details_of
+from icswidget.report.plots.swarm import offsets, shades
 from icswidget.widgets.revel.protocol import FeatureRow, Overview, Sweep, SweepPoint
 
 _ROWS, _DOTS, _LIKELY = 12, 300, 10

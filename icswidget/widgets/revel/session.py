@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from icswidget.inputs.fill import own_copy
-from icswidget.inputs.masking import Features, Grid
-from icswidget.inputs.previews import Previews
-from icswidget.inputs.reading import read_examples
-from icswidget.inputs.sources import Source
+from icswidget.comparing import evaluation
+from icswidget.comparing.assembly import Finished
+from icswidget.comparing.budgets import finer_grid
+from icswidget.comparing.details import Answer
+from icswidget.comparing.filling import with_types_of
+from icswidget.comparing.methods import LeverageShap, Lime, Method, RevelLime, RevelShap, Shap, labelled
+from icswidget.comparing.result import RevelResult
+from icswidget.comparing.running import Completed, run
+from icswidget.comparing.study import Study
+from icswidget.data.dataset import Dataset
+from icswidget.data.fill import own_copy
+from icswidget.data.masking import Features, Grid
+from icswidget.data.previews import Previews
+from icswidget.data.reading import read_examples
+from icswidget.interventions import splitting
 from icswidget.models.private import plain_torch
 from icswidget.models.version import ModelVersion
-from icswidget.revel import evaluation
-from icswidget.revel.assembly import Finished
-from icswidget.revel.budgets import finer_grid
-from icswidget.revel.details import Answer
-from icswidget.revel.filling import with_types_of
-from icswidget.revel.methods import LeverageShap, Lime, Method, RevelLime, RevelShap, Shap, labelled
-from icswidget.revel.result import RevelResult
-from icswidget.revel.running import Completed, run
-from icswidget.revel.study import Study
 from icswidget.support.checks import integer
 from icswidget.support.progress import duration, warn
 from icswidget.support.randomness import seeded_draws
@@ -42,21 +43,21 @@ class Subject:
     """One version of the model and of the data."""
 
     study: Study
-    source: Source
+    dataset: Dataset
     version: ModelVersion
     previews: Previews
 
     @classmethod
     def open(cls, model: Any, examples: Any, methods: dict[str, Method], options: Mapping[str, Any]) -> "Subject":
         examples = with_types_of(examples, options["background"])
-        source = read_examples(examples, evaluation.setup_of(model, options).feeder)
-        study = evaluation.prepare(model, source, methods, [options["features"]], [options["evaluations"]], options)[0]
+        dataset = read_examples(examples, evaluation.setup_of(model, options).preprocessor)
+        study = evaluation.prepare(model, dataset, methods, [options["features"]], [options["evaluations"]], options)[0]
         with plain_torch():
-            return cls(study, source, study.box.version(source), Previews(source, study.box.feeder))
+            return cls(study, dataset, study.model.version(dataset), Previews(dataset, study.model.preprocessor))
 
     @property
-    def data(self) -> list[Source]:
-        return [source for source in (self.source, self.study.fill.background) if source]
+    def data(self) -> list[Dataset]:
+        return [dataset for dataset in (self.dataset, self.study.fill.background) if dataset]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +108,8 @@ class RevelSession:
         for label, method in labelled(_OFFERED).items():
             if method not in given.values() and not (has_sigma and isinstance(method, RevelLime)):
                 offered.setdefault(label, method)
-        split, source = subject.study.features[0], subject.source
-        choices = source.modality.feature_choices(source, subject.study.box.feeder)
+        split, dataset = subject.study.features[0], subject.dataset
+        choices = splitting.feature_choices(dataset, subject.study.model.preprocessor)
         splits = [*choices, split] if type(split) in map(type, choices) else [split]
         settings: Settings = {
             "features": repr(split),
@@ -119,9 +120,9 @@ class RevelSession:
             ],
         }
         with plain_torch():
-            fine = finer_grid(source, subject.study.box, subject.study.fill)
+            fine = finer_grid(dataset, subject.study.model, subject.study.fill)
         session = cls(model, options, offered, {repr(split): split for split in splits}, fine, subject)
-        return session.with_run(plain(settings), range(len(source)), partial)
+        return session.with_run(plain(settings), range(len(dataset)), partial)
 
     @property
     def finer(self) -> str | None:
@@ -155,26 +156,26 @@ class RevelSession:
     def _caught_up(self, refreshing: bool) -> "RevelSession":
         """With the model and the data as they are now."""
         old = self.subject
-        data = [source.renewed(refreshing) for source in old.data]
+        data = [dataset.renewed(refreshing) for dataset in old.data]
         if data == old.data and not old.version.change():
             return self
         if not refreshing:
             warn("The model or the data has changed, so this run starts afresh. The earlier results are kept apart.")
         options = {**self.options, "background": data[1] if data[1:] else None}
-        with nullcontext() if old.study.box.deterministic else seeded_draws(0):
+        with nullcontext() if old.study.model.deterministic else seeded_draws(0):
             return replace(self, subject=Subject.open(self.model, data[0], dict(old.study.methods), options))
 
     def run(self, settings: Settings, example: int | None, partial: Partial) -> "RevelSession":
         session = self._caught_up(refreshing=False)
-        count = len(session.subject.source)
+        count = len(session.subject.dataset)
         wanted = range(count) if example is None else [integer("example", example, 0, count - 1)]
         return session.with_run(settings, wanted, partial)
 
     def refreshed(self, partial: Partial) -> "RevelSession":
         """The examples on show, and any that are missing from it, with the model and the data as they are now."""
         session, old = self._caught_up(refreshing=True), self.shown
-        count, done = len(session.subject.source), sorted({*old.done, *old.completed.missing})
-        some = [index for index in done if index < count] if len(done) < len(old.subject.source) else []
+        count, done = len(session.subject.dataset), sorted({*old.done, *old.completed.missing})
+        some = [index for index in done if index < count] if len(done) < len(old.subject.dataset) else []
         return session.with_run(old.settings, some or range(count), partial)
 
     def with_run(self, settings: Settings, wanted: Sequence[int], partial: Partial) -> "RevelSession":
@@ -187,7 +188,7 @@ class RevelSession:
         with subject.version.unchanged():
             completed = run(
                 self._study(subject, settings),
-                subject.source,
+                subject.dataset,
                 todo,
                 executor=self.options["executor"],
                 progress=self.options["progress"],
@@ -205,19 +206,19 @@ class RevelSession:
 
     def estimate(self, settings: Settings, example: int | None) -> str | None:
         """How long a run would take. None if there is nothing to run."""
-        source, known, cost = self.subject.source, self._known(settings), self.shown.result.cost
+        dataset, known, cost = self.subject.dataset, self._known(settings), self.shown.result.cost
         done = known.done if known else set()
-        todo = [index for index in (range(len(source)) if example is None else [example]) if index not in done]
+        todo = [index for index in (range(len(dataset)) if example is None else [example]) if index not in done]
         if not todo:
             return None
         with plain_torch():
-            distinct = self._study(self.subject, settings).passes(source.take(todo[:1]))[0]
+            distinct = self._study(self.subject, settings).passes(dataset.take(todo[:1]))[0]
         return duration(distinct * len(todo) * cost["seconds"].sum() / max(1, cost["masks"].sum()))
 
     def answer(self, index: int, off: Sequence[int]) -> Answer:
         """What the model on show says without these features."""
         subject = self.shown.subject
-        study, example = self._study(subject, self.shown.settings), subject.source.take([index])
+        study, example = self._study(subject, self.shown.settings), subject.dataset.take([index])
         floors = {finished.example: finished.floor for finished in self.shown.finished}
         require_unchanged(subject.version)
         with plain_torch(), subject.version.unchanged():

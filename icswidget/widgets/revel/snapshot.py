@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.revel import readings
-from icswidget.revel.metrics import on_radar
-from icswidget.revel.result import RevelResult, is_sweep, parts_of, revel_details_of
+from icswidget.comparing import readings
+from icswidget.comparing.metrics import on_radar
+from icswidget.comparing.result import RevelResult, is_sweep, parts_of, revel_details_of
 from icswidget.support.progress import Cancelled, Pace
 from icswidget.support.wording import plural
 from icswidget.widgets import how_to_read
@@ -160,7 +160,7 @@ def _answers(snapshot: RevelSnapshot, values: int) -> dict[str, Any]:
 def _items(result: RevelResult, session: RevelSession | None, indices: Sequence[int]) -> list[Item]:
     if session:
         subject = session.shown.subject
-        return [{"index": i, "name": subject.source.names[i], "preview": subject.previews[i]} for i in indices]
+        return [{"index": i, "name": subject.dataset.names[i], "preview": subject.previews[i]} for i in indices]
     held = [i for i in indices if i in result.examples.index]
     return [{"index": i, "name": result.examples.at[i, "name"], "preview": view.preview(result, i)} for i in held]
 
@@ -179,7 +179,7 @@ def _earlier(session: RevelSession) -> list[Earlier]:
 
 def _state(result: RevelResult, session: RevelSession | None, example: int | None, partial: bool = False) -> RevelState:
     done, features = result.examples.index.tolist(), result.settings["features"]
-    count = len(session.shown.subject.source) if session else max(done) + 1
+    count = len(session.shown.subject.dataset) if session else max(done) + 1
     saved: Settings = {"features": features, "evaluations": None, "methods": []}
     scenes = {"all": None, **({str(example): example} if example in done else {})}
     state: RevelState = {

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from icswidget.inputs.masking import Drawing, InputDrawing, drawings_of
-from icswidget.inputs.previews import CELLS, Preview, Shown, as_preview, together
-from icswidget.revel import readings
-from icswidget.revel.agreement import Maps, pair_in_words, relative
-from icswidget.revel.details import Answer
-from icswidget.revel.result import RevelResult, advice_for, is_sweep, radar_of, revel_details_of, rows_of
+from icswidget.comparing import readings
+from icswidget.comparing.agreement import Maps, pair_in_words, relative
+from icswidget.comparing.details import Answer
+from icswidget.comparing.result import RevelResult, advice_for, is_sweep, radar_of, revel_details_of, rows_of
+from icswidget.data.masking import Drawing, InputDrawing, drawings_of
+from icswidget.data.previews import CELLS, Preview, Shown, as_preview, together
 from icswidget.support.statistics import Array
 from icswidget.widgets.revel.protocol import (
     ClassMaps,

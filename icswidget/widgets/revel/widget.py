@@ -5,8 +5,8 @@ from typing import Any, Unpack
 
 import traitlets
 
-from icswidget.revel.evaluation import EvaluateOptions, evaluate
-from icswidget.revel.result import RevelResult
+from icswidget.comparing.evaluation import EvaluateOptions, evaluate
+from icswidget.comparing.result import RevelResult
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.widgets.base import Widget

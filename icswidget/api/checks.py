@@ -1,0 +1,106 @@
+"""Checks of a concept method against a known answer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from icswidget.cav.result import ConceptResult
+from icswidget.data.reading import as_dataset
+from icswidget.data.samples import grouped, signature, stack
+from icswidget.models.layers import require_module
+from icswidget.models.network import Network
+from icswidget.models.private import plain_torch
+from icswidget.models.setup import set_up
+from icswidget.support.checks import nearest
+from icswidget.support.docstrings import with_shared_docs
+
+
+def model_contrast(
+    relevant: ConceptResult, irrelevant: Sequence[ConceptResult] | Mapping[Any, ConceptResult], concept: str
+) -> pd.DataFrame:
+    """Measure how much more a concept scores in a model that uses it than in one that does not.
+
+    This model contrast score checks a way of scoring concepts against a known answer, and higher is better. For each
+    resample of the concept's items, it is the score in the first model less the highest score over the second's
+    classes.
+
+    Args:
+        relevant: The `ConceptResult` for the concept's own class, in the model that uses the concept.
+        irrelevant: A `ConceptResult` for each class of the model that ignores the concept, as a list or a mapping. Both
+            models need the same number of `bootstraps`.
+        concept: The concept's name, which must be in every result.
+
+    Returns:
+        A DataFrame with two rows. `ics` is for the Integrated Conceptual Sensitivity, and `tcav` is for the TCAV score,
+        the share of examples that a little more of the concept would raise. The column `mcs` is the median over the
+        resamples, and `low` and `high` are the ends of its 95% interval.
+
+    Example:
+        >>> options = {"negatives": "random/", "preprocess": processor}
+        >>> uses = ics.ConceptExplainer(model, {"stripes": "concepts/striped"}, **options)
+        >>> ignores = ics.ConceptExplainer(other_model, {"stripes": "concepts/striped"}, **options)
+        >>> by_class = [ignores.explain("photos/zebra", target=target) for target in range(3)]
+        >>> ics.model_contrast(uses.explain("photos/zebra", target="zebra"), by_class, "stripes")
+    """
+    others = [irrelevant] if isinstance(irrelevant, ConceptResult) else irrelevant
+    results = [relevant, *(others.values() if isinstance(others, Mapping) else others)]
+    if len(results) < 2 or not all(isinstance(result, ConceptResult) for result in results):
+        raise TypeError(
+            "model_contrast takes a result of explain, and a list of one for each class of the other model."
+        )
+    for result in results:
+        if concept not in result.summary.index:
+            raise ValueError(f"A result has no concept {concept!r}. {nearest(concept, result.summary.index)}")
+    if len(counts := {result.draws.shape[1] for result in results}) > 1:
+        raise ValueError(f"The results have {sorted(counts)} bootstraps. Fit both models with the same number.")
+    rows = {}
+    for score, table in (("ics", "draws"), ("tcav", "tcav_draws")):
+        draws = np.array([getattr(result, table).loc[concept] for result in results])
+        rows[score] = np.percentile(draws[0] - draws[1:].max(0), [50, 2.5, 97.5])
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["mcs", "low", "high"]).rename_axis("score")
+
+
+@with_shared_docs
+def counterfactual_effect(
+    model: nn.Module, versions: Sequence[Any], *, preprocess: Any = None, output: str = "auto"
+) -> float:
+    """Measure how far a model's probabilities move when only one concept changes, as a truth to check scores against.
+
+    Args:
+        {model.torch}
+        versions: Two or more sets of examples, one for each value of the concept. Each holds the same examples in the
+            same order, in any form that `ics.explore` takes.
+        {preprocess, output}
+
+    Returns:
+        The mean over the examples of the largest change in any class's probability between the versions. It is called G
+        in the paper on Integrated Conceptual Sensitivity.
+
+    Example:
+        >>> green, red = (ics.datasets.bars(20, size=10, colour=colour).images for colour in (0, 1))
+        >>> ics.counterfactual_effect(model, [green, red])
+    """
+    setup = set_up(model, preprocess, output=output)
+    datasets = [as_dataset(version, f"version {i}", setup.preprocessor) for i, version in enumerate(versions)]
+    if len(datasets) < 2 or len({len(dataset) for dataset in datasets}) > 1:
+        raise ValueError(f"versions must be two or more sources of one length, not of {[len(s) for s in datasets]}.")
+    total = 0.0
+    with plain_torch():
+        network = Network(require_module(setup.module), setup.preprocessor, datasets[0], setup.request, None)
+        for index in range(len(datasets[0])):
+            samples = [network.preprocessor.sample(dataset, index) for dataset in datasets]
+            # Versions of different sizes cannot share a batch. A lone one runs twice, for models that squeeze.
+            groups = [group * (1 + (len(group) == 1)) for group in grouped(map(signature, samples))]
+            logits = torch.cat(
+                [
+                    network.logits(stack([samples[i] for i in group]), datasets[group[0]].describe(index))
+                    for group in groups
+                ]
+            )
+            values = network.adapter.values(logits)
+            total += float((values.amax(0) - values.amin(0)).max())
+    return total / len(datasets[0])

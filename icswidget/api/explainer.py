@@ -1,0 +1,494 @@
+"""The public face of the concept engine."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypedDict, TypeVar, Unpack
+
+import torch
+from torch import nn
+
+from icswidget.cav.bank import BankedConcept
+from icswidget.cav.baselines import as_baseline, named_baseline
+from icswidget.cav.definitions import read_concept, read_concepts
+from icswidget.cav.definitions.base import ConceptDefinition
+from icswidget.cav.definitions.probed import read_items
+from icswidget.cav.engine import Engine, EngineCell, Loaded, Unbound
+from icswidget.cav.items import Fitting, Items
+from icswidget.cav.maps import NOT_ENCODED_MAP, concept_maps, map_layer
+from icswidget.cav.probes import check_probe
+from icswidget.cav.result import ConceptResult, LayerSummary, summarise_layers
+from icswidget.cav.saving import dump_explainer, restore_explainer
+from icswidget.data.dataset import Allowance, Dataset
+from icswidget.data.picture_checks import BadFiles
+from icswidget.data.reading import as_one_example, read_examples
+from icswidget.explaining import explain as explaining
+from icswidget.explaining.explain import Options
+from icswidget.models.classes import find_class
+from icswidget.models.fingerprint import saved_hash
+from icswidget.models.layers import require_module
+from icswidget.models.private import plain_torch
+from icswidget.models.setup import set_up
+from icswidget.models.torch_model import ModelSetup
+from icswidget.storage import files
+from icswidget.storage.explainer import EXPLAINER
+from icswidget.storage.files import PathLike
+from icswidget.support import limits
+from icswidget.support.checks import choice, integer, nearest, share_options
+from icswidget.support.docstrings import with_shared_docs
+from icswidget.support.folder import DiskCache
+from icswidget.support.progress import noting, warn
+from icswidget.support.statistics import Array, permutation_p
+
+T = TypeVar("T")
+TO_BE_FOUND = object()  # as `concepts`, for the rest of the package: an explainer that has none yet
+
+
+class FitOptions(TypedDict, total=False):
+    """The keyword arguments of `ConceptExplainer`."""
+
+    negatives: Any
+    layers: Any
+    preprocess: Any
+    class_names: Any
+    output: str
+    modality: Any
+    pool: str
+    channel_axis: int | None
+    probe: Any
+    augment: int
+    bootstraps: int
+    permutations: int
+    seed: int
+    batch_size: int | None
+    progress: bool
+    cache_dir: PathLike | None
+    cache_gb: float
+
+
+class ScoreOptions(TypedDict, total=False):
+    """The keyword arguments of `explain`, but for the layer."""
+
+    target: int | str | None
+    versus: int | str | None
+    baseline: Any
+    steps: int | str
+    labels: Any
+    alpha: float
+    correction: str | None
+    executor: Any
+
+
+class ExplainOptions(ScoreOptions, total=False):
+    layer: Any
+
+
+@with_shared_docs
+class ConceptExplainer:
+    """Learns some concepts in a model once, and can then explain any examples with them.
+
+    `ics.explore` does both steps in one call. Use this class to explain several sets of examples, to compare layers, or
+    to save what was fitted.
+
+    {about_effects}
+    {about_ics}
+
+    Args:
+        {model.torch, concepts, negatives, layers, fit_options}
+
+    Attributes:
+        concepts: The names of the concepts.
+        layers: The names of the layers at which they are fitted. The last is the default of `explain`.
+
+    Example:
+        >>> concepts = {"stripes": "concepts/striped", "colour": ics.edits.Greyscale()}
+        >>> explainer = ics.ConceptExplainer(model, concepts, negatives="random/", preprocess=processor)
+        >>> explainer.explain("photos/zebra", target="zebra").summary
+    """
+
+    @noting()
+    def __init__(
+        self,
+        model: nn.Module,
+        concepts: Any,
+        *,
+        negatives: Any = None,
+        layers: Any = None,
+        preprocess: Any = None,
+        class_names: Any = None,
+        output: str = "auto",
+        modality: Any = None,
+        pool: str = "mean",
+        channel_axis: int | None = None,
+        probe: Any = None,
+        augment: int = 0,
+        bootstraps: int = 100,
+        permutations: int = 10,
+        seed: int = 0,
+        batch_size: int | None = None,
+        progress: bool = True,
+        cache_dir: PathLike | None = None,
+        cache_gb: float = 2.0,
+    ) -> None:
+        check_probe(probe)
+        fitting = Fitting(
+            choice("pool", pool, ("mean", "none")),
+            None if channel_axis is None else integer("channel_axis", channel_axis, -64),
+            probe,
+            integer("augment", augment, 0, 100),
+            integer("bootstraps", bootstraps, 1),
+            integer("permutations", permutations, 1),
+            integer("seed", seed, 0, 2**32 - 1),
+        )
+        integer("bootstraps x (1 + permutations)", bootstraps * (1 + permutations), 2, limits.CAVS)
+        setup = set_up(model, preprocess, class_names, output, batch_size, modality)
+        setup = replace(setup, folder=None if cache_dir is None else DiskCache(cache_dir, cache_gb))
+        require_module(setup.module)
+        common, sources = None, {}
+        with BadFiles() as bad_files:
+            with bad_files.put_off():
+                common = None if negatives is None else read_items(negatives, "negatives", setup.preprocessor, 3)
+            with bad_files.put_off():
+                sources = (
+                    {} if concepts is TO_BE_FOUND else read_concepts(concepts, negatives, setup.preprocessor, progress)
+                )
+        _require_found_in(setup, sources)
+        common = common or next(filter(None, (source.stand_in_negatives for source in sources.values())), None)
+        several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
+        wanted = list(layers) if several else [layers]
+        if not wanted:
+            raise ValueError("layers is empty. Name one, or leave it out for the layer that enters the classifier.")
+        if not common and not any(source.data for source in sources.values()):
+            self._cell = EngineCell(Unbound.of(setup, sources, fitting, wanted, progress))
+            return
+        with plain_torch():
+            self._cell = EngineCell(Engine.fit(setup, sources, common, fitting, wanted, progress, Allowance()))
+
+    @property
+    def concepts(self) -> list[str]:
+        """The names of the concepts, as a list."""
+        return list(self._cell.state.bank.concepts)
+
+    @property
+    def layers(self) -> list[str]:
+        """The names of the layers at which the concepts are fitted, as a list. The last is the default of `explain`."""
+        return list(self._cell.state.layers)
+
+    def _run(self, source: Dataset | None, layer: Any, work: Callable[[Engine, str], T], labels: Any = None) -> T:
+        """`work` on an engine that is up to date and has `layer`. That engine is kept only if the work succeeds."""
+        with self._cell.locked():
+            engine = self._cell.engine_for(source, labels)
+            with engine.model.working():
+                engine, name = engine.with_layer(layer)
+                value = work(engine, name)
+            self._cell.state = engine
+            return value
+
+    def _examples(self, examples: Any) -> Dataset:
+        return read_examples(examples, self._cell.state.setup.preprocessor)
+
+    @noting()
+    @with_shared_docs
+    def explain(
+        self,
+        examples: Any,
+        *,
+        target: int | str | None = None,
+        layer: Any = None,
+        baseline: Any = "average_activation",
+        steps: int | str = "auto",
+        labels: Any = None,
+        alpha: float = 0.05,
+        correction: str | None = "holm",
+        executor: Any = None,
+        versus: int | str | None = None,
+    ) -> ConceptResult:
+        """Score every concept for one class, on each example and over all of them.
+
+        {about_effects}
+        {about_ics}
+
+        Args:
+            {examples, layer, score_options}
+
+        Returns:
+            A `ConceptResult`. Its `summary` has a row for each concept, and its `local` one for each example and
+            concept.
+
+        Example:
+            >>> result = explainer.explain("photos/zebra", target="zebra")
+            >>> result.summary[["effect", "ics", "verdict"]]
+        """
+        named_baseline(baseline)
+        options, source = Options(steps, labels, alpha, correction, executor, versus), self._examples(examples)
+
+        def work(engine: Engine, name: str) -> ConceptResult:
+            index = None if target is None else find_class(target, engine.model.class_names)
+            return explaining.explain(engine, source, name, index, as_baseline(baseline, engine, source), options)
+
+        return self._run(source, layer, work, labels)
+
+    @noting()
+    @with_shared_docs
+    def explain_layers(self, examples: Any, **options: Unpack[ScoreOptions]) -> LayerSummary:
+        """Score every concept at each of the explainer's layers, with the p-values corrected over all of them together.
+
+        Trying layers one by one until a concept is significant finds chance results, and this correction guards against
+        that.
+
+        {about_ics}
+
+        Args:
+            {examples}
+
+        Keyword Args:
+            {score_options}
+
+        Returns:
+            A DataFrame by (layer, concept), with the columns of a `ConceptResult`'s `summary`. Its `plot()` draws the
+            scores by layer, and its `results` maps each layer to its own `ConceptResult`.
+
+        Example:
+            >>> explainer = ics.ConceptExplainer(
+            ...     model, "concepts/", negatives="random/", layers=["block1", "block2"], preprocess=processor
+            ... )
+            >>> explainer.explain_layers("photos/zebra", target="zebra").plot()
+        """
+        if "layer" in options:
+            raise TypeError("explain_layers covers all of the explainer's layers. Leave out layer=, or call explain.")
+        given = share_options(options, self.explain)[0]
+        scoring, source = Options.among(given), self._examples(examples)
+
+        def work(engine: Engine, _: str) -> LayerSummary:
+            results, target, baseline = {}, given["target"], as_baseline(given["baseline"], engine, source)
+            target = None if target is None else find_class(target, engine.model.class_names)
+            together = replace(scoring, together=len(engine.layers))
+            for layer in explaining.layers_in_order(engine):
+                results[layer] = explaining.explain(engine, source, layer, target, baseline, together)
+                target = results[layer].settings["target"]
+            return summarise_layers(results)
+
+        return self._run(source, None, work, scoring.labels)
+
+    def add_concept(self, name: str, source: Any) -> None:
+        """Add a concept, and fit it at the explainer's layers. Of the others, only corrected p-values can change.
+
+        Args:
+            name: A name that no other concept has.
+            source: What defines the concept: items that show it, an edit, an `ics.Concept`, an `ics.Phrase`, or a
+                concept from `ics.discover`.
+
+        Example:
+            >>> explainer.add_concept("dots", "concepts/dotted")
+        """
+        with self._cell.locked():
+            state = self._cell.state
+            progress, preprocessor = isinstance(state, Loaded) or state.progress, state.setup.preprocessor
+            concept = read_concept(state.bank.free(name), source, preprocessor, bool(state.bank.negatives), progress)
+            _require_found_in(state.setup, {name: concept})
+            if not isinstance(state, Engine) and not concept.data:  # there is still nothing to run the model on
+                self._cell.state = replace(
+                    state, bank=state.bank.with_concept(name, BankedConcept(concept, Items(), None))
+                )
+                return
+            engine = state.up_to_date(next(iter(concept.data), None))
+            with engine.model.working():
+                engine = engine.with_concept(name, concept)
+            self._cell.state = engine
+
+    def rename_concept(self, name: str, new_name: str) -> None:
+        """Give a concept another name. Nothing is fitted again, and earlier results keep the old name.
+
+        Args:
+            name: The concept's present name.
+            new_name: A name that no other concept has.
+
+        Example:
+            >>> explainer.rename_concept("colour", "hue")
+        """
+        with self._cell.locked():
+            self._cell.state = replace(self._cell.state, bank=self._cell.state.bank.renamed(name, new_name))
+
+    def remove_concept(self, name: str) -> None:
+        """Remove a concept. The only one that is left cannot be removed.
+
+        Args:
+            name: The concept's name.
+
+        Example:
+            >>> explainer.remove_concept("dots")
+        """
+        with self._cell.locked():
+            self._cell.state = replace(self._cell.state, bank=self._cell.state.bank.without(name))
+
+    def cav(self, concept: str, layer: Any = None, draw: int = 0) -> torch.Tensor:
+        """Get one concept activation vector (CAV): the direction in a layer that points towards a concept.
+
+        Args:
+            concept: The name of a concept that has items. One that is only an edit, or that was found, has no CAV.
+            layer: The layer, as a name or a module. By default it is the last of the explainer's `layers`.
+            draw: Which CAV to return, from 0 to `bootstraps - 1`. Each was fitted on another resample of the items.
+
+        Returns:
+            A tensor of unit norm on the CPU. With `pool="mean"` it has a value for each channel, and with `pool="none"`
+            it has the shape of one example's activation.
+
+        Example:
+            >>> direction = explainer.cav("stripes")
+            >>> round(float(direction.norm()), 3)
+            1.0
+        """
+
+        def work(state: Engine | Loaded, name: str) -> torch.Tensor:
+            found = state.bank.required(concept, name, progress=False)
+            vector = found.vectors(found.weights.real[draw : draw + 1])[0]
+            return vector.to("cpu", found.dtype, copy=True).reshape(found.shape)
+
+        state = self._cell.state
+        state.bank.known(concept)
+        integer("draw", draw, 0, state.bank.fitting.bootstraps - 1)
+        if not isinstance(state, Loaded):
+            return self._run(None, layer, work)
+        state.saved.require_weights(state.setup)
+        if layer is not None and layer not in state.layers:
+            raise ValueError(f"This loaded explainer has no layer {layer!r}. {nearest(str(layer), state.layers)}")
+        return work(state, layer or state.layers[-1])
+
+    @with_shared_docs
+    def concept_map(
+        self,
+        example: Any,
+        concept: str,
+        *,
+        target: int | str | None = None,
+        layer: Any = None,
+        baseline: Any = "average_activation",
+        steps: int | str = "auto",
+    ) -> Array:
+        """Show where in one example a concept's Integrated Conceptual Sensitivity (ICS) comes from.
+
+        The ICS says how far the output follows the concept's direction on the way from a baseline to the example, and
+        the map splits it by position. It is no outline of the concept. At a layer with no positions, the pattern is
+        that of the nearest earlier layer with some, which a warning names.
+
+        Args:
+            example: One input, such as a path, a PIL picture, or a tensor with or without a batch axis.
+            concept: The name of a concept that has items.
+            target: The class to explain, as an index or a name. By default it is the one that the model predicts.
+            {layer}
+            baseline: What the example is compared with. The default, "average_activation", is the mean activation of
+                some negatives. It can also be "black", "white", "noise", "mean", "median", "max_entropy", or inputs of
+                your own. The baselines that occlude or forget a concept have no map.
+            {steps}
+
+        Returns:
+            A NumPy array with a value for each of the layer's positions, which sums to the ICS. It is (height, width)
+            over a picture as the model saw it, and runs along a text's tokens or a signal's time.
+
+        Example:
+            >>> heat = explainer.concept_map("photos/zebra/01.jpg", "stripes", target="zebra", layer="block2")
+            >>> heat.ndim
+            2
+        """
+        state, options = self._cell.state, Options(steps, None, 0.05, "none", None)
+        named_baseline(baseline)
+        like = state.model.network.probes[0] if isinstance(state, Engine) else None
+        source = as_one_example(example, like, state.setup.preprocessor)
+
+        def work(engine: Engine, name: str) -> Array:
+            engine.setup.preprocessor.require_order_of(source)
+            names, start = engine.model.class_names, as_baseline(baseline, engine, source)
+            index = explaining.likeliest_class(engine, source, name, 1) if target is None else find_class(target, names)
+            auc = engine.bank.required(concept, name, engine.progress).auc
+            found = concept_maps(engine, source, [concept], name, index, start, options.steps)[0]
+            if permutation_p(auc.real.mean(), auc.null) > options.alpha:
+                warn(f"{NOT_ENCODED_MAP.format(concept)} Add items, or try another layer.")
+            if (drawn := map_layer(engine, name)) != name:
+                warn(f"The layer {name!r} has no positions, so the map is drawn from the earlier layer {drawn!r}.")
+            return found
+
+        return self._run(source, layer, work)
+
+    @with_shared_docs
+    def save(self, path: PathLike) -> None:
+        """Write the fitted concepts to one file, which `ConceptExplainer.load` opens.
+
+        The file holds the concept activation vectors (CAVs) and a few small pictures of each concept, but not the
+        model. It holds no code either, so an edit that is a function of your own is left out with a warning.
+
+        Args:
+            {path}
+
+        Example:
+            >>> explainer.save("concepts.ics")
+        """
+        if not isinstance(state := self._cell.state, Loaded):
+            content = self._run(None, None, lambda engine, _: dump_explainer(engine))
+        else:
+            state.saved.require_weights(state.setup)
+            content = dump_explainer(state)
+        EXPLAINER.save(path, content)
+
+    @classmethod
+    @with_shared_docs
+    def load(
+        cls,
+        path: PathLike,
+        model: nn.Module,
+        preprocess: Any = None,
+        *,
+        cache_dir: PathLike | None = None,
+        cache_gb: float = 2.0,
+    ) -> "ConceptExplainer":
+        """Open an explainer that `save` wrote, without fitting its concepts again.
+
+        Args:
+            path: The file to open.
+            model: The model that the explainer was made for. One with other weights is refused.
+            preprocess: The same `preprocess` as the explainer had, which the file cannot hold.
+            {cache_dir, cache_gb}
+
+        Returns:
+            A `ConceptExplainer`. It explains new examples and takes new concepts, at the layers that it was saved with.
+
+        Example:
+            >>> explainer.save("concepts.ics")
+            >>> loaded = ics.ConceptExplainer.load("concepts.ics", model, processor)
+            >>> loaded.explain("photos/zebra")
+        """
+        loaded: Loaded = files.load(path, {EXPLAINER: restore_explainer}, "Open a result with ics.load(path).")
+        saved = loaded.setup
+        setup = set_up(model, preprocess, saved.class_names, saved.output, None, saved.preprocessor.modality)
+        preprocessor = replace(setup.preprocessor, grey=saved.preprocessor.grey, columns=saved.preprocessor.columns)
+        folder = None if cache_dir is None else DiskCache(cache_dir, cache_gb)
+        loaded = replace(loaded, setup=replace(setup, preprocessor=preprocessor, folder=folder))
+        if saved_hash(require_module(setup.module)) != loaded.saved.weights:
+            raise ValueError(
+                f"The CAVs in {path} were fitted on another model, or on other weights. "
+                "Load the weights that they were saved with, or make a new ConceptExplainer."
+            )
+        if loaded.saved.witness:
+            with plain_torch():
+                loaded.saved.witness.require_same(loaded.setup)
+        explainer = object.__new__(cls)  # the constructor would fit; the cell is all that an explainer holds
+        explainer._cell = EngineCell(loaded)
+        return explainer
+
+
+def setup_of(model: Any, options: Mapping[str, Any]) -> ModelSetup:
+    """From all the options of `ConceptExplainer`, to check other arguments before the long work."""
+    return set_up(model, *(options[key] for key in ("preprocess", "class_names", "output", "batch_size", "modality")))
+
+
+def _require_found_in(setup: ModelSetup, sources: Mapping[str, ConceptDefinition]) -> None:
+    found = {name: source.found.dictionary.weights for name, source in sources.items() if source.found}
+    weights = saved_hash(setup.module) if found else None
+    for name in (name for name, theirs in found.items() if theirs != weights):
+        raise ValueError(
+            f"The concept {name!r} was found in another model, or with other weights, and has no meaning in this one. "
+            "Call ics.discover on this model."
+        )
+
+
+def cell_of(explainer: ConceptExplainer) -> EngineCell:
+    """For the rest of the package. It is no attribute, so that it is no part of the public interface."""
+    return explainer._cell

@@ -1,0 +1,140 @@
+"""From annotated items: how far a concept shifts the class's log-odds, with the other columns and the label held still.
+
+The model's probability is regressed on all of them by logistic regression. That predicts how far the mean probability
+of the items that have the concept would fall without it. The concept's shift is the one change in those items' own
+log-odds that makes it fall as far. docs/methods.md gives the reasons.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from icswidget.cav.logistic import fit_logistic
+from icswidget.data.attributes import BLANK, Attribute, Attributes
+from icswidget.data.samples import chunks
+from icswidget.support.limits import require_memory
+from icswidget.support.progress import checkpoint
+from icswidget.support.statistics import Array
+
+_DRAWS = 200
+_FEW_FAMILIES = 30
+_FEWEST = 1.5  # items' worth of evidence that sets a concept apart from the rest of the table
+_SHIFTS = np.sinh(np.linspace(-6.5, 6.5, 261))  # tried, up to 333 either way and finest near 0
+
+
+@dataclass(frozen=True)
+class Shift:
+    value: float
+    draws: Array  # the same from each resample of the items
+    freedom: float  # roughly how many items the contrast rests on
+    linear: float  # a second opinion, from a linear regression of the log-odds
+
+
+class Regression:
+    """One for a table and a class. `log_odds` is the model's, or with `raw` its output, for each item."""
+
+    def __init__(
+        self, table: Attributes, families: Sequence[str], log_odds: Array, raw: bool, seed: int, draws: int = _DRAWS
+    ) -> None:
+        self._table, self._raw = table, raw
+        self._codes = table.codes if table.labels is None else np.column_stack([table.codes, table.labels])
+        # A term for each value of a column but its first. A blank is a value like any other here.
+        self._terms = [(j, int(code)) for j, column in enumerate(self._codes.T) for code in np.unique(column)[1:]]
+        n, size = len(log_odds), len(self._terms)
+        require_memory(64 * n * (size + _DRAWS) + 32 * size**2, "Adjusting the effects", "Use fewer items or columns.")
+        design = np.column_stack([self._codes[:, j] == code for j, code in self._terms]).astype(float)
+        design -= design.mean(0)
+        values, vectors = np.linalg.eigh(design.T @ design)
+        told_apart = values > 1e-9 * values[-1]
+        self._values, self._vectors = values[told_apart], vectors[:, told_apart]
+        self._x = design @ self._vectors
+        # Copies of an item are drawn together. The first row is the items as they are.
+        self._families = np.unique(families, return_inverse=True)[1]
+        count, rng = self._families.max() + 1, np.random.default_rng([seed, 4])
+        # With few different items, a resample would often lack some altogether, so each gets a random weight instead.
+        few = count < _FEW_FAMILIES
+        drawn = rng.exponential(size=(draws, count)) if few else rng.multinomial(count, [1 / count] * count, draws)
+        self._counts = np.vstack([np.ones(n), drawn[:, self._families]])
+        self._y = y = log_odds if raw else _within_reach(log_odds)
+        linear = self._x.T @ y / self._values
+        leverage = (self._x**2 / self._values).sum(1) + 1 / n
+        errors = (y - y.mean() - self._x @ linear) / np.sqrt(np.maximum(1 - leverage, 1e-6))
+        self._linear = linear + ((self._counts - 1) * errors) @ self._x / self._values  # for each resample
+        if not raw:
+            self._weights, self._fitted = self._fit()
+
+    def _fit(self) -> tuple[Array, Array]:
+        """For each resample, the weights of the terms and each item's fitted log-odds.
+
+        The penalty pulls towards the linear fit of the log-odds and not towards 0. So that fit decides wherever the
+        model is so sure that its probabilities no longer tell anything.
+        """
+        x, n = torch.from_numpy(np.vstack([self._x, self._x])), len(self._y)
+        shares, fits = np.concatenate([expit(self._y), expit(-self._y)]), []
+        start = self._linear @ self._x.T + self._y.mean()
+        for part in chunks(len(self._counts), max(1, 2**19 // n)):
+            # An item counts once for the class, weighted by its probability, and once against it.
+            counts, offsets = (np.tile(values[part.start : part.stop], 2) for values in (self._counts, start))
+            labels = (torch.arange(2 * n, device="cpu") < n).expand(len(part), -1)
+            fits.append(fit_logistic(x, labels, torch.from_numpy(counts * shares), torch.from_numpy(offsets)))
+        weights, intercepts = (torch.cat(parts).numpy() for parts in zip(*fits, strict=True))
+        return (self._linear + weights) @ self._vectors.T, start + weights @ self._x.T + intercepts[:, None]
+
+    def shift(self, attribute: Attribute) -> Shift | str:
+        """A sentence in its place says why the concept cannot be told from the rest of the table."""
+        checkpoint()
+        codes = self._codes[:, attribute.column]
+        having = codes == attribute.level
+        # Without the concept, an item takes one of the column's other values, each as often as it occurs.
+        others, counts = np.unique(codes[~having & (codes != BLANK)], return_counts=True)
+        shares = counts / counts.sum()
+        contrasts = np.array([self._term(attribute, attribute.level) - self._term(attribute, code) for code in others])
+        contrast = shares @ contrasts
+        along = contrast @ self._vectors
+        if np.linalg.norm(lost := contrast - self._vectors @ along) > 0.02 * np.linalg.norm(contrast):
+            partners = self._partners(lost, attribute)
+            hint = " If they are the categories of one thing, give them as one column." * ("the label" not in partners)
+            return f"it never varies apart from {partners}, so its own effect cannot be told.{hint}"
+        influence = self._x @ (along / self._values)  # of each item, on a linear estimate of the contrast
+        squares = np.bincount(self._families, influence) ** 2
+        if (freedom := squares.sum() ** 2 / max((squares**2).sum(), 1e-300)) < _FEWEST:
+            return "only about one item sets it apart from the rest of the table, so its own effect cannot be told."
+        linear = self._linear @ along
+        shifts = linear if self._raw else self._matching_shifts(having, contrasts @ self._weights.T, shares)
+        return Shift(float(shifts[0]), shifts[1:], float(freedom), float(linear[0]))
+
+    def _term(self, attribute: Attribute, code: int) -> Array:
+        return np.array([term == (attribute.column, code) for term in self._terms], dtype=float)
+
+    def _partners(self, lost: Array, attribute: Attribute) -> str:
+        names = [*map(repr, self._table.columns), "the label"]
+        ranked = [self._terms[i][0] for i in np.argsort(-np.abs(lost)) if abs(lost[i]) > 0.2 * np.abs(lost).max()]
+        partners = [names[j] for j in dict.fromkeys(ranked) if j != attribute.column]
+        return " and ".join(partners) if 0 < len(partners) <= 3 else "the other columns taken together"
+
+    def _matching_shifts(self, having: Array, differences: Array, shares: Array) -> Array:
+        """For each resample. `differences` is (other values, resamples): the concept's weight less each of theirs."""
+        counts, fitted, own = self._counts[:, having] + 1e-9, self._fitted[:, having], self._y[having]
+
+        def mean_odds(moved: Array, portions: Array) -> Array:
+            sums = [
+                sum(part * (counts * expit(side * (fitted - by[:, None]))).sum(1) for by, part in zip(moved, portions))  # noqa: B905
+                for side in (1, -1)
+            ]
+            return np.log(sums[0]) - np.log(sums[1])
+
+        falls = mean_odds(np.zeros((1, len(counts))), np.ones(1)) - mean_odds(differences, shares)
+        tried = own[:, None] - _SHIFTS
+        curves = np.log(counts @ expit(tried)) - np.log(counts @ expit(-tried))
+        curves = curves[:, [len(_SHIFTS) // 2]] - curves
+        return np.array([np.interp(fall, curve, _SHIFTS) for fall, curve in zip(falls, curves, strict=True)])
+
+
+def _within_reach(log_odds: Array) -> Array:
+    """Where the class is nearly never or nearly always given, all are moved towards the middle, to have any weight."""
+    log_odds = (log_odds - np.median(log_odds)).clip(-200, 200) + np.clip(np.median(log_odds), -200, 200)
+    mean = np.log(expit(log_odds).mean()) - np.log(expit(-log_odds).mean())
+    return log_odds - mean + np.clip(mean, -3, 3)

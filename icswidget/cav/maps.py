@@ -1,0 +1,81 @@
+"""Where in an example a concept's score comes from."""
+
+from collections.abc import Sequence
+
+import torch
+
+from icswidget.cav.baselines.base import Baseline
+from icswidget.cav.engine import Engine
+from icswidget.cav.scoring import Scorer
+from icswidget.data.dataset import Dataset
+from icswidget.data.layouts import input_under
+from icswidget.data.layouts.base import Layout
+from icswidget.models.layers import spatial_site
+from icswidget.models.layout import by_position, position_shape
+from icswidget.support.statistics import Array
+
+NO_MAP = "A concept baseline moves every position alike, so it has no map."
+NOT_ENCODED_MAP = "The items of “{}” cannot be told from their negatives at this layer, so its map may be noise."
+
+
+def map_layer(engine: Engine, layer: str) -> str | None:
+    """The layer that maps for `layer` are drawn from: itself, or else the nearest earlier one that has positions."""
+    head, spaces = engine.model.activations.heads[layer], engine.bank.spaces
+    if torch.Size(position_shape(head.shape, spaces[layer].channel)).numel() > 1:
+        return layer
+    earlier = spatial_site(engine.model.network.trace, head.site)
+    return earlier.name if earlier and earlier.name in spaces else None
+
+
+def concept_maps(
+    engine: Engine,
+    example: Dataset,
+    concepts: Sequence[str],
+    layer: str,
+    target: int,
+    baseline: Baseline,
+    steps: int | str,
+) -> list[Array]:
+    """Presence at each position times sensitivity, for one example. Each map sums to the ICS at `layer`."""
+    drawn = map_layer(engine, layer)
+    if drawn is None:
+        raise ValueError(
+            f"Neither the layer {layer!r} nor one before it has positions, so there is no map. "
+            "If it has, say where its channels are with channel_axis=."
+        )
+    if not baseline.has_map:
+        raise ValueError(f"{NO_MAP} Use another baseline.")
+
+    def maps_at(name: str) -> list[torch.Tensor]:
+        directions = [engine.bank.required(concept, name, engine.progress) for concept in concepts]
+        starts = baseline.resolve(engine, name, example)
+        return _maps(
+            Scorer(engine.model.activations, engine.bank.spaces[name], directions, starts, target, steps), example
+        )
+
+    maps = maps_at(drawn)
+    if drawn != layer:
+        # After a mean pooling the two scores are equal. Otherwise the difference has no place, and all share it.
+        scores = maps_at(layer)
+        maps = [found + (score.sum() - found.sum()) / found.numel() for found, score in zip(maps, scores, strict=True)]
+    under = mapped_input(engine, example, drawn)
+    return [(under[1].laid_on(found) if under else found).cpu().numpy() for found in maps]
+
+
+def mapped_input(engine: Engine, example: Dataset, drawn: str) -> tuple[str, Layout] | None:
+    """The one input that the positions of the layer `drawn` lie on, by the model's argument."""
+    preprocessor, fed = engine.setup.preprocessor, engine.model.activations.heads[drawn].site.call.inputs
+    return input_under(example.modality.layouts(preprocessor.sample(example, 0), preprocessor), fed, preprocessor)
+
+
+def _maps(scorer: Scorer, example: Dataset) -> list[torch.Tensor]:
+    record, space = scorer.checked_record(example), scorer.space
+    shape = tuple(record.activation.shape)
+    maps: list[list[torch.Tensor]] = [[] for _ in scorer.directions]
+    for path in scorer.paths([record]):
+        for parts, directions in zip(maps, scorer.scored, strict=True):
+            sensitivity, weights = directions.project(scorer.flat(path.gradient)).real, directions.weights.real
+            # The mean over CAVs of presence times sensitivity is the move's product with this one direction.
+            direction = space.spread(directions.vectors(sensitivity @ weights / len(weights)), shape)
+            parts.append(by_position(path.move.to(direction) * direction, space.channel)[0].sum(1))
+    return [torch.stack(parts).mean(0).reshape(position_shape(shape, space.channel)) for parts in maps]

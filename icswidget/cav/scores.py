@@ -1,0 +1,153 @@
+"""Scores reduced as they stream by, and the tables and tests made of them. Pure functions of arrays."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from icswidget.cav.directions import Directions, Draws, Untested, each
+from icswidget.support.rows import Rows
+from icswidget.support.statistics import Array, adjust, central_95, staged_p
+
+_OUTPUTS = ["predicted", "probability", "log_odds"]
+PER_EXAMPLE = [*_OUTPUTS, "baseline_probability", "integration_error", "coverage", "unevenness"]
+_TESTED = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_value"]
+_SCORED = [*_TESTED, "presence", "sensitivity", "cs", "strength", "likelihood"]
+# `likelihood` is the log likelihood ratio of having the concept. The falls are those when its shift is taken out.
+LOCAL = [*_SCORED, "fall", "odds_fall"]
+_SCORE = [*_TESTED, "p_adjusted", "presence", "sensitivity"]
+LOCAL_COLUMNS = [*_SCORE, "cs", "verdict"]
+SUMMARY_COLUMNS = [*_SCORE, "tcav", "tcav_p", "auc", "encoded_p", "encoded_p_adjusted", "verdict"]
+
+
+@dataclass(frozen=True)
+class ScoreAccumulator:
+    """What does not apply to a concept is NaN: all of its scores if it has no directions, and nulls that it lacks."""
+
+    examples: Array  # (examples, PER_EXAMPLE)
+    local: Array  # (examples, concepts, LOCAL)
+    sums: Draws[Array]  # (concepts, 3, CAVs): over the examples, of ICS, of CS, and of CS > 0
+    falls: Array  # (concepts, resamples): the sum of the examples' unadjusted effects
+    identities: Array
+    whole_model: bool = False  # the whole model ran at each step
+    searched: bool = False  # max_entropy had no exact answer
+
+    @staticmethod
+    def blank(outputs: Array, identities: Array, concepts: int, cavs: Draws[int]) -> "ScoreAccumulator":
+        """For one batch, to be written into."""
+        examples = np.full((len(outputs), len(PER_EXAMPLE)), np.nan)
+        examples[:, : len(_OUTPUTS)] = outputs
+        local, falls = np.full((len(outputs), concepts, len(LOCAL)), np.nan), np.full((concepts, cavs.real), np.nan)
+        return ScoreAccumulator(
+            examples, local, each(lambda count: np.full((concepts, 3, count), np.nan), cavs), falls, identities
+        )
+
+    def write(self, concept: int, scores: Array, sums: Draws[list[Array]]) -> None:
+        self.local[:, concept, : len(_SCORED)] = scores
+        for whole, part in zip(self.sums, sums, strict=True):
+            whole[concept, :, : len(part[0])] = part
+
+    def write_baseline(self, columns: Array) -> None:
+        self.examples[:, len(_OUTPUTS) :] = columns.T
+
+    def write_falls(self, concept: int, falls: Array, odds_falls: Array) -> None:
+        """`falls` is (examples, 1 + resamples)."""
+        self.local[:, concept, len(_SCORED) :] = np.column_stack([falls[:, 0], odds_falls])
+        self.falls[concept] = expit(self.column("likelihood")[:, concept]) @ falls[:, 1:]
+
+    def is_finite(self, scored: Sequence[bool]) -> Array:
+        """For each example, whether all its scores for these concepts are."""
+        return np.asarray(np.isfinite(self.local[:, scored, : len(_SCORED)]).all((1, 2)))
+
+    @staticmethod
+    def join(parts: Iterable["ScoreAccumulator"]) -> "ScoreAccumulator":
+        """Keeps no part's sums, so memory grows with the examples only by their own rows."""
+        examples, local, identities, whole_model, searched = Rows(), Rows(), Rows(), False, False
+        sums, falls = Draws(np.zeros(()), np.zeros(())), np.zeros(())
+        for part in parts:
+            examples.add(part.examples)
+            local.add(part.local)
+            identities.add(part.identities)
+            sums, falls = each(np.add, sums, part.sums), falls + part.falls
+            whole_model, searched = whole_model or part.whole_model, searched or part.searched
+        return ScoreAccumulator(examples.array, local.array, sums, falls, identities.array, whole_model, searched)
+
+    def reordered(self, order: Array) -> "ScoreAccumulator":
+        return replace(self, examples=self.examples[order], local=self.local[order], identities=self.identities[order])
+
+    @cached_property
+    def hex_identities(self) -> list[str]:
+        return [identity.ljust(16, b"\0").hex() for identity in self.identities]
+
+    def per_example(self, name: str) -> Array:
+        return self.examples[:, PER_EXAMPLE.index(name)]
+
+    def class_scores(self) -> list[Draws[Array]]:
+        """Over all examples, as (concepts, CAVs): the mean ICS, the mean CS, and the TCAV score."""
+        return [
+            Draws(self.sums.real[:, i] / len(self.examples), self.sums.null[:, i] / len(self.examples))
+            for i in range(3)
+        ]
+
+    def column(self, name: str) -> Array:
+        return self.local[..., LOCAL.index(name)]
+
+
+def against_null(draws: Draws[Array], first: int) -> list[Array]:
+    """For (..., CAVs): the score, its interval, the interval of the `first` nulls, and the p-value of its size."""
+    score = draws.real.mean(-1)
+    bounds = [bound for part in (draws.real, draws.null[..., :first]) for bound in central_95(part)]
+    return [score, *bounds, staged_p(np.abs(score), np.abs(draws.null), first)]
+
+
+def local_statistics(ics: Draws[Array], first: int, *of_real_cavs: Array) -> Array:
+    """(examples, scores) from arrays of (examples, CAVs)."""
+    return np.column_stack([*against_null(ics, first), *(values.mean(1) for values in of_real_cavs)])
+
+
+def encoded_p(directions: Directions | Untested, first: int) -> float:
+    """Missing for a concept that has no probes, unless it is known that no layer can encode it."""
+    if isinstance(directions, Untested):
+        return 1.0 if directions.unseen else np.nan
+    return float(staged_p(directions.auc.real.mean(), directions.auc.null, first))
+
+
+def verdicts(score: Array, p: Array, encoded_p: Array, alpha: float) -> Array:
+    moved = np.where(p > alpha, "within_null", np.where(score > 0, "raises", "lowers"))
+    return np.where(encoded_p > alpha, "not_encoded", np.where(np.isnan(score), "not_tested", moved))
+
+
+def corrected(summary: pd.DataFrame, alpha: float, correction: str) -> pd.DataFrame:
+    """The summary with its p-values corrected across all of its rows, and the verdicts that follow."""
+    p, encoded = (adjust(summary[name].to_numpy(), correction) for name in ("p_value", "encoded_p"))
+    verdict = verdicts(summary["ics"].to_numpy(), p, encoded, alpha)
+    return summary.assign(p_adjusted=p, encoded_p_adjusted=encoded, verdict=verdict)[SUMMARY_COLUMNS]
+
+
+def summary_table(
+    tally: ScoreAccumulator, names: Sequence[str], auc: Array, encoded: Array, first: int, alpha: float, correction: str
+) -> pd.DataFrame:
+    """`auc` and `encoded` are each concept's mean AUC and its p-value."""
+    ics, cs, positive = tally.class_scores()
+    columns = {
+        **dict(zip(_TESTED, against_null(ics, first), strict=True)),
+        "presence": tally.column("presence").mean(0),
+        "sensitivity": tally.column("sensitivity").mean(0),
+        "tcav": positive.real.mean(1),
+        "tcav_p": against_null(cs, first)[-1],
+        "auc": auc,
+        "encoded_p": encoded,
+    }
+    return corrected(pd.DataFrame(columns, index=pd.Index(names, name="concept")), alpha, correction)
+
+
+def local_table(tally: ScoreAccumulator, summary: pd.DataFrame, alpha: float, correction: str) -> pd.DataFrame:
+    """Each example's p-values are corrected across the concepts."""
+    index = pd.MultiIndex.from_product([range(len(tally.examples)), summary.index], names=["example", "concept"])
+    p = adjust(tally.column("p_value"), correction)
+    verdict = verdicts(tally.column("ics"), p, summary["encoded_p_adjusted"].to_numpy(), alpha)
+    table = pd.DataFrame(tally.local.reshape(len(index), -1), index=index, columns=LOCAL)
+    return table.assign(p_adjusted=p.ravel(), verdict=verdict.ravel())[LOCAL_COLUMNS]

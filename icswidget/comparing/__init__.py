@@ -1,0 +1,1 @@
+"""LIME against SHAP, judged by the REVEL metrics."""

@@ -1,1 +1,0 @@
-"""Integrated Conceptual Sensitivity: concept vectors, their scores and their nulls."""

@@ -1,0 +1,345 @@
+"""A source: items of one modality, which stay as they were first read however often they are read again."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+
+from icswidget.data import pictures
+from icswidget.data.identity import digest
+from icswidget.data.packing import Packing
+from icswidget.data.picture_checks import all_at_once
+from icswidget.data.pictures import PictureBytes
+from icswidget.data.wrappers import Entry, first_repeat
+from icswidget.support.progress import Notes, checkpoint, muted, noting, warn
+
+if TYPE_CHECKING:
+    from icswidget.data.modalities.base import Modality
+
+COPIED_BYTES = 32 * 2**20
+
+
+class ChangedError(ValueError):
+    """An item is no longer what it was when it was first read."""
+
+
+class Lazy(Sequence[Any]):
+    def __init__(self, length: int, fetch: Callable[[int], Any]) -> None:
+        self._length, self._fetch = length, fetch
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        if not 0 <= index < self._length:
+            raise IndexError(index)
+        return self._fetch(int(index))
+
+
+@dataclass
+class Allowance:
+    """The memory that some sources may spend, between them, on copies of their items."""
+
+    left: int = field(default_factory=lambda: COPIED_BYTES)
+
+
+@dataclass(eq=False)
+class Store:
+    """The user's items, with the key of each from when it was first read, and copies of as many as are allowed."""
+
+    items: Sequence[Any]
+    private: bool = False  # the items are our own, so they cannot change
+    computed: bool = False  # reading an item runs the user's code
+    allowance: Allowance = field(default_factory=lambda: Allowance(0))
+    keys: dict[int, bytes] = field(default_factory=dict)
+    copies: dict[int, Any] = field(default_factory=dict)
+    stamps: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of files, to notice changes without reading
+    notes: Notes = field(default_factory=dict)  # the warnings that reading its items has given
+    altered: int | None = None  # a computed item that was seen to differ; the background cannot always compute it
+
+
+class Origin(NamedTuple):
+    """The folder, list or table that a source was made of."""
+
+    differs: Callable[[], bool]  # whether it now has other items
+    read: Callable[[], "Dataset"]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Nothing is decoded until it is asked for. An item that has changed since then is never passed off as the old."""
+
+    title: str  # names the source in messages
+    modality: "Modality"
+    places: Sequence[tuple[Store, int]]
+    names: Sequence[str]
+    labels: Sequence[Any] | None = None
+    folders: Sequence[str] | None = None  # for a folder with subfolders: the one that each item is in, or ""
+    table: pd.DataFrame | None = None  # all the rows, for a source made of a DataFrame
+    origin: Origin | None = None
+    holds_numpy: bool = False  # the user's own functions are then likely to take NumPy arrays
+    shuffled: bool = False  # it came from a loader that shuffles, so nothing can be matched to it by position
+    packing: Packing = field(default_factory=Packing)  # how the user's items held their inputs
+    devices: Mapping[str, torch.device] = field(default_factory=dict)  # where the user's tensors were, by argument
+    remarks: tuple[str, ...] = ()  # on how it is read, as far as that was known from the start
+    entries: Sequence[Entry] | None = None  # for a dataset or a loader: where each item comes from
+    transformed: bool = False  # it comes from a dataset that prepares its items itself
+    kept_padding: str | None = None  # the side of it that is padded, if the model reads that padding
+
+    @classmethod
+    def of(cls, title: str, modality: "Modality", store: Store, names: Sequence[str]) -> "Dataset":
+        return cls(title, modality, [(store, index) for index in range(len(names))], names)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how the items are read. The remarks name files, so they take precedence."""
+        later = [note for store in dict.fromkeys(store for store, _ in self.places) for note in store.notes]
+        return [*self.remarks, *(note for note in dict.fromkeys(later) if not self._has_remarked(note))]
+
+    def _has_remarked(self, note: str) -> bool:
+        return any(remark.startswith(note) for remark in self.remarks)
+
+    @contextmanager
+    def _reading(self, store: Store) -> Iterator[None]:
+        """Warnings stay with the items, since later results are made from caches and do not read them again."""
+        with muted(), noting() as heard:
+            yield
+        for note in heard:
+            is_new = note not in store.notes
+            store.notes[note] = None
+            if is_new and not self._has_remarked(note):
+                warn(note)
+
+    def read_labels(self) -> list[Any]:
+        """A dataset gives a label only with its item, so this meets every bad item. They are named all at once."""
+        labels, errors = [], list[Exception]()
+        for index in range(len(self.labels or ())):
+            checkpoint()
+            try:
+                labels.append(self.labels[index])  # type: ignore[index]
+            except OSError as error:
+                file = self.entries and self.entries[index].file
+                errors.append(
+                    ValueError(f"Cannot read {file or self.describe(index)} ({error}). Remove or replace it.")
+                )
+        if errors:
+            raise all_at_once(errors, f"items of {self.title} cannot be read")
+        return labels
+
+    def describe(self, index: int) -> str:
+        return f"item {self.names[index]!r} of {self.title}"
+
+    def load(self, index: int) -> Any:
+        """The item in its modality's own form: an RGB picture, a string, a one-row DataFrame, or tensors."""
+        store, position = self.places[index]
+        copied, content = position in store.copies, self._content(index)
+        if not copied and not isinstance(content, PictureBytes):
+            return content
+        with self._reading(store):
+            return self.modality.load(content, self.describe(index))
+
+    def as_given(self, index: int, loaded: Any) -> Any:
+        """A copy of an item in the form in which the user gave it. `loaded` is the item, and stands for a file."""
+        store, position = self.places[index]
+        item = loaded if isinstance(loaded, pd.DataFrame) else store.items[position]
+        if isinstance(item, Path | PictureBytes):
+            return np.array(loaded) if self.holds_numpy else _copy(loaded)
+        if item is not loaded and digest(self.modality.load(item, self.describe(index))) != digest(loaded):
+            raise self._refusal(index, "has changed")
+        if isinstance(item, Mapping):
+            item = {name: loaded[name] if isinstance(part, Path) else part for name, part in item.items()}
+        return self.packing.as_given(_copy(item))
+
+    def file(self, index: int) -> Path | None:
+        store, position = self.places[index]
+        return item if not store.computed and isinstance(item := store.items[position], Path) else None
+
+    def files(self) -> list[Path] | None:
+        """Each item's file, if all are known."""
+        if self.entries and self.entries[0].file:
+            files = [entry.file for entry in self.entries]
+        else:
+            files = [self.file(index) for index in range(len(self))] if self.file(0) else [None]
+        return None if None in files else [file for file in files if file]
+
+    @property
+    def holds_pictures(self) -> bool:
+        """Or other items so large that no two are equal by chance, unlike two people's rows or short texts."""
+        if self.modality.model_ready:
+            return getattr(self.load(0), "ndim", 0) > 1
+        return self.modality.slow_to_decode
+
+    def copies(self) -> np.ndarray:
+        """A number for each item, which exact copies of a picture share."""
+        if not self.holds_pictures:
+            return np.arange(len(self))
+        numbers: dict[bytes, int] = {}
+        return np.array([numbers.setdefault(self.key(index), len(numbers)) for index in range(len(self))])
+
+    def require_no_repeats(self) -> None:
+        """For examples, each of which counts as evidence."""
+        if repeat := first_repeat(self.entries or ()):
+            place, different = repeat
+            raise ValueError(
+                f"The {len(self):,} items of {self.title} are only {different:,} different ones: a sampler or a subset "
+                f"draws copies, such as item {place}. Each copy would count as a new example. Pass the dataset "
+                "itself, or a loader with no sampler."
+            )
+
+    def require_order(self, other: str) -> None:
+        if self.shuffled:
+            raise ValueError(
+                f"The loader of {self.title} shuffles, so its items cannot be matched to {other}. "
+                "Pass its dataset, or use shuffle=False."
+            )
+
+    def key(self, index: int) -> bytes:
+        """Equal only for items with the same content."""
+        store, position = self.places[index]
+        if position not in store.keys:
+            store.keys.setdefault(position, _key(self._content(index)))
+        return store.keys[position]
+
+    def known_key(self, index: int) -> bytes | None:
+        """The item's key, if that is known without reading the item."""
+        store, position = self.places[index]
+        return store.keys.get(position)
+
+    def _present(self, index: int) -> Any:
+        """The item as it is now: the bytes of a file, or else the item loaded."""
+        store, position = self.places[index]
+        with self._reading(store):
+            item = store.items[position]
+            if isinstance(item, Path):
+                return PictureBytes(str(item), item.read_bytes())
+            return item if isinstance(item, PictureBytes) else self.modality.load(item, self.describe(index))
+
+    def _content(self, index: int) -> Any:
+        """The item as it was first read."""
+        store, position = self.places[index]
+        if store.private or position in store.copies:
+            return self._present(index) if store.private else store.copies[position]
+        try:
+            stamp = None if store.computed else _stamp(store.items[position])
+            content = self._present(index)
+        except FileNotFoundError:
+            raise self._refusal(index, "is gone") from None
+        key = _key(content)
+        if store.keys.setdefault(position, key) != key:
+            raise self._refusal(index, "has changed")
+        if stamp:
+            store.stamps[position] = stamp
+        if (size := _size(content)) <= store.allowance.left:
+            store.allowance.left -= size
+            store.copies[position] = _copy(content)
+        return content
+
+    def _refusal(self, index: int, how: str) -> ChangedError:
+        return ChangedError(
+            f"The {self.describe(index)} {how} since it was first read, and it is needed again. Put it back, or start "
+            "from the data as it is now: press Refresh in the widget, or make a new explainer."
+            + " If the dataset has random transforms, turn them off."
+            * self.places[index][0].computed
+        )
+
+    def keep_copies(self, allowance: Allowance) -> None:
+        """Copy items as they are first read, so that they outlast a change to the user's data."""
+        for store in {store for store, _ in self.places}:
+            store.allowance = allowance
+
+    def changed_item(self, quickly: bool = False) -> str | None:
+        """An item that differs from its first reading. A quick look trusts files' dates, and samples a long source."""
+        most = len(self) if not quickly else 16 if self.places[0][0].computed else 1000
+        for index in range(0, len(self), -(-len(self) // most)):
+            store, position = self.places[index]
+            if store.private or position not in store.keys:
+                continue
+            try:
+                dated = quickly and position in store.stamps and store.stamps[position] == _stamp(store.items[position])
+                if position == store.altered or (not dated and _key(self._present(index)) != store.keys[position]):
+                    store.altered = position if store.computed else None
+                    return self.describe(index)
+            except Exception:  # what can no longer be read has changed
+                return self.describe(index)
+        return None
+
+    def change(self, quickly: bool = False) -> str | None:
+        """What has changed: an item, or the folder, list or table that the items came from."""
+        return self.changed_item(quickly) or (self.title if self.origin and self.origin.differs() else None)
+
+    def renewed(self, refreshing: bool = True) -> "Dataset":
+        """The data as it is now if it has changed, and otherwise this very source.
+
+        Short of `refreshing`, only a changed item counts, and data that can no longer be read stays as it was.
+        """
+        if not self.origin or not (self.change() if refreshing else self.changed_item()):
+            return self
+        with suppress(*() if refreshing else (OSError, ValueError)):
+            return self.origin.read()
+        return self
+
+    def take(self, indices: Iterable[int]) -> "Dataset":
+        chosen = list(indices)
+        places, names = [self.places[i] for i in chosen], [self.names[i] for i in chosen]
+        cleared: dict[str, Any] = dict.fromkeys(("labels", "folders", "table", "origin", "entries"))
+        return replace(self, places=places, names=names, shuffled=False, **cleared)
+
+    def part(self, indices: Sequence[int]) -> "Dataset":
+        """As `take`, but the rows of a table stay one table."""
+        return replace(self.take(indices), table=None if self.table is None else self.table.iloc[list(indices)])
+
+    def portable(self) -> "Dataset":
+        """A copy that holds its items and nothing else: it depends on no file and on nothing of the user's."""
+        items = [_copy(self._content(index), "cpu") for index in range(len(self))]
+        copied = Dataset.of(self.title, self.modality, Store(items, private=True), list(self.names))
+        return replace(copied, devices=self.devices, remarks=self.remarks)
+
+    def __add__(self, other: "Dataset") -> "Dataset":
+        if other.modality.name != self.modality.name:
+            raise TypeError(f"Cannot add {other.modality.name}s to {self.title}, which holds {self.modality.name}s.")
+        return replace(self.take(()), places=[*self.places, *other.places], names=[*self.names, *other.names])
+
+
+def _key(content: Any) -> bytes:
+    return digest(content.data if isinstance(content, PictureBytes) else content)
+
+
+def _stamp(item: Any) -> tuple[int, ...] | None:
+    return pictures.stamp(item) if isinstance(item, Path) else None
+
+
+def _size(content: Any) -> int:
+    if isinstance(content, dict):
+        return sum(map(_size, content.values()))
+    if isinstance(content, pd.DataFrame):
+        return 5000 + int(content.memory_usage(deep=True).sum())
+    if isinstance(content, PictureBytes):
+        return 500 + len(content.data)
+    if isinstance(content, Image.Image):
+        return 500 + 4 * content.width * content.height
+    if isinstance(content, tuple):
+        return sum(map(_size, content))
+    return 500 + getattr(content, "nbytes", 0) + (len(content) if isinstance(content, str) else 0)
+
+
+def _copy(content: Any, device: str | None = None) -> Any:
+    if isinstance(content, pd.DataFrame):
+        return cloudpickle.loads(cloudpickle.dumps(content))  # its own `copy` shares the arrays in its cells
+    if isinstance(content, Mapping):
+        return {key: _copy(value, device) for key, value in content.items()}
+    if isinstance(content, torch.Tensor):
+        return content.detach().to(device, copy=True)
+    if isinstance(content, list):
+        return copy.deepcopy(content)
+    return content.copy() if isinstance(content, Image.Image | np.ndarray | pd.Series) else content

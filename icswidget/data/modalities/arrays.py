@@ -1,0 +1,98 @@
+"""Model-ready arrays and tensors, alone or in a dict: rows, pictures, signals, volumes, or a tokenizer's output."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from icswidget.data.dataset import Dataset
+from icswidget.data.layouts.pictures import Picture, pixel_box
+from icswidget.data.layouts.rows import Tokens
+from icswidget.data.modalities.seen import Seen
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.samples import Sample, as_planes, as_sample, as_tensors, main_input, main_key, with_main_input
+
+
+def is_bytes(item: Any) -> bool:
+    """Whether this is an array of `uint8`, which is how raw pictures are kept."""
+    return isinstance(item, torch.Tensor | np.ndarray) and str(item.dtype).endswith("uint8")
+
+
+class Arrays(Seen):
+    """A loaded item is a tensor, or a dict of tensors by the model's argument names."""
+
+    name = "tensor"
+    model_ready = True
+
+    def holds(self, item: Any, as_text: bool) -> bool:
+        array = isinstance(item, torch.Tensor | np.ndarray)
+        return not (is_bytes(item) and item.ndim >= 2) if array else isinstance(item, Mapping | list | tuple)
+
+    def load(self, item: Any, name: str) -> Any:
+        try:
+            return as_tensors(item)
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                f"There is something other than numbers in {name} ({error}). Remove or convert it."
+            ) from error
+
+    def as_batch(self, example: Any, like: Sample | None, preprocess: Any) -> Any:
+        if isinstance(example, Mapping) and like and (key := main_key(like)) in example:
+            return [example] if getattr(example[key], "ndim", None) == like[key].ndim else example
+        if not isinstance(example, torch.Tensor | np.ndarray) or is_bytes(example):
+            return example
+        ndim = main_input(like).ndim if like else example.ndim - (len(example) == 1)
+        return example[None] if example.ndim <= ndim else example
+
+    def ways_to_feed(
+        self, dataset: Dataset, preprocessor: Preprocessor, modules: Sequence[nn.Module]
+    ) -> list[tuple[bool, str]]:
+        grey = super().ways_to_feed(dataset, preprocessor, modules)[0][0]  # for raw pictures that may come later
+        return [(grey, "pillow"), (grey, "float")]
+
+    def prepare(self, preprocessor: Preprocessor, item: Any, name: str) -> Sample:
+        return as_sample(item.double() if preprocessor.form == "float" and not isinstance(item, dict) else item)
+
+    def another(self, sample: Sample) -> Sample:
+        return super().another(sample) if main_input(sample).ndim > 1 else sample  # columns cannot be swapped
+
+    def to_witness(self, item: Any, preprocessor: Preprocessor) -> Any:
+        return {k: (v.float() if v.dtype == torch.bfloat16 else v).cpu().numpy() for k, v in as_sample(item).items()}
+
+    def smaller(self, item: Any) -> list[Any]:
+        x = main_input(as_sample(item))
+        planes = as_planes(x)
+        if planes is None or x.ndim == 2 or min(planes.shape[1:]) <= 64:
+            return []
+        small = [planes[:, :: planes.shape[1] // n, :: planes.shape[2] // n][:, :n, :n] for n in (16, 32, 64)]
+        return [with_main_input(as_sample(item), y if planes.shape == x.shape else y.permute(1, 2, 0)) for y in small]
+
+    def notes(self, dataset: Dataset, preprocessor: Preprocessor) -> list[str]:
+        sample = as_sample(dataset.load(0))
+        return self._doubts(sample, self.layouts(sample, preprocessor), preprocessor)
+
+    def words(self, dataset: Dataset, index: int, preprocessor: Preprocessor) -> list[tuple[str, list[int]]] | None:
+        sample = preprocessor.sample(dataset, index)
+        tokens = self.layouts(sample, preprocessor)[main_key(sample)]
+        return [(token, [i]) for i, token in enumerate(tokens.words)] if isinstance(tokens, Tokens) else None
+
+    def crop(self, dataset: Dataset, index: int, preprocessor: Preprocessor, edges: Sequence[float]) -> Any:
+        item = dataset.load(index)
+        key = main_key(as_sample(item))
+        if not isinstance(picture := self.parts(item, preprocessor)[key], Picture):
+            return super().crop(dataset, index, preprocessor, edges)
+        left, top, right, bottom = pixel_box(edges, *picture.sides[::-1])
+        part = picture.arranged(picture.values)[None, :, top:bottom, left:right].float()
+        enlarged = torch.nn.functional.interpolate(part, size=picture.sides, mode="bilinear")[0]
+        return self.with_parts(item, {key: picture.restored(enlarged).to(picture.values.dtype)})
+
+    def parts(self, item: Any, preprocessor: Preprocessor) -> dict[Any, Any]:
+        return self.layouts(as_sample(item), preprocessor)
+
+    def with_parts(self, item: Any, edited: Mapping[Any, Any]) -> Any:
+        return {**item, **edited} if isinstance(item, dict) else edited[""]
+
+
+ARRAYS = Arrays()

@@ -1,0 +1,112 @@
+"""What discovery leaves behind: a layer's components, the concepts that are made of them, and where they lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from icswidget.data.identity import digest
+from icswidget.discovery.factors import Factors
+from icswidget.support.statistics import Array
+
+
+class Group(NamedTuple):
+    """What sets some rows of a table apart."""
+
+    columns: Sequence[str]
+    description: str
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """One fit. It holds no model, and has a meaning only for the weights that it was fitted to."""
+
+    layer: str
+    weights: str
+    factors: Factors
+    stability: Array  # of each component
+    fitted_to: Sequence[str]  # the identities of the examples that shaped it, which can never check it
+    sketches: Array | None  # of those, by which their near-copies are known
+    groups: Sequence[Group] = ()  # for a table, one for each component
+    # If regions are narrowed to their cores, (components, *grid): how strong each must be in a cell to hold it.
+    floors: Array | None = None
+    halos: Sequence[int] = ()  # if regions are widened: by how many cells, for each component
+
+    @cached_property
+    def key(self) -> bytes:
+        return digest(
+            [
+                self.layer,
+                self.factors.components,
+                self.factors.centre,
+                repr((self.groups, list(self.halos))),
+                self.floors,
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FoundConcept:
+    """A concept from `ics.discover`. Pass it among the concepts of `ics.explore` to check it on other examples.
+
+    It belongs to the weights that it was found in, and another model refuses it.
+
+    Attributes:
+        stability: Whether other examples give the same concept, from 0 to 1. Do not trust one under 0.6.
+        kept: Whether it stays when a widget finds concepts again.
+        suggestion: A name that another model proposed for it in a widget, or None.
+        dictionary: The fit that it came from, which holds all the components that were found in the layer together.
+        members: The positions of its own components in that fit. There are several after concepts are merged.
+
+    Example:
+        >>> concept = ics.discover(model, "photos/wolf", n=3, preprocess=processor)["concept 1"]
+        >>> ics.explore(model, "more/wolf", {"snow": concept}, preprocess=processor)
+    """
+
+    dictionary: Dictionary
+    members: tuple[int, ...]  # its components: several, after a merge
+    kept: bool = False  # it stays when a widget finds concepts again
+    suggestion: str | None = None  # a name that another model proposed
+
+    _no_items: ClassVar[str] = "a found concept. Give it to ics.explore as a concept of its own, in no Concept or Edit"
+
+    @property
+    def stability(self) -> float:
+        """Whether other examples give the same concept, from 0 to 1. After a merge, it is the lowest of the parts'."""
+        return float(self.dictionary.stability[list(self.members)].min())
+
+    def __repr__(self) -> str:
+        return f"<a concept found at the layer {self.dictionary.layer!r}>"
+
+
+@dataclass(frozen=True, eq=False)
+class ComponentMap:
+    """Where a dictionary's components lie in one example.
+
+    An example is made of units: the cells of a grid over a picture, signal or volume, or words, or columns.
+    """
+
+    labels: Array  # the strongest component of each unit, or -1
+    strength: Array  # of each component
+    sides: tuple[int, ...]  # of the input's own positions
+    words: Sequence[str] = ()
+    owners: Sequence[int] = ()  # the word of each token, or -1
+
+    def of(self, concept: FoundConcept) -> Array:
+        return (self.labels[..., None] == concept.members).any(-1)
+
+    def on_input(self, units: Array) -> Array:
+        return np.append(units, False)[list(self.owners)] if self.words else stretched(units, self.sides)
+
+
+def stretched(cells: Array, sides: Sequence[int]) -> Array:
+    """The value of the cell that each of the input's positions lies in."""
+    return cells[np.ix_(*(np.arange(side) * count // side for count, side in zip(cells.shape, sides, strict=True)))]
+
+
+def grown(cells: Array, halo: int) -> Array:
+    from scipy.ndimage import maximum_filter
+
+    return maximum_filter(cells, 2 * halo + 1, mode="constant")

@@ -1,0 +1,1 @@
+"""Edits: the user's own, and the ready-made ones by kind of input."""

@@ -1,0 +1,188 @@
+"""An edit of the user's own: a function, columns to set, or the examples already edited."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import torch
+
+from icswidget.data.dataset import Dataset
+from icswidget.data.matching import index_clash
+from icswidget.data.modalities.tables import TABLES, as_table, row_like
+from icswidget.data.modalities.text import PAIRS, TEXTS
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.previews import cell
+from icswidget.data.reading import Texts, as_dataset
+from icswidget.data.samples import as_sample, as_tensors
+from icswidget.data.streams import collect
+from icswidget.interventions.edited import Edited, EditError, Editing, each_item, whole_table
+from icswidget.interventions.edits.columns import column_name, set_columns
+
+
+class Edit:
+    """A way to take a concept out of an example, so that its effect can be measured by running the model again.
+
+    Pass it among the concepts of `ics.explore` or `ics.audit`, or the edits of `ics.intervene`. `ics.edits` has
+    ready-made ones.
+
+    Args:
+        how: What to do to each example. It is one of these:
+
+            - A function of one item that returns it without the concept, and gives the same answer each time. It gets a
+              copy of the item as you gave it: a file arrives as an RGB PIL picture, and a table's row as a Series.
+              Several inputs arrive in their dict or tuple, without the label.
+            - For a table, a mapping from columns to the values to set them to, such as `{"sex": "Male"}`.
+            - The same examples in the same order, already edited, in any form that examples can take.
+
+    Example:
+        >>> def without_corner(picture):
+        ...     picture.paste("grey", (0, 0, 4, 4))
+        ...     return picture
+        >>> ics.intervene(model, "photos/zebra", {"the stamp": ics.Edit(without_corner)}, preprocess=processor)
+    """
+
+    def __init__(self, how: Any) -> None:
+        if how is None or isinstance(how, type):
+            remedy = f"Call it first: {how.__name__}()." if how else "Pass a function, columns or edited examples."
+            raise TypeError(f"An edit cannot be {how!r}. {remedy}")
+        if isinstance(how, Edit):
+            raise TypeError(f"{how!r} is an edit already. Use it as it is.")
+        if isinstance(how, Mapping) and not how:
+            raise ValueError("An edit's mapping is empty. Name a column and its new value.")
+        if isinstance(how, Mapping) and any(isinstance(value, pd.Series) for value in how.values()):
+            raise TypeError("An edit sets a column to one value. For a value in each row, pass table.assign(...).")
+        columns = isinstance(how, Mapping) and not any(getattr(value, "ndim", 0) for value in how.values())
+        self._values = dict(how) if columns else None
+        self._how = collect(how, "the edited examples") if hasattr(how, "__next__") else how
+
+    def __repr__(self) -> str:
+        if self._values:
+            return f"Edit({self._values})"
+        return f"Edit({getattr(self._how, '__name__', 'a function') if callable(self._how) else 'edited examples'})"
+
+    @property
+    def _action(self) -> str | None:
+        """What is done to an example, in a few words."""
+        if self._values and len(self._values) > 2:
+            return f"{len(self._values)} columns set"
+        return (
+            ", ".join(f"{column_name(name)} set to {cell(value)}" for name, value in (self._values or {}).items())
+            or None
+        )
+
+    @property
+    def _columns(self) -> list[str]:
+        """The columns that it replaces."""
+        return [column_name(name) for name in self._values or ()]
+
+    @property
+    def _listed(self) -> bool:
+        """Whether it holds something for each example, and so fits those examples alone."""
+        return not self._values and not callable(self._how)
+
+    def _apply(self, editing: Editing) -> Edited:
+        if self._values:
+            return set_columns(editing, self._values)
+        if callable(self._how):
+            return each_item(editing, lambda index, loaded: _call(self._how, editing, index, loaded))
+        return _already_edited(self._how, editing)
+
+
+def as_edit(given: Any) -> Edit:
+    return given if isinstance(given, Edit) else Edit(given)
+
+
+def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
+    examples = editing.examples
+    if examples.modality is TABLES:
+        try:
+            after = function(examples.as_given(index, loaded).astype(object).iloc[0].copy())
+        except Exception as error:
+            try:  # it may be written for a table, as with `assign`
+                after = function(examples.as_given(index, loaded))
+            except Exception:
+                raise error from None
+        after = row_like(after, loaded) if isinstance(after, pd.Series | Mapping) else after
+    else:
+        given = examples.as_given(index, loaded)
+        try:
+            after = examples.packing.from_given(function(given))
+        except AttributeError as error:
+            raise EditError(
+                f"The edit {editing.name!r} failed on {examples.describe(index)}: AttributeError: {error}. An edit "
+                f"gets each example in the form in which you gave it, which here is {type(given).__name__}."
+            ) from error
+        if isinstance(after, dict) and isinstance(loaded, dict):
+            after = {key: _number_like(part, loaded.get(key)) for key, part in after.items()}
+    if difference := _other_kind(after, loaded, examples):
+        raise EditError(
+            f"The edit {editing.name!r} turned {examples.describe(index)}, a {examples.modality.name}, into "
+            f"{difference}. It must return an item of the kind that it was given."
+        )
+    if examples.modality is TABLES:
+        editing.require_known_categories(loaded, after)
+    return after
+
+
+def _number_like(new: Any, old: Any) -> Any:
+    """An age of 30 in the place of a float is a float."""
+    floats = isinstance(old, torch.Tensor) and old.is_floating_point()
+    return old.new_tensor(new) if floats and isinstance(new, int | float) else new
+
+
+def _other_kind(after: Any, before: Any, examples: Dataset) -> str | None:
+    """How an edited item differs in kind from the loaded one, if it does."""
+    modality = examples.modality
+    if (
+        isinstance(after, os.PathLike)
+        or isinstance(after, str) != (modality is TEXTS)
+        or not modality.holds(after, True)
+    ):
+        return "None" if after is None else f"a {type(after).__name__} {getattr(after, 'dtype', '')}".strip()
+    if modality is TABLES and set(after.columns) != set(before.columns):
+        return f"a row that differs in the columns {sorted(map(str, set(after.columns) ^ set(before.columns)))}"
+    if isinstance(before, dict) and (not isinstance(after, Mapping) or set(after) != set(before)):
+        return f"one with the parts {list(after)}" if isinstance(after, Mapping) else f"a {type(after).__name__}"
+    if modality.model_ready and _form(new := as_sample(as_tensors(after))) != _form(as_sample(before)):
+        return ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in new.items())
+    return None
+
+
+def _form(sample: Mapping[str, torch.Tensor]) -> dict[str, tuple[int, bool]]:
+    return {key: (value.ndim, value.is_floating_point()) for key, value in sample.items()}
+
+
+def read_edited(how: Any, name: str, preprocessor: Preprocessor, text: bool = False) -> Dataset:
+    sentences = text and isinstance(how, list | tuple | pd.Series)
+    for index, item in enumerate(how if sentences else ()):
+        if not isinstance(item, str) and not PAIRS.holds(item, True):
+            raise TypeError(f"Item {index} of the edit {name!r} is {item!r}. Give a text for each example.")
+    return as_dataset(Texts(how) if sentences else how, f"the edit {name!r}", preprocessor)
+
+
+def _already_edited(how: Any, editing: Editing) -> Edited:
+    examples = editing.examples
+    given = read_edited(how, editing.name, editing.preprocessor, examples.modality in (TEXTS, PAIRS))
+    editing.require_one_each(len(given), "edited examples")
+    given.require_order("the examples")
+    if given.modality.name != examples.modality.name:
+        raise TypeError(
+            f"The edit {editing.name!r} holds {given.modality.name}s, and {examples.describe(0)} is a "
+            f"{examples.modality.name}. Give the edited examples in the same form as the examples."
+        )
+    ours, theirs = ([os.path.splitext(name)[0] for name in dataset.names] for dataset in (examples, given))
+    if examples.table is not None and given.table is not None:
+        index = index_clash(examples.table.index, given.table.index)
+    else:
+        reordered = examples.modality not in (TEXTS, PAIRS) and sorted(ours) == sorted(theirs)
+        index = next((i for i, name in enumerate(ours) if reordered and name != theirs[i]), None)
+    if index is not None:
+        raise ValueError(
+            f"The edit {editing.name!r} has {given.names[index]!r} in the place of {examples.describe(index)}. "
+            "Put the edited examples in the same order, and give them the same names or index."
+        )
+    if examples.modality is TABLES:
+        editing.preprocessor.align(examples.load(0), examples.describe(0))
+        return whole_table(editing, editing.preprocessor.align(as_table(given), given.title))
+    return each_item(editing, lambda index, loaded: _call(lambda _: given.load(index), editing, index, loaded))

@@ -1,0 +1,1 @@
+"""Every sentence and plot about a result, made from its records."""

@@ -1,0 +1,138 @@
+"""Concepts' effects, and their scores over their nulls."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from icswidget.report.plots.figure import COLOURS, GREY, given_axes, literal, new_figure, violin
+from icswidget.report.plots.rows import EffectRows, IcsRows
+from icswidget.support.statistics import Array
+from icswidget.support.wording import signed, verdict_words
+
+_DOTS = 150
+_UNCLEAR, _HATCH = "#6B7280", "////"
+
+
+def scores_figure(
+    names: Sequence[str],
+    rows: Sequence[int],
+    ics: IcsRows | None,
+    effects: EffectRows | None,
+    title: str,
+    quantity: str,
+    ax: Any,
+) -> Figure:
+    """The effects to the left of the ICS, for the concepts at `rows`. `ax` holds an axes for each, or is None."""
+    count = bool(ics) + bool(effects)
+    if ax is None:
+        figure: Figure = new_figure(5 + 3.5 * count, 1.8 + 0.45 * len(rows))
+        grid = figure.add_gridspec(1, count)
+        panels = [figure.add_subplot(grid[column]) for column in reversed(range(count))][::-1]  # the ICS is axes[0]
+    else:
+        figure, panels = given_axes(ax, count)
+    dots = Line2D([], [], color="black", alpha=0.4, marker=".", linestyle="", label="each example")
+    key: list[Any] = [Line2D([], [], color="black", marker="|", label="95% interval"), dots]
+    for axes in panels:
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.set_yticks(range(len(rows)), [literal(names[row]) * (axes is panels[0]) for row in rows])
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.use_sticky_edges = False
+        axes.spines[["top", "left"]].set_visible(False)
+    if effects:
+        draw_effects(panels[0], effects, rows)
+        panels[0].set_xlabel(f"Effect: how far the {quantity}\nfalls without the concept")
+        if any(effects.evidence[row] == "unadjusted" for row in rows):
+            key.append(Patch(facecolor="none", edgecolor=_UNCLEAR, hatch=_HATCH, label="unadjusted: may be far off"))
+    if ics:
+        _draw_ics(panels[-1], ics, rows)
+        panels[-1].set_xlabel(f"ICS: sensitivity of the {quantity}\nto the concept's direction")
+        key.append(Patch(color=GREY, label="ICS by chance"))
+    title += f"; {len(rows)} of {len(names)} concepts" * (len(rows) < len(names))
+    if ax is None:
+        figure.suptitle(literal(title, 50 + 45 * count), fontsize=10)
+        figure.legend(handles=key, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    else:
+        panels[0].set_title(literal(title, 70), fontsize=9, loc="left")
+    return figure
+
+
+def draw_effects(axes: Any, effects: EffectRows, rows: Sequence[int]) -> None:
+    words = []
+    for place, row in enumerate(rows):
+        value, evidence = effects.value[row], effects.evidence[row]
+        words.append("no number" if np.isnan(value) else f"{signed(value)}\n{evidence}")
+        colour = COLOURS[int(value < 0)] if effects.clear[row] else _UNCLEAR
+        hollow = {"facecolor": "none", "edgecolor": colour, "hatch": _HATCH}
+        axes.barh(place - 0.08, value, 0.34, **(hollow if evidence == "unadjusted" else {"color": colour}))
+        if interval := effects.interval[row]:
+            axes.hlines(place - 0.08, *interval, color="black", linewidth=1.2, zorder=3)
+    _finish(axes, np.array([effects.spread[row] for row in rows]), words)
+
+
+def _draw_ics(axes: Any, ics: IcsRows, rows: Sequence[int]) -> None:
+    scores, places = ics.scores.iloc[list(rows)], np.arange(len(rows))
+    axes.barh(places, scores["null_high"] - scores["null_low"], 0.84, scores["null_low"], color=GREY, alpha=0.5)
+    for place, null in enumerate(() if ics.null is None else ics.null[list(rows)]):
+        if np.isfinite(null).all():
+            counts, edges = np.histogram(null, 24)
+            tops = np.repeat(place + 0.42 - 0.84 * counts / counts.max(), 2)
+            axes.fill_between(np.repeat(edges, 2)[1:-1], place + 0.42, tops, color=GREY, linewidth=0)
+    colours = scores["verdict"].map({"raises": COLOURS[0], "lowers": COLOURS[1]}).fillna(_UNCLEAR)
+    axes.barh(places - 0.08, scores["ics"], 0.34, color=list(colours), zorder=2)
+    axes.hlines(places - 0.08, scores["ics_low"], scores["ics_high"], color="black", linewidth=1.2, zorder=3)
+    words = [
+        ("" if np.isnan(row.ics) else f"{signed(row.ics)}\n") + verdict_words(row.verdict, row.presence)
+        for row in scores.itertuples()
+    ]
+    _finish(axes, ics.spread[list(rows)], words)
+
+
+def _finish(axes: Any, spread: Array, words: Sequence[str]) -> None:
+    """Each example as a dot under its bar, and the words to the right."""
+    places, shown = np.arange(len(words)), spread[:, :: max(1, spread.shape[1] // _DOTS)]
+    axes.scatter(shown.ravel(), np.repeat(places + 0.26, shown.shape[1]), 9, "black", alpha=0.35, linewidths=0)
+    axes.locator_params(axis="x", nbins=5)
+    right = axes.secondary_yaxis("right")
+    right.set_ticks(places, words, fontsize=9)
+    for side in (axes, right):
+        side.tick_params(axis="y", length=0)
+        side.spines["right"].set_visible(False)
+
+
+def layers_figure(
+    real: Mapping[str, pd.DataFrame], null: Sequence[Array], marked: pd.Series | None, score: str, ax: Any
+) -> Figure:
+    """For each layer, draws by concept. `marked`, by (layer, concept), puts a star on significant scores."""
+    concepts = next(iter(real.values())).index
+    columns = min(3, len(concepts))
+    lines = -(-len(concepts) // columns)
+    if ax is None:
+        figure: Figure = new_figure(columns * max(3.0, 0.8 * len(real)) + 0.6, 2.8 * lines + 0.5)
+        panels = list(figure.subplots(lines, columns, sharey=True, squeeze=False).ravel())
+    else:
+        figure, panels = given_axes(ax, len(concepts))
+    for index, (axes, concept) in enumerate(zip(panels, concepts, strict=False)):
+        for position, (layer, draws) in enumerate(real.items()):
+            violin(axes, null[position][index], position + 0.2, 0.38, GREY)
+            violin(axes, draws.iloc[index].to_numpy(), position - 0.2, 0.38, COLOURS[0])
+            if marked is not None and marked[layer, concept]:
+                axes.annotate("*", (position - 0.2, draws.iloc[index].max()), ha="center", fontsize=13)
+        axes.axhline(0, color="black", linewidth=0.6)
+        axes.set_xticks(range(len(real)), [literal(layer, 24) for layer in real], rotation=25, ha="right", fontsize=8)
+        axes.set_title(literal(concept), fontsize=10)
+        axes.spines[["top", "right"]].set_visible(False)
+    if ax is not None:
+        panels[0].set_ylabel(score)
+        return figure
+    for axes in panels[len(concepts) :]:
+        axes.set_visible(False)
+    figure.supylabel(score, fontsize=10)
+    stars = "" if marked is None else " (* beyond chance)"
+    key = [Patch(color=COLOURS[0], label=f"the concept's CAVs{stars}"), Patch(color=GREY, label="chance")]
+    figure.legend(handles=key, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    return figure
