@@ -1,7 +1,7 @@
 """Seeded cases of both halves, whose numbers and saved files are recorded in tests/data.
 
-`python -m tests.released <folder>` records them with the code as it is. Files that are already recorded stand for what
-users have seen and saved, so they are never recorded again.
+`python -m tests.released <folder>` saves a file of each kind with the code as it is, and writes what each file gives to
+numbers.json beside them. What is already there stands for what users have seen and saved, so it is left as it is.
 """
 
 import json
@@ -127,20 +127,37 @@ def sweep():
 
 
 def columns(frame):
-    return {str(name): column.tolist() for name, column in frame.reset_index().items()}
+    """As they read from JSON, where a tuple is a list."""
+    return json.loads(json.dumps({str(name): column.tolist() for name, column in frame.reset_index().items()}))
+
+
+TABLES = {
+    ics.ConceptResult: "summary local examples similarity",
+    ics.InterventionResult: "summary local examples",
+    ics.Discovery: "summary strength examples",
+    ics.AuditResult: "findings overview accuracy confusion mistakes groups differences accuracy_differences examples",
+    ics.QuizResult: "summary tests participants examples agreement",
+    revel.RevelResult: "scores null_scores summary agreement missing tests cost examples",
+}
 
 
 def numbers_of(result):
-    """The public tables of either kind of result."""
+    """The public tables of any kind of result, without times, and without readings, which may be reworded."""
+    tables = {name: getattr(result, name) for name in TABLES[type(result)].split()}
+    found = {name: columns(one.drop(columns=["seconds", "reading"], errors="ignore")) for name, one in tables.items()}
     if isinstance(result, ics.ConceptResult):
-        found = {name: columns(getattr(result, name)) for name in ("summary", "local", "examples", "similarity")}
-        return {**found, "target": result.settings["target"]}
-    found = {name: columns(getattr(result, name)) for name in ("scores", "null_scores", "missing", "examples")}
-    if "features" not in result.scores:
-        found["weights"] = {
-            name: result.explanation(1, name, 1).weights.ravel().tolist() for name in result.summary.index
+        found["target"] = result.settings["target"]
+    if isinstance(result, ics.Discovery):
+        examples = result.examples.index
+        found["regions"] = {
+            one: [np.packbits(result.region(i, one)).tobytes().hex() for i in examples] for one in result
         }
-    return {**found, "cost": columns(result.cost.drop(columns="seconds"))}
+    if isinstance(result, revel.RevelResult) and "features" not in result.scores:
+        methods = result.summary.index
+        found["weights"] = {name: result.explanation(1, name, 1).weights.ravel().tolist() for name in methods}
+        found["attributions"] = result.attributions("SHAP").to_numpy().ravel().tolist()
+        found["preferred"] = list(result.preferred)
+    return found
 
 
 def concept_numbers(case, explainer):
@@ -223,47 +240,80 @@ def discoveries():
 
 
 def audits():
-    def of_table():
-        (rows, labels), models = ponds.applicants(20), {"old": ponds.judge(6.0), "new": ponds.judge(0.0)}
-        concepts = {**ics.Annotations(rows, rows[["form"]]), "score": ics.Edit({"score": 0})}
-        return ics.audit(models, rows, concepts, labels, bootstraps=2, permutations=2, progress=False).result
-
-    return {"pictures": lambda: ponds.audit(n=10, on_whales=3).result, "table": of_table}
+    few = {"bootstraps": 2, "permutations": 2, "progress": False}
+    (rows, accepted), judges = ponds.applicants(20), {"old": ponds.judge(6.0), "new": ponds.judge(0.0)}
+    concepts = {**ics.Annotations(rows, rows[["form"]]), "score": ics.Edit({"score": 0})}
+    texts, praised = ponds.reviews(20)
+    return {
+        "pictures": ponds.audit(n=10, on_whales=3),
+        "two_models": ponds.audit({"old": ponds.old(), "new": ponds.new()}, n=12, on_whales=3, **few),
+        "text": ics.audit(ponds.reader(3), texts, labels=praised, n=3, preprocess=marks.ids_of, **few),
+        "table": ics.audit(judges, rows, concepts, accepted, **few),
+    }
 
 
 def quiz_scores():
     return ics.score_quiz(people.study(people.result(), (3, 2, 3))[0])
 
 
-def record(folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    numbers = {"sweep": numbers_of(swept := sweep())}
-    swept.save(folder / "sweep.ics")
+def to_save():
+    """Everything that is kept as a file, with the file's name: its case, and its kind."""
+    yield "sweep", sweep()
     explainer, measured = with_effects()
-    explainer.save(folder / "effects-explainer.ics")
-    explainer.explain(table()["examples"]).save(folder / "effects-concepts.ics")
-    measured.save(folder / "effects-intervention.ics")
+    yield "effects-explainer", explainer
+    yield "effects-concepts", explainer.explain(table()["examples"])
+    yield "effects-intervention", measured
     for name, build in CASES.items():
         case = build()
         explainer = explainer_of(case)
-        numbers[name] = {"concepts": concept_numbers(case, explainer), "revel": revel_numbers(case)}
-        explainer.save(folder / f"{name}-explainer.ics")
-        explainer.explain(case["examples"], labels=[0, 1, 0]).save(folder / f"{name}-concepts.ics")
-        comparison_of(case, case["masking"][0]).save(folder / f"{name}-revel.ics")
+        yield f"{name}-explainer", explainer
+        yield f"{name}-concepts", explainer.explain(case["examples"], labels=[0, 1, 0])
+        yield f"{name}-revel", comparison_of(case, case["masking"][0])
     for name, build in SINCE_FORMAT_4.items():
         for kind, made in results_of(build()).items():
-            made.save(folder / f"{name}-{kind}.ics")
+            yield f"{name}-{kind}", made
     for name, (model, examples, preprocess) in discoveries().items():
         found = ics.discover(model, examples, 3, target=0, paste_onto=True, preprocess=preprocess, progress=False)
-        found.save(folder / f"found_{name}-discovery.ics")
+        yield f"found_{name}-discovery", found
         explainer = ics.ConceptExplainer(model, found, preprocess=preprocess, progress=False)
         explainer.explain(examples)
-        explainer.save(folder / f"found_{name}-explainer.ics")
-    for name, build in audits().items():
-        build().save(folder / f"audited_{name}-audit.ics")
-    quiz_scores().save(folder / "quiz-scores.ics")
-    rounded = json.loads(json.dumps(numbers), parse_float=lambda digits: float(f"{float(digits):.7g}"))
-    (folder / "numbers.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
+        yield f"found_{name}-explainer", explainer
+    for name, widget in audits().items():
+        yield f"audited_{name}-audit", widget.result
+    yield "quiz-scores", quiz_scores()
+
+
+def numbers_in(path):
+    """What a saved file gives. An explainer, and found concepts, are put to work on their case's examples."""
+    name, _, kind = path.stem.partition("-")
+    if name.startswith("found_"):
+        model, examples, preprocess = discoveries()[name.removeprefix("found_")]
+        if kind == "explainer":
+            found, explainer = {}, ics.ConceptExplainer.load(path, model, preprocess)
+        else:
+            found = numbers_of(discovery := ics.load(path))
+            explainer = ics.ConceptExplainer(model, discovery, preprocess=preprocess, progress=False)
+        return {**found, "checked again": numbers_of(ics.ConceptWidget(explainer, examples, target=0).found)}
+    if kind == "explainer":
+        case = (CASES | SINCE_FORMAT_4 | {"effects": table})[name]()
+        explainer = ics.ConceptExplainer.load(path, case["model"], case["preprocess"])
+        return numbers_of(explainer.explain(case["examples"]))
+    return numbers_of(ics.load(path))
+
+
+def record(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    file = folder / "numbers.json"
+    numbers = json.loads(file.read_text()) if file.exists() else {}
+    for name, made in to_save():
+        path = folder / f"{name}.ics"
+        if not path.exists():
+            made.save(path)
+        if path.name not in numbers:
+            text = json.dumps(numbers_in(path))
+            numbers[path.name] = json.loads(text, parse_float=lambda digits: float(f"{float(digits):.7g}"))
+    lines = (f'"{name}":{json.dumps(numbers[name], separators=(",", ":"))}' for name in sorted(numbers))
+    file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The two promises: the first release's numbers hold, and the files of every format open whole."""
+"""The two promises: the first release's numbers hold, and the files of every release open with their own numbers."""
 
 import json
 from pathlib import Path
@@ -8,19 +8,45 @@ import pytest
 
 import icswidget as ics
 from tests import released
-from tests.quiz import people
-from tests.widgets.front import ask
 
 DATA = Path(__file__).parent / "data"
 NUMBERS = json.loads((DATA / "released-numbers.json").read_text())
+RECORDED = {
+    f"{file.parent.name}/{name}": numbers
+    for file in sorted(DATA.glob("format-*/numbers.json"))
+    for name, numbers in json.loads(file.read_text()).items()
+}
+FORMATS = sorted(path.name for path in DATA.glob("format-*") if path.is_dir())
+WIDGETS = {
+    ics.ConceptResult: ics.ConceptWidget,
+    ics.Discovery: ics.ConceptWidget,
+    ics.AuditResult: ics.AuditWidget,
+    ics.revel.RevelResult: ics.RevelWidget,
+}
+DRAWN = {
+    "pictures": "data:image/png",
+    "text": "bad plot",
+    "table": '["town",',
+    "signal": '"lines":',
+    "volume": '"images":',
+    "several": '"weight"',
+    "audited_pictures": "data:image/png",
+    "audited_two_models": "data:image/png",
+    "audited_text": "plot",
+    "audited_table": '["form",',
+}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def formats_with(file):
-    """A format keeps files of the kinds that changed in it."""
-    found = sorted(path.parent.name for path in DATA.glob(f"format-*/{file}"))
-    assert found, file
-    return found
+def page_data(result, folder):
+    WIDGETS[type(result)](result).save_html(folder / "page.html")
+    page = (folder / "page.html").read_text(encoding="utf-8")
+    return page.partition('id="icswidget-snapshot">')[2].partition("</script>")[0]
+
+
+def saved_explainer(folder, name):
+    case = released.CASES[name]()
+    return case, ics.ConceptExplainer.load(DATA / folder / f"{name}-explainer.ics", case["model"], case["preprocess"])
 
 
 def assert_holds(found, recorded, where=""):
@@ -49,134 +75,82 @@ def test_a_sweep_holds():
     assert_holds(released.numbers_of(released.sweep()), NUMBERS["sweep"])
 
 
-WIDGETS = {"concepts": ics.ConceptWidget, "revel": ics.RevelWidget}
+def test_every_file_has_its_numbers_beside_it():
+    """Those of format 1 are the first release's numbers."""
+    assert RECORDED
+    assert set(RECORDED) == {f"{one}/{file.name}" for one in FORMATS[1:] for file in (DATA / one).glob("*.ics")}
 
 
-@pytest.mark.parametrize(("kind", "folder"), [(k, folder) for k in WIDGETS for folder in formats_with(f"text-{k}.ics")])
+@pytest.mark.parametrize("file", RECORDED)
+def test_a_saved_file_gives_the_numbers_recorded_beside_it(file):
+    assert_holds(released.numbers_in(DATA / file), RECORDED[file])
+
+
 @pytest.mark.parametrize("name", released.CASES)
-def test_saved_results_open_whole(kind, folder, name, tmp_path):
-    result = ics.load(DATA / folder / f"{name}-{kind}.ics")
-    assert_holds(released.numbers_of(result), NUMBERS[name][kind]["baseline 0" if kind == "concepts" else "0"])
-    result.save(tmp_path / "again.ics")
-    assert repr(ics.load(tmp_path / "again.ics")) == repr(result)
-    WIDGETS[kind](result).save_html(tmp_path / "page.html")
-    preview = {"pictures": "data:image/png", "text": "bad plot", "table": '["town",'}[name]
-    assert preview in (tmp_path / "page.html").read_text().partition('id="icswidget-snapshot"')[2]
+def test_results_of_format_1_give_the_first_releases_numbers(name):
+    assert_holds(released.numbers_in(DATA / f"format-1/{name}-concepts.ics"), NUMBERS[name]["concepts"]["baseline 0"])
+    assert_holds(released.numbers_in(DATA / f"format-1/{name}-revel.ics"), NUMBERS[name]["revel"]["0"])
 
 
-@pytest.mark.parametrize("folder", formats_with("table-revel.ics"))
-def test_saved_comparisons_give_attributions_with_the_columns_values(folder):
-    case = released.table()
-    loaded, fresh = ics.load(DATA / folder / "table-revel.ics"), released.comparison_of(case, case["masking"][0])
-    assert loaded.preferred == fresh.preferred
-    np.testing.assert_allclose(loaded.attributions("SHAP"), fresh.attributions("SHAP"), atol=1e-4)
-    data, rows = loaded.to_shap("SHAP").data, case["examples"][:2]
-    assert data[:, -1].tolist() == rows.town.tolist()
-    np.testing.assert_allclose(data[:, :-1].astype(float), rows.iloc[:, :-1], rtol=1e-4 if folder < "format-7" else 0)
-
-
-@pytest.mark.parametrize("folder", formats_with("text-explainer.ics"))
+@pytest.mark.parametrize("folder", FORMATS)
 @pytest.mark.parametrize("name", released.CASES)
-def test_saved_explainers_open_whole(folder, name):
-    case = released.CASES[name]()
-    loaded = ics.ConceptExplainer.load(DATA / folder / f"{name}-explainer.ics", case["model"], case["preprocess"])
+def test_saved_explainers_give_the_first_releases_numbers_and_take_new_concepts(folder, name):
+    case, loaded = saved_explainer(folder, name)
     assert_holds(released.concept_numbers(case, loaded), NUMBERS[name]["concepts"])
     concept, items = next(iter(case["concepts"].items()))
     loaded.add_concept("again", items)
     np.testing.assert_allclose(loaded.cav("again"), loaded.cav(concept), atol=1e-3)
 
 
-@pytest.mark.parametrize("folder", formats_with("sweep.ics"))
-def test_a_saved_sweep_opens_whole(folder):
+@pytest.mark.parametrize(
+    "file", sorted(one.relative_to(DATA).as_posix() for one in DATA.glob("*/*.ics") if "explainer" not in one.name)
+)
+def test_saved_results_are_drawn_and_saved_again(file, tmp_path):
+    result = ics.load(DATA / file)
+    result.save(tmp_path / "again.ics")
+    again = ics.load(tmp_path / "again.ics")
+    assert repr(again) == repr(result)
+    assert_holds(released.numbers_of(again), released.numbers_of(result))
+    if type(result) in WIDGETS:
+        assert DRAWN.get(Path(file).stem.partition("-")[0], '"states"') in page_data(result, tmp_path)
+
+
+@pytest.mark.parametrize("folder", FORMATS)
+def test_a_saved_sweep_has_every_setting(folder, tmp_path):
     assert_holds(released.numbers_of(swept := ics.load(DATA / folder / "sweep.ics")), NUMBERS["sweep"])
-    assert len(ics.RevelWidget(swept)._state["sweep"]["settings"]) == 2
+    assert len(json.loads(page_data(swept, tmp_path))["states"][0]["sweep"]["settings"]) == 2
 
 
-@pytest.mark.parametrize("folder", formats_with("effects-concepts.ics"))
-def test_saved_effects_open_whole(folder):
-    case, (explainer, measured) = released.table(), released.with_effects()
-    loaded = ics.ConceptExplainer.load(DATA / folder / "effects-explainer.ics", case["model"], case["preprocess"])
-    expected = explainer.explain(case["examples"])
-    for found, recorded in (
-        (loaded.explain(case["examples"]), expected),
-        (ics.load(DATA / folder / "effects-concepts.ics"), expected),
-        (ics.load(DATA / folder / "effects-intervention.ics"), measured),
-    ):
-        for table in ("summary", "local"):
-            wanted = getattr(recorded, table).drop(columns="reading", errors="ignore")
-            assert_holds(released.columns(getattr(found, table)), released.columns(wanted))
-
-
-@pytest.mark.parametrize("folder", formats_with("signal-revel.ics"))
-@pytest.mark.parametrize(("name", "drawn"), [("signal", '"lines":'), ("volume", '"images":'), ("several", '"weight"')])
-def test_saved_signals_volumes_and_several_inputs_open_whole(folder, name, drawn, tmp_path):
-    case = released.SINCE_FORMAT_4[name]()
-    fresh = released.results_of(case)
-    with_concepts = folder in formats_with("signal-concepts.ics")
-    if with_concepts:
-        loaded = ics.ConceptExplainer.load(DATA / folder / f"{name}-explainer.ics", case["model"], case["preprocess"])
-        assert_holds(released.numbers_of(loaded.explain(case["examples"])), released.numbers_of(fresh["concepts"]))
-    for kind in WIDGETS if with_concepts else ["revel"]:
-        result = ics.load(DATA / folder / f"{name}-{kind}.ics")
-        assert_holds(released.numbers_of(result), released.numbers_of(fresh[kind]))
-        WIDGETS[kind](result).save_html(tmp_path / "page.html")
-        assert drawn in (tmp_path / "page.html").read_text().partition('id="icswidget-snapshot"')[2]
-
-
-@pytest.mark.parametrize("folder", formats_with("found_text-discovery.ics"))
-@pytest.mark.parametrize("name", ["pictures", "text", "table"])
-def test_saved_discoveries_open_whole_and_check_as_they_did(folder, name):
-    model, examples, preprocess = released.discoveries()[name]
-    found = ics.load(DATA / folder / f"found_{name}-discovery.ics")
-    loaded = ics.ConceptExplainer.load(DATA / folder / f"found_{name}-explainer.ics", model, preprocess)
-    for explainer in (loaded, ics.ConceptExplainer(model, found, preprocess=preprocess, progress=False)):
-        again = ics.ConceptWidget(explainer, examples, target=0).found
-        assert all((again.region(i, one) == found.region(i, one)).all() for i in range(20) for one in found)
-        np.testing.assert_allclose(again.strength, found.strength, atol=1e-4)
-        np.testing.assert_allclose(again.summary.effect, found.summary.effect, atol=1e-5)
-    assert ("pasted" in found.summary) == (name == "table")
-
-
-@pytest.mark.parametrize("folder", formats_with("audited_table-audit.ics"))
-@pytest.mark.parametrize("name", released.audits())
-def test_saved_audits_open_whole(folder, name, tmp_path):
-    loaded, fresh = ics.load(DATA / folder / f"audited_{name}-audit.ics"), released.audits()[name]()
-    for table in ("overview", "findings", "confusion", "mistakes", "groups", "differences", "accuracy_differences"):
-        wanted = getattr(fresh, table).drop(columns="reading", errors="ignore")
-        assert_holds(released.columns(getattr(loaded, table)), released.columns(wanted))
-    ics.AuditWidget(loaded).save_html(tmp_path / "page.html")
-    assert {"pictures": "data:image/png", "table": '["form",'}[name] in (tmp_path / "page.html").read_text()
-
-
-@pytest.mark.parametrize("folder", formats_with("quiz-scores.ics"))
-def test_saved_quiz_scores_open_whole(folder):
-    loaded, fresh = ics.load(DATA / folder / "quiz-scores.ics"), released.quiz_scores()
-    for table in ("summary", "tests", "participants", "examples", "agreement"):
-        assert_holds(released.columns(getattr(loaded, table)), released.columns(getattr(fresh, table)))
+@pytest.mark.parametrize(("folder", "rtol"), [("format-1", 1e-4), ("format-9", 0)])
+def test_saved_comparisons_give_attributions_with_the_columns_values(folder, rtol):
+    loaded, rows = ics.load(DATA / folder / "table-revel.ics"), released.table()["examples"][:2]
+    assert_holds(released.numbers_of(loaded)["attributions"], RECORDED["format-9/table-revel.ics"]["attributions"])
+    assert list(loaded.preferred) == RECORDED["format-9/table-revel.ics"]["preferred"]
+    data = loaded.to_shap("SHAP").data
+    assert data[:, -1].tolist() == rows.town.tolist()
+    np.testing.assert_allclose(data[:, :-1].astype(float), rows.iloc[:, :-1], rtol=rtol)
 
 
 def test_a_saved_file_of_answers_scores_as_it_did():
     """A participant's file can come back long after the page was made."""
     scores = ics.score_quiz(DATA / "answers.csv")
-    expected = (people.result().examples.predicted == 0).tolist()
+    expected = [True, False, False, True, False, False, True, False, False, True, False, False]
     assert scores.examples.predicted.tolist() == expected
     assert scores.summary.accuracy["local"] == pytest.approx(np.mean(expected))  # every answer in it is yes
 
 
 @pytest.mark.parametrize(("folder", "expected"), [("format-1", None), ("format-9", ["a"])])
-def test_what_sets_items_apart_is_kept_from_format_9(folder, expected):
-    case = released.table()
-    loaded = ics.ConceptExplainer.load(DATA / folder / "table-explainer.ics", case["model"], case["preprocess"])
+def test_what_sets_items_apart_is_kept_from_format_9(folder, expected, tmp_path):
+    case, loaded = saved_explainer(folder, "table")
     for result in (ics.load(DATA / folder / "table-concepts.ics"), loaded.explain(case["examples"])):
-        found = ask(ics.ConceptWidget(result), "detail", of=0)["value"]["distinctions"]
+        page = json.loads(page_data(result, tmp_path))
+        found = page["answers"][page["states"][0]["key"] + "/detail/0"]["distinctions"]
         assert (found and [one["name"] for one in found]) == expected
 
 
-@pytest.mark.parametrize("folder", ["format-1", "format-2"])
-def test_files_from_before_effects_say_that_they_have_none(folder):
-    case = released.table()
-    loaded = ics.ConceptExplainer.load(DATA / folder / "table-explainer.ics", case["model"], case["preprocess"])
+def test_files_from_before_effects_say_that_they_have_none():
+    case, loaded = saved_explainer("format-1", "table")
     loaded.add_concept("b", ics.Edit({"b": 0}))
     summary = loaded.explain(case["examples"]).summary
     assert list(summary.evidence) == ["none", "measured"] and np.isnan(summary.effect["high a"])
-    assert "saved with no effects" in ics.load(DATA / folder / "table-concepts.ics").summary.reading["high a"]
+    assert "saved with no effects" in ics.load(DATA / "format-1/table-concepts.ics").summary.reading["high a"]
