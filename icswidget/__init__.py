@@ -1,20 +1,18 @@
 """Which concepts did a PyTorch classifier rely on, and should you believe LIME or SHAP?"""
 
 from icswidget import datasets, edits, revel
+from icswidget.api.audit_result import AuditResult
 from icswidget.api.checks import counterfactual_effect, model_contrast
-from icswidget.api.discover import discover
+from icswidget.api.concept_result import ConceptResult
+from icswidget.api.discover import Discovery, discover
 from icswidget.api.explainer import ConceptExplainer
-from icswidget.api.intervene import intervene
-from icswidget.api.intervention_result import InterventionResult
+from icswidget.api.intervene import InterventionResult, intervene
 from icswidget.api.loading import load
-from icswidget.auditing.result import AuditResult
 from icswidget.cav.annotations import Annotations
 from icswidget.cav.baselines.removal import ConceptForgetting
-from icswidget.cav.definitions.probed import Concept
 from icswidget.cav.phrases.phrase import Phrase
-from icswidget.cav.result import ConceptResult
 from icswidget.data.reading import Texts
-from icswidget.discovery.result import Discovery
+from icswidget.effects.concept import Concept
 from icswidget.interventions.edits.base import Edit
 from icswidget.models.listing import list_layers
 from icswidget.quizzing.result import QuizResult, score_quiz

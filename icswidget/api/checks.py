@@ -8,15 +8,18 @@ import pandas as pd
 import torch
 from torch import nn
 
-from icswidget.cav.result import ConceptResult
+from icswidget.api.concept_result import ConceptResult
 from icswidget.data.reading import as_dataset
-from icswidget.data.samples import grouped, signature, stack
+from icswidget.data.samples import chunks
+from icswidget.effects.runner import Runner, joined_predictions
+from icswidget.models.boxes import open_model
 from icswidget.models.layers import require_module
-from icswidget.models.network import Network
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.support.checks import nearest
 from icswidget.support.docstrings import with_shared_docs
+
+_COMPARED_AT_ONCE = 256  # examples
 
 
 def model_contrast(
@@ -88,19 +91,12 @@ def counterfactual_effect(
     datasets = [as_dataset(version, f"version {i}", setup.preprocessor) for i, version in enumerate(versions)]
     if len(datasets) < 2 or len({len(dataset) for dataset in datasets}) > 1:
         raise ValueError(f"versions must be two or more sources of one length, not of {[len(s) for s in datasets]}.")
+    require_module(setup.module)
     total = 0.0
     with plain_torch():
-        network = Network(require_module(setup.module), setup.preprocessor, datasets[0], setup.request, None)
-        for index in range(len(datasets[0])):
-            samples = [network.preprocessor.sample(dataset, index) for dataset in datasets]
-            # Versions of different sizes cannot share a batch. A lone one runs twice, for models that squeeze.
-            groups = [group * (1 + (len(group) == 1)) for group in grouped(map(signature, samples))]
-            logits = torch.cat(
-                [
-                    network.logits(stack([samples[i] for i in group]), datasets[group[0]].describe(index))
-                    for group in groups
-                ]
-            )
-            values = network.adapter.values(logits)
-            total += float((values.amax(0) - values.amin(0)).max())
+        runner = Runner(open_model(setup, datasets[0]))
+        for part in chunks(len(datasets[0]), _COMPARED_AT_ONCE):
+            predictions = [joined_predictions(runner.predictions(dataset.part(part))) for dataset in datasets]
+            values = torch.stack([runner.model.adapter.values(prediction.logits) for prediction in predictions])
+            total += float((values.amax(0) - values.amin(0)).amax(1).sum())
     return total / len(datasets[0])

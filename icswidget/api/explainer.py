@@ -1,46 +1,43 @@
 """The public face of the concept engine."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypedDict, TypeVar, Unpack
 
 import torch
 from torch import nn
 
+from icswidget.api.concept_result import ConceptResult, LayerSummary, summarise_layers
 from icswidget.cav.bank import BankedConcept
 from icswidget.cav.baselines import as_baseline, named_baseline
-from icswidget.cav.definitions import read_concept, read_concepts
-from icswidget.cav.definitions.base import ConceptDefinition
-from icswidget.cav.definitions.probed import read_items
-from icswidget.cav.engine import Engine, EngineCell, Loaded, Unbound
-from icswidget.cav.items import Fitting, Items
-from icswidget.cav.maps import NOT_ENCODED_MAP, concept_maps, map_layer
-from icswidget.cav.probes import check_probe
-from icswidget.cav.result import ConceptResult, LayerSummary, summarise_layers
-from icswidget.cav.saving import dump_explainer, restore_explainer
-from icswidget.data.dataset import Allowance, Dataset
-from icswidget.data.picture_checks import BadFiles
+from icswidget.cav.engine import Engine, EngineCell, Loaded
+from icswidget.cav.ics import likeliest_class
+from icswidget.cav.maps import concept_maps, map_layer
+from icswidget.cav.options import ScoreOptions, check_steps
+from icswidget.data.dataset import Dataset
 from icswidget.data.reading import as_one_example, read_examples
-from icswidget.explaining import explain as explaining
-from icswidget.explaining.explain import Options
+from icswidget.explaining.concepts import read_concept, require_concepts, require_found_in
+from icswidget.explaining.explain import explain, layers_in_order
+from icswidget.explaining.record import ConceptRecord
+from icswidget.explaining.state import new_state
 from icswidget.models.classes import find_class
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.layers import require_module
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
-from icswidget.models.torch_model import ModelSetup
+from icswidget.report.concepts import noisy_map_sentence
 from icswidget.storage import files
 from icswidget.storage.explainer import EXPLAINER
+from icswidget.storage.explainer_state import loaded_state, saved_explainer
 from icswidget.storage.files import PathLike
-from icswidget.support import limits
-from icswidget.support.checks import choice, integer, nearest, share_options
+from icswidget.support.checks import integer, nearest, share_options
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.folder import DiskCache
 from icswidget.support.progress import noting, warn
 from icswidget.support.statistics import Array, permutation_p
 
 T = TypeVar("T")
-TO_BE_FOUND = object()  # as `concepts`, for the rest of the package: an explainer that has none yet
+_MAP_ALPHA = 0.05  # at which a concept counts as encoded, for the warning about its map
 
 
 class FitOptions(TypedDict, total=False):
@@ -65,7 +62,7 @@ class FitOptions(TypedDict, total=False):
     cache_gb: float
 
 
-class ScoreOptions(TypedDict, total=False):
+class ScoreArguments(TypedDict, total=False):
     """The keyword arguments of `explain`, but for the layer."""
 
     target: int | str | None
@@ -78,7 +75,7 @@ class ScoreOptions(TypedDict, total=False):
     executor: Any
 
 
-class ExplainOptions(ScoreOptions, total=False):
+class ExplainOptions(ScoreArguments, total=False):
     layer: Any
 
 
@@ -129,39 +126,9 @@ class ConceptExplainer:
         cache_dir: PathLike | None = None,
         cache_gb: float = 2.0,
     ) -> None:
-        check_probe(probe)
-        fitting = Fitting(
-            choice("pool", pool, ("mean", "none")),
-            None if channel_axis is None else integer("channel_axis", channel_axis, -64),
-            probe,
-            integer("augment", augment, 0, 100),
-            integer("bootstraps", bootstraps, 1),
-            integer("permutations", permutations, 1),
-            integer("seed", seed, 0, 2**32 - 1),
-        )
-        integer("bootstraps x (1 + permutations)", bootstraps * (1 + permutations), 2, limits.CAVS)
-        setup = set_up(model, preprocess, class_names, output, batch_size, modality)
-        setup = replace(setup, folder=None if cache_dir is None else DiskCache(cache_dir, cache_gb))
-        require_module(setup.module)
-        common, sources = None, {}
-        with BadFiles() as bad_files:
-            with bad_files.put_off():
-                common = None if negatives is None else read_items(negatives, "negatives", setup.preprocessor, 3)
-            with bad_files.put_off():
-                sources = (
-                    {} if concepts is TO_BE_FOUND else read_concepts(concepts, negatives, setup.preprocessor, progress)
-                )
-        _require_found_in(setup, sources)
-        common = common or next(filter(None, (source.stand_in_negatives for source in sources.values())), None)
-        several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
-        wanted = list(layers) if several else [layers]
-        if not wanted:
-            raise ValueError("layers is empty. Name one, or leave it out for the layer that enters the classifier.")
-        if not common and not any(source.data for source in sources.values()):
-            self._cell = EngineCell(Unbound.of(setup, sources, fitting, wanted, progress))
-            return
-        with plain_torch():
-            self._cell = EngineCell(Engine.fit(setup, sources, common, fitting, wanted, progress, Allowance()))
+        arguments = dict(locals())
+        require_concepts(concepts)
+        self._cell = new_state(model, concepts, arguments)
 
     @property
     def concepts(self) -> list[str]:
@@ -218,18 +185,19 @@ class ConceptExplainer:
             >>> result = explainer.explain("photos/zebra", target="zebra")
             >>> result.summary[["effect", "ics", "verdict"]]
         """
+        options = ScoreOptions.among(locals())
         named_baseline(baseline)
-        options, source = Options(steps, labels, alpha, correction, executor, versus), self._examples(examples)
+        dataset = self._examples(examples)
 
-        def work(engine: Engine, name: str) -> ConceptResult:
+        def work(engine: Engine, name: str) -> ConceptRecord:
             index = None if target is None else find_class(target, engine.model.class_names)
-            return explaining.explain(engine, source, name, index, as_baseline(baseline, engine, source), options)
+            return explain(engine, dataset, name, index, as_baseline(baseline, engine, dataset), options)
 
-        return self._run(source, layer, work, labels)
+        return ConceptResult(self._run(dataset, layer, work, labels))
 
     @noting()
     @with_shared_docs
-    def explain_layers(self, examples: Any, **options: Unpack[ScoreOptions]) -> LayerSummary:
+    def explain_layers(self, examples: Any, **options: Unpack[ScoreArguments]) -> LayerSummary:
         """Score every concept at each of the explainer's layers, with the p-values corrected over all of them together.
 
         Trying layers one by one until a concept is significant finds chance results, and this correction guards against
@@ -255,19 +223,22 @@ class ConceptExplainer:
         """
         if "layer" in options:
             raise TypeError("explain_layers covers all of the explainer's layers. Leave out layer=, or call explain.")
-        given = share_options(options, self.explain)[0]
-        scoring, source = Options.among(given), self._examples(examples)
+        arguments = share_options(options, self.explain)[0]
+        named_baseline(arguments["baseline"])
+        scoring = ScoreOptions.among(arguments)
+        dataset = self._examples(examples)
 
-        def work(engine: Engine, _: str) -> LayerSummary:
-            results, target, baseline = {}, given["target"], as_baseline(given["baseline"], engine, source)
-            target = None if target is None else find_class(target, engine.model.class_names)
-            together = replace(scoring, together=len(engine.layers))
-            for layer in explaining.layers_in_order(engine):
-                results[layer] = explaining.explain(engine, source, layer, target, baseline, together)
-                target = results[layer].settings["target"]
-            return summarise_layers(results)
+        def work(engine: Engine, _: str) -> dict[str, ConceptRecord]:
+            baseline = as_baseline(arguments["baseline"], engine, dataset)
+            target = arguments["target"]
+            index = None if target is None else find_class(target, engine.model.class_names)
+            records = {}
+            for layer in layers_in_order(engine):
+                records[layer] = explain(engine, dataset, layer, index, baseline, scoring, together=len(engine.layers))
+                index = records[layer].settings["target"]
+            return records
 
-        return self._run(source, None, work, scoring.labels)
+        return summarise_layers(self._run(dataset, None, work, scoring.labels))
 
     def add_concept(self, name: str, source: Any) -> None:
         """Add a concept, and fit it at the explainer's layers. Of the others, only corrected p-values can change.
@@ -284,11 +255,9 @@ class ConceptExplainer:
             state = self._cell.state
             progress, preprocessor = isinstance(state, Loaded) or state.progress, state.setup.preprocessor
             concept = read_concept(state.bank.free(name), source, preprocessor, bool(state.bank.negatives), progress)
-            _require_found_in(state.setup, {name: concept})
+            require_found_in(state.setup, {name: concept})
             if not isinstance(state, Engine) and not concept.data:  # there is still nothing to run the model on
-                self._cell.state = replace(
-                    state, bank=state.bank.with_concept(name, BankedConcept(concept, Items(), None))
-                )
+                self._cell.state = replace(state, bank=state.bank.with_concept(name, BankedConcept(concept)))
                 return
             engine = state.up_to_date(next(iter(concept.data), None))
             with engine.model.working():
@@ -389,7 +358,8 @@ class ConceptExplainer:
             >>> heat.ndim
             2
         """
-        state, options = self._cell.state, Options(steps, None, 0.05, "none", None)
+        state = self._cell.state
+        steps = check_steps(steps)
         named_baseline(baseline)
         like = state.model.network.probes[0] if isinstance(state, Engine) else None
         source = as_one_example(example, like, state.setup.preprocessor)
@@ -397,11 +367,11 @@ class ConceptExplainer:
         def work(engine: Engine, name: str) -> Array:
             engine.setup.preprocessor.require_order_of(source)
             names, start = engine.model.class_names, as_baseline(baseline, engine, source)
-            index = explaining.likeliest_class(engine, source, name, 1) if target is None else find_class(target, names)
+            index = likeliest_class(engine, source, name, 1) if target is None else find_class(target, names)
             auc = engine.bank.required(concept, name, engine.progress).auc
-            found = concept_maps(engine, source, [concept], name, index, start, options.steps)[0]
-            if permutation_p(auc.real.mean(), auc.null) > options.alpha:
-                warn(f"{NOT_ENCODED_MAP.format(concept)} Add items, or try another layer.")
+            found = concept_maps(engine, source, [concept], name, index, start, steps)[0]
+            if permutation_p(auc.real.mean(), auc.null) > _MAP_ALPHA:
+                warn(f"{noisy_map_sentence(concept)} Add items, or try another layer.")
             if (drawn := map_layer(engine, name)) != name:
                 warn(f"The layer {name!r} has no positions, so the map is drawn from the earlier layer {drawn!r}.")
             return found
@@ -422,10 +392,10 @@ class ConceptExplainer:
             >>> explainer.save("concepts.ics")
         """
         if not isinstance(state := self._cell.state, Loaded):
-            content = self._run(None, None, lambda engine, _: dump_explainer(engine))
+            content = self._run(None, None, lambda engine, _: saved_explainer(engine))
         else:
             state.saved.require_weights(state.setup)
-            content = dump_explainer(state)
+            content = saved_explainer(state)
         EXPLAINER.save(path, content)
 
     @classmethod
@@ -455,7 +425,7 @@ class ConceptExplainer:
             >>> loaded = ics.ConceptExplainer.load("concepts.ics", model, processor)
             >>> loaded.explain("photos/zebra")
         """
-        loaded: Loaded = files.load(path, {EXPLAINER: restore_explainer}, "Open a result with ics.load(path).")
+        loaded: Loaded = files.load(path, {EXPLAINER: loaded_state}, "Open a result with ics.load(path).")
         saved = loaded.setup
         setup = set_up(model, preprocess, saved.class_names, saved.output, None, saved.preprocessor.modality)
         preprocessor = replace(setup.preprocessor, grey=saved.preprocessor.grey, columns=saved.preprocessor.columns)
@@ -469,24 +439,14 @@ class ConceptExplainer:
         if loaded.saved.witness:
             with plain_torch():
                 loaded.saved.witness.require_same(loaded.setup)
-        explainer = object.__new__(cls)  # the constructor would fit; the cell is all that an explainer holds
-        explainer._cell = EngineCell(loaded)
-        return explainer
+        return explainer_of(EngineCell(loaded), cls)
 
 
-def setup_of(model: Any, options: Mapping[str, Any]) -> ModelSetup:
-    """From all the options of `ConceptExplainer`, to check other arguments before the long work."""
-    return set_up(model, *(options[key] for key in ("preprocess", "class_names", "output", "batch_size", "modality")))
-
-
-def _require_found_in(setup: ModelSetup, sources: Mapping[str, ConceptDefinition]) -> None:
-    found = {name: source.found.dictionary.weights for name, source in sources.items() if source.found}
-    weights = saved_hash(setup.module) if found else None
-    for name in (name for name, theirs in found.items() if theirs != weights):
-        raise ValueError(
-            f"The concept {name!r} was found in another model, or with other weights, and has no meaning in this one. "
-            "Call ics.discover on this model."
-        )
+def explainer_of(cell: EngineCell, kind: type[ConceptExplainer] = ConceptExplainer) -> ConceptExplainer:
+    """Wrap a state that is there already. It is all that an explainer holds."""
+    explainer = object.__new__(kind)
+    explainer._cell = cell
+    return explainer
 
 
 def cell_of(explainer: ConceptExplainer) -> EngineCell:

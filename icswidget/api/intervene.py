@@ -1,36 +1,120 @@
-"""`intervene`: edit the examples, run the model again, and report what changed."""
+"""`intervene`, which edits the examples, runs the model again and reports what changed, and its result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-import torch
-
-from icswidget.api.intervention_result import InterventionResult
-from icswidget.data.dataset import Dataset
 from icswidget.data.reading import as_dataset
-from icswidget.effects.effect import by_example, corrected_together, effect_columns
-from icswidget.effects.measuring import Measurer, Outputs, Passes
-from icswidget.effects.sentences import Telling
-from icswidget.interventions.edited import Editing
+from icswidget.effects.edits import InterventionRecord, measure_edits
 from icswidget.interventions.edits.base import Edit, as_edit
-from icswidget.models.boxes import open_model
-from icswidget.models.classes import find_class
-from icswidget.models.estimators import known_categories
-from icswidget.models.labels import are_multi_hot, read_labels
-from icswidget.models.outputs import quantity_name
-from icswidget.models.private import plain_torch
+from icswidget.models.labels import are_multi_hot
 from icswidget.models.setup import set_up
-from icswidget.storage.effects import SavedInterventionSettings
+from icswidget.report.effects import EffectWording, class_title
+from icswidget.report.figures import intervention_figure
+from icswidget.report.notes import note_sentences
+from icswidget.report.printing import Printed, Printout
+from icswidget.storage.concepts import INTERVENTION, in_saved_order, saved_rows
+from icswidget.storage.files import PathLike
 from icswidget.support.checks import between, check_name, integer
 from icswidget.support.docstrings import with_shared_docs
-from icswidget.support.progress import noted, noting, track, warn
-from icswidget.support.spool import Spool
+from icswidget.support.progress import noting
 from icswidget.support.statistics import check_correction
-from icswidget.support.versions import Runtime, versions
 from icswidget.support.workers import check_executor
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class InterventionResult(Printed):
+    """The measured effects of some edits on one class. `ics.intervene` returns it.
+
+    An effect is the class's probability as it is, less that after the edit. It is positive if the class relies on what
+    the edit took out.
+
+    Attributes:
+        summary: A DataFrame with a row for each concept. Its columns are these:
+
+            - `effect` is the mean over the examples, and `effect_low` and `effect_high` are the ends of its 95%
+              interval.
+            - `p_adjusted` tests whether the effect is zero, corrected across the concepts.
+            - `changed` is the share of predictions that change. For a multi-label model it is the share in which the
+              target crosses 0.5, and for a regression it is missing.
+            - `reading` tells the row in a sentence.
+            - `accuracy` and `accuracy_edited` are the accuracy before and after the edit. They need labels, and classes
+              that exclude one another.
+        local: A DataFrame by (example, concept). It has the example's own `effect`, the target's probability after the
+            edit as `probability_edited`, and the index of the likeliest class then as `predicted_edited`.
+        examples: A DataFrame by each example's position. It has the example's `name`, the index of its `predicted`
+            class and the target's `probability`. If labels are known, `label` is the index of the true class, or -1 for
+            none.
+        settings: A mapping of what the result was computed with, such as "target", "edits" and "alpha". "output_note"
+            says how the model's output was read.
+        notes: Sentences on anything to keep in mind when reading the numbers.
+
+    Example:
+        >>> edits = {"colour": ics.edits.Greyscale(), "fine texture": ics.edits.Blur()}
+        >>> result = ics.intervene(model, "photos/zebra", edits, labels="zebra", preprocess=processor)
+        >>> result.summary[["effect", "changed", "accuracy", "accuracy_edited"]]
+    """
+
+    def __init__(self, _record: InterventionRecord) -> None:
+        self._record = _record
+        self.summary = _record.summary
+        if "reading" not in self.summary:
+            wording = EffectWording.of(_record.settings, _record.rules)
+            self.summary = self.summary.copy()
+            place = self.summary.columns.get_loc("changed") + 1
+            self.summary.insert(place, "reading", [wording.overall(row) for row in _record.rows])
+        self.local = _record.local
+        self.examples = _record.examples
+        self.settings: Mapping[str, Any] = _record.settings
+        self.notes: Sequence[str] = note_sentences(_record.notes, {})
+
+    def plot(
+        self, example: int | None = None, *, ax: "Axes | None" = None, top: int | None = None, sort: bool | str = False
+    ) -> "Figure":
+        """Draw each edit's effect, on the class or on one example.
+
+        Args:
+            example: The position of one example to draw. By default the effects are those over all the examples.
+            ax: A matplotlib axes to draw in. By default a figure is made.
+            top: How many of the largest effects to keep. By default all are drawn.
+            sort: True or "effect" puts the largest first, and "name" sorts by name. By default the edits keep their
+                order.
+
+        Returns:
+            The matplotlib figure.
+
+        Example:
+            >>> figure = result.plot(sort=True)
+        """
+
+        position = None if example is None else integer("example", example, 0, len(self.examples) - 1)
+        return intervention_figure(self._record, position, ax, top, sort)
+
+    @with_shared_docs
+    def save(self, path: PathLike) -> None:
+        """Write the result to one file, which `ics.load` opens. It holds the numbers and the examples' names.
+
+        Args:
+            {path}
+
+        Example:
+            >>> result.save("edits.ics")
+        """
+        names = [row.name for row in self._record.rows]
+        summary, local, examples = in_saved_order(names, self.summary, self.local, self.examples)
+        INTERVENTION.save(
+            path,
+            self._record.replace(
+                rows=saved_rows(self._record.rows, 0), summary=summary, local=local, examples=examples
+            ),
+        )
+
+    def _printed(self) -> Printout:
+        title = class_title(self.settings, self.examples)
+        return title, self.summary.drop(columns="reading"), self.notes, self.summary["reading"]
 
 
 @noting()
@@ -76,78 +160,27 @@ def intervene(
         >>> result.summary["reading"]
     """
     named = _read_edits(edits)
-    alpha, correction = between("alpha", alpha, 0, 1), check_correction(correction)
+    alpha = between("alpha", alpha, 0, 1)
+    correction = check_correction(correction)
     seed = integer("seed", seed, 0, 2**32 - 1)
     check_executor(executor)
     setup = set_up(model, preprocess, class_names, output, batch_size, modality)
     dataset = as_dataset(examples, "examples", setup.preprocessor)
     dataset.require_no_repeats()
-    setup = replace(setup, multi_hot=are_multi_hot(labels, dataset))
-    given = model
-    with plain_torch(), track("Running the model", len(dataset) * (1 + len(named)), progress) as advance:
-        model = open_model(setup, dataset)
-        owner = getattr(given, "__self__", setup.module)
-        index = None if target is None else find_class(target, model.class_names)
-        # A dataset that names its classes is meant to give an accuracy. Subfolders need be no classes at all.
-        lists_classes = any(entry.listing.classes for entry in dataset.entries or ())
-        truth = read_labels(labels, dataset, model.class_names, needed=lists_classes and model.adapter.exclusive)
-        categories = known_categories(model.preprocessor.preprocess or owner)
-        versions_of = {
-            name: edit._apply(Editing(name, dataset, model.preprocessor, categories)) for name, edit in named.items()
-        }
-        model.expect(len(dataset) * (1 + len(named)))
-        passes = Passes(model.logits_of, model.predictions_of)
-        measurer = Measurer(
-            passes, model.adapter, model.preprocessor, model.batch_size(dataset), executor, seed, advance
-        )
-        index, before = _as_they_are(measurer, dataset, index)
-        about_labels = truth.checked(before.predicted, model.class_names) if truth and model.adapter.exclusive else []
-        found = [measurer.measure(edit, versions_of[name], before, index) for name, edit in named.items()]
-    notes = [*dataset.notes, *dataset.modality.notes(dataset, model.preprocessor), *about_labels, *model.adapter.notes]
-    if not model.deterministic:
-        notes.append(warn("The model is not deterministic in eval mode, so every effect includes its own noise."))
-    runtime: Runtime = model.runtime
-    settings: SavedInterventionSettings = {
-        "target": index,
-        "target_name": model.class_names[index],
-        "quantity": quantity_name(model.adapter.kind),
-        "edits": {name: repr(edit) for name, edit in named.items()},
-        "alpha": alpha,
-        "correction": correction,
-        "output": model.adapter.kind,
-        "output_note": model.adapter.statement,
-        "model": type(given).__name__,
-        "seed": seed,
-        **runtime,
-        "versions": versions(),
-    }
-    effects, telling = corrected_together([effect for effect, _ in found], correction), Telling.of(settings)
-    columns: dict[str, Any] = {
-        **effect_columns(effects),
-        "p_adjusted": [effect.p for effect in effects],
-        "changed": [effect.changed for effect in effects],
-        "reading": [telling.overall(name, effect) for name, effect in zip(named, effects, strict=True)],
-    }
-    table = pd.DataFrame({"name": list(dataset.names), "predicted": before.predicted, "probability": before.value})
-    if truth:
-        table["label"] = right = truth.array
-        if model.adapter.exclusive and (known := right >= 0).any():
-            columns["accuracy"] = np.mean((before.predicted == right)[known])
-            columns["accuracy_edited"] = [np.mean((after.predicted == right)[known]) for _, after in found]
-        else:
-            notes.append(warn("There is no accuracy, which needs labels and classes that exclude one another."))
-    summary = pd.DataFrame(columns, index=pd.Index(list(named), name="concept"))
-    local = pd.DataFrame(
-        {
-            "effect": by_example(effects),
-            "probability_edited": np.column_stack([after.value for _, after in found]).ravel(),
-            "predicted_edited": np.column_stack([after.predicted for _, after in found]).ravel(),
-        },
-        index=pd.MultiIndex.from_product([table.index, summary.index], names=["example", "concept"]),
+    record = measure_edits(
+        replace(setup, multi_hot=are_multi_hot(labels, dataset)),
+        dataset,
+        named,
+        target=target,
+        labels=labels,
+        alpha=alpha,
+        correction=correction,
+        seed=seed,
+        executor=executor,
+        progress=progress,
     )
-    return InterventionResult(
-        summary, local, table.rename_axis("example"), settings, tuple(dict.fromkeys([*notes, *noted()])), effects
-    )
+    record.settings["model"] = type(model).__name__  # a pipeline or a session has been taken apart by now
+    return InterventionResult(record)
 
 
 def _read_edits(edits: Any) -> dict[str, Edit]:
@@ -156,14 +189,3 @@ def _read_edits(edits: Any) -> dict[str, Edit]:
     if not edits:
         raise ValueError("edits is empty. Give at least one, as {name: edit}.")
     return {check_name(name): as_edit(getattr(edit, "edit", None) or edit) for name, edit in edits.items()}
-
-
-def _as_they_are(measurer: Measurer, dataset: Dataset, target: int | None) -> tuple[int, Outputs]:
-    """The class to report on, and the outputs for it. The logits wait in a spool until that class is known."""
-    spool, places, predicted = Spool(), [], []
-    for _, (logits, classes) in measurer.answers(dataset):
-        places.append(spool.write(logits.numpy()))
-        predicted += classes.tolist()
-    index = int(np.bincount(predicted).argmax()) if target is None else target
-    parts = [Outputs.of(torch.from_numpy(spool.read(place)), measurer.adapter, index) for place in places]
-    return index, Outputs(*map(np.concatenate, zip(*parts, strict=True)))._replace(predicted=np.array(predicted))

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from icswidget.api.intervention_result import InterventionResult, restore_intervention
-from icswidget.auditing.result import AuditResult, restore_audit
-from icswidget.cav.result import ConceptResult, restore_result
+from icswidget.api.audit_result import AuditResult
+from icswidget.api.concept_result import ConceptResult
+from icswidget.api.discover import Discovery
+from icswidget.api.intervene import InterventionResult
 from icswidget.comparing.result import RevelResult, restore_revel_result
-from icswidget.discovery.result import Discovery
 from icswidget.quizzing.result import QuizResult, restore_quiz
 from icswidget.storage import files
 from icswidget.storage.audit import AUDIT
-from icswidget.storage.concept_result import CONCEPT_RESULT, DISCOVERY
-from icswidget.storage.effects import INTERVENTION
+from icswidget.storage.concepts import CONCEPT_RESULT, DISCOVERY, INTERVENTION
 from icswidget.storage.files import FileKind, PathLike
 from icswidget.storage.quiz import QUIZ
 from icswidget.storage.revel_result import REVEL_RESULT
@@ -37,10 +36,10 @@ def load(path: PathLike) -> Result:
         >>> ics.load("a.ics").summary
     """
     builders: dict[FileKind[Any], Callable[[Any], Result]] = {
-        AUDIT: restore_audit,
-        CONCEPT_RESULT: restore_result,
-        DISCOVERY: lambda saved: Discovery(restore_result(saved)),
-        INTERVENTION: restore_intervention,
+        AUDIT: AuditResult,
+        CONCEPT_RESULT: ConceptResult,
+        DISCOVERY: Discovery,
+        INTERVENTION: InterventionResult,
         QUIZ: restore_quiz,
         REVEL_RESULT: restore_revel_result,
     }

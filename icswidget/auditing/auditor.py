@@ -10,64 +10,63 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.auditing import remarks
-from icswidget.auditing.classes import ClassWork, Finished
-from icswidget.auditing.crossing import crossings
+from icswidget.auditing.audited_model import AuditedModel
+from icswidget.auditing.classes import FinishedClass, audit_class
+from icswidget.auditing.findings import conclude
+from icswidget.auditing.limits import about_examples, about_reach, about_stopping, merged_limits
 from icswidget.auditing.plan import Plan, plan_of
-from icswidget.auditing.records import Crossing
-from icswidget.auditing.result import AuditResult
-from icswidget.auditing.staging import PASSES_EACH
-from icswidget.auditing.subjects import Subject
+from icswidget.auditing.presences import foreign_presences
+from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence
 from icswidget.data.dataset import Dataset
 from icswidget.data.streams import collect
+from icswidget.effects.result import Caveat
 from icswidget.models.private import plain_torch
 from icswidget.models.version import ModelVersion
-from icswidget.storage.audit import SavedAuditSettings
-from icswidget.support.progress import Notes, noting, track, warn
+from icswidget.support.progress import Notes, noting, track
 from icswidget.support.statistics import Array
 from icswidget.support.versions import versions
 
 _HOPELESS = 3  # classes that fail before any has finished
-_CHECKED, _FEWEST_CHECKED = 300, 5  # examples on which our matching of the labels is checked: in all, and of each class
+_CHECKED = 300  # examples on which our matching of the labels is checked,
+_FEWEST_CHECKED = 5  # with at least this many of each class
 
 
 @dataclass(eq=False)
 class Auditor:
     plan: Plan
-    limits: Sequence[str]  # what is known from the start not to be tested
     again: Callable[[Dataset], "Auditor"]  # with the models as they are now
-    notes: Notes = field(default_factory=dict)  # the warnings so far
+    warnings: Notes = field(default_factory=dict)
     failures: dict[int | None, Exception] = field(default_factory=dict)  # of the last run, by class; None for mistakes
-    finished: dict[int, Finished] = field(default_factory=dict)
-    crossings: list[Crossing] | None = None  # once every class has been tried
+    finished: dict[int, FinishedClass] = field(default_factory=dict)
+    presences: list[ForeignPresence] | None = None  # once every class has been tried
     unaudited: dict[str, pd.DataFrame] = field(default_factory=dict)  # by model: classes that have too few examples
 
     @classmethod
     def of(cls, models: Any, examples: Any, concepts: Any, labels: Any, options: Mapping[str, Any]) -> "Auditor":
         """The arguments are those of `audit`."""
-        labels = collect(labels, "labels") if isinstance(labels, Iterator) else labels
-        with noting() as notes:
+        if isinstance(labels, Iterator):
+            labels = collect(labels, "labels")
+        with noting() as warnings:
             plan = plan_of(models, examples, concepts, labels, options)
-            limits = [*map(warn, remarks.about_examples(plan)), *remarks.about_reach(plan)]
-        return cls(plan, limits, lambda renewed: cls.of(models, renewed, concepts, labels, options), notes)
+        return cls(plan, lambda renewed: cls.of(models, renewed, concepts, labels, options), warnings)
 
     @property
     def versions(self) -> list[ModelVersion]:
-        return [subject.engine.model.version for subject in self.plan.subjects]
+        return [audited.model.version for audited in self.plan.models]
 
     @property
     def data(self) -> list[Dataset]:
-        return [self.plan.examples, *self.plan.subjects[0].engine.bank.data]
+        return [self.plan.examples, *self.plan.models[0].concept_data]
 
     @property
     def complete(self) -> bool:
-        return self.crossings is not None and not self.failures
+        return self.presences is not None and not self.failures
 
     def up_to_date(self) -> "Auditor":
-        """For the models and the data as they are now. If none has changed, this very one."""
+        """Start again for the models and the data as they are now. If none has changed, give this very auditor."""
         with plain_torch():
-            same = not any(version.change() for version in self.versions) and not any(one.change() for one in self.data)
-        return self if same else self.again(self.plan.examples.renewed())
+            changed = any(version.change() for version in self.versions) or any(data.change() for data in self.data)
+        return self.again(self.plan.examples.renewed()) if changed else self
 
     def run(self, step: Callable[[], None]) -> None:
         """Audit the classes that are left. `step` is called after each but the last.
@@ -76,22 +75,22 @@ class Auditor:
         """
         plan = self.plan
         todo = [target for target in plan.targets if target not in self.finished]
-        sizes = np.bincount(plan.labels[plan.labels >= 0])
-        self.failures, self.crossings = {}, None
-        with plain_torch(), noting(self.notes), ExitStack() as stack:
-            for subject in plan.subjects:
-                stack.callback(subject.release)
-                stack.enter_context(subject.engine.model.working())
-                subject.prepare(
-                    int(sizes[todo].sum() * (1 + PASSES_EACH * bool(plan.count or plan.found) + len(subject.edited)))
-                )
+        examples = sum(plan.sizes[target] for target in todo)
+        passes_for_cues = plan.rules.passes_each if plan.count or plan.found else 0
+        self.failures = {}
+        self.presences = None
+        with plain_torch(), noting(self.warnings), ExitStack() as stack:
+            for audited in plan.models:
+                stack.callback(audited.release)
+                stack.enter_context(audited.model.working())
+                audited.prepare(int(examples * (1 + passes_for_cues + len(audited.edited))))
             if plan.truth.inference and not self.finished:
                 self._check_labels()
-            with track("Auditing the classes", int(sizes[todo].sum()), plan.progress) as advance:
+            with track("Auditing the classes", examples, plan.progress) as advance:
                 for target in todo:
                     with self._surviving(target):
-                        self.finished[target] = ClassWork(plan, target).run()
-                    advance(int(sizes[target]))
+                        self.finished[target] = audit_class(plan, target)
+                    advance(plan.sizes[target])
                     if not self.finished and len(self.failures) == min(len(todo), _HOPELESS):
                         raise next(iter(self.failures.values()))
                     if self.finished and target != todo[-1]:
@@ -108,74 +107,77 @@ class Auditor:
             traceback.clear_frames(error.__traceback__)  # they hold the class's pictures and activations
 
     def _check_labels(self) -> None:
-        """On a few examples of each class, before the long work. Their activations are kept for it."""
+        """Run a few examples of each class, before the long work. Their activations are kept for it."""
         plan = self.plan
         each = max(_FEWEST_CHECKED, _CHECKED // len(plan.sizes))
-        by_class = defaultdict[int, list[int]](list)
+        by_class: defaultdict[int, list[int]] = defaultdict(list)
         for index in plan.order:
             by_class[plan.labels[index]].append(index)
-        for subject in plan.subjects:
+        for audited in plan.models:
             predicted: dict[int, int] = {}
             for target in plan.sizes:
-                some = by_class[target][:each]
+                sample = by_class[target][:each]
                 with suppress(Exception):  # it is met again in that class, and reported there
-                    answers = subject.logits(plan.examples.take(some)).argmax(1).tolist()
-                    predicted.update(zip(some, answers, strict=True))
+                    predicted.update(zip(sample, audited.predict(plan.examples.take(sample)).classes, strict=True))
             plan.truth.take(predicted).checked(np.array(list(predicted.values())), plan.class_names)
 
     def _examine_mistakes(self) -> None:
         plan = self.plan
-        if len(rest := np.flatnonzero((plan.labels >= 0) & ~np.isin(plan.labels, plan.targets))):
-            self.unaudited = {subject.name: self._predictions(subject, rest) for subject in plan.subjects}
-        places = range(len(plan.subjects))
-        self.crossings = [crossing for place in places for crossing in crossings(plan, self.finished, place)]
+        rest = np.flatnonzero((plan.labels >= 0) & ~np.isin(plan.labels, plan.targets))
+        if len(rest):
+            self.unaudited = {audited.name: self._predictions(audited, rest) for audited in plan.models}
+        presences: list[ForeignPresence] = []
+        for place in range(len(plan.models)):
+            presences += foreign_presences(plan, self.finished, place)
+        self.presences = presences
 
-    @property
-    def unfinished(self) -> list[str]:
-        """Sentences on what is left to do, and why."""
-        return [] if self.complete else list(remarks.about_stopping(self.plan, list(self.finished), self.failures))
-
-    def _predictions(self, subject: Subject, positions: Array) -> pd.DataFrame:
-        logits = subject.logits(self.plan.examples.take(positions))
-        values = subject.engine.model.network.adapter.values(logits).numpy()
+    def _predictions(self, audited: AuditedModel, positions: Array) -> pd.DataFrame:
+        values = audited.model.adapter.values(audited.predict(self.plan.examples.take(positions)).logits).numpy()
         of_labels = values[range(len(values)), self.plan.labels[positions]]
         return pd.DataFrame({"predicted": values.argmax(1), "probability": of_labels}, positions)
 
-    def result(self) -> AuditResult:
-        """Of the classes that are finished."""
-        plan, first = self.plan, self.plan.subjects[0].engine
-        done = [self.finished[target] for target in sorted(self.finished)]
-        tables = {}
-        for place, subject in enumerate(plan.subjects):
-            parts = [
-                one.audits[place].result.examples[["predicted", "probability"]].set_axis(one.audits[place].positions)
-                for one in done
-            ]
-            table = pd.concat([*parts, self.unaudited.get(subject.name)]).sort_index()
-            table.insert(0, "label", plan.labels[table.index])
-            table.insert(0, "name", [plan.examples.names[index] for index in table.index])
-            tables[subject.name] = table
-        settings: SavedAuditSettings = {
-            "models": {subject.name: type(subject.engine.setup.module).__name__ for subject in plan.subjects},
+    @property
+    def unfinished(self) -> list[Caveat]:
+        """What is left to do, and why."""
+        return [] if self.complete else list(about_stopping(self.plan, list(self.finished), self.failures))
+
+    def record(self) -> AuditRecord:
+        """Conclude from the classes that are finished."""
+        plan = self.plan
+        finished = dict(sorted(self.finished.items()))
+        classes = [of_class.records[place] for place in range(len(plan.models)) for of_class in finished.values()]
+        settings: AuditSettings = {
+            "models": {audited.name: type(audited.model.setup.module).__name__ for audited in plan.models},
             "n": plan.count,
-            "alpha": plan.scoring.alpha,
-            "correction": plan.scoring.correction,
+            "alpha": plan.options.alpha,
+            "correction": plan.options.correction,
             "seed": plan.seed,
-            "quantity": done[0].audits[0].result.settings["quantity"],
+            "quantity": classes[0].concepts.settings["quantity"],
             "complete": self.complete,
-            **first.model.activations.accelerator.runtime,
+            **plan.models[0].model.runtime,
             "versions": versions("captum"),
         }
-        return AuditResult(
-            [one.audits[place] for place in range(len(plan.subjects)) for one in done],
-            self.crossings or [],
-            pd.concat(tables, names=["model", "example"]),
-            plan.class_names,
-            [
-                *self.unfinished,
-                *self.limits,
-                *remarks.merged([one.limits for one in done], plan.class_names, sorted(self.finished)),
-            ],
-            list(dict.fromkeys([*plan.examples.notes, *plan.truth.notes, *self.notes])),
-            settings,
+        of_classes = merged_limits((plan.class_names[target], done.limits) for target, done in finished.items())
+        tables = {audited.name: self._examples_table(audited.name, classes) for audited in plan.models}
+        record = AuditRecord(
+            settings=settings,
+            notes=[*plan.examples.notes, *plan.truth.notes, *self.warnings],
+            rules=plan.rules,
+            class_names=plan.class_names,
+            examples=pd.concat(tables, names=["model", "example"]),
+            classes=classes,
+            presences=self.presences or [],
+            not_tested=[*self.unfinished, *about_examples(plan), *about_reach(plan), *of_classes],
         )
+        return conclude(record)
+
+    def _examples_table(self, model: str, classes: Sequence[ClassRecord]) -> pd.DataFrame:
+        parts = [
+            of_class.concepts.examples[["predicted", "probability"]].set_axis(of_class.positions)
+            for of_class in classes
+            if of_class.model == model
+        ]
+        table = pd.concat([*parts, self.unaudited.get(model)]).sort_index()
+        table.insert(0, "label", self.plan.labels[table.index])
+        table.insert(0, "name", [self.plan.examples.names[index] for index in table.index])
+        return table

@@ -1,147 +1,127 @@
-"""An audit's findings, in the order of their importance, as sentences that need no manual."""
+"""An audit's conclusions: every test corrected over the whole table, and the findings in the order of importance."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
-from icswidget.auditing.differences import Difference
-from icswidget.auditing.records import LARGE, Cell, ClassAudit
-from icswidget.discovery.finding import HOLDS
-from icswidget.effects.sentences import NOTABLE
-from icswidget.support.wording import first_few, fixed, model_words, plural, signed
-
-_TAKING_OUT = {"cell": "Covering {}", "word": "Taking out {}", "column": "Replacing the columns of {}"}
-_WHOLE = {"cell": "the area", "word": "the words", "column": "the columns"}
-_EVIDENCE = {"adjusted": "estimated from annotations", "unadjusted": "a rough estimate, so only a lead"}
-
-
-class Accuracy(NamedTuple):
-    """On the class's examples that have the concept, and then without it."""
-
-    having: float
-    lacking: float
-    sentence: str
+from icswidget.auditing.differences import effect_differences
+from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, ClassRecord, Finding
+from icswidget.cav.scores import verdicts
+from icswidget.effects.effect import SIGNIFICANT, Evidence
+from icswidget.effects.result import Note
+from icswidget.models.labels.doubts import doubt_about
+from icswidget.support.statistics import Array, adjust
 
 
-class Lead(NamedTuple):
-    cell: Cell
-    shortcut: bool
-    title: str
-    reading: str
-    accuracy: Accuracy
+def conclude(audit: AuditRecord) -> AuditRecord:
+    classes = _corrected_over_all(audit.classes)
+    differences = effect_differences(classes, audit.settings["seed"], audit.rules) if len(audit.models) > 1 else []
+    notes = [*audit.notes, *label_doubts(audit.examples, audit.class_names), *_common_notes(classes)]
+    return audit.replace(classes=classes, findings=_findings(classes), differences=differences, notes=notes)
 
 
-def is_flagged(cell: Cell) -> bool:
+def _corrected_over_all(classes: Sequence[ClassRecord]) -> list[ClassRecord]:
+    """Correct the p-values of effects, of ICS and of absences, each over every cell of every class and model."""
+    raw = []
+    for of_class in classes:
+        summary = of_class.concepts.summary
+        for cell in of_class.cells:
+            p = cell.effect.p
+            if cell.effect.evidence is Evidence.UNADJUSTED:  # a shift that no probe can find is noise
+                p = max(p, summary.at[cell.name, "encoded_p_adjusted"])
+            raw.append((p, summary.at[cell.name, "p_value"], cell.test.absence[1]))
+    correction = classes[0].concepts.rules.correction
+    adjusted = np.array([adjust(column, correction) for column in np.transpose(raw)])
+    ends = np.cumsum([len(of_class.tests) for of_class in classes])
+    parts = np.split(adjusted, ends[:-1], axis=1)
+    return [_with_p_values(of_class, *part) for of_class, part in zip(classes, parts, strict=True)]
+
+
+def _with_p_values(of_class: ClassRecord, of_effects: Array, of_ics: Array, of_absences: Array) -> ClassRecord:
+    concepts = of_class.concepts
+    rules = concepts.rules
+    effects = [rules.judge_at(effect, float(p)) for effect, p in zip(concepts.effects, of_effects, strict=True)]
+    summary = concepts.summary.loc[concepts.names].assign(p_adjusted=of_ics)
+    encoded = summary["encoded_p_adjusted"].to_numpy()
+    summary["verdict"] = verdicts(summary["ics"].to_numpy(), of_ics, encoded, rules.alpha)
+    by_absence = {}
+    for cell, scores, p in zip(of_class.cells, summary.itertuples(), of_absences, strict=True):
+        fall = cell.test.absence[0]
+        if p <= rules.alpha and abs(fall) >= rules.notable:
+            by_absence[cell.name] = fall
+        elif cell.effect.evidence is not Evidence.ADJUSTED and scores.verdict in SIGNIFICANT and scores.presence < 0:
+            by_absence[cell.name] = scores.ics
+    return of_class.replace(concepts=concepts.with_effects(effects).replace(summary=summary), by_absence=by_absence)
+
+
+def _is_flagged(cell: Cell) -> bool:
     """An estimate from annotations must itself be more than chance. A pasting speaks for itself."""
-    if not cell.trial.shortcut or not (cell.trial.pasted or cell.clear):
+    if not cell.test.is_typical or not (cell.test.pasted or cell.effect.is_clear):
         return False
     # A found group of words that holds a flagged word would only repeat it.
-    return not cell.finding or not any(other.trial.shortcut and other.trial.word for other in cell.audit.cells)
+    return not cell.regions or not any(test.is_typical and test.word for test in cell.of_class.tests)
 
 
-def leads(audits: Sequence[ClassAudit], differences: Mapping[tuple[int, str], Difference]) -> list[Lead]:
-    """Possible shortcuts, then the other clear effects, then rough estimates. Within each, the largest is first."""
-    found = []
-    for cell in (cell for audit in audits for cell in audit.cells):
-        if (flagged := is_flagged(cell)) or (cell.clear and abs(cell.effect.value) >= NOTABLE):
-            accuracy, difference = _accuracy(cell), differences.get((cell.audit.target, cell.name))
-            where = f"In {model_words(cell.audit.model)}, " * bool(differences)
-            sentences = [_effect(cell, where), _content(cell), _enough(cell, flagged), accuracy.sentence]
-            sentences += [difference.seen_from(cell.audit.model)] if difference else []
-            found.append(Lead(cell, flagged, _title(cell, flagged, where), " ".join(filter(None, sentences)), accuracy))
-    return sorted(
-        found, key=lambda one: (not one.shortcut, one.cell.effect.evidence == "unadjusted", -abs(one.cell.effect.value))
-    )
+def _findings(classes: Sequence[ClassRecord]) -> list[Finding]:
+    """List possible shortcuts, then the other clear effects, then rough estimates, each with the largest first."""
+    findings = []
+    for index, of_class in enumerate(classes):
+        for cell in of_class.cells:
+            flagged = _is_flagged(cell)
+            if flagged or (cell.effect.is_clear and abs(cell.effect.value) >= cell.rules.notable):
+                findings.append(Finding(index, cell.place, flagged, _accuracy(cell)))
 
+    def rank(finding: Finding) -> tuple[bool, bool, float]:
+        effect = classes[finding.of_class].cells[finding.place].effect
+        return not finding.shortcut, effect.evidence is Evidence.UNADJUSTED, -abs(effect.value)
 
-def short_list(found: Sequence[Lead]) -> list[Lead]:
-    """A concept that all classes share, such as an edit, stands once for each model and direction of its effect."""
-    alike = defaultdict[object, list[Lead]](list)
-    for lead in found:
-        cell = lead.cell
-        own = lead.shortcut or cell.finding or cell.trial.word
-        alike[id(lead) if own else (cell.audit.model, cell.name, cell.effect.value > 0)].append(lead)
-    merged = []
-    for first, *rest in alike.values():
-        others = first_few([f"{one.cell.audit.telling.subject} ({signed(one.cell.effect.value, 2)})" for one in rest])
-        merged.append(first._replace(reading=f"{first.reading} It also has an effect on {others}.") if rest else first)
-    return merged
-
-
-def _opening(where: str, text: str) -> str:
-    return where + text[0].lower() + text[1:] if where else text
-
-
-def _name(cell: Cell) -> str:
-    """A column of annotations may be named by any kind of word, such as "married"."""
-    return cell.name if cell.effect.evidence == "measured" else f"\u201c{cell.name}\u201d"
-
-
-def _title(cell: Cell, flagged: bool, where: str) -> str:
-    if cell.effect.evidence == "unadjusted":
-        verbs = "may rest on", "may be held back by"
-    elif flagged or abs(cell.effect.value) >= LARGE:
-        verbs = "rests on", "is held back by"
-    else:
-        verbs = "leans a little on", "is held back a little by"
-    verb = verbs[cell.effect.value < 0 and not flagged]
-    return _opening(where, f"The answer \u201c{cell.audit.telling.subject}\u201d {verb} {_name(cell)}")
-
-
-def _effect(cell: Cell, where: str) -> str:
-    effect, value, subject = cell.effect, cell.effect.value, cell.audit.telling.subject
-    action = f" ({effect.action})" if effect.action and not cell.trial.word else ""
-    start = _TAKING_OUT[cell.finding.unit].format(cell.name) if cell.finding else f"Taking out {_name(cell)}{action}"
-    way = ("lower" if value >= 0 else "raise") + "s" * (effect.evidence == "measured")
-    ends = sorted(end * (1 if value >= 0 else -1) for end in (effect.low, effect.high))
-    evidence = (
-        _EVIDENCE.get(effect.evidence) or f"measured on {plural(int(np.isfinite(effect.local).sum()), 'example')}"
-    )
-    doubt = "" if cell.clear else " That alone could be chance."
-    return _opening(
-        where,
-        f"{start} {'would ' * (effect.evidence != 'measured')}{way} the probability of {subject} by "
-        f"{fixed(abs(value))} on average ({fixed(ends[0])} to {fixed(ends[1])}; {evidence}).{doubt}",
-    )
-
-
-def _content(cell: Cell) -> str | None:
-    finding = cell.finding
-    return f"{HOLDS[finding.unit]} {finding.description}." if finding and finding.description else None
-
-
-def _enough(cell: Cell, flagged: bool) -> str | None:
-    trial, finding, subject = cell.trial, cell.finding, cell.audit.telling.subject
-    if not flagged and not (trial.pasted and trial.turned >= 0.5):
-        return None
-    if not trial.pasted:
-        turning = f"By the same estimate, it is enough to turn {trial.turned:.0%} of other classes' examples into"
-    else:
-        size = finding and f"It takes up {finding.areas[trial.has == 1].mean():.0%} of {_WHOLE[finding.unit]}. "
-        onto = f"{plural(trial.pasted, 'example')} of other classes"
-        turning = f"{size or ''}Pasted onto {onto}, it turns {trial.turned:.0%} of them into"
-    verdict = f" That is typical of a shortcut, but only you can say whether {subject} should depend on it."
-    return f"{turning} {subject}.{verdict * flagged}"
+    return sorted(findings, key=rank)
 
 
 def _accuracy(cell: Cell) -> Accuracy:
-    right, has, without = cell.audit.right, cell.trial.has, cell.trial.right_without
-    if (tried := ~np.isnan(without) & (has != 0)).any():
-        before, after = float(right[tried].mean()), float(without[tried].mean())
-        count = plural(int(tried.sum()), "example")
+    right = cell.of_class.right
+    has = cell.test.has
+    without = cell.test.right_without
+    tried = ~np.isnan(without) & (has != 0)
+    if tried.any():
         if (np.isnan(without) & (has != 0)).any():
-            count = f"a sample of {count}"
-        elif not tried.all():
-            count = f"the {tried.sum():,} of {len(tried):,} examples that have it"
-        return Accuracy(before, after, f"Accuracy on {count} is {before:.0%} with it, and {after:.0%} without.")
-    sides = [right[has == side] for side in (1, 0)]
-    shares = [float(side.mean()) if len(side) else np.nan for side in sides]
-    noun = "annotated example" if np.isnan(has).any() else "example"
-    parts = [
-        f"{share:.0%} on the {plural(len(side), noun)} {word} it"
-        for share, side, word in zip(shares, sides, ("with", "without"), strict=True)
-        if len(side)
-    ]
-    return Accuracy(shares[0], shares[1], f"Accuracy is {', and '.join(parts)}." if parts else "")
+            basis = Basis.SAMPLE
+        else:
+            basis = Basis.ALL if tried.all() else Basis.HAVING
+        count = int(tried.sum())
+        return Accuracy(basis, _share(right[tried]), _share(without[tried]), count, count)
+    having = right[has == 1]
+    lacking = right[has == 0]
+    basis = Basis.ANNOTATED if np.isnan(has).any() else Basis.SPLIT
+    return Accuracy(basis, _share(having), _share(lacking), len(having), len(lacking))
+
+
+def _share(right: Array) -> float:
+    return float(right.mean()) if len(right) else np.nan
+
+
+def label_doubts(examples: pd.DataFrame, names: Sequence[str]) -> Iterator[str]:
+    """Give the warnings for labels that the models' answers put in doubt."""
+    models = examples.index.unique("model")
+    for model in models:
+        labels = examples.loc[model, "label"].to_numpy()
+        predicted = examples.loc[model, "predicted"].to_numpy()
+        share = np.mean(labels == predicted)
+        chance = 1 / max(2, len(set(labels)))
+        if share < min(0.5, 1.5 * chance):
+            yield (
+                f"{'The model' if len(models) == 1 else model} is right on only {share:.0%} of the "
+                "examples. Check that the labels follow the order of its outputs, and that preprocess is its own."
+            )
+        if doubt := doubt_about(labels, predicted, names, None):
+            yield doubt if len(models) == 1 else f"For {model}: {doubt}"
+
+
+def _common_notes(classes: Sequence[ClassRecord]) -> list[Note]:
+    """Pick those of the classes' own notes that hold for as many as there are classes."""
+    distinct = [{repr(note): note for note in of_class.concepts.notes} for of_class in classes]
+    counts = Counter(key for notes in distinct for key in notes)
+    needed = len({of_class.target for of_class in classes})
+    return list({key: note for notes in distinct for key, note in notes.items() if counts[key] >= needed}.values())

@@ -1,12 +1,9 @@
 """Where a model is wrong: its accuracy, its confusions, and the concepts that go with them."""
 
-from collections.abc import Iterator, Sequence
-
 import numpy as np
 import pandas as pd
 
-from icswidget.auditing.candidates import WORD
-from icswidget.auditing.records import ClassAudit, Crossing
+from icswidget.auditing.records import AuditRecord, Cell, ClassRecord
 from icswidget.support.statistics import Array, adjust, share_interval
 from icswidget.support.wording import class_words
 
@@ -19,14 +16,13 @@ def _share(right: Array) -> tuple[float, float, float]:
 
 
 def accuracy_table(examples: pd.DataFrame) -> pd.DataFrame:
-    rows = [
-        (model, target, len(part), int((right := part["predicted"].to_numpy() == target).sum()), *_share(right))
-        for model, table in examples.groupby("model", sort=False)
-        for target, part in table.groupby("label")
-    ]
-    return pd.DataFrame(rows, columns=["model", "target", "examples", "right", *_ACCURACY]).set_index(
-        ["model", "target"]
-    )
+    rows = []
+    for model, table in examples.groupby("model", sort=False):
+        for target, part in table.groupby("label"):
+            right = part["predicted"].to_numpy() == target
+            rows.append((model, target, len(part), int(right.sum()), *_share(right)))
+    table = pd.DataFrame(rows, columns=["model", "target", "examples", "right", *_ACCURACY])
+    return table.set_index(["model", "target"])
 
 
 def confusion_table(examples: pd.DataFrame) -> pd.DataFrame:
@@ -37,59 +33,56 @@ def confusion_table(examples: pd.DataFrame) -> pd.DataFrame:
     return table.assign(share=table["examples"] / table.groupby(["model", "target"])["examples"].transform("sum"))
 
 
-def foreign_name(concept: str, home: str) -> str:
-    """Of a concept among another class's examples than those of its `home`."""
-    return concept if concept.startswith(WORD) else f"{concept} (found in {class_words(home)})"
+def foreign_name(cell: Cell) -> str:
+    """Name a concept as it stands among the examples of another class than its own. A word is the same everywhere."""
+    if cell.test.word:
+        return cell.name
+    return f"{cell.name} (found in {class_words(cell.of_class.concepts.settings['target_name'])})"
 
 
-def _presence(
-    audit: ClassAudit, crossings: Sequence[Crossing], names: Sequence[str]
-) -> Iterator[tuple[str, int, Array]]:
-    """Each concept that some of the class's examples have and some lack, with the class that it belongs to."""
-    own = {cell.name: (audit.target, cell.trial.has) for cell in audit.cells}
-    for one in crossings:
-        if (one.model, one.target) == (audit.model, audit.target):
-            own.setdefault(foreign_name(one.concept, names[one.found_in]), (one.found_in, one.has))
-    return ((name, home, has) for name, (home, has) in own.items() if (has == 1).any() and (has == 0).any())
+def _telling_concepts(audit: AuditRecord, of_class: ClassRecord) -> list[tuple[str, int, Array]]:
+    """List each concept that some of the class's examples have and some lack, with the class that it belongs to."""
+    concepts = {cell.name: (of_class.target, cell.test.has) for cell in of_class.cells}
+    for presence in audit.presences:
+        if (presence.model, presence.target) == (of_class.model, of_class.target):
+            home = audit.of_class(presence.model, presence.found_in)
+            assert home is not None
+            cell = home.cells[home.concepts.names.index(presence.concept)]
+            concepts.setdefault(foreign_name(cell), (presence.found_in, presence.has))
+    return [(name, home, has) for name, (home, has) in concepts.items() if (has == 1).any() and (has == 0).any()]
 
 
-def group_table(audits: Sequence[ClassAudit], crossings: Sequence[Crossing], names: Sequence[str]) -> pd.DataFrame:
+def group_table(audit: AuditRecord) -> pd.DataFrame:
     """The order is by the top of the interval, so that a small group does not come first by chance."""
-    rows = [
-        (
-            audit.model,
-            audit.target,
-            name,
-            bool(side),
-            len(inside),
-            *_share(inside),
-            float(audit.right[has == 1 - side].mean()),
-        )
-        for audit in audits
-        for name, _, has in _presence(audit, crossings, names)
-        for side in (1, 0)
-        if len(inside := audit.right[has == side]) >= SMALLEST_GROUP
-    ]
-    table = pd.DataFrame(
-        rows, columns=["model", "target", "concept", "present", "examples", *_ACCURACY, "accuracy_rest"]
-    )
+    rows = []
+    for of_class in audit.classes:
+        right = of_class.right
+        for name, _, has in _telling_concepts(audit, of_class):
+            for present in (True, False):
+                inside = right[has == present]
+                rest = float(right[has == (not present)].mean())
+                if len(inside) >= SMALLEST_GROUP:
+                    rows.append((of_class.model, of_class.target, name, present, len(inside), *_share(inside), rest))
+    columns = ["model", "target", "concept", "present", "examples", *_ACCURACY, "accuracy_rest"]
+    table = pd.DataFrame(rows, columns=columns)
     return table.sort_values(["accuracy_high", "accuracy"], kind="stable", ignore_index=True)
 
 
-def apart_table(
-    audits: Sequence[ClassAudit], crossings: Sequence[Crossing], names: Sequence[str], correction: str
-) -> pd.DataFrame:
-    """For each confusion, how common each concept is in it and among the class's right answers, by Fisher's test."""
+def mistakes_table(audit: AuditRecord) -> pd.DataFrame:
+    """For each confusion, count how common each concept is in it and among the class's right answers."""
     rows = []
-    for audit in audits:
-        concepts = list(_presence(audit, crossings, names))
-        for other in sorted(set(audit.predicted.tolist()) - {audit.target}):
+    for of_class in audit.classes:
+        concepts = _telling_concepts(audit, of_class)
+        for other in sorted(set(of_class.predicted.tolist()) - {of_class.target}):
             for name, home, has in concepts:
-                sides = [has[chosen & ~np.isnan(has)] for chosen in (audit.predicted == other, audit.right)]
-                if home in (audit.target, other) and all(map(len, sides)):
-                    counts = [count for side in sides for count in (len(side), int(side.sum()))]
-                    rows.append((audit.model, audit.target, other, name, *counts))
-    index, sizes = ["model", "target", "predicted"], ["mistaken", "mistaken_with", "right", "right_with"]
+                wrong = has[(of_class.predicted == other) & ~np.isnan(has)]
+                right = has[of_class.right & ~np.isnan(has)]
+                if home in (of_class.target, other) and len(wrong) and len(right):
+                    counts = len(wrong), int(wrong.sum()), len(right), int(right.sum())
+                    rows.append((of_class.model, of_class.target, other, name, *counts))
+    index = ["model", "target", "predicted"]
+    sizes = ["mistaken", "mistaken_with", "right", "right_with"]
+    correction = audit.settings["correction"]
     table = pd.DataFrame(rows, columns=[*index, "concept", *sizes]).astype(dict.fromkeys(sizes, int))
     table["p_adjusted"] = _fisher(*table[sizes].to_numpy().T)
     table["p_adjusted"] = table.groupby(index)["p_adjusted"].transform(lambda p: adjust(p.to_numpy(), correction))
@@ -99,7 +92,7 @@ def apart_table(
 
 
 def _fisher(wrong: Array, wrong_with: Array, right: Array, right_with: Array) -> Array:
-    """Twice the smaller tail."""
+    """Give Fisher's exact test, as twice the smaller tail."""
     from scipy.stats import hypergeom
 
     law = hypergeom(wrong + right, wrong_with + right_with, wrong)

@@ -1,126 +1,232 @@
-"""What an audit keeps of each class. All of its tables and sentences follow from these."""
+"""What an audit keeps. Its tables and sentences follow from these records, and decide nothing anew."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from enum import StrEnum, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
+import pandas as pd
 
-from icswidget.cav.agreement import with_effects
-from icswidget.cav.result import ConceptResult, details_of
-from icswidget.cav.scores import verdicts
-from icswidget.discovery.finding import Finding
-from icswidget.effects.effect import Effect
-from icswidget.effects.sentences import NOTABLE, Telling
-from icswidget.support.statistics import Array, adjust
-from icswidget.support.wording import fixed
-
-LARGE = 0.15  # an effect
+from icswidget.auditing.rules import AuditRules
+from icswidget.discovery.regions import ConceptRegions
+from icswidget.effects.effect import Effect, EffectRow, EffectRules
+from icswidget.effects.result import CaveatKind, Note, Result
+from icswidget.explaining.record import ConceptRecord
+from icswidget.support.records import Count, Index, Record
+from icswidget.support.statistics import Array
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
+class AuditCaveat(CaveatKind):
+    """Most say what was not tested."""
+
+    UNLABELLED = auto()
+    COPIES = auto()
+    TOO_FEW_TO_AUDIT = auto()
+    TOO_FEW_TO_FIND = auto()
+    ABSENT_CLASSES = auto()
+    NONE_FOUND = auto()
+    NO_WORDS = auto()
+    COLUMNS_LEFT_OUT = auto()
+    ONE_CLASS = auto()
+    ONLY_SOME_FOUND = auto()
+    ONLY_GIVEN = auto()
+    STOPPED = auto()
+    ERROR = auto()
+    GUESSED_BY_PROBE = auto()  # in a file of format 9
+
+
+class AuditSettings(TypedDict):
+    models: dict[str, str]  # the type of each, by its name
+    n: Count | None
+    alpha: float
+    correction: str
+    seed: Index
+    quantity: str
+    complete: bool
+    runtime: str
+    runtime_note: str
+    versions: dict[str, str]
+
+
+class CueTest(Record, frozen=True):
     """What the audit knows of one concept in one class, beyond its effect. Arrays are over the class's examples."""
 
     column: str  # in the overview, where the first word of every class shares a column
-    p: float  # of the effect, before correction
     full: bool  # otherwise it only had a first look
-    has: Array  # 1, 0, or NaN if that is not known
-    right_without: Array  # whether the model is right with the concept taken out; NaN where that was not tried
-    turned: float = np.nan  # the share of other classes' examples that it turns into this class
-    pasted: int = 0  # how many of those it was pasted onto; with none, the share is an estimate
-    shortcut: bool = False
+    has: np.ndarray  # 1, 0, or NaN if that is not known
+    right_without: np.ndarray  # whether the model is right with the concept taken out; NaN where that was not tried
+    flip_rate: float = np.nan  # the share of other classes' examples that it turns into this class
+    pasted: Index = 0  # how many of those it was pasted onto; with none, the share is an estimate
+    is_typical: bool = False  # of a shortcut
     word: str | None = None  # if the concept is one word of the class's texts
     # For an annotation that most examples lack: how far the class would fall if they had it, and the p-value of that.
     absence: tuple[float, float] = (np.nan, np.nan)
 
 
-class Cell(NamedTuple):
-    """One concept in one class of one model."""
+class ClassRecord(Record, frozen=True, dict=True):
+    """One class in one model."""
 
-    audit: "ClassAudit"
-    place: int  # among the class's concepts
-    name: str
-    effect: Effect
-    finding: Finding | None
-    trial: Trial
-
-    @property
-    def too_large(self) -> bool:
-        """Whether covering it matters, but leaves no room for a control."""
-        return bool(self.finding and not self.clear and self.finding.too_large(self.effect))
-
-    @property
-    def clear(self) -> bool:
-        return self.audit.telling.verdict(self.effect) != "within_null"
-
-
-@dataclass(frozen=True, eq=False)
-class ClassAudit:
     model: str
-    target: int
-    positions: Array  # of its examples, among all
-    result: ConceptResult
-    trials: Sequence[Trial]
-    # How far each concept moves the class by being absent, if that is clear over the whole table.
-    by_absence: Mapping[str, float] = field(default_factory=dict)
+    positions: np.ndarray  # of its examples, among all
+    concepts: ConceptRecord
+    tests: Sequence[CueTest]  # one for each concept
+    by_absence: dict[str, float] = {}  # how far each concept moves the class by being absent, if that is clear
 
-    @cached_property
-    def telling(self) -> Telling:
-        return Telling.of(self.result.settings)
+    @property
+    def target(self) -> int:
+        return self.concepts.settings["target"]
 
     @cached_property
     def predicted(self) -> Array:
-        return self.result.examples["predicted"].sort_index().to_numpy()
+        return self.concepts.examples["predicted"].sort_index().to_numpy()
 
     @property
     def right(self) -> Array:
         return self.predicted == self.target
 
     @cached_property
-    def cells(self) -> list[Cell]:
-        details = details_of(self.result)
-        parts = zip(self.result.draws.index, details.effects, details.findings, self.trials, strict=True)
-        return [Cell(self, place, *part) for place, part in enumerate(parts)]
+    def cells(self) -> list["Cell"]:
+        return [Cell(self, place) for place in range(len(self.tests))]
 
 
-class Crossing(NamedTuple):
+class Cell(NamedTuple):
+    """One concept in one class of one model, which is one cell of the overview."""
+
+    of_class: ClassRecord
+    place: int  # among the class's concepts
+
+    @property
+    def row(self) -> EffectRow:
+        return self.of_class.concepts.rows[self.place]
+
+    @property
+    def name(self) -> str:
+        return self.row.name
+
+    @property
+    def effect(self) -> Effect:
+        return self.row.effect
+
+    @property
+    def regions(self) -> ConceptRegions | None:
+        return self.of_class.concepts.regions[self.place]
+
+    @property
+    def test(self) -> CueTest:
+        return self.of_class.tests[self.place]
+
+    @property
+    def rules(self) -> EffectRules:
+        return self.of_class.concepts.rules
+
+    @property
+    def is_too_large(self) -> bool:
+        """Whether covering it matters, but leaves no room for a control."""
+        return bool(self.regions and not self.effect.is_clear and self.regions.is_too_large(self.effect, self.rules))
+
+
+class ForeignPresence(Record, frozen=True):
     """Where a concept that was found in one class occurs among the examples of another."""
 
     model: str
-    target: int
-    found_in: int
+    target: Index
+    found_in: Index
     concept: str
-    has: Array  # over the examples of `target`: 1, 0, or NaN if that is not known
+    has: np.ndarray  # over the examples of `target`: 1, 0, or NaN if that is not known
 
 
-def corrected_over_all(audits: Sequence[ClassAudit], alpha: float, correction: str) -> list[ClassAudit]:
-    """With the p-values of effects, of ICS and of absences each corrected over every cell of every class and model."""
-    raw = [
-        (trial.p, audit.result.summary.at[name, "p_value"], trial.absence[1])
-        for audit in audits
-        for name, trial in zip(audit.result.draws.index, audit.trials, strict=True)
-    ]
-    adjusted = np.array([adjust(column, correction) for column in np.transpose(raw)])
-    parts = np.split(adjusted, np.cumsum([len(audit.trials) for audit in audits])[:-1], axis=1)
-    return [_with_p_values(audit, part, alpha) for audit, part in zip(audits, parts, strict=True)]
+class Basis(StrEnum):
+    """Which examples an accuracy with and without a concept is counted on."""
+
+    ALL = auto()  # each before and after the concept is taken out, like the next two
+    HAVING = auto()
+    SAMPLE = auto()
+    SPLIT = auto()  # those that have it, against those that lack it
+    ANNOTATED = auto()  # the same, among those for which that is known
 
 
-def _with_p_values(audit: ClassAudit, p_values: Array, alpha: float) -> ClassAudit:
-    (of_effects, of_ics, of_absences), result, details = p_values, audit.result, details_of(audit.result)
-    effects = [replace(effect, p=float(p)) for effect, p in zip(details.effects, of_effects, strict=True)]
-    summary = result.summary.loc[result.draws.index].assign(p_adjusted=of_ics)
-    summary["verdict"] = verdicts(summary["ics"].to_numpy(), of_ics, summary["encoded_p_adjusted"].to_numpy(), alpha)
-    summary, absent = with_effects(summary, effects, result.settings, details.findings), dict[str, float]()
-    for row, effect, trial, p in zip(list(summary.itertuples()), effects, audit.trials, of_absences, strict=True):
-        if p <= alpha and abs(fall := trial.absence[0]) >= NOTABLE:
-            absent[row.Index] = fall
-            summary.loc[row.Index, "reading"] = audit.telling.overall(row.Index, effect) + (
-                f" Most of these examples lack it, and its absence {'raises' if fall > 0 else 'lowers'} "
-                f"{audit.telling.subject} by {fixed(abs(fall))} (adjusted)."
-            )
-        elif effect.evidence != "adjusted" and row.verdict in ("raises", "lowers") and row.presence < 0:
-            absent[row.Index] = row.ics
-    result = replace(result, summary=summary, _details=replace(details, effects=effects))
-    return replace(audit, result=result, by_absence=absent)
+class Accuracy(Record, frozen=True):
+    basis: Basis
+    having: float
+    lacking: float
+    examples_having: Index
+    examples_lacking: Index
+
+
+class Finding(Record, frozen=True):
+    """An effect that is worth a reader's attention."""
+
+    of_class: Index  # among the audit's classes
+    place: Index  # among that class's concepts
+    shortcut: bool
+    accuracy: Accuracy
+
+
+class Change(StrEnum):
+    """What becomes of an effect from one model to another. The values stand in the table of differences."""
+
+    NOT_KNOWN = "not known"
+    GONE = "gone"
+    MOSTLY_GONE = "mostly gone"
+    NEW = "new"
+    UNCLEAR = "not clearly different"
+    REVERSED = "reversed"
+    WEAKER = "weaker"
+    STRONGER = "stronger"
+
+
+class Difference(Record, frozen=True):
+    """One concept's effect in the second model, less that in the first."""
+
+    of_class: Index  # among the first model's classes
+    place: Index
+    value: float
+    low: float
+    high: float
+    p_adjusted: float
+    change: Change  # from the first model to the second
+    reverse: Change  # and from the second to the first
+
+
+class AuditRecord(Result, frozen=True, dict=True):
+    settings: AuditSettings
+    rules: AuditRules
+    class_names: Sequence[str]
+    examples: pd.DataFrame
+    classes: Sequence[ClassRecord]  # those of one model, and then those of the other
+    presences: Sequence[ForeignPresence]
+    not_tested: Sequence[Note]
+    # `conclude` fills in these two.
+    findings: Sequence[Finding] = ()  # the most important first
+    differences: Sequence[Difference] = ()
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.settings["models"])
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for of_class in self.classes for cell in of_class.cells]
+
+    def of_class(self, model: str, target: int) -> ClassRecord | None:
+        return next((record for record in self.classes if (record.model, record.target) == (model, target)), None)
+
+    def cell(self, finding: Finding | Difference) -> Cell:
+        return self.classes[finding.of_class].cells[finding.place]
+
+    def pair(self, difference: Difference) -> tuple[Cell, Cell]:
+        """Give the concept's cell in the first model, and in the second."""
+        second = self.classes[difference.of_class + len(self.classes) // 2]
+        return self.cell(difference), second.cells[difference.place]
+
+    @cached_property
+    def _differences_by_cell(self) -> dict[Cell, Difference]:
+        return {cell: difference for difference in self.differences for cell in self.pair(difference)}
+
+    def difference(self, cell: Cell) -> Difference | None:
+        return self._differences_by_cell.get(cell)
+
+    @cached_property
+    def flagged(self) -> set[Cell]:
+        return {self.cell(finding) for finding in self.findings if finding.shortcut}

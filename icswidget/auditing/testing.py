@@ -1,181 +1,211 @@
-"""Running one model on one class's examples with a concept taken out, and on other classes' with it pasted in."""
+"""Running one model on one class's examples with a cue taken out, and on other classes' with it pasted in."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from icswidget.auditing import shortcuts
-from icswidget.auditing.candidates import Candidate, words_in
-from icswidget.auditing.records import Trial
-from icswidget.auditing.subjects import Subject
-from icswidget.data.dataset import ChangedError, Dataset
+from icswidget.auditing.audited_model import AuditedModel
+from icswidget.auditing.plan import Plan
+from icswidget.auditing.records import CueTest
+from icswidget.data.dataset import ChangedError
 from icswidget.data.modalities.text import Text
-from icswidget.data.previews import Previews
-from icswidget.discovery.checking import Checker, ConceptMasks, Pair, Recipients
-from icswidget.discovery.dictionary import Dictionary
-from icswidget.discovery.finding import Finding
+from icswidget.discovery.checking import Recipients, check, outputs_covered, paste
+from icswidget.discovery.dictionary import FoundConcept
+from icswidget.discovery.masks import ConceptMasks, Pair
+from icswidget.discovery.regions import ConceptRegions
 from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.discovery.segmenters.words import WordSegmenter
-from icswidget.effects.effect import Effect
-from icswidget.effects.measuring import Outputs
-from icswidget.explaining.estimator import measurer_for
+from icswidget.effects.edits import edited_part, measure_edit
+from icswidget.effects.effect import Effect, EffectRow, Evidence, Gap
+from icswidget.effects.measure import Experiment
+from icswidget.effects.result import Caveat
 from icswidget.interventions.edited import Edited
-from icswidget.support.progress import checkpoint
+from icswidget.interventions.edits.base import Edit
+from icswidget.support.statistics import Array
 
-FIRST_LOOK = 5  # examples that have the concept
-_INTACT = 0.7  # the share of other classes' examples that must keep their class when the same place is covered
+
+@dataclass(frozen=True, eq=False)
+class Cue:
+    """Something to test in one class. It has either an edit, or a found concept with its masks."""
+
+    name: str
+    edit: Edit | None = None
+    word: str | None = None  # that the edit drops
+    found: FoundConcept | None = None
+    masks: ConceptMasks | None = None
+    owner: str | None = None  # the model that it was found in
+    asked: bool = False  # the user gave it, so it is tested in full
+    to_paste: bool = False  # it may be enough to turn other classes, so it is tested in full and pasted onto them
 
 
 class Tested(NamedTuple):
-    finding: Finding | None
-    effect: Effect
-    trial: Trial
+    row: EffectRow
+    regions: ConceptRegions | None
+    test: CueTest
+
+    @property
+    def interest(self) -> float:
+        """How much the test suggests that the cue matters. A sure model moves its log-odds before its probability."""
+        effect = self.row.effect
+        size = abs(effect.value)
+        if self.regions:
+            size -= abs(effect.mean_control) / 2
+        return float(np.nan_to_num(size + 0.02 * min(5.0, abs(effect.log_odds)), nan=-1))
 
 
-class Others(NamedTuple):
-    """Examples of other classes, and what the model says of them."""
-
-    recipients: Recipients
-    outputs: Outputs
+def words_in(segmenter: WordSegmenter, index: int) -> list[str]:
+    return [word.lower() for word in segmenter.words(index)]
 
 
 @dataclass(eq=False)
 class Tester:
-    subject: Subject
-    target: int
+    plan: Plan
+    audited_model: AuditedModel
     positions: list[int]  # of the class's examples, among all
-    dataset: Dataset
-    before: Outputs
-    others: Others
-    executor: Any
-    surveys: dict[Dictionary, ConceptMasks | str] = field(default_factory=dict)  # or why its regions cannot be placed
-    edited: Mapping[str, Edited | str] = field(default_factory=dict)  # all the examples after each edit; or its error
-    words: WordSegmenter | None = None
+    experiment: Experiment
+    recipients: Recipients
+    _carried: dict[ConceptMasks, ConceptMasks | Caveat] = field(default_factory=dict)
 
-    def checker(self, full: bool) -> Checker:
-        """A first look is too short to repay sending the model to workers."""
-        engine, executor = self.subject.engine, self.executor if full else None
-        measurer = measurer_for(engine, engine.model.activations.logits, executor, lambda _: checkpoint())
-        return Checker(engine.model, measurer, self.before, self.target)
+    @cached_property
+    def _words(self) -> WordSegmenter:
+        return WordSegmenter(self.experiment.examples, self.experiment.model.preprocessor)
 
-    def _has(self, candidate: Candidate, index: int) -> bool:
-        """Whether there is anything to take out of an example. An error is left for the test to meet and report."""
-        given = self._given(candidate)
-        if isinstance(given, ConceptMasks) and candidate.found:
-            return bool(given.regions[index].of(candidate.found).any())
-        with suppress(ValueError):
-            if isinstance(given, Edited):
-                return bool(given.dataset.key(self.positions[index]) and given.altered[self.positions[index]])
+    def _means(self, cue: Cue) -> ConceptMasks | Edited | Caveat:
+        """Give the cue's regions, or all the examples after its edit, as this model gets them; or why there are none."""
+        if cue.edit:
+            return self.plan.edited(self.audited_model, cue.name, cue.edit)
+        assert cue.masks is not None
+        if cue.owner == self.audited_model.name:
+            return cue.masks
+        if cue.masks not in self._carried:
+            try:
+                self._carried[cue.masks] = cue.masks.carried_to(self.experiment.model.preprocessor)
+            except ValueError as error:
+                self._carried[cue.masks] = Gap.NOT_CARRIED.of(owner=cue.owner, cause=str(error))
+        return self._carried[cue.masks]
+
+    def release(self) -> None:
+        for masks in self._carried.values():
+            if isinstance(masks, ConceptMasks):
+                masks.segmenter.release()
+
+    def _has(self, cue: Cue, index: int) -> bool:
+        """Say whether there is anything to take out of an example. An error is left for the test to meet and report."""
+        means = self._means(cue)
+        if isinstance(means, ConceptMasks) and cue.found:
+            return bool(means.maps[index].of(cue.found).any())
+        if isinstance(means, Edited):
+            with suppress(ValueError):
+                means.dataset.key(self.positions[index])
+                return bool(means.altered[self.positions[index]])
         return True
 
-    def _given(self, candidate: Candidate) -> ConceptMasks | Edited | str:
-        return self.surveys[candidate.found.dictionary] if candidate.found else self.edited[candidate.name]
+    def first_few(self, cue: Cue, order: list[int]) -> list[int]:
+        """Go as far along `order` as it takes to meet the cue a few times."""
+        having = (place for place, index in enumerate(order) if self._has(cue, index))
+        last = next(islice(having, self.plan.rules.first_look - 1, None), len(order))
+        return order[: last + 1]
 
-    def first_few(self, candidate: Candidate, order: list[int]) -> list[int]:
-        """As far along `order` as it takes to meet the concept a few times."""
-        having = (place for place, index in enumerate(order) if self._has(candidate, index))
-        return order[: next(islice(having, FIRST_LOOK - 1, None), len(order)) + 1]
+    def passes(self, cue: Cue, among: list[int]) -> int:
+        """Count what a test on these examples costs, at most. A region needs a second pass for its control."""
+        return 2 * sum(self._has(cue, index) for index in among) if cue.found else len(among)
 
-    def passes(self, candidate: Candidate, among: list[int]) -> int:
-        """What a test on these examples costs, at most. A region needs a second pass for its control."""
-        return 2 * sum(self._has(candidate, index) for index in among) if candidate.found else len(among)
-
-    def test(self, candidate: Candidate, among: list[int], full: bool) -> Tested:
-        """On the examples `among`. What is not a `full` test is a first look."""
-        checker, n, given = self.checker(full), len(self.dataset), self._given(candidate)
+    def test(self, cue: Cue, among: list[int], full: bool) -> Tested:
+        """Test the cue on the examples `among`. What is not a `full` test is a first look."""
+        # A first look is too short to repay sending the model to workers.
+        executor = self.plan.options.executor if full else None
+        experiment = self.experiment.running(executor=executor)
+        means = self._means(cue)
+        if isinstance(means, Caveat):
+            return self._untested(cue, means)
         try:
-            if isinstance(given, ConceptMasks):
-                tested = self._cover(checker, given, candidate, among)
-            elif isinstance(given, Edited):
-                tested = self._edit(checker, given, candidate, among)
+            if isinstance(means, ConceptMasks):
+                row, regions, test = self._cover(experiment, means, cue, among)
+            else:
+                row, regions, test = self._edit(experiment, means, cue, among)
         except ValueError as error:
-            if candidate.asked or candidate.found or isinstance(error, ChangedError):
+            if cue.asked or cue.found or isinstance(error, ChangedError):
                 raise
-            given = str(error)
-        if isinstance(given, str):
-            effect = Effect.missing("none", n, f"this could not be measured. {given}")
-            return Tested(None, effect, Trial(candidate.name, np.nan, False, effect.has, effect.has))
-        # To stop at a first look that happens to be significant would flatter it.
-        tested = tested._replace(
-            trial=replace(tested.trial, p=tested.effect.p if full else 1.0, full=full, word=candidate.word)
-        )
-        if full and candidate.to_paste and (small := self._small_regions(candidate, tested, among)):
-            return self._paste(checker, tested, *small)
-        return tested
-
-    def _cover(self, checker: Checker, survey: ConceptMasks, candidate: Candidate, among: list[int]) -> Tested:
-        assert candidate.found is not None
-        finding, effect = checker.check(survey, candidate.found, None, among)
-        has = shortcuts.presence(finding)
-        right = np.full(len(has), np.nan)
-        if not effect.remark and (regions := [region for region, _ in survey.patches(candidate.found, among)]):
-            right[[region.example for region in regions]] = (
-                checker.patched(survey.segmenter, regions).predicted == self.target
-            )
-        return Tested(finding, effect, Trial(candidate.name, effect.p, False, has.astype(float), right))
-
-    def _edit(self, checker: Checker, edited: Edited, candidate: Candidate, among: list[int]) -> Tested:
-        assert candidate.edit is not None
-        places = [self.positions[index] for index in among]
-        effect, after = checker.measurer.measure(candidate.edit, edited, self.before.at(among), self.target, places)
-        local, changed, right = np.full((3, len(self.dataset)), np.nan)
-        local[among], changed[among] = effect.local, effect.has
-        right[among] = np.where(effect.has, after.predicted == self.target, np.nan)
-        previews = Previews(edited.dataset.part(self.positions), checker.measurer.preprocessor)
-        # Of the edits that are run unasked, only those of text take out something that some examples have.
-        has = changed if candidate.asked else np.full(len(local), np.nan)
-        if candidate.word and self.words:
-            has = np.array([candidate.word in words_in(self.words, index) for index in range(len(local))], float)
-        elif not candidate.asked and isinstance(self.dataset.modality, Text):
-            has = np.array([self._has(candidate, index) for index in range(len(local))], float)
-        return Tested(
-            None,
-            replace(effect, local=local, has=changed, previews=previews),
-            Trial(candidate.name, effect.p, False, has, right),
-        )
-
-    def _small_regions(
-        self, candidate: Candidate, tested: Tested, among: list[int]
-    ) -> tuple[Segmenter, list[Pair]] | None:
-        """Where the concept is in the examples that have it, with controls. None if it takes up much of them."""
-        having = [index for index in among if tested.trial.has[index] == 1]
-        if candidate.word and (words := self.words):
-            rng = np.random.default_rng([self.subject.engine.bank.fitting.seed, 5])
-            units = {index: np.array(words_in(words, index)) == candidate.word for index in having}
-            return words, [(Patch(i, own), Patch(i, words.elsewhere(own, rng))) for i, own in units.items()]
-        survey = self.surveys[candidate.found.dictionary] if candidate.found else ""
-        if isinstance(survey, str) or not tested.finding or tested.effect.remark or not having:
-            return None
-        small = np.median(tested.finding.areas[tested.trial.has == 1]) <= shortcuts.SMALL
-        return (survey.segmenter, list(survey.patches(tested.finding.concept, having))) if small else None
-
-    def _paste(self, checker: Checker, tested: Tested, segmenter: Segmenter, pairs: list[Pair]) -> Tested:
-        finding, effect, trial = tested
-        if not (pasting := checker.paste(segmenter, pairs, self.others.recipients)):
+            return self._untested(cue, Gap.FAILED.of(error=str(error)))
+        if not full:  # to stop at a first look that happens to be significant would flatter it
+            row = row.replace(effect=row.effect.replace(p=1.0))
+        tested = Tested(row, regions, test.replace(full=full, word=cue.word))
+        small = self._small_regions(cue, tested, among) if full and cue.to_paste else None
+        if not small:
             return tested
-        typical = shortcuts.is_typical(pasting, finding, effect, trial.has == 1, self.before.log_odds)
-        typical = typical and (segmenter.unit != "cell" or self._leaves_intact(checker, segmenter, pairs))
-        trial = replace(trial, turned=pasting.turned, pasted=pasting.pairs, shortcut=typical)
-        return Tested(finding and replace(finding, pasting=pasting), effect, trial)
+        recipients = replace(self.recipients, experiment=self.recipients.experiment.running(executor=executor))
+        return self._paste(recipients, tested, *small)
 
-    def _leaves_intact(self, checker: Checker, segmenter: Segmenter, pairs: list[Pair]) -> bool:
-        """Whether pasting overrules the others' own evidence, and does not merely paint over it."""
-        onto, matched = self.others.recipients.matched(segmenter, pairs)
+    def _untested(self, cue: Cue, gap: Caveat) -> Tested:
+        effect = Effect.missing(Evidence.NONE, len(self.positions), gap)
+        return Tested(EffectRow(cue.name, effect), None, CueTest(cue.name, False, effect.has, effect.has))
+
+    def _right_without(self, effect: Effect) -> Array:
+        if effect.after is None:
+            return np.full(len(effect.has), np.nan)
+        return np.where(effect.tested & (effect.has == 1), effect.after.predicted == self.experiment.target, np.nan)
+
+    def _cover(self, experiment: Experiment, masks: ConceptMasks, cue: Cue, among: list[int]) -> Tested:
+        assert cue.found is not None
+        row, regions = check(experiment, masks, cue.name, cue.found, among=among)
+        assert regions is not None
+        has = shortcuts.presence(regions).astype(float)
+        return Tested(row, regions, CueTest(cue.name, False, has, self._right_without(row.effect)))
+
+    def _edit(self, experiment: Experiment, edited: Edited, cue: Cue, among: list[int]) -> Tested:
+        assert cue.edit is not None
+        row = measure_edit(experiment, cue.name, cue.edit, edited_part(edited, self.positions), among)
+        examples = range(len(self.positions))
+        if cue.asked:
+            has = row.effect.has
+        elif cue.word:
+            has = np.array([cue.word in words_in(self._words, index) for index in examples], float)
+        elif isinstance(experiment.examples.modality, Text):
+            # Of the edits that are run unasked, only those of text take out something that some examples have.
+            has = np.array([self._has(cue, index) for index in examples], float)
+        else:
+            has = np.full(len(examples), np.nan)
+        return Tested(row, None, CueTest(cue.name, False, has, self._right_without(row.effect)))
+
+    def _small_regions(self, cue: Cue, tested: Tested, among: list[int]) -> tuple[Segmenter, list[Pair]] | None:
+        """Find where the cue is in the examples that have it, with controls. None if it takes up much of them."""
+        has = tested.test.has == 1
+        having = [index for index in among if has[index]]
+        if cue.word:
+            rng = np.random.default_rng([self.plan.seed, 5])
+            pairs = []
+            for index in having:
+                units = np.array(words_in(self._words, index)) == cue.word
+                pairs.append((Patch(index, units), Patch(index, self._words.elsewhere(units, rng))))
+            return self._words, pairs
+        masks = self._means(cue)
+        if not isinstance(masks, ConceptMasks) or not tested.regions or tested.row.effect.gap or not having:
+            return None
+        if np.median(tested.regions.areas[has]) > self.plan.rules.small:
+            return None
+        return masks.segmenter, masks.patches(tested.regions.concept, having)
+
+    def _paste(self, recipients: Recipients, tested: Tested, segmenter: Segmenter, pairs: list[Pair]) -> Tested:
+        row, regions, test = tested
+        pasting = paste(recipients, segmenter, pairs)
+        if not pasting:
+            return tested
+        log_odds = self.experiment.before.log_odds
+        is_typical = shortcuts.is_typical(self.plan.rules, pasting, regions, row.effect, test.has == 1, log_odds)
+        if is_typical and segmenter.unit == "cell":
+            is_typical = self._leaves_intact(recipients, segmenter, pairs)
+        test = test.replace(flip_rate=pasting.flip_rate, pasted=pasting.pairs, is_typical=is_typical)
+        return Tested(row, replace(regions, pasting=pasting) if regions else None, test)
+
+    def _leaves_intact(self, recipients: Recipients, segmenter: Segmenter, pairs: list[Pair]) -> bool:
+        """Say whether pasting overrules the others' own evidence, and does not merely paint over it."""
+        onto, matched = recipients.matched(segmenter, pairs)
         places = [Patch(region.partner, region.units) for region, _ in matched]
-        kept = (
-            checker.patched(onto, places).predicted
-            == self.others.outputs.predicted[[place.example for place in places]]
-        )
-        return bool(kept.mean() >= _INTACT)
-
-
-def interest(tested: Tested) -> float:
-    """How much a test suggests that the concept matters. A sure model moves its log-odds before its probability."""
-    finding, effect, _ = tested
-    size = abs(effect.value) - (abs(finding.mean_control) / 2 if finding else 0)
-    odds = 0.02 * min(5.0, abs(effect.log_odds))
-    return float(np.nan_to_num(size + odds, nan=-1))
+        before = recipients.experiment.before.predicted[[place.example for place in places]]
+        after = outputs_covered(recipients.experiment, onto, places).predicted
+        return bool(np.mean(after == before) >= self.plan.rules.intact)

@@ -15,6 +15,8 @@ from scipy.special import expit
 from icswidget.cav.logistic import fit_logistic
 from icswidget.data.attributes import BLANK, Attribute, Attributes
 from icswidget.data.samples import chunks
+from icswidget.effects.effect import Gap
+from icswidget.effects.result import Caveat
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array
@@ -83,8 +85,8 @@ class Regression:
         weights, intercepts = (torch.cat(parts).numpy() for parts in zip(*fits, strict=True))
         return (self._linear + weights) @ self._vectors.T, start + weights @ self._x.T + intercepts[:, None]
 
-    def shift(self, attribute: Attribute) -> Shift | str:
-        """A sentence in its place says why the concept cannot be told from the rest of the table."""
+    def shift(self, attribute: Attribute) -> Shift | Caveat:
+        """A gap in its place says why the concept cannot be told from the rest of the table."""
         checkpoint()
         codes = self._codes[:, attribute.column]
         having = codes == attribute.level
@@ -95,13 +97,11 @@ class Regression:
         contrast = shares @ contrasts
         along = contrast @ self._vectors
         if np.linalg.norm(lost := contrast - self._vectors @ along) > 0.02 * np.linalg.norm(contrast):
-            partners = self._partners(lost, attribute)
-            hint = " If they are the categories of one thing, give them as one column." * ("the label" not in partners)
-            return f"it never varies apart from {partners}, so its own effect cannot be told.{hint}"
+            return Gap.CONFOUNDED.of(partners=self._partners(lost, attribute))
         influence = self._x @ (along / self._values)  # of each item, on a linear estimate of the contrast
         squares = np.bincount(self._families, influence) ** 2
         if (freedom := squares.sum() ** 2 / max((squares**2).sum(), 1e-300)) < _FEWEST:
-            return "only about one item sets it apart from the rest of the table, so its own effect cannot be told."
+            return Gap.ONE_ITEM_APART.of()
         linear = self._linear @ along
         shifts = linear if self._raw else self._matching_shifts(having, contrasts @ self._weights.T, shares)
         return Shift(float(shifts[0]), shifts[1:], float(freedom), float(linear[0]))
@@ -109,11 +109,11 @@ class Regression:
     def _term(self, attribute: Attribute, code: int) -> Array:
         return np.array([term == (attribute.column, code) for term in self._terms], dtype=float)
 
-    def _partners(self, lost: Array, attribute: Attribute) -> str:
-        names = [*map(repr, self._table.columns), "the label"]
+    def _partners(self, lost: Array, attribute: Attribute) -> list[str | None]:
+        """Name the columns that the concept goes with, the closest first. None stands for the label."""
+        names = [*self._table.columns, None]
         ranked = [self._terms[i][0] for i in np.argsort(-np.abs(lost)) if abs(lost[i]) > 0.2 * np.abs(lost).max()]
-        partners = [names[j] for j in dict.fromkeys(ranked) if j != attribute.column]
-        return " and ".join(partners) if 0 < len(partners) <= 3 else "the other columns taken together"
+        return [names[j] for j in dict.fromkeys(ranked) if j != attribute.column]
 
     def _matching_shifts(self, having: Array, differences: Array, shares: Array) -> Array:
         """For each resample. `differences` is (other values, resamples): the concept's weight less each of theirs."""

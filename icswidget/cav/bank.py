@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 import torch
 
-from icswidget.cav.definitions.base import ConceptDefinition, ConceptFromFile, Training
+from icswidget.cav.definitions.base import CavConcept, ConceptFromFile, Training
 from icswidget.cav.directions import Directions, Untested
-from icswidget.cav.items import ROUND, Fitting, Items, Negatives
+from icswidget.cav.items import Items, Negatives
+from icswidget.cav.options import ROUND, Fitting
 from icswidget.cav.space import Space
+from icswidget.data.attributes import Attributes
 from icswidget.data.dataset import Dataset
 from icswidget.data.previews import Preview
-from icswidget.discovery.dictionary import FoundConcept
+from icswidget.effects.concept import ConceptDefinition
 from icswidget.support.checks import check_name, nearest
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import duration, track, warn
@@ -25,8 +26,8 @@ _FEWER = "Use fewer concepts or fewer items."
 @dataclass(frozen=True, eq=False)
 class BankedConcept:
     definition: ConceptDefinition
-    items: Items
-    own_negatives: Items | None
+    items: Items = field(default_factory=Items)
+    own_negatives: Items | None = None
     # Directions follow from the features alone, so they are found when first needed and then remembered.
     found: dict[Space, Directions | Untested] = field(default_factory=dict)
     extended: dict[Space, Directions] = field(default_factory=dict)  # the same with further nulls, for many tests
@@ -48,8 +49,10 @@ class ConceptBank:
         return [(name, concept.definition) for name, concept in self.concepts.items()]
 
     @property
-    def found(self) -> dict[str, FoundConcept]:
-        return {name: concept.definition.found for name, concept in self.concepts.items() if concept.definition.found}
+    def annotation_tables(self) -> dict[Attributes, Items]:
+        """Each table that some of the concepts come from, with its items."""
+        annotated = [(concept.definition.attribute, concept.items) for concept in self.concepts.values()]
+        return {attribute.table: items for attribute, items in annotated if attribute}
 
     @property
     def from_file(self) -> bool:
@@ -77,6 +80,8 @@ class ConceptBank:
 
     def _fit(self, name: str, space: Space, fitting: Fitting, progress: bool) -> Directions | Untested:
         concept, began = self.concepts[name], perf_counter()
+        if not isinstance(concept.definition, CavConcept):
+            return Untested(concept.definition.why_no_cav)
         given = concept.items, concept.own_negatives, self.negatives, fitting
         found = concept.definition.directions(Training(name, space, *given, self.device, progress))
         return found and replace(found.to(self.device), seconds=perf_counter() - began)
@@ -178,12 +183,9 @@ class ConceptBank:
         """These concepts, in this order."""
         return replace(self, concepts={name: self.concepts[name] for name in names})
 
-    def with_found(self, name: str, **changes: Any) -> "ConceptBank":
-        """With some fields of a discovered concept changed."""
-        if (found := (concept := self.concepts[self.known(name)]).definition.found) is None:
-            raise ValueError(f"The concept {name!r} was given, and not found. Choose one that has a region.")
-        changed = replace(concept, definition=replace(concept.definition, found=replace(found, **changes)))
-        return replace(self, concepts={**self.concepts, name: changed})
+    def with_cavs_only(self) -> "ConceptBank":
+        """Leave out the concepts that are only an edit, or that were found."""
+        return self.only(name for name, definition in self.definitions if isinstance(definition, CavConcept))
 
     def to(self, device: torch.device) -> "ConceptBank":
         concepts = {

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from icswidget.support.algebra import times, times_transposed
+from icswidget.support.records import Record
 from icswidget.support.statistics import Array, permutation_p
 
 T = TypeVar("T")
@@ -37,8 +38,7 @@ class Probes:
     fewest: int = 2  # the number of different items on the smaller side
 
 
-@dataclass(frozen=True)
-class Untested:
+class Untested(Record, frozen=True):
     """In the place of the directions of a concept that has none, and so has no ICS."""
 
     reason: str

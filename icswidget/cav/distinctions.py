@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from icswidget.cav.bank import ConceptBank
+from icswidget.cav.record import Distinction
 from icswidget.data.column_rules import best_rule
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.interventions.edited import Editing
 from icswidget.interventions.edits.columns import column_name, has_columns, read_columns_of
-from icswidget.storage.parts import Distinction
 from icswidget.support.statistics import Array, adjust
 
 _SHOWN = 6
@@ -33,7 +33,7 @@ class Distinctions(Sequence[list[Distinction] | None]):
 
     def __init__(self, bank: ConceptBank, preprocessor: Preprocessor) -> None:
         common = bank.negatives and bank.negatives.dataset
-        self._concepts, self._common, self._feeder = (
+        self._concepts, self._common, self._preprocessor = (
             [one.definition for one in bank.concepts.values()],
             common,
             preprocessor,
@@ -48,7 +48,7 @@ class Distinctions(Sequence[list[Distinction] | None]):
         concept = self._concepts[index]
         if index not in self._found:
             try:
-                self._found[index] = self._find(index) if concept.items else concept.distinctions
+                self._found[index] = self._find(index) if concept.items else getattr(concept, "distinctions", None)
             except ChangedError:
                 return None
         return self._found[index]
@@ -74,12 +74,12 @@ class Distinctions(Sequence[list[Distinction] | None]):
             positions = np.linspace(0, len(dataset) - 1, len(dataset) if whole else min(_LOADED, len(dataset))).astype(
                 int
             )
-            editing = Editing("", dataset if whole else dataset.take(positions.tolist()), self._feeder)
+            editing = Editing("", dataset if whole else dataset.take(positions.tolist()), self._preprocessor)
             content: Content = None
             if has_columns(editing):
                 content = read_columns_of(editing).reset_index(drop=True)
             elif all(isinstance(part, str) for part in editing.parts.values()):
-                items = (dataset.modality.parts(dataset.load(i), self._feeder) for i in positions.tolist())
+                items = (dataset.modality.parts(dataset.load(i), self._preprocessor) for i in positions.tolist())
                 content = [set(re.findall(r"\w+", " ".join(parts.values()).lower())) for parts in items]
             self._read[dataset] = positions, content
         return self._read[dataset]

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from icswidget.cav.bank import BankedConcept, ConceptBank
-from icswidget.cav.definitions.base import ConceptDefinition, not_in_file
-from icswidget.cav.items import Fitting, Items, Negatives
+from icswidget.cav.definitions.base import not_in_file
+from icswidget.cav.items import Items, Negatives
+from icswidget.cav.options import Fitting
 from icswidget.cav.reading import Reading
 from icswidget.cav.space import space_of
 from icswidget.data.dataset import Allowance, Dataset
+from icswidget.effects.concept import ConceptDefinition
 from icswidget.models.canary import Canary
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.labels import are_multi_hot
@@ -75,7 +77,7 @@ class Unbound:
     def of(
         cls, setup: ModelSetup, concepts: Mapping[str, ConceptDefinition], fitting: Fitting, layers: Any, progress: bool
     ) -> "Unbound":
-        banked = {name: BankedConcept(dataset, Items(), None) for name, dataset in concepts.items()}
+        banked = {name: BankedConcept(dataset) for name, dataset in concepts.items()}
         return cls(setup, ConceptBank(fitting, banked, None), layers, progress)
 
     @property
@@ -223,8 +225,8 @@ class Engine:
 
     def _filled(self) -> "Engine":
         """With all items read and all directions found. All are read first, to meet a bad one before any fit."""
-        dictionaries = [found.dictionary for found in self.bank.found.values()]
-        engine = self.reading_at({one.layer: None for one in dictionaries if one.weights == self.model.weights})
+        origins = [definition.found._origin for _, definition in self.bank.definitions if definition.found]
+        engine = self.reading_at({layer: None for weights, layer in origins if weights == self.model.weights})
         bank, activations = self.bank, engine.model.activations
         reading = Reading(
             activations, list(bank.spaces.values()), bank.fitting.augment, bank.fitting.seed, self.progress

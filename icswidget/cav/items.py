@@ -1,9 +1,7 @@
 """Items that define concepts, and what is kept of them once they have been through the model."""
 
-import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,48 +13,10 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.previews import Preview, Previews
 from icswidget.data.samples import Sample, shapes, stack
-from icswidget.support.limits import CAVS, require_memory
+from icswidget.support.limits import require_memory
 from icswidget.support.progress import track
 
 _SHOWN = 8  # in a concept's panel
-ROUND = 1000  # further nulls are drawn this many at a time
-
-
-def nulls_needed(tests: int, alpha: float, correction: str) -> int:
-    """The fewest with which one of these tests can be significant on its own."""
-    return math.ceil(round((1 if correction == "none" else tests) / alpha - 1, 6))
-
-
-@dataclass(frozen=True)
-class Fitting:
-    """The settings that a concept's directions depend on, under the names of the explainer's arguments."""
-
-    pool: str
-    channel_axis: int | None
-    probe: Any
-    augment: int
-    bootstraps: int
-    permutations: int
-    seed: int
-
-    @property
-    def nulls(self) -> int:
-        return self.bootstraps * self.permutations
-
-    def nulls_for(self, tests: int, alpha: float, correction: str) -> int:
-        """How many nulls to draw, at most. It is more than `nulls` if even the defaults would leave no test a chance.
-
-        Whoever lowers `permutations` asks for speed, and gets a warning instead.
-        """
-        needed = nulls_needed(tests, alpha, correction)
-        if not max(ROUND, self.nulls) < needed <= CAVS or self.permutations < 10:
-            return self.nulls
-        return self.nulls + math.ceil((needed - self.nulls) / ROUND) * ROUND
-
-    @property
-    def probe_name(self) -> str | None:
-        """What is recorded of a probe, and all that a loaded explainer has of it."""
-        return self.probe if self.probe is None or isinstance(self.probe, str) else " ".join(repr(self.probe).split())
 
 
 @dataclass(frozen=True, eq=False)

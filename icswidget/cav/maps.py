@@ -15,7 +15,6 @@ from icswidget.models.layout import by_position, position_shape
 from icswidget.support.statistics import Array
 
 NO_MAP = "A concept baseline moves every position alike, so it has no map."
-NOT_ENCODED_MAP = "The items of “{}” cannot be told from their negatives at this layer, so its map may be noise."
 
 
 def map_layer(engine: Engine, layer: str) -> str | None:

@@ -9,11 +9,13 @@ import pandas as pd
 from scipy.special import expit
 
 from icswidget.cav.directions import Directions, Draws, Untested, each
+from icswidget.effects.effect import Outputs, Verdict
 from icswidget.support.rows import Rows
 from icswidget.support.statistics import Array, adjust, central_95, staged_p
 
 _OUTPUTS = ["predicted", "probability", "log_odds"]
 PER_EXAMPLE = [*_OUTPUTS, "baseline_probability", "integration_error", "coverage", "unevenness"]
+BASELINE_COLUMNS = ["baseline_probability", "integration_error", "coverage"]  # those that a result shows
 _TESTED = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_value"]
 _SCORED = [*_TESTED, "presence", "sensitivity", "cs", "strength", "likelihood"]
 # `likelihood` is the log likelihood ratio of having the concept. The falls are those when its shift is taken out.
@@ -82,6 +84,11 @@ class ScoreAccumulator:
     def hex_identities(self) -> list[str]:
         return [identity.ljust(16, b"\0").hex() for identity in self.identities]
 
+    @property
+    def outputs(self) -> Outputs:
+        predicted = self.per_example("predicted").astype(int)
+        return Outputs(self.per_example("probability"), self.per_example("log_odds"), predicted)
+
     def per_example(self, name: str) -> Array:
         return self.examples[:, PER_EXAMPLE.index(name)]
 
@@ -116,8 +123,22 @@ def encoded_p(directions: Directions | Untested, first: int) -> float:
 
 
 def verdicts(score: Array, p: Array, encoded_p: Array, alpha: float) -> Array:
-    moved = np.where(p > alpha, "within_null", np.where(score > 0, "raises", "lowers"))
-    return np.where(encoded_p > alpha, "not_encoded", np.where(np.isnan(score), "not_tested", moved))
+    cases = {
+        Verdict.NOT_ENCODED: encoded_p > alpha,
+        Verdict.NOT_TESTED: np.isnan(score),
+        Verdict.WITHIN_NULL: p > alpha,
+        Verdict.RAISES: score > 0,
+    }
+    return np.select(list(cases.values()), [verdict.value for verdict in cases], Verdict.LOWERS.value)
+
+
+def tcav_verdict(score: float, p: float, of_ics: str, alpha: float) -> Verdict:
+    """A concept whose ICS cannot be judged has no TCAV verdict either."""
+    if of_ics in (Verdict.NOT_ENCODED, Verdict.NOT_TESTED):
+        return Verdict(of_ics)
+    if p > alpha:
+        return Verdict.WITHIN_NULL
+    return Verdict.RAISES if score > 0.5 else Verdict.LOWERS
 
 
 def corrected(summary: pd.DataFrame, alpha: float, correction: str) -> pd.DataFrame:

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
+from msgspec import Struct
 
 from icswidget.models.head import Head
 from icswidget.models.layout import by_position, position_shape
+from icswidget.support.records import Index
 
 
-@dataclass(frozen=True)
-class Space:
+class Space(Struct, frozen=True):
     """Pooled, a CAV is one vector of channels, tiled over P positions and divided by sqrt(P) to keep its length."""
 
     layer: str
-    channel: int | None  # the axis in one example's activation; None without positions, or when it is not known
+    channel: Index | None  # the axis in one example's activation; None without positions, or when it is not known
     pooled: bool
 
     def features(self, a: torch.Tensor) -> torch.Tensor:

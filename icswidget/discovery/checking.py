@@ -1,292 +1,252 @@
-"""Checking discovered concepts on the input: held-out examples are run with a region covered, and with a control."""
+"""Checking found concepts: held-out examples are run with a region covered, and other classes' with it pasted in."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import auto
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from icswidget.data.copies import kinship
-from icswidget.data.dataset import Dataset, Lazy, Store
-from icswidget.data.identity import digest
-from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.dataset import Dataset
 from icswidget.data.previews import Previews
-from icswidget.discovery.dictionary import ComponentMap, Dictionary, FoundConcept
-from icswidget.discovery.finding import Finding, Pasting
-from icswidget.discovery.fitting import Located, locate, shuffled
-from icswidget.discovery.places import place_at
+from icswidget.discovery.dictionary import Dictionary, FoundConcept
+from icswidget.discovery.fitting import shuffled
+from icswidget.discovery.masks import MOST_CHECKED, ConceptMasks, Pair
+from icswidget.discovery.regions import ConceptRegions, Pasting
 from icswidget.discovery.segmenters.base import Patch, Segmenter
-from icswidget.effects.effect import Effect
-from icswidget.effects.measuring import Measurer, Outputs, paired_test
+from icswidget.effects.effect import Effect, EffectRow, EffectRules, Gap, Outputs, Verdict
+from icswidget.effects.measure import Experiment, measure, outputs_after
+from icswidget.effects.paired import pairs_needed
+from icswidget.effects.result import Caveat, CaveatKind, Note
+from icswidget.effects.runner import joined_predictions
+from icswidget.interventions.edited import Edited
 from icswidget.models.torch_model import TorchModel
-from icswidget.support.statistics import Array
-from icswidget.support.wording import plural
+from icswidget.support.progress import track, warn
 
-MOST_CHECKED = 200
-_LEAST = 0.02  # covering anything disturbs a probability a little, so a smaller effect is no finding
-_SUREST = 40.0  # log-odds, which stand for a probability of exactly 0 or 1
-STALE = "it was found in the model as it was before a change, and has no meaning now. Find the concepts again."
-Pair = tuple[Patch, Patch]  # a region, and its control
+_NEARLY_ALL_ROWS = 0.9  # of a table in one class, which leaves too few to take other values from
+_FEW_OF_THE_CLASS = 0.4  # of the examples; with fewer, the concepts are mostly those of other classes
 
 
-@dataclass(frozen=True, eq=False)
-class ConceptMasks:
-    """One dictionary in some examples."""
-
-    dictionary: Dictionary
-    segmenter: Segmenter
-    located: Sequence[Located]
-    seed: int
-
-    @classmethod
-    def of(
-        cls, model: TorchModel, dictionary: Dictionary, dataset: Dataset, seed: int, progress: bool
-    ) -> "ConceptMasks":
-        place = place_at(model, dataset, dictionary.layer, bool(dictionary.groups))
-        return cls(dictionary, place.segmenter, locate(model, place, dictionary, progress), seed)
-
-    def carried_to(self, preprocessor: Preprocessor) -> "ConceptMasks":
-        """The same regions of the same examples, as a model with this feeder gets them."""
-        segmenter = self.segmenter.counterpart(preprocessor)
-        located = [
-            one._replace(regions=self.segmenter.carried(one.regions, i, segmenter))
-            for i, one in enumerate(self.located)
-        ]
-        return ConceptMasks(self.dictionary, segmenter, located, self.seed)
-
-    @cached_property
-    def regions(self) -> list[ComponentMap]:
-        return [one.regions for one in self.located]
-
-    @cached_property
-    def order(self) -> list[int]:
-        return shuffled(self.segmenter.dataset, self.seed)
-
-    @cached_property
-    def took_part(self) -> list[bool]:
-        fitted = set(self.dictionary.fitted_to)
-        return [one.identity in fitted for one in self.located]
-
-    @cached_property
-    def held_out(self) -> list[int]:
-        """Examples that took no part in the fit, and are no near-copy of one that did, or of each other."""
-        fitted, sketches = self.dictionary.fitted_to, self.dictionary.sketches
-        fresh = [index for index in self.order if not self.took_part[index]][: 2 * MOST_CHECKED]
-        theirs: list[torch.Tensor | None] = (
-            [None] * len(fitted) if sketches is None else list(torch.tensor(sketches, device="cpu"))
-        )
-        identities = [*fitted, *(self.located[index].identity for index in fresh)]
-        families = kinship(identities, [*theirs, *(self.located[index].sketch for index in fresh)]).families
-        taken, chosen = set(families[: len(fitted)]), []
-        for index, family in zip(fresh, families[len(fitted) :], strict=False):
-            chosen += [index] * (family not in taken)
-            taken.add(family)
-        return chosen[:MOST_CHECKED]
-
-    def finding(self, concept: FoundConcept) -> Finding:
-        """Where the concept lies in each example, with no control yet."""
-        dataset = self.segmenter.dataset
-        name = dataset.modality.shown_as(dataset.load(0), self.segmenter.key, self.segmenter.preprocessor)
-        return Finding(concept, self.segmenter.unit, name, self.regions, np.full(len(self.regions), np.nan))
-
-    def unchecked(self, concept: FoundConcept, remark: str) -> tuple[Finding, Effect]:
-        """Until its check is done it counts as a test, so that no other verdict is given and then taken back."""
-        return self.finding(concept), replace(Effect.missing("measured", len(self.regions), remark), p=1.0)
-
-    def patches(self, concept: FoundConcept, examples: Sequence[int]) -> Iterator[Pair]:
-        """The region and its control, for each of these examples that has the concept."""
-        outside = [i for i in self.order if not self.regions[i].of(concept).any()] if self.dictionary.groups else [0]
-        for index in examples if outside else ():
-            if (units := self.regions[index].of(concept)).any():
-                own = int.from_bytes(digest([self.segmenter.dataset.key(index), concept.members]))
-                rng = np.random.default_rng([self.seed, own])
-                partner = outside[rng.integers(len(outside))]
-                yield Patch(index, units, partner), Patch(index, self.segmenter.elsewhere(units, rng), partner)
-
-    def notes(self) -> Iterator[str]:
-        n, held = len(self.regions), len(self.held_out)
-        if fitted := sum(self.took_part):
-            yield (
-                f"The concepts were found at the layer {self.dictionary.layer} in {fitted:,} of the {n:,} examples, "
-                f"and are checked on {plural(held, 'other')}."
-            )
-        if held + fitted < n:
-            why = (
-                f"at most {MOST_CHECKED} are"
-                if held == MOST_CHECKED
-                else "copies and near-copies count once, and not at all if one of them shaped the concepts"
-            )
-            yield f"Of {n - fitted:,} examples that could check the concepts, {held:,} do, since {why}."
+class DiscoveryCaveat(CaveatKind):
+    FITTED_AND_HELD_OUT = auto()
+    NOT_ALL_CHECK = auto()
+    ROWS_OF_ONE_CLASS = auto()
+    MOSTLY_OTHER_CLASSES = auto()
+    NOT_PASTED = auto()
+    NONE_NEEDED = auto()
 
 
-@dataclass(frozen=True)
-class Checker:
-    model: TorchModel
-    measurer: Measurer
-    before: Outputs  # of the examples as they are
-    target: int
-
-    def _outputs(self, keys: Sequence[Hashable], items: Callable[[list[int]], Dataset]) -> Outputs:
-        """Logits are remembered, so a new name or another class costs no pass."""
-        answers = self.model.cache
-        logits: list[torch.Tensor | None] = [answers.get(key) for key in keys]
-        todo = [i for i, one in enumerate(logits) if one is None]
-        self.measurer.advance(len(keys) - len(todo))
-        for places, rows in self.measurer.stream(items(todo)) if todo else ():
-            for place, row in zip(places, rows, strict=True):
-                logits[todo[place]] = row = row.clone()
-                answers.put(keys[todo[place]], row, 1000 + row.nbytes)
-        known = [one for one in logits if one is not None]
-        return Outputs.of(torch.stack(known), self.measurer.adapter, self.target)
-
-    def patched(self, segmenter: Segmenter, patches: Sequence[Patch], onto: Segmenter | None = None) -> Outputs:
-        """With each patch covered, or else pasted `onto` its partner."""
-        partners = (onto or segmenter).dataset
-        keys = [
-            digest(
-                [
-                    *(onto is None, segmenter.label, segmenter.dataset.key(patch.example), patch.units),
-                    partners.key(patch.partner) if onto or segmenter.unit == "column" else None,
-                ]
-            )
-            for patch in patches
-        ]
-
-        def items(todo: list[int]) -> Dataset:
-            chosen = [patches[i] for i in todo]
-            return segmenter.pasted(chosen, onto) if onto else segmenter.covered(chosen)
-
-        return self._outputs(keys, items)
-
-    def _with_controls(
-        self, segmenter: Segmenter, pairs: Sequence[Pair], onto: Segmenter | None
-    ) -> tuple[Outputs, Outputs]:
-        found = self.patched(segmenter, [patch for pair in pairs for patch in pair], onto)
-        return found.at(slice(0, None, 2)), found.at(slice(1, None, 2))
-
-    def check(
-        self, survey: ConceptMasks, concept: FoundConcept, onto: "Recipients | None", among: list[int] | None = None
-    ) -> tuple[Finding, Effect]:
-        """`among` holds the held-out examples to use, if not all."""
-        held, before, n = survey.held_out if among is None else among, self.before, len(survey.regions)
-        if len(held) < 2:
-            return survey.unchecked(concept, "too few of these examples took no part in finding it. Add others.")
-        finding = survey.finding(concept)
-        if survey.dictionary.groups and finding.areas.all():
-            return survey.unchecked(concept, "every row is in its group, so there is none to take other values from.")
-        pairs, changed = list(survey.patches(concept, held)), 0
-        # By example: the falls in probability and in log-odds, with the region covered and with its control.
-        falls, odds = np.full((2, 2, n), np.nan)
-        falls[:, held] = odds[:, held] = 0
-        self.measurer.advance(2 * (len(held) - len(pairs)))
-        if having := [patch.example for patch, _ in pairs]:
-            after, moved = self._with_controls(survey.segmenter, pairs, None)
-            falls[:, having] = before.value[having] - [after.value, moved.value]
-            odds[:, having] = _finite(before.log_odds[having]) - _finite(np.array([after.log_odds, moved.log_odds]))
-            changed = int((self._classes(before)[having] != self._classes(after)).sum())
-        effect = Effect(
-            "measured",
-            falls[0],
-            (finding.areas > 0).astype(float),
-            *paired_check(falls[:, held], odds[:, held], self.measurer.adapter.kind == "raw", self.measurer.seed),
-            float(odds[0, held].mean()),
-            changed=np.nan if self.measurer.adapter.kind == "raw" else changed / len(held),
-            previews=Previews(_covered_examples(survey, concept), survey.segmenter.preprocessor),
-        )
-        return replace(
-            finding, control=falls[1], pasting=self.paste(survey.segmenter, pairs, onto) if onto else None
-        ), effect
-
-    def _classes(self, outputs: Outputs) -> Array:
-        return outputs.predicted if self.measurer.adapter.exclusive else np.where(outputs.value > 0.5, self.target, -1)
-
-    def recipients(self, examples: Dataset, others: Dataset | None) -> "Recipients":
-        """Those of `others`, or else of the examples, that the model does not put in the class."""
-        if self.measurer.adapter.kind == "raw":
-            raise ValueError("Pasting needs other classes, and a raw output has none. Leave out paste_onto=.")
-        dataset = others or examples
-        order = shuffled(dataset, self.measurer.seed)
-        if others:
-            order = order[:MOST_CHECKED]
-            keys = [("as it is", dataset.key(index)) for index in order]
-            outputs = self._outputs(keys, lambda todo: dataset.take(order[i] for i in todo))
-        else:
-            outputs = self.before.at(order)
-        outside = zip(order, outputs.value, self._classes(outputs) != self.target, strict=True)
-        return Recipients(dataset, {index: float(value) for index, value, other in outside if other})
-
-    def paste(self, segmenter: Segmenter, pairs: Sequence[Pair], onto: "Recipients") -> Pasting | None:
-        target, matched = onto.matched(segmenter, pairs)
-        if len(matched) < 2:
-            return None
-        after, moved = self._with_controls(segmenter, matched, target)
-        start = np.array([onto.values[region.partner] for region, _ in matched])
-        rise = after.value - start
-        low, high, _ = paired_test(rise, self.measurer.seed, 1.0)
-        turned = float(np.mean(self._classes(after) == self.target))
-        return Pasting(float(rise.mean()), low, high, float((moved.value - start).mean()), turned, len(matched))
+class Checked(NamedTuple):
+    row: EffectRow
+    regions: ConceptRegions | None
 
 
 @dataclass(frozen=True)
 class Recipients:
-    """Examples of other classes."""
+    """Examples to paste onto."""
 
-    dataset: Dataset
-    values: Mapping[int, float]  # the class's probability in each, by its position
+    experiment: Experiment  # on those examples
+    order: Sequence[int]  # in which they are taken
+
+    @classmethod
+    def of(cls, experiment: Experiment, others: Dataset | None) -> "Recipients":
+        """Take a sample of `others`, or with None, the experiment's own examples."""
+        if experiment.rules.raw:
+            raise ValueError("Pasting needs other classes, and a raw output has none. Leave out paste_onto=.")
+        if others is None:
+            return cls(experiment, shuffled(experiment.examples, experiment.seed))
+        sample = others.part(shuffled(others, experiment.seed)[:MOST_CHECKED])
+        return cls(experiment.on(sample, _outputs_of(experiment, sample)), range(len(sample)))
+
+    @cached_property
+    def partners(self) -> list[int]:
+        """Those that the model does not put in the class."""
+        decisions = self.experiment.decisions(self.experiment.before)
+        return [index for index in self.order if decisions[index] != self.experiment.target]
 
     def matched(self, segmenter: Segmenter, pairs: Sequence[Pair]) -> tuple[Segmenter, list[Pair]]:
-        """The recipients' surface, and the pairs with a partner in it. Each has its own, so they are independent."""
-        own = self.dataset is segmenter.dataset
-        target = segmenter if own else type(segmenter)(self.dataset, segmenter.preprocessor, segmenter.key)
-        donors = [pair for pair in pairs if not (own and pair[0].example in self.values)]
-        return target, [
+        """Give the recipients' segmenter, and the pairs with a partner in it. No two share one, to be independent."""
+        onto = segmenter
+        if self.experiment.examples is segmenter.dataset:
+            partners = set(self.partners)
+            pairs = [(region, control) for region, control in pairs if region.example not in partners]
+        else:
+            onto = type(segmenter)(self.experiment.examples, segmenter.preprocessor, segmenter.key)
+        return onto, [
             (region._replace(partner=partner), control._replace(partner=partner))
-            for (region, control), partner in zip(donors, self.values, strict=False)
-            if segmenter.takes(region.example, target, partner)
+            for (region, control), partner in zip(pairs, self.partners, strict=False)
+            if segmenter.takes(region.example, onto, partner)
         ]
 
 
-def _finite(log_odds: Array) -> Array:
-    return np.nan_to_num(log_odds, posinf=_SUREST, neginf=-_SUREST)
+def _outputs_of(experiment: Experiment, examples: Dataset) -> Outputs:
+    """The predictions are remembered, so a new name or another class costs no pass."""
+    positions = []
+    predictions = []
+    for batch in experiment.runner.stream(examples):
+        experiment.runner.remember(batch)
+        positions += batch.positions
+        predictions.append(batch.prediction)
+    return experiment.outputs_of(joined_predictions(predictions)).at(np.argsort(positions))
 
 
-def paired_check(falls: Array, odds: Array, raw: bool, seed: int) -> tuple[float, float, float]:
-    """The interval of an effect, and its p-value. Each array has the falls of the region, and then of its control.
+def _covered(segmenter: Segmenter, patches: Sequence[Patch]) -> Edited:
+    original = segmenter.dataset.part([patch.example for patch in patches])
+    return Edited(segmenter.covered(patches) if patches else original, np.ones(len(patches), bool), original)
 
-    A confident model's probability moves in a few examples and its log-odds in all, so those are tested. The effect on
-    the probability must agree. An idle region lies far below its control, so to lower the class it must pass its size.
+
+def _pasted(segmenter: Segmenter, patches: Sequence[Patch], onto: Segmenter) -> Edited:
+    original = onto.dataset.part([patch.partner for patch in patches])
+    return Edited(segmenter.pasted(patches, onto), np.ones(len(patches), bool), original)
+
+
+def outputs_covered(experiment: Experiment, segmenter: Segmenter, patches: Sequence[Patch]) -> Outputs:
+    return outputs_after(experiment, _covered(segmenter, patches), [patch.example for patch in patches])
+
+
+def outputs_pasted(recipients: Recipients, segmenter: Segmenter, patches: Sequence[Patch], onto: Segmenter) -> Outputs:
+    return outputs_after(recipients.experiment, _pasted(segmenter, patches, onto), [patch.partner for patch in patches])
+
+
+def unchecked(name: str, masks: ConceptMasks, concept: FoundConcept, gap: Gap) -> Checked:
+    return Checked(EffectRow(name, Effect.pending(len(masks.maps), gap.of())), masks.regions(concept))
+
+
+def check(
+    experiment: Experiment,
+    masks: ConceptMasks,
+    name: str,
+    concept: FoundConcept,
+    *,
+    among: list[int] | None = None,
+    recipients: Recipients | None = None,
+) -> Checked:
+    """Cover the concept in the held-out examples, or in those `among` them, and paste it onto any `recipients`."""
+    held_out = masks.held_out if among is None else among
+    if len(held_out) < 2:
+        return unchecked(name, masks, concept, Gap.FEW_HELD_OUT)
+    regions = masks.regions(concept)
+    if masks.dictionary.groups and regions.areas.all():
+        return unchecked(name, masks, concept, Gap.NO_OTHER_ROWS)
+
+    pairs = masks.patches(concept, held_out)
+    experiment.runner.advance(2 * (len(held_out) - len(pairs)))
+    covered = _covered(masks.segmenter, [region for region, _ in pairs])
+    elsewhere = _covered(masks.segmenter, [control for _, control in pairs])
+    having = [region.example for region, _ in pairs]
+    effect = measure(experiment, covered, having, control=elsewhere, among=held_out)
+    if recipients:
+        regions = replace(regions, pasting=paste(recipients, masks.segmenter, pairs))
+    previews = Previews(masks.without(concept), masks.segmenter.preprocessor)
+    return Checked(EffectRow(name, effect.replace(has=(regions.areas > 0).astype(float)), previews=previews), regions)
+
+
+def paste(recipients: Recipients, segmenter: Segmenter, pairs: Sequence[Pair]) -> Pasting | None:
+    """Paste each region, and each control, onto its own recipient. It takes two recipients at the least."""
+    onto, matched = recipients.matched(segmenter, pairs)
+    if len(matched) < 2:
+        return None
+    experiment = recipients.experiment
+    pasted = _pasted(segmenter, [region for region, _ in matched], onto)
+    other_part = _pasted(segmenter, [control for _, control in matched], onto)
+    partners = [region.partner for region, _ in matched]
+    fall = measure(experiment, pasted, partners, control=other_part)
+    assert fall.after is not None
+    flip_rate = float(np.mean(experiment.decisions(fall.after.at(partners)) == experiment.target))
+    return Pasting(-fall.value, -fall.high, -fall.low, -fall.mean_control, flip_rate, len(matched))
+
+
+def check_all(
+    experiment: Experiment,
+    concepts: Mapping[str, FoundConcept],
+    masks: Mapping[Dictionary, ConceptMasks],
+    paste_onto: Dataset | bool,
+    progress: bool,
+    later: int = 0,
+) -> Iterator[Checked]:
+    """Check each concept in turn. `paste_onto` is True for the examples that are of other classes.
+
+    The model is told of these passes and of the `later` ones, so that it prepares once for both.
     """
-    low, high, _ = paired_test(falls[0], seed, np.inf if raw else 1.0)
-    way, side = (1, 1) if low > 0 else (-1, np.sign(falls[1].mean()))
-    gaps = [way * odds[0], way * odds[0] - side * odds[1]]
-    size = way * falls[0].mean()
-    if low * high <= 0 or size <= max(0 if raw else _LEAST, side * falls[1].mean()) or min(map(np.mean, gaps)) <= 0:
-        return low, high, 1.0
-    return low, high, max(paired_test(gap, seed, np.inf)[2] for gap in gaps)
+    model = experiment.model
+    assert isinstance(model, TorchModel)
+    passes = 2 * sum(len(masks[concept.dictionary].held_out) for concept in concepts.values())
+    if paste_onto:
+        passes *= 2
+    with track("Checking the concepts", passes, progress) as advance:
+        model.expect(passes + later)
+        model.prepare()
+        experiment = experiment.running(advance=advance)
+        recipients = None
+        if paste_onto:
+            recipients = Recipients.of(experiment, paste_onto if isinstance(paste_onto, Dataset) else None)
+        for name, concept in concepts.items():
+            yield check(experiment, masks[concept.dictionary], name, concept, recipients=recipients)
 
 
-def about_classes(predicted: Array, target: int, table: bool) -> Iterator[str]:
-    share = np.mean(predicted == target)
-    if table and share > 0.9:
-        yield (
-            "Nearly all of these rows are in the class, and a value that they all share cannot show up, since a "
-            "group's columns are taken from other rows. Add rows of the other classes."
-        )
-    elif not table and share < 0.4:
-        yield (
-            f"The model puts only {share:.0%} of these examples in the class, so the concepts are mostly those of "
-            "other classes, and their effects are diluted. To see what the class has, pass its own examples."
-        )
+def by_importance(effects: Mapping[str, Effect]) -> list[str]:
+    """Sort those that raise the class first, by how far they pass their control, and then those that lower it."""
+
+    def rank(name: str) -> tuple[int, float]:
+        effect = effects[name]
+        if effect.verdict is Verdict.LOWERS:
+            return 1, effect.value
+        excess = np.nan_to_num(effect.value - effect.mean_control, nan=-np.inf)
+        return 0 if effect.verdict is Verdict.RAISES else 2, -excess
+
+    return sorted(effects, key=rank)
 
 
-def _covered_examples(survey: ConceptMasks, concept: FoundConcept) -> Dataset:
-    """Every example without the concept, made only when it is looked at."""
-    segmenter = survey.segmenter
+def caveats(
+    experiment: Experiment, masks: Collection[ConceptMasks], checked: Sequence[Checked], pasting: bool
+) -> Iterator[Note]:
+    """`checked` holds the found concepts, with their verdicts."""
+    if not masks:
+        return
+    for dictionary_masks in masks:
+        yield from _about_held_out(dictionary_masks)
+    if experiment.model.adapter.exclusive:
+        yield from _about_classes(experiment, any(each.segmenter.unit == "column" for each in masks))
+    missed = [row.name for row, regions in checked if regions and not regions.pasting]
+    if pasting and missed:
+        yield DiscoveryCaveat.NOT_PASTED.of(concepts=missed)
+    if not any(_may_be_needed(concept, experiment.rules) for concept in checked):
+        yield DiscoveryCaveat.NONE_NEEDED.of()
 
-    def one(index: int) -> Dataset:
-        nothing = Patch(index, np.zeros_like(survey.regions[index].labels, bool))
-        return segmenter.covered([next(survey.patches(concept, [index]), [nothing])[0]])
 
-    items = Store(Lazy(len(survey.regions), lambda index: one(index).load(0)), private=True)
-    return Dataset.of(segmenter.dataset.title, segmenter.edited_modality, items, segmenter.dataset.names)
+def _may_be_needed(checked: Checked, rules: EffectRules) -> bool:
+    effect = checked.row.effect
+    assert checked.regions is not None
+    return effect.verdict is Verdict.RAISES or np.isnan(effect.value) or checked.regions.is_too_large(effect, rules)
+
+
+def _about_held_out(masks: ConceptMasks) -> Iterator[Caveat]:
+    n = len(masks.maps)
+    fitted = sum(masks.took_part)
+    held_out = len(masks.held_out)
+    if fitted:
+        layer = masks.dictionary.layer
+        yield DiscoveryCaveat.FITTED_AND_HELD_OUT.of(layer=layer, fitted=fitted, examples=n, held_out=held_out)
+    if held_out + fitted < n:
+        yield DiscoveryCaveat.NOT_ALL_CHECK.of(others=n - fitted, held_out=held_out, capped=held_out == MOST_CHECKED)
+
+
+def _about_classes(experiment: Experiment, is_table: bool) -> Iterator[Caveat]:
+    share = float(np.mean(experiment.before.predicted == experiment.target))
+    if is_table and share > _NEARLY_ALL_ROWS:
+        yield DiscoveryCaveat.ROWS_OF_ONE_CLASS.of()
+    elif not is_table and share < _FEW_OF_THE_CLASS:
+        yield DiscoveryCaveat.MOSTLY_OTHER_CLASSES.of(share=share)
+
+
+def warn_of_few_held_out(masks: Collection[ConceptMasks], tests: int, rules: EffectRules) -> list[str]:
+    needed = pairs_needed(tests, rules.alpha, rules.correction)
+    held_out = max((len(each.held_out) for each in masks), default=needed)
+    if held_out >= needed:
+        return []
+    message = (
+        f"Too few examples: with {held_out} held out and {tests} tests, no found concept can be shown to matter. "
+        f"Give {2 * needed} different examples at the very least, and better 40."
+    )
+    return [warn(message)]

@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
-from icswidget.data.identity import digest
+from icswidget.data.identity import digest, is_raw_sketch
 from icswidget.discovery.factors import Factors
+from icswidget.effects.concept import FoundRegions
+from icswidget.support.records import Record
 from icswidget.support.statistics import Array
+
+Unit = Literal["cell", "word", "column"]  # what regions are made of
 
 
 class Group(NamedTuple):
@@ -19,20 +24,26 @@ class Group(NamedTuple):
     description: str
 
 
-@dataclass(frozen=True, eq=False)
-class Dictionary:
+class Dictionary(Record, frozen=True, dict=True):
     """One fit. It holds no model, and has a meaning only for the weights that it was fitted to."""
 
     layer: str
     weights: str
     factors: Factors
-    stability: Array  # of each component
+    stability: np.ndarray  # of each component
     fitted_to: Sequence[str]  # the identities of the examples that shaped it, which can never check it
-    sketches: Array | None  # of those, by which their near-copies are known
+    sketches: np.ndarray | None  # of those, by which their near-copies are known
     groups: Sequence[Group] = ()  # for a table, one for each component
     # If regions are narrowed to their cores, (components, *grid): how strong each must be in a cell to hold it.
-    floors: Array | None = None
-    halos: Sequence[int] = ()  # if regions are widened: by how many cells, for each component
+    floors: np.ndarray | None = None
+    # If regions are widened: by how many cells, for each component.
+    halos: Sequence[Annotated[int, Meta(ge=0, le=8)]] = ()
+
+    def for_saving(self) -> "Dictionary":
+        """Leave out the sketches of a table's rows or of other small inputs, since those are their very values."""
+        if self.sketches is not None and (self.groups or is_raw_sketch(self.sketches[0])):
+            return self.replace(sketches=None)
+        return self
 
     @cached_property
     def key(self) -> bytes:
@@ -48,7 +59,7 @@ class Dictionary:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FoundConcept:
+class FoundConcept(FoundRegions):
     """A concept from `ics.discover`. Pass it among the concepts of `ics.explore` to check it on other examples.
 
     It belongs to the weights that it was found in, and another model refuses it.
@@ -76,6 +87,10 @@ class FoundConcept:
     def stability(self) -> float:
         """Whether other examples give the same concept, from 0 to 1. After a merge, it is the lowest of the parts'."""
         return float(self.dictionary.stability[list(self.members)].min())
+
+    @property
+    def _origin(self) -> tuple[str, str]:
+        return self.dictionary.weights, self.dictionary.layer
 
     def __repr__(self) -> str:
         return f"<a concept found at the layer {self.dictionary.layer!r}>"

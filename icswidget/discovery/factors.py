@@ -1,11 +1,11 @@
 """Non-negative factorisation of a layer's positions. A row is one position's channels."""
 
 import warnings
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from icswidget.support.records import Record
 from icswidget.support.statistics import Array
 
 _ROUNDS = 60
@@ -23,10 +23,9 @@ def _non_negative(rows: Array, centre: Array | None) -> Array:
     return np.hstack([np.maximum(centred, 0), np.maximum(-centred, 0)])
 
 
-@dataclass(frozen=True, eq=False)
-class Factors:
-    components: Array  # (components, values), each of unit length
-    centre: Array | None  # of the rows at unit length, if they are treated as signed
+class Factors(Record, frozen=True, dict=True):
+    components: np.ndarray  # (components, values), each of unit length
+    centre: np.ndarray | None  # of the rows at unit length, if they are treated as signed
 
     @classmethod
     def fit(cls, rows: Array, n: int, centre: Array | None, seed: int) -> "Factors":

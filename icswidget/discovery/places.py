@@ -19,7 +19,14 @@ _CELLS = {1: 32, 2: 14, 3: 7}
 _SMALLEST_CELL = 3  # pixels
 # In a transformer every block has the same positions. Late ones each describe the whole input.
 _DEPTH = {"cell": 0.6, "word": 0.5, "column": 0.5}
-_INSTEAD = "You can still measure edits: pass them as concepts to ics.explore."
+
+
+class NoPlaceError(ValueError):
+    """No layer of a model suits discovery."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} You can still measure edits: pass them as concepts to ics.explore.")
+        self.cause = cause
 
 
 class Place(NamedTuple):
@@ -86,9 +93,9 @@ def choose_place(model: TorchModel, dataset: Dataset) -> Place:
     every = [site_of(trace, call) for call in trace.calls.values() if call.has_gradient]
     if not (found := list(_candidates(model, dataset, sites)) or list(_candidates(model, dataset, every))):
         if not (table := table_of(dataset, preprocessor)):
-            raise ValueError(
+            raise NoPlaceError(
                 f"No layer of this model has positions that lie on {dataset.describe(0)}, so a concept would have no "
-                f"region to show or to cover. {_INSTEAD}"
+                "region to show or to cover."
             )
         sites = sites[::-1] or [model.site(None)]
         return Place(min(sites, key=lambda site: abs(_depth(model, site) - _DEPTH[table.unit])), table, None)

@@ -1,1 +1,1 @@
-"""How much a concept matters: effects, their measurement by edits, and the sentences that tell them."""
+"""How much a concept matters: change the input, run the model, and test the difference."""

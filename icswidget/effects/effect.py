@@ -1,59 +1,199 @@
-"""One concept's effect: the class's probability as it is, less that with the concept taken out."""
+"""One concept's effect, which is the class's probability as it is less that with the concept taken out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from enum import StrEnum, auto
 from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from icswidget.data.previews import Preview
-from icswidget.storage.effects import Evidence, SavedEffect
+from icswidget.effects.result import Caveat, CaveatKind, Note
+from icswidget.models.model import Prediction
+from icswidget.models.outputs import OutputAdapter
+from icswidget.support.records import Record
 from icswidget.support.statistics import Array, adjust
 
 PREVIEWS_KEPT = 24  # of each edit, in a saved result or an exported page
 
 
-@dataclass(frozen=True, eq=False)
-class Effect:
+class Evidence(StrEnum):
+    """Where an effect comes from."""
+
+    MEASURED = "measured"  # the model was run on changed inputs
+    ADJUSTED = "adjusted"  # estimated from annotations
+    UNADJUSTED = "unadjusted"  # estimated from items and negatives alone
+    NONE = "none"
+
+
+class Verdict(StrEnum):
+    """What having a concept does to the class. The last two are for the ICS only."""
+
+    RAISES = "raises"
+    LOWERS = "lowers"
+    WITHIN_NULL = "within_null"
+    NOT_ENCODED = "not_encoded"
+    NOT_TESTED = "not_tested"
+
+
+SIGNIFICANT = [Verdict.RAISES, Verdict.LOWERS]
+
+
+class Gap(CaveatKind):
+    """Why an effect has no number, or only a trivial one."""
+
+    BEING_MEASURED = auto()
+    BEING_CHECKED = auto()
+    NOTHING_CHANGED = auto()
+    FAILED = auto()
+    NOT_CARRIED = auto()
+    STALE = auto()
+    FEW_HELD_OUT = auto()
+    NO_OTHER_ROWS = auto()
+    CONFOUNDED = auto()
+    ONE_ITEM_APART = auto()
+    UNSEEN = auto()
+    NO_SHIFT = auto()
+    NAN_WITHOUT = auto()
+
+
+class Outputs(NamedTuple):
+    """What the model says of each example, for one class."""
+
+    value: np.ndarray  # the class's probability, or a raw output
+    log_odds: np.ndarray
+    predicted: np.ndarray  # the class that each example is put in
+
+    @classmethod
+    def of(cls, prediction: Prediction, adapter: OutputAdapter, target: int) -> "Outputs":
+        value = adapter.value(prediction.logits, target)
+        log_odds = adapter.log_odds(prediction.logits, target)
+        return cls(value.numpy(), log_odds.numpy(), prediction.classes)
+
+    def at(self, rows: Any) -> "Outputs":
+        return Outputs(self.value[rows], self.log_odds[rows], self.predicted[rows])
+
+
+class Effect(Record, frozen=True):
+    """Arrays have an entry for each example, which is NaN for one that was not tested."""
+
     evidence: Evidence
-    local: Array  # for each example
-    has: Array  # the chance that each example has the concept; for an edit, whether it changed that example
+    local: np.ndarray  # the fall in the class's probability
+    has: np.ndarray  # the chance of having the concept; for an intervention, whether it changes the example
     low: float = np.nan  # the 95% interval of the mean
     high: float = np.nan
-    p: float = np.nan  # in a result, corrected across its concepts
-    log_odds: float = np.nan  # the same effect on the class's log-odds
-    remark: str | None = None  # a sentence that stands in place of the usual one, such as why there is no number
-    # The next four are of an edit.
-    changed: float = np.nan  # the share of predictions
-    action: str | None = None
-    columns: Sequence[str] = ()
-    previews: Sequence[Preview] = ()  # of the edited examples
-    # Of an adjusted effect, and not saved: the mean fall if the examples that lack it had it, and its p-value.
-    absence: tuple[float, float] = (np.nan, np.nan)
-    # Of an adjusted effect: 1 or 0 for each example that was itself annotated, and NaN for the others.
-    annotated: Array | None = None
+    p: float = np.nan  # before any correction
+    log_odds: float = np.nan  # the mean fall in the class's log-odds
+    gap: Note | None = None
+    # `EffectRules.judge` sets these two.
+    p_adjusted: float = np.nan
+    verdict: Verdict = Verdict.WITHIN_NULL
+    # Of a measured effect.
+    after: Outputs | None = None  # `predicted` is -1 for an example that was not tested
+    control: np.ndarray | None = None  # the fall under a like intervention that should mean nothing
+    flip_rate: float = np.nan  # the share of predictions that change
+    # Of an adjusted effect.
+    annotated: np.ndarray | None = None  # 1 or 0 for an example that was itself annotated
+    absence: tuple[float, float] = (np.nan, np.nan)  # the mean fall if those that lack it had it, and its p-value
+
+    @classmethod
+    def missing(cls, evidence: Evidence, examples: int, gap: Caveat) -> "Effect":
+        return cls(evidence, np.full(examples, np.nan), np.full(examples, np.nan), gap=gap)
+
+    @classmethod
+    def pending(cls, examples: int, gap: Caveat) -> "Effect":
+        """Stand in for a measurement. It counts as a test, so that no other verdict is given and then taken back."""
+        return cls.missing(Evidence.MEASURED, examples, gap).replace(p=1.0)
 
     @property
-    def members(self) -> Array:
-        """Which examples have the concept as a matter of fact: 1, 0, or NaN where only a probe could guess."""
-        if self.evidence == "measured":
-            return self.has
-        return np.full(len(self.has), np.nan) if self.annotated is None else self.annotated
+    def tested(self) -> Array:
+        """Mark the examples that have a number: all, those held out for a found concept, or an audit's sample."""
+        return ~np.isnan(self.local)
 
     @property
     def value(self) -> float:
-        """It is over the examples that were tested: those held out for a discovered concept, or an audit's sample."""
-        known = self.local[~np.isnan(self.local)]
-        return float(known.mean()) if len(known) else np.nan
+        return _mean(self.local[self.tested])
 
-    @classmethod
-    def missing(cls, evidence: Evidence, examples: int, remark: str) -> "Effect":
-        return cls(evidence, np.full(examples, np.nan), np.full(examples, np.nan), remark=remark)
+    @property
+    def mean_control(self) -> float:
+        return np.nan if self.control is None else _mean(self.control[self.tested])
+
+    @property
+    def is_measured(self) -> bool:
+        return self.evidence is Evidence.MEASURED
+
+    @property
+    def is_clear(self) -> bool:
+        return self.verdict is not Verdict.WITHIN_NULL
+
+    @property
+    def members(self) -> Array:
+        """Say which examples have the concept as a matter of fact: 1, 0, or NaN where only a probe could guess."""
+        if self.is_measured:
+            return self.has
+        if self.annotated is None:
+            return np.full(len(self.has), np.nan)
+        return self.annotated
 
 
-def corrected_together(effects: Sequence[Effect], correction: str) -> list[Effect]:
-    adjusted = adjust(np.array([effect.p for effect in effects]), correction)
-    return [replace(effect, p=float(p)) for effect, p in zip(effects, adjusted, strict=True)]
+def _mean(values: Array) -> float:
+    return float(values.mean()) if len(values) else np.nan
+
+
+class EffectRow(Record, frozen=True):
+    """A named concept's effect, with what was done to the examples to measure it."""
+
+    name: str
+    effect: Effect
+    action: str | None = None  # an edit's own label, such as "blurred"
+    columns: Sequence[str] = ()  # those that an edit replaces
+    previews: Sequence[Preview] = ()  # of the changed examples
+
+    def with_previews(self, most: int) -> "EffectRow":
+        """Keep the first few previews, and make them now."""
+        return self.replace(previews=list(islice(self.previews, most)))
+
+
+class EffectRules(Record, frozen=True):
+    """The thresholds that turn effects into verdicts. A result keeps those that it was made with."""
+
+    alpha: float
+    correction: str
+    raw: bool  # the output is no probability, so nothing is known of its scale
+    negligible: float = 0.005  # a change in probability that rounds to 0.00 is no finding, however significant
+    notable: float = 0.05  # a change that is worth a reader's attention
+    least_covered: float = 0.02  # covering anything disturbs a probability a little, so a region must do more
+    widest_region: float = 0.8  # of an example; most of a wider region's control must lie inside it
+    least_stability: float = 0.6  # below it, other examples give another found concept
+
+    def is_negligible(self, *values: float) -> bool:
+        return not self.raw and max(map(abs, values)) < self.negligible
+
+    def is_notable(self, value: float) -> bool:
+        return self.raw or abs(value) >= self.notable
+
+    def judge(self, effects: Sequence[Effect]) -> list[Effect]:
+        """Correct the effects' p-values together, and give each its verdict."""
+        adjusted = adjust(np.array([effect.p for effect in effects]), self.correction)
+        return [self.judge_at(effect, float(p)) for effect, p in zip(effects, adjusted, strict=True)]
+
+    def judge_at(self, effect: Effect, p_adjusted: float) -> Effect:
+        if not p_adjusted <= self.alpha or self.is_negligible(effect.value):
+            verdict = Verdict.WITHIN_NULL
+        elif effect.value > 0:
+            verdict = Verdict.RAISES
+        else:
+            verdict = Verdict.LOWERS
+        return effect.replace(p_adjusted=p_adjusted, verdict=verdict)
+
+    def is_clear(self, effect: Effect, example: int | None) -> bool:
+        """Say whether an effect stands out, on the class or on one example, where a measurement needs no test."""
+        if example is None:
+            return effect.is_clear
+        fall = effect.local[example]
+        if not abs(fall) > 0 or self.is_negligible(fall):
+            return False
+        return effect.is_measured or effect.is_clear
 
 
 def effect_columns(effects: Sequence[Effect]) -> dict[str, list[float]]:
@@ -64,42 +204,6 @@ def effect_columns(effects: Sequence[Effect]) -> dict[str, list[float]]:
     }
 
 
-def by_example(effects: Sequence[Effect]) -> Array:
-    """In the order of a table by (example, concept)."""
-    return np.column_stack([effect.local for effect in effects]).ravel()
-
-
-def dump_effect(effect: Effect) -> SavedEffect:
-    return {
-        "evidence": effect.evidence,
-        "local": effect.local,
-        "has": effect.has,
-        "low": effect.low,
-        "high": effect.high,
-        "p": effect.p,
-        "log_odds": effect.log_odds,
-        "remark": effect.remark,
-        "changed": effect.changed,
-        "action": effect.action,
-        "columns": effect.columns,
-        "previews": list(islice(effect.previews, PREVIEWS_KEPT)),
-        "annotated": effect.annotated,
-    }
-
-
-def restore_effect(saved: SavedEffect) -> Effect:
-    return Effect(
-        saved["evidence"],
-        saved["local"],
-        saved["has"],
-        saved["low"],
-        saved["high"],
-        saved["p"],
-        saved["log_odds"],
-        saved["remark"],
-        saved["changed"],
-        saved["action"],
-        saved["columns"],
-        saved["previews"],
-        annotated=saved.get("annotated"),
-    )
+def by_example(columns: Iterable[Array]) -> Array:
+    """Put each concept's values over the examples in the order of a table by (example, concept)."""
+    return np.column_stack(list(columns)).ravel()

@@ -1,315 +1,184 @@
-"""One call of `explain`: from checked options to a result."""
+"""One call of `explain`. It scores the concepts that have CAVs, checks the found ones, and measures the edits."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
-import numpy as np
-import pandas as pd
-import torch
-
-from icswidget.cav import notes
-from icswidget.cav.agreement import with_effects
-from icswidget.cav.baselines import named_baseline
 from icswidget.cav.baselines.base import Baseline
-from icswidget.cav.directions import Draws, Untested, each
-from icswidget.cav.distinctions import Distinctions
 from icswidget.cav.engine import Engine
-from icswidget.cav.result import ConceptDetails, ConceptResult
-from icswidget.cav.saving import dump_fitting
-from icswidget.cav.scores import PER_EXAMPLE, ScoreAccumulator, encoded_p, local_table, summary_table
-from icswidget.cav.scoring import Scorer
+from icswidget.cav.ics import gradient_passes, score_concepts
+from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import ChangedError, Dataset
-from icswidget.data.modalities.text import Text
-from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.previews import Previews
-from icswidget.data.samples import chunks
-from icswidget.discovery.checking import ConceptMasks
-from icswidget.discovery.finding import none_needed
-from icswidget.discovery.saving import dictionaries_of
-from icswidget.effects.effect import by_example, corrected_together
-from icswidget.effects.sentences import Telling
-from icswidget.explaining.estimator import Estimator, Measured, edited_examples
-from icswidget.models.classes import find_class
+from icswidget.discovery.checking import Checked, check_all, unchecked
+from icswidget.discovery.dictionary import Dictionary, FoundConcept
+from icswidget.discovery.masks import ConceptMasks
+from icswidget.effects.concept import ConceptDefinition, apply_edits
+from icswidget.effects.edits import measure_edit
+from icswidget.effects.effect import Effect, EffectRow, Evidence, Gap
+from icswidget.effects.measure import Experiment, outputs_before
+from icswidget.effects.runner import Runner, layer_predictions
+from icswidget.explaining.assembly import ClassResults, ranked
+from icswidget.explaining.concepts import found_among
+from icswidget.explaining.record import ConceptRecord
+from icswidget.interventions.edited import Edited
+from icswidget.interventions.edits.base import Edit
+from icswidget.interventions.edits.ready import ReadyMade
 from icswidget.models.labels import read_labels
 from icswidget.models.labels.values import Labels
-from icswidget.models.outputs import Versus, quantity_name
-from icswidget.storage.concept_result import SavedConceptSettings
-from icswidget.support import limits
-from icswidget.support.checks import between, choice, integer
-from icswidget.support.progress import noted, noting, track, warn
-from icswidget.support.statistics import Array, adjust, check_correction
-from icswidget.support.versions import versions
-from icswidget.support.workers import check_executor, spread
+from icswidget.support.progress import noting, track
 
-Show = Callable[[Callable[[], ConceptResult]], None]  # is offered the result so far, which it may pass over
-
-
-@dataclass
-class Options:
-    """The options of `explain` that say how to score, checked without the model."""
-
-    steps: Any
-    labels: Any
-    alpha: float
-    correction: Any
-    executor: Any
-    versus: Any = None
-    together: int = 1  # how many results will be corrected together, such as those of several layers
-    paste_onto: Dataset | bool = False  # for discovered concepts; True for the examples that are of other classes
-    remembered: dict[Any, Any] | None = None  # a place for effects, if the same examples will be explained again
-    ranked: bool = False  # the discovered concepts are sorted by their checks
-    show: Show | None = None
-    measured: Mapping[str, Measured] = field(default_factory=dict)  # the concepts that the caller has tested itself
-    corrected: bool = True  # otherwise the caller corrects the effects' p-values
-
-    def __post_init__(self) -> None:
-        steps = self.steps
-        self.steps = (
-            choice("steps", steps, ["auto"]) if isinstance(steps, str) else integer("steps", steps, 2, limits.STEPS)
-        )
-        self.alpha = between("alpha", self.alpha, 0, 1)
-        self.correction = check_correction(self.correction)
-        check_executor(self.executor)
-
-    @classmethod
-    def among(cls, given: Mapping[str, Any]) -> "Options":
-        """From all the arguments of `explain`. The baseline is checked too."""
-        named_baseline(given["baseline"])
-        return cls(
-            given["steps"], given["labels"], given["alpha"], given["correction"], given["executor"], given["versus"]
-        )
-
-
-def likeliest_class(engine: Engine, dataset: Dataset, layer: str, most: int) -> int:
-    """The class predicted most often for the first examples: as many as the cache keeps for the scoring."""
-    activations, predicted = engine.model.activations, []
-    size = max(
-        record.size for _, found in activations.stream(dataset.take([0]), [layer]) for record in found[0].values()
-    )
-    n = min(len(dataset), most, max(1, int(0.8 * activations.caches[layer].capacity) // size))
-    with track("Reading examples", n, engine.progress) as advance:
-        for part, records in activations.stream(dataset.take(range(n)), [layer]):
-            predicted += [int(record[layer].logits.argmax()) for record in records]
-            advance(len(part))
-    return int(np.bincount(predicted).argmax())
-
-
-def against(engine: Engine, target: int, versus: Any) -> int:
-    """The target, set against the class `versus` alone if that is given."""
-    if versus is None:
-        return target
-    names = engine.model.class_names
-    if not engine.model.network.adapter.exclusive:
-        raise ValueError("versus needs classes that exclude one another, and this model's do not. Leave it out.")
-    if (other := find_class(versus, names, "versus")) == target:
-        raise ValueError(f"The target and versus are both {names[other]!r}. Name two different classes.")
-    return Versus.of(target, other)
-
-
-def _tally(scorer: Scorer, dataset: Dataset, executor: Any, progress: bool) -> ScoreAccumulator:
-    with track("Explaining", len(dataset) * scorer.work_per_example, progress) as advance:
-        if executor is None:
-            return ScoreAccumulator.join(scorer.stream(dataset, advance))
-        scorer.activations.prepare()
-        network = scorer.activations.network
-        size = max(1, min(4 * network.rows(network.probes[0]), len(dataset) // 16))
-        tasks = (dataset.take(part).portable() for part in chunks(len(dataset), size))
-
-        def arriving() -> Iterator[ScoreAccumulator]:
-            with closing(spread(scorer, tasks, executor)) as answers:
-                for tallies in answers:
-                    yield from tallies
-                    advance(sum(len(tally.examples) for tally in tallies) * scorer.work_per_example)
-
-        return ScoreAccumulator.join(arriving())
+Show = Callable[[Callable[[], ConceptRecord]], None]  # is offered the result so far, which it may pass over
+KnownEdits = dict[tuple[Edit, int], EffectRow]  # of ready-made edits, by class, for one model and one set of examples
 
 
 @noting()
 def explain(
-    engine: Engine, dataset: Dataset, layer: str, target: int | None, baseline: Baseline, options: Options
-) -> ConceptResult:
-    """`layer` is one of the engine's."""
-    activations, names = engine.model.activations, engine.model.class_names
-    index = target
-    labels = read_labels(options.labels, dataset, names)
-    engine.setup.preprocessor.require_preprocess(dataset.modality, dataset.title)
-    engine.setup.preprocessor.require_order_of(dataset)
-    edited, bank, fitting = edited_examples(engine, dataset, options.measured), engine.bank, engine.bank.fitting
-    scored = len(bank.scored(layer, engine.progress))
-    # An integral is some 50 steps through the head, forwards and backwards.
-    gradients = 100 * activations.heads[layer].share * bool(scored) * len(dataset)
-    # Discovered concepts are shown first, so whatever follows them is prepared for later.
-    later = 0 if bank.found else len(edited) * len(dataset)
-    activations.expect(max(0, len(dataset) - len(activations.caches[layer])) + later, gradients)
-    surveys = {
-        dictionary: ConceptMasks.of(engine.model, dictionary, dataset, fitting.seed, engine.progress)
-        for dictionary in dictionaries_of(one for name, one in bank.found.items() if name not in options.measured)
-        if dictionary.weights == engine.model.weights
-    }
-    starts = baseline.resolve(engine, layer, dataset) if scored else None
-    if index is None:
-        index = likeliest_class(engine, dataset, layer, 32 if options.executor else len(dataset))
-    index = against(engine, index, options.versus)
-    nulls = fitting.nulls_for(scored * options.together, options.alpha, options.correction)
-    directions = bank.tested(layer, nulls, engine.progress)
-    encoded = np.array([encoded_p(one, fitting.nulls) for one in directions])
-    covering = np.flatnonzero(~(adjust(encoded, options.correction) > options.alpha)).tolist()
-    shifting = [
-        position
-        for position, (name, one) in enumerate(zip(bank.concepts, directions, strict=True))
-        if one and one.shifts is not None and name not in (*edited, *options.measured)
-    ]
-    cavs = Draws(fitting.bootstraps, fitting.nulls)
-    scorer = Scorer(activations, bank.spaces[layer], directions, starts, index, options.steps, cavs, covering, shifting)
-    tally = _tally(scorer, dataset, options.executor, engine.progress)
-    commonest = int(np.bincount(tally.per_example("predicted").astype(int)).argmax())
-    if target is None and commonest != index:  # the first examples were not typical
-        scorer = replace(scorer, target=against(engine, commonest, options.versus))
-        tally = _tally(scorer, dataset, options.executor, engine.progress)
-    if labels and engine.model.network.adapter.exclusive:
-        labels = Labels(labels.classes, notes=tuple(labels.checked(tally.per_example("predicted"), names)))
-    remembered = {} if options.remembered is None else options.remembered
-    estimator = Estimator(
-        engine, dataset, scorer, tally, edited, surveys, options.executor, options.paste_onto, remembered
-    )
+    engine: Engine,
+    examples: Dataset,
+    layer: str,
+    target: int | None,
+    baseline: Baseline,
+    options: ScoreOptions,
+    *,
+    together: int = 1,
+    paste_onto: Dataset | bool = False,
+    known_edits: KnownEdits | None = None,
+    show: Show | None = None,
+) -> ConceptRecord:
+    """Explain one class at one of the engine's layers.
 
-    def so_far() -> ConceptResult:
-        return _assemble(estimator, encoded, dataset, labels, baseline, options)
+    Args:
+        together: How many results will be corrected together, such as those of several layers.
+        paste_onto: Examples to paste the found concepts onto, or True for those that are of other classes.
+        known_edits: A place for the edits' effects, if the same examples will be explained again.
+        show: Gets the result as it fills in. It is for newly found concepts, which are then sorted by their checks.
+    """
+    model = engine.model
+    concepts = dict(engine.bank.definitions)
+    labels = read_labels(options.labels, examples, model.class_names)
+    model.preprocessor.require_preprocess(examples.modality, examples.title)
+    model.preprocessor.require_order_of(examples)
+    edited = apply_edits(concepts, examples, model.preprocessor)
+    found = found_among(concepts)
 
-    estimator.adopt(options.measured)
-    estimator.run(lambda: options.show(so_far) if options.show else None)
-    if options.ranked:
-        estimator.rank(_telling(engine, scorer.target, options.alpha), options.correction)
-    result = so_far()
-    for concept in bank.concepts.values():
-        concept.definition.note_use(dataset)
+    # Found concepts are shown first, so the edits that follow them are prepared for later.
+    edit_passes = len(edited) * len(examples)
+    unread = max(0, len(examples) - len(model.activations.caches[layer]))
+    model.expect(unread if found else unread + edit_passes, gradient_passes(engine, layer, len(examples)))
+    masks = _masks_of(engine, found, examples)
+    results = _class_results(engine, examples, layer, target, baseline, options, together)
+    if labels and model.adapter.exclusive:
+        doubts = labels.checked(results.experiment.before.predicted, model.class_names)
+        labels = Labels(labels.classes, notes=tuple(doubts))
+    results = replace(results, labels=labels)
+
+    checked = {name: _unfinished(name, concept, results, masks) for name, concept in concepts.items()}
+
+    def record(rows: Iterable[Checked]) -> ConceptRecord:
+        return results.record(concepts, list(rows), masks.values(), bool(paste_onto), engine.bank.data)
+
+    def offer() -> None:
+        if show:
+            show(lambda: record(checked.values()))
+
+    if masks:
+        offer()
+        current = {name: concept for name, concept in found.items() if concept.dictionary in masks}
+        for concept in check_all(results.experiment, current, masks, paste_onto, engine.progress, edit_passes):
+            checked[concept.row.name] = concept
+            offer()
+    known_edits = {} if known_edits is None else known_edits
+    for row in _measure_edits(results.experiment, concepts, edited, known_edits, engine.progress):
+        checked[row.name] = Checked(row, None)
+        offer()
+
+    result = record(ranked(results, list(checked.values())) if show else checked.values())
+    for definition in concepts.values():
+        definition.note_use(examples)
     return result
 
 
-def layers_in_order(engine: Engine) -> list[str]:
-    return sorted(engine.layers, key=lambda layer: engine.model.activations.heads[layer].site.time)
-
-
-def _telling(engine: Engine, target: int, alpha: float) -> Telling:
-    names, output = engine.model.class_names, engine.model.network.adapter.kind
-    other = names[target.other] if isinstance(target, Versus) else None
-    return Telling.of({"target_name": names[target], "versus_name": other, "output": output, "alpha": alpha})
-
-
-def _assemble(
-    estimator: Estimator,
-    encoded: Array,
-    dataset: Dataset,
-    labels: Labels | None,
-    baseline: Baseline,
-    options: Options,
-) -> ConceptResult:
-    engine, scorer, tally = estimator.engine, estimator.scorer, estimator.tally
-    bank, network, alpha, correction = engine.bank, engine.model.network, options.alpha, options.correction
-    first, no_auc = bank.fitting.nulls, each(lambda count: np.full(count, np.nan), scorer.cavs)
-    aucs = [Draws(one.auc.real, one.auc.null[:first]) if one else no_auc for one in scorer.directions]
-    auc = each(lambda *concepts: np.stack(concepts), *aucs)
-    summary = summary_table(tally, list(bank.concepts), auc.real.mean(1), encoded, first, alpha, correction)
-    effects = corrected_together(estimator.effects, correction if options.corrected else "none")
-    findings, telling = [estimator.findings.get(name) for name in bank.concepts], _telling(engine, scorer.target, alpha)
-    # A shift that no probe can find is noise, whatever its interval.
-    effects = [
-        replace(effect, p=max(effect.p, p)) if effect.evidence == "unadjusted" else effect
-        for effect, p in zip(effects, summary["encoded_p_adjusted"], strict=True)
-    ]
-    examples = pd.DataFrame(tally.examples, columns=PER_EXAMPLE).drop(columns=["log_odds", "unevenness"])
-    examples = examples.astype({"predicted": int})
-    examples.insert(0, "name", list(dataset.names))
-    if labels:
-        examples["label"] = labels.array
-    ics, _, tcav = (Draws(part.real, part.null[:, :first]) for part in tally.class_scores())
-    similarity = pd.DataFrame(_cosines(scorer), index=summary.index, columns=summary.index)
-    checked = [(one, effect) for one, effect in zip(findings, effects, strict=True) if one]
-    remarks = [
-        *dataset.notes,
-        *dataset.modality.notes(dataset, network.preprocessor),
-        *(labels.notes if labels else ()),
-        *(note for data in bank.data for note in (*data.notes, *_about_cut_texts(data, network.preprocessor))),
-        *network.adapter.notes,
-        *notes.about_tests(summary, alpha),
-        *estimator.notes(effects),
-        *none_needed(checked if estimator.surveys else [], telling),
-        *notes.about_run(scorer, tally),
-        *notes.about_baseline(bank, scorer, tally, baseline),
-        *notes.about_concepts(bank, scorer, tally, similarity),
-    ]
-    if few := notes.too_few_permutations(bank.fitting, scorer, options.together, alpha, correction):
-        remarks.insert(0, warn(few))
-    most = max((len(survey.held_out) for survey in estimator.surveys.values()), default=None)
-    if most is not None and (few := notes.too_few_held_out(most, len(effects), alpha, correction)):
-        remarks.insert(0, warn(few))
-    other = scorer.target.other if isinstance(scorer.target, Versus) else None
-    settings: SavedConceptSettings = {
-        "target": int(scorer.target),
-        "target_name": engine.model.class_names[scorer.target],
-        "versus": other,
-        "versus_name": None if other is None else engine.model.class_names[other],
-        "quantity": quantity_name(network.adapter.kind) if other is None else "two-class probability",
-        "layer": scorer.space.layer,
-        "baseline": baseline.name,
-        "steps": options.steps,
-        "alpha": alpha,
-        "correction": correction,
-        "output": network.adapter.kind,
-        "output_note": network.adapter.statement,
-        "model": type(network.module).__name__,
-        **dump_fitting(bank.fitting),
-        **scorer.activations.accelerator.runtime,
-        "versions": versions("captum"),
+def _masks_of(engine: Engine, found: Mapping[str, FoundConcept], examples: Dataset) -> dict[Dictionary, ConceptMasks]:
+    """A dictionary that was fitted to other weights gets none."""
+    dictionaries = dict.fromkeys(concept.dictionary for concept in found.values())
+    return {
+        dictionary: ConceptMasks.of(engine.model, dictionary, examples, engine.bank.fitting.seed, engine.progress)
+        for dictionary in dictionaries
+        if dictionary.weights == engine.model.weights
     }
-    details = ConceptDetails(
-        class_names=list(engine.model.class_names),
-        previews=Previews(dataset, network.preprocessor),
-        concept_previews=[concept.items.previews for concept in bank.concepts.values()],
-        negative_previews=[bank.negative_previews(name) for name in bank.concepts],
-        distinctions=Distinctions(bank, network.preprocessor),
-        strength=np.column_stack(
-            [found.strength if found else own for found, own in zip(findings, tally.column("strength").T, strict=True)]
-        ),
-        auc=auc,
-        null_tcav=tcav.null,
-        tcav_p_adjusted=adjust(summary["tcav_p"].to_numpy(), correction),
-        stability=np.array([one.stability if one else np.nan for one in scorer.directions]),
-        linear_head=scorer.head.affine,
-        effects=effects,
-        no_ics=[one.reason if isinstance(one, Untested) else None for one in scorer.directions],
-        findings=findings,
-    )
-    draws, null_draws, tcav_draws = (pd.DataFrame(values, index=summary.index) for values in (*ics, tcav.real))
-    local = local_table(tally, summary, alpha, correction).assign(effect=by_example(effects))
-    summary, examples = with_effects(summary, effects, settings, findings), examples.rename_axis("example")
-    return ConceptResult(
-        summary,
-        local,
-        examples,
-        draws,
-        null_draws,
-        tcav_draws,
-        similarity,
-        settings,
-        tuple(dict.fromkeys([*remarks, *noted()])),
-        details,
-    )
 
 
-def _about_cut_texts(items: Dataset, preprocessor: Preprocessor) -> list[str]:
-    """A concept's items may have changed since they were fitted, which is no fault of this result."""
-    with suppress(ChangedError):
-        return items.modality.notes(items, preprocessor) if isinstance(items.modality, Text) else []
-    return []
+def _class_results(
+    engine: Engine,
+    examples: Dataset,
+    layer: str,
+    target: int | None,
+    baseline: Baseline,
+    options: ScoreOptions,
+    together: int,
+) -> ClassResults:
+    """Run the examples as they are. That is part of scoring the ICS, if any concept has CAVs."""
+    model = engine.model
+    runner = Runner(model, options.executor, cache=model.cache)
+    ics = None
+    if engine.bank.with_cavs_only().concepts:
+        ics = score_concepts(engine, examples, layer, target, baseline, options, together)
+        target, before = ics.target, ics.before
+    else:
+        predictions = layer_predictions(model, examples, layer, engine.progress)
+        if options.executor is not None and not model.activations.caches[layer]:
+            model.prepare()
+            predictions = runner.predictions(examples)
+        target, before = outputs_before(model, predictions, target, options.versus)
+    fitting = engine.bank.fitting
+    experiment = Experiment(runner, examples, target, before, options.rules(model), fitting.seed)
+    return ClassResults(experiment, layer, fitting, options, baseline.name, ics=ics)
 
 
-def _cosines(scorer: Scorer) -> Array:
-    scored = np.array([bool(directions) for directions in scorer.directions])
-    cosines = np.full((len(scored), len(scored)), np.nan)
-    if scored.any():
-        means = torch.nn.functional.normalize(torch.stack([directions.mean for directions in scorer.scored]))
-        cosines[np.ix_(scored, scored)] = (means @ means.T).cpu().numpy()
-    return cosines
+def _unfinished(
+    name: str, concept: ConceptDefinition, results: ClassResults, masks: Mapping[Dictionary, ConceptMasks]
+) -> Checked:
+    """Give what is known of a concept before any example is changed."""
+    n = len(results.experiment.examples)
+    if isinstance(concept.found, FoundConcept):
+        if concept.found.dictionary in masks:
+            return unchecked(name, masks[concept.found.dictionary], concept.found, Gap.BEING_CHECKED)
+        effect = Effect.missing(Evidence.NONE, n, Gap.STALE.of())
+    elif concept.edit:
+        effect = Effect.pending(n, Gap.BEING_MEASURED.of())
+    else:
+        assert results.ics is not None
+        effect = results.ics.estimates[name]
+    return Checked(EffectRow(name, effect), None)
+
+
+def _measure_edits(
+    experiment: Experiment,
+    concepts: Mapping[str, ConceptDefinition],
+    edited: Mapping[str, Edited],
+    known: KnownEdits,
+    progress: bool,
+) -> Iterator[EffectRow]:
+    n = len(experiment.examples)
+    with track("Running the edits", n * len(edited), progress and bool(edited)) as advance:
+        experiment = experiment.running(advance=advance)
+        for name, after in edited.items():
+            concept = concepts[name]
+            assert concept.edit is not None
+            key = concept.edit, experiment.target
+            try:
+                row = (
+                    known[key].replace(name=name)
+                    if key in known
+                    else measure_edit(experiment, name, concept.edit, after)
+                )
+            except ValueError as error:
+                if not concept.unasked or isinstance(error, ChangedError):
+                    raise
+                row = EffectRow(name, Effect.missing(Evidence.NONE, n, Gap.FAILED.of(error=str(error))))
+            if isinstance(concept.edit, ReadyMade):  # a function of the user's may change unseen
+                known[key] = row
+            yield row
+
+
+def layers_in_order(engine: Engine) -> list[str]:
+    return sorted(engine.layers, key=lambda layer: engine.model.head(layer).site.time)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icswidget.cav.result import ConceptResult, details_of
 from icswidget.data.pictures import has_picture_suffix
 from icswidget.data.previews import CELLS, CUT, LETTERS, Preview, Shown, is_notice
+from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.keys import Key, seal
 from icswidget.support import limits
 from icswidget.support.checks import integer
@@ -37,7 +37,7 @@ class Briefing:
     worked: dict[int, bool]  # a few of them by position, each with whether it does
 
 
-def predicts_class(result: ConceptResult) -> Array:
+def predicts_class(result: ConceptRecord) -> Array:
     """For each example, whether the model gives it the result's class."""
     examples, settings = result.examples.sort_index(), result.settings
     if settings["output"] == "raw":
@@ -50,7 +50,7 @@ def predicts_class(result: ConceptResult) -> Array:
     return (examples["predicted"] == settings["target"]).to_numpy()
 
 
-def set_paper(result: ConceptResult, n: int | None, seed: int) -> Paper:
+def set_paper(result: ConceptRecord, n: int | None, seed: int) -> Paper:
     """The order is shuffled, since examples tend to come sorted by class."""
     predicted = predicts_class(result)
     if n is None and len(predicted) > limits.QUESTIONS:
@@ -83,8 +83,8 @@ def _inputs(preview: Preview) -> list[Shown]:
     return [preview, *preview.get("others", ())]
 
 
-def preview_of(result: ConceptResult, position: int) -> Preview:
-    if is_notice(preview := details_of(result).previews[position]):
+def preview_of(result: ConceptRecord, position: int) -> Preview:
+    if is_notice(preview := result.previews[position]):
         raise ValueError(f"The example {preview['text']}, so the quiz cannot show it. Explain the examples again.")
     return without_file_names(preview)
 
@@ -96,7 +96,7 @@ def without_file_names(preview: Preview) -> Preview:
     return {**preview, "row": [(name, value) for name, value in preview["row"] if not has_picture_suffix(value)]}
 
 
-def brief(reference: ConceptResult, result: ConceptResult, paper: Paper) -> Briefing:
+def brief(reference: ConceptRecord, result: ConceptRecord, paper: Paper) -> Briefing:
     """As in the paper, it works through two examples that the model gives the class, and one that it does not."""
     for setting in ("target_name", "versus_name", "model", "layer", "baseline"):
         if (theirs := reference.settings[setting]) != (ours := result.settings[setting]):
@@ -104,7 +104,7 @@ def brief(reference: ConceptResult, result: ConceptResult, paper: Paper) -> Brie
                 f"The reference has the {setting.replace('_', ' ')} {theirs!r}, and the result {ours!r}. "
                 "Explain both sets of examples with the same explainer and settings."
             )
-    if unmatched := set(reference.draws.index) ^ set(result.draws.index):
+    if unmatched := set(reference.names) ^ set(result.names):
         raise ValueError(
             f"Only one of the result and the reference has the concept {min(unmatched)!r}. Give both the same concepts."
         )

@@ -4,7 +4,7 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -19,12 +19,12 @@ _MOST_VALUES, _VALUES_PER_BYTE = 200_000, 10
 _LONG = 256  # values
 
 
-def write(file: IO[bytes], version: int, kind: str, content: Any) -> None:
-    """`content` is JSON data that may also hold records, arrays, tables, and any other iterable, which is written as a list."""
+def write(file: IO[bytes], version: int, kind: str, content: Any, pack: Callable[[Any], Any]) -> None:
+    """Write JSON data that may also hold records, arrays, tables and other iterables. `pack` sees each value first."""
     with zipfile.ZipFile(file, "w") as archive:
 
         def encode(value: Any) -> Any:
-            value = value.item() if isinstance(value, np.generic) else value
+            value = value.item() if isinstance(value, np.generic) else pack(value)
             if isinstance(value, np.ndarray):
                 name = f"arrays/{len(archive.filelist)}.npy"
                 narrow = _narrowed(value)

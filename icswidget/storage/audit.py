@@ -1,88 +1,63 @@
-"""The schema of a saved audit."""
+"""The file of an audit: what is kept of its record, and how the parts must fit."""
 
-from collections.abc import Sequence
-from typing import TypedDict
-
-import numpy as np
-import pandas as pd
-
-from icswidget.storage.concept_result import CONCEPT_RESULT, SavedConceptResult
+from icswidget.auditing.records import AuditRecord, ClassRecord
+from icswidget.storage.concepts import check_concepts, for_saving
 from icswidget.storage.files import FileKind
 from icswidget.storage.parts import FLOAT, INTEGER, TEXT, require, require_array, require_table
-from icswidget.support.records import Count, Index
+
+EDITED_KEPT = 8  # examples of each class, as each edit leaves them
 
 
-class SavedAuditSettings(TypedDict):
-    models: dict[str, str]  # the type of each, by its name
-    n: Count | None
-    alpha: float
-    correction: str
-    seed: Index
-    quantity: str
-    complete: bool
-    runtime: str
-    runtime_note: str
-    versions: dict[str, str]
+def audit_for_saving(audit: AuditRecord) -> AuditRecord:
+    classes = [of_class.replace(concepts=for_saving(of_class.concepts, EDITED_KEPT)) for of_class in audit.classes]
+    return audit.replace(classes=classes)
 
 
-class SavedTrial(TypedDict):
-    column: str
-    p: float
-    full: bool
-    has: np.ndarray
-    right_without: np.ndarray
-    turned: float
-    pasted: Index
-    shortcut: bool
-    word: str | None
-    absence: tuple[float, float]
-
-
-class SavedClassAudit(TypedDict):
-    model: str
-    positions: np.ndarray
-    result: SavedConceptResult
-    trials: Sequence[SavedTrial]  # one for each concept
-
-
-class SavedAudit(TypedDict):
-    classes: Sequence[SavedClassAudit]  # those of one model, and then those of the other
-    crossings: Sequence[tuple[str, Index, Index, str, np.ndarray]]  # model, class, the concept's class and name, has
-    examples: pd.DataFrame
-    class_names: Sequence[str]
-    limits: Sequence[str]
-    notes: Sequence[str]
-    settings: SavedAuditSettings
-
-
-def _check(saved: SavedAudit) -> None:
-    examples, names, models = saved["examples"], saved["class_names"], list(saved["settings"]["models"])
-    columns = {"model": TEXT, "name": TEXT, "probability": FLOAT} | dict.fromkeys(
-        ("example", "label", "predicted"), INTEGER
+def _require_examples(audit: AuditRecord) -> None:
+    examples, models = audit.examples, audit.models
+    integers = dict.fromkeys(("example", "label", "predicted"), INTEGER)
+    require_table(
+        examples, "examples", ["model", "example"], {"model": TEXT, "name": TEXT, "probability": FLOAT, **integers}
     )
-    require_table(examples, "examples", ["model", "example"], columns)
     require(list(examples.index.unique("model")) == models and len(models) in (1, 2), "the list of models")
-    require(examples[["label", "predicted"]].isin(range(len(names))).all(axis=None), "a class")
+    require(examples[["label", "predicted"]].isin(range(len(audit.class_names))).all(axis=None), "a class")
     require(examples.loc[models[0]]["label"].equals(examples.loc[models[-1]]["label"]), "the labels")
-    sizes = {}
-    for one in saved["classes"]:
-        CONCEPT_RESULT.check(result := one["result"])
-        n, target = len(result["examples"]), result["settings"]["target"]
-        require_array(one["positions"], "a class's examples", n, kinds=INTEGER)
-        rows = examples.loc[one["model"]].loc[one["positions"]]
-        require((rows["label"] == target).all() and list(result["class_names"]) == list(names), "a class's examples")
-        require(rows["predicted"].tolist() == result["examples"]["predicted"].tolist(), "a class's predictions")
-        require(len(one["trials"]) == len(result["summary"]), "the number of a class's concepts")
-        for trial in one["trials"]:
-            require_array(trial["has"], "a concept's presence", n)
-            require_array(trial["right_without"], "a concept's answers", n)
-        sizes[one["model"], target] = n
-    targets = list(dict.fromkeys(target for _, target in sizes))
-    wanted = [(model, target) for model in models for target in targets]
-    require(wanted and list(sizes) == wanted and len(wanted) == len(saved["classes"]), "the list of classes")
-    for model, target, found_in, _, has in saved["crossings"]:
-        require((model, target) in sizes and (model, found_in) in sizes, "a concept of another class")
-        require_array(has, "a concept of another class", sizes[model, target])
 
 
-AUDIT = FileKind("audit", SavedAudit, _check)
+def _require_class(of_class: ClassRecord, audit: AuditRecord) -> None:
+    concepts = of_class.concepts
+    check_concepts(concepts)
+    n = len(concepts.examples)
+    require_array(of_class.positions, "a class's examples", n, kinds=INTEGER)
+    rows = audit.examples.loc[of_class.model].loc[of_class.positions]
+    require((rows["label"] == of_class.target).all(), "a class's examples")
+    require(list(concepts.class_names) == list(audit.class_names), "a class's names")
+    require(rows["predicted"].tolist() == concepts.examples["predicted"].tolist(), "a class's predictions")
+    require(len(of_class.tests) == len(concepts.rows), "the number of a class's concepts")
+    for test in of_class.tests:
+        require_array(test.has, "a concept's presence", n)
+        require_array(test.right_without, "a concept's answers", n)
+
+
+def _check(audit: AuditRecord) -> None:
+    _require_examples(audit)
+    for of_class in audit.classes:
+        _require_class(of_class, audit)
+    targets = dict.fromkeys(of_class.target for of_class in audit.classes)
+    wanted = [(model, target) for model in audit.models for target in targets]
+    require(
+        wanted and wanted == [(of_class.model, of_class.target) for of_class in audit.classes], "the list of classes"
+    )
+    for presence in audit.presences:
+        among = audit.of_class(presence.model, presence.target)
+        home = audit.of_class(presence.model, presence.found_in)
+        require(among and home and presence.concept in home.concepts.names, "a concept of another class")
+        require_array(presence.has, "a concept of another class", len(among.positions) if among else None)
+    for finding in audit.findings:
+        require(finding.place < len(audit.classes[finding.of_class].tests), "a finding")
+    for difference in audit.differences:
+        first, second = audit.pair(difference)
+        require(first.name == second.name and first.of_class.model != second.of_class.model, "a difference")
+
+
+AUDIT = FileKind("audit", AuditRecord, _check)

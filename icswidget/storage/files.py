@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO, Any, Generic, TypeVar
 
 import msgspec
-from msgspec import structs
 
+from icswidget.effects.result import Result
 from icswidget.storage import archive
 from icswidget.storage.migrations import FORMAT, migrate
+from icswidget.storage.regions import pack, unpack
 from icswidget.support.limits import TooLargeError
-from icswidget.support.records import Record
 
 PathLike = str | os.PathLike[str]
 Content = TypeVar("Content")
@@ -37,7 +37,7 @@ class FileKind(Generic[Content]):
                 "place, undo that and change a copy."
             ) from error
         with replacing(path) as file:
-            archive.write(file, FORMAT, self.name, content)
+            archive.write(file, FORMAT, self.name, content, pack)
 
 
 @contextmanager
@@ -80,14 +80,9 @@ def load(path: PathLike, builders: Mapping[FileKind[Any], Callable[[Any], T]], o
             version, name, content = archive.read(file, FORMAT)
         for kind, build in builders.items():
             if version <= FORMAT and name == kind.name:
-                content = migrate(version, name, content)
-                checked = msgspec.convert(content, kind.schema)
-                if "settings" in content:  # users add entries of their own, which the schema would drop
-                    settings = content["settings"]
-                    if isinstance(checked, Record):
-                        checked = checked.replace(settings=settings | structs.asdict(checked)["settings"])
-                    else:
-                        checked["settings"] = settings | checked["settings"]
+                checked = msgspec.convert(migrate(version, name, content), kind.schema, dec_hook=unpack)
+                if isinstance(checked, Result):  # users add entries of their own, which the schema would drop
+                    checked = checked.replace(settings=content["settings"] | dict(checked.settings))
                 kind.check(checked)
                 return build(checked)
     except (TooLargeError, PermissionError):

@@ -1,20 +1,141 @@
 """The migration from format 9 to the present one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import msgspec
+import numpy as np
+
+from icswidget.auditing.findings import conclude
+from icswidget.auditing.records import AuditCaveat, AuditRecord
+from icswidget.effects.effect import Effect, EffectRules
+from icswidget.storage.regions import unpack
 
 Content = dict[str, Any]
 
+# Format 9 saved no thresholds. These are the ones that its release had.
+_EFFECT_RULES = {
+    "negligible": 0.005,
+    "notable": 0.05,
+    "least_covered": 0.02,
+    "widest_region": 0.8,
+    "least_stability": 0.6,
+}
+_AUDIT_RULES = {
+    "small": 0.25,
+    "fewest_pasted": 6,
+    "turned_by_word": 0.25,
+    "turned_if_constant": 0.6,
+    "turned_otherwise": 0.85,
+    "turned_by_estimate": 0.6,
+    "commoner": 12,
+    "overlap": 0.7,
+    "common": 0.55,
+    "nearly_all": 0.95,
+    "intact": 0.7,
+    "large": 0.15,
+    "shrunk": 4,
+    "words": 3,
+    "word_gap": 0.1,
+    "first_look": 5,
+    "passes_each": 3.6,
+    "cheap": 2e11,
+    "always_tested": 2,
+    "least_interest": 0.01,
+    "outlined_examples": 5,
+    "widest": 0.6,
+    "promising": 0.4,
+    "floors": (0.6, 0.45, 0.3, 0.15),
+    "usual_place": 0.75,
+    "kept_by_place": (0.6, 0.5),
+    "kept": (0.85, 0.6),
+}
 
-def _audit_from_9(old: Content) -> Content:
-    """Format 9 kept no warnings, and took a probe's word for which examples have a concept that is not measured."""
-    effects = (effect for audit in old["classes"] for effect in audit["result"]["effects"])
-    guessed = any(effect["evidence"] in ("adjusted", "unadjusted") for effect in effects)
-    note = (
-        "In this file, the groups, the mistakes and the accuracy with and without an estimated concept count the "
-        "examples that a probe took to have it. Audit again to count only those that are known to."
-    )
-    return {**old, "notes": [note] if guessed else []}
+
+def _rules(settings: Content) -> EffectRules:
+    given = {"alpha": settings["alpha"], "correction": settings["correction"], "raw": settings["output"] == "raw"}
+    return msgspec.convert({**given, **_EFFECT_RULES}, EffectRules)
 
 
-STEPS: dict[str, Callable[[Content], Content]] = {"audit": _audit_from_9}
+def _rows(old: Content, rules: EffectRules, extras: Sequence[Content]) -> list[Content]:
+    """Format 9 kept an effect with its edit, only its corrected p-value, and no verdict."""
+    rows = []
+    for name, saved, extra in zip(old["summary"].index, old["effects"], extras, strict=True):
+        fields = {**saved, "p": np.nan, "gap": saved["remark"], "flip_rate": saved["changed"], **extra}
+        effect = rules.judge_at(msgspec.convert(fields, Effect), saved["p"])
+        rows.append({**saved, "name": name, "effect": effect})
+    return rows
+
+
+def _intervention(old: Content) -> Content:
+    rules = _rules(old["settings"])
+    return {**old, "rules": rules, "rows": _rows(old, rules, [{}] * len(old["effects"]))}
+
+
+def _dictionaries(old: Content) -> list[Content]:
+    return [{**dictionary, "factors": dictionary} for dictionary in old["dictionaries"]]
+
+
+def _concepts(old: Content, raw_p: Sequence[float] | None = None) -> Content:
+    """Format 9 had scores for every concept, and kept a found concept's control apart from its effect."""
+    rules = _rules(old["settings"])
+    summary = old["summary"]
+    if not summary["reading"].any():  # the file is of format 1, which had no sentences
+        summary = summary.drop(columns="reading")
+    extras: list[Content] = [{"control": found["control"]} if found else {} for found in old["findings"]]
+    for extra, p in zip(extras, raw_p or (), strict=False):
+        extra["p"] = p
+    scores = {
+        **old,
+        "names": list(summary.index),
+        "ics": old["draws"],
+        "null_ics": old["null_draws"],
+        "tcav": old["tcav_draws"],
+        "strength": old["strength"].T,
+        "previews": old["concept_previews"],
+    }
+    concepts = [{**found["concept"], "pasting": found["pasting"]} if found else None for found in old["findings"]]
+    regions = {"dictionaries": _dictionaries(old), "maps": old["regions"], "concepts": concepts}
+    rows = _rows(old, rules, extras)
+    return {**old, "summary": summary, "rules": rules, "rows": rows, "cav_scores": scores, "regions": regions}
+
+
+def _explainer(old: Content) -> Content:
+    return {**old, "dictionaries": _dictionaries(old), "canary": old["witness"]}
+
+
+def _audited_class(old: Content) -> Content:
+    concepts = _concepts(old["result"], [trial["p"] for trial in old["trials"]])
+    concepts["summary"] = concepts["summary"].drop(columns="reading")
+    tests = [{**trial, "flip_rate": trial["turned"], "is_typical": trial["shortcut"]} for trial in old["trials"]]
+    return {**old, "concepts": concepts, "tests": tests}
+
+
+def _audit(old: Content) -> AuditRecord:
+    """Format 9 kept no findings, so they are concluded from its tests, by its own rules.
+
+    It also took a probe's word for which examples have a concept that is not measured.
+    """
+    effects = (effect for of_class in old["classes"] for effect in of_class["result"]["effects"])
+    notes = []
+    if any(effect["evidence"] in ("adjusted", "unadjusted") for effect in effects):
+        notes.append(AuditCaveat.GUESSED_BY_PROBE.of())
+    fields = ("model", "target", "found_in", "concept", "has")
+    content = {
+        **old,
+        "notes": notes,
+        "rules": _AUDIT_RULES,
+        "classes": [_audited_class(of_class) for of_class in old["classes"]],
+        "presences": [dict(zip(fields, crossing, strict=True)) for crossing in old["crossings"]],
+        "not_tested": old["limits"],
+    }
+    return conclude(msgspec.convert(content, AuditRecord, dec_hook=unpack))
+
+
+STEPS: dict[str, Callable[[Content], Any]] = {
+    "intervention result": _intervention,
+    "concept result": _concepts,
+    "discovery": _concepts,
+    "explainer": _explainer,
+    "audit": _audit,
+}

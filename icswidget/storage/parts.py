@@ -46,15 +46,6 @@ class SavedPreview(SavedShown, total=False):
     others: list[SavedShown]
 
 
-class Distinction(TypedDict):
-    """A rule on one column or word, with the shares of a concept's items and of its negatives that it holds for."""
-
-    name: str
-    rule: str
-    items: Annotated[float, Meta(ge=0, le=1)]
-    negatives: Annotated[float, Meta(ge=0, le=1)]
-
-
 def require(holds: object, what: str) -> None:
     if not holds:
         raise ValueError(f"{what} does not fit the rest of the file")

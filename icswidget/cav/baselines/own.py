@@ -7,6 +7,8 @@ from icswidget.cav.engine import Engine
 from icswidget.data.dataset import Allowance, Dataset
 from icswidget.support.limits import require_memory
 
+OWN_BASELINE = "own"
+
 
 def own_baseline(items: Dataset) -> Baseline:
     def starts(engine: Engine, layer: str, _: Dataset) -> FixedStarts:
@@ -17,4 +19,4 @@ def own_baseline(items: Dataset) -> Baseline:
         return FixedStarts(found)
 
     items.keep_copies(Allowance())
-    return Baseline("own", "your own", starts, data=items)
+    return Baseline(OWN_BASELINE, "your own", starts, data=items)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from icswidget.cav.annotations import Annotated, Annotations, annotated_items, read_annotations
-from icswidget.cav.definitions.base import ConceptDefinition, Training
+from icswidget.cav.definitions.base import CavConcept, Training
 from icswidget.cav.definitions.probed import probe_directions
 from icswidget.cav.directions import Directions, Untested
 from icswidget.cav.resampling import TooFewItemsError
@@ -32,7 +32,7 @@ class _Reading:
 
 
 @dataclass(frozen=True, eq=False)
-class AnnotatedConcept(ConceptDefinition):
+class AnnotatedConcept(CavConcept):
     key: str = ""  # its name in the annotations
     reading: _Reading | None = field(default=None, repr=False)
 

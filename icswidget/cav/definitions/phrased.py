@@ -3,16 +3,17 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from icswidget.cav.definitions.base import ConceptDefinition, Training, read_edit
-from icswidget.cav.definitions.probed import Concept, probe_directions, read_items
+from icswidget.cav.definitions.base import CavConcept, Training
+from icswidget.cav.definitions.probed import probe_directions, read_items
 from icswidget.cav.directions import Directions, Untested
 from icswidget.cav.phrases.phrase import FEWEST, Phrase, choose
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.effects.concept import Concept, read_edit
 
 
 @dataclass(frozen=True, eq=False)
-class PhrasedConcept(ConceptDefinition):
+class PhrasedConcept(CavConcept):
     phrase: Phrase | None = field(default=None, repr=False)  # with its pool read
 
     @classmethod

@@ -1,14 +1,14 @@
 """A concept given by items that show it. Its directions are those of probes that tell the items from negatives."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from icswidget.cav.definitions.base import ConceptDefinition, Training, read_edit
+from icswidget.cav.definitions.base import CavConcept, Training
 from icswidget.cav.directions import Directions, Untested
 from icswidget.cav.items import Items, require_width
 from icswidget.cav.probes import fit_cavs
@@ -17,34 +17,13 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.pictures import list_pictures
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.reading import as_dataset
+from icswidget.effects.concept import Concept, read_edit
 from icswidget.support import limits
 
 _SIDES = ("positives", "positive", "pos"), ("negatives", "negative", "neg")
 
 
-@dataclass(frozen=True, eq=False)
-class Concept:
-    """A concept's items, together with negatives or an edit of its own. Pass it among the `concepts`.
-
-    Args:
-        examples: 20 to 50 items that show the concept, such as a folder of pictures, or an `ics.Phrase` that chooses
-            them.
-        negatives: Items without the concept, which take the place of the common negatives for it. Whatever else
-            separates the two sets is counted as the concept, so choose ones that are like its items in all else.
-        edit: An edit that takes the concept out of an example, or anything that `ics.Edit` takes. With one, the
-            concept's effect on the class's probability is measured, and without one it is only estimated.
-
-    Example:
-        >>> stripes = ics.Concept("concepts/striped", negatives="concepts/dotted", edit=ics.edits.Blur())
-        >>> ics.explore(model, "photos/zebra", {"stripes": stripes}, negatives="random/", preprocess=processor)
-    """
-
-    examples: Any
-    negatives: Any = None
-    edit: Any = None
-
-
-class ProbedConcept(ConceptDefinition):
+class ProbedConcept(CavConcept):
     @classmethod
     def parse(cls, name: str, given: Any, preprocessor: Preprocessor, has_negatives: bool) -> Self:
         concept, notes = _with_folders_apart(given if isinstance(given, Concept) else Concept(given))

@@ -16,14 +16,14 @@ from icswidget.support.statistics import Array
 _WIDTH = 5  # in examples
 
 
-class Found(NamedTuple):
+class FoundRow(NamedTuple):
     name: str
     description: str | None
     best: Sequence[tuple[Shown, Array]]  # each with its region
     control: float
 
 
-def discovery_figure(rows: Sequence[Found], effects: EffectRows, title: str, quantity: str) -> Figure:
+def discovery_figure(rows: Sequence[FoundRow], effects: EffectRows, title: str, quantity: str) -> Figure:
     figure = new_figure(10, 1.5 + 0.85 * len(rows))
     left, right = figure.subplots(1, 2)
     for place, row in enumerate(rows):

@@ -3,9 +3,9 @@
 from itertools import chain, islice
 from typing import Any
 
-from icswidget.auditing.records import ClassAudit
-from icswidget.auditing.result import AuditResult, audit_details
-from icswidget.cav.result import details_of
+from icswidget.api.audit_result import AuditResult, audit_record
+from icswidget.auditing.records import ClassRecord
+from icswidget.report.findings import class_with_readings
 from icswidget.support.progress import track
 from icswidget.widgets.audit import view
 from icswidget.widgets.audit.protocol import AuditState
@@ -17,9 +17,9 @@ _EXAMPLES, _FEWEST = 400, 4  # that a page holds in all, and at least of each cl
 _EDITED = 200  # examples as an edit leaves them, or with a region covered
 
 
-def _sheet(audit: ClassAudit, wanted: list[int], room: int, edited: int) -> PageData:
+def _sheet(audit: ClassRecord, wanted: list[int], room: int, edited: int) -> PageData:
     """The page of one class's concept widget. It holds the `wanted` examples, and others as far as there is `room`."""
-    result, previews = audit.result, details_of(audit.result).previews
+    result, previews = class_with_readings(audit), audit.concepts.previews
     state = view.sheet_state(audit)
     best = [row["found"]["best"] for row in state["rows"] if row["found"]]
     by_rank = (one[rank] for rank in range(max(map(len, best), default=0)) for one in best if rank < len(one))
@@ -30,23 +30,25 @@ def _sheet(audit: ClassAudit, wanted: list[int], room: int, edited: int) -> Page
     state["items"], state["held"] = [], sorted(held) if len(held) < len(previews) else None
     answers: dict[str, Any] = {f"page/{index}": concept_view.item(result, index, previews) for index in held}
     answers |= {f"order/{i}": concept_view.order(result, i) for i, order in enumerate(state["orders"]) if order is None}
-    cells = sorted(audit.cells, key=lambda cell: not cell.clear)
+    cells = sorted(audit.cells, key=lambda cell: not cell.effect.is_clear)
     for cell in cells:
-        detail = concept_view.detail(result, cell.place, previews, held if cell.clear and room > 3 * _FEWEST else ())
+        detail = concept_view.detail(
+            result, cell.place, previews, held if cell.effect.is_clear and room > 3 * _FEWEST else ()
+        )
         answers[f"detail/{cell.place}"] = detail if room > 3 * _FEWEST else {**detail, "items": [], "negatives": []}
     pairs = chain(
-        ((index, cell) for cell in cells if cell.clear for index in view.pictured(cell)),
+        ((index, cell) for cell in cells if cell.effect.is_clear for index in view.pictured(cell)),
         ((index, cell) for index in held for cell in cells),
     )
-    possible = ((index, cell) for index, cell in pairs if index in held and index < len(cell.effect.previews))
+    possible = ((index, cell) for index, cell in pairs if index in held and index < len(cell.row.previews))
     for index, cell in islice(possible, edited):
-        answers[f"after/{index},{cell.place}"] = cell.effect.previews[index]
+        answers[f"after/{index},{cell.place}"] = cell.row.previews[index]
     answers = {f"{state['key']}/{key}": answer for key, answer in answers.items()}
     return {"example": None, "outdated": None, "states": [state], "answers": answers, "previews": []}
 
 
 def page(result: AuditResult, state: AuditState, outdated: str | None, progress: bool) -> PageData:
-    audits, answers = audit_details(result).audits, dict[str, Any]()
+    audits, answers = audit_record(result).classes, dict[str, Any]()
     wanted: list[list[int]] = [[] for _ in audits]
     for card in state["findings"]:
         wanted[card["sheet"]] += [picture["index"] for picture in card["pictures"]]

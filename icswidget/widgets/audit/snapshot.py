@@ -8,10 +8,13 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from icswidget.auditing import remarks
+from icswidget.api.audit_result import AuditResult, audit_record
 from icswidget.auditing.auditor import Auditor
-from icswidget.auditing.result import AuditResult, audit_details
-from icswidget.cav.result import details_of
+from icswidget.auditing.findings import label_doubts
+from icswidget.auditing.limits import about_examples
+from icswidget.report.audit import AUDIT_CAVEATS
+from icswidget.report.findings import class_with_readings
+from icswidget.report.notes import note_sentences
 from icswidget.support.progress import Cancelled, Pace, warn
 from icswidget.widgets.audit import page, protocol, view
 from icswidget.widgets.audit.protocol import AuditState
@@ -37,20 +40,21 @@ class AuditSnapshot(Snapshot):
 
     @classmethod
     def of(cls, auditor: Auditor) -> "AuditSnapshot":
-        return cls(result := auditor.result(), view.state(result, live=True), auditor)
+        return cls(result := AuditResult(auditor.record()), view.state(result, live=True), auditor)
 
     @classmethod
     def first(cls, auditor: Auditor) -> "AuditSnapshot":
         """The classes are drawn in the cell as they finish. An interrupt ends the work and keeps them."""
+        _warn_of_examples(auditor)
         try:
             with drawing_early() as offer:
-                auditor.run(lambda: offer(lambda: cls.of_result(auditor.result(), partial=True)))
+                auditor.run(lambda: offer(lambda: cls.of_result(AuditResult(auditor.record()), partial=True)))
         except KeyboardInterrupt:
             if not auditor.finished:
                 raise
         _warn_if_unfinished(auditor)
         snapshot = cls.of(auditor)
-        for doubt in remarks.about_labels(snapshot.result.examples, snapshot.result.class_names):
+        for doubt in label_doubts(snapshot.result.examples, snapshot.result.class_names):
             warn(doubt)
         return snapshot
 
@@ -64,9 +68,11 @@ class AuditSnapshot(Snapshot):
             raise ValueError("This widget has no model, so it cannot compute. Call ics.audit again.")
         auditor, pace = self.auditor.up_to_date(), Pace()
         done = len(auditor.finished)
+        if auditor is not self.auditor:
+            _warn_of_examples(auditor)
 
         def draw() -> None:
-            state = view.state(auditor.result(), live=True, partial=True)
+            state = view.state(AuditResult(auditor.record()), live=True, partial=True)
             state["key"] = f"{self.state['key']}+{state['key']}"
             show(state)
 
@@ -82,13 +88,13 @@ class AuditSnapshot(Snapshot):
             raise Salvaged(self.of(auditor)) from None
 
     def answer(self, request: Request[Any]) -> Any:
-        audits = audit_details(self.result).audits
+        audits = audit_record(self.result).classes
         match request:
             case protocol.Open(sheet):
                 return view.sheet_state(audits[sheet])
             case protocol.Within(sheet, op, arguments):
-                result = audits[sheet].result
-                return read(result, details_of(result).previews, msgspec.convert(arguments, _READS[op]))
+                result = class_with_readings(audits[sheet])
+                return read(result, result.previews, msgspec.convert(arguments, _READS[op]))
             case protocol.Mistake(cell):
                 return view.mistake(self.result, *cell)
 
@@ -111,6 +117,13 @@ class AuditSnapshot(Snapshot):
         return replace(self, auditor=None)
 
 
+def _warn_of_examples(auditor: Auditor) -> None:
+    for sentence in note_sentences(about_examples(auditor.plan), AUDIT_CAVEATS):
+        warn(sentence)
+
+
 def _warn_if_unfinished(auditor: Auditor) -> None:
     if auditor.unfinished:
-        warn(f"{' '.join(auditor.unfinished)} To go on, press Continue or call the widget's refresh().")
+        warn(
+            f"{' '.join(note_sentences(auditor.unfinished, AUDIT_CAVEATS))} To go on, press Continue or call the widget's refresh()."
+        )

@@ -8,12 +8,20 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from icswidget.auditing import tellings
-from icswidget.auditing.findings import Lead, is_flagged, short_list
-from icswidget.auditing.headlines import headlines
-from icswidget.auditing.records import Cell, ClassAudit
-from icswidget.auditing.result import EDITED_KEPT, SHORT_LIST, AuditResult, audit_details, title_of
-from icswidget.cav.result import details_of
+from icswidget.api.audit_result import AuditResult, audit_record
+from icswidget.auditing.records import AuditRecord, Cell, ClassRecord
+from icswidget.report.audit import audit_title, headlines
+from icswidget.report.audit_tables import (
+    WordTable,
+    accuracy_changes,
+    effect_changes,
+    method_sentences,
+    set_apart,
+    worst_groups,
+)
+from icswidget.report.findings import SHORT_LIST, FindingWords, class_with_readings, finding_words, short_list
+from icswidget.report.found import description
+from icswidget.storage.audit import EDITED_KEPT
 from icswidget.support.wording import class_words
 from icswidget.widgets import how_to_read
 from icswidget.widgets.audit.protocol import (
@@ -36,52 +44,52 @@ _CARDS, _PICTURES, _MISTAKES_SHOWN = 24, 4, 6
 _MATRIX = 15  # the most true classes in a confusion matrix
 
 
-def _picture(audit: ClassAudit, index: int, cell: Cell | None = None) -> Picture:
-    preview = details_of(audit.result).previews[index]
-    name = audit.result.examples.at[index, "name"]
+def _picture(audit: ClassRecord, index: int, cell: Cell | None = None) -> Picture:
+    preview = audit.concepts.previews[index]
+    name = audit.concepts.examples.at[index, "name"]
     picture: Picture = {"index": index, "name": name, "preview": preview, "region": None, "words": None, "after": None}
-    if cell and (finding := cell.finding):
-        return {**picture, "region": region_of(finding, index), "words": list(finding.regions[index].words) or None}
-    if cell and cell.trial.word:
+    if cell and (finding := cell.regions):
+        return {**picture, "region": region_of(finding, index), "words": list(finding.maps[index].words) or None}
+    if cell and cell.test.word:
         words = preview.get("text", "").split()
-        alone = re.compile(rf"(?<!\w){re.escape(cell.trial.word)}(?!\w)")
+        alone = re.compile(rf"(?<!\w){re.escape(cell.test.word)}(?!\w)")
         inside = "".join(str(int(bool(alone.search(word.lower())))) for word in words)
         return {**picture, "region": {"input": "", "shape": [len(words)], "inside": inside}, "words": words}
-    return {**picture, "after": cell.effect.previews[index]} if cell and index < _edited(cell) else picture
+    return {**picture, "after": cell.row.previews[index]} if cell and index < _edited(cell) else picture
 
 
 def _edited(cell: Cell) -> int:
     """How many of the first examples can be shown as an edit leaves them, in a saved result too."""
-    return 0 if cell.trial.word else min(EDITED_KEPT, len(cell.effect.previews))
+    return 0 if cell.test.word else min(EDITED_KEPT, len(cell.row.previews))
 
 
 def pictured(cell: Cell) -> list[int]:
     """The examples that show a concept best."""
-    if cell.finding:
-        return cell.finding.best(_PICTURES)
+    if cell.regions:
+        return cell.regions.best(_PICTURES)
     sizes = np.nan_to_num(cell.effect.local * np.sign(cell.effect.value))
-    ranked = [index for index in np.argsort(-sizes, kind="stable").tolist() if cell.trial.has[index] != 0]
+    ranked = [index for index in np.argsort(-sizes, kind="stable").tolist() if cell.test.has[index] != 0]
     return [index for index in ranked if index < _edited(cell)][: _PICTURES // 2] or ranked[:_PICTURES]
 
 
-def _card(lead: Lead, audits: Sequence[ClassAudit]) -> FindingCard:
+def _card(lead: FindingWords, audits: Sequence[ClassRecord]) -> FindingCard:
     cell = lead.cell
     return {
-        "sheet": audits.index(cell.audit),
+        "sheet": audits.index(cell.of_class),
         "concept": cell.name,
         "title": lead.title,
         "reading": lead.reading,
-        "shortcut": lead.shortcut,
+        "shortcut": lead.finding.shortcut,
         "effect": cell.effect.value,
-        "columns": cell.finding.columns if cell.finding else [*cell.effect.columns, cell.name.partition("=")[0]],
-        "pictures": [_picture(cell.audit, index, cell) for index in pictured(cell)],
+        "columns": cell.regions.columns if cell.regions else [*cell.row.columns, cell.name.partition("=")[0]],
+        "pictures": [_picture(cell.of_class, index, cell) for index in pictured(cell)],
     }
 
 
 def _sample(cell: Cell | None) -> Sample | None:
-    if not cell or not cell.finding or not (best := cell.finding.best(1)):
+    if not cell or not cell.regions or not (best := cell.regions.best(1)):
         return None
-    return {"picture": _picture(cell.audit, best[0], cell), "description": cell.finding.description}
+    return {"picture": _picture(cell.of_class, best[0], cell), "description": description(cell.regions)}
 
 
 def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "wide", "lacking", "missing"]:
@@ -90,24 +98,24 @@ def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "wid
         return "lacking"
     if np.isnan(effect.value):
         return "missing"
-    if not cell.trial.full or cell.too_large:
-        return "wide" if cell.trial.full else "glance"
-    return "rough" if effect.evidence == "unadjusted" else "clear" if cell.clear else "unclear"
+    if not cell.test.full or cell.is_too_large:
+        return "wide" if cell.test.full else "glance"
+    return "rough" if effect.evidence == "unadjusted" else "clear" if cell.effect.is_clear else "unclear"
 
 
-def _sheet(audit: ClassAudit, models: list[str], columns: list[str]) -> Sheet:
+def _sheet(audit: ClassRecord, record: AuditRecord, columns: list[str]) -> Sheet:
     absent, cells = audit.by_absence, dict[str, OverviewCell]()
     for cell in audit.cells:
-        cells[cell.trial.column] = {
+        cells[cell.test.column] = {
             "concept": cell.name,
-            "word": cell.trial.word,
+            "word": cell.test.word,
             "effect": cell.effect.value,
             "state": _state_of(cell),
             "absent": absent.get(cell.name),
-            "shortcut": is_flagged(cell),
+            "shortcut": cell in record.flagged,
         }
     return {
-        "model": models.index(audit.model),
+        "model": record.models.index(audit.model),
         "target": audit.target,
         "examples": len(audit.positions),
         "accuracy": float(audit.right.mean()),
@@ -115,12 +123,12 @@ def _sheet(audit: ClassAudit, models: list[str], columns: list[str]) -> Sheet:
     }
 
 
-def _columns(audits: Sequence[ClassAudit]) -> list[str]:
+def _columns(audits: Sequence[ClassRecord]) -> list[str]:
     """A class may lack some, so each goes after the one that it follows where it first occurs."""
     columns = list[str]()
     for audit in audits:
         place = 0
-        for trial in audit.trials:
+        for trial in audit.tests:
             if trial.column not in columns:
                 columns.insert(place, trial.column)
             place = columns.index(trial.column) + 1
@@ -149,7 +157,7 @@ def _confusion(counts: pd.Series) -> Confusion:
     }
 
 
-def _table(table: tellings.Table) -> TextTable:
+def _table(table: WordTable) -> TextTable:
     return {
         "caption": table.caption,
         "head": table.head,
@@ -159,8 +167,8 @@ def _table(table: tellings.Table) -> TextTable:
 
 
 def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditState:
-    details, models = audit_details(result), list(result.settings["models"])
-    columns, listed = _columns(details.audits), short_list(details.leads)
+    details, models = audit_record(result), list(result.settings["models"])
+    columns, listed = _columns(details.classes), short_list(finding_words(details))
     shown: AuditState = {
         "kind": "audit",
         "key": uuid.uuid4().hex,
@@ -170,47 +178,49 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditSta
         "count": len(details.examples) // len(models),
         "classes": list(details.class_names),
         "notes": list(result.notes),
-        "title": title_of(result),
+        "title": audit_title(details),
         "models": models,
-        "headlines": list(headlines(details, result.settings)),
-        "findings": [_card(lead, details.audits) for lead in listed[: SHORT_LIST if partial else _CARDS]],
+        "headlines": list(headlines(details)),
+        "findings": [_card(lead, details.classes) for lead in listed[: SHORT_LIST if partial else _CARDS]],
         "findingCount": len(listed),
         "shortList": SHORT_LIST,
         "ownConcepts": bool(result.settings["n"]),
         "columns": columns,
-        "sheets": [_sheet(audit, models, columns) for audit in details.audits],
+        "sheets": [_sheet(audit, details, columns) for audit in details.classes],
         "confusions": [_confusion(result.confusion.loc[model, "examples"]) for model in models],
-        "groups": _table(tellings.worst_groups(result)),
-        "changes": [_table(table) for table in tellings.changes(result)],
+        "groups": _table(worst_groups(details, result.groups)),
+        "changes": [_table(effect_changes(details)), _table(accuracy_changes(details, result.accuracy_differences))]
+        if len(models) > 1
+        else [],
         "howToRead": how_to_read.AUDIT,
         "notTested": list(result.not_tested),
-        "method": tellings.method(result),
+        "method": method_sentences(details),
     }
     return plain(shown)
 
 
-def sheet_state(audit: ClassAudit) -> ConceptState:
+def sheet_state(audit: ClassRecord) -> ConceptState:
     """The classes' names are the audit's, which a thousand sheets need not repeat."""
     no_map = "An audit draws no maps. For those, call ics.explore on this class's examples."
-    return {**ConceptSnapshot.of_result(audit.result).state, "classes": [], "noMap": no_map}
+    return {**ConceptSnapshot.of_result(class_with_readings(audit)).state, "classes": [], "noMap": no_map}
 
 
-def mistaken(audit: ClassAudit, predicted: int) -> list[int]:
+def mistaken(audit: ClassRecord, predicted: int) -> list[int]:
     """The examples with this answer that the model is most wrong about."""
-    examples = audit.result.examples
+    examples = audit.concepts.examples
     return examples["probability"][examples["predicted"] == predicted].nsmallest(_MISTAKES_SHOWN).index.tolist()
 
 
 def mistake(result: AuditResult, model: int, target: int, predicted: int) -> MistakeDetail:
-    details, name = audit_details(result), list(result.settings["models"])[model]
-    sheet = next((i for i, one in enumerate(details.audits) if (one.model, one.target) == (name, target)), None)
+    details, name = audit_record(result), list(result.settings["models"])[model]
+    sheet = next((i for i, one in enumerate(details.classes) if (one.model, one.target) == (name, target)), None)
     true, answer = (class_words(details.class_names[index]) for index in (target, predicted))
     count, total = (
         result.confusion.at[(name, target, predicted), "examples"],
         result.accuracy.at[(name, target), "examples"],
     )
-    audit = None if sheet is None else details.audits[sheet]
-    told = tellings.set_apart(result, name, target, predicted) if audit else [("This class was not audited.", None)]
+    audit = None if sheet is None else details.classes[sheet]
+    told = set_apart(details, result.mistakes, audit, predicted) if audit else [("This class was not audited.", None)]
     return {
         "sheet": sheet,
         "title": f"{count:,} of {total:,} examples of {true} taken for {answer}",
@@ -222,5 +232,5 @@ def mistake(result: AuditResult, model: int, target: int, predicted: int) -> Mis
 
 def table(result: AuditResult) -> pd.DataFrame:
     rows = result.overview.reset_index()
-    rows.insert(2, "class", [audit_details(result).class_names[target] for target in rows["target"]])
+    rows.insert(2, "class", [audit_record(result).class_names[target] for target in rows["target"]])
     return rows

@@ -2,9 +2,9 @@
 
 from typing import Any, Unpack
 
+from icswidget.api.audit_result import AuditResult
 from icswidget.api.explainer import ConceptExplainer, FitOptions
 from icswidget.auditing.auditor import Auditor
-from icswidget.auditing.result import AuditResult
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.widgets.audit import protocol

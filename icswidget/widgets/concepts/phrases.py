@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from icswidget.cav.definitions import read_concept
 from icswidget.cav.definitions.phrased import PhrasedConcept
 from icswidget.cav.engine import Engine
 from icswidget.cav.phrases import siglip
-from icswidget.cav.phrases.naming import suggested_names
 from icswidget.cav.phrases.phrase import Phrase, choose
-from icswidget.cav.result import ConceptResult, details_of
 from icswidget.data.dataset import Dataset
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Preview, Previews
+from icswidget.explaining.concepts import read_concept
+from icswidget.explaining.discover import found_in, with_found_changed
+from icswidget.explaining.naming import suggested_names
+from icswidget.explaining.record import ConceptRecord
 from icswidget.support.checks import choice
 from icswidget.widgets.concepts.protocol import AddPhrase, Match, PhraseChoices, Search
 
@@ -72,12 +73,12 @@ def with_phrase(engine: Engine, examples: Dataset, request: AddPhrase) -> Engine
     return engine.with_concept(name, read_concept(name, phrase, engine.setup.preprocessor, bool(engine.bank.negatives)))
 
 
-def with_suggestions(engine: Engine, result: ConceptResult, previews: Sequence[Preview]) -> Engine:
-    shown = zip(result.draws.index, details_of(result).findings, strict=True)
+def with_suggestions(engine: Engine, result: ConceptRecord, previews: Sequence[Preview]) -> Engine:
+    shown = zip(result.names, result.regions, strict=True)
     findings, bank = (
-        {name: one for name, one in shown if one and engine.bank.found.get(name) is one.concept},
+        {name: one for name, one in shown if one and found_in(engine.bank).get(name) is one.concept},
         engine.bank,
     )
     for name, suggestion in suggested_names(findings, previews, (), _encoder(engine), engine.progress).items():
-        bank = bank.with_found(name, suggestion=suggestion)
+        bank = with_found_changed(bank, name, suggestion=suggestion)
     return replace(engine, bank=bank)

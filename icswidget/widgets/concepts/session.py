@@ -10,20 +10,22 @@ import numpy as np
 from icswidget.cav.baselines import BASELINES, as_baseline
 from icswidget.cav.baselines.base import Baseline
 from icswidget.cav.baselines.own import own_baseline
-from icswidget.cav.definitions import read_concept
 from icswidget.cav.engine import Engine, EngineCell
 from icswidget.cav.maps import NO_MAP, concept_maps, map_layer, mapped_input
-from icswidget.cav.result import ConceptResult
+from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset, Store
 from icswidget.data.layouts.base import Field
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Previews
 from icswidget.data.reading import Texts, as_dataset
-from icswidget.explaining import explain as explaining
-from icswidget.explaining.explain import Options, Show
+from icswidget.effects.measure import against
+from icswidget.explaining.concepts import read_concept
+from icswidget.explaining.explain import KnownEdits, Show, explain, layers_in_order
+from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import class_at
 from icswidget.models.labels import read_labels
 from icswidget.models.layers import Site, landmarks
+from icswidget.report.concepts import with_readings
 from icswidget.support.progress import duration, warn
 from icswidget.widgets.concepts.editing import edit_choices, requested_edit
 from icswidget.widgets.concepts.finding import find_choices
@@ -42,8 +44,8 @@ class Memory:
     """Finished answers for one version of the model, one set of concepts and one gallery. None can go stale."""
 
     previews: Previews
-    effects: dict[Any, Any] = field(default_factory=dict)  # like the previews, these outlast a change of concepts
-    results: OrderedDict[Settings, ConceptResult] = field(default_factory=OrderedDict)
+    effects: KnownEdits = field(default_factory=dict)  # like the previews, these outlast a change of concepts
+    results: OrderedDict[Settings, ConceptRecord] = field(default_factory=OrderedDict)
     maps: OrderedDict[tuple[Settings, int], ExampleMaps] = field(default_factory=OrderedDict)
 
 
@@ -52,12 +54,13 @@ class ConceptSession:
     cell: EngineCell
     engine: Engine
     gallery: Gallery
-    options: Options
+    options: ScoreOptions
     baselines: Mapping[str, Baseline]  # by name; the user's own among them
     memory: Memory
+    paste_onto: Dataset | bool = False
 
     @classmethod
-    def start(cls, cell: EngineCell, engine: Engine, examples: Dataset, options: Options) -> "ConceptSession":
+    def start(cls, cell: EngineCell, engine: Engine, examples: Dataset, options: ScoreOptions) -> "ConceptSession":
         gallery = Gallery(
             examples, read_labels(options.labels, examples, engine.model.class_names), options.labels is None
         )
@@ -95,7 +98,7 @@ class ConceptSession:
 
     def explained(
         self, target: Any, layer: Any, baseline: Any, show: Show | None = None
-    ) -> tuple["ConceptSession", Settings, ConceptResult]:
+    ) -> tuple["ConceptSession", Settings, ConceptRecord]:
         """The arguments are those of `explain`. The result is not remembered until it is adopted.
 
         `show` is for newly found concepts. It is offered the result so far, and they are sorted once they are checked.
@@ -105,15 +108,26 @@ class ConceptSession:
         index = None if target is None else class_at(target, self.engine.model.class_names)
         engine, name = self.engine.with_layer(layer)
         result = None if index is None else self.memory.results.get((index, name, start))
-        options = replace(
-            self.options, labels=self.gallery.all_labels, remembered=self.memory.effects, ranked=bool(show), show=show
-        )
-        result = result or explaining.explain(engine, dataset, name, index, start, options)
-        engine = replace(engine, bank=engine.bank.only(result.draws.index)) if show else engine
+        if result is None:
+            options = replace(self.options, labels=self.gallery.all_labels)
+            result = with_readings(
+                explain(
+                    engine,
+                    dataset,
+                    name,
+                    index,
+                    start,
+                    options,
+                    paste_onto=self.paste_onto,
+                    known_edits=self.memory.effects,
+                    show=show,
+                )
+            )
+        engine = replace(engine, bank=engine.bank.only(result.names)) if show else engine
         session = replace(self, engine=engine, baselines={**self.baselines, start.name: start})
         return session, (result.settings["target"], name, start), result
 
-    def remember(self, settings: Settings, result: ConceptResult) -> None:
+    def remember(self, settings: Settings, result: ConceptRecord) -> None:
         _keep(self.memory.results, settings, result, _RESULTS_KEPT)
 
     def with_concept(self, request: Add, shown: Dataset) -> "ConceptSession":
@@ -143,24 +157,23 @@ class ConceptSession:
     def pasting(self) -> "ConceptSession":
         """Onto the negatives, or with none, onto the examples that are of other classes."""
         negatives = self.engine.bank.negatives and self.engine.bank.negatives.dataset
-        options = replace(self.options, paste_onto=negatives or True)
-        return replace(self, options=options, memory=Memory(self.memory.previews, self.memory.effects))
+        return replace(self, paste_onto=negatives or True, memory=Memory(self.memory.previews, self.memory.effects))
 
     def with_examples(self, request: Examples) -> "ConceptSession":
         return self.using(
             self.engine, replace(self.gallery, added=(*self.gallery.added, *_uploaded(request, "examples")))
         )
 
-    def by_layer(self, settings: Settings) -> dict[str, ConceptResult]:
+    def by_layer(self, settings: Settings) -> dict[str, ConceptRecord]:
         """The same class and baseline at each of the explainer's layers."""
         target, _, baseline = settings
         with self.cell.locked():
             latest = self.cell.state
             session = self.using(latest) if isinstance(latest, Engine) and self._same_as(latest) else self
-            layers = explaining.layers_in_order(session.engine)
+            layers = layers_in_order(session.engine)
             bank, options = (
                 session.engine.bank,
-                replace(self.options, labels=self.gallery.all_labels, together=len(layers)),
+                replace(self.options, labels=self.gallery.all_labels),
             )
             tests = [count * len(bank.concepts) for count in (1, len(layers))]
             if len({bank.fitting.nulls_for(count, options.alpha, options.correction) for count in tests}) > 1:
@@ -168,7 +181,20 @@ class ConceptSession:
                 require_unchanged(self.engine.model.version)
                 with self.engine.model.working():
                     given = session.engine, self.gallery.dataset
-                    return {layer: explaining.explain(*given, layer, target, baseline, options) for layer in layers}
+                    return {
+                        layer: with_readings(
+                            explain(
+                                *given,
+                                layer,
+                                target,
+                                baseline,
+                                options,
+                                together=len(layers),
+                                paste_onto=self.paste_onto,
+                            )
+                        )
+                        for layer in layers
+                    }
             known = {layer: self.memory.results.get((target, layer, baseline)) for layer in layers}
             results = {layer: result for layer, result in known.items() if result}
             if len(results) < len(layers):
@@ -196,7 +222,7 @@ class ConceptSession:
     def _maps(self, settings: Settings, index: int) -> ExampleMaps:
         (target, layer, baseline), dataset = settings, self.gallery.dataset
         names = list(self.engine.bank.scored(layer, False))
-        target = explaining.against(self.engine, target, self.options.versus)
+        target = against(self.engine.model, target, self.options.versus)
         maps = concept_maps(self.engine, dataset.take([index]), names, layer, target, baseline, self.options.steps)
         preprocessor, shape = self.engine.setup.preprocessor, maps[0].shape
         key, layout = mapped_input(self.engine, dataset.take([index]), map_layer(self.engine, layer) or layer) or (
@@ -218,7 +244,7 @@ class ConceptSession:
             "values": [values[name].tolist() if name in values else None for name in self.engine.bank.concepts],
         }
 
-    def choices(self, settings: Settings, result: ConceptResult) -> Choices:
+    def choices(self, settings: Settings, result: ConceptRecord) -> Choices:
         engine, (_, layer, baseline) = self.engine, settings
         own = [engine.model.activations.heads[name].site for name in engine.layers]
         offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
@@ -236,7 +262,7 @@ class ConceptSession:
             "noMap": None if drawn else no_positions if baseline.has_map else NO_MAP,
             "accepts": self.gallery.dataset.modality.upload,
             "edits": edit_choices(self.gallery.dataset, engine.setup.preprocessor),
-            "finding": find_choices(engine, result, bool(self.options.paste_onto)),
+            "finding": find_choices(engine, result, bool(self.paste_onto)),
             "phrases": phrase_choices(engine, self.gallery.dataset),
         }
 

@@ -3,20 +3,25 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from icswidget.cav.baselines import BASELINES
+from icswidget.api.concept_result import ConceptResult
+from icswidget.api.discover import Discovery
+from icswidget.cav.baselines import BASELINES, named_baseline
 from icswidget.cav.engine import Engine, EngineCell
-from icswidget.cav.result import ConceptResult, details_of
+from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset
 from icswidget.data.previews import Preview
 from icswidget.data.reading import read_examples
-from icswidget.discovery.result import discovery_in
 from icswidget.effects.effect import PREVIEWS_KEPT
-from icswidget.explaining.explain import Options, Show
+from icswidget.explaining.discover import with_found_changed
+from icswidget.explaining.explain import Show
+from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import find_class
+from icswidget.report.concepts import with_readings
 from icswidget.support.progress import Pace, track
 from icswidget.widgets.concepts import finding, phrases, protocol, removing, view
 from icswidget.widgets.concepts.protocol import Choices, ConceptState, EditChoices
@@ -32,6 +37,7 @@ _MAPS_EXPORTED = 24
 @dataclass(frozen=True, eq=False)
 class ConceptSnapshot(Snapshot):
     result: ConceptResult
+    record: ConceptRecord
     state: ConceptState
     previews: Sequence[Preview]
     live: tuple[ConceptSession, Settings] | None = None  # with a model
@@ -40,7 +46,7 @@ class ConceptSnapshot(Snapshot):
     removal: removing.Removal | None = None  # what Undo would take back
 
     @classmethod
-    def of_result(cls, result: ConceptResult, so_far: Sequence[Preview] | None = None) -> "ConceptSnapshot":
+    def of_result(cls, result: ConceptRecord, so_far: Sequence[Preview] | None = None) -> "ConceptSnapshot":
         """`so_far` holds the previews of a result whose checks are still filling in."""
         layer, baseline = result.settings["layer"], result.settings["baseline"]
         label = next((known.label for known in BASELINES if known.name == baseline), baseline)
@@ -54,13 +60,19 @@ class ConceptSnapshot(Snapshot):
             "finding": None,
             "phrases": None,
         }
-        previews = so_far or details_of(result).previews
-        return cls(result, view.state(result, previews, choices, live=False, example=0, partial=bool(so_far)), previews)
+        previews = so_far or result.previews
+        return cls(
+            ConceptResult(result),
+            result,
+            view.state(result, previews, choices, live=False, example=0, partial=bool(so_far)),
+            previews,
+        )
 
     @classmethod
     def first(cls, cell: EngineCell, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
         """`arguments` are those of `explain`."""
-        options, dataset = Options.among(arguments), read_examples(examples, cell.state.setup.preprocessor)
+        named_baseline(arguments["baseline"])
+        options, dataset = ScoreOptions.among(arguments), read_examples(examples, cell.state.setup.preprocessor)
         with cell.locked():
             engine = cell.engine_for(dataset, arguments["labels"])
             given = {name: arguments[name] for name in ("target", "layer", "baseline")}
@@ -86,11 +98,11 @@ class ConceptSnapshot(Snapshot):
             engine = cell.engine_for(dataset, arguments["labels"])
             wanted = _with_index(given, engine)
             with engine.model.working():
-                session = ConceptSession.start(cell, engine, dataset, Options.among(arguments))
+                session = ConceptSession.start(cell, engine, dataset, ScoreOptions.among(arguments))
                 session = session.using(finding.from_nothing(engine, dataset, count, layer))
                 previews = session.memory.previews
                 session, settings, result = session.explained(
-                    **wanted, show=lambda so_far: offer(lambda: cls.of_result(so_far(), previews))
+                    **wanted, show=lambda so_far: offer(lambda: cls.of_result(with_readings(so_far()), previews))
                 )
                 # Nothing on show needs the negatives, so they are read last.
                 session = session.using(session.engine.with_negatives(negatives))
@@ -103,20 +115,24 @@ class ConceptSnapshot(Snapshot):
         cls,
         session: ConceptSession,
         settings: Settings,
-        result: ConceptResult,
+        result: ConceptRecord,
         as_given: Mapping[str, Any],
         example: int | None,
     ) -> "ConceptSnapshot":
         choices = session.choices(settings, result)
         state = view.state(result, session.memory.previews, choices, live=True, example=example)
         named = {k: v for k, v in as_given.items() if v is not None and (k != "layer" or isinstance(v, str))}
-        return cls(result, state, session.memory.previews, (session, settings), named)
+        return cls(ConceptResult(result), result, state, session.memory.previews, (session, settings), named)
+
+    @cached_property
+    def public(self) -> ConceptResult:
+        return ConceptResult(self.record)
 
     def commit(self) -> None:
         """Hand the explainer this snapshot's engine."""
         session, settings = self._live
         session.cell.state = session.engine
-        session.remember(settings, self.result)
+        session.remember(settings, self.record)
 
     @property
     def _live(self) -> tuple[ConceptSession, Settings]:
@@ -126,7 +142,7 @@ class ConceptSnapshot(Snapshot):
 
     def traits(self, example: int | None) -> Mapping[str, Any]:
         selected = self.select or (example and min(example, self.state["count"] - 1))
-        settings = {name: self.result.settings[name] for name in ("target", "layer", "baseline")}
+        settings = {name: self.record.settings[name] for name in ("target", "layer", "baseline")}
         return {**settings, **self.as_given, "example": selected}
 
     @contextmanager
@@ -150,11 +166,11 @@ class ConceptSnapshot(Snapshot):
                     case protocol.Merge(names):
                         session = session.using(finding.merged(engine, names))
                     case protocol.Keep(name, kept):
-                        session = session.using(replace(engine, bank=engine.bank.with_found(name, kept=kept)))
+                        session = session.using(replace(engine, bank=with_found_changed(engine.bank, name, kept=kept)))
                     case protocol.Paste():
                         session = session.pasting()
                     case protocol.Suggest():
-                        session = session.using(phrases.with_suggestions(engine, self.result, self.previews))
+                        session = session.using(phrases.with_suggestions(engine, self.record, self.previews))
                     case protocol.Layer(name):
                         session, settings, result = session.explained(target, name, baseline.name)
                         session.remember(settings, result)  # it is of use only once the engine has this layer
@@ -185,17 +201,17 @@ class ConceptSnapshot(Snapshot):
     def _filling_in(self, session: ConceptSession, show: Callable[[State], None]) -> Show:
         pace = Pace()
 
-        def draw(result: ConceptResult) -> None:
+        def draw(result: ConceptRecord) -> None:
             state = self.of_result(result, session.memory.previews).state.copy()
             state["key"], state["live"] = f"{self.state['key']}+{state['key']}", True
             show(state)
 
-        return lambda so_far: pace.when_due(lambda: draw(so_far()))
+        return lambda so_far: pace.when_due(lambda: draw(with_readings(so_far())))
 
     def answer(self, request: Request[Any]) -> Any:
         match request:
             case Read():
-                return read(self.result, self.previews, request)
+                return read(self.record, self.previews, request)
             case protocol.Maps(of):
                 session, settings = self._live
                 return session.maps(settings, [of])[0]
@@ -203,7 +219,7 @@ class ConceptSnapshot(Snapshot):
                 return phrases.matches(self._live[0].engine, self._live[0].gallery.dataset, request)
             case protocol.Grid():
                 return view.grid(
-                    self.live[0].by_layer(self.live[1]) if self.live else {self.state["layer"]: self.result}
+                    self.live[0].by_layer(self.live[1]) if self.live else {self.state["layer"]: self.record}
                 )
 
     def outdated(self) -> str | None:
@@ -211,7 +227,7 @@ class ConceptSnapshot(Snapshot):
 
     def page(self, example: int | None) -> PageData:
         """The result on show, and those that are remembered for other classes, layers and baselines."""
-        previews, shown, answers = list(self.previews), [(self.result, self.state)], dict[str, Any]()
+        previews, shown, answers = list(self.previews), [(self.record, self.state)], dict[str, Any]()
         if self.live:
             session, settings = self.live
             others = {
@@ -239,10 +255,10 @@ class ConceptSnapshot(Snapshot):
             }
             answers |= {f"{state['key']}/{key}": answer for key, answer in found.items()}
         answers |= {  # an edited example is the same for every class, layer and baseline
-            f"{self.state['key']}/after/{i},{concept}": effect.previews[i]
-            for concept, effect in enumerate(details_of(self.result).effects)
+            f"{self.state['key']}/after/{i},{concept}": row.previews[i]
+            for concept, row in enumerate(self.record.rows)
             for i in {*range(PREVIEWS_KEPT), example or 0}
-            if i < len(effect.previews)
+            if i < len(row.previews)
         }
         states = [{**state, "items": [], "edits": _without_values(state["edits"])} for _, state in shown]
         return {
@@ -254,11 +270,12 @@ class ConceptSnapshot(Snapshot):
         }
 
     def table(self) -> pd.DataFrame:
-        return view.table(self.result)
+        return view.table(self.record)
 
     def still(self, example: int | None) -> Any:
-        found = discovery_in(self.result)
-        return found.plot() if found and self.result.summary["ics"].isna().all() else self.result.plot()
+        if any(self.record.regions) and self.record.summary["ics"].isna().all():
+            return Discovery(self.record).plot()
+        return self.result.plot()
 
     def without_model(self) -> "ConceptSnapshot":
         return replace(self, live=None, removal=None)
@@ -284,7 +301,7 @@ def _require_distinct(request: Change, engine: Engine) -> None:
                 engine.bank.free(other)
 
 
-def read(result: ConceptResult, previews: Sequence[Preview], request: Read[Any]) -> Any:
+def read(result: ConceptRecord, previews: Sequence[Preview], request: Read[Any]) -> Any:
     """What needs no model. An audit answers these for each of its classes."""
     match request:
         case protocol.Page(of):

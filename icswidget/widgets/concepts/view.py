@@ -7,13 +7,30 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from icswidget.cav import readings
-from icswidget.cav.notes import ALIKE
-from icswidget.cav.readings import Reading
-from icswidget.cav.result import ConceptResult, details_of, leading_score, summarise_layers
+from icswidget.api.discover import Discovery
+from icswidget.cav.caveats import ALIKE
 from icswidget.data.previews import Preview
-from icswidget.discovery.finding import UNSTABLE, Finding, facts
-from icswidget.discovery.result import discovery_in
+from icswidget.discovery.regions import ConceptRegions
+from icswidget.effects.effect import SIGNIFICANT, Effect
+from icswidget.explaining.record import ConceptRecord, corrected_over_layers
+from icswidget.report.caveats import CONCEPT_CAVEATS
+from icswidget.report.concepts import (
+    ScoreWords,
+    coverage_sentence,
+    effect_details,
+    effect_words,
+    encoded_words,
+    found_wording,
+    guide,
+    ics_words,
+    map_caveat,
+    no_ics_sentence,
+    stability_sentence,
+    tcav_caveat,
+    tcav_words,
+)
+from icswidget.report.found import FoundWording
+from icswidget.report.notes import note_sentences
 from icswidget.support.statistics import Array
 from icswidget.widgets import how_to_read
 from icswidget.widgets.concepts.protocol import (
@@ -37,7 +54,7 @@ _EXTREMES = 4
 _BEST = {"cell": 5, "word": 3, "column": 3}  # examples in a discovered concept's row
 
 
-def _score(reading: Reading) -> Score:
+def _score(reading: ScoreWords) -> Score:
     value, interval, chance, verdict, words, sentence = reading
     return {
         "value": value,
@@ -49,35 +66,40 @@ def _score(reading: Reading) -> Score:
     }
 
 
-def effect_scores(result: ConceptResult, example: int | None) -> list[Score]:
-    details, scores = details_of(result), list[Score]()
-    for reading, effect, found in zip(
-        readings.effect_readings(result, example), details.effects, details.findings, strict=True
-    ):
+def effect_scores(result: ConceptRecord, example: int | None) -> list[Score]:
+    scores: list[Score] = []
+    for reading, effect, found in zip(effect_words(result, example), result.effects, result.regions, strict=True):
         scores.append({**_score(reading), "rough": effect.evidence == "unadjusted"})
         if found:
-            scores[-1]["control"] = found.mean_control if example is None else found.control[example]
+            scores[-1]["control"] = _control(effect, example)
     return scores
 
 
-def _found(finding: Finding) -> Found:
+def _control(effect: Effect, example: int | None) -> float:
+    return effect.mean_control if example is None or effect.control is None else effect.control[example]
+
+
+def _found(wording: FoundWording | None) -> Found | None:
+    if wording is None:
+        return None
+    finding = wording.regions
     concept = finding.concept
     return {
         "best": finding.best(_BEST[finding.unit]),
-        "facts": facts(finding),
-        "unstable": concept.stability < UNSTABLE,
+        "facts": wording.facts(),
+        "unstable": wording.is_unstable,
         "kept": concept.kept,
         "suggestion": concept.suggestion,
         "columns": finding.columns,
     }
 
 
-def region_of(finding: Finding, index: int) -> Region:
-    units = finding.regions[index].of(finding.concept)
+def region_of(finding: ConceptRegions, index: int) -> Region:
+    units = finding.units(index)
     return {"input": finding.input, "shape": list(units.shape), "inside": "".join(map(str, units.ravel().astype(int)))}
 
 
-def _over_null(reading: Reading, null: Array, bounds: tuple[float, float] | None = None) -> Score:
+def _over_null(reading: ScoreWords, null: Array, bounds: tuple[float, float] | None = None) -> Score:
     if np.isnan(null).any():
         return _score(reading)
     low, high = bounds or np.percentile(null, [0.5, 99.5])
@@ -88,15 +110,15 @@ def _over_null(reading: Reading, null: Array, bounds: tuple[float, float] | None
     }
 
 
-def ics_scores(result: ConceptResult, example: int | None) -> list[Score]:
+def ics_scores(result: ConceptRecord, example: int | None) -> list[Score]:
     """Those of the class come with the shape of their null."""
-    found = readings.ics_readings(result, example)
+    found = ics_words(result, example)
     if example is None:
-        return [_over_null(one, null) for one, null in zip(found, result.null_draws.to_numpy(), strict=True)]
+        return [_over_null(one, null) for one, null in zip(found, result.scores.null_ics, strict=True)]
     return [_score(one) for one in found]
 
 
-def _by_example(result: ConceptResult, score: str) -> Array:
+def _by_example(result: ConceptRecord, score: str) -> Array:
     return result.local[score].to_numpy().reshape(len(result.examples), -1)
 
 
@@ -105,9 +127,9 @@ def _dots(values: Array) -> list[float]:
     return (values if len(values) <= _DOTS else np.quantile(values, np.linspace(0, 1, _DOTS))).tolist()
 
 
-def order(result: ConceptResult, which: int) -> str:
+def order(result: ConceptRecord, which: int) -> str:
     """Examples from highest to lowest: 0 by probability, 1 by distance from the usual scores, then by each concept."""
-    scores = np.nan_to_num(_by_example(result, leading_score(result)))
+    scores = np.nan_to_num(_by_example(result, result.leading_score))
     if which == 0:
         values = result.examples["probability"].to_numpy()
     else:
@@ -116,7 +138,7 @@ def order(result: ConceptResult, which: int) -> str:
 
 
 def state(
-    result: ConceptResult,
+    result: ConceptRecord,
     previews: Sequence[Preview],
     choices: Choices,
     *,
@@ -125,13 +147,13 @@ def state(
     partial: bool = False,
 ) -> ConceptState:
     """It carries the first page of the examples that have previews, the one selected, and concepts' best."""
-    examples, settings, details = result.examples, result.settings, details_of(result)
+    examples, settings = result.examples, result.settings
     n, scores, labels = len(examples), _by_example(result, "ics"), examples.get("label")
-    effects, found = effect_scores(result, None), [_found(finding) if finding else None for finding in details.findings]
+    effects, found = effect_scores(result, None), [_found(found_wording(result, i)) for i in range(len(result.rows))]
     carried = {index for one in found if one for index in one["best"]} | (
         set() if partial else {*range(PAGE), example or 0}
     )
-    rows = zip(result.summary.index, ics_scores(result, None), readings.tcav_readings(result), strict=True)
+    rows = zip(result.summary.index, ics_scores(result, None), tcav_words(result), strict=True)
     shown: ConceptState = {
         **choices,
         "kind": "concepts",
@@ -144,12 +166,12 @@ def state(
         "layer": settings["layer"],
         "baseline": settings["baseline"],
         "quantity": settings["quantity"],
-        "classes": list(details.class_names),
+        "classes": list(result.class_names),
         "likely": list(
             examples["predicted"].value_counts().index[:8]
         ),  # the same for every target, or the list would jump
-        "leading": leading_score(result),
-        "guide": cast(Guide, readings.guide(result)),
+        "leading": result.leading_score,
+        "guide": cast(Guide, guide(result)),
         "howToRead": how_to_read.concepts(
             settings["quantity"].split()[-1], found=any(found), ics=not np.isnan(scores).all()
         ),
@@ -161,17 +183,17 @@ def state(
                 "reading": result.summary["reading"].iat[i],
                 "effect": effects[i],
                 "ics": ics,
-                "tcav": _over_null(tcav, details.null_tcav[i], (0, 1)),
-                "effectSpread": _dots(details.effects[i].local),
+                "tcav": _over_null(tcav, result.scores.null_tcav[i], (0, 1)),
+                "effectSpread": _dots(result.rows[i].effect.local),
                 "spread": _dots(scores[:, i]),
-                "edit": details.effects[i].evidence == "measured",
-                "mapNote": readings.map_caveat(result, i),
+                "edit": result.rows[i].effect.evidence == "measured",
+                "mapNote": map_caveat(result, i),
             }
             for i, (name, ics, tcav) in enumerate(rows)
         ],
-        "coverage": readings.coverage_sentence(result, None),
-        "notes": list(result.notes),
-        "tcavNote": readings.tcav_caveat(result),
+        "coverage": coverage_sentence(result, None),
+        "notes": list(note_sentences(result.notes, CONCEPT_CAVEATS)),
+        "tcavNote": tcav_caveat(result),
         "orders": [order(result, i) if 6 * n * (i + 1) <= _ORDER_BYTES else None for i in range(2 + scores.shape[1])],
         "mistakes": None
         if labels is None
@@ -181,57 +203,59 @@ def state(
     return plain(shown)
 
 
-def scored(result: ConceptResult, index: int, bare: bool = False) -> Scored:
+def scored(result: ConceptRecord, index: int, bare: bool = False) -> Scored:
     """A `bare` one is only for its regions, and has no scores."""
     row = result.examples.iloc[index]
-    label, findings = int(row.get("label", -1)), details_of(result).findings
+    label, findings = int(row.get("label", -1)), result.regions
     return {
         "index": index,
         "name": row["name"],
         "predicted": row["predicted"],
         "label": None if label < 0 else label,
         "value": row["probability"],
-        "coverage": "" if bare else readings.coverage_sentence(result, index),
+        "coverage": "" if bare else coverage_sentence(result, index),
         "scores": [] if bare else ics_scores(result, index),
         "effects": [] if bare else effect_scores(result, index),
         "regions": [region_of(finding, index) if finding else None for finding in findings],
-        "words": next((list(one.regions[index].words) for one in findings if one and one.unit == "word"), None),
+        "words": next((list(one.maps[index].words) for one in findings if one and one.unit == "word"), None),
     }
 
 
-def item(result: ConceptResult, index: int, previews: Sequence[Preview], bare: bool = False) -> ConceptItem:
+def item(result: ConceptRecord, index: int, previews: Sequence[Preview], bare: bool = False) -> ConceptItem:
     return {**scored(result, index, bare), "preview": previews[index]}
 
 
-def after(result: ConceptResult, example: int, concept: int) -> Preview:
-    previews = details_of(result).effects[concept].previews
+def after(result: ConceptRecord, example: int, concept: int) -> Preview:
+    previews = result.rows[concept].previews
     if example >= len(previews):
         raise ValueError(f"A saved result shows its edits for the first {len(previews)} examples only.")
     return previews[example]
 
 
 def detail(
-    result: ConceptResult, index: int, previews: Sequence[Preview], among: Container[int] | None = None
+    result: ConceptRecord, index: int, previews: Sequence[Preview], among: Container[int] | None = None
 ) -> ConceptDetail:
     """`among` holds the examples that it may show, if not all."""
-    details, encoded = details_of(result), readings.encoded_reading(result, index)
-    strength = details.strength[:, index]
+    encoded = encoded_words(result, index)
+    strength = result.strength(index)
     ranked = [] if np.isnan(strength).any() else np.argsort(-strength, kind="stable").tolist()
     ranked = [example for example in ranked if among is None or example in among]
     shown = max(1, min(_EXTREMES, len(ranked) // 2))
-    cosines = result.similarity.iloc[index].drop(result.summary.index[index]).dropna()
+    cosines = pd.Series(result.scores.similarity[index], result.names).drop(result.summary.index[index]).dropna()
 
     def examples(positions: list[int]) -> list[Item]:
         return [{"index": i, "name": result.examples["name"].iat[i], "preview": previews[i]} for i in positions]
 
     return {
-        "items": [details.concept_previews[index][i] for i in range(len(details.concept_previews[index]))],
-        "negatives": [details.negative_previews[index][i] for i in range(len(details.negative_previews[index]))],
-        "distinctions": details.distinctions[index],
-        "effect": readings.effect_details(result, index),
-        "noIcs": readings.no_ics(result, index),
-        "encoded": encoded and _over_null(encoded, details.auc.null[index]),
-        "stability": readings.stability_sentence(result, index),
+        "items": [result.scores.previews[index][i] for i in range(len(result.scores.previews[index]))],
+        "negatives": [
+            result.scores.negative_previews[index][i] for i in range(len(result.scores.negative_previews[index]))
+        ],
+        "distinctions": result.scores.distinctions[index],
+        "effect": effect_details(result, index),
+        "noIcs": no_ics_sentence(result, index),
+        "encoded": encoded and _over_null(encoded, result.scores.null_auc[index]),
+        "stability": stability_sentence(result, index),
         "most": examples(ranked[:shown]),
         "least": examples(ranked[::-1][:shown]),
         "cosines": [
@@ -241,32 +265,34 @@ def detail(
     }
 
 
-def grid(results: Mapping[str, ConceptResult]) -> list[GridColumn]:
+def grid(results: Mapping[str, ConceptRecord]) -> list[GridColumn]:
     """A column for each layer: its own scores and verdicts, and which survive correction over the whole grid."""
-    survives = summarise_layers(results)["verdict"].isin(["raises", "lowers"])
+    survives = pd.concat(
+        {layer: record.summary["verdict"] for layer, record in corrected_over_layers(results).items()}
+    ).isin(SIGNIFICANT)
     return [
         {
             "layer": layer,
             "cells": [
                 {**_score(reading), "survives": survives[layer, name]}
-                for name, reading in zip(result.summary.index, readings.ics_readings(result, None), strict=True)
+                for name, reading in zip(result.summary.index, ics_words(result, None), strict=True)
             ],
         }
         for layer, result in results.items()
     ]
 
 
-def table(result: ConceptResult) -> pd.DataFrame:
+def table(result: ConceptRecord) -> pd.DataFrame:
     """The class's rows, then each example's."""
     local = result.local.reset_index().join(result.examples["name"], on="example").astype({"example": object})
     local["evidence"] = result.summary["evidence"].loc[local["concept"]].to_numpy()
     overall = result.summary.reset_index().assign(example="all", name="")
-    if found := discovery_in(result):
-        own = found.summary.rename(columns={"p_adjusted": "effect_p_adjusted", "verdict": "effect_verdict"})
+    if any(result.regions):
+        own = Discovery(result).summary.rename(columns={"p_adjusted": "effect_p_adjusted", "verdict": "effect_verdict"})
         overall = overall.join(own.drop(columns=overall.columns, errors="ignore"), on="concept")
         missing = np.full(len(result.examples), np.nan)
         local["control"] = np.column_stack(
-            [one.control if one else missing for one in details_of(result).findings]
+            [missing if effect.control is None else effect.control for effect in result.effects]
         ).ravel()
     rows = pd.concat([overall, local], ignore_index=True)
     settings = {

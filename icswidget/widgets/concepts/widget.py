@@ -1,20 +1,24 @@
 """The concept widget."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 import traitlets
 from torch import nn
 
-from icswidget.api.discover import DEFAULT_COUNT, check_count
-from icswidget.api.explainer import TO_BE_FOUND, ConceptExplainer, ExplainOptions, FitOptions, cell_of, setup_of
-from icswidget.cav.definitions.probed import read_items
-from icswidget.cav.result import ConceptResult
+from icswidget.api.concept_result import ConceptResult, record_of
+from icswidget.api.discover import Discovery, discovery_record
+from icswidget.api.explainer import ConceptExplainer, ExplainOptions, FitOptions, cell_of, explainer_of
+from icswidget.cav.baselines import named_baseline
+from icswidget.cav.options import ScoreOptions
 from icswidget.data.reading import read_examples
 from icswidget.discovery.dictionary import FoundConcept
+from icswidget.discovery.finding import DEFAULT_COUNT, check_count
 from icswidget.discovery.fitting import require_enough
-from icswidget.discovery.result import Discovery, discovery_in, result_of
-from icswidget.explaining.explain import Options
+from icswidget.explaining.concepts import read_negatives
+from icswidget.explaining.state import new_state, torch_setup
 from icswidget.models.classes import declared_names, find_class
+from icswidget.storage.concepts import aligned
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.progress import noting
@@ -87,7 +91,8 @@ class ConceptWidget(Widget):
         if isinstance(explainer, ConceptResult | Discovery):
             if examples is not None or options:
                 raise TypeError("A result is shown as it is. To change its examples or options, pass an explainer.")
-            first = ConceptSnapshot.of_result(result_of(explainer) if isinstance(explainer, Discovery) else explainer)
+            result = ConceptResult(discovery_record(explainer)) if isinstance(explainer, Discovery) else explainer
+            first = replace(ConceptSnapshot.of_result(aligned(record_of(result))), result=result)
         elif isinstance(explainer, ConceptExplainer):
             arguments = share_options(options, ConceptExplainer.explain)[0]
             first = _first or ConceptSnapshot.first(cell_of(explainer), examples, arguments)
@@ -103,7 +108,8 @@ class ConceptWidget(Widget):
     @property
     def found(self) -> Discovery | None:
         """The found concepts on show, under their present names, as a `Discovery`. It is None if there are none."""
-        return discovery_in(self.result)
+        record = record_of(self.result)
+        return Discovery(record) if any(record.regions) else None
 
     @property
     def kept(self) -> dict[str, FoundConcept]:
@@ -170,8 +176,9 @@ def explore(
     count = check_count(DEFAULT_COUNT if n is None else n)
     fitting, explaining = share_options(options, ConceptExplainer, ConceptExplainer.explain)
     # What can be checked without the model is checked before the long work.
-    Options.among(explaining)
-    setup = setup_of(model, fitting)
+    named_baseline(explaining["baseline"])
+    ScoreOptions.among(explaining)
+    setup = torch_setup(model, fitting)
     dataset = read_examples(examples, setup.preprocessor)
     if isinstance(explaining["target"], str) and (names := declared_names(setup.module, fitting["class_names"])):
         find_class(explaining["target"], names)
@@ -180,10 +187,9 @@ def explore(
     if concepts is not None:
         return ConceptWidget(ConceptExplainer(model, concepts, **fitting), dataset, **explaining)
     require_enough(dataset)
-    given = fitting.pop("negatives")
-    explainer = ConceptExplainer(model, TO_BE_FOUND, **fitting)
-    cell = cell_of(explainer)
-    negatives = None if given is None else read_items(given, "negatives", cell.state.setup.preprocessor, 3)
+    cell = new_state(model, None, {**fitting, "negatives": None})
+    explainer = explainer_of(cell)
+    negatives = read_negatives(fitting["negatives"], cell.state.setup.preprocessor)
     layer = fitting["layers"] if isinstance(fitting["layers"], str | nn.Module) else explaining["layer"]
     return ConceptWidget(
         explainer, _first=ConceptSnapshot.discovered(cell, dataset, explaining, count, layer, negatives)

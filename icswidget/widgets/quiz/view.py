@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from icswidget.cav.result import ConceptResult, details_of
+from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.answers import COLUMNS
 from icswidget.quizzing.paper import Briefing, Paper, preview_of, without_file_names
 from icswidget.support.wording import class_words, plural
@@ -37,7 +37,7 @@ _SCOPES = {
 }
 
 
-def _scores(result: ConceptResult, score: str, example: int | None) -> list[Score]:
+def _scores(result: ConceptRecord, score: str, example: int | None) -> list[Score]:
     scores = view.effect_scores(result, example) if score == "effect" else view.ics_scores(result, example)
     for one in scores:
         missing = one["value"] is None or math.isnan(one["value"])
@@ -47,7 +47,7 @@ def _scores(result: ConceptResult, score: str, example: int | None) -> list[Scor
     return scores
 
 
-def _case(result: ConceptResult, position: int, score: str | None) -> Case:
+def _case(result: ConceptRecord, position: int, score: str | None) -> Case:
     preview = preview_of(result, position)
     if score is None:
         return {"preview": preview, "scores": [], "regions": [], "words": None}
@@ -56,10 +56,10 @@ def _case(result: ConceptResult, position: int, score: str | None) -> Case:
     return {"preview": preview, "scores": scores, "regions": found["regions"], "words": found["words"]}
 
 
-def _described(result: ConceptResult, index: int, score: Score) -> Described:
-    details, name = details_of(result), result.draws.index[index]
+def _described(result: ConceptRecord, index: int, score: Score) -> Described:
+    name = result.rows[index].name
     items: list[Specimen]
-    if finding := details.findings[index]:
+    if finding := result.regions[index]:
         meaning, marked, negatives = "A part that many examples share. It is marked in these.", finding.columns, []
         best = [(i, view.scored(result, i, bare=True)) for i in finding.best(_SPECIMENS)]
         items = [
@@ -67,20 +67,20 @@ def _described(result: ConceptResult, index: int, score: Score) -> Described:
             for i, one in best
         ]
     else:
-        own, others = details.concept_previews[index], details.negative_previews[index]
+        own, others = result.scores.previews[index], result.scores.negative_previews[index]
         items = [
             {"preview": without_file_names(own[i]), "region": None, "words": None}
             for i in range(min(_SPECIMENS, len(own)))
         ]
         negatives = [without_file_names(others[i]) for i in range(min(_SPECIMENS, len(others)))] if items else []
-        how = f" ({action})" if (action := details.effects[index].action) else ""
+        how = f" ({action})" if (action := result.rows[index].action) else ""
         meaning = "" if items else f"It is taken out of an example by an edit{how}."
-        marked = [one["name"] for one in details.distinctions[index] or ()]
+        marked = [one["name"] for one in result.scores.distinctions[index] or ()]
     return {"name": name, "meaning": meaning, "score": score, "marked": marked, "items": items, "negatives": negatives}
 
 
-def _about(result: ConceptResult, target: str, briefing: Briefing | None, about: str | None) -> list[str]:
-    classes = len(details_of(result).class_names)
+def _about(result: ConceptRecord, target: str, briefing: Briefing | None, about: str | None) -> list[str]:
+    classes = len(result.class_names)
     how = (
         f"The model judges {plural(classes, 'label')}, each on its own. It predicts {target} if it gives that label a "
         "probability over one half."
@@ -101,19 +101,19 @@ def _guide(scores: list[Score], score: str, condition: str, target: str) -> list
 
 def state(
     paper: Paper,
-    result: ConceptResult,
+    result: ConceptRecord,
     condition: Any,
     score: str,
-    overall: ConceptResult,
+    overall: ConceptRecord,
     briefing: Briefing | None,
     about: str | None,
 ) -> QuizState:
     """`overall` gives the explanation of the class, and the briefing's examples."""
     target, local = class_words(result.settings["target_name"]), score if condition == "local" else None
-    order = overall.draws.index.get_indexer(result.draws.index).tolist()
+    order = [overall.names.index(name) for name in result.names]
     described = _scores(overall, score, None) if condition != "none" else []
 
-    def in_order(values: Sequence[Any]) -> list[Any]:
+    def aligned(values: Sequence[Any]) -> list[Any]:
         return [values[index] for index in order] if values else []
 
     worked = [(_case(overall, i, local), yes) for i, yes in (briefing.worked if briefing else {}).items()]
@@ -122,7 +122,7 @@ def state(
         "key": f"{paper.code}-{condition}",
         "live": False,
         "count": len(paper.examples),
-        "classes": list(details_of(result).class_names),
+        "classes": list(result.class_names),
         "notes": [],
         "condition": condition,
         "target": target,
@@ -131,12 +131,12 @@ def state(
         "about": _about(result, target, briefing, about),
         "guide": _guide(described, score, condition, target),
         "score": _NAMES[score] if described else "",
-        "concepts": in_order([_described(overall, index, one) for index, one in enumerate(described)]),
+        "concepts": aligned([_described(overall, index, one) for index, one in enumerate(described)]),
         "worked": [
             {
                 **case,
-                "scores": in_order(case["scores"]),
-                "regions": in_order(case["regions"]),
+                "scores": aligned(case["scores"]),
+                "regions": aligned(case["regions"]),
                 "prediction": f"The model {'predicts' if yes else 'does not predict'} {target}.",
             }
             for case, yes in worked

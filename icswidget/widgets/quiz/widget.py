@@ -4,11 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from icswidget.auditing.result import AuditResult
-from icswidget.cav.result import ConceptResult, leading_score
-from icswidget.discovery.result import Discovery, result_of
+from icswidget.api.audit_result import AuditResult
+from icswidget.api.concept_result import ConceptResult, record_of
+from icswidget.api.discover import Discovery, discovery_record
+from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.answers import COLUMNS
 from icswidget.quizzing.paper import CONDITIONS, brief, set_paper
+from icswidget.storage.concepts import aligned
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice
 from icswidget.support.progress import warn
@@ -71,10 +73,10 @@ class QuizWidget(Drawn):
         return {**data, "text/plain": repr(self)}, metadata
 
 
-def _concept_result(given: Any, name: str) -> ConceptResult:
+def _concept_result(given: Any, name: str) -> ConceptRecord:
     given = getattr(given, "result", given)
     if isinstance(given, ConceptResult | Discovery):
-        return result_of(given) if isinstance(given, Discovery) else given
+        return aligned(discovery_record(given) if isinstance(given, Discovery) else record_of(given))
     remedy = (
         "Choose one of its classes with result.of_class(target)."
         if isinstance(given, AuditResult)
@@ -125,7 +127,7 @@ def quiz(
     """
     result, condition = _concept_result(result, "result"), choice("condition", condition, CONDITIONS)
     overall = result if reference is None else _concept_result(reference, "reference")
-    score = leading_score(result) if score is None else choice("score", score, ("effect", "ics"))
+    score = result.leading_score if score is None else choice("score", score, ("effect", "ics"))
     if not isinstance(about, str | None):
         raise TypeError(f"about must be some text, not {about!r}.")
     if condition != "none" and overall.summary[score].isna().all():
@@ -137,7 +139,7 @@ def quiz(
     return QuizWidget(view.state(paper, result, condition, score, overall, briefing, about))
 
 
-def _warn_of_gaps(result: ConceptResult, score: str, asked: list[int]) -> None:
+def _warn_of_gaps(result: ConceptRecord, score: str, asked: list[int]) -> None:
     """A discovered concept is not tested in the examples that it was found in."""
     missing = result.local[score].unstack().loc[asked].isna()
     if gaps := int(missing.loc[:, ~missing.all()].any(axis=1).sum()):

@@ -1,0 +1,224 @@
+"""The result of `audit`."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from icswidget.api.concept_result import ConceptResult
+from icswidget.auditing.differences import accuracy_difference
+from icswidget.auditing.mistakes import accuracy_table, confusion_table, group_table, mistakes_table
+from icswidget.auditing.records import AuditRecord
+from icswidget.models.classes import class_at
+from icswidget.report.audit import AUDIT_CAVEATS, audit_title, headlines, not_tested
+from icswidget.report.findings import SHORT_LIST, class_with_readings, difference_reading, finding_words, short_list
+from icswidget.report.notes import note_sentences
+from icswidget.report.printing import Printed, Printout
+from icswidget.storage.audit import AUDIT, audit_for_saving
+from icswidget.storage.files import PathLike
+from icswidget.support.checks import choice, integer, nearest
+from icswidget.support.docstrings import with_shared_docs
+from icswidget.support.statistics import adjust
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DIFFERENCE = ["first", "second", "difference", "difference_low", "difference_high", "p_adjusted"]
+_FINDINGS = ["model", "target", "concept", "effect", "effect_low", "effect_high", "evidence", "reading", "shortcut"]
+
+
+@with_shared_docs
+class AuditResult(Printed):
+    """What an audit found, as tables. It is the `result` of the widget that `ics.audit` returns.
+
+    {about_effects}
+
+    In every table, `target`, `label` and `predicted` are indices of classes. `model` is the name that you gave the
+    model, or "model" if you gave none. A column that ends in `_low` or `_high` is an end of a 95% interval.
+
+    Attributes:
+        findings: The effects that are clear and at least 0.05, and possible shortcuts of any size. Shortcuts come
+            first, then the largest effects, and last any rough estimates. Its columns are these:
+
+            - `model`, `target` and `concept` say what the finding is about, and `reading` tells it in words.
+            - `effect` is the mean effect, and `evidence` says whether it was "measured", or estimated from annotations
+              ("adjusted") or from items and negatives ("unadjusted").
+            - `shortcut` flags a small part of the input that is enough to turn other classes into this one.
+            - `accuracy_with` and `accuracy_without` are the accuracy before and after the concept is taken out. For an
+              estimated effect, they are of the examples that are annotated as having it and as lacking it, and
+              missing if there are none.
+        overview: Every concept that was tested, by (model, target, concept). It has the columns of a `ConceptResult`'s
+            `summary`, with the p-values corrected over the whole table.
+        accuracy: By (model, target), the number of `examples`, how many of them the model gets `right`, and their share
+            as `accuracy`.
+        confusion: By (model, target, predicted), the cells of the confusion matrix that are not empty. `examples` is
+            their number, and `share` is their share of the true class.
+        mistakes: By (model, target, predicted, concept), whether a concept goes with a confusion. Of the `mistaken`
+            examples, `mistaken_with` have the concept, and of the class's `right` ones, `right_with` have it.
+            `p_adjusted` is from Fisher's exact test, corrected within the confusion.
+        groups: Groups of five or more examples, with the worst accuracy first. Each holds the examples of one `target`
+            in which a `concept` is `present`, or those in which it is not, for one `model`. `examples` is their number,
+            `accuracy` is theirs, and `accuracy_rest` is that of the examples on the other side.
+        differences: For two models, by (target, concept), the effect in the `first` and in the `second`. `difference`
+            is the second less the first, and `p_adjusted` tests it. `change` names it in a few words, such as "gone",
+            "weaker" or "new", and `reading` tells it in sentences. It is empty for one model.
+        accuracy_differences: For two models, by target, the number of `examples` and the accuracy of the `first` and
+            the `second`. `difference` is the second less the first, and `p_adjusted` is from McNemar's exact test. It
+            is empty for one model.
+        examples: By model and the example's position, its `name`, its true `label`, its `predicted` class, and the
+            `probability` of the true one.
+        class_names: The names of the classes, by index.
+        not_tested: Sentences on what the audit left out, and why.
+        notes: Sentences on anything else to keep in mind when reading the numbers.
+        settings: A mapping of what the audit was run with, such as "models", "n" and "alpha". "complete" is false if it
+            was interrupted, or if an error stopped a class.
+
+    Example:
+        >>> edits = {"colour": ics.edits.Greyscale()}
+        >>> result = ics.audit({"old": model, "new": other_model}, "val/", edits, preprocess=processor).result
+        >>> result.findings
+        >>> result.differences["reading"]
+    """
+
+    def __init__(self, _record: AuditRecord) -> None:
+        self._record = _record
+        self._findings = finding_words(_record)
+        self._classes = [ConceptResult(class_with_readings(of_class)) for of_class in _record.classes]
+        self.settings: Mapping[str, Any] = _record.settings
+        self.class_names = list(_record.class_names)
+        self.examples = _record.examples.copy()
+        self.not_tested = not_tested(_record)
+        notes = note_sentences(_record.notes, AUDIT_CAVEATS)
+        self.notes = tuple(note for note in notes if note not in self.not_tested)
+
+    @cached_property
+    def overview(self) -> pd.DataFrame:
+        """A DataFrame by model, class and concept, with the columns of a `ConceptResult`'s `summary`.
+
+        Its p-values are corrected over the whole table.
+        """
+        keys = [(of_class.model, of_class.target) for of_class in self._record.classes]
+        return pd.concat([result.summary for result in self._classes], keys=keys, names=["model", "target", "concept"])
+
+    @cached_property
+    def findings(self) -> pd.DataFrame:
+        """A DataFrame of the effects that are clear and at least 0.05. Possible shortcuts of any size come first."""
+        rows = []
+        for finding, cell, _, reading in self._findings:
+            effect = cell.effect
+            where = cell.of_class.model, cell.of_class.target, cell.name
+            size = effect.value, effect.low, effect.high, effect.evidence.value
+            rows.append((*where, *size, reading, finding.shortcut, finding.accuracy.having, finding.accuracy.lacking))
+        table = pd.DataFrame(rows, columns=[*_FINDINGS, "accuracy_with", "accuracy_without"])
+        return table.astype(
+            {"target": int, "shortcut": bool, "effect": float, "effect_low": float, "effect_high": float}
+        )
+
+    @cached_property
+    def accuracy(self) -> pd.DataFrame:
+        """A DataFrame of the accuracy by model and class, with 95% intervals."""
+        return accuracy_table(self._record.examples)
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """A DataFrame of the confusion matrix's cells that are not empty, by model, true class and predicted class."""
+        return confusion_table(self._record.examples)
+
+    @cached_property
+    def mistakes(self) -> pd.DataFrame:
+        """A DataFrame of how common each concept is in each confusion, and among the class's right answers."""
+        return mistakes_table(self._record)
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """A DataFrame of the groups of a class's examples that have a concept, or lack it, worst accuracy first."""
+        return group_table(self._record)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """A DataFrame of the second model's effect less the first's, by class and concept; empty for one model."""
+        rows = []
+        for difference in self._record.differences:
+            first, second = self._record.pair(difference)
+            effects = first.effect.value, second.effect.value
+            test = difference.value, difference.low, difference.high, difference.p_adjusted
+            words = difference.change.value, difference_reading(self._record, difference)
+            rows.append((first.of_class.target, first.name, *effects, *test, *words))
+        table = pd.DataFrame(rows, columns=["target", "concept", *_DIFFERENCE, "change", "reading"])
+        return table.set_index(["target", "concept"])
+
+    @cached_property
+    def accuracy_differences(self) -> pd.DataFrame:
+        """A DataFrame of the second model's accuracy less the first's, by class. It is empty for one model."""
+        rows = {}
+        if len(self._record.models) > 1:
+            first, second = (self._record.examples.loc[model] for model in self._record.models)
+            rows = {
+                target: accuracy_difference(part, second.loc[part.index]) for target, part in first.groupby("label")
+            }
+        table = pd.DataFrame(rows.values(), pd.Index(rows, name="target"), ["examples", *_DIFFERENCE])
+        return table.assign(p_adjusted=adjust(table["p_adjusted"].to_numpy(), self.settings["correction"]))
+
+    def of_class(self, target: int | str, model: str | None = None) -> ConceptResult:
+        """Get one class's own result, which has each example's effects.
+
+        Args:
+            target: The class, as an index or a name. It must be one that was audited.
+            model: The model's name. It is needed only if two were audited.
+
+        Returns:
+            A `ConceptResult` for that class's examples, which `ics.ConceptWidget` can show.
+
+        Example:
+            >>> result.of_class("zebra", model="new").local["effect"]
+        """
+        record = self._record
+        index = class_at(target, record.class_names)
+        name = record.models[0] if model is None and len(record.models) == 1 else choice("model", model, record.models)
+        of_class = record.of_class(name, index)
+        if of_class is None:
+            audited = [record.class_names[other.target] for other in record.classes if other.model == name]
+            raise ValueError(f"The class {target!r} was not audited. {nearest(str(target), audited)}")
+        return self._classes[record.classes.index(of_class)]
+
+    def plot(self, *, top: int = 12) -> "Figure":
+        """Draw the first findings with their 95% intervals, beside each class's accuracy.
+
+        Args:
+            top: The largest number of findings to draw.
+
+        Returns:
+            The matplotlib figure.
+
+        Example:
+            >>> figure = result.plot(top=5)
+        """
+        from icswidget.report.plots.audit import audit_figure
+
+        findings = self.findings.head(integer("top", top, 1))
+        return audit_figure(findings, self.accuracy, self._record.class_names, audit_title(self._record))
+
+    @with_shared_docs
+    def save(self, path: PathLike) -> None:
+        """Write the result to one file, which `ics.load` opens. It holds a small copy of each example.
+
+        Args:
+            {path}
+
+        Example:
+            >>> result.save("audit.ics")
+        """
+        AUDIT.save(path, audit_for_saving(self._record))
+
+    def _printed(self) -> Printout:
+        shown = short_list(self._findings)[:SHORT_LIST]
+        ranks = [self._record.findings.index(words.finding) for words in shown]
+        table = self.findings.loc[ranks].drop(columns=["reading", "accuracy_with", "accuracy_without"])
+        title = " ".join([f"{audit_title(self._record)}.", *headlines(self._record)])
+        return title, table, [*self.not_tested, *self.notes], [words.reading for words in shown]
+
+
+def audit_record(result: AuditResult) -> AuditRecord:
+    """For the widgets. It is no attribute, so that it is no part of the public interface."""
+    return result._record

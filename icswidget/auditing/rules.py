@@ -1,0 +1,45 @@
+"""Every threshold that an audit's flags and findings depend on. docs/audit.md gives the reasons."""
+
+from icswidget.support.records import Record
+
+
+class AuditRules(Record, frozen=True):
+    """A result keeps the rules that it was made with. A share that is "turned" is of other classes' examples."""
+
+    # What is flagged.
+    small: float = 0.25  # the largest share of an example that a shortcut's region may take up
+    fewest_pasted: int = 6
+    turned_by_word: float = 0.25  # a word that has no stand-in
+    turned_if_constant: float = 0.6  # a region that keeps its place, or a word that nearly all of the class has
+    turned_otherwise: float = 0.85  # a region that has no stand-in
+    turned_by_estimate: float = 0.6  # an annotated concept
+    commoner: float = 12  # times, in the class than outside it, for an annotated concept
+    overlap: float = 0.7  # between a region and its usual place, by intersection over union
+    common: float = 0.55  # of the class's examples
+    nearly_all: float = 0.95
+    intact: float = 0.7  # of other classes' examples, which keep their class when the same place is covered
+
+    # How findings are ranked and compared.
+    large: float = 0.15  # an effect that an answer rests on
+    shrunk: float = 4  # an effect that is this many times smaller in another model is mostly gone
+
+    # Which words are tried.
+    words: int = 3  # for each class
+    word_gap: float = 0.1  # how much larger a share of its texts each must be in, than of the others'
+
+    # How a class's passes are shared out.
+    first_look: int = 5  # examples that have the concept
+    passes_each: float = 3.6  # for each example of the class
+    cheap: float = 2e11  # multiply-adds that any class may use, however few its examples
+    always_tested: int = 2  # concepts that are tested in full, whatever that costs
+    least_interest: float = 0.01
+
+    # How a found region is outlined.
+    outlined_examples: int = 5
+    widest: float = 0.6  # of an example, for a region that may have a small core
+    promising: float = 0.4  # the share that it must turn in those examples
+    floors: tuple[float, ...] = (0.6, 0.45, 0.3, 0.15)  # shares of its usual peak, from the narrowest core on
+    usual_place: float = 0.75  # the share of its regions that a cell must be in
+    # How much of a wider outline's pull a narrower one must have, when it is pasted and when it is covered.
+    kept_by_place: tuple[float, float] = (0.6, 0.5)
+    kept: tuple[float, float] = (0.85, 0.6)

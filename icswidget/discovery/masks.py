@@ -1,0 +1,123 @@
+"""The masks that one dictionary's concepts have in some examples, and which examples may check them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from icswidget.data.copies import kinship
+from icswidget.data.dataset import Dataset, Lazy, Store
+from icswidget.data.identity import digest
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.discovery.dictionary import ComponentMap, Dictionary, FoundConcept
+from icswidget.discovery.fitting import Located, locate, shuffled
+from icswidget.discovery.places import place_at
+from icswidget.discovery.regions import ConceptRegions
+from icswidget.discovery.segmenters.base import Patch, Segmenter
+from icswidget.models.torch_model import TorchModel
+
+MOST_CHECKED = 200
+
+Pair = tuple[Patch, Patch]  # a region, and its control
+
+
+@dataclass(frozen=True, eq=False)
+class ConceptMasks:
+    dictionary: Dictionary
+    segmenter: Segmenter
+    located: Sequence[Located]
+    seed: int
+
+    @classmethod
+    def of(
+        cls, model: TorchModel, dictionary: Dictionary, examples: Dataset, seed: int, progress: bool
+    ) -> "ConceptMasks":
+        place = place_at(model, examples, dictionary.layer, bool(dictionary.groups))
+        return cls(dictionary, place.segmenter, locate(model, place, dictionary, progress), seed)
+
+    def carried_to(self, preprocessor: Preprocessor) -> "ConceptMasks":
+        """Place the same regions of the same examples as a model with this preprocessor gets them."""
+        segmenter = self.segmenter.counterpart(preprocessor)
+        located = [
+            example._replace(regions=self.segmenter.carried(example.regions, index, segmenter))
+            for index, example in enumerate(self.located)
+        ]
+        return ConceptMasks(self.dictionary, segmenter, located, self.seed)
+
+    @cached_property
+    def maps(self) -> list[ComponentMap]:
+        return [example.regions for example in self.located]
+
+    @property
+    def present(self) -> list[int]:
+        """The components that lie in any of the examples."""
+        labels = {label for component_map in self.maps for label in np.unique(component_map.labels).tolist()}
+        return sorted(labels - {-1})
+
+    @cached_property
+    def order(self) -> list[int]:
+        return shuffled(self.segmenter.dataset, self.seed)
+
+    @cached_property
+    def took_part(self) -> list[bool]:
+        """Whether each example shaped the dictionary."""
+        fitted = set(self.dictionary.fitted_to)
+        return [example.identity in fitted for example in self.located]
+
+    @cached_property
+    def held_out(self) -> list[int]:
+        """Examples that took no part in the fit, and are no near-copy of one that did, or of each other."""
+        fitted = self.dictionary.fitted_to
+        fresh = [index for index in self.order if not self.took_part[index]][: 2 * MOST_CHECKED]
+        sketches: list[torch.Tensor | None] = [None] * len(fitted)
+        if self.dictionary.sketches is not None:
+            sketches = list(torch.tensor(self.dictionary.sketches, device="cpu"))
+        sketches += [self.located[index].sketch for index in fresh]
+        identities = [*fitted, *(self.located[index].identity for index in fresh)]
+        families = kinship(identities, sketches).families
+        taken = set(families[: len(fitted)])
+        chosen = []
+        for index, family in zip(fresh, families[len(fitted) :], strict=True):
+            if family not in taken:
+                chosen.append(index)
+                taken.add(family)
+        return chosen[:MOST_CHECKED]
+
+    def regions(self, concept: FoundConcept) -> ConceptRegions:
+        segmenter = self.segmenter
+        examples = segmenter.dataset
+        name = examples.modality.shown_as(examples.load(0), segmenter.key, segmenter.preprocessor)
+        return ConceptRegions(concept, segmenter.unit, name, self.maps)
+
+    def patches(self, concept: FoundConcept, examples: Sequence[int]) -> list[Pair]:
+        """Give the region and its control, for each of these examples that has the concept."""
+        donors = [0]  # only a table's regions are covered with another example's values
+        if self.dictionary.groups:
+            donors = [index for index in self.order if not self.maps[index].of(concept).any()]
+        if not donors:
+            return []
+        pairs = []
+        for index in examples:
+            units = self.maps[index].of(concept)
+            if not units.any():
+                continue
+            own_seed = int.from_bytes(digest([self.segmenter.dataset.key(index), concept.members]))
+            rng = np.random.default_rng([self.seed, own_seed])
+            donor = donors[rng.integers(len(donors))]
+            pairs.append((Patch(index, units, donor), Patch(index, self.segmenter.elsewhere(units, rng), donor)))
+        return pairs
+
+    def without(self, concept: FoundConcept) -> Dataset:
+        """Give every example with the concept covered. Each is made only when it is looked at."""
+        examples = self.segmenter.dataset
+
+        def covered(index: int) -> Any:
+            pairs = self.patches(concept, [index])
+            patch = pairs[0][0] if pairs else Patch(index, np.zeros_like(self.maps[index].labels, bool))
+            return self.segmenter.covered([patch]).load(0)
+
+        items = Store(Lazy(len(self.maps), covered), private=True)
+        return Dataset.of(examples.title, self.segmenter.edited_modality, items, examples.names)

@@ -1,0 +1,127 @@
+"""Reading the `concepts` argument: edits, found concepts, and whatever `cav` has a definition for."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from icswidget.cav.definitions import DEFINITIONS
+from icswidget.cav.definitions.annotated import AnnotatedConcept, read_together
+from icswidget.cav.definitions.probed import read_items
+from icswidget.cav.phrases.phrase import Phrase
+from icswidget.data import pictures
+from icswidget.data.dataset import Dataset
+from icswidget.data.picture_checks import BadFiles
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.discovery.dictionary import FoundConcept
+from icswidget.effects.concept import Concept, ConceptDefinition, read_edit
+from icswidget.interventions.edits.base import Edit
+from icswidget.models.fingerprint import saved_hash
+from icswidget.models.torch_model import ModelSetup
+from icswidget.support.checks import check_name
+
+
+def _is_phrase(given: Any) -> bool:
+    return isinstance(given.examples if isinstance(given, Concept) else given, Phrase)
+
+
+def read_concept(
+    name: str, given: Any, preprocessor: Preprocessor, has_negatives: bool, progress: bool = True
+) -> ConceptDefinition:
+    name = check_name(name)
+    if isinstance(given, FoundConcept):
+        return ConceptDefinition(found=replace(given, kept=True))
+    is_function = callable(given) and not hasattr(given, "__len__")
+    if isinstance(given, Edit) or is_function:
+        return ConceptDefinition(edit=read_edit(name, given, preprocessor))
+    if _is_phrase(given):
+        concept = given if isinstance(given, Concept) else Concept(given)
+        given = replace(concept, examples=replace(concept.examples, _progress=progress))
+    parsed = (kind.parse(name, given, preprocessor, has_negatives) for kind in DEFINITIONS)
+    return next(definition for definition in parsed if definition is not None)
+
+
+def read_concepts(
+    concepts: Any, negatives: Any, preprocessor: Preprocessor, progress: bool
+) -> tuple[dict[str, ConceptDefinition], Dataset | None]:
+    """Read the concepts, which may be None for none yet, and the negatives that they share.
+
+    Bad files among any of them are named all at once.
+    """
+    common = None
+    definitions: dict[str, ConceptDefinition] = {}
+    with BadFiles() as bad_files:
+        with bad_files.put_off():
+            common = read_negatives(negatives, preprocessor)
+        with bad_files.put_off():
+            if concepts is not None:
+                definitions = _read_all(_as_mapping(concepts, negatives), negatives is not None, preprocessor, progress)
+    stand_ins = (definition.stand_in_negatives for definition in definitions.values())
+    return definitions, common or next(filter(None, stand_ins), None)
+
+
+def read_negatives(negatives: Any, preprocessor: Preprocessor) -> Dataset | None:
+    return None if negatives is None else read_items(negatives, "negatives", preprocessor, 3)
+
+
+def require_concepts(concepts: Any) -> None:
+    if not isinstance(concepts, Mapping | str | os.PathLike):
+        raise TypeError(
+            "concepts must map each name to its examples or to an edit, or be an ics.Annotations, "
+            "or a folder with a subfolder for each concept."
+        )
+
+
+def _as_mapping(concepts: Any, negatives: Any) -> Mapping[str, Any]:
+    require_concepts(concepts)
+    if not isinstance(concepts, Mapping):
+        return _subfolders(concepts, negatives)
+    if not concepts:
+        raise ValueError("concepts is empty. Give at least one, as {name: examples}.")
+    return concepts
+
+
+def _subfolders(concepts: str | os.PathLike[str], negatives: Any) -> dict[str, Path]:
+    """Each subfolder is a concept, unless it holds the negatives."""
+    folder = Path(concepts).expanduser()
+    if not folder.is_dir():
+        raise FileNotFoundError(
+            f"concepts: there is no folder {str(concepts)!r} (looking from {Path.cwd()}). Check the path."
+        )
+    common = Path(negatives).expanduser().resolve() if isinstance(negatives, str | os.PathLike) else None
+    inside = [path for path in folder.iterdir() if path.is_dir() and not pictures.is_clutter(path)]
+    subfolders = {path.name: path for path in pictures.in_order(inside) if path.resolve() != common}
+    if not subfolders:
+        raise ValueError(f"concepts: {folder} has no subfolders. Put each concept's pictures in a folder named for it.")
+    return subfolders
+
+
+def _read_all(
+    concepts: Mapping[str, Any], has_negatives: bool, preprocessor: Preprocessor, progress: bool
+) -> dict[str, ConceptDefinition]:
+    concepts = read_together(concepts, preprocessor)
+    has_negatives = has_negatives or any(isinstance(given, AnnotatedConcept) for given in concepts.values())
+    read: dict[str, ConceptDefinition] = {}
+    # Phrases come first, since the pictures that lack one can be the others' negatives.
+    with BadFiles() as bad_files:
+        for name in sorted(concepts, key=lambda name: not _is_phrase(concepts[name])):
+            with bad_files.put_off():
+                read[name] = read_concept(name, concepts[name], preprocessor, has_negatives, progress)
+                has_negatives = has_negatives or read[name].stand_in_negatives is not None
+    return {name: read[name] for name in concepts}
+
+
+def found_among(concepts: Mapping[str, ConceptDefinition]) -> dict[str, FoundConcept]:
+    return {name: concept.found for name, concept in concepts.items() if isinstance(concept.found, FoundConcept)}
+
+
+def require_found_in(setup: ModelSetup, concepts: Mapping[str, ConceptDefinition]) -> None:
+    found = found_among(concepts)
+    weights = saved_hash(setup.module) if found else None
+    for name, concept in found.items():
+        if concept.dictionary.weights != weights:
+            raise ValueError(
+                f"The concept {name!r} was found in another model, or with other weights, and has no meaning in this "
+                "one. Call ics.discover on this model."
+            )

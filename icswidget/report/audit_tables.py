@@ -1,0 +1,143 @@
+"""An audit's tables in words, for the widget and its page."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from icswidget.auditing.mistakes import foreign_name
+from icswidget.auditing.records import AuditRecord, Cell, Change, ClassRecord
+from icswidget.report.audit import differences_that_matter, points
+from icswidget.report.findings import subject_of
+from icswidget.support.wording import class_words, fixed, p_value, signed
+
+_ROWS = 10
+_MOST_APART = 4  # concepts that are named for a confusion
+_LEAST_GAP = 0.2  # in the shares of examples that have a concept, for one that could be chance
+_CORRECTIONS = {"holm": "Holm's", "bonferroni": "Bonferroni's", "bh": "Benjamini and Hochberg's", "none": "no"}
+
+
+class WordTable(NamedTuple):
+    caption: str
+    head: list[str]
+    rows: list[list[str]]
+    about: Sequence[Cell | None] = ()  # the concept of each row, if it is one that was found
+
+
+def _found(audit: AuditRecord, model: str, target: int, name: str) -> Cell | None:
+    """Look up a found concept by the name that it has among the examples of `target`."""
+    for cell in audit.cells:
+        if cell.regions and cell.of_class.model == model:
+            if name == (cell.name if cell.of_class.target == target else foreign_name(cell)):
+                return cell
+    return None
+
+
+def _how_many(shown: int, count: int) -> str:
+    return f" These are {shown} of {count:,}." if shown < count else ""
+
+
+def worst_groups(audit: AuditRecord, groups: pd.DataFrame) -> WordTable:
+    """Only groups that do worse than the rest of their class are shown."""
+    worse = groups[groups["accuracy"] < groups["accuracy_rest"]]
+    head = ["Group", "Examples", "Accuracy (95% interval)", "Rest of the class"]
+    compared = len(audit.models) > 1
+    rows = []
+    about = []
+    for group in worse.head(_ROWS).itertuples():
+        row = [
+            f"{class_words(audit.class_names[group.target])}, {'with' if group.present else 'without'} {group.concept}",
+            f"{group.examples:,}",
+            f"{group.accuracy:.0%} ({group.accuracy_low:.0%} to {group.accuracy_high:.0%})",
+            f"{group.accuracy_rest:.0%}",
+        ]
+        rows.append([group.model, *row] if compared else row)
+        about.append(_found(audit, group.model, group.target, group.concept))
+    if groups.empty:
+        caption = "There are no groups to compare: no concept is known to be in some examples and not in others."
+    elif not rows:
+        caption = (
+            "No group of five or more examples, with a concept or without it, does worse than the rest of its class."
+        )
+    else:
+        caption = "The groups on which accuracy is worst. They were picked for that, so expect a little better on new examples."
+    return WordTable(caption + _how_many(len(rows), len(worse)), ["Model", *head] if compared else head, rows, about)
+
+
+def effect_changes(audit: AuditRecord) -> WordTable:
+    """From the first model to the second, show the effects that matter in either."""
+    differences = sorted(differences_that_matter(audit), key=lambda difference: difference.change is Change.UNCLEAR)
+    rows = []
+    for difference in differences[:_ROWS]:
+        first, second = audit.pair(difference)
+        interval = f"{signed(difference.low, 2)} to {signed(difference.high, 2)}"
+        rows.append(
+            [
+                f"{subject_of(first.of_class)}, {first.name}",
+                fixed(first.effect.value),
+                fixed(second.effect.value),
+                f"{signed(difference.value, 2)} ({interval})",
+                difference.change.value,
+            ]
+        )
+    caption = "No concept has a clear effect in either model."
+    if rows:
+        caption = f"The effects that matter in either model.{_how_many(len(rows), len(differences))}"
+    return WordTable(caption, ["Class and concept", *audit.models, "Difference (95% interval)", "Change"], rows)
+
+
+def accuracy_changes(audit: AuditRecord, by_class: pd.DataFrame) -> WordTable:
+    moved = by_class.loc[by_class["difference"].abs().nlargest(_ROWS).index].sort_values("difference", kind="stable")
+    rows = []
+    for row in moved.itertuples():
+        change = "better" if row.difference > 0 else "worse"
+        rows.append(
+            [
+                class_words(audit.class_names[row.Index]),
+                f"{row.first:.0%}",
+                f"{row.second:.0%}",
+                f"{points(row.difference)} ({points(row.difference_low)} to {points(row.difference_high)})",
+                Change.UNCLEAR.value if row.p_adjusted > audit.settings["alpha"] else change,
+            ]
+        )
+    caption = f"What that gained or cost in accuracy.{_how_many(len(moved), len(by_class))}"
+    return WordTable(caption, ["Class", *audit.models, "Difference in points (95% interval)", "Change"], rows)
+
+
+def set_apart(
+    audit: AuditRecord, mistakes: pd.DataFrame, of_class: ClassRecord, predicted: int
+) -> list[tuple[str, Cell | None]]:
+    """Name the concepts that are commoner, or rarer, in one confusion than among the class's right answers."""
+    if not of_class.right.any():
+        return [("The model gets none of this class right, so there is nothing to compare these with.", None)]
+    table = mistakes.reset_index()
+    rows = table[
+        (table["model"] == of_class.model) & (table["target"] == of_class.target) & (table["predicted"] == predicted)
+    ]
+    if rows.empty:
+        return [("No concept is known to be in some of this class's examples and not in others.", None)]
+    rows = rows.assign(gap=rows["mistaken_with"] / rows["mistaken"] - rows["right_with"] / rows["right"])
+    clear = rows[rows["p_adjusted"] <= audit.settings["alpha"]]
+    shown = clear.head(_MOST_APART) if len(clear) else rows[rows["gap"].abs() >= _LEAST_GAP].head(1)
+    doubt = "" if len(clear) else ", which could be chance"
+    told = []
+    for row in shown.itertuples():
+        sentence = (
+            f"{'More' if row.gap > 0 else 'Fewer'} of them have {row.concept}: {row.mistaken_with:,} of "
+            f"{row.mistaken:,}, against {row.right_with:,} of the {row.right:,} that the model gets right "
+            f"({p_value(row.p_adjusted)}{doubt})."
+        )
+        told.append((sentence, _found(audit, of_class.model, of_class.target, row.concept)))
+    if len(clear):
+        return [*told, ("This shows what goes with the mistake, and not that it causes it.", None)]
+    return [("No concept clearly sets these apart from the examples that the model gets right.", None), *told]
+
+
+def method_sentences(audit: AuditRecord) -> str:
+    settings = audit.settings
+    origin = f"Up to {settings['n']} concepts were found in each class" if settings["n"] else "The concepts were given"
+    return (
+        f"{origin}. An effect counts as clear at the level {settings['alpha']:g}, with "
+        f"{_CORRECTIONS.get(settings['correction'], 'no')} correction over all {len(audit.cells):,} cells. "
+        f"Made by icswidget {settings['versions'].get('icswidget', '')} with the seed {settings['seed']}."
+    )

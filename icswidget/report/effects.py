@@ -1,0 +1,214 @@
+"""An effect in words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, Gap
+from icswidget.effects.result import Note
+from icswidget.report.notes import Wordings, note_sentence
+from icswidget.support.wording import class_words, fixed, plural, signed
+
+_RARE = 0.05  # a chance of having a concept that counts as none, or a share of predictions that hardly counts
+_MOST_HAVING = 0.8  # of the examples; if more have the concept, their own mean says nothing new
+_FEW_CHANGED = 10  # examples
+
+
+def _confounded(partners: Sequence[str | None]) -> str:
+    names = ["the label" if partner is None else repr(partner) for partner in partners]
+    is_named = 0 < len(names) <= 3
+    others = " and ".join(names) if is_named else "the other columns taken together"
+    sentence = f"it never varies apart from {others}, so its own effect cannot be told."
+    if is_named and None in partners:
+        return sentence
+    return f"{sentence} If they are the categories of one thing, give them as one column."
+
+
+def _nothing_changed(sample: bool) -> str:
+    return f"the edit changes none of the examples{' tried' if sample else ''}, so nothing was tested."
+
+
+def _not_carried(owner: str, cause: str) -> str:
+    where = f"It was found in {owner}, and its region cannot be placed here"
+    return f"this could not be measured. {where}: {cause.rstrip('.')}."
+
+
+_GAPS: Wordings = {
+    Gap.BEING_MEASURED: "this is being measured.",
+    Gap.BEING_CHECKED: "this is being checked.",
+    Gap.NOTHING_CHANGED: _nothing_changed,
+    Gap.FAILED: "this could not be measured. {error}",
+    Gap.NOT_CARRIED: _not_carried,
+    Gap.STALE: "it was found in the model as it was before a change, and has no meaning now. Find the concepts again.",
+    Gap.FEW_HELD_OUT: "too few of these examples took no part in finding it. Add others.",
+    Gap.NO_OTHER_ROWS: "every row is in its group, so there is none to take other values from.",
+    Gap.CONFOUNDED: _confounded,
+    Gap.ONE_ITEM_APART: "only about one item sets it apart from the rest of the table, so its own effect cannot be told.",
+    Gap.UNSEEN: "the model cannot see it, so it has no effect: preprocess makes its items and negatives the same.",
+    Gap.NO_SHIFT: "its effect is not known. To measure it, add the concept as an edit.",
+    Gap.NAN_WITHOUT: "the model gives NaN without it at this layer. Try a later one.",
+}
+
+
+def gap_words(gap: Note) -> str:
+    """Say why an effect has no number. The words follow the concept's name."""
+    return note_sentence(gap, _GAPS)
+
+
+def class_title(settings: Mapping[str, Any], examples: pd.DataFrame, example: int | None = None) -> str:
+    other = settings.get("versus_name")
+    versus = "" if other is None else f" against {other}"
+    subject = plural(len(examples), "example") if example is None else examples.at[example, "name"]
+    return f"Class {settings['target_name']}{versus}, {subject}"
+
+
+@dataclass(frozen=True)
+class EffectWording:
+    """Writes the sentences about the effects of one result."""
+
+    subject: str  # what rises or falls
+    rules: EffectRules
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], rules: EffectRules) -> "EffectWording":
+        subject = class_words(settings["target_name"], "output" if rules.raw else "class")
+        if (other := settings.get("versus_name")) is not None:
+            subject = f"{subject} against {class_words(other)}"
+        return cls(subject, rules)
+
+    def overall(self, row: EffectRow) -> str:
+        """Write the row's sentences, which are about all the examples."""
+        effect = row.effect
+        if effect.gap:
+            return f"{row.name}: {gap_words(effect.gap)}"
+        tested = effect.tested
+        sample = None
+        if not tested.all():
+            sample = f"It was tried on {tested.sum():,} of the {len(tested):,} examples."
+            effect = effect.replace(local=effect.local[tested], has=effect.has[tested])
+        if effect.is_measured and not effect.has.any():  # a file of format 9 has an effect of 0 for this
+            return f"{row.name}: {_nothing_changed(sample is not None)}"
+        sentences = [self._change(row, effect), sample, self._spread(effect), _direct_use(row.columns, effect)]
+        return " ".join(filter(None, sentences))
+
+    def _change(self, row: EffectRow, effect: Effect) -> str:
+        value = effect.value
+        evidence = effect.evidence
+        start = self._start(row)
+        if not effect.is_measured and effect.has.mean() < _RARE and (self.rules.raw or abs(value) < self.rules.notable):
+            return f"{row.name}: the layer finds little of it in these examples (effect {signed(value)}; {evidence})."
+        if not effect.local.any():
+            return f"{start} does not change at all ({evidence})."
+        if len(effect.local) == 1 and effect.is_measured:
+            return f"{start} {_move(value, effect)} in this one example (measured)."
+        if np.isnan([effect.low, effect.high]).any():
+            return f"{start} {_move(value, effect)} ({evidence}, with too few bootstraps for an interval)."
+
+        digits = _digits(effect.low, effect.high)
+        interval = f"{signed(effect.low, digits)} to {signed(effect.high, digits)}"
+        if self.rules.is_negligible(value, effect.low / 2, effect.high / 2):
+            change = "seems hardly to change" if evidence is Evidence.UNADJUSTED else "hardly changes"
+            return f"{start} {change} ({interval}; {evidence})."
+        if not effect.is_clear and not effect.low * effect.high > 0:
+            return f"{start} shows no clear change (effect {signed(value, digits)}, from {interval}; {evidence})."
+        return self._size(start, effect)
+
+    def _size(self, start: str, effect: Effect) -> str:
+        """Write the sentence for an effect whose interval leaves out 0."""
+        ends = sorted([abs(effect.low), abs(effect.high)])
+        interval = " to ".join(fixed(end, _digits(effect.value)) for end in ends)
+        evidence = "unadjusted, so only a lead" if effect.evidence is Evidence.UNADJUSTED else effect.evidence
+        sentence = f"{start} {_move(effect.value, effect)} ({interval}; {evidence})"
+        if effect.p_adjusted <= self.rules.alpha:
+            return f"{sentence}."
+        changed = int(effect.has.sum())
+        if effect.is_measured and changed < _FEW_CHANGED:
+            return f"{sentence}, but {plural(changed, 'example')} cannot rule out chance."
+        return f"{sentence}, which could still be chance."
+
+    def _start(self, row: EffectRow) -> str:
+        action = f" ({row.action.removeprefix(f'{row.name} ')})" if row.action else ""
+        return f"Without {row.name}{action}, {self.subject}"
+
+    def _spread(self, effect: Effect) -> str | None:
+        """Say what a mean over all the examples hides."""
+        n = len(effect.local)
+        if effect.evidence is Evidence.UNADJUSTED or n == 1 or self.rules.raw:
+            return None
+        having = effect.has > 0.5
+        is_counted = not np.isnan(effect.members).any()
+        if is_counted and effect.is_clear and 0 < having.sum() <= _MOST_HAVING * n:
+            which = "that the edit changes" if effect.is_measured else "that have it"
+            mean = float(effect.local[having].mean())
+            return f"In the {having.sum():,} of {n:,} examples {which}, it {_move(mean, effect)}."
+
+        notable = self.rules.notable
+        is_large = effect.low * effect.high > 0 and abs(effect.value) >= notable
+        if not effect.is_measured or is_large:
+            return None
+        largest = float(np.abs(effect.local).max())
+        if effect.flip_rate >= _RARE and largest > notable:
+            return f"Single examples move by up to {fixed(largest)}, and {effect.flip_rate:.0%} of predictions change."
+        if largest > 4 * max(notable, abs(effect.value) / 2):
+            return f"Single examples move by up to {fixed(largest)}."
+        return None
+
+    def in_example(self, row: EffectRow, index: int, probability: float) -> str:
+        """Write the sentence about the example at this position, whose class has this probability."""
+        effect = row.effect
+        if effect.gap:
+            return self.overall(row)
+        value = float(effect.local[index])
+        has = float(effect.has[index])
+        if effect.is_measured:
+            return self._measured_in_example(row, value, has, probability)
+        if has < _RARE:
+            return f"{row.name}: this example {'does not' if has == 0 else 'does not seem to'} have it."
+        sentence = (
+            f"{self._start(row)} {_move(value, effect)} in this example, by a rough estimate ({effect.evidence})."
+        )
+        if has < 1 - _RARE:
+            sentence += f" The chance that it has the concept at all is put at {has:.0%}."
+        return sentence
+
+    def _measured_in_example(self, row: EffectRow, fall: float, has: float, probability: float) -> str:
+        if np.isnan(fall):
+            return f"{row.name}: the edit was not tried on this example."
+        if not has:
+            return f"{row.name}: the edit leaves this example as it is."
+        before = fixed(probability, _digits(fall))
+        after = fixed(probability - fall, _digits(fall))
+        way = "falls" if fall > 0 else "rises"
+        change = f"stays at {before}" if before == after else f"{way} from {before} to {after}"
+        return f"{self._start(row)} {change} in this example (measured)."
+
+    def in_log_odds(self, effect: Effect) -> str | None:
+        if self.rules.raw or not np.isfinite(effect.log_odds):
+            return None
+        return (
+            f"Its effect on the log-odds of {self.subject} is {signed(effect.log_odds, 2)}. That can be large while "
+            "the probability barely moves, when other cues are enough to keep the model sure."
+        )
+
+
+def _move(fall: float, effect: Effect) -> str:
+    way = "fall" if fall >= 0 else "rise"
+    verb = f"may {way}" if effect.evidence is Evidence.UNADJUSTED else f"{way}s"
+    return f"{verb} by {fixed(abs(fall), _digits(fall))}"
+
+
+def _direct_use(columns: Sequence[str], effect: Effect) -> str | None:
+    """An edit of columns holds all others still, so any change at all shows that the model reads those."""
+    if not columns:
+        return None
+    named = " or ".join(columns) if len(columns) < 3 else "these columns"
+    if effect.local.any():
+        return f"This is direct use of {named}."
+    return f"This shows no direct use of {named}, though another value might, and other columns may be a proxy."
+
+
+def _digits(*values: float) -> int:
+    return 3 if 0 < max(map(abs, values)) < 0.02 else 2

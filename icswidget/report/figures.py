@@ -1,0 +1,104 @@
+"""What the figures of concept results show. matplotlib is imported only when one is drawn."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from icswidget.effects.edits import InterventionRecord
+from icswidget.effects.effect import SIGNIFICANT, Effect, EffectRules
+from icswidget.explaining.record import ConceptRecord
+from icswidget.report.concepts import concept_title
+from icswidget.report.effects import class_title
+from icswidget.report.found import description
+from icswidget.report.plots.rows import EffectRows, IcsRows, chosen_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BEST_EXAMPLES = 5  # of a found concept
+
+
+def _effect_rows(effects: Sequence[Effect], rules: EffectRules, example: int | None) -> EffectRows:
+    """Pick the effects on the class, or on one example."""
+    return EffectRows(
+        value=[effect.value if example is None else float(effect.local[example]) for effect in effects],
+        interval=[(effect.low, effect.high) if example is None else None for effect in effects],
+        evidence=[effect.evidence.value for effect in effects],
+        clear=[rules.is_clear(effect, example) for effect in effects],
+        spread=[effect.local for effect in effects],
+    )
+
+
+def intervention_figure(
+    record: InterventionRecord, example: int | None, ax: Any, top: int | None, sort: bool | str
+) -> "Figure":
+    from icswidget.report.plots.concepts import scores_figure
+
+    names = [row.name for row in record.rows]
+    effects = _effect_rows([row.effect for row in record.rows], record.rules, example)
+    rows = chosen_rows(names, {"effect": effects.value}, "effect", top, sort)
+    title = class_title(record.settings, record.examples, example)
+    return scores_figure(names, rows, None, effects, title, record.settings["quantity"], ax)
+
+
+def concept_figure(
+    record: ConceptRecord, example: int | None, score: str | None, ax: Any, top: int | None, sort: bool | str
+) -> "Figure":
+    from icswidget.report.plots.concepts import scores_figure
+
+    names = record.names
+    scores = (record.summary if example is None else record.local.loc[example]).loc[names]
+    spread = record.local["ics"].unstack()[names].to_numpy().T
+    ics = IcsRows(scores, spread, record.scores.null_ics if example is None else None)
+    effects = _effect_rows(record.effects, record.rules, example)
+    leading = record.leading_score if score is None else score
+    if score is not None:
+        shown = [score]
+    elif ax is not None:
+        shown = ["effect", "ics"] if np.size(ax) > 1 else [leading]
+    else:
+        shown = [name for name in ("effect", "ics") if name == leading or record.summary[name].notna().any()]
+    return scores_figure(
+        names,
+        chosen_rows(names, {"effect": effects.value, "ics": scores["ics"]}, leading, top, sort),
+        ics if "ics" in shown else None,
+        effects if "effect" in shown else None,
+        concept_title(record, example, "ics" in shown),
+        record.settings["quantity"],
+        ax,
+    )
+
+
+def layer_figure(
+    records: Mapping[str, ConceptRecord], verdicts: pd.Series, score: str, ax: Any, top: int | None, sort: bool | str
+) -> "Figure":
+    """`verdicts` is by layer and concept, and corrected over all the layers."""
+    from icswidget.report.plots.concepts import layers_figure
+
+    first = next(iter(records.values()))
+    sizes = np.fmax.reduce([np.abs(record.scores.ics.mean(1)) for record in records.values()])
+    rows = chosen_rows(first.names, {"ics": sizes}, "ics", top, sort)
+    real = {}
+    null = []
+    for layer, record in records.items():
+        scores = record.scores
+        real[layer] = pd.DataFrame(scores.tcav if score == "tcav" else scores.ics, index=record.names).iloc[rows]
+        null.append((scores.null_tcav if score == "tcav" else scores.null_ics)[rows])
+    marked = None if score == "tcav" else verdicts.isin(SIGNIFICANT)
+    label = f"{'TCAV score' if score == 'tcav' else 'ICS'}, of the {first.settings['quantity']}"
+    return layers_figure(real, null, marked, label, ax)
+
+
+def found_figure(record: ConceptRecord, top: int | None) -> "Figure":
+    from icswidget.report.plots.discovery import FoundRow, discovery_figure
+
+    found = [(row, regions) for row, regions in zip(record.rows, record.regions, strict=True) if regions]
+    rows = []
+    for row, regions in found[:top]:
+        best = regions.best(_BEST_EXAMPLES) if regions.unit == "cell" else []
+        examples = [(regions.shown(record.previews[index]), regions.units(index)) for index in best]
+        rows.append(FoundRow(row.name, description(regions), examples, row.effect.mean_control))
+    effects = _effect_rows([row.effect for row, _ in found], record.rules, None)
+    return discovery_figure(rows, effects, class_title(record.settings, record.examples), record.settings["quantity"])

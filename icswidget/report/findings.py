@@ -1,0 +1,191 @@
+"""An audit's findings, and the differences between two models, as sentences that need no manual."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, Change, ClassRecord, Difference, Finding
+from icswidget.auditing.rules import AuditRules
+from icswidget.effects.effect import Evidence
+from icswidget.explaining.record import ConceptRecord
+from icswidget.report.concepts import with_readings, wording_of
+from icswidget.report.found import content_sentence
+from icswidget.support.wording import first_few, fixed, model_words, plural, signed
+
+SHORT_LIST = 6  # findings
+
+_TAKING_OUT = {"cell": "Covering {}", "word": "Taking out {}", "column": "Replacing the columns of {}"}
+_WHOLE = {"cell": "the area", "word": "the words", "column": "the columns"}
+_EVIDENCE = {
+    Evidence.ADJUSTED: "estimated from annotations",
+    Evidence.UNADJUSTED: "a rough estimate, so only a lead",
+}
+_SEEN_BACKWARDS = {Change.GONE: "absent", Change.MOSTLY_GONE: "mostly absent"}
+_WORTH_TELLING = 0.5  # the share of other classes' examples that a concept with no flag must turn
+
+
+class FindingWords(NamedTuple):
+    finding: Finding
+    cell: Cell
+    title: str
+    reading: str
+
+
+def subject_of(of_class: ClassRecord) -> str:
+    return wording_of(of_class.concepts).subject
+
+
+def finding_words(audit: AuditRecord) -> list[FindingWords]:
+    described = []
+    for finding in audit.findings:
+        cell = audit.cell(finding)
+        where = f"In {model_words(cell.of_class.model)}, " if audit.differences else ""
+        sentences = [
+            _opening(where, _effect(cell)),
+            content_sentence(cell.regions) if cell.regions else None,
+            _enough(cell, finding.shortcut),
+            _accuracy(finding.accuracy, len(cell.of_class.positions)),
+        ]
+        if difference := audit.difference(cell):
+            sentences.append(_in_other_model(audit, difference, cell))
+        title = _opening(where, _title(cell, finding.shortcut, audit.rules))
+        described.append(FindingWords(finding, cell, title, " ".join(filter(None, sentences))))
+    return described
+
+
+def short_list(findings: Sequence[FindingWords]) -> list[FindingWords]:
+    """A concept that all classes share, such as an edit, stands once for each model and direction of its effect."""
+    alike: defaultdict[object, list[FindingWords]] = defaultdict(list)
+    for words in findings:
+        cell = words.cell
+        stands_alone = words.finding.shortcut or cell.regions or cell.test.word
+        alike[cell if stands_alone else (cell.of_class.model, cell.name, cell.effect.value > 0)].append(words)
+    merged = []
+    for first, *rest in alike.values():
+        if rest:
+            others = [f"{subject_of(words.cell.of_class)} ({signed(words.cell.effect.value, 2)})" for words in rest]
+            first = first._replace(reading=f"{first.reading} It also has an effect on {first_few(others)}.")
+        merged.append(first)
+    return merged
+
+
+def _opening(where: str, text: str) -> str:
+    return where + text[0].lower() + text[1:] if where else text
+
+
+def _name(cell: Cell) -> str:
+    """A column of annotations may be named by any kind of word, such as "married"."""
+    return cell.name if cell.effect.is_measured else f"\u201c{cell.name}\u201d"
+
+
+def _title(cell: Cell, flagged: bool, rules: AuditRules) -> str:
+    raises = flagged or not cell.effect.value < 0
+    if cell.effect.evidence is Evidence.UNADJUSTED:
+        verb = "may rest on" if raises else "may be held back by"
+    elif flagged or abs(cell.effect.value) >= rules.large:
+        verb = "rests on" if raises else "is held back by"
+    else:
+        verb = "leans a little on" if raises else "is held back a little by"
+    return f"The answer \u201c{subject_of(cell.of_class)}\u201d {verb} {_name(cell)}"
+
+
+def _effect(cell: Cell) -> str:
+    effect = cell.effect
+    if cell.regions:
+        start = _TAKING_OUT[cell.regions.unit].format(cell.name)
+    elif cell.row.action and not cell.test.word:
+        start = f"Taking out {_name(cell)} ({cell.row.action})"
+    else:
+        start = f"Taking out {_name(cell)}"
+    sign = 1 if effect.value >= 0 else -1
+    verb = "lower" if sign > 0 else "raise"
+    verb = f"{verb}s" if effect.is_measured else f"would {verb}"
+    low, high = sorted([sign * effect.low, sign * effect.high])
+    evidence = _EVIDENCE.get(effect.evidence, f"measured on {plural(int(effect.tested.sum()), 'example')}")
+    sentence = (
+        f"{start} {verb} the probability of {subject_of(cell.of_class)} by {fixed(abs(effect.value))} on average "
+        f"({fixed(low)} to {fixed(high)}; {evidence})."
+    )
+    return sentence if effect.is_clear else f"{sentence} That alone could be chance."
+
+
+def _enough(cell: Cell, flagged: bool) -> str | None:
+    """Say whether the concept is enough to turn other classes into this one."""
+    test = cell.test
+    if not flagged and not (test.pasted and test.flip_rate >= _WORTH_TELLING):
+        return None
+    subject = subject_of(cell.of_class)
+    sentences = []
+    if test.pasted and cell.regions:
+        area = cell.regions.areas[test.has == 1].mean()
+        sentences.append(f"It takes up {area:.0%} of {_WHOLE[cell.regions.unit]}.")
+    if test.pasted:
+        onto = f"{plural(test.pasted, 'example')} of other classes"
+        sentences.append(f"Pasted onto {onto}, it turns {test.flip_rate:.0%} of them into {subject}.")
+    else:
+        share = f"{test.flip_rate:.0%} of other classes' examples"
+        sentences.append(f"By the same estimate, it is enough to turn {share} into {subject}.")
+    if flagged:
+        sentences.append(f"That is typical of a shortcut, but only you can say whether {subject} should depend on it.")
+    return " ".join(sentences)
+
+
+def _accuracy(accuracy: Accuracy, examples: int) -> str | None:
+    having = accuracy.examples_having
+    counted = {
+        Basis.ALL: plural(having, "example"),
+        Basis.SAMPLE: f"a sample of {plural(having, 'example')}",
+        Basis.HAVING: f"the {having:,} of {examples:,} examples that have it",
+    }
+    if accuracy.basis in counted:
+        return f"Accuracy on {counted[accuracy.basis]} is {accuracy.having:.0%} with it, and {accuracy.lacking:.0%} without."
+    noun = "annotated example" if accuracy.basis is Basis.ANNOTATED else "example"
+    parts = []
+    if having:
+        parts.append(f"{accuracy.having:.0%} on the {plural(having, noun)} with it")
+    if accuracy.examples_lacking:
+        parts.append(f"{accuracy.lacking:.0%} on the {plural(accuracy.examples_lacking, noun)} without it")
+    return f"Accuracy is {', and '.join(parts)}." if parts else None
+
+
+def _in_other_model(audit: AuditRecord, difference: Difference, there: Cell) -> str:
+    """Say what the model that `there` is not of does with the concept."""
+    first, second = audit.pair(difference)
+    sign = 1 if there == first else -1
+    here = second if sign > 0 else first
+    other = model_words(here.of_class.model)
+    if difference.change is Change.NOT_KNOWN:
+        return f"In {other}, its effect is not known."
+    state = difference.change if sign > 0 else _SEEN_BACKWARDS.get(difference.reverse, difference.reverse)
+    low, high = sorted([sign * difference.low, sign * difference.high])
+    size = f"a difference of {signed(sign * difference.value, 2)}, from {signed(low, 2)} to {signed(high, 2)}"
+    if not difference.p_adjusted <= there.rules.alpha and low * high > 0:
+        size += ", which could be chance among so many tests"
+    sentence = f"In {other}, it is {state}: the effect there is {fixed(here.effect.value)} ({size})"
+    if here.test.pasted and there.test.is_typical:
+        sentence += f", and pasting it turns {here.test.flip_rate:.0%}"
+    return f"{sentence}."
+
+
+def difference_reading(audit: AuditRecord, difference: Difference) -> str:
+    first = audit.cell(difference)
+    value = "not known" if np.isnan(first.effect.value) else fixed(first.effect.value)
+    start = f"In {model_words(first.of_class.model)}, the effect of {first.name} on {subject_of(first.of_class)}"
+    return f"{start} is {value}. {_in_other_model(audit, difference, first)}"
+
+
+def class_with_readings(of_class: ClassRecord) -> ConceptRecord:
+    """Add each row's sentence, which for an annotation that most examples lack is about its absence."""
+    record = with_readings(of_class.concepts)
+    wording = wording_of(record)
+    readings = record.summary["reading"].copy()
+    for row in record.rows:
+        fall = of_class.by_absence.get(row.name)
+        if fall is not None and row.effect.evidence is Evidence.ADJUSTED:
+            readings[row.name] = (
+                f"{wording.overall(row)} Most of these examples lack it, and its absence "
+                f"{'raises' if fall > 0 else 'lowers'} {wording.subject} by {fixed(abs(fall))} (adjusted)."
+            )
+    return record.replace(summary=record.summary.assign(reading=readings))
