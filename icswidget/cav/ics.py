@@ -24,7 +24,7 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.samples import chunks
 from icswidget.effects.effect import Effect, Outputs
 from icswidget.effects.measure import against
-from icswidget.effects.result import Note
+from icswidget.effects.result import Caveat, Note
 from icswidget.effects.runner import layer_predictions
 from icswidget.support.progress import track
 from icswidget.support.statistics import Array, adjust
@@ -48,6 +48,7 @@ class IcsRun:
     no_ics: Mapping[str, str]  # the cause, for each concept whose directions could not be found
     warnings: Sequence[str]
     notes: Sequence[Note]
+    alike: Sequence[Caveat]  # about concepts that are nearly the same
 
 
 def gradient_passes(engine: Engine, layer: str, examples: int) -> float:
@@ -116,8 +117,8 @@ def score_concepts(
             *about_run(scorer, totals),
             *about_baseline(bank, scorer, totals, baseline),
             *about_concepts(bank, scorer, totals),
-            *about_similarity(bank, scores.similarity),
         ],
+        alike=list(about_similarity(bank, scores.similarity)),
     )
 
 

@@ -154,7 +154,8 @@ def paste(recipients: Recipients, segmenter: Segmenter, pairs: Sequence[Pair]) -
     fall = measure(experiment, pasted, partners, control=other_part)
     assert fall.after is not None
     flip_rate = float(np.mean(experiment.decisions(fall.after.at(partners)) == experiment.target))
-    return Pasting(-fall.value, -fall.high, -fall.low, -fall.mean_control, flip_rate, len(matched))
+    rise, low, high, control = (0 - size for size in (fall.value, fall.high, fall.low, fall.mean_control))  # never -0.0
+    return Pasting(rise, low, high, control, flip_rate, len(matched))
 
 
 def check_all(

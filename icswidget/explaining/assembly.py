@@ -70,7 +70,8 @@ class ClassResults:
         rows = [concept.row for concept in checked]
         no_ics = [self._why_no_ics(row.name, concepts[row.name]) for row in rows]
         summary, local, examples = self._tables(rows)
-        found = [concept for concept in checked if concept.regions]
+        by_name = {concept.row.name: concept for concept in checked}
+        found = [by_name[name] for name in concepts if by_name[name].regions]
         notes = [
             *warn_of_few_held_out(masks, len(rows), experiment.rules),
             *(self.ics.warnings if self.ics else ()),
@@ -81,6 +82,8 @@ class ClassResults:
         ]
         if not all(no_ics) or not any(concept.found for concept in concepts.values()):
             notes += _about_missing_ics(rows, no_ics)
+        if self.ics:
+            notes += self.ics.alike
         return ConceptRecord(
             settings=self._settings(),
             notes=[*notes, *noted()],
