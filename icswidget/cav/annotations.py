@@ -5,35 +5,36 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from icswidget.data.attributes import (
+from icswidget.data.dataset import Dataset
+from icswidget.data.pictures import has_picture_suffix
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.sources.reader import Texts
+from icswidget.data.sources.streams import collect
+from icswidget.data.tables.attributes import (
     Attribute,
     Attributes,
-    Column,
+    CodedColumn,
     NoConceptError,
-    RowName,
     is_blank,
     read_classes,
     read_column,
 )
-from icswidget.data.dataset import Dataset
-from icswidget.data.frames import as_pandas
-from icswidget.data.matching import index_clash, match_rows, names_pictures, require_same_order
-from icswidget.data.pictures import has_picture_suffix
-from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.reading import Texts, as_dataset
-from icswidget.data.spreadsheets import read_csv
-from icswidget.data.streams import collect
+from icswidget.data.tables.matching import RowName, index_clash, match_rows, names_pictures, require_same_order
+from icswidget.data.tables.spreadsheets import as_pandas, read_csv
 from icswidget.models.classes import folder_classes
+from icswidget.models.reading import as_dataset
 from icswidget.support import limits
 from icswidget.support.checks import nearest
 from icswidget.support.progress import muted, warn
 
 _TITLE = "the annotated items"
+_NAMES_SHOWN = 12  # in the repr
 
 
 @dataclass(frozen=True)
@@ -70,30 +71,33 @@ class Annotations(Mapping[str, Annotated]):
     """
 
     def __init__(self, items: Any, table: Any, labels: Any = None) -> None:
-        items, table, labels = as_pandas(items), as_pandas(table), as_pandas(labels)
+        items = as_pandas(items)
+        table = as_pandas(table)
+        labels = as_pandas(labels)
         self._items = _with_text_marked(collect(items, _TITLE) if hasattr(items, "__next__") else items)
         self._from_file = isinstance(table, str | os.PathLike)
         self._table = read_csv(table) if self._from_file else _as_frame(table)
-        self._label_column = self._find(labels) if isinstance(labels, str | int) else None
+        self._label_column: int | None = None
         self._labels: Any = None
-        if labels is not None and self._label_column is None:
-            self._labels = labels.copy() if isinstance(labels, pd.Series) else _listed(labels)
+        if isinstance(labels, str | int):
+            self._label_column = _find_label_column(self._table, labels)
+        elif isinstance(labels, pd.Series):
+            self._labels = labels.copy()
+        elif labels is not None:
+            self._labels = _listed(labels)
+
         with muted():  # the items are read again when the model is known
             dataset = as_dataset(self._items, _TITLE)
-        if (
-            isinstance(labels, pd.Series)
-            and not self._from_file
-            and not (names_pictures(labels.index) and dataset.files())
-        ):
+        if isinstance(labels, pd.Series) and not self._from_file and not _are_by_file(labels, dataset):
             _require_same_rows(self._table.index, labels.index)
         concepts, notes = read_annotations(self, dataset)
-        self._names = list(concepts)
+        self._names = dict.fromkeys(concepts)
         for note in notes:
             warn(note)
 
     def __getitem__(self, name: str) -> Annotated:
         if name not in self._names:
-            raise KeyError(f"The annotations have no concept {name!r}. {nearest(str(name), self._names)}")
+            raise KeyError(f"The annotations have no concept {name!r}. {nearest(str(name), list(self._names))}")
         return Annotated(self, name)
 
     def __iter__(self) -> Iterator[str]:
@@ -103,27 +107,14 @@ class Annotations(Mapping[str, Annotated]):
         return len(self._names)
 
     def __repr__(self) -> str:
-        return f"Annotations of {len(self)} concepts: {', '.join(self._names[:12])}{', …' * (len(self) > 12)}"
-
-    def _find(self, name: str | int) -> int:
-        names = [str(column).strip() for column in self._table.columns]
-        wanted = str(name).strip()
-        alike = [i for i, other in enumerate(names) if other.casefold() == wanted.casefold()]
-        if wanted not in names and len(alike) != 1:
-            raise ValueError(f"labels={name!r} is no column of the annotations. {nearest(str(name), names)}")
-        return names.index(wanted) if wanted in names else alike[0]
-
-
-def _require_same_rows(table: pd.Index, labels: pd.Index) -> None:
-    if (at := index_clash(table, labels)) is not None:
-        raise ValueError(
-            f"The labels have the row {labels.tolist()[at]!r} where the annotations have {table.tolist()[at]!r}. "
-            "Pass labels.loc[table.index], or a list to go by position."
-        )
+        shown = list(self._names)[:_NAMES_SHOWN]
+        if len(self) > _NAMES_SHOWN:
+            shown.append("…")
+        return f"Annotations of {len(self)} concepts: {', '.join(shown)}"
 
 
 def _with_text_marked(items: Any) -> Any:
-    """Strings are paths if the first is a file or is named like a picture. No `preprocess` is at hand to tell."""
+    """Take strings for paths if the first is a file or is named like a picture. No `preprocess` is at hand to tell."""
     if isinstance(items, list | tuple | pd.Series | np.ndarray) and len(items):
         first = next(iter(items))
         if isinstance(first, str) and not has_picture_suffix(first) and not os.path.isfile(os.path.expanduser(first)):
@@ -140,69 +131,115 @@ def _as_frame(table: Any) -> pd.DataFrame:
     return pd.DataFrame(table).copy()
 
 
+def _find_label_column(table: pd.DataFrame, name: str | int) -> int:
+    names = [str(column).strip() for column in table.columns]
+    wanted = str(name).strip()
+    if wanted in names:
+        return names.index(wanted)
+    alike = [position for position, other in enumerate(names) if other.casefold() == wanted.casefold()]
+    if len(alike) != 1:
+        raise ValueError(f"labels={name!r} is no column of the annotations. {nearest(str(name), names)}")
+    return alike[0]
+
+
 def _listed(labels: Any) -> list[Any]:
     values = labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels
     return [label.tolist() if hasattr(label, "tolist") else label for label in values]
 
 
+def _are_by_file(labels: Any, items: Dataset) -> bool:
+    """Tell whether the labels are indexed by the names of the items' files."""
+    return isinstance(labels, pd.Series) and names_pictures(labels.index) and bool(items.files())
+
+
+def _require_same_rows(table: pd.Index, labels: pd.Index) -> None:
+    at = index_clash(table, labels)
+    if at is not None:
+        raise ValueError(
+            f"The labels have the row {labels.tolist()[at]!r} where the annotations have {table.tolist()[at]!r}. "
+            "Pass labels.loc[table.index], or a list to go by position."
+        )
+
+
 def annotated_items(annotations: Annotations, preprocessor: Preprocessor) -> Dataset:
+    """Read the items for a model. Their subfolders are kept only if some are named for its classes."""
     items = as_dataset(annotations._items, _TITLE, preprocessor)
     folders = set(filter(None, items.folders or ()))
     names = list(preprocessor.arguments.class_names) or [str(index) for index in range(len(folders) + 1)]
-    name_classes = set(folder_classes(folders, names).values()) - {None}
-    return items if name_classes else replace(items, folders=None)
+    if any(index is not None for index in folder_classes(folders, names).values()):
+        return items
+    return replace(items, folders=None)
 
 
-class Read(NamedTuple):
+class MatchedAnnotations(NamedTuple):
     concepts: dict[str, Attribute]  # with the table's rows in the order of the items
     notes: list[str]
 
 
-def read_annotations(annotations: Annotations, items: Dataset) -> Read:
-    table, labels = annotations._table, annotations._labels
+def read_annotations(annotations: Annotations, items: Dataset) -> MatchedAnnotations:
+    """Match the table's rows to the items, and read its columns as concepts."""
     if len(items) > limits.CONCEPT_ITEMS:
         raise ValueError(f"There are {len(items):,} annotated items, over the limit of {limits.CONCEPT_ITEMS:,}.")
-    if annotations._from_file and (items.files() or len(table) != len(items)):  # spreadsheets leave empty rows
+    table = annotations._table
+    labels = annotations._labels
+    from_file = annotations._from_file
+    if from_file and (items.files() or len(table) != len(items)):  # spreadsheets leave empty rows
         table = table[[not is_blank(cells) for cells in table.to_numpy()]]
-    by_file = isinstance(labels, pd.Series) and names_pictures(labels.index) and items.files()
-    if labels is not None and not by_file and len(labels) != len(table):
+    if labels is not None and len(labels) != len(table) and not _are_by_file(labels, items):
         raise ValueError(f"There are {len(labels):,} labels for the table's {len(table):,} rows. Give one for each.")
+    index = table.index.tolist()
 
-    def row(position: int) -> str:
-        return f"line {table.index[position]}" if annotations._from_file else f"row {table.index.tolist()[position]!r}"
+    def row_name(position: int) -> str:
+        return f"line {index[position]}" if from_file else f"row {index[position]!r}"
 
-    ordered = not isinstance(annotations._items, str | os.PathLike | set)
-    match = match_rows(items, table, row, ordered)
-    if not annotations._from_file:
+    match = match_rows(items, table, row_name, _has_order(annotations._items))
+    if not from_file:
         require_same_order(items, table, "annotations")
+    classes = _classes_of(annotations, items, table, match.rows)
+
+    rest = [position for position in range(table.shape[1]) if position not in (match.key, annotations._label_column)]
+    columns, notes = _read_columns(table.iloc[match.rows, rest], lambda item: row_name(match.rows[item]), from_file)
+    attributes = Attributes(
+        columns=[column.name for column in columns],
+        codes=np.column_stack([column.codes for column in columns]),
+        labels=read_classes(classes) if classes else None,
+    )
+    concepts = {}
+    for position, column in enumerate(columns):
+        for name, level in column.levels.items():
+            concepts[name] = Attribute(attributes, position, level)
+    return MatchedAnnotations(concepts, [*match.notes, *notes])
+
+
+def _has_order(source: Any) -> bool:
+    """Tell whether the user chose the order of the items, so that rows can be matched to them by position."""
+    return not isinstance(source, str | os.PathLike | set)
+
+
+def _classes_of(annotations: Annotations, items: Dataset, table: pd.DataFrame, rows: list[int]) -> list[Any] | None:
+    """Give each item's label: from the table, from the argument, or else its own."""
+    labels = annotations._labels
     if annotations._label_column is not None:
-        classes = table.iloc[match.rows, annotations._label_column].tolist()
-    elif by_file:
-        classes = labels.iloc[match_rows(items, labels.to_frame()[[]], "label {}".format, ordered).rows].tolist()
+        classes = table.iloc[rows, annotations._label_column].tolist()
+    elif _are_by_file(labels, items):
+        match = match_rows(items, labels.to_frame()[[]], "label {}".format, _has_order(annotations._items))
+        classes = labels.iloc[match.rows].tolist()
     elif labels is not None:
         listed = _listed(labels)
-        classes = [listed[position] for position in match.rows]
+        classes = [listed[row] for row in rows]
     else:
         classes = _own_classes(items)
     if classes and is_blank(classes):
         raise ValueError("All the annotations' labels are blank. Fill them in, or leave out labels=.")
-    rest = [place for place in range(table.shape[1]) if place not in (match.key, annotations._label_column)]
-    columns, notes = _read_columns(table.iloc[match.rows, rest], lambda at: row(match.rows[at]), annotations._from_file)
-    stacked = np.column_stack([column.codes for column in columns])
-    attributes = Attributes([column.name for column in columns], stacked, read_classes(classes) if classes else None)
-    concepts = {
-        name: Attribute(attributes, place, level)
-        for place, column in enumerate(columns)
-        for name, level in column.levels.items()
-    }
-    return Read(concepts, [*match.notes, *notes])
+    return classes
 
 
 def _own_classes(items: Dataset) -> list[Any] | None:
     """Joined datasets may each number their classes in their own way, so names are used where there are any."""
     if not items.labels:
         return list(items.folders) if items.folders else None
-    labels, entries = _listed(items.read_labels()), items.entries or ()
+    labels = _listed(items.read_labels())
+    entries = items.entries or ()
     listings = {entry.listing for entry in entries}
     if len({tuple(listing.classes.items()) for listing in listings}) < 2:
         return labels
@@ -212,36 +249,51 @@ def _own_classes(items: Dataset) -> list[Any] | None:
     ]
 
 
-def _read_columns(table: pd.DataFrame, row: RowName, from_file: bool) -> tuple[list[Column], list[str]]:
-    """Those that can be concepts, and a note on the others. Every column that is unclear is named in one error."""
-    columns, passed_over, problems = list[Column](), list[str](), list[str]()
-    for label, cells in table.items():
-        name = " ".join(str(label).split())
+def _read_columns(table: pd.DataFrame, row_name: RowName, from_file: bool) -> tuple[list[CodedColumn], list[str]]:
+    """Give those that can be concepts, and a note on the others. Every column that is unclear is named in one error."""
+    columns: list[CodedColumn] = []
+    passed_over: list[str] = []
+    problems: list[str] = []
+    for heading, cells in table.items():
+        name = " ".join(str(heading).split())
         if _is_row_number(name, cells):
             continue
         if not name:
             passed_over.append("one column has no name")
             continue
         try:
-            columns += read_column(name, cells, row, from_file)
+            columns += read_column(name, cells, row_name, from_file)
         except NoConceptError as reason:
             passed_over.append(f"{name!r} {reason}")
         except ValueError as error:
             problems.append(str(error))
-    for names in ([column.name for column in columns], [name for column in columns for name in column.levels]):
-        if twice := [name for name, count in Counter(names).items() if count > 1]:
-            problems.append(f"The annotations name {twice[0]!r} twice. Rename or remove one of the two columns.")
+    problems += _repeated_names(columns)
     if problems:
         raise ValueError("\n".join(dict.fromkeys(problems)))
-    reasons = (
-        f"{'; '.join(passed_over)}. To make a concept of one, turn it into yes and no, or give it the dtype category."
-    )
+
+    if not passed_over:
+        if not columns:
+            raise ValueError("The annotations have no column besides file names and labels. Add some.")
+        return columns, []
+    remedy = "To make a concept of one, turn it into yes and no, or give it the dtype category."
+    reasons = f"{'; '.join(passed_over)}. {remedy}"
     if not columns:
-        found = f" that can be a concept: {reasons}" if passed_over else " besides file names and labels. Add some."
-        raise ValueError(f"The annotations have no column{found}")
-    return columns, [f"Some columns of the annotations are passed over: {reasons}"] if passed_over else []
+        raise ValueError(f"The annotations have no column that can be a concept: {reasons}")
+    return columns, [f"Some columns of the annotations are passed over: {reasons}"]
+
+
+def _repeated_names(columns: list[CodedColumn]) -> list[str]:
+    """Give a message on the first name that two columns share, and on the first that two concepts share."""
+    column_names = Counter(column.name for column in columns)
+    concept_names = Counter(chain.from_iterable(column.levels for column in columns))
+    problems = []
+    for counts in (column_names, concept_names):
+        if twice := [name for name, count in counts.items() if count > 1]:
+            problems.append(f"The annotations name {twice[0]!r} twice. Rename or remove one of the two columns.")
+    return problems
 
 
 def _is_row_number(name: str, column: pd.Series) -> bool:
-    """Whether this is the index that pandas writes as a column with no name."""
-    return bool(re.fullmatch(r"(Unnamed: \d+)?", name)) and column.is_unique and all(str(v).isdigit() for v in column)
+    """Tell whether this is the index that pandas writes as a column with no name."""
+    is_unnamed = bool(re.fullmatch(r"(Unnamed: \d+)?", name))
+    return is_unnamed and column.is_unique and all(str(cell).isdigit() for cell in column)

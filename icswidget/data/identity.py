@@ -12,12 +12,12 @@ import torch
 import xxhash
 from PIL import Image
 
-_USUAL = (torch.float32, torch.int64)
-_SKETCH = 251  # values
+_USUAL_TYPES = (torch.float32, torch.int64)
+_SKETCH = 251  # values; a prime, so that the rows of a picture do not line up with it
 
 
 def digest(item: Any) -> bytes:
-    """Equal only for equal content. That of a sample is saved in files, so it must not change between releases."""
+    """Hash an item's content. The hash of a sample is saved in files, so it must not change between releases."""
     state = xxhash.xxh3_128()
     if isinstance(item, Mapping):
         for key in sorted(item, key=str):
@@ -43,14 +43,14 @@ def digest(item: Any) -> bytes:
 
 
 def sketch(sample: Mapping[str, torch.Tensor]) -> torch.Tensor | None:
-    """A few numbers that are about as far apart for two samples as they are. Token ids have no such distance."""
+    """Give a few numbers that are about as far apart for two samples as they are. Token ids have no such distance."""
     if "input_ids" in sample or not any(values.is_floating_point() for values in sample.values()):
         return None
     return torch.cat([_sketch(values) for values in sample.values()])
 
 
 def is_raw_sketch(values: Any) -> bool:
-    """Whether one of the sample's inputs was small enough to be kept as it is."""
+    """Tell whether one of the sample's inputs was small enough to be kept as it is."""
     return len(values) % _SKETCH != 0
 
 
@@ -59,7 +59,8 @@ def _sketch(values: torch.Tensor) -> torch.Tensor:
     if len(flat) <= _SKETCH:
         return flat.clone()
     # In NumPy, which wakes no threads for so little work.
-    signed, whole = flat.numpy() * _signs(len(flat)), len(flat) // _SKETCH * _SKETCH
+    signed = flat.numpy() * _signs(len(flat))
+    whole = len(flat) // _SKETCH * _SKETCH
     sums = signed[:whole].reshape(-1, _SKETCH).sum(0)
     sums[: len(flat) - whole] += signed[whole:]
     return torch.from_numpy(sums)
@@ -71,7 +72,8 @@ def _signs(count: int) -> np.ndarray:
 
 
 def tensor_bytes(tensor: torch.Tensor) -> Any:
-    if tensor.dtype in _USUAL and tensor.is_cpu and tensor.layout == torch.strided and tensor.is_contiguous():
+    """Give a buffer with the values of any kind of tensor."""
+    if tensor.dtype in _USUAL_TYPES and tensor.is_cpu and tensor.layout == torch.strided and tensor.is_contiguous():
         return tensor.numpy(force=True)  # at a fraction of the cost
     dense = tensor.detach().dequantize() if tensor.is_quantized else tensor.detach().to_dense()
     return dense.cpu().resolve_conj().contiguous().as_strided([dense.numel()], [1]).view(torch.uint8).numpy()

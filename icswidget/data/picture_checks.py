@@ -1,5 +1,7 @@
-"""Looking over a source's picture files before the model runs: which cannot be used, and which are read otherwise
-than torchvision's `ImageFolder` reads them."""
+"""Looking over a source's picture files before the model runs.
+
+It finds those that cannot be used, and those that are read otherwise than torchvision's `ImageFolder` reads them.
+"""
 
 import warnings
 from collections import defaultdict
@@ -8,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from icswidget.data import depth, pictures
+from icswidget.data import pictures
 from icswidget.data.pictures import PictureBytes
 from icswidget.support.limits import TooLargeError
 from icswidget.support.progress import checkpoint, muted, noting
@@ -26,7 +28,7 @@ class MissingFilesError(BadFilesError, FileNotFoundError):
 
 
 class BadFiles(AbstractContextManager["BadFiles"]):
-    """For reading several sources. The bad files of all are refused together, at the end."""
+    """Gathers the bad files of several sources, and refuses them together at the end."""
 
     def __init__(self) -> None:
         self._errors: list[Exception] = []
@@ -47,27 +49,29 @@ def check_pictures(
     files: Sequence[Path | PictureBytes], names: Sequence[str], title: str, as_stored: bool
 ) -> list[str]:
     """Refuse all the bad files at once, and return notes on the others. Scans are read `as_stored`."""
-    errors, remarks = list[Exception](), defaultdict[str, list[str]](list)
+    errors: list[Exception] = []
+    names_by_remark: dict[str, list[str]] = defaultdict(list)
     for file, name in zip(files, names, strict=True):
         checkpoint()
         try:
-            found = (
-                _check_file(file, pictures.stamp(file), as_stored) if isinstance(file, Path) else _check(file, False)
-            )
+            if isinstance(file, Path):
+                remarks = _check_file(file, pictures.stamp(file), as_stored)
+            else:
+                remarks = _check(file, as_stored=False)
         except OSError as error:
             errors.append(FileNotFoundError(f"There is no file {str(file)!r} ({error.strerror}). Check the path."))
         except ValueError as error:
             errors.append(error)
         else:
-            for remark in found:
-                remarks[remark].append(repr(name))
+            for remark in remarks:
+                names_by_remark[remark].append(repr(name))
     if errors:
         raise all_at_once(errors, f"files of {title} cannot be used")
-    return [f"{remark} In {title}, that is {first_few(found)}." for remark, found in remarks.items()]
+    return [f"{remark} In {title}, that is {first_few(named)}." for remark, named in names_by_remark.items()]
 
 
 def all_at_once(errors: Sequence[Exception], what: str) -> Exception:
-    """One error that holds the messages of all."""
+    """Make one error that holds the messages of all."""
     lines = [str(error) for error in errors[:_NAMED]]
     if len(errors) > _NAMED:
         lines.append(f"There are {len(errors) - _NAMED:,} more.")
@@ -84,7 +88,7 @@ def _check_file(file: Path, _stamp: tuple[int, ...], as_stored: bool) -> tuple[s
 
 
 def _check(file: Path | PictureBytes, as_stored: bool) -> tuple[str, ...]:
-    """An ordinary picture costs a fraction of reading it."""
+    """Give the remarks on one file. For an ordinary picture this costs a fraction of reading it."""
     with warnings.catch_warnings(action="ignore"), muted(), noting() as remarks:
         with pictures.opened(file) as picture:
             is_png = picture.format == "PNG"
@@ -92,7 +96,7 @@ def _check(file: Path | PictureBytes, as_stored: bool) -> tuple[str, ...]:
                 picture.verify()
         with pictures.opened(file) as picture:
             pictures.require_one_page(picture)
-            if not as_stored and (depth.is_deep(picture) or picture.has_transparency_data):
+            if not as_stored and (pictures.is_deep(picture) or picture.has_transparency_data):
                 pictures.to_rgb(picture)
             else:
                 pictures.remark_on_header(picture)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def ahead(load: Callable[[range], T], parts: Sequence[range], threaded: bool) -> Iterator[T]:
-    """`load` of each part; when threaded, the next is decoded while the caller works on this one."""
+    """Yield `load` of each part. When threaded, the next is decoded while the caller works on this one."""
     if not threaded or len(parts) < 2:
         yield from map(load, parts)
         return
@@ -31,14 +31,15 @@ def ahead(load: Callable[[range], T], parts: Sequence[range], threaded: bool) ->
     with ThreadPoolExecutor(1, initializer=_work_alone, initargs=(_openmp(),)) as pool:
         coming = pool.submit(context.run, load_there, parts[0])
         for part in parts[1:]:
-            ready, coming = coming.result(), pool.submit(context.run, load_there, part)
+            ready = coming.result()
+            coming = pool.submit(context.run, load_there, part)
             yield ready
         yield coming.result()
 
 
 @cache
 def _openmp() -> Any:
-    """The runtimes in which a limit holds for the calling thread only. In Microsoft's it is for the whole process."""
+    """Select the runtimes in which a limit holds for the calling thread only. In Microsoft's it is for the process."""
     return ThreadpoolController().select(prefix=["libgomp", "libiomp", "libomp"])
 
 

@@ -1,4 +1,4 @@
-"""What a dataset says of its items' files and classes, seen through whatever wraps it.
+"""What a torch dataset says of its items' files and classes, seen through whatever wraps it.
 
 torch's own wrappers state which item they read. For any other wrapper that is a guess, which the labels must bear out.
 """
@@ -7,7 +7,7 @@ import numbers
 import os
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,7 @@ from icswidget.data.pictures import has_picture_suffix
 _NUMBERINGS = ("class_to_idx", "class2idx", "label2id", "label_to_idx", "label2idx", "id2label", "idx_to_class")
 _LISTS = ("classes", "class_names", "CLASSES", "label_names")
 _DEEPEST = 12  # wrappers around wrappers
+_MOST_WRAPPED = 64  # a longer list holds items, and not datasets
 Positions = Sequence[int | None]  # in a dataset; None for an item whose position there is not known
 
 
@@ -63,76 +64,125 @@ class Entry(NamedTuple):
         if self.position is None or self.listing.numbers is None:
             return None
         number = self.listing.numbers[self.position]
-        number = number.item() if getattr(number, "ndim", None) == 0 else number
+        if getattr(number, "ndim", None) == 0:
+            number = number.item()
         return int(number) if isinstance(number, numbers.Integral) else None
 
 
 def entries_of(dataset: Any, positions: Positions) -> list[Entry]:
-    listings: dict[int, Listing] = {}  # a dataset that is wrapped twice is still one dataset
-
-    def listing_of(leaf: Any) -> Listing:
-        if id(leaf) not in listings:
-            listings[id(leaf)] = _listing(leaf)
-        return listings[id(leaf)]
-
-    return _entries(dataset, positions, listing_of, 0)
+    """Follow the items at these positions through the wrappers, to the datasets that hold them."""
+    return _Unwrapper().entries(dataset, positions, depth=0)
 
 
-def _entries(dataset: Any, positions: Positions, listing_of: Callable[[Any], Listing], depth: int) -> list[Entry]:
-    def inside(inner: Any, at: Positions) -> list[Entry]:
-        return _entries(inner, at, listing_of, depth + 1)
+def borne_out(entries: Sequence[Entry], labels: Sequence[Any]) -> list[Entry]:
+    """Keep the guessed positions only if items of one class there all have one label here."""
+    label_of_class: dict[tuple[Listing, int], str] = {}
+    relabelled = False
+    for entry, label in zip(entries, labels, strict=True):
+        if not entry.guessed or entry.number is None:
+            continue
+        values = np.ravel(label).tolist()
+        if label_of_class.setdefault((entry.listing, entry.number), repr(values)) != repr(values):
+            return [other._replace(position=None) if other.guessed else other for other in entries]
+        if values != [entry.number]:
+            relabelled = True
+    return [entry._replace(relabelled=entry.guessed and relabelled) for entry in entries]
 
-    if isinstance(dataset, DataLoader):
-        return inside(dataset.dataset, [None] * len(positions))
-    if isinstance(dataset, Subset):
-        return inside(dataset.dataset, _chosen(dataset.indices, positions))
-    if isinstance(dataset, ConcatDataset):
-        return _concatenated(dataset, positions, inside)
-    own = listing_of(dataset)
-    for inner in wrapped_by(dataset) if depth < _DEEPEST else ():
-        found = inside(inner, _likely_positions(dataset, inner, positions))
-        theirs = found[0].listing
-        adds_nothing = own.numbers is None and own.files is None and own.classes in ({}, theirs.classes)
-        if (theirs.classes and (adds_nothing or not own.classes)) or (theirs.files is not None and adds_nothing):
-            return [entry._replace(guessed=True) for entry in found]
-    return [Entry(own, position) for position in positions]
+
+def first_repeat(entries: Sequence[Entry]) -> tuple[int, int] | None:
+    """If an item of a dataset comes more than once, give the place of its first repeat, and how many items differ."""
+    met: set[tuple[Listing, int]] = set()
+    repeats = []
+    for place, entry in enumerate(entries):
+        if entry.position is None:
+            continue
+        if (entry.listing, entry.position) in met:
+            repeats.append(place)
+        met.add((entry.listing, entry.position))
+    return (repeats[0], len(entries) - len(repeats)) if repeats else None
+
+
+def has_own_transform(dataset: Any, preprocess: Any, depth: int = 0) -> bool:
+    """Tell whether the dataset, or one that it wraps, prepares its items itself."""
+    attributes = _attributes(dataset)
+    for name, value in attributes.items():
+        for_inputs = "target" not in name and "label" not in name
+        if value is preprocess or (callable(value) and for_inputs and ("transform" in name or "process" in name)):
+            return True
+    if attributes.get("_format_type") == "custom":  # Hugging Face's `with_transform`
+        return True
+    return depth < _DEEPEST and any(has_own_transform(inner, preprocess, depth + 1) for inner in _wrapped_by(dataset))
+
+
+# Seeing through wrappers.
+
+
+class _Unwrapper:
+    def __init__(self) -> None:
+        self._listings: dict[int, Listing] = {}  # by id, since a dataset that is wrapped twice is still one dataset
+
+    def entries(self, dataset: Any, positions: Positions, depth: int) -> list[Entry]:
+        if isinstance(dataset, DataLoader):
+            return self.entries(dataset.dataset, [None] * len(positions), depth + 1)
+        if isinstance(dataset, Subset):
+            return self.entries(dataset.dataset, _chosen(dataset.indices, positions), depth + 1)
+        if isinstance(dataset, ConcatDataset):
+            return self._concatenated(dataset, positions, depth)
+        if id(dataset) not in self._listings:
+            self._listings[id(dataset)] = _listing(dataset)
+        listing = self._listings[id(dataset)]
+        if depth < _DEEPEST:
+            for inner in _wrapped_by(dataset):
+                entries = self.entries(inner, _likely_positions(dataset, inner, positions), depth + 1)
+                if _says_more(entries[0].listing, listing):
+                    return [entry._replace(guessed=True) for entry in entries]
+        return [Entry(listing, position) for position in positions]
+
+    def _concatenated(self, dataset: ConcatDataset[Any], positions: Positions, depth: int) -> list[Entry]:
+        starts = [0, *dataset.cumulative_sizes]
+        by_part: dict[int, dict[int, int | None]] = defaultdict(dict)  # each item's position within its part
+        for place, position in enumerate(positions):
+            if position is None:
+                by_part[0][place] = None
+            else:
+                position %= len(dataset)
+                part = bisect_right(starts, position) - 1
+                by_part[part][place] = position - starts[part]
+        by_place: dict[int, Entry] = {}
+        for part, within in by_part.items():
+            entries = self.entries(dataset.datasets[part], list(within.values()), depth + 1)
+            for place, entry in zip(within, entries, strict=True):
+                # An item whose position is not known may come from any of the parts.
+                by_place[place] = entry._replace(guessed=True) if positions[place] is None else entry
+        return [by_place[place] for place in range(len(positions))]
+
+
+def _says_more(inner: Listing, outer: Listing) -> bool:
+    """Tell whether a wrapped dataset says more of the items than its wrapper does."""
+    adds_nothing = outer.numbers is None and outer.files is None and outer.classes in ({}, inner.classes)
+    if adds_nothing:
+        return bool(inner.classes) or inner.files is not None
+    return bool(inner.classes) and not outer.classes
+
+
+def _wrapped_by(dataset: Any) -> Iterator[Any]:
+    """Yield the datasets among its attributes, and readers such as timm's."""
+    for value in _attributes(dataset).values():
+        candidates = value if isinstance(value, list | tuple) and len(value) <= _MOST_WRAPPED else [value]
+        for inner in candidates:
+            could_be_reader = hasattr(type(inner), "__len__") and not isinstance(inner, pd.DataFrame | pd.Series)
+            if isinstance(inner, TorchDataset | DataLoader) or (could_be_reader and _classes(inner)):
+                yield inner
 
 
 def _chosen(indices: Any, positions: Positions) -> Positions:
     return [None if position is None else int(indices[position]) for position in positions]
 
 
-def _concatenated(
-    dataset: ConcatDataset[Any], positions: Positions, inside: Callable[[Any, Positions], list[Entry]]
-) -> list[Entry]:
-    starts = [0, *dataset.cumulative_sizes]
-    by_part: dict[int, dict[int, int | None]] = defaultdict(dict)
-    for place, position in enumerate(positions):
-        if position is None:
-            by_part[0][place] = None
-        else:
-            position %= len(dataset)
-            part = bisect_right(starts, position) - 1
-            by_part[part][place] = position - starts[part]
-    found: dict[int, Entry] = {}
-    for part, wanted in by_part.items():
-        found.update(zip(wanted, inside(dataset.datasets[part], list(wanted.values())), strict=True))
-    # An item whose position is not known may come from any of the parts.
-    return [found[place]._replace(guessed=True) if at is None else found[place] for place, at in enumerate(positions)]
-
-
-def wrapped_by(dataset: Any) -> Iterator[Any]:
-    """The datasets among its attributes, and readers such as timm's."""
-    for value in getattr(dataset, "__dict__", {}).values():
-        for inner in value if isinstance(value, list | tuple) and len(value) <= 64 else [value]:
-            lists_classes = hasattr(type(inner), "__len__") and not isinstance(inner, pd.DataFrame | pd.Series)
-            if isinstance(inner, TorchDataset | DataLoader) or (lists_classes and _classes(inner)):
-                yield inner
-
-
 def _likely_positions(wrapper: Any, inner: Any, positions: Positions) -> Positions:
-    """By a list of positions that the wrapper holds, or else unchanged if it is as long as what it wraps."""
-    length, inner_length = _length(wrapper), _length(inner)
+    """Go by a list of positions that the wrapper holds. With none, keep them if it is as long as what it wraps."""
+    length = _length(wrapper)
+    inner_length = _length(inner)
     if length and inner_length:
         for value in vars(wrapper).values():
             if _length(value) == length and _holds_positions(value, inner_length):
@@ -151,20 +201,28 @@ def _holds_positions(value: Any, length: int) -> bool:
     return 0 <= values.min() <= values.max() < length and len(np.unique(values)) == len(values)
 
 
+def _attributes(dataset: Any) -> Mapping[str, Any]:
+    return getattr(dataset, "__dict__", {})
+
+
 def _length(value: Any) -> int:
     with suppress(TypeError, NotImplementedError):
         return len(value) if isinstance(value, Sized) else 0
     return 0
 
 
+# What one dataset says of itself.
+
+
 def _listing(dataset: Any) -> Listing:
-    classes, files = _classes(dataset), _files(dataset)
-    transforms_labels = getattr(dataset, "target_transform", None) is not None
-    return Listing(classes, files, _numbers(dataset, classes, files) if classes else None, transforms_labels)
+    classes = _classes(dataset)
+    files = _files(dataset)
+    class_numbers = _class_numbers(dataset, classes, files) if classes else None
+    return Listing(classes, files, class_numbers, getattr(dataset, "target_transform", None) is not None)
 
 
 def _label_feature(dataset: Any) -> str | None:
-    """The column of a Hugging Face dataset that is a `ClassLabel`, and the items' label."""
+    """Name the column of a Hugging Face dataset that is a `ClassLabel`, and the items' label."""
     features = getattr(dataset, "features", None)
     if not isinstance(features, Mapping):
         return None
@@ -177,38 +235,55 @@ def _label_feature(dataset: Any) -> str | None:
 def _classes(dataset: Any) -> dict[int, str]:
     if key := _label_feature(dataset):
         return dict(enumerate(map(str, dataset.features[key].names)))
-    numberings = [getattr(dataset, name, None) for name in _NUMBERINGS]
-    for numbering in (found for found in numberings if isinstance(found, Mapping) and found):
-        by_name = isinstance(next(iter(numbering.values())), numbers.Integral)
-        pairs = [(value, key) if by_name else (key, value) for key, value in numbering.items()]
-        classes = {int(number): str(name) for number, name in pairs if isinstance(number, numbers.Integral)}
-        if len(classes) == len(pairs):
+    for attribute in _NUMBERINGS:
+        if classes := _from_numbering(getattr(dataset, attribute, None)):
             return classes
-    encoders = [value for value in getattr(dataset, "__dict__", {}).values() if type(value).__name__ == "LabelEncoder"]
-    lists = [getattr(dataset, name, None) for name in _LISTS] + [getattr(found, "classes_", None) for found in encoders]
-    listed = next((found for found in lists if isinstance(found, list | tuple | np.ndarray | pd.Index)), ())
+    lists = [getattr(dataset, attribute, None) for attribute in _LISTS]
+    for value in _attributes(dataset).values():
+        if type(value).__name__ == "LabelEncoder":
+            lists.append(getattr(value, "classes_", None))
+    listed = next((names for names in lists if isinstance(names, list | tuple | np.ndarray | pd.Index)), ())
     names = [", ".join(name) if isinstance(name, tuple) else str(name) for name in listed]
     return dict(enumerate(names)) if len(set(names)) > len(names) / 2 else {}  # and not a name for each item
 
 
+def _from_numbering(numbering: Any) -> dict[int, str]:
+    if not isinstance(numbering, Mapping) or not numbering:
+        return {}
+    pairs = list(numbering.items())
+    if isinstance(pairs[0][1], numbers.Integral):
+        pairs = [(number, name) for name, number in pairs]
+    classes = {int(number): str(name) for number, name in pairs if isinstance(number, numbers.Integral)}
+    return classes if len(classes) == len(pairs) else {}
+
+
 def _files(dataset: Any) -> Sequence[Any] | None:
-    """A list or a column with each item's file, alone or before its label. `ImageFolder` calls it `samples`."""
-    length, attributes = _length(dataset), dict(getattr(dataset, "__dict__", {}))
-    for value in (attributes.pop("samples", None), *attributes.values()):
+    """Find a list or a column with each item's file, alone or before its label. `ImageFolder` calls it `samples`."""
+    length = _length(dataset)
+    if not length:
+        return None
+    attributes = dict(_attributes(dataset))
+    samples = attributes.pop("samples", None)
+    for value in (samples, *attributes.values()):
         columns = [column for _, column in value.items()] if isinstance(value, pd.DataFrame) else [value]
         for column in columns:
-            if not isinstance(column, list | tuple | np.ndarray | pd.Series) or _length(column) != length or not length:
-                continue
-            first = next(iter(column))
-            first = first[0] if isinstance(first, tuple | list) and first else first
-            is_path = isinstance(first, str | os.PathLike)
-            if is_path and (has_picture_suffix(str(first)) or os.path.isfile(first)):
-                return column.tolist() if isinstance(column, pd.Series) else column  # type: ignore[return-value]
+            if _lists_files(column, length):
+                return column.tolist() if isinstance(column, pd.Series) else column
     return None
 
 
-def _numbers(dataset: Any, classes: Mapping[int, str], files: Sequence[Any] | None) -> Sequence[Any] | None:
-    if (key := _label_feature(dataset)) and hasattr(dataset, "with_format") and _length(dataset):
+def _lists_files(column: Any, length: int) -> bool:
+    if not isinstance(column, list | tuple | np.ndarray | pd.Series) or _length(column) != length:
+        return False
+    first = next(iter(column))
+    if isinstance(first, tuple | list) and first:
+        first = first[0]
+    return isinstance(first, str | os.PathLike) and (has_picture_suffix(str(first)) or os.path.isfile(first))
+
+
+def _class_numbers(dataset: Any, classes: Mapping[int, str], files: Sequence[Any] | None) -> Sequence[Any] | None:
+    key = _label_feature(dataset)
+    if key and hasattr(dataset, "with_format") and _length(dataset):
         return list(dataset.with_format(None)[key])
     if files is not None and isinstance(files[0], tuple | list) and len(files[0]) == 2:
         # People renumber `samples` in place and leave `classes` as it was, so the file's folder is believed first.
@@ -216,39 +291,3 @@ def _numbers(dataset: Any, classes: Mapping[int, str], files: Sequence[Any] | No
         return [by_name.get(os.path.basename(os.path.dirname(file)), number) for file, number in files]
     targets = getattr(dataset, "targets", None)
     return list(targets) if targets is not None and _length(targets) == _length(dataset) > 0 else None
-
-
-def has_own_transform(dataset: Any, preprocess: Any, depth: int = 0) -> bool:
-    """Whether the dataset, or one that it wraps, prepares its items itself."""
-    attributes = getattr(dataset, "__dict__", {})
-    for name, value in attributes.items():
-        for_inputs = "target" not in name and "label" not in name
-        if value is preprocess or (callable(value) and for_inputs and ("transform" in name or "process" in name)):
-            return True
-    if attributes.get("_format_type") == "custom":  # Hugging Face's `with_transform`
-        return True
-    return depth < _DEEPEST and any(has_own_transform(inner, preprocess, depth + 1) for inner in wrapped_by(dataset))
-
-
-def borne_out(entries: Sequence[Entry], label_of: Callable[[int], Any]) -> list[Entry]:
-    """Guessed positions stand only if items of one class there all have one label here."""
-    seen: dict[tuple[Listing, int], str] = {}
-    relabelled = False
-    for place, entry in enumerate(entries):
-        if entry.guessed and entry.number is not None:
-            label = np.ravel(label_of(place)).tolist()
-            if seen.setdefault((entry.listing, entry.number), repr(label)) != repr(label):
-                return [other._replace(position=None) if other.guessed else other for other in entries]
-            relabelled |= label != [entry.number]
-    return [entry._replace(relabelled=entry.guessed and relabelled) for entry in entries]
-
-
-def first_repeat(entries: Sequence[Entry]) -> tuple[int, int] | None:
-    """If an item of a dataset comes more than once: the place of its first repeat, and how many items differ."""
-    places: dict[Any, int] = {}
-    repeats = []
-    for place, entry in enumerate(entries):
-        key = place if entry.position is None else (entry.listing, entry.position)
-        if places.setdefault(key, place) != place:
-            repeats.append(place)
-    return (repeats[0], len(places)) if repeats else None

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from icswidget.datasets.training import train
+from icswidget.datasets.training import TRAINING_SEED_OFFSET, train
 from icswidget.support.checks import choice, integer
 
 
@@ -51,8 +51,10 @@ def bars(n: int, *, size: int = 100, seed: int = 0, orientation: int | None = No
         >>> ics.datasets.bars(8, colour=1).images.shape
         torch.Size([8, 3, 100, 100])
     """
-    n, size = integer("n", n, 1), integer("size", size, 10)
-    rng, width = np.random.default_rng(seed), size // 10
+    n = integer("n", n, 1)
+    size = integer("size", size, 10)
+    rng = np.random.default_rng(seed)
+    width = size // 10
     vertical, red = rng.integers(0, 2, (2, n))
     if orientation is not None:
         vertical[:] = integer("orientation", orientation, 0, 1)
@@ -62,8 +64,12 @@ def bars(n: int, *, size: int = 100, seed: int = 0, orientation: int | None = No
     images = rng.standard_normal((n, 3, size, size), dtype=np.float32)
     images *= 0.05
     for image, start, upright, channel in zip(images, starts, vertical, 1 - red, strict=True):
-        (image[channel].T if upright else image[channel])[start : start + width] += 1
-    return Bars(torch.from_numpy(images.clip(0, 1, out=images)), torch.from_numpy(vertical), torch.from_numpy(red))
+        if upright:
+            image[channel, :, start : start + width] += 1
+        else:
+            image[channel, start : start + width] += 1
+    images.clip(0, 1, out=images)
+    return Bars(torch.from_numpy(images), torch.from_numpy(vertical), torch.from_numpy(red))
 
 
 def bars_model(predicts: str, *, size: int = 100, seed: int = 0) -> nn.Module:
@@ -83,7 +89,7 @@ def bars_model(predicts: str, *, size: int = 100, seed: int = 0) -> nn.Module:
         >>> ics.intervene(model, ics.datasets.bars(20, size=10, colour=1).images, {"colour": ics.edits.Greyscale()})
     """
     choice("predicts", predicts, ("orientation", "colour"))
-    data = bars(2000, size=size, seed=seed + 1_000_003)
+    data = bars(2000, size=size, seed=seed + TRAINING_SEED_OFFSET)
 
     def build() -> nn.Module:
         layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
@@ -95,4 +101,4 @@ def bars_model(predicts: str, *, size: int = 100, seed: int = 0) -> nn.Module:
             }
         return nn.Sequential(OrderedDict(layers, classifier=nn.Linear(32, 2)))
 
-    return train(build, data.images, getattr(data, predicts), 8, 2e-3, seed)
+    return train(build, data.images, getattr(data, predicts), epochs=8, rate=2e-3, seed=seed)

@@ -1,6 +1,7 @@
 """The quick start's pictures: crops of scikit-image's cat (Stefan van der Walt, CC0) and other free photographs."""
 
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import numpy as np
 from PIL import Image
@@ -12,6 +13,7 @@ _PARTS = {
     "fur": ([(245, 45), (60, 190), (105, 245), (50, 70), (385, 215)], (55, 80)),
 }
 _OTHERS = ("coffee", "rocket", "hubble_deep_field", "coins", "immunohistochemistry", "retina", "clock", "cell")
+_JITTER = 6  # pixels: the standard deviation of a crop's centre
 
 
 @dataclass(frozen=True)
@@ -64,20 +66,23 @@ def cat(*, seed: int = 0) -> Cat:
 
     def crop(picture: Image.Image, side: float, centre: tuple[int, int] | None = None) -> Image.Image:
         room = np.array(picture.size) - side
-        corner = rng.uniform(0, room) if centre is None else np.clip(centre + rng.normal(0, 6, 2) - side / 2, 0, room)
+        if centre is None:
+            corner = rng.uniform(0, room)
+        else:
+            corner = np.clip(centre + rng.normal(0, _JITTER, 2) - side / 2, 0, room)
         part = picture.crop((*corner.astype(int), *(corner + side).astype(int)))
         return part.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if rng.random() < 0.5 else part
 
     picture = read("chelsea")
-    concepts = {
-        name: [crop(picture, rng.uniform(*sides), centres[i % len(centres)]) for i in range(20)]
-        for name, (centres, sides) in _PARTS.items()
-    }
+    concepts = {}
+    for name, (centres, sides) in _PARTS.items():
+        concepts[name] = [crop(picture, rng.uniform(*sides), centre) for centre in islice(cycle(centres), 20)]
     for name in ("brick", "grass"):
         texture = read(name)
         concepts[name] = [crop(texture, rng.uniform(120, 260)) for _ in range(20)]
-    negatives = [
-        crop(other, rng.uniform(0.25, 0.8) * min(other.size)) for other in map(read, _OTHERS) for _ in range(7)
-    ]
-    examples = [picture, *(crop(picture, rng.uniform(215, 295)) for _ in range(7))]
-    return Cat(picture, examples, concepts, negatives, [crop(picture, rng.uniform(170, 295)) for _ in range(24)])
+    negatives = []
+    for other in map(read, _OTHERS):
+        negatives += [crop(other, rng.uniform(0.25, 0.8) * min(other.size)) for _ in range(7)]
+    wide_crops = [crop(picture, rng.uniform(215, 295)) for _ in range(7)]
+    views = [crop(picture, rng.uniform(170, 295)) for _ in range(24)]
+    return Cat(picture, [picture, *wide_crops], concepts, negatives, views)

@@ -75,22 +75,35 @@ def planted(n: int, *, seed: int = 0, tied: Mapping[str, float] | None = None, w
     if without is not None:
         has[choice("without", without, ATTRIBUTES)] = False
     images = 0.08 * rng.standard_normal((n, _SIDE, _SIDE, 3), dtype=np.float32)
-    images += rng.uniform(0.4, 0.5, (n, 1, 1, 1)) + rng.uniform(0, 0.2, (n, 1, 1, 1)) * _shapes(labels, rng)[..., None]
+    background = rng.uniform(0.4, 0.5, (n, 1, 1, 1))
+    contrast = rng.uniform(0, 0.2, (n, 1, 1, 1))
+    images += background + contrast * _shapes(labels, rng)[..., None]
+    _plant(images, has)
+    return Planted((255 * images.clip(0, 1)).round().astype(np.uint8), labels, has.astype(int))
+
+
+def _shapes(labels: Array, rng: np.random.Generator) -> Array:
+    """Make a mask (n, side, side) of each label's shape, somewhere near the middle."""
+    centres = rng.integers(10, 15, (2, len(labels), 1, 1))
+    down, across = np.abs(np.mgrid[:_SIDE, :_SIDE][:, None] - centres)
+    further = np.maximum(down, across)
+    square = further <= 3
+    cross = (further <= 5) & (np.minimum(down, across) <= 1)
+    ring = np.abs(np.hypot(down, across) - 4.5) <= 1
+    return np.choose(labels[:, None, None], [square, cross, ring])
+
+
+def _plant(images: Array, has: pd.DataFrame) -> None:
+    """Draw each attribute into the pictures that have it."""
     stamp, dot, frame, tint, stripes, haze = has.to_numpy().T
+    border = np.ones((_SIDE, _SIDE), bool)
+    border[1:-1, 1:-1] = False
     images[tint] += (0.06, 0, -0.06)
     images[stripes, ::2] += 0.07
     images[haze] += 0.15 * (1 - images[haze])
     images[stamp, 2:6, 2:6] = (0.9, 0.1, 0.1)
     images[dot, -5:-3, -5:-3] = (0.1, 0.2, 0.9)
-    images[frame[:, None, None] & np.pad(np.zeros((_SIDE - 2,) * 2, bool), 1, constant_values=True)] = 0.2
-    return Planted((255 * images.clip(0, 1)).round().astype(np.uint8), labels, has.astype(int))
-
-
-def _shapes(labels: Array, rng: np.random.Generator) -> Array:
-    """A mask (n, side, side) of each label's shape, somewhere near the middle."""
-    down, across = np.abs(np.mgrid[:_SIDE, :_SIDE][:, None] - rng.integers(10, 15, (2, len(labels), 1, 1)))
-    far, near, radius = np.maximum(down, across), np.minimum(down, across), np.hypot(down, across)
-    return np.choose(labels[:, None, None], [far <= 3, (far <= 5) & (near <= 1), np.abs(radius - 4.5) <= 1])
+    images[frame[:, None, None] & border] = 0.2
 
 
 def planted_model(data: Planted, *, epochs: int = 4, seed: int = 0) -> nn.Module:
@@ -121,4 +134,4 @@ def planted_model(data: Planted, *, epochs: int = 4, seed: int = 0) -> nn.Module
         return nn.Sequential(OrderedDict(layers | head))
 
     inputs = torch.from_numpy(data.images).permute(0, 3, 1, 2) / 255
-    return train(build, inputs, torch.from_numpy(data.labels), integer("epochs", epochs, 1), 1e-2, seed)
+    return train(build, inputs, torch.from_numpy(data.labels), integer("epochs", epochs, 1), rate=1e-2, seed=seed)

@@ -13,11 +13,14 @@ import torch
 from PIL import Image
 from torch import nn
 
-from icswidget.datasets.training import train
+from icswidget.datasets.training import TRAINING_SEED_OFFSET, train
 from icswidget.support.checks import choice, integer
 from icswidget.support.statistics import Array
 
-_SIDE, _OBJECT = 48, 16
+_SIDE = 48  # pixels, of a picture
+_OBJECT = 16  # and of the digit in it
+_PHOTOGRAPH_HEIGHT = 160  # to which the photographs are shrunk before they are cropped
+_INK = (255, 240, 40)
 _PHOTOGRAPHS = {
     "brick": "brick",
     "grass": "grass",
@@ -56,11 +59,16 @@ class Scenes:
 
 @cache
 def _materials() -> tuple[list[Array], Any]:
+    """Load the shrunken photographs, and the digits."""
     from skimage import data
     from sklearn.datasets import load_digits
 
-    photographs = [Image.fromarray(getattr(data, name)()).convert("RGB") for name in _PHOTOGRAPHS.values()]
-    return [np.asarray(p.resize((p.width * 160 // p.height, 160))) for p in photographs], load_digits()
+    photographs = []
+    for name in _PHOTOGRAPHS.values():
+        photograph = Image.fromarray(getattr(data, name)()).convert("RGB")
+        width = photograph.width * _PHOTOGRAPH_HEIGHT // photograph.height
+        photographs.append(np.asarray(photograph.resize((width, _PHOTOGRAPH_HEIGHT))))
+    return photographs, load_digits()
 
 
 def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0, pasted: bool = True) -> Scenes:
@@ -92,12 +100,18 @@ def objects_in_scenes(n: int, *, seed: int = 0, tied: float = 0.0, pasted: bool 
     for image, digit, scene, (left, top) in zip(images, objects, scenes, corners, strict=True):
         y, x = (rng.integers(0, side - _SIDE + 1) for side in photographs[scene].shape[:2])
         image[:] = photographs[scene][y : y + _SIDE, x : x + _SIDE]
-        glyph = digits.images[rng.choice(np.flatnonzero(digits.target == digit))].astype(np.float32) / 16
-        ink = np.asarray(Image.fromarray(glyph).resize((_OBJECT, _OBJECT), Image.Resampling.BICUBIC))
-        ink = (1.4 * ink - 0.15).clip(0, 1)[..., None] * pasted
-        patch = image[top : top + _OBJECT, left : left + _OBJECT]
-        patch[:] = patch * (1 - ink) + ink * np.array([255, 240, 40])
+        # It is drawn even for a bare scene, so that the later scenes are the same.
+        glyph = digits.images[rng.choice(np.flatnonzero(digits.target == digit))]
+        if pasted:
+            _paste(glyph, image[top : top + _OBJECT, left : left + _OBJECT])
     return Scenes(images, objects, scenes, np.hstack([corners, corners + _OBJECT]))
+
+
+def _paste(glyph: Array, patch: Array) -> None:
+    """Write a digit, whose values run from 0 to 16, over a part of a picture."""
+    enlarged = Image.fromarray(glyph.astype(np.float32) / 16).resize((_OBJECT, _OBJECT), Image.Resampling.BICUBIC)
+    opacity = (1.4 * np.asarray(enlarged) - 0.15).clip(0, 1)[..., None]
+    patch[:] = patch * (1 - opacity) + opacity * np.array(_INK)
 
 
 def scenes_model(predicts: str, *, data: Scenes | None = None, epochs: int = 6, seed: int = 0) -> nn.Module:
@@ -120,14 +134,15 @@ def scenes_model(predicts: str, *, data: Scenes | None = None, epochs: int = 6, 
         >>> ics.intervene(model, data.images, edits, preprocess=ics.datasets.to_tensor)
     """
     choice("predicts", predicts, ("object", "scene"))
-    data = data or objects_in_scenes(4000, seed=seed + 1_000_003)
+    data = data or objects_in_scenes(4000, seed=seed + TRAINING_SEED_OFFSET)
 
     def build() -> nn.Module:
         layers: dict[str, nn.Module] = {}
         # Each position sees 18 pixels around its own centre, about an object's size. With a wider view, a unit
         # fires beside the object that it detects, and a concept's map is displaced with it.
         for number, (before, after, kernel) in enumerate([(3, 16, 4), (16, 32, 4), (32, 64, 3), (64, 64, 1)], 1):
-            convolution = nn.Conv2d(before, after, kernel, 2 if kernel == 4 else 1, (kernel - 1) // 2, bias=False)
+            stride = 2 if kernel == 4 else 1
+            convolution = nn.Conv2d(before, after, kernel, stride, padding=(kernel - 1) // 2, bias=False)
             layers[f"block{number}"] = nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU())
         head = {
             "pool": nn.AdaptiveAvgPool2d(1),
@@ -138,4 +153,4 @@ def scenes_model(predicts: str, *, data: Scenes | None = None, epochs: int = 6, 
 
     inputs = torch.from_numpy(data.images).permute(0, 3, 1, 2) / 255
     labels = torch.from_numpy(data.objects if predicts == "object" else data.scenes)
-    return train(build, inputs, labels, integer("epochs", epochs, 1), 1e-2, seed)
+    return train(build, inputs, labels, integer("epochs", epochs, 1), rate=1e-2, seed=seed)

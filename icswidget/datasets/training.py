@@ -9,6 +9,10 @@ from torch import nn
 
 from icswidget.support.randomness import seeded_draws
 
+TRAINING_SEED_OFFSET = 1_000_003  # so that a model is not trained on the data that a user makes with the same seed
+_BATCH_SIZE = 64
+_FEWEST_STEPS = 10  # the schedule needs a few for each of its phases
+
 
 def to_tensor(picture: Image.Image) -> torch.Tensor:
     """Turn a picture into the input of `planted_model` and `scenes_model`. Pass it as their `preprocess`.
@@ -29,16 +33,15 @@ def to_tensor(picture: Image.Image) -> torch.Tensor:
 def train(
     build: Callable[[], nn.Module], inputs: torch.Tensor, labels: torch.Tensor, epochs: int, rate: float, seed: int
 ) -> nn.Module:
+    """Build a model and train it on the CPU, with all draws seeded. `rate` is the highest learning rate."""
     with seeded_draws(seed), torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
         model = build()
         optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
-        batches = [
-            batch
-            for _ in range(epochs)
-            for batch in torch.randperm(len(labels), device="cpu").split(64)
-            if len(batch) > 1
-        ]
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=max(10, len(batches)))
+        batches = []
+        for _ in range(epochs):
+            shuffled = torch.randperm(len(labels), device="cpu")
+            batches += [batch for batch in shuffled.split(_BATCH_SIZE) if len(batch) > 1]  # batch norm needs two
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=max(_FEWEST_STEPS, len(batches)))
         for batch in batches:
             nn.functional.cross_entropy(model(inputs[batch]), labels[batch]).backward()
             optimiser.step()

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,10 +11,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from icswidget.data.arguments import Arguments, arguments_of
 from icswidget.data.dataset import Dataset
 from icswidget.data.layouts import check_modality
-from icswidget.data.padding import BOTH_SIDES
+from icswidget.data.packing import Arguments
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.models.boosters import as_classifier
 from icswidget.models.boxes import box_of
@@ -22,6 +21,7 @@ from icswidget.models.classes import declared_names
 from icswidget.models.outputs import OUTPUTS
 from icswidget.models.pipelines import unpack_pipeline
 from icswidget.models.private import is_script, plain_torch, unwrap
+from icswidget.models.reading import BOTH_SIDES, ModelArguments
 from icswidget.models.sessions import as_function
 from icswidget.models.torch_model import ModelSetup
 from icswidget.support.checks import choice, nearest
@@ -39,41 +39,50 @@ def set_up(
     check_modality(modality)
     if class_names is not None and not isinstance(class_names, Mapping):
         class_names = declared_names(None, class_names)
-    model, preprocess, output = unpack_pipeline(as_function(as_classifier(model)), preprocess, class_names, output)
+    model = as_function(as_classifier(model))
+    model, preprocess, output = unpack_pipeline(model, preprocess, class_names, output)
     if isinstance(model, nn.Module):
         _require_weights(model)
-    arguments = _arguments(model, class_names)
-    if isinstance(modality, Mapping) and not arguments.takes_any_name:
-        known = [*arguments.names, *(preprocess if isinstance(preprocess, Mapping) else ())]
-        if unknown := [name for name in modality if name not in known]:
-            raise ValueError(
-                f"modality names {unknown[0]!r}, which the model does not take. {nearest(unknown[0], known)}"
-            )
+    arguments = _arguments_of(model, class_names)
+    if isinstance(modality, Mapping):
+        _require_known_inputs(modality, arguments, preprocess)
     preprocessor = Preprocessor(preprocess, arguments=arguments, modality=modality)
-    # A result's previews keep the feeder, and must not keep the model's weights with it.
-    held = weakref.ref(model) if isinstance(model, nn.Module) else lambda kept=model: kept
+    with_trial = replace(arguments, trial=_trial_of(model, preprocessor, batch_size))
+    return ModelSetup(model, replace(preprocessor, arguments=with_trial), class_names, output, batch_size)
+
+
+def _trial_of(
+    model: Any, preprocessor: Preprocessor, batch_size: int | None
+) -> Callable[[Dataset], torch.Tensor | None]:
+    """Make the function that gives the model's outputs for a dataset, or None if it cannot run on it."""
+    # A result's previews keep the preprocessor, and must not keep the model's weights with it.
+    get_model = weakref.ref(model) if isinstance(model, nn.Module) else lambda kept=model: kept
 
     def trial(dataset: Dataset) -> torch.Tensor | None:
         with suppress(ValueError, TypeError), plain_torch():
-            as_given = replace(preprocessor, reads_padding=BOTH_SIDES)
-            box = box_of(ModelSetup(held(), as_given, None, "raw", batch_size), dataset)
-            return torch.from_numpy(box.logits_of(dataset))
+            keeping_padding = replace(preprocessor, reads_padding=BOTH_SIDES)
+            setup = ModelSetup(get_model(), keeping_padding, None, "raw", batch_size)
+            return torch.from_numpy(box_of(setup, dataset).logits_of(dataset))
         return None
 
-    trying = replace(preprocessor, arguments=replace(arguments, trial=trial))
-    return ModelSetup(model, trying, class_names, output, batch_size)
+    return trial
 
 
-def _arguments(model: Any, class_names: Any) -> Arguments:
+def _arguments_of(model: Any, class_names: Any) -> ModelArguments:
     names = declared_names(model, class_names) or ()
     if not isinstance(model, nn.Module):
-        estimator = hasattr(getattr(model, "__self__", model), "predict_proba") or not callable(model)
-        return replace(arguments_of(_signature((lambda rows: None) if estimator else model)), class_names=names)
+        is_estimator = hasattr(getattr(model, "__self__", model), "predict_proba") or not callable(model)
+        function = (lambda rows: None) if is_estimator else model
+        return replace(ModelArguments.of(_signature(function)), class_names=names)
     module = unwrap(model)
-    arguments = arguments_of(_scripted_signature(module) if is_script(module) else _signature(module.forward))
-    first = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), None)
-    channels = first.in_channels if first else None
-    return replace(arguments, conventional=hasattr(module, "main_input_name"), class_names=names, channels=channels)
+    signature = _scripted_signature(module) if is_script(module) else _signature(module.forward)
+    convolution = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), None)
+    return replace(
+        ModelArguments.of(signature),
+        conventional=hasattr(module, "main_input_name"),
+        class_names=names,
+        channels=convolution.in_channels if convolution else None,
+    )
 
 
 def _signature(function: Any) -> inspect.Signature:
@@ -84,13 +93,22 @@ def _signature(function: Any) -> inspect.Signature:
 
 
 def _scripted_signature(module: Any) -> inspect.Signature:
-    kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
-    return inspect.Signature(
-        [
-            inspect.Parameter(one.name, kind, default=one.default_value if one.has_default_value() else empty)
-            for one in module.forward.schema.arguments[1:]
-        ]
-    )
+    parameters = []
+    for argument in module.forward.schema.arguments[1:]:
+        default = argument.default_value if argument.has_default_value() else inspect.Parameter.empty
+        parameters.append(inspect.Parameter(argument.name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default))
+    return inspect.Signature(parameters)
+
+
+def _require_known_inputs(modality: Mapping[str, str], arguments: Arguments, preprocess: Any) -> None:
+    if arguments.takes_any_name:
+        return
+    known = list(arguments.names)
+    if isinstance(preprocess, Mapping):
+        known.extend(preprocess)
+    for name in modality:
+        if name not in known:
+            raise ValueError(f"modality names {name!r}, which the model does not take. {nearest(name, known)}")
 
 
 def _require_weights(model: nn.Module) -> None:

@@ -231,7 +231,7 @@ def test_entries_that_only_some_items_have_are_reported_unless_the_model_takes_t
     with pytest.warns(UserWarning) as said:
         result = seen(model, list(map(pack, items)))
     kit.assert_near(result.examples.probability, model(X).softmax(1)[:, 1].detach(), 1e-5)
-    assert all(any(f"the entry {key!r}" in str(one.message) for one in said) for key in ("note", "site"))
+    assert all(any(f"the entry {key!r}" in str(warning.message) for warning in said) for key in ("note", "site"))
     assert all(any(f"the entry {key!r}" in note for note in result.notes) for key in ("note", "site"))
     with pytest.raises(TypeError, match=r"Item 3 .*'lengths'.*same parts"):
         seen(model, list(map(pack, [*items[:3], {"x": X[3], "lengths": 5}])))

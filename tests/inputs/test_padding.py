@@ -53,16 +53,16 @@ def test_both_halves_are_true_of_the_model_on_the_padded_input(pool, tmp_path):
     for result in (widget.result, seen(model, x)):
         kit.assert_near(result.examples.probability, probability(model(**x)), 1e-5)
         assert any(KEPT in note for note in result.notes) == (pool != "careful")
-    one = {key: value[:1] for key, value in x.items()}
+    example = {key: value[:1] for key, value in x.items()}
     count = 5 if pool == "careful" else 8
 
     def value(mask):
         kept = torch.cat([mask, torch.ones(8 - count, dtype=torch.bool)])
-        return model(torch.where(kept, one["input_ids"], 4), one["attention_mask"])
+        return model(torch.where(kept, example["input_ids"], 4), example["attention_mask"])
 
-    kit.assert_shapley(kit.exact_shap(model, one, fill=4), value, count)
-    found = ics.compare(model, one, fill=4, repeats=1, progress=False).result.examples.probability
-    kit.assert_near(found, [model(**one).softmax(1).max().item()], 1e-5)
+    kit.assert_shapley(kit.exact_shap(model, example, fill=4), value, count)
+    found = ics.compare(model, example, fill=4, repeats=1, progress=False).result.examples.probability
+    kit.assert_near(found, [model(**example).softmax(1).max().item()], 1e-5)
 
 
 def test_padding_at_the_start_moves_the_positions_of_a_decoder():

@@ -8,7 +8,7 @@ from PIL import Image
 
 from icswidget.data.picture_checks import check_pictures
 from icswidget.data.pictures import PictureBytes, read_picture
-from icswidget.data.reading import as_dataset
+from icswidget.models.reading import as_dataset
 from icswidget.support import limits
 from tests import kit
 

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import icswidget as ics
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.previews import Previews, decode_picture
-from icswidget.data.reading import as_dataset
+from icswidget.models.reading import as_dataset
 from tests import kit
 
 X, LABELS = kit.EXAMPLES, torch.tensor([0, 1, 2, 0, 1])

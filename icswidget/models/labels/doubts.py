@@ -10,8 +10,9 @@ import numpy as np
 from icswidget.support.statistics import Array
 from icswidget.support.wording import class_words, first_few
 
-_TIMES, _MORE = 2.5, 0.25  # a class fits far better if it is given this many times as often, and to this share more
-_CHANCE = 0.01
+_TIMES = 2.5  # a class fits far better if the model gives it this many times as often as the label
+_MORE = 0.25  # and to this share more of the label's examples
+_CHANCE = 0.01  # the largest p-value at which the other matching is more than chance
 
 
 @dataclass(frozen=True)
@@ -31,22 +32,30 @@ class _Move(NamedTuple):
     label: int
     answer: int
     size: int
-    right: int
-    answered: int
+    right: int  # how many are given their label
+    answered: int  # and how many the answer
+
+    @property
+    def fits_far_better(self) -> bool:
+        return self.answered >= _TIMES * self.right and self.answered - self.right >= _MORE * self.size
 
 
 def doubt_about(labels: Array, predicted: Array, names: Sequence[str], inference: Inference | None) -> str | None:
-    """A message if the labels are in doubt. Those below 0 are none."""
-    labels, predicted = labels[labels >= 0], np.asarray(predicted, dtype=int)[labels >= 0]
+    """Give a message if the labels are in doubt. Those below 0 are none."""
+    labelled = labels >= 0
+    labels = labels[labelled]
+    predicted = np.asarray(predicted, dtype=int)[labelled]
     moves = [_move(label, predicted[labels == label]) for label in np.unique(labels).tolist()]
     groups = inference.groups if inference else {}
     better = [move for move in _better(moves, inference) if not groups or move.label in groups]
-    if not (inference and inference.unsure) and not _beyond_chance(better, len(moves), predicted, len(names)):
-        return None
     if not better:
         return None
+    is_unsure = inference is not None and inference.unsure
+    if not is_unsure and not _beyond_chance(better, len(moves), predicted, len(names)):
+        return None
     size = sum(move.size for move in better)
-    right, answered = sum(move.right for move in better) / size, sum(move.answered for move in better) / size
+    right = sum(move.right for move in better) / size
+    answered = sum(move.answered for move in better) / size
     answers = [
         f"{groups.get(move.label) or class_words(names[move.label])!r} as {class_words(names[move.answer])!r}"
         for move in better
@@ -67,30 +76,24 @@ def _move(label: int, answers: Array) -> _Move:
 
 
 def _better(moves: Sequence[_Move], inference: Inference | None) -> list[_Move]:
-    """Those that another class fits far better. A class that the model gives to several labels fits none of them."""
+    """Pick those that another class fits far better. A class that the model gives to several labels fits none."""
     claims = Counter(move.answer for move in moves)
-    better = [
-        move
-        for move in moves
-        if claims[move.answer] == 1
-        and move.answered >= _TIMES * move.right
-        and move.answered - move.right >= _MORE * move.size
-    ]
-    if inference and not inference.by_name:
-        return better
-    if len(better) >= max(2, len(moves) / 2):
+    better = [move for move in moves if claims[move.answer] == 1 and move.fits_far_better]
+    if inference is None or not inference.by_name or len(better) >= max(2, len(moves) / 2):
         return better
     labelled = {move.label for move in moves}
-    return [move for move in better if move.answer in labelled or not inference]
+    return [move for move in better if move.answer in labelled]
 
 
-def _beyond_chance(better: Sequence[_Move], labels: int, predicted: Array, classes: int) -> bool:
+def _beyond_chance(better: Sequence[_Move], label_count: int, predicted: Array, class_count: int) -> bool:
     """The other matching must be right more often than chance allows, and its answers must go with these labels."""
     from scipy.stats import binom, hypergeom
 
-    right, answered = sum(move.right for move in better), sum(move.answered for move in better)
-    totals = np.bincount(predicted, minlength=classes)
+    right = sum(move.right for move in better)
+    answered = sum(move.answered for move in better)
+    totals = np.bincount(predicted, minlength=class_count)
     unrelated = [hypergeom.sf(move.answered - 1, len(predicted), totals[move.answer], move.size) for move in better]
     # Each label's answer was picked as the commonest of those that the model gives.
     picked = np.prod(np.minimum(1, np.count_nonzero(totals) * np.array(unrelated)))
-    return bool(binom.sf(answered - 1, answered + right, 0.5) <= _CHANCE and picked <= _CHANCE / max(1, labels))
+    no_better = binom.sf(answered - 1, answered + right, 0.5)
+    return bool(no_better <= _CHANCE and picked <= _CHANCE / label_count)
