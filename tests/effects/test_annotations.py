@@ -1,5 +1,7 @@
 """Reading tables of attributes as data sets ship them."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import icswidget as ics
 from icswidget.cav.annotations import annotated_items, read_annotations
 from icswidget.data.preprocessor import Preprocessor
-from tests import kit
+from tests import kit, swatches
 
 HAS, X = [1, 0, 0, 1, 1, 0], kit.noise(6, 0)
 NAMES = ["cats/a.png", "cats/b.png", "cats/é.png", "dogs/d.png", "dogs/e.png", "dogs/f.png"]
@@ -15,9 +17,9 @@ NAMES = ["cats/a.png", "cats/b.png", "cats/é.png", "dogs/d.png", "dogs/e.png", 
 
 def read(items, table, labels=None):
     annotations = ics.Annotations(items, table, labels)
-    found = read_annotations(annotations, annotated_items(annotations, Preprocessor())).concepts
-    assert list(found) == list(annotations)
-    return {name: [None if np.isnan(v) else v for v in one.has] for name, one in found.items()}
+    concepts = read_annotations(annotations, annotated_items(annotations, Preprocessor())).concepts
+    assert list(concepts) == list(annotations)
+    return {name: [None if np.isnan(has) else has for has in concept.has] for name, concept in concepts.items()}
 
 
 @pytest.fixture
@@ -109,6 +111,41 @@ def test_a_name_that_fits_two_files_is_refused(folder):
     (folder / "dogs/d.png").rename(folder / "dogs/a.png")
     with pytest.raises(ValueError, match=r"row 0 .* fits both 'cats/a.png' and 'dogs/a.png'"):
         ics.Annotations(folder, pd.DataFrame({"file": [name[5:] for name in NAMES], "hat": HAS}))
+
+
+def work_of(function):
+    """Count the calls that it makes, and the entries of the lists that they return."""
+    work = 0
+
+    def count(frame, event, returned):
+        nonlocal work
+        work += 1
+        if event == "return" and isinstance(returned, list):
+            work += len(returned)
+
+    earlier = sys.getprofile()
+    sys.setprofile(count)
+    try:
+        function()
+    finally:
+        sys.setprofile(earlier)
+    return work
+
+
+@pytest.mark.parametrize("index", [None, "file"])
+def test_the_work_grows_with_the_files_and_no_faster_when_they_share_a_name(tmp_path, index):
+    def work_for(count):
+        names = [f"case_{number}/image.png" for number in range(count)]
+        folder = swatches.save(tmp_path / str(count), kit.pictures(1, 0) * count, names)
+        table = pd.DataFrame({"file": names, "hat": np.arange(count) % 2})
+        return work_of(lambda: ics.Annotations(folder, table.set_index(index) if index else table))
+
+    assert work_for(600) < 6.5 * work_for(100)
+
+
+def test_a_label_may_be_missing_in_a_column_of_any_type():
+    table = pd.DataFrame({"hat": HAS, "kind": pd.array([0, 1, None, 0, 1, 1], "Int64")})
+    assert read(X, table, "kind") == {"hat": HAS}
 
 
 @pytest.mark.parametrize(

@@ -329,3 +329,26 @@ def test_copies_from_a_sampler_or_a_subset_are_not_counted_as_examples(root, ent
     for examples in (DataLoader(data, 8, sampler=[*range(48), 3, 3]), ConcatDataset([data, Part(data, [3, 3])])):
         with pytest.raises(ValueError, match=r"50 items of examples are only 48 different ones.*item 48"):
             entry_point(NET, examples, class_names=NAMES)
+
+
+def test_a_label_for_each_of_many_folders_is_found_without_a_search(tmp_path):
+    comparisons = 0
+
+    class CountingName(str):
+        __hash__ = str.__hash__
+
+        def __str__(self):
+            return self
+
+        def __eq__(self, other):
+            nonlocal comparisons
+            comparisons += 1
+            return super().__eq__(other)
+
+    classes = [0, 1, 2] * 40
+    folders = [f"case_{number:03}" for number in range(len(classes))]
+    swatches.in_folders(tmp_path, swatches.pictures(classes), folders)
+    labels = dict(zip(map(CountingName, folders), classes, strict=True))
+    result = ics.intervene(swatches.model(), tmp_path, GREY, labels=labels, preprocess=to_tensor, progress=False)
+    assert result.examples["label"].tolist() == classes
+    assert comparisons < 10 * len(folders)

@@ -1,3 +1,5 @@
+"""Picture files read as the same pixels in any format, or are refused by name."""
+
 import io
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Decoding ahead takes no threads from the model."""
+
 import sys
 from concurrent.futures import ThreadPoolExecutor
 

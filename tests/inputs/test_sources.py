@@ -1,3 +1,5 @@
+"""Every form of source gives the same result, and a bad one is refused with its remedy."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,9 +59,8 @@ def test_mixed_sizes_equal_each_size_alone():
     examples = [*kit.pictures(1, 5, 0, (11, 9)), *kit.pictures(1, 6, 0), *kit.pictures(1, 7, 0, (11, 9))]
     for baseline in ("average_activation", "white"):
         together = kit.local(fitted.explain(examples, target=0, baseline=baseline), "red")
-        kit.assert_near(
-            together, [kit.local(fitted.explain([one], target=0, baseline=baseline), "red")[0] for one in examples]
-        )
+        alone = [kit.local(fitted.explain([example], target=0, baseline=baseline), "red")[0] for example in examples]
+        kit.assert_near(together, alone)
 
 
 @pytest.mark.parametrize("first", [lambda: nn.Conv2d(1, 1, 1), nn.Identity])

@@ -1,3 +1,5 @@
+"""Streams are read within the memory that there is."""
+
 import subprocess
 import sys
 
@@ -36,6 +38,7 @@ for stream in (
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
 def test_endless_and_oversized_streams_are_refused_under_a_2_gb_cap():
     done = subprocess.run([sys.executable, "-c", ENDLESS], capture_output=True, text=True)

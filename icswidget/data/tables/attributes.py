@@ -119,7 +119,7 @@ def _text(value: Any) -> str:
 def _label_text(label: Any) -> str:
     if isinstance(label, list | tuple):  # a one-hot label is one value, and no list of things
         label = str(label)
-    return label if label == "NA" else _text(label)
+    return label if isinstance(label, str) and label == "NA" else _text(label)
 
 
 def _key(text: str) -> str:

@@ -82,7 +82,10 @@ def _settled(overrides: Mapping[Any, Any], folders: Iterable[str], names: Sequen
 
 def _remedy_for(folders: Iterable[str]) -> str:
     example = ", ".join(f"{folder!r}: ..." for folder in islice(folders, 2))
-    return f"Pass class_names= in the order of the model's outputs, or say which class each is, as in labels={{{example}}}."
+    return (
+        "Pass class_names= in the order of the model's outputs, or say which class each is, "
+        f"as in labels={{{example}}}."
+    )
 
 
 def _from_listings(

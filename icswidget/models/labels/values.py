@@ -158,7 +158,7 @@ def from_table(table: pd.DataFrame, names: Sequence[str]) -> Labels | None:
 
 
 def _column_classes(columns: Sequence[str], names: Sequence[str]) -> list[int | None]:
-    """Find the class that each column is named for. `get_dummies` puts one prefix before all the names, as in "label_cat"."""
+    """Find each column's class. `get_dummies` puts one prefix before all the names, as in "label_cat"."""
     readings = [columns]
     for end, letter in enumerate(columns[0], 1):
         if letter in "_=" and all(column.startswith(columns[0][:end]) for column in columns):
