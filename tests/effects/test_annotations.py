@@ -113,6 +113,11 @@ def test_a_name_that_fits_two_files_is_refused(folder):
         ics.Annotations(folder, pd.DataFrame({"file": [name[5:] for name in NAMES], "hat": HAS}))
 
 
+def test_a_curly_apostrophe_makes_no_second_category():
+    table = pd.DataFrame({"coast": ["d'Azur", "d'Or", "d\u2019Azur", "d'Or", "d'Azur", "d'Or"]})
+    assert read(X, table) == {"coast=d'Azur": [1, 0] * 3, "coast=d'Or": [0, 1] * 3}
+
+
 def work_of(function):
     """Count the calls that it makes, and the entries of the lists that they return."""
     work = 0

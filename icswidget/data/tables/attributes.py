@@ -18,6 +18,7 @@ from icswidget.support.statistics import Array
 BLANK = -1
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "?"}
 _ANSWERS = dict.fromkeys(("1", "yes", "y", "true", "t"), 1) | dict.fromkeys(("0", "-1", "no", "n", "false", "f"), 0)
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")  # some programs curl them as one types
 _OFTEN = 0.2  # of a column's cells; so many NA could well be a category
 _CELLS_A_CATEGORY = 4  # on average; values that come more seldom are names or remarks
 _STRAY = 0.05  # a smaller share of other numbers among yes and no are slips
@@ -123,7 +124,7 @@ def _label_text(label: Any) -> str:
 
 
 def _key(text: str) -> str:
-    return text.casefold().removesuffix(".") or text
+    return text.casefold().translate(_STRAIGHT_QUOTES).removesuffix(".") or text
 
 
 def _number(text: str) -> float | None:
@@ -147,7 +148,7 @@ def _is_letter(text: str) -> bool:
 def _categories(texts: Sequence[str], as_spelled: bool = False) -> tuple[list[str], Array]:
     """List the categories, and give each text its number.
 
-    Names that differ only in case, or by a final full stop, are one category under its commonest spelling.
+    Names that differ only in case, in curly quotes or by a final full stop are one, under its commonest spelling.
     """
     variants = Counter(map(_key, set(texts)))
 
