@@ -7,6 +7,7 @@ from icswidget.api.explainer import ConceptExplainer
 from icswidget.api.intervene import intervene
 from icswidget.api.intervention_result import InterventionResult
 from icswidget.api.loading import load
+from icswidget.api.score_quiz import QuizResult, score_quiz
 from icswidget.auditing.result import AuditResult
 from icswidget.cav.annotations import Annotations
 from icswidget.cav.baselines.removal import ConceptForgetting
@@ -17,7 +18,6 @@ from icswidget.data.reading import Texts
 from icswidget.discovery.result import Discovery
 from icswidget.interventions.edits.base import Edit
 from icswidget.models.listing import list_layers
-from icswidget.quizzing.result import QuizResult, score_quiz
 from icswidget.widgets.audit.widget import AuditWidget, audit
 from icswidget.widgets.concepts.widget import ConceptWidget, explore
 from icswidget.widgets.quiz.widget import QuizWidget, quiz

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from icswidget.api.intervention_result import InterventionResult, restore_intervention
+from icswidget.api.revel_result import RevelResult, open_revel_result
+from icswidget.api.score_quiz import QuizResult
 from icswidget.auditing.result import AuditResult, restore_audit
 from icswidget.cav.result import ConceptResult, restore_result
-from icswidget.comparing.result import RevelResult, restore_revel_result
 from icswidget.discovery.result import Discovery
-from icswidget.quizzing.result import QuizResult, restore_quiz
 from icswidget.storage import files
 from icswidget.storage.audit import AUDIT
 from icswidget.storage.concept_result import CONCEPT_RESULT, DISCOVERY
@@ -41,7 +41,7 @@ def load(path: PathLike) -> Result:
         CONCEPT_RESULT: restore_result,
         DISCOVERY: lambda saved: Discovery(restore_result(saved)),
         INTERVENTION: restore_intervention,
-        QUIZ: restore_quiz,
-        REVEL_RESULT: restore_revel_result,
+        QUIZ: QuizResult,
+        REVEL_RESULT: open_revel_result,
     }
     return files.load(path, builders, "Open an explainer with ics.ConceptExplainer.load(path, model).")

@@ -1,79 +1,94 @@
-"""From the outcomes of single examples to a result."""
+"""From the outcomes of single examples to the record of a comparison."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from icswidget.comparing.details import ExampleDetail, RevelDetails
+from icswidget.comparing.explanations import DetailReader, ExampleDetail, LazyDetails, features_of, spooled
 from icswidget.comparing.floors import Floor
 from icswidget.comparing.methods import RevelLime
-from icswidget.comparing.naming import features_of
-from icswidget.comparing.result import RevelResult
+from icswidget.comparing.metrics.base import as_number
+from icswidget.comparing.result import ComparisonCaveat, ComparisonSettings, MethodComparison
+from icswidget.comparing.rules import ComparisonRules
 from icswidget.comparing.study import Outcome, Study
+from icswidget.comparing.trial import Scores
 from icswidget.data.fill import name_of
-from icswidget.storage.revel_result import SavedRevelSettings
+from icswidget.effects.result import Caveat, Note
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
 from icswidget.support.versions import versions
-from icswidget.support.wording import first_few, plural
 
-_KEYS = ["example", "method", "features", "evaluations"]
+_RUN_COLUMNS = ["example", "method", "features", "evaluations"]
+_UNDERFLOW = (
+    "The model gives probabilities of exactly 0 beside others below 1e-6, so 0 is read as half the "
+    "smallest of those. For exact weights, make it return logits or log-probabilities."
+)
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedExample:
     """One example's outcome, packed small. As one value, an interrupt leaves it in whole or not at all."""
 
     example: int
     row: tuple[str, int, float]  # of the table of examples
-    costs: list[tuple[Any, ...]]
-    scores: Array
+    costs: list[tuple[Any, ...]]  # a row for each run
+    scores: Array  # a row for each run and repeat
     null_scores: Array
     missing: list[tuple[Any, ...]]
     warnings: tuple[str, ...]
     at_fill: tuple[str, ...]  # the names of the features that equal their fill
     floor: Floor | None  # if the model gave a probability of 0
-    place: tuple[Spool, int]
+    read_detail: DetailReader
 
 
-def finish(outcome: Outcome, name: str, spool: Spool) -> Finished:
-    p, runs = outcome.detail.probabilities, outcome.detail.runs
-    predicted = int(p.argmax()) if outcome.predicted is None else outcome.predicted
+def finish(outcome: Outcome, name: str, spool: Spool) -> FinishedExample:
+    detail = outcome.detail
+    predicted = int(detail.probabilities.argmax()) if outcome.predicted is None else outcome.predicted
     warnings = list(outcome.warnings)
     if outcome.floor and outcome.floor.is_underflow:
-        warnings.append(outcome.floor.statement)
-    keys = [(outcome.example, run.method, run.features, run.evaluations) for run in runs]
-
-    def values(by_run: Sequence[Sequence[dict[str, Any]]]) -> Array:
-        rows = (row.values() for repeats in by_run for row in repeats)
-        return np.array([[np.nan if isinstance(value, str) else value for value in row] for row in rows])
-
-    return Finished(
-        outcome.example,
-        (name, predicted, float(p[predicted])),
-        [(*key, *cost, any(run.warnings)) for key, cost, run in zip(keys, outcome.costs, runs, strict=True)],
-        values(outcome.scores),
-        values(outcome.null_scores),
-        [
-            (*key, repeat, metric, value)
-            for key, repeats in zip(keys, outcome.scores, strict=True)
-            for repeat, row in enumerate(repeats)
-            for metric, value in row.items()
-            if isinstance(value, str)
-        ],
-        tuple(dict.fromkeys(warnings)),
-        _at_fill(outcome.detail),
-        outcome.floor,
-        (spool, spool.write(outcome.detail)),
+        warnings.append(_UNDERFLOW)
+    costs = []
+    scores: list[Scores] = []
+    null_scores: list[Scores] = []
+    missing: list[tuple[Any, ...]] = []
+    for run, scored in zip(detail.runs, outcome.scored, strict=True):
+        key = (outcome.example, run.method, run.features, run.evaluations)
+        costs.append((*key, scored.masks, scored.seconds, any(run.warnings)))
+        scores += scored.scores
+        null_scores += scored.null_scores
+        missing += [(*key, *gap) for gap in _missing_in(scored.scores)]
+    return FinishedExample(
+        example=outcome.example,
+        row=(name, predicted, float(detail.probabilities[predicted])),
+        costs=costs,
+        scores=_as_array(scores),
+        null_scores=_as_array(null_scores),
+        missing=missing,
+        warnings=tuple(dict.fromkeys(warnings)),
+        at_fill=_features_at_fill(detail),
+        floor=outcome.floor,
+        read_detail=spooled(detail, spool),
     )
 
 
-def _at_fill(detail: ExampleDetail) -> tuple[str, ...]:
-    counts = {run.features: run.weights.shape[1] for run in detail.runs}
+def _as_array(rows: Sequence[Scores]) -> Array:
+    return np.array([[as_number(score) for score in row.values()] for row in rows])
+
+
+def _missing_in(repeats: Sequence[Scores]) -> Iterator[tuple[int, str, str]]:
+    """Yield the repeat, the metric and the reason of each score that is undefined."""
+    for repeat, scores in enumerate(repeats):
+        for metric, score in scores.items():
+            if isinstance(score, str):
+                yield repeat, metric, str(score)
+
+
+def _features_at_fill(detail: ExampleDetail) -> tuple[str, ...]:
+    counts = {run.features: run.feature_count for run in detail.runs}
     names = []
     for split, drawing in detail.drawings.items():
         features = features_of(drawing, counts[split], split)
@@ -81,75 +96,108 @@ def _at_fill(detail: ExampleDetail) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _note_on_fill(study: Study, finished: Sequence[Finished]) -> list[str]:
-    counts = Counter(name for one in finished for name in one.at_fill)
+def assemble(study: Study, finished: Sequence[FinishedExample], notes: Sequence[Note]) -> MethodComparison:
+    finished = sorted(finished, key=lambda done: done.example)
+    key_columns = ["example", "method", "repeat"]
+    if study.swept:
+        key_columns += ["features", "evaluations"]
+    cost_rows = [row for done in finished for row in done.costs]
+    cost = pd.DataFrame(cost_rows, columns=[*_RUN_COLUMNS, "masks", "seconds", "warned"])
+    keys = _keys_of_scores(study, finished, cost, key_columns)
+    metrics = [metric.key for metric in study.metrics]
+    scores = pd.DataFrame(np.concatenate([done.scores for done in finished]), columns=metrics)
+    null_scores = pd.DataFrame(np.concatenate([done.null_scores for done in finished]), columns=metrics)
+    example_rows = [(done.example, *done.row) for done in finished]
+    examples = pd.DataFrame(example_rows, columns=["example", "name", "predicted", "probability"])
+    return MethodComparison(
+        settings=_settings(study),
+        notes=[*notes, *warnings_of(study, finished), *_caveats_on_zeros(finished), *_caveats_on_fill(study, finished)],
+        scores=keys.join(scores),
+        null_scores=keys.join(null_scores),
+        missing=_missing_table(finished)[[*key_columns, "metric", "reason"]],
+        cost=cost,
+        examples=examples.set_index("example"),
+        class_names=study.model.class_names,
+        details=LazyDetails({done.example: done.read_detail for done in finished}),
+        rules=ComparisonRules(voters=[metric.key for metric in study.metrics if metric.votes]),
+    )
+
+
+def _keys_of_scores(
+    study: Study, finished: Sequence[FinishedExample], cost: pd.DataFrame, columns: list[str]
+) -> pd.DataFrame:
+    """Make a row for each repeat of each run. An example that is still being explained has fewer repeats."""
+    repeats = [len(done.scores) // len(done.costs) for done in finished for _ in done.costs]
+    keys = cost.loc[cost.index.repeat(repeats), _RUN_COLUMNS]
+    keys = keys.assign(repeat=keys.groupby(level=0).cumcount()).reset_index(drop=True)[columns]
+    sigmas = {label: float(method.sigma) for label, method in study.methods.items() if isinstance(method, RevelLime)}
+    if study.swept and sigmas:
+        keys = keys.assign(sigma=keys["method"].map(sigmas))
+    return keys
+
+
+def _missing_table(finished: Sequence[FinishedExample]) -> pd.DataFrame:
+    types = {
+        "example": int,
+        "method": str,
+        "features": str,
+        "evaluations": int,
+        "repeat": int,
+        "metric": str,
+        "reason": str,
+    }
+    rows = [row for done in finished for row in done.missing]
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+
+def warnings_of(study: Study, finished: Sequence[FinishedExample]) -> list[str]:
+    """Give each of the examples' warnings once, with the examples that it is about."""
+    examples_by_warning: dict[str, list[int]] = {}
+    for done in finished:
+        for warning in done.warnings:
+            examples_by_warning.setdefault(warning, []).append(done.example)
+    if study.count == 1:
+        return list(examples_by_warning)
+    warnings = []
+    for warning, (first, *others) in examples_by_warning.items():
+        more = f" and {len(others)} more" if others else ""
+        warnings.append(f"Example {first}{more}: {warning}")
+    return warnings
+
+
+def _caveats_on_zeros(finished: Sequence[FinishedExample]) -> list[Caveat]:
+    caveats = {}
+    for done in finished:
+        floor = done.floor
+        if floor is None or floor.is_underflow:
+            continue
+        if floor.votes is not None:
+            caveat = ComparisonCaveat.ZERO_AS_HALF_A_VOTE.of(votes=floor.votes)
+        elif floor.is_default:
+            caveat = ComparisonCaveat.ZERO_AS_A_MILLIONTH.of()
+        else:
+            caveat = ComparisonCaveat.ZERO_AS_HALF_THE_SMALLEST.of()
+        caveats[caveat.kind, floor.votes] = caveat
+    return list(caveats.values())
+
+
+def _caveats_on_fill(study: Study, finished: Sequence[FinishedExample]) -> list[Caveat]:
+    counts = Counter(name for done in finished for name in done.at_fill)
     if not counts:
         return []
-    names = [f"“{name}”" + f" in {plural(n, 'example')}" * (len(finished) > 1) for name, n in counts.most_common()]
-    remedy = (
-        "Use a background in which it varies."
-        if study.fill.averages_any
-        else 'To see what it adds, average over other values with fill="background" and background=.'
+    caveat = ComparisonCaveat.EQUALS_FILL.of(
+        counts=dict(counts.most_common()),
+        examples=len(finished),
+        averaged=study.fill.averages_any,
+        sampled=study.fill.sample is not None,
     )
-    if study.fill.sample is not None:
-        remedy = 'The background was sampled. To average over all of it, pass fill="background".'
-    return [
-        "A feature that equals its fill must score 0, apart from noise, however much the model relies on it. "
-        f"That holds for {first_few(names)}. {remedy}"
-    ]
+    return [caveat]
 
 
-def _notes_on_zeros(finished: Sequence[Finished]) -> list[str]:
-    floors = [example.floor for example in finished if example.floor and not example.floor.is_underflow]
-    return list(dict.fromkeys(floor.statement for floor in floors))
-
-
-def assemble(study: Study, finished: Sequence[Finished], notes: Sequence[str]) -> RevelResult:
-    done = sorted(finished, key=lambda one: one.example)
-    cost = pd.DataFrame([row for one in done for row in one.costs], columns=[*_KEYS, "masks", "seconds", "warned"])
-    repeats = [len(one.scores) // len(one.costs) for one in done for _ in one.costs]
-    keys = cost.loc[cost.index.repeat(repeats), _KEYS]
-    keys = keys.assign(repeat=keys.groupby(level=0).cumcount()).reset_index(drop=True)
-    columns = ["example", "method", "repeat", *(_KEYS[2:] if study.swept else [])]
-    sigmas = {label: float(m.sigma) for label, m in study.methods.items() if isinstance(m, RevelLime)}
-    keys = keys[columns].assign(**({"sigma": keys["method"].map(sigmas)} if study.swept and sigmas else {}))
-    scores, nulls = (
-        keys.join(pd.DataFrame(np.concatenate(parts), columns=[metric.key for metric in study.metrics]))
-        for parts in ([one.scores for one in done], [one.null_scores for one in done])
-    )
-    missing = pd.DataFrame([row for one in done for row in one.missing], columns=[*_KEYS, "repeat", "metric", "reason"])
-    missing = missing.astype({key: int if key in ("example", "evaluations", "repeat") else str for key in missing})
-    examples = pd.DataFrame(
-        [(one.example, *one.row) for one in done], columns=["example", "name", "predicted", "probability"]
-    )
-    return RevelResult(
-        scores,
-        nulls,
-        missing[[*columns, "metric", "reason"]],
-        cost,
-        examples.set_index("example"),
-        _settings(study),
-        (*notes, *warnings_of(study, done), *_notes_on_zeros(done), *_note_on_fill(study, done)),
-        RevelDetails(study.model.class_names, {one.example: one.place for one in done}),
-    )
-
-
-def warnings_of(study: Study, finished: Sequence[Finished]) -> list[str]:
-    where: dict[str, list[int]] = {}
-    for one in finished:
-        for warning in one.warnings:
-            where.setdefault(warning, []).append(one.example)
-    if study.count == 1:
-        return list(where)
-    return [
-        f"Example {examples[0]}{f' and {len(examples) - 1} more' if examples[1:] else ''}: {warning}"
-        for warning, examples in where.items()
-    ]
-
-
-def _settings(study: Study) -> SavedRevelSettings:
-    features, evaluations = [repr(features) for features in study.features], list(study.evaluations)
-    settings: SavedRevelSettings = {
+def _settings(study: Study) -> ComparisonSettings:
+    features = [repr(features) for features in study.features]
+    evaluations = list(study.evaluations)
+    settings: ComparisonSettings = {
         "methods": {label: type(method).__name__ for label, method in study.methods.items()},
         "features": features if study.swept else features[0],
         "evaluations": evaluations if study.swept else evaluations[0],

@@ -1,27 +1,32 @@
-"""The entry points that explain examples, and the study that their arguments describe."""
+"""From the arguments of a comparison to the study that they describe."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from functools import partial
+from typing import Any, TypedDict
 
 import numpy as np
+import pandas as pd
+import torch
+from scipy.special import softmax
 
-from icswidget.comparing.budgets import default_features
-from icswidget.comparing.filling import settle, with_types_of
+from icswidget.comparing.budgets import default_features, rows_to_average
 from icswidget.comparing.floors import floor_of
-from icswidget.comparing.methods import Method, RevelLime, labelled
+from icswidget.comparing.methods import Method
 from icswidget.comparing.metrics import LEAF_METRICS, METRICS
-from icswidget.comparing.result import RevelResult
-from icswidget.comparing.running import run
+from icswidget.comparing.result import ComparisonCaveat
 from icswidget.comparing.study import Study
 from icswidget.data.dataset import Dataset
 from icswidget.data.fill import Fill, own_copy
-from icswidget.data.masking import Features
+from icswidget.data.masking import Features, Inputs
+from icswidget.data.modalities.arrays import ARRAYS
+from icswidget.data.modalities.tables import TABLES, as_table, column_like
 from icswidget.data.modalities.text import Text
 from icswidget.data.preprocessor import Preprocessor, is_tokenizer, transformer_of
 from icswidget.data.reading import as_dataset
 from icswidget.data.unread import unread_columns
+from icswidget.effects.result import Note
+from icswidget.interventions import splitting
 from icswidget.models.boxes import open_model
 from icswidget.models.classes import find_class
 from icswidget.models.function_model import FunctionModel
@@ -30,11 +35,13 @@ from icswidget.models.model import Model
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.models.torch_model import ModelSetup
-from icswidget.support.checks import integer, share_options
-from icswidget.support.docstrings import with_shared_docs
+from icswidget.support.checks import integer
 from icswidget.support.progress import noted, noting
 
-_LOOKED_AT = 32  # examples, to choose a multi-label model's label
+_MOST_REPEATS = 1000  # all of an example's explanations are held at once
+_EXAMPLES_FOR_LABEL = 32  # so many are looked at to choose a multi-label model's label
+_TRIED_VALUES = 20  # of a column, to see whether the model minds their type
+_SAMPLE_STREAM = 4  # keeps the draw of a background's rows apart from the other draws from the same seed
 
 
 class StudyOptions(TypedDict, total=False):
@@ -62,134 +69,94 @@ class EvaluateOptions(StudyOptions, total=False):
     evaluations: int | None
 
 
-@with_shared_docs
-def evaluate(
+@noting()
+def prepare(
     model: Any,
     examples: Any,
-    methods: Any = None,
-    *,
-    features: Features | None = None,
-    fill: Any = None,
-    background: Any = None,
-    evaluations: int | None = None,
-    repeats: int = 5,
-    norm: float | str = 2,
-    center: bool = True,
-    leaf_k: int | None = None,
-    preprocess: Any = None,
-    class_names: Any = None,
-    output: str = "auto",
-    target: int | str | None = None,
-    modality: Any = None,
-    seed: int = 0,
-    batch_size: int | None = None,
-    executor: Any = None,
-    progress: bool = True,
-) -> RevelResult:
-    """Explain each example with LIME and SHAP, or with other methods, and score the explanations.
+    methods: dict[str, Method],
+    features: Sequence[Features | None],
+    evaluations: Sequence[int | None],
+    options: Mapping[str, Any],
+) -> tuple[Study, Dataset]:
+    """Check the arguments, open the model and read the examples. `options` holds the other arguments of `evaluate`."""
+    norm = options["norm"]
+    if norm not in (1, 2, np.inf, "inf"):
+        raise ValueError(f'norm={norm!r} is not known. Use 1, 2 or "inf".')
+    budgets = [None if budget is None else integer("evaluations", budget, 0) for budget in evaluations]
+    repeats = integer("repeats", options["repeats"], 1, _MOST_REPEATS)
+    seed = integer("seed", options["seed"], 0, 2**32 - 1)
+    leaf_k = None if options["leaf_k"] is None else integer("leaf_k", options["leaf_k"], 1)
 
-    {about_revel}
+    setup = setup_of(model, options)
+    preprocessor = setup.preprocessor
+    dataset = as_dataset(with_types_of(examples, options["background"]), "examples", preprocessor)
+    dataset.require_no_repeats()
+    setup = replace(setup, multi_hot=are_multi_hot(None, dataset))
+    background = None
+    if options["background"] is not None:
+        background = as_dataset(options["background"], "background", preprocessor)
+    read_fill = partial(as_dataset, preprocessor=_preprocessor_of_fills(preprocessor), made_by_hand=True)
 
-    If you interrupt the call, or some examples fail, it returns those that are finished. A warning and the result's
-    `notes` say which are missing, and why. `ics.compare` takes the same arguments and shows the result in a widget.
+    with plain_torch():
+        model = open_model(setup, dataset)
+        _find_unread_columns(model, dataset)
+        notes = _notes_on_inputs(dataset, background, preprocessor)
+        notes += _choose_classes(model, dataset, options["target"])
+        fill = Fill(own_copy(options["fill"]), background, preprocessor, model.home, model.coded, read_fill)
+        default = default_features(dataset, model, fill)
+        splits = [default if split is None else split for split in features]
+        fill = _settled(fill, dataset, model, splits, seed)
 
-    Args:
-        {model.any, examples, methods, features, evaluations, study_options}
-
-    Returns:
-        A `RevelResult`. Its `advice` says which method to believe, its `summary` has the scores, and its
-        `attributions(method)` has what each feature adds.
-
-    Example:
-        >>> result = ics.revel.evaluate(table_model, rows[:3], background=rows)
-        >>> result.advice
-        >>> result.attributions("SHAP")
-    """
-    options: StudyOptions = {
-        "fill": fill,
-        "background": background,
-        "repeats": repeats,
-        "norm": norm,
-        "center": center,
-        "leaf_k": leaf_k,
-        "preprocess": preprocess,
-        "class_names": class_names,
-        "output": output,
-        "target": target,
-        "modality": modality,
-        "seed": seed,
-        "batch_size": batch_size,
-    }
-    study, dataset = prepare(model, examples, labelled(methods), [features], [evaluations], options)
-    return run(study, dataset, range(len(dataset)), executor=executor, progress=progress).result
-
-
-@with_shared_docs
-def sweep(
-    model: Any,
-    examples: Any,
-    methods: Any = None,
-    *,
-    features: Sequence[Features] | None = None,
-    evaluations: Sequence[int] | None = None,
-    sigma: Sequence[float] | None = None,
-    **options: Unpack[StudyOptions],
-) -> RevelResult:
-    """Run `revel.evaluate` at every pair of `features` and `evaluations`, to see what budget each method needs.
-
-    {about_revel}
-
-    If you interrupt the call, or some examples fail, it returns those that are finished, with a warning.
-
-    Args:
-        {model.any, examples, methods}
-        features: A list of the ways to split an example into features, such as `[revel.Grid(2), revel.Grid(4)]`. By
-            default there is one, which suits the input and the model.
-        evaluations: A list of the budgets to try. A budget is how many masks, or choices of features to remove, one
-            explanation may try on the model. By default there is one, which suits the features and the model.
-        sigma: A list of values for `revel.RevelLime`. One such method for each takes the place of any `RevelLime` among
-            `methods`. If you give no `methods`, these are the only ones.
-
-    Keyword Args:
-        {study_options}
-
-    Returns:
-        A `RevelResult` whose tables also name the `features` and `evaluations` of each row. Its `advice` gives the
-        budget from which each method has a robustness of 0.9, and `ics.RevelWidget` shows it.
-
-    Example:
-        >>> grids = [ics.revel.Grid(2), ics.revel.Grid(3)]
-        >>> swept = ics.revel.sweep(
-        ...     model, "photos/zebra/01.jpg", features=grids, evaluations=[30, 100], preprocess=processor
-        ... )
-        >>> swept.advice
-        >>> swept.attributions("SHAP", features=grids[0], evaluations=100)
-    """
-    given = share_options(options, evaluate)[0]
-    chosen = {} if methods is None and sigma is not None else labelled(methods)
-    if sigma is not None:
-        chosen = {label: method for label, method in chosen.items() if not isinstance(method, RevelLime)}
-        chosen |= labelled([RevelLime(value) for value in _listed("sigma", sigma)])
-    study, dataset = prepare(
-        model, examples, chosen, _listed("features", features), _listed("evaluations", evaluations), given
+    study = Study(
+        model=model,
+        fill=fill,
+        floor=floor_of(model),
+        methods=methods,
+        features=splits,
+        evaluations=budgets,
+        repeats=repeats,
+        norm=float(norm),
+        center=bool(options["center"]),
+        leaf_k=leaf_k,
+        seed=seed,
+        metrics=[*METRICS, *LEAF_METRICS] if leaf_k else [*METRICS],
+        count=len(dataset),
+        notes=[*notes, *noted()],
     )
-    study = replace(study, swept=True)
-    return run(study, dataset, range(len(dataset)), executor=given["executor"], progress=given["progress"]).result
-
-
-def _listed(name: str, values: Any) -> list[Any]:
-    listed = list(values) if isinstance(values, list | tuple | range | np.ndarray) else [values]
-    if not listed:
-        raise ValueError(f"{name} is empty. Give at least one value, or leave it out.")
-    return list(dict.fromkeys(listed))
+    return study, dataset
 
 
 def setup_of(model: Any, options: Mapping[str, Any]) -> ModelSetup:
-    return set_up(model, *(options[name] for name in ("preprocess", "class_names", "output", "batch_size", "modality")))
+    names = ("preprocess", "class_names", "output", "batch_size", "modality")
+    return set_up(model, *(options[name] for name in names))
 
 
-def _choose_classes(model: Model, dataset: Dataset, target: Any) -> list[str]:
-    """The metrics need exclusive classes, so one label of a multi-label model is set against its absence."""
+def with_types_of(examples: Any, background: Any) -> Any:
+    """Give a row that came as a Series the types of the background's columns, since in it 3 has become 3.0."""
+    if not (isinstance(examples, pd.Series) and isinstance(background, pd.DataFrame) and len(background)):
+        return examples
+    if background.columns.has_duplicates or set(examples.index) != set(background.columns):
+        return examples
+    template = background.iloc[:1].set_axis([examples.name or 0])
+    return pd.DataFrame({name: column_like([value], template[name]) for name, value in examples.items()})
+
+
+def _preprocessor_of_fills(preprocessor: Preprocessor) -> Preprocessor:
+    """In a fill, a string is a path and an array is model-ready, whatever `preprocess` would make of them."""
+    preprocess = preprocessor.preprocess
+    if is_tokenizer(preprocess) or transformer_of(preprocess):
+        preprocess = None
+    return replace(preprocessor, preprocess=preprocess)
+
+
+def _notes_on_inputs(dataset: Dataset, background: Dataset | None, preprocessor: Preprocessor) -> list[Note]:
+    on_texts = dataset.modality.notes(dataset, preprocessor) if isinstance(dataset.modality, Text) else []
+    on_background = background.notes if background else ()
+    return [*dataset.notes, *on_texts, *on_background]
+
+
+def _choose_classes(model: Model, dataset: Dataset, target: Any) -> list[Note]:
+    """Set one label of a multi-label model against its absence, since the metrics need exclusive classes."""
     adapter = model.adapter
     if adapter.kind == "raw":
         raise ValueError(
@@ -203,87 +170,100 @@ def _choose_classes(model: Model, dataset: Dataset, target: Any) -> list[str]:
             )
         return []
     if target is None:
-        tops = [model.logits_of(dataset.take([i])).argmax() for i in range(min(len(dataset), _LOOKED_AT))]
-        model.keep_label(int(np.bincount(tops).argmax()))
+        indices = range(min(len(dataset), _EXAMPLES_FOR_LABEL))
+        highest = [model.logits_of(dataset.take([index])).argmax() for index in indices]
+        model.keep_label(int(np.bincount(highest).argmax()))
+        kind = ComparisonCaveat.COMMONEST_LABEL
     else:
         model.keep_label(find_class(target, model.class_names))
-    choice = " It is the one that most often scores highest; choose another with target=." * (target is None)
-    return [f"{adapter.statement} “{model.class_names[1]}” is explained, as one of two classes.{choice}"]
+        kind = ComparisonCaveat.CHOSEN_LABEL
+    return [kind.of(output_note=adapter.statement, label=model.class_names[1])]
 
 
 def _find_unread_columns(model: Model, dataset: Dataset) -> None:
     """A function or a pipeline that is given a table may drop columns itself, as `preprocess` does for a module."""
-    preprocessor, estimator = model.preprocessor, getattr(model, "model", None)
+    preprocessor = model.preprocessor
     if dataset.table is None or preprocessor.preprocess is not None or not isinstance(model, FunctionModel):
         preprocessor.unread_in(dataset)
         return
     table = preprocessor.align(dataset.table, dataset.title)
+    columns = tuple(table.columns)
+    estimator = getattr(model, "model", None)
     pipeline: Any = getattr(estimator, "best_estimator_", estimator)
     if len(getattr(pipeline, "steps", ())) > 1:
-        preprocessor.unread[tuple(table.columns)] = unread_columns(table, Preprocessor(pipeline[:-1]).transformed)
+        preprocessor.unread[columns] = unread_columns(table, Preprocessor(pipeline[:-1]).transformed)
     elif not hasattr(estimator, "fit") or hasattr(estimator, "estimator") or hasattr(estimator, "estimators"):
-        preprocessor.unread[tuple(table.columns)] = unread_columns(
-            table, lambda rows: model.logits(rows, dataset.title)
-        )
+        preprocessor.unread[columns] = unread_columns(table, lambda rows: model.logits(rows, dataset.title))
 
 
-@noting()
-def prepare(
-    model: Any,
-    examples: Any,
-    methods: dict[str, Method],
-    features: Sequence[Features | None],
-    evaluations: Sequence[int | None],
-    options: Mapping[str, Any],
-) -> tuple[Study, Dataset]:
-    """`options` holds the other arguments of `evaluate`."""
-    norm, leaf_k = options["norm"], options["leaf_k"]
-    if norm not in (1, 2, np.inf, "inf"):
-        raise ValueError(f'norm={norm!r} is not known. Use 1, 2 or "inf".')
-    budgets = [None if budget is None else integer("evaluations", budget, 0) for budget in evaluations]
-    repeats, seed = integer("repeats", options["repeats"], 1, 1000), integer("seed", options["seed"], 0, 2**32 - 1)
-    leaf_k = None if leaf_k is None else integer("leaf_k", leaf_k, 1)
-    setup = setup_of(model, options)
-    dataset = as_dataset(with_types_of(examples, options["background"]), "examples", preprocessor := setup.preprocessor)
-    dataset.require_no_repeats()
-    setup = replace(setup, multi_hot=are_multi_hot(None, dataset))
-    background = (
-        None if options["background"] is None else as_dataset(options["background"], "background", preprocessor)
-    )
-    # In a fill, a string is a path and an array is model-ready, whatever `preprocess` would make of them.
-    plain = is_tokenizer(preprocessor.preprocess) or transformer_of(preprocessor.preprocess)
-    read = functools.partial(
-        as_dataset,
-        preprocessor=replace(preprocessor, preprocess=None if plain else preprocessor.preprocess),
-        made_by_hand=True,
-    )
-    with plain_torch():
-        model = open_model(setup, dataset)
-        _find_unread_columns(model, dataset)
-        about_texts = dataset.modality.notes(dataset, preprocessor) if isinstance(dataset.modality, Text) else []
-        notes = [
-            *dataset.notes,
-            *about_texts,
-            *(background.notes if background else ()),
-            *_choose_classes(model, dataset, options["target"]),
-        ]
-        given = Fill(own_copy(options["fill"]), background, preprocessor, model.home, model.coded, read)
-        default = default_features(dataset, model, given)
-        splits = [default if split is None else split for split in features]
-        fill = settle(given, dataset, model, splits, seed)
-    return Study(
-        model=model,
-        fill=fill,
-        floor=floor_of(model),
-        methods=methods,
-        features=splits,
-        evaluations=budgets,
-        repeats=repeats,
-        norm=float(norm),
-        center=bool(options["center"]),
-        leaf_k=leaf_k,
-        seed=seed,
-        metrics=[*METRICS, *(LEAF_METRICS if leaf_k else [])],
-        count=len(dataset),
-        notes=list(dict.fromkeys([*notes, *noted()])),
-    ), dataset
+def _settled(fill: Fill, dataset: Dataset, model: Model, splits: Sequence[Features], seed: int) -> Fill:
+    """Choose the fill's default, which integers are codes, and how much of the background is averaged."""
+    settled = replace(fill, value=splitting.settled_fill(dataset, splits[0], fill))
+    if fill.background is None:
+        return settled
+    if settled.is_named("mean"):
+        return replace(settled, coded={*fill.coded, *_integer_codes(dataset, fill.background, model)})
+    if not settled.averages_any or _asks_to_average(fill.value):
+        return settled
+    count = rows_to_average(replace(settled, sample=[0]), dataset, model, splits)
+    if count >= len(fill.background):
+        return settled
+    chosen = np.random.default_rng([seed, _SAMPLE_STREAM]).choice(len(fill.background), count, replace=False)
+    return replace(settled, sample=sorted(chosen.tolist()))
+
+
+def _asks_to_average(value: Any) -> bool:
+    """Read the user's own value. `Fill.averages_any` does not look into a dict until the fill is settled."""
+    parts = value.values() if isinstance(value, Mapping) else [value]
+    return any(isinstance(part, str) and part == "background" for part in parts)
+
+
+def _integer_codes(dataset: Dataset, background: Dataset, model: Model) -> set[int]:
+    """Find the positions of the integer columns in which the model tells 3 from 3.0, so that a mean is no input."""
+    if dataset.modality is TABLES and background.modality is TABLES:
+        return _codes_of_table(dataset, background, model)
+    if dataset.modality is ARRAYS:
+        return _codes_of_array(dataset, background, model)
+    return set()
+
+
+def _codes_of_table(dataset: Dataset, background: Dataset, model: Model) -> set[int]:
+    row = model.preprocessor.align(dataset.load(0), dataset.describe(0))
+    table = model.preprocessor.align(as_table(background), "background")
+    codes = set()
+    for place, (name, column) in enumerate(row.items()):
+        if column.dtype.kind not in "iu":
+            continue
+        values = table[name].value_counts().index[:_TRIED_VALUES].tolist()
+        integers = row.iloc[[0] * len(values)].reset_index(drop=True)
+        integers[name] = column_like(values, integers[name])
+        if integers[name].dtype.kind in "iu" and _minds_type(model, integers, integers.astype({name: float})):
+            codes.add(place)
+    return codes
+
+
+def _codes_of_array(dataset: Dataset, background: Dataset, model: Model) -> set[int]:
+    row = model.preprocessor.sample(dataset, 0).get("")
+    if row is None or row.ndim != 1 or row.is_floating_point():
+        return set()
+    rows = [row]
+    for index in range(min(len(background), _TRIED_VALUES)):
+        other = model.preprocessor.sample(background, index).get("")
+        if other is not None and other.shape == row.shape:
+            rows.append(other.to(row))
+    integers = torch.stack(rows)
+    if _minds_type(model, {"": integers}, {"": integers.double()}):
+        return set(range(len(row)))
+    return set()
+
+
+def _minds_type(model: Model, integers: Inputs, floats: Inputs) -> bool:
+    try:
+        expected = softmax(model.logits(integers), axis=1)
+    except ValueError:
+        return False
+    try:
+        actual = softmax(model.logits(floats), axis=1)
+    except ValueError:
+        return True
+    return model.deterministic and not np.allclose(actual, expected, rtol=1e-3, atol=1e-9, equal_nan=True)

@@ -15,7 +15,8 @@ from icswidget.support.references import models_behind
 from icswidget.support.statistics import Array
 
 _CERTAIN = math.log(1e-6)  # where nothing shows how fine the model's probabilities are
-_FEWEST_STEPS, _MOST_STEPS = 3, 10_000  # a sigmoid that saturates also gives only 0, 1/2 and 1
+_FEWEST_STEPS = 3  # a sigmoid that saturates also gives only 0, 1/2 and 1
+_MOST_STEPS = 10_000  # finer steps are not told from rounding
 _ENOUGH_VALUES = 20  # with so many different probabilities, the smallest says how fine they are
 _HIGHEST = math.log(0.005)  # of a floor that is taken from the smallest probability
 _ROUNDING = 2e-7  # of a probability in float32
@@ -33,18 +34,9 @@ class Floor(NamedTuple):
         return self.votes is None and self.logarithm < _CERTAIN
 
     @property
-    def statement(self) -> str:
-        if self.is_underflow:
-            return (
-                "The model gives probabilities of exactly 0 beside others below 1e-6, so 0 is read as half the "
-                "smallest of those. For exact weights, make it return logits or log-probabilities."
-            )
-        start = "A probability of exactly 0 has no logit, and is read as"
-        if self.votes is not None:
-            return f"{start} half a vote in {self.votes:,}, which is {0.5 / self.votes:.3g}."
-        if self.logarithm == _CERTAIN:
-            return f"{start} 1e-6."
-        return f"{start} half the example's smallest other probability, or as 0.005 if that is less."
+    def is_default(self) -> bool:
+        """Whether nothing showed how fine the model's probabilities are."""
+        return self.votes is None and self.logarithm == _CERTAIN
 
 
 EXACT = Floor(-700.0)  # for probabilities that are shown, and not fitted
@@ -55,8 +47,8 @@ def _half_a_vote(votes: int, clips: bool = False) -> Floor:
 
 
 def floor_of(model: Model) -> Floor:
-    """By the scikit-learn estimators that the model is, or that its function calls."""
-    counts = [count_votes(model) for model in models_behind(getattr(model, "model", None))]
+    """Choose a floor by the scikit-learn estimators that the model is, or that its function calls."""
+    counts = [count_votes(estimator) for estimator in models_behind(getattr(model, "model", None))]
     known = [count for count in counts if count is not None]
     return _half_a_vote(max(known)) if known else Floor(_CERTAIN)
 
@@ -75,13 +67,15 @@ class FlooredZeros(Zeros):
     def finite(self, logs: torch.Tensor) -> torch.Tensor:
         if self.steps is not None or len(self.values) < _ENOUGH_VALUES:
             distinct = np.unique(logs.detach().cpu().double().numpy())
-            self.values.update(distinct[:_ENOUGH_VALUES].tolist() if len(self.values) < _ENOUGH_VALUES else ())
-            self.steps = _common_steps(distinct, self.steps) if self.steps else None
+            if len(self.values) < _ENOUGH_VALUES:
+                self.values.update(distinct[:_ENOUGH_VALUES].tolist())
+            if self.steps is not None:
+                self.steps = _common_steps(distinct, self.steps)
         finite = super().finite(logs)
         return finite.clamp(min=self.stand_in) if self.floor.clips else finite
 
     def better_floor(self) -> Floor | None:
-        """The floor to start again with, if the probabilities have shown this one to be wrong."""
+        """Find the floor to start again with, if the probabilities have shown this one to be wrong."""
         if not self.met:
             return None
         if self.floor.votes is not None:
@@ -97,13 +91,17 @@ class FlooredZeros(Zeros):
 
 
 def _common_steps(logarithms: Array, steps: int) -> int | None:
-    """The least multiple of `steps` by which all these probabilities are whole numbers of steps, if there is one."""
+    """Find the least multiple of `steps` by which all these probabilities are whole numbers of steps, if any."""
     if not (logarithms <= _ROUNDING).all():  # they are logits
         return None
     values = np.exp(logarithms)
-    while len(apart := values[~np.isclose(values, np.round(values * steps) / steps, rtol=0, atol=_ROUNDING)]):
-        finer = math.lcm(steps, Fraction(float(apart[0])).limit_denominator(_MOST_STEPS).denominator)
+    while True:
+        nearest = np.round(values * steps) / steps
+        apart = values[~np.isclose(values, nearest, rtol=0, atol=_ROUNDING)]
+        if not len(apart):
+            return steps
+        fraction = Fraction(float(apart[0])).limit_denominator(_MOST_STEPS)
+        finer = math.lcm(steps, fraction.denominator)
         if finer == steps or finer > _MOST_STEPS:
             return None
         steps = finer
-    return steps

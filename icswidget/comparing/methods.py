@@ -1,15 +1,17 @@
 """Ways to fit a linear explanation of all classes at once."""
 
+import importlib
 import math
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from types import MethodType, SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import comb
 
-from icswidget.comparing.importing import import_shap
 from icswidget.comparing.leverage import leverage_coalitions
 from icswidget.support.checks import between
 from icswidget.support.docstrings import with_shared_docs
@@ -17,6 +19,21 @@ from icswidget.support.functions import rebuilt
 from icswidget.support.statistics import Array
 
 Function = Callable[[Array], Array]
+
+_LIME_TEXT_SCALE = 100  # lime's text explainer multiplies its distances by this
+_LIME_BATCH = 1000  # of the stand-in pictures, which are tiny
+_LEAST_SINGULAR_VALUE = 1e-10  # as a share of the largest; a smaller one is rounding
+
+
+@cache
+def import_shap() -> Any:
+    """Import shap, which is slow, on a thread of its own.
+
+    shap keeps the errors of its optional imports for good, and their tracebacks hold every frame that led to the
+    import. Those would hold the user's model.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(importlib.import_module, "shap").result()
 
 
 class Method(Protocol):
@@ -72,28 +89,33 @@ class Lime:
         """
         from sklearn.metrics import pairwise_distances
 
-        text = getattr(f, "kind", None) == "text"
-        masks, kernel = (_lime_text_masks if text else _lime_picture_masks)(features, evaluations, seed)
+        if getattr(f, "kind", None) == "text":
+            masks, kernel = _lime_text_masks(features, evaluations, seed)
+            scale = _LIME_TEXT_SCALE
+        else:
+            masks, kernel = _lime_picture_masks(features, evaluations, seed)
+            scale = 1
         distances = pairwise_distances(masks, masks[:1], metric="cosine").ravel()
-        return _ridge(masks, f(masks), kernel(distances * (100 if text else 1)))
+        return _ridge(masks, f(masks), kernel(distances * scale))
 
     def __str__(self) -> str:
         return "LIME"
 
 
 def _lime_picture_masks(features: int, evaluations: int, seed: int) -> tuple[Array, Function]:
-    """lime's picture explainer, on a picture with one pixel for each feature."""
+    """Run lime's picture explainer on a picture with one pixel for each feature."""
     from lime import lime_image
 
-    explainer, picture = lime_image.LimeImageExplainer(random_state=seed), np.ones((1, features, 1))
+    explainer = lime_image.LimeImageExplainer(random_state=seed)
+    picture = np.ones((1, features, 1))
     draw = rebuilt(lime_image.LimeImageExplainer.data_labels, {"tqdm": iter})  # it has no switch for its progress bar
     segments = np.arange(features)[None]
-    masks, _ = draw(explainer, picture, 0 * picture, segments, lambda x: x[:, 0, :1, 0], evaluations, 1000)
+    masks, _ = draw(explainer, picture, 0 * picture, segments, lambda x: x[:, 0, :1, 0], evaluations, _LIME_BATCH)
     return masks, explainer.base.kernel_fn
 
 
 def _lime_text_masks(features: int, evaluations: int, seed: int) -> tuple[Array, Function]:
-    """lime's text explainer, on a text with one made-up word for each feature."""
+    """Run lime's text explainer on a text with one made-up word for each feature."""
     from lime.lime_text import LimeTextExplainer
 
     explainer = LimeTextExplainer(bow=False, mask_string="0", feature_selection="none", random_state=seed)
@@ -169,7 +191,8 @@ class LeverageShap:
         Returns:
             The weights (features, classes) and the intercept (classes,) of a linear model of the logits.
         """
-        return _anchored(f, *leverage_coalitions(features, evaluations, np.random.default_rng(seed)), local=False)
+        masks, weights = leverage_coalitions(features, evaluations, np.random.default_rng(seed))
+        return _anchored(f, masks, weights, local=False)
 
     def __str__(self) -> str:
         return "LeverageShap"
@@ -245,10 +268,13 @@ class RevelShap:
         most = features // 2 if local else features - 1
         if evaluations >= 2**features:
             masks = (np.arange(2**features)[:, None] >> np.arange(features)) & 1
-            k = features - masks.sum(1)
-            masks, k = masks[(k >= 1) & (k <= most)], k[(k >= 1) & (k <= most)]
-            return _anchored(f, masks, (features - 1) / (comb(features, k) * k * (features - k)), local)
-        rng, sizes = np.random.default_rng(seed), np.arange(1, most + 1)
+            removed = features - masks.sum(1)
+            is_wanted = (removed >= 1) & (removed <= most)
+            removed = removed[is_wanted]
+            kernel = (features - 1) / (comb(features, removed) * removed * (features - removed))
+            return _anchored(f, masks[is_wanted], kernel, local)
+        rng = np.random.default_rng(seed)
+        sizes = np.arange(1, most + 1)
         odds = 1 / (sizes * (features - sizes))
         masks = _without(rng.choice(sizes, evaluations, p=odds / odds.sum()), features, rng)
         return _anchored(f, masks, np.ones(evaluations), local)  # drawn by the kernel, so not weighted by it again
@@ -258,7 +284,7 @@ class RevelShap:
 
 
 def _without(removed: Array, features: int, rng: np.random.Generator) -> Array:
-    """Masks that lack these numbers of features, chosen at random."""
+    """Draw masks that lack these numbers of features, chosen at random."""
     return rng.permuted(np.arange(features) >= removed[:, None], axis=1)
 
 
@@ -270,35 +296,43 @@ def _ridge(masks: Array, logits: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _anchored(f: Function, masks: Array, weights: Array, local: bool) -> tuple[Array, Array]:
-    """Weighted least squares held to g(1) = f(1), and unless `local` to g(0) = f(0)."""
+    """Fit weighted least squares that are exact with every feature kept, and unless `local` with every one removed."""
     features = masks.shape[1]
-    ends = np.ones((1, features)) if local else np.array([[1.0] * features, [0.0] * features])
+    ends = np.ones((1, features)) if local else np.array([np.ones(features), np.zeros(features)])
     logits = f(np.concatenate([ends, masks]))
-    full, y, root = logits[0], logits[len(ends) :], np.sqrt(weights)[:, None]
+    whole = logits[0]
+    masked = logits[len(ends) :]
     if local:
-        fitted = np.linalg.pinv(root * (masks - 1.0), 1e-10) @ (root * (y - full))
-        return fitted, full - fitted.sum(0)
-    # An equal share of f(1) - f(0) for each feature, plus departures that add up to nothing.
-    share, kept = (full - logits[1]) / features, masks.sum(1, keepdims=True)
-    departures = np.linalg.pinv(root * (masks - kept / features), 1e-10) @ (root * (y - logits[1] - kept * share))
-    return share + departures, logits[1]
+        fitted = _least_squares(masks - 1.0, masked - whole, weights)
+        return fitted, whole - fitted.sum(0)
+    # Each feature gets an equal share of the whole change, plus departures that add up to nothing.
+    empty = logits[1]
+    share = (whole - empty) / features
+    kept = masks.sum(1, keepdims=True)
+    departures = _least_squares(masks - kept / features, masked - empty - kept * share, weights)
+    return share + departures, empty
 
 
-BUILT_IN = (Lime, Shap, LeverageShap, RevelLime, RevelShap)
+def _least_squares(design: Array, targets: Array, weights: Array) -> Array:
+    roots = np.sqrt(weights)[:, None]
+    return np.linalg.pinv(roots * design, _LEAST_SINGULAR_VALUE) @ (roots * targets)
 
 
 def labelled(methods: Any) -> dict[str, Method]:
+    """Check the user's `methods`, and give each its label."""
     if methods is None:
         methods = [Lime(), Shap()]
     if hasattr(methods, "explain"):
         methods = [methods]
-    pairs = (
-        list(methods.items()) if isinstance(methods, Mapping) else [(label_of(method), method) for method in methods]
-    )
+    if isinstance(methods, Mapping):
+        pairs = list(methods.items())
+    else:
+        pairs = [(label_of(method), method) for method in methods]
+    labels = [label for label, _ in pairs]
     for label, method in pairs:
         if isinstance(method, type) or not callable(getattr(method, "explain", None)):
             raise TypeError(f"{method!r} is not a method. Pass one such as revel.Lime(), or an object with explain().")
-        if [name for name, _ in pairs].count(label) > 1:
+        if labels.count(label) > 1:
             raise ValueError(f"Two methods are called {label!r}. Pass a mapping from label to method.")
     if not pairs:
         raise ValueError("methods is empty. Leave it out for LIME and SHAP.")
@@ -306,4 +340,5 @@ def labelled(methods: Any) -> dict[str, Method]:
 
 
 def label_of(method: object) -> str:
-    return str(method) if isinstance(method, BUILT_IN) else type(method).__name__
+    is_built_in = isinstance(method, Lime | Shap | LeverageShap | RevelLime | RevelShap)
+    return str(method) if is_built_in else type(method).__name__

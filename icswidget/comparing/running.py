@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from icswidget.comparing.assembly import Finished, assemble, finish, warnings_of
-from icswidget.comparing.result import RevelResult
+from icswidget.comparing.assembly import FinishedExample, assemble, finish, warnings_of
+from icswidget.comparing.game import Advance, no_progress
+from icswidget.comparing.result import MethodComparison
 from icswidget.comparing.study import Outcome, Study
 from icswidget.data.dataset import Dataset
+from icswidget.effects.result import Note
 from icswidget.models.private import plain_torch
 from icswidget.support.progress import Cancelled, track, warn
 from icswidget.support.spool import Spool
-from icswidget.support.wording import listed, without_folders
+from icswidget.support.wording import error_words, listed, without_folders
 from icswidget.support.workers import check_executor, spread
 
 _STEPS = 100  # of the progress bar, for each example
@@ -23,100 +25,105 @@ _NOT_DETERMINISTIC = (
     "Look for dropout that ignores self.training."
 )
 
+ComparisonListener = Callable[[Callable[[], MethodComparison]], None]  # gets a function that builds the record so far
 
-class Failure(NamedTuple):
+
+class _FailedExample(NamedTuple):
     example: int
     error: Exception
 
 
-@dataclass(frozen=True)
-class Completed:
-    """A result, and what it was assembled from."""
+_Attempts = Generator[Outcome | _FailedExample, None, None]
 
-    result: RevelResult
-    finished: Sequence[Finished]
+
+@dataclass(frozen=True)
+class CompletedStudy:
+    """A comparison, and what it was assembled from."""
+
+    comparison: MethodComparison
+    finished: Sequence[FinishedExample]
     missing: Mapping[int, str]  # for each example that was asked for and is not finished, why
 
 
 @dataclass(frozen=True)
-class _Task:
+class _ExampleTask:
     """A worker's job. It returns an example's error, so that the other examples go on."""
 
     study: Study
 
-    def __call__(self, task: tuple[int, Dataset]) -> Outcome | Failure:
+    def __call__(self, task: tuple[int, Dataset]) -> Outcome | _FailedExample:
+        index, example = task
         try:
             with plain_torch():
-                return self.study.run(*task, lambda _: None, None)
+                return self.study.run(index, example, no_progress, None)
         except Exception as error:
-            return Failure(task[0], error)
+            return _FailedExample(index, error)
 
 
 @dataclass
-class _Run:
+class _StudyRun:
     study: Study
     dataset: Dataset
     indices: Sequence[int]
-    known: Completed | None
-    partial: Callable[[Callable[[], RevelResult]], None] | None
-    notes: list[str]
-    finished: list[Finished] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-
-    def result(self, *unfinished: Finished, notes: Sequence[str] = ()) -> RevelResult:
-        return assemble(
-            self.study,
-            [*self.all_finished, *unfinished],
-            list(dict.fromkeys([*notes, *self.notes, *self.dataset.notes])),
-        )
+    earlier: CompletedStudy | None
+    listener: ComparisonListener | None
+    notes: list[Note]
+    finished: list[FinishedExample] = field(default_factory=list)
+    failures: list[_FailedExample] = field(default_factory=list)
 
     @property
-    def all_finished(self) -> list[Finished]:
-        return [*(self.known.finished if self.known else ()), *self.finished]
+    def all_finished(self) -> list[FinishedExample]:
+        earlier = self.earlier.finished if self.earlier else ()
+        return [*earlier, *self.finished]
 
-    def _report(self, so_far: Callable[[], Outcome]) -> None:
-        def result() -> RevelResult:
-            outcome = so_far()
-            return self.result(finish(outcome, self.dataset.names[outcome.example], Spool()))
+    def comparison(self, *unfinished: FinishedExample, first_notes: Sequence[str] = ()) -> MethodComparison:
+        notes = list(dict.fromkeys([*first_notes, *self.notes, *self.dataset.notes]))
+        return assemble(self.study, [*self.all_finished, *unfinished], notes)
 
-        if self.partial:
-            self.partial(result)
+    def _tell_listener(self, outcome_so_far: Callable[[], Outcome]) -> None:
+        def comparison_so_far() -> MethodComparison:
+            outcome = outcome_so_far()
+            return self.comparison(finish(outcome, self.dataset.names[outcome.example], Spool()))
 
-    def here(self, step: Callable[[float], None]) -> Generator[Outcome | Failure, None, None]:
+        if self.listener:
+            self.listener(comparison_so_far)
+
+    def here(self, advance: Advance) -> _Attempts:
         for index in self.indices:
             try:
-                yield self.study.run(index, self.dataset.take([index]), step, self._report)
+                yield self.study.run(index, self.dataset.take([index]), advance, self._tell_listener)
             except Exception as error:
-                yield Failure(index, error)
+                yield _FailedExample(index, error)
 
-    def on_workers(self, step: Callable[[float], None], executor: Any) -> Generator[Outcome | Failure, None, None]:
+    def on_workers(self, advance: Advance, executor: Any) -> _Attempts:
         def tasks() -> Iterator[tuple[int, Dataset]]:
             for index in self.indices:
                 try:
                     yield index, self.dataset.take([index]).portable()
                 except Exception as error:
-                    self.failures.append(Failure(index, error))
+                    self.failures.append(_FailedExample(index, error))
 
-        with closing(spread(_Task(self.study), tasks(), executor)) as answers:
-            for answer in answers:
-                yield answer
-                step(1)
+        with closing(spread(_ExampleTask(self.study), tasks(), executor)) as attempts:
+            for attempt in attempts:
+                yield attempt
+                advance(1)
 
-    def collect(self, answers: Iterator[Outcome | Failure]) -> str:
-        """Returns why any examples that are left were not run."""
-        spool, in_a_row = Spool(), 0
+    def collect(self, attempts: _Attempts) -> str:
+        """Keep the outcomes and the failures, and return why any examples that are left were not run."""
+        spool = Spool()
+        failures_in_a_row = 0
         try:
-            for answer in answers:
-                if isinstance(answer, Failure):
-                    self.failures.append(answer)
-                    in_a_row += 1
-                    if in_a_row == _FAILURES_IN_A_ROW:
+            for attempt in attempts:
+                if isinstance(attempt, _FailedExample):
+                    self.failures.append(attempt)
+                    failures_in_a_row += 1
+                    if failures_in_a_row == _FAILURES_IN_A_ROW:
                         break
                     continue
-                in_a_row = 0
-                self.finished.append(finish(answer, self.dataset.names[answer.example], spool))
-                if self.partial and len(self.finished) < len(self.indices):
-                    self.partial(self.result)
+                failures_in_a_row = 0
+                self.finished.append(finish(attempt, self.dataset.names[attempt.example], spool))
+                if self.listener and len(self.finished) < len(self.indices):
+                    self.listener(self.comparison)
         except (KeyboardInterrupt, Cancelled, Exception) as stop:
             if not self.finished:
                 raise
@@ -125,50 +132,51 @@ class _Run:
             raise min(self.failures, key=lambda failure: failure.example).error
         return f"The run was stopped after {_FAILURES_IN_A_ROW} examples in a row had failed."
 
-    def missing(self, stopped: str) -> dict[int, str]:
-        reasons = dict(self.known.missing if self.known else {})
-        reasons.update(dict.fromkeys(self.indices, stopped))
+    def missing(self, why_stopped: str) -> dict[int, str]:
+        """Give the reason for each example that was asked for and is not finished."""
+        reasons = dict(self.earlier.missing) if self.earlier else {}
+        reasons.update(dict.fromkeys(self.indices, why_stopped))
         for index, error in self.failures:
-            reasons[index] = _without_path(_in_words(error), self.dataset, index)
-        done = {example.example for example in self.finished}
+            reasons[index] = _without_path(_as_sentence(error), self.dataset, index)
+        done = {finished.example for finished in self.finished}
         return {index: reasons[index] for index in sorted(reasons) if index not in done}
 
 
-def run(
+def run_study(
     study: Study,
     dataset: Dataset,
     indices: Sequence[int],
     *,
     executor: Any,
     progress: bool,
-    known: Completed | None = None,
-    partial: Callable[[Callable[[], RevelResult]], None] | None = None,
-) -> Completed:
-    """The result of these examples and of those already `known`. If none of these is finished, the cause is raised.
+    earlier: CompletedStudy | None = None,
+    listener: ComparisonListener | None = None,
+) -> CompletedStudy:
+    """Explain these examples, and join them with the `earlier` ones. If none of these finishes, the cause is raised.
 
-    After each repeat but the last, `partial` gets a function that builds the result so far. With an
-    executor, that is after each example.
+    `listener` is called after each repeat but the last, or with an executor after each example.
     """
     check_executor(executor)
-    work = _Run(study, dataset, indices, known, partial, list(study.notes))
+    run = _StudyRun(study, dataset, indices, earlier, listener, list(study.notes))
     if not study.model.deterministic:
-        work.notes.append(warn(_NOT_DETERMINISTIC))
-    with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance:
-        study.model.expect(_inputs_of_one(study, dataset, indices) * len(indices))
-        step = _in_shares(advance)
-        answers = work.here(step) if executor is None else work.on_workers(step, executor)
-        with closing(answers):
-            stopped = work.collect(answers)
-    missing = work.missing(stopped)
-    notes = _notes_on_missing(missing, len(work.all_finished))
-    for warning in [*notes, *warnings_of(study, work.finished)]:
+        run.notes.append(warn(_NOT_DETERMINISTIC))
+    with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance_steps:
+        study.model.expect(_inputs_per_example(study, dataset, indices) * len(indices))
+        advance = _in_shares(advance_steps)
+        attempts = run.here(advance) if executor is None else run.on_workers(advance, executor)
+        with closing(attempts):
+            why_stopped = run.collect(attempts)
+    missing = run.missing(why_stopped)
+    on_missing = _warnings_on_missing(missing, len(run.all_finished))
+    for warning in [*on_missing, *warnings_of(study, run.finished)]:
         warn(warning)
-    return Completed(work.result(notes=notes), work.all_finished, missing)
+    return CompletedStudy(run.comparison(first_notes=on_missing), run.all_finished, missing)
 
 
-def _inputs_of_one(study: Study, dataset: Dataset, indices: Sequence[int]) -> int:
-    """Where examples differ in length, each is checked against the budget before any work is done."""
-    inputs, errors = list[int](), list[Exception]()
+def _inputs_per_example(study: Study, dataset: Dataset, indices: Sequence[int]) -> int:
+    """Count the first example's inputs. Where examples differ in length, check each against the budget beforehand."""
+    inputs: list[int] = []
+    errors: list[Exception] = []
     for index in indices:
         example = dataset.take([index])
         try:
@@ -177,7 +185,7 @@ def _inputs_of_one(study: Study, dataset: Dataset, indices: Sequence[int]) -> in
         except Exception as error:  # it is reported in its turn
             errors.append(error)
             continue
-        inputs.append(study.passes(example)[1])
+        inputs.append(study.workload(example).inputs)
         if not dataset.modality.varies_in_length:
             break
     if not inputs:
@@ -185,22 +193,22 @@ def _inputs_of_one(study: Study, dataset: Dataset, indices: Sequence[int]) -> in
     return inputs[0]
 
 
-def _in_shares(advance: Callable[[int], None]) -> Callable[[float], None]:
-    """From a bar that counts steps to one that hears of shares of an example."""
-    done, shown = 0.0, 0
+def _in_shares(advance_steps: Callable[[int], None]) -> Advance:
+    """Turn a bar that counts steps into one that hears of shares of an example."""
+    done = 0.0
+    shown = 0
 
-    def step(share: float) -> None:
+    def advance(share: float) -> None:
         nonlocal done, shown
         done += _STEPS * share
-        advance(round(done) - shown)
+        advance_steps(round(done) - shown)
         shown = round(done)
 
-    return step
+    return advance
 
 
-def _in_words(error: BaseException) -> str:
-    text = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-    return f"{text.strip().rstrip('.')}."
+def _as_sentence(error: BaseException) -> str:
+    return f"{error_words(error).strip().rstrip('.')}."
 
 
 def _why_stopped(stop: BaseException) -> str:
@@ -208,33 +216,37 @@ def _why_stopped(stop: BaseException) -> str:
         return "The run was interrupted."
     if isinstance(stop, Cancelled):
         return "The run was cancelled."
-    return f"The run was stopped by an error. {_in_words(stop)}"
+    return f"The run was stopped by an error. {_as_sentence(stop)}"
 
 
 def _without_path(reason: str, dataset: Dataset, index: int) -> str:
-    """Notes go into pages and files, which should not show the user's folders."""
+    """Take the user's folders out of a reason, since notes go into pages and files."""
     if file := dataset.file(index):
         reason = reason.replace(str(file), dataset.names[index])
     return without_folders(reason)
 
 
-def _notes_on_missing(missing: Mapping[int, str], finished: int) -> list[str]:
+def _warnings_on_missing(missing: Mapping[int, str], finished: int) -> list[str]:
     if not missing:
         return []
     by_reason: dict[str, list[int]] = {}
     for index, reason in missing.items():
         by_reason.setdefault(reason, []).append(index)
-    notes, asked = [], finished + len(missing)
+    warnings = []
     for reason, indices in by_reason.items():
         subject = f"Example {indices[0]} is" if len(indices) == 1 else f"Examples {_as_ranges(indices)} are"
-        notes.append(f"{subject} missing. {reason}")
-    notes[0] = f"This result holds the {finished:,} of {asked:,} examples that were finished. {notes[0]}"
-    return notes
+        warnings.append(f"{subject} missing. {reason}")
+    asked = finished + len(missing)
+    warnings[0] = f"This result holds the {finished:,} of {asked:,} examples that were finished. {warnings[0]}"
+    return warnings
 
 
 def _as_ranges(indices: Sequence[int]) -> str:
     words: list[str] = []
     for _, pairs in groupby(enumerate(indices), key=lambda pair: pair[1] - pair[0]):
         stretch = [index for _, index in pairs]
-        words += [f"{stretch[0]} to {stretch[-1]}"] if len(stretch) > 2 else map(str, stretch)
+        if len(stretch) > 2:
+            words.append(f"{stretch[0]} to {stretch[-1]}")
+        else:
+            words += map(str, stretch)
     return listed(words)

@@ -1,23 +1,25 @@
 """How far a metric's mean, or the gap between two methods, could move in another run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from icswidget.comparing.agreement import similarities
-from icswidget.comparing.details import MethodRun, RevelDetails
+from icswidget.comparing.explanations import Details, MethodRun
+from icswidget.comparing.maps import similarities
 from icswidget.comparing.metrics import measured_in
-from icswidget.comparing.metrics.base import Evidence, Metric
-from icswidget.support.statistics import Array, t_reach
+from icswidget.comparing.metrics.base import Metric, MetricInput, as_number
+from icswidget.comparing.rules import ComparisonRules
+from icswidget.support.statistics import Array, adjust, t_reach
 
-LEAST_LEAD = 0.01  # a smaller gap between two scores counts for nothing
-_GROUPS = 20  # with more repeats than this, the jackknife leaves out several at a time
+_FEWEST_GROUPS = 3  # with one of them left out, two must remain to be compared
+_TEST_DIGITS = 12  # gaps that differ further down differ by rounding, and are ties
 
 
-class Estimate(NamedTuple):
+class MeanEstimate(NamedTuple):
     """A mean over examples. Its `error` is NaN where there is nothing to work it out from."""
 
     value: float
@@ -27,14 +29,15 @@ class Estimate(NamedTuple):
     by_examples: bool  # whether the error comes from differences between the examples, and not from the repeats
 
     def margin(self, level: float = 0.05) -> float:
-        """Half the width of the interval that misses the truth this often."""
+        """Compute half the width of the interval that misses the truth this often."""
         return self.error * t_reach(self.freedom, level)
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """The arrays are by method and example, and then by metric."""
+    """The means of the repeats, and their noise. The arrays are by method and example, and then by metric."""
 
+    rules: ComparisonRules
     methods: list[str]
     examples: list[int]
     metrics: list[Metric]
@@ -45,100 +48,185 @@ class Measurements:
     warned: Array  # by repeat in place of metric: whether it carries a warning
     similarity: Array  # by another method in place of metric: that of their maps
 
-    @classmethod
-    def of(
-        cls, scores: pd.DataFrame, nulls: pd.DataFrame, details: RevelDetails, settings: Mapping[str, Any]
-    ) -> "Measurements":
-        methods, examples, metrics = list(settings["methods"]), list(details), measured_in(scores)
-        keys, index = [metric.key for metric in metrics], pd.MultiIndex.from_product([methods, examples])
-        groups, shuffled = (table.groupby(["method", "example"])[keys] for table in (scores, nulls))
-        means, null_means, variances, freedom = (
-            table.reindex(index).to_numpy(float, copy=True).reshape(len(methods), len(examples), -1)
-            for table in (groups.mean(), shuffled.mean(), groups.var() / groups.count(), groups.count() - 1)
-        )
-        across = [place for place, metric in enumerate(metrics) if metric.across_repeats]
-        norm, leaf_k = float(settings["norm"]), settings["leaf_k"] or 0
-        warned = np.zeros((len(methods), len(examples), settings["repeats"]), dtype=bool)
-        alike = np.zeros((len(methods), len(examples), len(methods)))
-        for column, detail in enumerate(details.values()):
-            alike[:, column] = similarities(np.array([run.effects[:, detail.logits.argmax()] for run in detail.runs]))
-            for row, run in enumerate(detail.runs):
-                found = _jackknife([metrics[place] for place in across], run, detail.logits, norm, leaf_k)
-                variances[row, column, across], warned[row, column] = found, list(map(bool, run.warnings))
-        freedom[..., across] = freedom[..., across].clip(max=_GROUPS - 1)
-        return cls(methods, examples, metrics, means, null_means, variances, freedom, warned, alike)
+    @property
+    def repeats(self) -> int:
+        return self.warned.shape[2]
 
     def of_example(self, example: int) -> "Measurements":
-        arrays = self.means, self.null_means, self.variances, self.freedom, self.warned, self.similarity
-        column = self.examples.index(example)
-        return Measurements(self.methods, [example], self.metrics, *(array[:, [column]] for array in arrays))
+        column = [self.examples.index(example)]
+        return replace(
+            self,
+            examples=[example],
+            means=self.means[:, column],
+            null_means=self.null_means[:, column],
+            variances=self.variances[:, column],
+            freedom=self.freedom[:, column],
+            warned=self.warned[:, column],
+            similarity=self.similarity[:, column],
+        )
+
+    def mean_similarity(self, method: str, rival: str) -> float:
+        """Average the similarity of two methods' maps over the examples. An empty map is like no other."""
+        by_example = self.similarity[self.methods.index(method), :, self.methods.index(rival)]
+        return float(np.nan_to_num(by_example).mean())
 
     def over_shuffle(self, metric: Metric, method: str) -> tuple[float, float]:
-        """The mean lead of a method over its own weights shuffled, and its error, or 0 if that is not known."""
-        place = self.methods.index(method), slice(None), self.metrics.index(metric)
+        """Compute the mean lead of a method over its own weights shuffled, and its error, or 0 if that is not known."""
+        place = np.s_[self.methods.index(method), :, self.metrics.index(metric)]
         leads = pd.Series(self.means[place] - self.null_means[place])
         # If a method is no better than its shuffle, the repeats of the two vary alike.
         within = np.sqrt(2 * np.nansum(self.variances[place])) / max(1, leads.count())
         return float(leads.mean()), float(np.fmax(within, leads.sem()))
 
-    def error_removed(self, metrics: Sequence[Metric], method: str) -> float:
-        """The share of its shuffle's shortfall on these metrics that a method does not have."""
-        row, columns = self.methods.index(method), [self.metrics.index(metric) for metric in metrics]
-        own, shuffled = (1 - array[row][:, columns] for array in (self.means, self.null_means))
-        both = ~np.isnan(own + shuffled)
-        return float(1 - own[both].sum() / total) if (total := shuffled[both].sum()) else 0.0
+    def error_avoided(self, metrics: Sequence[Metric], method: str) -> float:
+        """Compute the share of its shuffle's shortfall on these metrics that a method does not have."""
+        row = self.methods.index(method)
+        columns = [self.metrics.index(metric) for metric in metrics]
+        shortfalls = 1 - self.means[row][:, columns]
+        null_shortfalls = 1 - self.null_means[row][:, columns]
+        has_both = ~np.isnan(shortfalls + null_shortfalls)
+        total = null_shortfalls[has_both].sum()
+        return float(1 - shortfalls[has_both].sum() / total) if total else 0.0
 
     def intervals(self, method: str, metrics: Sequence[Metric]) -> tuple[Array, Array]:
-        """The ends of each metric's 95% interval, within the values that the metric can take."""
+        """Compute the ends of each metric's 95% interval, within the values that the metric can take."""
         estimates = [self.estimate(metric, method) for metric in metrics]
-        means, margins = np.array([(one.value, one.margin()) for one in estimates]).T
+        means = np.array([estimate.value for estimate in estimates])
+        margins = np.array([estimate.margin() for estimate in estimates])
         return np.maximum(means - margins, [metric.least for metric in metrics]), np.minimum(means + margins, 1)
 
-    def estimate(self, metric: Metric, method: str, minus: str | None = None) -> Estimate:
-        """A method's mean, or its lead over another on the examples where both have the metric.
+    def estimate(self, metric: Metric, method: str, minus: str | None = None) -> MeanEstimate:
+        """Estimate a method's mean, or its lead over another on the examples where both have the metric.
 
         The error is that of the repeats, or that of the spread between the examples if that is larger.
         """
         rows = [self.methods.index(label) for label in (method, minus) if label is not None]
-        means, variances, freedom = (
-            array[rows, :, self.metrics.index(metric)] for array in (self.means, self.variances, self.freedom)
-        )
+        column = self.metrics.index(metric)
+        means = self.means[rows, :, column]
         values = means[0] - means[1:].sum(0)
-        if not (n := int((present := ~np.isnan(values)).sum())):
-            return Estimate(np.nan, np.nan, np.nan, 0, False)
-        values, variances, freedom = values[present], variances[:, present], freedom[:, present]
-        between = values.var(ddof=1) / n if n > 1 else np.nan
+        present = ~np.isnan(values)
+        count = int(present.sum())
+        if not count:
+            return MeanEstimate(np.nan, np.nan, np.nan, 0, False)
+
+        mean = float(values[present].mean())
+        between = values[present].var(ddof=1) / count if count > 1 else np.nan
+        variances = self.variances[rows, :, column][:, present]
         if np.isnan(variances).any():
-            return Estimate(float(values.mean()), float(between**0.5), n - 1 or np.nan, n, n > 1)
+            return MeanEstimate(mean, float(between**0.5), count - 1 or np.nan, count, count > 1)
+
         if metric.across_repeats and minus is not None:
-            variances = variances * _to_ratio(means[:, present].mean(1))[:, None] ** 2
+            factors = _ratio_factors(means[:, present].mean(1), self.rules.least_lead)
+            variances = variances * factors[:, None] ** 2
+        freedom = self.freedom[rows, :, column][:, present]
         total = variances.sum()
-        welch = 1 / ((variances / total) ** 2 / freedom).sum() if total else freedom.sum()
-        error = np.fmax(total / n**2, between) ** 0.5
-        return Estimate(float(values.mean()), float(error), max(n - 1, welch), n, bool(between > 2 * total / n**2))
+        welch_freedom = 1 / ((variances / total) ** 2 / freedom).sum() if total else freedom.sum()
+        within = total / count**2
+        error = float(np.fmax(within, between) ** 0.5)
+        return MeanEstimate(mean, error, max(count - 1, welch_freedom), count, bool(between > 2 * within))
 
 
-def _to_ratio(means: Array) -> Array:
-    """Factors for two methods' errors that turn the test of their difference into one of the ratio of their shortfalls.
+def measurements_of(
+    scores: pd.DataFrame, nulls: pd.DataFrame, details: Details, settings: Mapping[str, Any], rules: ComparisonRules
+) -> Measurements:
+    methods = list(settings["methods"])
+    examples = list(details)
+    metrics = measured_in(scores)
+    keys = [metric.key for metric in metrics]
+    index = pd.MultiIndex.from_product([methods, examples])
+
+    def as_array(table: pd.DataFrame) -> Array:
+        return table.reindex(index).to_numpy(float, copy=True).reshape(len(methods), len(examples), -1)
+
+    groups = scores.groupby(["method", "example"])[keys]
+    means = as_array(groups.mean())
+    null_means = as_array(nulls.groupby(["method", "example"])[keys].mean())
+    variances = as_array(groups.var() / groups.count())
+    freedom = as_array(groups.count() - 1)
+
+    across = [metric for metric in metrics if metric.across_repeats]
+    places = [metrics.index(metric) for metric in across]
+    freedom[..., places] = freedom[..., places].clip(max=rules.jackknife_groups - 1)
+    warned = np.zeros((len(methods), len(examples), settings["repeats"]), dtype=bool)
+    similarity = np.zeros((len(methods), len(examples), len(methods)))
+    for column, detail in enumerate(details.values()):
+        similarity[:, column] = similarities(np.array([run.effects[:, detail.likeliest_class] for run in detail.runs]))
+        for row, run in enumerate(detail.runs):
+            variances[row, column, places] = _jackknife(across, run, detail.logits, settings, rules.jackknife_groups)
+            warned[row, column] = [bool(warning) for warning in run.warnings]
+    return Measurements(rules, methods, examples, metrics, means, null_means, variances, freedom, warned, similarity)
+
+
+def _ratio_factors(means: Array, least_shortfall: float) -> Array:
+    """Find factors for two methods' errors that turn the test of their difference into one of their shortfalls' ratio.
 
     The further repeats are from agreeing, the more their agreement varies. On a log scale both methods vary alike, so
     the noisier one cannot hide behind its own noise.
     """
-    a, b = shortfalls = (1 - means).clip(0) + LEAST_LEAD
-    return (a if np.isclose(a, b) else (a - b) / np.log(a / b)) / shortfalls
+    shortfalls = (1 - means).clip(0) + least_shortfall
+    a, b = shortfalls
+    logarithmic_mean = a if np.isclose(a, b) else (a - b) / np.log(a / b)
+    return logarithmic_mean / shortfalls
 
 
-def _jackknife(metrics: Sequence[Metric], run: MethodRun, logits: Array, norm: float, leaf_k: int) -> Array:
-    """The variances of metrics that are measured across the repeats, from their values with each repeat left out."""
+def _jackknife(
+    metrics: Sequence[Metric], run: MethodRun, logits: Array, settings: Mapping[str, Any], most_groups: int
+) -> Array:
+    """Estimate the variances of metrics that are measured across the repeats, by leaving out each repeat in turn."""
 
     def model(masks: Array) -> Array:
         if not masks.all():
             raise ValueError("A metric that is measured across the repeats cannot run masks of its own.")
         return np.tile(logits, (len(masks), 1))
 
-    repeats, none = run.explanations, np.zeros((0, run.weights.shape[1]), dtype=bool)
-    if (groups := min(len(repeats), _GROUPS)) < 3:
+    repeats = run.explanations
+    groups = min(len(repeats), most_groups)
+    if groups < _FEWEST_GROUPS:
         return np.full(len(metrics), np.nan)
-    rests = [[one for place, one in enumerate(repeats) if place % groups != group] for group in range(groups)]
-    values = [[metric.function(Evidence(model, rest, none, norm, leaf_k)) for metric in metrics] for rest in rests]
-    return (groups - 1) * np.var([[np.nan if isinstance(v, str) else v for v in row] for row in values], axis=0)
+    no_masks = np.zeros((0, run.feature_count), dtype=bool)
+    values = []
+    for group in range(groups):
+        rest = [repeat for place, repeat in enumerate(repeats) if place % groups != group]
+        judged = MetricInput(model, rest, no_masks, float(settings["norm"]), settings["leaf_k"] or 0)
+        values.append([as_number(metric.function(judged)) for metric in metrics])
+    return (groups - 1) * np.var(values, axis=0)
+
+
+def summary_table(scores: pd.DataFrame, measurements: Measurements) -> pd.DataFrame:
+    """Give, by method, each metric's mean, standard deviation, number of missing values and interval."""
+    keys = [metric.key for metric in measurements.metrics]
+    groups = scores.groupby("method", sort=False)[keys]
+    missing = groups.count().rsub(groups.size(), axis=0)
+    table = pd.concat([groups.mean(), groups.std().add_suffix("_std"), missing.add_suffix("_missing")], axis=1)
+    intervals = [measurements.intervals(method, measurements.metrics) for method in table.index]
+    table[[f"{key}_low" for key in keys]] = [low for low, _ in intervals]
+    table[[f"{key}_high" for key in keys]] = [high for _, high in intervals]
+    return table
+
+
+def paired_tests(scores: pd.DataFrame, setting_columns: Sequence[str]) -> pd.DataFrame:
+    """Run Wilcoxon's signed-rank test on each example's mean over its repeats, with Holm's correction over all rows."""
+    keys = [metric.key for metric in measured_in(scores)]
+    parts = scores.groupby(list(setting_columns), sort=False) if setting_columns else [((), scores)]
+    rows = []
+    for setting, part in parts:
+        means = part.groupby(["method", "example"])[keys].mean()
+        for a, b in combinations(part["method"].unique(), 2):
+            for key in keys:
+                gaps = (means.loc[a, key] - means.loc[b, key]).dropna().round(_TEST_DIGITS)
+                rows.append([*setting, key, a, b, len(gaps), gaps.mean(), _signed_rank_p(gaps)])
+    columns = [*setting_columns, "metric", "method_a", "method_b", "examples", "difference", "p_value"]
+    tests = pd.DataFrame(rows, columns=columns).assign(p_adjusted=np.nan)
+    tested = tests["p_value"].notna()
+    tests.loc[tested, "p_adjusted"] = adjust(tests.loc[tested, "p_value"].to_numpy(), "holm")
+    return tests
+
+
+def _signed_rank_p(gaps: pd.Series) -> float:
+    from scipy.stats import wilcoxon
+
+    if len(gaps) < 2:
+        return np.nan
+    if not gaps.any():
+        return 1.0
+    return wilcoxon(gaps).pvalue

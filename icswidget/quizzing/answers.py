@@ -27,7 +27,9 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers", ".zip")
 _LARGEST = 2**20  # bytes, of a file that is looked into although it is not named as a CSV file
 
 
-class Line(NamedTuple):
+class AnswerLine(NamedTuple):
+    """One participant's answers to one question."""
+
     where: str  # the file and the line, for messages
     quiz: str
     target: str
@@ -41,76 +43,99 @@ class Line(NamedTuple):
     model_answer: float
 
 
-def read_answers(answers: Any) -> list[Line]:
-    """All the lines of these files, folders or tables. They belong to one quiz, and none is there twice."""
-    lines, errors = list[Line](), list[Exception]()
-    for title, given in _sources(answers):
+def read_answers(answers: Any) -> list[AnswerLine]:
+    """Read all the lines of these files, folders or tables. They must belong to one quiz, with none there twice."""
+    lines: list[AnswerLine] = []
+    errors: list[Exception] = []
+    for title, source in _sources(answers):
         try:
-            table = given if isinstance(given, pd.DataFrame) else read_csv(given)
-            found = [_line(where, cells) for where, cells in _rows(title, table)]
-            # Such a file may be a copy of the CSV files, joined or converted.
-            may_repeat = isinstance(given, Path) and given.suffix.lower() != ".csv"
-            known = {_content(line) for line in lines} if may_repeat else set()
-            lines += [line for line in found if _content(line) not in known]
+            lines += _new_lines(title, source, lines)
         except (ValueError, FileNotFoundError) as error:
             errors.append(error)
+    if len(errors) == 1:
+        raise errors[0]
     if errors:
-        raise errors[0] if len(errors) == 1 else ValueError("\n".join(map(str, errors)))
+        raise ValueError("\n".join(map(str, errors)))
     if not lines:
         raise ValueError("There are no answers to score. Pass the CSV files that the participants saved.")
-    seen: dict[tuple[str, str, int], Line] = {}
+    _require_one_quiz_and_no_repeats(lines)
+    return lines
+
+
+def _new_lines(title: str, source: pd.DataFrame | Path, earlier: list[AnswerLine]) -> list[AnswerLine]:
+    table = source if isinstance(source, pd.DataFrame) else read_csv(source)
+    lines = [_line(where, cells) for where, cells in _rows(title, table)]
+    if isinstance(source, pd.DataFrame) or _is_named_csv(source):
+        return lines
+    # Any other file may be a copy of the CSV files, joined or converted.
+    known = {_content(line) for line in earlier}
+    return [line for line in lines if _content(line) not in known]
+
+
+def _content(line: AnswerLine) -> str:
+    return repr(line._replace(where=""))
+
+
+def _require_one_quiz_and_no_repeats(lines: list[AnswerLine]) -> None:
+    first_lines: dict[tuple[str, str, int], AnswerLine] = {}
     for line in lines:
         if line.quiz != lines[0].quiz:
             raise ValueError(
                 f"{lines[0].where} and {line.where} come from quizzes with other examples, predictions or order. "
                 "Score each quiz on its own. To compare conditions, make them from one result with the same n and seed."
             )
-        if (first := seen.setdefault((line.condition, line.participant, line.question), line)) is not line:
+        first = first_lines.setdefault((line.condition, line.participant, line.question), line)
+        if first is not line:
             raise ValueError(
                 f"The participant {line.participant!r} answers question {line.question} twice: in {first.where} and in "
                 f"{line.where}. If one person saved twice, keep the later file. If they are two people, rename one in "
                 "the column 'participant'."
             )
-    return lines
-
-
-def _content(line: Line) -> str:
-    return repr(line._replace(where=""))
 
 
 def _sources(answers: Any) -> Iterator[tuple[str, pd.DataFrame | Path]]:
+    """Yield each table or file, with the title by which messages name it."""
     answers = as_pandas(answers)
-    several = isinstance(answers, Iterable) and not isinstance(answers, str | pd.DataFrame)
-    for number, given in enumerate(map(as_pandas, answers if several else [answers]), 1):
-        if isinstance(given, pd.DataFrame):
-            yield f"table {number}", given
-        elif not isinstance(given, str | os.PathLike):
+    if not isinstance(answers, Iterable) or isinstance(answers, str | pd.DataFrame):
+        answers = [answers]
+    for number, source in enumerate(map(as_pandas, answers), 1):
+        if isinstance(source, pd.DataFrame):
+            yield f"table {number}", source
+            continue
+        if not isinstance(source, str | os.PathLike):
             raise TypeError(
                 f"score_quiz takes CSV files, a folder of them, or DataFrames such as widget.answers, and not a "
-                f"{type(given).__name__}."
+                f"{type(source).__name__}."
             )
-        elif (folder := Path(given).expanduser()).is_dir():
+        folder = Path(source).expanduser()
+        if folder.is_dir():
             yield from ((str(file), file) for file in _files_in(folder))
         else:
-            yield str(given), Path(given)
+            yield str(source), Path(source)
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """In it and below it. Browsers and mail programs rename files, so one with another suffix is looked into."""
+    """Find the answers in a folder and below it. Browsers and mail programs rename files, so all are looked into."""
     inside = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
     names = [name for name in inside if not any(is_clutter(Path(part)) for part in name.parts)]
-    if sheets := [repr(name.as_posix()) for name in names if name.suffix.lower() in _WORKBOOKS]:
+    workbooks = [repr(name.as_posix()) for name in names if name.suffix.lower() in _WORKBOOKS]
+    if workbooks:
         raise ValueError(
-            f"The folder {folder} holds {first_few(sheets)}, which may be answers and cannot be read. Save each as "
+            f"The folder {folder} holds {first_few(workbooks)}, which may be answers and cannot be read. Save each as "
             "CSV, or move it out of the folder."
         )
-    files = [name for name in names if name.suffix.lower() == ".csv"]
-    files += [name for name in names if name.suffix.lower() != ".csv" and _holds_answers(folder / name)]
+    files = [name for name in names if _is_named_csv(name)]
+    files += [name for name in names if not _is_named_csv(name) and _holds_answers(folder / name)]
     if not files:
         raise ValueError(f"The folder {folder} holds no CSV file. Put the participants' files there.")
-    if others := [repr(name.as_posix()) for name in names if name not in files]:
+    others = [repr(name.as_posix()) for name in names if name not in files]
+    if others:
         warn(f"These files hold no answers, and are passed over: {first_few(others)}.")
     return [folder / name for name in files]
+
+
+def _is_named_csv(file: Path) -> bool:
+    return file.suffix.lower() == ".csv"
 
 
 def _holds_answers(file: Path) -> bool:
@@ -124,7 +149,7 @@ def _heading(name: Any) -> str:
 
 
 def _cell(column: str, value: Any) -> str:
-    """A spreadsheet or pandas may turn the number 1 into 1.0 or 1.00E+00."""
+    """Read a cell as text. A spreadsheet or pandas may have turned the number 1 into 1.0 or 1.00E+00."""
     text = "" if pd.isna(value) else str(value).strip()
     if column in ("question", "own_answer", "model_answer") and re.fullmatch(r"\d+([.,]\d+)?([eE][+-]?0?\d)?", text):
         return f"{float(text.replace(',', '.')):g}"
@@ -133,7 +158,8 @@ def _cell(column: str, value: Any) -> str:
 
 def _rows(title: str, table: pd.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:
     table = table.rename(columns=_heading)
-    if wrong := [name for name in COLUMNS if list(table.columns).count(name) != 1]:
+    wrong = [name for name in COLUMNS if list(table.columns).count(name) != 1]
+    if wrong:
         raise ValueError(
             f"{title} is not a file of answers, which has exactly one column named {wrong[0]!r}. "
             "Pass the files that the quiz's Save button wrote."
@@ -145,9 +171,10 @@ def _rows(title: str, table: pd.DataFrame) -> Iterator[tuple[str, dict[str, str]
             yield f"line {place} of {title}", cells
 
 
-def _line(where: str, cells: dict[str, str]) -> Line:
+def _line(where: str, cells: dict[str, str]) -> AnswerLine:
     question = int(cells["question"]) if cells["question"].isdecimal() else 0
-    if not (key := unseal(cells["key"], cells["quiz"], question)):
+    key = unseal(cells["key"], cells["quiz"], question)
+    if key is None:
         raise ValueError(
             f"In {where}, the columns 'quiz', 'question' and 'key' do not fit one another, so the model's prediction "
             "is not known. Use the file as it was saved."
@@ -160,7 +187,16 @@ def _line(where: str, cells: dict[str, str]) -> Line:
         if cells[column].lower() not in _ANSWERS:
             raise ValueError(f"In {where}, {column} is {cells[column]!r}. Write yes, no or nothing.")
     # A name that a spreadsheet would run as a formula was saved behind an apostrophe.
-    target, participant = (cells[name].removeprefix("'") for name in ("class", "participant"))
-    who = cells["condition"].lower(), participant
-    given = _ANSWERS[cells["own_answer"].lower()], _ANSWERS[cells["model_answer"].lower()]
-    return Line(where, cells["quiz"], target, key.questions, *who, question, key.example, key.predicted, *given)
+    return AnswerLine(
+        where=where,
+        quiz=cells["quiz"],
+        target=cells["class"].removeprefix("'"),
+        questions=key.questions,
+        condition=cells["condition"].lower(),
+        participant=cells["participant"].removeprefix("'"),
+        question=question,
+        example=key.example,
+        predicted=key.predicted,
+        own_answer=_ANSWERS[cells["own_answer"].lower()],
+        model_answer=_ANSWERS[cells["model_answer"].lower()],
+    )

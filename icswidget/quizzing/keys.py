@@ -10,7 +10,7 @@ import struct
 from typing import NamedTuple
 
 _LAYOUT = struct.Struct(">IH?")
-_CHECK_BYTES = 3
+_CHECK_BYTES = 3  # with the key's seven they make ten, which base 32 writes with no padding
 
 
 class Key(NamedTuple):
@@ -20,13 +20,14 @@ class Key(NamedTuple):
 
 
 def seal(key: Key, quiz: str, question: int) -> str:
-    """Sixteen letters and digits, which a spreadsheet leaves as they are."""
+    """Code a key as sixteen letters and digits, which a spreadsheet leaves as they are."""
     content = _LAYOUT.pack(*key)
-    return base64.b32encode(_masked(content + _hash(quiz, question, content)[:_CHECK_BYTES], quiz, question)).decode()
+    check = _hash(quiz, question, content)[:_CHECK_BYTES]
+    return base64.b32encode(_masked(content + check, quiz, question)).decode()
 
 
 def unseal(code: str, quiz: str, question: int) -> Key | None:
-    """None if this is not the code of that question of that quiz."""
+    """Decode a key, or return None if this is not the code of that question of that quiz."""
     try:
         key = Key(*_LAYOUT.unpack_from(_masked(base64.b32decode(code), quiz, question)))
     except (ValueError, struct.error):

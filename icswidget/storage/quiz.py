@@ -1,38 +1,29 @@
-"""The schema of a saved quiz result. It holds the answers, from which every other table follows."""
+"""The checks of a saved quiz result. It holds the answers, from which every other table follows."""
 
-from collections.abc import Sequence
-from typing import Annotated, NotRequired, TypedDict
-
-import pandas as pd
-from msgspec import Meta
-
+from icswidget.quizzing.paper import CONDITIONS
+from icswidget.quizzing.scoring import ScoredQuiz
 from icswidget.storage.files import FileKind
 from icswidget.storage.parts import FLAG, FLOAT, INTEGER, TEXT, require, require_table
-from icswidget.support.records import Count
+
+_COLUMNS = {
+    "condition": TEXT,
+    "participant": TEXT,
+    "question": INTEGER,
+    "example": INTEGER,
+    "predicted": FLAG,
+    "own_answer": FLOAT,
+    "model_answer": FLOAT,
+}
 
 
-class SavedQuizSettings(TypedDict):
-    quiz: str
-    target_name: str
-    questions: Count
-    majority: Annotated[float, Meta(gt=0.5, le=1)]
-    versions: dict[str, str]
-
-
-class SavedQuiz(TypedDict):
-    answers: pd.DataFrame
-    settings: SavedQuizSettings
-    notes: NotRequired[Sequence[str]]  # on the files that were read
-
-
-def _check(saved: SavedQuiz) -> None:
-    answers, given = saved["answers"], ["own_answer", "model_answer"]
-    columns = {"condition": TEXT, "participant": TEXT, "question": INTEGER, "example": INTEGER, "predicted": FLAG}
-    require_table(answers, "answers", [], columns | dict.fromkeys(given, FLOAT))
-    require(len(answers) and answers["condition"].isin(["none", "global", "local"]).all(), "a condition")
-    require(answers[given].fillna(0).isin([0, 1]).all(axis=None), "an answer")
+def _check(quiz: ScoredQuiz) -> None:
+    answers = quiz.answers
+    require_table(answers, "answers", [], _COLUMNS)
+    require(len(answers) and answers["condition"].isin(CONDITIONS).all(), "a condition")
+    require(answers[["own_answer", "model_answer"]].fillna(0).isin([0, 1]).all(axis=None), "an answer")
     require(not answers.duplicated(["condition", "participant", "example"]).any(), "a repeated answer")
     require((answers.groupby("example")["predicted"].nunique() == 1).all(), "a prediction")
+    require(all(isinstance(note, str) for note in quiz.notes), "a note")
 
 
-QUIZ = FileKind("quiz result", SavedQuiz, _check)
+QUIZ = FileKind("quiz result", ScoredQuiz, _check)

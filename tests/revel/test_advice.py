@@ -7,11 +7,13 @@ import pytest
 from scipy import stats
 
 from icswidget import revel
-from icswidget.comparing.advice import advise
+from icswidget.api.revel_result import comparison_of
 from icswidget.comparing.decision import decide
 from icswidget.comparing.metrics import METRICS
 from icswidget.comparing.metrics.revel import FIDELITY, ROBUSTNESS, robustness
+from icswidget.comparing.rules import ComparisonRules
 from icswidget.comparing.uncertainty import Measurements
+from icswidget.report.comparison import decision_sentences
 from tests import kit
 from tests.revel.rivals import Misplaced, Noisy, Reseeded, copies, on_network
 from tests.revel.test_methods import Occlusion, curved_game
@@ -24,7 +26,12 @@ def part(measured, methods, examples):
     labels = [measured.methods[row] for row in methods]
     parts = [array[np.ix_(methods, examples)] for array in arrays]
     return Measurements(
-        labels, examples, measured.metrics, *parts, measured.similarity[np.ix_(methods, examples, methods)]
+        measured.rules,
+        labels,
+        examples,
+        measured.metrics,
+        *parts,
+        measured.similarity[np.ix_(methods, examples, methods)],
     )
 
 
@@ -33,9 +40,9 @@ def test_a_method_is_rarely_preferred_to_a_copy_of_itself():
     preferences = dict.fromkeys((1, 5, 12), 0)
     for seed in range(20):
         five = {str(offset): Reseeded(revel.RevelShap(), offset) for offset in range(5)}
-        measured = on_network(five, 12, seed, features=8, evaluations=40)._measured
+        measured = comparison_of(on_network(five, 12, seed, features=8, evaluations=40)).measurements
         for n in preferences:
-            decisions = [decide(part(measured, pair, list(range(n)))) for pair in combinations(range(5), 2)]
+            decisions = [decide(part(measured, pair, list(range(n))), 40, 1.0) for pair in combinations(range(5), 2)]
             assert all(decision.preferred for decision in decisions)
             preferences[n] += sum(len(decision.preferred) == 1 for decision in decisions)
     assert max(preferences.values()) <= 18
@@ -84,8 +91,11 @@ def made_up(scores, variance=1e-8, warned=()):
     means[..., [METRICS.index(FIDELITY), METRICS.index(ROBUSTNESS)]] = values
     flags = np.array([np.full((values.shape[1], 5), label in warned) for label in scores])
     rest = (np.full(means.shape, value) for value in (0.1, variance, 4))
-    decision = decide(Measurements(list(scores), list(range(values.shape[1])), METRICS, means, *rest, flags, flags + 1))
-    return decision.preferred, " ".join(advise(decision, 5, 100, np.nanmax(values[..., 1])))
+    rules = ComparisonRules(voters=[metric.key for metric in METRICS if metric.votes])
+    examples = list(range(values.shape[1]))
+    measured = Measurements(rules, list(scores), examples, METRICS, means, *rest, flags, flags + 1)
+    decision = decide(measured, 100, np.nanmax(values[..., 1]))
+    return decision.preferred, " ".join(decision_sentences(decision, rules))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.comparing.explanation import removal_effects
+from icswidget.comparing.explanations import removal_effects
 from icswidget.data.previews import cell
 from icswidget.widgets.revel.protocol import RevelState
 from tests import kit, nets

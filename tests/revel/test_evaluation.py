@@ -172,7 +172,10 @@ def test_a_fitted_classifier_with_categorical_columns():
         for k, v in typical.items()
     ]
     kit.assert_near(result.explanation(0, "SHAP").weights[:, 1], expected, 1e-9)
-    assert result._details.class_names == ["no", "yes"]
+    assert [result.attributions("SHAP", index).columns.name for index in (0, 1)] == [
+        "log-odds of no",
+        "log-odds of yes",
+    ]
     with pytest.raises(ValueError, match="needs background="):
         revel.evaluate(model, row)
 

@@ -12,6 +12,7 @@ from sklearn.metrics import f1_score
 from icswidget import revel
 from icswidget.comparing.metrics import leaf
 from icswidget.comparing.metrics import revel as metrics
+from icswidget.comparing.metrics.base import MissingReason
 from tests import kit
 from tests.revel.test_methods import curved_game
 
@@ -56,7 +57,7 @@ def test_each_metric_against_plain_loops(norm):
                 break
         rows = [size(row) for row in g.importance]
         assert row.local_concordance == pytest.approx(agree(np.ones(8)))
-        assert row.local_fidelity == pytest.approx(np.mean([agree(1 - one) for one in np.eye(8)]))
+        assert row.local_fidelity == pytest.approx(np.mean([agree(1 - removed) for removed in np.eye(8)]))
         assert row.prescriptivity == pytest.approx(agree(z))
         assert row.conciseness == pytest.approx((8 - sum(rows) / max(rows)) / 7)
         assert row.robustness == pytest.approx(np.mean(likeness))
@@ -70,7 +71,7 @@ def test_leafs_metrics():
     assert leaf.leaf_prescriptivity(np.log([0.4, 0.6]), 0) == pytest.approx(0.8)
     g = revel.Explanation(np.array([[1.0, 0], [3, 0], [2, 0]]), np.array([-2.0, 0]))
     assert leaf.leaf_boundary(g.weights, g.intercept, g.importance, 0, 2).tolist() == [True, False, False]
-    assert "1 largest" in leaf.leaf_boundary(g.weights, g.intercept, g.importance, 0, 1)
+    assert leaf.leaf_boundary(g.weights, g.intercept, g.importance, 0, 1) is MissingReason.STAYS_ABOVE_HALF
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -88,7 +89,7 @@ def test_metrics_stay_in_range_or_say_why_not(a, b, norm):
     x, y = (revel.Explanation(weights, np.zeros(3)).importance for weights in (a, b))
     assert 0 <= metrics.agreement(a, b, norm) <= 1
     for score, lowest in ((metrics.conciseness(x, norm), 0), (metrics.robustness([x, y], norm), -1)):
-        assert score == metrics.NO_WEIGHTS or lowest <= score <= 1
+        assert score is MissingReason.NO_WEIGHTS or lowest <= score <= 1
 
 
 def test_the_null_shuffles_rows_afresh():

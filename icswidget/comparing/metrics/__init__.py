@@ -10,10 +10,10 @@ LEAF_METRICS = [leaf.CONCORDANCE, leaf.FIDELITY, leaf.PRESCRIPTIVITY, leaf.REITE
 
 
 def on_radar(columns: Container[str]) -> list[Metric]:
-    """Those that a table of scores has. One from an older file lacks the metrics that came later."""
+    """List the radar's metrics that a table of scores has. One from an older file lacks the metrics that came later."""
     return [metric for metric in METRICS if metric.key in columns]
 
 
 def measured_in(columns: Container[str]) -> list[Metric]:
-    """All that a table of scores has."""
+    """List all the metrics that a table of scores has."""
     return [metric for metric in (*METRICS, *LEAF_METRICS) if metric.key in columns]

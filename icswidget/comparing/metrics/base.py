@@ -2,19 +2,38 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from functools import cached_property
 
 import numpy as np
 
-from icswidget.comparing.explanation import Explanation
+from icswidget.comparing.explanations import Explanation
 from icswidget.support.statistics import Array
 
-Score = float | str  # a metric that is undefined returns the reason
-NO_WEIGHTS, ONE_REPEAT = "all weights are zero", "there is only one repeat"
+
+class MissingReason(StrEnum):
+    """Why a metric is undefined for an explanation. `report` puts it into words."""
+
+    NO_WEIGHTS = auto()
+    ONE_REPEAT = auto()
+    ONE_FEATURE = auto()
+    NEVER_CHANGES = auto()
+    OTHER_ORDER = auto()  # the class changes, though not with features removed in the metric's order
+    NO_NEIGHBOUR = auto()
+    STARTS_BELOW_HALF = auto()
+    STAYS_ABOVE_HALF = auto()
+
+
+# An undefined metric returns a `MissingReason`. A new metric may return words of its own, which are shown as they are.
+Score = float | str
+
+
+def as_number(score: Score) -> float:
+    return np.nan if isinstance(score, str) else score
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MetricInput:
     """What an explanation is judged on."""
 
     model: Callable[[Array], Array]  # from masks (m, features) to logits; it remembers the masks that it has run
@@ -43,12 +62,12 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Metric:
-    """Higher is better, and 1 is the best."""
+    """One way to score an explanation. Higher is better, and 1 is the best."""
 
     key: str  # the column
     label: str
     help: str
-    function: Callable[[Evidence], Score]
+    function: Callable[[MetricInput], Score]
     has_null: bool = True  # false if shuffling the weights among the features cannot change it
     votes: bool = False  # in the advice. Only a metric that is shown to point to the truer method should.
     across_repeats: bool = False  # it is then also computed from saved explanations, so it can run no masks

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import softmax
 
-from icswidget.comparing.metrics.base import NO_WEIGHTS, ONE_REPEAT, Evidence, Metric, Score
+from icswidget.comparing.metrics.base import Metric, MetricInput, MissingReason, Score
 from icswidget.comparing.metrics.revel import removals
 from icswidget.support.statistics import Array
 
@@ -16,18 +16,20 @@ def leaf_concordance(model: Array, explanation: Array, model_class: int) -> floa
 
 
 def leaf_fidelity(model: Array, explanation: Array, model_class: int) -> Score:
-    """The F1 score of "it is the model's class" over the neighbours."""
-    truth, guess = model.argmax(1) == model_class, explanation.argmax(1) == model_class
+    """Compute the F1 score of "it is the model's class" over the neighbours."""
+    truth = model.argmax(1) == model_class
+    guess = explanation.argmax(1) == model_class
     total = truth.sum() + guess.sum()
-    return float(2 * (truth & guess).sum() / total) if total else "no neighbour has the model's class"
+    return float(2 * (truth & guess).sum() / total) if total else MissingReason.NO_NEIGHBOUR
 
 
 def leaf_boundary(weights: Array, intercept: Array, importance: Array, model_class: int, k: int) -> Array | str:
+    """Find the first removal of the `k` largest features at which the explanation's probability falls to a half."""
     if softmax(weights.sum(0) + intercept)[model_class] <= 0.5:
-        return "the explanation's probability starts at or below 0.5"
+        return MissingReason.STARTS_BELOW_HALF
     masks = removals(importance[:, model_class], k)
     reached = np.flatnonzero(softmax(masks @ weights + intercept, -1)[:, model_class] <= 0.5)
-    return masks[reached[0]] if len(reached) else f"the {k} largest features do not bring the probability to 0.5"
+    return masks[reached[0]] if len(reached) else MissingReason.STAYS_ABOVE_HALF
 
 
 def leaf_prescriptivity(model: Array, model_class: int) -> float:
@@ -36,31 +38,34 @@ def leaf_prescriptivity(model: Array, model_class: int) -> float:
 
 def leaf_reiteration(importances: Sequence[Array], model_class: int, k: int) -> Score:
     if len(importances) == 1:
-        return ONE_REPEAT
+        return MissingReason.ONE_REPEAT
     if not all(importance.any() for importance in importances):
-        return NO_WEIGHTS
+        return MissingReason.NO_WEIGHTS
     tops = [set(np.argsort(-np.abs(importance[:, model_class]), kind="stable")[:k]) for importance in importances]
     return float(np.mean([len(a & b) / len(a | b) for a, b in combinations(tops, 2)]))
 
 
-def _prescriptivity(evidence: Evidence) -> Score:
-    g, model_class = evidence.explanation, evidence.model_class
-    mask = leaf_boundary(g.weights, g.intercept, g.importance, model_class, evidence.leaf_k)
-    return mask if isinstance(mask, str) else leaf_prescriptivity(evidence.model(mask[None])[0], model_class)
+def _prescriptivity(judged: MetricInput) -> Score:
+    explanation = judged.explanation
+    model_class = judged.model_class
+    mask = leaf_boundary(explanation.weights, explanation.intercept, explanation.importance, model_class, judged.leaf_k)
+    if isinstance(mask, str):
+        return mask
+    return leaf_prescriptivity(judged.model(mask[None])[0], model_class)
 
 
 CONCORDANCE = Metric(
     "leaf_concordance",
     "LEAF concordance",
     "Does the explanation give the class the model's own probability?",
-    lambda e: leaf_concordance(e.untouched, e.explained_untouched, e.model_class),
+    lambda judged: leaf_concordance(judged.untouched, judged.explained_untouched, judged.model_class),
     has_null=False,
 )
 FIDELITY = Metric(
     "leaf_fidelity",
     "LEAF fidelity",
     "Does it agree with the model on which of the masked examples keep the class?",
-    lambda e: leaf_fidelity(e.model(e.masks), e.explanation(e.masks), e.model_class),
+    lambda judged: leaf_fidelity(judged.model(judged.masks), judged.explanation(judged.masks), judged.model_class),
 )
 PRESCRIPTIVITY = Metric(
     "leaf_prescriptivity",
@@ -72,6 +77,8 @@ REITERATION = Metric(
     "leaf_reiteration",
     "LEAF reiteration",
     "Do repeats choose the same largest features?",
-    lambda e: leaf_reiteration([g.importance for g in e.explanations], e.model_class, e.leaf_k),
+    lambda judged: leaf_reiteration(
+        [repeat.importance for repeat in judged.explanations], judged.model_class, judged.leaf_k
+    ),
     across_repeats=True,
 )

@@ -5,21 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from icswidget.comparing.metrics.base import NO_WEIGHTS, ONE_REPEAT, Evidence, Metric, Score
+from icswidget.comparing.metrics.base import Metric, MetricInput, MissingReason, Score
 from icswidget.support.statistics import Array
-
-NEVER_CHANGES = "the explanation never changes class"
-OTHER_ORDER = "the class changes only when features are removed in another order than the metric's"
 
 
 def agreement(model: Array, explanation: Array, norm: float) -> float:
-    """The mean over rows of logits of 1 minus the distance of the probabilities, over the largest possible."""
+    """Average, over rows of logits, 1 minus the distance of the probabilities as a share of the largest possible."""
     gap = np.linalg.norm(softmax(model, -1) - softmax(explanation, -1), norm, axis=-1)
     return float(np.clip(1 - gap / 2 ** (1 / norm), 0, 1).mean())
 
 
 def removals(importance: Array, most: int | None = None) -> Array:
-    """Masks that lack the first 1, 2, ... features of positive importance, largest first, among the `most` largest."""
+    """Make masks that lack the 1, 2, ... largest features of positive importance, among the `most` largest of all."""
     order = np.argsort(-np.abs(importance), kind="stable")[:most]
     order = order[importance[order] > 0]
     masks = np.ones((len(order), len(importance)), dtype=bool)
@@ -28,18 +25,20 @@ def removals(importance: Array, most: int | None = None) -> Array:
 
 
 def prescription(weights: Array, intercept: Array, importance: Array, model_class: int) -> Array | str:
-    """The first of the removals at which the explanation's class is not the model's."""
+    """Find the first of the removals at which the explanation's class is not the model's."""
     if not weights.any():
-        return NO_WEIGHTS
+        return MissingReason.NO_WEIGHTS
     masks = removals(importance[:, model_class])
     changed = np.flatnonzero((masks @ weights + intercept).argmax(1) != model_class)
     if len(changed):
         return masks[changed[0]]
-    return NEVER_CHANGES if fewest_removals(weights, intercept, model_class) is None else OTHER_ORDER
+    if fewest_removals(weights, intercept, model_class) is None:
+        return MissingReason.NEVER_CHANGES
+    return MissingReason.OTHER_ORDER
 
 
 def fewest_removals(weights: Array, intercept: Array, model_class: int) -> Array | None:
-    """The mask that lacks the fewest features, and at least one, at which the explanation has another class.
+    """Find the mask that lacks the fewest features, and at least one, at which the explanation has another class.
 
     A feature that lowers the class's logit can still be its support, if it lowers a rival's more.
     """
@@ -50,49 +49,54 @@ def fewest_removals(weights: Array, intercept: Array, model_class: int) -> Array
     changes = np.flatnonzero((left < 0).any(1))
     if not len(changes):
         return None
+    last = changes[0]
+    rival = left[last].argmin()
     mask = np.ones(len(weights), dtype=bool)
-    mask[order[: changes[0] + 1, left[changes[0]].argmin()]] = False
+    mask[order[: last + 1, rival]] = False
     return mask
 
 
 def conciseness(importance: Array, norm: float) -> Score:
     if len(importance) == 1:
-        return "there is only one feature"
+        return MissingReason.ONE_FEATURE
     if not importance.any():
-        return NO_WEIGHTS
+        return MissingReason.NO_WEIGHTS
     sizes = np.linalg.norm(importance / np.abs(importance).max(), norm, axis=1)
     return float((len(sizes) - (sizes / sizes.max()).sum()) / (len(sizes) - 1))
 
 
 def robustness(importances: Sequence[Array], norm: float) -> Score:
     if len(importances) == 1:
-        return ONE_REPEAT
+        return MissingReason.ONE_REPEAT
     if not all(importance.any() for importance in importances):
-        return NO_WEIGHTS
+        return MissingReason.NO_WEIGHTS
     peaks = np.array([np.abs(importance).max() for importance in importances])
     flat = np.array([importance.ravel() for importance in importances]) / peaks[:, None]  # tiny ones would underflow
-    units, sizes = flat / np.linalg.norm(flat, axis=1, keepdims=True), peaks * np.linalg.norm(flat, norm, axis=1)
+    units = flat / np.linalg.norm(flat, axis=1, keepdims=True)
+    sizes = peaks * np.linalg.norm(flat, norm, axis=1)
     likeness = np.clip(units @ units.T, -1, 1) * np.minimum.outer(sizes, sizes) / np.maximum.outer(sizes, sizes)
     return float(likeness[np.triu_indices(len(flat), 1)].mean())
 
 
-def _fidelity(evidence: Evidence) -> Score:
-    weights = evidence.explanation.weights
-    without_each = evidence.model(~np.eye(len(weights), dtype=bool))
-    return agreement(without_each, evidence.explained_untouched - weights, evidence.norm)
+def _fidelity(judged: MetricInput) -> Score:
+    weights = judged.explanation.weights
+    without_each = judged.model(~np.eye(len(weights), dtype=bool))
+    return agreement(without_each, judged.explained_untouched - weights, judged.norm)
 
 
-def _prescriptivity(evidence: Evidence) -> Score:
-    g = evidence.explanation
-    mask = prescription(g.weights, g.intercept, g.importance, evidence.model_class)
-    return mask if isinstance(mask, str) else agreement(evidence.model(mask[None]), g(mask), evidence.norm)
+def _prescriptivity(judged: MetricInput) -> Score:
+    explanation = judged.explanation
+    mask = prescription(explanation.weights, explanation.intercept, explanation.importance, judged.model_class)
+    if isinstance(mask, str):
+        return mask
+    return agreement(judged.model(mask[None]), explanation(mask), judged.norm)
 
 
 CONCORDANCE = Metric(
     "local_concordance",
     "Concordance",
     "Does the explanation give the model's own probabilities for the untouched example? SHAP does by construction.",
-    lambda e: agreement(e.untouched, e.explained_untouched, e.norm),
+    lambda judged: agreement(judged.untouched, judged.explained_untouched, judged.norm),
     has_null=False,
 )
 FIDELITY = Metric(
@@ -112,14 +116,14 @@ CONCISENESS = Metric(
     "conciseness",
     "Conciseness",
     "Is the importance gathered in a few features, and so easy to read?",
-    lambda e: conciseness(e.explanation.importance, e.norm),
+    lambda judged: conciseness(judged.explanation.importance, judged.norm),
     has_null=False,
 )
 ROBUSTNESS = Metric(
     "robustness",
     "Robustness",
     "Run it again with other random draws: is the explanation the same? Below 0 they contradict each other.",
-    lambda e: robustness([g.importance for g in e.explanations], e.norm),
+    lambda judged: robustness([repeat.importance for repeat in judged.explanations], judged.norm),
     votes=True,
     across_repeats=True,
     least=-1,

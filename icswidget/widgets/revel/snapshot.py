@@ -9,28 +9,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.comparing import readings
+from icswidget.api.revel_result import RevelResult, comparison_of
+from icswidget.comparing.explanations import ExampleDetail
 from icswidget.comparing.metrics import on_radar
-from icswidget.comparing.result import RevelResult, is_sweep, parts_of, revel_details_of
+from icswidget.comparing.result import MethodComparison
+from icswidget.report import comparison_captions as captions
+from icswidget.report.comparison import comparison_notes
 from icswidget.support.progress import Cancelled, Pace
-from icswidget.support.wording import plural
 from icswidget.widgets import how_to_read
 from icswidget.widgets.jobs import Salvaged
 from icswidget.widgets.protocol import Change, Item, PageData, Refresh, Request, State
-from icswidget.widgets.revel import overview, protocol, view
-from icswidget.widgets.revel.protocol import Earlier, RevelState, Settings
+from icswidget.widgets.revel import protocol, view
+from icswidget.widgets.revel.protocol import Earlier, MetricInfo, RevelState, Settings
 from icswidget.widgets.revel.session import RevelSession
 from icswidget.widgets.snapshot import Snapshot, what_changed
 from icswidget.widgets.wire import PAGE, as_csv, plain
 
 _HEAT_VALUES_EXPORTED = 400_000  # past this, a page holds the heat maps of each example's likeliest classes only
-_OVERVIEWS_EXPORTED = 10
+_FEWEST_HEATS_EXPORTED = 5  # for each example: the classes that the view lists as likely
+_SENTENCE_VALUES = 50  # a sentence takes the room of so many values
+_OVERVIEWS_EXPORTED = 10  # each reads every explanation
 
 
 @dataclass(frozen=True, eq=False)
 class RevelSnapshot(Snapshot):
     result: RevelResult
-    shown: RevelResult  # the same, or one setting of a sweep
+    shown: MethodComparison  # the result's record, or one setting of a sweep
     state: RevelState
     session: RevelSession | None  # with a model
 
@@ -38,20 +42,22 @@ class RevelSnapshot(Snapshot):
     def of(
         cls, result: RevelResult, session: RevelSession | None, example: int | None, setting: int = -1
     ) -> "RevelSnapshot":
-        """A sweep opens at its last setting."""
-        if not is_sweep(result):
-            return cls(result, result, _state(result, session, example), session)
-        parts = list(parts_of(result).values())
+        """Show a result. A sweep opens at its last setting."""
+        comparison = comparison_of(result)
+        if not comparison.is_sweep:
+            return cls(result, comparison, _state(comparison, session, example), session)
+        parts = list(comparison.parts.values())
         state = _state(parts[setting], None, example)
-        state["sweep"] = plain(overview.sweep_of(result, setting % len(parts)))
+        state["sweep"] = plain(view.sweep_curve(comparison, setting % len(parts)))
         return cls(result, parts[setting], state, None)
 
     @classmethod
-    def unfinished(cls, so_far: RevelResult, count: int) -> "RevelSnapshot":
-        """Of a first run over this many examples."""
+    def unfinished(cls, so_far: MethodComparison, count: int) -> "RevelSnapshot":
+        """Show a first run over this many examples while it goes on."""
         state = _state(so_far, None, 0, partial=True)
-        state["count"] = state["planned"] = count
-        return cls(so_far, so_far, state, None)
+        state["count"] = count
+        state["planned"] = count
+        return cls(RevelResult(so_far), so_far, state, None)
 
     @property
     def _live(self) -> RevelSession:
@@ -60,38 +66,45 @@ class RevelSnapshot(Snapshot):
         return self.session
 
     def traits(self, example: int | None) -> Mapping[str, Any]:
-        return {"example": example and min(example, self.state["count"] - 1)}
+        return {"example": None if example is None else min(example, self.state["count"] - 1)}
 
     @contextmanager
     def changed(self, request: Change, example: int | None, show: Callable[[State], None]) -> Iterator["RevelSnapshot"]:
         if isinstance(request, protocol.Show) and self.state["sweep"]:
             yield self.of(self.result, None, example, int(request.name))
             return
-        session, pace = self._live, Pace()
-        settings = (isinstance(request, protocol.Run) and request.settings) or session.shown.settings
-
-        def draw(so_far: RevelResult, planned: int) -> None:
-            state = _state(so_far, self._live, example, partial=True)
-            state.update({"key": f"{self.state['key']}+{state['key']}", "settings": settings, "planned": planned})
-            show(state)
-
-        def partial(so_far: Callable[[], RevelResult], planned: int) -> None:
-            pace.when_due(lambda: draw(so_far(), planned))
-
-        match request:
-            case protocol.Run():
-                session = session.run(settings, request.example, partial)
-            case protocol.Show(name):
-                session = session.showing(name)
-            case Refresh():
-                session = session.refreshed(partial)
+        session = self._changed_session(request, example, show)
         new = self.of(session.shown.result, session, example)
         try:
             yield new
         except Cancelled:
-            if session.shown in self._live.comparisons:
+            if session.shown in self._live.runs:
                 raise
             raise Salvaged(new) from None
+
+    def _changed_session(self, request: Change, example: int | None, show: Callable[[State], None]) -> RevelSession:
+        session = self._live
+        settings = session.shown.settings
+        if isinstance(request, protocol.Run) and request.settings:
+            settings = request.settings
+        pace = Pace()
+
+        def draw(so_far: MethodComparison, planned: int) -> None:
+            state = _state(so_far, session, example, partial=True)
+            state.update({"key": f"{self.state['key']}+{state['key']}", "settings": settings, "planned": planned})
+            show(state)
+
+        def draw_when_due(so_far: Callable[[], MethodComparison], planned: int) -> None:
+            pace.when_due(lambda: draw(so_far(), planned))
+
+        match request:
+            case protocol.Run():
+                return session.run(settings, request.example, draw_when_due)
+            case protocol.Show(name):
+                return session.showing(name)
+            case Refresh():
+                return session.refreshed(draw_when_due)
+        return session
 
     def answer(self, request: Request[Any]) -> Any:
         match request:
@@ -103,85 +116,116 @@ class RevelSnapshot(Snapshot):
                 example, target = map(int, of.split(":"))
                 return view.heats(self.shown, example, [target])[0]
             case protocol.Overall(of):
-                return overview.overview(self.shown, of)
+                return view.overview(self.shown, of)
             case protocol.WhatIf(example, off, target):
-                return view.what_if(self.result, example, self._live.answer(example, off), target)
+                return view.what_if(self.shown, example, self._live.answer(example, off), target)
             case protocol.Estimate(settings, example):
                 return self._live.estimate(settings, example)
 
     def outdated(self) -> str | None:
         if self.session is None:
             return None
-        subject = self.session.shown.subject
-        if subject is not self.session.subject:
+        prepared = self.session.shown.prepared
+        if prepared is not self.session.prepared:
             return "These results are from before the model or the data changed."
-        return what_changed(subject.version, subject.data)
+        return what_changed(prepared.version, prepared.datasets)
 
     def page(self, example: int | None) -> PageData:
-        sweep = self.state["sweep"]
-        others = [one["value"] for one in sweep["settings"] if one["value"] != sweep["shown"]] if sweep else []
-        snapshots = [self, *(self.of(self.result, None, example, int(name)) for name in others)]
-        answers = {
-            f"{one.state['key']}/{key}": answer
-            for one in snapshots
-            for key, answer in _answers(one, _HEAT_VALUES_EXPORTED // len(snapshots)).items()
-        }
+        snapshots = [self]
+        if sweep := self.state["sweep"]:
+            others = [option["value"] for option in sweep["settings"] if option["value"] != sweep["shown"]]
+            snapshots += [self.of(self.result, None, example, int(name)) for name in others]
+        answers = {}
+        for snapshot in snapshots:
+            for key, answer in _exported_answers(snapshot, _HEAT_VALUES_EXPORTED // len(snapshots)).items():
+                answers[f"{snapshot.state['key']}/{key}"] = answer
         answers[f"{self.state['key']}/csv/"] = as_csv(self.table())
-        states = [{**one.state, "items": [], "earlier": []} for one in snapshots]
+        states = [{**snapshot.state, "items": [], "earlier": []} for snapshot in snapshots]
         return {"example": example, "outdated": self.outdated(), "states": states, "answers": answers, "previews": []}
 
     def table(self) -> pd.DataFrame:
-        return view.table(self.result)
+        return view.table(comparison_of(self.result))
 
     def still(self, example: int | None) -> Any:
-        return self.result.plot(example if example in self.state["done"] and not self.state["sweep"] else None)
+        has_maps = example in self.state["done"] and not self.state["sweep"]
+        return self.result.plot(example if has_maps else None)
 
     def without_model(self) -> "RevelSnapshot":
         return replace(self, session=None)
 
 
-def _answers(snapshot: RevelSnapshot, values: int) -> dict[str, Any]:
-    """What an exported page may be asked, with heat maps of about this many values."""
-    result, session, state = snapshot.shown, snapshot.session, snapshot.state
-    details = revel_details_of(result)
-    items = _items(result, session, range(state["count"]) if session else list(details))
-    found: dict[str, Any] = {f"page/{item['index']}": item for item in items}
-    for index, detail in details.items():
-        found[f"scene/{index}"] = view.scene(result, index)
-        methods = len(detail.runs)  # each has two maps, and each pair a sentence that takes the room of 50 values
-        each = len(details) * methods * (2 * detail.runs[0].weights.shape[1] + 25 * (methods - 1))
-        targets = np.argsort(-detail.logits, kind="stable")[: max(5, values // each)].tolist()
-        maps = view.heats(result, index, targets)
-        found |= {f"heat/{index}:{target}": one for target, one in zip(targets, maps, strict=True)}
-    classes = list(dict.fromkeys([*state["likely"], *range(len(state["classes"]))]))[:_OVERVIEWS_EXPORTED]
-    return found | {f"overall/{target}": overview.overview(result, target) for target in classes if state["count"] > 1}
+def _exported_answers(snapshot: RevelSnapshot, values: int) -> dict[str, Any]:
+    """Answer what an exported page may be asked, with heat maps of about this many values."""
+    comparison = snapshot.shown
+    state = snapshot.state
+    indices = range(state["count"]) if snapshot.session else list(comparison.details)
+    answers: dict[str, Any] = {f"page/{item['index']}": item for item in _items(comparison, snapshot.session, indices)}
+    for index, detail in comparison.details.items():
+        answers[f"scene/{index}"] = view.scene(comparison, index)
+        targets = _exported_classes(detail, values // len(comparison.details))
+        for target, maps in zip(targets, view.heats(comparison, index, targets), strict=True):
+            answers[f"heat/{index}:{target}"] = maps
+    if state["count"] > 1:
+        classes = list(dict.fromkeys([*state["likely"], *range(len(state["classes"]))]))
+        for target in classes[:_OVERVIEWS_EXPORTED]:
+            answers[f"overall/{target}"] = view.overview(comparison, target)
+    return answers
 
 
-def _items(result: RevelResult, session: RevelSession | None, indices: Sequence[int]) -> list[Item]:
+def _exported_classes(detail: ExampleDetail, values: int) -> list[int]:
+    """Choose as many of an example's likeliest classes as have room. Each method has two maps, and each pair a text."""
+    methods = len(detail.runs)
+    pairs = methods * (methods - 1) // 2
+    values_per_class = 2 * methods * detail.runs[0].feature_count + _SENTENCE_VALUES * pairs
+    count = max(_FEWEST_HEATS_EXPORTED, values // values_per_class)
+    return np.argsort(-detail.logits, kind="stable")[:count].tolist()
+
+
+def _items(comparison: MethodComparison, session: RevelSession | None, indices: Sequence[int]) -> list[Item]:
     if session:
-        subject = session.shown.subject
-        return [{"index": i, "name": subject.dataset.names[i], "preview": subject.previews[i]} for i in indices]
-    held = [i for i in indices if i in result.examples.index]
-    return [{"index": i, "name": result.examples.at[i, "name"], "preview": view.preview(result, i)} for i in held]
+        prepared = session.shown.prepared
+        return [{"index": i, "name": prepared.dataset.names[i], "preview": prepared.previews[i]} for i in indices]
+    names = comparison.examples["name"]
+    held = [i for i in indices if i in names.index]
+    return [{"index": i, "name": names.at[i], "preview": view.preview(comparison, i)} for i in held]
 
 
 def _earlier(session: RevelSession) -> list[Earlier]:
+    entries: list[Earlier] = []
+    for run in session.runs[1:]:
+        is_outdated = run.prepared is not session.prepared
+        label = captions.earlier_run_label(run.completed.comparison, is_outdated)
+        entries.append({"name": run.name, "label": label, "settings": None if is_outdated else run.settings})
+    return entries
+
+
+def _metrics(comparison: MethodComparison) -> list[MetricInfo]:
     return [
-        {
-            "name": one.name,
-            "label": f"{plural(len(one.finished), 'example')} at {readings.settings_in_words(one.result)}"
-            + ("" if one.subject is session.subject else ", before the model or the data changed"),
-            "settings": one.settings if one.subject is session.subject else None,
-        }
-        for one in session.comparisons[1:]
+        {"label": metric.label, "help": captions.metric_help(metric, comparison), "hasNull": metric.has_null}
+        for metric in on_radar(comparison.scores)
     ]
 
 
-def _state(result: RevelResult, session: RevelSession | None, example: int | None, partial: bool = False) -> RevelState:
-    done, features = result.examples.index.tolist(), result.settings["features"]
-    count = len(session.shown.subject.dataset) if session else max(done) + 1
-    saved: Settings = {"features": features, "evaluations": None, "methods": []}
-    scenes = {"all": None, **({str(example): example} if example in done else {})}
+def _state(
+    comparison: MethodComparison, session: RevelSession | None, example: int | None, partial: bool = False
+) -> RevelState:
+    done = comparison.examples.index.tolist()
+    settings: Settings
+    listed: Sequence[int]
+    if session:
+        count = len(session.shown.prepared.dataset)
+        settings = session.shown.settings
+        splits = list(session.splits)
+        listed = range(count)
+    else:
+        count = max(done) + 1
+        settings = {"features": comparison.splits[0], "evaluations": None, "methods": []}
+        splits = comparison.splits
+        listed = done
+    scenes = {"all": view.scene(comparison, None, finished=not partial)}
+    if example in done:
+        scenes[str(example)] = view.scene(comparison, example, finished=not partial)
+    finished_repeats = comparison.scores.groupby("example")["repeat"].max().min() + 1
     state: RevelState = {
         "kind": "revel",
         "key": uuid.uuid4().hex,
@@ -190,26 +234,21 @@ def _state(result: RevelResult, session: RevelSession | None, example: int | Non
         "count": count,
         "done": done,
         "planned": len(done),
-        "likely": overview.likely_classes(result),
+        "likely": view.likely_classes(comparison),
         "sweep": None,
-        "classes": list(revel_details_of(result).class_names),
-        "settings": session.shown.settings if session else saved,
+        "classes": list(comparison.class_names),
+        "settings": settings,
         "howToRead": how_to_read.REVEL,
-        "described": readings.settings_in_words(result),
-        "remarks": readings.remarks_on_settings(result),
-        "splits": [
-            {"value": name, "label": readings.features_label(name, result)}
-            for name in (session.splits if session else [features])
-        ],
+        "described": captions.setting_and_methods_label(comparison),
+        "remarks": captions.settings_captions(comparison),
+        "splits": [{"value": split, "label": captions.features_label(split, comparison)} for split in splits],
         "finer": session.finer if session else None,
-        "budget": result.cost["evaluations"].iat[0],
-        "repeats": (result.scores.groupby("example")["repeat"].max().min() + 1, result.settings["repeats"]),
-        "metrics": [
-            {"label": m.label, "help": readings.help_on(m), "hasNull": m.has_null} for m in on_radar(result.scores)
-        ],
-        "notes": list(result.notes),
-        "scenes": {key: view.scene(result, index, not partial) for key, index in scenes.items()},
+        "budget": comparison.cost["evaluations"].iat[0],
+        "repeats": (finished_repeats, comparison.settings["repeats"]),
+        "metrics": _metrics(comparison),
+        "notes": list(comparison_notes(comparison)),
+        "scenes": scenes,
         "earlier": _earlier(session) if session else [],
-        "items": _items(result, session, (range(count) if session else done)[: PAGE if count > 1 else 0]),
+        "items": _items(comparison, session, listed[:PAGE]) if count > 1 else [],
     }
     return plain(state)

@@ -1,61 +1,70 @@
 """A comparison in the shapes that the front end draws. It computes no statistic and writes no sentence."""
 
-from collections.abc import Sequence
-from typing import cast
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from icswidget.comparing import readings
-from icswidget.comparing.agreement import Maps, pair_in_words, relative
-from icswidget.comparing.details import Answer
-from icswidget.comparing.result import RevelResult, advice_for, is_sweep, radar_of, revel_details_of, rows_of
+from icswidget.comparing.explanations import MethodRun, ModelAnswer
+from icswidget.comparing.maps import Attributions, HeatMaps, MapPair, relative, removal_effects_by_method
+from icswidget.comparing.result import MethodComparison, rows_of
 from icswidget.data.masking import Drawing, InputDrawing, drawings_of
-from icswidget.data.previews import CELLS, Preview, Shown, as_preview, together
+from icswidget.data.previews import CELLS, SIDE, Preview, Shown, as_preview, together
+from icswidget.report import comparison_captions as captions
+from icswidget.report.comparison import NOT_ALIGNED, budget_advice, decision_sentences
+from icswidget.report.plots.swarm import offsets, shades
 from icswidget.support.statistics import Array
 from icswidget.widgets.revel.protocol import (
+    Agreement,
     ClassMaps,
     Explained,
+    FeatureRow,
     Guess,
     MethodScores,
+    Overview,
+    Prescribed,
     RadarScene,
     Region,
     ShownFeatures,
+    Sweep,
+    SweepPoint,
 )
 
-_LIKELY = 5
+_EXAMPLE_CLASSES = 5  # the likeliest, which are offered for one example
+_OVERVIEW_CLASSES = 10  # the most often predicted, which are offered over all examples
+_WHAT_IF_CLASSES = 3
 _SHOWN_DIGITS = 0.001  # the last digit of a probability in What if
+_OVERVIEW_ROWS = 12
+_MOST_DOTS = 300  # in a row of the beeswarm; more would hide one another
 
 
-def _regions(segments: Array, count: int) -> list[Region]:
-    """Each feature's outline as an SVG path, and a point inside it, in the picture's pixels."""
-    from scipy.ndimage import distance_transform_edt, find_objects
-    from skimage.measure import approximate_polygon, find_contours
+def scene(comparison: MethodComparison, example: int | None, finished: bool = True) -> RadarScene:
+    """Describe the radar for one example or for all; for one, also its heat maps and prescriptions.
 
-    zoom, regions = max(1, 224 // max(segments.shape)), list[Region]()
-    for feature, box in enumerate(find_objects(segments.astype(int) + 1, count)):
-        if box is None:  # too small to show at this size
-            regions.append({"path": "", "centre": (0, 0)})
-            continue
-        inside, (top, left) = segments[box] == feature, (box[0].start, box[1].start)
-        height, width = inside.shape
-        if inside.all():
-            regions.append(
-                {"path": f"M{left} {top}h{width}v{height}h-{width}z", "centre": (left + width / 2, top + height / 2)}
-            )
-            continue
-        padded = np.pad(np.kron(inside, np.ones((zoom, zoom))), 1)
-        outlines = [(approximate_polygon(line, 0.4) - 0.5) / zoom + (top, left) for line in find_contours(padded, 0.5)]
-        path = "".join("M" + "L".join(f"{x:.1f} {y:.1f}" for y, x in line) + "z" for line in outlines)
-        y, x = np.unravel_index(distance_transform_edt(padded).argmax(), padded.shape)
-        regions.append({"path": path, "centre": (left + x / zoom, top + y / zoom)})
-    return regions
+    A run that is not `finished` gets no advice and no intervals, which read every explanation.
+    """
+    preferred: tuple[str, ...] = ()
+    sentences = [""]
+    if finished:
+        decision = comparison.decision(example)
+        preferred = decision.preferred
+        sentences = decision_sentences(decision, comparison.rules)
+    return {
+        "methods": _method_scores(comparison, example, preferred, finished),
+        "verdict": sentences[0],
+        "reasons": " ".join(sentences[1:]),
+        "differences": captions.difference_sentences(comparison) if example is None else [],
+        "example": None if example is None else _explained(comparison, example),
+    }
 
 
-def _methods(result: RevelResult, example: int | None, preferred: Sequence[str], finished: bool) -> list[MethodScores]:
-    cost = rows_of(result.cost, example).groupby("method")[["masks", "seconds", "warned"]].mean()
-    best = preferred if len(cost) > 1 else ()
+def _method_scores(
+    comparison: MethodComparison, example: int | None, preferred: Sequence[str], finished: bool
+) -> list[MethodScores]:
+    cost = rows_of(comparison.cost, example).groupby("method")[["masks", "seconds", "warned"]].mean()
     return [
         {
             "label": line.label,
@@ -63,128 +72,238 @@ def _methods(result: RevelResult, example: int | None, preferred: Sequence[str],
             "low": line.low.tolist(),
             "high": line.high.tolist(),
             "chance": line.chance.tolist(),
-            "missing": readings.missing_reasons(result, example, line.label),
+            "missing": captions.missing_captions(comparison, example, line.label),
             "masks": cost.at[line.label, "masks"],
             "seconds": cost.at[line.label, "seconds"],
             "warned": cost.at[line.label, "warned"] > 0,
-            "standing": ("loses" if line.label not in best else "tied" if best[1:] else "preferred") if best else None,
+            "standing": _standing(line.label, preferred, len(cost)),
         }
-        for line in radar_of(result, example, intervals=finished)
+        for line in comparison.radar(example, intervals=finished)
     ]
 
 
-def scene(result: RevelResult, example: int | None, finished: bool = True) -> RadarScene:
-    """The radar for one example or for all; for one, also what its heat maps and prescriptions need.
-
-    A run that is not `finished` gets no advice and no intervals, which read every explanation.
-    """
-    preferred, (verdict, *reasons) = advice_for(result, example) if finished else ((), [""])
-    return {
-        "methods": _methods(result, example, preferred, finished),
-        "verdict": verdict,
-        "reasons": " ".join(reasons),
-        "differences": readings.differences(result) if example is None else [],
-        "example": None if example is None else _explained(result, example),
-    }
+def _standing(method: str, preferred: Sequence[str], methods: int) -> Literal["preferred", "tied", "loses"] | None:
+    if methods == 1 or not preferred:
+        return None
+    if method not in preferred:
+        return "loses"
+    return "tied" if len(preferred) > 1 else "preferred"
 
 
-def _inputs(drawing: Drawing, count: int) -> list[ShownFeatures]:
-    found, first = [], 0
-    for one in drawings_of(drawing):
-        shown = {"name": None, "count": count, **one, "first": first}
-        shown = {key: part for key, part in shown.items() if key not in ("numbers", "at_fill")}
-        if "segments" in one:
-            in_layer = one.get("count", count) // (1 + max(one.get("layers", [0])))
-            shown["regions"] = _regions(cast(Array, shown.pop("segments")), in_layer)
-        found.append(cast(ShownFeatures, shown))
-        first += found[-1]["count"]
-    return found
-
-
-def _explained(result: RevelResult, example: int) -> Explained:
-    details = revel_details_of(result)
-    detail, names = details[example], details.class_names
-    likely = np.argsort(-detail.logits, kind="stable")[:_LIKELY].tolist()
+def _explained(comparison: MethodComparison, example: int) -> Explained:
+    detail = comparison.details[example]
+    likely = np.argsort(-detail.logits, kind="stable")[:_EXAMPLE_CLASSES].tolist()
     return {
         "index": example,
-        "name": result.examples.at[example, "name"],
-        "inputs": _inputs(detail.drawing, detail.runs[0].weights.shape[1]),
+        "name": comparison.examples.at[example, "name"],
+        "inputs": _inputs(detail.drawing, detail.runs[0].feature_count),
         "names": [feature.name for feature in detail.features],
         "atFill": detail.drawing.get("at_fill", []),
         "likely": likely,
-        "prediction": readings.prediction(detail.probabilities, names),
-        **heats(result, example, likely[:1])[0],
-        "prescriptions": [
-            {
-                "removed": [] if isinstance(run.prescription, str) else np.flatnonzero(~run.prescription.mask).tolist(),
-                "sentence": readings.prescription_in_words(run, names),
-            }
-            for run in detail.runs
-        ],
+        "prediction": captions.prediction_label(detail.probabilities, comparison.class_names),
+        **heats(comparison, example, likely[:1])[0],
+        "prescriptions": [_prescribed(run, comparison) for run in detail.runs],
     }
 
 
-def heats(result: RevelResult, example: int, targets: Sequence[int]) -> list[ClassMaps]:
-    detail = revel_details_of(result)[example]
-    maps, names = Maps(detail), [feature.name for feature in detail.features]
+def _prescribed(run: MethodRun, comparison: MethodComparison) -> Prescribed:
+    removed = [] if isinstance(run.prescription, str) else np.flatnonzero(~run.prescription.mask).tolist()
+    return {"removed": removed, "sentence": captions.prescription_sentence(run, comparison)}
+
+
+def _inputs(drawing: Drawing, count: int) -> list[ShownFeatures]:
+    inputs = []
+    first = 0
+    for part in drawings_of(drawing):
+        shown: dict[str, Any] = {"name": None, "count": count, **part, "first": first}
+        shown = {key: value for key, value in shown.items() if key not in ("numbers", "at_fill", "segments")}
+        if "segments" in part:
+            layers = 1 + max(part.get("layers", [0]))
+            shown["regions"] = _regions(part["segments"], shown["count"] // layers)
+        inputs.append(cast(ShownFeatures, shown))
+        first += shown["count"]
+    return inputs
+
+
+def _regions(segments: Array, count: int) -> list[Region]:
+    """Trace each feature's outline as an SVG path, and find a point inside it, in the picture's pixels."""
+    from scipy.ndimage import find_objects
+
+    zoom = max(1, SIDE // max(segments.shape))
+    regions: list[Region] = []
+    for feature, bounds in enumerate(find_objects(segments.astype(int) + 1, count)):
+        if bounds is None:  # too small to show at this size
+            regions.append({"path": "", "centre": (0, 0)})
+        else:
+            rows, columns = bounds
+            regions.append(_region(segments[bounds] == feature, rows.start, columns.start, zoom))
+    return regions
+
+
+def _region(inside: Array, top: int, left: int, zoom: int) -> Region:
+    from scipy.ndimage import distance_transform_edt
+    from skimage.measure import approximate_polygon, find_contours
+
+    height, width = inside.shape
+    if inside.all():
+        return {"path": f"M{left} {top}h{width}v{height}h-{width}z", "centre": (left + width / 2, top + height / 2)}
+    padded = np.pad(np.kron(inside, np.ones((zoom, zoom))), 1)
+    path = ""
+    for contour in find_contours(padded, 0.5):
+        corners = (approximate_polygon(contour, 0.4) - 0.5) / zoom + (top, left)
+        path += "M" + "L".join(f"{x:.1f} {y:.1f}" for y, x in corners) + "z"
+    y, x = np.unravel_index(distance_transform_edt(padded).argmax(), padded.shape)
+    return {"path": path, "centre": (left + x / zoom, top + y / zoom)}
+
+
+def heats(comparison: MethodComparison, example: int, targets: Sequence[int]) -> list[ClassMaps]:
+    detail = comparison.details[example]
+    maps = HeatMaps(detail, comparison.rules)
+    names = [feature.name for feature in detail.features]
     importance = np.array([run.mean_importance for run in detail.runs])
     return [
         {
             "heat": relative(maps.effects[..., target]).round(5).tolist(),
             "scales": np.abs(maps.effects[..., target]).max(1).tolist(),
             "importance": relative(importance[..., target]).round(3).tolist(),
-            "agreement": [
-                {
-                    "methods": (pair.a, pair.b),
-                    "opposed": pair.opposed.tolist(),
-                    "sentence": pair_in_words(pair, names, result.settings["methods"]),
-                }
-                for pair in maps.pairs(target)
-            ],
+            "agreement": [_agreement(pair, names, comparison) for pair in maps.pairs(target)],
         }
         for target in targets
     ]
 
 
-def what_if(result: RevelResult, example: int, answer: Answer, target: int) -> list[Guess]:
-    """The model's probabilities beside each method's (the mean explanation of its repeats), for a few classes."""
-    detail, mask, p = revel_details_of(result)[example], answer.mask, answer.probabilities
+def _agreement(pair: MapPair, names: Sequence[str], comparison: MethodComparison) -> Agreement:
+    return {
+        "methods": (pair.method_a, pair.method_b),
+        "opposed": pair.opposed.tolist(),
+        "sentence": captions.pair_sentence(pair, names, comparison),
+    }
+
+
+def what_if(comparison: MethodComparison, example: int, answer: ModelAnswer, target: int) -> list[Guess]:
+    """Set the model's probabilities beside those of each method's mean explanation, for a few classes."""
+    detail = comparison.details[example]
     fitted = softmax(answer.logits)
-    differs = np.abs(fitted - p).max() >= _SHOWN_DIGITS
-    guesses, whole = (
-        [softmax(kept @ run.weights.mean(0) + run.intercepts.mean(0)) for run in detail.runs]
-        for kept in (mask, np.ones(len(mask)))
-    )
-    classes = list(dict.fromkeys([target, *np.argsort(-p, kind="stable")[:3].tolist()]))[:3]
+    differs = np.abs(fitted - answer.probabilities).max() >= _SHOWN_DIGITS
+    explanations = [run.mean_explanation for run in detail.runs]
+    guesses = [softmax(explanation(answer.mask)) for explanation in explanations]
+    whole = np.ones(len(answer.mask))
+    before = [detail.probabilities, *(softmax(explanation(whole)) for explanation in explanations)]
+    likeliest = np.argsort(-answer.probabilities, kind="stable")[:_WHAT_IF_CLASSES].tolist()
+    classes = list(dict.fromkeys([target, *likeliest]))[:_WHAT_IF_CLASSES]
     return [
         {
             "target": index,
-            "model": p[index],
+            "model": answer.probabilities[index],
             "fitted": fitted[index] if differs else None,
-            "methods": [guess[index] for guess in guesses],
-            "before": [one[index] for one in (detail.probabilities, *whole)],
+            "methods": [probabilities[index] for probabilities in guesses],
+            "before": [probabilities[index] for probabilities in before],
         }
         for index in classes
     ]
 
 
-def preview(result: RevelResult, example: int) -> Preview:
-    def shown(drawing: InputDrawing) -> Shown:
-        if "columns" in drawing:
-            return {"row": [column[:2] for column in drawing["columns"][:CELLS]]}
-        return drawing.get("picture") or drawing.get("signal") or {"text": " ".join(drawing["words"])}
-
-    first, *others = drawings_of(revel_details_of(result)[example].drawing)
-    return together({one["name"]: shown(one) for one in (first, *others)}) if others else as_preview(shown(first))
+def preview(comparison: MethodComparison, example: int) -> Preview:
+    inputs = drawings_of(comparison.details[example].drawing)
+    if len(inputs) == 1:
+        return as_preview(_shown(inputs[0]))
+    return together({part["name"]: _shown(part) for part in inputs})
 
 
-def table(result: RevelResult) -> pd.DataFrame:
-    """Every row names the settings that it was computed with."""
-    rows = pd.concat(
-        [result.scores.assign(shuffled=False), result.null_scores.assign(shuffled=True)], ignore_index=True
-    )
-    rows = rows.join(result.examples["name"], on="example")
-    if not is_sweep(result):
-        used = result.cost.set_index(["example", "method"])[["features", "evaluations"]]
+def _shown(drawing: InputDrawing) -> Shown:
+    if "columns" in drawing:
+        return {"row": [column[:2] for column in drawing["columns"][:CELLS]]}
+    if "words" in drawing:
+        return {"text": " ".join(drawing["words"])}
+    return drawing["picture"] if "picture" in drawing else drawing["signal"]
+
+
+def table(comparison: MethodComparison) -> pd.DataFrame:
+    """Make the table to export, in which every row names the settings that it was computed with."""
+    scores = [comparison.scores.assign(shuffled=False), comparison.null_scores.assign(shuffled=True)]
+    rows = pd.concat(scores, ignore_index=True).join(comparison.examples["name"], on="example")
+    if not comparison.is_sweep:
+        used = comparison.cost.set_index(["example", "method"])[["features", "evaluations"]]
         rows = rows.join(used, on=["example", "method"])
-    return rows.assign(**{name: result.settings[name] for name in ("fill", "norm", "center", "seed")})
+    settings: Mapping[str, Any] = comparison.settings
+    return rows.assign(**{name: settings[name] for name in ("fill", "norm", "center", "seed")})
+
+
+def likely_classes(comparison: MethodComparison) -> list[int]:
+    predicted = comparison.examples["predicted"].value_counts().index.tolist()
+    return list(dict.fromkeys([comparison.default_target, *predicted]))[:_OVERVIEW_CLASSES]
+
+
+def overview(comparison: MethodComparison, target: int) -> Overview:
+    """Describe the largest features over all examples, for one class."""
+    by_method = removal_effects_by_method(comparison.details, target)
+    first = by_method[0]
+    agreement = captions.agreement_captions(comparison)
+    if not first.is_aligned:
+        return {"rows": [], "captions": [NOT_ALIGNED], "agreement": agreement}
+    dotted = first.examples[:: math.ceil(len(first.examples) / _MOST_DOTS)]
+    width = float(np.ptp(np.concatenate([attributions.long["value"] for attributions in by_method])))
+    rows = [list(_feature_rows(attributions, dotted, width)) for attributions in by_method]
+    has_dots = any(row["dots"] for rows_of_method in rows for row in rows_of_method)
+    dots = len(dotted) if has_dots else 0
+    sentences = captions.overview_captions(first, comparison.class_names[target], len(rows[0]), dots)
+    return {"rows": rows, "captions": sentences, "agreement": agreement}
+
+
+def _feature_rows(attributions: Attributions, dotted: list[int], width: float) -> Iterator[FeatureRow]:
+    """Yield the largest features, with dots for the `dotted` examples on an axis of this `width`."""
+    names = attributions.long["name"].to_numpy()
+    columns = [attributions.long[key].to_numpy() for key in ("example", "value", "number", "text")]
+    for name, size in attributions.mean_sizes().iloc[:_OVERVIEW_ROWS].items():
+        is_feature = names == name
+        examples, values, numbers, texts = (column[is_feature] for column in columns)
+        if not any(texts):
+            yield {"name": name, "size": size, "mean": values.mean(), "dots": [], "ends": None}
+            continue
+        drawn = np.isin(examples, dotted)
+        heights = offsets(values[drawn], width).round(2)
+        colours = shades(numbers[drawn]).round(2)
+        dots = list(zip(examples[drawn], values[drawn], heights, colours, texts[drawn], strict=True))
+        ends = _extreme_categories(texts, values) if np.isnan(numbers).all() else None
+        yield {"name": name, "size": size, "mean": None, "dots": dots, "ends": ends}
+
+
+def _extreme_categories(texts: Array, values: Array) -> tuple[str, str] | None:
+    categories, codes = np.unique(texts, return_inverse=True)
+    means = np.bincount(codes, values) / np.bincount(codes)
+    return (categories[means.argmin()], categories[means.argmax()]) if np.ptp(means) else None
+
+
+def sweep_curve(sweep: MethodComparison, shown: int) -> Sweep:
+    """Describe the curve over the budgets at the features on show, or if there is one budget, over the features."""
+    parts = list(sweep.parts.values())
+    split = parts[shown].splits[0]
+    by_budget = len(sweep.budgets) > 1
+    points = []
+    for place, part in enumerate(parts):
+        if not by_budget:
+            points.append(_sweep_point(place, part, captions.features_label(part.splits[0], part)))
+        elif part.splits[0] == split:
+            points.append(_sweep_point(place, part, captions.budget_label(part)))
+    if by_budget:
+        points.sort(key=lambda point: point["evaluations"])
+    return {
+        "shown": str(shown),
+        "settings": [{"value": str(place), "label": captions.setting_label(part)} for place, part in enumerate(parts)],
+        "advice": budget_advice(sweep.budget_needs(split), sweep.rules),
+        "byBudget": by_budget,
+        "points": points,
+    }
+
+
+def _sweep_point(place: int, part: MethodComparison, label: str) -> SweepPoint:
+    summary = part.summary.loc[part.methods]
+    return {
+        "name": str(place),
+        "label": label,
+        "evaluations": part.cost["evaluations"].mean(),
+        "robustness": summary["robustness"].tolist(),
+        "low": summary["robustness_low"].tolist(),
+        "high": summary["robustness_high"].tolist(),
+        "seconds": part.cost.groupby("method")["seconds"].mean()[part.methods].tolist(),
+    }

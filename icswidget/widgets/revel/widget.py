@@ -1,12 +1,15 @@
 """The widget that compares LIME and SHAP."""
 
 import os
+from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
 import traitlets
 
-from icswidget.comparing.evaluation import EvaluateOptions, evaluate
-from icswidget.comparing.result import RevelResult
+from icswidget.api.evaluate import evaluate
+from icswidget.api.revel_result import RevelResult
+from icswidget.comparing.evaluation import EvaluateOptions
+from icswidget.comparing.result import MethodComparison
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.widgets.base import Widget
@@ -53,23 +56,17 @@ class RevelWidget(Widget):
                 raise TypeError("A result is shown as it is. To change its examples or options, pass the model.")
             first = int(model.examples.index[0])
             self._open(RevelSnapshot.of(model, None, first), first)
-        elif isinstance(model, str | os.PathLike) and examples is None:
+            return
+        if isinstance(model, str | os.PathLike) and examples is None:
             raise TypeError(f"To show a saved result, open it first: RevelWidget(ics.load({os.fspath(model)!r})).")
-        elif swept := [name for name in ("features", "evaluations") if isinstance(options.get(name), list | tuple)]:
-            raise TypeError(
-                f"For several values of {swept[0]}, run revel.sweep and pass its result to ics.RevelWidget."
-            )
-        else:
-            with drawing_early() as draw:
-                session = RevelSession.start(
-                    model,
-                    examples,
-                    methods,
-                    share_options(options, evaluate)[0],
-                    lambda so_far, count: draw(lambda: RevelSnapshot.unfinished(so_far(), count)),
+        for name in ("features", "evaluations"):
+            if isinstance(options.get(name), list | tuple):
+                raise TypeError(
+                    f"For several values of {name}, run revel.sweep and pass its result to ics.RevelWidget."
                 )
-            first = min(session.shown.done)
-            self._open(RevelSnapshot.of(session.shown.result, session, first), first)
+        session = _first_run(model, examples, methods, options)
+        first = min(session.shown.done)
+        self._open(RevelSnapshot.of(session.shown.result, session, first), first)
 
     @property
     def result(self) -> RevelResult:
@@ -79,9 +76,20 @@ class RevelWidget(Widget):
     @traitlets.observe("example")
     def _follow(self, change: Any) -> None:
         # A choice made in the view waits for its Run button, which shows the cost first.
-        index, from_view = change["new"], "example" in self._property_lock
+        index = change["new"]
+        from_view = "example" in self._property_lock
         if index is not None and index not in self.result.examples.index and not from_view:
             self._change_here(protocol.Run(None, index), change)
+
+
+def _first_run(model: Any, examples: Any, methods: Any, options: Mapping[str, Any]) -> RevelSession:
+    """Explain the examples, and draw the result so far in the cell meanwhile."""
+    with drawing_early() as draw:
+
+        def draw_so_far(so_far: Callable[[], MethodComparison], planned: int) -> None:
+            draw(lambda: RevelSnapshot.unfinished(so_far(), planned))
+
+        return RevelSession.start(model, examples, methods, share_options(options, evaluate)[0], draw_so_far)
 
 
 @with_shared_docs

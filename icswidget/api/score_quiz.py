@@ -1,27 +1,20 @@
-"""Scoring a quiz, and the result of it."""
+"""The public function that scores a quiz, and its result."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from icswidget.quizzing import scoring
-from icswidget.quizzing.answers import Line, read_answers
+from icswidget.quizzing.scoring import ScoredQuiz, score_answers
 from icswidget.report.printing import Printed, Printout
+from icswidget.report.quiz import quiz_notes, quiz_printout
 from icswidget.storage.files import PathLike
-from icswidget.storage.quiz import QUIZ, SavedQuiz, SavedQuizSettings
+from icswidget.storage.quiz import QUIZ
 from icswidget.support.checks import between
-from icswidget.support.progress import noting
-from icswidget.support.versions import versions
-from icswidget.support.wording import class_words, first_few, fixed, p_value, plural, signed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_SHOWN = {"none": "no explanation", "global": "the global explanation", "local": "global and local explanations"}
-_FEW_VOTES = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,61 +51,47 @@ class QuizResult(Printed):
         >>> hardest = scores.examples.query("kind == 'difficult'")
     """
 
-    answers: pd.DataFrame
-    settings: Mapping[str, Any]
-    _about_files: Sequence[str] = ()
+    _quiz: ScoredQuiz
 
-    @cached_property
+    @property
+    def answers(self) -> pd.DataFrame:
+        """Each participant's answers to each question."""
+        return self._quiz.answers
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """What the quiz was, and how it was scored."""
+        return self._quiz.settings
+
+    @property
     def examples(self) -> pd.DataFrame:
         """Each example's prediction, the participants' votes on its label, and its kind."""
-        return scoring.examples_table(self.answers, self.settings["majority"])
+        return self._quiz.examples
 
-    @cached_property
+    @property
     def participants(self) -> pd.DataFrame:
         """Each participant's accuracy, on all examples and on each kind."""
-        return scoring.participants_table(self.answers, self.examples)
+        return self._quiz.participants
 
-    @cached_property
+    @property
     def agreement(self) -> pd.DataFrame:
         """Cohen's kappa between pairs of participants, by condition and answer."""
-        return scoring.agreement_table(self.answers)
+        return self._quiz.agreement
 
-    @cached_property
+    @property
     def summary(self) -> pd.DataFrame:
         """Accuracy and agreement under each condition."""
-        return scoring.summary_table(self.participants, self.agreement, scoring.conditions_in(self.answers))
+        return self._quiz.summary
 
-    @cached_property
+    @property
     def tests(self) -> pd.DataFrame:
         """The difference in accuracy between each two conditions, with its test."""
-        return scoring.tests_table(self.participants, scoring.conditions_in(self.answers))
+        return self._quiz.tests
 
-    @cached_property
+    @property
     def notes(self) -> Sequence[str]:
         """Sentences on anything that limits these numbers."""
-        answers, questions, notes = self.answers, self.settings["questions"], list(self._about_files)
-        filled = answers.dropna().groupby(["condition", "participant"]).size()
-        filled = filled.reindex(self.participants.index, fill_value=0)
-        if short := [f"{name} ({count} of {questions})" for (_, name), count in filled.items() if count < questions]:
-            notes.append(f"Not everyone finished: {first_few(short)}. Each is scored on the answers that they gave.")
-        names = self.participants.index.get_level_values("participant")
-        if repeated := list(names[names.duplicated()].unique()):
-            notes.append(
-                f"These names appear under several conditions: {first_few(repeated)}. They are counted as different "
-                "people. Someone who has seen the examples before brings that to the next condition."
-            )
-        if len(names) < _FEW_VOTES:
-            notes.append(f"The kinds of example rest on the votes of only {plural(len(names), 'participant')}.")
-        if unlabelled := int((self.examples["kind"] == "unlabelled").sum()):
-            notes.append(f"No one labelled {plural(unlabelled, 'example')}. Those count towards the accuracy alone.")
-        if self.summary["accuracy_low"].isna().any():
-            notes.append("An interval needs two or more participants whose accuracies differ, so some are missing.")
-        if self.agreement["undefined"].any():
-            notes.append(
-                "Kappa is undefined for two people who gave one and the same answer throughout, or have no question in "
-                "common. Such pairs are left out of its mean."
-            )
-        return tuple(notes)
+        return quiz_notes(self._quiz)
 
     def plot(self) -> "Figure":
         """Draw the accuracy under each condition, on all examples and on each kind, with a dot for each participant.
@@ -122,10 +101,7 @@ class QuizResult(Printed):
         """
         from icswidget.report.plots.quiz import quiz_figure
 
-        counts = self.examples["kind"].value_counts()
-        titles = {kind: f"{kind} ({counts.get(kind, 0)})" for kind in scoring.KINDS}
-        titles = {"accuracy": f"all examples ({len(self.examples)})", **titles}
-        return quiz_figure(self.participants, scoring.conditions_in(self.answers), titles, self._title())
+        return quiz_figure(self._quiz)
 
     def save(self, path: PathLike) -> None:
         """Write one file that `ics.load` opens. It holds every answer and the participants' names.
@@ -133,35 +109,10 @@ class QuizResult(Printed):
         Args:
             path: The file to write. One that is already there is replaced.
         """
-        settings = cast(SavedQuizSettings, self.settings)
-        QUIZ.save(path, {"answers": self.answers, "settings": settings, "notes": self._about_files})
-
-    def _title(self) -> str:
-        return f"Guessing whether the model predicts {class_words(self.settings['target_name'])}"
-
-    def _readings(self) -> list[str]:
-        counts, share = self.examples["kind"].value_counts(), self.examples["predicted"].mean()
-        kinds = ", ".join(f"{counts.get(kind, 0)} {kind}" for kind in scoring.KINDS)
-        readings = [
-            f"By the participants' own labels, the model's predictions are: {kinds}. "
-            f"Always giving its commoner answer would score {fixed(max(share, 1 - share))}."
-        ]
-        for (more, fewer), row in self.tests.dropna(subset="difference").iterrows():
-            p = row["p_adjusted"]
-            verdict = "more than chance gives" if p <= 0.05 else "within chance"
-            told = "cannot be tested" if pd.isna(p) else f"is {verdict} ({p_value(p)})"
-            readings.append(
-                f"With {_SHOWN[more]}, accuracy differs by {signed(row['difference'], 2)} from that with "
-                f"{_SHOWN[fewer]}. This {told}."
-            )
-        return readings
+        QUIZ.save(path, self._quiz)
 
     def _printed(self) -> Printout:
-        return self._title(), self.summary, self.notes, self._readings()
-
-
-def restore_quiz(saved: SavedQuiz) -> QuizResult:
-    return QuizResult(saved["answers"], saved["settings"], saved.get("notes", ()))
+        return quiz_printout(self._quiz)
 
 
 def score_quiz(answers: Any, *, majority: float = 0.8) -> QuizResult:
@@ -184,14 +135,4 @@ def score_quiz(answers: Any, *, majority: float = 0.8) -> QuizResult:
         >>> figure = scores.plot()
     """
     majority = 1.0 if majority == 1 else between("majority", majority, 0.5, 1)
-    with noting() as about_files:
-        lines = read_answers(answers)
-    settings: SavedQuizSettings = {
-        "quiz": lines[0].quiz,
-        "target_name": lines[0].target,
-        "questions": lines[0].questions,
-        "majority": majority,
-        "versions": versions(),
-    }
-    table = pd.DataFrame(lines, columns=Line._fields).drop(columns=["where", "quiz", "target", "questions"])
-    return QuizResult(table, settings, list(about_files))
+    return QuizResult(score_answers(answers, majority))

@@ -1,0 +1,224 @@
+"""The captions of a comparison's widget: its settings, its missing scores, its prescriptions and its maps."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from icswidget.comparing.explanations import MethodRun
+from icswidget.comparing.maps import Attributions, MapPair
+from icswidget.comparing.metrics import on_radar
+from icswidget.comparing.metrics.base import Metric
+from icswidget.comparing.result import ComparisonSettings, MethodComparison, rows_of
+from icswidget.data.colours import GREY
+from icswidget.data.masking import InputDrawing, drawings_of
+from icswidget.report.comparison import metric_words, reason_words
+from icswidget.support.statistics import Array
+from icswidget.support.wording import class_words, first_few, fixed, p_value, plural, signed
+
+_NEIGHBOURHOOD = "the neighbourhood of the whole input"
+_WAY = "the way from nothing to it"
+# What a method describes, by its class. `RevelShap` has a local kind too, so it goes by its label.
+_DESCRIBES = {"Lime": _NEIGHBOURHOOD, "RevelLime": _NEIGHBOURHOOD, "Shap": _WAY, "LeverageShap": _WAY}
+_REVEL_SHAP_DESCRIBES = {"RevelShap": _WAY, "RevelShap(local)": _NEIGHBOURHOOD}
+
+
+def _first_drawings(comparison: MethodComparison) -> list[InputDrawing]:
+    return drawings_of(next(iter(comparison.details.values())).drawing)
+
+
+def features_label(split: str, comparison: MethodComparison) -> str:
+    """Describe a way of splitting, such as "Grid(3)", as it applies to this comparison's examples."""
+    if grid := re.fullmatch(r"Grid\((\d+)\)", split):
+        drawings = _first_drawings(comparison)
+        drawing = next((drawing for drawing in drawings if "fill" in drawing), drawings[0])
+        if "windows" in drawing:
+            return f"{grid[1]} windows"
+        axes = 3 if "layers" in drawing else 2
+        return " \N{MULTIPLICATION SIGN} ".join([grid[1]] * axes)
+    if superpixels := re.fullmatch(r"Superpixels\((\d+)\)", split):
+        return f"about {superpixels[1]} superpixels"
+    return split.replace("()", "").lower()
+
+
+def budget_label(comparison: MethodComparison) -> str:
+    low = comparison.cost["evaluations"].min()
+    high = comparison.cost["evaluations"].max()
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def setting_label(comparison: MethodComparison) -> str:
+    return f"{features_label(comparison.splits[0], comparison)}, {budget_label(comparison)} evaluations"
+
+
+def setting_and_methods_label(comparison: MethodComparison) -> str:
+    return f"{setting_label(comparison)}, {', '.join(comparison.methods)}"
+
+
+def earlier_run_label(comparison: MethodComparison, is_outdated: bool) -> str:
+    label = f"{plural(len(comparison.details), 'example')} at {setting_and_methods_label(comparison)}"
+    return f"{label}, before the model or the data changed" if is_outdated else label
+
+
+def settings_captions(comparison: MethodComparison) -> list[str]:
+    """Say what a removed feature became, and what LIME is where that is not the lime package's recipe."""
+    drawings = _first_drawings(comparison)
+    captions = [f"Fill: {_fill_in_words(comparison.settings, drawings)}."]
+    if "Lime" in comparison.settings["methods"].values() and any("columns" in drawing for drawing in drawings):
+        captions.append(
+            "LIME switches columns off as the lime package does a picture's regions. "
+            "That package's LimeTabularExplainer works in another way, and can rank them differently."
+        )
+    return captions
+
+
+def _fill_in_words(settings: ComparisonSettings, drawings: Sequence[InputDrawing]) -> str:
+    fill = settings["fill"]
+    if fill == GREY and all("picture" in drawing for drawing in drawings):
+        return f"a neutral grey ({fill:g})"
+    if not isinstance(fill, str):
+        return f"the value {fill:g} throughout"
+    if all("words" in drawing for drawing in drawings):
+        return "the mask token, or with none the word is dropped" if fill == "mean" else f"“{fill}”"
+    items = f"the background's {plural(settings['background'] or 0, 'item')}"
+    if "sampled" in settings:
+        items = f"{settings['sampled']:,} of {items}"
+    if fill == "background":
+        return f"the average over {items}"
+    if fill == "mean":
+        return f"the mean or commonest value in {items}" if settings["background"] else "the example's own mean"
+    if fill == "blur":
+        return "the example, blurred"
+    return f"{fill} (from {items})" if "sampled" in settings else fill
+
+
+def overview_captions(attributions: Attributions, class_name: str, shown: int, dots: int) -> list[str]:
+    """Explain the bars of the `shown` largest features, and a beeswarm of so many `dots`."""
+    cells = attributions.long
+    features = cells["name"].nunique()
+    examples = len(attributions.examples)
+    among = f"the {plural(examples, 'example')}"
+    if len(cells) < features * examples:
+        among = f"those of {among} that have it"
+    captions = [f"A bar is the mean size of a feature's attribution over {among}, in log-odds of {class_name}."]
+    if not cells["text"].all():
+        captions.append("Its colour and the number in brackets give the mean with its sign.")
+    if attributions.words:
+        captions.append("Words that differ only in case, or in the punctuation around them, count as one.")
+    if shown < features:
+        captions.append(f"These are the {shown} largest of {features:,} features.")
+    if dots:
+        thinned = f" Only {dots:,} are drawn, taken at even steps." if dots < examples else ""
+        captions.append(f"A dot is one example's attribution, and a click opens it.{thinned}")
+        if cells["number"].isna().any():
+            captions.append("Under a column of categories stand the two with the lowest and the highest mean.")
+    return captions
+
+
+def metric_help(metric: Metric, comparison: MethodComparison) -> str:
+    if metric.key in comparison.rules.voters:
+        return f"{metric.help} It has a vote in the advice."
+    return metric.help
+
+
+def missing_captions(comparison: MethodComparison, example: int | None, method: str) -> list[str | None]:
+    """Say, for each metric on the radar, why some of this method's values are missing."""
+    words = reason_words(comparison)
+    missing = rows_of(comparison.missing, example)
+    missing = missing[missing["method"] == method]
+    captions: list[str | None] = []
+    for metric in on_radar(comparison.scores):
+        reasons = missing.loc[missing["metric"] == metric.key, "reason"]
+        if reasons.empty:
+            captions.append(None)
+            continue
+        commonest = min(words.get(reason, reason) for reason in reasons.mode())
+        captions.append(f"{len(reasons)} missing: {commonest}")
+    return captions
+
+
+def difference_sentences(comparison: MethodComparison) -> list[str]:
+    """State the differences on the radar's metrics that are significant over the examples."""
+    tests = comparison.significant_tests
+    keys = [metric.key for metric in on_radar(comparison.scores)]
+    return [
+        f"{test.method_a} minus {test.method_b} on {metric_words(test.metric)}: "
+        f"{signed(test.difference)} ({p_value(test.p_adjusted)})."
+        for test in tests[tests["metric"].isin(keys)].itertuples()
+    ]
+
+
+def prediction_label(probabilities: Array, class_names: Sequence[str]) -> str:
+    return f"{class_words(class_names[int(probabilities.argmax())])} ({fixed(probabilities.max())})"
+
+
+def prescription_sentence(run: MethodRun, comparison: MethodComparison) -> str:
+    answer = run.prescription
+    if isinstance(answer, str):
+        return f"No prescription: {reason_words(comparison).get(answer, answer)}."
+    removed = plural(int((~answer.mask).sum()), "feature")
+    promised = prediction_label(softmax(run.explanations[0](answer.mask)), comparison.class_names)
+    said = prediction_label(answer.probabilities, comparison.class_names)
+    return f"Without {removed} it promises {promised}. The model says {said}."
+
+
+def pair_sentence(pair: MapPair, feature_names: Sequence[str], comparison: MethodComparison) -> str:
+    """Say where two methods' maps of one example contradict each other."""
+    both = f"{pair.method_a} and {pair.method_b}"
+    if np.isnan(pair.similarity):
+        return f"{both} cannot be compared, as a map is empty."
+    similarity = f"The similarity of the two maps is {fixed(pair.similarity)}."
+    if not len(pair.opposed):
+        return f"{both} agree on the sign of every feature that matters to both. {similarity}"
+    where = first_few([f"“{feature_names[place]}”" for place in pair.opposed])
+    why = _why_they_differ(pair.method_a, pair.method_b, comparison.settings["methods"])
+    if not pair.has_repeats:
+        reasons = ["One repeat cannot show whether that is noise.", *why]
+    elif pair.beyond_noise.all():
+        reasons = ["That is beyond the noise of the repeats.", *why]
+    elif pair.beyond_noise.any():
+        reasons = [f"For {pair.beyond_noise.sum()} of these, that is beyond the noise of the repeats.", *why]
+    else:
+        reasons = ["The repeats vary as much, so this may be noise: try more evaluations."]
+    return " ".join([f"{both} contradict each other on {where}.", *reasons, similarity])
+
+
+def agreement_captions(comparison: MethodComparison) -> list[str]:
+    """Say, for each pair of methods, how far their maps agree over all examples."""
+    captions = []
+    for (a, b), rows in comparison.agreement.groupby(["method_a", "method_b"], sort=False):
+        sentences = [f"{a} and {b} have a median similarity of {fixed(rows['similarity'].median())}."]
+        examples = plural(len(rows), "example")
+        opposed = rows[rows["opposed"] > 0]
+        if opposed.empty:
+            sentences.append(f"They contradict each other in none of the {examples}.")
+        else:
+            commonest = opposed["opposed_features"].explode().value_counts(sort=False).idxmax()
+            beyond_noise = int((opposed["beyond_noise"] > 0).sum())
+            sentences.append(
+                f"They contradict each other in {len(opposed):,} of the {examples}, most often on “{commonest}”, and "
+                f"in {beyond_noise:,} that is beyond the noise of the repeats."
+            )
+            if beyond_noise:
+                sentences += _why_they_differ(a, b, comparison.settings["methods"])
+        captions.append(" ".join(sentences))
+    return captions
+
+
+def _why_they_differ(a: str, b: str, classes: Mapping[str, str]) -> list[str]:
+    """Give one sentence, or none if it is not known what a method describes. `classes` is by the methods' labels."""
+    of_a = _described_by(a, classes[a])
+    of_b = _described_by(b, classes[b])
+    if of_a is None or of_b is None:
+        return []
+    if of_a != of_b:
+        near, far = (a, b) if of_a == _NEIGHBOURHOOD else (b, a)
+        return [f"Both can be right: {near} describes {_NEIGHBOURHOOD}, and {far} {_WAY}."]
+    if of_a == _WAY:
+        return ["Both estimate the Shapley values, so more evaluations will bring them together."]
+    return ["They weigh near and far neighbours differently."]
+
+
+def _described_by(label: str, class_name: str) -> str | None:
+    return _REVEL_SHAP_DESCRIBES.get(label) if class_name == "RevelShap" else _DESCRIBES.get(class_name)
