@@ -85,8 +85,8 @@ def test_pictures_average_the_logits_and_not_the_pixels():
 @pytest.mark.parametrize("fill", ["background", {"row": "background", "image": 0}])
 def test_several_inputs_take_their_fills_from_the_same_item(fill):
     model, example, background = kit.seeded(nets.Clinic).eval(), visits(1, 0), visits(3, 1)
-    pictures = [torch.stack(list(map(kit.to_tensor, one["image"]))) for one in (example, background)]
-    rows = [torch.tensor(one["row"].to_numpy()) for one in (example, background)]
+    pictures = [torch.stack(list(map(kit.to_tensor, visit["image"]))) for visit in (example, background)]
+    rows = [torch.tensor(visit["row"].to_numpy()) for visit in (example, background)]
     if fill != "background":
         pictures[1] = torch.full_like(pictures[1], -1)
 
