@@ -8,6 +8,7 @@ from icswidget.api.discover import Discovery, discover
 from icswidget.api.explainer import ConceptExplainer
 from icswidget.api.intervene import InterventionResult, intervene
 from icswidget.api.loading import load
+from icswidget.api.score_quiz import QuizResult, score_quiz
 from icswidget.cav.annotations import Annotations
 from icswidget.cav.baselines.removal import ConceptForgetting
 from icswidget.cav.phrases.phrase import Phrase
@@ -15,7 +16,6 @@ from icswidget.data.reading import Texts
 from icswidget.effects.concept import Concept
 from icswidget.interventions.edits.base import Edit
 from icswidget.models.listing import list_layers
-from icswidget.quizzing.result import QuizResult, score_quiz
 from icswidget.widgets.audit.widget import AuditWidget, audit
 from icswidget.widgets.concepts.widget import ConceptWidget, explore
 from icswidget.widgets.quiz.widget import QuizWidget, quiz

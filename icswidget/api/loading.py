@@ -7,8 +7,8 @@ from icswidget.api.audit_result import AuditResult
 from icswidget.api.concept_result import ConceptResult
 from icswidget.api.discover import Discovery
 from icswidget.api.intervene import InterventionResult
-from icswidget.comparing.result import RevelResult, restore_revel_result
-from icswidget.quizzing.result import QuizResult, restore_quiz
+from icswidget.api.revel_result import RevelResult, open_revel_result
+from icswidget.api.score_quiz import QuizResult
 from icswidget.storage import files
 from icswidget.storage.audit import AUDIT
 from icswidget.storage.concepts import CONCEPT_RESULT, DISCOVERY, INTERVENTION
@@ -16,10 +16,10 @@ from icswidget.storage.files import FileKind, PathLike
 from icswidget.storage.quiz import QUIZ
 from icswidget.storage.revel_result import REVEL_RESULT
 
-Result = AuditResult | ConceptResult | Discovery | InterventionResult | QuizResult | RevelResult
+AnyResult = AuditResult | ConceptResult | Discovery | InterventionResult | QuizResult | RevelResult
 
 
-def load(path: PathLike) -> Result:
+def load(path: PathLike) -> AnyResult:
     """Open a saved result of any kind. No model is needed, and nothing in the file is run.
 
     To open a saved explainer, call `ics.ConceptExplainer.load` instead.
@@ -35,12 +35,12 @@ def load(path: PathLike) -> Result:
         >>> ics.intervene(model, "photos/zebra", {"colour": ics.edits.Greyscale()}, preprocess=processor).save("a.ics")
         >>> ics.load("a.ics").summary
     """
-    builders: dict[FileKind[Any], Callable[[Any], Result]] = {
+    builders: dict[FileKind[Any], Callable[[Any], AnyResult]] = {
         AUDIT: AuditResult,
         CONCEPT_RESULT: ConceptResult,
         DISCOVERY: Discovery,
         INTERVENTION: InterventionResult,
-        QUIZ: restore_quiz,
-        REVEL_RESULT: restore_revel_result,
+        QUIZ: QuizResult,
+        REVEL_RESULT: open_revel_result,
     }
     return files.load(path, builders, "Open an explainer with ics.ConceptExplainer.load(path, model).")

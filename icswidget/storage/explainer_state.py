@@ -17,9 +17,9 @@ from icswidget.cav.items import Items, Negatives
 from icswidget.cav.options import Fitting
 from icswidget.cav.record import Distinction
 from icswidget.cav.space import Space
-from icswidget.data.attributes import Attribute, Attributes
 from icswidget.data.dataset import ChangedError
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.tables.attributes import Attribute, Attributes
 from icswidget.discovery.dictionary import Dictionary, FoundConcept
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.explaining.discover import found_in

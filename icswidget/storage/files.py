@@ -13,7 +13,7 @@ import msgspec
 
 from icswidget.effects.result import Result
 from icswidget.storage import archive
-from icswidget.storage.migrations import FORMAT, migrate
+from icswidget.storage.migrations import FORMAT, UnreleasedFormatError, migrate
 from icswidget.storage.regions import pack, unpack
 from icswidget.support.limits import TooLargeError
 
@@ -85,7 +85,7 @@ def load(path: PathLike, builders: Mapping[FileKind[Any], Callable[[Any], T]], o
                     checked = checked.replace(settings=content["settings"] | dict(checked.settings))
                 kind.check(checked)
                 return build(checked)
-    except (TooLargeError, PermissionError):
+    except (TooLargeError, PermissionError, UnreleasedFormatError):
         raise
     except MemoryError as error:
         raise TooLargeError(f"There is not enough memory to open {source}. Free some, and try again.") from error

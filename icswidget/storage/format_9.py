@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from scipy.special import softmax
 
 from icswidget.auditing.findings import conclude
 from icswidget.auditing.records import AuditCaveat, AuditRecord
@@ -13,7 +14,7 @@ from icswidget.storage.regions import unpack
 
 Content = dict[str, Any]
 
-# Format 9 saved no thresholds. These are the ones that its release had.
+# Format 9 saved no thresholds. These are the ones that its release had, and they must never change.
 _EFFECT_RULES = {
     "negligible": 0.005,
     "notable": 0.05,
@@ -50,6 +51,24 @@ _AUDIT_RULES = {
     "kept_by_place": (0.6, 0.5),
     "kept": (0.85, 0.6),
 }
+_COMPARISON_RULES = {
+    "voters": ("local_fidelity", "robustness"),
+    "least_lead": 0.01,
+    "vote_level": 0.02,
+    "level": 0.05,
+    "warned_share": 0.5,
+    "shuffle_errors": 2.0,
+    "stray_gap": 0.3,
+    "alike": 0.5,
+    "least_robustness": 0.8,
+    "wanted_robustness": 0.9,
+    "most_growth": 16,
+    "most_to_settle": 1000,
+    "spare_errors": 0.84,
+    "jackknife_groups": 20,
+    "faintest": 0.1,
+}
+_QUIZ_RULES = {"level": 0.05, "fewest_voters": 5}
 
 
 def _rules(settings: Content) -> EffectRules:
@@ -132,10 +151,39 @@ def _audit(old: Content) -> AuditRecord:
     return conclude(msgspec.convert(content, AuditRecord, dec_hook=unpack))
 
 
+def _comparison(old: Content) -> Content:
+    """Format 9 listed the details in the order of the table of examples."""
+    pairs = zip(old["examples"].index, old["details"], strict=True)
+    details = {int(position): _example(example) for position, example in pairs}
+    return {**old, "details": details, "rules": _COMPARISON_RULES}
+
+
+def _example(old: Content) -> Content:
+    """Format 9 could leave out the probabilities, which were then the softmax of the logits."""
+    runs = [{**run, "prescription": _prescription(run)} for run in old["runs"]]
+    return {"probabilities": softmax(old["logits"]), **old, "runs": runs, "withheld": {}}
+
+
+def _prescription(run: Content) -> Content | str:
+    """Format 9 spread a prescription over four fields of its run."""
+    if run["no_prescription"] is not None:
+        return run["no_prescription"]
+    logits = run["prescribed_logits"]
+    probabilities = run.get("prescribed_probabilities", softmax(logits))
+    return {"mask": run["prescription"], "logits": logits, "probabilities": probabilities}
+
+
+def _quiz(old: Content) -> Content:
+    """Format 9 could leave out the notes."""
+    return {"notes": [], **old, "rules": _QUIZ_RULES}
+
+
 STEPS: dict[str, Callable[[Content], Any]] = {
     "intervention result": _intervention,
     "concept result": _concepts,
     "discovery": _concepts,
     "explainer": _explainer,
     "audit": _audit,
+    "revel result": _comparison,
+    "quiz result": _quiz,
 }
