@@ -1,5 +1,6 @@
 """The model or the data changes after it was first read, or some work fails halfway."""
 
+import functools
 import random
 import threading
 from types import SimpleNamespace
@@ -10,13 +11,14 @@ import pytest
 import torch
 from sklearn.preprocessing import StandardScaler
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 import icswidget as ics
 from icswidget import revel
 from icswidget.data import dataset as sources
-from icswidget.models import version
 from icswidget.support.spool import Spool
 from tests import kit, released
+from tests.models.test_model import opened
 from tests.test_ownership import beside_seeded_draws
 
 X = kit.EXAMPLES
@@ -63,10 +65,8 @@ CHANGES = {
 
 
 @pytest.mark.filterwarnings("ignore:The model's")
-@pytest.mark.parametrize("heavy", [False, True])  # the quick check gives a heavy model a smaller input
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_any_change_to_the_model_is_followed(change, heavy, monkeypatch):
-    monkeypatch.setattr(version, "_CHEAP", 0 if heavy else np.inf)
+def test_any_change_to_the_model_is_followed(change, monkeypatch):
     model, (concepts, negatives, x) = kit.seeded(Adjustable), kit.sources((3, 70, 70))
     fitted = kit.explainer(model, concepts, negatives=negatives)
     before = fitted.explain(x, target=0)
@@ -76,17 +76,50 @@ def test_any_change_to_the_model_is_followed(change, heavy, monkeypatch):
     assert not np.allclose(after.local.ics, before.local.ics, rtol=1e-3, atol=0)
 
 
-def test_a_global_that_matters_only_for_full_size_inputs_is_followed(monkeypatch):
-    class Large(kit.Skip):
-        def forward(self, x):
-            return super().forward(x * SHARED["gain"] if x.shape[-1] == 70 else x)
+def large_model(*extra):
+    """Of torch's own layers, with 330 million multiply-adds for an input of 64 pixels a side."""
+    layers = [nn.Conv2d(3, 96, 1), *extra, nn.Conv2d(96, 96, 3, padding=1), nn.ReLU(), nn.AdaptiveAvgPool2d(1)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(96, 2))
 
-    monkeypatch.setattr(version, "_CHEAP", 0)
-    model, (concepts, negatives, x) = kit.seeded(Large), kit.sources((3, 70, 70))
-    fitted = kit.explainer(model, concepts, negatives=negatives)
-    fitted.explain(x, target=0)
+
+class Scaling(nn.Module):
+    def forward(self, x):
+        return x * SHARED["gain"]
+
+
+def large_version(*extra):
+    model, _ = opened(kit.seeded(lambda: large_model(*extra)), kit.noise(2, 0, shape=(3, 64, 64)))
+    return model.version
+
+
+def test_a_large_model_of_a_librarys_layers_is_checked_without_a_pass():
+    version = large_version()
+    with FlopCounterMode(display=False) as counter:
+        assert version.change() is None
+    assert counter.get_total_flops() == 0
+
+
+@pytest.mark.parametrize("unasked", [False, True])
+@pytest.mark.parametrize(
+    "patch", [(nn.ReLU, "forward", lambda _, x: x.abs()), (nn.functional, "relu", lambda x, inplace: x.abs())]
+)
+def test_a_patch_to_a_large_models_library_is_noticed(patch, unasked, monkeypatch):
+    version = large_version()
+    monkeypatch.setattr(*patch)
+    assert version.change(unasked) == "settings"
+
+
+@pytest.mark.parametrize("unasked", [False, True])
+@pytest.mark.parametrize("place", ["layer", "patch"])
+def test_a_global_that_a_large_model_reads_is_noticed(place, unasked, monkeypatch):
+    if place == "patch":
+        monkeypatch.setattr(
+            nn.Identity, "forward", functools.wraps(nn.Identity.forward)(lambda _, x: x * SHARED["gain"])
+        )
+    version = large_version(Scaling() if place == "layer" else nn.Identity())
+    assert version.change(unasked) is None
     monkeypatch.setitem(SHARED, "gain", 3.0)
-    kit.assert_near(fitted.explain(x, target=0).examples.probability, model(x).softmax(1)[:, 0].detach(), 1e-5)
+    assert version.change(unasked) == "settings"
 
 
 def test_weights_that_are_put_back_elsewhere_are_followed():

@@ -69,7 +69,7 @@ class Subject:
         return replace(self, engine=self.engine.reading_at(layers))
 
     def with_class_names(self, names: Sequence[str]) -> "Subject":
-        return replace(self, engine=replace(self.engine, model=replace(self.engine.model, class_names=names)))
+        return replace(self, engine=replace(self.engine, model=self.engine.model.with_class_names(names)))
 
     def prepare(self, passes: int) -> None:
         activations = self.engine.model.activations

@@ -162,7 +162,7 @@ class Engine:
                 'Make a new ConceptExplainer with output="multilabel".'
             )
         negatives = self.bank.negatives.dataset if self.bank.negatives else None
-        told = replace(self, model=replace(self.model, setup=replace(self.setup, multi_hot=True)))
+        told = replace(self, model=self.model.with_setup(replace(self.setup, multi_hot=True)))
         return told._fitted_again(dict(self.bank.definitions), negatives, self.allowance)
 
     def _fitted_again(

@@ -9,15 +9,18 @@ from icswidget.data.dataset import Dataset, Store
 from icswidget.data.modalities import MODALITIES
 from icswidget.data.modalities.base import Modality
 from icswidget.data.padding import BOTH_SIDES
-from icswidget.models.batches import ModelError
-from icswidget.models.network import Network, close
+from icswidget.models.devices import ModelError, close
+from icswidget.models.network import Network
 from icswidget.models.torch_model import ModelSetup, TorchModel
 
 _TOLERANCE = 0.02  # allows for another device, or another library's resizing
+_PARTS = 48  # of the model-ready values, whose means are kept
 
 
 @dataclass(frozen=True)
 class Canary:
+    """Files hold these fields, so they and the way in which they are computed must not change."""
+
     modality: Modality
     item: Any  # as the modality saves it
     input: list[float]  # the means of some parts of its model-ready values
@@ -31,12 +34,12 @@ class Canary:
             "Load them with the model and the preprocess= that they were saved with, or make a new ConceptExplainer."
         )
         try:
-            seen = _observe(setup, self.modality, self.item)
+            current = _observe(setup, self.modality, self.item)
         except Exception as error:
             raise ValueError(f"These CAVs were fitted with another model or preprocess. {remedy} ({error})") from error
         for now, saved, what in (
-            (seen.input, self.input, "with another preprocess"),
-            (seen.logits, self.logits, "on another model, though with these weights"),
+            (current.input, self.input, "with another preprocess"),
+            (current.logits, self.logits, "on another model, though with these weights"),
         ):
             if not close(_finite(now), _finite(saved), _TOLERANCE):
                 raise ValueError(f"These CAVs were fitted {what}. {remedy}")
@@ -47,7 +50,7 @@ def _finite(values: list[float]) -> torch.Tensor:
 
 
 def canary_of(model: TorchModel) -> Canary | None:
-    """None for an item that no longer works once it is plain data, such as a row with dates."""
+    """Observe the model's first item. None is for one that does not work as plain data, such as a row with dates."""
     modality = model.first_item.modality
     try:
         return _observe(model.setup, modality, modality.to_witness(model.first_item.load(0), model.setup.preprocessor))
@@ -68,5 +71,5 @@ def _observe(setup: ModelSetup, modality: Modality, saved: Any) -> Canary:
         network = Network(setup.module, replace(preprocessor, reads_padding=BOTH_SIDES), dataset, setup.request, None)
     sample = network.probes[0]
     values = sample.get("input_ids", next(iter(sample.values()))).double().flatten()
-    means = torch.stack([part.mean() for part in values.tensor_split(min(48, len(values)))])
+    means = torch.stack([part.mean() for part in values.tensor_split(min(_PARTS, len(values)))])
     return Canary(modality, saved, means.tolist(), network.probe_logits[0].tolist())

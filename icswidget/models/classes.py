@@ -75,7 +75,8 @@ def class_at(target: Any, names: Sequence[str], what: str = "target") -> int:
     if getattr(target, "shape", None) in ((), (1,)):
         target = target.item()
     if isinstance(target, numbers.Real) and float(target).is_integer():
-        if not 0 <= (index := int(float(target))) < len(names):
+        index = int(float(target))
+        if not 0 <= index < len(names):
             raise ValueError(f"{what} is class {index}, but the model has {len(names)}: use 0 to {len(names) - 1}.")
         return index
     if not isinstance(target, str):
@@ -97,7 +98,7 @@ def class_at(target: Any, names: Sequence[str], what: str = "target") -> int:
 
 
 def _plain(name: str) -> str:
-    """Without case, spaces and punctuation, except in a number, where a sign or a point matters."""
+    """The name without case, spaces and punctuation, except in a number, where a sign or a point matters."""
     name = unicodedata.normalize("NFKC", name).casefold().strip()
     return name if re.fullmatch(r"-?[\d.]+", name) else "".join(filter(str.isalnum, name))
 
@@ -108,7 +109,8 @@ def folder_classes(folders: Iterable[str], names: Sequence[str], numbered: bool 
     If they may be `numbered`, as in "217_english_springer", the number chooses among classes of that name, or is the
     class if none has a name.
     """
-    exact, loose = defaultdict[str, list[int]](list), defaultdict[str, set[int]](set)
+    exact = defaultdict[str, list[int]](list)
+    loose = defaultdict[str, set[int]](set)
     for index, name in enumerate(names):
         exact[name].append(index)
         for part in filter(None, map(_plain, (name, *name.split(",")))):
@@ -116,11 +118,13 @@ def folder_classes(folders: Iterable[str], names: Sequence[str], numbered: bool 
     nameless = are_nameless(names)
 
     def class_of(folder: str) -> int | None:
-        found: Collection[int] = exact[folder] or loose[_plain(folder)]
-        if not found and numbered and (parts := re.fullmatch(r"(\d{1,9})(?:[\s._-]+(\D.*))?", folder)):
-            number, named = int(parts[1]), loose[_plain(parts[2] or "")]
-            found = [number] if number in named or (nameless and number < len(names)) else named
-        return next(iter(found)) if len(found) == 1 else None
+        candidates: Collection[int] = exact[folder] or loose[_plain(folder)]
+        parts = re.fullmatch(r"(\d{1,9})(?:[\s._-]+(\D.*))?", folder)
+        if not candidates and numbered and parts:
+            number = int(parts[1])
+            named = loose[_plain(parts[2] or "")]
+            candidates = [number] if number in named or (nameless and number < len(names)) else named
+        return next(iter(candidates)) if len(candidates) == 1 else None
 
     return {folder: class_of(folder) for folder in dict.fromkeys(folders) if folder}
 
@@ -129,7 +133,8 @@ def unmatched_folders(
     classes: Mapping[str, int | None], names: Sequence[str], kind: str = "The subfolder"
 ) -> str | None:
     """A message on the folders that name no class, with the remedy."""
-    if not (odd := [folder for folder, index in classes.items() if index is None]):
+    odd = [folder for folder, index in classes.items() if index is None]
+    if not odd:
         return None
     if len(odd) > 1:
         kind += "es" if kind.endswith("s") else "s"

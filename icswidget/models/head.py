@@ -12,21 +12,32 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from torch import nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from icswidget.models.batches import LoneRows
-from icswidget.models.devices import CPU, is_out_of_memory
+from icswidget.data.samples import chunks
+from icswidget.models.devices import CPU, LoneRows, is_out_of_memory
 from icswidget.models.layers import Site
 from icswidget.models.network import Network
 from icswidget.models.private import CallId, intercept
 from icswidget.models.recording import INPUT, Blank, LayerRecord, Leaf, Recording, batch_axis, join_rows, split_rows
 from icswidget.models.trace import first_float
-from icswidget.models.tuning import Twin
+from icswidget.support.algebra import gram, times_transposed
+from icswidget.support.cache import Cache
 from icswidget.support.progress import checkpoint
+
+Twin = tuple[nn.Module, dict[str, nn.Module]]  # a faster copy of a model, and its modules by name
+_LEAST_SHARE_FOR_TWIN = 0.02  # of the model's arithmetic; a smaller head would gain nothing
+_GRADIENT_ROUNDING = 1e-3  # a backward pass adds its rounding to that of the forward one
+_AFFINE_ROUNDING = 2e-5  # tighter than elsewhere, so that a slight curve is not taken for a line
+_MOST_ROWS = 4096  # of a batch; a small head runs this many in no time
+_MOST_MATRIX_VALUES = 128 * 2**20  # half a gigabyte
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReplayPlan:
+    """How a head answers the calls that it skips."""
+
     kept: frozenset[Leaf] = frozenset()  # the floats that bypass the layer
     solid: bool = False  # blanks get memory of their own, for models that write to them
     whole_model: bool = False  # nothing is skipped
@@ -35,6 +46,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class _Slot:
+    """Stands in a template for a tensor that has a part for each item."""
+
     axis: int
     index: int | None = None  # into a record's context
     blank: Blank | None = None  # the shape for one item
@@ -50,69 +63,90 @@ def skipped_calls(network: Network, site: Site) -> list[CallId]:
 
 
 class Head:
+    """Runs the model from one site on, for any activations there."""
+
     def __init__(self, network: Network, site: Site, probe: Recording) -> None:
         """`probe` holds every value of `skipped_calls`, for a batch of another size than the trace's."""
-        self.network, self.site, self.name = network, site, site.name
+        self.network = network
+        self.site = site
+        self.name = site.name
+        self.skipped = skipped_calls(network, site)
+        self.matrices: Cache[AffineHead] = Cache(1)  # for the latest shape of activation
         self._twin: Twin | None = None
         self._lone = LoneRows()
-        trace, call = network.trace, site.call
-        self.skipped = skipped_calls(network, site)
-        self.own: Leaf | None = None if site.before else (call.id, call.main or 0)
-        self._axes: dict[Leaf, int | None] = {(INPUT, i): 0 for i in range(len(probe.outputs[INPUT][1]))}
-        floats = {(INPUT, i) for i, leaf in enumerate(probe.outputs[INPUT][1]) if leaf.is_floating_point()}
-        self._inputs, self._arguments = frozenset(floats), probe.outputs[INPUT][0]
-        self._devices: dict[Leaf, torch.device] = {}  # a model may have its layers on several
-        for skipped in (INPUT, *self.skipped):
-            for i, leaf in enumerate(probe.outputs.get(skipped, (None, []))[1]):
-                if isinstance(leaf, torch.Tensor):
-                    self._devices[skipped, i] = leaf.device
-        for skipped in self.skipped:
-            leaves = probe.outputs.get(skipped, (None, []))[1]
-            for i, (leaf, shape) in enumerate(zip(leaves, trace.calls[skipped].shapes, strict=False)):
-                if isinstance(leaf, torch.Tensor) and shape is not None:
-                    self._axes[skipped, i] = batch_axis(shape, trace.rows, tuple(leaf.shape), probe.rows)
-                    floats |= {(skipped, i)} if leaf.is_floating_point() else set()
+        self._leaf: Leaf | None = None if site.before else (site.call.id, site.call.main or 0)  # the activation's
+        self._arguments, inputs = probe.outputs[INPUT]
+        self._inputs = frozenset((INPUT, i) for i, leaf in enumerate(inputs) if leaf.is_floating_point())
+        self._axes: dict[Leaf, int | None] = {(INPUT, i): 0 for i in range(len(inputs))}
+        # A model may have its layers on several devices.
+        self._devices: dict[Leaf, torch.device] = {(INPUT, i): leaf.device for i, leaf in enumerate(inputs)}
+        floats = self._inputs | self._find_batch_axes(probe)
         activation = self._activation(probe)
-        traced = call.input_shape if site.before else call.shape
-        axis = batch_axis(traced or (), trace.rows, tuple(activation.shape), probe.rows)
+        axis = batch_axis(site.shape or (), network.trace.rows, tuple(activation.shape), probe.rows)
         if axis is None or activation.shape[axis] != probe.rows:
             raise ValueError(
                 f"The layer {self.name!r} has no axis with one entry for each example, as when sequences are packed, "
                 "or frames or choices are folded into the batch. Choose another."
             )
-        self.axis, self.ndim, self._device = axis, activation.ndim, activation.device
+        self.axis = axis
+        self.ndim = activation.ndim
         self.shape = tuple(activation.movedim(axis, 0).shape[1:])
-        self._choose_plan(probe, frozenset(floats - {self.own}))
+        self._device = activation.device
+        records = self._choose_plan(probe, floats - {self._leaf})
+        self._sample = records[0]  # the probe's second item
+        self._try_lone_row()
+        self._require_gradient(records)
 
-    def _choose_plan(self, probe: Recording, floats: frozenset[Leaf]) -> None:
-        """The cheapest plan that gives the real model's logits, on the probe's items in another batch."""
+    def _find_batch_axes(self, probe: Recording) -> set[Leaf]:
+        """Note the batch axis and the device of each tensor that a skipped call returns. Return the floats."""
+        trace = self.network.trace
+        floats = set()
+        for call in self.skipped:
+            leaves = probe.outputs[call][1] if call in probe.outputs else []
+            shapes = dict(enumerate(trace.calls[call].shapes))
+            for i, leaf in enumerate(leaves):
+                if not isinstance(leaf, torch.Tensor):
+                    continue
+                self._devices[call, i] = leaf.device
+                traced = shapes.get(i)
+                if traced is not None:
+                    self._axes[call, i] = batch_axis(traced, trace.rows, tuple(leaf.shape), probe.rows)
+                    if leaf.is_floating_point():
+                        floats.add((call, i))
+        return floats
 
-        def plans() -> Iterator[Plan]:
-            yield Plan()
-            yield Plan(solid=True)
-            self.plan = Plan(floats)
-            if (used := self._used(probe)) is not None:
-                yield Plan(used)
-                yield Plan(used, solid=True)
-            yield Plan(floats)
-            yield Plan(self._inputs, whole_model=True)
+    def _plans(self, probe: Recording, floats: frozenset[Leaf]) -> Iterator[ReplayPlan]:
+        """Yield the plans to try, the cheapest first."""
+        yield ReplayPlan()
+        yield ReplayPlan(solid=True)
+        used = self._used(probe, floats)
+        if used is not None:
+            yield ReplayPlan(used)
+            yield ReplayPlan(used, solid=True)
+        yield ReplayPlan(floats)
+        yield ReplayPlan(self._inputs, whole_model=True)
 
-        for self.plan in plans():
+    def _choose_plan(self, probe: Recording, floats: frozenset[Leaf]) -> list[LayerRecord]:
+        """Take the first plan that gives the model's logits for the probe's items in another batch. Return those."""
+        for plan in self._plans(probe, floats):
+            self.plan = plan
             try:
                 records = self.split(probe, [b""] * probe.rows, None)[-2::-1]
                 if self.agrees(records):
-                    break
+                    return records
             except Exception as error:
                 if is_out_of_memory(error):
                     raise
-        else:
-            raise ValueError(f"The model cannot be run from the layer {self.name!r} on. Choose another layer.")
-        self._sample = records[0]  # the probe's second item
-        try:
-            if not self.agrees([self._sample]):
-                self._lone.doubled = True
-        except ValueError:
-            self._lone.doubled = True
+        raise ValueError(f"The model cannot be run from the layer {self.name!r} on. Choose another layer.")
+
+    def _try_lone_row(self) -> None:
+        with suppress(ValueError):
+            if self.agrees([self._sample]):
+                return
+        self._lone.doubled = True
+
+    def _require_gradient(self, records: Sequence[LayerRecord]) -> None:
+        """Find out whether the backward pass needs a guard, and refuse a layer that has no gradient even then."""
         for guarded in (True,) if self.network.adapter.rewritten else (False, True):
             self.plan = replace(self.plan, guarded=guarded)
             try:
@@ -124,7 +158,7 @@ class Head:
                 if is_out_of_memory(error):
                     raise
                 failure = error
-        if self.own and sum(shape is not None for shape in self.site.call.shapes) > 1:
+        if self._leaf and sum(shape is not None for shape in self.site.call.shapes) > 1:
             raise ValueError(
                 f"The layer {self.name!r} returns several tensors, and its first has no gradient from the output. "
                 "To use another, such as an LSTM's last state, name the module that it enters: 'fc:input', say."
@@ -134,25 +168,24 @@ class Head:
             "Choose a later layer."
         ) from failure
 
-    def _used(self, probe: Recording) -> frozenset[Leaf] | None:
-        """The recorded floats that the output depends on other than through the layer."""
+    def _used(self, probe: Recording, floats: frozenset[Leaf]) -> frozenset[Leaf] | None:
+        """Those of the floats that the output depends on other than through the layer, if a gradient can tell."""
+        self.plan = ReplayPlan(floats)
         try:
             records = self.split(probe, [b""] * probe.rows, None)
-            slots = {
-                (call, i): slot.index
-                for call, (_, leaves) in records[0].template.items()
-                for i, slot in enumerate(leaves)
-                if isinstance(slot, _Slot) and slot.index is not None and (call, i) in self.plan.kept
-            }
-            context = list(records[0].context)
+            tensors = {}
+            for call, (_, slots) in records[0].template.items():
+                for i, slot in enumerate(slots):
+                    if isinstance(slot, _Slot) and slot.index is not None and (call, i) in floats:
+                        tensors[call, i] = records[0].context[slot.index].requires_grad_()
             with torch.enable_grad():
-                leaves = [context[index].requires_grad_() for index in slots.values()]
                 logits = self(self.activations(records), records)
-                found = torch.autograd.grad(logits.sum(), leaves, allow_unused=True)
+                gradients = torch.autograd.grad(logits.sum(), list(tensors.values()), allow_unused=True)
         except Exception:
             return None
-        shared = {leaf for leaf in self.plan.kept if self._axes[leaf] is None}
-        return frozenset(leaf for leaf, grad in zip(slots, found, strict=True) if grad is not None) | shared
+        used = {leaf for leaf, gradient in zip(tensors, gradients, strict=True) if gradient is not None}
+        shared = {leaf for leaf in floats if self._axes[leaf] is None}
+        return frozenset(used | shared)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_twin": None}
@@ -165,72 +198,90 @@ class Head:
     def adopt(self, twin: Twin) -> None:
         """Run on a tuned twin from now on, if there is much to run and the twin gives the same gradient."""
         self._twin = None
-        if self.share < 0.02 or self.plan.whole_model:
+        if self.share < _LEAST_SHARE_FOR_TWIN or self.plan.whole_model:
             return
-        expected, self._twin, same = self._probe_gradient(), twin, False
+        expected = self._probe_gradient()
+        self._twin = twin
+        same = False
         try:
             with suppress(RuntimeError, ValueError):
-                same = self.agrees([self._sample]) and self.network.close(self._probe_gradient(), expected, 1e-3)
+                if self.agrees([self._sample]):
+                    same = self.network.close(self._probe_gradient(), expected, _GRADIENT_ROUNDING)
         finally:
             self._twin = twin if same else None
 
     @property
-    def whole_model_plan(self) -> Plan:
-        return Plan(self._inputs, whole_model=True, guarded=self.plan.guarded)
+    def whole_model_plan(self) -> ReplayPlan:
+        return ReplayPlan(self._inputs, whole_model=True, guarded=self.plan.guarded)
 
-    def use(self, plan: Plan) -> None:
-        self._twin, self.plan = None, plan
+    def use(self, plan: ReplayPlan) -> None:
+        self.plan = plan
+        self._twin = None
         self.__dict__.pop("affine", None)
 
     @property
     def calls(self) -> list[CallId]:
         """The calls whose outputs a pass must note."""
-        return self.skipped if not self.plan.whole_model else [self.own[0]] if self.own else []
+        if not self.plan.whole_model:
+            return self.skipped
+        return [self._leaf[0]] if self._leaf else []
 
     def keeps(self, leaf: Leaf) -> bool:
-        return leaf == self.own or leaf in self.plan.kept or (leaf in self._axes and self._axes[leaf] is None)
+        """Whether a pass must keep this float's values."""
+        return leaf == self._leaf or leaf in self.plan.kept or (leaf in self._axes and self._axes[leaf] is None)
 
     def _activation(self, recording: Recording) -> torch.Tensor:
-        if self.site.call.id not in (recording.outputs if self.own else recording.inputs):
+        call = self.site.call.id
+        if call not in (recording.outputs if self._leaf else recording.inputs):
             raise ValueError(f"The layer {self.name!r} does not run for every input. Choose one that always runs.")
-        return recording.outputs[self.own[0]][1][self.own[1]] if self.own else recording.inputs[self.site.call.id]
+        if self._leaf is None:
+            return recording.inputs[call]
+        _, leaves = recording.outputs[call]
+        return leaves[self._leaf[1]]
 
     def split(self, recording: Recording, identities: Sequence[bytes], group: Hashable) -> list[LayerRecord]:
-        n = recording.rows
-        template = {}
+        """Make a record of each of the recording's first rows, one for each identity."""
         context: list[torch.Tensor] = []
-        for call in (INPUT, *(() if self.plan.whole_model else self.skipped)):
-            if call not in recording.outputs:
-                continue
-            structure, recorded = recording.outputs[call]
-            leaves = list(recorded)
-            other_inputs = call == INPUT and structure != self._arguments  # of which nothing is known, so all are kept
-            for i, leaf in enumerate(leaves):
-                axis = 0 if call == INPUT else self._axes.get((call, i))
-                unread = not other_inputs and (call, i) not in self.plan.kept
-                if (call, i) == self.own:
-                    leaves[i] = None
-                elif axis is not None and isinstance(leaf, torch.Tensor | Blank):
-                    if isinstance(leaf, Blank) or (leaf.is_floating_point() and unread):
-                        shape = (*leaf.shape[:axis], leaf.shape[axis] // n, *leaf.shape[axis + 1 :])
-                        leaves[i] = _Slot(axis, blank=Blank(shape, leaf.dtype))
-                    else:
-                        leaves[i] = _Slot(axis, len(context))
-                        context.append(split_rows(leaf, axis, n).cpu())
-            template[call] = structure, leaves
-        activations, logits = self._activation(recording).movedim(self.axis, 0).cpu(), recording.logits.cpu()
+        template = {}
+        for call in (INPUT,) if self.plan.whole_model else (INPUT, *self.skipped):
+            if call in recording.outputs:
+                template[call] = self._template_of(call, recording, context)
+        activations = self._activation(recording).movedim(self.axis, 0).cpu()
+        logits = recording.logits.cpu()
         group = group, tuple(template), tuple(rows.shape[1:] for rows in (activations, *context))
-        return [
-            LayerRecord(
-                activations[i].clone(), tuple(c[i].clone() for c in context), template, logits[i].clone(), group, key
+        records = []
+        for row, identity in enumerate(identities):
+            bypassing = tuple(rows[row].clone() for rows in context)
+            records.append(
+                LayerRecord(activations[row].clone(), bypassing, template, logits[row].clone(), group, identity)
             )
-            for i, key in enumerate(identities)
-        ]
+        return records
+
+    def _template_of(self, call: CallId, recording: Recording, context: list[torch.Tensor]) -> tuple[Any, list[Any]]:
+        """A call's output, with a slot for each tensor that differs by item. Those that are kept join `context`."""
+        structure, recorded = recording.outputs[call]
+        leaves = list(recorded)
+        other_inputs = call == INPUT and structure != self._arguments  # of which nothing is known, so all are kept
+        for i, leaf in enumerate(recorded):
+            axis = 0 if call == INPUT else self._axes.get((call, i))
+            unread = not other_inputs and (call, i) not in self.plan.kept
+            if (call, i) == self._leaf:
+                leaves[i] = None
+            elif axis is None or not isinstance(leaf, torch.Tensor | Blank):
+                continue
+            elif isinstance(leaf, Blank) or (leaf.is_floating_point() and unread):
+                shape = (*leaf.shape[:axis], leaf.shape[axis] // recording.rows, *leaf.shape[axis + 1 :])
+                leaves[i] = _Slot(axis, blank=Blank(shape, leaf.dtype))
+            else:
+                leaves[i] = _Slot(axis, len(context))
+                context.append(split_rows(leaf, axis, recording.rows).cpu())
+        return structure, leaves
 
     def activations(self, records: Sequence[LayerRecord]) -> torch.Tensor:
         return torch.stack([record.activation for record in records]).to(self.network.home)
 
     def agrees(self, records: Sequence[LayerRecord]) -> bool:
+        """Whether the head gives these records the logits that the model did."""
         return self.network.close(
             self(self.activations(records), records), torch.stack([record.logits for record in records])
         )
@@ -238,26 +289,28 @@ class Head:
     def fits(self, recording: Recording) -> bool:
         return self._activation(recording).ndim == self.ndim
 
-    def matches_probe(self, recording: Recording) -> bool:
+    def matches_probe(self, recording: Recording, tolerance: float) -> bool:
         """Whether a pass that starts with the probe's second item left the record that the real model did."""
-        theirs, ours = self.split(recording, [b""], None)[0], self._sample
-        pairs = [(theirs.activation, ours.activation), (theirs.logits, ours.logits)]
-        return all(self.network.same(a, b) for a, b in (*pairs, *zip(theirs.context, ours.context, strict=False)))
+        (record,) = self.split(recording, [b""], None)
+        pairs = zip(record.tensors, self._sample.tensors, strict=False)
+        return all(self.network.same(actual, expected, tolerance) for actual, expected in pairs)
 
     @cached_property
     def _renumbered(self) -> dict[CallId, CallId]:
         """Calls inside a skipped call never happen, which shifts the numbers of a shared module's later calls."""
-        gone, seen, numbers = set(self.skipped), Counter[str](), {}
+        gone = set(self.skipped)
+        counts = Counter[str]()
+        numbers = {}
         for call in sorted(self.network.trace.calls.values(), key=lambda call: call.start):
             if not any(ancestor.id in gone for ancestor in call.ancestors()):
-                seen[call.id[0]] += 1
-                numbers[call.id[0], seen[call.id[0]]] = call.id
+                counts[call.id[0]] += 1
+                numbers[call.id[0], counts[call.id[0]]] = call.id
         return numbers
 
     def __call__(
         self, a: torch.Tensor, records: Sequence[LayerRecord], owners: torch.Tensor | None = None
     ) -> torch.Tensor:
-        """Logits for activations (n, ...). Row i takes what bypasses the layer from `records[owners[i]]`."""
+        """Give the logits of activations (n, ...). Row i takes what bypasses the layer from `records[owners[i]]`."""
         checkpoint()
         rows = torch.arange(len(a), device=CPU) if owners is None else owners.cpu()
 
@@ -267,7 +320,8 @@ class Head:
         return self._lone.run(len(a), work)
 
     def _replay(self, a: torch.Tensor, records: Sequence[LayerRecord], owners: torch.Tensor) -> torch.Tensor:
-        template, site = records[0].template, self.site
+        template = records[0].template
+        site = self.site
 
         def injected() -> torch.Tensor:
             with torch.set_grad_enabled(a.requires_grad):  # also inside the model's own no_grad
@@ -278,7 +332,7 @@ class Head:
             leaves = [slot.clone() if isinstance(slot, torch.Tensor) else slot for slot in slots]
             for i, slot in enumerate(slots):
                 device = self._devices.get((call, i), self.network.device)
-                if (call, i) == self.own:
+                if (call, i) == self._leaf:
                     leaves[i] = injected()
                 elif isinstance(slot, _Slot) and slot.blank:
                     shape = [size * len(a) if axis == slot.axis else size for axis, size in enumerate(slot.blank.shape)]
@@ -318,12 +372,16 @@ class Head:
     def rows(self, record: LayerRecord) -> int:
         """How many rows like this one to run, with gradients, at once."""
         growth = record.activation.numel() / self._sample.activation.numel()
-        held = self._values[self.plan.whole_model] / 16 + self.network.trace.largest / (1 if self.plan.solid else 64)
-        return self.network.batches.rows(growth * held + record.size / 4, most=4096)
+        after_layer, whole = self._values
+        # A batch is bounded by its largest activation, which is about a sixteenth of all of them.
+        held = (whole if self.plan.whole_model else after_layer) / 16
+        # A blank takes no memory unless it is solid, but the steps between skipped calls may.
+        held += self.network.trace.largest / (1 if self.plan.solid else 64)
+        return self.network.batches.rows(growth * held + record.size / 4, most=_MOST_ROWS)
 
     @cached_property
     def _values(self) -> tuple[float, float]:
-        """In all of one input's activations: those after the layer, and those of the whole model."""
+        """The number of values in one input's activations: those after the layer, and those of the whole model."""
         trace = self.network.trace
         later = sum(call.size for call in trace.calls.values() if call.end > self.site.time)
         return later / trace.rows, sum(call.size for call in trace.calls.values()) / trace.rows
@@ -337,16 +395,52 @@ class Head:
         generator = torch.Generator().manual_seed(0)
         u, v = (torch.randn(a.shape, generator=generator, device=CPU).to(a) * (a.abs().max() + 1) for _ in range(2))
         points = torch.cat([a, a + u, a + v, a - 7 * u, a + 3 * u - 5 * v, 0 * a, -2 * a])
-        sample, owners = self._sample, torch.zeros(len(points), dtype=torch.long, device=CPU)
+        sample = self._sample
+        owners = torch.zeros(len(points), dtype=torch.long, device=CPU)
         batches = self.network.batches.run(
             len(points), lambda: self.rows(sample), lambda part: self(points[part], [sample], owners[part])
         )
         y = self.centred(torch.cat(list(batches)))
-        du, dv = y[1] - y[0], y[2] - y[0]
+        du = y[1] - y[0]
+        dv = y[2] - y[0]
         expected = torch.stack([y[0] - 7 * du, y[0] + 3 * du - 5 * dv, 3 * y[5] - 2 * y[0]])
-        return bool(du.abs().max() > 0) and self.network.close(y[[3, 4, 6]], expected, 2e-5)
+        return bool(du.abs().max() > 0) and self.network.close(y[[3, 4, 6]], expected, _AFFINE_ROUNDING)
 
     def centred(self, logits: torch.Tensor) -> torch.Tensor:
-        """Without the offset that a softmax ignores, which a log-softmax makes non-linear."""
+        """Remove the offset that a softmax ignores, which a log-softmax makes non-linear."""
         logits = logits.double()
         return logits - logits.mean(-1, keepdim=True) if self.network.adapter.exclusive else logits
+
+
+class AffineHead:
+    """A linear head, for the closed forms: centred logits = `matrix` @ flattened activation + `intercept`."""
+
+    def __init__(self, head: Head, record: LayerRecord) -> None:
+        self.shape = record.activation.shape
+        classes = len(record.logits)
+        a = head.activations([record])
+        self.matrix = a.new_empty(classes, a.numel())
+        for part in chunks(classes, head.rows(record)):
+            with torch.enable_grad():
+                rows = a.expand(len(part), *self.shape).clone().requires_grad_()
+                logits = head.centred(head(rows, [record], torch.zeros(len(part), dtype=torch.long, device="cpu")))
+                chosen = logits[:, part.start : part.stop].diagonal().sum()
+                self.matrix[part.start : part.stop] = torch.autograd.grad(chosen, rows)[0].flatten(1)
+        self.intercept = head.centred(record.logits.to(a.device)) - times_transposed(a.flatten(1), self.matrix)[0]
+
+    def __call__(self, a: torch.Tensor) -> torch.Tensor:
+        return times_transposed(a.flatten(1), self.matrix) + self.intercept
+
+    @cached_property
+    def inverse_gram(self) -> torch.Tensor:
+        return torch.linalg.pinv(gram(self.matrix), rtol=1e-11, hermitian=True)
+
+
+def affine_head(head: Head, records: Sequence[LayerRecord]) -> AffineHead | None:
+    """The head's matrix, if it has one that is not too large and that gives these very records their logits."""
+    first = records[0]
+    if not head.affine or first.activation.numel() * len(first.logits) > _MOST_MATRIX_VALUES:
+        return None
+    affine = head.matrices.get_or_make(first.activation.shape, lambda: AffineHead(head, first))
+    logits = head.centred(torch.stack([record.logits for record in records]))
+    return affine if head.network.close(affine(head.activations(records)), logits) else None

@@ -1,14 +1,18 @@
 """Naming and choosing the places where a model can be cut."""
 
+import math
 import re
 from dataclasses import dataclass
 
+import torch
 from torch import nn
 
 from icswidget.models.network import Network
 from icswidget.models.private import is_script, named, plain_names, unwrap
-from icswidget.models.trace import Call, Trace
+from icswidget.models.trace import Call, CallTrace
 from icswidget.support.checks import nearest
+
+_MOST_NESTING = 8  # blocks lie no deeper in any common architecture
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,11 @@ class Site:
     def time(self) -> int:
         return self.call.start if self.before else self.call.end
 
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """The shape of the traced batch's activation, or None if the place holds no floating-point tensor."""
+        return self.call.input_shape if self.before else self.call.shape
+
 
 def require_module(model: object) -> nn.Module:
     if not isinstance(model, nn.Module):
@@ -35,9 +44,13 @@ def require_module(model: object) -> nn.Module:
     return model
 
 
-def site_of(trace: Trace, call: Call, before: bool = False) -> Site:
+def site_of(trace: CallTrace, call: Call, before: bool = False) -> Site:
     name, number = call.id
-    return Site(name + (f"#{number}" if trace.counts[name] > 1 else "") + (":input" if before else ""), call, before)
+    if trace.counts[name] > 1:
+        name += f"#{number}"
+    if before:
+        name += ":input"
+    return Site(name, call, before)
 
 
 def quantized(network: Network) -> list[Call]:
@@ -69,66 +82,91 @@ def default_site(network: Network) -> Site:
 
 
 def find_site(layer: object, model: nn.Module, network: Network) -> Site:
-    """`layer` is a name, or a module of the user's `model`."""
+    """Find a layer by its name, or by a module of the user's `model`."""
     if isinstance(layer, nn.Module):
-        name = next((name for name, module in named(model) if name and module is unwrap(layer)), None)
-        if name is None:
-            raise ValueError(f"The layer {type(layer).__name__} is not a part of the model. Pass one of its modules.")
-        layer = name
+        layer = _name_in(model, layer)
     if not isinstance(layer, str):
         raise TypeError(f"A layer is a name or a module, not {layer!r}. ics.list_layers(model, examples) shows them.")
     parts = re.fullmatch(r"(.*?)(?:#(\d+))?(:input)?", layer, re.DOTALL)
     assert parts is not None
-    aliases = {name: module for name, module in named(network.module) if name}
-    given = next((name for name in plain_names(parts[1]) if name in aliases), None)
-    for name, module in aliases.items():
-        if is_script(module) and f"{given or parts[1]}.".startswith(f"{name}."):
-            raise ValueError(f"The layer {layer!r} is TorchScript, which cannot be read. Choose a layer outside it.")
-    if given is None:
-        raise ValueError(f"The model has no layer {layer!r}. {nearest(parts[1], aliases)}")
-    name = next(name for name, module in network.modules.items() if module is aliases[given])
+    path, number, before = parts.groups()
+    name = _first_name(layer, path, network)
     count = network.trace.counts[name]
     if not count:
         raise ValueError(f"The layer {layer!r} never runs in eval mode. Choose one that ics.list_layers calls usable.")
-    if (count > 1 and not parts[2]) or not 1 <= int(parts[2] or 1) <= count:
+    if (count > 1 and not number) or not 1 <= int(number or 1) <= count:
+        times = "times" if count > 1 else "time"
         raise ValueError(
-            f"The layer {parts[1]!r} runs {count} time{'s' * (count > 1)} in a pass. "
-            f"Choose one call, from '{parts[1]}#1' to '{parts[1]}#{count}'."
+            f"The layer {path!r} runs {count} {times} in a pass. Choose one call, from '{path}#1' to '{path}#{count}'."
         )
-    site = site_of(network.trace, network.trace.calls[name, int(parts[2] or 1)], bool(parts[3]))
-    if (site.call.input_shape if site.before else site.call.shape) is None:
+    site = site_of(network.trace, network.trace.calls[name, int(number or 1)], bool(before))
+    if site.shape is None:
         raise ValueError(f"The layer {layer!r} holds no floating-point tensor. Choose another.")
     return site
 
 
+def _name_in(model: nn.Module, layer: nn.Module) -> str:
+    for name, module in named(model):
+        if name and module is unwrap(layer):
+            return name
+    raise ValueError(f"The layer {type(layer).__name__} is not a part of the model. Pass one of its modules.")
+
+
+def _first_name(layer: str, path: str, network: Network) -> str:
+    """The name that the trace has for the module at `path`, which may have several. Messages quote `layer`."""
+    aliases = {name: module for name, module in named(network.module) if name}
+    alias = next((name for name in plain_names(path) if name in aliases), None)
+    for name, module in aliases.items():
+        if is_script(module) and f"{alias or path}.".startswith(f"{name}."):
+            raise ValueError(f"The layer {layer!r} is TorchScript, which cannot be read. Choose a layer outside it.")
+    if alias is None:
+        raise ValueError(f"The model has no layer {layer!r}. {nearest(path, aliases)}")
+    return next(name for name, module in network.modules.items() if module is aliases[alias])
+
+
 def has_positions(call: Call, rows: int) -> bool:
-    shape, axis = call.shape, call.channel_axis
-    return shape is not None and axis is not None and call.size > rows * shape[axis] and rows in shape[:2]
+    if call.shape is None or call.channel_axis is None:
+        return False
+    return call.size > rows * call.shape[call.channel_axis] and rows in call.shape[:2]
 
 
-def spatial_site(trace: Trace, site: Site) -> Site | None:
+def spatial_site(trace: CallTrace, site: Site) -> Site | None:
     """The nearest layer before `site` that has positions; one that nothing bypasses where there is one."""
     earlier = [
         call
         for call in trace.calls.values()
         if call.end < site.time and call.has_gradient and has_positions(call, trace.rows)
     ]
-    found = [call for call in earlier if not call.bypassed] or earlier
-    return site_of(trace, found[-1]) if found else None
+    preferred = [call for call in earlier if not call.bypassed] or earlier
+    return site_of(trace, preferred[-1]) if preferred else None
 
 
-def landmarks(trace: Trace, most: int = 16) -> list[Site]:
+def landmarks(trace: CallTrace, most: int = 16) -> list[Site]:
     """Layers worth offering: the outermost blocks that nothing bypasses, down to a depth that keeps them few."""
     end = trace.classifier.start if trace.classifier else float("inf")
-    end = trace.representation.end + 1 if trace.representation else end
+    if trace.representation:
+        end = trace.representation.end + 1
     usable = [call for call in trace.calls.values() if call.shape and call.has_gradient and call.end < end]
     usable = [call for call in usable if not call.bypassed] or usable
     chosen: list[Call] = []
-    for depth in range(8):
+    for depth in range(_MOST_NESTING):
         level = [call for call in usable if sum(1 for _ in call.ancestors()) <= depth]
         # A block and the last call inside it are one place.
         level = [call for call in level if not (call.parent in level and call.parent.end == call.end + 1)]
         if chosen and len(level) > most:
             break
         chosen = level
-    return [site_of(trace, call) for call in chosen[:: -max(1, -(-len(chosen) // most))][::-1]]
+    step = max(1, math.ceil(len(chosen) / most))
+    return [site_of(trace, call) for call in reversed(chosen[::-step])]  # thinned from the end, so the last stays
+
+
+def by_position(activations: torch.Tensor, channel: int | None) -> torch.Tensor:
+    """Reshape (n, ...) to (n, positions, channels). With no channel axis, everything is one position's channels."""
+    n = len(activations)
+    if channel is None:
+        return activations.reshape(n, 1, -1)
+    return activations.movedim(channel + 1, -1).reshape(n, -1, activations.shape[channel + 1])
+
+
+def position_shape(shape: tuple[int, ...], channel: int | None) -> tuple[int, ...]:
+    return () if channel is None else shape[:channel] + shape[channel + 1 :]

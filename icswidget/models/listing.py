@@ -6,9 +6,9 @@ import pandas as pd
 from torch import nn
 
 from icswidget.data.reading import as_dataset
-from icswidget.models.deciding import Request
-from icswidget.models.layers import default_site, require_module, site_of
+from icswidget.models.layers import Site, default_site, require_module, site_of
 from icswidget.models.network import Network
+from icswidget.models.output_detection import OutputRequest
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.support.docstrings import with_shared_docs
@@ -40,30 +40,35 @@ def list_layers(model: nn.Module, examples: Any, preprocess: Any = None) -> pd.D
     setup = set_up(model, preprocess)
     dataset = as_dataset(examples, "examples", setup.preprocessor)
     with plain_torch():
-        network = Network(require_module(setup.module), setup.preprocessor, dataset, Request("raw"), None)
+        network = Network(require_module(setup.module), setup.preprocessor, dataset, OutputRequest("raw"), None)
     trace = network.trace
     default = default_site(network) if trace.classifier else None
-    sites = [site_of(trace, call) for call in trace.calls.values()] + ([default] if default and default.before else [])
+    sites = [site_of(trace, call) for call in trace.calls.values()]
+    if default and default.before:
+        sites.append(default)
     rows = []
     for site in sorted(sites, key=lambda site: site.time):
-        shape = site.call.input_shape if site.before else site.call.shape
-        if shape is None:
-            reason = "returns no floating-point tensor"
-        elif not site.call.has_gradient:
-            reason = f"no gradient reaches {'its first tensor' if len(site.call.shapes) > 1 else 'it'} from the output"
-        elif trace.rows not in shape:
-            reason = "has no axis with one entry for each example"
-        else:
-            reason = ""
-        if shape and trace.rows in shape:
-            axis = shape.index(trace.rows)
-            shape = shape[:axis] + shape[axis + 1 :]
         kind = type(network.modules[site.call.id[0]]).__name__
+        reason = _obstacle(site, trace.rows)
+        shape = _without_batch_axis(site.shape, trace.rows)
         rows.append((site.name, kind, shape, not reason, reason, site.call.bypassed, site == default))
-    counts = trace.counts
-    rows += [
-        (name, type(module).__name__, None, False, "never runs", False, False)
-        for name, module in network.modules.items()
-        if not counts[name]
-    ]
+    for name, module in network.modules.items():
+        if not trace.counts[name]:
+            rows.append((name, type(module).__name__, None, False, "never runs", False, False))
     return pd.DataFrame(rows, columns=["name", "type", "shape", "usable", "reason", "bypassed", "default"])
+
+
+def _obstacle(site: Site, rows: int) -> str:
+    """Why concepts cannot be scored at this site, or nothing if they can."""
+    if site.shape is None:
+        return "returns no floating-point tensor"
+    if not site.call.has_gradient:
+        return f"no gradient reaches {'its first tensor' if len(site.call.shapes) > 1 else 'it'} from the output"
+    return "" if rows in site.shape else "has no axis with one entry for each example"
+
+
+def _without_batch_axis(shape: tuple[int, ...] | None, rows: int) -> tuple[int, ...] | None:
+    if not shape or rows not in shape:
+        return shape
+    axis = shape.index(rows)
+    return shape[:axis] + shape[axis + 1 :]

@@ -12,23 +12,37 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.identity import digest
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.samples import Sample, call, chunks, grouped, main_input, own_sample, signature, stack
-from icswidget.models.batches import BatchRunner, ModelError
-from icswidget.models.configs import declared_output, token_limit
-from icswidget.models.deciding import Evidence, Request, amplified, decide, first_pass, spread_over
 from icswidget.models.devices import (
     CPU,
-    HALF_ROUNDING,
+    FLOAT32_ROUNDING,
+    HALF,
+    BatchRunner,
+    ModelError,
+    close,
     fitting_in_memory,
     is_out_of_memory,
     rounding_on,
     statistics_device,
 )
+from icswidget.models.huggingface import declared_output, token_limit
+from icswidget.models.output_detection import (
+    OutputRequest,
+    OutputSamples,
+    amplified,
+    detect_output,
+    first_pass,
+    spread_over,
+)
 from icswidget.models.outputs import OutputAdapter, Returned
-from icswidget.models.private import HALF, OriginalModelError, guarding, holds_script, is_script, named, private_copy
-from icswidget.models.trace import Trace, Tracer
-from icswidget.models.uses import InputTracer
+from icswidget.models.private import OriginalModelError, guarding, holds_script, is_script, named, private_copy
+from icswidget.models.steps import InputTracer
+from icswidget.models.trace import CallTrace, Tracer
 from icswidget.support.limits import require_memory
 from icswidget.support.randomness import borrowed_generators
+
+_PROBES = 3  # the trace runs two, and a batch of another size shows which axis is the batch's
+_ITEMS_TRIED = 6  # to find different items of one shape
+_BYTES_PER_INPUT_VALUE = 1000  # that a traced pass of a large convolutional model takes
 
 
 def distinct_modules(root: nn.Module) -> dict[str, nn.Module]:
@@ -40,56 +54,38 @@ def distinct_modules(root: nn.Module) -> dict[str, nn.Module]:
     return dict(first.values())
 
 
-def close(actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
-    """Equal but for rounding, on the scale of the largest value."""
-    if actual.shape != expected.shape:
-        return False
-    if expected.dtype in HALF:
-        tolerance = max(tolerance, HALF_ROUNDING)
-    actual, expected = actual.detach().cpu(), expected.detach().cpu()
-    if (certain := expected.isinf() & (actual == expected)).any():  # the logarithm of a probability of 0, in both
-        actual, expected = actual.masked_fill(certain, 0), expected.masked_fill(certain, 0)
-    scale = expected.abs().max()
-    return bool(scale.isfinite() and (actual - expected).abs().max() <= tolerance * scale + 1e-7)
-
-
 class Network:
+    """A private copy of a module, with what has been learned of how it is fed, built and read."""
+
     adapter: OutputAdapter
-    trace: Trace
+    trace: CallTrace
 
     def __init__(
-        self, model: nn.Module, preprocessor: Preprocessor, dataset: Dataset, request: Request, batch_size: int | None
+        self,
+        model: nn.Module,
+        preprocessor: Preprocessor,
+        dataset: Dataset,
+        request: OutputRequest,
+        batch_size: int | None,
     ) -> None:
-        """Runs two items of `source`, to learn how the model is fed, built and read."""
+        """Runs two items of the dataset."""
         self.preprocessor = preprocessor
-        self.copied: list[Any] = []
+        self.copied: list[Any] = []  # the user's objects that the private copy has its own versions of
         self._originals = [module for _, module in named(model)]
-        self._reached: list[nn.Module] = []
+        self._reached: list[nn.Module] = []  # those of them that the last pass called
         self._on_cpu: set[str] = set()  # the inputs that the model wants there, wherever it is itself
-        self._ready = dataset.modality.model_ready
+        self._model_ready = dataset.modality.model_ready
         preprocessor.require_preprocess(dataset.modality, dataset.title)
         halved = any(parameter.dtype in HALF for parameter in model.parameters())
-        failures = []
+        failures: list[Exception] = []
         # A half-precision model that casts inside its forward pass runs only as it is.
         for widen in (True, False) if halved else (True,):
             self._adopt(private_copy(model, widen, self.copied), dataset)
             self.batches = BatchRunner(self.device, batch_size)
-            ways = dataset.modality.ways_to_feed(dataset, preprocessor, list(self.modules.values()))
-            for preprocessor.grey, preprocessor.form in ways:
-                try:
-                    preprocessor.require_repeatable(dataset)
-                    self.probes, self.one_shape = _probe_samples(preprocessor, dataset)
-                except (ValueError, TypeError) as error:
-                    failures.append(error)
-                    continue
-                try:
-                    with fitting_in_memory("A pass over two inputs", self.device):
-                        self._survey(dataset, request)
-                    if not self._reached:  # nearly always: later passes then need no guard
-                        self._originals = []
-                    return
-                except ModelError as error:
-                    failures.append(error)
+            if self._find_input_form(dataset, request, failures):
+                if not self._reached:  # nearly always: later passes then need no guard
+                    self._originals = []
+                return
         raise failures[0]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,55 +94,95 @@ class Network:
     def _adopt(self, module: nn.Module, dataset: Dataset) -> None:
         self.module = module
         self.modules = distinct_modules(module)
-        tensors = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
-        self.device = tensors[0].device if tensors else next(iter(dataset.devices.values()), CPU)
+        weights = [t for t in itertools.chain(module.parameters(), module.buffers()) if t.is_floating_point()]
+        self.dtype: torch.dtype | None
+        if weights:
+            self.device = weights[0].device
+            self.dtype = weights[0].dtype
+        else:  # such a model has no type of its own, and takes tensors as they are
+            self.device = next(iter(dataset.devices.values()), CPU)
+            self.dtype = None if dataset.modality.model_ready else torch.float32
         self._entrance = self.device  # where the inputs go
-        self.devices = list(dict.fromkeys([self.device, *(tensor.device for tensor in tensors)]))
+        self.devices = list(dict.fromkeys([self.device, *(weight.device for weight in weights)]))
         self.home = statistics_device(self.device)  # where activations and logits are worked with
-        # A model with no weights has no type of its own, and takes tensors as they are.
-        self.dtype = tensors[0].dtype if tensors else None if dataset.modality.model_ready else torch.float32
         self.preprocessor.max_tokens = token_limit(module)
 
-    def _survey(self, dataset: Dataset, request: Request) -> None:
-        size = main_input(self.probes[0]).numel()
-        require_memory(1000 * size, f"Running the model on {dataset.describe(0)}", "Make preprocess resize it.")
-        # `pack_padded_sequence` takes its lengths on the CPU, and not every model moves them there itself.
-        counts = {key for key, x in self.probes[0].items() if not x.ndim and not x.is_floating_point()}
-        ways = [set(), *([{key} for key in counts] + [counts] if counts and self.devices != [CPU] else [])]
-        # The first weight may not belong to the first layer that runs. And .numpy() runs only without gradients.
-        modes = list(itertools.product((True, False) if holds_script(self.module) else (False,), (True, False)))
-        failures = []
-        for entrance, on_cpu, (scripted, gradients) in itertools.product(self.devices, ways, modes):
-            self._entrance, self._on_cpu = entrance, on_cpu
+    def _find_input_form(self, dataset: Dataset, request: OutputRequest, failures: list[Exception]) -> bool:
+        """Try each way to feed the model until one works. The errors of the others join `failures`."""
+        preprocessor = self.preprocessor
+        for grey, form in dataset.modality.ways_to_feed(dataset, preprocessor, list(self.modules.values())):
+            preprocessor.grey = grey
+            preprocessor.form = form
             try:
-                if any(self._trace(dataset, request, scripted, gradients, following) for following in (True, False)):
-                    return
+                preprocessor.require_repeatable(dataset)
+                self.probes, self.one_shape = _probe_samples(preprocessor, dataset)
+            except (ValueError, TypeError) as error:
+                failures.append(error)
+                continue
+            try:
+                with fitting_in_memory("A pass over two inputs", self.device):
+                    self._find_placement(dataset, request)
+                return True
+            except ModelError as error:
+                failures.append(error)
+        return False
+
+    def _find_placement(self, dataset: Dataset, request: OutputRequest) -> None:
+        """Try each place for the inputs, and each way to watch a pass, until one can be traced."""
+        needed = _BYTES_PER_INPUT_VALUE * main_input(self.probes[0]).numel()
+        require_memory(needed, f"Running the model on {dataset.describe(0)}", "Make preprocess resize it.")
+        # The first weight may not belong to the first layer that runs.
+        placements = itertools.product(self.devices, self._choices_for_cpu())
+        # Whether the pass is watched as TorchScript, and has gradients: .numpy() runs only without them.
+        modes = [(False, True), (False, False)]
+        if holds_script(self.module):
+            modes = [(True, True), (True, False), *modes]
+        failures = []
+        for (entrance, on_cpu), (scripted, gradients) in itertools.product(placements, modes):
+            self._entrance = entrance
+            self._on_cpu = on_cpu
+            try:
+                if not self._trace(dataset, request, scripted, gradients, following=True):
+                    self._trace(dataset, request, scripted, gradients, following=False)
+                return
             except ModelError as error:
                 failures.append(error)
         raise failures[len(modes) - 1]  # that of the plainest pass
 
-    def _trace(self, dataset: Dataset, request: Request, scripted: bool, gradients: bool, following: bool) -> bool:
-        """False if the inputs could not be followed to the output, as through TorchScript."""
-        inputs, name = InputTracer(), dataset.describe(0)
+    def _choices_for_cpu(self) -> list[set[str]]:
+        """`pack_padded_sequence` takes its lengths on the CPU, and not every model moves them there itself."""
+        counts = {key for key, x in self.probes[0].items() if not x.ndim and not x.is_floating_point()}
+        if not counts or self.devices == [CPU]:
+            return [set()]
+        return [set(), *({key} for key in counts), counts]
+
+    def _trace(
+        self, dataset: Dataset, request: OutputRequest, scripted: bool, gradients: bool, following: bool
+    ) -> bool:
+        """Learn from one pass. False means that its inputs could not be followed, as through TorchScript."""
+        inputs = InputTracer()
         tracer = Tracer(self.modules, 2, gradients, inputs.origins if following else None)
         with borrowed_generators(0), tracer.watching():
             batch = self.place(stack(self.probes[:2]))
             if gradients:
-                batch = {k: v.requires_grad_().clone() if v.is_floating_point() else v for k, v in batch.items()}
+                batch = {key: x.requires_grad_().clone() if x.is_floating_point() else x for key, x in batch.items()}
             inputs.start(batch)
+            name = dataset.describe(0)
             first = first_pass(lambda: self._call(self.module, batch, name), 2, request, inputs, scripted)
         if following and gradients and not (first.returned.requires_grad or inputs.origins(first.returned)):
             return False
-        evidence = Evidence(first, self._outputs, lambda: self._examples(dataset), amplified(stack(self.probes[:2])))
-        self.adapter = decide(first, evidence, request, declared_output([self.module]))
+        made_up = amplified(stack(self.probes[:2]))
+        samples = OutputSamples(first, self._outputs, lambda: self._examples(dataset), made_up)
+        self.adapter = detect_output(first, samples, request, declared_output([self.module]))
         with torch.set_grad_enabled(gradients):
-            logits = self.adapter.read(first.returned, first.history.squash.input if self.adapter.squashed else None)
-        self.trace, self.probe_logits = tracer.finish(logits), logits.detach().to(self.home)
+            logits = first.logits(self.adapter)
+        self.trace = tracer.finish(logits)
+        self.probe_logits = logits.detach().to(self.home)
         self.preprocessor.learn(inputs.uses)
         return True
 
     def _examples(self, dataset: Dataset) -> Iterator[Sample]:
-        """Some examples from all over the source, in pairs, since not every model takes a batch of one."""
+        """Some examples from all over the dataset, in pairs, since not every model takes a batch of one."""
         samples = [self.preprocessor.sample(dataset, index) for index in spread_over(len(dataset))]
         for group in grouped(map(signature, samples)):
             for pair in chunks(len(group), 2):
@@ -156,17 +192,18 @@ class Network:
         return adapter(lambda: self._call(self.module, self.place(batch), "an input"), len(main_input(batch)))
 
     def place(self, batch: Sample, solid: bool = True) -> Sample:
-        """The type is changed first, since the device may have no float64. `view()` needs a tensor that is `solid`."""
+        """Give a batch the model's type and device. `view()` needs a tensor that is `solid`."""
         # The first argument goes by the name that the probes have for it, whether or not this batch names it.
         aliases = {"", self.preprocessor.arguments.first}
         if len(batch) == len(self.probes[0]) == 1 and {*batch, *self.probes[0]} <= aliases:
             batch = dict(zip(self.probes[0], batch.values(), strict=True))
+        # The type is changed first, since the device may have no float64.
         typed = {key: x.to(self.dtype or x.dtype) if x.is_floating_point() else x for key, x in batch.items()}
         typed = {key: x.contiguous() if solid and 0 in x.stride() else x for key, x in typed.items()}
         return {key: x.to(CPU if key in self._on_cpu else self._entrance) for key, x in typed.items()}
 
-    def close(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
-        """For values that this model computed, wherever they are now."""
+    def close(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = FLOAT32_ROUNDING) -> bool:
+        """Whether values that this model computed are equal but for its rounding, wherever they are now."""
         return close(actual, expected, max(tolerance, self.rounding))
 
     @property
@@ -174,8 +211,8 @@ class Network:
         """How far two runs may differ beyond float32's rounding."""
         return max(self.adapter.rounding, *map(rounding_on, self.devices))
 
-    def same(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = 1e-4) -> bool:
-        """`close` for floats, and equality for the rest."""
+    def same(self, actual: torch.Tensor, expected: torch.Tensor, tolerance: float = FLOAT32_ROUNDING) -> bool:
+        """Whether floats are `close`, and any other values equal."""
         if actual.dtype != expected.dtype:
             return False
         floats = actual.is_floating_point() and actual.numel()
@@ -189,9 +226,9 @@ class Network:
         except Exception as error:
             if isinstance(error, MemoryError | OriginalModelError) or is_out_of_memory(error):
                 raise
-            given = ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in batch.items())
+            shapes = ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in batch.items())
             raise ModelError(
-                f"The model failed on {name}, given {given}: {type(error).__name__}: {str(error).rstrip('.')}. "
+                f"The model failed on {name}, given {shapes}: {type(error).__name__}: {str(error).rstrip('.')}. "
                 + self._remedy(batch, error)
             ) from error
 
@@ -199,19 +236,20 @@ class Network:
         arguments = self.preprocessor.arguments
         if "enforce_sorted" in str(error):
             return "Items of one length are batched together if forward calls that argument lengths."
-        if missing := [name for name in arguments.required if name not in {key or arguments.first for key in batch}]:
+        passed = {key or arguments.first for key in batch}
+        if missing := [name for name in arguments.required if name not in passed]:
             return f"The model also takes {', '.join(missing)}. Make each item a dict that names all of its inputs."
-        if self._ready:
+        if self._model_ready:
             return "Check that inputs have the batch first (x[None] for one), and the shape and type that it takes."
         subject = "the rows have" if self.preprocessor.preprocess is None else "preprocess gives"
         return f"Check that {subject} the shape and type that it takes."
 
     def logits(self, batch: Sample, name: str = "an input", module: nn.Module | None = None) -> torch.Tensor:
-        """(n, C) for a batch that the model is free to overwrite."""
+        """Run a batch, which the model is free to overwrite, in plain torch."""
         return self.read(self.returned(batch, name, module))
 
     def replayed_logits(self, batch: Sample, module: nn.Module) -> torch.Tensor:
-        """For a pass whose earlier layers are answered from a record."""
+        """Run a pass whose earlier layers are answered from a record."""
         returned = self.returned(batch, "an input", module, solid=False)
         return self.adapter.read(*returned, replayed=True).to(self.home)
 
@@ -249,14 +287,17 @@ class Network:
 
 
 def _probe_samples(preprocessor: Preprocessor, dataset: Dataset) -> tuple[list[Sample], bool]:
-    """Three samples of one shape, different where the source allows, and whether all that were tried have it."""
-    samples, one_shape = [preprocessor.sample(dataset, 0)], True
-    for index in range(1, min(len(dataset), 6)):
+    """Three samples of one shape, different where the dataset allows, and whether all that were tried have it."""
+    samples = [preprocessor.sample(dataset, 0)]
+    one_shape = True
+    for index in range(1, min(len(dataset), _ITEMS_TRIED)):
         sample = preprocessor.sample(dataset, index)
         if signature(sample) != signature(samples[0]):
             one_shape = False
-        elif len(samples) < 3 and digest(sample) != digest(samples[-1]):
+        elif len(samples) < _PROBES and digest(sample) != digest(samples[-1]):
             samples.append(sample)
-    if len(samples) < 2:
+    if len(samples) == 1:
         samples.append(dataset.modality.another(samples[0]))
-    return [own_sample(sample) for sample in [*samples, samples[0]][:3]], one_shape
+    if len(samples) < _PROBES:
+        samples.append(samples[0])
+    return [own_sample(sample) for sample in samples], one_shape

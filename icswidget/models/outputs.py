@@ -1,20 +1,84 @@
 """Reading whatever a model returns as logits."""
 
 import math
-from collections.abc import Callable
+import numbers
+import re
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 
-from icswidget.models.parts import as_rows, candidates_in
-from icswidget.models.private import HALF
+from icswidget.models.devices import HALF
 from icswidget.models.steps import LastSquash, watching
+from icswidget.support.wording import first_few
 
 OUTPUTS = ("auto", "logits", "probabilities", "multilabel", "raw")
 Returned = tuple[torch.Tensor, torch.Tensor | None]  # a pass's scores, and what entered its last softmax or sigmoid
 _SLACK = 1e-4  # by which float32 probabilities may miss their range, or their sum
-_MOST_SLACK = 0.05
+_MOST_SLACK = 0.05  # however many rounded probabilities there are, their sum may miss by no more
+_DECIMALS = (2, 3, 4)  # that people round probabilities to
+_SQUASH_STEPS = 16  # of a type's precision, by which a softmax or a sigmoid may differ when it is computed again
+_KINDS = {
+    ("logits", False): "the logits of exclusive classes",
+    ("probabilities", False): "the probabilities of exclusive classes",
+    ("probabilities", True): "the probabilities of exclusive classes",
+    ("multilabel", False): "the logits of independent labels",
+    ("multilabel", True): "the probabilities of independent labels",
+    ("raw", False): "plain numbers, which are no probabilities",
+}
+
+
+def candidates_in(output: Any) -> list[torch.Tensor]:
+    """The tensors that may be the scores."""
+    if getattr(output, "logits", None) is not None:
+        output = output.logits
+    elif isinstance(output, Mapping):
+        key = next((key for key in ("logits", "logits_per_image") if key in output), None)
+        if key is None and len(output) != 1:
+            raise ValueError(
+                f"The model returns {list(output)}, and none is named 'logits'. "
+                "Use a model with a classifier head, or wrap it to return its class scores."
+            )
+        output = next(iter(output.values())) if key is None else output[key]
+    if isinstance(output, torch.Tensor):
+        return [output]
+    if isinstance(output, tuple | list) and any(isinstance(item, torch.Tensor) for item in output):
+        tensors = [item for item in output if isinstance(item, torch.Tensor)]
+        return [item for item in tensors if item.ndim] or tensors
+    try:
+        values = np.asarray(output)
+        are_labels = values.dtype.kind in "biu" and values.ndim < 2
+        return [torch.from_numpy(np.array(values, dtype=None if are_labels else np.float64))]
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"The model returns a {type(output).__name__} that holds no array of scores. "
+            "Wrap it to return (batch, classes)."
+        ) from error
+
+
+def row_width(values: torch.Tensor, n: int) -> int | None:
+    """How many values there are for each of `n` inputs, if the tensor can be read as (batch, classes)."""
+    has_batch_axis = values.shape[:1] == (n,)
+    if not values.numel() or not (has_batch_axis or n == 1):
+        return None
+    row_shape = values.shape[1:] if has_batch_axis else values.shape
+    return values.numel() // n if sum(size > 1 for size in row_shape) <= 1 else None
+
+
+def as_rows(values: torch.Tensor, n: int) -> torch.Tensor:
+    if row_width(values, n) is None:
+        raise ValueError(
+            f"For {n} inputs the model returns shape {tuple(values.shape)}, not (batch, classes). "
+            "Wrap it to return one score for each class."
+        )
+    if not values.is_floating_point():
+        raise ValueError(
+            f"The model returns {values.dtype} labels. Make it return logits or probabilities, as predict_proba does."
+        )
+    return values.reshape(n, -1)
 
 
 def are_inside(values: torch.Tensor) -> bool:
@@ -23,13 +87,13 @@ def are_inside(values: torch.Tensor) -> bool:
 
 
 def add_up_to_one(probabilities: torch.Tensor, rounding: float) -> bool:
-    """Allows for the `rounding` of the model's arithmetic, and for values that were cut short afterwards."""
+    """Whether each row does, but for the `rounding` of the model's arithmetic and for digits that were cut off."""
     values = probabilities.detach().cpu().double()
     values = values[values.isfinite().all(1)]
     miss = (values.sum(1) - 1).abs()
     if (miss <= max(_SLACK, rounding)).all():
         return True
-    steps = [10.0**-decimals for decimals in (2, 3, 4) if (values.round(decimals=decimals) - values).abs().max() < 1e-7]
+    steps = [10.0**-decimals for decimals in _DECIMALS if (values.round(decimals=decimals) - values).abs().max() < 1e-7]
     slacks = [values.shape[1] * step / 2 for step in steps]
     slacks += [torch.finfo(half).eps for half in HALF if values.to(half).double().equal(values)]
     return bool(slacks) and bool((miss <= min(max(slacks) + _SLACK, _MOST_SLACK)).all())
@@ -48,10 +112,8 @@ class Zeros:
 
     def finite(self, logs: torch.Tensor) -> torch.Tensor:
         zero = logs.isneginf()
-        self.met, self.least = (
-            self.met or bool(zero.any()),
-            min(self.least, float(logs.detach().masked_fill(zero, 0).min())),
-        )
+        self.met = self.met or bool(zero.any())
+        self.least = min(self.least, float(logs.detach().masked_fill(zero, 0).min()))
         return logs.masked_fill(zero, self.stand_in)
 
     def log(self, p: torch.Tensor) -> torch.Tensor:
@@ -65,13 +127,15 @@ class Versus(int):
 
     @classmethod
     def of(cls, target: int, other: int) -> "Versus":
-        made = cls(target)
-        made.other = other
-        return made
+        versus = cls(target)
+        versus.other = other
+        return versus
 
 
 @dataclass
 class OutputAdapter:
+    """Turns what a model returns into logits, and logits into the quantity that is explained."""
+
     kind: str  # logits, probabilities, multilabel or raw
     bounded: bool = False  # the values returned are probabilities
     squashed: bool = False  # and their logits can be taken from the final softmax or sigmoid
@@ -85,7 +149,7 @@ class OutputAdapter:
     zeros: Zeros = field(default_factory=Zeros)
 
     def __call__(self, run: Callable[[], Any], n: int) -> torch.Tensor:
-        """(n, C) logits. One logit t is a binary model's (-t/2, t/2)."""
+        """Run a pass, and read its logits (n, C). One logit t is a binary model's (-t/2, t/2)."""
         return self.read(*self.returned(run, n))
 
     def returned(self, run: Callable[[], Any], n: int) -> Returned:
@@ -121,18 +185,23 @@ class OutputAdapter:
 
     def _logits(self, p: torch.Tensor, before_squash: torch.Tensor | None) -> torch.Tensor:
         """The input of the last softmax or sigmoid is used only for the rows whose real output it accounts for."""
-        apart, holds = self.kind == "multilabel" or p.shape[1] == 1, None
-        if before_squash is not None and p.requires_grad and not before_squash.requires_grad:
-            before_squash = None  # TorchScript may compute it outside the graph of gradients
-        if before_squash is not None and before_squash.numel() == p.numel():
-            shortcut, precision = before_squash.reshape(p.shape), torch.finfo(p.dtype)
-            expected = (shortcut.sigmoid() if apart else shortcut.softmax(1)).detach().to(p)
-            holds = ((expected - p).abs() <= 16 * precision.eps * expected + precision.tiny).all(1, keepdim=True).cpu()
-            if holds.all():
-                return shortcut
+        independent = self.kind == "multilabel" or p.shape[1] == 1
+        if before_squash is None or before_squash.numel() != p.numel():
+            return self._logarithms(p, independent)
+        if p.requires_grad and not before_squash.requires_grad:  # TorchScript may compute it outside the graph
+            return self._logarithms(p, independent)
+        exact = before_squash.reshape(p.shape)
+        expected = (exact.sigmoid() if independent else exact.softmax(1)).detach().to(p)
+        precision = torch.finfo(p.dtype)
+        allowed = _SQUASH_STEPS * precision.eps * expected + precision.tiny
+        holds = ((expected - p).abs() <= allowed).all(1, keepdim=True).cpu()
+        if holds.all():
+            return exact
+        return torch.where(holds, exact.cpu().double(), self._logarithms(p, independent))
+
+    def _logarithms(self, p: torch.Tensor, independent: bool) -> torch.Tensor:
         p = p.cpu().double()  # not every device has float64
-        logits = self.zeros.log(p) - self.zeros.log(1 - p) if apart else self.zeros.log(p)
-        return logits if holds is None else torch.where(holds, shortcut.cpu().double(), logits)
+        return self.zeros.log(p) - self.zeros.log(1 - p) if independent else self.zeros.log(p)
 
     @property
     def statement(self) -> str:
@@ -150,7 +219,7 @@ class OutputAdapter:
         return self.kind in ("logits", "probabilities")
 
     def log_odds(self, logits: torch.Tensor, target: int) -> torch.Tensor:
-        """Rises with the target's probability, and has a gradient where that underflows."""
+        """The log-odds rise with the target's probability, and have a gradient where that underflows."""
         logits = logits.double()
         if not self.exclusive:
             return logits[..., target]
@@ -162,7 +231,9 @@ class OutputAdapter:
     def values(self, logits: torch.Tensor) -> torch.Tensor:
         """`value` for every class."""
         logits = logits.double()
-        return logits.softmax(-1) if self.exclusive else logits if self.kind == "raw" else logits.sigmoid()
+        if self.exclusive:
+            return logits.softmax(-1)
+        return logits if self.kind == "raw" else logits.sigmoid()
 
     def value(self, logits: torch.Tensor, target: int) -> torch.Tensor:
         """The quantity explained: the target's probability, or a regression's output."""
@@ -171,16 +242,114 @@ class OutputAdapter:
         return self.values(logits)[..., target] if self.exclusive else self.values(logits[..., target])
 
 
-_KINDS = {
-    ("logits", False): "the logits of exclusive classes",
-    ("probabilities", False): "the probabilities of exclusive classes",
-    ("probabilities", True): "the probabilities of exclusive classes",
-    ("multilabel", False): "the logits of independent labels",
-    ("multilabel", True): "the probabilities of independent labels",
-    ("raw", False): "plain numbers, which are no probabilities",
-}
-
-
 def quantity_name(kind: str) -> str:
-    """What `Reader.value` is for a reader of this kind: the quantity that ICS and effects are of."""
+    """What `OutputAdapter.value` is for an output of this kind: the quantity that ICS and effects are of."""
     return {"raw": "raw output", "multilabel": "sigmoid probability"}.get(kind, "softmax probability")
+
+
+class NamedScores:
+    """Turns outputs that name their classes into arrays whose columns are always in one order.
+
+    Such outputs are `{class: score}` rows, lists of `{"label", "score"}`, and DataFrames. The order is that of the
+    user's `class_names`, or else the model's own. Where the model has none, as when each row is sorted by its scores,
+    the classes are sorted by name.
+    """
+
+    def __init__(self, class_names: Collection[str]) -> None:
+        self.classes: list[Any] | None = None  # None for a model whose outputs name no classes
+        self.has_open_order = False  # the order is that of the first row, which other rows may not share
+        self._class_names = list(class_names)
+        self._order_varied = False
+
+    def table(self, output: Any) -> Any:
+        """Make an array of named scores. Any other output is returned as it is."""
+        if isinstance(output, pd.DataFrame) and output.columns.is_unique:
+            return self._from_frame(output)
+        if not isinstance(output, list | tuple) or not output:
+            return output
+        if all(map(_is_labelled_score, output)):
+            raise ValueError(
+                "The model returns one label and its score for each input, and the score of every class is needed. "
+                "Call the pipeline with top_k=None, or pass the pipeline itself."
+            )
+        if all(isinstance(row, list) and row and all(map(_is_labelled_score, row)) for row in output):
+            return self._from_rows([{entry["label"]: entry["score"] for entry in row} for row in output], ranked=True)
+        if all(isinstance(row, Mapping) for row in output):
+            return self._from_rows(output, ranked=False)
+        return output
+
+    def names(self, count: int) -> list[Any] | None:
+        """The names of `count` classes. A lone score is that of a binary model's second class."""
+        if self.classes is None or len(self.classes) == count:
+            return self.classes
+        (name,) = self.classes
+        return [f"not {name}", name] if isinstance(name, str) else None
+
+    def settle_order(self) -> bool:
+        """Fix the order, once rows from all over the examples have been seen. Say whether it has changed."""
+        self.has_open_order = False
+        if self._order_varied:
+            self.classes = _sorted(self.classes or [])
+        return self._order_varied
+
+    def _from_frame(self, frame: pd.DataFrame) -> Any:
+        columns = frame.columns.tolist()
+        if self.classes is None:
+            self.classes = self._in_given_order(columns) or columns
+        self._require_classes(columns)
+        return frame[self.classes].to_numpy()
+
+    def _from_rows(self, rows: Collection[Mapping[Any, Any]], ranked: bool) -> Any:
+        if self.classes is None:
+            self.classes = self._first_order(list(next(iter(rows))), ranked)
+        for row in rows:
+            if list(row) != self.classes:
+                self._require_classes(list(row))
+                self._order_varied = True
+        try:
+            return np.array([[float(row[key]) for key in self.classes] for row in rows])
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The model returns rows with the keys {first_few(list(map(repr, self.classes)))}, and not all their "
+                "values are numbers. Wrap it to return {class: probability} for each input."
+            ) from error
+
+    def _first_order(self, keys: list[Any], ranked: bool) -> list[Any]:
+        if ordered := self._in_given_order(keys):
+            return ordered
+        if all(isinstance(key, numbers.Integral) for key in keys):
+            return sorted(keys)
+        if ranked and all(re.fullmatch(r"LABEL_\d+", str(key)) for key in keys):  # Hugging Face's names for indices
+            return _sorted(keys)
+        if self._class_names:
+            raise ValueError(
+                f"The model names its classes {first_few(list(map(repr, keys)))}, and class_names has "
+                f"{first_few(list(map(repr, self._class_names)))}. Give the model's own names, or leave it out."
+            )
+        self.has_open_order = not ranked
+        return _sorted(keys) if ranked else keys
+
+    def _in_given_order(self, keys: list[Any]) -> list[Any] | None:
+        """The keys in the order of `class_names`, or None unless that has just these classes."""
+        for spelling in (str, lambda key: str(key).casefold()):
+            by_name = {spelling(key): key for key in keys}
+            names = list(map(spelling, self._class_names))
+            if len(by_name) == len(keys) and sorted(by_name) == sorted(names):
+                return [by_name[name] for name in names]
+        return None
+
+    def _require_classes(self, keys: list[Any]) -> None:
+        if odd := set(keys) ^ set(self.classes or ()):
+            raise ValueError(
+                f"The model gives a score for {first_few(list(map(repr, _sorted(odd))))} for some inputs and not for "
+                "others. Make it give one for every class, as a Hugging Face pipeline does with top_k=None."
+            )
+
+
+def _is_labelled_score(entry: Any) -> bool:
+    return isinstance(entry, Mapping) and "label" in entry and "score" in entry
+
+
+def _sorted(keys: Collection[Any]) -> list[Any]:
+    """Sort by name, with the numbers in a name read as numbers."""
+    return sorted(keys, key=lambda key: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(key)))

@@ -1,6 +1,6 @@
 """What an ordinary pass leaves behind so that the model can later be run from a layer on."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,8 @@ from icswidget.models.private import CallId, intercept
 from icswidget.models.trace import first_float
 
 INPUT: CallId = ("", 0)  # the model's own arguments, recorded like a call's output
-Leaf = tuple[CallId, int]
+Leaf = tuple[CallId, int]  # a call, and a position in its flattened output
+_RECORD_BYTES = 3500  # that a record takes besides its tensors
 
 
 @dataclass(frozen=True)
@@ -26,23 +27,30 @@ class Blank:
     dtype: torch.dtype
 
 
-Outputs = dict[CallId, tuple[Any, list[Any]]]  # the structure and leaves of each watched call's output
-Noted = tuple[Outputs, dict[CallId, torch.Tensor], Returned]
+CallOutputs = dict[CallId, tuple[Any, list[Any]]]  # the structure and leaves of each watched call's output
+# A pass as the model left it: those outputs, the watched inputs, and the scores before they are read as logits.
+RawPass = tuple[CallOutputs, dict[CallId, torch.Tensor], Returned]
 
 
 @dataclass
 class Recording:
-    """One batch."""
+    """What a pass over one batch gave."""
 
     rows: int
-    outputs: Outputs
+    outputs: CallOutputs
     inputs: dict[CallId, torch.Tensor]
     logits: torch.Tensor
 
     @classmethod
-    def of(cls, network: Network, noted: Noted) -> "Recording":
-        logits = network.read(noted[2])
-        return cls(len(logits), noted[0], noted[1], logits)
+    def of(cls, network: Network, raw: RawPass) -> "Recording":
+        outputs, inputs, returned = raw
+        logits = network.read(returned)
+        return cls(len(logits), outputs, inputs, logits)
+
+
+def joined_logits(recordings: Sequence[Recording], rows: int) -> torch.Tensor:
+    """The logits of a batch that was run in parts, without the rows that filled up the last."""
+    return torch.cat([recording.logits for recording in recordings])[:rows]
 
 
 @dataclass(slots=True)
@@ -59,21 +67,25 @@ class LayerRecord:
     edges: Any = None  # of a picture, to find frames that have moved
 
     @property
+    def tensors(self) -> list[torch.Tensor]:
+        return [self.activation, self.logits, *self.context]
+
+    @property
     def size(self) -> int:
-        return 3500 + sum(tensor.nbytes for tensor in (self.activation, self.logits, *self.context))
+        return _RECORD_BYTES + sum(tensor.nbytes for tensor in self.tensors)
 
 
-def noted_pass(
+def record_pass(
     network: Network,
     module: nn.Module,
     batch: Sample,
     name: str,
-    calls: Collection[CallId],
-    inputs: Collection[CallId],
+    outputs_of: Collection[CallId],
+    inputs_of: Collection[CallId],
     keep: Callable[[Leaf], bool],
-) -> Noted:
-    """Run a batch, noting the outputs of `calls` and the inputs of `inputs`. Floats not to `keep` become blanks."""
-    outputs: Outputs = {}
+) -> RawPass:
+    """Run a batch, noting the outputs of some calls and the inputs of others. Floats not to `keep` become blanks."""
+    outputs: CallOutputs = {}
     entering: dict[CallId, torch.Tensor] = {}
 
     def note(call: CallId, value: Any) -> None:
@@ -87,18 +99,18 @@ def noted_pass(
         outputs[call] = structure, leaves
 
     def handle(call: CallId, run: Callable[[], Any], arguments: Any) -> Any:
-        if call in inputs:
-            given = tree_flatten(arguments)[0]
-            entering[call] = _copy(given[first_float(given) or 0])
+        if call in inputs_of:
+            leaves = tree_flatten(arguments)[0]
+            entering[call] = _copy(leaves[first_float(leaves) or 0])
         output = run()
-        if call in calls:
+        if call in outputs_of:
             note(call, output)
         return output
 
     batch = network.place(batch)
     note(INPUT, batch)
     modules = network.modules if module is network.module else distinct_modules(module)
-    with intercept({name: modules[name] for name, _ in (*calls, *inputs)}, handle):
+    with intercept({name: modules[name] for name, _ in (*outputs_of, *inputs_of)}, handle):
         return outputs, entering, network.returned(batch, name, module)
 
 
@@ -106,14 +118,14 @@ def _copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
-def batch_axis(one: tuple[int, ...], rows: int, other: tuple[int, ...], other_rows: int) -> int | None:
+def batch_axis(shape: tuple[int, ...], rows: int, other: tuple[int, ...], other_rows: int) -> int | None:
     """The axis that grows with the batch, from the shapes at two batch sizes. None for a tensor that all share."""
-    pairs = enumerate(zip(one, other, strict=False))
+    pairs = enumerate(zip(shape, other, strict=False))
     return next((axis for axis, (a, b) in pairs if a != b and a * other_rows == b * rows), None)
 
 
 def split_rows(tensor: torch.Tensor, axis: int, rows: int) -> torch.Tensor:
-    """(rows, k, ...), where each item fills k entries of the batch axis."""
+    """Reshape to (rows, k, ...), where each item fills k entries of the batch axis."""
     return tensor.movedim(axis, 0).unflatten(0, (rows, -1))
 
 

@@ -18,16 +18,16 @@ _SCORES = ("logits", "probabilities", "output_probability")  # Hugging Face's an
 
 
 def as_function(model: Any) -> Any:
-    """Any other model is returned as it is."""
+    """Wrap an `InferenceSession`. Any other model is returned as it is."""
     return _SessionFunction(model) if descends_from(model, "InferenceSession") else model
 
 
 class _SessionFunction:
     def __init__(self, session: Any) -> None:
         self._session = session
-        self._inputs = {given.name: given for given in session.get_inputs()}
+        self._inputs = {declared.name: declared for declared in session.get_inputs()}
         self._output = _scores_output(session.get_outputs())
-        sizes = [given.shape[0] for given in self._inputs.values() if given.shape]
+        sizes = [declared.shape[0] for declared in self._inputs.values() if declared.shape]
         self._fixed_rows = next((size for size in sizes if isinstance(size, int) and size > 0), None)
         self.__signature__ = _signature(list(self._inputs))
 
@@ -48,12 +48,12 @@ class _SessionFunction:
         return np.atleast_1d(scores) if isinstance(scores, np.ndarray) else scores
 
     def _arrays(self, by_position: tuple[Any, ...], by_name: dict[str, Any]) -> dict[str, NDArray[Any]]:
-        given = dict(zip(self._inputs, by_position, strict=False)) | by_name
+        values = dict(zip(self._inputs, by_position, strict=False)) | by_name
         if len(by_position) == 1 and isinstance(table := by_position[0], pd.DataFrame):
-            given = self._from_table(table)
-        if missing := [name for name in self._inputs if name not in given]:
+            values = self._from_table(table)
+        if missing := [name for name in self._inputs if name not in values]:
             raise ValueError(f"The session also takes {', '.join(missing)}. Give an input or a column of each name")
-        return {name: _typed(given[name], declared) for name, declared in self._inputs.items()}
+        return {name: _typed(values[name], declared) for name, declared in self._inputs.items()}
 
     def _from_table(self, table: pd.DataFrame) -> dict[str, Any]:
         """sklearn-onnx makes one input of the whole table, or one of each column."""
@@ -69,7 +69,7 @@ def _as_onnx_name(column: str) -> str:
 
 
 def _typed(value: Any, declared: Any) -> NDArray[Any]:
-    """In the type that the session takes, and with its second axis if it takes a column."""
+    """Give a value the type that the session takes, and a second axis if it takes a column."""
     array = value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
     element = declared.type.removeprefix("tensor(").removesuffix(")")
     typed = np.ascontiguousarray(array, dtype=_DTYPES.get(element, element))

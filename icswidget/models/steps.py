@@ -1,8 +1,8 @@
-"""Watching the steps of a pass, to see what made the tensor that it returns."""
+"""Watching the steps of a pass, to see what is done to its inputs and what made the tensor that it returns."""
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from enum import Enum, auto
 from functools import cache
@@ -13,8 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from icswidget.models.devices import HALF_ROUNDING, rounding_on
-from icswidget.models.private import HALF
+from icswidget.data.preprocessor import Use
+from icswidget.models.devices import HALF, HALF_ROUNDING, rounding_on
 
 _LINEAR = {"linear", "bilinear", "addmm", "addmv", "baddbmm", "matmul", "rmatmul", "mm", "bmm", "mv", "einsum"}
 _LINEAR |= {"conv1d", "conv2d", "conv3d", "convolution"}
@@ -27,7 +27,13 @@ _REARRANGING = {"view", "unsafe_view", "reshape", "squeeze", "unsqueeze", "flatt
 _REARRANGING |= {"getitem", "select", "slice", "index", "index_select", "t", "transpose", "permute", "dropout"}
 _REARRANGING |= {"detach", "clone", "contiguous", "tensor", "as_tensor", "to", "to_copy", "type", "type_as"}
 _REARRANGING |= {"cpu", "cuda", "float", "double", "half", "bfloat16"}
-_RECENT, _MOST_RECENT_VALUES = 16, 2**16  # the tensors that are kept to recognise values that have left torch
+_RECENT = 16  # tensors are kept, to recognise values that have left torch
+_MOST_RECENT_VALUES = 2**16  # a larger tensor is no batch of class scores
+_RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"}
+_ATTENTION = {"scaled_dot_product_attention", "multi_head_attention_forward"}
+_SPECTRA = {"stft", "fft_rfft", "fft_fft"}
+_LOOKUPS = {"embedding", "embedding_bag", "one_hot"}
+_SECOND_IS_A_PATTERN = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
 
 # Makes a step, given its plain name, its positional arguments and a function that runs it.
 Observer = Callable[[str, Any, Callable[[], Any]], Any]
@@ -60,24 +66,30 @@ PROBABILITIES = {Ending.SIGMOID, Ending.SOFTMAX, Ending.MIXED}
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
-    """Of the arguments or the result of one of torch's functions. It runs for each, where pytrees would be slow."""
-    if isinstance(value, tuple | list | dict):
-        return [
-            tensor for part in (value.values() if isinstance(value, dict) else value) for tensor in tensors_in(part)
-        ]
-    return [value] if isinstance(value, torch.Tensor) else []
+    """The tensors among a function's arguments or in its result. This runs at each step, where pytrees are slow."""
+    if not isinstance(value, tuple | list | dict):
+        return [value] if isinstance(value, torch.Tensor) else []
+    tensors = []
+    for part in value.values() if isinstance(value, dict) else value:
+        tensors += tensors_in(part)
+    return tensors
 
 
-def same_values(made: torch.Tensor, values: torch.Tensor) -> bool:
-    if made.numel() != values.numel():
+def same_values(tensor: torch.Tensor, values: torch.Tensor) -> bool:
+    if tensor.numel() != values.numel():
         return False
     values = values.detach().cpu()
-    return torch.equal(made.detach().cpu().reshape(values.shape).to(values), values)
+    return torch.equal(tensor.detach().cpu().reshape(values.shape).to(values), values)
 
 
 def _plain_name(function: Any) -> str:
     """The same for `torch.sigmoid`, `Tensor.sigmoid_` and an exported graph's `aten.sigmoid.default`."""
     return getattr(function, "__name__", "").partition(".")[0].strip("_").removeprefix("special_")
+
+
+def _takes_only_a_shape(name: str) -> bool:
+    """Whether the step's result owes nothing to its operand's values, as with `new_zeros` and `ones_like`."""
+    return name.startswith("new_") or name.endswith("_like")
 
 
 class _Functions(TorchFunctionMode):
@@ -116,7 +128,7 @@ def _uncompiled_functions() -> type[_Functions]:
 
 
 def watching(observer: Observer, scripted: bool) -> AbstractContextManager[Any]:
-    """For this thread alone. `scripted` watches the operators, which TorchScript needs and not every pass allows."""
+    """Watch this thread alone. `scripted` watches operators, which TorchScript needs and not every pass allows."""
     if scripted:
         return _Operators(observer)
     if "torch._dynamo" in sys.modules:  # the pass may call a compiled model, which would compile the observer too
@@ -134,10 +146,11 @@ class LastSquash:
     def __call__(self, name: str, arguments: Any, run: Callable[[], Any]) -> Any:
         if name not in _SQUASHES:
             return run()
-        given = tensors_in(arguments)[0]
-        before = given.clone() if given.ndim <= 2 else given  # scores may be overwritten, by this step or a later one
+        x = tensors_in(arguments)[0]
+        before = x.clone() if x.ndim <= 2 else x  # scores may be overwritten, by this step or a later one
         result = run()
-        self.input, self.output = before, tensors_in(result)[0]
+        self.input = before
+        self.output = tensors_in(result)[0]
         return result
 
 
@@ -154,33 +167,38 @@ class History:
         self._recent: deque[tuple[torch.Tensor, Ending]] = deque(maxlen=_RECENT)
 
     def __call__(self, name: str, arguments: Any, run: Callable[[], Any]) -> Any:
-        given = tensors_in(arguments)
+        operands = tensors_in(arguments)
         result = self.squash(name, arguments, run)
-        made = given[:1] if name == "setitem" else tensors_in(result)
-        if not made or name.startswith("new_") or name.endswith("_like"):
+        outputs = operands[:1] if name == "setitem" else tensors_in(result)
+        if not outputs or _takes_only_a_shape(name):
             return result
-        ancestors = self._ancestors_of(given)
+        ancestors = self._ancestors_of(operands)
         if name in _LINEAR:
             ancestors |= 1 << self._linear_steps
             self._linear_steps += 1
-            halved = made[0].dtype in HALF
-            self.rounding = max(self.rounding, HALF_ROUNDING if halved else rounding_on(made[0].device))
-        ending = self._ending_of_step(name, given)
-        for tensor in made:
+            halved = outputs[0].dtype in HALF
+            self.rounding = max(self.rounding, HALF_ROUNDING if halved else rounding_on(outputs[0].device))
+        ending = self._ending_of_step(name, operands)
+        for tensor in outputs:
             self._ancestors[tensor] = ancestors
             if tensor.is_floating_point():
-                self._note(tensor, ending, written=any(tensor is argument for argument in given))
+                self._note(tensor, ending, written=any(tensor is argument for argument in operands))
         return result
 
     def ending(self, tensor: torch.Tensor) -> Ending:
         """Values that left torch, and came back as they were, have the ending that they left with."""
-        if (known := self._followed(tensor)) is not Ending.UNKNOWN:
+        known = self._followed(tensor)
+        if known is not Ending.UNKNOWN:
             return known
-        return next((ending for made, ending in reversed(self._recent) if same_values(made, tensor)), Ending.UNKNOWN)
+        for recent, ending in reversed(self._recent):
+            if same_values(recent, tensor):
+                return ending
+        return Ending.UNKNOWN
 
     def precedes(self, early: torch.Tensor, late: torch.Tensor) -> bool:
         """Whether `late` went through every linear step that `early` did, and more."""
-        some, more = self._ancestors_of([early]), self._ancestors_of([late])
+        some = self._ancestors_of([early])
+        more = self._ancestors_of([late])
         return some != more and some & more == some
 
     def share_a_head(self, first: torch.Tensor, second: torch.Tensor) -> bool:
@@ -206,15 +224,15 @@ class History:
         if ending is not Ending.UNKNOWN and tensor.layout == torch.strided and tensor.numel() <= _MOST_RECENT_VALUES:
             self._recent.append((tensor.detach().clone(), ending))
 
-    def _ending_of_step(self, name: str, given: list[torch.Tensor]) -> Ending:
-        endings = [self._followed(tensor) for tensor in given]
+    def _ending_of_step(self, name: str, operands: list[torch.Tensor]) -> Ending:
+        endings = [self._followed(tensor) for tensor in operands]
         known = set(endings) - {Ending.UNKNOWN}
         if name in _FINAL:
             return _FINAL[name]
         if name in _LINEAR:
-            return Ending.MIXED if known & PROBABILITIES and all(map(_are_weights, given)) else Ending.LINEAR
+            return Ending.MIXED if known & PROBABILITIES and all(map(_are_weights, operands)) else Ending.LINEAR
         if not known:
-            return Ending.SCORES if any(map(self._comes_from_inputs, given)) else Ending.UNKNOWN
+            return Ending.SCORES if any(map(self._comes_from_inputs, operands)) else Ending.UNKNOWN
         if name in _SQUEEZING and not known & PROBABILITIES:
             return _exponentiated(known) if name == "exp" else Ending.SQUEEZED
         if name in _REARRANGING:
@@ -237,3 +255,81 @@ def _are_weights(tensor: torch.Tensor) -> bool:
 
 def _exponentiated(endings: set[Ending]) -> Ending:
     return next((plain for plain, logged in _LOGGED.items() if endings == {logged}), Ending.SQUEEZED)
+
+
+class InputTracer(TorchFunctionMode):
+    """Follows a model's inputs through a pass: what depends on which, and what is first done to each."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._origins = WeakTensorKeyDictionary()
+        self._inputs: dict[str, Any] = {}
+        self._uses: dict[str, Use | None] = {}
+        self._widths: dict[str, int] = {}  # of the inputs that have been through a linear layer: what that took
+
+    def start(self, batch: Mapping[str, Any]) -> None:
+        self._inputs = dict(batch)
+        for key, value in batch.items():
+            if isinstance(value, torch.Tensor):
+                self._origins[value] = frozenset([key])
+
+    def origins(self, tensor: torch.Tensor) -> frozenset[str]:
+        """The inputs that a tensor was computed from."""
+        return self._origins.get(tensor, frozenset())
+
+    @property
+    def uses(self) -> dict[str, Use]:
+        return {key: use for key, use in self._uses.items() if use}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = getattr(func, "__name__", "")
+        if _takes_only_a_shape(name) or (name == "__get__" and not isinstance(result, torch.Tensor)):
+            return result
+        operands = tensors_in((args, kwargs))
+        sources = operands[:1] if name in _SECOND_IS_A_PATTERN else operands
+        if origins := frozenset[str]().union(*map(self.origins, sources)):
+            for tensor in tensors_in(args[0] if name == "__setitem__" else result):
+                self._origins[tensor] = origins
+        if name == "_pack_padded_sequence":
+            for key in self.origins(operands[1]) - self.origins(operands[0]):
+                self._uses.setdefault(key, Use("lengths"))
+        if operands:
+            self._note(name, operands)
+        return result
+
+    def _note(self, name: str, operands: list[torch.Tensor]) -> None:
+        keys = self.origins(operands[0])
+        if len(self._inputs) == 1 and not isinstance(next(iter(self._inputs.values())), torch.Tensor):
+            keys = frozenset(self._inputs)  # an array cannot be followed, but a lone input is what the model works on
+        for key in keys - self._uses.keys():
+            sides = tuple(self._inputs[key].shape[1:])
+            if name in _LOOKUPS and "float" not in str(self._inputs[key].dtype):
+                self._uses[key] = Use("lookup")
+            elif name in _LOOKUPS or name == "linear":
+                self._widths.setdefault(key, operands[0].shape[-1])
+            elif use := _use(name, operands):
+                if key in self._widths or name in _ATTENTION:  # only a length that it kept shows what this runs along
+                    kept = any(side in use.lengths and side > 2 for side in sides) and len(sides) > 1
+                    use = use._replace(channels=self._widths.get(key, 0), channels_last=True) if kept else None
+                self._uses[key] = use
+
+
+def _use(name: str, operands: list[torch.Tensor]) -> Use | None:
+    shape = tuple(operands[0].shape)
+    if name in _RECURRENT or name in _ATTENTION or name == "_pack_padded_sequence":
+        return Use("sequence", shape[-1], shape[:-1], channels_last=True)
+    if name in _SPECTRA:
+        return Use("sequence", 0, shape[-1:])
+    if name == "conv1d":
+        return Use("sequence", shape[-2], shape[-1:])
+    if name == "conv3d":
+        return Use("blocks", shape[-4], shape[-3:])
+    if name != "conv2d":
+        return None
+    # A kernel one row high, or as high as the input, runs along time alone, as in networks for EEG.
+    height, width = shape[-2:]
+    rows, columns = operands[1].shape[-2:]
+    if shape[-3] == 1 and width > 2 * height and (rows == height or (rows == 1 and columns > 1)):
+        return Use("sequence", height, (width,))
+    return Use("planes", shape[-3], shape[-2:])

@@ -1,26 +1,36 @@
-"""The bound model: one version of the user's model, made ready to be run up to a layer and on from it."""
+"""One version of the user's torch module, made ready to be run whole, up to a layer, and on from it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
 
 from icswidget.data.dataset import Dataset
+from icswidget.data.masking import Inputs
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.samples import Sample, main_input, stack
+from icswidget.models.activation_store import ActivationStore, StaleError
 from icswidget.models.activations import ActivationExtractor
+from icswidget.models.backends import in_torch
 from icswidget.models.classes import names_for
-from icswidget.models.deciding import Request
+from icswidget.models.devices import FLOAT32_ROUNDING
 from icswidget.models.fingerprint import fingerprint, saved_hash
 from icswidget.models.head import Head
-from icswidget.models.keeping import Keeper, StaleError
 from icswidget.models.layers import Site, default_site, find_site
-from icswidget.models.model import Prediction
+from icswidget.models.model import Model, guess_cost
 from icswidget.models.network import Network
-from icswidget.models.outputs import OutputAdapter
-from icswidget.models.version import ModelVersion, version_of
-from icswidget.support.cache import Cache
-from icswidget.support.folder import DiskCache
+from icswidget.models.output_detection import OutputRequest
+from icswidget.models.private import holds_script
+from icswidget.models.recording import joined_logits
+from icswidget.models.version import ModelVersion, module_version
+from icswidget.support.cache import Cache, DiskCache
+from icswidget.support.randomness import borrowed_generators, may_borrow
 from icswidget.support.versions import Runtime
+
+_CACHE_BYTES = 64 * 2**20
+_LEAST_ITEMS = 8  # for one call of `predict` with heads, which splits them into batches itself
 
 
 @dataclass(frozen=True)
@@ -36,70 +46,59 @@ class ModelSetup:
     multi_hot: bool = False  # some example has several labels
 
     @property
-    def request(self) -> Request:
-        return Request(self.output, self.multi_hot)
+    def request(self) -> OutputRequest:
+        return OutputRequest(self.output, self.multi_hot)
 
     def bind(self, dataset: Dataset) -> "TorchModel":
-        """Look at the model as it is now, through the first items of `source`."""
-        before, preprocessor = fingerprint(self.module), replace(self.preprocessor)
-        network = Network(self.module, preprocessor, dataset, self.request, self.batch_size)
-        return TorchModel(
-            replace(self, preprocessor=preprocessor),
-            ActivationExtractor(network, Keeper(self.folder, network, before.weights) if self.folder else None),
-            names_for(self.module, self.class_names, network.probe_logits.shape[1]),
-            version_of(self.module, before, network, dataset),
-            dataset.take([0]).portable(),
-        )
+        """Look at the module as it is now, through the dataset's first items, and record its version at once.
+
+        What is learned of the inputs goes into a copy of the preprocessor, so the setup can be bound again.
+        """
+        return TorchModel(replace(self, preprocessor=replace(self.preprocessor)), dataset, watched=True)
 
 
-@dataclass(frozen=True, eq=False)
-class TorchModel:
-    setup: ModelSetup
-    activations: ActivationExtractor
-    class_names: Sequence[str]
-    version: ModelVersion
-    first_item: Dataset  # the one that it was bound through
-    # Small results that hold for this version of the model, under keys of their makers' choosing.
-    cache: Cache[Any] = field(default_factory=lambda: Cache(64 * 2**20))
+class TorchModel(Model):
+    """Runs a private copy of a torch module. Logits and activations come from the same pass."""
 
-    @property
-    def weights(self) -> str:
-        """The hash by which files know the model."""
-        self.cache.put("weights", found := self.cache.get("weights") or saved_hash(self.setup.module), 0)
-        return found
+    def __init__(self, setup: ModelSetup, dataset: Dataset, watched: bool = False) -> None:
+        """A model that is `watched` has its version recorded at once."""
+        super().__init__(setup.preprocessor, dataset.modality)
+        self.setup = setup
+        # Taken before the private copy is made. In the background, a cell may change the module at any moment.
+        self._fingerprint = fingerprint(setup.module) if watched or not may_borrow() else None
+        self.network = network = Network(setup.module, setup.preprocessor, dataset, setup.request, setup.batch_size)
+        self.adapter = network.adapter
+        self.batches = network.batches
+        self.home = network.home
+        self.classes = network.probe_logits.shape[1]
+        self.class_names = names_for(setup.module, setup.class_names, self.classes)
+        self.multiply_adds = network.trace.multiply_adds
+        if holds_script(setup.module):
+            self.multiply_adds = guess_cost(main_input(network.probes[0]).numel())
+        self.first_item = dataset.take([0]).portable()
+        self.activations = ActivationExtractor(network, self._open_store())
+        # Small results that hold for this version of the model, under keys of their makers' choosing.
+        self.cache: Cache[Any] = Cache(_CACHE_BYTES)
+        self._steady: bool | None = None  # whether an input gets the same logits in any batch, once that is known
+        if watched:
+            self._version.put(None, self._record_version())
 
-    @property
-    def network(self) -> Network:
-        return self.activations.network
-
-    @property
-    def adapter(self) -> OutputAdapter:
-        return self.network.adapter
-
-    @property
-    def preprocessor(self) -> Preprocessor:
-        return self.network.preprocessor
-
-    @property
-    def runtime(self) -> Runtime:
-        return self.activations.accelerator.runtime
+    def _open_store(self) -> ActivationStore | None:
+        if self.setup.folder is None:
+            return None
+        weights = (self._fingerprint or fingerprint(self.setup.module)).weights
+        return ActivationStore(self.setup.folder, self.network, weights)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"activations": self.activations}  # the rest leads to the user's model, which a worker does not need
+        return {**super().__getstate__(), "setup": None, "_fingerprint": None}  # these lead to the user's module
 
-    def predict(self, dataset: Dataset) -> Prediction:
-        logits = self.activations.logits(dataset).double()
-        return Prediction(logits, logits.argmax(1).numpy())
+    def with_setup(self, setup: ModelSetup) -> Self:
+        """The same model, with another setup to bind the next version from."""
+        return self._with(setup=setup)
 
-    def batch_size(self, dataset: Dataset) -> int:
-        return max(8, self.network.rows(self.network.probes[0]))
-
-    def expect(self, passes: int, gradients: float = 0) -> None:
-        self.activations.expect(passes, gradients)
-
-    def prepare(self) -> None:
-        """Set up now for the passes that are expected, since they will not come from the folder of activations."""
-        self.activations.prepare()
+    def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> Self:
+        """The same model, with activations and heads at these layers too."""
+        return self._with(activations=self.activations.with_heads(sites, for_maps))
 
     def head(self, layer: str) -> Head:
         return self.activations.heads[layer]
@@ -108,22 +107,107 @@ class TorchModel:
         """A layer's place, from its name or its module. None stands for what enters the classifier."""
         return default_site(self.network) if layer is None else find_site(layer, self.setup.module, self.network)
 
-    def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> "TorchModel":
-        return replace(self, activations=self.activations.with_heads(sites, for_maps))
+    @property
+    def weights(self) -> str:
+        """The hash by which files know the model."""
+        return self.cache.get_or_make("weights", lambda: saved_hash(self.setup.module))
+
+    def _record_version(self) -> ModelVersion:
+        return module_version(self.setup.module, self.network, self.first_item, self._fingerprint, self._is_random)
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Around any work with this model. What the work learns of the model and its inputs goes if the work fails."""
-        preprocessor, heads = self.network.preprocessor, self.activations.heads.values()
-        columns, order_known, plans = preprocessor.columns, preprocessor.order_known, [head.plan for head in heads]
+        """Wrap any work with this model. What the work learns of the model and its inputs goes if the work fails."""
+        preprocessor = self.preprocessor
+        columns = preprocessor.columns
+        order_known = preprocessor.order_known
+        plans = {layer: head.plan for layer, head in self.activations.heads.items()}
         try:
             with self.version.unchanged():
                 yield
         except BaseException as error:
             if isinstance(error, StaleError):  # the concepts may have been fitted to stale activations too
                 self.version.spoiled = True
-            for head, plan in zip(heads, plans, strict=True):
-                if head.plan is not plan or preprocessor.columns is not columns:
-                    self.activations.use_plan(head.name, plan)
-            preprocessor.columns, preprocessor.order_known = columns, order_known
+            for layer, plan in plans.items():
+                if self.head(layer).plan is not plan or preprocessor.columns is not columns:
+                    self.activations.use_plan(layer, plan)
+            preprocessor.columns = columns
+            preprocessor.order_known = order_known
             raise
+
+    def check_repeatable(self, dataset: Dataset) -> None:
+        self._is_steady()
+
+    @property
+    def deterministic(self) -> bool:
+        self._is_steady()
+        return not self._is_random
+
+    def _is_steady(self) -> bool:
+        if self._steady is None:
+            # `with_heads` refuses a model that is not.
+            self._steady = bool(self.activations.heads) or self._try_repeating()
+        return self._steady
+
+    def _try_repeating(self) -> bool:
+        """Whether the probes get the same logits alone. If not, find out whether the batch or chance moves them."""
+        network = self.network
+        tolerance = max(FLOAT32_ROUNDING, self.rounding)
+        with borrowed_generators(1):
+            alone = torch.cat([self._run_batch(stack([probe])) for probe in network.probes[:2]])
+            if self._agree(alone, network.probe_logits, tolerance):
+                return True
+            if network.logits(stack(network.probes)).shape[1] != self.classes:
+                raise ValueError(
+                    "The model's number of outputs changes with the size of the batch, as when pictures are matched "
+                    "with texts. Wrap it in a module that holds the classes' texts, or pass a zero-shot pipeline."
+                )
+            again = network.logits(stack(network.probes[:2]))
+        self._is_random = not self._agree(again, network.probe_logits, tolerance)
+        if not self._is_random:
+            self._use_batches_of_one(alone, network.probe_logits)
+        return False
+
+    @property
+    def rounding(self) -> float:
+        return max(self.network.rounding, self.activations.backends.rounding)
+
+    @property
+    def runtime(self) -> Runtime:
+        if self._steady is False:
+            return in_torch("its output for an input is not always the same")
+        return self.activations.backends.runtime
+
+    def expect(self, passes: int, gradients: float = 0) -> None:
+        """Say how many inputs are coming, and how many passes' worth of gradients."""
+        if self._is_steady():  # otherwise no backend could be checked against the model
+            self.activations.expect(passes, gradients)
+
+    def prepare(self) -> None:
+        """Set up now for the passes that are expected, since they will not come from the folder of activations."""
+        self.activations.prepare()
+
+    def size(self, inputs: Inputs) -> float:
+        if isinstance(inputs, list):
+            inputs = stack([self.preprocessor.prepare(self.modality, inputs[0], "an example")])
+        return self.network.size(inputs if isinstance(inputs, dict) else self.network.probes[0])
+
+    def batch_size(self, dataset: Dataset) -> int:
+        if self.activations.heads:
+            return max(_LEAST_ITEMS, self.network.rows(self.network.probes[0]))
+        self._is_steady()  # which may limit batches to one input
+        return super().batch_size(dataset)
+
+    def logits_of(self, dataset: Dataset) -> Any:
+        """With heads, items are prepared just as for their activations, so that both have the same logits."""
+        if self.activations.heads:
+            return self.activations.logits(dataset).detach().double().numpy()
+        return super().logits_of(dataset)
+
+    def _run(self, inputs: Inputs) -> torch.Tensor:
+        return self._run_ready(inputs, self._run_batch)
+
+    def _run_batch(self, batch: Sample) -> torch.Tensor:
+        rows = len(main_input(batch))
+        recordings = self.activations.backends.run(batch, self._running if rows > 1 else "an example")
+        return joined_logits(recordings, rows)

@@ -12,14 +12,33 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from icswidget.models.layout import AxisFinder
 from icswidget.models.private import CallId, intercept
 
 _WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_MOST_FLAT_VALUES = 2**16  # a larger activation is not what a classifier reads whole
+_CHANNELS_FIRST = (
+    nn.modules.conv._ConvNd,
+    nn.modules.batchnorm._NormBase,
+    nn.GroupNorm,
+    nn.MaxPool1d,
+    nn.MaxPool2d,
+    nn.MaxPool3d,
+    nn.AvgPool1d,
+    nn.AvgPool2d,
+    nn.AvgPool3d,
+    nn.AdaptiveAvgPool1d,
+    nn.AdaptiveAvgPool2d,
+    nn.AdaptiveAvgPool3d,
+    nn.AdaptiveMaxPool1d,
+    nn.AdaptiveMaxPool2d,
+)
+_CHANNELS_LAST = (nn.Linear, nn.Embedding, nn.RNNBase, nn.MultiheadAttention)
 
 
 @dataclass(eq=False)
 class Call:
+    """One call of one module. Its start and end count the starts and ends of all calls before them."""
+
     id: CallId
     parent: "Call | None"
     start: int
@@ -55,7 +74,9 @@ def first_float(leaves: list[Any]) -> int | None:
 
 
 @dataclass
-class Trace:
+class CallTrace:
+    """The calls of one pass over `rows` inputs."""
+
     rows: int
     calls: dict[CallId, Call] = field(default_factory=dict)  # in the order in which they finish
     classifier: Call | None = None
@@ -75,7 +96,68 @@ class Trace:
         return max((call.size for call in self.calls.values()), default=0) // self.rows
 
 
+def _axis_of(module: nn.Module, tensor: torch.Tensor) -> int | None:
+    if tensor.ndim < 3:
+        return None
+    # LayerNorm's subclasses often permute, and one over several axes tells nothing.
+    plain_norm = type(module) is nn.LayerNorm and len(module.normalized_shape) == 1
+    if isinstance(module, _CHANNELS_LAST) or plain_norm:
+        return tensor.ndim - 1
+    return 1 if isinstance(module, _CHANNELS_FIRST) else None
+
+
+class _AxisFinder:
+    """Follows the channel axis through a pass, from the modules whose layout is known."""
+
+    def __init__(self) -> None:
+        self._last: tuple[torch.Size, tuple[int, ...], int] | None = None
+
+    def consumed(self, module: nn.Module, tensor: torch.Tensor, makers: list[Call]) -> int | None:
+        """The channel axis of a module's input. The calls that made the input learn it too."""
+        axis = _axis_of(module, tensor)
+        if axis is None:
+            return makers[0].channel_axis if makers else None
+        for call in makers:
+            if call.channel_axis is None:
+                call.channel_axis = axis
+        return axis
+
+    def produced(self, module: nn.Module, tensor: torch.Tensor, makers: list[Call]) -> int | None:
+        """The channel axis of a module's output."""
+        axis = _axis_of(module, tensor)
+        if axis is None and makers:
+            axis = makers[0].channel_axis
+        if axis is None:
+            axis = self._like_the_last(tensor)
+        if axis is None:
+            axis = _beside_a_square(tensor)
+        if axis is not None:
+            self._last = tensor.shape, tensor.stride(), axis
+        return axis
+
+    def _like_the_last(self, tensor: torch.Tensor) -> int | None:
+        if self._last is None or tensor.ndim < 3:
+            return None
+        shape, strides, axis = self._last
+        fitting = [end for end in (1, tensor.ndim - 1) if tensor.shape[end] == shape[axis]]
+        if len(fitting) == 1:
+            return fitting[0]
+        return axis if tensor.shape == shape and tensor.stride() == strides else None
+
+
+def _beside_a_square(tensor: torch.Tensor) -> int | None:
+    """The channel axis of a batch of maps, if its two other axes are of one length."""
+    if tensor.ndim != 4:
+        return None
+    _, first, middle, last = tensor.shape
+    if first != middle == last:
+        return 1
+    return 3 if first == middle != last else None
+
+
 class Tracer:
+    """Watches one pass, to make its `CallTrace`."""
+
     def __init__(
         self,
         modules: Mapping[str, nn.Module],
@@ -84,11 +166,13 @@ class Tracer:
         origins: Callable[[torch.Tensor], frozenset[str]] | None,
     ) -> None:
         """With `origins`, a call that does not depend on the inputs is no layer: CLIP's text tower, say."""
-        self.trace, self._origins = Trace(rows), origins
-        self._modules, self._gradients = modules, gradients
+        self.trace = CallTrace(rows)
+        self._origins = origins
+        self._modules = modules
+        self._gradients = gradients
         self._clock = 0
         self._open: Call | None = None
-        self._axes = AxisFinder()
+        self._axes = _AxisFinder()
         self._makers: dict[int, tuple[weakref.ref[torch.Tensor], list[Call]]] = {}
         self._nodes: dict[CallId, Any] = {}
         self._means: dict[CallId, list[torch.Tensor]] = {}
@@ -105,15 +189,7 @@ class Tracer:
         module = self._modules[call_id[0]]
         self._clock += 1
         call = Call(call_id, self._open, self._clock)
-        given = tree_leaves(arguments)
-        if (first := first_float(given)) is not None:
-            x = given[first]
-            call.input_shape = tuple(x.shape)
-            makers = self._made(x)
-            call.after = makers[0].id if makers else None
-            call.input_axis = self._axes.consumed(module, x, makers)
-            if isinstance(module, _WEIGHTED):
-                self._inputs[call_id] = self._summaries(x)
+        self._note_input(call, module, tree_leaves(arguments))
         self._open = call
         try:
             output = run()
@@ -122,27 +198,44 @@ class Tracer:
         self._clock += 1
         call.end = self._clock
         self.trace.calls[call_id] = call
+        return self._note_output(call, module, output)
+
+    def _note_input(self, call: Call, module: nn.Module, arguments: list[Any]) -> None:
+        position = first_float(arguments)
+        if position is None:
+            return
+        x = arguments[position]
+        makers = self._makers_of(x)
+        call.input_shape = tuple(x.shape)
+        call.after = makers[0].id if makers else None
+        call.input_axis = self._axes.consumed(module, x, makers)
+        if isinstance(module, _WEIGHTED):
+            self._inputs[call.id] = self._summaries(x)
+
+    def _note_output(self, call: Call, module: nn.Module, output: Any) -> Any:
+        """Return the output, with a node of its own in the graph of gradients."""
         leaves, structure = tree_flatten(output)
         call.shapes = [tuple(leaf.shape) if isinstance(leaf, torch.Tensor) else None for leaf in leaves]
         call.main = first_float(leaves)
         if call.main is None:
             return output
         y = leaves[call.main]
-        call.channel_axis = self._axes.produced(module, y, self._made(y))
+        call.channel_axis = self._axes.produced(module, y, self._makers_of(y))
         if isinstance(module, _WEIGHTED):
             call.multiply_adds = y.numel() * module.weight[0].numel()
-        self._means[call_id] = self._summaries(y)
+        self._means[call.id] = self._summaries(y)
         call.inputs = self._origins(y) if self._origins else frozenset()
         constant = self._origins and not call.inputs and not y.requires_grad
         if self._gradients and not constant and (y.grad_fn is None or y._is_view()):
             with torch.enable_grad():
-                y = leaves[call.main] = (y if y.requires_grad else y.detach().requires_grad_()).clone()
+                y = (y if y.requires_grad else y.detach().requires_grad_()).clone()
+            leaves[call.main] = y
             output = tree_unflatten(leaves, structure)
-        self._nodes[call_id] = y.grad_fn
-        self._makers[id(y)] = weakref.ref(y), [*self._made(y), call]
+        self._nodes[call.id] = y.grad_fn
+        self._makers[id(y)] = weakref.ref(y), [*self._makers_of(y), call]
         return output
 
-    def _made(self, tensor: torch.Tensor) -> list[Call]:
+    def _makers_of(self, tensor: torch.Tensor) -> list[Call]:
         reference, calls = self._makers.get(id(tensor), (lambda: None, []))
         return calls if reference() is tensor else []
 
@@ -151,40 +244,57 @@ class Tracer:
         y = y.detach()
         if len(y) != self.trace.rows:
             return []
-        found = [y.flatten(1).clone()] if y.ndim > 1 and y[0].numel() <= 2**16 else []
-        return found + ([y.flatten(2).mean(2), y.flatten(1, -2).mean(1)] if y.ndim > 2 else [])
+        summaries = []
+        if y.ndim > 1 and y[0].numel() <= _MOST_FLAT_VALUES:
+            summaries.append(y.flatten(1).clone())
+        if y.ndim > 2:
+            summaries += [y.flatten(2).mean(2), y.flatten(1, -2).mean(1)]
+        return summaries
 
-    def finish(self, logits: torch.Tensor) -> Trace:
+    def finish(self, logits: torch.Tensor) -> CallTrace:
+        """Complete the trace with how each call feeds the pass's logits."""
         trace = self.trace
         if self._gradients:
             reached, cuts = _cut_nodes(logits.grad_fn)
-            for call_id, call in trace.calls.items():
-                node = self._nodes.get(call_id)
-                call.has_gradient, call.bypassed = node in reached, node not in cuts
-        weighted = [c for c in trace.calls.values() if c.multiply_adds and c.has_gradient]
-        width = logits.shape[1]
-        fitting = [c for c in weighted if len(self._modules[c.id[0]].weight) in (width, 1 if width == 2 else width)]  # type: ignore[arg-type]
-        trace.classifier = classifier = (fitting or weighted or [None])[-1]  # type: ignore[list-item]
-        if classifier and (entering := self._inputs.get(classifier.id, [])[:1]):
-            same = [
-                call
-                for call in trace.calls.values()
-                if call.end < classifier.start
-                and call.has_gradient
-                and any(
-                    mean.shape == entering[0].shape and torch.allclose(mean.to(entering[0]), entering[0], 1e-4, 1e-7)
-                    for mean in self._means.get(call.id, [])
-                )
-            ]
-            # The smallest, and of equals the first to start: the pooling, and not the flattening after it.
-            trace.representation = min(same, key=lambda c: (c.size, trace.counts[c.id[0]] > 1, c.start), default=None)
+            for call in trace.calls.values():
+                node = self._nodes.get(call.id)
+                call.has_gradient = node in reached
+                call.bypassed = node not in cuts
+        trace.classifier = self._classifier(logits.shape[1])
+        if trace.classifier:
+            trace.representation = self._representation(trace.classifier)
         return trace
+
+    def _classifier(self, classes: int) -> Call | None:
+        """The last weighted call that has an output for each class, or else the last of all."""
+        widths = (1, 2) if classes == 2 else (classes,)
+        weighted = [call for call in self.trace.calls.values() if call.multiply_adds and call.has_gradient]
+        for call in reversed(weighted):
+            if len(self._modules[call.id[0]].weight) in widths:  # type: ignore[arg-type]
+                return call
+        return weighted[-1] if weighted else None
+
+    def _representation(self, classifier: Call) -> Call | None:
+        if not self._inputs.get(classifier.id):
+            return None
+        entering = self._inputs[classifier.id][0]
+
+        def is_entering(mean: torch.Tensor) -> bool:
+            return mean.shape == entering.shape and torch.allclose(mean.to(entering), entering, 1e-4, 1e-7)
+
+        earlier = [call for call in self.trace.calls.values() if call.end < classifier.start and call.has_gradient]
+        same = [call for call in earlier if any(map(is_entering, self._means.get(call.id, [])))]
+        # The smallest, and of equals the first to start: the pooling, and not the flattening after it.
+        return min(same, key=lambda call: (call.size, self.trace.counts[call.id[0]] > 1, call.start), default=None)
 
 
 def _cut_nodes(root: Any) -> tuple[set[Any], set[Any]]:
     """The nodes of an autograd graph, and those that every path to its inputs goes through."""
+    if root is None:
+        return set(), set()
     waiting: Counter[Any] = Counter()
-    reached, stack = {root} - {None}, [root] if root else []
+    reached = {root}
+    stack = [root]
     while stack:
         for node, _ in stack.pop().next_functions:
             if node is not None:
@@ -192,7 +302,9 @@ def _cut_nodes(root: Any) -> tuple[set[Any], set[Any]]:
                 if node not in reached:
                     reached.add(node)
                     stack.append(node)
-    cuts, ready, frontier = set(), [root] if root else [], {root}
+    cuts = set()
+    ready = [root]
+    frontier = {root}
     while ready:
         current = ready.pop()
         if len(frontier) == 1:

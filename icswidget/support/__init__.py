@@ -1,1 +1,1 @@
-"""What every other part needs and none owns: checks, limits, progress, caches, archives, workers."""
+"""What every other part needs and none owns: checks, limits, progress, caches, workers."""

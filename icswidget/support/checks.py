@@ -2,19 +2,25 @@
 
 import difflib
 import inspect
+import itertools
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+_ALL_LISTED = 8  # with more options than this, a message offers only the nearest
+_OFFERED = 5
+_OFFERED_CONTAINING = 3  # of those, so that near spellings get a place too
 
 
 def nearest(name: str, options: Iterable[str]) -> str:
     """A sentence that offers the options most like `name`."""
     known = list(dict.fromkeys(options))
-    if len(known) <= 8:
+    if len(known) <= _ALL_LISTED:
         return f"Choose from: {', '.join(map(repr, known))}."
     inside = sorted((option for option in known if name.lower() in option.lower()), key=len)
-    close = difflib.get_close_matches(name, known, n=5, cutoff=0.0)
-    return f"The nearest are: {', '.join(map(repr, list(dict.fromkeys(inside[:3] + close))[:5]))}."
+    close = difflib.get_close_matches(name, known, n=_OFFERED, cutoff=0.0)
+    offered = list(dict.fromkeys(inside[:_OFFERED_CONTAINING] + close))[:_OFFERED]
+    return f"The nearest are: {', '.join(map(repr, offered))}."
 
 
 def choice(name: str, value: object, options: Sequence[str]) -> str:
@@ -48,7 +54,7 @@ def share_options(options: Mapping[str, Any], *functions: Callable[..., Any]) ->
         {p.name: p.default for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY}
         for function in functions
     ]
-    known = [name for group in defaults for name in group]
+    known = list(itertools.chain(*defaults))
     for name in options:
         if name not in known:
             raise TypeError(f"Unknown option {name!r}. {nearest(name, known)}")

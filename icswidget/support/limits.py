@@ -17,8 +17,11 @@ STEPS = 4_096
 FEATURES = 4_096
 EVALUATIONS = 100_000
 BACKGROUND_ITEMS = 1_000  # to average over
-STREAM_ITEMS, STREAM_BYTES = 100_000, 800_000_000
+STREAM_ITEMS = 100_000
+STREAM_BYTES = 800_000_000
 UPLOAD_BYTES = 7_500_000  # in base64 they must fit the 10 MiB of one message to the kernel
+_ALWAYS_FREE = 2**26  # bytes; a smaller need is not worth asking the system about
+_USABLE_SHARE = 0.8  # of the free memory, since a need is only an estimate
 _ROOT = Path("/")
 
 
@@ -32,13 +35,14 @@ def free_memory() -> int:
 
 
 def _left_in_groups() -> Iterator[int]:
-    """Under the limit of each control group that holds this process. SLURM sets its own below the root."""
-    own = {}
+    """The bytes left in each control group that holds this process. SLURM sets its limit below the root."""
+    groups: dict[str, str] = {}
     with suppress(OSError, ValueError):
-        lines = (line.split(":", 2) for line in (_ROOT / "proc/self/cgroup").read_text().splitlines())
-        own = {controller: path for _, controllers, path in lines for controller in controllers.split(",")}
+        for line in (_ROOT / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), path)
     for controller, most, used in (("", "max", "current"), ("memory", "limit_in_bytes", "usage_in_bytes")):
-        group = Path(own.get(controller, "").lstrip("/"))
+        group = Path(groups.get(controller, "").lstrip("/"))
         for folder in (_ROOT / "sys/fs/cgroup" / controller / place for place in (group, *group.parents)):
             with suppress(OSError, ValueError):
                 limit = int((folder / f"memory.{most}").read_text())
@@ -53,12 +57,16 @@ def _left_to_process() -> Iterator[int]:
         process = psutil.Process()
         held = process.memory_info()
         for kind, used in ((psutil.RLIMIT_AS, held.vms), (psutil.RLIMIT_DATA, held.data)):
-            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            limit = process.rlimit(kind)[0]
+            if limit != psutil.RLIM_INFINITY:
                 yield limit - used
 
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
-    if needed > 2**26 and needed > 0.8 * (free := free_memory()):
+    if needed <= _ALWAYS_FREE:
+        return
+    free = free_memory()
+    if needed > _USABLE_SHARE * free:
         raise TooLargeError(
             f"{what} would need about {needed / 1e9:.1f} GB of memory and {free / 1e9:.1f} GB is free. {remedy}"
         )

@@ -9,6 +9,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import monotonic
 
+_BAR_DELAY = 0.7  # seconds; shorter work shows no bar
+_LEAST_PAUSE = 0.3  # seconds between two drawings
+_PAUSE_PER_DRAWING = 10  # so that drawing takes a tenth of the time at most
+
 
 class Cancelled(BaseException):
     """Unwinds a job that is no longer wanted. Not an Exception, so that no fallback swallows it."""
@@ -57,7 +61,7 @@ def noted() -> list[str]:
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """For work whose warnings are no news, and that is too short to cancel."""
+    """Wrap work whose warnings are no news, and that is too short to cancel."""
     token = _notes.set(())
     try:
         with watched_by(Watcher()):
@@ -67,7 +71,7 @@ def muted() -> Iterator[None]:
 
 
 def checkpoint() -> None:
-    """A place where it is safe to stop."""
+    """Stop here if the job has been cancelled."""
     watcher = _watcher.get()
     if watcher and watcher.cancelled.is_set():
         raise Cancelled
@@ -82,7 +86,9 @@ def track(label: str, total: int, show: bool) -> Iterator[Callable[[int], None]]
         def advance(amount: int) -> None:
             nonlocal done
             done += amount
-            watcher.label, watcher.done, watcher.total = label, done, total
+            watcher.label = label
+            watcher.done = done
+            watcher.total = total
             checkpoint()
 
         advance(0)
@@ -90,7 +96,7 @@ def track(label: str, total: int, show: bool) -> Iterator[Callable[[int], None]]
         return
     from icswidget.support.bar import Bar
 
-    with Bar(total=total, desc=label, disable=not show, leave=False, delay=0.7) as bar:
+    with Bar(total=total, desc=label, disable=not show, leave=False, delay=_BAR_DELAY) as bar:
         yield bar.update
 
 
@@ -101,9 +107,10 @@ class Pace:
         self._due = monotonic() + delay
 
     def when_due(self, draw: Callable[[], object]) -> None:
-        if (began := monotonic()) >= self._due:
+        began = monotonic()
+        if began >= self._due:
             draw()
-            self._due = monotonic() + max(0.3, 10 * (monotonic() - began))
+            self._due = monotonic() + max(_LEAST_PAUSE, _PAUSE_PER_DRAWING * (monotonic() - began))
 
 
 def warn(message: str) -> str:
@@ -117,9 +124,11 @@ def warn(message: str) -> str:
     if watcher := _watcher.get():
         watcher.warnings.append(message)
         return message
-    level, frame = 2, sys._getframe(1)
+    level = 2
+    frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in ("icswidget", "contextlib"):
-        level, frame = level + 1, frame.f_back
+        level += 1
+        frame = frame.f_back
     warnings.warn(message, UserWarning, stacklevel=level)
     return message
 

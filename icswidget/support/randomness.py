@@ -24,6 +24,7 @@ _WITH_GENERATORS = ("cpu", "cuda", "xpu", "mps")
 
 
 def may_borrow() -> bool:
+    """Whether no cell of the user's can run while this thread works."""
     loan = _lent.get()
     return (loan is not None and not loan.is_set()) or threading.current_thread() is threading.main_thread()
 
@@ -149,10 +150,11 @@ class _OwnGenerator(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch.Tag.nondeterministic_seeded in func.tags and (variant := _taking_generator(func)):
+        variant = _taking_generator(func) if torch.Tag.nondeterministic_seeded in func.tags else None
+        if variant:
             device = torch.device(kwargs.get("device") or getattr(args[0], "device", "cpu"))
-            given = any(isinstance(value, torch.Generator) for value in (*args, *kwargs.values()))
-            if device.type in _WITH_GENERATORS and not given:
+            has_generator = any(isinstance(value, torch.Generator) for value in (*args, *kwargs.values()))
+            if device.type in _WITH_GENERATORS and not has_generator:
                 if device not in self._generators:
                     self._generators[device] = torch.Generator(device).manual_seed(self._seed)
                 return variant(*args, **{**kwargs, "generator": self._generators[device]})
@@ -166,6 +168,7 @@ def _taking_generator(operation: Any) -> Any:
     def arguments(overload: Any) -> set[tuple[str, str]]:
         return {(argument.name, str(argument.type)) for argument in overload._schema.arguments}
 
-    wanted, family = arguments(operation) | {("generator", "Optional[Generator]")}, operation.overloadpacket
+    wanted = arguments(operation) | {("generator", "Optional[Generator]")}
+    family = operation.overloadpacket
     overloads = (getattr(family, name) for name in family.overloads())
     return next((overload for overload in overloads if arguments(overload) == wanted), None)

@@ -1,16 +1,86 @@
-"""Following what a function refers to, so that a wrapper around the user's model can be pointed at the private copy."""
+"""Following what a function refers to, and copying it so that it refers to something else.
+
+This is how a compiled or wrapped `forward` comes to call the private copy of the model. The user's own functions and
+modules are left alone.
+"""
 
 import functools
-from collections.abc import Callable
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from types import CellType, FunctionType, MethodType, ModuleType
+from pathlib import Path
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from torch import nn
 
-from icswidget.support.functions import enclosed_values, global_names, rebuilt
+_MOST_DEPTH = 8  # of references; enough for a few wrappers around one another
+_MOST_ENTRIES = 256  # a longer container holds data, and no model
+_NOT_THE_USERS = {*sys.stdlib_module_names, "icswidget", "torch"}
 
-_MOST_DEPTH, _MOST_ENTRIES = 8, 256
+
+def is_users_module(module_name: Any) -> bool:
+    """Whether a module is a notebook or a file of the user's, and not Python's own or an installed one."""
+    if not isinstance(module_name, str) or module_name.partition(".")[0] in _NOT_THE_USERS:
+        return False
+    file = getattr(sys.modules.get(module_name), "__file__", None)
+    return not isinstance(file, str) or not _is_installed(file)
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("purelib")]
+    return any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in folders)
+
+
+def is_users_function(value: Any) -> bool:
+    """Whether it is a function that the user wrote, also behind a decorator or under a library's name."""
+    if not isinstance(value, FunctionType):
+        return False
+    return is_users_module(value.__module__) or is_users_module(value.__globals__.get("__name__"))
+
+
+class _Overlay(dict[str, Any]):
+    """A module's globals with some names replaced. All other names are looked up in the module, as they now are."""
+
+    def __init__(self, original: dict[str, Any], replaced: Mapping[str, Any]) -> None:
+        # The interpreter reads these few without asking `__missing__`.
+        special = ("__builtins__", "__name__", "__package__", "__spec__")
+        super().__init__({name: original[name] for name in special if name in original}, **replaced)
+        self.original = original
+
+    def __missing__(self, name: str) -> Any:
+        return self.original[name]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self.original
+
+
+def global_names(code: CodeType) -> set[str]:
+    """The names that this code, or a function defined inside it, may look up among its globals."""
+    return set(code.co_names).union(*(global_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def enclosed_values(function: FunctionType) -> dict[int, Any]:
+    """What its closure holds, by position. A variable that has no value yet is left out."""
+    values = {}
+    for position, cell in enumerate(function.__closure__ or ()):
+        with suppress(ValueError):
+            values[position] = cell.cell_contents
+    return values
+
+
+def rebuilt(function: Any, replaced_globals: Mapping[str, Any], closure: Any = None) -> FunctionType:
+    """Copy a function so that it sees other values under some global names, and perhaps another closure."""
+    namespace = _Overlay(function.__globals__, replaced_globals) if replaced_globals else function.__globals__
+    copy = FunctionType(
+        function.__code__, namespace, function.__name__, function.__defaults__, closure or function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    vars(copy).update(vars(function))
+    return copy
 
 
 def _is_model(value: Any) -> bool:
@@ -28,16 +98,17 @@ class Redirection:
     def __init__(
         self, replace: Callable[[Any], Any], open_objects: bool = True, is_wanted: Callable[[Any], bool] = _is_model
     ) -> None:
-        self._replace, self._open_objects, self._is_wanted = replace, open_objects, is_wanted
+        self._replace = replace
+        self._open_objects = open_objects
+        self._is_wanted = is_wanted
         self._done: dict[int, tuple[Any, Any]] = {}
         self.copied: list[Any] = []  # containers of the user's whose later changes the rebuilt values will not see
 
     def __call__(self, value: Any, depth: int = 0) -> Any:
         if self._is_wanted(value):
             return self._replace(value)
-        if depth > _MOST_DEPTH or not (
-            callable(value) or type(value) in (list, tuple, dict) or (depth and hasattr(value, "__dict__"))
-        ):
+        may_lead_on = callable(value) or type(value) in (list, tuple, dict) or (depth and hasattr(value, "__dict__"))
+        if depth > _MOST_DEPTH or not may_lead_on:
             return value
         if id(value) not in self._done:
             self._done[id(value)] = value, value  # which ends any cycle
@@ -46,7 +117,12 @@ class Redirection:
 
     def _changes(self, entries: Any, depth: int) -> dict[Any, Any]:
         """Of pairs of key and value, those whose value leads to the model, with the value rebuilt."""
-        return {key: new for key, old in list(entries) if (new := self(old, depth)) is not old}
+        changes = {}
+        for key, old in list(entries):
+            new = self(old, depth)
+            if new is not old:
+                changes[key] = new
+        return changes
 
     def _rebuilt(self, value: Any, depth: int) -> Any:
         if type(value) in (list, tuple, dict):
@@ -54,11 +130,13 @@ class Redirection:
         if isinstance(value, FunctionType):
             return self._function(value, depth)
         if isinstance(value, MethodType):
-            function, owner = self(value.__func__, depth), self(value.__self__, depth)
+            function = self(value.__func__, depth)
+            owner = self(value.__self__, depth)
             return value if function is value.__func__ and owner is value.__self__ else MethodType(function, owner)
         if isinstance(value, functools.partial):
             parts = value.func, value.args, value.keywords
-            function, arguments, keywords = new = self(parts, depth - 1)
+            new = self(parts, depth - 1)
+            function, arguments, keywords = new
             return value if new is parts else functools.partial(function, *arguments, **keywords)
         return self._object(value, depth) if self._open_objects and not isinstance(value, type | ModuleType) else value
 
@@ -81,7 +159,8 @@ class Redirection:
 
     def _container(self, value: Any, depth: int) -> Any:
         entries = value.items() if isinstance(value, dict) else enumerate(value)
-        if len(value) > _MOST_ENTRIES or not (changes := self._changes(entries, depth)):
+        changes = self._changes(entries, depth) if len(value) <= _MOST_ENTRIES else {}
+        if not changes:
             return value
         self.copied.append(value)
         if isinstance(value, dict):
@@ -93,22 +172,24 @@ class Redirection:
         if namespace.get("__name__", "").startswith("torch._dynamo") and hasattr(function, "__wrapped__"):
             inner = self(function.__wrapped__, depth)  # `torch.compile` is left out: the layers must be seen to run
             return function if inner is function.__wrapped__ else inner
-        cells, enclosed = function.__closure__ or (), self._changes(enclosed_values(function).items(), depth)
-        names = self._changes(
-            ((n, namespace[n]) for n in sorted(global_names(function.__code__)) if n in namespace), depth
-        )
-        defaults, keywords = self(function.__defaults__, depth), self(function.__kwdefaults__, depth)
+        enclosed = self._changes(enclosed_values(function).items(), depth)
+        named = [(name, namespace[name]) for name in sorted(global_names(function.__code__)) if name in namespace]
+        names = self._changes(named, depth)
+        defaults = self(function.__defaults__, depth)
+        keywords = self(function.__kwdefaults__, depth)
         if not (enclosed or names) and defaults is function.__defaults__ and keywords is function.__kwdefaults__:
             return function
-        copy = rebuilt(
-            function, names, tuple(CellType(enclosed[i]) if i in enclosed else c for i, c in enumerate(cells))
-        )
-        copy.__defaults__, copy.__kwdefaults__ = defaults, keywords
+        cells = list(function.__closure__ or ())
+        for position, value in enclosed.items():
+            cells[position] = CellType(value)
+        copy = rebuilt(function, names, tuple(cells))
+        copy.__defaults__ = defaults
+        copy.__kwdefaults__ = keywords
         return copy
 
 
 def models_behind(function: Any) -> list[Any]:
     """The torch modules and scikit-learn estimators that a function is, or refers to."""
-    found: dict[int, Any] = {}
-    Redirection(lambda model: found.setdefault(id(model), model))(function)
-    return list(found.values())
+    models: dict[int, Any] = {}
+    Redirection(lambda model: models.setdefault(id(model), model))(function)
+    return list(models.values())

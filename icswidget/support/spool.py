@@ -1,4 +1,4 @@
-"""Values that go to a temporary file once they are many, so that memory stays flat."""
+"""Collecting the results of a long stream, so that memory stays flat."""
 
 import pickle
 import tempfile
@@ -6,11 +6,15 @@ import threading
 import weakref
 from typing import Any
 
-IN_MEMORY = 32 * 2**20
+import numpy as np
+
+from icswidget.support.statistics import Array
+
+IN_MEMORY = 32 * 2**20  # bytes, which most results stay under
 
 
 class Spool:
-    """The file has no name, and this process alone writes and reads it."""
+    """Values that go to a temporary file once they are many. It has no name, and no other process reads it."""
 
     def __init__(self, content: bytes = b"") -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
@@ -19,7 +23,7 @@ class Spool:
         self._lock = threading.Lock()
 
     def write(self, value: Any) -> int:
-        """Returns the place to read it from."""
+        """Add a value, and return the place to read it from."""
         with self._lock:
             place = self._file.seek(0, 2)
             self._file.write(pickle.dumps(value))
@@ -34,3 +38,29 @@ class Spool:
         with self._lock:
             self._file.seek(0)
             return Spool, (self._file.read(),)
+
+
+class Rows:
+    """Rows of an array, kept in one block that doubles when it is full.
+
+    A list of small arrays would not do. Each lands in the gap that a batch's large arrays left, which is then too
+    short for the next batch's, and so the process grows by a large array for every small one.
+    """
+
+    def __init__(self) -> None:
+        self._block: Array | None = None
+        self._count = 0
+
+    def add(self, rows: Array) -> None:
+        block = rows[:0] if self._block is None else self._block
+        end = self._count + len(rows)
+        if self._block is None or end > len(block):
+            self._block = np.empty((max(end, 2 * len(block)), *rows.shape[1:]), rows.dtype)
+            self._block[: self._count] = block[: self._count]
+        self._block[self._count : end] = rows
+        self._count = end
+
+    @property
+    def array(self) -> Array:
+        assert self._block is not None
+        return self._block[: self._count]

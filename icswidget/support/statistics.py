@@ -11,14 +11,15 @@ from icswidget.support.checks import choice
 Array = NDArray[Any]
 CORRECTIONS = ("holm", "bonferroni", "bh", "none")
 _SYNONYMS = {None: "none", "fdr_bh": "bh", "benjamini-hochberg": "bh", "benjamini_hochberg": "bh"}
-_FLIPS = 9_999
+_FLIPS = 9_999  # with the observed signs they make 10,000, so the least p-value is 1e-4
+_TIE = 1e-9  # values that differ by this share differ by rounding alone
 
 
 def permutation_p(score: Array, null: Array) -> Array:
     """For `score` (...) and `null` (..., N): the share of the null that is at least as large, counting the score."""
     score = np.asarray(score)[..., None]
     # Values that differ by rounding alone are ties, and a tie counts against the score.
-    p = (1 + (null >= score - 1e-9 * np.abs(score)).sum(-1)) / (1 + (~np.isnan(null)).sum(-1))
+    p = (1 + (null >= score - _TIE * np.abs(score)).sum(-1)) / (1 + (~np.isnan(null)).sum(-1))
     return np.where(np.isnan(score[..., 0]), np.nan, p)
 
 
@@ -35,11 +36,13 @@ def staged_p(score: Array, null: Array, first: int) -> Array:
 
 def central_95(values: Array) -> Array:
     """`np.percentile(values, [2.5, 97.5], -1)`, several times faster."""
-    ordered, last = np.sort(values, -1), values.shape[-1] - 1
+    ordered = np.sort(values, -1)
+    last = values.shape[-1] - 1
     if last < 0:
         return np.full((2, *values.shape[:-1]), np.nan)
     at = np.array([0.025, 0.975]) * last
-    below, above = ordered[..., np.floor(at).astype(int)], ordered[..., np.ceil(at).astype(int)]
+    below = ordered[..., np.floor(at).astype(int)]
+    above = ordered[..., np.ceil(at).astype(int)]
     return np.moveaxis(np.where(np.isnan(ordered[..., -1:]), np.nan, below + at % 1 * (above - below)), -1, 0)
 
 
@@ -87,7 +90,8 @@ def check_correction(correction: Any) -> str:
 def adjust(p: Array, correction: str) -> Array:
     """Correct p-values along the last axis. A column with missing values was not tested, and does not count."""
     p = np.asarray(p, dtype=float)
-    if (untested := np.isnan(p).any(tuple(range(p.ndim - 1)))).any():
+    untested = np.isnan(p).any(tuple(range(p.ndim - 1)))
+    if untested.any():
         adjusted = p.copy()
         adjusted[..., ~untested] = adjust(p[..., ~untested], correction)
         return adjusted

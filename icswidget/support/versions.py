@@ -16,8 +16,8 @@ class Runtime(TypedDict):
 
 
 def versions(*packages: str) -> dict[str, str]:
-    found = {"python": platform.python_version(), "torch": str(torch.__version__)}  # with its build, such as +cpu
-    return found | {package: _version(package) for package in ("icswidget", "numpy", *packages)}
+    basics = {"python": platform.python_version(), "torch": str(torch.__version__)}  # with its build, such as +cpu
+    return basics | {package: _version(package) for package in ("icswidget", "numpy", *packages)}
 
 
 @cache

@@ -1,4 +1,8 @@
-"""Splitting work by example over a `concurrent.futures.Executor` or a Dask client."""
+"""Handing work to other threads, and splitting it by example over a `concurrent.futures.Executor` or a Dask client.
+
+The default device that the user has set in torch holds for one thread only. The user's own code may rely on it, so it
+goes with the work. icswidget's code never does: it names the device of every tensor that it makes.
+"""
 
 import io
 import os
@@ -10,7 +14,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +22,24 @@ import cloudpickle
 import torch
 from torch.utils._pytree import TreeSpec, tree_structure
 
-from icswidget.support.placement import default_device
 from icswidget.support.progress import Watcher, checkpoint, watched_by
 from icswidget.support.randomness import may_borrow, on_behalf
 
-_RETRIES = 3
+_RETRIES = 3  # of a task whose worker died
+_TASKS_PER_WORKER = 4  # are under way at once: enough to keep it busy, and few enough to keep memory flat
+_POLL_SECONDS = 0.005
 _IMPORTED_IN = os.getpid()
 _held = threading.local()
+
+
+def default_device(device: torch.device) -> AbstractContextManager[Any]:
+    """Makes it this thread's default. The argument is what `torch.get_default_device` said to the caller's thread."""
+    return nullcontext() if device.type == "cpu" else device  # a default slows down every call of torch
+
+
+def cpu_by_default() -> AbstractContextManager[Any]:
+    """Around a library that does not name its tensors' device."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -53,68 +68,89 @@ def _work(token: str, job: bytes | Path, task: bytes, awaited: bool, device: tor
     if getattr(_held, "token", None) != token:
         if isinstance(job, Path) and not job.exists():
             return None
-        _held.job, _held.token = pickle.loads(job.read_bytes() if isinstance(job, Path) else job), token
+        _held.job = pickle.loads(job.read_bytes() if isinstance(job, Path) else job)
+        _held.token = token
     with watched_by(Watcher()), on_behalf(awaited), default_device(device):
         return cloudpickle.dumps(_held.job(pickle.loads(task)))
 
 
 def spread(job: Callable[[Any], Any], tasks: Iterable[Any], executor: Any) -> Generator[Any, None, None]:
-    """`job(task)` for each task, in order. `job`, which holds the model, goes to each worker once."""
-    try:
-        _Pickler(stream := io.BytesIO()).dump(job)
-    except Exception as error:
-        raise TypeError(
-            f"The model, preprocess or method cannot be sent to workers ({error}). "
-            "Remove what cannot be pickled, or leave out executor=."
-        ) from error
-    payload = stream.getvalue()
-    stream.close()
-    token, dask = uuid.uuid4().hex, not isinstance(executor, Executor)
-    shared: Any  # how a task refers to the job
-    running: deque[tuple[bytes, Any]] = deque()
+    """Yield `job(task)` for each task, in order. `job`, which holds the model, goes to each worker once."""
+    with ExitStack() as stack:
+        queue = _TaskQueue(executor, _pickled(job), stack)
+        stack.callback(queue.cancel)
+        for task in tasks:
+            queue.add(cloudpickle.dumps(task))
+            if len(queue.running) >= queue.window:
+                yield queue.collect()
+        while queue.running:
+            yield queue.collect()
 
-    def submit(shared: Any, task: bytes) -> Any:
-        options = {"pure": False} if dask else {}
-        return executor.submit(_work, token, shared, task, may_borrow(), torch.get_default_device(), **options)
 
-    def share() -> Any:
+def _pickled(job: Callable[[Any], Any]) -> bytes:
+    with io.BytesIO() as stream:
+        try:
+            _Pickler(stream).dump(job)
+        except Exception as error:
+            raise TypeError(
+                f"The model, preprocess or method cannot be sent to workers ({error}). "
+                "Remove what cannot be pickled, or leave out executor=."
+            ) from error
+        return stream.getvalue()
+
+
+class _TaskQueue:
+    """The tasks of one job that are under way, oldest first."""
+
+    def __init__(self, executor: Any, job: bytes, stack: ExitStack) -> None:
+        self.running: deque[tuple[bytes, Any]] = deque()
+        self._executor = executor
+        self._job = job
+        self._token = uuid.uuid4().hex
+        self._is_dask = not isinstance(executor, Executor)
+        self._reference: Any  # how a task refers to the job
+        if self._is_dask:
+            self._reference = self._scatter()
+            workers = sum(executor.nthreads().values())
+        else:
+            # An Executor cannot address its workers, so each fetches the job for itself from a private folder.
+            self._reference = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "job")
+            self._reference.write_bytes(job)
+            workers = getattr(executor, "_max_workers", 0)
+        self.window = _TASKS_PER_WORKER * (workers or os.cpu_count() or 1)
+
+    def _scatter(self) -> Any:
         """A cluster that adapts may have no worker to scatter to, and starts one only for a task."""
-        if executor.nthreads():
-            return executor.scatter(payload, broadcast=True, hash=False)
-        return executor.submit(bytes, payload, pure=False)
+        if self._executor.nthreads():
+            return self._executor.scatter(self._job, broadcast=True, hash=False)
+        return self._executor.submit(bytes, self._job, pure=False)
 
-    def collect() -> Any:
-        nonlocal shared
-        task, future = running[0]
+    def _submit(self, job: Any, task: bytes) -> Any:
+        options = {"pure": False} if self._is_dask else {}
+        return self._executor.submit(_work, self._token, job, task, may_borrow(), torch.get_default_device(), **options)
+
+    def add(self, task: bytes) -> None:
+        self.running.append((task, self._submit(self._reference, task)))
+
+    def collect(self) -> Any:
+        """Wait for the oldest task, and return its result."""
+        task, future = self.running[0]
         for attempt in range(_RETRIES + 1):
             while not future.done():
                 checkpoint()
-                time.sleep(0.005)
-            if dask and future.status in ("cancelled", "lost") and attempt < _RETRIES:
-                # The workers that held the job died with it.
-                if shared.status != "finished":
-                    shared = share()
-                future = submit(shared, task)
-            elif (answer := future.result()) is None:
-                future = submit(payload, task)  # a worker on another machine, which cannot see the file
-            else:
+                time.sleep(_POLL_SECONDS)
+            if self._is_dask and future.status in ("cancelled", "lost") and attempt < _RETRIES:
+                if self._reference.status != "finished":  # the workers that held the job died with it
+                    self._reference = self._scatter()
+                future = self._submit(self._reference, task)
+                continue
+            answer = future.result()
+            if answer is not None:
                 break
-        running.popleft()
+            future = self._submit(self._job, task)  # a worker on another machine, which cannot see the file
+        self.running.popleft()
         return pickle.loads(answer)
 
-    with ExitStack() as stack:
-        if dask:
-            shared = share()
-            window = 4 * (sum(executor.nthreads().values()) or os.cpu_count() or 1)
-        else:
-            # An Executor cannot address its workers, so each fetches the job for itself from a private folder.
-            shared = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "job")
-            shared.write_bytes(payload)
-            window = 4 * getattr(executor, "_max_workers", os.cpu_count() or 1)
-        stack.callback(lambda: [future.cancel() for _, future in running])
-        for task in map(cloudpickle.dumps, tasks):
-            running.append((task, submit(shared, task)))
-            if len(running) >= window:
-                yield collect()
-        while running:
-            yield collect()
+    def cancel(self) -> None:
+        for _, future in self.running:
+            future.cancel()

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import icswidget as ics
-from icswidget.models import activations as encoder
-from icswidget.models import tuning
+from icswidget.models import activations
+from icswidget.models.backends import pytorch
 from tests import kit
 
 X, BLACK = kit.EXAMPLES, torch.zeros(1, 3, 8, 8)
@@ -165,7 +165,7 @@ def test_a_cache_too_small_changes_no_number(monkeypatch):
     x = torch.cat([x[predicted != predicted.mode()[0]][:4], x[predicted == predicted.mode()[0]]])
     expected = kit.explainer(kit.balanced(), layers="net.late").explain(x)
     assert expected.examples["predicted"][0] != expected.settings["target"]
-    monkeypatch.setattr(encoder, "CACHE_BYTES", 10_000)
+    monkeypatch.setattr(activations, "CACHE_BYTES", 10_000)
     fitted = kit.explainer(kit.balanced(), layers="net.late")
     kit.assert_same(fitted.explain(x), expected, 1e-5)
     assert kit.engine(fitted).model.activations.caches["net.late"].size <= 10_000
@@ -181,11 +181,13 @@ class Viewing(kit.Skip):
 def test_tuning_changes_nothing_beyond_rounding(monkeypatch, build, layer):
     model, options = kit.seeded(build), {"features": ics.revel.Grid(2), "repeats": 1, "progress": False}
     expected, plain = kit.explainer(model, layers=layer).explain(X), ics.revel.evaluate(model, X[:1], **options)
-    monkeypatch.setattr(tuning, "repays", lambda *_: True)
+    monkeypatch.setattr(pytorch, "repays", lambda *_: True)
+    tuned_calls, convolve = [], pytorch._convolve_channels_last
+    monkeypatch.setattr(pytorch, "_convolve_channels_last", lambda *given: tuned_calls.append(1) or convolve(*given))
     fitted = kit.explainer(model, layers=layer, batch_size=4)
-    assert kit.engine(fitted).model.activations._twin[0] is not kit.engine(fitted).model.activations.network.module
+    assert len(tuned_calls) > 20 or build is Viewing  # view() fails on channels-last tensors
     kit.assert_same(fitted.explain(X), expected)
-    assert layer == "pool" or kit.engine(fitted).model.activations.heads[layer]._twin
+    assert layer == "pool" or kit.engine(fitted).model.head(layer)._twin
     tuned = ics.revel.evaluate(model, X[:1], batch_size=4, **options)
     kit.assert_near(tuned.explanation(0, "SHAP").weights, plain.explanation(0, "SHAP").weights)
 

@@ -12,11 +12,10 @@ import torch
 from torch import nn
 
 import icswidget as ics
-from icswidget.comparing.evaluation import prepare
-from icswidget.models import accelerator, runtime
+from icswidget.models.backends import onnx_runtime
 from icswidget.models.private import plain_torch
-from icswidget.support.checks import share_options
 from tests import kit
+from tests.models.test_model import opened
 from tests.models.test_twins import Variant
 
 X, GRID = kit.EXAMPLES, ics.revel.Grid(2)
@@ -26,16 +25,16 @@ X, GRID = kit.EXAMPLES, ics.revel.Grid(2)
 def ran(monkeypatch):
     """Makes any job worth ONNX Runtime, and collects the size of each batch that it runs."""
     for rule in ("repays", "gains", "faster"):
-        monkeypatch.setattr(accelerator, rule, lambda *_: True)
-    monkeypatch.setattr(accelerator, "_MULTIPLY_ADDS_AT_ONCE", 1.2e5)  # three of `Skip`'s inputs
+        monkeypatch.setattr(onnx_runtime, rule, lambda *_: True)
+    monkeypatch.setattr(onnx_runtime, "_MULTIPLY_ADDS_AT_ONCE", 1.2e5)  # three of `Skip`'s inputs
     monkeypatch.delenv("ICSWIDGET_RUNTIME", raising=False)
-    rows, call = [], runtime.Session.__call__
+    rows, call = [], onnx_runtime.Session.__call__
 
     def counted(session, batch):
         rows.append(len(next(iter(batch.values()))))
         return call(session, batch)
 
-    monkeypatch.setattr(runtime.Session, "__call__", counted)
+    monkeypatch.setattr(onnx_runtime.Session, "__call__", counted)
     return rows
 
 
@@ -91,6 +90,20 @@ def test_edits_give_the_models_own_change(ran):
     assert sum(ran) >= 40
     change = (model(many).softmax(1) - model(many / 2).softmax(1))[:, 1].mean().item()
     assert result.summary.effect.item() == pytest.approx(change, abs=1e-6)
+
+
+def test_one_export_serves_activations_and_predictions(ran, monkeypatch):
+    exports, export = [], onnx_runtime.export
+    monkeypatch.setattr(onnx_runtime, "export", lambda *arguments: exports.append(1) or export(*arguments))
+    model, dataset = opened(kit.skip(), X)
+    with plain_torch():
+        model = model.with_heads([model.site("late")], [])
+        model.expect(100)
+        ran.clear()
+        list(model.activations.stream(dataset, ["late"]))
+        kit.assert_near(model.predict(dataset).logits, kit.skip()(X), 1e-5)
+    assert len(exports) == 1
+    assert sum(ran) >= 2 * len(X)
 
 
 def test_a_later_layer_and_changed_weights_are_exported_again(ran):
@@ -206,7 +219,7 @@ def test_without_the_packages_torch_does_the_work(ran, monkeypatch, package):
 
 
 def test_it_is_dropped_where_it_is_no_faster(ran, monkeypatch):
-    monkeypatch.setattr(accelerator, "faster", lambda *_: False)
+    monkeypatch.setattr(onnx_runtime, "faster", lambda *_: False)
     assert "no faster" in shap(kit.skip()).settings["runtime_note"]
 
 
@@ -269,22 +282,22 @@ def test_results_say_what_ran(tmp_path):
     assert ics.load(tmp_path / "result.ics").settings["runtime_note"] == small.settings["runtime_note"]
 
 
+@pytest.mark.slow
 def test_a_real_model_takes_it_up_for_a_long_job_only(resnet, monkeypatch):
-    monkeypatch.setattr(accelerator, "faster", lambda *_: True)  # the one rule that depends on the clock
+    monkeypatch.setattr(onnx_runtime, "faster", lambda *_: True)  # the one rule that depends on the clock
     monkeypatch.delenv("ICSWIDGET_RUNTIME", raising=False)
     (model, processor), cat = resnet, [ics.datasets.cat().picture]
     x = processor(cat, return_tensors="pt")["pixel_values"]
-    box = prepare(model, x, {}, [GRID], [None], share_options({}, ics.revel.evaluate)[0])[0].model
+    running, _ = opened(model, x)
     with plain_torch():
-        box.expect(40)
-        assert "too short" in box.runtime["runtime_note"]
-        box.expect(600)
-        assert box.runtime["runtime"] == "onnxruntime"
-        (returned,) = box.accelerator.run({key: x.flip(-2) for key in box.network.probes[0]})
-        kit.assert_near(box.network.read(returned), model(x.flip(-2)).logits, 1e-5)
+        running.expect(40)
+        assert "too short" in running.runtime["runtime_note"]
+        running.expect(600)
+        assert running.runtime["runtime"] == "onnxruntime"
+        kit.assert_near(running.logits({"": x.flip(-2)}), model(x.flip(-2)).logits, 1e-5)
 
 
 def test_onnx_runtime_is_told_not_to_report_its_use(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
-    runtime.onnxruntime()
+    onnx_runtime.onnxruntime()
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

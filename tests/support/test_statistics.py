@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binom, false_discovery_control
 
 from icswidget.support.cache import Cache
-from icswidget.support.rows import Rows
+from icswidget.support.spool import Rows
 from icswidget.support.statistics import adjust, central_95, permutation_p, sign_flip_p
 
 
@@ -48,3 +48,10 @@ def test_collected_rows_are_the_parts_in_order():
     for part in parts:
         rows.add(part)
     np.testing.assert_array_equal(rows.array, np.concatenate(parts))
+
+
+def test_a_cache_is_bounded_by_count_if_no_size_is_given():
+    cache, made = Cache(2), []
+    for key in "abacab":
+        cache.get_or_make(key, lambda key=key: made.append(key) or key)
+    assert made == list("abcb")

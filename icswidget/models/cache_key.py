@@ -1,14 +1,16 @@
-"""A model's settings and code, as a hash that is the same in another process."""
+"""A model's settings and code, as a key to the folder of activations that is the same in another process.
+
+The code is a part of the key because a model is often edited between two sessions, with its weights unchanged. An edit
+that affects only some items would get past any canary.
+"""
 
 import dis
 import functools
 import inspect
+import itertools
 import os
-import site
 import sys
-import sysconfig
 from enum import Enum
-from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -17,44 +19,35 @@ import torch
 from torch import nn
 
 from icswidget.data.identity import digest
-from icswidget.models.fingerprint import PLAIN, TORCHS_OWN, hashed_exactly, weights_of
+from icswidget.models.fingerprint import PLAIN, TORCH_ATTRIBUTES, hashed_exactly, weights_of
 from icswidget.models.private import is_script, named
-from icswidget.support.functions import enclosed_values, global_names
+from icswidget.support.references import enclosed_values, global_names, is_users_module
 
-_MOST_DEPTH = 16
-_NOT_THE_USERS = {*sys.stdlib_module_names, "icswidget", "torch"}
+_MOST_DEPTH = 16  # of values within values; a function and what it names count as one level each
 _DATA = (*PLAIN, dict, list, tuple, set, frozenset, Enum, torch.Tensor, np.ndarray)
 _MEMBERS = (*_DATA, FunctionType, staticmethod, classmethod)
 
 
-def lasting_settings(model: nn.Module) -> bytes:
-    """All but the weights that `fingerprint` covers: attributes, hooks, and what `forward` can be seen to refer to."""
-    describe, found = _Description(), []
+def settings_key(model: nn.Module) -> bytes:
+    """Hash all but the weights that a fingerprint covers: attributes, hooks, and what `forward` refers to."""
+    describe = _Description()
+    parts = []
     for _, module in named(model):
-        rest = [weight for group in weights_of(module) for weight in group if not hashed_exactly(weight)]
+        parameters, buffers = weights_of(module)
+        rest = [weight for weight in parameters + buffers if not hashed_exactly(weight)]
         if is_script(module):
-            found.append([rest, getattr(module, "code", None)])
+            parts.append([rest, getattr(module, "code", None)])
         else:
-            own = {key: value for key, value in vars(module).items() if key not in TORCHS_OWN}
+            settings = {key: value for key, value in vars(module).items() if key not in TORCH_ATTRIBUTES}
             hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
-            found.append([rest, describe(own), describe(hooks), describe.members(type(module), "forward", 0)])
-    return digest(found)
-
-
-def holds_users_code(model: nn.Module) -> bool:
-    """Whether a layer is of the user's own class, or holds a function or another callable object of theirs."""
-    for module in model.modules():
-        held = [value for value in vars(module).values() if callable(value)]
-        homes = [type(module).__module__, *(getattr(value, "__module__", "__main__") for value in held)]
-        if any(map(_is_users, homes)) or any(isinstance(value, functools.partial) for value in held):
-            return True
-    return False
+            parts.append([rest, describe(settings), describe(hooks), describe.members(type(module), "forward", 0)])
+    return digest(parts)
 
 
 def _globals(code: CodeType) -> set[str]:
-    """Unlike `global_names`, without those of attributes, which an unrelated variable of a notebook may share."""
-    own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
-    return own.union(*(_globals(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+    """The globals that the code reads, without attributes' names, which an unrelated variable may share."""
+    names = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    return names.union(*(_globals(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 class _Description:
@@ -79,7 +72,8 @@ class _Description:
     def members(self, owner: type, name: str, depth: int) -> bytes:
         """What a class and its bases have under this name, and under the names that their code for it uses."""
         if (owner, name) not in self._members:
-            self._members[owner, name], parts = b"", []
+            self._members[owner, name] = b""  # which ends any cycle
+            parts = []
             for base in owner.__mro__:
                 if name in vars(base) and not base.__module__.startswith(("torch.", "builtins")):
                     member = vars(base)[name]
@@ -95,14 +89,13 @@ class _Description:
         if isinstance(value, list | tuple):
             inside = list(value)
         elif isinstance(value, dict):
-            inside = [part for pair in list(value.items()) for part in pair]
+            inside = list(itertools.chain(*list(value.items())))
         elif isinstance(value, CodeType):
             inside = [value.co_code, value.co_names, *value.co_consts]
         elif isinstance(value, FunctionType):
             inside = _within(value)
         elif isinstance(value, type):
-            members = [member for base in value.__mro__ if _is_users(base.__module__) for member in vars(base).items()]
-            inside = [part for member in members if isinstance(member[1], _MEMBERS) for part in member]
+            inside = _class_members(value)
         elif isinstance(value, staticmethod | classmethod):
             inside = [value.__func__]
         elif isinstance(value, MethodType):
@@ -110,10 +103,21 @@ class _Description:
         elif isinstance(value, functools.partial):
             inside = [value.func, value.args, value.keywords]
         else:
-            own = [getattr(value, "__name__", None), getattr(value, "__dict__", None)]
+            state = [getattr(value, "__name__", None), getattr(value, "__dict__", None)]
             code = [self(type(value), depth), self.members(type(value), "__call__", depth)]
-            return [*(self(part, depth - 1) for part in own), *code]
+            return [*(self(part, depth - 1) for part in state), *code]
         return [self(item, depth) for item in inside]
+
+
+def _class_members(owner: type) -> list[Any]:
+    """The names and values of the data and methods that the user wrote in a class and its bases."""
+    members = []
+    for base in owner.__mro__:
+        if is_users_module(base.__module__):
+            for name, member in vars(base).items():
+                if isinstance(member, _MEMBERS):
+                    members += [name, member]
+    return members
 
 
 def _within(function: FunctionType) -> list[Any]:
@@ -121,22 +125,23 @@ def _within(function: FunctionType) -> list[Any]:
 
     A library's functions and objects are left out, since its own state differs from one process to the next.
     """
-    code, namespace = function.__code__, function.__globals__
-    found = [code, function.__defaults__, function.__kwdefaults__, *enclosed_values(function).values()]
-    named = [namespace[name] for name in sorted(_globals(code) & namespace.keys())]
-    named += [sys.modules[name] for name in sorted(_imports(code)) if name in sys.modules]
-    named += _attributes([*named, *found], sorted(global_names(code)))
-    for value in named:
+    code = function.__code__
+    namespace = function.__globals__
+    parts = [code, function.__defaults__, function.__kwdefaults__, *enclosed_values(function).values()]
+    referred = [namespace[name] for name in sorted(_globals(code) & namespace.keys())]
+    referred += [sys.modules[name] for name in sorted(_imports(code)) if name in sys.modules]
+    referred += _attributes([*referred, *parts], sorted(global_names(code)))
+    for value in referred:
         home = getattr(value, "__module__", None)
         if (
             isinstance(value, (*_DATA, SimpleNamespace, functools.partial))
             or home == function.__module__
-            or _is_users(home)
+            or is_users_module(home)
         ):
-            found.append(value)
-    if _is_users(function.__module__):
-        found += [os.environ[text] for text in code.co_consts if isinstance(text, str) and text in os.environ]
-    return found
+            parts.append(value)
+    if is_users_module(function.__module__):
+        parts += [os.environ[text] for text in code.co_consts if isinstance(text, str) and text in os.environ]
+    return parts
 
 
 def _imports(code: CodeType) -> set[str]:
@@ -146,30 +151,18 @@ def _imports(code: CodeType) -> set[str]:
 
 def _attributes(values: list[Any], names: list[str]) -> list[Any]:
     """What the user's modules among these values have under those names, as in `helpers.scale` or `a.b.scale`."""
-    found, opened, waiting = [], set(), list(values)
+    parts = []
+    opened = set()
+    waiting = list(values)
     while waiting:
         module = waiting.pop()
-        if isinstance(module, ModuleType) and module not in opened and _is_users(module.__name__):
+        if isinstance(module, ModuleType) and module not in opened and is_users_module(module.__name__):
             opened.add(module)
             inside = [vars(module)[name] for name in names if name in vars(module)]
-            found += inside
+            parts += inside
             waiting += inside
-    return found
+    return parts
 
 
 def _is_librarys_class(value: Any) -> bool:
-    return isinstance(value, type) and not _is_users(value.__module__)
-
-
-def _is_users(module_name: Any) -> bool:
-    """Whether a module is a notebook or a file of the user's, and not Python's own or an installed one."""
-    if not isinstance(module_name, str) or module_name.partition(".")[0] in _NOT_THE_USERS:
-        return False
-    file = getattr(sys.modules.get(module_name), "__file__", None)
-    return not isinstance(file, str) or not _is_installed(file)
-
-
-@functools.cache
-def _is_installed(file: str) -> bool:
-    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("purelib")]
-    return any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in folders)
+    return isinstance(value, type) and not is_users_module(value.__module__)

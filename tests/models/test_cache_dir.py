@@ -12,8 +12,8 @@ import torch
 
 import icswidget as ics
 from icswidget.models.activations import ActivationExtractor
-from icswidget.models.lasting import lasting_settings
-from icswidget.support.folder import DiskCache
+from icswidget.models.cache_key import settings_key
+from icswidget.support.cache import DiskCache
 from tests import kit
 from tests.test_package import ROOT, python
 
@@ -47,7 +47,9 @@ def test_a_second_analysis_runs_a_few_items_to_confirm_the_rest(tmp_path, passes
 
 
 def test_another_process_finds_them(tmp_path, passes):
-    code = f"from tests.models.test_keeping import *; print(analysis(cache_dir={str(tmp_path)!r}).summary.ics.tolist())"
+    code = (
+        f"from tests.models.test_cache_dir import *; print(analysis(cache_dir={str(tmp_path)!r}).summary.ics.tolist())"
+    )
     there = json.loads(python("-c", code, cwd=ROOT, env={**os.environ, "PYTHONHASHSEED": "7"}))
     kit.assert_near(analysis(cache_dir=tmp_path).summary.ics, there, 1e-5)
     assert 1 < sum(passes) <= CONFIRMED
@@ -227,10 +229,11 @@ def test_a_file_that_the_model_reads_changes_some_items(tmp_path, most):
     kit.assert_same(result, kit.explainer(model, layers="late").explain(examples, target=1), 1e-5)
 
 
+@pytest.mark.slow
 def test_a_real_models_settings_are_the_same_in_another_process(resnet):
-    code = "from tests.models.test_keeping import *; from benchmarks.zebra_data import pretrained; "
-    there = python("-c", f"{code}print(lasting_settings(pretrained()[0]).hex())", cwd=ROOT)
-    assert there.strip() == lasting_settings(resnet[0]).hex()
+    code = "from tests.models.test_cache_dir import *; from benchmarks.zebra_data import pretrained; "
+    there = python("-c", f"{code}print(settings_key(pretrained()[0]).hex())", cwd=ROOT)
+    assert there.strip() == settings_key(resnet[0]).hex()
 
 
 def test_changed_preprocessing_and_changed_files_are_followed(tmp_path):

@@ -1,10 +1,10 @@
 """Deciding what kind of output a model has.
 
 The user's word comes first, then what the model declares, then its last step. Values decide only where that step cannot
-be watched or leaves the kind open, and then those of examples from the whole source, and of inputs far beyond them.
+be watched or leaves the kind open: those of examples from the whole dataset, and of inputs far beyond them.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,23 +14,22 @@ import numpy as np
 import pandas as pd
 import torch
 
-from icswidget.models.configs import Declared
 from icswidget.models.devices import is_out_of_memory
-from icswidget.models.outputs import OutputAdapter, add_up_to_one, are_inside
-from icswidget.models.parts import as_rows, candidates_in, scores_part
-from icswidget.models.steps import PROBABILITIES, Ending, History, same_values, watching
-from icswidget.models.uses import InputTracer
-from icswidget.support.progress import muted
+from icswidget.models.huggingface import DeclaredOutput
+from icswidget.models.outputs import OutputAdapter, add_up_to_one, are_inside, as_rows, candidates_in, row_width
+from icswidget.models.steps import PROBABILITIES, Ending, History, InputTracer, same_values, watching
+from icswidget.support.progress import muted, warn
 from icswidget.support.randomness import borrowed_generators
 
 Batch = TypeVar("Batch")
-_SAMPLED = 16  # examples
+_SAMPLED = 16  # examples, which is enough to meet several classes and costs few passes
 _FACTORS = (0, 100, -100)  # logits leave the range from 0 to 1 on such multiples of an input, and probabilities cannot
 _SATURATED = 0.99  # independent labels add up to 1 as well, in a row that has one label for certain
+_LIKE_CLASS_SCORES = {Ending.LINEAR, Ending.SOFTMAX, Ending.LOG_SOFTMAX}
 
 
 @dataclass(frozen=True)
-class Request:
+class OutputRequest:
     """What the caller knows of the output."""
 
     output: str = "auto"
@@ -47,19 +46,57 @@ class FirstPass:
     history: History
     scripted: bool
 
+    def logits(self, adapter: OutputAdapter) -> torch.Tensor:
+        return adapter.read(self.returned, self.history.squash.input if adapter.squashed else None)
 
-def first_pass(run: Callable[[], Any], n: int, request: Request, inputs: InputTracer, scripted: bool) -> FirstPass:
-    """`inputs` follows the `n` inputs that `run` gives to the model."""
+
+def first_pass(
+    run: Callable[[], Any], n: int, request: OutputRequest, inputs: InputTracer, scripted: bool
+) -> FirstPass:
+    """Watch one pass. `inputs` follows the `n` inputs that `run` gives to the model."""
     history = History(inputs.origins)
     with inputs, watching(history, scripted):
         result = run()
     candidates = candidates_in(result)
-    part = scores_part(candidates, n, history, request.output != "auto")
+    part = _scores_part(candidates, n, history, request.output != "auto")
     with inputs:
         returned = as_rows(candidates[part], n)
     if returned.isnan().any() or returned.isposinf().any():
         raise ValueError("The model returns NaN or infinity for the first item. Check its weights and its inputs.")
     return FirstPass(returned, part, history.ending(candidates[part]), history, scripted)
+
+
+def _scores_part(returned: Sequence[torch.Tensor], n: int, history: History, told: bool) -> int:
+    """Choose the first tensor that leads to no other, as features do. `told` is whether the user named the output."""
+    widths = {}
+    for i, part in enumerate(returned):
+        width = row_width(part, n)
+        if width and part.is_floating_point():
+            widths[i] = width
+    ends = [i for i in widths if not any(history.precedes(returned[i], returned[j]) for j in widths)]
+    if not ends:
+        return 0
+    chosen = ends[0]
+
+    def is_rival(i: int) -> bool:
+        if i in ends:
+            return widths[i] != widths[chosen] or not history.share_a_head(returned[i], returned[chosen])
+        # Features are wider than the scores that they lead to, and scores are narrower than a reconstruction.
+        return widths[i] < widths[chosen] and history.ending(returned[i]) in _LIKE_CLASS_SCORES
+
+    shapes = ", ".join(str(tuple(part.shape)) for part in returned)
+    if not told and any(map(is_rival, widths)):
+        raise ValueError(
+            f"The model returns tensors of shapes {shapes}, and which holds the class scores cannot be told. If it is "
+            f'number {chosen + 1}, with {widths[chosen]} columns, pass output="logits" or "probabilities". '
+            "Otherwise wrap the model to return the scores alone."
+        )
+    if chosen != min(widths):
+        warn(
+            f"The model returns tensors of shapes {shapes}. Number {chosen + 1} is read as the class scores, since "
+            "those before it lead to a later one."
+        )
+    return chosen
 
 
 def spread_over(count: int) -> list[int]:
@@ -79,7 +116,7 @@ def amplified(batch: Batch) -> Iterator[Batch]:
             yield {key: x * factor if x.is_floating_point() else x.clone() for key, x in batch.items()}  # type: ignore[misc]
 
 
-class Evidence:
+class OutputSamples:
     """The model's outputs on further inputs. They are computed only if the decision needs them."""
 
     def __init__(
@@ -89,10 +126,12 @@ class Evidence:
         examples: Callable[[], Iterable[Any]],
         made_up: Iterable[Any] = (),
     ) -> None:
-        """`run` gives what a reader makes of a batch. `examples` and `made_up` hold batches."""
+        """`run` gives what an adapter makes of a batch. `examples` and `made_up` hold batches."""
         self.first = first.returned.detach().cpu().double()
-        self._run, self._plain = run, OutputAdapter("raw", part=first.part)
-        self._examples, self._made_up = examples, made_up
+        self._run = run
+        self._plain = OutputAdapter("raw", part=first.part)
+        self._examples = examples
+        self._made_up = made_up
 
     @cached_property
     def real(self) -> torch.Tensor:
@@ -103,112 +142,114 @@ class Evidence:
         return self._joined(self.real, lambda: self._made_up)
 
     def run_examples(self) -> None:
-        """For a caller that watches the model's calls itself."""
+        """Run the examples, for a caller that watches the model's calls itself."""
         _ = self.real
 
     def _joined(self, known: torch.Tensor, batches: Callable[[], Iterable[Any]]) -> torch.Tensor:
         """An item that cannot be read or run is passed over here, and is refused when its turn comes."""
-        found = [known]
+        parts = [known]
         with borrowed_generators(0), muted(), np.errstate(all="ignore"), suppress(ValueError, TypeError):
             for batch in batches():
                 try:
-                    found.append(self._run(batch, self._plain).detach().cpu().double())
+                    parts.append(self._run(batch, self._plain).detach().cpu().double())
                 except (ValueError, RuntimeError) as error:
                     if isinstance(error, RuntimeError) and not is_out_of_memory(error):
                         raise
-        values = torch.cat([rows for rows in found if rows.shape[1] == known.shape[1]])
+        values = torch.cat([rows for rows in parts if rows.shape[1] == known.shape[1]])
         return values[~values.isnan().any(1)]
 
 
-def decide(first: FirstPass, evidence: Evidence, request: Request, declared: Declared | None) -> OutputAdapter:
+def detect_output(
+    first: FirstPass, samples: OutputSamples, request: OutputRequest, declared: DeclaredOutput | None
+) -> OutputAdapter:
     width = first.returned.shape[1]
     if request.output != "auto":
-        return _as_told(first, evidence, request.output, f"since output={request.output!r} was given")
-    if declared and declared.width in (None, width) and not _is_softmax(first, evidence):
-        adapter = _as_told(first, evidence, declared.kind, f"since {declared.reason}")
+        return _as_told(first, samples, request.output, f"since output={request.output!r} was given")
+    if declared and declared.width in (None, width) and not _is_softmax(first, samples):
+        adapter = _as_told(first, samples, declared.kind, f"since {declared.reason}")
         adapter.remarkable = True
         return adapter
     if request.multi_hot and width > 1:
-        return _for_multi_hot(first, evidence)
-    if _is_exclusive(first, evidence):
-        return _reader(first, "probabilities", True, _reason(first))
-    if not _is_bounded(first, evidence):
-        _require_no_percentages(first, evidence)
-        return _reader(first, "logits", False, _reason(first))  # log-probabilities are logits too
+        return _for_multi_hot(first, samples)
+    if _is_exclusive(first, samples):
+        return _adapter(first, "probabilities", True, _reason(first))
+    if not _is_bounded(first, samples):
+        _require_no_percentages(first, samples)
+        return _adapter(first, "logits", False, _reason(first))  # log-probabilities are logits too
     if first.ending is Ending.SQUEEZED:
         raise ValueError(
             "The model's outputs lie between 0 and 1, but come from no sigmoid and do not add up to 1, so what they "
             'are cannot be told. Pass output="multilabel", "probabilities", "logits" or "raw".'
         )
-    adapter = _reader(first, "multilabel" if width > 1 else "probabilities", True, _reason(first))
+    adapter = _adapter(first, "multilabel" if width > 1 else "probabilities", True, _reason(first))
     adapter.remarkable = width > 1
     return adapter
 
 
-def _as_told(first: FirstPass, evidence: Evidence, kind: str, reason: str) -> OutputAdapter:
-    bounded = kind == "probabilities" or (kind == "multilabel" and _is_bounded(first, evidence))
-    return _reader(first, kind, bounded, reason)
+def _as_told(first: FirstPass, samples: OutputSamples, kind: str, reason: str) -> OutputAdapter:
+    bounded = kind == "probabilities" or (kind == "multilabel" and _is_bounded(first, samples))
+    return _adapter(first, kind, bounded, reason)
 
 
-def _for_multi_hot(first: FirstPass, evidence: Evidence) -> OutputAdapter:
-    if _is_softmax(first, evidence) or _is_log_softmax(first, evidence):
+def _for_multi_hot(first: FirstPass, samples: OutputSamples) -> OutputAdapter:
+    if _is_softmax(first, samples) or _is_log_softmax(first, samples):
         raise ValueError(
             "Some example has several labels, or none, but the model's probabilities add up to 1, as those of a "
             "softmax do. Give one label for each example, or pass a model that scores each label on its own."
         )
-    adapter = _as_told(first, evidence, "multilabel", "since some example has several labels, or none")
+    adapter = _as_told(first, samples, "multilabel", "since some example has several labels, or none")
     adapter.remarkable = True
     return adapter
 
 
-def _is_softmax(first: FirstPass, evidence: Evidence) -> bool:
+def _is_softmax(first: FirstPass, samples: OutputSamples) -> bool:
     """Whether the outputs must add up to 1, and do not merely happen to."""
-    if first.ending is Ending.SIGMOID or not _is_exclusive(first, evidence):
+    if first.ending is Ending.SIGMOID or not _is_exclusive(first, samples):
         return False
-    return first.ending is Ending.SOFTMAX or _has_doubt(evidence.real)
+    return first.ending is Ending.SOFTMAX or _has_doubt(samples.real)
 
 
-def _is_log_softmax(first: FirstPass, evidence: Evidence) -> bool:
+def _is_log_softmax(first: FirstPass, samples: OutputSamples) -> bool:
     if first.ending in (Ending.LOG_SOFTMAX, Ending.LINEAR, Ending.LOG_SIGMOID):
         return first.ending is Ending.LOG_SOFTMAX
-    return _sum_to_one(first, evidence.first.exp()) and _sum_to_one(first, evidence.real.exp())
+    return _sum_to_one(first, samples.first.exp()) and _sum_to_one(first, samples.real.exp())
 
 
-def _is_exclusive(first: FirstPass, evidence: Evidence) -> bool:
+def _is_exclusive(first: FirstPass, samples: OutputSamples) -> bool:
     """Whether the outputs are probabilities that add up to 1."""
-    if first.ending is Ending.LINEAR or not _sum_to_one(first, evidence.first):
+    if first.ending is Ending.LINEAR or not _sum_to_one(first, samples.first):
         return False
     if first.ending is Ending.SOFTMAX:
         return True
     if first.ending is Ending.SIGMOID and not _are_opposite(first.history.squash.input):
         return False
-    if not _sum_to_one(first, evidence.real):
+    if not _sum_to_one(first, samples.real):
         return False
-    if first.ending is not Ending.SIGMOID and _has_doubt(evidence.real):
+    if first.ending is not Ending.SIGMOID and _has_doubt(samples.real):
         return True
-    return _sum_to_one(first, evidence.widest)
+    return _sum_to_one(first, samples.widest)
 
 
-def _is_bounded(first: FirstPass, evidence: Evidence) -> bool:
+def _is_bounded(first: FirstPass, samples: OutputSamples) -> bool:
     """Whether each output is a probability, or the logarithm of a sigmoid's."""
     if first.ending in (Ending.SIGMOID, Ending.SOFTMAX, Ending.LOG_SIGMOID):
         return True
     if first.ending in (Ending.LINEAR, Ending.SCORES, Ending.LOG_SOFTMAX):
         return False
-    if not (are_inside(evidence.first) and are_inside(evidence.real)):
+    if not (are_inside(samples.first) and are_inside(samples.real)):
         return False
-    return first.ending in PROBABILITIES or are_inside(evidence.widest)
+    return first.ending in PROBABILITIES or are_inside(samples.widest)
 
 
-def _require_no_percentages(first: FirstPass, evidence: Evidence) -> None:
+def _require_no_percentages(first: FirstPass, samples: OutputSamples) -> None:
     if _is_hundredfold(first):
         raise ValueError(
             "The model multiplies its probabilities by 100, which makes percentages. Wrap it to divide them by 100, "
             'or pass output="raw" to explain the percentages themselves.'
         )
-    if first.ending is Ending.LINEAR or not _sum_to_one(first, evidence.first / 100):
+    if first.ending is Ending.LINEAR or not _sum_to_one(first, samples.first / 100):
         return
-    if _sum_to_one(first, evidence.real / 100):
+    if _sum_to_one(first, samples.real / 100):
         raise ValueError(
             "The model's outputs add up to 100, as percentages do. Wrap it to divide them by 100, or pass "
             'output="logits" if that is what they are.'
@@ -243,7 +284,7 @@ def _reason(first: FirstPass) -> str:
     return "judging by its last steps"
 
 
-def _reader(first: FirstPass, kind: str, bounded: bool, reason: str) -> OutputAdapter:
+def _adapter(first: FirstPass, kind: str, bounded: bool, reason: str) -> OutputAdapter:
     squash = first.history.squash.output
     logged = bounded and first.ending is Ending.LOG_SIGMOID
     squashed = bounded and squash is not None and (logged or same_values(squash, first.returned))
