@@ -11,11 +11,11 @@ import pytest
 import torch
 from sklearn.preprocessing import StandardScaler
 from torch import nn
-from torch.utils.flop_counter import FlopCounterMode
 
 import icswidget as ics
 from icswidget import revel
 from icswidget.data import dataset as sources
+from icswidget.models.steps import watching
 from icswidget.support.spool import Spool
 from tests import kit, released
 from tests.models.test_model import opened
@@ -94,9 +94,10 @@ def large_version(*extra):
 
 def test_a_large_model_of_a_librarys_layers_is_checked_without_a_pass():
     version = large_version()
-    with FlopCounterMode(display=False) as counter:
+    steps = []
+    with watching(lambda name, _, run: steps.append(name) or run(), scripted=False):
         assert version.change() is None
-    assert counter.get_total_flops() == 0
+    assert steps and "conv2d" not in steps
 
 
 @pytest.mark.parametrize("unasked", [False, True])

@@ -46,10 +46,9 @@ def test_a_second_analysis_runs_a_few_items_to_confirm_the_rest(tmp_path, passes
     kit.assert_same(first, analysis(layers=layer), 1e-5)
 
 
+@pytest.mark.slow
 def test_another_process_finds_them(tmp_path, passes):
-    code = (
-        f"from tests.models.test_cache_dir import *; print(analysis(cache_dir={str(tmp_path)!r}).summary.ics.tolist())"
-    )
+    code = f"from {__name__} import *; print(analysis(cache_dir={str(tmp_path)!r}).summary.ics.tolist())"
     there = json.loads(python("-c", code, cwd=ROOT, env={**os.environ, "PYTHONHASHSEED": "7"}))
     kit.assert_near(analysis(cache_dir=tmp_path).summary.ics, there, 1e-5)
     assert 1 < sum(passes) <= CONFIRMED

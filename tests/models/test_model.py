@@ -38,6 +38,7 @@ def as_function(module, examples):
     return opened(lambda x: module(x), examples)
 
 
+@pytest.mark.filterwarnings("ignore:.*LeafSpec")
 @pytest.mark.parametrize("make", [opened, bound, with_head, as_function])
 def test_predictions_are_the_models_own_here_and_on_a_worker(make):
     model, dataset = make(kit.skip(), X)

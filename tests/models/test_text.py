@@ -9,6 +9,7 @@ from tests import kit
 from tests.models import zoo
 from tests.widgets.front import ask
 
+pytestmark = pytest.mark.slow
 NAME = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 THINGS = ["film", "plot", "acting of the lead", "music", "ending", "script", "cast", "very long opening scene"]
 PRAISE = [f"The {thing} is {word}." for thing in THINGS for word in ("wonderful", "a real delight")]

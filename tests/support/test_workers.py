@@ -33,6 +33,7 @@ def test_threads(workers):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("start", [m for m in ("fork", "spawn") if m in multiprocessing.get_all_start_methods()])
+@pytest.mark.slow
 def test_processes(start):
     with ProcessPoolExecutor(2, multiprocessing.get_context(start)) as executor:
         agrees_with_a_local_run(executor)
@@ -59,6 +60,7 @@ def test_the_job_goes_to_each_worker_once(tmp_path):
     assert 1 <= len((tmp_path / "log").read_text().split()) <= 2
 
 
+@pytest.mark.slow
 def test_dask_survives_a_worker_killed_midway(tmp_path):
     marker, main = tmp_path / "killed", os.getpid()
 
