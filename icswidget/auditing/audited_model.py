@@ -75,7 +75,7 @@ class AuditedModel:
 
     def with_labels(self, examples: Dataset, labels: Array, class_names: Sequence[str]) -> Self:
         bank = _with_labels(self.bank, examples, labels) if self.bank else None
-        return replace(self, model=replace(self.model, class_names=class_names), bank=bank)
+        return replace(self, model=self.model.with_class_names(class_names), bank=bank)
 
     def prepare(self, passes: int) -> None:
         self.model.activations.caches[self.layer].capacity = _KEPT_BYTES
