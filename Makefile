@@ -16,7 +16,7 @@ NOTEBOOK := example_notebooks/quick_start.ipynb
 # Jupyter must start this environment's kernel, whatever others are installed.
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: demo test lint lint-python lint-js format bundle browser debian-chromium test-hosts test-zoo test-versions bench reproduce notebooks screenshots
+.PHONY: demo test test-quick test-notebooks lint lint-python lint-js format bundle browser debian-chromium test-hosts test-zoo test-versions bench reproduce notebooks screenshots
 
 demo: .venv/demo
 	@if [ -t 0 ] && [ -t 1 ]; then \
@@ -28,6 +28,14 @@ demo: .venv/demo
 test:
 	$(MAKE) --jobs=3 browser lint
 	$(THREADS) $(BIN)/pytest $(IN_PARALLEL)
+
+# The tests that need no browser, download or training, and start no other process.
+test-quick: .venv/dev
+	$(THREADS) $(BIN)/pytest $(IN_PARALLEL) -m 'not slow and not zoo and not hosts' --ignore=tests/browser
+
+# Runs every example notebook, as `notebooks` does, and rewrites none.
+test-notebooks: .venv/demo
+	$(BIN)/python -m scripts.notebooks --check $(PARTS)
 
 lint: lint-python lint-js
 

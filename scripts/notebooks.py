@@ -1,4 +1,8 @@
-"""Run the example notebooks: `python -m scripts.notebooks [name ...]` saves each run, and `--demo` only shows one."""
+"""Run the example notebooks, and fail if a cell fails.
+
+`python -m scripts.notebooks [name ...]` saves each run, and with `--check` before the names it saves none.
+`--demo PAGE` prints the quick start's tables and writes it as a page.
+"""
 
 import os
 import sys
@@ -11,6 +15,7 @@ from nbclient.exceptions import CellExecutionError
 
 ROOT = Path(__file__).parent.parent
 FOLDER = ROOT / "example_notebooks"
+NEED_DATA = {"zebra"}  # their pictures are not ours to ship
 
 
 def run(path):
@@ -50,16 +55,35 @@ def demo(page):
     print(f"\nWrote {page}")
 
 
-def main(arguments):
-    if arguments[:1] == ["--demo"]:
-        return demo(Path(arguments[1]))
-    for path in [FOLDER / f"{name}.ipynb" for name in arguments] or sorted(FOLDER.glob("*.ipynb")):
-        if path.stem == "zebra" and "ICSWIDGET_DATA" not in os.environ:
-            print("zebra: skipped, as ICSWIDGET_DATA does not name a folder with its pictures")
+def run_all(names, save):
+    """Run these notebooks, or else every one. A failure does not stop those after it."""
+    failed = []
+    for path in [FOLDER / f"{name}.ipynb" for name in names] or sorted(FOLDER.glob("*.ipynb")):
+        if path.stem in NEED_DATA and "ICSWIDGET_DATA" not in os.environ:
+            print(f"{path.stem}: skipped, as ICSWIDGET_DATA does not name a folder with its pictures", flush=True)
             continue
         began = perf_counter()
-        nbformat.write(run(path), path)
+        try:
+            notebook = run(path)
+        except CellExecutionError as error:
+            print(f"{path.stem}: failed\n{error}", flush=True)
+            failed.append(path.stem)
+            continue
+        if save:
+            nbformat.write(notebook, path)
         print(f"{path.stem}: {perf_counter() - began:.0f} s, {path.stat().st_size / 1000:.0f} kB", flush=True)
+    if failed:
+        sys.exit(f"A cell failed in: {', '.join(failed)}")
+
+
+def main(arguments):
+    match arguments:
+        case ["--demo", page]:
+            demo(Path(page))
+        case ["--check", *names]:
+            run_all(names, save=False)
+        case names:
+            run_all(names, save=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import math
 import threading
+from collections import Counter
+from functools import cache
 
 import numpy as np
 import torch
@@ -56,6 +58,42 @@ class Then(nn.Module):
 
     def forward(self, x):
         return self.function(self.net(x))
+
+
+class Bulky(nn.Module):
+    """It changes nothing, but its layer `wide` has 4 MB for each input, so no cache holds many of its activations."""
+
+    def __init__(self):
+        super().__init__()
+        self.wide = nn.Identity()
+
+    def forward(self, x):
+        copies = 2**20 // x[0].numel()
+        return self.wide(x[..., None].expand(*x.shape, copies))[..., 0]
+
+
+class _Unit(nn.Linear):
+    """Its weights are the unit matrix, so it need not multiply by them."""
+
+    def __init__(self, width):
+        super().__init__(width, width, bias=False, device="meta")
+        self.weight = nn.Parameter(torch.eye(width))
+
+    def forward(self, x):
+        return x.view_as(x)
+
+
+class Costly(nn.Module):
+    """It changes nothing and takes little time, but has the shapes of a layer with this many multiply-adds."""
+
+    def __init__(self, multiply_adds, width=1000):
+        super().__init__()
+        self.unit = _Unit(width)
+        self.shape = math.ceil(multiply_adds / width**2), width
+
+    def forward(self, x):
+        wide = x.flatten(1)[:, :1, None].expand(-1, *self.shape)
+        return x + 0 * self.unit(wide)[:, 0, 0].reshape(-1, *[1] * (x.ndim - 1))
 
 
 def balanced(gain=1):
@@ -132,9 +170,25 @@ def engine(fitted):
     return fitted._cell.state
 
 
-def features(items):
-    """At the first layer that they were read at."""
-    return next(iter(items.features.values()))
+def cavs(fitted, concept, layer=None):
+    """Every real CAV of a concept, stacked."""
+    vectors = []
+    while True:
+        try:
+            vectors.append(fitted.cav(concept, layer, len(vectors)))
+        except ValueError as error:
+            if not vectors or "draw" not in str(error):
+                raise
+            return torch.stack(vectors)
+
+
+@cache
+def set_aside(count):
+    """Which of so many different negatives train no probe. Each gets an axis of its own, which no CAV then uses."""
+    axes = torch.eye(count + 12)
+    model = seeded(lambda: nn.Sequential(nn.Identity(), nn.Linear(len(axes), 2)))
+    fitted = explainer(model, {"c": axes[count:]}, negatives=axes[:count], layers="0", bootstraps=30, permutations=1)
+    return cavs(fitted, "c")[:, :count].abs().amax(0) < 1e-5
 
 
 def pictures(n, seed, channel=None, size=(8, 8)):
@@ -191,8 +245,7 @@ def tiled(cav, like, channel=1):
 
 def two_projections(fitted, concept, layer, move, gradient, channel=1):
     """ICS as (examples, real CAVs), straight from its definition."""
-    draws = range(engine(fitted).bank.fitting.bootstraps)
-    vectors = torch.stack([tiled(fitted.cav(concept, layer, draw), move, channel).flatten() for draw in draws])
+    vectors = torch.stack([tiled(cav, move, channel).flatten() for cav in cavs(fitted, concept, layer)])
     return ((move.double().flatten(1) @ vectors.T) * (gradient.double().flatten(1) @ vectors.T)).numpy()
 
 
@@ -217,6 +270,43 @@ def count_rows(module):
     rows = []
     module.register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0])))
     return rows
+
+
+def count_inputs(module):
+    """How often each input has been through the module, by its bytes.
+
+    A pass that starts at a later layer feeds the model NaN, which is not counted.
+    """
+    passes = Counter()
+
+    def count(_, inputs):
+        passes.update(x.numpy().tobytes() for x in inputs[0].detach() if not x.isnan().any())
+
+    module.register_forward_pre_hook(count)
+    return passes
+
+
+def count_backward_rows(module):
+    """The size of each batch whose gradient goes back through the module."""
+    rows = []
+
+    def watch(_, __, output):
+        if output.requires_grad:
+            output.register_hook(lambda gradient: rows.append(len(gradient)))
+
+    module.register_forward_hook(watch)
+    return rows
+
+
+def holm(p_values):
+    """Holm's adjusted p-values. One that is missing is no test."""
+    p_values = np.asarray(p_values, float)
+    tested = [index for index in np.argsort(p_values) if not np.isnan(p_values[index])]
+    adjusted, largest = np.full(len(p_values), np.nan), 0
+    for rank, index in enumerate(tested):
+        largest = max(largest, (len(tested) - rank) * p_values[index])
+        adjusted[index] = min(1, largest)
+    return adjusted
 
 
 def linear_game(features, classes=3, seed=0):

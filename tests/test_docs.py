@@ -12,8 +12,8 @@ import pytest
 from torch import nn
 
 import icswidget as ics
-from icswidget.cav.phrases import siglip
 from tests import kit, nets
+from tests.discovery import marks
 from tests.effects.test_intervene import census
 from tests.models import test_text
 from tests.quiz import people
@@ -21,13 +21,6 @@ from tests.quiz import people
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
-
-
-class FirstThird:
-    """In the place of SigLIP, for which these pictures show nothing."""
-
-    def log_odds(self, pictures, texts, progress):
-        return np.where(np.arange(len(pictures)) < len(pictures) / 3, 0.0, -15.0)[:, None].repeat(len(texts), 1)
 
 
 def read(page):
@@ -44,9 +37,13 @@ def run(page, names):
     return names
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page) and page != TUTORIAL], ids=lambda page: page.name
-)
+def case(page):
+    """A page is slow if it downloads a text model or starts a cluster."""
+    is_slow = re.search(r"tokenizer\)|Client\(", "".join(blocks(page)))
+    return pytest.param(page, id=page.name, marks=pytest.mark.slow if is_slow else ())
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page) and page != TUTORIAL])
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folders = {
@@ -79,10 +76,11 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     if re.search("pipeline, (women|rows)", "".join(blocks(page))):
         names["pipeline"], names["rows"] = census()
     given = set(names)
-    monkeypatch.setattr(siglip, "siglip", lambda name: FirstThird())
-    assert set(run(page, names)) - given - {"__builtins__"}
+    with marks.encoder(marks.FirstThird()):
+        assert set(run(page, names)) - given - {"__builtins__"}
 
 
+@pytest.mark.slow
 def test_the_tutorial_reaches_its_conclusion(tmp_path, monkeypatch):
     """The bounds are loose, because another processor trains the models to other weights."""
     monkeypatch.chdir(tmp_path)

@@ -19,23 +19,26 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import icswidget as ics
-from icswidget.cav.phrases import siglip
-from icswidget.cav.result import LayerSummary
-from icswidget.comparing.attributions import Importance
-from icswidget.datasets.bars_data import Bars
-from icswidget.datasets.cat_data import Cat
-from icswidget.datasets.planted_data import Planted
-from icswidget.datasets.scenes_data import Scenes
-from icswidget.discovery.dictionary import FoundConcept
-from icswidget.support import docstrings
+from icswidget.support.docstrings import with_shared_docs
 from tests import kit
+from tests.discovery import marks
 from tests.quiz import people
-from tests.test_docs import FirstThird
 
 PARSER = GoogleParser([*DEFAULT_SECTIONS, Section("Keyword Args", "param", SectionType.MULTIPLE)])
 
 # Users get these from public functions, although no module exports them.
-RECEIVED = [Bars, Cat, FoundConcept, Importance, LayerSummary, Planted, Scenes]
+RECEIVED = [
+    typing.get_type_hints(function)["return"]
+    for function in (
+        ics.datasets.bars,
+        ics.datasets.cat,
+        ics.datasets.objects_in_scenes,
+        ics.datasets.planted,
+        ics.ConceptExplainer.explain_layers,
+        ics.Discovery.__getitem__,
+    )
+]
+RECEIVED.append(type(kit.on_masks(kit.linear_game(3)[0], 3, {"SHAP": ics.revel.RevelShap()}).importance("SHAP")))
 # The type of `**options` allows these, and the function refuses them.
 REFUSED = {ics.audit: {"layers"}}
 # Tables whose columns are described once, elsewhere.
@@ -107,7 +110,7 @@ def arguments(value):
 def test_the_docstring_stands_on_its_own(path):
     text = text_of((CALLABLES | PROPERTIES)[path])
     assert text.partition("\n\n")[0].endswith("."), "It must start with a sentence."
-    assert not docstrings.PLACEHOLDER.search(text), "It needs @with_shared_docs."
+    assert not re.search(r"^ *\{[a-z][\w., ]*\}$", text, re.MULTILINE), "It needs @with_shared_docs."
     assert not re.search(r"docs/|\.md\b", text), "The manual is not installed with the package."
     words = " ".join(text.lower().split())
     for short, spelt_out in [("CAV", "concept activation vector"), ("ICS", "integrated conceptual sensitivity")]:
@@ -140,7 +143,7 @@ def test_the_decorator_returns_what_it_was_given_even_with_no_docstring():
 
     def stripped(): ...
 
-    assert docstrings.with_shared_docs(stripped) is stripped
+    assert with_shared_docs(stripped) is stripped
     assert stripped.__doc__ is None
 
 
@@ -195,11 +198,10 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture
-def names(folder, monkeypatch):
+def names(folder):
     """The names that examples may assume."""
-    monkeypatch.setattr(siglip, "siglip", lambda name: FirstThird())
     rows = pd.DataFrame(np.random.default_rng(0).normal(40, 5, (30, 3)), columns=["age", "income", "debt"])
-    with chdir(folder):
+    with chdir(folder), marks.encoder(marks.FirstThird()):
         yield {
             "ics": ics,
             "model": picture_model(0),
@@ -247,8 +249,13 @@ def check_attributes(kind, instance):
             assert unknown == [], f"These columns of {name} are not documented."
 
 
+def case(path):
+    trains = path.startswith("icswidget.datasets.") and path.endswith("_model")
+    return pytest.param(path, marks=pytest.mark.slow if trains else ())
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("path", PUBLIC)
+@pytest.mark.parametrize("path", [case(path) for path in PUBLIC])
 def test_the_examples_run_and_the_attributes_are_documented(path, names):
     """A method's example goes on from that of its class."""
     value = PUBLIC[path]

@@ -35,7 +35,9 @@ def contents(path):
     """A saved file's text, and its arrays."""
     with zipfile.ZipFile(path) as archive:
         arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
-        return archive.read("manifest.json").decode(), arrays
+        texts = [archive.read(name).decode() for name in archive.namelist() if not name.endswith(".npy")]
+    texts += [str(array.tolist()) for array in arrays if array.dtype.kind in "SU"]
+    return "".join(texts), arrays
 
 
 def assert_no_secret(thing, path):

@@ -25,7 +25,7 @@ def call_form(function):
     return str(inspect.Signature([p for p in parameters if not p.name.startswith("_") and p.name != "self"]))
 
 
-def segmenter():
+def public_surface():
     for module in (ics, ics.edits, ics.revel, ics.datasets):
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
@@ -50,35 +50,33 @@ def segmenter():
 
 
 def test_the_public_surface_is_pinned():
-    assert list(segmenter()) == (ROOT / "tests/data/signatures.txt").read_text().splitlines()
+    assert list(public_surface()) == (ROOT / "tests/data/signatures.txt").read_text().splitlines()
 
 
-def test_no_import_draws_from_the_global_generators():
-    """Those inside functions count too."""
+@pytest.mark.slow
+def test_importing_loads_no_heavy_extra_and_no_import_draws_from_the_global_generators():
+    """The imports inside functions must not draw either."""
     source = "".join(file.read_text() for file in (ROOT / "icswidget").rglob("*.py"))
     later = sorted(set(re.findall(r"^ +((?:from [\w.]+ )?import \w+)(?:$|,|  #)", source, re.MULTILINE)))
     assert "import shap" in later
     states = "print(random.getstate(), numpy.random.get_state(), torch.get_rng_state().tolist(), end='|')"
-    lines = ["import random, numpy, torch", states, "import icswidget", *later, states]
-    before, after, _ = python("-c", "\n".join(lines), env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"}).split("|")
+    modules = "print(*sys.modules, end='|')"
+    lines = ["import random, sys, numpy, torch", states, "import icswidget", modules, *later, states]
+    printed = python("-c", "\n".join(lines), env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"})
+    before, loaded, after, _ = printed.split("|")
     assert before == after
-
-
-def test_importing_loads_no_heavy_extra():
-    loaded = python("-c", "import sys, icswidget; print(*sys.modules)").split()
     heavy = {"lime", "shap", "matplotlib", "transformers", "dask", "distributed", "captum", "sklearn"}
-    assert not {*heavy, "onnx", "onnxruntime"} & set(loaded)
+    assert not {*heavy, "onnx", "onnxruntime"} & set(loaded.split())
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_installs_with_no_node_and_works_outside_the_checkout(tmp_path, origin):
-    if origin == "wheel":
-        python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
-        (package,) = tmp_path.glob("*.whl")
-    elif (ROOT / ".git").exists():
+@pytest.mark.slow
+def test_installs_with_no_node_and_works_outside_the_checkout(tmp_path):
+    """From git, pip builds the wheel out of what is committed."""
+    if (ROOT / ".git").exists():
         package = f"git+{ROOT.as_uri()}"
     else:
-        pytest.skip("this is not a git checkout")
+        python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+        (package,) = tmp_path.glob("*.whl")
     (tools := tmp_path / "bin").mkdir()
     (tools / "git").symlink_to(subprocess.check_output(["which", "git"], text=True).strip())
     bare = {"env": {"PATH": str(tools), "HOME": str(tmp_path)}, "cwd": tmp_path}

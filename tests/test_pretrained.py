@@ -6,6 +6,7 @@ from tests.models import zoo
 
 
 @pytest.mark.filterwarnings("ignore:The concept")
+@pytest.mark.slow
 def test_resnet_50_equals_captum(resnet):
     row = zoo.on_the_cat(*resnet, zebra_data.STAGE_3, 1)
     assert (row["default layer"], row["its map"]) == ("`resnet.pooler`", "14 x 14")
@@ -33,6 +34,7 @@ def test_a_vision_transformers_map_lies_on_its_patches():
         kit.assert_near(default.concept_map(x, "red").sum(), kit.local(default.explain(x), "red")[0])
 
 
+@pytest.mark.slow
 def test_zebras_are_striped(resnet, shared_data):
     concepts, negatives, examples = zebra_data.analysis(shared_data / "zebra")
     fitted = ics.ConceptExplainer(resnet[0], concepts, negatives=negatives, preprocess=resnet[1], progress=False)

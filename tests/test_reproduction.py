@@ -5,6 +5,8 @@ import pytest
 import icswidget as ics
 from benchmarks.reproduce import bars, calibration, revel_findings, scenes
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def small_bars():

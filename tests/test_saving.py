@@ -1,3 +1,4 @@
+import copy
 import json
 import sys
 import zipfile
@@ -15,10 +16,10 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.storage.files import FileKind
-from icswidget.storage.migrations import FORMAT
 from tests import kit, released
+from tests.discovery import marks
 from tests.test_package import python
+from tests.widgets.front import state_of
 
 X, DATA = kit.EXAMPLES, Path(__file__).parent / "data"
 CONCEPT_TABLES = ("summary", "local", "examples", "draws", "null_draws", "tcav_draws", "similarity")
@@ -39,8 +40,8 @@ def test_a_concept_result_opens_in_its_widget_with_no_model(tmp_path):
         kit.explainer(None, {"$map": kit.CONCEPTS["red"], "1": kit.CONCEPTS["green"]}), X, labels=[0, 1, 2, 0, 1]
     )
     widget = ics.ConceptWidget(assert_round_trip(live.result, CONCEPT_TABLES, tmp_path / "a"))
-    assert (widget._state["items"], widget._state["rows"]) == (live._state["items"], live._state["rows"])
-    assert not widget._state["live"]
+    assert (state_of(widget)["items"], state_of(widget)["rows"]) == (state_of(live)["items"], state_of(live)["rows"])
+    assert not state_of(widget)["live"]
     with pytest.raises(ValueError, match="no model"):
         widget.baseline = "black"
 
@@ -49,7 +50,7 @@ def test_a_revel_result_opens_in_its_widget_with_no_model(tmp_path):
     live = ics.compare(kit.skip(), X[:2], features=revel.Grid(2), norm="inf", leaf_k=2, progress=False)
     loaded = assert_round_trip(live.result, REVEL_TABLES, tmp_path / "a")
     assert (loaded.explanation(1, "LIME", 3).importance == live.result.explanation(1, "LIME", 3).importance).all()
-    assert ics.RevelWidget(loaded)._state["scenes"] == live._state["scenes"]
+    assert state_of(ics.RevelWidget(loaded))["scenes"] == state_of(live)["scenes"]
     assert_round_trip(
         revel.sweep(kit.skip(), X[:1], features=[revel.Grid(2)], sigma=[1, 2], progress=False),
         REVEL_TABLES,
@@ -69,7 +70,7 @@ def test_a_loaded_explainer_equals_a_fresh_one(tmp_path, pool):
         kit.assert_same(loaded.explain(X, **options), fresh.explain(X, **options), 1e-6)
     with pytest.warns(UserWarning, match="earlier layer"):
         kit.assert_near(loaded.concept_map(X[0], "red"), fresh.concept_map(X[0], "red"), 1e-6)
-    assert [layer["name"] for layer in ics.ConceptWidget(loaded, X)._state["layers"]] == ["late", "pool"]
+    assert [layer["name"] for layer in state_of(ics.ConceptWidget(loaded, X))["layers"]] == ["late", "pool"]
     with pytest.raises(ValueError, match="holds no CAVs for the layer 'stem'"):
         loaded.explain(X, layer="stem")
 
@@ -88,19 +89,49 @@ def test_other_weights_are_refused_on_loading_and_after(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
+    kit.explainer().explain(X).save(tmp_path / "present")
+    with zipfile.ZipFile(tmp_path / "present") as file:
+        newer = json.loads(file.read("manifest.json"))["format"] + 1
     with zipfile.ZipFile(tmp_path / "new", "w") as file:
-        file.writestr("manifest.json", json.dumps({"format": FORMAT + 1}))
-    with pytest.raises(ValueError, match=rf"version {FORMAT + 1}.*Upgrade"):
+        file.writestr("manifest.json", json.dumps({"format": newer}))
+    with pytest.raises(ValueError, match=rf"version {newer}.*Upgrade"):
         ics.load(tmp_path / "new")
 
 
-def test_a_failed_save_leaves_the_old_file(tmp_path):
+def test_a_save_that_runs_out_of_room_leaves_the_old_file(tmp_path):
+    resource = pytest.importorskip("resource")
+    result = kit.explainer().explain(X)
     (tmp_path / "a").write_text("old")
-    with pytest.raises(ValueError, match="allow_pickle"):
-        FileKind("kind", dict, lambda _: None).save(
-            tmp_path / "a", {"fine": np.ones(3), "pickled": np.array([object()])}
-        )
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, hard))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            result.save(tmp_path / "a")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_negatives_that_are_texts_of_several_lengths_are_saved(tmp_path):
+    """The first has as many tokens as the layer has values, so it could be taken for its own activation."""
+    rng = np.random.default_rng(0)
+
+    def texts(lengths, word):
+        return ics.Texts(" ".join([word, *rng.choice(marks.WORDS[5:], length - 1)]) for length in lengths)
+
+    model = kit.seeded(
+        lambda: nn.Sequential(nn.Embedding(9, 4), kit.Then(nn.Tanh(), lambda y: y.mean(1)), nn.Linear(4, 2))
+    )
+    praise = texts([6] * 14, "good")
+    negatives = texts([4] * 3 + [5, 6, 7] * 9, "a")  # the first may be set aside for the baseline
+    fresh = kit.explainer(model, {"praise": praise}, negatives=negatives, preprocess=marks.ids_of)
+    fresh.save(tmp_path / "e")
+    loaded = ics.ConceptExplainer.load(tmp_path / "e", model, marks.ids_of)
+    kit.assert_same(loaded.explain(praise), fresh.explain(praise), 1e-6)
+    more = texts([6] * 14, "fine")
+    for explainer in (fresh, loaded):
+        explainer.add_concept("mild praise", more)
+    kit.assert_near(loaded.cav("mild praise"), fresh.cav("mild praise"), 1e-6)
 
 
 def format_1_model():
@@ -117,7 +148,7 @@ def test_files_of_format_1_always_open():
     concepts, compared = ics.load(DATA / "format-1-concepts.ics"), ics.load(DATA / "format-1-revel.ics")
     assert concepts.local["ics"].tolist() == expected["ics"]
     assert compared.explanation(0, "SHAP").weights.tolist() == expected["shap"]
-    assert ics.ConceptWidget(concepts)._state["count"] == ics.RevelWidget(compared)._state["count"] == 2
+    assert state_of(ics.ConceptWidget(concepts))["count"] == state_of(ics.RevelWidget(compared))["count"] == 2
     explainer = ics.ConceptExplainer.load(DATA / "format-1-explainer.ics", format_1_model())
     kit.assert_near(explainer.explain(torch.tensor(expected["examples"]), target=1).local["ics"], expected["ics"])
 
@@ -230,7 +261,10 @@ def test_any_usual_column_names_are_saved_and_still_matched(tmp_path, columns):
     model, rows, fresh = on_columns(columns)
     fresh.save(tmp_path / "e")
     loaded = ics.ConceptExplainer.load(tmp_path / "e", model)
-    assert kit.engine(loaded).saved.witness
+    other = copy.deepcopy(model)
+    other[1].register_forward_hook(lambda _, __, output: -output)
+    with pytest.raises(ValueError, match="another model, though with these weights"):  # the file's own row shows it
+        ics.ConceptExplainer.load(tmp_path / "e", other)
     kit.assert_same(loaded.explain(rows[:4]), fresh.explain(rows[:4]), 1e-6)
     with pytest.raises(ValueError, match="in another order"):  # and not missing, so they were matched by name
         loaded.explain(rows.iloc[:4, ::-1])
@@ -264,6 +298,7 @@ def test_saving_over_a_file_keeps_its_permissions_and_the_link_to_it(tmp_path, m
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+@pytest.mark.slow
 def test_edited_files_give_a_result_or_a_value_error_under_a_memory_cap():
     outcomes = json.loads(python("-m", "tests.fuzzing", "12", cwd=DATA.parent.parent))
     assert set(outcomes) == {"opened", "refused", "bomb refused"}

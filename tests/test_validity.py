@@ -6,7 +6,7 @@ import pytest
 import icswidget as ics
 from benchmarks.validity import adult, cebab, chance, planted, shortcuts
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 def test_adjusted_effects_of_planted_attributes_are_true_and_unadjusted_ones_are_not():

@@ -11,11 +11,10 @@ from sklearn.metrics import confusion_matrix
 
 import icswidget as ics
 from benchmarks.validity import audits
-from icswidget.auditing.result import audit_details
-from icswidget.support.statistics import adjust
 from tests import kit
 from tests.audit import ponds
 from tests.discovery import marks
+from tests.widgets.front import effect_sentences, state_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -48,6 +47,7 @@ def test_the_first_finding_is_the_stamp_and_retraining_removes_it():
     assert change.change == "gone"
 
 
+@pytest.mark.slow
 def test_a_trained_model_shows_its_planted_stamp():
     case = audits.pictures(0, size=150)
     result = ics.audit(case.old, case.marked, labels=case.labels, progress=False, **case.options).result
@@ -79,7 +79,7 @@ def test_a_word_is_found_among_the_others():
     assert result.differences.change[0, first.concept] == "gone"
     sizes = result.groups.query("model == 'old' and target == 0 and concept == @first.concept").set_index("present")
     assert sizes.examples.to_dict() == {True: 32, False: 8}
-    assert ics.AuditWidget(result)._state["sheets"][0]["cells"][-2]["state"] == "lacking"  # no text has numbers
+    assert state_of(ics.AuditWidget(result))["sheets"][0]["cells"][-2]["state"] == "lacking"  # no text has numbers
 
 
 def test_an_annotated_column_is_flagged_and_its_absence_is_told_apart():
@@ -102,7 +102,7 @@ def test_an_annotated_column_is_flagged_and_its_absence_is_told_apart():
     )
     assert first.effect == pytest.approx((with_it - without).mean().item(), abs=0.05)
     assert widget.result.findings.shortcut.sum() == 1 and widget.result.differences.change[0, "form"] == "gone"
-    accepted, refused = (sheet["cells"][0] for sheet in widget._state["sheets"][:2])
+    accepted, refused = (sheet["cells"][0] for sheet in state_of(widget)["sheets"][:2])
     others = rows[labels == 1]
     lacking, having = (
         models["old"](torch.tensor(one.to_numpy()).float()).softmax(1)[:, 1] for one in (others, others.assign(form=1))
@@ -130,10 +130,24 @@ def test_given_concepts_get_the_numbers_of_each_class_alone_corrected_over_the_w
     assert list(result.overview) == list(expected) and result.overview.index.names == ["model", "target", "concept"]
     for column in ("effect", "effect_low", "effect_high", "ics", "p_value"):
         np.testing.assert_allclose(result.overview[column], expected[column], atol=1e-6)
-    np.testing.assert_allclose(result.overview.p_adjusted, adjust(expected.p_value.to_numpy(), "holm"))
-    raw = np.array([effect.p for one in alone for effect in one._details.effects])
-    found = [cell.effect.p for audit in audit_details(result).audits for cell in audit.cells]
-    np.testing.assert_allclose(found, adjust(raw, "holm"), rtol=1e-4)
+    np.testing.assert_allclose(result.overview.p_adjusted, kit.holm(expected.p_value))
+
+
+def test_effects_are_corrected_over_the_whole_table():
+    (examples, labels, _), net = ponds.pictures(8, on_whales=6), ponds.old()
+    edits = {"stamp": ponds.without_stamp, "colour": ics.edits.Greyscale()}
+    alone = [
+        ics.intervene(net, examples[8 * target : 8 * target + 8], edits, target, correction="none", **ponds.OPTIONS)
+        for target in (0, 1)
+    ]
+    raw = np.concatenate([result.summary.p_adjusted for result in alone])
+    expected = kit.holm(raw).reshape(2, 2)
+    assert (expected.ravel() > raw + 0.01).sum() >= 2
+    result = ics.audit(net, examples, edits, labels, **ponds.OPTIONS).result
+    for target, p_values in enumerate(expected):
+        widget = ics.ConceptWidget(result.of_class(target))
+        for name, p in zip(edits, p_values, strict=True):
+            assert f"(p = {p:.3f} for its effect)" in effect_sentences(widget, name)
 
 
 def test_mistakes_equal_counts_made_by_hand():
@@ -201,10 +215,16 @@ def test_concepts_from_discover_are_tested_on_both_models():
         ponds.audit(ponds.new(), found)
 
 
-def test_a_first_look_is_never_called_clear_and_thorough_has_none(monkeypatch):
-    monkeypatch.setattr("icswidget.auditing.staging._CHEAP", 0)
-    quick, thorough = (ponds.audit(correction="none", alpha=0.2, thorough=one).result for one in (False, True))
-    glanced = [cell for audit in audit_details(quick).audits for cell in audit.cells if not cell.trial.full]
-    assert glanced and not any(cell.clear for cell in glanced)
-    assert f"{len(glanced)} of its {len(quick.overview)} cells had only a first look" in " ".join(quick.not_tested)
-    assert "first look" not in " ".join(thorough.not_tested)
+def test_a_first_look_is_never_called_clear_and_thorough_has_none():
+    """The model seems so costly that even some large effects get no more than a first look."""
+    model = torch.nn.Sequential(kit.Costly(2e9, 2000), *ponds.old())
+    quick, thorough = (ponds.audit(model, correction="none", alpha=0.2, thorough=flag) for flag in (False, True))
+    sheets = state_of(quick)["sheets"]
+    cells = [(sheet["target"], cell) for sheet in sheets for cell in filter(None, sheet["cells"])]
+    glanced = [(target, cell) for target, cell in cells if cell["state"] == "glance"]
+    assert max(abs(cell["effect"]) for _, cell in glanced) > 0.1
+    findings = set(zip(quick.result.findings.target, quick.result.findings.concept, strict=True))
+    assert not any(cell["shortcut"] or (target, cell["concept"]) in findings for target, cell in glanced)
+    sentence = f"{len(glanced)} of its {len(quick.result.overview)} cells had only a first look"
+    assert sentence in " ".join(quick.result.not_tested)
+    assert "first look" not in " ".join(thorough.result.not_tested)

@@ -1,7 +1,5 @@
 """An audit's arguments, its passes, and stopping it."""
 
-import collections
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,12 +7,11 @@ import torch
 from torch import nn
 
 import icswidget as ics
-from icswidget.auditing.classes import ClassWork
-from icswidget.models import activations as encoder
-from icswidget.models.classes import folder_classes
 from tests import kit
 from tests.audit import ponds
+from tests.discovery import marks
 from tests.widgets import front
+from tests.widgets.front import state_of
 
 EDITS = {"stamp": ponds.without_stamp}
 
@@ -36,8 +33,12 @@ def audit(examples, model=None, **options):
         (">50K", ["<=50K", ">50K"], 1),
     ],
 )
-def test_a_folder_names_one_class_or_none(folder, names, index):
-    assert folder_classes([folder], names) == {folder: index}
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_folder_names_one_class_or_none(folder, names, index, tmp_path):
+    kit.save_folder(tmp_path / folder, kit.pictures(2, 0))
+    options = {"class_names": names, "preprocess": kit.to_tensor, "progress": False}
+    examples = ics.intervene(kit.skip(len(names)), tmp_path, {"colour": ics.edits.Greyscale()}, 0, **options).examples
+    assert list(examples.get("label", [-1, -1])) == [-1 if index is None else index] * 2
 
 
 def test_subfolders_are_labels_in_audit_and_explore(tmp_path):
@@ -125,59 +126,68 @@ def test_bad_arguments_get_a_clear_message(options, message):
         audit(examples, **{"labels": labels} | options)
 
 
-def test_each_picture_is_encoded_once_for_each_model(monkeypatch):
-    seen, run = collections.Counter(), encoder.ActivationExtractor._run
+@pytest.mark.parametrize(
+    ("n", "most"), [(10, {"old": 202}), (40, {"old": 621}), (20, {"old": 359, "new": 352})], ids=["few", "more", "two"]
+)
+def test_with_no_concepts_each_example_runs_once_in_each_model_and_never_backwards(n, most):
+    """`most` bounds all of a model's passes, with those over covered, pasted and edited examples."""
+    models = {name: getattr(ponds, name)() for name in most}
+    counts = {name: marks.Passes(model) for name, model in models.items()}
+    ponds.audit(models, n=n)
+    for name, passes in counts.items():
+        passes.assert_frugal(ponds.pictures(n)[0], most[name])
 
-    def counting(self, samples, name):
-        seen.update((id(self.network), sample[""].numpy().tobytes()) for sample in samples)
-        return run(self, samples, name)
 
-    monkeypatch.setattr(encoder.ActivationExtractor, "_run", counting)
-    ponds.audit({"old": ponds.old(), "new": ponds.new()}, n=20)
-    plain = {ics.datasets.to_tensor(one).numpy().tobytes() for one in ponds.pictures(20)[0]}
-    assert [count for (_, picture), count in seen.items() if picture in plain] == [1] * 80
+class Stopping:
+    """As the first step of a model: it notes the class of each greyscale picture, and calls that class's action once.
 
+    Only a class's own audit takes the colour out of its examples.
+    """
 
-@pytest.fixture
-def stopping(monkeypatch):
-    """Calls the functions that are put in it before a class is audited, by the class. It lists the classes begun."""
-    actions, run = {"begun": []}, ClassWork.run
+    def __init__(self, n):
+        examples, self.labels, _ = ponds.pictures(n)
+        self.greys = torch.stack([ics.datasets.to_tensor(picture.convert("L").convert("RGB")) for picture in examples])
+        self.begun, self.actions = set(), {}
 
-    def before(self):
-        actions["begun"].append(self.target)
-        actions.pop(self.target, lambda: None)()
-        return run(self)
-
-    monkeypatch.setattr(ClassWork, "run", before)
-    return actions
+    def __call__(self, batch):
+        matches = (batch[:, None] - self.greys).abs().flatten(2).amax(2) < 0.01
+        for label in set(self.labels[matches.any(0).numpy()].tolist()):
+            self.begun.add(label)
+            self.actions.pop(label, lambda: None)()
+        return batch
 
 
 def interrupt():
     raise KeyboardInterrupt
 
 
-def test_an_interrupt_keeps_the_finished_classes_and_refresh_does_the_rest(stopping, tmp_path):
-    whole = ponds.audit(n=12).result
-    stopping.update({"begun": [], 1: interrupt})
+def test_an_interrupt_keeps_the_finished_classes_and_refresh_does_the_rest(tmp_path):
+    stopping = Stopping(12)
+    model = nn.Sequential(kit.Then(nn.Identity(), stopping), ponds.old())
+    whole = ponds.audit(model, n=12).result
+    stopping.actions[1] = interrupt
     with pytest.warns(UserWarning, match="stopped after 1 of 2 classes. Not audited yet: whale"):
-        widget = ponds.audit(n=12)
+        widget = ponds.audit(model, n=12)
     pd.testing.assert_series_equal(widget.result.overview.effect, whole.overview.effect.loc[:, :0])
     widget.result.save(tmp_path / "part.ics")
     assert not ics.load(tmp_path / "part.ics").settings["complete"]
+
     trap = kit.Trap()
     trap.set(0)
-    stopping[1] = lambda: trap(None)
+    stopping.begun.clear()
+    stopping.actions[1] = lambda: trap(None)
     answer = front.send(widget, "refresh")
     assert front.until_held(widget, trap)
     front.ask(widget, "cancel")
     trap.release()
-    assert answer()["cancelled"] and not widget._state["complete"]
+    assert answer()["cancelled"] and not state_of(widget)["complete"]
+
     widget.refresh()
     pd.testing.assert_frame_equal(widget.result.overview, whole.overview)
-    assert stopping["begun"] == [0, 1, 1, 1] and widget.result.not_tested == whole.not_tested
-    stopping[0] = interrupt
+    assert stopping.begun == {1} and widget.result.not_tested == whole.not_tested
+    stopping.actions[0] = interrupt
     with pytest.raises(KeyboardInterrupt):
-        ponds.audit(n=12)
+        ponds.audit(model, n=12)
 
 
 def test_a_changed_model_is_noticed_and_audited_again():
@@ -204,17 +214,16 @@ def test_a_saved_audit_gives_the_same_tables_and_views(tmp_path):
     for table in ("overview", "findings", "accuracy", "confusion", "mistakes", "groups", "differences", "examples"):
         pd.testing.assert_frame_equal(getattr(loaded.result, table), getattr(live.result, table))
     assert repr(loaded.result) == repr(live.result) and len(loaded.result.plot().axes) == 2
-    assert {**loaded._state, "key": "", "live": True} == {**live._state, "key": ""}
-    assert front.conforms(live._state, ics.widgets.audit.protocol.AuditState)
+    assert {**state_of(loaded), "key": "", "live": True} == {**state_of(live), "key": ""}
+    assert front.follows_the_protocol(live)
     assert front.ask(loaded, "mistake", of=[0, 1, 0])["value"]["title"] == "5 of 40 examples of whale taken for frog"
     assert "no model" in front.ask(loaded, "refresh")["error"]
 
 
-def test_a_page_holds_a_bounded_number_of_examples(monkeypatch):
-    monkeypatch.setattr("icswidget.widgets.audit.page._EXAMPLES", 20)
-    widget = ponds.compared()
-    answers = widget._shown.page(None)["answers"]
-    sheets = [answers[f"{widget._state['key']}/open/{sheet}"] for sheet in range(4)]
-    assert all(5 <= len(sheet["states"][0]["held"]) < 30 for sheet in sheets)
-    for card in widget._state["findings"]:
-        assert {picture["index"] for picture in card["pictures"]} <= set(sheets[card["sheet"]]["states"][0]["held"])
+def test_a_page_holds_a_bounded_number_of_examples(tmp_path):
+    widget = ponds.audit(n=230, on_whales=20)
+    state, answers = state_of(widget), front.page_data(widget, tmp_path)["answers"]
+    held = [set(answers[f"{state['key']}/open/{sheet}"]["states"][0]["held"]) for sheet in range(2)]
+    assert [len(examples) for examples in held] == [200, 200] and state["findings"]
+    for card in state["findings"]:
+        assert {picture["index"] for picture in card["pictures"]} <= held[card["sheet"]]

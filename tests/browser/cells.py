@@ -14,6 +14,7 @@ from tests.audit import ponds
 from tests.discovery import marks  # noqa: F401
 from tests.quiz import people
 from tests.revel import rivals  # noqa: F401
+from tests.widgets import front  # noqa: F401
 
 HOSTILE = ["</script><img src=x onerror=window.hurt=1>", "=1+1", "$x$"]
 pace, trap = {"delay": 0.0}, kit.Trap()
@@ -27,11 +28,38 @@ def model():
 def concept_widget(n=30, net=None, names=("red", "green"), examples=None, **options):
     pace["delay"] = 0
     concepts = {name: kit.pictures(14, i + 1, i % 3) for i, name in enumerate(names)}
-    examples = examples or [kit.pictures(1, 100 + i, i % 3, (16, 12))[0] for i in range(n)]
-    options = {"class_names": ["cat", "dog", "eel"], "target": 0, **kit.FEW, **options}
-    return ics.explore(
-        net or model(), examples, concepts, negatives=kit.pictures(30, 0), preprocess=kit.to_tensor, **options
-    )
+    examples = examples or concept_examples(n)
+    options = {"class_names": ["cat", "dog", "eel"], "target": 0, "preprocess": kit.to_tensor, **kit.FEW, **options}
+    return ics.explore(net or model(), examples, concepts, negatives=kit.pictures(30, 0), **options)
+
+
+def concept_examples(n=30):
+    return [kit.pictures(1, 100 + i, i % 3, (16, 12))[0] for i in range(n)]
+
+
+def noting_sizes(sizes):
+    """A `preprocess` that adds the size of each picture to a set."""
+
+    def preprocess(picture):
+        sizes.add(picture.size)
+        return kit.to_tensor(picture)
+
+    return preprocess
+
+
+def read_slowly(name, file=None):
+    """Fits a concept with an early item that takes a while to read, and a late one that waits for the `file`."""
+    items = kit.pictures(40, 1, 0)
+    pauses = {items[10].tobytes(): 0.8}
+
+    def preprocess(picture):
+        time.sleep(pauses.pop(picture.tobytes(), 0))
+        while file and picture.tobytes() == items[-2].tobytes() and not Path(file).exists():
+            time.sleep(0.05)
+        return kit.to_tensor(picture)
+
+    options = {"negatives": kit.pictures(30, 0), "preprocess": preprocess, "batch_size": 8, "progress": True}
+    kit.explainer(None, {name: items}, **options)
 
 
 def revel_widget(n=1, methods=None, examples=None, net=None, **options):

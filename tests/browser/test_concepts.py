@@ -143,9 +143,7 @@ def test_the_layer_grid(notebook):
     button(widget, re.compile(r"Add \(about \d+ s\)")).click()
     cells = widget.locator(".ics-grid td b")
     expect(cells).to_have_count(4)
-    notebook.python(
-        "g = w.explainer.explain_layers(w._shown.live[0].gallery.dataset, target=0).swaplevel().loc[['red', 'green']]"
-    )
+    notebook.python("g = w.explainer.explain_layers(concept_examples(), target=0).swaplevel().loc[['red', 'green']]")
     for text, (value, verdict) in zip(
         cells.all_inner_texts(), notebook.value("g[['ics', 'verdict']].values.tolist()"), strict=True
     ):
@@ -197,7 +195,8 @@ def test_a_hunch_from_ticks_boxes_and_files(notebook):
     button(widget, "Add concept").click()
     expect(widget.locator(".ics-row .ics-name")).to_have_text(["red", "green", "blue"])
     expect(widget.locator(".ics-notes")).to_contain_text("cut from the very examples")
-    assert notebook.value("len(kit.engine(w.explainer).bank.concepts['blue'].items.dataset)") == 12
+    # The box and the files alone would be nine items, and a note tells of fewer than ten.
+    expect(widget.locator(".ics-notes")).not_to_contain_text("fitted on only")
     button(widget, "Concept detail").click()
     widget.get_by_label("Concept name").fill("azure")
     button(widget, "Rename").click()
@@ -209,7 +208,7 @@ def test_a_hunch_from_ticks_boxes_and_files(notebook):
 
 
 def test_a_large_dropped_example_is_shrunk_and_explained(notebook):
-    widget = notebook.run("w = concept_widget(3); w")
+    widget = notebook.run("sizes = set(); w = concept_widget(3, preprocess=noting_sizes(sizes)); w")
     data = base64.b64encode(upload(kit.pictures(1, 9, 1, (1200, 900)))[0]["buffer"]).decode()
     transfer = notebook.page.evaluate_handle(
         """(data) => {
@@ -221,7 +220,7 @@ def test_a_large_dropped_example_is_shrunk_and_explained(notebook):
     )
     widget.locator(".ics-drop").dispatch_event("drop", {"dataTransfer": transfer})
     expect(widget.locator(".ics-example")).to_contain_text("new.png")
-    notebook.becomes("[w.example, w._shown.live[0].gallery.dataset.load(3).size]", [3, [683, 512]])
+    notebook.becomes("[w.example, max(sizes)]", [3, [683, 512]])
 
 
 def test_the_keyboard_works_and_stays_in_the_widget(notebook):

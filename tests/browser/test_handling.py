@@ -16,18 +16,13 @@ def has_focus(widget):
 
 
 def test_a_reload_keeps_the_view_and_leaves_no_broken_progress_bar(notebook):
-    widget = notebook.run(
-        "from icswidget.support.progress import track\n"
-        "with track('Waiting', 2, True) as advance:\n"
-        "    for _ in range(2): time.sleep(0.8); advance(1)\n"
-        "w = concept_widget(); w"
-    )
+    widget = notebook.run("read_slowly('Waiting'); w = concept_widget(); w")
     choose(widget, "Sort by", "unusual")
     expect(widget.locator(".ics-strip small").nth(2)).to_have_text("rank 3")
     button(widget, re.compile("^green")).click()
     button(widget, "Concept detail").click()
     order = shown(widget)
-    notebook.becomes("w._memory.get('panel')", "Concept detail")
+    notebook.becomes("front.memory_of(w).get('panel')", "Concept detail")
     notebook.command("docmanager:save")
     notebook.page.reload()
     lab.Notebook(notebook.page)
@@ -38,15 +33,10 @@ def test_a_reload_keeps_the_view_and_leaves_no_broken_progress_bar(notebook):
 
 
 def test_a_progress_bar_shows_while_the_cell_runs(notebook, tmp_path):
-    notebook.start(
-        "from icswidget.support.progress import track\n"
-        "with track('<Waiting>', 4, True) as advance:\n"
-        "    time.sleep(0.8); advance(1)\n"
-        f"    while not Path({str(tmp_path / 'go')!r}).exists(): time.sleep(0.05)"
-    )
+    notebook.start(f"read_slowly('<Waiting>', {str(tmp_path / 'go')!r})")
     output = notebook.page.locator(".jp-OutputArea").first
     try:
-        expect(output).to_contain_text("<Waiting>: 25%")
+        expect(output).to_contain_text(re.compile(r"'<Waiting>': [1-9]\d%"))
         expect(output.locator("progress")).to_be_visible()
     finally:
         (tmp_path / "go").touch()
@@ -135,7 +125,7 @@ def test_the_radar_keeps_its_mode_between_examples_and_exports_its_whole_caption
     widget.locator(".ics-advice").click()
     expect(button(widget, "Chart (SVG)")).to_be_hidden()
     chart = export(widget, "SVG")
-    assert notebook.value("w._state['described']") in " ".join(ElementTree.parse(chart).getroot().itertext())
+    assert notebook.value("front.state_of(w)['described']") in " ".join(ElementTree.parse(chart).getroot().itertext())
     page = lab.new_page(notebook.page.context.browser)
     page.set_content(chart.read_text())
     rights = page.locator("svg, text").evaluate_all("(all) => all.map((one) => one.getBoundingClientRect().right)")

@@ -74,7 +74,7 @@ def test_a_signal_goes_through_both_widgets_with_defaults(notebook, request, dat
 def test_a_volume_is_shown_slice_by_slice(notebook):
     notebook.python("net = nets.convolving(3, 1); c, r = volume_widgets(net)")
     radar = notebook.run("display(c, r)").nth(1)
-    heat = notebook.value("r._state['scenes']['0']['example']['heat'][1]")
+    heat = notebook.value("front.state_of(r)['scenes']['0']['example']['heat'][1]")
     assert heat_of(radar.locator("[data-explanation=SHAP]")) == heat[4:]
     radar.get_by_label("Slice").first.fill("2")
     expect(radar.get_by_text("slice 2 of 0–11")).to_have_count(3)  # noqa: RUF001

@@ -138,10 +138,8 @@ def test_the_first_repeat_is_drawn_while_the_cell_runs(notebook, tmp_path):
 def test_a_large_model_is_offered_a_finer_grid(notebook):
     finer = re.compile(r"Finer grid: 6 . 6 \(about ")
     widget = notebook.run(
-        "from unittest.mock import patch\n"
-        "with patch('icswidget.comparing.budgets.HEAVY', 0):\n"
-        "    w = revel_widget(features=None, evaluations=None, repeats=2)\n"
-        "w"
+        "large = nn.Sequential(kit.Costly(2e9, 2000), model())\n"
+        "w = revel_widget(net=large, features=None, evaluations=None, repeats=2); w"
     )
     expect(widget.locator("[data-explanation='LIME'] [data-heat]")).to_have_count(9)
     button(widget, finer).click()

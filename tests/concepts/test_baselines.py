@@ -5,8 +5,8 @@ from PIL import Image
 from torch import nn
 
 import icswidget as ics
-from icswidget.cav import scoring
 from tests import kit
+from tests.concepts.recording import probe_along, recording_probe, scaled
 
 CONCEPTS, NEGATIVES, X = kit.sources((6,))
 
@@ -39,9 +39,8 @@ def integrated(model, fitted, starts, target=1):
 
 def test_baselines_from_the_negatives_use_a_fifth_that_trains_nothing():
     model, fitted = fit(*curved(3))
-    trained = kit.features(kit.engine(fitted).bank.negatives.training)
-    aside = NEGATIVES[~(NEGATIVES[:, None] == trained).all(2).any(1)]
-    assert (len(aside), len(trained)) == (6, 24)
+    aside = NEGATIVES[kit.set_aside(30)]
+    assert len(aside) == 6
     for name, start in (
         ("average_activation", aside.mean(0)),
         ("mean", aside.mean(0)),
@@ -79,10 +78,9 @@ def test_several_baselines_are_averaged_as_scores():
     kit.assert_near(kit.local(fitted.explain(X, target=1, baseline=3 * NEGATIVES[:3]), "red"), np.mean(each, 0))
 
 
-def test_the_binary_closed_form(monkeypatch):
+def test_the_binary_closed_form():
     model, fitted = fit(*linear(2))
     numerical = fitted.explain(X, target=1, baseline="max_entropy", steps=50)
-    monkeypatch.setattr(scoring, "integrate", None)
     closed = fitted.explain(X, target=1, baseline="max_entropy")
     w = (model[1].weight[1] - model[1].weight[0]).detach()
     alignment = np.mean([(fitted.cav("red", draw=draw) @ w / w.norm()) ** 2 for draw in range(8)])
@@ -122,6 +120,19 @@ def test_max_entropy_says_how_near_it_got_when_uniform_is_out_of_reach():
     assert any("approximate here: its probabilities are within 0.0" in note for note in result.notes)
 
 
+@pytest.fixture(scope="module")
+def planes():
+    """For each CAV of "red", every example's distance from the plane of scikit-learn's probe on the same resample."""
+    probe, fits = recording_probe()
+    fitted = fit(*linear(3), probe=probe, permutations=1)[1]
+    training = torch.cat([CONCEPTS["red"], NEGATIVES[~kit.set_aside(30)]])
+    x, scale = scaled(X.numpy(), training.numpy())
+    probes = [probe_along(cav, fits) for cav in kit.cavs(fitted, "red")]
+    return torch.tensor(
+        np.array([scale * probe.decision_function(x) / np.linalg.norm(probe.coef_) for probe in probes])
+    ).float()
+
+
 @pytest.mark.parametrize("head", [linear, curved])
 @pytest.mark.parametrize(
     ("baseline", "amount"),
@@ -131,10 +142,9 @@ def test_max_entropy_says_how_near_it_got_when_uniform_is_out_of_reach():
         (ics.ConceptForgetting(3), lambda d: 3 + 0 * d),
     ],
 )
-def test_concept_baselines_equal_numerical_integration(head, baseline, amount):
+def test_concept_baselines_equal_numerical_integration(head, baseline, amount, planes):
     model, fitted = fit(*head(3))
-    offsets = kit.engine(fitted).bank.directions(fitted.concepts[0], "0", False).probes.offsets.real.float()
-    expected = integrated(model, fitted, lambda v, draw: X - amount(X @ v + offsets[draw])[:, None] * v)
+    expected = integrated(model, fitted, lambda v, draw: X - amount(planes[draw])[:, None] * v)
     kit.assert_near(kit.local(fitted.explain(X, target=1, baseline=baseline), "red"), expected)
 
 
@@ -159,10 +169,10 @@ def test_an_absent_concept_is_added_and_the_result_says_so():
 
 
 def test_relative_concepts_need_no_pool_but_its_baselines_do():
-    fitted = kit.explainer(
-        None, {"red": ics.Concept(kit.CONCEPTS["red"], negatives=kit.CONCEPTS["green"])}, negatives=None
-    )
-    assert len(kit.features(kit.engine(fitted).bank.concepts["red"].own_negatives)) == 16
+    concepts = {"red": ics.Concept(kit.CONCEPTS["red"], negatives=kit.CONCEPTS["green"])}
+    probe, fits = recording_probe()
+    fitted = kit.explainer(None, concepts, negatives=None, probe=probe, permutations=3)
+    assert {fit.counts.sum() for fit in fits} == {16 + 16}  # none of its own negatives is set aside
     assert fitted.explain(kit.EXAMPLES, baseline="black").summary.auc["red"] > 0.95
     with pytest.raises(ValueError, match="negatives=, or another baseline"):
         fitted.explain(kit.EXAMPLES)

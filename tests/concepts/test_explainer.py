@@ -101,6 +101,7 @@ def test_a_linear_head_runs_no_more_for_more_steps():
 
 
 def test_a_head_that_bends_only_on_the_way_is_integrated_step_by_step():
+    """Everywhere else it is linear, so that is what it seems to be when the explainer is fitted."""
     x, start = X[:1], kit.noise(1, 5)
 
     def head(a):
@@ -110,7 +111,6 @@ def test_a_head_that_bends_only_on_the_way_is_integrated_step_by_step():
     model = kit.Then(nn.Sequential(nn.Identity()), head)
     fitted = kit.explainer(model, layers="net.0", channel_axis=1)
     result = fitted.explain(x, target=0, baseline=start, steps=50)
-    assert kit.engine(fitted).model.activations.heads["net.0"].affine
     parts = kit.captum_parts(model, model.net[0], x, start, 0, 50)
     kit.assert_near(result.draws.loc["red"], kit.two_projections(fitted, "red", "net.0", *parts)[0])
 
@@ -216,10 +216,11 @@ def test_model_contrast():
         ics.model_contrast(relevant, others, "rad")
 
 
-def test_counterfactual_effect():
-    model, versions = kit.skip(), [X, X.flip(1)]
-    expected = (model(versions[0]).softmax(1) - model(versions[1]).softmax(1)).abs().amax(1).mean()
-    assert ics.counterfactual_effect(model, versions) == pytest.approx(expected.item(), abs=1e-6)
+@pytest.mark.parametrize("other", [X.flip(1), kit.noise(5, 1, 0, (3, 12, 10))], ids=["same size", "another size"])
+def test_counterfactual_effect(other):
+    model = kit.balanced(3)
+    expected = (model(X).softmax(1) - model(other).softmax(1)).abs().amax(1).mean()
+    assert ics.counterfactual_effect(model, [X, other]) == pytest.approx(expected.item(), abs=1e-6)
 
 
 def test_the_plot_draws_the_scores_and_keeps_names_as_text():

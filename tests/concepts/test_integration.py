@@ -6,7 +6,6 @@ import torch
 from captum.attr import IntegratedGradients
 from torch import nn
 
-from icswidget.cav import integration
 from tests import kit
 
 X, BLACK = kit.EXAMPLES, torch.zeros(1, 3, 8, 8)
@@ -31,14 +30,22 @@ def layered(gain, curved):
     return model
 
 
-def reference(fitted, model, output, steps):
+def explainer(model, costly, **options):
+    """A head whose steps are costly starts from fewer of them."""
+    last = [kit.Costly(2e8)] if costly else []
+    return kit.explainer(nn.Sequential(*model[:-1], *last, model[-1]), layers="0", **options)
+
+
+def reference(fitted, model, output, steps, method="gausslegendre"):
     """ICS for each example, the change that the integral must account for, and by how much it fails to."""
     a, start = model[0](X).detach(), model[0](BLACK).detach().expand(len(X), -1)
 
     def value(a):
         return VALUES[output](model[1:](a))
 
-    gradient = IntegratedGradients(value, multiply_by_inputs=False).attribute(a, start, n_steps=steps).detach()
+    gradient = (
+        IntegratedGradients(value, multiply_by_inputs=False).attribute(a, start, n_steps=steps, method=method).detach()
+    )
     change = (value(a) - value(start)).detach()
     error = (((a - start) * gradient).sum(1) - change).abs()
     return kit.two_projections(fitted, "red", "0", a - start, gradient).mean(1), change.numpy(), error.numpy()
@@ -46,10 +53,9 @@ def reference(fitted, model, output, steps):
 
 @pytest.mark.parametrize("output", VALUES)
 @pytest.mark.parametrize("steps", [3, 50])
-def test_a_linear_heads_closed_form_is_captums_sum(monkeypatch, output, steps):
+def test_a_linear_heads_closed_form_is_captums_sum(output, steps):
     model = layered(8, curved=False)
     fitted = kit.explainer(model, layers="0", output=output)
-    monkeypatch.delattr(integration, "_by_captum")
     result = fitted.explain(X, target=1, baseline="black", steps=steps)
     kit.assert_near(kit.local(result, "red"), reference(fitted, model, output, steps)[0], 1e-4)
 
@@ -57,12 +63,11 @@ def test_a_linear_heads_closed_form_is_captums_sum(monkeypatch, output, steps):
 @pytest.mark.parametrize("output", VALUES)
 @pytest.mark.parametrize("gain", [100, 1000])
 @pytest.mark.parametrize(("curved", "costly"), [(False, False), (True, False), (True, True)])
-def test_automatic_steps_are_within_the_tolerance_of_captum(monkeypatch, output, gain, curved, costly):
-    monkeypatch.setattr(integration, "_COSTLY", 0 if costly else np.inf)
+def test_automatic_steps_are_within_the_tolerance_of_captum(output, gain, curved, costly):
     model = layered(gain, curved)
-    fitted = kit.explainer(model, layers="0", output=output)
+    fitted = explainer(model, costly, output=output)
     result = fitted.explain(X, target=1, baseline="black")
-    expected, change, _ = reference(fitted, model, output, 1500)
+    expected, change, _ = reference(fitted, model, output, 4000, "riemann_middle")
     tolerance = 0.005 * (np.abs(change) if output == "raw" else 1)
     assert np.abs(expected / tolerance).max() > 4
     assert (result.examples.integration_error <= tolerance).all()
@@ -73,16 +78,31 @@ def test_automatic_steps_are_within_the_tolerance_of_captum(monkeypatch, output,
     assert (gap <= np.where(stands, tolerance / 50, tolerance)).all()
 
 
+def steps_taken(gain, costly):
+    """An explainer, its result with automatic steps, and the points inside the lines at which it took a gradient."""
+    model, points = layered(gain, curved=True), []
+
+    def note(_, inputs):
+        if inputs[0].requires_grad:
+            points.append(inputs[0].detach().clone())
+
+    model[1].register_forward_pre_hook(note)
+    fitted = explainer(model, costly)
+    points.clear()
+    result = fitted.explain(X, target=1, baseline="black")
+    steps, ends = torch.cat(points), model[0](torch.cat([X, BLACK])).detach()
+    return fitted, result, steps[(steps[:, None] - ends).abs().amax(2).amin(1) > 1e-6]
+
+
 @pytest.mark.parametrize("costly", [False, True])
-def test_refining_runs_no_step_twice_and_fewer_than_an_even_rule_needs(monkeypatch, costly):
-    monkeypatch.setattr(integration, "_COSTLY", 0 if costly else np.inf)
-    fitted, points, gradient = kit.explainer(layered(10_000, curved=True), layers="0"), [], integration.odds_gradient
-    monkeypatch.setattr(
-        integration, "odds_gradient", lambda head, a, *rest: points.append(a) or gradient(head, a, *rest)
-    )
-    options = {"target": 1, "baseline": "black"}
-    assert fitted.explain(X, **options).examples.integration_error.max() <= 0.005
-    assert len(points) > 1
-    steps = torch.cat(points)
-    assert len(steps) == len(steps.unique(dim=0))
-    assert fitted.explain(X, steps=len(steps) // len(X) + 1, **options).examples.integration_error.max() > 0.005
+def test_refining_runs_no_step_twice_and_fewer_than_an_even_rule_needs(costly):
+    fitted, result, steps = steps_taken(10_000, costly)
+    assert result.examples.integration_error.max() <= 0.005
+    assert len(X) < len(steps) == len(steps.unique(dim=0))
+    even = fitted.explain(X, target=1, baseline="black", steps=len(steps) // len(X) + 1)
+    assert even.examples.integration_error.max() > 0.005
+
+
+def test_a_costly_head_takes_fewer_steps():
+    cheap, costly = (steps_taken(8, is_costly)[2] for is_costly in (False, True))
+    assert 0 < 2 * len(costly) < len(cheap)

@@ -9,7 +9,7 @@ import icswidget as ics
 from icswidget.support.statistics import staged_p
 from tests import kit
 from tests.effects.test_estimates import linear
-from tests.widgets.front import ask
+from tests.widgets.front import ask, state_of
 
 ROWS = {"layers": "0", **kit.FEW}
 
@@ -26,11 +26,11 @@ def test_many_concepts_get_further_nulls_only_where_they_can_matter(tmp_path):
     assert list(result.summary.verdict) == ["raises"] + ["not_encoded"] * 54
     assert result.summary.encoded_p["used"] == 1 / 2081
     assert not any("Too few" in note for note in result.notes)
-    assert sum(bool(concept.extended) for concept in kit.engine(explainer).bank.concepts.values()) <= 3
     alone = ics.ConceptExplainer(model, {"used": concepts["used"]}, negatives=rows(40, 1), **ROWS).explain(x, target=1)
     kept = ["ics", "null_low", "null_high", "auc"]
     np.testing.assert_allclose(result.summary[kept].iloc[0], alone.summary[kept].iloc[0])
     explainer.save(tmp_path / "e")
+    assert (tmp_path / "e").stat().st_size < 1_000_000  # further nulls for every concept would take 4 MB
     assert ics.ConceptExplainer.load(tmp_path / "e", model).explain(x, target=1).summary.verdict["used"] == "raises"
 
 
@@ -62,11 +62,12 @@ def test_looser_groups_get_a_warning():
         ics.ConceptExplainer(linear([1.0] * 40), {"c": frames}, negatives=rows(50, 2, None, 40), **ROWS)
 
 
+@pytest.mark.filterwarnings("error:.*has duplicates")
 def test_rows_that_are_merely_alike_are_no_copies():
     rng = np.random.default_rng(0)
     x = np.column_stack([np.eye(5)[rng.integers(0, 5, 80)], rng.integers(18, 70, 80), rng.normal(size=80)])
     explainer = ics.ConceptExplainer(linear([0.1] * 7), {"c": x[:40]}, negatives=x[40:], **ROWS)
-    assert len(set(kit.engine(explainer).bank.concepts["c"].items.families)) == 40
+    assert not any("has duplicates" in note for note in explainer.explain(x[:2]).notes)
 
 
 def test_a_concept_that_counts_by_its_absence_says_so_in_the_table_and_in_print():
@@ -83,7 +84,7 @@ def test_a_concept_that_is_not_encoded_adds_no_coverage_and_its_map_has_a_caveat
     assert list(widget.result.summary.verdict[1:]) == ["not_encoded"] * 2
     alone = kit.explainer(None, {"red": kit.CONCEPTS["red"]}).explain(kit.EXAMPLES)
     kit.assert_near(widget.result.examples.coverage, alone.examples.coverage, 1e-6)
-    row = widget._state["rows"][1]
+    row = state_of(widget)["rows"][1]
     assert "may be noise" in row["mapNote"] and row["ics"]["words"] == "cannot tell from these items"
     assert "may use the concept all the same" in row["ics"]["sentence"]
     assert ask(widget, "detail", of=1)["value"]["encoded"]["words"] == "Cannot tell from these items"
@@ -100,16 +101,23 @@ def test_a_concept_that_is_not_encoded_adds_no_coverage_and_its_map_has_a_caveat
     ],
 )
 def test_the_coverage_sentence_makes_sense(start, end, covered, expected):
-    result = kit.explainer().explain(kit.EXAMPLES)
-    result.examples[["baseline_probability", "probability", "coverage"]] = start, end, covered
-    assert expected in ics.ConceptWidget(result)._state["coverage"]
+    """The log-odds are the sum of two columns, and the concept lies along the first."""
+    negatives = rows(20, 0, None, 2) * torch.eye(2)[0]
+    concepts = {"c": ics.Concept(negatives + 5 * torch.eye(2)[0], negatives)}
+    explainer = ics.ConceptExplainer(linear([1.0, 1.0], 0), concepts, **ROWS)
+    before, after = torch.tensor([start, end]).logit()
+    share = covered / (end - start)
+    baseline = torch.tensor([[0, before]])
+    example = baseline + (after - before) * torch.tensor([share, 1 - share])
+    widget = ics.ConceptWidget(explainer, example, target=1, baseline=baseline)
+    assert expected in state_of(widget)["coverage"]
 
 
 def test_a_baseline_unlike_its_negatives_gets_a_note():
     model = nn.Sequential(nn.Identity(), kit.Then(linear([1.0, 0, 0, 0, 0, 0], 0), lambda y: 4 - 4 * y.square()))
-    explainer = ics.ConceptExplainer(model, {"c": rows(20, 0, 1)}, negatives=4 * rows(200, 1), **ROWS)
-    aside = kit.engine(explainer).bank.negatives.baseline.dataset
-    note = f"average {model(torch.stack([aside.load(i) for i in range(len(aside))])).sigmoid().mean():.2f}"
+    negatives = 4 * rows(200, 1)
+    explainer = ics.ConceptExplainer(model, {"c": rows(20, 0, 1)}, negatives=negatives, **ROWS)
+    note = f"average {model(negatives[kit.set_aside(200)]).sigmoid().mean():.2f}"
     assert any(note in one for one in explainer.explain(rows(3, 2), target=1).notes)
     assert not any("not typical" in one for one in kit.explainer().explain(kit.EXAMPLES).notes)
 
@@ -125,9 +133,3 @@ def test_pairs_that_preprocess_makes_identical_have_an_answer(own):
     summary = ics.ConceptWidget(kit.explainer(None, concepts, **options), marked).result.summary
     assert (summary.effect["mark"], summary.verdict["mark"]) == (0, "not_encoded")
     assert "the model cannot see it" in summary.reading["mark"]
-
-
-def test_versions_of_different_sizes_have_a_counterfactual_effect():
-    model, small, large = kit.balanced(3), kit.noise(3, 0), kit.noise(3, 1, 0, (3, 12, 10))
-    expected = (model(small).softmax(1) - model(large).softmax(1)).abs().amax(1).mean().item()
-    assert ics.counterfactual_effect(model, [small, large]) == pytest.approx(expected, 1e-5)

@@ -41,6 +41,21 @@ def model(weights=(5, 0, 0), bias=-2):
     return nn.Sequential(cells, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), classifier)
 
 
+class Passes:
+    """Counts what goes through one of these models, forwards and backwards."""
+
+    def __init__(self, net):
+        self.forward = kit.count_inputs(net[0])
+        self.backward = kit.count_backward_rows(net[-1])
+
+    def assert_frugal(self, pictures, most):
+        """Three examples also serve to check the model and its gradient, however many there are."""
+        counts = sorted(self.forward[ics.datasets.to_tensor(picture).numpy().tobytes()] for picture in pictures)
+        assert set(counts[:-3]) == {1} and sum(counts[-3:]) <= 9
+        assert self.forward.total() <= most
+        assert sum(self.backward) <= 4
+
+
 def waiting_for(file):
     """A model that starts slowly, and takes no picture with a flat grey patch until there is a file."""
     pauses = [1.1]
@@ -125,19 +140,37 @@ def rows(n=120):
 
 
 class Colours:
-    """In the place of SigLIP: it knows the names of the colours."""
+    """In the place of SigLIP: it knows a word for red, one for green and one for blue."""
 
-    def log_odds(self, source, captions, progress):
-        pixels = [np.array(source.load(index), int) for index in range(len(source))]
-        has = np.array([(2 * one - one.sum(2, keepdims=True) > 100).any((0, 1)) for one in pixels])
-        known = np.array(
-            [[name in caption.replace(".", "").split() for caption in captions] for name in ("red", "green", "blue")]
-        )
+    def __init__(self, words):
+        self.words = words
+
+    def log_odds(self, pictures, captions, progress):
+        pixels = [np.array(pictures.load(index), int) for index in range(len(pictures))]
+        has = np.array([(2 * values - values.sum(2, keepdims=True) > 100).any((0, 1)) for values in pixels])
+        known = np.array([[word in caption.replace(".", "").split() for caption in captions] for word in self.words])
         return np.where(has @ known, 0.0, -15.0)
 
 
-def colour_encoder():
-    return mock.patch.object(siglip, "siglip", lambda name: Colours())
+class FirstThird:
+    """In the place of SigLIP, for pictures that show nothing: the first third of them match any phrase."""
+
+    def log_odds(self, pictures, captions, progress):
+        matching = np.arange(len(pictures)) < len(pictures) / 3
+        return np.where(matching, 0.0, -15.0)[:, None].repeat(len(captions), 1)
+
+
+def encoder(stand_in):
+    """Within it, phrases and suggested names download nothing."""
+    return mock.patch.object(siglip, "siglip", lambda name: stand_in)
+
+
+def release_encoder():
+    siglip.siglip.cache_clear()
+
+
+def colour_encoder(words=("red", "green", "blue")):
+    return encoder(Colours(words))
 
 
 def pool():

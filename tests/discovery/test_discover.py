@@ -9,7 +9,7 @@ from PIL import Image
 from torch import nn
 
 import icswidget as ics
-from icswidget.discovery import checking
+from icswidget.discovery.checking import paired_check
 from tests import kit
 from tests.discovery import marks
 from tests.discovery.marks import BLUE, GREEN, RED, covered, named, probability
@@ -84,9 +84,9 @@ def test_a_region_that_is_like_its_control_is_rarely_significant(draw):
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(400):
         odds = rng.normal(1, 1, (2, 12)) if draw == "normal" else rng.exponential(1, (2, 12)) ** 2
-        alarms += checking.paired_check(odds / 10, odds, False, 0)[2] <= 0.05
+        alarms += paired_check(odds / 10, odds, False, 0)[2] <= 0.05
     assert alarms <= 20
-    assert checking.paired_check(odds / 10 + [[0.5], [0]], odds + np.array([[5], [0]]), False, 0)[2] < 0.01
+    assert paired_check(odds / 10 + [[0.5], [0]], odds + np.array([[5], [0]]), False, 0)[2] < 0.01
 
 
 def test_copies_never_check_a_concept_that_their_original_shaped():
@@ -108,11 +108,20 @@ def test_a_small_raw_output_keeps_its_digits_and_has_no_classes_to_paste_onto():
         marks.discover(net=net, output="raw", paste_onto=True)
 
 
-def test_many_examples_all_get_regions_and_the_note_says_how_many_are_checked(monkeypatch):
-    monkeypatch.setattr(checking, "MOST_CHECKED", 12)
-    found = marks.discover()
-    assert found.examples.held_out.sum() == 12 and "at most 12 are" in " ".join(found.notes)
-    assert named(found, MASKS[RED])
+def test_many_examples_all_get_regions_and_the_note_says_how_many_are_checked():
+    pictures, masks = marks.pictures(420)
+    found = marks.discover(pictures)
+    assert found.examples.held_out.sum() == 200 and "at most 200 are" in " ".join(found.notes)
+    assert named(found, masks[RED])
+
+
+@pytest.mark.parametrize(("n", "most"), [(20, 101), (80, 382)])
+def test_each_example_runs_once_and_never_backwards(n, most):
+    """`most` bounds all the passes, with those over covered examples and their controls."""
+    net, pictures = marks.model(), marks.pictures(n)[0]
+    passes = marks.Passes(net)
+    marks.discover(pictures, net)
+    passes.assert_frugal(pictures, most)
 
 
 def test_the_order_batches_and_workers_change_nothing_and_nothing_is_changed(found):

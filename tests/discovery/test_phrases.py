@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 import icswidget as ics
-from icswidget.cav.phrases import siglip
 from tests import kit
 from tests.discovery import marks
 
 POOL, FITTING = marks.pool(), {"preprocess": ics.datasets.to_tensor, **kit.FEW}
+SIGLIP = "google/siglip-base-patch16-224"
+MISSING = 'Phrases and suggested names need transformers. Install it with: pip install "icswidget[phrases]"'
 
 
 @pytest.fixture
@@ -60,20 +61,23 @@ def test_names_are_suggested_for_pictures_only(colours):
         ics.discover(*marks.rows(), 3, progress=False).suggest_names()
 
 
+@pytest.mark.slow
 def test_nothing_needs_transformers_until_a_phrase_is_used():
     code = """
 import sys
 sys.modules["transformers"] = None
 import icswidget as ics
 from tests.discovery import marks
+from tests.widgets.front import state_of
 phrase, widget = ics.Phrase("snow", marks.pool()), marks.widget()
-print(widget._state["phrases"]["missing"])
+print(state_of(widget)["phrases"]["missing"])
 phrase.matches()
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert siglip.MISSING in done.stdout and f"ImportError: {siglip.MISSING}" in done.stderr
+    assert MISSING in done.stdout and f"ImportError: {MISSING}" in done.stderr
 
 
+@pytest.mark.slow
 def test_siglip_equals_its_own_forward_pass_and_tells_a_cat_from_a_wall(tmp_path):
     import torch
     from transformers import AutoModel, AutoProcessor
@@ -84,12 +88,12 @@ def test_siglip_equals_its_own_forward_pass_and_tells_a_cat_from_a_wall(tmp_path
     assert list(matches.role) == ["item"] * 5 + ["negative"] * 5
     with pytest.raises(ValueError, match="The pool lacks 'a submarine'"):
         ics.Phrase("a submarine", pool).matches(progress=False)
-    siglip.siglip.cache_clear()
-    inputs = AutoProcessor.from_pretrained(siglip.DEFAULT_ENCODER)(
+    marks.release_encoder()
+    inputs = AutoProcessor.from_pretrained(SIGLIP)(
         text=["a photo of a cat."], images=pool[4:6], padding="max_length", return_tensors="pt"
     )
     with torch.no_grad():
-        expected = AutoModel.from_pretrained(siglip.DEFAULT_ENCODER)(**inputs).logits_per_image.sigmoid()[:, 0]
+        expected = AutoModel.from_pretrained(SIGLIP)(**inputs).logits_per_image.sigmoid()[:, 0]
     np.testing.assert_allclose(matches.probability[4:6], expected, rtol=1e-3)
     (tmp_path / "config.json").write_text('{"model_type": "vit"}')
     with pytest.raises(TypeError, match="is no SigLIP model"):

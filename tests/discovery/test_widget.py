@@ -7,11 +7,10 @@ import pytest
 import torch
 
 import icswidget as ics
-from icswidget.widgets.concepts.protocol import ConceptState
 from tests import kit
 from tests.discovery import marks
 from tests.discovery.marks import named
-from tests.widgets.front import ask, conforms, outdated, send
+from tests.widgets.front import ask, follows_the_protocol, outdated, send, state_of
 
 PICTURES, MASKS = marks.pictures(40)
 EDITS = ["colour", "fine texture", "overall shape", "the border"]
@@ -24,7 +23,7 @@ def test_with_no_concepts_they_are_found_and_the_ready_made_edits_stand_beside_t
     np.testing.assert_allclose(summary.effect[:4], found.summary.effect)
     grey = ics.intervene(marks.model(), PICTURES, {"colour": ics.edits.Greyscale()}, **marks.OPTIONS)
     assert summary.effect["colour"] == pytest.approx(grey.summary.effect["colour"], abs=1e-6)
-    assert conforms(widget._state, ConceptState) and all("value" in ask(widget, op, of=0) for op in ("detail", "order"))
+    assert follows_the_protocol(widget) and all("value" in ask(widget, op, of=0) for op in ("detail", "order"))
     table = pd.read_csv(io.StringIO(ask(widget, "csv")["value"]))
     np.testing.assert_allclose(table.control[:4], found.summary.control)
     assert list(table.effect_verdict[:4]) == list(found.summary.verdict)
@@ -69,25 +68,28 @@ def test_concepts_show_before_their_checks_and_a_cancelled_search_changes_nothin
     before, names = widget.result, widget.explainer.concepts
     go.unlink()
     answer, deadline = send(widget, "find", count=3), time.monotonic() + 30
-    while not widget._state["partial"] and time.monotonic() < deadline:
+    while not state_of(widget)["partial"] and time.monotonic() < deadline:
+        time.sleep(0.02)
         ask(widget, "poll")
-    rows = widget._state["rows"][:3]
+    rows = state_of(widget)["rows"][:3]
     assert all(row["found"]["best"] and row["effect"]["value"] is None for row in rows)
-    assert {i for row in rows for i in row["found"]["best"]} == {item["index"] for item in widget._state["items"]}
+    assert {i for row in rows for i in row["found"]["best"]} == {item["index"] for item in state_of(widget)["items"]}
     ask(widget, "cancel")
     go.touch()
-    assert answer()["cancelled"] and not widget._state["partial"]
+    assert answer()["cancelled"] and not state_of(widget)["partial"]
     assert widget.result is before and widget.explainer.concepts == names
 
 
 def test_pasting_is_offered_where_there_are_other_classes():
-    assert not marks.widget()._state["finding"]["paste"]
+    assert not state_of(marks.widget())["finding"]["paste"]
     others = marks.pictures(12, 1, [marks.BLUE])[0]
     widget = marks.widget(negatives=others)
-    assert widget._state["finding"]["paste"]
+    assert state_of(widget)["finding"]["paste"]
     ask(widget, "paste")
     np.testing.assert_allclose(widget.found.summary.pasted, marks.discover(paste_onto=others).summary.pasted)
-    assert "Pasted onto 12 examples" in widget._state["rows"][0]["reading"] and not widget._state["finding"]["paste"]
+    assert (
+        "Pasted onto 12 examples" in state_of(widget)["rows"][0]["reading"] and not state_of(widget)["finding"]["paste"]
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -107,14 +109,14 @@ def test_a_ready_made_edit_that_cannot_be_made_says_so_and_stops_nothing():
     assert "could not be measured" in summary.reading["colour"] and summary.effect.isna().sum() == 1
 
 
-def test_a_phrase_is_searched_unticked_and_added_and_names_are_suggested(monkeypatch, tmp_path):
-    monkeypatch.setattr("icswidget.cav.phrases.naming._EVERYDAY", "red, green, blue, grey")
+def test_a_phrase_is_searched_unticked_and_added_and_names_are_suggested(tmp_path):
     widget = marks.widget(marks.model((0, 0, 5)), negatives=marks.pool())
-    asked = {"text": "blue", "pool": widget._state["phrases"]["pools"][0]["value"]}
+    asked = {"text": "blue", "pool": state_of(widget)["phrases"]["pools"][0]["value"]}
     with marks.colour_encoder():
         assert "The pool lacks 'red'" in ask(widget, "search", **asked | {"text": "red"})["error"]
         matches = ask(widget, "search", **asked)["value"]
         ask(widget, "addphrase", name="blue", without=[matches[0]["name"]], **asked)
+    with marks.colour_encoder(["fire", "grass", "sky"]):
         ask(widget, "suggest")
     assert len(matches) == 12 and "chose 11 of 32" in " ".join(widget.result.notes)
     by_hand = {"blue": ics.Concept(marks.pool()[1:12], marks.pool()[12:])}
@@ -123,5 +125,5 @@ def test_a_phrase_is_searched_unticked_and_added_and_names_are_suggested(monkeyp
     )
     assert widget.result.summary.ics["blue"] == pytest.approx(expected.result.summary.ics["blue"], abs=0.01)
     widget.result.save(tmp_path / "all.ics")
-    rows = ics.ConceptWidget(ics.load(tmp_path / "all.ics"))._state["rows"]
-    assert rows == widget._state["rows"] and rows[0]["found"]["suggestion"] == "blue"
+    rows = state_of(ics.ConceptWidget(ics.load(tmp_path / "all.ics")))["rows"]
+    assert rows == state_of(widget)["rows"] and rows[0]["found"]["suggestion"] == "sky"

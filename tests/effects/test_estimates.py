@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 import torch
 from matplotlib.figure import Figure
+from scipy.special import expit, logit
 from torch import nn
 
 import icswidget as ics
 from tests import kit
 from tests.effects.test_intervene import no_red
+from tests.widgets.front import effect_sentences
 
 FEW = {**kit.FEW, "layers": "0"}
 WEIGHTS = [2.0, 0.0, -1.0, 3.0, 0.3, 0.0]  # of: used, idle, against, the class itself, and two of noise
@@ -97,12 +99,14 @@ def test_blanks_categories_and_columns_that_cannot_be_told_apart():
     assert not any("'used=marked' and 'used=plain'" in note for note in result.notes)
 
 
-def test_annotated_items_are_read_once_and_a_fifth_is_the_baseline(monkeypatch):
-    monkeypatch.setattr("icswidget.models.activations.CACHE_BYTES", 1)
-    rows = kit.count_rows(model := linear())
-    bank = kit.engine(ics.ConceptExplainer(model, ics.Annotations(ITEMS, TABLE), **FEW)).bank
-    assert len(bank.negatives.baseline.identities) == 60
-    assert sum(count for count in rows if count > 5) <= 360
+def test_annotated_items_are_read_once_and_a_fifth_is_the_baseline():
+    model = nn.Sequential(kit.Bulky(), linear())
+    rows = kit.count_rows(model[0])
+    annotations = ics.Annotations(ITEMS[:100], TABLE[:100])
+    explainer = ics.ConceptExplainer(model, annotations, layers="0.wide", channel_axis=1, **kit.FEW)
+    assert sum(rows) <= 100 + 20 + 15  # the baseline's items again, and the few that check the model
+    expected = linear()(ITEMS[:100][kit.set_aside(100)].mean(0)).sigmoid().item()
+    assert explainer.explain(X[:1], target=1).examples.baseline_probability[0] == pytest.approx(expected, abs=1e-5)
 
 
 def test_annotations_follow_their_items_and_the_model():
@@ -115,16 +119,20 @@ def test_annotations_follow_their_items_and_the_model():
 
 @pytest.mark.parametrize("layer", ["stem", "late", "pool"])
 def test_an_unadjusted_effect_is_the_model_with_the_difference_of_means_taken_out(layer):
-    model, own = kit.skip(), kit.noise(16, 8)
+    """That fall is weighted by the chance that the example has the concept, which is the same for every class."""
+    model, negatives = kit.skip(), kit.noise(16, 8)
     model.relu.inplace = False
-    concept = ics.Concept(kit.CONCEPTS["red"], negatives=own)
-    result = kit.explainer(model, {"red": concept}, layers=layer).explain(kit.EXAMPLES, target=1)
-    module, effect = getattr(model, layer), result._details.effects[0]
-    means = [kit.activation(model, module, x).mean((0, 2, 3), keepdim=True) for x in (concept.examples, own)]
-    before = model(kit.EXAMPLES).softmax(1)[:, 1]
+    explainer = kit.explainer(model, {"red": ics.Concept(kit.CONCEPTS["red"], negatives)}, layers=layer)
+    results = [explainer.explain(kit.EXAMPLES, target=target) for target in range(3)]
+    effects = np.column_stack([result.local.effect for result in results])
+    module = getattr(model, layer)
+    means = [kit.activation(model, module, x).mean((0, 2, 3), keepdim=True) for x in (kit.CONCEPTS["red"], negatives)]
+    before = model(kit.EXAMPLES).softmax(1)
     module.register_forward_hook(lambda _, __, output: output - (means[0] - means[1]))
-    kit.assert_near(effect.local, effect.has * (before - model(kit.EXAMPLES).softmax(1)[:, 1]).detach().numpy())
-    assert effect.has.min() > 0.8 and result.summary.evidence["red"] == "unadjusted"
+    falls = (before - model(kit.EXAMPLES).softmax(1)).detach().numpy()
+    chances = (effects * falls).sum(1) / (falls**2).sum(1)
+    kit.assert_near(effects, chances[:, None] * falls)
+    assert 0.8 < chances.min() <= chances.max() < 1.001 and results[1].summary.evidence["red"] == "unadjusted"
 
 
 def test_matched_negatives_give_a_true_unadjusted_effect_and_assorted_ones_do_not():
@@ -189,7 +197,7 @@ def test_two_sufficient_cues_are_named_where_the_effect_is_small_and_the_ics_lar
     row = widget.result.summary.loc["first"]
     assert row.effect < 0.005 and row.ics > 0.3
     assert "other cues may be enough without it" in row.reading
-    assert widget.result._details.effects[0].log_odds == pytest.approx(14 * x[:, 0].mean().item(), 1e-4)
+    assert f"log-odds of class 1 is {14 * x[:, 0].mean():+.2f}." in effect_sentences(widget, "first")
 
 
 def test_explainers_and_results_with_effects_are_saved_whole(tmp_path):
@@ -281,7 +289,17 @@ def test_a_concept_that_is_hard_to_read_counts_fully_in_examples_that_all_have_i
         return x, table, labels
 
     (x, has, labels), model = blurred(600, 1), linear([0.5, *WEIGHTS[1:]])
-    explainer = ics.ConceptExplainer(model, ics.Annotations(*blurred(600, 0)), **FEW)
+    items, table, item_labels = blurred(600, 0)
+    explainer = ics.ConceptExplainer(model, ics.Annotations(items, table, item_labels), **FEW)
+
+    def probabilities_and_effects(examples):
+        result = explainer.explain(examples, target=1)
+        return result.examples.probability.to_numpy(), kit.local(result, "used", "effect")
+
+    # An annotated item has the concept for certain, so its effect shows the whole shift in the log-odds.
+    probability, effect = probabilities_and_effects(items[table.used.to_numpy(bool)][:5])
+    shift = np.median(logit(probability) - logit(probability - effect))
     for chosen, share in ((has.used == 1, 1), (has.used == 0, 0), (pd.Series(labels == 1), 0.5)):
-        effect = explainer.explain(x[chosen.to_numpy()], target=1)._details.effects[0]
-        assert effect.has.mean() == pytest.approx(share, abs=0.15)
+        probability, effect = probabilities_and_effects(x[chosen.to_numpy()])
+        chances = effect / (probability - expit(logit(probability) - shift))
+        assert chances.mean() == pytest.approx(share, abs=0.15)

@@ -1,6 +1,5 @@
 """A small result to set a quiz on, and scripted answers to it."""
 
-import json
 from functools import cache
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 import icswidget as ics
 from tests import kit
+from tests.widgets import front
 
 CLASSES = ["cat", "dog", "eel"]
 
@@ -27,22 +27,22 @@ def result():
     return explainer().explain(examples(), target=0)
 
 
-def page_data(widget, folder):
-    widget.save_html(folder / "page.html")
-    text = (folder / "page.html").read_text(encoding="utf-8")
-    return json.loads(text.partition('id="icswidget-snapshot">')[2].partition("</script>")[0])
+def previews_of(explained):
+    """Each example as a concept widget shows it."""
+    items = front.ask(ics.ConceptWidget(explained), "page", of=list(range(len(explained.examples))))["value"]
+    return [item["preview"] for item in items]
 
 
 def order_of(widget, explained):
     """The example that each question shows, told by its preview alone."""
-    previews = [json.loads(json.dumps(preview)) for preview in explained._details.previews]
-    return [previews.index(question["preview"]) for question in widget._state["questions"]]
+    previews = previews_of(explained)
+    return [previews.index(question["preview"]) for question in front.state_of(widget)["questions"]]
 
 
 def answered(widget, participant, own, model):
     """As the view would send them, in the order of the questions."""
     own, model = ([None if pd.isna(answer) else bool(answer) for answer in given] for given in (own, model))
-    widget.set_state({"_memory": {"answers": {"participant": participant, "own": own, "model": model}}})
+    front.remember(widget, {"answers": {"participant": participant, "own": own, "model": model}})
     return widget.answers
 
 

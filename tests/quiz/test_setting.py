@@ -1,10 +1,8 @@
 """What a quiz shows, and what it keeps to itself."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
@@ -12,6 +10,7 @@ import icswidget as ics
 from tests import kit
 from tests.discovery import marks
 from tests.quiz import people
+from tests.widgets.front import page_data, state_of
 
 CONDITIONS = ["none", "global", "local"]
 
@@ -27,18 +26,15 @@ def without_keys(data):
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_a_page_is_the_same_whatever_the_predictions_labels_and_names(condition, score, tmp_path):
     result = people.result()
-    examples = result.examples.assign(
-        predicted=(result.examples.predicted == 0).astype(int),
-        probability=1 - result.examples.probability,
-        baseline_probability=0.123,
-        coverage=0.456,
-        name="secret",
-        label=2,
-    )
-    other = replace(result, examples=examples, summary=result.summary.assign(reading="secret"), notes=("secret",))
-    ours, theirs = (people.page_data(ics.quiz(one, condition, score=score), tmp_path) for one in (result, other))
+    other = people.explainer().explain(people.examples(), target=0, labels=[2] * 12)
+    other.examples["predicted"] = (result.examples.predicted == 0).astype(int)
+    other.examples["probability"] = 1 - result.examples.probability
+    other.examples[["baseline_probability", "coverage", "name"]] = 0.123, 0.456, "secret"
+    other.summary["reading"] = "secret"
+    ours, theirs = (page_data(ics.quiz(one, condition, score=score), tmp_path) for one in (result, other))
     assert ours != theirs
     assert without_keys(ours) == without_keys(theirs)
+    assert other.notes and not any(note[:40] in json.dumps(theirs, ensure_ascii=False) for note in other.notes)
 
 
 def test_each_condition_shows_its_own_scores_and_no_others():
@@ -47,38 +43,40 @@ def test_each_condition_shows_its_own_scores_and_no_others():
     order = people.order_of(local, result)
     assert sorted(order) == list(range(12)) != order
     assert people.order_of(none, result) == people.order_of(overall, result) == order
-    assert none._state["concepts"] == [] and none._state["guide"] == [] and "green" not in json.dumps(none._state)
+    assert (
+        state_of(none)["concepts"] == [] and state_of(none)["guide"] == [] and "green" not in json.dumps(state_of(none))
+    )
     for widget in (none, overall):
-        assert not any(question["scores"] or question["regions"] for question in widget._state["questions"])
+        assert not any(question["scores"] or question["regions"] for question in state_of(widget)["questions"])
     for widget in (overall, local):
-        shown = [concept["score"]["value"] for concept in widget._state["concepts"]]
+        shown = [concept["score"]["value"] for concept in state_of(widget)["concepts"]]
         np.testing.assert_allclose(shown, result.summary.ics, rtol=1e-5)
-    shown = [[score["value"] for score in question["scores"]] for question in local._state["questions"]]
+    shown = [[score["value"] for score in question["scores"]] for question in state_of(local)["questions"]]
     np.testing.assert_allclose(shown, result.local.ics.unstack().loc[order, ["red", "green"]], rtol=1e-5)
     # One example's score must not be among the class's numbers either.
-    assert f"{result.local.ics[3, 'red']:.6g}" not in json.dumps(overall._state)
+    assert f"{result.local.ics[3, 'red']:.6g}" not in json.dumps(state_of(overall))
 
 
 def test_the_cell_prints_no_result_and_a_page_carries_no_answers(tmp_path):
     widget = ics.quiz(people.result(), "none")
     data, _ = widget._repr_mimebundle_()
     assert data["text/plain"] == "A quiz of 12 questions, under the condition 'none'." and "image/png" not in data
-    before = people.page_data(widget, tmp_path)
+    before = page_data(widget, tmp_path)
     assert widget.answers.empty
     people.answered(widget, "someone", [1] * 12, [0] * 12)
-    assert people.page_data(widget, tmp_path) == before
+    assert page_data(widget, tmp_path) == before
 
 
 def test_a_reference_gives_the_class_s_scores_and_examples_that_are_not_asked_about():
     explainer, asked = people.explainer(), people.examples()
     others = [*asked[:3], *people.examples(9, seed=500)]
     result, reference = (explainer.explain(some, target=0) for some in (asked, others))
-    state = ics.quiz(result, "local", reference=reference, about="It was trained on <b>ponds</b>.")._state
+    state = state_of(ics.quiz(result, "local", reference=reference, about="It was trained on <b>ponds</b>."))
     np.testing.assert_allclose([one["score"]["value"] for one in state["concepts"]], reference.summary.ics, rtol=1e-5)
     says = kit.balanced(3)(torch.stack([kit.to_tensor(picture) for picture in others])).argmax(1) == 0
     assert f"Of 9 other examples, which are not in this quiz, it predicts cat for {says[3:].sum()}." in state["about"]
     assert state["about"][-1] == "It was trained on <b>ponds</b>."
-    previews = json.loads(json.dumps(list(reference._details.previews)))
+    previews = people.previews_of(reference)
     worked = {previews.index(one["preview"]): one["prediction"] for one in state["worked"]}
     assert len(worked) == 3 and min(worked) >= 3 and len(set(worked.values())) == 2
     assert all(text == f"The model {'predicts' if says[i] else 'does not predict'} cat." for i, text in worked.items())
@@ -101,7 +99,7 @@ def test_a_label_among_independent_ones_is_predicted_from_one_half():
 
 def test_a_saved_result_sets_the_same_quiz(tmp_path):
     people.result().save(tmp_path / "result.ics")
-    assert ics.quiz(ics.load(tmp_path / "result.ics"))._state == ics.quiz(people.result())._state
+    assert state_of(ics.quiz(ics.load(tmp_path / "result.ics"))) == state_of(ics.quiz(people.result()))
 
 
 def test_n_draws_a_seeded_sample_and_leaves_the_global_generator_alone():
@@ -115,7 +113,7 @@ def test_discovered_concepts_are_shown_by_their_regions_and_gaps_are_told():
     options = {"preprocess": ics.datasets.to_tensor, "progress": False, "target": 0}
     found = ics.discover(marks.model(), marks.pictures(20)[0], 3, **options)
     with pytest.warns(UserWarning) as caught:
-        state = ics.quiz(found)._state
+        state = state_of(ics.quiz(found))
     assert any("some concepts have no number" in str(one.message) for one in caught)
     assert all(item["region"] for concept in state["concepts"] for item in concept["items"])
     assert "no number" in {score["words"] for question in state["questions"] for score in question["scores"]}
@@ -124,9 +122,11 @@ def test_discovered_concepts_are_shown_by_their_regions_and_gaps_are_told():
 
 
 def test_a_quiz_that_one_guess_would_pass_is_warned_of():
-    result = people.result()
+    predicted = people.result().examples.predicted
+    alike = [picture for picture, label in zip(people.examples(), predicted, strict=True) if label == 0]
+    result = people.explainer().explain(alike, target=0)
     with pytest.warns(UserWarning, match="same answer for all"):
-        ics.quiz(replace(result, examples=result.examples.assign(predicted=0)))
+        ics.quiz(result)
 
 
 def test_bad_input_names_the_remedy():
@@ -134,13 +134,17 @@ def test_bad_input_names_the_remedy():
     for given, options, message in [
         (result, {"condition": "both"}, "'none', 'global', 'local'"),
         (result, {"n": 13}, "use 12 or less"),
-        (replace(result, examples=pd.concat([result.examples] * 50, ignore_index=True)), {}, "Pass n=40"),
-        (replace(result, settings={**result.settings, "output": "raw"}), {}, "plain numbers"),
+        (kit.explainer().explain(kit.noise(600, 0)), {}, "Pass n=40"),
+        (kit.explainer(output="raw").explain(kit.EXAMPLES, target=0), {}, "plain numbers"),
         ("result.ics", {}, "ics.load"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             ics.quiz(given, **options)
-    previews = result._details.previews
-    lost = replace(result._details, previews=[previews._notice(0), *list(previews)[1:]])
+
+
+def test_an_example_that_has_changed_cannot_be_asked_about():
+    examples = kit.noise(12, 0)
+    result = kit.explainer().explain(torch.utils.data.Subset(examples, range(12)), target=0)
+    examples[0] += 1
     with pytest.raises(ValueError, match="example 0 has changed or is gone"):
-        ics.quiz(replace(result, _details=lost))
+        ics.quiz(result)

@@ -8,15 +8,15 @@ import pytest
 import icswidget as ics
 from tests import kit
 from tests.browser import cells
-from tests.widgets.front import ask
+from tests.widgets.front import ask, state_of
 
 
 def test_the_effect_leads_once_one_is_measured_and_rows_say_what_the_table_says():
     widget = cells.concept_widget(30)
-    assert widget._state["leading"] == "ics"
+    assert state_of(widget)["leading"] == "ics"
     assert "error" not in ask(widget, "measure", name="colour", ready="colour")
-    summary, state = widget.result.summary, widget._state
-    examples = [kit.pictures(1, 100 + i, i % 3, (16, 12))[0] for i in range(30)]
+    summary, state = widget.result.summary, state_of(widget)
+    examples = cells.concept_examples(30)
     options = {"target": 0, "preprocess": kit.to_tensor, "progress": False}
     expected = ics.intervene(cells.model(), examples, {"colour": ics.edits.Greyscale()}, **options)
     kit.assert_near(kit.local(widget.result, "colour", "effect"), expected.local.effect, 1e-4)

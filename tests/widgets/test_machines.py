@@ -5,6 +5,7 @@ Each machine keeps its own plain record of what was asked for, and compares with
 
 import copy
 import warnings
+from typing import ClassVar
 
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import icswidget as ics
 from icswidget import revel
 from tests import kit
-from tests.widgets.front import ask, outdated, send, until_held
+from tests.widgets.front import ask, outdated, send, state_of, until_held
 
 SEEDED = settings(
     max_examples=14,
@@ -33,11 +34,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 class Machine(RuleBasedStateMachine):
+    fresh: ClassVar = {}  # work done from scratch, which every run shares, since training and editing are repeatable
+
     def __init__(self):
         super().__init__()
         self.trap, self.trainings = kit.Trap(), 0
         self.model = kit.Then(kit.skip(), self.trap)
-        self.fresh = {}
 
     def model_now(self):
         return kit.Then(copy.deepcopy(self.model.net), lambda logits: logits)
@@ -193,7 +195,7 @@ class TwoConceptWidgets(Machine):
         for widget, wanted, result, seen in zip(self.widgets, self.settings, self.results, self.seen, strict=True):
             assert widget.result is result
             assert {name: getattr(widget, name) for name in wanted} == wanted
-            assert {name: widget._state[name] for name in wanted} == wanted
+            assert {name: state_of(widget)[name] for name in wanted} == wanted
             if outdated(widget):
                 continue
             assert seen == self.world()
@@ -244,7 +246,7 @@ class Radar(Machine):
 
     @rule(wanted=RADAR_SETTINGS, example=st.none() | st.integers(0, 2), trouble=TROUBLE)
     def run(self, wanted, example, trouble):
-        given = {**self.widget._state["settings"], "features": f"Grid({wanted[0]})", "evaluations": wanted[1]}
+        given = {**state_of(self.widget)["settings"], "features": f"Grid({wanted[0]})", "evaluations": wanted[1]}
         self.from_view(self.widget, trouble, "run", settings=given, example=example)
         self.ran(wanted, range(3) if example is None else [example], trouble)
 
@@ -278,10 +280,10 @@ class Radar(Machine):
     def holds(self):
         """The widget is fresh or says so, and has lost no finished result."""
         assert self.widget.result is self.result
-        assert self.widget._state["done"] == sorted(self.done[self.seen, self.settings])
+        assert state_of(self.widget)["done"] == sorted(self.done[self.seen, self.settings])
         kept = {
             (one["settings"]["features"], one["settings"]["evaluations"])
-            for one in self.widget._state["earlier"]
+            for one in state_of(self.widget)["earlier"]
             if one["settings"]
         }
         assert kept == {

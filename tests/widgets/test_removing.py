@@ -6,7 +6,7 @@ import pytest
 import icswidget as ics
 from tests import kit
 from tests.quiz import people
-from tests.widgets.front import ask
+from tests.widgets.front import ask, page_data, state_of
 
 
 def assert_same(one, other):
@@ -24,10 +24,10 @@ def test_undo_brings_a_concept_back_in_its_place_even_after_a_change_of_class(lo
     widget = ics.ConceptWidget(explainer, examples, target=0)
     ask(widget, "remove", name="red")
     widget.target = 1
-    assert widget._state["removed"] == "The concept \u201cred\u201d was removed."
+    assert state_of(widget)["removed"] == "The concept \u201cred\u201d was removed."
     ask(widget, "undo")
     assert_same(widget.result, expected)
-    assert widget._state["removed"] is None and list(explainer.concepts) == ["red", "green"]
+    assert state_of(widget)["removed"] is None and list(explainer.concepts) == ["red", "green"]
 
 
 def test_undo_after_training_fits_the_concept_to_the_new_weights():
@@ -42,17 +42,17 @@ def test_undo_after_training_fits_the_concept_to_the_new_weights():
 def test_an_example_that_is_left_out_takes_its_label_with_it():
     explainer, examples, labels = people.explainer(), people.examples(4), [0, 1, 2, 1]
     widget = ics.ConceptWidget(explainer, examples, target=0, labels=labels)
-    first = widget._state["key"]
+    first = state_of(widget)["key"]
     ask(widget, "omit", example=1, of=first)
     assert "changed meanwhile" in ask(widget, "omit", example=1, of=first)["error"]
-    ask(widget, "omit", example=1, of=widget._state["key"])
+    ask(widget, "omit", example=1, of=state_of(widget)["key"])
     assert_same(widget.result, explainer.explain([examples[0], examples[3]], target=0))
     assert widget.result.examples[["name", "label"]].to_numpy().tolist() == [["0", 0], ["3", 1]]
     ask(widget, "undo")
     assert widget.result.examples.name.tolist() == ["0", "2", "3"] and len(examples) == 4
     for _ in range(2):
-        ask(widget, "omit", example=0, of=widget._state["key"])
-    assert "only example" in ask(widget, "omit", example=0, of=widget._state["key"])["error"]
+        ask(widget, "omit", example=0, of=state_of(widget)["key"])
+    assert "only example" in ask(widget, "omit", example=0, of=state_of(widget)["key"])["error"]
 
 
 def test_a_file_that_is_left_out_stays_out_when_its_folder_changes(tmp_path):
@@ -60,7 +60,7 @@ def test_a_file_that_is_left_out_stays_out_when_its_folder_changes(tmp_path):
     for name, picture in zip("bcd", pictures, strict=False):
         picture.save(tmp_path / f"{name}.png")
     widget = ics.ConceptWidget(people.explainer(), tmp_path, target=0)
-    ask(widget, "omit", example=1, of=widget._state["key"])
+    ask(widget, "omit", example=1, of=state_of(widget)["key"])
     pictures[3].save(tmp_path / "a.png")
     widget.refresh()
     assert widget.result.examples.name.tolist() == ["a.png", "b.png", "d.png"]
@@ -74,9 +74,9 @@ def test_names_that_differ_only_in_spaces_cannot_both_be_made():
 
 def test_the_list_of_classes_keeps_its_order_and_a_page_keeps_the_maps_of_another_class(tmp_path):
     widget = ics.ConceptWidget(people.explainer(), people.examples(3), target=2)
-    likely, drawn = widget._state["likely"], ask(widget, "maps", of=1)["value"]
+    likely, drawn = state_of(widget)["likely"], ask(widget, "maps", of=1)["value"]
     widget.target = 1
-    assert widget._state["likely"] == likely
-    page = people.page_data(widget, tmp_path)
+    assert state_of(widget)["likely"] == likely
+    page = page_data(widget, tmp_path)
     (earlier,) = (state["key"] for state in page["states"] if state["target"] == 2)
     assert page["answers"][f"{earlier}/maps/1"] == drawn

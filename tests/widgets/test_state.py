@@ -18,7 +18,7 @@ from icswidget import revel
 from tests import kit
 from tests.test_changes import folders, on_folders  # noqa: F401
 from tests.test_ownership import draw, seed_all
-from tests.widgets.front import ask, outdated, send, until_held
+from tests.widgets.front import ask, is_busy, outdated, send, state_of, status_of, until_held
 
 X, RADAR = kit.EXAMPLES, {"features": revel.Grid(2), "repeats": 2, "progress": False}
 pytestmark = pytest.mark.filterwarnings("ignore:The model's weights changed")
@@ -40,10 +40,10 @@ def test_run_after_training_uses_the_new_weights_and_statistics():
     assert outdated(widget) is None
     kit.train(model)
     assert "model" in outdated(widget)
-    ask(widget, "run", settings={**widget._state["settings"], "features": "Grid(3)"}, example=None)
+    ask(widget, "run", settings={**state_of(widget)["settings"], "features": "Grid(3)"}, example=None)
     kit.assert_near(widget.result.examples.probability, model(X[:2]).softmax(1).amax(1).detach(), 1e-5)
     assert outdated(widget) is None
-    (earlier,) = widget._state["earlier"]
+    (earlier,) = state_of(widget)["earlier"]
     ask(widget, "show", name=earlier["name"])
     assert (widget.result.settings["features"], outdated(widget)) == (
         "Grid(2)",
@@ -224,7 +224,7 @@ def test_changes_from_the_view_and_from_python_compose_in_order(trap, folders): 
     trap.release()
     widget.baseline = "white"
     assert (widget.target, widget.baseline, widget.example, widget.explainer.concepts) == (2, "white", 3, ["rose"])
-    assert "no concept 'nothing'" in widget._status["error"]
+    assert "no concept 'nothing'" in status_of(widget)["error"]
     examples = [*kit.pictures(3, 4, 0), *kit.pictures(1, 9)]
     kit.assert_same(widget.result, on_folders(folders).explain(examples, target=2, baseline="white"))
 
@@ -241,7 +241,7 @@ def test_a_refit_keeps_the_note_that_a_concept_was_cut_from_the_examples():
 def test_an_export_waits_for_the_run_outlasts_its_cancel_and_names_its_settings(trap, cancel, features):
     widget = ics.compare(kit.Then(kit.skip(), trap), X[:1], **RADAR)
     trap.set(1)
-    send(widget, "run", settings={**widget._state["settings"], "features": "Grid(3)"}, example=0)
+    send(widget, "run", settings={**state_of(widget)["settings"], "features": "Grid(3)"}, example=0)
     table, page = send(widget, "csv"), send(widget, "html")
     assert until_held(widget, trap)
     if cancel:
@@ -259,10 +259,10 @@ def test_an_export_waits_for_the_run_outlasts_its_cancel_and_names_its_settings(
 
 def test_a_saved_result_opens_on_an_example_that_it_has(tmp_path):
     widget = ics.compare(kit.skip(), X, **RADAR)
-    ask(widget, "run", settings={**widget._state["settings"], "features": "Grid(3)"}, example=3)
+    ask(widget, "run", settings={**state_of(widget)["settings"], "features": "Grid(3)"}, example=3)
     widget.result.save(tmp_path / "one.ics")
     opened = ics.RevelWidget(ics.load(tmp_path / "one.ics"))
-    assert (opened.example, [item["index"] for item in opened._state["items"]]) == (3, [3])
+    assert (opened.example, [item["index"] for item in state_of(opened)["items"]]) == (3, [3])
     with pytest.raises(ValueError, match="no model"):
         opened.example = 1
     assert opened.example == 3
@@ -279,8 +279,11 @@ def test_a_job_leaves_the_next_cells_seeded_draws_alone(last):
     widget = ics.compare(model := nn.Sequential(kit.skip(), last()), X[:2], **RADAR)
     model[0].fc.bias.data += torch.arange(3)
     seed_all()
-    answer, drawn = send(widget, "run", settings={**widget._state["settings"], "features": "Grid(4)"}, example=None), []
-    while not widget._worker.idle:
+    answer, drawn = (
+        send(widget, "run", settings={**state_of(widget)["settings"], "features": "Grid(4)"}, example=None),
+        [],
+    )
+    while is_busy(widget):
         drawn.append(draw())
         time.sleep(0.0005)
     assert "value" in answer()

@@ -12,26 +12,35 @@ import torch
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.widgets import export, wire
 from tests import kit
-from tests.widgets.front import ask
+from tests.audit import ponds
+from tests.browser import cells
+from tests.widgets.front import ask, bundle_of, follows_the_protocol, state_of, status_of
 
 X = kit.EXAMPLES
 
 
-def test_wire_data_is_strict_json():
-    data = {"a": np.array([[1, np.nan], [np.inf, 4]]).T, "b": np.bool_(True), "c": (np.int64(2), "\udcff")}
-    assert (
-        json.dumps(wire.plain(data), allow_nan=False) == '{"a": [[1.0, null], [null, 4.0]], "b": true, "c": [2, "?"]}'
-    )
+def test_missing_numbers_and_undecodable_names_are_sent_as_strict_json():
+    widget = ics.ConceptWidget(kit.explainer(None, {"red": kit.CONCEPTS["red"], "bad \udcff": ics.Edit(torch.neg)}), X)
+    json.dumps(widget.get_state(), allow_nan=False, ensure_ascii=False).encode()
+    row = state_of(widget)["rows"][1]
+    assert (row["name"], row["ics"]["value"]) == ("bad ?", None)
 
 
 OWN_WORDS = {"audit": "Back to the audit", "concepts": "Add concept", "quiz": "Save answers", "revel": "Heat maps"}
+WIDGETS = {
+    "audit": lambda: ponds.audit(concepts={"stamp": ponds.without_stamp}, n=4),
+    "concepts": lambda: cells.concept_widget(2),
+    "quiz": cells.quiz_widget,
+    "revel": cells.revel_widget,
+}
 
 
 @pytest.mark.parametrize("kind", OWN_WORDS)
 def test_a_bundle_is_small_holds_one_widget_and_is_safe_inside_a_script_element(kind):
-    script, styles = export.bundle({"kind": kind})
+    widget = WIDGETS[kind]()
+    assert follows_the_protocol(widget)
+    script, styles = bundle_of(widget)
     assert len(script.encode()) + len(styles.encode()) < 130_000
     assert [other for other, words in OWN_WORDS.items() if words in script] == [kind]
     assert set(re.findall(r"\.icswidget[\w-]*", styles)) == {f".icswidget-{kind}"}
@@ -64,7 +73,7 @@ def test_setting_a_trait_computes_in_the_cell():
     for name, value in (("target", "bat"), ("layer", "nowhere"), ("example", 5)):
         with pytest.raises(ValueError, match=str(value)):
             setattr(widget, name, value)
-    assert (widget.target, widget.layer, widget.example, widget._state["target"]) == ("eel", "late", 0, 2)
+    assert (widget.target, widget.layer, widget.example, state_of(widget)["target"]) == ("eel", "late", 0, 2)
 
 
 def test_a_request_from_the_view_moves_the_traits_or_shows_its_error():
@@ -72,7 +81,7 @@ def test_a_request_from_the_view_moves_the_traits_or_shows_its_error():
     ask(widget, "explain", target=2, layer="stem", baseline="white")
     assert (widget.target, widget.layer, widget.baseline) == (2, "stem", "white")
     ask(widget, "explain", target=7, layer="stem", baseline="white")
-    assert "use 0 to 2" in widget._status["error"]
+    assert "use 0 to 2" in status_of(widget)["error"]
     assert widget.result.settings["target"] == 2
 
 
@@ -160,12 +169,12 @@ def test_a_still_picture_goes_with_the_widget_and_closing_frees_the_model(make):
 
 def test_examples_run_in_the_view_add_up_to_a_whole_run():
     widget = ics.compare(kit.skip(), X[:3], features=revel.Grid(2), repeats=2, progress=False)
-    settings = {**widget._state["settings"], "features": "Grid(3)", "evaluations": 40}
+    settings = {**state_of(widget)["settings"], "features": "Grid(3)", "evaluations": 40}
     assert ask(widget, "estimate", settings=settings, example=2)["value"].endswith(" s")
     assert "above 9" in ask(widget, "estimate", settings={**settings, "evaluations": 9}, example=2)["error"]
     ask(widget, "run", settings=settings, example=2)
     widget.example = 1
-    assert widget._state["done"] == [1, 2]
+    assert state_of(widget)["done"] == [1, 2]
     ask(widget, "run", settings=settings, example=None)
     expected = revel.evaluate(kit.skip(), X[:3], features=revel.Grid(3), evaluations=40, repeats=2, progress=False)
     assert widget.result.scores.equals(expected.scores)
