@@ -24,7 +24,7 @@ PEOPLE = PEOPLE.assign(
 )
 NET = kit.seeded(lambda: nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 2)))
 KEEP = make_column_transformer(("passthrough", READ)).fit(PEOPLE)
-CONCEPTS = {"old": ics.Concept(PEOPLE[LABELS == 1], PEOPLE[LABELS == 0]), "rent": ics.Edit({"rent": 0.0})}
+CONCEPTS = {"old": ics.Concept(PEOPLE[LABELS == 1][:12], PEOPLE[LABELS == 0][:12]), "rent": ics.Edit({"rent": 0.0})}
 
 
 def by_name(row):
@@ -55,15 +55,16 @@ def assert_no_secret(thing, path):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_columns_that_preprocess_drops_are_in_no_page_or_file(preprocess, tmp_path):
     options = {"preprocess": preprocess, "progress": False}
-    given = ics.explore(NET, PEOPLE[:12], CONCEPTS, negatives=PEOPLE, target=1, bootstraps=4, **options)
-    found = ics.explore(NET, PEOPLE, n=2, target=1, **options)
-    audit = ics.audit(NET, PEOPLE[:40], labels=LABELS[:40], n=2, **options)
+    given = ics.explore(NET, PEOPLE[:6], CONCEPTS, negatives=PEOPLE[:15], target=1, bootstraps=4, **options)
+    found = ics.explore(NET, PEOPLE[:24], n=2, target=1, **options)
+    audit = ics.audit(NET, PEOPLE[:24], labels=LABELS[:24], n=2, **options)
+    assert len(found.found) == 2 and all("concept 1" in audit.result.of_class(label).summary.index for label in (0, 1))
     compared = ics.compare(NET, PEOPLE[:2], background=PEOPLE[:3], repeats=1, evaluations=20, **options)
     shared = [given, found, audit, compared]
     for thing in (*shared, *(widget.result for widget in shared), ics.quiz(given.result), given.explainer, found.found):
         assert_no_secret(thing, tmp_path / "out")
     given.explainer.save(tmp_path / "out")
-    again = ics.ConceptExplainer.load(tmp_path / "out", NET, preprocess).explain(PEOPLE[:12], target=1)
+    again = ics.ConceptExplainer.load(tmp_path / "out", NET, preprocess).explain(PEOPLE[:6], target=1)
     np.testing.assert_allclose(again.summary["effect"], given.result.summary["effect"], atol=1e-6)
 
 

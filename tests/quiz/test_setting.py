@@ -143,8 +143,9 @@ def test_bad_input_names_the_remedy():
 
 
 def test_an_example_that_has_changed_cannot_be_asked_about():
-    examples = kit.noise(12, 0)
-    result = kit.explainer().explain(torch.utils.data.Subset(examples, range(12)), target=0)
-    examples[0] += 1
-    with pytest.raises(ValueError, match="example 0 has changed or is gone"):
+    """These are too large for the result to keep a copy of them all."""
+    examples = kit.noise(3, 0, shape=(3, 1024, 1024))
+    result = kit.explainer(torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(8), kit.skip())).explain(examples, target=0)
+    examples[2] += 1
+    with pytest.raises(ValueError, match="example 2 has changed or is gone"):
         ics.quiz(result)
