@@ -30,7 +30,7 @@ def test_many_concepts_get_further_nulls_only_where_they_can_matter(tmp_path):
     kept = ["ics", "null_low", "null_high", "auc"]
     np.testing.assert_allclose(result.summary[kept].iloc[0], alone.summary[kept].iloc[0])
     explainer.save(tmp_path / "e")
-    assert (tmp_path / "e").stat().st_size < 1_000_000  # further nulls for every concept would take 4 MB
+    assert (tmp_path / "e").stat().st_size < 650_000  # about 350 kB, and 85 kB for each concept with further nulls
     assert ics.ConceptExplainer.load(tmp_path / "e", model).explain(x, target=1).summary.verdict["used"] == "raises"
 
 
