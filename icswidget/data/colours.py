@@ -10,6 +10,7 @@ from icswidget.data.samples import Sample, as_planes, main_input
 
 GREY = 128.0  # on the scale from 0 to 255
 _STANDARDISED = 4  # standard deviations; a picture that was centred on its data's mean colour stays within them
+_LEAST_CONTRAST = 1e-6  # between black and white; less is rounding, and cannot be divided by
 
 
 @dataclass(frozen=True)
@@ -22,18 +23,18 @@ class Normalisation:
 
 
 def find_normalisation(prepare: Callable[[Image.Image], Sample], height: int, width: int) -> Normalisation | None:
-    """From three plain pictures. None if it cannot be undone, as when each picture is scaled by its own spread."""
-    found = []
+    """Read it off three plain pictures. None if it cannot be undone, as when each is scaled by its own spread."""
+    colours = []
     try:
         for colour in ("black", "white", "red"):
             planes = as_planes(main_input(prepare(Image.new("RGB", (width, height), colour))))
             assert planes is not None
-            found.append(_visible(planes)[:, planes.shape[1] // 2, planes.shape[2] // 2, None, None])
+            colours.append(_visible(planes)[:, planes.shape[1] // 2, planes.shape[2] // 2, None, None])
     except ValueError:
         return None
-    black, white, red = found
+    black, white, red = colours
     blue_first = len(red) == 3 and int((red - black).abs().argmax()) == 2
-    return Normalisation(black, white, blue_first) if (white - black).abs().min() > 1e-6 else None
+    return Normalisation(black, white, blue_first) if (white - black).abs().min() > _LEAST_CONTRAST else None
 
 
 def neutral_level(low: float, high: float) -> float:
@@ -60,7 +61,8 @@ def as_picture(planes: torch.Tensor, undo: Normalisation | None, like: torch.Ten
     low, high = (planes if like is None else denormalised(like)).aminmax()
     if low < 0 or high > 1:
         planes = (planes - low) / (high - low).clamp(min=1e-12)
-    return Image.fromarray((planes.clamp(0, 1).expand(3, -1, -1).permute(1, 2, 0) * 255).round().byte().numpy())
+    pixels = planes.clamp(0, 1).expand(3, -1, -1).permute(1, 2, 0) * 255
+    return Image.fromarray(pixels.round().byte().numpy())
 
 
 def _visible(planes: torch.Tensor) -> torch.Tensor:

@@ -1,11 +1,12 @@
-"""A source: items of one modality, which stay as they were first read however often they are read again."""
+"""A dataset: items of one modality, which stay as they were first read however often they are read again."""
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -15,16 +16,18 @@ from PIL import Image
 
 from icswidget.data import pictures
 from icswidget.data.identity import digest
+from icswidget.data.modality import Modality
 from icswidget.data.packing import Packing
 from icswidget.data.picture_checks import all_at_once
 from icswidget.data.pictures import PictureBytes
 from icswidget.data.wrappers import Entry, first_repeat
 from icswidget.support.progress import Notes, checkpoint, muted, noting, warn
 
-if TYPE_CHECKING:
-    from icswidget.data.modalities.base import Modality
-
 COPIED_BYTES = 32 * 2**20
+_QUICK_LOOK = 1000  # items that a quick look for changes compares, so that it never holds up a widget
+_QUICK_LOOK_COMPUTED = 16  # the same, where each item runs the user's code
+_OBJECT_BYTES = 500  # about what Python spends on any item, beside its data
+_TABLE_BYTES = 5000  # the same, for a DataFrame
 
 
 class ChangedError(ValueError):
@@ -32,8 +35,11 @@ class ChangedError(ValueError):
 
 
 class Lazy(Sequence[Any]):
+    """A sequence whose items are made each time that they are asked for."""
+
     def __init__(self, length: int, fetch: Callable[[int], Any]) -> None:
-        self._length, self._fetch = length, fetch
+        self._length = length
+        self._fetch = fetch
 
     def __len__(self) -> int:
         return self._length
@@ -46,7 +52,7 @@ class Lazy(Sequence[Any]):
 
 @dataclass
 class Allowance:
-    """The memory that some sources may spend, between them, on copies of their items."""
+    """The memory that some datasets may spend, between them, on copies of their items."""
 
     left: int = field(default_factory=lambda: COPIED_BYTES)
 
@@ -64,10 +70,11 @@ class Store:
     stamps: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of files, to notice changes without reading
     notes: Notes = field(default_factory=dict)  # the warnings that reading its items has given
     altered: int | None = None  # a computed item that was seen to differ; the background cannot always compute it
+    key_of: Callable[[int], bytes] | None = None  # gives the key of a private item without making the item
 
 
 class Origin(NamedTuple):
-    """The folder, list or table that a source was made of."""
+    """The folder, list or table that a dataset was made of."""
 
     differs: Callable[[], bool]  # whether it now has other items
     read: Callable[[], "Dataset"]
@@ -77,35 +84,49 @@ class Origin(NamedTuple):
 class Dataset:
     """Nothing is decoded until it is asked for. An item that has changed since then is never passed off as the old."""
 
-    title: str  # names the source in messages
-    modality: "Modality"
+    title: str  # names the dataset in messages
+    modality: Modality
     places: Sequence[tuple[Store, int]]
     names: Sequence[str]
     labels: Sequence[Any] | None = None
     folders: Sequence[str] | None = None  # for a folder with subfolders: the one that each item is in, or ""
-    table: pd.DataFrame | None = None  # all the rows, for a source made of a DataFrame
+    table: pd.DataFrame | None = None  # all the rows, for one that is made of a DataFrame
     origin: Origin | None = None
     holds_numpy: bool = False  # the user's own functions are then likely to take NumPy arrays
     shuffled: bool = False  # it came from a loader that shuffles, so nothing can be matched to it by position
     packing: Packing = field(default_factory=Packing)  # how the user's items held their inputs
     devices: Mapping[str, torch.device] = field(default_factory=dict)  # where the user's tensors were, by argument
     remarks: tuple[str, ...] = ()  # on how it is read, as far as that was known from the start
-    entries: Sequence[Entry] | None = None  # for a dataset or a loader: where each item comes from
-    transformed: bool = False  # it comes from a dataset that prepares its items itself
+    entries: Sequence[Entry] | None = None  # for a torch dataset or a loader: where each item comes from
+    transformed: bool = False  # it comes from a torch dataset that prepares its items itself
     kept_padding: str | None = None  # the side of it that is padded, if the model reads that padding
 
     @classmethod
-    def of(cls, title: str, modality: "Modality", store: Store, names: Sequence[str]) -> "Dataset":
+    def of(cls, title: str, modality: Modality, store: Store, names: Sequence[str]) -> "Dataset":
         return cls(title, modality, [(store, index) for index in range(len(names))], names)
+
+    @classmethod
+    def lazy(cls, title: str, modality: Modality, names: Sequence[str], make: Callable[[int], Any]) -> "Dataset":
+        """Items of our own, each of which is made from its position when it is read."""
+        return cls.of(title, modality, Store(Lazy(len(names), make), private=True), names)
+
+    def with_keys(self, key_of: Callable[[int], bytes]) -> "Dataset":
+        """The same items, with keys that are known without making them. Only equal items may share a key."""
+        store = Store(Lazy(len(self), self.load), private=True, key_of=key_of)
+        return replace(self, places=[(store, index) for index in range(len(self))], origin=None)
 
     def __len__(self) -> int:
         return len(self.places)
 
     @property
+    def _stores(self) -> list[Store]:
+        return list(dict.fromkeys(store for store, _ in self.places))
+
+    @property
     def notes(self) -> list[str]:
         """What the user should know of how the items are read. The remarks name files, so they take precedence."""
-        later = [note for store in dict.fromkeys(store for store, _ in self.places) for note in store.notes]
-        return [*self.remarks, *(note for note in dict.fromkeys(later) if not self._has_remarked(note))]
+        later = dict.fromkeys(note for store in self._stores for note in store.notes)
+        return [*self.remarks, *(note for note in later if not self._has_remarked(note))]
 
     def _has_remarked(self, note: str) -> bool:
         return any(remark.startswith(note) for remark in self.remarks)
@@ -122,17 +143,18 @@ class Dataset:
                 warn(note)
 
     def read_labels(self) -> list[Any]:
-        """A dataset gives a label only with its item, so this meets every bad item. They are named all at once."""
-        labels, errors = [], list[Exception]()
-        for index in range(len(self.labels or ())):
+        """A torch dataset gives a label only with its item, so this meets every bad item, and names them all."""
+        lazy_labels = self.labels or ()
+        labels = []
+        errors: list[Exception] = []
+        for index in range(len(lazy_labels)):
             checkpoint()
             try:
-                labels.append(self.labels[index])  # type: ignore[index]
+                labels.append(lazy_labels[index])
             except OSError as error:
-                file = self.entries and self.entries[index].file
-                errors.append(
-                    ValueError(f"Cannot read {file or self.describe(index)} ({error}). Remove or replace it.")
-                )
+                file = self.entries[index].file if self.entries else None
+                name = file or self.describe(index)
+                errors.append(ValueError(f"Cannot read {name} ({error}). Remove or replace it."))
         if errors:
             raise all_at_once(errors, f"items of {self.title} cannot be read")
         return labels
@@ -143,7 +165,8 @@ class Dataset:
     def load(self, index: int) -> Any:
         """The item in its modality's own form: an RGB picture, a string, a one-row DataFrame, or tensors."""
         store, position = self.places[index]
-        copied, content = position in store.copies, self._content(index)
+        copied = position in store.copies
+        content = self._content(index)
         if not copied and not isinstance(content, PictureBytes):
             return content
         with self._reading(store):
@@ -161,21 +184,31 @@ class Dataset:
             item = {name: loaded[name] if isinstance(part, Path) else part for name, part in item.items()}
         return self.packing.as_given(_copy(item))
 
+    def type_given(self, index: int) -> type:
+        """The type in which the user gave an item."""
+        store, position = self.places[index]
+        return type(store.items[position])
+
     def file(self, index: int) -> Path | None:
         store, position = self.places[index]
-        return item if not store.computed and isinstance(item := store.items[position], Path) else None
+        if store.computed:
+            return None
+        item = store.items[position]
+        return item if isinstance(item, Path) else None
 
     def files(self) -> list[Path] | None:
         """Each item's file, if all are known."""
         if self.entries and self.entries[0].file:
             files = [entry.file for entry in self.entries]
+        elif self.file(0):
+            files = [self.file(index) for index in range(len(self))]
         else:
-            files = [self.file(index) for index in range(len(self))] if self.file(0) else [None]
+            return None
         return None if None in files else [file for file in files if file]
 
     @property
     def holds_pictures(self) -> bool:
-        """Or other items so large that no two are equal by chance, unlike two people's rows or short texts."""
+        """Whether the items are so large that no two are equal by chance, unlike two people's rows or short texts."""
         if self.modality.model_ready:
             return getattr(self.load(0), "ndim", 0) > 1
         return self.modality.slow_to_decode
@@ -188,7 +221,7 @@ class Dataset:
         return np.array([numbers.setdefault(self.key(index), len(numbers)) for index in range(len(self))])
 
     def require_no_repeats(self) -> None:
-        """For examples, each of which counts as evidence."""
+        """Refuse examples that a sampler has drawn twice, since each counts as evidence."""
         if repeat := first_repeat(self.entries or ()):
             place, different = repeat
             raise ValueError(
@@ -205,15 +238,17 @@ class Dataset:
             )
 
     def key(self, index: int) -> bytes:
-        """Equal only for items with the same content."""
+        """The item's key, which is equal only for items with the same content."""
         store, position = self.places[index]
-        if position not in store.keys:
+        if self.known_key(index) is None:
             store.keys.setdefault(position, _key(self._content(index)))
         return store.keys[position]
 
     def known_key(self, index: int) -> bytes | None:
         """The item's key, if that is known without reading the item."""
         store, position = self.places[index]
+        if store.key_of and position not in store.keys:
+            store.keys[position] = store.key_of(position)
         return store.keys.get(position)
 
     def _present(self, index: int) -> Any:
@@ -228,8 +263,10 @@ class Dataset:
     def _content(self, index: int) -> Any:
         """The item as it was first read."""
         store, position = self.places[index]
-        if store.private or position in store.copies:
-            return self._present(index) if store.private else store.copies[position]
+        if store.private:
+            return self._present(index)
+        if position in store.copies:
+            return store.copies[position]
         try:
             stamp = None if store.computed else _stamp(store.items[position])
             content = self._present(index)
@@ -240,60 +277,85 @@ class Dataset:
             raise self._refusal(index, "has changed")
         if stamp:
             store.stamps[position] = stamp
-        if (size := _size(content)) <= store.allowance.left:
+        size = _size(content)
+        if size <= store.allowance.left:
             store.allowance.left -= size
             store.copies[position] = _copy(content)
         return content
 
     def _refusal(self, index: int, how: str) -> ChangedError:
-        return ChangedError(
+        message = (
             f"The {self.describe(index)} {how} since it was first read, and it is needed again. Put it back, or start "
             "from the data as it is now: press Refresh in the widget, or make a new explainer."
-            + " If the dataset has random transforms, turn them off."
-            * self.places[index][0].computed
         )
+        store, _ = self.places[index]
+        if store.computed:
+            message += " If the dataset has random transforms, turn them off."
+        return ChangedError(message)
 
     def keep_copies(self, allowance: Allowance) -> None:
         """Copy items as they are first read, so that they outlast a change to the user's data."""
-        for store in {store for store, _ in self.places}:
+        for store in self._stores:
             store.allowance = allowance
 
     def changed_item(self, quickly: bool = False) -> str | None:
-        """An item that differs from its first reading. A quick look trusts files' dates, and samples a long source."""
-        most = len(self) if not quickly else 16 if self.places[0][0].computed else 1000
-        for index in range(0, len(self), -(-len(self) // most)):
-            store, position = self.places[index]
-            if store.private or position not in store.keys:
-                continue
+        """An item that differs from its first reading. A quick look trusts files' dates, and samples many items."""
+        most = len(self)
+        if quickly:
+            most = _QUICK_LOOK_COMPUTED if self.places[0][0].computed else _QUICK_LOOK
+        for index in range(0, len(self), math.ceil(len(self) / most)):
             try:
-                dated = quickly and position in store.stamps and store.stamps[position] == _stamp(store.items[position])
-                if position == store.altered or (not dated and _key(self._present(index)) != store.keys[position]):
-                    store.altered = position if store.computed else None
+                if self._has_changed(index, quickly):
                     return self.describe(index)
             except Exception:  # what can no longer be read has changed
                 return self.describe(index)
         return None
 
+    def _has_changed(self, index: int, trust_dates: bool) -> bool:
+        store, position = self.places[index]
+        if store.private or position not in store.keys:
+            return False
+        if position != store.altered:
+            if trust_dates and position in store.stamps and store.stamps[position] == _stamp(store.items[position]):
+                return False
+            if _key(self._present(index)) == store.keys[position]:
+                return False
+        store.altered = position if store.computed else None
+        return True
+
     def change(self, quickly: bool = False) -> str | None:
         """What has changed: an item, or the folder, list or table that the items came from."""
-        return self.changed_item(quickly) or (self.title if self.origin and self.origin.differs() else None)
+        if item := self.changed_item(quickly):
+            return item
+        return self.title if self.origin and self.origin.differs() else None
 
     def renewed(self, refreshing: bool = True) -> "Dataset":
-        """The data as it is now if it has changed, and otherwise this very source.
+        """The data as it is now if it has changed, and otherwise this very dataset.
 
         Short of `refreshing`, only a changed item counts, and data that can no longer be read stays as it was.
         """
-        if not self.origin or not (self.change() if refreshing else self.changed_item()):
+        if not self.origin:
             return self
-        with suppress(*() if refreshing else (OSError, ValueError)):
-            return self.origin.read()
+        if refreshing:
+            return self.origin.read() if self.change() else self
+        if self.changed_item():
+            with suppress(OSError, ValueError):
+                return self.origin.read()
         return self
 
     def take(self, indices: Iterable[int]) -> "Dataset":
         chosen = list(indices)
-        places, names = [self.places[i] for i in chosen], [self.names[i] for i in chosen]
-        cleared: dict[str, Any] = dict.fromkeys(("labels", "folders", "table", "origin", "entries"))
-        return replace(self, places=places, names=names, shuffled=False, **cleared)
+        return replace(
+            self,
+            places=[self.places[index] for index in chosen],
+            names=[self.names[index] for index in chosen],
+            shuffled=False,
+            labels=None,
+            folders=None,
+            table=None,
+            origin=None,
+            entries=None,
+        )
 
     def part(self, indices: Sequence[int]) -> "Dataset":
         """As `take`, but the rows of a table stay one table."""
@@ -323,14 +385,16 @@ def _size(content: Any) -> int:
     if isinstance(content, dict):
         return sum(map(_size, content.values()))
     if isinstance(content, pd.DataFrame):
-        return 5000 + int(content.memory_usage(deep=True).sum())
+        return _TABLE_BYTES + int(content.memory_usage(deep=True).sum())
     if isinstance(content, PictureBytes):
-        return 500 + len(content.data)
+        return _OBJECT_BYTES + len(content.data)
     if isinstance(content, Image.Image):
-        return 500 + 4 * content.width * content.height
+        return _OBJECT_BYTES + 4 * content.width * content.height
     if isinstance(content, tuple):
         return sum(map(_size, content))
-    return 500 + getattr(content, "nbytes", 0) + (len(content) if isinstance(content, str) else 0)
+    if isinstance(content, str):
+        return _OBJECT_BYTES + len(content)
+    return _OBJECT_BYTES + getattr(content, "nbytes", 0)
 
 
 def _copy(content: Any, device: str | None = None) -> Any:

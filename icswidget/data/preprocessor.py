@@ -4,26 +4,54 @@ import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 import torch
 
 from icswidget.data.arguments import Arguments
-from icswidget.data.cells import bad_cell, numeric_table
+from icswidget.data.cells import bad_cell, numeric_table, unread_columns
 from icswidget.data.colours import Normalisation
-from icswidget.data.dataset import Dataset
 from icswidget.data.identity import digest
 from icswidget.data.samples import Sample, as_sample, as_tensors, devices_of, padded_side, without_padding
 from icswidget.data.tokenizers import private_tokenizer, with_private_tokenizers
-from icswidget.data.unread import unread_columns
 from icswidget.support.randomness import borrowed_generators
 
-if TYPE_CHECKING:
-    from icswidget.data.modalities.base import Modality
+_SAMPLED_ROWS = 32  # that supply the values with which columns are tried, where the rows are not one table
+_REPEATS = 6  # runs of `preprocess` on one item, of which a random flip is unlikely to give six alike
+_NO_TOKEN_LIMIT = 10**9
 
-_SAMPLED_ROWS = 32
+
+class Preparer(Protocol):
+    """What a preprocessor asks of a `Modality`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def model_ready(self) -> bool: ...
+    @property
+    def preprocess_advice(self) -> str | None: ...
+    @property
+    def takes_named_preprocess(self) -> bool: ...
+    def prepare(self, preprocessor: "Preprocessor", item: Any, name: str) -> Sample: ...
+
+
+class Readable(Protocol):
+    """What a preprocessor or a modality asks of a `Dataset`."""
+
+    @property
+    def title(self) -> str: ...
+    @property
+    def modality(self) -> Preparer: ...
+    @property
+    def table(self) -> pd.DataFrame | None: ...
+    @property
+    def holds_numpy(self) -> bool: ...
+    def __len__(self) -> int: ...
+    def load(self, index: int) -> Any: ...
+    def describe(self, index: int) -> str: ...
+    def type_given(self, index: int) -> type: ...
 
 
 def is_tokenizer(preprocess: object) -> bool:
@@ -35,7 +63,7 @@ def is_albumentation(preprocess: object) -> bool:
 
 
 def descends_from(value: object, name: str) -> bool:
-    """By the class's name, so that its library need not be imported."""
+    """Whether the value has a class of this name. It goes by the name, so that its library need not be imported."""
     return any(base.__name__ == name for base in type(value).__mro__)
 
 
@@ -82,19 +110,19 @@ class Preprocessor:
     modality: str | Mapping[str, str] | None = None  # what the user says the inputs are
     uses: Mapping[str, Use] = field(default_factory=dict)  # by argument
     devices: Mapping[str, torch.device] = field(default_factory=dict)  # where `preprocess` puts what it makes
-    # Whether padding changes the model's output, by `padded_side`. A feeder's copies share it.
+    # Whether padding changes the model's output, by `padded_side`. A preprocessor's copies share it.
     reads_padding: dict[str, bool] = field(default_factory=dict)
-    # By a table's columns, those of them that never reach the model. A feeder's copies share it too.
+    # By a table's columns, those of them that never reach the model. A preprocessor's copies share it too.
     unread: dict[tuple[Any, ...], frozenset[Any]] = field(default_factory=dict)
-    normalisations: dict[tuple[int, ...], Normalisation | None] = field(
-        default_factory=dict, init=False
-    )  # by picture size
+    # What `preprocess` does to colours, by the size of a picture.
+    normalisations: dict[tuple[int, ...], Normalisation | None] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if transformer := transformer_of(self.preprocess):
             self.preprocess = transformer
             if hasattr(transformer, "feature_names_in_"):
-                self.columns, self.order_known = list(transformer.feature_names_in_), True
+                self.columns = list(transformer.feature_names_in_)
+                self.order_known = True
         elif is_albumentation(self.preprocess):
             _require_certain(self.preprocess)
         elif not (self.preprocess is None or callable(self.preprocess) or isinstance(self.preprocess, Mapping)):
@@ -108,8 +136,8 @@ class Preprocessor:
     @property
     def extractor(self) -> Any:
         """Hugging Face's `preprocess` for sound, which may stand inside a processor."""
-        found = getattr(self.preprocess, "feature_extractor", self.preprocess)
-        return found if descends_from(found, "SequenceFeatureExtractor") else None
+        extractor = getattr(self.preprocess, "feature_extractor", self.preprocess)
+        return extractor if descends_from(extractor, "SequenceFeatureExtractor") else None
 
     def name_of(self, key: str) -> str:
         return f"the input {key!r}" if key else "the input"
@@ -126,7 +154,7 @@ class Preprocessor:
     def learn(self, uses: Mapping[str, Use]) -> None:
         self.uses = {self._argument(key): use for key, use in uses.items()}
 
-    def require_preprocess(self, modality: "Modality", title: str) -> None:
+    def require_preprocess(self, modality: Preparer, title: str) -> None:
         if isinstance(self.preprocess, Mapping) and not (modality.takes_named_preprocess or modality.model_ready):
             raise ValueError(
                 f"preprocess is a dict, which is for items with several named inputs, and {title} holds "
@@ -138,17 +166,18 @@ class Preprocessor:
                 f"Pass {modality.preprocess_advice}, or a function from one item to a tensor."
             )
 
-    def sample(self, dataset: Dataset, index: int) -> Sample:
+    def sample(self, dataset: Readable, index: int) -> Sample:
         self.require_preprocess(dataset.modality, dataset.title)
         return self.prepare(dataset.modality, dataset.load(index), dataset.describe(index))
 
-    def prepare(self, modality: "Modality", item: Any, name: str) -> Sample:
+    def prepare(self, modality: Preparer, item: Any, name: str) -> Sample:
         sample = modality.prepare(self, item, name)
         for value in sample.values():
             if value.is_floating_point() and not value.isfinite().all():
-                rows = " A scikit-learn model that takes missing values can be given a DataFrame."
-                rows *= value.ndim == 1 and len(sample) == 1 and self.use_of("") is None
-                raise ValueError(f"There is a NaN or infinite value in {name}. Remove the item or fill it in.{rows}")
+                message = f"There is a NaN or infinite value in {name}. Remove the item or fill it in."
+                if value.ndim == 1 and len(sample) == 1 and self.use_of("") is None:
+                    message += " A scikit-learn model that takes missing values can be given a DataFrame."
+                raise ValueError(message)
         side = padded_side(sample)
         return sample if side is None or self.reads_padding.get(side) else without_padding(sample)
 
@@ -174,11 +203,12 @@ class Preprocessor:
         self.reordered = self.reordered or name
         return table[self.columns]
 
-    def require_order_of(self, examples: Dataset) -> None:
+    def require_order_of(self, examples: Readable) -> None:
         """The examples' own order of columns is the model's, and no table that was read before them may override it."""
         if self.columns is None or self.order_known:
             return
-        item, name = examples.load(0), examples.describe(0)
+        item = examples.load(0)
+        name = examples.describe(0)
         parts = item.values() if isinstance(item, Mapping) else [item]
         row = next((part for part in parts if isinstance(part, pd.DataFrame)), None)
         if row is None and not self.reordered:
@@ -195,58 +225,66 @@ class Preprocessor:
         """Whether `preprocess` makes the same of a row in either order."""
         aligned = self.align(row, name)
         with suppress(Exception):
-            made = [self.call(table.iloc[0].copy(), batched_ndim=4) for table in (row, aligned)]
-            return digest(made[0]) == digest(made[1])
+            return digest(self.call_on_row(row)) == digest(self.call_on_row(aligned))
         return False
 
-    def unread_in(self, dataset: Dataset) -> frozenset[Any]:
-        """The columns of a source of rows that `preprocess` drops."""
+    def unread_in(self, dataset: Readable) -> frozenset[Any]:
+        """The columns of a dataset of rows that `preprocess` drops."""
         first = dataset.load(0)
         if not isinstance(first, pd.DataFrame):
             return frozenset()
         columns = tuple(self.align(first, dataset.title).columns)
         if columns not in self.unread and self.preprocess is not None:
-            some = map(dataset.load, range(min(len(dataset), _SAMPLED_ROWS)))
-            table = self.align(pd.concat(some) if dataset.table is None else dataset.table, dataset.title)
-            trial = replace(self)
-
-            def read(rows: pd.DataFrame) -> Any:
-                if not callable(self.preprocess):
-                    return trial.transformed(rows)
-                samples = (trial.call(rows.iloc[place].copy(), batched_ndim=4) for place in range(len(rows)))
-                return {f"{place} {key}": value for place, made in enumerate(samples) for key, value in made.items()}
-
-            self.unread[columns] = unread_columns(table, read)
+            table = dataset.table
+            if table is None:
+                table = pd.concat(map(dataset.load, range(min(len(dataset), _SAMPLED_ROWS))))
+            table = self.align(table, dataset.title)
+            self.unread[columns] = unread_columns(table, replace(self)._read_rows)  # a copy, as calls note devices
         return self.unread.get(columns, frozenset())
 
+    def _read_rows(self, rows: pd.DataFrame) -> Any:
+        if not callable(self.preprocess):
+            return self.transformed(rows)
+        return {place: self.call_on_row(rows, place) for place in range(len(rows))}
+
+    def call_on_row(self, table: pd.DataFrame, place: int = 0) -> Sample:
+        return self.call(table.iloc[place].copy(), batched_ndim=4)
+
     def call(self, item: Any, batched_ndim: int) -> Sample:
-        """`preprocess` as a function. One that wraps a processor returns a batch of one, with `batched_ndim` axes."""
+        """Call `preprocess`. A function that wraps a processor gives a batch of one, of `batched_ndim` axes."""
         function = with_private_tokenizers(self.preprocess) if _holds_text(item) else self.preprocess
-        made, arguments = function(item), self.arguments
-        of_a_processor = descends_from(made, "BatchFeature")  # which always makes a batch
-        if isinstance(made, tuple) and len({np.shape(part) for part in made}) + len(arguments.required) > 2:
-            made = dict(zip(arguments.positional[: len(made)], made, strict=True))
-        if isinstance(made, Mapping) and len(made) == 1 and not arguments.takes_any_name:
-            made = made if set(made) <= set(arguments.names) else next(iter(made.values()))
-        self.devices = devices_of(made)
-        sample = as_sample(_numeric(made))
+        output = function(item)
+        of_a_processor = descends_from(output, "BatchFeature")  # which always makes a batch
+        output = self._by_argument(output)
+        self.devices = devices_of(output)
+        sample = as_sample(_numeric(output))
         if of_a_processor and all(value.ndim > 1 and len(value) == 1 for value in sample.values()):
             return {key: value[0] for key, value in sample.items()}
-        return {key: v[0] if v.ndim == batched_ndim and len(v) == 1 else v for key, v in sample.items()}
+        return {key: x[0] if x.ndim == batched_ndim and len(x) == 1 else x for key, x in sample.items()}
+
+    def _by_argument(self, output: Any) -> Any:
+        """What `preprocess` returned, as a lone input or a dict by the model's arguments."""
+        arguments = self.arguments
+        if isinstance(output, tuple) and len({np.shape(part) for part in output}) + len(arguments.required) > 2:
+            output = dict(zip(arguments.positional[: len(output)], output, strict=True))
+        is_lone = isinstance(output, Mapping) and len(output) == 1
+        if is_lone and not arguments.takes_any_name and not set(output) <= set(arguments.names):
+            return next(iter(output.values()))
+        return output
 
     def first_of(self, batch: Mapping[str, torch.Tensor]) -> Sample:
-        """Of a processor's batch of one. A lone tensor goes by position to a model that has another name for it."""
+        """The item in a processor's batch of one. A lone tensor goes by position if the model has another name."""
         by_position = len(batch) == 1 and not (self.arguments.takes_any_name or batch.keys() & self.arguments.names)
         return {"" if by_position else key: value[0] for key, value in batch.items()}
 
     def transformed(self, table: pd.DataFrame | list[str]) -> torch.Tensor:
-        """Rows through a fitted scikit-learn transformer."""
+        """Put rows through a fitted scikit-learn transformer."""
         rows = self.preprocess.transform(table)
         return _numeric(rows.toarray() if hasattr(rows, "toarray") else rows)
 
     @property
     def token_limit(self) -> int:
-        return min(self.preprocess.model_max_length, self.max_tokens or 10**9)
+        return min(self.preprocess.model_max_length, self.max_tokens or _NO_TOKEN_LIMIT)
 
     @property
     def tokenizer(self) -> Any:
@@ -254,19 +292,20 @@ class Preprocessor:
         return private_tokenizer(self.preprocess)
 
     def tokenize(self, *texts: str) -> Any:
-        """One text, or a pair."""
+        """Tokenize one text, or a pair, up to the model's limit."""
         most = self.token_limit
         encoding = self.tokenizer(*texts, verbose=False)
         if len(encoding["input_ids"]) <= most:
             return encoding
         return private_tokenizer(self.preprocess, most)(*texts, truncation=True, max_length=most)
 
-    def require_repeatable(self, dataset: Dataset) -> None:
-        seen = set()
-        for seed in range(1 if dataset.modality.model_ready or self.preprocess is None else 6):
+    def require_repeatable(self, dataset: Readable) -> None:
+        repeats = 1 if dataset.modality.model_ready or self.preprocess is None else _REPEATS
+        outcomes = set()
+        for seed in range(repeats):
             with borrowed_generators(seed):
-                seen.add(digest(self.sample(dataset, 0)))
-        if len(seen) > 1:
+                outcomes.add(digest(self.sample(dataset, 0)))
+        if len(outcomes) > 1:
             raise ValueError(
                 f"preprocess is random: it gave different results for {dataset.describe(0)}. "
                 "Pass the transform used for evaluation, with no random crop or flip."
@@ -274,14 +313,16 @@ class Preprocessor:
 
 
 def _holds_text(item: Any) -> bool:
-    parts = item.values() if isinstance(item, Mapping) else item if isinstance(item, tuple | pd.Series) else [item]
+    if isinstance(item, Mapping):
+        item = tuple(item.values())
+    parts = item if isinstance(item, tuple | pd.Series) else [item]
     return any(isinstance(part, str) for part in parts)
 
 
-def _numeric(made: Any) -> Any:
+def _numeric(output: Any) -> Any:
     """What `preprocess` returned, as tensors. Columns of several types, such as floats and flags, become floats."""
-    mixed = isinstance(made, pd.DataFrame | pd.Series | np.ndarray) and np.asarray(made).dtype == object
-    return as_tensors(np.asarray(made).astype(np.float64) if mixed else made)
+    mixed = isinstance(output, pd.DataFrame | pd.Series | np.ndarray) and np.asarray(output).dtype == object
+    return as_tensors(np.asarray(output).astype(np.float64) if mixed else output)
 
 
 def _require_certain(transform: Any) -> None:
@@ -291,5 +332,6 @@ def _require_certain(transform: Any) -> None:
             f"preprocess is random: it applies {type(transform).__name__} with p={transform.p}. "
             "Pass the transform used for evaluation, with no random crop or flip."
         )
-    for inner in getattr(transform, "transforms", ()) if transform.p else ():
-        _require_certain(inner)
+    if transform.p:
+        for inner in getattr(transform, "transforms", ()):
+            _require_certain(inner)

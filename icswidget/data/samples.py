@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import torch
 
 from icswidget.data.pictures import channels_first
@@ -12,11 +13,12 @@ from icswidget.data.pictures import channels_first
 # One item, or a batch, as the model takes it: keyword arguments, where "" is the first positional
 # argument and "#2" the second.
 Sample = dict[str, torch.Tensor]
+Inputs: TypeAlias = Sample | pd.DataFrame | list[Any]  # a batch, either model-ready or raw
 _LENGTH = re.compile(r"(^|_)(len|lens|length|lengths|sizes)$")
 
 
 def as_tensors(item: Any) -> Any:
-    """On the CPU, where all items are kept."""
+    """The item as tensors on the CPU, where all items are kept."""
     if isinstance(item, Mapping):
         return {key: as_tensors(value) for key, value in item.items()}
     return item.detach().cpu() if isinstance(item, torch.Tensor) else torch.from_numpy(np.array(item))
@@ -33,7 +35,7 @@ def as_sample(tensors: torch.Tensor | Sample) -> Sample:
 
 
 def own_sample(sample: Sample) -> Sample:
-    """For a sample that is kept. One made of the user's tensor shares its memory, and would change with it."""
+    """Copy a sample that is to be kept. One made of the user's tensor shares its memory, and would change with it."""
     return {key: value.clone() for key, value in sample.items()}
 
 
@@ -54,13 +56,17 @@ def as_planes(x: torch.Tensor) -> torch.Tensor | None:
     """A view of one model-ready picture as (C, H, W), or None for anything else."""
     if x.ndim not in (2, 3):
         return None
-    return x[None] if x.ndim == 2 else x if channels_first(tuple(x.shape)) else x.permute(2, 0, 1)
+    if x.ndim == 2:
+        return x[None]
+    return x if channels_first(tuple(x.shape)) else x.permute(2, 0, 1)
 
 
 def padded_side(sample: Sample) -> str | None:
     """Where its `attention_mask` marks padding, if anywhere."""
     mask = sample.get("attention_mask")
-    return None if mask is None or mask.ndim != 1 or mask.all() else "end" if mask[0] else "start"
+    if mask is None or mask.ndim != 1 or mask.all():
+        return None
+    return "end" if mask[0] else "start"
 
 
 def without_padding(sample: Sample) -> Sample:
@@ -78,7 +84,8 @@ def shapes(sample: Sample) -> Hashable:
 
 def signature(sample: Sample) -> Hashable:
     """Samples can share a batch when this is equal. It holds their lengths, since a model may want those in order."""
-    return shapes(sample), *(value.item() for key, value in sample.items() if not value.ndim and is_length(key, value))
+    lengths = [value.item() for key, value in sample.items() if not value.ndim and is_length(key, value)]
+    return shapes(sample), *lengths
 
 
 def stack(samples: Sequence[Sample]) -> Sample:
@@ -99,4 +106,5 @@ def chunks(n: int, size: int) -> list[range]:
 
 def call(model: Callable[..., Any], batch: Mapping[str, Any]) -> Any:
     unnamed = sorted(key for key in batch if not key or key.startswith("#"))
-    return model(*(batch[key] for key in unnamed), **{key: value for key, value in batch.items() if key not in unnamed})
+    named = {key: value for key, value in batch.items() if key not in unnamed}
+    return model(*(batch[key] for key in unnamed), **named)

@@ -26,7 +26,7 @@ def _is_fast(value: Any) -> bool:
 
 
 def private_tokenizer(tokenizer: Any, most_tokens: int | None = None) -> Any:
-    """To be called with no truncation, or else always with `most_tokens`. It follows changes to the user's."""
+    """A copy to call with no truncation, or else always with `most_tokens`. It follows changes to the user's."""
     return _copy_in(_shared, tokenizer, most_tokens) if _is_fast(tokenizer) else tokenizer
 
 
@@ -36,10 +36,10 @@ def with_private_tokenizers(function: Any) -> Any:
         return function
     copies = vars(_of_thread).setdefault("copies", Copies())
 
-    def replaced(found: Any) -> Any:
-        return _copy_in(copies, found, None) if _is_fast(found) else found
+    def replaced(value: Any) -> Any:
+        return _copy_in(copies, value, None) if _is_fast(value) else value
 
-    return Redirection(replaced, is_wanted=lambda found: _is_fast(found) or isinstance(found, nn.Module))(function)
+    return Redirection(replaced, is_wanted=lambda value: _is_fast(value) or isinstance(value, nn.Module))(function)
 
 
 def _copy_in(copies: Copies, tokenizer: Any, most_tokens: int | None) -> Any:

@@ -1,9 +1,10 @@
-"""Examples after an edit. They are made when they are read, so that only a few are in memory at a time."""
+"""Interventions, and the examples after one. Those are made as they are read, so few are in memory at a time."""
 
+import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import count
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,23 @@ from icswidget.data.dataset import Dataset, Lazy, Store
 from icswidget.data.identity import digest
 from icswidget.data.layouts.base import Field
 from icswidget.data.modalities.arrays import ARRAYS
-from icswidget.data.modalities.base import Modality
 from icswidget.data.modalities.pictures import PICTURES, PREPROCESSED_PICTURES
 from icswidget.data.modalities.tables import as_table
+from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.reading import as_dataset
 from icswidget.support.checks import nearest
 from icswidget.support.randomness import borrowed_generators
 from icswidget.support.statistics import Array
 
-_ALL_CHECKED, _THEN_EVERY = 64, 16  # which examples are edited a second time, to see that the edit is repeatable
+# An example is edited a second time, to see that the edit is repeatable.
+_ALL_CHECKED = 64  # the first so many are, which is all of a small dataset
+_THEN_EVERY = 16  # and one in so many after them, which adds little to the cost
+_FEWEST_REPEATS = 8  # in all; with fewer, a coin toss could easily fall the same way twice for every example
 
 
 class EditError(ValueError):
-    """Its message already names the edit and the example."""
+    """An error whose message already names the edit and the example."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,14 @@ class Editing:
         """The inputs of the first example."""
         return self.examples.modality.parts(self.examples.load(0), self.preprocessor)
 
+    def has_input(self, kinds: Any) -> bool:
+        return any(isinstance(part, kinds) for part in self.parts.values())
+
     def refusal(self, takes: str) -> TypeError:
         part = next(iter(self.parts.values()))
         kind = self.examples.modality.name
-        kind += f" that is read as a {part.name}" if len(self.parts) == 1 and isinstance(part, Field) else ""
+        if len(self.parts) == 1 and isinstance(part, Field):
+            kind += f" that is read as a {part.name}"
         return TypeError(
             f"The edit {self.name!r} is for {takes}, and {self.examples.describe(0)} is a {kind}. Choose another edit, "
             "or write one with ics.Edit(function)."
@@ -58,19 +66,22 @@ class Editing:
 
     def require_known_categories(self, before: pd.DataFrame, after: pd.DataFrame) -> None:
         """An encoder may read a misspelt category as none at all, and the effect would then be of something else."""
-        for name in filter(after.columns.__contains__, self.categories):
+        for name in self.categories:
+            if name not in after.columns:
+                continue
             known = [*self.categories[name], *before[name].unique()]
-            if len(unknown := after[name][after[name].notna() & ~after[name].isin(known)]):
+            unknown = after[name][after[name].notna() & ~after[name].isin(known)]
+            if len(unknown):
                 raise EditError(
                     f"The edit {self.name!r} sets the column {name!r} of row {unknown.index.tolist()[0]!r} to "
                     f"{unknown.tolist()[0]!r}, which is none of its categories. "
                     + nearest(str(unknown.iat[0]), map(str, self.categories[name]))
                 )
 
-    def require_one_each(self, given: int, what: str) -> None:
-        if given != len(self.examples):
+    def require_one_each(self, count: int, what: str) -> None:
+        if count != len(self.examples):
             raise ValueError(
-                f"The edit {self.name!r} has {given:,} {what} for {len(self.examples):,} examples. "
+                f"The edit {self.name!r} has {count:,} {what} for {len(self.examples):,} examples. "
                 "Give one for each example, in the same order."
             )
         self.examples.require_order(f"the edit {self.name!r}")
@@ -78,21 +89,46 @@ class Editing:
 
 @dataclass(frozen=True, eq=False)
 class Edited:
+    """A dataset after an intervention, item for item beside the one before it."""
+
     dataset: Dataset
     altered: Array  # whether the edit changed each example; an entry holds once that example has been read
     original: Dataset
 
 
+class Intervention(ABC):
+    """A change that is made to each item of a dataset."""
+
+    @abstractmethod
+    def apply(self, dataset: Dataset, preprocessor: Preprocessor) -> Edited:
+        """The changed items, in the same order. The dataset itself stays as it is."""
+
+
+def seen_modality(modality: Modality) -> Modality:
+    """The modality of items that have been through `preprocess`."""
+    if modality.model_ready:
+        return modality
+    return PREPROCESSED_PICTURES if modality is PICTURES else ARRAYS
+
+
+def items_to_edit(dataset: Dataset, preprocessor: Preprocessor, as_seen: bool) -> tuple[Modality, Callable[[int], Any]]:
+    """The modality of the items that are edited, and how to read one. With `as_seen`, that is after `preprocess`."""
+    if as_seen and not dataset.modality.model_ready:
+        return seen_modality(dataset.modality), partial(preprocessor.sample, dataset)
+    return dataset.modality, dataset.load
+
+
 def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: bool = False) -> Edited:
-    """`edit` gets an example's position and a loaded copy of it; with `as_seen`, its copy after `preprocess`."""
-    examples, draws = editing.examples, count()
-    modality = seen_modality(examples.modality) if as_seen else examples.modality
-    preprocessed = modality is not examples.modality
-    altered, checked = np.zeros(len(examples), dtype=bool), set[int]()
+    """Edit item by item. `edit` gets an example's position and the example; with `as_seen`, after `preprocess`."""
+    examples = editing.examples
+    modality, read = items_to_edit(examples, editing.preprocessor, as_seen)
+    seeds = itertools.count()
+    altered = np.zeros(len(examples), dtype=bool)
+    checked: set[int] = set()
 
     def once(index: int, before: Any) -> Any:
         try:
-            with borrowed_generators(next(draws)):
+            with borrowed_generators(next(seeds)):
                 return modality.load(edit(index, before), examples.describe(index))
         except EditError:
             raise
@@ -102,13 +138,13 @@ def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: boo
             ) from error
 
     def fetch(index: int) -> Any:
-        before = editing.preprocessor.sample(examples, index) if preprocessed else examples.load(index)
+        before = read(index)
         after = once(index, before)
         key = digest(after)
         altered[index] = key != digest(before)
         if index not in checked and (index < _ALL_CHECKED or index % _THEN_EVERY == 0):
-            # With few examples, a coin toss could easily fall the same way twice for all of them.
-            if any(digest(once(index, before)) != key for _ in range(max(1, 8 // len(examples)))):
+            repeats = max(1, _FEWEST_REPEATS // len(examples))
+            if any(digest(once(index, before)) != key for _ in range(repeats)):
                 raise EditError(
                     f"The edit {editing.name!r} is not repeatable: it gave different results for "
                     f"{examples.describe(index)}. Make it seed its random numbers afresh for each item."
@@ -120,33 +156,33 @@ def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: boo
     return Edited(replace(dataset, holds_numpy=examples.holds_numpy, devices=examples.devices), altered, examples)
 
 
-def seen_modality(modality: Modality) -> Modality:
-    """That of items which have been through `preprocess`."""
-    return modality if modality.model_ready else PREPROCESSED_PICTURES if modality is PICTURES else ARRAYS
-
-
 def each_input(
-    editing: Editing, kinds: Any, takes: str, edit: Callable[[int, Any], Any], *, as_seen: bool = False
+    editing: Editing, kinds: Any, takes: str, edit: Callable[[int, Any, Any], Any], *, as_seen: bool = False
 ) -> Edited:
-    """`edit` gets an example's position and each of its inputs that is an instance of `kinds`, which `takes` names."""
-    if not any(isinstance(part, kinds) for part in editing.parts.values()):
+    """Edit each input that is an instance of `kinds`, which `takes` names.
+
+    `edit` gets an example's position, the input's key and the input.
+    """
+    if not editing.has_input(kinds):
         raise editing.refusal(takes)
     modality = seen_modality(editing.examples.modality) if as_seen else editing.examples.modality
 
-    def one(index: int, item: Any) -> Any:
-        parts = modality.parts(item, editing.preprocessor).items()
-        return modality.with_parts(item, {key: edit(index, part) for key, part in parts if isinstance(part, kinds)})
+    def edit_item(index: int, item: Any) -> Any:
+        parts = modality.parts(item, editing.preprocessor)
+        edited = {key: edit(index, key, part) for key, part in parts.items() if isinstance(part, kinds)}
+        return modality.with_parts(item, edited)
 
-    return each_item(editing, one, as_seen=as_seen)
+    return each_item(editing, edit_item, as_seen=as_seen)
 
 
 def whole_table(editing: Editing, after: pd.DataFrame) -> Edited:
-    """For an edit that is made to all the rows at once."""
+    """The outcome of an edit that was made to all the rows at once."""
     before = as_table(editing.examples)
     after = after.set_axis(before.index)
     editing.require_known_categories(before, after)
     altered = np.zeros(len(before), dtype=bool)
     for name, old in before.items():
-        if not old.equals(new := after[name]):
+        new = after[name]
+        if not old.equals(new):
             altered |= [digest(a) != digest(b) for a, b in zip(old.tolist(), new.tolist(), strict=True)]
     return Edited(as_dataset(after, editing.title), altered, editing.examples)

@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
-import numpy as np
 import torch
 from PIL import Image
 
 from icswidget.data.colours import as_picture
-from icswidget.data.fill import Fill, Level
-from icswidget.data.layouts.base import Extent, Field, Split
-from icswidget.data.masking import Features, Grid
+from icswidget.data.display import SIDE, Shown, Trace, encode_picture
+from icswidget.data.layouts.base import Field
 from icswidget.data.preprocessor import Use
-from icswidget.data.previews import SIDE, Shown, Trace, encode_picture
 from icswidget.support.statistics import Array
 
 SHORTEST = 16  # a shorter axis is not taken for time unless the model or the user says so
 _SHORTEST_FLAT = 64  # a shorter input with one axis is a table's row, even if the model convolves it
 _LINES = 16  # with more channels, as in a spectrogram, they are drawn as shades
 _POINTS = 1200  # in a preview, over all its channels
+_FEWEST_POINTS = 200  # of one line, however many there are, or its shape would be lost
+_MOST_POINTS = 600  # of one line, which is as wide as a page draws it
+_SHADES_HEIGHT = 96  # pixels, at most
+_MAP_POINTS = 240  # of a map over a signal, at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,6 @@ class Signal(Field):
     real: torch.Tensor | None = None  # for each point in time, whether it is no padding
 
     name = "signal"
-    splitting_advice = "revel.Grid(n), for n windows"
-    feature_choices: ClassVar = [*map(Grid, (4, 6, 8, 12, 16, 24, 32, 48, 64))]
 
     @classmethod
     def suits(cls, x: torch.Tensor, use: Use | None) -> bool:
@@ -47,7 +46,8 @@ class Signal(Field):
         """Time is the axis that the model runs along. Failing that it is the longest that does not hold channels."""
         if not x.ndim:
             return None
-        use = use if use and use.step == "sequence" else Use("sequence", 0, (), False)
+        if not use or use.step != "sequence":
+            use = Use("sequence")
 
         def likelihood(axis: int) -> tuple[bool, bool, bool, int, int]:
             size = x.shape[axis]
@@ -55,67 +55,56 @@ class Signal(Field):
 
         return cls(x, (max(range(x.ndim), key=likelihood),))
 
-    def described_by(self, held: Iterable[torch.Tensor]) -> Self:
+    def described_by(self, companions: Iterable[torch.Tensor]) -> Self:
         """Padding is what a length or a mask, of either sense, sets apart, if all of it has one value."""
-        time, lines = torch.arange(self.sides[0], device="cpu"), self.arranged(self.values)
-        for one in held:
-            marks = [time < one] if one.numel() == 1 else [one != 0, one == 0] if one.shape == time.shape else []
-            for real in map(torch.flatten, marks):
+        time = torch.arange(self.sides[0], device="cpu")
+        lines = self.arranged(self.values)
+        for companion in companions:
+            for real in _readings(companion, time):
                 if real.any() and lines[:, ~real].unique().numel() == 1:
                     return replace(self, real=real)
         return self
 
-    def changed(self, change: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> torch.Tensor:
-        """`change` gets the (channels, time) values that are no padding, and their points in time."""
-        lines, time = self.arranged(self.values).double().clone(), torch.arange(self.sides[0], device="cpu")
-        time = time if self.real is None else time[self.real]
-        lines[:, time] = change(lines[:, time], time)
+    def changed(self, change: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+        """The values after `change`, which gets those that are no padding as (channels, time)."""
+        lines = self.arranged(self.values).double().clone()
+        time = torch.arange(self.sides[0], device="cpu")
+        if self.real is not None:
+            time = time[self.real]
+        lines[:, time] = change(lines[:, time])
         return self.restored(lines).to(self.values.dtype)
 
-    def default_fill(self, fill: Fill, extent: Extent) -> str | float:
-        return Level(0) if fill.background is None else "mean"
-
-    def filled(self, fill: Fill) -> torch.Tensor:
-        if isinstance(fill.value, Level):
-            return self.changed(lambda lines, _: torch.full_like(lines, fill.value))
-        if self.real is not None and (fill.is_named("blur") or (fill.is_named("mean") and fill.background is None)):
-            return self.changed(lambda lines, _: Signal(lines, (1,)).filled(fill))
-        return super().filled(fill)
-
     def preview(self) -> Shown:
-        return self._shown(self.values)
+        return self.shown(self.values)
 
-    def _shown(self, x: torch.Tensor) -> Shown:
+    def shown(self, x: torch.Tensor) -> Shown:
+        """A preview of values in this input's shape, on this input's scale."""
         lines = self.arranged(x).float()
         trace: Trace = {"channels": len(lines), "length": lines.shape[1], "lines": []}
         if len(lines) > _LINES:
             shades = as_picture(lines[None], None, like=self.arranged(self.values)[None])
-            trace["image"] = encode_picture(shades.resize((SIDE, min(len(lines), 96)), Image.Resampling.BOX))["image"]
+            shades = shades.resize((SIDE, min(len(lines), _SHADES_HEIGHT)), Image.Resampling.BOX)
+            trace["image"] = encode_picture(shades)["image"]
         else:
-            most = min(600, max(200, _POINTS // len(lines)))
+            most = min(_MOST_POINTS, max(_FEWEST_POINTS, _POINTS // len(lines)))
             trace["lines"] = [[float(f"{value:.4g}") for value in line] for line in _thinned(lines, most).tolist()]
         return {"trace": trace}
 
-    def default_features(self, divisions: int) -> Features:
-        return Grid(min(16 if divisions > 3 else 8, *self.sides))
-
-    def split(self, features: Features, fill: Fill) -> Split | None:
-        if not isinstance(features, Grid):
+    def shown_map(self, layer_map: Array) -> Array | None:
+        if layer_map.ndim == 2:  # a convolution of planes keeps an axis for the channels
+            time_is_last = self.axes[0] == self.values.ndim - 1
+            layer_map = layer_map.sum(0 if time_is_last else 1)
+        if layer_map.ndim != 1:
             return None
-        segments, values = self.blocks(features), self.filled(fill)
-        windows = np.searchsorted(segments, np.arange(features.n + 1)).tolist()
-        return Split(
-            self.over_channels(segments),
-            values,
-            {"signal": self.preview(), "fill": self._shown(values), "windows": windows},
-        )
+        points = min(len(layer_map), _MAP_POINTS)
+        return torch.nn.functional.adaptive_avg_pool1d(torch.from_numpy(layer_map)[None], points)[0].numpy()
 
-    def shown_map(self, found: Array) -> Array | None:
-        if found.ndim == 2:  # a convolution of planes keeps an axis for the channels
-            found = found.sum(int(self.axes[0] != self.values.ndim - 1))
-        if found.ndim != 1:
-            return None
-        return torch.nn.functional.adaptive_avg_pool1d(torch.from_numpy(found)[None], min(len(found), 240))[0].numpy()
+
+def _readings(companion: torch.Tensor, time: torch.Tensor) -> list[torch.Tensor]:
+    """The ways in which a length or a mask may say which points are real."""
+    if companion.numel() == 1:
+        return [(time < companion).flatten()]
+    return [companion != 0, companion == 0] if companion.shape == time.shape else []
 
 
 def _thinned(lines: torch.Tensor, most: int) -> torch.Tensor:

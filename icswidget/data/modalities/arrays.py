@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from icswidget.data.dataset import Dataset
-from icswidget.data.layouts.pictures import Picture, pixel_box
-from icswidget.data.layouts.rows import Tokens
-from icswidget.data.modalities.seen import Seen
-from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.layouts import doubts
+from icswidget.data.layouts.pictures import PictureLayout, pixel_box
+from icswidget.data.layouts.rows import TokenLayout
+from icswidget.data.modality import Modality, takes_grey
+from icswidget.data.preprocessor import Preprocessor, Readable
 from icswidget.data.samples import Sample, as_planes, as_sample, as_tensors, main_input, main_key, with_main_input
 
 
@@ -20,15 +20,16 @@ def is_bytes(item: Any) -> bool:
     return isinstance(item, torch.Tensor | np.ndarray) and str(item.dtype).endswith("uint8")
 
 
-class Arrays(Seen):
+class Arrays(Modality):
     """A loaded item is a tensor, or a dict of tensors by the model's argument names."""
 
     name = "tensor"
     model_ready = True
 
     def holds(self, item: Any, as_text: bool) -> bool:
-        array = isinstance(item, torch.Tensor | np.ndarray)
-        return not (is_bytes(item) and item.ndim >= 2) if array else isinstance(item, Mapping | list | tuple)
+        if isinstance(item, torch.Tensor | np.ndarray):
+            return not (is_bytes(item) and item.ndim >= 2)
+        return isinstance(item, Mapping | list | tuple)
 
     def load(self, item: Any, name: str) -> Any:
         try:
@@ -39,17 +40,18 @@ class Arrays(Seen):
             ) from error
 
     def as_batch(self, example: Any, like: Sample | None, preprocess: Any) -> Any:
-        if isinstance(example, Mapping) and like and (key := main_key(like)) in example:
+        if isinstance(example, Mapping) and like and main_key(like) in example:
+            key = main_key(like)
             return [example] if getattr(example[key], "ndim", None) == like[key].ndim else example
         if not isinstance(example, torch.Tensor | np.ndarray) or is_bytes(example):
             return example
-        ndim = main_input(like).ndim if like else example.ndim - (len(example) == 1)
-        return example[None] if example.ndim <= ndim else example
+        is_lone = example.ndim <= main_input(like).ndim if like else len(example) != 1
+        return example[None] if is_lone else example
 
     def ways_to_feed(
-        self, dataset: Dataset, preprocessor: Preprocessor, modules: Sequence[nn.Module]
+        self, dataset: Readable, preprocessor: Preprocessor, modules: Sequence[nn.Module]
     ) -> list[tuple[bool, str]]:
-        grey = super().ways_to_feed(dataset, preprocessor, modules)[0][0]  # for raw pictures that may come later
+        grey = takes_grey(modules)  # for raw pictures that may come later
         return [(grey, "pillow"), (grey, "float")]
 
     def prepare(self, preprocessor: Preprocessor, item: Any, name: str) -> Sample:
@@ -59,7 +61,9 @@ class Arrays(Seen):
         return super().another(sample) if main_input(sample).ndim > 1 else sample  # columns cannot be swapped
 
     def to_witness(self, item: Any, preprocessor: Preprocessor) -> Any:
-        return {k: (v.float() if v.dtype == torch.bfloat16 else v).cpu().numpy() for k, v in as_sample(item).items()}
+        return {
+            key: (x.float() if x.dtype == torch.bfloat16 else x).cpu().numpy() for key, x in as_sample(item).items()
+        }
 
     def smaller(self, item: Any) -> list[Any]:
         x = main_input(as_sample(item))
@@ -69,19 +73,20 @@ class Arrays(Seen):
         small = [planes[:, :: planes.shape[1] // n, :: planes.shape[2] // n][:, :n, :n] for n in (16, 32, 64)]
         return [with_main_input(as_sample(item), y if planes.shape == x.shape else y.permute(1, 2, 0)) for y in small]
 
-    def notes(self, dataset: Dataset, preprocessor: Preprocessor) -> list[str]:
+    def notes(self, dataset: Readable, preprocessor: Preprocessor) -> list[str]:
         sample = as_sample(dataset.load(0))
-        return self._doubts(sample, self.layouts(sample, preprocessor), preprocessor)
+        return doubts(sample, self.layouts(sample, preprocessor), preprocessor)
 
-    def words(self, dataset: Dataset, index: int, preprocessor: Preprocessor) -> list[tuple[str, list[int]]] | None:
+    def words(self, dataset: Readable, index: int, preprocessor: Preprocessor) -> list[tuple[str, list[int]]] | None:
         sample = preprocessor.sample(dataset, index)
         tokens = self.layouts(sample, preprocessor)[main_key(sample)]
-        return [(token, [i]) for i, token in enumerate(tokens.words)] if isinstance(tokens, Tokens) else None
+        return [(token, [i]) for i, token in enumerate(tokens.words)] if isinstance(tokens, TokenLayout) else None
 
-    def crop(self, dataset: Dataset, index: int, preprocessor: Preprocessor, edges: Sequence[float]) -> Any:
+    def crop(self, dataset: Readable, index: int, preprocessor: Preprocessor, edges: Sequence[float]) -> Any:
         item = dataset.load(index)
         key = main_key(as_sample(item))
-        if not isinstance(picture := self.parts(item, preprocessor)[key], Picture):
+        picture = self.parts(item, preprocessor)[key]
+        if not isinstance(picture, PictureLayout):
             return super().crop(dataset, index, preprocessor, edges)
         left, top, right, bottom = pixel_box(edges, *picture.sides[::-1])
         part = picture.arranged(picture.values)[None, :, top:bottom, left:right].float()

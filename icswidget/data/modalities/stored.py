@@ -13,22 +13,22 @@ from PIL import Image
 from torch import nn
 
 from icswidget.data import pictures
-from icswidget.data.dataset import Dataset
 from icswidget.data.depth import is_deep_grey
 from icswidget.data.layouts.base import Field
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.modalities.arrays import is_bytes
 from icswidget.data.modalities.pictures import forms_for, is_processor, preprocessed
-from icswidget.data.modalities.seen import Seen
-from icswidget.data.preprocessor import Preprocessor, blaming_preprocess, is_tokenizer
+from icswidget.data.modality import Modality
+from icswidget.data.preprocessor import Preprocessor, Readable, blaming_preprocess, is_tokenizer
 from icswidget.data.samples import Sample, main_input, main_key
 from icswidget.support.randomness import borrowed_generators
 
-_LARGEST = 20  # of normalised values
+_LARGEST = 20  # normalised values stay below this, and stored ones that were taken for bytes do not
+_ALIKE = 0.05  # two results of `preprocess` that are this near differ only by rounding to 8 bits
 _LEAST_CONTRAST = 0.9  # between black and white, after any usual transform of 8-bit pictures
 
 
-class _Stored(Seen):
+class _Stored(Modality):
     """A loaded item is a NumPy array."""
 
     def holds(self, item: Any, as_text: bool) -> bool:
@@ -72,7 +72,9 @@ class Scans(_Stored):
             deep = str(first.dtype).endswith("int16") and first.ndim > 1
             return deep and callable(preprocessor.preprocess) and not is_tokenizer(preprocessor.preprocess)
         shape = tuple(first.shape)
-        channels = shape[0 if pictures.channels_first(shape) else -1] if len(shape) == 3 else 1
+        channels = 1
+        if len(shape) == 3:
+            channels = shape[0] if pictures.channels_first(shape) else shape[-1]
         return len(shape) > 3 or channels > 4 or (channels in (2, 4) and channels == preprocessor.arguments.channels)
 
     def load(self, item: Any, name: str) -> Any:
@@ -81,13 +83,16 @@ class Scans(_Stored):
         return super().load(item, name)
 
     def ways_to_feed(
-        self, dataset: Dataset, preprocessor: Preprocessor, modules: Sequence[nn.Module]
+        self, dataset: Readable, preprocessor: Preprocessor, modules: Sequence[nn.Module]
     ) -> list[tuple[bool, str]]:
         """The form that the user gave comes first."""
-        given = type(dataset.places[0][0].items[dataset.places[0][1]])
-        first = ["array"] if issubclass(given, np.ndarray) else ["stored"] if issubclass(given, torch.Tensor) else []
         forms = forms_for(dataset, preprocessor)
-        return [(False, form) for form in dict.fromkeys([*(first if "pillow" in forms else ()), *forms])]
+        if "pillow" in forms:
+            if issubclass(dataset.type_given(0), np.ndarray):
+                forms.insert(0, "array")
+            elif issubclass(dataset.type_given(0), torch.Tensor):
+                forms.insert(0, "stored")
+        return [(False, form) for form in dict.fromkeys(forms)]
 
     def prepare(self, preprocessor: Preprocessor, item: Any, name: str) -> Sample:
         with blaming_preprocess(name):
@@ -101,13 +106,14 @@ class Scans(_Stored):
 
     def parts(self, item: Any, preprocessor: Preprocessor) -> dict[Any, Any]:
         """The stored values, taken to be the kind of thing that the model gets."""
-        sample, values = preprocessor.prepare(self, item, "a scan"), torch.from_numpy(item.astype(np.float64))
-        seen = self.layouts(sample, preprocessor)[main_key(sample)]
-        return {"": type(seen).of(values, None) if isinstance(seen, Field) else None}
+        sample = preprocessor.prepare(self, item, "a scan")
+        values = torch.from_numpy(item.astype(np.float64))
+        layout = self.layouts(sample, preprocessor)[main_key(sample)]
+        return {"": type(layout).of(values, None) if isinstance(layout, Field) else None}
 
 
 def _mode(picture: Any) -> str:
-    """Of a file or a PIL picture. A bad file is refused later, together with any others."""
+    """The mode of a file or a PIL picture. A bad file is refused later, together with any others."""
     if isinstance(picture, Image.Image):
         return picture.mode
     with suppress(ValueError), pictures.opened(Path(picture).expanduser()) as opened:
@@ -121,15 +127,15 @@ def _takes_deep_values(preprocessor: Preprocessor, first: Any, mode: str) -> boo
         return False
     white = np.zeros((64, 64), bool)
     white[:, 32:] = True
-    of_bytes = _made_of(preprocessor, white * np.uint8(255))
-    of_stored = _made_of(preprocessor, white * (np.float32(1) if mode == "F" else np.uint16(2**16 - 1)))
+    of_bytes = _output_for(preprocessor, white * np.uint8(255))
+    of_stored = _output_for(preprocessor, white * (np.float32(1) if mode == "F" else np.uint16(2**16 - 1)))
     if of_bytes is not None and of_bytes.max() - of_bytes.min() < _LEAST_CONTRAST:
         return True
     if of_stored is None:
         return False
     if of_bytes is None or not _is_usual(of_bytes):
         return _is_usual(of_stored)
-    alike = of_stored.shape != of_bytes.shape or torch.allclose(of_stored.float(), of_bytes.float(), atol=0.05)
+    alike = of_stored.shape != of_bytes.shape or torch.allclose(of_stored.float(), of_bytes.float(), atol=_ALIKE)
     if not alike and (_is_usual(of_stored) or (mode != "F" and _has_more_than_bytes(first))):
         raise ValueError(
             "These pictures have more than 8 bits, and whether preprocess wants their stored values or 0 to 255 "
@@ -147,16 +153,16 @@ def _has_more_than_bytes(picture: Any) -> bool:
     return False
 
 
-def _made_of(preprocessor: Preprocessor, values: np.ndarray) -> torch.Tensor | None:
+def _output_for(preprocessor: Preprocessor, values: np.ndarray) -> torch.Tensor | None:
     for form in ("pillow", "array", "tensor"):
         with suppress(Exception), borrowed_generators(0):
-            made = main_input(preprocessed(replace(preprocessor, form=form), values.copy()))
-            return made if made.is_floating_point() else None
+            output = main_input(preprocessed(replace(preprocessor, form=form), values.copy()))
+            return output if output.is_floating_point() else None
     return None
 
 
-def _is_usual(made: torch.Tensor) -> bool:
-    return bool(made.max() - made.min() >= _LEAST_CONTRAST and made.abs().max() < _LARGEST)
+def _is_usual(output: torch.Tensor) -> bool:
+    return bool(output.max() - output.min() >= _LEAST_CONTRAST and output.abs().max() < _LARGEST)
 
 
 class Recordings(_Stored):
@@ -172,7 +178,7 @@ class Recordings(_Stored):
         return preprocessor.said_of("") == "audio" or (mono and preprocessor.extractor is not None)
 
     def ways_to_feed(
-        self, dataset: Dataset, preprocessor: Preprocessor, modules: Sequence[nn.Module]
+        self, dataset: Readable, preprocessor: Preprocessor, modules: Sequence[nn.Module]
     ) -> list[tuple[bool, str]]:
         return [(False, form) for form in (("array", "stored") if dataset.holds_numpy else ("stored", "array"))]
 
@@ -180,14 +186,14 @@ class Recordings(_Stored):
         with blaming_preprocess(name):
             if extractor := preprocessor.extractor:
                 mono = item[0] if item.ndim == 2 and len(item) == 1 else item
-                made = extractor(mono, sampling_rate=extractor.sampling_rate, return_tensors="pt")
-                return preprocessor.first_of(made)
-            return preprocessor.call(
-                item.copy() if preprocessor.form == "array" else torch.tensor(item, device="cpu"), batched_ndim=4
-            )
+                output = extractor(mono, sampling_rate=extractor.sampling_rate, return_tensors="pt")
+                return preprocessor.first_of(output)
+            sound = item.copy() if preprocessor.form == "array" else torch.tensor(item, device="cpu")
+            return preprocessor.call(sound, batched_ndim=4)
 
     def parts(self, item: Any, preprocessor: Preprocessor) -> dict[Any, Any]:
         return {"": Signal.of(torch.from_numpy(item.astype(np.float64)), None)}
 
 
-SCANS, RECORDINGS = Scans(), Recordings()
+SCANS = Scans()
+RECORDINGS = Recordings()

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 from icswidget.data.dataset import Dataset
 from icswidget.data.layouts.base import Field, Layout
-from icswidget.data.layouts.rows import Tokens
+from icswidget.data.layouts.rows import TokenLayout
 from icswidget.data.modalities.text import Text
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.discovery.segmenters.base import Segmenter
 from icswidget.discovery.segmenters.columns import ColumnSegmenter
 from icswidget.discovery.segmenters.fields import GridSegmenter, grid_on
 from icswidget.discovery.segmenters.words import TokenSegmenter, WordSegmenter
+from icswidget.interventions.columns import has_columns
 from icswidget.interventions.edited import Editing
-from icswidget.interventions.edits.columns import has_columns
 
 
 def segmenter_for(
     dataset: Dataset, preprocessor: Preprocessor, under: tuple[str, Layout], positions: Sequence[int]
 ) -> Segmenter | None:
-    """`under` is the input of the first example that a layer's `positions` come from. None if they do not lie on it."""
+    """The segmenter for a layer's `positions`, which come from the input `under`. None if they do not lie on it."""
     key, layout = under
     if isinstance(layout, Field):
         return GridSegmenter(dataset, preprocessor, key) if grid_on(layout, positions) else None
@@ -26,7 +26,7 @@ def segmenter_for(
         return None
     if isinstance(dataset.modality, Text):
         return WordSegmenter(dataset, preprocessor)
-    return TokenSegmenter(dataset, preprocessor, key) if isinstance(layout, Tokens) else None
+    return TokenSegmenter(dataset, preprocessor, key) if isinstance(layout, TokenLayout) else None
 
 
 def table_of(dataset: Dataset, preprocessor: Preprocessor) -> Segmenter | None:

@@ -3,22 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from icswidget.data.dataset import Dataset, Lazy, Store
-from icswidget.data.modalities.base import Modality
+from icswidget.data.dataset import Dataset
+from icswidget.data.identity import digest
+from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group, grown, stretched
-from icswidget.storage.discovery import Unit
+from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group, grown
+from icswidget.interventions.regions import Mask, Regions, stretched
+from icswidget.interventions.replacing import Replace
 from icswidget.support.statistics import Array
+
+Unit = Literal["cell", "word", "column"]
 
 _PEAK = 0.05  # the share of an example's units from which a concept's strength is taken
 
 
 class Units(NamedTuple):
-    """An example's activation, unit by unit, with the fields of `Regions` that say where the units are."""
+    """An example's activation, unit by unit, with the fields of `ComponentMap` that say where the units are."""
 
     values: Array  # (*units, channels)
     sides: tuple[int, ...]
@@ -40,7 +44,7 @@ class Patch(NamedTuple):
 
 @dataclass(eq=False)
 class Segmenter(ABC):
-    """How a layer's positions lie on the examples of one source, and how to cover them there. It runs no model."""
+    """How a layer's positions lie on the examples of one dataset, and how to cover them there. It runs no model."""
 
     dataset: Dataset
     preprocessor: Preprocessor
@@ -60,15 +64,44 @@ class Segmenter(ABC):
 
     @abstractmethod
     def units(self, index: int, activation: Array, alike: Hashable) -> Units:
-        """`activation` has its channels last. `alike` is equal for examples of one shape."""
+        """Split an activation, whose channels come last. `alike` is equal for examples of one shape."""
 
     @abstractmethod
+    def covering(self, patches: Sequence[Patch]) -> Replace:
+        """What takes each patch out of its example."""
+
+    @abstractmethod
+    def pasting(self, patches: Sequence[Patch], onto: Self) -> Replace:
+        """What puts each patch into its partner."""
+
     def covered(self, patches: Sequence[Patch]) -> Dataset:
-        """For each patch, its example without it."""
+        """For each patch, its example without it. An item's key is known without making the item."""
+        edited = self._replaced(self.covering(patches), patches, self, [patch.example for patch in patches])
+        return edited.with_keys(lambda index: self._key(patches[index], None))
 
-    @abstractmethod
     def pasted(self, patches: Sequence[Patch], onto: Self) -> Dataset:
-        """For each patch, its partner in `onto` with it."""
+        """For each patch, its partner in `onto` with it. An item's key is known without making the item."""
+        edited = self._replaced(self.pasting(patches, onto), patches, onto, [patch.partner for patch in patches])
+        return edited.with_keys(lambda index: self._key(patches[index], onto))
+
+    def _item(self, index: int) -> Any:
+        """An example in the `edited_modality`."""
+        return self.dataset.load(index)
+
+    def _replaced(self, replacement: Replace, patches: Sequence[Patch], owner: Self, indices: list[int]) -> Dataset:
+        """The replacement, made in these examples of the `owner`'s. Each is named after its patch's example."""
+        names = [self.dataset.names[patch.example] for patch in patches]
+        items = Dataset.lazy(self.dataset.title, owner.edited_modality, names, lambda i: owner._item(indices[i]))
+        return replacement.apply(items, owner.preprocessor).dataset
+
+    def _key(self, patch: Patch, onto: Self | None) -> bytes:
+        """A key from all that the item is made of. Its `preprocess` is left out, so it holds for one model."""
+        content = [type(self).__name__, self.label, onto is None, self.dataset.key(patch.example), patch.units]
+        if onto is not None:
+            content += [onto.label, onto.dataset.key(patch.partner)]
+        elif self.unit == "column":
+            content.append(self.dataset.key(patch.partner))
+        return digest(content)
 
     def takes(self, index: int, onto: Self, partner: int) -> bool:
         """Whether a patch of this example can be pasted onto that one."""
@@ -102,23 +135,34 @@ class Segmenter(ABC):
     def regions(self, units: Units, dictionary: Dictionary) -> ComponentMap:
         amounts = dictionary.factors.amounts(units.rows)
         labels = strongest(amounts)
-        own = np.sort(amounts * (labels[:, None] == np.arange(amounts.shape[1])), axis=0)
-        strength = own[-max(1, round(_PEAK * len(own))) :].mean(0)
+        winning = np.where(labels[:, None] == np.arange(amounts.shape[1]), amounts, 0)
+        peak = max(1, round(_PEAK * len(labels)))
+        strength = np.sort(winning, axis=0)[-peak:].mean(0)
+        grid = units.values.shape[:-1]
         if dictionary.floors is not None:
-            floors = np.stack([stretched(one, units.values.shape[:-1]).ravel() for one in dictionary.floors])
+            floors = np.stack([stretched(floor, grid).ravel() for floor in dictionary.floors])
             labels[intensity(units.rows, amounts) < floors[labels, range(len(labels))]] = -1
-        labels = labels.reshape(units.values.shape[:-1])
-        for member, region in [(i, grown(labels == i, halo)) for i, halo in enumerate(dictionary.halos) if halo]:
+        labels = labels.reshape(grid)
+        # All are widened from their cores, before any is drawn over another.
+        widened = {member: grown(labels == member, halo) for member, halo in enumerate(dictionary.halos) if halo}
+        for member, region in widened.items():
             labels[region] = member
-        return ComponentMap(labels, strength, *units[1:])
+        return ComponentMap(labels, strength, units.sides, units.words, units.owners)
 
-    def _made(self, onto: Self, patches: Sequence[Patch], make: Callable[[Patch], Any]) -> Dataset:
-        items = Store(Lazy(len(patches), lambda i: make(patches[i])), private=True)
-        names = [self.dataset.names[patch.example] for patch in patches]
-        return Dataset.of(f"{self.dataset.title}, with a region covered or pasted", onto.edited_modality, items, names)
+
+@dataclass(frozen=True, eq=False)
+class PatchRegions(Regions):
+    """A region for each patch."""
+
+    patches: Sequence[Patch]
+    place: Callable[[Patch, Any], Mask | None]  # from a patch and the key of an input, to its mask there
+
+    def mask(self, index: int, key: Any, part: Any) -> Mask | None:
+        return self.place(self.patches[index], key)
 
 
 def strongest(amounts: Array) -> Array:
+    """Each unit's strongest component, or -1 if it has none."""
     return np.where(amounts.max(1) > 0, amounts.argmax(1), -1).astype(np.int8)
 
 

@@ -12,11 +12,15 @@ from icswidget.data.column_rules import best_rule
 from icswidget.data.dataset import Dataset
 from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group
 from icswidget.discovery.segmenters.base import Patch, Segmenter, Units
+from icswidget.interventions.columns import column_name, columns_of, read_columns_of
 from icswidget.interventions.edited import Editing
-from icswidget.interventions.edits.columns import column_name, columns_of, read_columns_of, replace_columns
+from icswidget.interventions.imputers.given import DonorRows
+from icswidget.interventions.regions import ColumnRegions
+from icswidget.interventions.replacing import Replace
 from icswidget.support.statistics import Array
 
-_MOST, _OF_THE_BEST = 3, 0.7  # a group's columns; and how well each must set it apart
+_MOST_COLUMNS = 3  # of a group, so that its description stays short
+_OF_THE_BEST = 0.7  # how well each must set the group apart, as a share of how well the best does
 
 
 @dataclass(eq=False)
@@ -40,41 +44,44 @@ class ColumnSegmenter(Segmenter):
         return Units(activation.reshape(1, -1), (len(self._names),))
 
     def regions(self, units: Units, dictionary: Dictionary) -> ComponentMap:
-        found = super().regions(units, dictionary)
-        group = int(found.labels[0])
+        whole_row = super().regions(units, dictionary)
+        group = int(whole_row.labels[0])
         apart = np.isin(self._names, dictionary.groups[group].columns)
-        return ComponentMap(np.where(apart, group, -1).astype(np.int8), found.strength, found.sides)
+        return ComponentMap(np.where(apart, group, -1).astype(np.int8), whole_row.strength, whole_row.sides)
 
     def groups(self, indices: Sequence[int], labels: Array, n: int) -> Sequence[Group]:
         table = read_columns_of(Editing("", self.dataset, self.preprocessor)).iloc[list(indices)]
         return [_group(table, labels == group) for group in range(n)]
 
-    def _taking(self, rows: list[int], units: list[Array], other: Self, donors: list[int]) -> Dataset:
-        """These rows, each with its donor's values in some columns."""
-        table, chosen = self._table.iloc[rows].reset_index(drop=True), np.array(units)
-        columns = {
-            name: [new if take else old for old, new, take in zip(table[name], given, chosen[:, j], strict=True)]
-            for j, name in enumerate(table.columns)
-            if chosen[:, j].any() and (given := other._table[name].iloc[donors].tolist())
-        }
-        return replace_columns(
-            Editing("a group's columns", self.dataset.take(rows), self.preprocessor), table, columns
-        ).dataset
+    def _donation(self, patches: Sequence[Patch], donors: list[int]) -> Replace:
+        """What gives each patch's columns the values of one of these rows."""
+        columns = list(self._table.columns)
+        chosen = np.array([patch.units for patch in patches], dtype=bool).reshape(-1, len(columns))
+        return Replace(ColumnRegions(columns, chosen), DonorRows(self._table.iloc[donors]))
 
-    def covered(self, patches: Sequence[Patch]) -> Dataset:
-        examples, units, partners = map(list, zip(*patches, strict=True))
-        return self._taking(examples, units, self, partners)
+    def covering(self, patches: Sequence[Patch]) -> Replace:
+        return self._donation(patches, [patch.partner for patch in patches])
 
-    def pasted(self, patches: Sequence[Patch], onto: Self) -> Dataset:
-        examples, units, partners = map(list, zip(*patches, strict=True))
-        return onto._taking(partners, units, self, examples)
+    def pasting(self, patches: Sequence[Patch], onto: Self) -> Replace:
+        return self._donation(patches, [patch.example for patch in patches])
+
+    def _replaced(self, replacement: Replace, patches: Sequence[Patch], owner: Self, indices: list[int]) -> Dataset:
+        if not patches:
+            return owner.dataset.take(())
+        editing = Editing("a group's columns", owner.dataset.part(indices), owner.preprocessor)
+        return replacement.in_columns(editing, owner._table.iloc[indices].reset_index(drop=True)).dataset
 
 
 def _group(table: pd.DataFrame, inside: Array) -> Group:
     if inside.all() or not inside.any():
         return Group([], "")
     rules = {name: best_rule(column, inside) for name, column in table.items()}
-    ranked = sorted(rules, key=lambda name: -rules[name].strength)[: max(1, min(_MOST, len(rules) // 2))]
-    chosen = {name: rules[name] for name in ranked if rules[name].strength >= _OF_THE_BEST * rules[ranked[0]].strength}
-    words = (f"{column_name(n)} {f'is often {r.value}' if r.relation == 'is' else r.words}" for n, r in chosen.items())
-    return Group([str(name) for name in chosen], "; ".join(words))
+    most = max(1, min(_MOST_COLUMNS, len(rules) // 2))
+    ranked = sorted(rules, key=lambda name: -rules[name].strength)[:most]
+    chosen = [name for name in ranked if rules[name].strength >= _OF_THE_BEST * rules[ranked[0]].strength]
+    clauses = []
+    for name in chosen:
+        rule = rules[name]
+        words = f"is often {rule.value}" if rule.relation == "is" else rule.words
+        clauses.append(f"{column_name(name)} {words}")
+    return Group([str(name) for name in chosen], "; ".join(clauses))

@@ -8,25 +8,27 @@ from typing import Self
 import numpy as np
 import torch
 
-from icswidget.data.dataset import Dataset
 from icswidget.data.layouts.base import Field
 from icswidget.data.layouts.signals import Signal
-from icswidget.data.modalities.base import Modality
 from icswidget.data.modalities.pictures import PICTURES
+from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.samples import Sample
-from icswidget.discovery.alignment import Centres
-from icswidget.discovery.dictionary import ComponentMap, stretched
+from icswidget.discovery.alignment import Centres, Frame, frame_of, reframed
+from icswidget.discovery.dictionary import ComponentMap
 from icswidget.discovery.factors import unit_length
-from icswidget.discovery.framing import Frame, frame_of, reframed
 from icswidget.discovery.segmenters.base import Patch, Segmenter, Units
 from icswidget.interventions.edited import seen_modality
-from icswidget.interventions.edits.pictures import covered
+from icswidget.interventions.imputers.given import DonorFill
+from icswidget.interventions.imputers.mean import MeanFill
+from icswidget.interventions.regions import GridCells
+from icswidget.interventions.replacing import Replace
 from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array
 
 _KEPT_BYTES = 64 * 2**20  # of preprocessed examples, each of which is covered many times
-_OUTSIZED, _SMOOTHING = 2.0, 0.7  # times the median token's length; in patches
+_OUTSIZED = 2.0  # times the median token's length, past which a token holds notes about the whole picture
+_SMOOTHING = 0.7  # in patches: enough to join neighbours, and too little to move an edge
 _ALIKE = 0.05  # the spread between examples, as a share of that within one
 _SAME_INPUT = 0.95  # the correlation above which two models' inputs differ only in their scale
 
@@ -53,33 +55,31 @@ class GridSegmenter(Segmenter):
     def edited_modality(self) -> Modality:
         return seen_modality(self.dataset.modality)
 
-    def _read(self, index: int) -> tuple[Sample, Field]:
-        if (sample := self._samples.get(index)) is None:
+    def _item(self, index: int) -> Sample:
+        sample = self._samples.get(index)
+        if sample is None:
             sample = self.preprocessor.sample(self.dataset, index)
             self._samples.put(index, sample, sum(value.nbytes for value in sample.values()))
-        layout = self.dataset.modality.layouts(sample, self.preprocessor)[self.key]
+        return sample
+
+    def _layout(self, index: int) -> Field:
+        layout = self.dataset.modality.layouts(self._item(index), self.preprocessor)[self.key]
         assert isinstance(layout, Field)
-        return sample, layout
+        return layout
 
     def _values(self, index: int) -> Array:
-        layout = self._read(index)[1]
+        layout = self._layout(index)
         values = layout.arranged(layout.values)
         return values.to("cpu", torch.promote_types(values.dtype, torch.float32), copy=True).numpy()
 
-    def _with(self, index: int, values: Array) -> Sample:
-        sample, layout = self._read(index)
-        after = layout.restored(torch.from_numpy(values)).to(layout.values)
-        if isinstance(layout, Signal) and layout.real is not None:  # padding stays padding
-            after = torch.where(layout.over_channels(layout.real.cpu().numpy()).to(after.device), after, layout.values)
-        return {**sample, self.key: after}
-
     def units(self, index: int, activation: Array, alike: Hashable) -> Units:
         if alike not in self._grids:
-            layout = self._read(index)[1]
-            if (grid := grid_on(layout, activation.shape[:-1])) is None:
+            layout = self._layout(index)
+            grid = grid_on(layout, activation.shape[:-1])
+            if grid is None:
                 raise ValueError(
-                    f"The layer's positions, {activation.shape[:-1]}, make no grid over {self.dataset.describe(index)}. "
-                    "Remove that item, or choose an earlier layer."
+                    f"The layer's positions, {activation.shape[:-1]}, make no grid over "
+                    f"{self.dataset.describe(index)}. Remove that item, or choose an earlier layer."
                 )
             self._grids[alike] = grid, layout.sides
         grid, sides = self._grids[alike]
@@ -91,26 +91,22 @@ class GridSegmenter(Segmenter):
             values = self.centres.aligned(values, sides)
         return Units(values, sides)
 
-    def covered(self, patches: Sequence[Patch]) -> Dataset:
-        def make(patch: Patch) -> Sample:
-            values = self._values(patch.example)
-            return self._with(patch.example, covered(values, stretched(patch.units, values.shape[1:]), None))
+    def _cells(self, patches: Sequence[Patch]) -> GridCells:
+        return GridCells(self.key, [patch.units for patch in patches])
 
-        return self._made(self, patches, make)
+    def covering(self, patches: Sequence[Patch]) -> Replace:
+        return Replace(self._cells(patches), MeanFill(counts_padding=True))
+
+    def pasting(self, patches: Sequence[Patch], onto: Self) -> Replace:
+        return Replace(onto._cells(patches), DonorFill(lambda i, key: self._item(patches[i].example)[self.key]))
 
     def takes(self, index: int, onto: Self, partner: int) -> bool:
-        return self._read(index)[1].values.shape == onto._read(partner)[1].values.shape
-
-    def pasted(self, patches: Sequence[Patch], onto: Self) -> Dataset:
-        def make(patch: Patch) -> Sample:
-            ours, theirs = self._values(patch.example), onto._values(patch.partner)
-            return onto._with(patch.partner, np.where(stretched(patch.units, ours.shape[1:]), ours, theirs))
-
-        return self._made(onto, patches, make)
+        return self._item(index)[self.key].shape == onto._item(partner)[onto.key].shape
 
     def counterpart(self, preprocessor: Preprocessor) -> Self:
         layouts = self.dataset.modality.layouts(preprocessor.sample(self.dataset, 0), preprocessor)
-        if not (keys := [key for key, layout in layouts.items() if isinstance(layout, Field)]):
+        keys = [key for key, layout in layouts.items() if isinstance(layout, Field)]
+        if not keys:
             raise ValueError("this model does not get the examples as pictures, signals or volumes")
         return type(self)(self.dataset, preprocessor, self.key if self.key in keys else keys[0])
 
@@ -124,10 +120,14 @@ class GridSegmenter(Segmenter):
             return regions
         if self.dataset.modality is PICTURES:
             size = self.dataset.load(index).size
-            if (ours := self._frame(size)) and (theirs := to._frame(size)):
-                return replace(regions, labels=reframed(regions.labels, ours, theirs), sides=theirs.sides)
-        own, other = (segmenter._values(index).mean(0) for segmenter in (self, to))
-        if own.shape == other.shape and not np.corrcoef(own.ravel(), other.ravel())[0, 1] < _SAME_INPUT:
+            old = self._frame(size)
+            new = to._frame(size) if old else None
+            if old and new:
+                return replace(regions, labels=reframed(regions.labels, old, new), sides=new.sides)
+        ours = self._values(index).mean(0)
+        theirs = to._values(index).mean(0)
+        # Plain inputs have a correlation of NaN, which counts as the same.
+        if ours.shape == theirs.shape and not np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] < _SAME_INPUT:
             return regions
         raise ValueError("the two models' preprocessing differs in more than resizing, cropping and scaling")
 
@@ -142,7 +142,7 @@ class GridSegmenter(Segmenter):
 
     def all_alike(self, indices: Sequence[int]) -> bool:
         values = [self._values(index) for index in indices]
-        if len({one.shape for one in values}) > 1:
+        if len({example.shape for example in values}) > 1:
             return False
         stack = np.stack(values).reshape(len(values), len(values[0]), -1)
         return bool(stack.var(0).mean() < _ALIKE**2 * stack.var(2).mean())

@@ -1,23 +1,29 @@
-"""An edit of the user's own: a function, columns to set, or the examples already edited."""
+"""Edits: one of the user's own, which is a function, columns to set or edited examples, and a ready-made one."""
 
+import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 import torch
 
 from icswidget.data.dataset import Dataset
+from icswidget.data.display import cell
 from icswidget.data.matching import index_clash
 from icswidget.data.modalities.tables import TABLES, as_table, row_like
 from icswidget.data.modalities.text import PAIRS, TEXTS
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.previews import cell
 from icswidget.data.reading import Texts, as_dataset
 from icswidget.data.samples import as_sample, as_tensors
 from icswidget.data.streams import collect
-from icswidget.interventions.edited import Edited, EditError, Editing, each_item, whole_table
-from icswidget.interventions.edits.columns import column_name, set_columns
+from icswidget.interventions.columns import column_name, columns_of, row_inputs
+from icswidget.interventions.edited import Edited, EditError, Editing, Intervention, each_item, whole_table
+from icswidget.interventions.imputers.given import ConstantFill
+from icswidget.interventions.regions import ColumnRegions
+from icswidget.interventions.replacing import Replace
+from icswidget.support.checks import nearest
 
 
 class Edit:
@@ -59,17 +65,18 @@ class Edit:
     def __repr__(self) -> str:
         if self._values:
             return f"Edit({self._values})"
-        return f"Edit({getattr(self._how, '__name__', 'a function') if callable(self._how) else 'edited examples'})"
+        if callable(self._how):
+            return f"Edit({getattr(self._how, '__name__', 'a function')})"
+        return "Edit(edited examples)"
 
     @property
     def _action(self) -> str | None:
         """What is done to an example, in a few words."""
         if self._values and len(self._values) > 2:
             return f"{len(self._values)} columns set"
-        return (
-            ", ".join(f"{column_name(name)} set to {cell(value)}" for name, value in (self._values or {}).items())
-            or None
-        )
+        if self._values:
+            return ", ".join(f"{column_name(name)} set to {cell(value)}" for name, value in self._values.items())
+        return None
 
     @property
     def _columns(self) -> list[str]:
@@ -89,32 +96,77 @@ class Edit:
         return _already_edited(self._how, editing)
 
 
-def as_edit(given: Any) -> Edit:
-    return given if isinstance(given, Edit) else Edit(given)
+class ReadyMade(Edit):
+    """A subclass is a dataclass whose fields are its arguments, which is all that a saved file keeps of it."""
+
+    def __init__(self) -> None: ...
+
+    @property
+    def _columns(self) -> list[str]:
+        return []
+
+    @property
+    def _listed(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class EditIntervention(Intervention):
+    """An edit, with the name that its messages use."""
+
+    name: str
+    edit: Edit
+    categories: Mapping[Any, Collection[Any]] = field(default_factory=dict)  # that the model's encoder knows, by column
+
+    def apply(self, dataset: Dataset, preprocessor: Preprocessor) -> Edited:
+        return self.edit._apply(Editing(self.name, dataset, preprocessor, self.categories))
+
+
+def as_edit(how: Any) -> Edit:
+    return how if isinstance(how, Edit) else Edit(how)
+
+
+def set_columns(editing: Editing, values: Mapping[Any, Any]) -> Edited:
+    """Give some columns one value each. Among several inputs, an input's name stands for all its columns."""
+    inputs = row_inputs(editing.parts) if len(editing.parts) > 1 else {}
+    by_column = {}
+    for name, value in values.items():
+        by_column.update(dict.fromkeys(inputs.get(name, [name]), value))
+    table = columns_of(editing, by_column)
+    for name, value in by_column.items():
+        _require_possible(editing, table[name], value)
+    return Replace(ColumnRegions(list(by_column)), ConstantFill(by_column)).in_columns(editing, table)
+
+
+def _require_possible(editing: Editing, column: pd.Series, value: Any) -> None:
+    """Refuse a value that the column cannot hold, as far as the column itself can tell."""
+    start = f"The edit {editing.name!r} sets the column {column.name!r} to {value!r}"
+    if not pd.api.types.is_scalar(value):
+        raise TypeError(f"{start}. Give one value, or pass the edited table as ics.Edit(table).")
+    if pd.isna(value):
+        return
+    if column.dtype.kind in "biuf" and not isinstance(value, numbers.Real) and not hasattr(value, "dtype"):
+        raise TypeError(f"{start}, and that column holds numbers. Give a number.")
+    if column.name in editing.categories:
+        return  # the encoder knows better, and is asked later
+    known = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else None
+    if known is not None and value not in list(known):
+        raise ValueError(f"{start}, which is none of its categories. {nearest(str(value), map(str, known))}")
+    texts = [other for other in column.tolist() if isinstance(other, str)]
+    if known is None and texts and value not in texts:
+        if not isinstance(value, str):
+            raise TypeError(f"{start}, and that column holds text, such as {texts[0]!r}. Give text.")
+        if alike := [other for other in texts if other.strip().casefold() == value.strip().casefold()]:
+            raise ValueError(f"{start}, which the examples spell {alike[0]!r}. Spell it as they do.")
 
 
 def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
+    """Call the user's function on a copy of an example, and check what it returns."""
     examples = editing.examples
     if examples.modality is TABLES:
-        try:
-            after = function(examples.as_given(index, loaded).astype(object).iloc[0].copy())
-        except Exception as error:
-            try:  # it may be written for a table, as with `assign`
-                after = function(examples.as_given(index, loaded))
-            except Exception:
-                raise error from None
-        after = row_like(after, loaded) if isinstance(after, pd.Series | Mapping) else after
+        after = _call_on_row(function, examples, index, loaded)
     else:
-        given = examples.as_given(index, loaded)
-        try:
-            after = examples.packing.from_given(function(given))
-        except AttributeError as error:
-            raise EditError(
-                f"The edit {editing.name!r} failed on {examples.describe(index)}: AttributeError: {error}. An edit "
-                f"gets each example in the form in which you gave it, which here is {type(given).__name__}."
-            ) from error
-        if isinstance(after, dict) and isinstance(loaded, dict):
-            after = {key: _number_like(part, loaded.get(key)) for key, part in after.items()}
+        after = _call_on_item(function, editing, index, loaded)
     if difference := _other_kind(after, loaded, examples):
         raise EditError(
             f"The edit {editing.name!r} turned {examples.describe(index)}, a {examples.modality.name}, into "
@@ -122,6 +174,32 @@ def _call(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
         )
     if examples.modality is TABLES:
         editing.require_known_categories(loaded, after)
+    return after
+
+
+def _call_on_row(function: Any, examples: Dataset, index: int, loaded: pd.DataFrame) -> Any:
+    try:
+        after = function(examples.as_given(index, loaded).astype(object).iloc[0].copy())
+    except Exception as error:
+        try:  # it may be written for a table, as with `assign`
+            after = function(examples.as_given(index, loaded))
+        except Exception:
+            raise error from None
+    return row_like(after, loaded) if isinstance(after, pd.Series | Mapping) else after
+
+
+def _call_on_item(function: Any, editing: Editing, index: int, loaded: Any) -> Any:
+    examples = editing.examples
+    item = examples.as_given(index, loaded)
+    try:
+        after = examples.packing.from_given(function(item))
+    except AttributeError as error:
+        raise EditError(
+            f"The edit {editing.name!r} failed on {examples.describe(index)}: AttributeError: {error}. An edit "
+            f"gets each example in the form in which you gave it, which here is {type(item).__name__}."
+        ) from error
+    if isinstance(after, dict) and isinstance(loaded, dict):
+        return {key: _number_like(part, loaded.get(key)) for key, part in after.items()}
     return after
 
 
@@ -144,8 +222,10 @@ def _other_kind(after: Any, before: Any, examples: Dataset) -> str | None:
         return f"a row that differs in the columns {sorted(map(str, set(after.columns) ^ set(before.columns)))}"
     if isinstance(before, dict) and (not isinstance(after, Mapping) or set(after) != set(before)):
         return f"one with the parts {list(after)}" if isinstance(after, Mapping) else f"a {type(after).__name__}"
-    if modality.model_ready and _form(new := as_sample(as_tensors(after))) != _form(as_sample(before)):
-        return ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in new.items())
+    if modality.model_ready:
+        sample = as_sample(as_tensors(after))
+        if _form(sample) != _form(as_sample(before)):
+            return ", ".join(f"{key} {tuple(value.shape)} {value.dtype}".strip() for key, value in sample.items())
     return None
 
 
@@ -154,35 +234,43 @@ def _form(sample: Mapping[str, torch.Tensor]) -> dict[str, tuple[int, bool]]:
 
 
 def read_edited(how: Any, name: str, preprocessor: Preprocessor, text: bool = False) -> Dataset:
-    sentences = text and isinstance(how, list | tuple | pd.Series)
-    for index, item in enumerate(how if sentences else ()):
-        if not isinstance(item, str) and not PAIRS.holds(item, True):
-            raise TypeError(f"Item {index} of the edit {name!r} is {item!r}. Give a text for each example.")
-    return as_dataset(Texts(how) if sentences else how, f"the edit {name!r}", preprocessor)
+    """The examples that the user has edited, as a dataset. `text` says that strings are texts, and not paths."""
+    if text and isinstance(how, list | tuple | pd.Series):
+        for index, item in enumerate(how):
+            if not isinstance(item, str) and not PAIRS.holds(item, True):
+                raise TypeError(f"Item {index} of the edit {name!r} is {item!r}. Give a text for each example.")
+        how = Texts(how)
+    return as_dataset(how, f"the edit {name!r}", preprocessor)
 
 
 def _already_edited(how: Any, editing: Editing) -> Edited:
     examples = editing.examples
-    given = read_edited(how, editing.name, editing.preprocessor, examples.modality in (TEXTS, PAIRS))
-    editing.require_one_each(len(given), "edited examples")
-    given.require_order("the examples")
-    if given.modality.name != examples.modality.name:
+    edited = read_edited(how, editing.name, editing.preprocessor, examples.modality in (TEXTS, PAIRS))
+    editing.require_one_each(len(edited), "edited examples")
+    edited.require_order("the examples")
+    if edited.modality.name != examples.modality.name:
         raise TypeError(
-            f"The edit {editing.name!r} holds {given.modality.name}s, and {examples.describe(0)} is a "
+            f"The edit {editing.name!r} holds {edited.modality.name}s, and {examples.describe(0)} is a "
             f"{examples.modality.name}. Give the edited examples in the same form as the examples."
         )
-    ours, theirs = ([os.path.splitext(name)[0] for name in dataset.names] for dataset in (examples, given))
-    if examples.table is not None and given.table is not None:
-        index = index_clash(examples.table.index, given.table.index)
-    else:
-        reordered = examples.modality not in (TEXTS, PAIRS) and sorted(ours) == sorted(theirs)
-        index = next((i for i, name in enumerate(ours) if reordered and name != theirs[i]), None)
+    index = _first_misplaced(examples, edited)
     if index is not None:
         raise ValueError(
-            f"The edit {editing.name!r} has {given.names[index]!r} in the place of {examples.describe(index)}. "
+            f"The edit {editing.name!r} has {edited.names[index]!r} in the place of {examples.describe(index)}. "
             "Put the edited examples in the same order, and give them the same names or index."
         )
     if examples.modality is TABLES:
         editing.preprocessor.align(examples.load(0), examples.describe(0))
-        return whole_table(editing, editing.preprocessor.align(as_table(given), given.title))
-    return each_item(editing, lambda index, loaded: _call(lambda _: given.load(index), editing, index, loaded))
+        return whole_table(editing, editing.preprocessor.align(as_table(edited), edited.title))
+    return each_item(editing, lambda index, loaded: _call(lambda _: edited.load(index), editing, index, loaded))
+
+
+def _first_misplaced(examples: Dataset, edited: Dataset) -> int | None:
+    """The first position at which the names show that the edited examples are in another order."""
+    if examples.table is not None and edited.table is not None:
+        return index_clash(examples.table.index, edited.table.index)
+    ours = [os.path.splitext(name)[0] for name in examples.names]
+    theirs = [os.path.splitext(name)[0] for name in edited.names]
+    if examples.modality in (TEXTS, PAIRS) or sorted(ours) != sorted(theirs):
+        return None
+    return next((index for index, name in enumerate(ours) if name != theirs[index]), None)

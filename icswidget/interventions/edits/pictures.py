@@ -9,35 +9,49 @@ import pandas as pd
 import torch
 from PIL import Image, ImageFilter
 
-from icswidget.data.layouts.pictures import Picture, pixel_box
-from icswidget.data.layouts.volumes import Volume
+from icswidget.data.layouts.pictures import PictureLayout, VolumeLayout
 from icswidget.interventions.edited import Edited, Editing, each_input
-from icswidget.interventions.edits.ready import ReadyMade
+from icswidget.interventions.edits.base import ReadyMade
+from icswidget.interventions.imputers.base import Imputer
+from icswidget.interventions.imputers.given import ConstantFill
+from icswidget.interventions.imputers.mean import MeanFill
+from icswidget.interventions.regions import PICTURED, Areas, Margin, Regions, RelativeBox
+from icswidget.interventions.replacing import Replace
 from icswidget.support.checks import between, integer
 from icswidget.support.statistics import Array
 
+_LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in grey, as Pillow has them
+_BLUR_SHARE = 0.015  # of the shorter side: enough to lose texture, and too little to lose shapes
+
 
 class _PictureEdit(ReadyMade):
+    """An edit of the whole picture."""
+
     _as_seen: ClassVar[bool] = False  # it is made after `preprocess` has resized and cropped the picture
 
-    def _planes(self, planes: Array, index: int) -> Array:
-        """The edited (C, H, W) of the example at this position. `planes` may be overwritten."""
+    def _planes(self, planes: Array) -> Array:
+        """The edited (C, H, W). `planes` may be overwritten."""
         raise NotImplementedError
 
-    def _picture(self, picture: Image.Image, index: int) -> Image.Image:
-        planes = self._planes(np.moveaxis(np.array(picture), 2, 0).astype(np.float32), index)
+    def _picture(self, picture: Image.Image) -> Image.Image:
+        planes = self._planes(np.moveaxis(np.array(picture), 2, 0).astype(np.float32))
         return Image.fromarray(np.moveaxis(planes, 0, 2).round().clip(0, 255).astype(np.uint8))
 
-    def _apply(self, editing: Editing) -> Edited:
-        def one(index: int, part: Image.Image | Picture | Volume) -> Any:
-            if isinstance(part, Image.Image):
-                return self._picture(part, index)
-            after = part.arranged(part.values).double().numpy().copy()
-            for planes in after.swapaxes(0, 1) if isinstance(part, Volume) else [after]:
-                planes[:] = self._planes(planes.copy(), index)
-            return part.restored(torch.from_numpy(after)).to(part.values.dtype)
+    def _edit_input(self, index: int, key: Any, part: Image.Image | PictureLayout | VolumeLayout) -> Any:
+        if isinstance(part, Image.Image):
+            return self._picture(part)
+        after = part.arranged(part.values).double().numpy().copy()
+        slices = after.swapaxes(0, 1) if isinstance(part, VolumeLayout) else [after]
+        for planes in slices:
+            planes[:] = self._planes(planes.copy())
+        return part.restored(torch.from_numpy(after)).to(part.values.dtype)
 
-        return each_input(editing, Image.Image | Picture | Volume, "pictures", one, as_seen=self._as_seen)
+    def _apply(self, editing: Editing) -> Edited:
+        return each_input(editing, PICTURED, "pictures", self._edit_input, as_seen=self._as_seen)
+
+
+def _cover(editing: Editing, regions: Regions, imputer: Imputer) -> Edited:
+    return each_input(editing, PICTURED, "pictures", Replace(regions, imputer).in_input, as_seen=regions.as_seen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +68,14 @@ class Greyscale(_PictureEdit):
     def _action(self) -> str:
         return "turned grey"
 
-    def _picture(self, picture: Image.Image, index: int) -> Image.Image:
+    def _picture(self, picture: Image.Image) -> Image.Image:
         return picture.convert("L").convert("RGB")
 
-    def _planes(self, planes: Array, index: int) -> Array:
+    def _planes(self, planes: Array) -> Array:
         if len(planes) not in (1, 3):
             raise ValueError(f"it has {len(planes)} channels, which are not red, green and blue.")
         if len(planes) == 3:
-            planes[:] = np.tensordot([0.299, 0.587, 0.114], planes, 1)
+            planes[:] = np.tensordot(_LUMA, planes, 1)
         return planes
 
 
@@ -88,12 +102,12 @@ class Blur(_PictureEdit):
         return "blurred"
 
     def _radius(self, sides: tuple[int, ...]) -> float:
-        return self.radius or max(1.0, 0.015 * min(sides))
+        return self.radius or max(1.0, _BLUR_SHARE * min(sides))
 
-    def _picture(self, picture: Image.Image, index: int) -> Image.Image:
+    def _picture(self, picture: Image.Image) -> Image.Image:
         return picture.filter(ImageFilter.GaussianBlur(self._radius(picture.size)))
 
-    def _planes(self, planes: Array, index: int) -> Array:
+    def _planes(self, planes: Array) -> Array:
         from scipy.ndimage import gaussian_filter
 
         return gaussian_filter(planes, self._radius(planes.shape[1:]), axes=(1, 2))
@@ -125,7 +139,7 @@ class ShuffleTiles(_PictureEdit):
     def _action(self) -> str:
         return "tiles shuffled"
 
-    def _planes(self, planes: Array, index: int) -> Array:
+    def _planes(self, planes: Array) -> Array:
         n = self.n
         height, width = (side // n for side in planes.shape[1:])
         if not height or not width:
@@ -139,7 +153,7 @@ class ShuffleTiles(_PictureEdit):
 
 
 @dataclass(frozen=True, eq=False)
-class Border(_PictureEdit):
+class Border(ReadyMade):
     """An edit that covers the edge of a picture with the mean colour of the rest.
 
     It acts on the picture as the model sees it, after `preprocess`.
@@ -152,7 +166,6 @@ class Border(_PictureEdit):
     """
 
     width: float = 0.1
-    _as_seen = True
 
     def __post_init__(self) -> None:
         between("width", self.width, 0, 0.5)
@@ -161,15 +174,12 @@ class Border(_PictureEdit):
     def _action(self) -> str:
         return "border covered"
 
-    def _planes(self, planes: Array, index: int) -> Array:
-        down, across = (max(1, round(self.width * side)) for side in planes.shape[1:])
-        mask = np.ones(planes.shape[1:], dtype=bool)
-        mask[down:-down, across:-across] = False
-        return covered(planes, mask, None)
+    def _apply(self, editing: Editing) -> Edited:
+        return _cover(editing, Margin(self.width), MeanFill())
 
 
 @dataclass(frozen=True, eq=False)
-class Cover(_PictureEdit):
+class Cover(ReadyMade):
     """An edit that covers a region of a picture with one colour.
 
     Args:
@@ -208,44 +218,19 @@ class Cover(_PictureEdit):
     def _apply(self, editing: Editing) -> Edited:
         if self._listed:
             editing.require_one_each(len(self.where), "regions")
-        return super()._apply(editing)
-
-    def _planes(self, planes: Array, index: int) -> Array:
-        where = self.where[index] if self._listed else self.where
-        return planes if where is None else covered(planes, _mask(np.asarray(where), planes.shape[1:]), self.fill)
+        imputer = MeanFill() if self.fill is None else ConstantFill(np.asarray(self.fill))
+        return _cover(editing, Areas(self.where, self._listed), imputer)
 
 
 @dataclass(frozen=True, eq=False)
-class CoverDrawn(_PictureEdit):
+class CoverDrawn(ReadyMade):
     """A box from the widget: its edges run from 0 to 1 over the picture as the model sees it."""
 
     edges: list[float]
-    _as_seen = True
 
     @property
     def _action(self) -> str:
         return "covered"
 
-    def _planes(self, planes: Array, index: int) -> Array:
-        box = pixel_box(self.edges, planes.shape[2], planes.shape[1])
-        return covered(planes, _mask(np.array(box), planes.shape[1:]), None)
-
-
-def _mask(where: Array, shape: tuple[int, ...]) -> Array:
-    size = f"{shape[1]} x {shape[0]} pixels"
-    if where.shape == (4,):
-        left, top, right, bottom = np.maximum(where, 0).round().astype(int)
-        mask = np.zeros(shape, dtype=bool)
-        mask[top:bottom, left:right] = True
-        if not mask.any() or (where.max() <= 1 and (where % 1).any()):
-            raise ValueError(f"the box {where.tolist()} is not (left, top, right, bottom) within its {size}.")
-        return mask
-    if where.shape != shape or len(np.unique(where[where != 0])) > 1:
-        raise ValueError(f"it has {size}, and needs a box or a boolean mask of shape {shape}, not {where.shape}.")
-    return where != 0
-
-
-def covered(planes: Array, mask: Array, fill: Any) -> Array:
-    rest = planes.reshape(len(planes), -1) if mask.all() else planes[:, ~mask]
-    planes[:, mask] = np.reshape(rest.mean(1) if fill is None else fill, (-1, 1))
-    return planes
+    def _apply(self, editing: Editing) -> Edited:
+        return _cover(editing, RelativeBox(self.edges), MeanFill())

@@ -1,28 +1,37 @@
 """Edits as plain data. A function of the user's has no such form, since a file holds no code."""
 
 import json
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from icswidget import edits
-from icswidget.interventions.edits.base import Edit
-from icswidget.interventions.edits.pictures import CoverDrawn
-from icswidget.interventions.edits.ready import ReadyMade
+from icswidget.interventions.edits.base import Edit, ReadyMade
+from icswidget.interventions.edits.tables import ShuffleColumn
 
-_SUMMARY, _NEIGHBOURS = 200, 5  # values that stand for a column; and the fewest that each is the mean of
+_SUMMARY = 200  # values that stand for a column
+_NEIGHBOURS = 5  # the fewest values that each is the mean of, so that it gives away none of them
 _FEW = 10  # different values, which are then categories
-_KINDS = {kind.__name__: kind for kind in (Edit, CoverDrawn, *(getattr(edits, name) for name in edits.__all__))}
+
+
+def _kinds(base: type[Edit] = ReadyMade) -> dict[str, type[Edit]]:
+    """The ready-made edits by name. They are the classes of this package, so a subclass of the user's is none."""
+    kinds = {}
+    for kind in base.__subclasses__():
+        if kind.__module__.startswith(f"{__package__}.") and is_dataclass(kind):
+            kinds[kind.__name__] = kind
+        kinds.update(_kinds(kind))
+    return kinds
 
 
 def dump_edit(edit: Edit) -> str | None:
     """JSON text, or None for an edit that a file cannot hold."""
-    if edit._listed or type(edit) not in _KINDS.values():
+    if edit._listed or type(edit) not in (Edit, *_kinds().values()):
         return None
-    if isinstance(edit, edits.ShuffleColumn) and edit.rows is not None:
-        if (values := _summary(edit.rows)) is None:
+    if isinstance(edit, ShuffleColumn) and edit.rows is not None:
+        values = _summary(edit.rows)
+        if values is None:
             return None
         edit = replace(edit, rows=values)
     if isinstance(edit, ReadyMade):
@@ -47,11 +56,12 @@ def _summary(values: list[Any]) -> list[Any] | None:
     if known.dtype.kind not in "iuf":
         return None
     # Each is the mean of some neighbouring values, so it is none of them.
-    means = [part.mean() for part in np.array_split(np.sort(known), min(len(places), len(known) // _NEIGHBOURS))]
+    groups = np.array_split(np.sort(known), min(len(places), len(known) // _NEIGHBOURS))
+    means = [group.mean() for group in groups]
     chosen = np.array(means)[(places * len(means)).astype(int)]
     return (chosen if known.dtype.kind == "f" else chosen.round().astype(int)).tolist() + missing
 
 
 def restore_edit(text: str) -> Edit:
     kind, *arguments = json.loads(text)
-    return Edit(dict(arguments[0])) if kind == "Edit" else _KINDS[kind](*arguments)
+    return Edit(dict(arguments[0])) if kind == "Edit" else _kinds()[kind](*arguments)

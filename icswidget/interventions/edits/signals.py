@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +10,10 @@ import torch
 from icswidget.data.layouts.base import Layout
 from icswidget.data.layouts.signals import SHORTEST, Signal
 from icswidget.interventions.edited import Edited, Editing, each_input
-from icswidget.interventions.edits.ready import ReadyMade
+from icswidget.interventions.edits.base import ReadyMade
+from icswidget.interventions.imputers.mean import MeanFill
+from icswidget.interventions.regions import TimeSpan
+from icswidget.interventions.replacing import Replace
 from icswidget.support.checks import between
 
 
@@ -39,16 +43,15 @@ class DropBand(ReadyMade):
         return f"frequencies {self.low:g} to {self.high:g} removed"
 
     def _apply(self, editing: Editing) -> Edited:
-        def without_band(x: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
-            frequencies = (
-                torch.arange(x.shape[-1] // 2 + 1, dtype=torch.float64, device="cpu") * self.rate / x.shape[-1]
-            )
-            band = (frequencies >= self.low) & (frequencies <= self.high)
-            if not band.any():
-                raise ValueError(f"it has no frequency in that band; its highest is {frequencies[-1]:g}. Check rate=.")
-            return torch.fft.irfft(torch.fft.rfft(x) * ~band, x.shape[-1])
+        return _each_signal(editing, lambda index, key, signal: signal.changed(self._without_band))
 
-        return _each_signal(editing, lambda signal: signal.changed(without_band))
+    def _without_band(self, lines: torch.Tensor) -> torch.Tensor:
+        length = lines.shape[-1]
+        frequencies = torch.arange(length // 2 + 1, dtype=torch.float64, device="cpu") * self.rate / length
+        band = (frequencies >= self.low) & (frequencies <= self.high)
+        if not band.any():
+            raise ValueError(f"it has no frequency in that band; its highest is {frequencies[-1]:g}. Check rate=.")
+        return torch.fft.irfft(torch.fft.rfft(lines) * ~band, length)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,19 +79,7 @@ class DropStretch(ReadyMade):
         return f"time {self.start:g} to {self.stop:g} flattened"
 
     def _apply(self, editing: Editing) -> Edited:
-        def edit(signal: Signal) -> torch.Tensor:
-            time = torch.arange(signal.sides[0], dtype=torch.float64, device="cpu") / self.rate
-            inside = (time >= self.start) & (time < self.stop)
-            if inside.all() or not inside.any():
-                raise ValueError(f"it runs from 0 to {time[-1]:g}, and the stretch must be a part of that.")
-
-            def flattened(x: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
-                rest = x if (here := inside[points]).all() else x[:, ~here]  # a short sequence may lie wholly inside
-                return torch.where(here, rest.mean(1, keepdim=True), x)
-
-            return signal.changed(flattened)
-
-        return _each_signal(editing, edit)
+        return _each_signal(editing, Replace(TimeSpan(self.start, self.stop, self.rate), MeanFill()).in_input)
 
 
 def _require_range(edit: ReadyMade, first: float, last: float, rate: float) -> None:
@@ -97,15 +88,17 @@ def _require_range(edit: ReadyMade, first: float, last: float, rate: float) -> N
         raise ValueError(f"{edit} is an empty range. Give two numbers from 0 up, the lower first.")
 
 
-def _each_signal(editing: Editing, edit: Callable[[Signal], torch.Tensor]) -> Edited:
+def _each_signal(editing: Editing, edit: Callable[[int, Any, Signal], torch.Tensor]) -> Edited:
     """If no input is known to be a signal, a lone array of floats is taken for one, with time as its last axis."""
     first, *others = editing.parts.values()
     lone = not others and isinstance(first, Layout) and first.values.is_floating_point() and first.values.ndim
 
-    def one(_: int, part: Layout) -> torch.Tensor:
+    def edit_input(index: int, key: Any, part: Layout) -> torch.Tensor:
+        if isinstance(part, Signal):
+            return edit(index, key, part)
         x = part.values
-        if not isinstance(part, Signal) and x.shape[-1] < SHORTEST:
+        if x.shape[-1] < SHORTEST:
             raise ValueError(f"its shape is {tuple(x.shape)}, and the last axis, which must be time, is too short.")
-        return edit(part if isinstance(part, Signal) else Signal(x, (x.ndim - 1,)))
+        return edit(index, key, Signal(x, (x.ndim - 1,)))
 
-    return each_input(editing, Layout if lone else Signal, "signals", one)
+    return each_input(editing, Layout if lone else Signal, "signals", edit_input)

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.data.previews import cell
+from icswidget.data.display import cell
+from icswidget.interventions.columns import column_name, columns_of
 from icswidget.interventions.edited import Edited, Editing
-from icswidget.interventions.edits.columns import column_name, columns_of, replace_columns, set_columns
-from icswidget.interventions.edits.ready import ReadyMade
+from icswidget.interventions.edits.base import ReadyMade, set_columns
+from icswidget.interventions.imputers.given import DonorRows
+from icswidget.interventions.regions import ColumnRegions
+from icswidget.interventions.replacing import Replace
 from icswidget.support.checks import integer
+from icswidget.support.statistics import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +64,18 @@ class ShuffleColumn(ReadyMade):
 
     def __post_init__(self) -> None:
         integer("seed", self.seed, 0)
-        if self.rows is not None:
-            rows = self.rows.detach().cpu().numpy() if hasattr(self.rows, "numpy") else self.rows
-            if np.ndim(rows) == 2 and self.column not in (rows := pd.DataFrame(rows)):
+        if self.rows is None:
+            return
+        rows = self.rows.detach().cpu().numpy() if hasattr(self.rows, "numpy") else self.rows
+        if np.ndim(rows) == 2:
+            table = pd.DataFrame(rows)
+            if self.column not in table:
                 raise ValueError(f"rows has no column {self.column!r}. Pass rows like the examples.")
-            values = pd.Series(rows[self.column] if np.ndim(rows) == 2 else rows).tolist()
-            if not values:
-                raise ValueError("rows is empty. Pass some rows, or leave it out to draw from the examples.")
-            object.__setattr__(self, "rows", values)
+            rows = table[self.column]
+        values = pd.Series(rows).tolist()
+        if not values:
+            raise ValueError("rows is empty. Pass some rows, or leave it out to draw from the examples.")
+        object.__setattr__(self, "rows", values)
 
     @property
     def _action(self) -> str:
@@ -78,13 +86,18 @@ class ShuffleColumn(ReadyMade):
         return [column_name(self.column)]
 
     def _apply(self, editing: Editing) -> Edited:
-        table, rng = columns_of(editing, [self.column]), np.random.default_rng(self.seed)
-        n, values = len(table), self.rows or table[self.column].tolist()
+        table = columns_of(editing, [self.column])
+        values = self.rows or table[self.column].tolist()
+        drawn = [values[donor] for donor in self._donors(len(table), editing.name)]
+        return Replace(ColumnRegions([self.column]), DonorRows({self.column: drawn})).in_columns(editing, table)
+
+    def _donors(self, count: int, name: str) -> Array:
+        rng = np.random.default_rng(self.seed)
         if self.rows:
-            donors = rng.integers(len(values), size=n)
-        elif n > 1:
-            order, donors = rng.permutation(n), np.empty(n, dtype=int)
-            donors[order] = np.roll(order, 1)  # so that no row is its own donor
-        else:
-            raise ValueError(f"The edit {editing.name!r} has no other row to draw from. Pass some as rows=.")
-        return replace_columns(editing, table, {self.column: [values[donor] for donor in donors]})
+            return rng.integers(len(self.rows), size=count)
+        if count < 2:
+            raise ValueError(f"The edit {name!r} has no other row to draw from. Pass some as rows=.")
+        order = rng.permutation(count)
+        donors = np.empty(count, dtype=int)
+        donors[order] = np.roll(order, 1)  # so that no row is its own donor
+        return donors

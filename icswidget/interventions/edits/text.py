@@ -1,17 +1,18 @@
 """Ready-made edits of text."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from icswidget.data.modalities.text import UNSPACED
+from icswidget.data.modalities.text import Span
 from icswidget.interventions.edited import Edited, Editing, each_input
-from icswidget.interventions.edits.ready import ReadyMade
+from icswidget.interventions.edits.base import ReadyMade
+from icswidget.interventions.imputers.base import Imputer
+from icswidget.interventions.imputers.given import ConstantFill
+from icswidget.interventions.regions import WordMatches
+from icswidget.interventions.replacing import Replace
 from icswidget.support.wording import first_few
-
-_LETTER = rf"[^\W{UNSPACED}]"
-_NOT = r"n['\u2019]t\b"  # it ends a word, and what it leaves of "can't" is not the word "can"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class DropWords(ReadyMade):
         return f"{_listing(self.words)} dropped"
 
     def _apply(self, editing: Editing) -> Edited:
-        return _each_text(editing, _replacer(dict.fromkeys(self.words, "")))
+        return each_input(editing, str, "text", Replace(WordMatches(self.words), ConstantFill("")).in_input)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +56,18 @@ class ReplaceWords(ReadyMade):
     replacements: Mapping[str, str]
 
     def __post_init__(self) -> None:
-        given = self.replacements
-        if not isinstance(given, Mapping) or not all(isinstance(new, str) for new in given.values()):
-            raise TypeError(f"ReplaceWords takes a mapping from each word to its replacement, not {given!r}.")
-        object.__setattr__(self, "replacements", dict(zip(_checked(given), given.values(), strict=True)))
+        replacements = self.replacements
+        if not isinstance(replacements, Mapping) or not all(isinstance(new, str) for new in replacements.values()):
+            raise TypeError(f"ReplaceWords takes a mapping from each word to its replacement, not {replacements!r}.")
+        object.__setattr__(self, "replacements", dict(zip(_checked(replacements), replacements.values(), strict=True)))
 
     @property
     def _action(self) -> str:
         return f"{_listing(self.replacements)} replaced by {_listing(self.replacements.values())}"
 
     def _apply(self, editing: Editing) -> Edited:
-        return _each_text(editing, _replacer(self.replacements))
+        matches = WordMatches(self.replacements)
+        return each_input(editing, str, "text", Replace(matches, _Substitutes(matches, self.replacements)).in_input)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +97,7 @@ class Regex(ReadyMade):
         return "its matches replaced" if self.replacement else "its matches dropped"
 
     def _apply(self, editing: Editing) -> Edited:
-        return _each_text(editing, lambda text: re.sub(self.pattern, self.replacement, text))
-
-
-def _each_text(editing: Editing, edit: Callable[[str], str]) -> Edited:
-    return each_input(editing, str, "text", lambda _, text: edit(text))
+        return each_input(editing, str, "text", lambda index, key, text: re.sub(self.pattern, self.replacement, text))
 
 
 def _checked(words: Iterable[Any]) -> list[str]:
@@ -113,28 +111,19 @@ def _listing(words: Iterable[str]) -> str:
     return first_few([f"“{word}”" for word in words])
 
 
-def _replacer(replacements: Mapping[str, str]) -> Callable[[str], str]:
-    """All words are replaced in one pass, so two can be swapped."""
-    words = sorted(replacements, key=len, reverse=True)
-    either = "|".join(
-        f"(?<!{_LETTER})" * bool(re.match(_LETTER, word) and not re.match(_NOT, word))
-        + f"({re.escape(word)})"
-        + f"(?!{_LETTER}|{_NOT[1:]})" * bool(re.match(_LETTER, word[-1]))
-        for word in words
-    )
-    pattern = re.compile(f"(?:{either})", re.IGNORECASE)
+@dataclass(frozen=True, eq=False)
+class _Substitutes(Imputer):
+    """Each word's replacement, with a capital where the text has one that the word does not."""
 
-    def replaced(text: str) -> str:
-        result, end = "", 0
-        for match in pattern.finditer(text):
-            new = replacements[words[(match.lastindex or 1) - 1]]
-            result, end = result + text[end : match.start()], match.end()
-            if new:
-                result += new[0].upper() + new[1:] if match[0].istitle() and match[0] not in replacements else new
-            elif result.endswith(" "):  # a dropped word takes one of its spaces along
-                result = result[:-1]
-            elif not result and text[end : end + 1] == " ":
-                end += 1
-        return result + text[end:]
+    matches: WordMatches
+    replacements: Mapping[str, str]
 
-    return replaced
+    def words(self, text: str, spans: Sequence[Span]) -> list[str]:
+        words = []
+        for start, end in spans:
+            old = text[start:end]
+            new = self.replacements[self.matches.word_at(text, start)]
+            if old.istitle() and old not in self.replacements:
+                new = new[:1].upper() + new[1:]
+            words.append(new)
+        return words
