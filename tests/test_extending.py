@@ -1,8 +1,9 @@
-"""The test of the design: a modality, a metric, a baseline or a source of concepts is one definition and one entry."""
+"""The test of the design: each new part, such as a modality or an imputer, is one definition and one entry."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -16,9 +17,14 @@ from icswidget.cav.definitions.base import ConceptDefinition
 from icswidget.cav.directions import Directions, Draws
 from icswidget.comparing.metrics import METRICS
 from icswidget.comparing.metrics.base import Metric
-from icswidget.data.masking import Features, Masked
 from icswidget.data.modalities import MODALITIES
 from icswidget.data.modalities.arrays import Arrays
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.reading import as_dataset
+from icswidget.interventions.imputers import IMPUTERS
+from icswidget.interventions.imputers.base import Imputer
+from icswidget.interventions.regions import Margin
+from icswidget.interventions.replacing import Replace
 from tests import kit
 from tests.widgets.front import ask
 
@@ -33,11 +39,6 @@ def listed():
         del entries[0]
 
 
-@dataclass(frozen=True)
-class Halves(Features):
-    pass
-
-
 class PackedFloats(Arrays):
     """Items are bytes, which no other modality takes."""
 
@@ -49,33 +50,85 @@ class PackedFloats(Arrays):
     def load(self, item, name):
         return super().load(np.frombuffer(item, np.float32) if isinstance(item, bytes) else item, name)
 
-    def default_features(self, source, preprocessor, divisions):
-        return Halves()
 
-    def mask(self, example, features, fill):
-        sample = fill.preprocessor.sample(example, 0)
-        render = fill.renderer(sample, fill.as_values(sample[""]), torch.tensor([0, 0, 1, 1]))
-        return Masked("signal", 2, render, {"words": ["first", "second"]})
+def packed(rows):
+    return [row.numpy().tobytes() for row in rows]
 
 
 def test_a_modality(listed, tmp_path):
     listed(MODALITIES, PackedFloats())
-    model, (concepts, negatives, x) = (
-        kit.seeded(lambda: nn.Sequential(nn.Linear(4, 6), nn.Linear(6, 2))),
-        kit.sources((4,)),
-    )
-
-    def packed(rows):
-        return [row.numpy().tobytes() for row in rows]
-
+    model = kit.seeded(lambda: nn.Sequential(nn.Linear(4, 6), nn.Linear(6, 2)))
+    concepts, negatives, x = kit.sources((4,))
     fitted = kit.explainer(model, {name: packed(rows) for name, rows in concepts.items()}, negatives=packed(negatives))
     fitted.save(tmp_path / "e")
     widget = ics.ConceptWidget(ics.ConceptExplainer.load(tmp_path / "e", model), packed(x))
     kit.assert_same(widget.result, kit.explainer(model, concepts, negatives=negatives).explain(x), 1e-6)
-    weights = (
-        ics.compare(model, packed(x[:1]), fill=0, center=False, progress=False).result.explanation(0, "SHAP").weights
-    )
-    kit.assert_near(weights[0], (model(x[0]) - model(x[0] * torch.tensor([0, 0, 1, 1]))).detach())
+
+    compared = ics.compare(model, packed(x[:1]), fill=0, center=False, progress=False).result
+    without_each = x[0] * (1 - torch.eye(4))
+    kit.assert_near(compared.explanation(0, "SHAP").weights, (model(x[0]) - model(without_each)).detach())
+
+    explored = ics.explore(model, packed(x), {"second": ics.edits.SetColumn(1, 0)}, target=1, progress=False).result
+    fall = model(x).softmax(1) - model(x * torch.tensor([1, 0, 1, 1])).softmax(1)
+    assert explored.summary.effect["second"] == pytest.approx(fall[:, 1].mean().item(), abs=1e-6)
+
+
+class Brightest(Imputer):
+    """The highest value outside the region, so that each mask has a fill of its own."""
+
+    def values(self, layout, mask):
+        rest = layout.arranged(layout.values)[:, ~mask]
+        return torch.full_like(layout.values, rest.max() if rest.numel() else 0)
+
+
+def test_an_imputer(monkeypatch):
+    monkeypatch.setitem(IMPUTERS, "brightest", Brightest())
+    model = kit.skip()
+
+    def value(mask):
+        kept = mask.reshape(2, 2).kron(torch.ones(4, 4, dtype=torch.bool))
+        return model(torch.where(kept, X[:1], X[0][:, kept].max() if kept.any() else 0))
+
+    kit.assert_shapley(kit.exact_shap(model, X[:1], features=revel.Grid(2), fill="brightest"), value, 4)
+    widget = ics.compare(model, X[:1], features=revel.Grid(2), fill="brightest", repeats=2, progress=False)
+    assert widget.result.settings["fill"] == "brightest"
+    with pytest.raises(ValueError, match="cannot replace a word"):
+        kit.exact_shap(lambda texts: np.full((len(texts), 2), 0.5), ics.Texts(["a b"]), fill="brightest")
+
+    edited = Replace(Margin(0.25), Brightest()).apply(as_dataset(X, "examples"), Preprocessor())
+    inside = X[1, :, 2:6, 2:6]
+    torch.testing.assert_close(edited.dataset.load(1), nn.functional.pad(inside, [2] * 4, value=inside.max()))
+    assert edited.altered[1]
+
+
+class Counted(Imputer):
+    """The number of features that are removed."""
+
+    def suits(self, part):
+        return isinstance(part, str | pd.DataFrame)
+
+    def words(self, text, spans):
+        return [str(len(spans))] * len(spans)
+
+    def cells(self, table, column, masks):
+        return np.sum(list(masks.values()), axis=0).tolist()
+
+
+def test_an_imputer_of_words_and_cells(monkeypatch):
+    monkeypatch.setitem(IMPUTERS, "counted", Counted())
+    asked = set()
+
+    def of_texts(texts):
+        asked.update(texts)
+        return np.full((len(texts), 2), 0.5)
+
+    def of_rows(table):
+        return of_texts([f"{a:g} {b:g}" for a, b in np.asarray(table)])
+
+    for model, example in ((of_texts, ics.Texts(["7 8"])), (of_rows, pd.DataFrame({"a": [7], "b": [8]}))):
+        asked.clear()
+        kit.exact_shap(model, example, fill="counted")
+        assert asked >= {"7 8", "1 8", "7 1", "2 2"}
 
 
 def test_a_metric(listed, tmp_path):

@@ -111,8 +111,13 @@ class Dataset:
         return cls.of(title, modality, Store(Lazy(len(names), make), private=True), names)
 
     def with_keys(self, key_of: Callable[[int], bytes]) -> "Dataset":
-        """The same items, with keys that are known without making them. Only equal items may share a key."""
-        store = Store(Lazy(len(self), self.load), private=True, key_of=key_of)
+        """Items of our own, with keys that are known without making them. Only equal items may share a key."""
+
+        def item_at(index: int) -> Any:
+            source, position = self.places[index]
+            return source.items[position]
+
+        store = Store(Lazy(len(self), item_at), private=True, key_of=key_of)
         return replace(self, places=[(store, index) for index in range(len(self))], origin=None)
 
     def __len__(self) -> int:

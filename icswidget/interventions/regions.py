@@ -26,7 +26,7 @@ class TextMask(NamedTuple):
     """Some stretches of a text, in order, and how to close the gap that one leaves if it is dropped."""
 
     spans: Sequence[Span]
-    spacing: Spacing
+    spacing: Spacing | None = None  # with None, all else stays as it is
 
 
 # An array is true in the region. It has the shape of an input's positions, or of one slice of them.

@@ -98,18 +98,31 @@ def _replace_pixels(picture: Image.Image, mask: Array, imputer: Imputer) -> Imag
 
 def replace_words(text: str, mask: TextMask, imputer: Imputer) -> str:
     """A text with each of the mask's spans replaced or dropped."""
-    starts = [*(start for start, _ in mask.spans), len(text)]
-    pieces = [text[: starts[0]]]
-    for (start, end), word, following in zip(mask.spans, imputer.words(text, mask.spans), starts[1:], strict=True):
-        after = text[end:following]
+    spans, spacing = mask
+    pieces: list[str] = []
+    done = 0
+    words = imputer.words(text, spans)
+    for (start, end), word in zip(spans, words, strict=True):
+        pieces += (text[done:start], word)
+        done = end
+    pieces.append(text[done:])
+    if spacing is None:
+        return "".join(pieces)
+    spaced = pieces[:1]
+    for (start, end), word, after in zip(spans, words, pieces[2::2], strict=True):
         if word:
-            pieces += (word, after)
-            continue
-        before = ""
-        while pieces and not before.strip():  # back to the last word that stays
-            before = pieces.pop() + before
-        pieces += mask.spacing(before, text[start:end], after)
-    return "".join(pieces)
+            spaced += (word, after)
+        else:
+            spaced += spacing(_last_words(spaced), text[start:end], after)
+    return "".join(spaced)
+
+
+def _last_words(pieces: list[str]) -> str:
+    """Take the last piece that is not blank off the list, with the blanks after it."""
+    last = ""
+    while pieces and not last.strip():
+        last = pieces.pop() + last
+    return last
 
 
 def write_cells(options: pd.Series, mask: Array, fills: Array | int, originals: Array | int) -> pd.Series:

@@ -8,8 +8,13 @@ import torch
 from torch import nn
 
 import icswidget as ics
+from icswidget.data.identity import digest
+from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.reading import as_dataset
 from icswidget.discovery.alignment import centres_of
+from icswidget.discovery.segmenters.base import Patch
+from icswidget.discovery.segmenters.columns import ColumnSegmenter
+from icswidget.discovery.segmenters.fields import GridSegmenter
 from icswidget.discovery.segmenters.words import WordSegmenter
 from icswidget.models.setup import set_up
 from tests import kit, nets
@@ -154,8 +159,9 @@ def test_words_are_matched_with_tokens_that_are_split_dropped_cut_and_padded(kee
         return [token for token in text.replace(",", " a").split() if token != "um"][keep]
 
     def preprocess(text):
-        padding = [0] * (6 - len(tokens(text))) * (side != "neither")
-        return padding * (side == "left") + ids_of(" ".join(tokens(text))) + padding * (side == "right")
+        ids = ids_of(" ".join(tokens(text)))
+        padding = [0] * (6 - len(ids))
+        return {"left": padding + ids, "right": ids + padding, "neither": ids}[side]
 
     texts = [
         "film, good the plot fine the",
@@ -171,6 +177,89 @@ def test_words_are_matched_with_tokens_that_are_split_dropped_cut_and_padded(kee
         units = segmenter.units(index, np.zeros((len(ids), 1)), None)
         read = [(WORDS[token], owner) for token, owner in zip(ids, units.owners, strict=True) if token]
         assert all(owner >= 0 and token in tokens(units.words[owner]) for token, owner in read), text
+
+
+class Counting:
+    """A `preprocess` that counts the characters that it is handed."""
+
+    def __init__(self, tokenize):
+        self.tokenize = tokenize
+        self.characters = 0
+
+    def __call__(self, text):
+        self.characters += len(text)
+        return np.array(self.tokenize([int(word) for word in text.split()]))
+
+
+def numbered_words(count, preprocess):
+    """One text, whose words are the numbers from 10,000 on."""
+    text = " ".join(map(str, range(10_000, 10_000 + count)))
+    return WordSegmenter(as_dataset(ics.Texts([text]), "examples"), Preprocessor(preprocess)), len(text)
+
+
+@pytest.mark.parametrize(
+    "tokenize",
+    [
+        pytest.param(lambda words: words, id="a token a word"),
+        pytest.param(lambda words: [token for word in words for token in (word, -word)], id="two tokens a word"),
+        pytest.param(lambda words: [1, *(word for word in words if word % 10 > 3), 2], id="dropping words"),
+        pytest.param(lambda words: [1, *words[:510], 2, *[0] * 512][:512], id="keeping the start, padded"),
+        pytest.param(lambda words: [1, *words[-510:], 2], id="keeping the end"),
+    ],
+)
+def test_a_long_text_is_matched_at_a_cost_in_line_with_its_length(tokenize):
+    preprocess = Counting(tokenize)
+    segmenter, length = numbered_words(1500, preprocess)
+    ids = np.abs(tokenize(list(range(10_000, 11_500))))
+    units = segmenter.units(0, np.zeros((len(ids), 1)), None)
+    assert [int(units.words[owner]) for owner in np.array(units.owners)[ids > 2]] == ids[ids > 2].tolist()
+    assert preprocess.characters < 60 * length  # every prefix would come to 750 times the length
+
+
+def test_tokens_that_depend_on_a_words_position_are_matched_up_to_a_limit():
+    def tokenize(words):
+        return [word + place for place, word in enumerate(words)]
+
+    segmenter, _ = numbered_words(150, Counting(tokenize))
+    assert segmenter.units(0, np.zeros((150, 1)), None).owners == list(range(150))
+    preprocess = Counting(tokenize)
+    segmenter, length = numbered_words(5000, preprocess)
+    with pytest.raises(ValueError, match="5,000 words .* at most 1,000 words"):
+        segmenter.words(0)
+    assert preprocess.characters < 10 * length
+
+
+@pytest.mark.parametrize("kind", ["cells", "words", "columns"])
+def test_a_patched_items_key_is_known_without_making_it_and_follows_its_content(kind):
+    prepared = []
+
+    def preprocess(item):
+        prepared.append(item)
+        return ids_of(item) if kind == "words" else kit.to_tensor(item)
+
+    segmenter_type, examples = {
+        "cells": (GridSegmenter, kit.pictures(3, 0, 0)),
+        "words": (WordSegmenter, ics.Texts(["good the film a", "fine a plot the", "the plot good film"])),
+        "columns": (ColumnSegmenter, marks.rows(3)[1]),
+    }[kind]
+    segmenter = segmenter_type(as_dataset(examples, "examples"), Preprocessor(preprocess))
+    first, second = np.eye(4, dtype=bool)[:2].reshape((2, 2, 2) if kind == "cells" else (2, 4))
+    patches = [Patch(0, first, 1), Patch(0, first, 1), Patch(0, second, 1), Patch(1, first, 2), Patch(0, first, 2)]
+    datasets = [segmenter.covered(patches), segmenter.pasted(patches, segmenter)]
+    keys = [dataset.known_key(index) for dataset in datasets for index in range(5)]
+    assert not prepared and None not in keys and keys[0] == keys[1] and keys[5] == keys[6]
+    contents = [digest(dataset.load(index)) for dataset in datasets for index in range(5)]
+    assert len(set(zip(keys, contents, strict=True))) == len(set(keys))
+    part = datasets[0].part([3, 0])
+    assert [part.known_key(0), part.key(1)] == [keys[3], keys[0]]
+    assert (part.table is not None) == (kind == "columns")
+
+
+def test_columns_are_pasted_by_name():
+    table = marks.rows(3)[1]
+    ours, theirs = (ColumnSegmenter(as_dataset(rows, "rows"), Preprocessor()) for rows in (table, table.iloc[:, ::-1]))
+    pasted = ours.pasted([Patch(0, table.columns == "debt", 1)], theirs).load(0)
+    assert pasted.iloc[0].to_dict() == {**table.iloc[1], "debt": table.debt[0]}
 
 
 def test_a_model_with_no_known_arithmetic_is_read_in_the_middle():

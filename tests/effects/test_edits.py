@@ -9,7 +9,7 @@ from PIL import ImageFilter
 from icswidget import edits
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.reading import Texts, as_dataset
-from icswidget.interventions.edited import Editing
+from icswidget.interventions.edits.base import EditIntervention
 from icswidget.interventions.edits.pictures import CoverDrawn
 from icswidget.interventions.edits.saving import dump_edit, restore_edit
 from tests import kit
@@ -19,9 +19,10 @@ PICTURES, X = kit.pictures(2, 0, 0, (16, 12)), kit.noise(2, 0, 0)
 
 def apply(edit, examples, preprocess=None):
     """Through the form that a file keeps, where the edit has one."""
-    edit = restore_edit(saved) if (saved := dump_edit(edit)) else edit
-    source = edit._apply(Editing("it", as_dataset(examples, "examples"), Preprocessor(preprocess))).dataset
-    return [source.load(index) for index in range(len(source))]
+    if saved := dump_edit(edit):
+        edit = restore_edit(saved)
+    edited = EditIntervention("it", edit).apply(as_dataset(examples, "examples"), Preprocessor(preprocess)).dataset
+    return [edited.load(index) for index in range(len(edited))]
 
 
 def test_grey_and_blur():
@@ -68,6 +69,26 @@ def test_boxes_and_masks_for_all_and_for_each():
     for where, message in (((0.1, 0.1, 0.9, 0.9), "pixels"), (mask.T, "shape"), ([mask] * 3, "3 regions for 2")):
         with pytest.raises(ValueError, match=message):
             apply(edits.Cover(where), PICTURES)
+
+
+def test_each_slice_of_a_volume_is_covered_with_its_own_mean():
+    x = kit.noise(1, 0, shape=(1, 6, 8, 10))
+    expected = x[0].clone()
+    expected[..., :5] = x[0, ..., 5:].mean((2, 3), keepdim=True)
+    torch.testing.assert_close(apply(edits.Cover((0, 0, 5, 8)), x)[0], expected)
+
+
+def test_a_fill_has_one_value_or_one_for_each_channel():
+    with pytest.raises(ValueError, match="2 values.*each of its 3 channels"):
+        apply(edits.Cover((0, 0, 5, 8), (1, 2)), X)
+
+
+def test_a_file_holds_a_ready_made_edit_and_no_subclass_of_the_users():
+    class Blur(edits.Blur):
+        pass
+
+    assert dump_edit(Blur(2)) is None
+    assert type(restore_edit(dump_edit(edits.Blur(2)))) is edits.Blur
 
 
 @pytest.mark.parametrize(

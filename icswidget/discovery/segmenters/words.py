@@ -151,7 +151,7 @@ class WordSegmenter(Segmenter):
         """The patch's words are put before the partner's."""
 
         def opening(patch: Patch, key: Any) -> TextMask | None:
-            return TextMask([(0, 0)], _one_space) if self._words_in(patch, key, chosen=True) else None
+            return TextMask([(0, 0)]) if self._words_in(patch, key, chosen=True) else None
 
         def words(index: int, key: Any) -> str:
             text = self._texts(patches[index].example)[_which(key)]

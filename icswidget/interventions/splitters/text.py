@@ -83,16 +83,20 @@ def _masked_words(text: str, room: int | None, fill: Fill, name: str) -> Masked:
         )
     if fill.averages:
         notes.append('For text, fill="background" averages nothing: a removed word becomes the word “background”.')
-    spacing = _without_space_before if head else _without_leading_space
+    drawing: Drawing = {"words": [body[start:end] for start, end in spans]}
+    drops = isinstance(imputer, ConstantFill) and not imputer.value
+    if drops:  # a word then takes the space before it along
+        spans = list(itertools.pairwise([0, *(end for _, end in spans)]))
 
     def line(removed: list[bool]) -> str:
-        mask = TextMask(list(itertools.compress(spans, removed)), spacing)
-        return head + replace_words(body, mask, imputer) + tail
+        words = replace_words(body, TextMask(list(itertools.compress(spans, removed))), imputer)
+        if drops and removed[0] and not head:
+            words = words.lstrip()
+        return head + words + tail
 
     def render(masks: Array) -> list[str]:
         return [line(removed) for removed in np.logical_not(masks).tolist()]
 
-    drawing: Drawing = {"words": [body[start:end] for start, end in spans]}
     return Masked("text", len(spans), render, drawing, tuple(notes), 'a word such as fill="<unk>"')
 
 
@@ -105,16 +109,6 @@ def _imputer(fill: Fill, text: str) -> Imputer:
         raise ValueError(f'fill={fill.value!r} cannot replace a word. Give a word, or "" to drop removed words.')
     fill.require_one_for_words()
     return ConstantFill(fill.value)
-
-
-def _without_space_before(before: str, dropped: str, after: str) -> tuple[str, str]:
-    return before.rstrip(), after
-
-
-def _without_leading_space(before: str, dropped: str, after: str) -> tuple[str, str]:
-    """A dropped word takes the space before it along, and at the start of a text also the space after it."""
-    before = before.rstrip()
-    return before, after if before else after.lstrip()
 
 
 def _cut_word(text: str, spans: list[Span], room: int, tokenizer: Any) -> tuple[str, str]:
