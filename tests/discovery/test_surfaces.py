@@ -224,7 +224,7 @@ def test_tokens_that_depend_on_a_words_position_are_matched_up_to_a_limit():
     assert segmenter.units(0, np.zeros((150, 1)), None).owners == list(range(150))
     preprocess = Counting(tokenize)
     segmenter, length = numbered_words(5000, preprocess)
-    with pytest.raises(ValueError, match="5,000 words .* at most 1,000 words"):
+    with pytest.raises(ValueError, match=r"5,000 words .* at most 1,000 words"):
         segmenter.words(0)
     assert preprocess.characters < 10 * length
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import ImageFilter
+from PIL import Image, ImageFilter
 
 from icswidget import edits
 from icswidget.data.preprocessor import Preprocessor
@@ -17,12 +17,12 @@ from tests import kit
 PICTURES, X = kit.pictures(2, 0, 0, (16, 12)), kit.noise(2, 0, 0)
 
 
-def apply(edit, examples, preprocess=None):
+def apply(edit, examples, preprocess=None, count=None):
     """Through the form that a file keeps, where the edit has one."""
     if saved := dump_edit(edit):
         edit = restore_edit(saved)
     edited = EditIntervention("it", edit).apply(as_dataset(examples, "examples"), Preprocessor(preprocess)).dataset
-    return [edited.load(index) for index in range(len(edited))]
+    return [edited.load(index) for index in range(count or len(edited))]
 
 
 def test_grey_and_blur():
@@ -78,8 +78,13 @@ def test_each_slice_of_a_volume_is_covered_with_its_own_mean():
     torch.testing.assert_close(apply(edits.Cover((0, 0, 5, 8)), x)[0], expected)
 
 
+def test_the_mean_of_a_large_picture_is_exact():
+    picture = Image.new("RGB", (2000, 1500), (201, 101, 51))
+    assert apply(edits.Cover((0, 0, 9, 9)), [picture] * 8, count=1) == [picture]
+
+
 def test_a_fill_has_one_value_or_one_for_each_channel():
-    with pytest.raises(ValueError, match="2 values.*each of its 3 channels"):
+    with pytest.raises(ValueError, match=r"2 values.*each of its 3 channels"):
         apply(edits.Cover((0, 0, 5, 8), (1, 2)), X)
 
 

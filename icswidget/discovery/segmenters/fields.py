@@ -95,7 +95,7 @@ class GridSegmenter(Segmenter):
         return GridCells(self.key, [patch.units for patch in patches])
 
     def covering(self, patches: Sequence[Patch]) -> Replace:
-        return Replace(self._cells(patches), MeanFill(counts_padding=True))
+        return Replace(self._cells(patches), MeanFill(counts_padding=True, sum_type=None))
 
     def pasting(self, patches: Sequence[Patch], onto: Self) -> Replace:
         return Replace(onto._cells(patches), DonorFill(lambda i, key: self._item(patches[i].example)[self.key]))

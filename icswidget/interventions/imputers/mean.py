@@ -16,6 +16,7 @@ class MeanFill(Imputer):
     """Each channel's mean outside the region, or over the whole input if the region leaves nothing."""
 
     counts_padding: bool = False  # whether a signal's padding counts towards its mean
+    sum_type: type | None = np.float64  # None is the input's own, which is too coarse for millions of pixels
 
     asked_once = True
 
@@ -30,6 +31,7 @@ class MeanFill(Imputer):
             rest = counted
         arranged = layout.arranged(layout.values)
         values = arranged.to(torch.promote_types(arranged.dtype, torch.float32)).numpy()
-        axes = tuple(range(-mask.ndim, 0))
-        means = values.mean(axes, dtype=np.float64, keepdims=True, where=rest)
-        return layout.restored(torch.from_numpy(means).to(arranged.dtype).expand_as(arranged))
+        lines = values.shape[: -mask.ndim]  # one for each channel, and for each slice if the mask is of one
+        outside = values.reshape(*lines, -1) if rest.all() else values[..., rest]
+        means = torch.from_numpy(outside.mean(-1, dtype=self.sum_type)).reshape(*lines, *[1] * mask.ndim)
+        return layout.restored(means.to(arranged.dtype).expand_as(arranged))
