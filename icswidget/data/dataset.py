@@ -114,8 +114,8 @@ class Dataset:
         """Items of our own, with keys that are known without making them. Only equal items may share a key."""
 
         def item_at(index: int) -> Any:
-            source, position = self.places[index]
-            return source.items[position]
+            maker, position = self.places[index]
+            return maker.items[position]
 
         store = Store(Lazy(len(self), item_at), private=True, key_of=key_of)
         return replace(self, places=[(store, index) for index in range(len(self))], origin=None)

@@ -25,7 +25,7 @@ def probability(logits):
 
 
 def shown(widget):
-    return {one["name"]: one for one in widget._state["scenes"]["0"]["example"]["inputs"]}
+    return {drawing["name"]: drawing for drawing in widget._state["scenes"]["0"]["example"]["inputs"]}
 
 
 def test_codes_amounts_and_a_lone_number_are_all_features(tmp_path):
@@ -44,7 +44,7 @@ def test_codes_amounts_and_a_lone_number_are_all_features(tmp_path):
     kit.assert_shapley(on_arrays, value, 6)
     result.save(tmp_path / "r")
     inputs = shown(ics.RevelWidget(ics.load(tmp_path / "r")))
-    assert [column[0] for one in inputs.values() for column in one["columns"]] == [
+    assert [column[0] for drawing in inputs.values() for column in drawing["columns"]] == [
         *("codes[0]", "codes[1]", "amounts[0]", "amounts[1]", "amounts[2]", "age")
     ]
     assert [axes.get_title() for axes in result.plot().axes[1:]] == ["SHAP: codes", "SHAP: amounts", "SHAP: age"]
@@ -297,7 +297,7 @@ def test_only_the_words_that_the_model_reads_are_explained(bert, side):
 )
 def test_scripts_without_spaces_split_into_letters_that_keep_their_marks(text, features):
     def model(texts):
-        return np.array([[0, 2.0 * (features[1] in one)] for one in texts])
+        return np.array([[0, 2.0 * (features[1] in text)] for text in texts])
 
     widget = ics.RevelWidget(result := kit.exact_shap(model, ics.Texts([text]), output="logits"))
     assert shown(widget)[None]["words"] == features
