@@ -12,7 +12,7 @@ from icswidget.api.score_quiz import QuizResult, score_quiz
 from icswidget.cav.annotations import Annotations
 from icswidget.cav.baselines.removal import ConceptForgetting
 from icswidget.cav.phrases.phrase import Phrase
-from icswidget.data.reading import Texts
+from icswidget.data.sources.reader import Texts
 from icswidget.effects.concept import Concept
 from icswidget.interventions.edits.base import Edit
 from icswidget.models.listing import list_layers

@@ -13,18 +13,18 @@ from icswidget import revel
 from icswidget.cav.baselines import BASELINES
 from icswidget.cav.baselines.base import Baseline, FixedStarts
 from icswidget.cav.definitions import DEFINITIONS
-from icswidget.cav.definitions.base import ConceptDefinition
 from icswidget.cav.directions import Directions, Draws
 from icswidget.comparing.metrics import METRICS
 from icswidget.comparing.metrics.base import Metric
 from icswidget.data.modalities import MODALITIES
 from icswidget.data.modalities.arrays import Arrays
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.reading import as_dataset
+from icswidget.effects.concept import ConceptDefinition
 from icswidget.interventions.imputers import IMPUTERS
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.regions import Margin
 from icswidget.interventions.replacing import Replace
+from icswidget.models.reading import as_dataset
 from tests import kit
 from tests.widgets.front import ask
 

@@ -11,9 +11,9 @@ from benchmarks.speed.timing import best_batch, in_turns, row
 from icswidget import datasets, revel
 from icswidget.comparing.evaluation import prepare
 from icswidget.comparing.game import Game
-from icswidget.models.exporting import export
+from icswidget.models.backends.onnx_export import export
+from icswidget.models.backends.onnx_runtime import Session, onnxruntime
 from icswidget.models.private import plain_torch
-from icswidget.models.runtime import Session, onnxruntime
 from icswidget.support.checks import share_options
 
 REVIEW = "The plot wanders and the jokes fall flat , but two fine actors and a lovely score nearly save it ."

@@ -11,7 +11,6 @@ from torch import nn
 
 from icswidget.cav.options import ScoreOptions
 from icswidget.cav.phrases.siglip import DEFAULT_ENCODER
-from icswidget.data.reading import as_dataset, read_examples
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.finding import DEFAULT_COUNT, check_count
 from icswidget.discovery.fitting import require_enough
@@ -22,6 +21,7 @@ from icswidget.explaining.naming import suggested_names
 from icswidget.explaining.record import ConceptRecord
 from icswidget.explaining.state import torch_setup
 from icswidget.models.labels import are_multi_hot
+from icswidget.models.reading import as_dataset, read_examples
 from icswidget.report.caveats import CONCEPT_CAVEATS
 from icswidget.report.concepts import with_readings
 from icswidget.report.effects import class_title

@@ -10,7 +10,7 @@ from icswidget.api.revel_result import RevelResult
 from icswidget.comparing.evaluation import StudyOptions, prepare
 from icswidget.comparing.methods import Method, RevelLime, labelled
 from icswidget.comparing.running import run_study
-from icswidget.data.masking import Features
+from icswidget.interventions.masking import Features
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
 

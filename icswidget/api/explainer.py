@@ -15,7 +15,6 @@ from icswidget.cav.ics import likeliest_class
 from icswidget.cav.maps import concept_maps, map_layer
 from icswidget.cav.options import ScoreOptions, check_steps
 from icswidget.data.dataset import Dataset
-from icswidget.data.reading import as_one_example, read_examples
 from icswidget.explaining.concepts import read_concept, require_concepts, require_found_in
 from icswidget.explaining.explain import explain, layers_in_order
 from icswidget.explaining.record import ConceptRecord
@@ -24,15 +23,16 @@ from icswidget.models.classes import find_class
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.layers import require_module
 from icswidget.models.private import plain_torch
+from icswidget.models.reading import as_one_example, read_examples
 from icswidget.models.setup import set_up
 from icswidget.report.concepts import noisy_map_sentence
 from icswidget.storage import files
 from icswidget.storage.explainer import EXPLAINER
 from icswidget.storage.explainer_state import loaded_state, saved_explainer
 from icswidget.storage.files import PathLike
+from icswidget.support.cache import DiskCache
 from icswidget.support.checks import integer, nearest, share_options
 from icswidget.support.docstrings import with_shared_docs
-from icswidget.support.folder import DiskCache
 from icswidget.support.progress import noting, warn
 from icswidget.support.statistics import Array, permutation_p
 

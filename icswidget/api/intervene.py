@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from icswidget.data.reading import as_dataset
 from icswidget.effects.edits import InterventionRecord, measure_edits
 from icswidget.interventions.edits.base import Edit, as_edit
 from icswidget.models.labels import are_multi_hot
+from icswidget.models.reading import as_dataset
 from icswidget.models.setup import set_up
 from icswidget.report.effects import EffectWording, class_title
 from icswidget.report.figures import intervention_figure

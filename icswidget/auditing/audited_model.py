@@ -10,8 +10,8 @@ from icswidget.cav.bank import ConceptBank
 from icswidget.cav.definitions.base import CavConcept
 from icswidget.cav.engine import Engine
 from icswidget.cav.options import Fitting
-from icswidget.data.attributes import BLANK, Attributes
 from icswidget.data.dataset import Allowance, Dataset
+from icswidget.data.tables.attributes import BLANK, Attributes
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.places import NoPlaceError, choose_place, place_at
 from icswidget.effects.concept import ConceptDefinition, apply_edits

@@ -18,7 +18,7 @@ from icswidget.auditing.plan import Plan, plan_of
 from icswidget.auditing.presences import foreign_presences
 from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence
 from icswidget.data.dataset import Dataset
-from icswidget.data.streams import collect
+from icswidget.data.sources.streams import collect
 from icswidget.effects.result import Caveat
 from icswidget.models.private import plain_torch
 from icswidget.models.version import ModelVersion

@@ -15,11 +15,12 @@ from icswidget.auditing import shortcuts
 from icswidget.auditing.rules import AuditRules
 from icswidget.auditing.testing import Tester
 from icswidget.discovery.checking import outputs_covered, outputs_pasted
-from icswidget.discovery.dictionary import FoundConcept, grown, stretched
+from icswidget.discovery.dictionary import FoundConcept, grown
 from icswidget.discovery.fitting import intensities
 from icswidget.discovery.masks import ConceptMasks
 from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.effects.effect import Outputs
+from icswidget.interventions.regions import stretched
 from icswidget.support.statistics import Array
 
 

@@ -16,16 +16,15 @@ from icswidget.cav.options import Fitting, ScoreOptions
 from icswidget.cav.probes import check_probe
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.reading import read_examples
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.finding import DEFAULT_COUNT, check_count
 from icswidget.discovery.fitting import FEWEST, shuffled
 from icswidget.effects.effect import Gap
 from icswidget.effects.result import Caveat
 from icswidget.explaining.state import torch_setup
+from icswidget.interventions.columns import column_name, columns_of, has_columns
 from icswidget.interventions.edited import Edited, Editing
 from icswidget.interventions.edits.base import Edit
-from icswidget.interventions.edits.columns import column_name, columns_of, has_columns
 from icswidget.interventions.edits.offered import ready_made_edits
 from icswidget.interventions.edits.tables import ShuffleColumn
 from icswidget.models.classes import are_nameless, declared_names
@@ -33,6 +32,7 @@ from icswidget.models.estimators import known_categories
 from icswidget.models.labels import are_multi_hot, read_labels
 from icswidget.models.labels.values import Labels
 from icswidget.models.private import plain_torch
+from icswidget.models.reading import read_examples
 from icswidget.support.statistics import Array
 from icswidget.support.wording import first_few
 

@@ -13,8 +13,8 @@ import torch
 from scipy.special import expit
 
 from icswidget.cav.logistic import fit_logistic
-from icswidget.data.attributes import BLANK, Attribute, Attributes
 from icswidget.data.samples import chunks
+from icswidget.data.tables.attributes import BLANK, Attribute, Attributes
 from icswidget.effects.effect import Gap
 from icswidget.effects.result import Caveat
 from icswidget.support.limits import require_memory

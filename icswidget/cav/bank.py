@@ -12,9 +12,9 @@ from icswidget.cav.directions import Directions, Untested
 from icswidget.cav.items import Items, Negatives
 from icswidget.cav.options import ROUND, Fitting
 from icswidget.cav.space import Space
-from icswidget.data.attributes import Attributes
 from icswidget.data.dataset import Dataset
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
+from icswidget.data.tables.attributes import Attributes
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.support.checks import check_name, nearest
 from icswidget.support.limits import require_memory

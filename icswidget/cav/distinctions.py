@@ -14,11 +14,11 @@ import pandas as pd
 
 from icswidget.cav.bank import ConceptBank
 from icswidget.cav.record import Distinction
-from icswidget.data.column_rules import best_rule
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.tables.column_rules import best_rule
+from icswidget.interventions.columns import column_name, has_columns, read_columns_of
 from icswidget.interventions.edited import Editing
-from icswidget.interventions.edits.columns import column_name, has_columns, read_columns_of
 from icswidget.support.statistics import Array, adjust
 
 _SHOWN = 6

@@ -16,8 +16,8 @@ from icswidget.cav.membership import membership
 from icswidget.cav.presence import presence
 from icswidget.cav.scores import ScoreAccumulator
 from icswidget.cav.scoring import Scorer
-from icswidget.data.attributes import Attribute, Attributes
 from icswidget.data.dataset import Dataset
+from icswidget.data.tables.attributes import Attribute, Attributes
 from icswidget.effects.effect import Effect, Evidence, Gap
 from icswidget.effects.result import Caveat
 from icswidget.support.progress import track

@@ -13,8 +13,8 @@ from icswidget.data.samples import chunks
 from icswidget.models.head import Head
 from icswidget.models.outputs import OutputAdapter, Versus
 from icswidget.models.recording import LayerRecord
-from icswidget.support.placement import cpu_by_default, default_device
 from icswidget.support.statistics import Array
+from icswidget.support.workers import cpu_by_default, default_device
 
 TOLERANCE = 0.005
 _FIRST_STEPS = 24

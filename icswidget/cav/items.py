@@ -10,8 +10,9 @@ from icswidget.cav.reading import Place, Reading, Seen, at_least_single
 from icswidget.cav.space import Space
 from icswidget.data.copies import kinship
 from icswidget.data.dataset import Dataset
+from icswidget.data.display import Preview
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.previews import Preview, Previews
+from icswidget.data.previews import Previews
 from icswidget.data.samples import Sample, shapes, stack
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import track

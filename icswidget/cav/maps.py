@@ -10,8 +10,7 @@ from icswidget.cav.scoring import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.layouts import input_under
 from icswidget.data.layouts.base import Layout
-from icswidget.models.layers import spatial_site
-from icswidget.models.layout import by_position, position_shape
+from icswidget.models.layers import by_position, position_shape, spatial_site
 from icswidget.support.statistics import Array
 
 NO_MAP = "A concept baseline moves every position alike, so it has no map."

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, structs
 
 from icswidget.data.dataset import Lazy
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
 from icswidget.support.records import Record
 from icswidget.support.statistics import Array
 

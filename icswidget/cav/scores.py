@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from icswidget.cav.directions import Directions, Draws, Untested, each
 from icswidget.effects.effect import Outputs, Verdict
-from icswidget.support.rows import Rows
+from icswidget.support.spool import Rows
 from icswidget.support.statistics import Array, adjust, central_95, staged_p
 
 _OUTPUTS = ["predicted", "probability", "log_odds"]

@@ -18,9 +18,8 @@ from icswidget.cav.space import Space
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import grouped
 from icswidget.models.activations import ActivationExtractor
-from icswidget.models.affine import affine_head
-from icswidget.models.batches import ModelError
-from icswidget.models.head import Head
+from icswidget.models.devices import ModelError
+from icswidget.models.head import Head, affine_head
 from icswidget.models.private import plain_torch
 from icswidget.models.recording import LayerRecord
 from icswidget.support.statistics import Array

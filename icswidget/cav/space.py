@@ -7,7 +7,7 @@ import torch
 from msgspec import Struct
 
 from icswidget.models.head import Head
-from icswidget.models.layout import by_position, position_shape
+from icswidget.models.layers import by_position, position_shape
 from icswidget.support.records import Index
 
 

@@ -16,8 +16,8 @@ from icswidget.comparing.result import ComparisonCaveat, ComparisonSettings, Met
 from icswidget.comparing.rules import ComparisonRules
 from icswidget.comparing.study import Outcome, Study
 from icswidget.comparing.trial import Scores
-from icswidget.data.fill import name_of
 from icswidget.effects.result import Caveat, Note
+from icswidget.interventions.fill import name_of
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
 from icswidget.support.versions import versions

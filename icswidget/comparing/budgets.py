@@ -7,11 +7,11 @@ import math
 from collections.abc import Sequence
 
 from icswidget.data.dataset import Dataset
-from icswidget.data.fill import Fill
-from icswidget.data.masking import Features, Grid, Masked
 from icswidget.data.modalities.arrays import ARRAYS
 from icswidget.data.modalities.tables import TABLES
 from icswidget.interventions import splitting
+from icswidget.interventions.fill import Fill
+from icswidget.interventions.masking import Features, Grid, Masked
 from icswidget.models.model import Model
 from icswidget.support import limits
 

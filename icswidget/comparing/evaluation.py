@@ -16,23 +16,24 @@ from icswidget.comparing.methods import Method
 from icswidget.comparing.metrics import LEAF_METRICS, METRICS
 from icswidget.comparing.result import ComparisonCaveat
 from icswidget.comparing.study import Study
+from icswidget.data.cells import unread_columns
 from icswidget.data.dataset import Dataset
-from icswidget.data.fill import Fill, own_copy
-from icswidget.data.masking import Features, Inputs
 from icswidget.data.modalities.arrays import ARRAYS
 from icswidget.data.modalities.tables import TABLES, as_table, column_like
 from icswidget.data.modalities.text import Text
 from icswidget.data.preprocessor import Preprocessor, is_tokenizer, transformer_of
-from icswidget.data.reading import as_dataset
-from icswidget.data.unread import unread_columns
+from icswidget.data.samples import Inputs
 from icswidget.effects.result import Note
 from icswidget.interventions import splitting
-from icswidget.models.boxes import open_model
+from icswidget.interventions.fill import Fill, own_copy
+from icswidget.interventions.masking import Features
 from icswidget.models.classes import find_class
 from icswidget.models.function_model import FunctionModel
 from icswidget.models.labels import are_multi_hot
+from icswidget.models.loader import open_model
 from icswidget.models.model import Model
 from icswidget.models.private import plain_torch
+from icswidget.models.reading import as_dataset
 from icswidget.models.setup import set_up
 from icswidget.models.torch_model import ModelSetup
 from icswidget.support.checks import integer

@@ -12,7 +12,8 @@ from icswidget.comparing.explanations import ModelAnswer
 from icswidget.comparing.floors import EXACT, FlooredZeros
 from icswidget.data.dataset import Dataset
 from icswidget.data.identity import digest
-from icswidget.data.masking import Inputs, Masked
+from icswidget.data.samples import Inputs
+from icswidget.interventions.masking import Masked
 from icswidget.models.model import Model
 from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array

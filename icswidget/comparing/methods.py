@@ -15,7 +15,7 @@ from scipy.special import comb
 from icswidget.comparing.leverage import leverage_coalitions
 from icswidget.support.checks import between
 from icswidget.support.docstrings import with_shared_docs
-from icswidget.support.functions import rebuilt
+from icswidget.support.references import rebuilt
 from icswidget.support.statistics import Array
 
 Function = Callable[[Array], Array]

@@ -15,10 +15,10 @@ from icswidget.comparing.methods import Method
 from icswidget.comparing.metrics.base import Metric
 from icswidget.comparing.trial import MethodTrial, ScoredRun
 from icswidget.data.dataset import Dataset
-from icswidget.data.fill import Fill
-from icswidget.data.masking import Features, Masked
 from icswidget.effects.result import Note
 from icswidget.interventions import splitting
+from icswidget.interventions.fill import Fill
+from icswidget.interventions.masking import Features, Masked
 from icswidget.models.model import Model
 
 _SINGLE_FEATURE = "There is a single feature, so nothing to rank, and conciseness is undefined. Use more features."

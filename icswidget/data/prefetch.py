@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import torch
 from threadpoolctl import ThreadpoolController
 
-from icswidget.support.placement import default_device
 from icswidget.support.randomness import may_borrow, on_behalf
+from icswidget.support.workers import default_device
 
 T = TypeVar("T")
 

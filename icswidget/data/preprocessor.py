@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from icswidget.data.arguments import Arguments
 from icswidget.data.cells import bad_cell, numeric_table, unread_columns
 from icswidget.data.colours import Normalisation
 from icswidget.data.identity import digest
+from icswidget.data.packing import Arguments
 from icswidget.data.samples import Sample, as_sample, as_tensors, devices_of, padded_side, without_padding
 from icswidget.data.tokenizers import private_tokenizer, with_private_tokenizers
 from icswidget.support.randomness import borrowed_generators

@@ -4,16 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from icswidget.data.dataset import Dataset
-from icswidget.data.display import CELLS as CELLS
-from icswidget.data.display import CUT as CUT
-from icswidget.data.display import LETTERS as LETTERS
-from icswidget.data.display import Preview as Preview
-from icswidget.data.display import Shown as Shown
-from icswidget.data.display import as_preview as as_preview
-from icswidget.data.display import cell as cell
-from icswidget.data.display import decode_picture as decode_picture
-from icswidget.data.display import dimmed as dimmed
-from icswidget.data.display import together as together
+from icswidget.data.display import Preview
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.support.cache import Cache
 from icswidget.support.progress import warn

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -11,10 +11,9 @@ from msgspec import Meta
 from icswidget.data.identity import digest, is_raw_sketch
 from icswidget.discovery.factors import Factors
 from icswidget.effects.concept import FoundRegions
+from icswidget.interventions.regions import stretched
 from icswidget.support.records import Record
 from icswidget.support.statistics import Array
-
-Unit = Literal["cell", "word", "column"]  # what regions are made of
 
 
 class Group(NamedTuple):
@@ -114,11 +113,6 @@ class ComponentMap:
 
     def on_input(self, units: Array) -> Array:
         return np.append(units, False)[list(self.owners)] if self.words else stretched(units, self.sides)
-
-
-def stretched(cells: Array, sides: Sequence[int]) -> Array:
-    """The value of the cell that each of the input's positions lies in."""
-    return cells[np.ix_(*(np.arange(side) * count // side for count, side in zip(cells.shape, sides, strict=True)))]
 
 
 def grown(cells: Array, halo: int) -> Array:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icswidget.data.previews import Preview, Shown
-from icswidget.discovery.dictionary import ComponentMap, FoundConcept, Group, Unit
+from icswidget.data.display import Preview, Shown
+from icswidget.discovery.dictionary import ComponentMap, FoundConcept, Group
+from icswidget.discovery.segmenters.base import Unit
 from icswidget.effects.effect import Effect, EffectRules
 from icswidget.support.records import Count
 from icswidget.support.statistics import Array

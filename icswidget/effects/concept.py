@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from icswidget.data.attributes import Attribute
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.tables.attributes import Attribute
 from icswidget.interventions.edited import Edited, Editing
 from icswidget.interventions.edits.base import Edit, as_edit, read_edited
 from icswidget.models.estimators import known_categories

@@ -14,10 +14,10 @@ from icswidget.effects.result import Result
 from icswidget.effects.runner import Runner
 from icswidget.interventions.edited import Edited, Editing
 from icswidget.interventions.edits.base import Edit
-from icswidget.models.boxes import open_model
 from icswidget.models.classes import find_class
 from icswidget.models.estimators import known_categories
 from icswidget.models.labels import read_labels
+from icswidget.models.loader import open_model
 from icswidget.models.outputs import quantity_name
 from icswidget.models.private import plain_torch
 from icswidget.models.torch_model import ModelSetup

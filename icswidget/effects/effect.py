@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
 from icswidget.effects.result import Caveat, CaveatKind, Note
 from icswidget.models.model import Prediction
 from icswidget.models.outputs import OutputAdapter

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from icswidget.data.dataset import Dataset
-from icswidget.data.reading import as_dataset
 from icswidget.data.samples import chunks
-from icswidget.models.batches import ModelError
+from icswidget.models.devices import ModelError
 from icswidget.models.model import Model, Prediction
 from icswidget.models.private import plain_torch
+from icswidget.models.reading import as_dataset
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.cache import Cache
 from icswidget.support.progress import checkpoint, track

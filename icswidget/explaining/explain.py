@@ -20,8 +20,7 @@ from icswidget.explaining.assembly import ClassResults, ranked
 from icswidget.explaining.concepts import found_among
 from icswidget.explaining.record import ConceptRecord
 from icswidget.interventions.edited import Edited
-from icswidget.interventions.edits.base import Edit
-from icswidget.interventions.edits.ready import ReadyMade
+from icswidget.interventions.edits.base import Edit, ReadyMade
 from icswidget.models.labels import read_labels
 from icswidget.models.labels.values import Labels
 from icswidget.support.progress import noting, track

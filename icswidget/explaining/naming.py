@@ -7,8 +7,8 @@ from PIL import Image
 
 from icswidget.cav.phrases import siglip
 from icswidget.data.dataset import Dataset, Store
+from icswidget.data.display import Preview, Shown, decode_picture, dimmed
 from icswidget.data.modalities.pictures import PICTURES
-from icswidget.data.previews import Preview, Shown, decode_picture, dimmed
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.support.statistics import Array
 

@@ -9,7 +9,7 @@ import pandas as pd
 from icswidget.cav.options import FittingSettings
 from icswidget.cav.record import CavScores
 from icswidget.cav.scores import corrected
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
 from icswidget.discovery.regions import RegionsByConcept
 from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence
 from icswidget.effects.result import Result

@@ -15,7 +15,7 @@ from icswidget.models.layers import require_module
 from icswidget.models.private import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.models.torch_model import ModelSetup
-from icswidget.support.folder import DiskCache
+from icswidget.support.cache import DiskCache
 
 
 def new_state(model: Any, concepts: Any, arguments: Mapping[str, Any]) -> EngineCell:

@@ -18,7 +18,7 @@ from icswidget.data.modalities.pictures import PICTURES, PREPROCESSED_PICTURES
 from icswidget.data.modalities.tables import as_table
 from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.reading import as_dataset
+from icswidget.models.reading import as_dataset
 from icswidget.support.checks import nearest
 from icswidget.support.randomness import borrowed_generators
 from icswidget.support.statistics import Array

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from icswidget.data.copies import edge_signs
 from icswidget.data.dataset import Dataset
-from icswidget.data.edges import edge_signs
 from icswidget.data.identity import digest, sketch
 from icswidget.data.prefetch import ahead
 from icswidget.data.samples import Sample, chunks, grouped, signature, stack

@@ -7,10 +7,10 @@ import torch
 
 from icswidget.data.dataset import Dataset, Store
 from icswidget.data.modalities import MODALITIES
-from icswidget.data.modalities.base import Modality
-from icswidget.data.padding import BOTH_SIDES
+from icswidget.data.modality import Modality
 from icswidget.models.devices import ModelError, close
 from icswidget.models.network import Network
+from icswidget.models.reading import BOTH_SIDES
 from icswidget.models.torch_model import ModelSetup, TorchModel
 
 _TOLERANCE = 0.02  # allows for another device, or another library's resizing

@@ -12,12 +12,12 @@ from icswidget.models.torch_model import ModelSetup, TorchModel
 
 def open_model(setup: ModelSetup, dataset: Dataset) -> Model:
     """Run the model on the dataset's first items, to learn how it is fed and read, and whether it repeats itself."""
-    model = box_of(setup, dataset)
+    model = wrap_model(setup, dataset)
     model.check_repeatable(dataset)
     return model
 
 
-def box_of(setup: ModelSetup, dataset: Dataset) -> Model:
+def wrap_model(setup: ModelSetup, dataset: Dataset) -> Model:
     """Choose the kind of `Model`, and make one."""
     model = setup.module
     if inspect.ismethod(model) and hasattr(model.__self__, "predict_proba") and hasattr(model.__self__, "fit"):

@@ -9,11 +9,10 @@ import pandas as pd
 import torch
 
 from icswidget.data.dataset import Dataset
-from icswidget.data.masking import Inputs
-from icswidget.data.modalities.base import Modality
 from icswidget.data.modalities.tables import TABLES, as_table
+from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor, blaming_preprocess
-from icswidget.data.samples import Sample, grouped, main_input, signature, stack
+from icswidget.data.samples import Inputs, Sample, grouped, main_input, signature, stack
 from icswidget.models.devices import CPU, FLOAT32_ROUNDING, BatchRunner, close
 from icswidget.models.estimators import coded_columns
 from icswidget.models.outputs import OutputAdapter

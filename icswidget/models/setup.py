@@ -15,11 +15,11 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.layouts import check_modality
 from icswidget.data.packing import Arguments
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.models.boosters import as_classifier
-from icswidget.models.boxes import box_of
 from icswidget.models.classes import declared_names
+from icswidget.models.estimators import as_classifier
+from icswidget.models.huggingface import unpack_pipeline
+from icswidget.models.loader import wrap_model
 from icswidget.models.outputs import OUTPUTS
-from icswidget.models.pipelines import unpack_pipeline
 from icswidget.models.private import is_script, plain_torch, unwrap
 from icswidget.models.reading import BOTH_SIDES, ModelArguments
 from icswidget.models.sessions import as_function
@@ -62,7 +62,7 @@ def _trial_of(
         with suppress(ValueError, TypeError), plain_torch():
             keeping_padding = replace(preprocessor, reads_padding=BOTH_SIDES)
             setup = ModelSetup(get_model(), keeping_padding, None, "raw", batch_size)
-            return torch.from_numpy(box_of(setup, dataset).logits_of(dataset))
+            return torch.from_numpy(wrap_model(setup, dataset).logits_of(dataset))
         return None
 
     return trial

@@ -8,9 +8,8 @@ from typing import Any, Self
 import torch
 
 from icswidget.data.dataset import Dataset
-from icswidget.data.masking import Inputs
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.samples import Sample, main_input, stack
+from icswidget.data.samples import Inputs, Sample, main_input, stack
 from icswidget.models.activation_store import ActivationStore, StaleError
 from icswidget.models.activations import ActivationExtractor
 from icswidget.models.backends import in_torch

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from icswidget.data.frames import as_pandas
 from icswidget.data.pictures import is_clutter
-from icswidget.data.spreadsheets import read_csv
+from icswidget.data.tables.spreadsheets import as_pandas, read_csv
 from icswidget.quizzing.keys import unseal
 from icswidget.quizzing.paper import CONDITIONS
 from icswidget.support.progress import warn

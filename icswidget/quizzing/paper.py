@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icswidget.data.display import CELLS, CUT, LETTERS, Preview, Shown
 from icswidget.data.pictures import has_picture_suffix
-from icswidget.data.previews import CELLS, CUT, LETTERS, Preview, Shown, is_notice
+from icswidget.data.previews import is_notice
 from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.keys import Key, seal
 from icswidget.support import limits

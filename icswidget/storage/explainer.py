@@ -11,7 +11,7 @@ from icswidget.cav.directions import Untested
 from icswidget.cav.options import FittingSettings
 from icswidget.cav.record import Distinction
 from icswidget.cav.space import Space
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
 from icswidget.discovery.dictionary import Dictionary
 from icswidget.storage.files import FileKind
 from icswidget.storage.parts import INTEGER, require, require_array

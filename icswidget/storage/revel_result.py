@@ -7,7 +7,7 @@ import pandas as pd
 
 from icswidget.comparing.explanations import ExampleDetail, LazyDetails, MethodRun, spooled
 from icswidget.comparing.result import MethodComparison
-from icswidget.data.masking import Drawing, InputDrawing, drawings_of
+from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
 from icswidget.storage.files import FileKind
 from icswidget.storage.parts import FLAG, FLOAT, INTEGER, TEXT, SavedShown, require, require_array, require_table
 from icswidget.support.records import Index

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from icswidget.support.placement import default_device
 from icswidget.support.progress import Cancelled, Watcher, duration, watched_by
 from icswidget.support.wording import error_words
+from icswidget.support.workers import default_device
 from icswidget.widgets.protocol import Change, Progress, Request, State
 from icswidget.widgets.snapshot import Snapshot
 

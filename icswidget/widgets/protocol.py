@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypedDict, TypeVar
 
 import msgspec
 
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
 
 Reply = TypeVar("Reply")
 

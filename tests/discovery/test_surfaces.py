@@ -10,12 +10,12 @@ from torch import nn
 import icswidget as ics
 from icswidget.data.identity import digest
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.reading import as_dataset
 from icswidget.discovery.alignment import centres_of
 from icswidget.discovery.segmenters.base import Patch
 from icswidget.discovery.segmenters.columns import ColumnSegmenter
 from icswidget.discovery.segmenters.fields import GridSegmenter
 from icswidget.discovery.segmenters.words import WordSegmenter
+from icswidget.models.reading import as_dataset
 from icswidget.models.setup import set_up
 from tests import kit, nets
 from tests.discovery import marks

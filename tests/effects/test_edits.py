@@ -8,10 +8,11 @@ from PIL import Image, ImageFilter
 
 from icswidget import edits
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.reading import Texts, as_dataset
+from icswidget.data.sources.reader import Texts
 from icswidget.interventions.edits.base import EditIntervention
 from icswidget.interventions.edits.pictures import CoverDrawn
 from icswidget.interventions.edits.saving import dump_edit, restore_edit
+from icswidget.models.reading import as_dataset
 from tests import kit
 
 PICTURES, X = kit.pictures(2, 0, 0, (16, 12)), kit.noise(2, 0, 0)

@@ -7,7 +7,7 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import edits, revel
-from icswidget.data.previews import decode_picture
+from icswidget.data.display import decode_picture
 from tests import kit, nets
 from tests.widgets.front import ask
 

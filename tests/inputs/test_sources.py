@@ -9,8 +9,9 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import icswidget as ics
+from icswidget.data.display import decode_picture
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.previews import Previews, decode_picture
+from icswidget.data.previews import Previews
 from icswidget.models.reading import as_dataset
 from tests import kit
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 import icswidget as ics
 from icswidget import revel
 from icswidget.comparing.explanations import removal_effects
-from icswidget.data.previews import cell
+from icswidget.data.display import cell
 from icswidget.widgets.revel.protocol import RevelState
 from tests import kit, nets
 from tests.revel.rivals import Noisy, contradicting, copies, on_network

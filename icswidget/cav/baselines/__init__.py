@@ -11,8 +11,8 @@ from icswidget.cav.baselines.own import own_baseline
 from icswidget.cav.baselines.removal import FORGETTING, OCCLUDING, ConceptForgetting, forgetting
 from icswidget.cav.engine import Engine
 from icswidget.data.dataset import Dataset
-from icswidget.data.reading import as_dataset
 from icswidget.data.samples import main_input
+from icswidget.models.reading import as_dataset
 
 BASELINES = [AVERAGE_ACTIVATION, MEAN, MEDIAN, BLACK, WHITE, NOISE, MAX_ENTROPY, OCCLUDING, FORGETTING]
 

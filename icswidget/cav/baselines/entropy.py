@@ -6,8 +6,7 @@ import torch
 
 from icswidget.cav.baselines.base import Baseline, Batch, Start, Starts
 from icswidget.cav.engine import Engine
-from icswidget.models.affine import affine_head
-from icswidget.models.head import Head
+from icswidget.models.head import Head, affine_head
 from icswidget.models.recording import LayerRecord
 from icswidget.support.algebra import times
 

@@ -10,8 +10,7 @@ from icswidget.cav.baselines.base import Baseline, Removal
 from icswidget.cav.directions import Directions, Draws, each
 from icswidget.cav.engine import Engine
 from icswidget.cav.space import Space
-from icswidget.models.affine import AffineHead
-from icswidget.models.head import Head
+from icswidget.models.head import AffineHead, Head
 from icswidget.models.recording import LayerRecord
 from icswidget.support.checks import between
 

@@ -16,8 +16,8 @@ from icswidget.cav.resampling import resample, training_rows
 from icswidget.data.dataset import Dataset
 from icswidget.data.pictures import list_pictures
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.reading import as_dataset
 from icswidget.effects.concept import Concept, read_edit
+from icswidget.models.reading import as_dataset
 from icswidget.support import limits
 
 _SIDES = ("positives", "positive", "pos"), ("negatives", "negative", "neg")

@@ -11,8 +11,8 @@ from scipy.special import expit
 from icswidget.cav.phrases import siglip
 from icswidget.data.dataset import Dataset
 from icswidget.data.modalities.pictures import PICTURES
-from icswidget.data.reading import as_dataset
-from icswidget.data.streams import collect
+from icswidget.data.sources.streams import collect
+from icswidget.models.reading import as_dataset
 from icswidget.support import limits
 from icswidget.support.checks import integer, nearest
 from icswidget.support.docstrings import with_shared_docs

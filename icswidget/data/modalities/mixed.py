@@ -11,7 +11,6 @@ from PIL import Image
 from torch import nn
 
 from icswidget.data import pictures
-from icswidget.data.arguments import Arguments
 from icswidget.data.dataset import Dataset, Store
 from icswidget.data.display import Preview, together
 from icswidget.data.layouts import layouts_of
@@ -21,6 +20,7 @@ from icswidget.data.modalities.pictures import forms_for, is_processor
 from icswidget.data.modalities.stored import SCANS
 from icswidget.data.modalities.tables import TABLES
 from icswidget.data.modality import Modality, takes_grey
+from icswidget.data.packing import Arguments
 from icswidget.data.preprocessor import (
     Preprocessor,
     Readable,

@@ -12,7 +12,6 @@ from torch import nn
 
 from icswidget.data import pictures
 from icswidget.data.colours import Normalisation, find_normalisation
-from icswidget.data.depth import RangeError
 from icswidget.data.display import Preview, as_preview, encode_picture
 from icswidget.data.identity import digest
 from icswidget.data.layouts import layouts_of
@@ -20,6 +19,7 @@ from icswidget.data.layouts.base import Layout
 from icswidget.data.layouts.pictures import PictureLayout, pixel_box
 from icswidget.data.modalities.arrays import Arrays, is_bytes
 from icswidget.data.modality import Modality, takes_grey
+from icswidget.data.pictures import RangeError
 from icswidget.data.preprocessor import Preprocessor, Readable, blaming_preprocess, is_albumentation
 from icswidget.data.samples import Sample, as_planes, as_tensors, main_input, main_key, signature
 from icswidget.support import limits

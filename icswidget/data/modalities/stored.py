@@ -13,12 +13,12 @@ from PIL import Image
 from torch import nn
 
 from icswidget.data import pictures
-from icswidget.data.depth import is_deep_grey
 from icswidget.data.layouts.base import Field
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.modalities.arrays import is_bytes
 from icswidget.data.modalities.pictures import forms_for, is_processor, preprocessed
 from icswidget.data.modality import Modality
+from icswidget.data.pictures import is_deep_grey
 from icswidget.data.preprocessor import Preprocessor, Readable, blaming_preprocess, is_tokenizer
 from icswidget.data.samples import Sample, main_input, main_key
 from icswidget.support.randomness import borrowed_generators

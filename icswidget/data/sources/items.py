@@ -11,8 +11,8 @@ import numpy as np
 
 from icswidget.data.dataset import Dataset, Lazy, Store
 from icswidget.data.modalities import MODALITIES
-from icswidget.data.modalities.base import Modality
 from icswidget.data.modalities.stored import SCANS
+from icswidget.data.modality import Modality
 from icswidget.data.packing import LABEL_KEYS, Packing, outline, part_at, unused_note
 from icswidget.data.picture_checks import check_pictures
 from icswidget.data.pictures import has_picture_suffix

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from icswidget.data.previews import cell
+from icswidget.data.display import cell
 from icswidget.support.statistics import Array
 
 

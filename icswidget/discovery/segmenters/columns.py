@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from icswidget.data.column_rules import best_rule
 from icswidget.data.dataset import Dataset
+from icswidget.data.tables.column_rules import best_rule
 from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group
 from icswidget.discovery.segmenters.base import Patch, Segmenter, Units
 from icswidget.interventions.columns import column_name, columns_of, read_columns_of

@@ -11,18 +11,19 @@ import torch
 
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import cell
-from icswidget.data.matching import index_clash
 from icswidget.data.modalities.tables import TABLES, as_table, row_like
 from icswidget.data.modalities.text import PAIRS, TEXTS
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.data.reading import Texts, as_dataset
 from icswidget.data.samples import as_sample, as_tensors
-from icswidget.data.streams import collect
+from icswidget.data.sources.reader import Texts
+from icswidget.data.sources.streams import collect
+from icswidget.data.tables.matching import index_clash
 from icswidget.interventions.columns import column_name, columns_of, row_inputs
 from icswidget.interventions.edited import Edited, EditError, Editing, Intervention, each_item, whole_table
 from icswidget.interventions.imputers.given import ConstantFill
 from icswidget.interventions.regions import ColumnRegions
 from icswidget.interventions.replacing import Replace
+from icswidget.models.reading import as_dataset
 from icswidget.support.checks import nearest
 
 

@@ -11,7 +11,7 @@ from icswidget.interventions.edits.base import Edit
 from icswidget.interventions.edits.pictures import Blur, Border, Greyscale, ShuffleTiles
 from icswidget.interventions.edits.signals import DropBand
 from icswidget.interventions.edits.text import DropWords, Regex
-from icswidget.interventions.regions import PICTURED as PICTURED
+from icswidget.interventions.regions import PICTURED
 
 # By the name that the concept gets: what is done, and the edit.
 _FOR_PICTURES = {

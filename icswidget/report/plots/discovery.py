@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.lines import Line2D
 
-from icswidget.data.previews import Shown, dimmed
+from icswidget.data.display import Shown, dimmed
 from icswidget.report.plots.concepts import draw_effects
 from icswidget.report.plots.figure import COLOURS, Figure, literal, new_figure
 from icswidget.report.plots.rows import EffectRows

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypedDict
 
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
 from icswidget.widgets.concepts.protocol import Region
 from icswidget.widgets.protocol import Read, Request, State
 

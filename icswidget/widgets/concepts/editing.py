@@ -8,11 +8,12 @@ from icswidget import edits
 from icswidget.data.dataset import Dataset
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.interventions.columns import columns_of, has_columns
 from icswidget.interventions.edited import Editing
 from icswidget.interventions.edits.base import Edit
-from icswidget.interventions.edits.columns import columns_of, has_columns
-from icswidget.interventions.edits.offered import PICTURED, has_input, offered_edits
+from icswidget.interventions.edits.offered import has_input, offered_edits
 from icswidget.interventions.edits.pictures import CoverDrawn
+from icswidget.interventions.regions import PICTURED
 from icswidget.models.estimators import known_categories
 from icswidget.support import limits
 from icswidget.support.checks import choice, integer

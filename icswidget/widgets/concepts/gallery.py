@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from icswidget.data.dataset import Dataset
-from icswidget.data.reading import read_examples
 from icswidget.models.labels import UNLABELLED, read_labels
 from icswidget.models.labels.values import Labels
+from icswidget.models.reading import read_examples
 from icswidget.support.checks import integer
 
 

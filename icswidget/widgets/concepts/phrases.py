@@ -8,8 +8,9 @@ from icswidget.cav.engine import Engine
 from icswidget.cav.phrases import siglip
 from icswidget.cav.phrases.phrase import Phrase, choose
 from icswidget.data.dataset import Dataset
+from icswidget.data.display import Preview
 from icswidget.data.modalities.pictures import PICTURES
-from icswidget.data.previews import Preview, Previews
+from icswidget.data.previews import Previews
 from icswidget.explaining.concepts import read_concept
 from icswidget.explaining.discover import found_in, with_found_changed
 from icswidget.explaining.naming import suggested_names

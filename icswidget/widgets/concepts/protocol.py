@@ -5,8 +5,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 from msgspec import UNSET, UnsetType
 
 from icswidget.cav.record import Distinction
-from icswidget.data.modalities.base import Upload
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
+from icswidget.data.modality import Upload
 from icswidget.widgets.protocol import Change, Item, Option, Question, Read, Request, State
 
 

@@ -17,7 +17,7 @@ from icswidget.data.dataset import Dataset, Store
 from icswidget.data.layouts.base import Field
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Previews
-from icswidget.data.reading import Texts, as_dataset
+from icswidget.data.sources.reader import Texts
 from icswidget.effects.measure import against
 from icswidget.explaining.concepts import read_concept
 from icswidget.explaining.explain import KnownEdits, Show, explain, layers_in_order
@@ -25,6 +25,7 @@ from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import class_at
 from icswidget.models.labels import read_labels
 from icswidget.models.layers import Site, landmarks
+from icswidget.models.reading import as_dataset
 from icswidget.report.concepts import with_readings
 from icswidget.support.progress import duration, warn
 from icswidget.widgets.concepts.editing import edit_choices, requested_edit

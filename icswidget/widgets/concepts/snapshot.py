@@ -14,13 +14,13 @@ from icswidget.cav.baselines import BASELINES, named_baseline
 from icswidget.cav.engine import Engine, EngineCell
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset
-from icswidget.data.previews import Preview
-from icswidget.data.reading import read_examples
+from icswidget.data.display import Preview
 from icswidget.effects.effect import PREVIEWS_KEPT
 from icswidget.explaining.discover import with_found_changed
 from icswidget.explaining.explain import Show
 from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import find_class
+from icswidget.models.reading import read_examples
 from icswidget.report.concepts import with_readings
 from icswidget.support.progress import Pace, track
 from icswidget.widgets.concepts import finding, phrases, protocol, removing, view

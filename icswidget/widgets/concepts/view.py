@@ -9,7 +9,7 @@ import pandas as pd
 
 from icswidget.api.discover import Discovery
 from icswidget.cav.caveats import ALIKE
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.effects.effect import SIGNIFICANT, Effect
 from icswidget.explaining.record import ConceptRecord, corrected_over_layers

@@ -11,13 +11,13 @@ from icswidget.api.discover import Discovery, discovery_record
 from icswidget.api.explainer import ConceptExplainer, ExplainOptions, FitOptions, cell_of, explainer_of
 from icswidget.cav.baselines import named_baseline
 from icswidget.cav.options import ScoreOptions
-from icswidget.data.reading import read_examples
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.finding import DEFAULT_COUNT, check_count
 from icswidget.discovery.fitting import require_enough
 from icswidget.explaining.concepts import read_negatives
 from icswidget.explaining.state import new_state, torch_setup
 from icswidget.models.classes import declared_names, find_class
+from icswidget.models.reading import read_examples
 from icswidget.storage.concepts import aligned
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs

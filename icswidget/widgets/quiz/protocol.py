@@ -2,7 +2,7 @@
 
 from typing import Literal, TypedDict
 
-from icswidget.data.previews import Preview
+from icswidget.data.display import Preview
 from icswidget.widgets.concepts.protocol import Region, Score
 from icswidget.widgets.protocol import State
 

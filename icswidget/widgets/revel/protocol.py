@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from icswidget.data.previews import Shown
+from icswidget.data.display import Shown
 from icswidget.widgets.protocol import Change, Item, Option, Question, Read, Request, State
 
 

@@ -17,12 +17,12 @@ from icswidget.comparing.result import MethodComparison
 from icswidget.comparing.running import CompletedStudy, run_study
 from icswidget.comparing.study import Study
 from icswidget.data.dataset import Dataset
-from icswidget.data.fill import own_copy
-from icswidget.data.masking import Features, Grid
 from icswidget.data.previews import Previews
-from icswidget.data.reading import read_examples
 from icswidget.interventions import splitting
+from icswidget.interventions.fill import own_copy
+from icswidget.interventions.masking import Features, Grid
 from icswidget.models.private import plain_torch
+from icswidget.models.reading import read_examples
 from icswidget.models.version import ModelVersion
 from icswidget.support.checks import integer
 from icswidget.support.progress import duration, warn

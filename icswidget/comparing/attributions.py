@@ -1,1 +1,0 @@
-from icswidget.api.revel_result import Importance as Importance

@@ -1,3 +1,0 @@
-from icswidget.data.packing import Arguments
-
-__all__ = ["Arguments"]

@@ -1,3 +1,0 @@
-from icswidget.data.tables.attributes import BLANK, Attribute, Attributes
-
-__all__ = ["BLANK", "Attribute", "Attributes"]

@@ -1,3 +1,0 @@
-from icswidget.data.tables.column_rules import best_rule
-
-__all__ = ["best_rule"]

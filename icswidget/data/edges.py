@@ -1,3 +1,0 @@
-from icswidget.data.copies import edge_signs
-
-__all__ = ["edge_signs"]

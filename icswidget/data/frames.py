@@ -1,3 +1,0 @@
-from icswidget.data.tables.spreadsheets import as_pandas
-
-__all__ = ["as_pandas"]

@@ -1,3 +1,0 @@
-from icswidget.models.reading import BOTH_SIDES
-
-__all__ = ["BOTH_SIDES"]

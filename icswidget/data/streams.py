@@ -1,3 +1,0 @@
-from icswidget.data.sources.streams import collect
-
-__all__ = ["collect"]

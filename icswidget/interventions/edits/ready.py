@@ -1,3 +1,0 @@
-"""Re-exports."""
-
-from icswidget.interventions.edits.base import ReadyMade as ReadyMade

@@ -1,3 +1,0 @@
-from icswidget.models.devices import ModelError
-
-__all__ = ["ModelError"]

@@ -1,3 +1,0 @@
-from icswidget.models.backends.onnx_export import export
-
-__all__ = ["export"]

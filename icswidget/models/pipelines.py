@@ -1,3 +1,0 @@
-from icswidget.models.huggingface import unpack_pipeline
-
-__all__ = ["unpack_pipeline"]

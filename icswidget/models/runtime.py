@@ -1,3 +1,0 @@
-from icswidget.models.backends.onnx_runtime import Session, onnxruntime
-
-__all__ = ["Session", "onnxruntime"]

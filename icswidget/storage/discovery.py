@@ -1,1 +1,0 @@
-from icswidget.discovery.dictionary import Unit as Unit

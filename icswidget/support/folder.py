@@ -1,3 +1,0 @@
-from icswidget.support.cache import DiskCache
-
-__all__ = ["DiskCache"]

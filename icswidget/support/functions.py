@@ -1,3 +1,0 @@
-from icswidget.support.references import rebuilt
-
-__all__ = ["rebuilt"]

@@ -1,3 +1,0 @@
-from icswidget.support.spool import Rows
-
-__all__ = ["Rows"]
