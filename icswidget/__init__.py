@@ -2,11 +2,12 @@
 
 from icswidget import datasets, edits, revel
 from icswidget.api.audit_result import AuditResult
-from icswidget.api.checks import counterfactual_effect, model_contrast
 from icswidget.api.concept_result import ConceptResult
+from icswidget.api.contrast import counterfactual_effect, model_contrast
 from icswidget.api.discover import Discovery, discover
 from icswidget.api.explainer import ConceptExplainer
 from icswidget.api.intervene import InterventionResult, intervene
+from icswidget.api.list_layers import list_layers
 from icswidget.api.loading import load
 from icswidget.api.score_quiz import QuizResult, score_quiz
 from icswidget.cav.annotations import Annotations
@@ -15,7 +16,6 @@ from icswidget.cav.phrases.phrase import Phrase
 from icswidget.data.sources.reader import Texts
 from icswidget.effects.concept import Concept
 from icswidget.interventions.edits.base import Edit
-from icswidget.models.listing import list_layers
 from icswidget.widgets.audit.widget import AuditWidget, audit
 from icswidget.widgets.concepts.widget import ConceptWidget, explore
 from icswidget.widgets.quiz.widget import QuizWidget, quiz

@@ -20,6 +20,7 @@ from icswidget.support.spool import Spool
 from tests import kit, released
 from tests.models.test_model import opened
 from tests.test_ownership import beside_seeded_draws
+from tests.widgets import front
 
 X = kit.EXAMPLES
 SHARED = {"gain": 1.0}
@@ -263,14 +264,14 @@ def test_a_result_never_saves_new_pictures_beside_old_scores(copied, tmp_path):
     x = X.clone()
     result, expected = (kit.explainer().explain(given) for given in (x, X))
     x[1] = kit.NEGATIVES[0]
-    previews = list(expected._details.previews)
+    previews = front.page_data(ics.ConceptWidget(expected), tmp_path)["previews"]
     if copied:
         result.save(tmp_path / "r")
     else:
         with pytest.warns(UserWarning, match="A notice stands in place of item '1' of examples"):
             result.save(tmp_path / "r")
         previews[1] = {"text": "1 has changed or is gone"}
-    assert ics.load(tmp_path / "r")._details.previews == previews
+    assert front.page_data(ics.ConceptWidget(ics.load(tmp_path / "r")), tmp_path)["previews"] == previews
 
 
 @pytest.mark.filterwarnings("ignore:A notice stands", "ignore:The file will lack")
@@ -384,7 +385,7 @@ def test_an_interrupt_while_an_example_is_stored_leaves_it_out_whole(monkeypatch
     with monkeypatch.context() as patch, pytest.warns(UserWarning, match="holds the 1 of 3"):
         patch.setattr(Spool, "write", interrupted)
         widget = ics.compare(kit.skip(), X[:3], features=revel.Grid(2), progress=False)
-    assert list(widget.result.examples.index) == list(widget.result._details) == [0]
+    assert list(widget.result.examples.index) == [0]
     widget.example = 1
     widget.example = 2
     expected = revel.evaluate(kit.skip(), X[:3], features=revel.Grid(2), progress=False)

@@ -41,6 +41,7 @@ def public_surface():
                     for key, item in vars(base).items()
                 }
                 fields = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+                fields += inspect.get_annotations(value)
                 for key in sorted({*members, *fields}):
                     method = callable(getattr(value, key, None)) and not isinstance(
                         members[key], property | cached_property

@@ -10,7 +10,6 @@ from benchmarks.speed.masks import grid, masked_passes
 from benchmarks.speed.timing import best_batch, in_turns, row
 from icswidget import datasets, revel
 from icswidget.comparing.evaluation import prepare
-from icswidget.comparing.game import Game
 from icswidget.models.backends.onnx_export import export
 from icswidget.models.backends.onnx_runtime import Session, onnxruntime
 from icswidget.models.private import plain_torch
@@ -80,8 +79,8 @@ def masks(name, model, x, count):
         options = share_options({}, revel.evaluate)[0]
         study, source = prepare(model, x, {}, [revel.Grid(8)], [None], options)
         with plain_torch():
-            study.box.expect(count)
-            return Game(study.box, study.masked(source, revel.Grid(8)), True, name)(drawn), study.box.runtime["runtime"]
+            study.model.expect(count)
+            return study.game(source, revel.Grid(8))(drawn), study.model.runtime["runtime"]
 
     seconds, ((logits, runtime), expected) = in_turns(
         3, ours, lambda: masked_passes(model, x[0], segments, drawn, size)

@@ -11,6 +11,7 @@ from torch import nn
 
 from benchmarks.report import publish, table
 from icswidget import revel
+from icswidget.api.revel_result import comparison_of
 from icswidget.comparing.decision import Duel
 from icswidget.comparing.metrics import METRICS
 from icswidget.support.wording import plural
@@ -118,7 +119,14 @@ def advised(trials):
 def led(trials, metric):
     """For each trial in which a method leads clearly on this metric, whether that is the nearer."""
     duels = [
-        Duel({metric: result._measured.estimate(metric, nearer, *set(result.summary.index) - {nearer})}, 0.02)
+        Duel(
+            {
+                metric: comparison_of(result).measurements.estimate(
+                    metric, nearer, *set(result.summary.index) - {nearer}
+                )
+            },
+            0.02,
+        )
         for result, nearer in trials
     ]
     return [duel.won for duel in duels if duel.votes]

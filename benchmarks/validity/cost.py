@@ -16,7 +16,7 @@ from benchmarks import zebra_data
 from benchmarks.report import data_folder, hardware, publish, table
 from icswidget import datasets
 from icswidget.cav import bank, items, probes, scoring
-from icswidget.explaining import estimator as effects
+from icswidget.cav.estimating import Estimator
 from icswidget.models import activations as encoder
 from icswidget.support.progress import Watcher, watched_by
 
@@ -45,7 +45,7 @@ def zebra(folder):
         spent, began = [], perf_counter()
         with (
             timed(scoring, "shifted_log_odds", spent),
-            timed(effects.Estimator, "effects", spent),
+            timed(Estimator, "effects", spent),
             timed(probes, "calibrate", spent),
             timed(items, "kinship", spent),
             timed(encoder, "sketch", spent),

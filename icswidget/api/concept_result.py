@@ -81,20 +81,26 @@ class ConceptResult(Printed):
         >>> result.local.loc[0]  # the first example's row for each concept
     """
 
+    summary: pd.DataFrame
+    local: pd.DataFrame
+    examples: pd.DataFrame
+    settings: Mapping[str, Any]
+    notes: Sequence[str]
+
     def __init__(self, _record: ConceptRecord) -> None:
         self._record = record = with_readings(_record)
         self.summary = record.summary
         self.local = record.local
         self.examples = record.examples
-        self.settings: Mapping[str, Any] = record.settings
-        self.notes: Sequence[str] = note_sentences(record.notes, CONCEPT_CAVEATS)
+        self.settings = record.settings
+        self.notes = note_sentences(record.notes, CONCEPT_CAVEATS)
 
     def _by_concept(self, values: Array) -> pd.DataFrame:
         return pd.DataFrame(values, index=pd.Index(self._record.names, name="concept"))
 
     @cached_property
     def draws(self) -> pd.DataFrame:
-        """A DataFrame of the class's ICS, with a row for each concept and a column for each of its vectors."""
+        """A DataFrame of the class's Integrated Conceptual Sensitivity, by concept and by each of its vectors."""
         return self._by_concept(self._record.scores.ics)
 
     @cached_property

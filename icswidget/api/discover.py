@@ -12,14 +12,14 @@ from torch import nn
 from icswidget.cav.options import ScoreOptions
 from icswidget.cav.phrases.siglip import DEFAULT_ENCODER
 from icswidget.discovery.dictionary import FoundConcept
-from icswidget.discovery.finding import DEFAULT_COUNT, check_count
 from icswidget.discovery.fitting import require_enough
+from icswidget.discovery.masks import DEFAULT_COUNT, check_count
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.effects.effect import EffectRow, effect_columns
+from icswidget.explaining.arguments import torch_setup
 from icswidget.explaining.discover import discover_concepts
 from icswidget.explaining.naming import suggested_names
 from icswidget.explaining.record import ConceptRecord
-from icswidget.explaining.state import torch_setup
 from icswidget.models.labels import are_multi_hot
 from icswidget.models.reading import as_dataset, read_examples
 from icswidget.report.caveats import CONCEPT_CAVEATS

@@ -15,10 +15,9 @@ from icswidget.cav.ics import likeliest_class
 from icswidget.cav.maps import concept_maps, map_layer
 from icswidget.cav.options import ScoreOptions, check_steps
 from icswidget.data.dataset import Dataset
-from icswidget.explaining.concepts import read_concept, require_concepts, require_found_in
+from icswidget.explaining.arguments import new_state, read_concept, require_concepts, require_found_in
 from icswidget.explaining.explain import explain, layers_in_order
 from icswidget.explaining.record import ConceptRecord
-from icswidget.explaining.state import new_state
 from icswidget.models.classes import find_class
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.layers import require_module

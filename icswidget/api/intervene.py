@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from icswidget.effects.edits import InterventionRecord, measure_edits
 from icswidget.interventions.edits.base import Edit, as_edit
 from icswidget.models.labels import are_multi_hot
@@ -58,6 +60,12 @@ class InterventionResult(Printed):
         >>> result.summary[["effect", "changed", "accuracy", "accuracy_edited"]]
     """
 
+    summary: pd.DataFrame
+    local: pd.DataFrame
+    examples: pd.DataFrame
+    settings: Mapping[str, Any]
+    notes: Sequence[str]
+
     def __init__(self, _record: InterventionRecord) -> None:
         self._record = _record
         self.summary = _record.summary
@@ -68,8 +76,8 @@ class InterventionResult(Printed):
             self.summary.insert(place, "reading", [wording.overall(row) for row in _record.rows])
         self.local = _record.local
         self.examples = _record.examples
-        self.settings: Mapping[str, Any] = _record.settings
-        self.notes: Sequence[str] = note_sentences(_record.notes, {})
+        self.settings = _record.settings
+        self.notes = note_sentences(_record.notes, {})
 
     def plot(
         self, example: int | None = None, *, ax: "Axes | None" = None, top: int | None = None, sort: bool | str = False

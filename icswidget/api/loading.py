@@ -11,10 +11,10 @@ from icswidget.api.revel_result import RevelResult, open_revel_result
 from icswidget.api.score_quiz import QuizResult
 from icswidget.storage import files
 from icswidget.storage.audit import AUDIT
+from icswidget.storage.comparison import REVEL_RESULT
 from icswidget.storage.concepts import CONCEPT_RESULT, DISCOVERY, INTERVENTION
 from icswidget.storage.files import FileKind, PathLike
 from icswidget.storage.quiz import QUIZ
-from icswidget.storage.revel_result import REVEL_RESULT
 
 AnyResult = AuditResult | ConceptResult | Discovery | InterventionResult | QuizResult | RevelResult
 

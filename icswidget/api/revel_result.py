@@ -11,7 +11,6 @@ from icswidget.comparing.explanations import Details, Explanation
 from icswidget.comparing.maps import Attributions, attributions_by_method
 from icswidget.comparing.methods import label_of
 from icswidget.comparing.result import MethodComparison
-from icswidget.comparing.uncertainty import Measurements
 from icswidget.models.classes import find_class
 from icswidget.report.comparison import (
     NOT_ALIGNED,
@@ -24,8 +23,8 @@ from icswidget.report.comparison import (
     reason_words,
 )
 from icswidget.report.printing import Printed, Printout
+from icswidget.storage.comparison import REVEL_RESULT, opened_comparison
 from icswidget.storage.files import PathLike
-from icswidget.storage.revel_result import REVEL_RESULT, opened_comparison
 from icswidget.support.checks import integer, nearest
 from icswidget.support.docstrings import with_shared_docs
 
@@ -290,10 +289,6 @@ class RevelResult(Printed):
     @property
     def _details(self) -> Details:
         return self._comparison.details
-
-    @property
-    def _measured(self) -> Measurements:
-        return self._comparison.measurements
 
     def _require_example(self, example: int) -> None:
         if example not in self._details:

@@ -16,7 +16,7 @@ from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.places import NoPlaceError, choose_place, place_at
 from icswidget.effects.concept import ConceptDefinition, apply_edits
 from icswidget.effects.runner import joined_predictions, layer_predictions
-from icswidget.explaining.concepts import read_concepts
+from icswidget.explaining.arguments import read_concepts
 from icswidget.interventions.edited import Edited
 from icswidget.models.layers import Site
 from icswidget.models.model import Prediction

@@ -14,8 +14,8 @@ from icswidget.auditing.audited_model import AuditedModel
 from icswidget.auditing.classes import FinishedClass, audit_class
 from icswidget.auditing.findings import conclude
 from icswidget.auditing.limits import about_examples, about_reach, about_stopping, merged_limits
+from icswidget.auditing.mistakes import foreign_presences
 from icswidget.auditing.plan import Plan, plan_of
-from icswidget.auditing.presences import foreign_presences
 from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence
 from icswidget.data.dataset import Dataset
 from icswidget.data.sources.streams import collect

@@ -86,10 +86,9 @@ def _accuracy(cell: Cell) -> Accuracy:
     without = cell.test.right_without
     tried = ~np.isnan(without) & (has != 0)
     if tried.any():
+        basis = Basis.ALL if tried.all() else Basis.HAVING
         if (np.isnan(without) & (has != 0)).any():
             basis = Basis.SAMPLE
-        else:
-            basis = Basis.ALL if tried.all() else Basis.HAVING
         count = int(tried.sum())
         return Accuracy(basis, _share(right[tried]), _share(without[tried]), count, count)
     having = right[has == 1]

@@ -17,18 +17,17 @@ from icswidget.cav.probes import check_probe
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.discovery.dictionary import FoundConcept
-from icswidget.discovery.finding import DEFAULT_COUNT, check_count
 from icswidget.discovery.fitting import FEWEST, shuffled
+from icswidget.discovery.masks import DEFAULT_COUNT, check_count
 from icswidget.effects.effect import Gap
 from icswidget.effects.result import Caveat
-from icswidget.explaining.state import torch_setup
+from icswidget.explaining.arguments import torch_setup
 from icswidget.interventions.columns import column_name, columns_of, has_columns
 from icswidget.interventions.edited import Edited, Editing
-from icswidget.interventions.edits.base import Edit
+from icswidget.interventions.edits.base import Edit, EditIntervention
 from icswidget.interventions.edits.offered import ready_made_edits
 from icswidget.interventions.edits.tables import ShuffleColumn
 from icswidget.models.classes import are_nameless, declared_names
-from icswidget.models.estimators import known_categories
 from icswidget.models.labels import are_multi_hot, read_labels
 from icswidget.models.labels.values import Labels
 from icswidget.models.private import plain_torch
@@ -104,10 +103,8 @@ class Plan:
             return audited.edited[name]
         key = audited.name, name
         if key not in self._edited:
-            preprocessor = audited.model.preprocessor
-            editing = Editing(name, self.examples, preprocessor, known_categories(preprocessor.preprocess))
             try:
-                self._edited[key] = edit._apply(editing)
+                self._edited[key] = EditIntervention(name, edit).apply(self.examples, audited.model.preprocessor)
             except (ValueError, TypeError) as error:
                 self._edited[key] = Gap.FAILED.of(error=str(error))
         return self._edited[key]

@@ -5,6 +5,7 @@ from enum import StrEnum, auto
 from functools import cached_property
 from typing import NamedTuple, TypedDict
 
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -71,7 +72,8 @@ class ClassRecord(Record, frozen=True, dict=True):
     positions: np.ndarray  # of its examples, among all
     concepts: ConceptRecord
     tests: Sequence[CueTest]  # one for each concept
-    by_absence: dict[str, float] = {}  # how far each concept moves the class by being absent, if that is clear
+    # How far each concept moves the class by being absent, if that is clear over the whole audit.
+    by_absence: dict[str, float] = msgspec.field(default_factory=dict)
 
     @property
     def target(self) -> int:

@@ -20,7 +20,7 @@ from icswidget.discovery.masks import ConceptMasks, Pair
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.discovery.segmenters.words import WordSegmenter
-from icswidget.effects.edits import edited_part, measure_edit
+from icswidget.effects.edits import measure_edit
 from icswidget.effects.effect import Effect, EffectRow, Evidence, Gap
 from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Caveat
@@ -159,7 +159,7 @@ class Tester:
 
     def _edit(self, experiment: Experiment, edited: Edited, cue: Cue, among: list[int]) -> Tested:
         assert cue.edit is not None
-        row = measure_edit(experiment, cue.name, cue.edit, edited_part(edited, self.positions), among)
+        row = measure_edit(experiment, cue.name, cue.edit, edited.part(self.positions), among)
         examples = range(len(self.positions))
         if cue.asked:
             has = row.effect.has

@@ -14,8 +14,7 @@ from icswidget.comparing.methods import RevelLime
 from icswidget.comparing.metrics.base import as_number
 from icswidget.comparing.result import ComparisonCaveat, ComparisonSettings, MethodComparison
 from icswidget.comparing.rules import ComparisonRules
-from icswidget.comparing.study import Outcome, Study
-from icswidget.comparing.trial import Scores
+from icswidget.comparing.study import Outcome, Scores, Study
 from icswidget.effects.result import Caveat, Note
 from icswidget.interventions.fill import name_of
 from icswidget.support.spool import Spool

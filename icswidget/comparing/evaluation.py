@@ -30,11 +30,10 @@ from icswidget.interventions.masking import Features
 from icswidget.models.classes import find_class
 from icswidget.models.function_model import FunctionModel
 from icswidget.models.labels import are_multi_hot
-from icswidget.models.loader import open_model
 from icswidget.models.model import Model
 from icswidget.models.private import plain_torch
 from icswidget.models.reading import as_dataset
-from icswidget.models.setup import set_up
+from icswidget.models.setup import open_model, set_up
 from icswidget.models.torch_model import ModelSetup
 from icswidget.support.checks import integer
 from icswidget.support.progress import noted, noting

@@ -73,14 +73,6 @@ class Modality(ABC):
         """A different input of the same shape, to check a model with when a dataset has only one."""
         return with_main_input(sample, main_input(sample).flip(-1))
 
-    def smaller(self, item: Any) -> list[Any]:
-        """Versions that are cheaper to run, the smallest first. `preprocess` or the model may well refuse them."""
-        return []
-
-    def for_watching(self, item: Any) -> Any:
-        """A version that shows any change in `preprocess`, and that is cheap enough to preprocess on every call."""
-        return item
-
     def blank(
         self, dataset: Readable, preprocessor: Preprocessor, like: Sample, colour: str, seed: int
     ) -> Sample | None:

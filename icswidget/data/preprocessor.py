@@ -1,22 +1,27 @@
 """The user's `preprocess`, which turns loaded items into model-ready samples."""
 
+import copy
 import inspect
+import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
 
 from icswidget.data.cells import bad_cell, numeric_table, unread_columns
-from icswidget.data.colours import Normalisation
+from icswidget.data.display import Normalisation
 from icswidget.data.identity import digest
 from icswidget.data.packing import Arguments
 from icswidget.data.samples import Sample, as_sample, as_tensors, devices_of, padded_side, without_padding
-from icswidget.data.tokenizers import private_tokenizer, with_private_tokenizers
-from icswidget.support.randomness import borrowed_generators
+from icswidget.support.randomness import borrowed_generators, may_borrow
+from icswidget.support.references import Redirection
 
 _SAMPLED_ROWS = 32  # that supply the values with which columns are tried, where the rows are not one table
 _REPEATS = 6  # runs of `preprocess` on one item, of which a random flip is unlikely to give six alike
@@ -335,3 +340,50 @@ def _require_certain(transform: Any) -> None:
     if transform.p:
         for inner in getattr(transform, "transforms", ()):
             _require_certain(inner)
+
+
+# A fast tokenizer keeps its truncation and padding as state, which every call sets. Two threads that share one therefore
+# spoil each other's texts. Each private copy here is only ever called with one setting, or by one thread.
+_lock = threading.Lock()
+Copies = WeakKeyDictionary[Any, tuple[Any, dict[int | None, Any]]]  # each with the settings that it was made under
+_shared = Copies()
+_of_thread = threading.local()
+
+
+def _is_fast(value: Any) -> bool:
+    return hasattr(type(value), "backend_tokenizer")
+
+
+def private_tokenizer(tokenizer: Any, most_tokens: int | None = None) -> Any:
+    """A copy to call with no truncation, or else always with `most_tokens`. It follows changes to the user's."""
+    return _copy_in(_shared, tokenizer, most_tokens) if _is_fast(tokenizer) else tokenizer
+
+
+def with_private_tokenizers(function: Any) -> Any:
+    """A function of the user's, which in the background calls copies of the tokenizers that it refers to."""
+    if may_borrow() or "tokenizers" not in sys.modules:
+        return function
+    copies = vars(_of_thread).setdefault("copies", Copies())
+
+    def replaced(value: Any) -> Any:
+        return _copy_in(copies, value, None) if _is_fast(value) else value
+
+    return Redirection(replaced, is_wanted=lambda value: _is_fast(value) or isinstance(value, nn.Module))(function)
+
+
+def _copy_in(copies: Copies, tokenizer: Any, most_tokens: int | None) -> Any:
+    settings = _settings(tokenizer)
+    with _lock:
+        if tokenizer not in copies or copies[tokenizer][0] != settings:
+            copies[tokenizer] = settings, {}
+        by_limit = copies[tokenizer][1]
+        if most_tokens not in by_limit:
+            by_limit[most_tokens] = copy.deepcopy(tokenizer)
+        return by_limit[most_tokens]
+
+
+def _settings(tokenizer: Any) -> tuple[Any, ...]:
+    backend = tokenizer.backend_tokenizer
+    plain = {name: value for name, value in vars(tokenizer).items() if isinstance(value, str | int | None)}
+    normalised = backend.normalizer and backend.normalizer.normalize_str("A \N{LATIN CAPITAL LETTER E WITH ACUTE}")
+    return id(backend), len(backend.get_added_tokens_decoder()), normalised, plain

@@ -11,8 +11,7 @@ import torch
 from icswidget.data.copies import kinship
 from icswidget.data.dataset import Dataset
 from icswidget.data.identity import digest
-from icswidget.discovery.dictionary import ComponentMap, Dictionary
-from icswidget.discovery.factors import Factors, unit_length
+from icswidget.discovery.dictionary import ComponentMap, Dictionary, Factors, unit_length
 from icswidget.discovery.places import Place, place_at
 from icswidget.discovery.segmenters.base import Segmenter, Units, intensity, strongest
 from icswidget.models.recording import LayerRecord

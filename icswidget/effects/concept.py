@@ -8,9 +8,8 @@ from typing import Any, Self
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.tables.attributes import Attribute
-from icswidget.interventions.edited import Edited, Editing
-from icswidget.interventions.edits.base import Edit, as_edit, read_edited
-from icswidget.models.estimators import known_categories
+from icswidget.interventions.edited import Edited
+from icswidget.interventions.edits.base import Edit, EditIntervention, as_edit, read_edited
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +82,7 @@ class ConceptDefinition:
         """It is quick, and is called before the long work so that an edit that cannot apply is met early."""
         assert self.edit is not None
         self._require_made_for(name, examples)
-        edited = self.edit._apply(Editing(name, examples, preprocessor, known_categories(preprocessor.preprocess)))
+        edited = EditIntervention(name, self.edit).apply(examples, preprocessor)
         if not self.unasked:
             edited.dataset.key(0)
         return edited

@@ -6,20 +6,19 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from icswidget.data.dataset import Dataset, Lazy
+from icswidget.data.dataset import Dataset
 from icswidget.data.previews import Previews
 from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, Gap, Outputs, by_example, effect_columns
 from icswidget.effects.measure import Experiment, measure, outputs_before
 from icswidget.effects.result import Result
 from icswidget.effects.runner import Runner
-from icswidget.interventions.edited import Edited, Editing
-from icswidget.interventions.edits.base import Edit
+from icswidget.interventions.edited import Edited
+from icswidget.interventions.edits.base import Edit, EditIntervention
 from icswidget.models.classes import find_class
-from icswidget.models.estimators import known_categories
 from icswidget.models.labels import read_labels
-from icswidget.models.loader import open_model
 from icswidget.models.outputs import quantity_name
 from icswidget.models.private import plain_torch
+from icswidget.models.setup import open_model
 from icswidget.models.torch_model import ModelSetup
 from icswidget.support.progress import noted, track, warn
 from icswidget.support.records import Index
@@ -56,7 +55,7 @@ def measure_edit(
     experiment: Experiment, name: str, edit: Edit, edited: Edited, positions: Sequence[int] | None = None
 ) -> EffectRow:
     """Measure an edit on the examples at `positions`, or on all. `edited` holds every example after it."""
-    tried = edited if positions is None else edited_part(edited, positions)
+    tried = edited if positions is None else edited.part(positions)
     effect = measure(experiment, tried, positions)
     row = EffectRow(name, effect, edit._action, edit._columns)
     if np.nansum(effect.has):
@@ -64,11 +63,6 @@ def measure_edit(
     gap = Gap.NOTHING_CHANGED.of(sample=positions is not None)
     untested = Effect.missing(Evidence.MEASURED, len(effect.has), gap)
     return row.replace(effect=untested.replace(has=effect.has, after=effect.after))
-
-
-def edited_part(edited: Edited, positions: Sequence[int]) -> Edited:
-    altered: Any = Lazy(len(positions), lambda row: edited.altered[positions[row]])
-    return Edited(edited.dataset.part(positions), altered, edited.original.part(positions))
 
 
 def measure_edits(
@@ -91,10 +85,10 @@ def measure_edits(
         # A dataset that names its classes is meant to give an accuracy. Subfolders need be no classes at all.
         lists_classes = any(entry.listing.classes for entry in examples.entries or ())
         truth = read_labels(labels, examples, model.class_names, needed=lists_classes and model.adapter.exclusive)
-        encoder = model.preprocessor.preprocess or getattr(setup.module, "__self__", setup.module)
-        categories = known_categories(encoder)
+        estimator = getattr(setup.module, "__self__", setup.module)
         edited = {
-            name: edit._apply(Editing(name, examples, model.preprocessor, categories)) for name, edit in edits.items()
+            name: EditIntervention(name, edit, estimator).apply(examples, model.preprocessor)
+            for name, edit in edits.items()
         }
 
         model.expect(passes)

@@ -221,7 +221,7 @@ def _may_be_rounding(experiment: Experiment, outputs: Outputs, first: Outputs, s
     """Say whether a batch moved so little that a device's coarse arithmetic, in another batch, may account for it."""
     if len(scale) in experiment._exact_sizes:
         return False
-    coarse = max(_COARSE_ROUNDING, experiment.model.adapter.rounding) * np.nan_to_num(scale, posinf=0)
+    coarse = max(_COARSE_ROUNDING, experiment.model.rounding) * np.nan_to_num(scale, posinf=0)
     return bool(np.allclose(outputs.log_odds, first.log_odds, rtol=0, atol=coarse))
 
 

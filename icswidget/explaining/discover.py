@@ -9,14 +9,13 @@ from icswidget.cav.options import Fitting, ScoreOptions
 from icswidget.data.dataset import Dataset
 from icswidget.discovery.checking import check_all
 from icswidget.discovery.dictionary import FoundConcept
-from icswidget.discovery.finding import find_concepts, numbered
-from icswidget.discovery.masks import MOST_CHECKED
+from icswidget.discovery.masks import MOST_CHECKED, find_concepts, numbered
 from icswidget.discovery.places import Place, choose_place, place_at
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.effects.measure import Experiment, outputs_before
 from icswidget.effects.runner import Runner, layer_predictions
+from icswidget.explaining.arguments import found_among
 from icswidget.explaining.assembly import ClassResults, ranked
-from icswidget.explaining.concepts import found_among
 from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import find_class
 from icswidget.models.private import plain_torch

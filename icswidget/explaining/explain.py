@@ -16,8 +16,8 @@ from icswidget.effects.edits import measure_edit
 from icswidget.effects.effect import Effect, EffectRow, Evidence, Gap
 from icswidget.effects.measure import Experiment, outputs_before
 from icswidget.effects.runner import Runner, layer_predictions
+from icswidget.explaining.arguments import found_among
 from icswidget.explaining.assembly import ClassResults, ranked
-from icswidget.explaining.concepts import found_among
 from icswidget.explaining.record import ConceptRecord
 from icswidget.interventions.edited import Edited
 from icswidget.interventions.edits.base import Edit, ReadyMade

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -94,6 +94,10 @@ class Edited:
     dataset: Dataset
     altered: Array  # whether the edit changed each example; an entry holds once that example has been read
     original: Dataset
+
+    def part(self, positions: Sequence[int]) -> "Edited":
+        altered: Any = Lazy(len(positions), lambda row: self.altered[positions[row]])
+        return Edited(self.dataset.part(positions), altered, self.original.part(positions))
 
 
 class Intervention(ABC):

@@ -55,10 +55,6 @@ class ActivationExtractor:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_store": None}  # a worker may not see the folder
 
-    @property
-    def accelerator(self) -> BackendChain:
-        return self.backends
-
     def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> "ActivationExtractor":
         """An extractor that also serves these layers. One `for_maps` that cannot be used is passed over."""
         extractor = copy.copy(self)

@@ -12,8 +12,8 @@ import torch
 
 from icswidget.data.cells import bad_cell, numeric_table
 from icswidget.data.dataset import Dataset
+from icswidget.data.preprocessor import with_private_tokenizers
 from icswidget.data.samples import Inputs, Sample, call, chunks, main_input, stack
-from icswidget.data.tokenizers import with_private_tokenizers
 from icswidget.models.classes import names_for
 from icswidget.models.devices import (
     CPU,

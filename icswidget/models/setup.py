@@ -1,4 +1,4 @@
-"""From the arguments that say what the model is, to a `ModelSetup`. Every entry point starts here."""
+"""From the arguments that say what the model is, to a `Model`. Every entry point starts here."""
 
 import inspect
 import itertools
@@ -17,14 +17,42 @@ from icswidget.data.packing import Arguments
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.models.classes import declared_names
 from icswidget.models.estimators import as_classifier
+from icswidget.models.function_model import FunctionModel
 from icswidget.models.huggingface import unpack_pipeline
-from icswidget.models.loader import wrap_model
+from icswidget.models.model import Model
 from icswidget.models.outputs import OUTPUTS
 from icswidget.models.private import is_script, plain_torch, unwrap
 from icswidget.models.reading import BOTH_SIDES, ModelArguments
 from icswidget.models.sessions import as_function
-from icswidget.models.torch_model import ModelSetup
+from icswidget.models.torch_model import ModelSetup, TorchModel
 from icswidget.support.checks import choice, nearest
+
+
+def open_model(setup: ModelSetup, dataset: Dataset) -> Model:
+    """Run the model on the dataset's first items, to learn how it is fed and read, and whether it repeats itself."""
+    model = wrap_model(setup, dataset)
+    model.check_repeatable(dataset)
+    return model
+
+
+def wrap_model(setup: ModelSetup, dataset: Dataset) -> Model:
+    """Choose the kind of `Model`, and make one."""
+    model = setup.module
+    if inspect.ismethod(model) and hasattr(model.__self__, "predict_proba") and hasattr(model.__self__, "fit"):
+        if model.__name__ == "predict":
+            raise ValueError("predict returns labels, and explanations need probabilities. Pass the classifier itself.")
+        if model.__name__ == "predict_proba":
+            model = model.__self__  # it knows its columns and classes
+    if not callable(model) and not hasattr(model, "predict_proba"):
+        raise TypeError(
+            "model must be a torch module, a function, an ONNX Runtime session, or a classifier with predict_proba, "
+            f"not {type(model).__name__}. "
+            "CalibratedClassifierCV gives probabilities to one that has none. "
+            'To intervene on a regression, pass model.predict with output="raw".'
+        )
+    if isinstance(model, nn.Module):
+        return TorchModel(setup, dataset)
+    return FunctionModel(model, setup, dataset)
 
 
 def set_up(

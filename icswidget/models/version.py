@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -91,9 +91,6 @@ class ModelVersion:
     rewritten: Collection[tuple[str, ...]] = ()  # attributes that every pass rewrites, and that are no settings
     spoiled: bool = False  # the model changed during some work, so what was cached then is of no version
     _canary_moved: bool = False  # in the last check that ran them all
-
-    def __call__(self, dataset: Dataset) -> Self:
-        return self
 
     def change(self, unasked: bool = False) -> Change | None:
         """Say what has changed. A check that is `unasked` runs neither the user's hooks nor a function of theirs."""

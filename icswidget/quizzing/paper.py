@@ -1,8 +1,16 @@
-"""Setting a quiz: which examples it asks about, and what participants may be told of the model beforehand."""
+"""Setting a quiz: which examples it asks about, their keys, and what participants may be told beforehand.
 
+A key is a code that says which example a question shows, and what the model predicted. Files of answers carry the keys,
+so that they can be scored with nothing else at hand. A key tells nothing to someone who reads the page's source or the
+file. It is no secret from someone who runs `score_quiz`.
+"""
+
+import base64
 import hashlib
 import json
+import struct
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +18,44 @@ from icswidget.data.display import CELLS, CUT, LETTERS, Preview, Shown
 from icswidget.data.pictures import has_picture_suffix
 from icswidget.data.previews import is_notice
 from icswidget.explaining.record import ConceptRecord
-from icswidget.quizzing.keys import Key, seal
 from icswidget.support import limits
 from icswidget.support.checks import integer
 from icswidget.support.progress import warn
 from icswidget.support.statistics import Array
+
+_LAYOUT = struct.Struct(">IH?")
+_CHECK_BYTES = 3  # with the key's seven they make ten, which base 32 writes with no padding
+
+
+class Key(NamedTuple):
+    example: int  # its position in the result
+    questions: int  # how many the quiz has
+    predicted: bool  # whether the model gives the example the class
+
+
+def seal(key: Key, quiz: str, question: int) -> str:
+    """Code a key as sixteen letters and digits, which a spreadsheet leaves as they are."""
+    content = _LAYOUT.pack(*key)
+    check = _hash(quiz, question, content)[:_CHECK_BYTES]
+    return base64.b32encode(_masked(content + check, quiz, question)).decode()
+
+
+def unseal(code: str, quiz: str, question: int) -> Key | None:
+    """Decode a key, or return None if this is not the code of that question of that quiz."""
+    try:
+        key = Key(*_LAYOUT.unpack_from(_masked(base64.b32decode(code), quiz, question)))
+    except (ValueError, struct.error):
+        return None
+    return key if seal(key, quiz, question) == code else None
+
+
+def _hash(quiz: str, question: int, content: bytes = b"") -> bytes:
+    return hashlib.sha256(f"{quiz}/{question}/".encode() + content).digest()
+
+
+def _masked(data: bytes, quiz: str, question: int) -> bytes:
+    return bytes(byte ^ mask for byte, mask in zip(data, _hash(quiz, question), strict=False))
+
 
 CONDITIONS = ("none", "global", "local")
 

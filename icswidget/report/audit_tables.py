@@ -27,9 +27,9 @@ class WordTable(NamedTuple):
 def _found(audit: AuditRecord, model: str, target: int, name: str) -> Cell | None:
     """Look up a found concept by the name that it has among the examples of `target`."""
     for cell in audit.cells:
-        if cell.regions and cell.of_class.model == model:
-            if name == (cell.name if cell.of_class.target == target else foreign_name(cell)):
-                return cell
+        known_as = cell.name if cell.of_class.target == target else foreign_name(cell)
+        if cell.regions and cell.of_class.model == model and known_as == name:
+            return cell
     return None
 
 

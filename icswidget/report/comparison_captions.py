@@ -11,7 +11,7 @@ from icswidget.comparing.maps import Attributions, MapPair
 from icswidget.comparing.metrics import on_radar
 from icswidget.comparing.metrics.base import Metric
 from icswidget.comparing.result import ComparisonSettings, MethodComparison, rows_of
-from icswidget.data.colours import GREY
+from icswidget.data.display import GREY
 from icswidget.interventions.masking import InputDrawing, drawings_of
 from icswidget.report.comparison import metric_words, reason_words
 from icswidget.support.statistics import Array

@@ -12,7 +12,7 @@ from icswidget.explaining.record import ConceptRecord
 from icswidget.report.concepts import concept_title
 from icswidget.report.effects import class_title
 from icswidget.report.found import description
-from icswidget.report.plots.rows import EffectRows, IcsRows, chosen_rows
+from icswidget.report.plots.layout import EffectRows, IcsRows, chosen_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,7 +92,7 @@ def layer_figure(
 
 
 def found_figure(record: ConceptRecord, top: int | None) -> "Figure":
-    from icswidget.report.plots.discovery import FoundRow, discovery_figure
+    from icswidget.report.plots.concepts import FoundRow, discovery_figure
 
     found = [(row, regions) for row, regions in zip(record.rows, record.regions, strict=True) if regions]
     rows = []

@@ -1,9 +1,9 @@
 """The file of an audit: what is kept of its record, and how the parts must fit."""
 
 from icswidget.auditing.records import AuditRecord, ClassRecord
+from icswidget.storage.checks import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.concepts import check_concepts, for_saving
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import FLOAT, INTEGER, TEXT, require, require_array, require_table
 
 EDITED_KEPT = 8  # examples of each class, as each edit leaves them
 

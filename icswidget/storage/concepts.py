@@ -9,8 +9,8 @@ from icswidget.cav.scores import BASELINE_COLUMNS
 from icswidget.effects.edits import InterventionRecord
 from icswidget.effects.effect import PREVIEWS_KEPT, EffectRow, Gap, Verdict
 from icswidget.explaining.record import ConceptRecord
+from icswidget.storage.checks import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.support import limits
 
 _SCORES = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_value", "p_adjusted", "presence", "sensitivity"]

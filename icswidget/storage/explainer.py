@@ -13,8 +13,8 @@ from icswidget.cav.record import Distinction
 from icswidget.cav.space import Space
 from icswidget.data.display import Preview
 from icswidget.discovery.dictionary import Dictionary
+from icswidget.storage.checks import INTEGER, require, require_array
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import INTEGER, require, require_array
 from icswidget.storage.regions import SavedFound, require_dictionary
 from icswidget.support.records import Count, Index, Record
 

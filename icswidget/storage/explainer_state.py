@@ -27,6 +27,7 @@ from icswidget.interventions.edits.saving import dump_edit, restore_edit
 from icswidget.models.canary import Canary, canary_of, modality_named
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.torch_model import ModelSetup
+from icswidget.storage.column_names import dump_label, restore_label
 from icswidget.storage.explainer import (
     OutputName,
     SavedAnnotations,
@@ -37,7 +38,6 @@ from icswidget.storage.explainer import (
     SavedNegatives,
     SavedProbes,
 )
-from icswidget.storage.labels import dump_label, restore_label
 from icswidget.storage.regions import SavedFound
 from icswidget.support.progress import warn
 from icswidget.support.versions import versions

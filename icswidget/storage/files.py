@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the old one, and opening one so that a bad file gives a ValueError."""
+"""Writing a file so that a failure leaves the old one, and opening one of any released format or else refusing it."""
 
 import os
 import shutil
@@ -12,10 +12,32 @@ from typing import IO, Any, Generic, TypeVar
 import msgspec
 
 from icswidget.effects.result import Result
-from icswidget.storage import archive
-from icswidget.storage.migrations import FORMAT, UnreleasedFormatError, migrate
+from icswidget.storage import archive, format_1, format_9
 from icswidget.storage.regions import pack, unpack
 from icswidget.support.limits import TooLargeError
+
+# To change what is saved after a release, raise this and add a module of steps from the released format.
+FORMAT = 10
+
+# For each earlier format that was released, and each kind of file: the step to the next such format.
+_STEPS: dict[int, Mapping[str, Callable[[Any], Any]]] = {1: format_1.STEPS, 9: format_9.STEPS}
+
+
+class UnreleasedFormatError(ValueError):
+    """A file has a format that only development versions wrote."""
+
+
+def migrate(version: int, kind: str, content: Any) -> Any:
+    if version != FORMAT and version not in _STEPS:
+        raise UnreleasedFormatError(
+            f"The file has format version {version}, which only a development version of icswidget wrote and no "
+            "release opens. Compute it again, and save that."
+        )
+    for start, steps in _STEPS.items():
+        if start >= version and kind in steps:
+            content = steps[kind](content)
+    return content
+
 
 PathLike = str | os.PathLike[str]
 Content = TypeVar("Content")

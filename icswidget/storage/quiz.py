@@ -2,8 +2,8 @@
 
 from icswidget.quizzing.paper import CONDITIONS
 from icswidget.quizzing.scoring import ScoredQuiz
+from icswidget.storage.checks import FLAG, FLOAT, INTEGER, TEXT, require, require_table
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import FLAG, FLOAT, INTEGER, TEXT, require, require_table
 
 _COLUMNS = {
     "condition": TEXT,

@@ -10,7 +10,7 @@ import numpy as np
 from icswidget.discovery.dictionary import ComponentMap, Dictionary, FoundConcept
 from icswidget.discovery.regions import ConceptRegions, Pasting, RegionsByConcept
 from icswidget.discovery.segmenters.base import Unit
-from icswidget.storage.parts import INTEGER, require, require_array
+from icswidget.storage.checks import INTEGER, require, require_array
 from icswidget.support.records import Count, Index, Record
 
 

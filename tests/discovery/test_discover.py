@@ -9,7 +9,7 @@ from PIL import Image
 from torch import nn
 
 import icswidget as ics
-from icswidget.discovery.checking import paired_check
+from icswidget.effects.paired import Falls, controlled_p, paired_test
 from tests import kit
 from tests.discovery import marks
 from tests.discovery.marks import BLUE, GREEN, RED, covered, named, probability
@@ -81,12 +81,16 @@ def test_pasting_finds_cues_that_hide_each_other():
 
 @pytest.mark.parametrize("draw", ["normal", "skewed"])
 def test_a_region_that_is_like_its_control_is_rarely_significant(draw):
+    def p_value(values, odds):
+        interval = paired_test(values[0], 0, 1.0)[:2]
+        return controlled_p(Falls(values[0], odds[0]), Falls(values[1], odds[1]), interval, 0.02, 0)
+
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(400):
         odds = rng.normal(1, 1, (2, 12)) if draw == "normal" else rng.exponential(1, (2, 12)) ** 2
-        alarms += paired_check(odds / 10, odds, False, 0)[2] <= 0.05
+        alarms += p_value(odds / 10, odds) <= 0.05
     assert alarms <= 20
-    assert paired_check(odds / 10 + [[0.5], [0]], odds + np.array([[5], [0]]), False, 0)[2] < 0.01
+    assert p_value(odds / 10 + [[0.5], [0]], odds + np.array([[5], [0]])) < 0.01
 
 
 def test_copies_never_check_a_concept_that_their_original_shaped():

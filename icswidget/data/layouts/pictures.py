@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from icswidget.data.colours import Normalisation, as_picture
-from icswidget.data.display import Shown, encode_picture
+from icswidget.data.display import Normalisation, Shown, as_picture, encode_picture
 from icswidget.data.layouts.base import Field
 from icswidget.data.pictures import channels_first
 from icswidget.data.preprocessor import Use

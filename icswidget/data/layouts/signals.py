@@ -7,8 +7,7 @@ from typing import Self
 import torch
 from PIL import Image
 
-from icswidget.data.colours import as_picture
-from icswidget.data.display import SIDE, Shown, Trace, encode_picture
+from icswidget.data.display import SIDE, Shown, SignalTrace, as_picture, encode_picture
 from icswidget.data.layouts.base import Field
 from icswidget.data.preprocessor import Use
 from icswidget.support.statistics import Array
@@ -80,7 +79,7 @@ class Signal(Field):
     def shown(self, x: torch.Tensor) -> Shown:
         """A preview of values in this input's shape, on this input's scale."""
         lines = self.arranged(x).float()
-        trace: Trace = {"channels": len(lines), "length": lines.shape[1], "lines": []}
+        trace: SignalTrace = {"channels": len(lines), "length": lines.shape[1], "lines": []}
         if len(lines) > _LINES:
             shades = as_picture(lines[None], None, like=self.arranged(self.values)[None])
             shades = shades.resize((SIDE, min(len(lines), _SHADES_HEIGHT)), Image.Resampling.BOX)

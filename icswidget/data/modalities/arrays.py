@@ -12,7 +12,7 @@ from icswidget.data.layouts.pictures import PictureLayout, pixel_box
 from icswidget.data.layouts.rows import TokenLayout
 from icswidget.data.modality import Modality, takes_grey
 from icswidget.data.preprocessor import Preprocessor, Readable
-from icswidget.data.samples import Sample, as_planes, as_sample, as_tensors, main_input, main_key, with_main_input
+from icswidget.data.samples import Sample, as_sample, as_tensors, main_input, main_key
 
 
 def is_bytes(item: Any) -> bool:
@@ -64,14 +64,6 @@ class Arrays(Modality):
         return {
             key: (x.float() if x.dtype == torch.bfloat16 else x).cpu().numpy() for key, x in as_sample(item).items()
         }
-
-    def smaller(self, item: Any) -> list[Any]:
-        x = main_input(as_sample(item))
-        planes = as_planes(x)
-        if planes is None or x.ndim == 2 or min(planes.shape[1:]) <= 64:
-            return []
-        small = [planes[:, :: planes.shape[1] // n, :: planes.shape[2] // n][:, :n, :n] for n in (16, 32, 64)]
-        return [with_main_input(as_sample(item), y if planes.shape == x.shape else y.permute(1, 2, 0)) for y in small]
 
     def notes(self, dataset: Readable, preprocessor: Preprocessor) -> list[str]:
         sample = as_sample(dataset.load(0))

@@ -11,8 +11,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from torch import nn
 
 from icswidget.data import pictures
-from icswidget.data.colours import Normalisation, find_normalisation
-from icswidget.data.display import Preview, as_preview, encode_picture
+from icswidget.data.display import Normalisation, Preview, as_preview, encode_picture, find_normalisation
 from icswidget.data.identity import digest
 from icswidget.data.layouts import layouts_of
 from icswidget.data.layouts.base import Layout
@@ -112,9 +111,6 @@ class Pictures(Modality):
             undo = find_normalisation(lambda plain: preprocessor.prepare(self, plain, "a plain picture"), *sides)
             preprocessor.normalisations = {sides: undo}
         return preprocessor.normalisations.get(sides)
-
-    def for_watching(self, item: Any) -> Any:
-        return ImageOps.contain(item, (640, 640)) if max(item.size) > 640 else item
 
     def blank(self, dataset: Readable, preprocessor: Preprocessor, like: Sample, colour: str, seed: int) -> Sample:
         def prepared(width: int, height: int) -> Sample:

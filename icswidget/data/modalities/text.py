@@ -88,12 +88,6 @@ class Text(Modality):
             raise ValueError(f"The model gets no tokens for {name}, as the text is empty. Remove it.")
         return sample
 
-    def smaller(self, item: Any) -> list[Any]:
-        return [" ".join(item.split()[:12])]
-
-    def for_watching(self, item: Any) -> Any:
-        return " ".join([item] * (1 + 600 // max(1, len(item.split()))))  # long enough to meet a limit on length
-
     def preview(self, dataset: Readable, index: int, preprocessor: Preprocessor) -> Preview:
         texts = _as_read(_texts(dataset.load(index)), preprocessor)
         return {"text": _BETWEEN.join(map(shortened, texts))}
@@ -142,12 +136,6 @@ class Pairs(Text):
 
     def load(self, item: Any, name: str) -> Any:
         return tuple(item)
-
-    def smaller(self, item: Any) -> list[Any]:
-        return [tuple(TEXTS.smaller(text)[0] for text in item)]
-
-    def for_watching(self, item: Any) -> Any:
-        return tuple(map(TEXTS.for_watching, item))
 
     def parts(self, item: Any, preprocessor: Preprocessor) -> dict[Any, Any]:
         return dict(enumerate(item))

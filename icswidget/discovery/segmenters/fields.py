@@ -15,8 +15,7 @@ from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.samples import Sample
 from icswidget.discovery.alignment import Centres, Frame, frame_of, reframed
-from icswidget.discovery.dictionary import ComponentMap
-from icswidget.discovery.factors import unit_length
+from icswidget.discovery.dictionary import ComponentMap, unit_length
 from icswidget.discovery.segmenters.base import Patch, Segmenter, Units
 from icswidget.interventions.edited import seen_modality
 from icswidget.interventions.imputers.given import DonorFill

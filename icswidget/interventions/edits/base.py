@@ -2,8 +2,8 @@
 
 import numbers
 import os
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -23,6 +23,7 @@ from icswidget.interventions.edited import Edited, EditError, Editing, Intervent
 from icswidget.interventions.imputers.given import ConstantFill
 from icswidget.interventions.regions import ColumnRegions
 from icswidget.interventions.replacing import Replace
+from icswidget.models.estimators import known_categories
 from icswidget.models.reading import as_dataset
 from icswidget.support.checks import nearest
 
@@ -117,10 +118,11 @@ class EditIntervention(Intervention):
 
     name: str
     edit: Edit
-    categories: Mapping[Any, Collection[Any]] = field(default_factory=dict)  # that the model's encoder knows, by column
+    estimator: Any = None  # a model that encodes the columns itself, and so knows their categories
 
     def apply(self, dataset: Dataset, preprocessor: Preprocessor) -> Edited:
-        return self.edit._apply(Editing(self.name, dataset, preprocessor, self.categories))
+        categories = known_categories(preprocessor.preprocess or self.estimator)
+        return self.edit._apply(Editing(self.name, dataset, preprocessor, categories))
 
 
 def as_edit(how: Any) -> Edit:

@@ -36,10 +36,6 @@ _READY_MADE: list[tuple[Any, Mapping[str, tuple[str, Edit]]]] = [
 ]
 
 
-def has_input(editing: Editing, kinds: Any) -> bool:
-    return editing.has_input(kinds)
-
-
 def offered_edits(editing: Editing) -> Mapping[str, tuple[str, Edit]]:
     offered: dict[str, tuple[str, Edit]] = {}
     for kinds, edits in _READY_MADE:

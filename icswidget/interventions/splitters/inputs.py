@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from icswidget.data.colours import as_picture, neutral_level
-from icswidget.data.display import Shown, encode_picture
+from icswidget.data.display import Shown, as_picture, encode_picture, neutral_level
 from icswidget.data.layouts.base import Field, Layout
 from icswidget.data.layouts.pictures import PictureLayout, VolumeLayout
 from icswidget.data.layouts.rows import RowLayout, TokenLayout

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from icswidget.data.colours import GREY
 from icswidget.data.dataset import Dataset
+from icswidget.data.display import GREY
 from icswidget.data.layouts import TOKEN_COMPANIONS, doubts
 from icswidget.data.layouts.base import Field, Layout
 from icswidget.data.layouts.pictures import PictureLayout

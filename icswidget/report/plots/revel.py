@@ -16,7 +16,7 @@ from icswidget.comparing.result import MethodComparison, RadarLine, rows_of
 from icswidget.data.display import decode_picture
 from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
 from icswidget.report.plots.figure import COLOURS, GREY, MARKERS, Figure, legend, literal, new_figure, violin
-from icswidget.report.plots.swarm import offsets, shades
+from icswidget.report.plots.layout import offsets, shades
 from icswidget.support.statistics import Array
 
 _HEAT_BARS = 12  # of words or columns, beside the radar

@@ -11,7 +11,7 @@ from icswidget.data.preprocessor import Preprocessor
 from icswidget.interventions.columns import columns_of, has_columns
 from icswidget.interventions.edited import Editing
 from icswidget.interventions.edits.base import Edit
-from icswidget.interventions.edits.offered import has_input, offered_edits
+from icswidget.interventions.edits.offered import offered_edits
 from icswidget.interventions.edits.pictures import CoverDrawn
 from icswidget.interventions.regions import PICTURED
 from icswidget.models.estimators import known_categories
@@ -28,7 +28,7 @@ def _columns(editing: Editing) -> dict[Any, list[Any]]:
     if not has_columns(editing):
         return {}
     known, columns = known_categories(editing.preprocessor.preprocess), dict[Any, list[Any]]()
-    table = columns_of(editing, most=_LOOKED_AT if has_input(editing, pd.DataFrame) else 1)
+    table = columns_of(editing, most=_LOOKED_AT if editing.has_input(pd.DataFrame) else 1)
     for name, column in table.iloc[:, : limits.FEATURES].items():
         declared = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else None
         seen = [False, True] if column.dtype.kind == "b" else [] if column.dtype.kind in "iuf" else column.dropna()
@@ -42,9 +42,9 @@ def edit_choices(examples: Dataset, preprocessor: Preprocessor) -> EditChoices:
         "ready": [
             {"value": name, "label": f"{name} ({action})"} for name, (action, _) in offered_edits(editing).items()
         ],
-        "box": has_input(editing, PICTURED),
-        "stretch": has_input(editing, Signal),
-        "words": has_input(editing, str),
+        "box": editing.has_input(PICTURED),
+        "stretch": editing.has_input(Signal),
+        "words": editing.has_input(str),
         "columns": [
             {"name": str(name), "values": [str(value) for value in values[:_SUGGESTED]]}
             for name, values in _columns(editing).items()

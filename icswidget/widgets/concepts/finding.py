@@ -6,8 +6,8 @@ from dataclasses import replace
 from icswidget.cav.engine import Engine
 from icswidget.data.dataset import Dataset
 from icswidget.discovery.dictionary import Dictionary
-from icswidget.discovery.finding import DEFAULT_COUNT, check_count
 from icswidget.discovery.fitting import FEWEST
+from icswidget.discovery.masks import DEFAULT_COUNT, check_count
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.explaining.discover import found_in, with_found, with_found_changed
 from icswidget.explaining.record import ConceptRecord

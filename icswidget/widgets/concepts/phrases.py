@@ -11,7 +11,7 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Previews
-from icswidget.explaining.concepts import read_concept
+from icswidget.explaining.arguments import read_concept
 from icswidget.explaining.discover import found_in, with_found_changed
 from icswidget.explaining.naming import suggested_names
 from icswidget.explaining.record import ConceptRecord

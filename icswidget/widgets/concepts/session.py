@@ -19,7 +19,7 @@ from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Previews
 from icswidget.data.sources.reader import Texts
 from icswidget.effects.measure import against
-from icswidget.explaining.concepts import read_concept
+from icswidget.explaining.arguments import read_concept
 from icswidget.explaining.explain import KnownEdits, Show, explain, layers_in_order
 from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import class_at

@@ -12,10 +12,9 @@ from icswidget.api.explainer import ConceptExplainer, ExplainOptions, FitOptions
 from icswidget.cav.baselines import named_baseline
 from icswidget.cav.options import ScoreOptions
 from icswidget.discovery.dictionary import FoundConcept
-from icswidget.discovery.finding import DEFAULT_COUNT, check_count
 from icswidget.discovery.fitting import require_enough
-from icswidget.explaining.concepts import read_negatives
-from icswidget.explaining.state import new_state, torch_setup
+from icswidget.discovery.masks import DEFAULT_COUNT, check_count
+from icswidget.explaining.arguments import new_state, read_negatives, torch_setup
 from icswidget.models.classes import declared_names, find_class
 from icswidget.models.reading import read_examples
 from icswidget.storage.concepts import aligned

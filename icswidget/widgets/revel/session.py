@@ -53,7 +53,7 @@ class PreparedStudy:
         dataset = read_examples(examples, setup_of(model, options).preprocessor)
         study, _ = prepare(model, dataset, methods, [options["features"]], [options["evaluations"]], options)
         with plain_torch():
-            return cls(study, dataset, study.model.version(dataset), Previews(dataset, study.model.preprocessor))
+            return cls(study, dataset, study.model.version, Previews(dataset, study.model.preprocessor))
 
     @property
     def datasets(self) -> list[Dataset]:

@@ -15,7 +15,7 @@ from icswidget.data.display import CELLS, SIDE, Preview, Shown, as_preview, toge
 from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
 from icswidget.report import comparison_captions as captions
 from icswidget.report.comparison import NOT_ALIGNED, budget_advice, decision_sentences
-from icswidget.report.plots.swarm import offsets, shades
+from icswidget.report.plots.layout import offsets, shades
 from icswidget.support.statistics import Array
 from icswidget.widgets.revel.protocol import (
     Agreement,

@@ -1,7 +1,7 @@
 // A signal: a lane for each channel, over whatever is laid along its time.
 import type { ComponentChildren } from "preact";
 import { plural } from "./format";
-import type { Trace as Signal } from "./protocol";
+import type { SignalTrace as Signal } from "./protocol";
 
 /** Both sides of the drawing run from 0 to 100, and it is stretched to its box. */
 function path(line: number[], lane: number, lanes: number, scale: number[]): string {

@@ -29,7 +29,7 @@ export interface Slices {
   unit: "frame" | "slice";
 }
 
-export interface Trace {
+export interface SignalTrace {
   channels: number;
   image?: string;
   length: number;
@@ -43,7 +43,7 @@ export interface Shown {
   row?: [string, string][];
   slices?: Slices;
   text?: string;
-  trace?: Trace;
+  trace?: SignalTrace;
   width?: number;
 }
 
@@ -55,7 +55,7 @@ export interface Preview {
   row?: [string, string][];
   slices?: Slices;
   text?: string;
-  trace?: Trace;
+  trace?: SignalTrace;
   width?: number;
 }
 

@@ -7,9 +7,10 @@ import pandas as pd
 
 from icswidget.comparing.explanations import ExampleDetail, LazyDetails, MethodRun, spooled
 from icswidget.comparing.result import MethodComparison
+from icswidget.data.display import Shown
 from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
+from icswidget.storage.checks import FLAG, FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.files import FileKind
-from icswidget.storage.parts import FLAG, FLOAT, INTEGER, TEXT, SavedShown, require, require_array, require_table
 from icswidget.support.records import Index
 from icswidget.support.spool import Spool
 
@@ -38,7 +39,7 @@ def opened_comparison(comparison: MethodComparison) -> MethodComparison:
 def _check_for_pages(drawing: Drawing) -> None:
     """Hold a drawing to stricter types than its own, so that a page gets pictures and never an address."""
     for part in drawings_of(drawing):
-        msgspec.convert([part.get(key, {}) for key in ("picture", "signal", "fill")], list[SavedShown])
+        msgspec.convert([part.get(key, {}) for key in ("picture", "signal", "fill")], list[Shown])
         msgspec.convert([*part.get("layers", ()), *part.get("windows", ())], list[Index])
 
 

@@ -1,49 +1,11 @@
-"""What the schemas share: small types, and checks of shapes."""
+"""Checks that the parts of a file fit one another."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
-from msgspec import Meta
-
-from icswidget.support.records import Count, Index
 
 TEXT, INTEGER, FLOAT, FLAG = "O", "i", "f", "b"  # NumPy's letters for kinds of value
-
-
-_Picture = Annotated[str, Meta(pattern=r"\Adata:image/(png|jpeg);base64,[A-Za-z0-9+/=]+\Z")]
-
-
-class SavedTrace(TypedDict):
-    length: Count
-    channels: Count
-    lines: list[Annotated[list[float], Meta(min_length=1)]]
-    image: NotRequired[_Picture]
-
-
-class SavedSlices(TypedDict):
-    images: Annotated[list[_Picture], Meta(min_length=1)]
-    at: list[Index]
-    count: Count
-    unit: Literal["slice", "frame"]
-
-
-class SavedShown(TypedDict, total=False):
-    """One input: a picture with its size and perhaps its slices, a text, a row as pairs, or a signal."""
-
-    name: str
-    image: _Picture
-    width: Count
-    height: Count
-    slices: SavedSlices
-    text: str
-    row: list[tuple[str, str]]
-    trace: SavedTrace
-
-
-class SavedPreview(SavedShown, total=False):
-    others: list[SavedShown]
 
 
 def require(holds: object, what: str) -> None:
