@@ -10,22 +10,25 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
+from icswidget.auditing.cues import CUE_FINDERS
+from icswidget.auditing.testing import Cue
 from icswidget.cav.baselines import BASELINES
 from icswidget.cav.baselines.base import Baseline, FixedStarts
 from icswidget.cav.definitions import DEFINITIONS
+from icswidget.cav.definitions.base import CavConcept
 from icswidget.cav.directions import Directions, Draws
 from icswidget.comparing.metrics import METRICS
 from icswidget.comparing.metrics.base import Metric
 from icswidget.data.modalities import MODALITIES
 from icswidget.data.modalities.arrays import Arrays
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.effects.concept import ConceptDefinition
 from icswidget.interventions.imputers import IMPUTERS
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.regions import Margin
 from icswidget.interventions.replacing import Replace
 from icswidget.models.reading import as_dataset
 from tests import kit
+from tests.audit import ponds
 from tests.widgets.front import ask
 
 X = kit.EXAMPLES
@@ -131,6 +134,36 @@ def test_an_imputer_of_words_and_cells(monkeypatch):
         assert asked >= {"7 8", "1 8", "7 1", "2 2"}
 
 
+def test_a_cue_finder(listed):
+    def box(audited):
+        return [Cue("a box", edit=ics.edits.Cover((4, 4, 8, 8), fill=0), asked=True)]
+
+    listed(CUE_FINDERS, box)
+    examples, labels, _ = ponds.pictures(10)
+    overview = ponds.audit(n=10).result.overview
+    for target in (0, 1):
+        own = [picture for picture, label in zip(examples, labels, strict=True) if label == target]
+        covered = [picture.copy() for picture in own]
+        for picture in covered:
+            picture.paste("black", (4, 4, 8, 8))
+        with torch.no_grad():
+            before, after = (
+                ponds.old()(torch.stack([ics.datasets.to_tensor(picture) for picture in pictures])).softmax(1)
+                for pictures in (own, covered)
+            )
+        expected = (before - after)[:, target].mean().item()
+        assert overview.effect["model", target, "a box"] == pytest.approx(expected, abs=1e-6)
+    assert abs(overview.effect["model", 0, "a box"]) > 0.01
+
+
+def test_a_changed_rule_changes_no_saved_audit(monkeypatch, tmp_path):
+    result = ponds.audit(n=20).result
+    result.save(tmp_path / "audit.ics")
+    monkeypatch.setattr("icswidget.auditing.findings._is_flagged", lambda cell: False)
+    assert result.findings.shortcut.any() and not ponds.audit(n=20).result.findings.shortcut.any()
+    pd.testing.assert_frame_equal(ics.load(tmp_path / "audit.ics").findings, result.findings)
+
+
 def test_a_metric(listed, tmp_path):
     older = revel.evaluate(kit.skip(), X[:1], features=revel.Grid(2), progress=False)
     listed(
@@ -157,7 +190,7 @@ def test_a_baseline(listed):
 
 
 @dataclass(frozen=True, eq=False)
-class Channel(ConceptDefinition):
+class Channel(CavConcept):
     """One channel of the layer, against random directions. It has no items and no probes."""
 
     channel: int = 0

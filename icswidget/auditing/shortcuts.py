@@ -9,7 +9,7 @@ from icswidget.support.statistics import Array
 
 
 def _strong(regions: ConceptRegions, typical: ConceptRegions) -> Array:
-    """Mark the examples above half of the usual strength, since every concept is the strongest somewhere in a picture."""
+    """Mark the examples above half of the usual strength, as every concept is the strongest somewhere in a picture."""
     usual = typical.strength[typical.strength > 0]
     return regions.strength > (0.0 if regions.unit != "cell" or not len(usual) else np.quantile(usual, 0.9) / 2)
 

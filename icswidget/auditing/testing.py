@@ -76,7 +76,7 @@ class Tester:
         return WordSegmenter(self.experiment.examples, self.experiment.model.preprocessor)
 
     def _means(self, cue: Cue) -> ConceptMasks | Edited | Caveat:
-        """Give the cue's regions, or all the examples after its edit, as this model gets them; or why there are none."""
+        """Give the cue's regions or edited examples as this model gets them, or why there are none."""
         if cue.edit:
             return self.plan.edited(self.audited_model, cue.name, cue.edit)
         assert cue.masks is not None

@@ -342,7 +342,7 @@ def _require_certain(transform: Any) -> None:
             _require_certain(inner)
 
 
-# A fast tokenizer keeps its truncation and padding as state, which every call sets. Two threads that share one therefore
+# A fast tokenizer keeps its truncation and padding as state, which every call sets. Two threads that share one
 # spoil each other's texts. Each private copy here is only ever called with one setting, or by one thread.
 _lock = threading.Lock()
 Copies = WeakKeyDictionary[Any, tuple[Any, dict[int | None, Any]]]  # each with the settings that it was made under

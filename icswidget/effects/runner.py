@@ -43,6 +43,7 @@ class Runner:
     executor: Any = None
     advance: Callable[[int], None] = _no_progress  # is told of each number of items that are done
     cache: Cache[Any] | None = None  # for this version of the model
+    layer: str | None = None  # to predict through its activations, so that the model's folder keeps the passes
 
     def stream(self, dataset: Dataset, wanted: Any = None) -> Generator[PredictedBatch]:
         """Predict the items that `wanted` marks, or all. An entry is looked at only after its item has been read."""
@@ -54,7 +55,7 @@ class Runner:
                 sent.append((positions, keys))
                 yield items
 
-        job = partial(predict_checked, self.model)
+        job = partial(predict_checked, self.model, layer=self.layer)
         predictions = (
             (job(items) for items in tasks()) if self.executor is None else spread(job, tasks(), self.executor)
         )
@@ -141,17 +142,20 @@ def joined_predictions(predictions: Iterable[Prediction]) -> Prediction:
     return Prediction(torch.cat(logits), np.concatenate(classes))
 
 
-def predict_checked(model: Model, items: Dataset) -> Prediction:
+def predict_checked(model: Model, items: Dataset, layer: str | None = None) -> Prediction:
     """Predict a few items, or name the one that the model fails on. This is what workers run."""
     try:
         with plain_torch():
-            prediction = model.predict(items)
+            if layer is not None and isinstance(model, TorchModel):
+                prediction = joined_predictions(_through_layer(model, items, layer))
+            else:
+                prediction = model.predict(items)
     except (ValueError, TypeError) as error:
         if isinstance(error, MemoryError):
             raise
         if len(items) > 1:
             halves = chunks(len(items), (len(items) + 1) // 2)
-            return joined_predictions(predict_checked(model, _portable(items, list(half))) for half in halves)
+            return joined_predictions(predict_checked(model, _portable(items, list(half)), layer) for half in halves)
         if items.describe(0) in str(error):
             raise
         raise ModelError(f"At {items.describe(0)}: {error}") from error.__cause__
@@ -165,7 +169,12 @@ def predict_checked(model: Model, items: Dataset) -> Prediction:
 def layer_predictions(model: TorchModel, dataset: Dataset, layer: str, progress: bool) -> Iterator[Prediction]:
     """Predict every item by the pass that gives its activations at a layer, so that neither needs a second pass."""
     with track("Running the model", len(dataset), progress) as advance:
-        for part, records in model.activations.stream(dataset, [layer]):
-            logits = torch.stack([record[layer].logits for record in records]).cpu().double()
-            advance(len(part))
-            yield Prediction(logits, logits.argmax(1).numpy())
+        for prediction in _through_layer(model, dataset, layer):
+            advance(len(prediction.classes))
+            yield prediction
+
+
+def _through_layer(model: TorchModel, dataset: Dataset, layer: str) -> Iterator[Prediction]:
+    for _, records in model.activations.stream(dataset, [layer]):
+        logits = torch.stack([record[layer].logits for record in records]).cpu().double()
+        yield Prediction(logits, logits.argmax(1).numpy())

@@ -86,7 +86,8 @@ def explain(
             checked[concept.row.name] = concept
             offer()
     known_edits = {} if known_edits is None else known_edits
-    for row in _measure_edits(results.experiment, concepts, edited, known_edits, engine.progress):
+    experiment = results.experiment.running(layer=layer if model.setup.folder else None)
+    for row in _measure_edits(experiment, concepts, edited, known_edits, engine.progress):
         checked[row.name] = Checked(row, None)
         offer()
 

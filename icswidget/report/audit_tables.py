@@ -60,7 +60,8 @@ def worst_groups(audit: AuditRecord, groups: pd.DataFrame) -> WordTable:
             "No group of five or more examples, with a concept or without it, does worse than the rest of its class."
         )
     else:
-        caption = "The groups on which accuracy is worst. They were picked for that, so expect a little better on new examples."
+        caption = "The groups on which accuracy is worst. "
+        caption += "They were picked for that, so expect a little better on new examples."
     return WordTable(caption + _how_many(len(rows), len(worse)), ["Model", *head] if compared else head, rows, about)
 
 

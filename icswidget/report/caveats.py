@@ -81,7 +81,9 @@ CONCEPT_CAVEATS: Wordings = {
     CavCaveat.APPROXIMATE_ENTROPY: (
         "The max_entropy baseline is approximate here: its probabilities are within {unevenness:.2g} of uniform."
     ),
-    CavCaveat.BASELINE_ADDS: "Where a concept is absent (negative presence), this baseline adds it instead of removing it.",
+    CavCaveat.BASELINE_ADDS: (
+        "Where a concept is absent (negative presence), this baseline adds it instead of removing it."
+    ),
     CavCaveat.SATURATED: (
         "The prediction is saturated: a small move hardly changes it, so scores near zero prove little here."
     ),

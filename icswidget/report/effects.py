@@ -46,7 +46,9 @@ _GAPS: Wordings = {
     Gap.FEW_HELD_OUT: "too few of these examples took no part in finding it. Add others.",
     Gap.NO_OTHER_ROWS: "every row is in its group, so there is none to take other values from.",
     Gap.CONFOUNDED: _confounded,
-    Gap.ONE_ITEM_APART: "only about one item sets it apart from the rest of the table, so its own effect cannot be told.",
+    Gap.ONE_ITEM_APART: (
+        "only about one item sets it apart from the rest of the table, so its own effect cannot be told."
+    ),
     Gap.UNSEEN: "the model cannot see it, so it has no effect: preprocess makes its items and negatives the same.",
     Gap.NO_SHIFT: "its effect is not known. To measure it, add the concept as an edit.",
     Gap.NAN_WITHOUT: "the model gives NaN without it at this layer. Try a later one.",

@@ -140,7 +140,8 @@ def _accuracy(accuracy: Accuracy, examples: int) -> str | None:
         Basis.HAVING: f"the {having:,} of {examples:,} examples that have it",
     }
     if accuracy.basis in counted:
-        return f"Accuracy on {counted[accuracy.basis]} is {accuracy.having:.0%} with it, and {accuracy.lacking:.0%} without."
+        shares = f"{accuracy.having:.0%} with it, and {accuracy.lacking:.0%} without"
+        return f"Accuracy on {counted[accuracy.basis]} is {shares}."
     noun = "annotated example" if accuracy.basis is Basis.ANNOTATED else "example"
     parts = []
     if having:

@@ -46,6 +46,19 @@ def test_a_second_analysis_runs_a_few_items_to_confirm_the_rest(tmp_path, passes
     kit.assert_same(first, analysis(layers=layer), 1e-5)
 
 
+def test_the_folder_keeps_the_passes_of_edited_examples_too(tmp_path, passes):
+    def measured():
+        edits = {"dimmer": ics.Edit(lambda x: x / 2)}
+        explainer = ics.ConceptExplainer(kit.skip(), edits, cache_dir=tmp_path, progress=False)
+        return explainer.explain(kit.noise(60, 1), target=1)
+
+    first = measured()
+    assert sum(passes) >= 120
+    passes.clear()
+    kit.assert_near(measured().local.effect, first.local.effect, 1e-6)
+    assert sum(passes) < 60
+
+
 @pytest.mark.slow
 def test_another_process_finds_them(tmp_path, passes):
     code = f"from {__name__} import *; print(analysis(cache_dir={str(tmp_path)!r}).summary.ics.tolist())"
