@@ -10,9 +10,9 @@ from icswidget.api.intervene import InterventionResult, intervene
 from icswidget.api.list_layers import list_layers
 from icswidget.api.loading import load
 from icswidget.api.score_quiz import QuizResult, score_quiz
-from icswidget.cav.annotations import Annotations
 from icswidget.cav.baselines.removal import ConceptForgetting
-from icswidget.cav.phrases.phrase import Phrase
+from icswidget.cav.definitions.annotated import Annotations
+from icswidget.cav.definitions.phrased import Phrase
 from icswidget.data.sources.reader import Texts
 from icswidget.effects.concept import Concept
 from icswidget.interventions.edits.base import Edit

@@ -167,7 +167,7 @@ def explainer(model=None, concepts=CONCEPTS, **options):
 
 
 def engine(fitted):
-    return fitted._cell.state
+    return fitted._holder.state
 
 
 def cavs(fitted, concept, layer=None):

@@ -17,8 +17,7 @@ from benchmarks.report import data_folder, hardware, publish, table
 from benchmarks.speed import photographs
 from benchmarks.speed.timing import alone, best_batch, in_turns, row, timed
 from benchmarks.zebra_data import POOLED, STAGE_3, STAGE_4
-from icswidget.cav.probes import fit_cavs
-from icswidget.cav.resampling import resample
+from icswidget.cav.probes import fit_cavs, resample
 from tests import kit
 
 LADDER = (16, 24, 32, 40, 48, 64, 80, 96, 128, 192, 384)  # Captum's steps, tried in turn

@@ -16,7 +16,6 @@ from tests.browser import lab
 
 SETUP = """
 import icswidget as ics
-from benchmarks.speed.discovery import fifty, plain, timed
 from benchmarks.zebra_data import pretrained
 model, processor = pretrained()
 files = fifty()

@@ -15,8 +15,8 @@ import icswidget as ics
 from benchmarks import zebra_data
 from benchmarks.report import data_folder, hardware, publish, table
 from icswidget import datasets
-from icswidget.cav import bank, items, probes, scoring
-from icswidget.cav.estimating import Estimator
+from icswidget.cav import bank, items, probes, scorer
+from icswidget.cav.estimates import Estimator
 from icswidget.models import activations as encoder
 from icswidget.support.progress import Watcher, watched_by
 
@@ -44,7 +44,7 @@ def zebra(folder):
     for layer in (zebra_data.POOLED, zebra_data.STAGE_3):
         spent, began = [], perf_counter()
         with (
-            timed(scoring, "shifted_log_odds", spent),
+            timed(scorer.Scorer, "shifted_log_odds", spent),
             timed(Estimator, "effects", spent),
             timed(probes, "calibrate", spent),
             timed(items, "kinship", spent),

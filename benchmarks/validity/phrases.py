@@ -10,7 +10,7 @@ import torch
 import icswidget as ics
 from benchmarks import zebra_data
 from benchmarks.report import data_folder, publish, table
-from icswidget.cav.phrases.siglip import Siglip
+from icswidget.cav.siglip import Siglip
 
 PHRASES = {"striped": "stripes", "horse": "a horse", "dotted": "polka dots", "zigzagged": "a zigzag pattern"}
 LACKING = (

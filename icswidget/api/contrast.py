@@ -48,8 +48,11 @@ def model_contrast(
         >>> by_class = [ignores.explain("photos/zebra", target=target) for target in range(3)]
         >>> ics.model_contrast(uses.explain("photos/zebra", target="zebra"), by_class, "stripes")
     """
-    others = [irrelevant] if isinstance(irrelevant, ConceptResult) else irrelevant
-    results = [relevant, *(others.values() if isinstance(others, Mapping) else others)]
+    if isinstance(irrelevant, ConceptResult):
+        irrelevant = [irrelevant]
+    elif isinstance(irrelevant, Mapping):
+        irrelevant = list(irrelevant.values())
+    results = [relevant, *irrelevant]
     if len(results) < 2 or not all(isinstance(result, ConceptResult) for result in results):
         raise TypeError(
             "model_contrast takes a result of explain, and a list of one for each class of the other model."
@@ -57,7 +60,8 @@ def model_contrast(
     for result in results:
         if concept not in result.summary.index:
             raise ValueError(f"A result has no concept {concept!r}. {nearest(concept, result.summary.index)}")
-    if len(counts := {result.draws.shape[1] for result in results}) > 1:
+    counts = {result.draws.shape[1] for result in results}
+    if len(counts) > 1:
         raise ValueError(f"The results have {sorted(counts)} bootstraps. Fit both models with the same number.")
     rows = {}
     for score, table in (("ics", "draws"), ("tcav", "tcav_draws")):
@@ -88,8 +92,9 @@ def counterfactual_effect(
     """
     setup = set_up(model, preprocess, output=output)
     datasets = [as_dataset(version, f"version {i}", setup.preprocessor) for i, version in enumerate(versions)]
-    if len(datasets) < 2 or len({len(dataset) for dataset in datasets}) > 1:
-        raise ValueError(f"versions must be two or more sources of one length, not of {[len(s) for s in datasets]}.")
+    lengths = [len(dataset) for dataset in datasets]
+    if len(lengths) < 2 or len(set(lengths)) > 1:
+        raise ValueError(f"versions must be two or more sources of one length, not of {lengths}.")
     require_module(setup.module)
     total = 0.0
     with plain_torch():

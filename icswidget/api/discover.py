@@ -10,7 +10,7 @@ import pandas as pd
 from torch import nn
 
 from icswidget.cav.options import ScoreOptions
-from icswidget.cav.phrases.siglip import DEFAULT_ENCODER
+from icswidget.cav.siglip import DEFAULT_ENCODER
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.fitting import require_enough
 from icswidget.discovery.masks import DEFAULT_COUNT, check_count

@@ -1,4 +1,4 @@
-"""The public face of the concept engine."""
+"""`ConceptExplainer`, which fits some concepts once and explains any examples with them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from torch import nn
 from icswidget.api.concept_result import ConceptResult, LayerSummary, summarise_layers
 from icswidget.cav.bank import BankedConcept
 from icswidget.cav.baselines import as_baseline, named_baseline
-from icswidget.cav.engine import Engine, EngineCell, Loaded
+from icswidget.cav.engine import Engine, LoadedState, StateHolder
 from icswidget.cav.ics import likeliest_class
 from icswidget.cav.maps import concept_maps, map_layer
 from icswidget.cav.options import ScoreOptions, check_steps
@@ -127,30 +127,30 @@ class ConceptExplainer:
     ) -> None:
         arguments = dict(locals())
         require_concepts(concepts)
-        self._cell = new_state(model, concepts, arguments)
+        self._holder = new_state(model, concepts, arguments)
 
     @property
     def concepts(self) -> list[str]:
         """The names of the concepts, as a list."""
-        return list(self._cell.state.bank.concepts)
+        return list(self._holder.state.bank.concepts)
 
     @property
     def layers(self) -> list[str]:
         """The names of the layers at which the concepts are fitted, as a list. The last is the default of `explain`."""
-        return list(self._cell.state.layers)
+        return list(self._holder.state.layers)
 
     def _run(self, source: Dataset | None, layer: Any, work: Callable[[Engine, str], T], labels: Any = None) -> T:
-        """`work` on an engine that is up to date and has `layer`. That engine is kept only if the work succeeds."""
-        with self._cell.locked():
-            engine = self._cell.engine_for(source, labels)
+        """Do `work` on an engine that is up to date and has `layer`. Keep that engine only if the work succeeds."""
+        with self._holder.locked():
+            engine = self._holder.engine_for(source, labels)
             with engine.model.working():
                 engine, name = engine.with_layer(layer)
                 value = work(engine, name)
-            self._cell.state = engine
+            self._holder.state = engine
             return value
 
     def _examples(self, examples: Any) -> Dataset:
-        return read_examples(examples, self._cell.state.setup.preprocessor)
+        return read_examples(examples, self._holder.state.setup.preprocessor)
 
     @noting()
     @with_shared_docs
@@ -250,18 +250,19 @@ class ConceptExplainer:
         Example:
             >>> explainer.add_concept("dots", "concepts/dotted")
         """
-        with self._cell.locked():
-            state = self._cell.state
-            progress, preprocessor = isinstance(state, Loaded) or state.progress, state.setup.preprocessor
+        with self._holder.locked():
+            state = self._holder.state
+            progress = isinstance(state, LoadedState) or state.progress
+            preprocessor = state.setup.preprocessor
             concept = read_concept(state.bank.free(name), source, preprocessor, bool(state.bank.negatives), progress)
             require_found_in(state.setup, {name: concept})
             if not isinstance(state, Engine) and not concept.data:  # there is still nothing to run the model on
-                self._cell.state = replace(state, bank=state.bank.with_concept(name, BankedConcept(concept)))
+                self._holder.state = replace(state, bank=state.bank.with_concept(name, BankedConcept(concept)))
                 return
             engine = state.up_to_date(next(iter(concept.data), None))
             with engine.model.working():
                 engine = engine.with_concept(name, concept)
-            self._cell.state = engine
+            self._holder.state = engine
 
     def rename_concept(self, name: str, new_name: str) -> None:
         """Give a concept another name. Nothing is fitted again, and earlier results keep the old name.
@@ -273,8 +274,8 @@ class ConceptExplainer:
         Example:
             >>> explainer.rename_concept("colour", "hue")
         """
-        with self._cell.locked():
-            self._cell.state = replace(self._cell.state, bank=self._cell.state.bank.renamed(name, new_name))
+        with self._holder.locked():
+            self._holder.state = replace(self._holder.state, bank=self._holder.state.bank.renamed(name, new_name))
 
     def remove_concept(self, name: str) -> None:
         """Remove a concept. The only one that is left cannot be removed.
@@ -285,8 +286,8 @@ class ConceptExplainer:
         Example:
             >>> explainer.remove_concept("dots")
         """
-        with self._cell.locked():
-            self._cell.state = replace(self._cell.state, bank=self._cell.state.bank.without(name))
+        with self._holder.locked():
+            self._holder.state = replace(self._holder.state, bank=self._holder.state.bank.without(name))
 
     def cav(self, concept: str, layer: Any = None, draw: int = 0) -> torch.Tensor:
         """Get one concept activation vector (CAV): the direction in a layer that points towards a concept.
@@ -306,15 +307,15 @@ class ConceptExplainer:
             1.0
         """
 
-        def work(state: Engine | Loaded, name: str) -> torch.Tensor:
-            found = state.bank.required(concept, name, progress=False)
-            vector = found.vectors(found.weights.real[draw : draw + 1])[0]
-            return vector.to("cpu", found.dtype, copy=True).reshape(found.shape)
+        def work(state: Engine | LoadedState, name: str) -> torch.Tensor:
+            directions = state.bank.require_directions(concept, name, progress=False)
+            vector = directions.vectors(directions.weights.real[draw : draw + 1])[0]
+            return vector.to("cpu", directions.dtype, copy=True).reshape(directions.shape)
 
-        state = self._cell.state
+        state = self._holder.state
         state.bank.known(concept)
         integer("draw", draw, 0, state.bank.fitting.bootstraps - 1)
-        if not isinstance(state, Loaded):
+        if not isinstance(state, LoadedState):
             return self._run(None, layer, work)
         state.saved.require_weights(state.setup)
         if layer is not None and layer not in state.layers:
@@ -357,7 +358,7 @@ class ConceptExplainer:
             >>> heat.ndim
             2
         """
-        state = self._cell.state
+        state = self._holder.state
         steps = check_steps(steps)
         named_baseline(baseline)
         like = state.model.network.probes[0] if isinstance(state, Engine) else None
@@ -365,15 +366,18 @@ class ConceptExplainer:
 
         def work(engine: Engine, name: str) -> Array:
             engine.setup.preprocessor.require_order_of(source)
-            names, start = engine.model.class_names, as_baseline(baseline, engine, source)
-            index = likeliest_class(engine, source, name, 1) if target is None else find_class(target, names)
-            auc = engine.bank.required(concept, name, engine.progress).auc
-            found = concept_maps(engine, source, [concept], name, index, start, steps)[0]
+            start = as_baseline(baseline, engine, source)
+            if target is None:
+                index = likeliest_class(engine, source, name, 1)
+            else:
+                index = find_class(target, engine.model.class_names)
+            auc = engine.bank.require_directions(concept, name, engine.progress).auc
+            heat = concept_maps(engine, source, [concept], name, index, start, steps)[0]
             if permutation_p(auc.real.mean(), auc.null) > _MAP_ALPHA:
                 warn(f"{noisy_map_sentence(concept)} Add items, or try another layer.")
             if (drawn := map_layer(engine, name)) != name:
                 warn(f"The layer {name!r} has no positions, so the map is drawn from the earlier layer {drawn!r}.")
-            return found
+            return heat
 
         return self._run(source, layer, work)
 
@@ -390,11 +394,12 @@ class ConceptExplainer:
         Example:
             >>> explainer.save("concepts.ics")
         """
-        if not isinstance(state := self._cell.state, Loaded):
-            content = self._run(None, None, lambda engine, _: saved_explainer(engine))
-        else:
+        state = self._holder.state
+        if isinstance(state, LoadedState):
             state.saved.require_weights(state.setup)
             content = saved_explainer(state)
+        else:
+            content = self._run(None, None, lambda engine, _: saved_explainer(engine))
         EXPLAINER.save(path, content)
 
     @classmethod
@@ -424,7 +429,7 @@ class ConceptExplainer:
             >>> loaded = ics.ConceptExplainer.load("concepts.ics", model, processor)
             >>> loaded.explain("photos/zebra")
         """
-        loaded: Loaded = files.load(path, {EXPLAINER: loaded_state}, "Open a result with ics.load(path).")
+        loaded: LoadedState = files.load(path, {EXPLAINER: loaded_state}, "Open a result with ics.load(path).")
         saved = loaded.setup
         setup = set_up(model, preprocess, saved.class_names, saved.output, None, saved.preprocessor.modality)
         preprocessor = replace(setup.preprocessor, grey=saved.preprocessor.grey, columns=saved.preprocessor.columns)
@@ -435,19 +440,19 @@ class ConceptExplainer:
                 f"The CAVs in {path} were fitted on another model, or on other weights. "
                 "Load the weights that they were saved with, or make a new ConceptExplainer."
             )
-        if loaded.saved.witness:
+        if loaded.saved.canary:
             with plain_torch():
-                loaded.saved.witness.require_same(loaded.setup)
-        return explainer_of(EngineCell(loaded), cls)
+                loaded.saved.canary.require_same(loaded.setup)
+        return explainer_of(StateHolder(loaded), cls)
 
 
-def explainer_of(cell: EngineCell, kind: type[ConceptExplainer] = ConceptExplainer) -> ConceptExplainer:
+def explainer_of(holder: StateHolder, kind: type[ConceptExplainer] = ConceptExplainer) -> ConceptExplainer:
     """Wrap a state that is there already. It is all that an explainer holds."""
     explainer = object.__new__(kind)
-    explainer._cell = cell
+    explainer._holder = holder
     return explainer
 
 
-def cell_of(explainer: ConceptExplainer) -> EngineCell:
-    """For the rest of the package. It is no attribute, so that it is no part of the public interface."""
-    return explainer._cell
+def holder_of(explainer: ConceptExplainer) -> StateHolder:
+    """Give the package an explainer's state. This is no attribute, so that it is no part of the public interface."""
+    return explainer._holder

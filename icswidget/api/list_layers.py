@@ -59,7 +59,7 @@ def list_layers(model: nn.Module, examples: Any, preprocess: Any = None) -> pd.D
 
 
 def _obstacle(site: Site, rows: int) -> str:
-    """Why concepts cannot be scored at this site, or nothing if they can."""
+    """Say why concepts cannot be scored at this site, or nothing if they can."""
     if site.shape is None:
         return "returns no floating-point tensor"
     if not site.call.has_gradient:

@@ -8,9 +8,9 @@ from icswidget.auditing.records import AuditCaveat
 from icswidget.auditing.testing import Tester
 from icswidget.data.dataset import ChangedError
 from icswidget.discovery.checking import Recipients
-from icswidget.discovery.fitting import FEWEST, fit_dictionary
+from icswidget.discovery.fitting import MIN_EXAMPLES, fit_dictionary
+from icswidget.discovery.layer_choice import segmented_layer
 from icswidget.discovery.masks import ConceptMasks
-from icswidget.discovery.places import place_at
 from icswidget.effects.effect import Outputs
 from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Caveat
@@ -37,11 +37,11 @@ class AuditedClass:
 
     def _discover(self, audited: AuditedModel) -> None:
         plan = self.plan
-        if not plan.count or audited.obstacle or len(self.examples) < FEWEST:
+        if not plan.count or audited.obstacle or len(self.examples) < MIN_EXAMPLES:
             return
         try:
-            place = place_at(audited.model, self.examples, audited.layer)
-            dictionary = fit_dictionary(audited.model, place, plan.count, plan.seed, plan.progress)
+            layer = segmented_layer(audited.model, self.examples, audited.layer)
+            dictionary = fit_dictionary(audited.model, layer, plan.count, plan.seed, plan.progress)
             masks = ConceptMasks.of(audited.model, dictionary, self.examples, plan.seed, plan.progress)
         except ChangedError:
             raise

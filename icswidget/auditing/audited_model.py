@@ -13,7 +13,7 @@ from icswidget.cav.options import Fitting
 from icswidget.data.dataset import Allowance, Dataset
 from icswidget.data.tables.attributes import BLANK, Attributes
 from icswidget.discovery.dictionary import FoundConcept
-from icswidget.discovery.places import NoPlaceError, choose_place, place_at
+from icswidget.discovery.layer_choice import NoLayerError, choose_layer, segmented_layer
 from icswidget.effects.concept import ConceptDefinition, apply_edits
 from icswidget.effects.runner import joined_predictions, layer_predictions
 from icswidget.explaining.arguments import read_concepts
@@ -102,10 +102,10 @@ def _require_suited(model: TorchModel, examples: Dataset) -> None:
 def _site_to_find_in(model: TorchModel, examples: Dataset, layer: Any) -> tuple[Site, str | None]:
     """If no layer suits, give the default one and the cause."""
     if layer is not None:
-        return place_at(model, examples, layer).site, None
+        return segmented_layer(model, examples, layer).site, None
     try:
-        return choose_place(model, examples).site, None
-    except NoPlaceError as error:
+        return choose_layer(model, examples).site, None
+    except NoLayerError as error:
         return model.site(None), error.cause
 
 

@@ -18,7 +18,7 @@ from icswidget.cav.baselines import as_baseline
 from icswidget.cav.ics import IcsRun, gradient_passes, score_concepts
 from icswidget.discovery.checking import Checked
 from icswidget.discovery.dictionary import Dictionary
-from icswidget.discovery.fitting import FEWEST, shuffled
+from icswidget.discovery.fitting import MIN_EXAMPLES, shuffled
 from icswidget.discovery.masks import MOST_CHECKED
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.effects.effect import Effect, EffectRow
@@ -60,7 +60,7 @@ def _examples_for(cues: Sequence[Cue], audited: AuditedClass) -> dict[Cue, list[
     # Equal rows and texts all stay, since each is a case of its own and adds to their weight.
     order = shuffled(audited.examples, plan.seed, with_repeats=not audited.examples.holds_pictures)[:MOST_CHECKED]
     is_cheap = plan.thorough or allowance(plan, n) >= 2 * plan.rules.passes_each * n
-    sample = order if is_cheap else order[: max(3 * FEWEST, n // 2)]
+    sample = order if is_cheap else order[: max(3 * MIN_EXAMPLES, n // 2)]
 
     def examples_for(cue: Cue) -> list[int]:
         if cue.masks:

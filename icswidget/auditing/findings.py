@@ -8,7 +8,7 @@ import pandas as pd
 
 from icswidget.auditing.differences import effect_differences
 from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, ClassRecord, Finding
-from icswidget.cav.scores import verdicts
+from icswidget.cav.score_tables import verdicts
 from icswidget.effects.effect import SIGNIFICANT, Evidence
 from icswidget.effects.result import Note
 from icswidget.models.labels.doubts import doubt_about

@@ -8,7 +8,7 @@ import numpy as np
 
 from icswidget.auditing.plan import MOST_COLUMNS, Plan
 from icswidget.auditing.records import AuditCaveat
-from icswidget.discovery.fitting import FEWEST
+from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.result import Caveat
 from icswidget.support.wording import error_words, without_folders
 
@@ -26,7 +26,7 @@ def about_examples(plan: Plan) -> Iterator[Caveat]:
         yield AuditCaveat.COPIES.of(copies=copies, examples=len(examples))
     if left_out := [target for target, size in plan.sizes.items() if size < plan.fewest]:
         yield AuditCaveat.TOO_FEW_TO_AUDIT.of(**sizes(left_out))
-    small = [target for target in plan.targets if plan.sizes[target] < FEWEST]
+    small = [target for target in plan.targets if plan.sizes[target] < MIN_EXAMPLES]
     if plan.count and small:
         yield AuditCaveat.TOO_FEW_TO_FIND.of(**sizes(small))
 

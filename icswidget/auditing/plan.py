@@ -11,13 +11,13 @@ from torch import nn
 from icswidget.auditing.audited_model import AuditedModel
 from icswidget.auditing.rules import AuditRules
 from icswidget.cav.baselines import named_baseline
-from icswidget.cav.baselines.own import OWN_BASELINE
+from icswidget.cav.baselines.inputs import OWN_BASELINE
 from icswidget.cav.options import Fitting, ScoreOptions
 from icswidget.cav.probes import check_probe
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.discovery.dictionary import FoundConcept
-from icswidget.discovery.fitting import FEWEST, shuffled
+from icswidget.discovery.fitting import MIN_EXAMPLES, shuffled
 from icswidget.discovery.masks import DEFAULT_COUNT, check_count
 from icswidget.effects.effect import Gap
 from icswidget.effects.result import Caveat
@@ -83,7 +83,7 @@ class Plan:
     @property
     def fewest(self) -> int:
         """Examples that a class needs. With no edit to try, they must be enough to find concepts in."""
-        return FEWEST if self.count and not self.edits else _FEWEST_AUDITED
+        return MIN_EXAMPLES if self.count and not self.edits else _FEWEST_AUDITED
 
     @cached_property
     def sizes(self) -> dict[int, int]:
@@ -129,7 +129,8 @@ class Plan:
             )
         if not self.targets:
             raise ValueError(
-                f"No class has as many as {self.fewest} examples, which is too few to audit. Give {FEWEST} of each "
+                f"No class has as many as {self.fewest} examples, which is too few to audit. "
+                f"Give {MIN_EXAMPLES} of each "
                 "at the very least, and 40 or more for a sound result."
             )
 

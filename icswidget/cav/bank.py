@@ -1,4 +1,4 @@
-"""The concept bank: named concepts with their features and directions. It runs no model, and it is never changed."""
+"""The concept bank: named concepts with their features and directions. It holds no model, and it is never changed."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from icswidget.cav.definitions.base import CavConcept, ConceptFromFile, Training
-from icswidget.cav.directions import Directions, Untested
-from icswidget.cav.items import Items, Negatives
-from icswidget.cav.options import ROUND, Fitting
-from icswidget.cav.space import Space
+from icswidget.cav.directions import Directions, Space, Untested
+from icswidget.cav.items import FeatureReader, Items, Negatives
+from icswidget.cav.options import NULLS_PER_ROUND, Fitting
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview
+from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.tables.attributes import Attributes
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.support.checks import check_name, nearest
@@ -25,17 +25,35 @@ _FEWER = "Use fewer concepts or fewer items."
 
 @dataclass(frozen=True, eq=False)
 class BankedConcept:
+    """A concept's definition, with the features of its items and its directions."""
+
     definition: ConceptDefinition
     items: Items = field(default_factory=Items)
     own_negatives: Items | None = None
-    # Directions follow from the features alone, so they are found when first needed and then remembered.
-    found: dict[Space, Directions | Untested] = field(default_factory=dict)
+    # Directions follow from the features alone, so they are fitted when first needed and then remembered.
+    directions: dict[Space, Directions | Untested] = field(default_factory=dict)
     extended: dict[Space, Directions] = field(default_factory=dict)  # the same with further nulls, for many tests
+
+    @classmethod
+    def unread(cls, definition: ConceptDefinition, preprocessor: Preprocessor) -> "BankedConcept":
+        """Make one whose items have previews, but no features yet."""
+        if definition.attribute and definition.items:
+            sides = [definition.items.take(np.flatnonzero(definition.attribute.has == side)) for side in (1, 0)]
+            having, lacking = (Items.unread(side, preprocessor).previews for side in sides)
+            return cls(definition, Items(definition.items, having), Items(None, lacking))
+        items = Items.unread(definition.items, preprocessor)
+        negatives = Items.unread(definition.negatives, preprocessor) if definition.negatives else None
+        return cls(definition, items, negatives)
+
+    def to(self, device: torch.device) -> "BankedConcept":
+        directions = {space: fit and fit.to(device) for space, fit in self.directions.items()}
+        extended = {space: fit.to(device) for space, fit in self.extended.items()}
+        return replace(self, directions=directions, extended=extended)
 
 
 @dataclass(frozen=True, eq=False)
 class ConceptBank:
-    """Each edit returns a new bank."""
+    """The concepts of one explainer. Each change returns a new bank."""
 
     fitting: Fitting
     concepts: Mapping[str, BankedConcept]
@@ -61,11 +79,17 @@ class ConceptBank:
         return saved or (self.negatives is not None and self.negatives.dataset is None)
 
     @property
+    def negative_data(self) -> Dataset | None:
+        """The common negatives as they were given. A bank from a file lacks them."""
+        return self.negatives.dataset if self.negatives else None
+
+    @property
     def data(self) -> list[Dataset]:
         """All that the concepts were read from. Annotated concepts share their items, which are listed once."""
-        common = [self.negatives.dataset] if self.negatives and self.negatives.dataset else []
-        own = [dataset for concept in self.concepts.values() for dataset in concept.definition.data]
-        return list(dict.fromkeys(own + common))
+        datasets = [dataset for concept in self.concepts.values() for dataset in concept.definition.data]
+        if self.negative_data:
+            datasets.append(self.negative_data)
+        return list(dict.fromkeys(datasets))
 
     @property
     def item_sets(self) -> list[Items]:
@@ -74,35 +98,75 @@ class ConceptBank:
         return [items for items in (*sets, self.negatives and self.negatives.training) if items]
 
     def unread(self, layer: str) -> int:
-        """How many passes of the model it would take, at most, to fit the concepts at this layer."""
+        """Count the passes of the model that it would take, at most, to fit the concepts at this layer."""
         unread = {items.dataset for items in self.item_sets if self.spaces.get(layer) not in items.features}
         return sum(len(dataset or ()) for dataset in unread) * (1 + self.fitting.augment)
 
+    def read(self, reader: FeatureReader) -> "ConceptBank":
+        """Give all items the features that they lack in the reader's spaces."""
+        for by_key in {id(items.by_key): items.by_key for items in self.item_sets}.values():
+            reader.known.update(by_key)  # once each, since hundreds of annotated concepts may share one
+        negatives = self.negatives and self.negatives.with_baseline(reader)
+
+        annotated: dict[Dataset | None, Items] = {}  # the columns of a table share their items
+        for concept in self.concepts.values():
+            dataset = concept.items.dataset
+            if concept.definition.attribute and dataset and dataset not in annotated:
+                annotated[dataset] = concept.items.read(reader, with_logits=True)
+
+        if negatives:
+            training = negatives.training
+            for items in annotated.values():  # they serve as the common negatives too, if the user gave none
+                training = training.taken_from(items)
+            negatives = replace(negatives, training=training.read(reader))
+
+        concepts = {}
+        for name, concept in self.concepts.items():
+            shared = annotated.get(concept.items.dataset)
+            concepts[name] = BankedConcept(
+                concept.definition,
+                concept.items.taken_from(shared) if shared else concept.items.read(reader),
+                concept.own_negatives and concept.own_negatives.read(reader),
+                dict(concept.directions),
+                dict(concept.extended),
+            )
+        return replace(self, concepts=concepts, negatives=negatives)
+
     def _fit(self, name: str, space: Space, fitting: Fitting, progress: bool) -> Directions | Untested:
-        concept, began = self.concepts[name], perf_counter()
+        concept = self.concepts[name]
         if not isinstance(concept.definition, CavConcept):
             return Untested(concept.definition.why_no_cav)
-        given = concept.items, concept.own_negatives, self.negatives, fitting
-        found = concept.definition.directions(Training(name, space, *given, self.device, progress))
-        return found and replace(found.to(self.device), seconds=perf_counter() - began)
+        began = perf_counter()
+        training = Training(
+            name, space, concept.items, concept.own_negatives, self.negatives, fitting, self.device, progress
+        )
+        directions = concept.definition.directions(training)
+        if not directions:
+            return directions
+        return replace(directions.to(self.device), seconds=perf_counter() - began)
 
     def directions(self, name: str, layer: str, progress: bool) -> Directions | Untested:
-        concept, space = self.concepts[self.known(name)], self.spaces[layer]
-        if space not in concept.found:
-            found = self._fit(name, space, self.fitting, progress)
-            for note in found.notes if found and not concept.found else ():
-                warn(f"The concept {name!r} {note}")
-            concept.found[space] = found
-        return concept.found[space]
+        """Give a concept's directions, and fit them if that has not been done. Its first fit gives its warnings."""
+        concept = self.concepts[self.known(name)]
+        space = self.spaces[layer]
+        if space not in concept.directions:
+            directions = self._fit(name, space, self.fitting, progress)
+            if directions and not concept.directions:
+                for note in directions.notes:
+                    warn(f"The concept {name!r} {note}")
+            concept.directions[space] = directions
+        return concept.directions[space]
 
     def scored(self, layer: str, progress: bool) -> dict[str, Directions]:
-        """The concepts that have directions at this layer, and so get an ICS."""
-        return {name: found for name in self.concepts if (found := self.directions(name, layer, progress))}
+        """Give the directions of the concepts that have some at this layer, and so get an ICS."""
+        by_name = {name: self.directions(name, layer, progress) for name in self.concepts}
+        return {name: directions for name, directions in by_name.items() if directions}
 
-    def required(self, name: str, layer: str, progress: bool) -> Directions:
-        if isinstance(found := self.directions(name, layer, progress), Untested):
-            raise ValueError(f"The concept {name!r} has no CAV and no map: {found.reason}.")
-        return found
+    def require_directions(self, name: str, layer: str, progress: bool) -> Directions:
+        directions = self.directions(name, layer, progress)
+        if isinstance(directions, Untested):
+            raise ValueError(f"The concept {name!r} has no CAV and no map: {directions.reason}.")
+        return directions
 
     def fit(self, layers: Sequence[str], progress: bool) -> None:
         """Find all directions at these layers. The first fit shows what time and memory the rest will take."""
@@ -110,58 +174,83 @@ class ConceptBank:
             (name, layer)
             for name, concept in self.concepts.items()
             for layer in layers
-            if self.spaces[layer] not in concept.found
+            if self.spaces[layer] not in concept.directions
         ]
-        while todo and not (first := self.directions(*todo.pop(0), progress)):
-            pass
+        first = None
+        while todo and not first:
+            first = self.directions(*todo.pop(0), progress)
         if not todo or not first:
             return
         require_memory(len(todo) * first.nbytes, f"Fitting {len(self.concepts):,} concepts", _FEWER)
-        seconds, nulls = len(todo) * first.seconds, self.fitting.nulls_for(len(self.concepts), 0.05, "holm")
-        further = f", then up to {duration(seconds * (nulls / self.fitting.nulls - 1))} for further nulls"
-        label = f"Fitting concept vectors (about {duration(seconds)}{further * (nulls > self.fitting.nulls)})"
-        with track(label, len(todo), progress) as advance:
+        seconds = len(todo) * first.seconds
+        estimate = f"about {duration(seconds)}"
+        growth = self.usual_nulls / self.fitting.nulls - 1
+        if growth > 0:
+            estimate += f", then up to {duration(seconds * growth)} for further nulls"
+        with track(f"Fitting concept vectors ({estimate})", len(todo), progress) as advance:
             for name, layer in todo:
                 self.directions(name, layer, progress)
                 advance(1)
 
-    def tested(self, layer: str, nulls: int, progress: bool) -> list[Directions | Untested]:
-        """All concepts' directions. One whose AUC beats all of its first nulls gets further ones, up to `nulls`."""
-        space, first = self.spaces[layer], self.fitting.nulls
-        found = {name: self.directions(name, layer, progress) for name in self.concepts}
-        wanting = {name: one for name, one in found.items() if nulls > first and one and one.beats_first_nulls(first)}
-        have = {name: self.concepts[name].extended.get(space, one) for name, one in wanting.items()}
-        todo = {
-            name: range(len(one.weights.null), nulls, ROUND)
-            for name, one in have.items()
-            if len(one.weights.null) < nulls and self.concepts[name].items.dataset
+    @property
+    def usual_nulls(self) -> int:
+        """The most nulls that a concept gets under the default `alpha` and `correction`."""
+        return self.fitting.nulls_for(len(self.concepts), 0.05, "holm")
+
+    def directions_with_nulls(self, layer: str, nulls: int, progress: bool) -> list[Directions | Untested]:
+        """Give all concepts' directions. One whose AUC beats all of its first nulls gets more, up to `nulls`."""
+        space = self.spaces[layer]
+        first = self.fitting.nulls
+        by_name = {name: self.directions(name, layer, progress) for name in self.concepts}
+        promising = {
+            name: self.concepts[name].extended.get(space, directions)
+            for name, directions in by_name.items()
+            if nulls > first and directions and directions.beats_first_nulls(first)
         }
-        one_round = replace(self.fitting, bootstraps=ROUND // 10, permutations=10)
-        growth = {name: (nulls - todo[name].start) / first for name in todo}
-        size = sum(have[name].weights.null[:first].nbytes * by for name, by in growth.items())
-        require_memory(size, f"Drawing further nulls for {len(todo):,} concepts", _FEWER)
-        label = f"Drawing further nulls (about {duration(sum(have[name].seconds * by for name, by in growth.items()))})"
-        with track(label, sum(map(len, todo.values())), progress and bool(todo)) as advance:
-            for name, starts in todo.items():
+        too_few = {
+            name: directions
+            for name, directions in promising.items()
+            if len(directions.weights.null) < nulls and self.concepts[name].items.dataset
+        }
+        self._draw_further_nulls(too_few, space, nulls, progress)
+        for name, directions in promising.items():
+            by_name[name] = self.concepts[name].extended.get(space, directions).with_nulls(nulls)
+        return list(by_name.values())
+
+    def _draw_further_nulls(self, so_far: Mapping[str, Directions], space: Space, nulls: int, progress: bool) -> None:
+        """Extend these concepts' directions to `nulls`, in rounds that each have their own seed."""
+        first = self.fitting.nulls
+        starts = {
+            name: range(len(directions.weights.null), nulls, NULLS_PER_ROUND) for name, directions in so_far.items()
+        }
+        growth = {name: (nulls - starts[name].start) / first for name in so_far}
+        size = sum(so_far[name].weights.null[:first].nbytes * growth[name] for name in so_far)
+        seconds = sum(so_far[name].seconds * growth[name] for name in so_far)
+        require_memory(size, f"Drawing further nulls for {len(so_far):,} concepts", _FEWER)
+        one_round = replace(self.fitting, bootstraps=NULLS_PER_ROUND // 10, permutations=10)
+        label = f"Drawing further nulls (about {duration(seconds)})"
+        with track(label, sum(map(len, starts.values())), progress and bool(so_far)) as advance:
+            for name, directions in so_far.items():
                 rounds = []
-                for start in starts:
+                for start in starts[name]:
                     seed = int(np.random.SeedSequence([self.fitting.seed, start]).generate_state(1)[0])
-                    rounds.append(self._fit(name, space, replace(one_round, seed=seed), False))
+                    if further := self._fit(name, space, replace(one_round, seed=seed), progress=False):
+                        rounds.append(further)
                     advance(1)
-                have[name] = have[name].with_nulls(nulls, [one for one in rounds if one])
-                self.concepts[name].extended[space] = have[name]
-        return [have[name].with_nulls(nulls) if name in have else one for name, one in found.items()]
+                self.concepts[name].extended[space] = directions.with_nulls(nulls, rounds)
 
     def negative_previews(self, name: str) -> Sequence[Preview]:
         negatives = self.concepts[name].own_negatives or (self.negatives and self.negatives.training)
         return negatives.previews if negatives else ()
 
     def known(self, name: str) -> str:
+        """Return the name, or refuse it if no concept has it."""
         if name not in self.concepts:
             raise ValueError(f"There is no concept {name!r}. {nearest(str(name), self.concepts)}")
         return name
 
     def free(self, name: str) -> str:
+        """Return the name, or refuse it if a new concept cannot have it."""
         if check_name(name) in self.concepts:
             raise ValueError(f"There is already a concept {name!r}. Choose another name, or remove that one first.")
         return name
@@ -172,15 +261,16 @@ class ConceptBank:
     def renamed(self, name: str, new_name: str) -> "ConceptBank":
         if self.known(name) != new_name:
             self.free(new_name)
-        return replace(self, concepts={new_name if key == name else key: one for key, one in self.concepts.items()})
+        concepts = {new_name if key == name else key: concept for key, concept in self.concepts.items()}
+        return replace(self, concepts=concepts)
 
     def without(self, name: str) -> "ConceptBank":
         if list(self.concepts) == [self.known(name)]:
             raise ValueError(f"{name!r} is the only concept. Add another before removing it.")
-        return replace(self, concepts={key: concept for key, concept in self.concepts.items() if key != name})
+        return self.only(key for key in self.concepts if key != name)
 
     def only(self, names: Iterable[str]) -> "ConceptBank":
-        """These concepts, in this order."""
+        """Keep these concepts, in this order."""
         return replace(self, concepts={name: self.concepts[name] for name in names})
 
     def with_cavs_only(self) -> "ConceptBank":
@@ -188,12 +278,5 @@ class ConceptBank:
         return self.only(name for name, definition in self.definitions if isinstance(definition, CavConcept))
 
     def to(self, device: torch.device) -> "ConceptBank":
-        concepts = {
-            name: replace(
-                concept,
-                found={space: found and found.to(device) for space, found in concept.found.items()},
-                extended={space: found.to(device) for space, found in concept.extended.items()},
-            )
-            for name, concept in self.concepts.items()
-        }
+        concepts = {name: concept.to(device) for name, concept in self.concepts.items()}
         return replace(self, concepts=concepts, device=device)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from icswidget.cav.bank import ConceptBank
-from icswidget.cav.baselines.base import Baseline, Removal
-from icswidget.cav.baselines.negatives import AVERAGE_ACTIVATION, MEAN, MEDIAN
+from icswidget.cav.baselines.base import Baseline, ConceptRemoval
+from icswidget.cav.baselines.inputs import AVERAGE_ACTIVATION, MEAN, MEDIAN
 from icswidget.cav.integration import TOLERANCE
 from icswidget.cav.options import Fitting, ScoreOptions
-from icswidget.cav.scores import ScoreAccumulator
-from icswidget.cav.scoring import Scorer
+from icswidget.cav.score_tables import ScoreAccumulator
+from icswidget.cav.scorer import Scorer
 from icswidget.effects.effect import Verdict
 from icswidget.effects.paired import nulls_needed
 from icswidget.effects.result import Caveat, CaveatKind, Note
@@ -75,7 +75,7 @@ def about_correction(summary: pd.DataFrame, alpha: float) -> Iterator[Caveat]:
 def about_run(scorer: Scorer, totals: ScoreAccumulator) -> Iterator[Caveat]:
     if not scorer.scored:
         return
-    raw = scorer.activations.network.adapter.kind == "raw"
+    raw = scorer.adapter.kind == "raw"
     if totals.whole_model:
         yield CavCaveat.WHOLE_MODEL.of()
     elif scorer.head.plan.kept and scorer.head.site.call.bypassed:
@@ -91,7 +91,7 @@ def about_run(scorer: Scorer, totals: ScoreAccumulator) -> Iterator[Caveat]:
     unevenness = float(totals.per_example("unevenness").max())
     if totals.searched or unevenness > _UNIFORM:
         yield CavCaveat.APPROXIMATE_ENTROPY.of(unevenness=unevenness)
-    if isinstance(scorer.baseline, Removal):
+    if isinstance(scorer.baseline, ConceptRemoval):
         if (totals.column("presence") < 0).any():
             yield CavCaveat.BASELINE_ADDS.of()
         if not raw and np.median(np.abs(probability - 0.5)) > _SATURATED:
@@ -104,7 +104,7 @@ def about_baseline(bank: ConceptBank, scorer: Scorer, totals: ScoreAccumulator, 
     outputs = bank.negatives.mean_output if bank.negatives else None
     if outputs is None or baseline not in (AVERAGE_ACTIVATION, MEAN, MEDIAN):
         return
-    if scorer.activations.network.adapter.kind == "raw" or isinstance(scorer.target, Versus):
+    if scorer.adapter.kind == "raw" or isinstance(scorer.target, Versus):
         return
     start = float(totals.per_example("baseline_probability").mean())
     usual = float(outputs[scorer.target])

@@ -1,5 +1,6 @@
-"""A concept's directions at one layer, and the null directions that show what chance gives."""
+"""A concept's directions at one layer, the null directions that show what chance gives, and the space they live in."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,12 +8,85 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from msgspec import Struct
 
+from icswidget.models.head import Head
+from icswidget.models.layers import by_position, position_shape
 from icswidget.support.algebra import times, times_transposed
-from icswidget.support.records import Record
+from icswidget.support.records import Index, Record
 from icswidget.support.statistics import Array, permutation_p
 
 T = TypeVar("T")
+
+
+class Space(Struct, frozen=True):
+    """The space that a layer's CAVs live in.
+
+    Pooled, a CAV is one vector of channels, tiled over P positions and divided by sqrt(P) to keep its length.
+    """
+
+    layer: str
+    channel: Index | None  # the axis in one example's activation; None without positions, or when it is not known
+    pooled: bool
+
+    def features(self, a: torch.Tensor) -> torch.Tensor:
+        """Turn activations into (n, d). Their product with a CAV, times `gain`, is the product with the tiled CAV."""
+        if self.pooled:
+            return by_position(a, self.channel).mean(1)
+        return a.flatten(1) if a.ndim > 1 else a[:, None]
+
+    def gain(self, shape: Sequence[int]) -> float:
+        return math.sqrt(math.prod(position_shape(tuple(shape), self.channel))) if self.pooled else 1.0
+
+    def spread(self, vectors: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+        """Turn CAVs (k, d) into directions among activations: (k, *shape)."""
+        if not self.pooled or self.channel is None:
+            return vectors.reshape(-1, *shape)
+        view = [size if axis == self.channel else 1 for axis, size in enumerate(shape)]
+        return (vectors / self.gain(shape)).reshape(-1, *view).expand(-1, *shape)
+
+    def resized(self, a: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+        """Resize one activation, with its mean at every position. A sequence keeps its first (class) token."""
+        if a.shape == tuple(shape):
+            return a
+        if self.channel is None or a.ndim != len(shape) or a.shape[self.channel] != shape[self.channel]:
+            raise ValueError(
+                f"At the layer {self.layer!r} activations have different shapes, {tuple(a.shape)} and {tuple(shape)}. "
+                "Make preprocess give every input one size."
+            )
+        rows = by_position(a[None], self.channel)[0]
+        positions = position_shape(tuple(shape), self.channel)
+        sequence = len(positions) == 1 and len(rows) > 1
+        result = (rows[1:] if sequence else rows).mean(0).repeat(*positions, 1)
+        if sequence:
+            result[0] = rows[0]
+        return result.movedim(-1, self.channel)
+
+
+def space_of(head: Head, pooled: bool, channel_axis: int | None) -> Space:
+    """Find the space of a head's layer. `channel_axis` counts the batch axis, as the user sees the tensor."""
+    call = head.site.call
+    ndim = head.ndim
+    if ndim <= 2:
+        return Space(head.name, None, pooled)
+    if channel_axis is not None:
+        if not -ndim <= channel_axis < ndim or channel_axis % ndim == head.axis:
+            raise ValueError(
+                f"channel_axis={channel_axis} is the batch axis of the layer {head.name!r}, "
+                f"or none of its {ndim} axes. "
+                "Use 1 for channels first, or -1 for channels last."
+            )
+        axis: int | None = channel_axis % ndim
+    else:
+        axis = call.input_axis if head.site.before else call.channel_axis
+    if axis is None or axis == head.axis:
+        if pooled:
+            raise ValueError(
+                f"Which axis of the layer {head.name!r}, of shape {call.shape} for two inputs, holds its channels "
+                'cannot be told. Pass channel_axis=1 (first) or -1 (last), or pool="none".'
+            )
+        return Space(head.name, None, pooled)
+    return Space(head.name, axis - 1 if axis > head.axis else axis, pooled)
 
 
 class Draws(NamedTuple, Generic[T]):
@@ -22,8 +96,8 @@ class Draws(NamedTuple, Generic[T]):
     null: T
 
 
-def each(function: Callable[..., T], *draws: Draws[Any]) -> Draws[T]:
-    """`function` of the real parts, and of the null parts."""
+def map_draws(function: Callable[..., T], *draws: Draws[Any]) -> Draws[T]:
+    """Apply a function to the real parts, and then to the null parts."""
     return Draws(function(*(part.real for part in draws)), function(*(part.null for part in draws)))
 
 
@@ -39,7 +113,7 @@ class Probes:
 
 
 class Untested(Record, frozen=True):
-    """In the place of the directions of a concept that has none, and so has no ICS."""
+    """Stands for the directions of a concept that has none, and so has no ICS. It is false."""
 
     reason: str
     unseen: bool = False  # its items and its negatives are the same to the model
@@ -66,24 +140,25 @@ class Directions:
         def moved(values: torch.Tensor) -> torch.Tensor:
             return values.to(device)
 
-        probes = self.probes and replace(self.probes, offsets=each(moved, self.probes.offsets))
+        probes = self.probes and replace(self.probes, offsets=map_draws(moved, self.probes.offsets))
         basis, shifts = (None if values is None else moved(values) for values in (self.basis, self.shifts))
-        return replace(self, weights=each(moved, self.weights), basis=basis, probes=probes, shifts=shifts)
+        return replace(self, weights=map_draws(moved, self.weights), basis=basis, probes=probes, shifts=shifts)
 
     def with_nulls(self, count: int, further: Sequence["Directions"] = ()) -> "Directions":
-        """With the first `count` of its own null directions and of those of `further` fits to the same items."""
+        """Keep the first `count` of its own null directions and of those of `further` fits to the same items."""
         assert self.probes is not None
-
-        def joined(of: Callable[[Any], Draws[Any]], join: Callable[[list[Any]], Any]) -> Draws[Any]:
-            null = join([of(part).null for part in (self, *further)]) if further else of(self).null
-            return Draws(of(self).real, null[:count])
-
-        offsets, auc = joined(lambda d: d.probes.offsets, torch.cat), joined(lambda d: d.auc, np.concatenate)
-        probes = replace(self.probes, offsets=offsets, auc=auc)
-        return replace(self, weights=joined(lambda d: d.weights, torch.cat), probes=probes)
+        weights, offsets, auc = self.weights.null, self.probes.offsets.null, self.auc.null
+        if further:
+            weights = torch.cat([weights, *(fit.weights.null for fit in further)])
+            offsets = torch.cat([offsets, *(fit.probes.offsets.null for fit in further if fit.probes)])
+            auc = np.concatenate([auc, *(fit.auc.null for fit in further)])
+        probes = replace(
+            self.probes, offsets=Draws(self.probes.offsets.real, offsets[:count]), auc=Draws(self.auc.real, auc[:count])
+        )
+        return replace(self, weights=Draws(self.weights.real, weights[:count]), probes=probes)
 
     def beats_first_nulls(self, count: int) -> bool:
-        """Whether its AUC is above that of all of them. Only then can further nulls change a verdict."""
+        """Tell whether its AUC is above that of all of them. Only then can further nulls change a verdict."""
         return bool(permutation_p(self.auc.real.mean(), self.auc.null[:count]) * (1 + count) < 1.5)
 
     @property
@@ -91,17 +166,17 @@ class Directions:
         return sum(values.nbytes for values in (*self.weights, self.basis, self.shifts) if values is not None)
 
     def coordinates(self, x: torch.Tensor) -> torch.Tensor:
-        """(m, d) in the form whose products with `weights` are those with the directions."""
+        """Put (m, d) in the form whose products with `weights` are those with the directions."""
         x = x.to(self.weights.real.device)
         return x.double() if self.basis is None else times_transposed(x, self.basis)
 
     def project(self, x: torch.Tensor) -> Draws[torch.Tensor]:
-        """(m, d) on every direction: (m, draws)."""
+        """Project (m, d) on every direction, giving (m, draws)."""
         coordinates = self.coordinates(x)
-        return each(lambda weights: coordinates @ weights.T, self.weights)
+        return map_draws(lambda weights: coordinates @ weights.T, self.weights)
 
     def vectors(self, weights: torch.Tensor) -> torch.Tensor:
-        """Rows of `self.weights`, or sums of them, written out: (m, d)."""
+        """Write out rows of `self.weights`, or sums of them, as (m, d)."""
         return weights if self.basis is None else times(weights, self.basis)
 
     @cached_property
@@ -121,5 +196,7 @@ class Directions:
 
     @property
     def auc(self) -> Draws[Array]:
-        """Missing if the directions came from no probes."""
-        return self.probes.auc if self.probes else each(lambda weights: np.full(len(weights), np.nan), self.weights)
+        """The probes' AUC, which is NaN if the directions came from no probes."""
+        if self.probes:
+            return self.probes.auc
+        return map_draws(lambda weights: np.full(len(weights), np.nan), self.weights)

@@ -15,11 +15,18 @@ from icswidget.cav.caveats import about_baseline, about_concepts, about_run, abo
 from icswidget.cav.directions import Draws, Untested
 from icswidget.cav.distinctions import Distinctions
 from icswidget.cav.engine import Engine
-from icswidget.cav.estimating import Estimator
+from icswidget.cav.estimates import Estimator
 from icswidget.cav.options import ScoreOptions
 from icswidget.cav.record import CavScores
-from icswidget.cav.scores import BASELINE_COLUMNS, PER_EXAMPLE, ScoreAccumulator, encoded_p, local_table, summary_table
-from icswidget.cav.scoring import Scorer
+from icswidget.cav.score_tables import (
+    BASELINE_COLUMNS,
+    PER_EXAMPLE,
+    ScoreAccumulator,
+    encoded_p,
+    local_table,
+    summary_table,
+)
+from icswidget.cav.scorer import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import chunks
 from icswidget.effects.effect import Effect, Outputs
@@ -78,7 +85,7 @@ def score_concepts(
     index = against(engine.model, index, options.versus)
 
     nulls = fitting.nulls_for(scored * together, options.alpha, options.correction)
-    directions = bank.tested(layer, nulls, engine.progress)
+    directions = bank.directions_with_nulls(layer, nulls, engine.progress)
     encoded = np.array([encoded_p(concept, fitting.nulls) for concept in directions])
     covering = np.flatnonzero(~(adjust(encoded, options.correction) > options.alpha)).tolist()
     shifting = []

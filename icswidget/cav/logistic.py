@@ -1,5 +1,7 @@
 """Many weighted logistic regressions on one design matrix, solved together by Newton's method."""
 
+import math
+
 import torch
 from torch.nn.functional import softplus
 
@@ -7,28 +9,33 @@ from icswidget.support.progress import checkpoint
 
 C = 100.0  # weak regularisation: under a strong one, permuted CAVs fall onto the leading principal component
 _TOLERANCE = 1e-10  # on Newton's decrement, relative to the objective
+_MOST_ITERATIONS = 100
+_MOST_HALVINGS = 30  # of a step
 
 
 def fit_logistic(
     x: torch.Tensor, labels: torch.Tensor, counts: torch.Tensor, offsets: torch.Tensor | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Weights (K, r) and intercepts (K,) that minimise |w|^2 / 2 + C sum(counts * log loss), as scikit-learn does.
+    """Find weights (K, r) and intercepts (K,) that minimise |w|^2 / 2 + C sum(counts * log loss), as scikit-learn does.
 
     `x` is (n, r) in float64, best with orthogonal columns; `labels` and `counts` are (K, n). `offsets`, also
     (K, n), are log-odds that the fit is added to.
     """
     design = torch.cat([x, x.new_ones(len(x), 1)], 1)
-    single, squares = design.float(), design.float().square()
+    single = design.float()
+    squares = single.square()
     penalised = torch.cat([x.new_ones(x.shape[1]), x.new_zeros(1)])
     solution = x.new_zeros(len(labels), design.shape[1])
     active = torch.arange(len(labels), device=x.device)
-    signs, cost = labels.to(x) * 2 - 1, C * counts.to(x)
-    w, margins = solution.clone(), torch.zeros_like(cost)  # margins are signed: positive where the label is met
-    objective = cost.sum(1) * 0.6931471805599453
+    signs = labels.to(x) * 2 - 1
+    cost = C * counts.to(x)
+    w = solution.clone()
+    margins = torch.zeros_like(cost)  # signed: positive where the label is met
+    objective = cost.sum(1) * math.log(2)
     if offsets is not None:
         margins = offsets * signs
         objective = (cost * softplus(-margins, threshold=40)).sum(1)
-    for _ in range(100):
+    for _ in range(_MOST_ITERATIONS):
         checkpoint()
         wrong = torch.sigmoid(-margins)
         pull = cost * wrong
@@ -37,8 +44,10 @@ def fit_logistic(
         step = _newton_step(single, squares, penalised.float(), (pull * (1 - wrong)).float(), gradient.float()).double()
         slope = (gradient * step).sum(1)
         change = (step @ design.T) * signs
-        size, rows = torch.ones_like(slope), torch.arange(len(w), device=x.device)
-        for _ in range(30):
+        # Each step is halved until it lowers the objective enough, by Armijo's rule.
+        size = torch.ones_like(slope)
+        rows = torch.arange(len(w), device=x.device)
+        for _ in range(_MOST_HALVINGS):
             take = slice(None) if len(rows) == len(w) else rows
             t = size[take, None]
             loss = (cost[take] * softplus(-(margins[take] + t * change[take]), threshold=40)).sum(1)
@@ -49,7 +58,8 @@ def fit_logistic(
             if not len(rows):
                 break
             size[rows] /= 2
-        w, margins = w + size[:, None] * step, margins + size[:, None] * change
+        w = w + size[:, None] * step
+        margins = margins + size[:, None] * change
         solution[active] = w
         going = -slope > _TOLERANCE * objective
         if not going.any():
@@ -68,21 +78,23 @@ def _newton_step(
     curvature: torch.Tensor,
     gradient: torch.Tensor,
 ) -> torch.Tensor:
-    """Conjugate gradients on each Hessian, preconditioned by its diagonal."""
+    """Solve for each step by conjugate gradients on its Hessian, preconditioned by the diagonal."""
     tiny = torch.finfo(gradient.dtype).tiny
     diagonal = penalised + curvature @ squares + tiny
-    step, residual = torch.zeros_like(gradient), -gradient
+    step = torch.zeros_like(gradient)
+    residual = -gradient
     direction = residual / diagonal
     energy = (residual * direction).sum(1, keepdim=True)
     goal = 0.005 * energy
-    for _ in range(100):
+    for _ in range(_MOST_ITERATIONS):
         product = torch.addmm(direction * penalised, (direction @ design.T).mul_(curvature), design)
         # A probe that has converged stands still, so its answer does not depend on the others.
         size = torch.where(energy > goal, energy / ((direction * product).sum(1, keepdim=True) + tiny), 0)
         step.addcmul_(size, direction)
         residual.addcmul_(size, product, value=-1)
         scaled = residual / diagonal
-        before, energy = energy, (residual * scaled).sum(1, keepdim=True)
+        before = energy
+        energy = (residual * scaled).sum(1, keepdim=True)
         if (energy <= goal).all():
             break
         direction = scaled.addcmul_(torch.where(energy > goal, energy / (before + tiny), 0), direction)

@@ -6,7 +6,7 @@ import torch
 
 from icswidget.cav.baselines.base import Baseline
 from icswidget.cav.engine import Engine
-from icswidget.cav.scoring import Scorer
+from icswidget.cav.scorer import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.layouts import input_under
 from icswidget.data.layouts.base import Layout
@@ -17,8 +17,9 @@ NO_MAP = "A concept baseline moves every position alike, so it has no map."
 
 
 def map_layer(engine: Engine, layer: str) -> str | None:
-    """The layer that maps for `layer` are drawn from: itself, or else the nearest earlier one that has positions."""
-    head, spaces = engine.model.activations.heads[layer], engine.bank.spaces
+    """Find the layer that maps for `layer` are drawn from: itself, or the nearest earlier one that has positions."""
+    head = engine.model.activations.heads[layer]
+    spaces = engine.bank.spaces
     if torch.Size(position_shape(head.shape, spaces[layer].channel)).numel() > 1:
         return layer
     earlier = spatial_site(engine.model.network.trace, head.site)
@@ -34,7 +35,7 @@ def concept_maps(
     baseline: Baseline,
     steps: int | str,
 ) -> list[Array]:
-    """Presence at each position times sensitivity, for one example. Each map sums to the ICS at `layer`."""
+    """Map presence at each position times sensitivity, for one example. Each map sums to the ICS at `layer`."""
     drawn = map_layer(engine, layer)
     if drawn is None:
         raise ValueError(
@@ -45,34 +46,38 @@ def concept_maps(
         raise ValueError(f"{NO_MAP} Use another baseline.")
 
     def maps_at(name: str) -> list[torch.Tensor]:
-        directions = [engine.bank.required(concept, name, engine.progress) for concept in concepts]
+        directions = [engine.bank.require_directions(concept, name, engine.progress) for concept in concepts]
         starts = baseline.resolve(engine, name, example)
-        return _maps(
-            Scorer(engine.model.activations, engine.bank.spaces[name], directions, starts, target, steps), example
-        )
+        scorer = Scorer(engine.model.activations, engine.bank.spaces[name], directions, starts, target, steps)
+        return _maps(scorer, example)
 
     maps = maps_at(drawn)
     if drawn != layer:
         # After a mean pooling the two scores are equal. Otherwise the difference has no place, and all share it.
         scores = maps_at(layer)
-        maps = [found + (score.sum() - found.sum()) / found.numel() for found, score in zip(maps, scores, strict=True)]
-    under = mapped_input(engine, example, drawn)
-    return [(under[1].laid_on(found) if under else found).cpu().numpy() for found in maps]
+        maps = [heat + (score.sum() - heat.sum()) / heat.numel() for heat, score in zip(maps, scores, strict=True)]
+    if under := mapped_input(engine, example, drawn):
+        _, layout = under
+        maps = [layout.laid_on(heat) for heat in maps]
+    return [heat.cpu().numpy() for heat in maps]
 
 
 def mapped_input(engine: Engine, example: Dataset, drawn: str) -> tuple[str, Layout] | None:
-    """The one input that the positions of the layer `drawn` lie on, by the model's argument."""
-    preprocessor, fed = engine.setup.preprocessor, engine.model.activations.heads[drawn].site.call.inputs
-    return input_under(example.modality.layouts(preprocessor.sample(example, 0), preprocessor), fed, preprocessor)
+    """Find the one input that the positions of the layer `drawn` lie on: the model's argument, and its layout."""
+    preprocessor = engine.setup.preprocessor
+    layouts = example.modality.layouts(preprocessor.sample(example, 0), preprocessor)
+    return input_under(layouts, engine.model.activations.heads[drawn].site.call.inputs, preprocessor)
 
 
 def _maps(scorer: Scorer, example: Dataset) -> list[torch.Tensor]:
-    record, space = scorer.checked_record(example), scorer.space
+    record = scorer.checked_record(example)
+    space = scorer.space
     shape = tuple(record.activation.shape)
     maps: list[list[torch.Tensor]] = [[] for _ in scorer.directions]
     for path in scorer.paths([record]):
         for parts, directions in zip(maps, scorer.scored, strict=True):
-            sensitivity, weights = directions.project(scorer.flat(path.gradient)).real, directions.weights.real
+            sensitivity = directions.project(scorer.in_cav_space(path.gradient)).real
+            weights = directions.weights.real
             # The mean over CAVs of presence times sensitivity is the move's product with this one direction.
             direction = space.spread(directions.vectors(sensitivity @ weights / len(weights)), shape)
             parts.append(by_position(path.move.to(direction) * direction, space.channel)[0].sum(1))

@@ -16,7 +16,7 @@ from icswidget.support.records import Count, Index
 from icswidget.support.statistics import check_correction
 from icswidget.support.workers import check_executor
 
-ROUND = 1000  # further nulls are drawn this many at a time
+NULLS_PER_ROUND = 1000  # when further ones are drawn
 _USUAL_PERMUTATIONS = 10
 
 
@@ -70,9 +70,9 @@ class Fitting:
         Whoever lowers `permutations` asks for speed, and gets a warning instead.
         """
         needed = nulls_needed(tests, alpha, correction)
-        if not max(ROUND, self.nulls) < needed <= limits.CAVS or self.permutations < _USUAL_PERMUTATIONS:
+        if not max(NULLS_PER_ROUND, self.nulls) < needed <= limits.CAVS or self.permutations < _USUAL_PERMUTATIONS:
             return self.nulls
-        return self.nulls + math.ceil((needed - self.nulls) / ROUND) * ROUND
+        return self.nulls + math.ceil((needed - self.nulls) / NULLS_PER_ROUND) * NULLS_PER_ROUND
 
     @property
     def settings(self) -> FittingSettings:

@@ -46,21 +46,21 @@ class CavScores(Record, frozen=True):
         null = np.empty((0, nulls))
         flat = np.empty(0)
         return cls(
-            (),
-            False,
-            real,
-            null,
-            real,
-            null,
-            real,
-            null,
-            flat,
-            flat,
-            np.empty((0, examples)),
-            np.empty((0, 0)),
-            (),
-            (),
-            (),
+            names=(),
+            linear_head=False,
+            ics=real,
+            null_ics=null,
+            tcav=real,
+            null_tcav=null,
+            auc=real,
+            null_auc=null,
+            tcav_p_adjusted=flat,
+            stability=flat,
+            strength=np.empty((0, examples)),
+            similarity=np.empty((0, 0)),
+            previews=(),
+            negative_previews=(),
+            distinctions=(),
         )
 
     def spread_over(self, names: Sequence[str]) -> "CavScores":

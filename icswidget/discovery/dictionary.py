@@ -15,7 +15,7 @@ from icswidget.interventions.regions import stretched
 from icswidget.support.records import Record
 from icswidget.support.statistics import Array
 
-_ROUNDS = 60
+_ROUNDS = 60  # of the factorisation; the regions settle long before the error does
 
 
 def unit_length(rows: Array) -> Array:
@@ -23,7 +23,7 @@ def unit_length(rows: Array) -> Array:
 
 
 def _non_negative(rows: Array, centre: Array | None) -> Array:
-    """Only a position's direction counts. Signed values are centred, and each channel becomes two: up and down."""
+    """Keep only each position's direction. Signed values are centred, and each channel becomes two: up and down."""
     if centre is None:
         return unit_length(np.maximum(rows, 0))
     centred = unit_length(unit_length(rows) - centre)
@@ -31,6 +31,8 @@ def _non_negative(rows: Array, centre: Array | None) -> Array:
 
 
 class Factors(Record, frozen=True, dict=True):
+    """A non-negative factorisation of a layer's activations."""
+
     components: np.ndarray  # (components, values), each of unit length
     centre: np.ndarray | None  # of the rows at unit length, if they are treated as signed
 
@@ -41,7 +43,6 @@ class Factors(Record, frozen=True, dict=True):
 
         x = _non_negative(rows, centre)
         start = "nndsvda" if n <= min(x.shape) else "random"
-        # The regions settle long before the error does.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = NMF(n, init=start, max_iter=_ROUNDS, tol=1e-3, random_state=seed).fit(x)
         return cls(unit_length(fitted.components_), centre)
@@ -52,7 +53,7 @@ class Factors(Record, frozen=True, dict=True):
         return basis.astype(np.float32), triangle
 
     def amounts(self, rows: Array) -> Array:
-        """(rows, components): how much of each component every row holds, by non-negative least squares."""
+        """Find how much of each component every row holds, by non-negative least squares: (rows, components)."""
         from scipy.optimize import nnls
 
         basis, triangle = self._triangular
@@ -61,7 +62,7 @@ class Factors(Record, frozen=True, dict=True):
         return np.array([nnls(triangle, row, maxiter=50 * triangle.shape[1])[0] for row in reduced])
 
     def likeness(self, other: "Factors") -> Array:
-        """Each component's cosine with its partner in another fit. No two share a partner."""
+        """Give each component's cosine with its partner in another fit. No two share a partner."""
         from scipy.optimize import linear_sum_assignment
 
         cosines = (self.components @ other.components.T).astype(float)
@@ -98,15 +99,8 @@ class Dictionary(Record, frozen=True, dict=True):
 
     @cached_property
     def key(self) -> bytes:
-        return digest(
-            [
-                self.layer,
-                self.factors.components,
-                self.factors.centre,
-                repr((self.groups, list(self.halos))),
-                self.floors,
-            ]
-        )
+        shaping = repr((self.groups, list(self.halos)))
+        return digest([self.layer, self.factors.components, self.factors.centre, shaping, self.floors])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,13 +155,16 @@ class ComponentMap:
     owners: Sequence[int] = ()  # the word of each token, or -1
 
     def of(self, concept: FoundConcept) -> Array:
+        """Mark the units that a concept holds."""
         return (self.labels[..., None] == concept.members).any(-1)
 
     def on_input(self, units: Array) -> Array:
+        """Turn a mask of units into one of the input's own positions."""
         return np.append(units, False)[list(self.owners)] if self.words else stretched(units, self.sides)
 
 
 def grown(cells: Array, halo: int) -> Array:
+    """Widen a mask by `halo` cells on every side."""
     from scipy.ndimage import maximum_filter
 
     return maximum_filter(cells, 2 * halo + 1, mode="constant")

@@ -14,8 +14,8 @@ from icswidget.data.dataset import Dataset, Lazy, Store
 from icswidget.data.identity import digest
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.discovery.dictionary import ComponentMap, Dictionary, FoundConcept
-from icswidget.discovery.fitting import Located, fit_dictionary, locate, shuffled
-from icswidget.discovery.places import Place, place_at
+from icswidget.discovery.fitting import LocatedExample, fit_dictionary, locate, shuffled
+from icswidget.discovery.layer_choice import SegmentedLayer, segmented_layer
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.models.torch_model import TorchModel
@@ -33,15 +33,15 @@ Pair = tuple[Patch, Patch]  # a region, and its control
 class ConceptMasks:
     dictionary: Dictionary
     segmenter: Segmenter
-    located: Sequence[Located]
+    located: Sequence[LocatedExample]
     seed: int
 
     @classmethod
     def of(
         cls, model: TorchModel, dictionary: Dictionary, examples: Dataset, seed: int, progress: bool
     ) -> "ConceptMasks":
-        place = place_at(model, examples, dictionary.layer, bool(dictionary.groups))
-        return cls(dictionary, place.segmenter, locate(model, place, dictionary, progress), seed)
+        layer = segmented_layer(model, examples, dictionary.layer, bool(dictionary.groups))
+        return cls(dictionary, layer.segmenter, locate(model, layer, dictionary, progress), seed)
 
     def carried_to(self, preprocessor: Preprocessor) -> "ConceptMasks":
         """Place the same regions of the same examples as a model with this preprocessor gets them."""
@@ -136,11 +136,11 @@ def check_count(n: object) -> int:
 
 
 def find_concepts(
-    model: TorchModel, place: Place, n: int, seed: int, progress: bool
+    model: TorchModel, layer: SegmentedLayer, n: int, seed: int, progress: bool
 ) -> tuple[list[FoundConcept], ConceptMasks]:
-    """Give the concepts that the examples hold, with the most stable first. The model must read the place's layer."""
-    dictionary = fit_dictionary(model, place, n, seed, progress)
-    masks = ConceptMasks(dictionary, place.segmenter, locate(model, place, dictionary, progress), seed)
+    """Give the concepts that the examples hold, with the most stable first. The model must read the layer."""
+    dictionary = fit_dictionary(model, layer, n, seed, progress)
+    masks = ConceptMasks(dictionary, layer.segmenter, locate(model, layer, dictionary, progress), seed)
     present = masks.present
     if not present:
         raise ValueError(

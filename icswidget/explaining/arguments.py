@@ -10,10 +10,10 @@ from torch import nn
 
 from icswidget.cav.definitions import DEFINITIONS
 from icswidget.cav.definitions.annotated import AnnotatedConcept, read_together
+from icswidget.cav.definitions.phrased import Phrase
 from icswidget.cav.definitions.probed import read_items
-from icswidget.cav.engine import Engine, EngineCell, Unbound
+from icswidget.cav.engine import EditsOnlyState, Engine, StateHolder
 from icswidget.cav.options import Fitting
-from icswidget.cav.phrases.phrase import Phrase
 from icswidget.cav.probes import check_probe
 from icswidget.data import pictures
 from icswidget.data.dataset import Allowance, Dataset
@@ -31,7 +31,7 @@ from icswidget.support.cache import DiskCache
 from icswidget.support.checks import check_name
 
 
-def new_state(model: Any, concepts: Any, arguments: Mapping[str, Any]) -> EngineCell:
+def new_state(model: Any, concepts: Any, arguments: Mapping[str, Any]) -> StateHolder:
     """Read the concepts and fit those that have items. With `concepts` of None, there are none yet."""
     check_probe(arguments["probe"])
     fitting = Fitting.among(arguments)
@@ -46,9 +46,9 @@ def new_state(model: Any, concepts: Any, arguments: Mapping[str, Any]) -> Engine
     if not wanted:
         raise ValueError("layers is empty. Name one, or leave it out for the layer that enters the classifier.")
     if not negatives and not any(definition.data for definition in definitions.values()):
-        return EngineCell(Unbound.of(setup, definitions, fitting, wanted, progress))
+        return StateHolder(EditsOnlyState.of(setup, definitions, fitting, wanted, progress))
     with plain_torch():
-        return EngineCell(Engine.fit(setup, definitions, negatives, fitting, wanted, progress, Allowance()))
+        return StateHolder(Engine.fit(setup, definitions, negatives, fitting, wanted, progress, Allowance()))
 
 
 def torch_setup(model: Any, arguments: Mapping[str, Any]) -> ModelSetup:

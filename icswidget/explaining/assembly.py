@@ -11,7 +11,7 @@ import pandas as pd
 from icswidget.cav.caveats import CavCaveat, about_correction
 from icswidget.cav.ics import IcsRun
 from icswidget.cav.options import Fitting, ScoreOptions
-from icswidget.cav.scores import BASELINE_COLUMNS, LOCAL_COLUMNS, SUMMARY_COLUMNS
+from icswidget.cav.score_tables import BASELINE_COLUMNS, LOCAL_COLUMNS, SUMMARY_COLUMNS
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.data.modalities.text import Text
 from icswidget.data.previews import Previews

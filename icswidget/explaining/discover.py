@@ -9,8 +9,8 @@ from icswidget.cav.options import Fitting, ScoreOptions
 from icswidget.data.dataset import Dataset
 from icswidget.discovery.checking import check_all
 from icswidget.discovery.dictionary import FoundConcept
+from icswidget.discovery.layer_choice import SegmentedLayer, choose_layer, segmented_layer
 from icswidget.discovery.masks import MOST_CHECKED, find_concepts, numbered
-from icswidget.discovery.places import Place, choose_place, place_at
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.effects.measure import Experiment, outputs_before
 from icswidget.effects.runner import Runner, layer_predictions
@@ -22,8 +22,8 @@ from icswidget.models.private import plain_torch
 from icswidget.models.torch_model import ModelSetup, TorchModel
 
 
-def _place(model: TorchModel, examples: Dataset, layer: Any) -> Place:
-    return choose_place(model, examples) if layer is None else place_at(model, examples, layer)
+def _discovery_layer(model: TorchModel, examples: Dataset, layer: Any) -> SegmentedLayer:
+    return choose_layer(model, examples) if layer is None else segmented_layer(model, examples, layer)
 
 
 def _unread(model: TorchModel, examples: Dataset, layer: str) -> int:
@@ -45,13 +45,13 @@ def discover_concepts(
     with plain_torch():
         model = setup.bind(examples)
         index = None if target is None else find_class(target, model.class_names)
-        place = _place(model, examples, layer)
-        name = place.site.name
-        model = model.with_heads([place.site], [])
+        segmented = _discovery_layer(model, examples, layer)
+        name = segmented.site.name
+        model = model.with_heads([segmented.site], [])
         with model.working():
             model.preprocessor.require_order_of(examples)
             model.expect(_unread(model, examples, name) + n * min(len(examples), 2 * MOST_CHECKED))
-            concepts, masks = find_concepts(model, place, n, seed, progress)
+            concepts, masks = find_concepts(model, segmented, n, seed, progress)
             found = numbered(concepts)
 
             index, before = outputs_before(model, layer_predictions(model, examples, name, progress), index)
@@ -69,11 +69,11 @@ def with_found(engine: Engine, examples: Dataset, n: int, layer: Any) -> Engine:
 
     A widget shows them at once, so they do not wait for the set-up that only their checks repay.
     """
-    place = _place(engine.model, examples, layer)
-    engine = engine.reading_at([place.site.name])
+    segmented = _discovery_layer(engine.model, examples, layer)
+    engine = engine.reading_at([segmented.site.name])
     bank = engine.bank
-    engine.model.expect(_unread(engine.model, examples, place.site.name))
-    concepts, _ = find_concepts(engine.model, place, n, bank.fitting.seed, engine.progress)
+    engine.model.expect(_unread(engine.model, examples, segmented.site.name))
+    concepts, _ = find_concepts(engine.model, segmented, n, bank.fitting.seed, engine.progress)
     found = found_in(bank)
     staying = {name: concept for name, concept in bank.concepts.items() if name not in found or found[name].kept}
     new = {

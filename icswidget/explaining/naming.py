@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from icswidget.cav.phrases import siglip
+from icswidget.cav import siglip
 from icswidget.data.dataset import Dataset, Store
 from icswidget.data.display import Preview, Shown, decode_picture, dimmed
 from icswidget.data.modalities.pictures import PICTURES
@@ -32,27 +32,26 @@ def suggested_names(
     encoder: str,
     progress: bool,
 ) -> dict[str, str]:
-    """`words` are tried beside the everyday ones. No two concepts get the same."""
+    """Give each concept a different name, from `words` and the everyday ones."""
     from scipy.optimize import linear_sum_assignment
 
-    best = {name: best for name, regions in concepts.items() if (best := regions.best(_LOOKED_AT))}
-    if not best or not all(
-        concepts[name].in_pictures and "image" in concepts[name].shown(previews[i]) for name in best for i in best[name]
-    ):
+    best = {name: regions.best(_LOOKED_AT) for name, regions in concepts.items()}
+    best = {name: examples for name, examples in best.items() if examples}
+    pairs = [(concepts[name], example) for name, examples in best.items() for example in examples]
+    if not pairs or not all(regions.in_pictures and "image" in regions.shown(previews[i]) for regions, i in pairs):
         raise ValueError("Names can be suggested for concepts in pictures only. Name these by what they hold.")
-    pictures = [
-        _close_up(concepts[name].shown(previews[i]), concepts[name].units(i)) for name in best for i in best[name]
-    ]
+    pictures = [_close_up(regions.shown(previews[i]), regions.units(i)) for regions, i in pairs]
     dataset = Dataset.of("the concepts", PICTURES, Store(pictures, private=True), list(map(str, range(len(pictures)))))
     words = list(dict.fromkeys([*words, *_EVERYDAY.split(", ")]))
-    scores = siglip.siglip(encoder).log_odds(dataset, list(map(siglip.caption, words)), progress)
-    means = np.array([part.mean(0) for part in np.split(scores, np.cumsum(list(map(len, best.values())))[:-1])])
-    chosen = linear_sum_assignment(means - _SHARED * means.mean(0), maximize=True)[1]
+    scores = siglip.siglip(encoder).log_odds(dataset, [siglip.caption(word) for word in words], progress)
+    ends = np.cumsum([len(examples) for examples in best.values()])
+    means = np.array([of_concept.mean(0) for of_concept in np.split(scores, ends[:-1])])
+    _, chosen = linear_sum_assignment(means - _SHARED * means.mean(0), maximize=True)
     return {name: words[index].removeprefix("a ").removeprefix("an ") for name, index in zip(best, chosen, strict=True)}
 
 
 def _close_up(preview: Shown, cells: Array) -> Image.Image:
-    """The largest connected part of the region, with the rest of the picture faded."""
+    """Crop to the largest connected part of the region, with the rest of the picture faded."""
     from scipy.ndimage import find_objects, label
 
     parts = label(cells)[0]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from icswidget.cav.options import FittingSettings
 from icswidget.cav.record import CavScores
-from icswidget.cav.scores import corrected
+from icswidget.cav.score_tables import corrected
 from icswidget.data.display import Preview
 from icswidget.discovery.regions import RegionsByConcept
 from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence

@@ -8,7 +8,7 @@ import numpy as np
 from icswidget.auditing.differences import accuracy_difference
 from icswidget.auditing.records import AuditCaveat, AuditRecord, Cell, Change, Difference
 from icswidget.auditing.rules import AuditRules
-from icswidget.discovery.fitting import FEWEST
+from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.effect import Evidence
 from icswidget.effects.paired import pairs_needed
 from icswidget.report.caveats import CONCEPT_CAVEATS
@@ -25,7 +25,7 @@ _MISSED = {
     "word": "phrases, punctuation or formatting",
     "column": "a column that leaks the label, missing values or gaps between groups",
 }
-_MORE_EXAMPLES = f"Give {FEWEST} of each class at the very least, and 40 or more for a sound result."
+_MORE_EXAMPLES = f"Give {MIN_EXAMPLES} of each class at the very least, and 40 or more for a sound result."
 
 
 def audit_title(audit: AuditRecord) -> str:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from icswidget.cav.scores import tcav_verdict
+from icswidget.cav.score_tables import tcav_verdict
 from icswidget.effects.effect import SIGNIFICANT, Effect, Evidence, Verdict
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.effects import EffectWording, class_title, gap_words

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from icswidget.cav.record import CavScores
-from icswidget.cav.scores import BASELINE_COLUMNS
+from icswidget.cav.score_tables import BASELINE_COLUMNS
 from icswidget.effects.edits import InterventionRecord
 from icswidget.effects.effect import PREVIEWS_KEPT, EffectRow, Gap, Verdict
 from icswidget.explaining.record import ConceptRecord

@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta
 
-from icswidget.cav.directions import Untested
+from icswidget.cav.directions import Space, Untested
 from icswidget.cav.options import FittingSettings
 from icswidget.cav.record import Distinction
-from icswidget.cav.space import Space
 from icswidget.data.display import Preview
 from icswidget.discovery.dictionary import Dictionary
 from icswidget.storage.checks import INTEGER, require, require_array

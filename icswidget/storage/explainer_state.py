@@ -10,13 +10,12 @@ import torch
 
 from icswidget.cav.bank import BankedConcept, ConceptBank
 from icswidget.cav.definitions.base import ConceptFromFile
-from icswidget.cav.directions import Directions, Draws, Probes, Untested, each
+from icswidget.cav.directions import Directions, Draws, Probes, Space, Untested, map_draws
 from icswidget.cav.distinctions import Distinctions
-from icswidget.cav.engine import Engine, Loaded, SavedModel
+from icswidget.cav.engine import Engine, LoadedState, SavedModel
 from icswidget.cav.items import Items, Negatives
 from icswidget.cav.options import Fitting
 from icswidget.cav.record import Distinction
-from icswidget.cav.space import Space
 from icswidget.data.dataset import ChangedError
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.tables.attributes import Attribute, Attributes
@@ -45,7 +44,7 @@ from icswidget.support.versions import versions
 _COMPARED = 12  # negatives, to see whether their activations are their inputs
 
 
-def saved_explainer(state: Engine | Loaded) -> SavedExplainer:
+def saved_explainer(state: Engine | LoadedState) -> SavedExplainer:
     """Whatever needs the concepts' own items is computed first, as they are not saved."""
     bank = state.bank
     preprocessor = state.setup.preprocessor
@@ -53,7 +52,7 @@ def saved_explainer(state: Engine | Loaded) -> SavedExplainer:
     model = _saved_model(state)
     progress = isinstance(state, Engine) and state.progress
     for layer in state.layers:  # a loaded explainer cannot draw the further nulls that many concepts need
-        bank.tested(layer, bank.fitting.nulls_for(len(bank.concepts), 0.05, "holm"), progress)
+        bank.directions_with_nulls(layer, bank.usual_nulls, progress)
     tables = bank.annotation_tables
     dictionaries = list(dict.fromkeys(concept.dictionary for concept in found_in(bank).values()))
     concepts = {
@@ -70,7 +69,7 @@ def saved_explainer(state: Engine | Loaded) -> SavedExplainer:
         annotations=[_saved_annotations(table, items, bank) for table, items in tables.items()],
         dictionaries=[dictionary.for_saving() for dictionary in dictionaries],
         weights=model.weights,
-        canary=_saved_canary(model.witness) if model.witness else None,
+        canary=_saved_canary(model.canary) if model.canary else None,
         class_names=model.class_names,
         output="multilabel" if state.setup.multi_hot else cast(OutputName, state.setup.output),
         modality=dict(modality) if isinstance(modality, Mapping) else modality,
@@ -80,8 +79,8 @@ def saved_explainer(state: Engine | Loaded) -> SavedExplainer:
     )
 
 
-def _saved_model(state: Engine | Loaded) -> SavedModel:
-    if isinstance(state, Loaded):
+def _saved_model(state: Engine | LoadedState) -> SavedModel:
+    if isinstance(state, LoadedState):
         return state.saved
     if state.saved and state.bank.from_file:
         return state.saved
@@ -198,7 +197,7 @@ def _saved_annotations(table: Attributes, items: Items, bank: ConceptBank) -> Sa
 def _saved_directions(directions: Directions) -> SavedDirections:
     probes = None
     if directions.probes:
-        offsets = each(_array, directions.probes.offsets)
+        offsets = map_draws(_array, directions.probes.offsets)
         fit = directions.probes
         probes = SavedProbes(
             offsets.real, offsets.null, fit.auc.real, fit.auc.null, fit.empty, fit.calibration, fit.fewest
@@ -214,7 +213,7 @@ def _saved_directions(directions: Directions) -> SavedDirections:
     )
 
 
-def loaded_state(saved: SavedExplainer) -> Loaded:
+def loaded_state(saved: SavedExplainer) -> LoadedState:
     """Its setup has no model and no `preprocess` yet."""
     spaces = {space.layer: space for space in saved.spaces}
     fitting = Fitting(**saved.fitting)
@@ -237,7 +236,7 @@ def loaded_state(saved: SavedExplainer) -> Loaded:
         modality = modality_named(saved.canary.kind)
         canary = Canary(modality, saved.canary.item, list(saved.canary.input), list(saved.canary.logits))
     bank = ConceptBank(fitting, concepts, negatives, spaces)
-    return Loaded(setup, bank, tuple(saved.layers), SavedModel(saved.weights, canary, saved.class_names))
+    return LoadedState(setup, bank, tuple(saved.layers), SavedModel(saved.weights, canary, saved.class_names))
 
 
 def _tensor(array: np.ndarray | None) -> torch.Tensor | None:
@@ -281,17 +280,17 @@ def _loaded_concept(
         if len(directions.weights.null) > nulls:
             concept.extended[spaces[layer]] = directions
             directions = directions.with_nulls(nulls)
-        concept.found[spaces[layer]] = directions
+        concept.directions[spaces[layer]] = directions
     return concept
 
 
 def _loaded_directions(saved: SavedDirections) -> Directions:
     probes = None
     if fit := saved.probes:
-        offsets = each(torch.from_numpy, Draws(fit.real_offsets, fit.null_offsets))
+        offsets = map_draws(torch.from_numpy, Draws(fit.real_offsets, fit.null_offsets))
         probes = Probes(offsets, Draws(fit.real_auc, fit.null_auc), fit.empty, fit.calibration, fit.fewest)
     return Directions(
-        each(torch.from_numpy, Draws(saved.real, saved.null)),
+        map_draws(torch.from_numpy, Draws(saved.real, saved.null)),
         _tensor(saved.basis),
         probes,
         shape=tuple(saved.shape),

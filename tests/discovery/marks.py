@@ -11,7 +11,7 @@ from PIL import Image
 from torch import nn
 
 import icswidget as ics
-from icswidget.cav.phrases import siglip
+from icswidget.cav import siglip
 from tests import kit
 
 RED, GREEN, BLUE = range(3)

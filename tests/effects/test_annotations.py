@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import icswidget as ics
-from icswidget.cav.annotations import annotated_items, read_annotations
+from icswidget.cav.definitions.annotated import annotated_items, read_annotations
 from icswidget.data.preprocessor import Preprocessor
 from tests import kit, swatches
 

@@ -4,10 +4,8 @@ import os
 from typing import Any
 
 from icswidget.cav.baselines.base import Baseline
-from icswidget.cav.baselines.blank import BLACK, NOISE, WHITE
 from icswidget.cav.baselines.entropy import MAX_ENTROPY
-from icswidget.cav.baselines.negatives import AVERAGE_ACTIVATION, MEAN, MEDIAN
-from icswidget.cav.baselines.own import own_baseline
+from icswidget.cav.baselines.inputs import AVERAGE_ACTIVATION, BLACK, MEAN, MEDIAN, NOISE, WHITE, own_baseline
 from icswidget.cav.baselines.removal import FORGETTING, OCCLUDING, ConceptForgetting, forgetting
 from icswidget.cav.engine import Engine
 from icswidget.data.dataset import Dataset
@@ -18,18 +16,23 @@ BASELINES = [AVERAGE_ACTIVATION, MEAN, MEDIAN, BLACK, WHITE, NOISE, MAX_ENTROPY,
 
 
 def named_baseline(given: Any) -> Baseline | None:
-    """None if `given` is a source. A string that is neither a name nor a path is refused."""
-    if isinstance(given, Baseline | ConceptForgetting):
-        return given if isinstance(given, Baseline) else forgetting(given.strength)
+    """Find the baseline that `given` names, or give None for a source. Refuse a string that is neither."""
+    if isinstance(given, Baseline):
+        return given
+    if isinstance(given, ConceptForgetting):
+        return forgetting(given.strength)
+    if not isinstance(given, str):
+        return None
     known = {baseline.name: baseline for baseline in BASELINES}
-    if isinstance(given, str) and given not in known and not os.path.exists(os.path.expanduser(given)):
+    if given not in known and not os.path.exists(os.path.expanduser(given)):
         raise ValueError(f"baseline={given!r} is neither a file nor a known name. Choose from: {', '.join(known)}.")
-    return known.get(given) if isinstance(given, str) else None
+    return known.get(given)
 
 
 def as_baseline(given: Any, engine: Engine, examples: Dataset) -> Baseline:
+    """Give the baseline that the user named, or make one of their own items."""
     if named := named_baseline(given):
         return named
-    lone = getattr(given, "shape", None) == main_input(engine.model.network.probes[0]).shape
-    items = given[None] if lone and examples.modality.model_ready else given
+    is_one_input = getattr(given, "shape", None) == main_input(engine.model.network.probes[0]).shape
+    items = given[None] if is_one_input and examples.modality.model_ready else given
     return own_baseline(as_dataset(items, "baseline", engine.setup.preprocessor, made_by_hand=True))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import torch
 
+from icswidget.cav.directions import Space
 from icswidget.cav.engine import Engine
-from icswidget.cav.space import Space
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import main_input
 from icswidget.models.activations import ActivationExtractor
@@ -38,7 +38,7 @@ class Starts(ABC):
 
     @abstractmethod
     def __call__(self, batch: Batch) -> Iterator[Start]:
-        """Scores are averaged over the starts."""
+        """Yield one start or several. Scores are averaged over them."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,15 @@ class FixedStarts(Starts):
 
 
 @dataclass(frozen=True)
-class Removal:
+class ConceptRemoval:
     """In place of starts: each concept is taken out, by `fixed` or by `factor` times the distance from its plane."""
 
     factor: float
     fixed: float | None = None
+
+    def amounts(self, distances: torch.Tensor) -> torch.Tensor:
+        """Give how far to move each example, from its distance to each probe's plane."""
+        return self.factor * distances if self.fixed is None else torch.full_like(distances, self.fixed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +70,13 @@ class Baseline:
 
     name: str  # as `baseline=` takes it, and as results record it
     label: str  # in the widget
-    starts: Callable[[Engine, str, Dataset], Starts | Removal]  # from the engine, the layer and the examples
+    starts: Callable[[Engine, str, Dataset], Starts | ConceptRemoval]  # from the engine, the layer and the examples
     obstacle: Callable[[Engine], str | None] = lambda _: None  # why it cannot serve; this follows "The baseline <name>"
     has_map: bool = True
     data: Dataset | None = None  # the user's own items
 
-    def resolve(self, engine: Engine, layer: str, examples: Dataset) -> Starts | Removal:
+    def resolve(self, engine: Engine, layer: str, examples: Dataset) -> Starts | ConceptRemoval:
+        """Give its starting points at a layer, or refuse if it cannot serve this engine."""
         if reason := self.obstacle(engine):
             raise ValueError(f"The baseline {self.name!r} {reason}.")
         return self.starts(engine, layer, examples)

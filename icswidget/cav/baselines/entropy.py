@@ -12,6 +12,8 @@ from icswidget.support.algebra import times
 
 _FULL_JACOBIAN = 32  # up to this many classes, a step is Gauss-Newton's; above, it follows one gradient
 _SETTLED = 1e-3  # on the norm of the centred logits
+_PULLS = (0.6, 0.25)  # the shares of the way back to the example that are tried, in turn
+_NEARER = 0.9995  # a point counts as nearer below this share of the distance
 Residual = Callable[[torch.Tensor, list[int]], torch.Tensor]
 
 
@@ -29,13 +31,14 @@ MAX_ENTROPY = Baseline("max_entropy", "most uncertain", lambda *_: _UncertainSta
 
 
 def _most_uncertain(head: Head, a: torch.Tensor, records: Sequence[LayerRecord], target: int) -> Start:
-    """Exact behind a linear head, and otherwise searched for."""
+    """Find the nearest uniform point: exactly behind a linear head, and otherwise by a search."""
     exclusive = head.network.adapter.exclusive
     if affine := affine_head(head, records):
-        logits, row = affine(a), affine.matrix[target].double()
+        logits = affine(a)
         if exclusive:
             move = times(logits @ affine.inverse_gram, affine.matrix)
         else:
+            row = affine.matrix[target].double()
             move = logits[:, target, None] * row / row.square().sum()
         return Start(a - move.reshape(a.shape).to(a), uniform=True)
 
@@ -47,40 +50,45 @@ def _most_uncertain(head: Head, a: torch.Tensor, records: Sequence[LayerRecord],
 
         return _search(residual, a[part])
 
-    found = head.network.batches.run(len(a), lambda: head.rows(records[0]), work)
-    return Start(torch.cat(list(found)), uniform=True, searched=True)
+    batches = head.network.batches.run(len(a), lambda: head.rows(records[0]), work)
+    return Start(torch.cat(list(batches)), uniform=True, searched=True)
 
 
 def _search(residual: Residual, a: torch.Tensor) -> torch.Tensor:
     """Reach a uniform prediction, then slide back towards the example for as long as that finds a nearer one."""
     best, miss = _settle(residual, a, 50)
-    for pull in (0.6, 0.25):
+    for pull in _PULLS:
         for _ in range(8):
             x, x_miss = _settle(residual, best + pull * (a - best), 12)
-            nearer = (x - a).flatten(1).norm(dim=1) < 0.9995 * (best - a).flatten(1).norm(dim=1)
+            nearer = (x - a).flatten(1).norm(dim=1) < _NEARER * (best - a).flatten(1).norm(dim=1)
             better = nearer & (x_miss <= miss.clamp(min=_SETTLED))
             if not better.any():
                 break
-            best[better], miss[better] = x[better], x_miss[better]
+            best[better] = x[better]
+            miss[better] = x_miss[better]
     return best
 
 
 def _settle(residual: Residual, start: torch.Tensor, rounds: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Shortest steps to the root of the linearised residual, halved while they do not help."""
-    x, rows = start.clone(), list(range(len(start)))
+    """Take the shortest steps to the root of the linearised residual, and halve those that do not help."""
+    x = start.clone()
+    rows = list(range(len(start)))
     miss = residual(x, rows).norm(dim=1)
     for _ in range(rounds):
         rows = [row for row in rows if miss[row] > _SETTLED / 10]
         if not rows:
             break
-        step, trying = _step(residual, x[rows], rows), rows
+        step = _step(residual, x[rows], rows)
+        trying = rows
         for _ in range(12):
             moved = x[trying] - step
             now = residual(moved, trying).norm(dim=1)
             good = now < miss[trying]
             taken = torch.tensor(trying, device=x.device)[good]
-            x[taken], miss[taken] = moved[good], now[good]
-            step, trying = step[~good] / 2, [row for row, ok in zip(trying, good.tolist(), strict=True) if not ok]
+            x[taken] = moved[good]
+            miss[taken] = now[good]
+            step = step[~good] / 2
+            trying = [row for row, helped in zip(trying, good.tolist(), strict=True) if not helped]
             if not trying:
                 break
         rows = [row for row in rows if row not in trying]
@@ -91,7 +99,8 @@ def _step(residual: Residual, x: torch.Tensor, rows: list[int]) -> torch.Tensor:
     with torch.enable_grad():
         x = x.clone().requires_grad_()
         r = residual(x, rows)
-        r = r if r.shape[1] <= _FULL_JACOBIAN else r.norm(dim=1, keepdim=True)
+        if r.shape[1] > _FULL_JACOBIAN:
+            r = r.norm(dim=1, keepdim=True)
         gradients = [torch.autograd.grad(column.sum(), x, retain_graph=True)[0].flatten(1) for column in r.T]
     jacobian = torch.stack(gradients, 1).double()
     inverse = torch.linalg.pinv(jacobian @ jacobian.mT, rtol=1e-8, hermitian=True)

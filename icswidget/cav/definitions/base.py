@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import torch
 
-from icswidget.cav.directions import Directions, Untested
+from icswidget.cav.directions import Directions, Space, Untested
 from icswidget.cav.items import Items, Negatives
 from icswidget.cav.options import Fitting
 from icswidget.cav.record import Distinction
-from icswidget.cav.space import Space
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.effects.concept import ConceptDefinition
 
@@ -27,6 +26,11 @@ class Training:
     fitting: Fitting
     device: torch.device
     progress: bool
+
+    @property
+    def in_baseline(self) -> set[str]:
+        """The identities of the common negatives that are kept for the baselines."""
+        return set(self.common_negatives.baseline.identities if self.common_negatives else ())
 
 
 @dataclass(frozen=True, eq=False)

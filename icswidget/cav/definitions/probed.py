@@ -11,8 +11,7 @@ import torch
 from icswidget.cav.definitions.base import CavConcept, Training
 from icswidget.cav.directions import Directions, Untested
 from icswidget.cav.items import Items, require_width
-from icswidget.cav.probes import fit_cavs
-from icswidget.cav.resampling import resample, training_rows
+from icswidget.cav.probes import fit_cavs, resample, training_rows
 from icswidget.data.dataset import Dataset
 from icswidget.data.pictures import list_pictures
 from icswidget.data.preprocessor import Preprocessor
@@ -20,7 +19,8 @@ from icswidget.effects.concept import Concept, read_edit
 from icswidget.models.reading import as_dataset
 from icswidget.support import limits
 
-_SIDES = ("positives", "positive", "pos"), ("negatives", "negative", "neg")
+_POSITIVE_FOLDERS = ("positives", "positive", "pos")
+_NEGATIVE_FOLDERS = ("negatives", "negative", "neg")
 
 
 class ProbedConcept(CavConcept):
@@ -41,34 +41,34 @@ class ProbedConcept(CavConcept):
     def directions(self, training: Training) -> Directions | Untested:
         if training.own_negatives:
             return probe_directions(training, training.items, training.own_negatives, set())
-        common = training.common_negatives
-        assert common is not None
-        return probe_directions(training, training.items, common.training, set(common.baseline.identities))
+        assert training.common_negatives is not None
+        return probe_directions(training, training.items, training.common_negatives.training, training.in_baseline)
 
 
 def _with_folders_apart(concept: Concept) -> tuple[Concept, tuple[str, ...]]:
-    """A concept's folder may hold its negatives in a subfolder, as banks of concepts do. They are no items of it."""
-    if (
-        not isinstance(concept.examples, str | os.PathLike)
-        or not (folder := Path(concept.examples).expanduser()).is_dir()
-    ):
+    """Take a subfolder of negatives, as banks of concepts have, out of the concept's items. Give any note too."""
+    if not isinstance(concept.examples, str | os.PathLike):
         return concept, ()
-    inside = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
-    having, lacking = (next((inside[name] for name in names if name in inside), None) for names in _SIDES)
+    folder = Path(concept.examples).expanduser()
+    if not folder.is_dir():
+        return concept, ()
+    subfolders = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
+    having = next((subfolders[name] for name in _POSITIVE_FOLDERS if name in subfolders), None)
+    lacking = next((subfolders[name] for name in _NEGATIVE_FOLDERS if name in subfolders), None)
     if lacking is None:
         return concept, ()
     items = [path for path in list_pictures(folder) if not path.is_relative_to(lacking)]
     examples = having if having and all(path.is_relative_to(having) for path in items) else items
-    if concept.negatives is not None:
-        return replace(concept, examples=examples), (
-            f"leaves out its subfolder {lacking.name!r}, for the negatives given.",
-        )
-    return replace(concept, examples=examples, negatives=lacking), ()
+    if concept.negatives is None:
+        return replace(concept, examples=examples, negatives=lacking), ()
+    note = f"leaves out its subfolder {lacking.name!r}, for the negatives given."
+    return replace(concept, examples=examples), (note,)
 
 
 def probe_directions(
     training: Training, items: Items, negatives: Items, in_baseline: set[str]
 ) -> Directions | Untested:
+    """Fit real and null probes that tell these items from these negatives."""
     name, space, fitting = training.name, training.space, training.fitting
     if isinstance(fitting.probe, str):
         raise ValueError(
@@ -84,38 +84,42 @@ def probe_directions(
     require_width(positive.shape[1], negative.shape[1], f"the concept {name!r}", space.layer)
     if _differ_unseen(items, negatives, in_baseline):
         return Untested("the model gets the very same inputs for its items as for its negatives", unseen=True)
-    ours, theirs, notes = training_rows(name, items, negatives, in_baseline, fitting.augment)
-    families = [(True, items.families[i]) for i in ours] + [(False, negatives.families[i]) for i in theirs]
+
+    item_rows, negative_rows, notes = training_rows(name, items, negatives, in_baseline, fitting.augment)
+    families = [(True, items.families[row]) for row in item_rows]
+    families += [(False, negatives.families[row]) for row in negative_rows]
     numbers = {family: number for number, family in enumerate(dict.fromkeys(families))}
     groups = np.array([numbers[family] for family in families])
     size = 8 * len(groups) * fitting.bootstraps * (1 + fitting.permutations)
     limits.require_memory(size, f"Resampling the concept {name!r}", "Use fewer items or fewer permutations.")
-    labels = np.arange(len(groups)) < len(ours)
+    labels = np.arange(len(groups)) < len(item_rows)
     draws = resample(labels, groups, fitting.bootstraps, fitting.permutations, fitting.seed)
-    features = torch.cat([positive[ours], negative[theirs].to(positive)]).to(training.device)
+    features = torch.cat([positive[item_rows], negative[negative_rows].to(positive)]).to(training.device)
     try:
-        found = fit_cavs(features, draws, fitting.probe, fitting.seed, training.progress)
+        directions = fit_cavs(features, draws, fitting.probe, fitting.seed, training.progress)
     except ValueError as error:
         raise type(error)(f"Cannot fit the concept {name!r} at the layer {space.layer!r}: {error}") from error
-    return replace(
-        found, notes=tuple(notes), shape=(-1,) if space.pooled else items.shapes[space], dtype=positive.dtype
-    )
+    shape = (-1,) if space.pooled else items.shapes[space]
+    return replace(directions, notes=tuple(notes), shape=shape, dtype=positive.dtype)
 
 
 def _differ_unseen(items: Items, negatives: Items, in_baseline: set[str]) -> bool:
-    """Whether the two sides differ as the user gave them, and are the same once `preprocess` has been applied."""
-    ours, theirs = set(items.identities), set(negatives.identities)
-    if not items.dataset or not negatives.dataset or len(theirs) < 2 or not theirs <= ours <= theirs | in_baseline:
+    """Tell whether the two sides differ as the user gave them, and are the same once `preprocess` has been applied."""
+    item_inputs = set(items.identities)
+    negative_inputs = set(negatives.identities)
+    are_same = negative_inputs <= item_inputs <= negative_inputs | in_baseline
+    if not items.dataset or not negatives.dataset or len(negative_inputs) < 2 or not are_same:
         return False
     keys = [{dataset.key(index) for index in range(len(dataset))} for dataset in (items.dataset, negatives.dataset)]
-    return not keys[0] & keys[1]
+    return keys[0].isdisjoint(keys[1])
 
 
 def read_items(data: Any, title: str, preprocessor: Preprocessor, least: int) -> Dataset:
     dataset = as_dataset(data, title, preprocessor)
     if len(dataset) < least:
+        noun = "items" if len(dataset) > 1 else "item"
         raise ValueError(
-            f"{title} has only {len(dataset)} item{'s' * (len(dataset) > 1)}. Give it {least} at the very least, "
+            f"{title} has only {len(dataset)} {noun}. Give it {least} at the very least, "
             "and 20 or more for a sound result."
         )
     if len(dataset) > limits.CONCEPT_ITEMS:

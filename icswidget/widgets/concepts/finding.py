@@ -6,7 +6,7 @@ from dataclasses import replace
 from icswidget.cav.engine import Engine
 from icswidget.data.dataset import Dataset
 from icswidget.discovery.dictionary import Dictionary
-from icswidget.discovery.fitting import FEWEST
+from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.discovery.masks import DEFAULT_COUNT, check_count
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.explaining.discover import found_in, with_found, with_found_changed
@@ -62,7 +62,7 @@ def merged(engine: Engine, names: Sequence[str]) -> Engine:
 
 def find_choices(engine: Engine, result: ConceptRecord, pasted: bool) -> FindChoices | None:
     findings, latest = [finding for finding in result.regions if finding], _latest(engine)
-    if not findings and len(result.examples) < FEWEST:
+    if not findings and len(result.examples) < MIN_EXAMPLES:
         return None
     negatives = engine.bank.negatives and engine.bank.negatives.dataset
     others = (result.examples["predicted"] != result.settings["target"]).sum() >= _OTHERS

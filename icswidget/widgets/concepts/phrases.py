@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from icswidget.cav.definitions.phrased import PhrasedConcept
+from icswidget.cav import siglip
+from icswidget.cav.definitions.phrased import Phrase, PhrasedConcept, choose
 from icswidget.cav.engine import Engine
-from icswidget.cav.phrases import siglip
-from icswidget.cav.phrases.phrase import Phrase, choose
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview
 from icswidget.data.modalities.pictures import PICTURES

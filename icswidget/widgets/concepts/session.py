@@ -9,8 +9,8 @@ import numpy as np
 
 from icswidget.cav.baselines import BASELINES, as_baseline
 from icswidget.cav.baselines.base import Baseline
-from icswidget.cav.baselines.own import own_baseline
-from icswidget.cav.engine import Engine, EngineCell
+from icswidget.cav.baselines.inputs import own_baseline
+from icswidget.cav.engine import Engine, StateHolder
 from icswidget.cav.maps import NO_MAP, concept_maps, map_layer, mapped_input
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset, Store
@@ -52,7 +52,7 @@ class Memory:
 
 @dataclass(frozen=True, eq=False)
 class ConceptSession:
-    cell: EngineCell
+    cell: StateHolder
     engine: Engine
     gallery: Gallery
     options: ScoreOptions
@@ -61,7 +61,7 @@ class ConceptSession:
     paste_onto: Dataset | bool = False
 
     @classmethod
-    def start(cls, cell: EngineCell, engine: Engine, examples: Dataset, options: ScoreOptions) -> "ConceptSession":
+    def start(cls, cell: StateHolder, engine: Engine, examples: Dataset, options: ScoreOptions) -> "ConceptSession":
         gallery = Gallery(
             examples, read_labels(options.labels, examples, engine.model.class_names), options.labels is None
         )

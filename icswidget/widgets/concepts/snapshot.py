@@ -11,7 +11,7 @@ import pandas as pd
 from icswidget.api.concept_result import ConceptResult
 from icswidget.api.discover import Discovery
 from icswidget.cav.baselines import BASELINES, named_baseline
-from icswidget.cav.engine import Engine, EngineCell
+from icswidget.cav.engine import Engine, StateHolder
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview
@@ -69,7 +69,7 @@ class ConceptSnapshot(Snapshot):
         )
 
     @classmethod
-    def first(cls, cell: EngineCell, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
+    def first(cls, cell: StateHolder, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
         """`arguments` are those of `explain`."""
         named_baseline(arguments["baseline"])
         options, dataset = ScoreOptions.among(arguments), read_examples(examples, cell.state.setup.preprocessor)
@@ -85,7 +85,7 @@ class ConceptSnapshot(Snapshot):
     @classmethod
     def discovered(
         cls,
-        cell: EngineCell,
+        cell: StateHolder,
         dataset: Dataset,
         arguments: Mapping[str, Any],
         count: int,

@@ -8,7 +8,7 @@ from torch import nn
 
 from icswidget.api.concept_result import ConceptResult, record_of
 from icswidget.api.discover import Discovery, discovery_record
-from icswidget.api.explainer import ConceptExplainer, ExplainOptions, FitOptions, cell_of, explainer_of
+from icswidget.api.explainer import ConceptExplainer, ExplainOptions, FitOptions, explainer_of, holder_of
 from icswidget.cav.baselines import named_baseline
 from icswidget.cav.options import ScoreOptions
 from icswidget.discovery.dictionary import FoundConcept
@@ -94,7 +94,7 @@ class ConceptWidget(Widget):
             first = replace(ConceptSnapshot.of_result(aligned(record_of(result))), result=result)
         elif isinstance(explainer, ConceptExplainer):
             arguments = share_options(options, ConceptExplainer.explain)[0]
-            first = _first or ConceptSnapshot.first(cell_of(explainer), examples, arguments)
+            first = _first or ConceptSnapshot.first(holder_of(explainer), examples, arguments)
         else:
             raise TypeError("ConceptWidget takes a ConceptExplainer or a ConceptResult. For a model, call ics.explore.")
         self._open(first, None if any(row["found"] for row in first.state["rows"]) else 0)

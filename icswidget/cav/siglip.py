@@ -1,4 +1,4 @@
-"""The one module that imports transformers. It does so, and fetches a model, only when it is asked to score."""
+"""Match pictures with words by SigLIP. No other module imports transformers, and this does only when it scores."""
 
 import importlib.util
 from collections.abc import Callable, Hashable, Sequence
@@ -33,11 +33,13 @@ class Siglip:
     """Scores pictures against texts. It remembers each one's vector, so a second phrase on a pool is quick."""
 
     def __init__(self, model: Any, tokenizer: Any, processor: Any) -> None:
-        self._model, self._tokenizer, self._processor = model, tokenizer, processor
+        self._model = model
+        self._tokenizer = tokenizer
+        self._processor = processor
         self._vectors: Cache[torch.Tensor] = Cache(128 * 2**20)
 
     def log_odds(self, pictures: Dataset, texts: Sequence[str], progress: bool) -> Array:
-        """(pictures, texts): the log-odds that each text is the picture's caption."""
+        """Give the log-odds that each text is the picture's caption, as (pictures, texts)."""
 
         def of_pictures(indices: list[int]) -> torch.Tensor:
             loaded: list[Image.Image] = [pictures.load(index) for index in indices]
@@ -54,27 +56,28 @@ class Siglip:
         with plain_torch(), torch.device("cpu"):
             words = self._encoded(texts, of_texts, "Reading the words", progress)
             keys = [pictures.key(index) for index in range(len(pictures))]
-            seen = self._encoded(keys, of_pictures, f"Looking through {pictures.title}", progress)
-            return (seen @ words.T * self._model.logit_scale.exp() + self._model.logit_bias).double().numpy()
+            images = self._encoded(keys, of_pictures, f"Looking through {pictures.title}", progress)
+            return (images @ words.T * self._model.logit_scale.exp() + self._model.logit_bias).double().numpy()
 
     def _encoded(
         self, keys: Sequence[Hashable], encode: Callable[[list[int]], torch.Tensor], label: str, progress: bool
     ) -> torch.Tensor:
-        found = {key: vector for key in keys if (vector := self._vectors.get(key)) is not None}
-        todo = list({key: index for index, key in enumerate(keys) if key not in found}.values())
+        cached = {key: self._vectors.get(key) for key in keys}
+        vectors = {key: vector for key, vector in cached.items() if vector is not None}
+        todo = list({key: index for index, key in enumerate(keys) if key not in vectors}.values())
         with track(label, len(todo), progress and bool(todo)) as advance:
             for part in chunks(len(todo), _BATCH):
                 indices = todo[part.start : part.stop]
                 for index, vector in zip(indices, torch.nn.functional.normalize(encode(indices)), strict=True):
-                    found[keys[index]] = vector
+                    vectors[keys[index]] = vector
                     self._vectors.put(keys[index], vector, 500 + vector.nbytes)
                 advance(len(indices))
-        return torch.stack([found[key] for key in keys])
+        return torch.stack([vectors[key] for key in keys])
 
 
 @lru_cache(maxsize=1)
 def siglip(name: str) -> Siglip:
-    """`name` is a model on huggingface.co, or a folder that holds one."""
+    """Load a model from huggingface.co, or from a folder that holds one."""
     with track(f"Loading {name}", 0, False), borrowed_generators(0):
         try:
             import transformers

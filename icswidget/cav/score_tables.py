@@ -1,4 +1,4 @@
-"""Scores reduced as they stream by, and the tables and tests made of them. Pure functions of arrays."""
+"""Sum the scores as they stream by, and make the tables and tests of them. Nothing here runs a model."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from icswidget.cav.directions import Directions, Draws, Untested, each
+from icswidget.cav.directions import Directions, Draws, Untested, map_draws
 from icswidget.effects.effect import Outputs, Verdict
 from icswidget.support.spool import Rows
 from icswidget.support.statistics import Array, adjust, central_95, staged_p
@@ -27,7 +27,10 @@ SUMMARY_COLUMNS = [*_SCORE, "tcav", "tcav_p", "auc", "encoded_p", "encoded_p_adj
 
 @dataclass(frozen=True)
 class ScoreAccumulator:
-    """What does not apply to a concept is NaN: all of its scores if it has no directions, and nulls that it lacks."""
+    """The scores of some examples, and their sums.
+
+    What does not apply to a concept is NaN: all of its scores if it has no directions, and nulls that it lacks.
+    """
 
     examples: Array  # (examples, PER_EXAMPLE)
     local: Array  # (examples, concepts, LOCAL)
@@ -39,13 +42,13 @@ class ScoreAccumulator:
 
     @staticmethod
     def blank(outputs: Array, identities: Array, concepts: int, cavs: Draws[int]) -> "ScoreAccumulator":
-        """For one batch, to be written into."""
+        """Make one for a batch, to be written into."""
         examples = np.full((len(outputs), len(PER_EXAMPLE)), np.nan)
         examples[:, : len(_OUTPUTS)] = outputs
-        local, falls = np.full((len(outputs), concepts, len(LOCAL)), np.nan), np.full((concepts, cavs.real), np.nan)
-        return ScoreAccumulator(
-            examples, local, each(lambda count: np.full((concepts, 3, count), np.nan), cavs), falls, identities
-        )
+        local = np.full((len(outputs), concepts, len(LOCAL)), np.nan)
+        sums = map_draws(lambda count: np.full((concepts, 3, count), np.nan), cavs)
+        falls = np.full((concepts, cavs.real), np.nan)
+        return ScoreAccumulator(examples, local, sums, falls, identities)
 
     def write(self, concept: int, scores: Array, sums: Draws[list[Array]]) -> None:
         self.local[:, concept, : len(_SCORED)] = scores
@@ -61,20 +64,24 @@ class ScoreAccumulator:
         self.falls[concept] = expit(self.column("likelihood")[:, concept]) @ falls[:, 1:]
 
     def is_finite(self, scored: Sequence[bool]) -> Array:
-        """For each example, whether all its scores for these concepts are."""
+        """Tell for each example whether all its scores for these concepts are finite."""
         return np.asarray(np.isfinite(self.local[:, scored, : len(_SCORED)]).all((1, 2)))
 
     @staticmethod
     def join(parts: Iterable["ScoreAccumulator"]) -> "ScoreAccumulator":
-        """Keeps no part's sums, so memory grows with the examples only by their own rows."""
-        examples, local, identities, whole_model, searched = Rows(), Rows(), Rows(), False, False
-        sums, falls = Draws(np.zeros(()), np.zeros(())), np.zeros(())
+        """Join batches. No part's sums are kept, so memory grows with the examples only by their own rows."""
+        examples, local, identities = Rows(), Rows(), Rows()
+        sums = Draws(np.zeros(()), np.zeros(()))
+        falls = np.zeros(())
+        whole_model = searched = False
         for part in parts:
             examples.add(part.examples)
             local.add(part.local)
             identities.add(part.identities)
-            sums, falls = each(np.add, sums, part.sums), falls + part.falls
-            whole_model, searched = whole_model or part.whole_model, searched or part.searched
+            sums = map_draws(np.add, sums, part.sums)
+            falls = falls + part.falls
+            whole_model |= part.whole_model
+            searched |= part.searched
         return ScoreAccumulator(examples.array, local.array, sums, falls, identities.array, whole_model, searched)
 
     def reordered(self, order: Array) -> "ScoreAccumulator":
@@ -93,33 +100,31 @@ class ScoreAccumulator:
         return self.examples[:, PER_EXAMPLE.index(name)]
 
     def class_scores(self) -> list[Draws[Array]]:
-        """Over all examples, as (concepts, CAVs): the mean ICS, the mean CS, and the TCAV score."""
-        return [
-            Draws(self.sums.real[:, i] / len(self.examples), self.sums.null[:, i] / len(self.examples))
-            for i in range(3)
-        ]
+        """Give the mean ICS, the mean CS and the TCAV score over all examples, each as (concepts, CAVs)."""
+        n = len(self.examples)
+        return [Draws(self.sums.real[:, score] / n, self.sums.null[:, score] / n) for score in range(3)]
 
     def column(self, name: str) -> Array:
         return self.local[..., LOCAL.index(name)]
 
 
-def against_null(draws: Draws[Array], first: int) -> list[Array]:
-    """For (..., CAVs): the score, its interval, the interval of the `first` nulls, and the p-value of its size."""
+def against_null(draws: Draws[Array], first_nulls: int) -> list[Array]:
+    """Give the score, its interval, that of the first nulls, and the p-value of its size, from (..., CAVs)."""
     score = draws.real.mean(-1)
-    bounds = [bound for part in (draws.real, draws.null[..., :first]) for bound in central_95(part)]
-    return [score, *bounds, staged_p(np.abs(score), np.abs(draws.null), first)]
+    bounds = [bound for part in (draws.real, draws.null[..., :first_nulls]) for bound in central_95(part)]
+    return [score, *bounds, staged_p(np.abs(score), np.abs(draws.null), first_nulls)]
 
 
-def local_statistics(ics: Draws[Array], first: int, *of_real_cavs: Array) -> Array:
-    """(examples, scores) from arrays of (examples, CAVs)."""
-    return np.column_stack([*against_null(ics, first), *(values.mean(1) for values in of_real_cavs)])
+def local_statistics(ics: Draws[Array], first_nulls: int, *of_real_cavs: Array) -> Array:
+    """Reduce arrays of (examples, CAVs) to (examples, scores)."""
+    return np.column_stack([*against_null(ics, first_nulls), *(values.mean(1) for values in of_real_cavs)])
 
 
-def encoded_p(directions: Directions | Untested, first: int) -> float:
-    """Missing for a concept that has no probes, unless it is known that no layer can encode it."""
+def encoded_p(directions: Directions | Untested, first_nulls: int) -> float:
+    """Test a concept's AUC. Without probes the p-value is NaN, unless it is known that no layer can encode it."""
     if isinstance(directions, Untested):
         return 1.0 if directions.unseen else np.nan
-    return float(staged_p(directions.auc.real.mean(), directions.auc.null, first))
+    return float(staged_p(directions.auc.real.mean(), directions.auc.null, first_nulls))
 
 
 def verdicts(score: Array, p: Array, encoded_p: Array, alpha: float) -> Array:
@@ -133,7 +138,7 @@ def verdicts(score: Array, p: Array, encoded_p: Array, alpha: float) -> Array:
 
 
 def tcav_verdict(score: float, p: float, of_ics: str, alpha: float) -> Verdict:
-    """A concept whose ICS cannot be judged has no TCAV verdict either."""
+    """Judge a TCAV score. A concept whose ICS cannot be judged has no TCAV verdict either."""
     if of_ics in (Verdict.NOT_ENCODED, Verdict.NOT_TESTED):
         return Verdict(of_ics)
     if p > alpha:
@@ -142,33 +147,39 @@ def tcav_verdict(score: float, p: float, of_ics: str, alpha: float) -> Verdict:
 
 
 def corrected(summary: pd.DataFrame, alpha: float, correction: str) -> pd.DataFrame:
-    """The summary with its p-values corrected across all of its rows, and the verdicts that follow."""
+    """Correct a summary's p-values across all of its rows, and add the verdicts that follow."""
     p, encoded = (adjust(summary[name].to_numpy(), correction) for name in ("p_value", "encoded_p"))
     verdict = verdicts(summary["ics"].to_numpy(), p, encoded, alpha)
     return summary.assign(p_adjusted=p, encoded_p_adjusted=encoded, verdict=verdict)[SUMMARY_COLUMNS]
 
 
 def summary_table(
-    tally: ScoreAccumulator, names: Sequence[str], auc: Array, encoded: Array, first: int, alpha: float, correction: str
+    totals: ScoreAccumulator,
+    names: Sequence[str],
+    auc: Array,
+    encoded: Array,
+    first_nulls: int,
+    alpha: float,
+    correction: str,
 ) -> pd.DataFrame:
-    """`auc` and `encoded` are each concept's mean AUC and its p-value."""
-    ics, cs, positive = tally.class_scores()
+    """Make the table by concept. `auc` and `encoded` are each concept's mean AUC and its p-value."""
+    ics, cs, positive = totals.class_scores()
     columns = {
-        **dict(zip(_TESTED, against_null(ics, first), strict=True)),
-        "presence": tally.column("presence").mean(0),
-        "sensitivity": tally.column("sensitivity").mean(0),
+        **dict(zip(_TESTED, against_null(ics, first_nulls), strict=True)),
+        "presence": totals.column("presence").mean(0),
+        "sensitivity": totals.column("sensitivity").mean(0),
         "tcav": positive.real.mean(1),
-        "tcav_p": against_null(cs, first)[-1],
+        "tcav_p": against_null(cs, first_nulls)[-1],
         "auc": auc,
         "encoded_p": encoded,
     }
     return corrected(pd.DataFrame(columns, index=pd.Index(names, name="concept")), alpha, correction)
 
 
-def local_table(tally: ScoreAccumulator, summary: pd.DataFrame, alpha: float, correction: str) -> pd.DataFrame:
-    """Each example's p-values are corrected across the concepts."""
-    index = pd.MultiIndex.from_product([range(len(tally.examples)), summary.index], names=["example", "concept"])
-    p = adjust(tally.column("p_value"), correction)
-    verdict = verdicts(tally.column("ics"), p, summary["encoded_p_adjusted"].to_numpy(), alpha)
-    table = pd.DataFrame(tally.local.reshape(len(index), -1), index=index, columns=LOCAL)
+def local_table(totals: ScoreAccumulator, summary: pd.DataFrame, alpha: float, correction: str) -> pd.DataFrame:
+    """Make the table by example and concept. Each example's p-values are corrected across the concepts."""
+    index = pd.MultiIndex.from_product([range(len(totals.examples)), summary.index], names=["example", "concept"])
+    p = adjust(totals.column("p_value"), correction)
+    verdict = verdicts(totals.column("ics"), p, summary["encoded_p_adjusted"].to_numpy(), alpha)
+    table = pd.DataFrame(totals.local.reshape(len(index), -1), index=index, columns=LOCAL)
     return table.assign(p_adjusted=p.ravel(), verdict=verdict.ravel())[LOCAL_COLUMNS]

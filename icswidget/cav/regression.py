@@ -21,9 +21,12 @@ from icswidget.support.limits import require_memory
 from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array
 
-_DRAWS = 200
-_FEW_FAMILIES = 30
-_FEWEST = 1.5  # items' worth of evidence that sets a concept apart from the rest of the table
+_DRAWS = 200  # resamples of the items
+_FEW_FAMILIES = 30  # with fewer different items, a resample would often lack some, so each gets a random weight instead
+_CONFOUNDED = 0.02  # the share of a contrast that may lie where the items tell nothing
+_PARTNER = 0.2  # a column is named as a partner if it has this share of the largest part in what is lost
+_VALUES_AT_ONCE = 2**19  # resamples times items
+_MIN_EVIDENCE = 1.5  # items' worth of evidence that sets a concept apart from the rest of the table
 _SHIFTS = np.sinh(np.linspace(-6.5, 6.5, 261))  # tried, up to 333 either way and finest near 0
 
 
@@ -36,29 +39,35 @@ class Shift:
 
 
 class Regression:
-    """One for a table and a class. `log_odds` is the model's, or with `raw` its output, for each item."""
+    """The fit for one table and class. `log_odds` is the model's for each item, or with `raw` its output."""
 
     def __init__(
         self, table: Attributes, families: Sequence[str], log_odds: Array, raw: bool, seed: int, draws: int = _DRAWS
     ) -> None:
-        self._table, self._raw = table, raw
+        self._table = table
+        self._raw = raw
         self._codes = table.codes if table.labels is None else np.column_stack([table.codes, table.labels])
         # A term for each value of a column but its first. A blank is a value like any other here.
         self._terms = [(j, int(code)) for j, column in enumerate(self._codes.T) for code in np.unique(column)[1:]]
-        n, size = len(log_odds), len(self._terms)
+        n = len(log_odds)
+        size = len(self._terms)
         require_memory(64 * n * (size + _DRAWS) + 32 * size**2, "Adjusting the effects", "Use fewer items or columns.")
         design = np.column_stack([self._codes[:, j] == code for j, code in self._terms]).astype(float)
         design -= design.mean(0)
         values, vectors = np.linalg.eigh(design.T @ design)
         told_apart = values > 1e-9 * values[-1]
-        self._values, self._vectors = values[told_apart], vectors[:, told_apart]
+        self._values = values[told_apart]
+        self._vectors = vectors[:, told_apart]
         self._x = design @ self._vectors
         # Copies of an item are drawn together. The first row is the items as they are.
         self._families = np.unique(families, return_inverse=True)[1]
-        count, rng = self._families.max() + 1, np.random.default_rng([seed, 4])
-        # With few different items, a resample would often lack some altogether, so each gets a random weight instead.
-        few = count < _FEW_FAMILIES
-        drawn = rng.exponential(size=(draws, count)) if few else rng.multinomial(count, [1 / count] * count, draws)
+        count = self._families.max() + 1
+        rng = np.random.default_rng([seed, 4])
+        drawn: Array
+        if count < _FEW_FAMILIES:
+            drawn = rng.exponential(size=(draws, count))
+        else:
+            drawn = rng.multinomial(count, [1 / count] * count, draws)
         self._counts = np.vstack([np.ones(n), drawn[:, self._families]])
         self._y = y = log_odds if raw else _within_reach(log_odds)
         linear = self._x.T @ y / self._values
@@ -69,15 +78,17 @@ class Regression:
             self._weights, self._fitted = self._fit()
 
     def _fit(self) -> tuple[Array, Array]:
-        """For each resample, the weights of the terms and each item's fitted log-odds.
+        """Give the weights of the terms and each item's fitted log-odds, for each resample.
 
         The penalty pulls towards the linear fit of the log-odds and not towards 0. So that fit decides wherever the
         model is so sure that its probabilities no longer tell anything.
         """
-        x, n = torch.from_numpy(np.vstack([self._x, self._x])), len(self._y)
-        shares, fits = np.concatenate([expit(self._y), expit(-self._y)]), []
+        n = len(self._y)
+        x = torch.from_numpy(np.vstack([self._x, self._x]))
+        shares = np.concatenate([expit(self._y), expit(-self._y)])
+        fits = []
         start = self._linear @ self._x.T + self._y.mean()
-        for part in chunks(len(self._counts), max(1, 2**19 // n)):
+        for part in chunks(len(self._counts), max(1, _VALUES_AT_ONCE // n)):
             # An item counts once for the class, weighted by its probability, and once against it.
             counts, offsets = (np.tile(values[part.start : part.stop], 2) for values in (self._counts, start))
             labels = (torch.arange(2 * n, device="cpu") < n).expand(len(part), -1)
@@ -86,7 +97,7 @@ class Regression:
         return (self._linear + weights) @ self._vectors.T, start + weights @ self._x.T + intercepts[:, None]
 
     def shift(self, attribute: Attribute) -> Shift | Caveat:
-        """A gap in its place says why the concept cannot be told from the rest of the table."""
+        """Estimate a concept's shift, or give a gap that says why it cannot be told from the rest of the table."""
         checkpoint()
         codes = self._codes[:, attribute.column]
         having = codes == attribute.level
@@ -96,11 +107,13 @@ class Regression:
         contrasts = np.array([self._term(attribute, attribute.level) - self._term(attribute, code) for code in others])
         contrast = shares @ contrasts
         along = contrast @ self._vectors
-        if np.linalg.norm(lost := contrast - self._vectors @ along) > 0.02 * np.linalg.norm(contrast):
+        lost = contrast - self._vectors @ along
+        if np.linalg.norm(lost) > _CONFOUNDED * np.linalg.norm(contrast):
             return Gap.CONFOUNDED.of(partners=self._partners(lost, attribute))
         influence = self._x @ (along / self._values)  # of each item, on a linear estimate of the contrast
         squares = np.bincount(self._families, influence) ** 2
-        if (freedom := squares.sum() ** 2 / max((squares**2).sum(), 1e-300)) < _FEWEST:
+        freedom = squares.sum() ** 2 / max((squares**2).sum(), 1e-300)
+        if freedom < _MIN_EVIDENCE:
             return Gap.ONE_ITEM_APART.of()
         linear = self._linear @ along
         shifts = linear if self._raw else self._matching_shifts(having, contrasts @ self._weights.T, shares)
@@ -112,29 +125,31 @@ class Regression:
     def _partners(self, lost: Array, attribute: Attribute) -> list[str | None]:
         """Name the columns that the concept goes with, the closest first. None stands for the label."""
         names = [*self._table.columns, None]
-        ranked = [self._terms[i][0] for i in np.argsort(-np.abs(lost)) if abs(lost[i]) > 0.2 * np.abs(lost).max()]
+        ranked = [self._terms[i][0] for i in np.argsort(-np.abs(lost)) if abs(lost[i]) > _PARTNER * np.abs(lost).max()]
         return [names[j] for j in dict.fromkeys(ranked) if j != attribute.column]
 
     def _matching_shifts(self, having: Array, differences: Array, shares: Array) -> Array:
-        """For each resample. `differences` is (other values, resamples): the concept's weight less each of theirs."""
-        counts, fitted, own = self._counts[:, having] + 1e-9, self._fitted[:, having], self._y[having]
+        """Find each resample's shift. `differences` is (other values, resamples): the concept's weight less theirs."""
+        counts = self._counts[:, having] + 1e-9
+        fitted = self._fitted[:, having]
 
-        def mean_odds(moved: Array, portions: Array) -> Array:
-            sums = [
-                sum(part * (counts * expit(side * (fitted - by[:, None]))).sum(1) for by, part in zip(moved, portions))  # noqa: B905
-                for side in (1, -1)
-            ]
-            return np.log(sums[0]) - np.log(sums[1])
+        def mean_odds(moves: Array, portions: Array) -> Array:
+            inside = outside = np.zeros(())
+            for move, portion in zip(moves, portions, strict=True):
+                odds = fitted - move[:, None]
+                inside = inside + portion * (counts * expit(odds)).sum(1)
+                outside = outside + portion * (counts * expit(-odds)).sum(1)
+            return np.log(inside) - np.log(outside)
 
         falls = mean_odds(np.zeros((1, len(counts))), np.ones(1)) - mean_odds(differences, shares)
-        tried = own[:, None] - _SHIFTS
+        tried = self._y[having][:, None] - _SHIFTS
         curves = np.log(counts @ expit(tried)) - np.log(counts @ expit(-tried))
         curves = curves[:, [len(_SHIFTS) // 2]] - curves
         return np.array([np.interp(fall, curve, _SHIFTS) for fall, curve in zip(falls, curves, strict=True)])
 
 
 def _within_reach(log_odds: Array) -> Array:
-    """Where the class is nearly never or nearly always given, all are moved towards the middle, to have any weight."""
+    """Move all towards the middle where the class is nearly never or nearly always given, to have any weight."""
     log_odds = (log_odds - np.median(log_odds)).clip(-200, 200) + np.clip(np.median(log_odds), -200, 200)
     mean = np.log(expit(log_odds).mean()) - np.log(expit(-log_odds).mean())
     return log_odds - mean + np.clip(mean, -3, 3)

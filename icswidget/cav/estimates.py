@@ -1,21 +1,21 @@
 """The effects of concepts that cannot be taken out of an example, estimated from annotations or from items."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import betainc, expit, log_expit, logit, softmax
 
-from icswidget.cav.adjusting import Regression
 from icswidget.cav.bank import ConceptBank
 from icswidget.cav.caveats import CavCaveat
 from icswidget.cav.directions import Directions, Untested
 from icswidget.cav.items import Items
-from icswidget.cav.membership import membership
-from icswidget.cav.presence import presence
-from icswidget.cav.scores import ScoreAccumulator
-from icswidget.cav.scoring import Scorer
+from icswidget.cav.regression import Regression
+from icswidget.cav.score_tables import ScoreAccumulator
+from icswidget.cav.scorer import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.tables.attributes import Attribute, Attributes
 from icswidget.effects.effect import Effect, Evidence, Gap
@@ -28,6 +28,10 @@ _MOST_FREEDOM = 1e6  # degrees
 _HIDDEN_TIMES = 1.5  # an effect is hidden by the label if it would be this many times larger without it,
 _HIDDEN_GAP = 0.1  # and larger by this much
 _REACH = 1.0  # in log-odds, by which an example may lie beyond all the annotated items
+_SHARES = np.linspace(-8, 8, 81)  # of the examples that may have a concept, as log-odds
+_BELIEF = 2  # the new share is believed fully once the classes account for under half of the difference
+_MOST_EXAMPLES = 2000  # that the share is judged from
+_LEAST_WEIGHT = 1e-4  # less likely shares are dropped
 
 
 @dataclass(eq=False)
@@ -41,7 +45,7 @@ class Estimator:
     _regressions: dict[tuple[Attributes, bool], Regression] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._adapter = self.scorer.activations.network.adapter
+        self._adapter = self.scorer.adapter
         self._raw = self._adapter.kind == "raw"
         self._before = self.totals.outputs
         self._n = len(self.examples)
@@ -185,3 +189,83 @@ class Estimator:
             is_far = abs(free - effect.value) > max(_HIDDEN_GAP, effect.high - effect.low)
             if is_far and abs(free) > _HIDDEN_TIMES * abs(effect.value):
                 yield CavCaveat.HIDDEN_BY_LABEL.of(concept=name, held=effect.value, free=free)
+
+
+class Membership(NamedTuple):
+    """Which examples are annotated items, whose concept is a fact and no probe's guess. NaN stands for unknown."""
+
+    annotated: Array  # 1 or 0, if the example itself was annotated
+    share: Array  # the same, or else the share of the items with its very input that have the concept
+
+
+def membership(has: Array, items: Items, examples: Dataset, identities: Sequence[str]) -> Membership:
+    """Look the examples up among the items. `has` is each item's annotation; `identities` are the examples'."""
+    answers = defaultdict[str, list[float]](list)
+    for identity, answer in zip(items.identities, has, strict=False):
+        if not np.isnan(answer):
+            answers[identity].append(answer)
+    share = np.array([np.mean(answers[identity]) if identity in answers else np.nan for identity in identities])
+    # Two people can have equal rows. Once such rows differ in an annotation, an input no longer tells who it is.
+    inputs_tell = all(len(set(given)) == 1 for given in answers.values())
+    annotated = share.copy() if inputs_tell else np.full(len(share), np.nan)
+    for example, item in _same_items(items, examples, identities).items():
+        annotated[example] = has[item]
+    return Membership(annotated, np.where(np.isnan(annotated), share, annotated))
+
+
+def _same_items(items: Items, examples: Dataset, identities: Sequence[str]) -> dict[int, int]:
+    """Pair examples with items at the same address, provided that every such pair has the same input."""
+    if items.dataset is None:
+        return {}
+    for of_examples, of_items in zip(_addresses(examples), _addresses(items.dataset), strict=True):
+        places = {address: index for index, address in enumerate(of_items)}
+        pairs = {index: places[address] for index, address in enumerate(of_examples) if address in places}
+        agree = all(identities[example] == items.identities[item] for example, item in pairs.items())
+        if pairs and agree and len(places) == len(of_items):
+            return pairs
+    return {}
+
+
+def _addresses(dataset: Dataset) -> Iterator[Sequence[Hashable]]:
+    """Yield each file's name or row's index, and then each position in what the user gave."""
+    yield dataset.names
+    yield [position for _, position in dataset.places]
+
+
+class Presence(NamedTuple):
+    """The chance that each example has a concept. That depends on how common it is among the examples."""
+
+    usual: Array  # if it is as common as among the annotated items
+    cases: Array  # (cases, examples): for each share that it may well have
+    weights: Array  # (cases,): how likely those are, by the examples themselves
+
+    def chances(self, rate: float, by_class: float | None) -> Array:
+        """Give one chance for each example.
+
+        Users choose examples that all have a concept, or all lack it, so its share among them is estimated anew. But
+        where it goes with a class, examples of that class would all seem to have it. So the new share is believed
+        only as far as the examples differ from the items' `rate` by more than their classes (`by_class`) account for.
+        """
+        anew = self.weights @ self.cases
+        seen = float(self.usual.mean())
+        if by_class is None or seen == rate:
+            return anew
+        return self.usual + np.clip(_BELIEF * (seen - by_class) / (seen - rate), 0, 1) * (anew - self.usual)
+
+
+def presence(ratios: Array, rate: float, known: Array) -> Presence:
+    """Estimate it from each example's log likelihood ratio, and its annotation where that is `known` and not NaN.
+
+    `rate` is the concept's share among the annotated items, and the mean of the prior on its share among the examples.
+    """
+    unknown = np.isnan(known)
+    if not unknown.any():
+        return Presence(known, known[None], np.ones(1))
+    sample = ratios[unknown][:: 1 + unknown.sum() // _MOST_EXAMPLES]
+    shares = _SHARES[:, None]
+    likelihood = np.logaddexp(log_expit(shares) + sample, log_expit(-shares)).sum(1)
+    edges = expit(np.concatenate([[-np.inf], (_SHARES[1:] + _SHARES[:-1]) / 2, [np.inf]]))
+    weights = softmax(likelihood + np.log(np.diff(betainc(rate, 1 - rate, edges)) + 1e-300))
+    likely = weights > _LEAST_WEIGHT
+    usual, cases = (np.where(unknown, expit(ratios + prior), known) for prior in (logit(rate), shares[likely]))
+    return Presence(usual, cases, weights[likely] / weights[likely].sum())

@@ -1,1 +1,0 @@
-"""Matching pictures with words by SigLIP: concepts from a phrase, and names for discovered concepts."""
