@@ -16,6 +16,7 @@ from tests.browser import lab
 
 SETUP = """
 import icswidget as ics
+from benchmarks.speed.discovery import fifty, plain, timed
 from benchmarks.zebra_data import pretrained
 model, processor = pretrained()
 files = fifty()

@@ -130,8 +130,7 @@ class Plan:
         if not self.targets:
             raise ValueError(
                 f"No class has as many as {self.fewest} examples, which is too few to audit. "
-                f"Give {MIN_EXAMPLES} of each "
-                "at the very least, and 40 or more for a sound result."
+                f"Give {MIN_EXAMPLES} of each at the very least, and 40 or more for a sound result."
             )
 
 

@@ -56,7 +56,8 @@ class Distinctions(Sequence[list[Distinction] | None]):
         positions, having = self._content(concept.items)
         if concept.attribute:
             has = concept.attribute.has[positions]
-            having, lacking = _rows(having, has == 1), _rows(having, has == 0)
+            lacking = _rows(having, has == 0)
+            having = _rows(having, has == 1)
         else:
             negatives = concept.negatives or self._common_negatives
             lacking = self._content(negatives)[1] if negatives else None
