@@ -25,17 +25,18 @@ _SIMPLE = {
 
 
 def reply_type(request):
-    """What the class's ancestors put in the place of `Reply`."""
+    """Find what the class's ancestors put in the place of `Reply`."""
     bases = (base for kind in request.__mro__ for base in vars(kind).get("__orig_bases__", ()))
     return next(argument for base in bases for argument in typing.get_args(base))
 
 
-class File:
+class TypeScriptFile:
     """The interfaces of one TypeScript file. Those that `common` has are imported from it."""
 
     def __init__(self, common=None):
         self.common = common.interfaces if common else {}
-        self.interfaces, self.imports = {}, set()
+        self.interfaces = {}
+        self.imports = set()
 
     def written(self, kind):
         match kind:
@@ -66,31 +67,31 @@ class File:
         for state in states:
             self.written(inspect.type_info(state))
         lines = self.interfaces.setdefault(name, []) if requests else []
-        for request in requests:
+        for op, request in shared.by_wire_name(requests).items():
             arguments = " ".join(self.fields(inspect.type_info(request))).removesuffix(";")
             arguments = f"{{ {arguments} }}" if arguments else "Record<string, never>"
             reply = self.written(inspect.type_info(reply_type(request)))
-            lines.append(f"{request.__name__.lower()}: {{ args: {arguments}; reply: {reply} }};")
+            lines.append(f"{op}: {{ args: {arguments}; reply: {reply} }};")
         return self
 
     def __str__(self):
-        imports = [f'import type {{ {", ".join(sorted(self.imports))} }} from "../shared/protocol";'] * bool(
-            self.imports
-        )
+        header = BANNER
+        if self.imports:
+            header += f'\nimport type {{ {", ".join(sorted(self.imports))} }} from "../shared/protocol";'
         blocks = ["\n  ".join([f"export interface {name} {{", *body]) + "\n}" for name, body in self.interfaces.items()]
-        return "\n\n".join(["\n".join([BANNER, *imports]), *blocks]) + "\n"
+        return "\n\n".join([header, *blocks]) + "\n"
 
 
 def generated():
-    """The text of each file, by its path."""
+    """Write the text of each file, by its path."""
     states = [shared.State, shared.Status, shared.PageData, shared.Item, shared.Option]
-    common = File().add(states, "SharedRequests", shared.REQUESTS)
+    common = TypeScriptFile().add(states, "SharedRequests", shared.REQUESTS)
     files = {
         "shared": common,
-        "audit": File(common).add([audit.AuditState], "AuditRequests", audit.REQUESTS),
-        "concepts": File(common).add([concepts.ConceptState], "ConceptRequests", concepts.REQUESTS),
-        "quiz": File(common).add([quiz.QuizState, quiz.Case, quiz.Answers]),
-        "revel": File(common).add([revel.RevelState], "RevelRequests", revel.REQUESTS),
+        "audit": TypeScriptFile(common).add([audit.AuditState], "AuditRequests", audit.REQUESTS),
+        "concepts": TypeScriptFile(common).add([concepts.ConceptState], "ConceptRequests", concepts.REQUESTS),
+        "quiz": TypeScriptFile(common).add([quiz.QuizState, quiz.Case, quiz.Answers]),
+        "revel": TypeScriptFile(common).add([revel.RevelState], "RevelRequests", revel.REQUESTS),
     }
     return {SOURCE / folder / "protocol.ts": str(file) for folder, file in files.items()}
 

@@ -12,7 +12,14 @@ from icswidget.auditing.mistakes import accuracy_table, confusion_table, group_t
 from icswidget.auditing.records import AuditRecord
 from icswidget.models.classes import class_at
 from icswidget.report.audit import AUDIT_CAVEATS, audit_title, headlines, not_tested
-from icswidget.report.findings import SHORT_LIST, class_with_readings, difference_reading, finding_words, short_list
+from icswidget.report.findings import (
+    SHORT_LIST,
+    FindingWords,
+    class_with_readings,
+    difference_reading,
+    finding_words,
+    short_list,
+)
 from icswidget.report.notes import note_sentences
 from icswidget.report.printing import Printed, Printout
 from icswidget.storage.audit import AUDIT, audit_for_saving
@@ -222,3 +229,8 @@ class AuditResult(Printed):
 def audit_record(result: AuditResult) -> AuditRecord:
     """For the widgets. It is no attribute, so that it is no part of the public interface."""
     return result._record
+
+
+def findings_in_words(result: AuditResult) -> list[FindingWords]:
+    """For the widgets, like `audit_record`."""
+    return result._findings

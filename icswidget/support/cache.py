@@ -58,6 +58,11 @@ class Cache(Generic[V]):
             self.put(key, value, size)
         return value
 
+    def items(self) -> list[tuple[Any, V]]:
+        """List the keys and values, with the least recently used first."""
+        with self._lock:
+            return [(key, value) for key, (value, _) in self._entries.items()]
+
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()

@@ -1,26 +1,55 @@
-"""A widget that computes: it passes requests to a snapshot, and shows the snapshots that come of them."""
+"""What the widgets share. One that computes passes requests to a snapshot, and shows the snapshots that come of them."""
 
 import base64
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from time import perf_counter
 from typing import Any, ClassVar
+from weakref import WeakSet
 
+import anywidget
 import msgspec
 import traitlets
+from IPython.core.getipython import get_ipython
+from IPython.display import display
 
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer
+from icswidget.support.progress import Pace
 from icswidget.support.wording import error_words
-from icswidget.widgets import export, protocol, watching
-from icswidget.widgets.drawn import Drawn, write_page
+from icswidget.widgets import protocol
 from icswidget.widgets.jobs import Job, Worker
-from icswidget.widgets.protocol import Cancel, Change, Check, Csv, Dismiss, Export, Html, Poll, Read, Request, Status
+from icswidget.widgets.protocol import ChangeRequest, ExportRequest, ReadRequest, Request, State, Status
 from icswidget.widgets.snapshot import Snapshot
-from icswidget.widgets.wire import as_csv, plain
+from icswidget.widgets.wire import as_csv, as_html, bundle, plain, write_page
+
+_IDLE: Status = {"job": None, "error": None, "notices": [], "outdated": None}
+_EVERY_TRAIT = "*"
+_QUICK = 1.0  # seconds; work that is over by then would only flicker if it were drawn early
+_watched: WeakSet["Widget"] = WeakSet()
 
 
-class Widget(Drawn):
+class DrawnWidget(anywidget.AnyWidget):  # type: ignore[misc]
+    """A widget that the front end draws. It is sent the script and the styles for its own kind of state only."""
+
+    _state: Any = traitlets.Dict().tag(sync=True)
+    _status: Any = traitlets.Dict().tag(sync=True)
+    _memory: Any = traitlets.Dict().tag(sync=True)  # what was chosen in the view, so that it outlasts a reload
+    _id = traitlets.Unicode().tag(sync=True)
+
+    def _draw(self, state: State, **traits: Any) -> None:
+        # As text: a path would keep every closed widget alive.
+        self._esm, self._css = bundle(state)
+        super().__init__(_state=state, _status=_IDLE, **traits)
+        self._id = self.model_id
+
+    def _view(self, **kwargs: Any) -> Any:
+        """Give the data and the metadata that a host needs to draw the live widget."""
+        return super()._repr_mimebundle_(**kwargs)
+
+
+class Widget(DrawnWidget):
     example = traitlets.Int(0, allow_none=True).tag(sync=True)
 
     _title: ClassVar[str]
@@ -31,16 +60,16 @@ class Widget(Drawn):
         self._worker = Worker(first, lambda snapshot, job: _answer(snapshot, job, title))
         self._lock = threading.RLock()
         self._shown = first
-        self._setting: str | None = "all"  # the trait that is being made to match the snapshot
-        self._deferred: list[Change] = []  # what the user's observers asked for meanwhile
+        self._syncing: str | None = _EVERY_TRAIT  # the trait that is being made to match the snapshot
+        self._deferred: list[ChangeRequest] = []  # what the user's observers asked for meanwhile
         self._error: str | None = None
         self._notices: list[str] = []
         self._outdated: str | None = None
         self._check_due = False
         self._draw(first.state, **first.traits(example))
-        self._setting = None
+        self._syncing = None
         self.on_msg(type(self)._receive)  # noqa: SLF001  unbound, so that the widget is in no cycle
-        watching.watch(self)
+        _watch(self)
 
     @traitlets.validate("example")
     def _check_example(self, proposal: Any) -> int | None:
@@ -51,36 +80,46 @@ class Widget(Drawn):
         if not isinstance(message, dict) or "id" not in message:
             return
         try:
-            kinds = {kind.__name__.lower(): kind for kind in (*protocol.REQUESTS, *self._requests)}
+            kinds = protocol.by_wire_name([*protocol.REQUESTS, *self._requests])
             request = msgspec.convert(message.get("args") or {}, kinds[message["op"]])
-            about = message["key"].partition("+")[0] if message.get("key") else None  # an interim state's has a suffix
+            about = None
+            if message.get("key") and not isinstance(request, ChangeRequest | ExportRequest):
+                about = protocol.snapshot_key(message["key"])
             self._handle(Job(message["id"], request, self.example, about))
         except Exception as error:
             self.send({"id": message["id"], "error": error_words(error)})
 
     def _handle(self, job: Job) -> None:
-        request, shown = job.request, self._shown
-        match request:
-            case Read() if job.about not in (None, shown.state["key"]):
-                return self.send({"id": job.id, "cancelled": True})
-            case Read():
-                return self.send({"id": job.id, "value": plain(shown.answer(request))})
-            case Check():
+        match job.request:
+            case ReadRequest():
+                return self._read(job)
+            case protocol.Check():
                 job.answer = self._check()
-            case Cancel():
-                if not self._worker.cancel(lambda other: not isinstance(other, Export)):
+            case protocol.Cancel():
+                if not self._worker.cancel(lambda request: not isinstance(request, ExportRequest)):
                     self._worker.cancel(lambda _: True)
-            case Dismiss():
-                self._error, self._notices = None, []
-            case Poll():
+            case protocol.Dismiss():
+                self._error = None
+                self._notices = []
+            case protocol.Poll():
                 pass
             case _:
-                job.about = None if isinstance(request, Change | Export) else job.about
-                self._error = self._error if request.quiet else None
-                self._worker.submit(job)
-                return self._report()
+                return self._submit(job)
         self._report()
         self.send({"id": job.id, "value": job.answer})
+
+    def _read(self, job: Job) -> None:
+        shown = self._shown
+        if job.about in (None, shown.state["key"]):
+            self.send({"id": job.id, "value": plain(shown.answer(job.request))})
+        else:
+            self.send({"id": job.id, "cancelled": True})
+
+    def _submit(self, job: Job) -> None:
+        if not job.request.quiet:
+            self._error = None
+        self._worker.submit(job)
+        self._report()
 
     def _check(self) -> float:
         began = perf_counter()
@@ -94,45 +133,58 @@ class Widget(Drawn):
         """Show what the worker has finished, and answer the requests behind it."""
         with self._lock:
             finished, running = self._worker.collect()
-            doubtful = self._check_due or self._outdated or any(job.error for job in finished)
+            may_be_outdated = self._check_due or self._outdated or any(job.error for job in finished)
             for job in finished:
-                if job.adopted:
-                    self._show(job.adopted, job.adopted.traits(self.example))
-                    self._outdated = None
-                    self._notices = [w for w in dict.fromkeys(job.watcher.warnings) if w not in self._state["notes"]]
-                if job.error and not job.request.quiet and not job.cancelled:
-                    self._error = job.error
-                outcome = {"error": job.error} if job.error else {"value": plain(job.answer)}
-                self.send({"id": job.id, **({"cancelled": True} if job.cancelled else outcome)})
-            loud = [job for job in running if not job.request.quiet and not job.cancelled]
-            self._state = (loud and loud[0].interim) or self._shown.state
-            self._status = self._status_of(loud)
-        if finished and doubtful:
-            watching.prompt(self)
+                self._conclude(job)
+            self._show_progress([job for job in running if not job.request.quiet and not job.cancelled])
+        if finished and may_be_outdated:
+            _prompt(self)
         if any(job.adopted for job in finished):
-            watching.prompt_views(self)
+            _prompt_others(self)
         while self._deferred:
             self._change_here(self._deferred.pop(0))
 
-    def _status_of(self, jobs: list[Job]) -> Status:
+    def _conclude(self, job: Job) -> None:
+        if job.adopted:
+            self._show(job.adopted, job.adopted.traits(self.example))
+            self._outdated = None
+            warnings = dict.fromkeys(job.watcher.warnings)
+            self._notices = [warning for warning in warnings if warning not in self._state["notes"]]
+        if job.cancelled:
+            self.send({"id": job.id, "cancelled": True})
+        elif job.error:
+            if not job.request.quiet:
+                self._error = job.error
+            self.send({"id": job.id, "error": job.error})
+        else:
+            self.send({"id": job.id, "value": plain(job.answer)})
+
+    def _show_progress(self, jobs: Sequence[Job]) -> None:
+        """The first of the jobs is running, and the others wait."""
+        interim = jobs[0].interim if jobs else None
+        self._state = interim or self._shown.state
         progress = jobs[0].progress(waiting=len(jobs) - 1) if jobs else None
         status: Status = {"job": progress, "error": self._error, "notices": self._notices, "outdated": self._outdated}
-        return plain(status)
+        self._status = plain(status)
 
-    def _show(self, snapshot: Snapshot, traits: Any) -> None:
+    def _show(self, snapshot: Snapshot, traits: Mapping[str, Any]) -> None:
         with self._lock:
-            self._shown, self._state = snapshot, snapshot.state
+            self._shown = snapshot
+            self._state = snapshot.state
             try:
-                for self._setting, value in traits.items():
-                    setattr(self, self._setting, value)
+                for name, value in traits.items():
+                    self._syncing = name
+                    setattr(self, name, value)
             finally:
-                self._setting = None
+                self._syncing = None
 
-    def _change_here(self, request: Change, trait: Any = None) -> None:
-        """A change from Python, which computes in that cell. If it fails, the `trait` that was set goes back."""
+    def _change_here(self, request: ChangeRequest, trait: Any = None) -> None:
+        """Compute a change from Python in that cell. If it fails, the `trait` that was set goes back."""
         with self._lock:
-            if self._setting:
-                self._deferred += [] if trait and self._setting in ("all", trait["name"]) else [request]
+            if self._syncing:
+                is_echo = trait and self._syncing in (_EVERY_TRAIT, trait["name"])
+                if not is_echo:
+                    self._deferred.append(request)
                 return
         job = Job("python", request, self.example)
         try:
@@ -177,9 +229,74 @@ class Widget(Drawn):
 
 def _answer(snapshot: Snapshot, job: Job, title: str) -> Any:
     match job.request:
-        case Html():
+        case protocol.Html():
             job.watcher.label = "Writing the page"
-            return export.page(title, snapshot.page(job.example))
-        case Csv():
+            return as_html(title, snapshot.page(job.example))
+        case protocol.Csv():
             return as_csv(snapshot.table())
     return snapshot.answer(job.request)
+
+
+def _watch(widget: Widget) -> None:
+    """Prompt the widget's views after every cell."""
+    _watched.add(widget)
+    shell = get_ipython()
+    if shell and _prompt_others not in shell.events.callbacks["post_run_cell"]:
+        shell.events.register("post_run_cell", _prompt_others)
+
+
+def _prompt(widget: Widget) -> None:
+    """Tell the views that what they show may be out of date. Only one that is on screen then pays for a check."""
+    widget.send({"id": "check"})
+
+
+def _prompt_others(cause: object) -> None:
+    """The `cause` is a cell that has run, or a widget that has changed an explainer which others may share."""
+    for widget in list(_watched):
+        if widget is not cause:
+            _prompt(widget)
+
+
+class _EarlyWidget(Widget):
+    _title = ""
+    _requests = ()
+
+    def __init__(self, first: Snapshot) -> None:
+        self._open(first, 0)
+        data, _ = self._view()
+        self._output = display(data, raw=True, display_id=True)
+
+    def update(self, snapshot: Snapshot) -> None:
+        self._show(snapshot, {})
+
+    def remove(self) -> None:
+        self._output.update({}, raw=True)
+        self.close()
+
+
+@contextmanager
+def drawing_early() -> Iterator[Callable[[Callable[[], Snapshot]], None]]:
+    """Yield a function to call whenever there is more of a result to show. Outside a Jupyter kernel, it does nothing.
+
+    The work stays in the cell, so the next line finds the whole result, and may change the model or the data. What is
+    drawn meanwhile is a widget of its own with no model, which goes away as a progress bar does.
+    """
+    pace = Pace(_QUICK)
+    widget: _EarlyWidget | None = None
+
+    def draw(snapshot: Snapshot) -> None:
+        nonlocal widget
+        if widget is None:
+            widget = _EarlyWidget(snapshot)
+        else:
+            widget.update(snapshot)
+
+    def offer(so_far: Callable[[], Snapshot]) -> None:
+        if hasattr(get_ipython(), "kernel"):
+            pace.when_due(lambda: draw(so_far()))
+
+    try:
+        yield offer
+    finally:
+        if widget is not None:
+            widget.remove()

@@ -5,15 +5,17 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from icswidget.support.progress import Cancelled, Watcher, duration, watched_by
 from icswidget.support.wording import error_words
 from icswidget.support.workers import default_device
-from icswidget.widgets.protocol import Change, Progress, Request, State
+from icswidget.widgets.protocol import ChangeRequest, Progress, Request, State
 from icswidget.widgets.snapshot import Snapshot
+
+_LEAST_TIMED = 1.0  # seconds; a step's speed over less than this says little of the time that is left
 
 
 class Salvaged(Cancelled):
@@ -23,30 +25,46 @@ class Salvaged(Cancelled):
         self.snapshot = snapshot
 
 
+class _Stage(NamedTuple):
+    """A job's present step, as it was when a poll first met it."""
+
+    label: str
+    began: float
+    done: int
+
+
 @dataclass(eq=False)
 class Job:
     id: str
     request: Request[Any]
     example: int | None  # the one selected when it was asked
-    about: str | None = None  # the key of the state that a question is about
+    about: str | None = None  # the key of the state that a query is about
     watcher: Watcher = field(default_factory=Watcher)
     device: torch.device = field(default_factory=torch.get_default_device)  # of the thread that asked
     interim: State | None = None  # a state to show meanwhile
     adopted: Snapshot | None = None
     answer: Any = None
     error: str | None = None
-    _stage: tuple[str, float, int] | None = None
+    _stage: _Stage | None = None
 
     @property
     def cancelled(self) -> bool:
         return self.watcher.cancelled.is_set()
 
+    def show_meanwhile(self, state: State) -> None:
+        self.interim = state
+
     def progress(self, waiting: int) -> Progress:
-        label, done, total = self.watcher.label, self.watcher.done, self.watcher.total
-        if not self._stage or self._stage[0] != label or done < self._stage[2]:
-            self._stage = label, monotonic(), done
-        elapsed, since = monotonic() - self._stage[1], done - self._stage[2]
-        left = duration(elapsed * (total - done) / since) if since and elapsed > 1 else None
+        label = self.watcher.label
+        done = self.watcher.done
+        total = self.watcher.total
+        if not self._stage or self._stage.label != label or done < self._stage.done:
+            self._stage = _Stage(label, monotonic(), done)
+        elapsed = monotonic() - self._stage.began
+        done_since = done - self._stage.done
+        left = None
+        if done_since and elapsed > _LEAST_TIMED:
+            left = duration(elapsed * (total - done) / done_since)
         return {"label": label, "fraction": done / total if total else None, "left": left, "waiting": waiting}
 
 
@@ -55,7 +73,8 @@ class Worker:
 
     def __init__(self, first: Snapshot, answer: Callable[[Snapshot, Job], Any]) -> None:
         """`answer` does every job that is no change."""
-        self.latest, self._answer = first, answer
+        self.latest = first
+        self._answer = answer
         self._lock = threading.Lock()  # for the lists below, and to decide between adopting and cancelling
         self._turn = threading.Lock()  # held by the job that is running
         self._open: deque[Job] = deque()  # the first is running
@@ -71,7 +90,7 @@ class Worker:
                 self._thread.start()
 
     def run_here(self, job: Job) -> None:
-        """A change from Python. It runs in the caller's cell, after the view's changes, and its errors are raised."""
+        """Run a change from Python in the caller's cell, after the view's changes. Its errors are raised."""
         self._make_way(job.request)
         self.wait()
         try:
@@ -84,7 +103,7 @@ class Worker:
         self.cancel(lambda older: request.replaces(older) or (older.quiet and not request.quiet))
 
     def cancel(self, which: Callable[[Request[Any]], bool]) -> bool:
-        """Whether there was such a job to stop. One whose snapshot has been adopted is past stopping."""
+        """Stop such jobs, and say whether there were any. One whose snapshot has been adopted is past stopping."""
         with self._lock:
             jobs = [job for job in self._open if which(job.request) and not (job.adopted or job.cancelled)]
             for job in jobs:
@@ -96,9 +115,10 @@ class Worker:
             thread.join()
 
     def collect(self) -> tuple[list[Job], list[Job]]:
-        """The jobs that ended since the last call, and those still open."""
+        """List the jobs that ended since the last call, and those still open."""
         with self._lock:
-            finished, self._finished = self._finished, []
+            finished = self._finished
+            self._finished = []
             return finished, list(self._open)
 
     @property
@@ -111,15 +131,15 @@ class Worker:
                 job.watcher.cancelled.set()  # what it asks about is no longer on show
             if job.cancelled:
                 return
-            if not isinstance(job.request, Change):
+            if not isinstance(job.request, ChangeRequest):
                 job.answer = self._answer(self.latest, job)
                 return
-            change = self.latest.changed(job.request, job.example, lambda state: setattr(job, "interim", state))
+            change = self.latest.changed(job.request, job.example, job.show_meanwhile)
             try:
-                with change as new, self._lock:
+                with change as snapshot, self._lock:
                     if job.cancelled:
                         raise Cancelled
-                    self.latest = job.adopted = new
+                    self.latest = job.adopted = snapshot
             except Salvaged as salvaged:
                 with self._lock:
                     self.latest = job.adopted = salvaged.snapshot

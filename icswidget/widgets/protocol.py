@@ -1,9 +1,10 @@
 """What all widgets and their views say to each other. `make bundle` writes the TypeScript types from this.
 
-A view sends `{id, op, args, key}`. `op` is the name of a request's class in lower case, and `key` is that of the state
-which the view has on show. A float that is not finite arrives as null.
+A view sends `{id, op, args, key}`. `op` is a request's name on the wire, and `key` is that of the state which the view
+has on show. A float that is not finite arrives as null.
 """
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, TypedDict, TypeVar
 
 import msgspec
@@ -57,6 +58,7 @@ class PageData(TypedDict):
 
 
 class Request(msgspec.Struct, Generic[Reply], frozen=True, forbid_unknown_fields=True):
+    wire_name: ClassVar[str | None] = None  # if it is not the class's name in lower case
     quiet: ClassVar[bool] = False  # it shows no progress, and gives way to any job that does
 
     def replaces(self, older: "Request[Any]") -> bool:
@@ -64,11 +66,11 @@ class Request(msgspec.Struct, Generic[Reply], frozen=True, forbid_unknown_fields
         return False
 
 
-class Read(Request[Reply], frozen=True):
+class ReadRequest(Request[Reply], frozen=True):
     """Answered at once from the snapshot on show."""
 
 
-class Question(Request[Reply], frozen=True):
+class QueryRequest(Request[Reply], frozen=True):
     """Answered by the worker, with the model, about the snapshot on show."""
 
     quiet = True
@@ -77,11 +79,11 @@ class Question(Request[Reply], frozen=True):
         return type(older) is type(self)
 
 
-class Change(Request[None], frozen=True):
+class ChangeRequest(Request[None], frozen=True):
     """Makes a new snapshot of the one that the changes before it leave."""
 
 
-class Export(Request[str], frozen=True):
+class ExportRequest(Request[str], frozen=True):
     """Waits for the changes before it, and outlasts their cancellation."""
 
 
@@ -98,13 +100,27 @@ class Check(Request[float], frozen=True):
     """Look whether the snapshot is out of date. The reply is the seconds that this took."""
 
 
-class Refresh(Change, frozen=True): ...
+class Refresh(ChangeRequest, frozen=True): ...
 
 
-class Html(Export, frozen=True): ...
+class Html(ExportRequest, frozen=True): ...
 
 
-class Csv(Export, frozen=True): ...
+class Csv(ExportRequest, frozen=True): ...
 
 
 REQUESTS: list[type[Request[Any]]] = [Poll, Cancel, Dismiss, Check, Refresh, Html, Csv]
+
+
+def by_wire_name(kinds: Iterable[type[Request[Any]]]) -> dict[str, type[Request[Any]]]:
+    return {kind.wire_name or kind.__name__.lower(): kind for kind in kinds}
+
+
+def interim_key(shown: State, interim: State) -> str:
+    """Give a key to a state that is drawn while work goes on. Requests are still answered from the `shown` one."""
+    return f"{shown['key']}+{interim['key']}"
+
+
+def snapshot_key(key: str) -> str:
+    """Give the key of the snapshot that stands behind a state, which may be an interim one."""
+    return key.partition("+")[0]

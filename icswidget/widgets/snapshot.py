@@ -13,7 +13,8 @@ import pandas as pd
 
 from icswidget.data.dataset import Dataset
 from icswidget.models.version import ModelVersion
-from icswidget.widgets.protocol import Change, PageData, Request, State
+from icswidget.report import captions
+from icswidget.widgets.protocol import ChangeRequest, PageData, Request, State
 
 
 class Snapshot(ABC):
@@ -22,24 +23,24 @@ class Snapshot(ABC):
 
     @abstractmethod
     def traits(self, example: int | None) -> Mapping[str, Any]:
-        """The values that the widget's traits take when this is adopted. `example` is the one selected."""
+        """Give the values that the widget's traits take when this is adopted. `example` is the one selected."""
 
     @abstractmethod
     def answer(self, request: Request[Any]) -> Any:
-        """The reply to a read or a question."""
+        """Reply to a read or a query."""
 
     @abstractmethod
     def changed(
-        self, request: Change, example: int | None, show: Callable[[State], None]
+        self, request: ChangeRequest, example: int | None, show: Callable[[State], None]
     ) -> AbstractContextManager[Self]:
-        """Yields the next snapshot. Nothing else is touched unless the block that adopts it ends without an error.
+        """Yield the next snapshot. Nothing else is touched unless the block that adopts it ends without an error.
 
         `show` takes a state to draw in the meantime.
         """
 
     @abstractmethod
     def outdated(self) -> str | None:
-        """A sentence on what has changed underneath, if anything has."""
+        """Say what has changed underneath, if anything has."""
 
     @abstractmethod
     def page(self, example: int | None) -> PageData: ...
@@ -49,18 +50,20 @@ class Snapshot(ABC):
 
     @abstractmethod
     def still(self, example: int | None) -> Any:
-        """A figure, for hosts that show no widgets."""
+        """Draw a figure, for hosts that show no widgets."""
 
     @abstractmethod
     def without_model(self) -> Self: ...
 
 
 def what_changed(version: ModelVersion, data: Iterable[Dataset]) -> str | None:
-    """Quick, and with no effect on anything of the user's, so that it can be asked after every cell."""
+    """Say what has changed, if anything. It is quick and touches nothing of the user's, so it can follow every cell."""
     if version.change(unasked=True):
-        return "The model, or its preprocess, has changed since these results were computed."
-    change = next(filter(None, (dataset.change(quickly=True) for dataset in data)), None)
-    return change and f"The data has changed since these results were computed: {change}."
+        return captions.MODEL_CHANGED
+    for dataset in data:
+        if change := dataset.change(quickly=True):
+            return captions.data_changed(change)
+    return None
 
 
 def require_unchanged(version: ModelVersion) -> None:

@@ -83,7 +83,8 @@ def _poll(widget):
 
 def send(widget, op, *, key=None, **args):
     """Returns a function that polls until the request is answered. `key` is that of the state that it is about."""
-    inbox, state = _inbox_of(widget), state_of(widget)
+    inbox = _inbox_of(widget)
+    state = state_of(widget)
     name = f"request {next(_numbers)}"
     inbox.unanswered.add(name)
     widget._handle_custom_msg({"id": name, "op": op, "args": args, "key": key or state["key"]}, [])
@@ -92,7 +93,7 @@ def send(widget, op, *, key=None, **args):
         for _ in range(30_000):
             if name in inbox.replies:
                 reply = inbox.replies.pop(name)
-                kinds = {kind.__name__.lower(): kind for kind in (*shared.REQUESTS, *_REQUESTS[state["kind"]])}
+                kinds = shared.by_wire_name([*shared.REQUESTS, *_REQUESTS[state["kind"]]])
                 if "value" in reply:
                     assert conforms(reply["value"], reply_type(kinds[op]))
                 return reply

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypedDict
 
 from icswidget.data.display import Preview
 from icswidget.widgets.concepts.protocol import Region
-from icswidget.widgets.protocol import Read, Request, State
+from icswidget.widgets.protocol import ReadRequest, Request, State
 
 
 class Picture(TypedDict):
@@ -100,13 +100,13 @@ class AuditState(State):
     method: str
 
 
-class Open(Read[Any], frozen=True):
+class Open(ReadRequest[Any], frozen=True):
     """A sheet as the state of a concept widget. In an exported page, it is that widget's whole page."""
 
     of: int
 
 
-class Within(Read[Any], frozen=True):
+class Within(ReadRequest[Any], frozen=True):
     """What a sheet's concept widget asks."""
 
     of: int
@@ -114,7 +114,7 @@ class Within(Read[Any], frozen=True):
     args: dict[str, Any]
 
 
-class Mistake(Read[MistakeDetail], frozen=True):
+class Mistake(ReadRequest[MistakeDetail], frozen=True):
     """A cell of the confusion matrix, by its model, true class and predicted class."""
 
     of: tuple[int, int, int]

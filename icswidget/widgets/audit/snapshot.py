@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -12,20 +12,23 @@ from icswidget.api.audit_result import AuditResult, audit_record
 from icswidget.auditing.auditor import Auditor
 from icswidget.auditing.findings import label_doubts
 from icswidget.auditing.limits import about_examples
+from icswidget.explaining.record import ConceptRecord
 from icswidget.report.audit import AUDIT_CAVEATS
 from icswidget.report.findings import class_with_readings
 from icswidget.report.notes import note_sentences
+from icswidget.support.cache import Cache
 from icswidget.support.progress import Cancelled, Pace, warn
 from icswidget.widgets.audit import page, protocol, view
 from icswidget.widgets.audit.protocol import AuditState
+from icswidget.widgets.base import drawing_early
 from icswidget.widgets.concepts import protocol as concept_protocol
-from icswidget.widgets.concepts.snapshot import read
-from icswidget.widgets.early import drawing_early
+from icswidget.widgets.concepts.view import read
 from icswidget.widgets.jobs import Salvaged
-from icswidget.widgets.protocol import Change, PageData, Read, Request, State
+from icswidget.widgets.protocol import ChangeRequest, PageData, ReadRequest, Request, State, by_wire_name, interim_key
 from icswidget.widgets.snapshot import Snapshot, what_changed
 
-_READS = {kind.__name__.lower(): kind for kind in concept_protocol.REQUESTS if issubclass(kind, Read)}
+_READS: Mapping[str, Any] = by_wire_name(kind for kind in concept_protocol.REQUESTS if issubclass(kind, ReadRequest))
+_SHEETS_KEPT = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,7 @@ class AuditSnapshot(Snapshot):
     result: AuditResult
     state: AuditState
     auditor: Auditor | None = None  # with the models
+    _opened: Cache[ConceptRecord] = field(default_factory=lambda: Cache(_SHEETS_KEPT))  # by sheet
 
     @classmethod
     def of_result(cls, result: AuditResult, partial: bool = False) -> "AuditSnapshot":
@@ -40,7 +44,8 @@ class AuditSnapshot(Snapshot):
 
     @classmethod
     def of(cls, auditor: Auditor) -> "AuditSnapshot":
-        return cls(result := AuditResult(auditor.record()), view.state(result, live=True), auditor)
+        result = AuditResult(auditor.record())
+        return cls(result, view.state(result, live=True), auditor)
 
     @classmethod
     def first(cls, auditor: Auditor) -> "AuditSnapshot":
@@ -62,18 +67,21 @@ class AuditSnapshot(Snapshot):
         return {"example": None}
 
     @contextmanager
-    def changed(self, request: Change, example: int | None, show: Callable[[State], None]) -> Iterator["AuditSnapshot"]:
+    def changed(
+        self, request: ChangeRequest, example: int | None, show: Callable[[State], None]
+    ) -> Iterator["AuditSnapshot"]:
         """The one change is to refresh, which also takes up an audit that was stopped."""
         if self.auditor is None:
             raise ValueError("This widget has no model, so it cannot compute. Call ics.audit again.")
-        auditor, pace = self.auditor.up_to_date(), Pace()
+        auditor = self.auditor.up_to_date()
         done = len(auditor.finished)
         if auditor is not self.auditor:
             _warn_of_examples(auditor)
+        pace = Pace()
 
         def draw() -> None:
             state = view.state(AuditResult(auditor.record()), live=True, partial=True)
-            state["key"] = f"{self.state['key']}+{state['key']}"
+            state["key"] = interim_key(self.state, state)
             show(state)
 
         try:
@@ -88,24 +96,30 @@ class AuditSnapshot(Snapshot):
             raise Salvaged(self.of(auditor)) from None
 
     def answer(self, request: Request[Any]) -> Any:
-        audits = audit_record(self.result).classes
         match request:
             case protocol.Open(sheet):
-                return view.sheet_state(audits[sheet])
+                return view.sheet_state(self._sheet(sheet))
             case protocol.Within(sheet, op, arguments):
-                result = class_with_readings(audits[sheet])
-                return read(result, result.previews, msgspec.convert(arguments, _READS[op]))
+                record = self._sheet(sheet)
+                return read(record, record.previews, msgspec.convert(arguments, _READS[op]))
             case protocol.Mistake(cell):
                 return view.mistake(self.result, *cell)
+
+    def _sheet(self, sheet: int) -> ConceptRecord:
+        return self._opened.get_or_make(sheet, lambda: class_with_readings(audit_record(self.result).classes[sheet]))
 
     def outdated(self) -> str | None:
         if self.auditor is None:
             return None
         first, *second = self.auditor.versions
-        return what_changed(first, self.auditor.data) or (what_changed(second[0], ()) if second else None)
+        change = what_changed(first, self.auditor.data)
+        if second and not change:
+            change = what_changed(second[0], ())
+        return change
 
     def page(self, example: int | None) -> PageData:
-        return page.page(self.result, self.state, self.outdated(), bool(self.auditor and self.auditor.plan.progress))
+        progress = bool(self.auditor and self.auditor.plan.progress)
+        return page.page(self.result, self.state, self.outdated(), progress)
 
     def table(self) -> pd.DataFrame:
         return view.table(self.result)
@@ -124,6 +138,5 @@ def _warn_of_examples(auditor: Auditor) -> None:
 
 def _warn_if_unfinished(auditor: Auditor) -> None:
     if auditor.unfinished:
-        warn(
-            f"{' '.join(note_sentences(auditor.unfinished, AUDIT_CAVEATS))} To go on, press Continue or call the widget's refresh()."
-        )
+        reasons = " ".join(note_sentences(auditor.unfinished, AUDIT_CAVEATS))
+        warn(f"{reasons} To go on, press Continue or call the widget's refresh().")

@@ -3,230 +3,225 @@
 import re
 import uuid
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from icswidget.api.audit_result import AuditResult, audit_record
+from icswidget.api.audit_result import AuditResult, audit_record, findings_in_words
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord
+from icswidget.effects.effect import Evidence
+from icswidget.explaining.record import ConceptRecord
+from icswidget.report import audit_tables, captions
 from icswidget.report.audit import audit_title, headlines
-from icswidget.report.audit_tables import (
-    WordTable,
-    accuracy_changes,
-    effect_changes,
-    method_sentences,
-    set_apart,
-    worst_groups,
-)
-from icswidget.report.findings import SHORT_LIST, FindingWords, class_with_readings, finding_words, short_list
+from icswidget.report.findings import SHORT_LIST, FindingWords, short_list
 from icswidget.report.found import description
 from icswidget.storage.audit import EDITED_KEPT
-from icswidget.support.wording import class_words
-from icswidget.widgets import how_to_read
-from icswidget.widgets.audit.protocol import (
-    AuditState,
-    Confusion,
-    FindingCard,
-    MistakeDetail,
-    OverviewCell,
-    Picture,
-    Sample,
-    Sheet,
-    TextTable,
-)
+from icswidget.widgets.audit import protocol
 from icswidget.widgets.concepts.protocol import ConceptState
-from icswidget.widgets.concepts.snapshot import ConceptSnapshot
-from icswidget.widgets.concepts.view import region_of
+from icswidget.widgets.concepts.view import region_of, stored_state
 from icswidget.widgets.wire import plain
 
-_CARDS, _PICTURES, _MISTAKES_SHOWN = 24, 4, 6
+_CARDS = 24
+_PICTURES = 4  # on a card
+_MISTAKES_SHOWN = 6
 _MATRIX = 15  # the most true classes in a confusion matrix
+_FURTHER_COLUMNS = 3  # that even a full matrix has, for answers that are none of its true classes
 
 
-def _picture(audit: ClassRecord, index: int, cell: Cell | None = None) -> Picture:
-    preview = audit.concepts.previews[index]
-    name = audit.concepts.examples.at[index, "name"]
-    picture: Picture = {"index": index, "name": name, "preview": preview, "region": None, "words": None, "after": None}
-    if cell and (finding := cell.regions):
-        return {**picture, "region": region_of(finding, index), "words": list(finding.maps[index].words) or None}
-    if cell and cell.test.word:
-        words = preview.get("text", "").split()
-        alone = re.compile(rf"(?<!\w){re.escape(cell.test.word)}(?!\w)")
-        inside = "".join(str(int(bool(alone.search(word.lower())))) for word in words)
-        return {**picture, "region": {"input": "", "shape": [len(words)], "inside": inside}, "words": words}
-    return {**picture, "after": cell.row.previews[index]} if cell and index < _edited(cell) else picture
+def _picture(of_class: ClassRecord, index: int) -> protocol.Picture:
+    preview = of_class.concepts.previews[index]
+    name = of_class.concepts.examples.at[index, "name"]
+    return {"index": index, "name": name, "preview": preview, "region": None, "words": None, "after": None}
 
 
-def _edited(cell: Cell) -> int:
-    """How many of the first examples can be shown as an edit leaves them, in a saved result too."""
+def _concept_picture(cell: Cell, index: int) -> protocol.Picture:
+    """Show a concept in an example: by its region, by its word, or beside the example as its edit leaves it."""
+    picture = _picture(cell.of_class, index)
+    if cell.regions:
+        picture["region"] = region_of(cell.regions, index)
+        picture["words"] = list(cell.regions.maps[index].words) or None
+    elif cell.test.word:
+        words = picture["preview"].get("text", "").split()
+        whole_word = re.compile(rf"(?<!\w){re.escape(cell.test.word)}(?!\w)")
+        inside = "".join("1" if whole_word.search(word.lower()) else "0" for word in words)
+        picture["region"] = {"input": "", "shape": [len(words)], "inside": inside}
+        picture["words"] = words
+    elif index < _edited_count(cell):
+        picture["after"] = cell.row.previews[index]
+    return picture
+
+
+def _edited_count(cell: Cell) -> int:
+    """Count the first examples that can be shown as an edit leaves them, in a saved result too."""
     return 0 if cell.test.word else min(EDITED_KEPT, len(cell.row.previews))
 
 
 def pictured(cell: Cell) -> list[int]:
-    """The examples that show a concept best."""
+    """Choose the examples that show a concept best. An edited one takes the room of two."""
     if cell.regions:
         return cell.regions.best(_PICTURES)
     sizes = np.nan_to_num(cell.effect.local * np.sign(cell.effect.value))
     ranked = [index for index in np.argsort(-sizes, kind="stable").tolist() if cell.test.has[index] != 0]
-    return [index for index in ranked if index < _edited(cell)][: _PICTURES // 2] or ranked[:_PICTURES]
+    edited_count = _edited_count(cell)
+    edited = [index for index in ranked if index < edited_count]
+    return edited[: _PICTURES // 2] if edited else ranked[:_PICTURES]
 
 
-def _card(lead: FindingWords, audits: Sequence[ClassRecord]) -> FindingCard:
-    cell = lead.cell
+def _card(words: FindingWords) -> protocol.FindingCard:
+    cell = words.cell
     return {
-        "sheet": audits.index(cell.of_class),
+        "sheet": words.finding.of_class,
         "concept": cell.name,
-        "title": lead.title,
-        "reading": lead.reading,
-        "shortcut": lead.finding.shortcut,
+        "title": words.title,
+        "reading": words.reading,
+        "shortcut": words.finding.shortcut,
         "effect": cell.effect.value,
         "columns": cell.regions.columns if cell.regions else [*cell.row.columns, cell.name.partition("=")[0]],
-        "pictures": [_picture(cell.of_class, index, cell) for index in pictured(cell)],
+        "pictures": [_concept_picture(cell, index) for index in pictured(cell)],
     }
 
 
-def _sample(cell: Cell | None) -> Sample | None:
-    if not cell or not cell.regions or not (best := cell.regions.best(1)):
+def _sample(cell: Cell | None) -> protocol.Sample | None:
+    if not cell or not cell.regions:
         return None
-    return {"picture": _picture(cell.of_class, best[0], cell), "description": description(cell.regions)}
+    best = cell.regions.best(1)
+    return {"picture": _concept_picture(cell, best[0]), "description": description(cell.regions)} if best else None
 
 
 def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "wide", "lacking", "missing"]:
     effect = cell.effect
-    if effect.evidence == "measured" and (effect.has == 0).any() and not np.nansum(effect.has):
+    if effect.evidence is Evidence.MEASURED and (effect.has == 0).any() and not np.nansum(effect.has):
         return "lacking"
     if np.isnan(effect.value):
         return "missing"
-    if not cell.test.full or cell.is_too_large:
-        return "wide" if cell.test.full else "glance"
-    return "rough" if effect.evidence == "unadjusted" else "clear" if cell.effect.is_clear else "unclear"
+    if not cell.test.full:
+        return "glance"
+    if cell.is_too_large:
+        return "wide"
+    if effect.evidence is Evidence.UNADJUSTED:
+        return "rough"
+    return "clear" if effect.is_clear else "unclear"
 
 
-def _sheet(audit: ClassRecord, record: AuditRecord, columns: list[str]) -> Sheet:
-    absent, cells = audit.by_absence, dict[str, OverviewCell]()
-    for cell in audit.cells:
+def _sheet(of_class: ClassRecord, audit: AuditRecord, columns: list[str]) -> protocol.Sheet:
+    cells: dict[str, protocol.OverviewCell] = {}
+    for cell in of_class.cells:
         cells[cell.test.column] = {
             "concept": cell.name,
             "word": cell.test.word,
             "effect": cell.effect.value,
             "state": _state_of(cell),
-            "absent": absent.get(cell.name),
-            "shortcut": cell in record.flagged,
+            "absent": of_class.by_absence.get(cell.name),
+            "shortcut": cell in audit.flagged,
         }
     return {
-        "model": record.models.index(audit.model),
-        "target": audit.target,
-        "examples": len(audit.positions),
-        "accuracy": float(audit.right.mean()),
+        "model": audit.models.index(of_class.model),
+        "target": of_class.target,
+        "examples": len(of_class.positions),
+        "accuracy": float(of_class.right.mean()),
         "cells": [cells.get(column) for column in columns],
     }
 
 
-def _columns(audits: Sequence[ClassRecord]) -> list[str]:
+def _columns(classes: Sequence[ClassRecord]) -> list[str]:
     """A class may lack some, so each goes after the one that it follows where it first occurs."""
-    columns = list[str]()
-    for audit in audits:
+    columns: list[str] = []
+    for of_class in classes:
         place = 0
-        for trial in audit.tests:
-            if trial.column not in columns:
-                columns.insert(place, trial.column)
-            place = columns.index(trial.column) + 1
+        for test in of_class.tests:
+            if test.column not in columns:
+                columns.insert(place, test.column)
+            place = columns.index(test.column) + 1
     return columns
 
 
-def _confusion(counts: pd.Series) -> Confusion:
-    """`counts` is by true and predicted class."""
-    true, predicted = (counts.index.get_level_values(level) for level in (0, 1))
-    wrong, totals = counts[true != predicted].sort_values(ascending=False, kind="stable"), counts.groupby(level=0).sum()
-    involved = dict.fromkeys([*(one for pair in wrong.index for one in pair), *totals.index])
-    rows = sorted([one for one in involved if one in totals.index][:_MATRIX])
-    further = dict.fromkeys(other for own, other in wrong.index if own in rows and other not in rows)
-    columns = rows + list(further)[: max(3, _MATRIX - len(rows))]
+def _confusion(counts: pd.Series) -> protocol.Confusion:
+    """Make the matrix of the classes that are confused most. `counts` is by true and predicted class."""
+    is_wrong = counts.index.get_level_values(0) != counts.index.get_level_values(1)
+    mistakes = list(counts[is_wrong].sort_values(ascending=False, kind="stable").index)
+    totals = counts.groupby(level=0).sum()
+    most_confused_first = dict.fromkeys(chain(*mistakes, totals.index))
+    rows = sorted([target for target in most_confused_first if target in totals.index][:_MATRIX])
+    further = dict.fromkeys(predicted for target, predicted in mistakes if target in rows and predicted not in rows)
+    columns = rows + list(further)[: max(_FURTHER_COLUMNS, _MATRIX - len(rows))]
     matrix = counts.unstack(fill_value=0).reindex(index=rows, columns=columns, fill_value=0)
-    some = f" It shows the {len(rows)} of the {len(totals):,} classes that are confused most." * (
-        len(rows) < len(totals)
-    )
     return {
         "rows": rows,
         "columns": columns,
         "counts": matrix.assign(rest=totals[rows] - matrix.sum(axis=1)).to_numpy().tolist(),
         "totals": totals[rows].tolist(),
-        "caption": f"Each row is a true class, and each column the model's answer.{some}",
-        "largest": next(iter(wrong.index), None),
+        "caption": captions.confusion_caption(len(rows), len(totals)),
+        "largest": mistakes[0] if mistakes else None,
     }
 
 
-def _table(table: WordTable) -> TextTable:
-    return {
-        "caption": table.caption,
-        "head": table.head,
-        "rows": table.rows,
-        "concepts": list(map(_sample, table.about)),
-    }
+def _text_table(table: audit_tables.WordTable) -> protocol.TextTable:
+    samples = [_sample(cell) for cell in table.about]
+    return {"caption": table.caption, "head": table.head, "rows": table.rows, "concepts": samples}
 
 
-def state(result: AuditResult, *, live: bool, partial: bool = False) -> AuditState:
-    details, models = audit_record(result), list(result.settings["models"])
-    columns, listed = _columns(details.classes), short_list(finding_words(details))
-    shown: AuditState = {
+def state(result: AuditResult, *, live: bool, partial: bool = False) -> protocol.AuditState:
+    audit = audit_record(result)
+    columns = _columns(audit.classes)
+    findings = short_list(findings_in_words(result))
+    changes = []
+    if len(audit.models) > 1:
+        changes.append(audit_tables.effect_changes(audit))
+        changes.append(audit_tables.accuracy_changes(audit, result.accuracy_differences))
+    shown: protocol.AuditState = {
         "kind": "audit",
         "key": uuid.uuid4().hex,
         "live": live,
         "partial": partial,
         "complete": result.settings["complete"],
-        "count": len(details.examples) // len(models),
-        "classes": list(details.class_names),
+        "count": len(audit.examples) // len(audit.models),
+        "classes": list(audit.class_names),
         "notes": list(result.notes),
-        "title": audit_title(details),
-        "models": models,
-        "headlines": list(headlines(details)),
-        "findings": [_card(lead, details.classes) for lead in listed[: SHORT_LIST if partial else _CARDS]],
-        "findingCount": len(listed),
+        "title": audit_title(audit),
+        "models": audit.models,
+        "headlines": list(headlines(audit)),
+        "findings": [_card(words) for words in findings[: SHORT_LIST if partial else _CARDS]],
+        "findingCount": len(findings),
         "shortList": SHORT_LIST,
         "ownConcepts": bool(result.settings["n"]),
         "columns": columns,
-        "sheets": [_sheet(audit, details, columns) for audit in details.classes],
-        "confusions": [_confusion(result.confusion.loc[model, "examples"]) for model in models],
-        "groups": _table(worst_groups(details, result.groups)),
-        "changes": [_table(effect_changes(details)), _table(accuracy_changes(details, result.accuracy_differences))]
-        if len(models) > 1
-        else [],
-        "howToRead": how_to_read.AUDIT,
+        "sheets": [_sheet(of_class, audit, columns) for of_class in audit.classes],
+        "confusions": [_confusion(result.confusion.loc[model, "examples"]) for model in audit.models],
+        "groups": _text_table(audit_tables.worst_groups(audit, result.groups)),
+        "changes": [_text_table(table) for table in changes],
+        "howToRead": captions.HOW_TO_READ_AUDIT,
         "notTested": list(result.not_tested),
-        "method": method_sentences(details),
+        "method": audit_tables.method_sentences(audit),
     }
     return plain(shown)
 
 
-def sheet_state(audit: ClassRecord) -> ConceptState:
-    """The classes' names are the audit's, which a thousand sheets need not repeat."""
-    no_map = "An audit draws no maps. For those, call ics.explore on this class's examples."
-    return {**ConceptSnapshot.of_result(class_with_readings(audit)).state, "classes": [], "noMap": no_map}
+def sheet_state(record: ConceptRecord) -> ConceptState:
+    """Describe one class. The classes' names are the audit's, which a thousand sheets need not repeat."""
+    return {**stored_state(record, record.previews), "classes": [], "noMap": captions.NO_MAP_IN_AUDIT}
 
 
-def mistaken(audit: ClassRecord, predicted: int) -> list[int]:
-    """The examples with this answer that the model is most wrong about."""
-    examples = audit.concepts.examples
-    return examples["probability"][examples["predicted"] == predicted].nsmallest(_MISTAKES_SHOWN).index.tolist()
-
-
-def mistake(result: AuditResult, model: int, target: int, predicted: int) -> MistakeDetail:
-    details, name = audit_record(result), list(result.settings["models"])[model]
-    sheet = next((i for i, one in enumerate(details.classes) if (one.model, one.target) == (name, target)), None)
-    true, answer = (class_words(details.class_names[index]) for index in (target, predicted))
-    count, total = (
-        result.confusion.at[(name, target, predicted), "examples"],
-        result.accuracy.at[(name, target), "examples"],
-    )
-    audit = None if sheet is None else details.classes[sheet]
-    told = set_apart(details, result.mistakes, audit, predicted) if audit else [("This class was not audited.", None)]
+def mistake(result: AuditResult, model: int, target: int, predicted: int) -> protocol.MistakeDetail:
+    """Describe a cell of the confusion matrix, with the examples that the model is most wrong about."""
+    audit = audit_record(result)
+    name = audit.models[model]
+    count = result.confusion.at[(name, target, predicted), "examples"]
+    total = result.accuracy.at[(name, target), "examples"]
+    title = captions.mistake_title(count, total, audit.class_names[target], audit.class_names[predicted])
+    of_class = audit.of_class(name, target)
+    if of_class is None:
+        return {"sheet": None, "title": title, "sentences": [captions.NOT_AUDITED], "concepts": [None], "pictures": []}
+    differences = audit_tables.set_apart(audit, result.mistakes, of_class, predicted)
+    examples = of_class.concepts.examples
+    worst = examples["probability"][examples["predicted"] == predicted].nsmallest(_MISTAKES_SHOWN)
     return {
-        "sheet": sheet,
-        "title": f"{count:,} of {total:,} examples of {true} taken for {answer}",
-        "sentences": [sentence for sentence, _ in told],
-        "concepts": [_sample(cell) for _, cell in told],
-        "pictures": [_picture(audit, index) for index in mistaken(audit, predicted)] if audit else [],
+        "sheet": audit.classes.index(of_class),
+        "title": title,
+        "sentences": [sentence for sentence, _ in differences],
+        "concepts": [_sample(cell) for _, cell in differences],
+        "pictures": [_picture(of_class, index) for index in worst.index.tolist()],
     }
 
 

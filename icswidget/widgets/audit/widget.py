@@ -98,15 +98,13 @@ def audit(
         >>> widget.result.findings
         >>> widget.save_html("audit.html")
     """
-    for name in filter(options.__contains__, ("target", "versus")):
-        raise TypeError(f"An audit covers every class, and takes no {name}=. For one class, call ics.explore.")
+    for name in ("target", "versus"):
+        if name in options:
+            raise TypeError(f"An audit covers every class, and takes no {name}=. For one class, call ics.explore.")
     if "layers" in options:
         raise TypeError("An audit works at one layer. Pass it as layer=.")
     fitting = share_options(options, ConceptExplainer)[0]
     scoring = {"baseline": baseline, "steps": steps, "alpha": alpha, "correction": correction, "executor": executor}
-    first = AuditSnapshot.first(
-        Auditor.of(
-            model, examples, concepts, labels, {**fitting, **scoring, "n": n, "thorough": thorough, "layer": layer}
-        )
-    )
+    arguments = {**fitting, **scoring, "n": n, "thorough": thorough, "layer": layer}
+    first = AuditSnapshot.first(Auditor.of(model, examples, concepts, labels, arguments))
     return AuditWidget(first.result, _first=first)

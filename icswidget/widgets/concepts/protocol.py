@@ -7,7 +7,7 @@ from msgspec import UNSET, UnsetType
 from icswidget.cav.record import Distinction
 from icswidget.data.display import Preview
 from icswidget.data.modality import Upload
-from icswidget.widgets.protocol import Change, Item, Option, Question, Read, Request, State
+from icswidget.widgets.protocol import ChangeRequest, Item, Option, QueryRequest, ReadRequest, Request, State
 
 
 class Histogram(TypedDict):
@@ -33,7 +33,7 @@ class Region(TypedDict):
     inside: str  # 0 or 1 for each of those
 
 
-class Found(TypedDict):
+class FoundFacts(TypedDict):
     """What only a discovered concept has."""
 
     best: list[int]  # examples, which come with the state
@@ -44,9 +44,9 @@ class Found(TypedDict):
     columns: list[str]  # that set a group of rows apart
 
 
-class Row(TypedDict):
+class ConceptRow(TypedDict):
     name: str
-    found: Found | None
+    found: FoundFacts | None
     reading: str
     effect: Score
     ics: Score
@@ -81,7 +81,7 @@ class LayerChoice(TypedDict):
     cost: str | None  # the time that it would take, if it is not computed yet
 
 
-class Column(TypedDict):
+class ColumnChoice(TypedDict):
     name: str
     values: list[str]  # some that it takes, if it holds categories
 
@@ -91,7 +91,7 @@ class EditChoices(TypedDict):
     box: bool
     stretch: bool  # of a signal's time
     words: bool
-    columns: list[Column]
+    columns: list[ColumnChoice]
 
 
 class FindChoices(TypedDict):
@@ -107,7 +107,7 @@ class PhraseChoices(TypedDict):
     missing: str | None  # how to install what phrases need
 
 
-class Match(TypedDict):
+class PhraseMatch(TypedDict):
     name: str
     preview: Preview
 
@@ -144,7 +144,7 @@ class ConceptState(State, Choices):
     howToRead: list[tuple[str, str]]
     removed: str | None  # a sentence on what Undo would bring back
     likely: list[int]
-    rows: list[Row]
+    rows: list[ConceptRow]
     coverage: str
     tcavNote: str | None
     orders: list[str | None]  # by probability, by how unusual, then by each concept; null ones are fetched
@@ -197,33 +197,37 @@ class File(TypedDict):
     data: str  # in base64
 
 
-class Page(Read[list[ConceptItem]], frozen=True):
+class ConceptPage(ReadRequest[list[ConceptItem]], frozen=True):
     of: list[int]
+    wire_name = "page"
 
 
-class Order(Read[str], frozen=True):
+class Order(ReadRequest[str], frozen=True):
     of: int
 
 
-class Detail(Read[ConceptDetail], frozen=True):
+class Detail(ReadRequest[ConceptDetail], frozen=True):
     of: int
 
 
-class After(Read[Preview], frozen=True):
+class After(ReadRequest[Preview], frozen=True):
     """An example as a concept's edit leaves it."""
 
     of: tuple[int, int]
 
 
-class Maps(Question[ExampleMaps], frozen=True):
+class Maps(QueryRequest[ExampleMaps], frozen=True):
     of: int
 
 
-class Grid(Question[list[GridColumn]], frozen=True):
+class LayerGrid(QueryRequest[list[GridColumn]], frozen=True):
+    """The ICS at each of the explainer's layers."""
+
+    wire_name = "grid"
     quiet = False
 
 
-class Search(Question[list[Match]], frozen=True):
+class Search(QueryRequest[list[PhraseMatch]], frozen=True):
     """The pictures that a phrase would choose, the best first."""
 
     text: str
@@ -231,7 +235,7 @@ class Search(Question[list[Match]], frozen=True):
     quiet = False
 
 
-class Explain(Change, frozen=True):
+class Explain(ChangeRequest, frozen=True):
     """A setting that is left out stays. Python may give whatever `explain` takes."""
 
     target: int | UnsetType = UNSET
@@ -240,20 +244,20 @@ class Explain(Change, frozen=True):
 
     @property
     def settings(self) -> dict[str, Any]:
-        given = {"target": self.target, "layer": self.layer, "baseline": self.baseline}
-        return {name: value for name, value in given.items() if value is not UNSET}
+        settings = {"target": self.target, "layer": self.layer, "baseline": self.baseline}
+        return {name: value for name, value in settings.items() if value is not UNSET}
 
     def replaces(self, older: Request[Any]) -> bool:
         return isinstance(older, Explain) and older.settings.keys() <= self.settings.keys()
 
 
-class Layer(Change, frozen=True):
+class Layer(ChangeRequest, frozen=True):
     """Fit one more layer, and stay at the present one."""
 
     name: str
 
 
-class Add(Change, frozen=True):
+class Add(ChangeRequest, frozen=True):
     name: str
     examples: tuple[int, ...] = ()
     boxes: tuple[Box, ...] = ()
@@ -261,7 +265,7 @@ class Add(Change, frozen=True):
     texts: tuple[str, ...] = ()
 
 
-class Measure(Change, frozen=True):
+class Measure(ChangeRequest, frozen=True):
     """Add an edit: one that is `ready`, a `box` to cover, a `stretch` of time to flatten, a `column` to set or to
     shuffle, or a `word` to replace."""
 
@@ -275,61 +279,61 @@ class Measure(Change, frozen=True):
     replacement: str = ""
 
 
-class AddPhrase(Change, frozen=True):
+class AddPhrase(ChangeRequest, frozen=True):
     name: str
     text: str
     pool: str
     without: tuple[str, ...] = ()
 
 
-class Find(Change, frozen=True):
+class Find(ChangeRequest, frozen=True):
     """Discover concepts, in the place of the discovered ones that are not kept."""
 
     count: int
 
 
-class Merge(Change, frozen=True):
+class Merge(ChangeRequest, frozen=True):
     names: tuple[str, ...]
 
 
-class Keep(Change, frozen=True):
+class Keep(ChangeRequest, frozen=True):
     name: str
     kept: bool = True
 
 
-class Paste(Change, frozen=True): ...
+class Paste(ChangeRequest, frozen=True): ...
 
 
-class Suggest(Change, frozen=True): ...
+class Suggest(ChangeRequest, frozen=True): ...
 
 
-class Rename(Change, frozen=True):
+class Rename(ChangeRequest, frozen=True):
     name: str
     to: str
 
 
-class Remove(Change, frozen=True):
+class Remove(ChangeRequest, frozen=True):
     name: str
 
 
-class Examples(Change, frozen=True):
+class Examples(ChangeRequest, frozen=True):
     files: tuple[File, ...] = ()
     texts: tuple[str, ...] = ()
 
 
-class Omit(Change, frozen=True):
+class Omit(ChangeRequest, frozen=True):
     """Leave an example out. Its position is that in the state whose key is `of`."""
 
     example: int
     of: str
 
 
-class Undo(Change, frozen=True):
+class Undo(ChangeRequest, frozen=True):
     """Bring back the concept or the example that was removed last."""
 
 
 REQUESTS: list[type[Request[Any]]] = [
-    *(Page, Order, Detail, After, Maps, Grid, Search),
+    *(ConceptPage, Order, Detail, After, Maps, LayerGrid, Search),
     *(Explain, Layer, Add, Measure, Rename, Remove, Examples, Omit, Undo),
     *(AddPhrase, Find, Merge, Keep, Paste, Suggest),
 ]

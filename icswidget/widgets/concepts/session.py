@@ -1,12 +1,12 @@
 """The work behind a concept widget. A session never changes: each method that edits returns a new one."""
 
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from icswidget.api.concept_result import ConceptResult, record_of
 from icswidget.cav.baselines import BASELINES, as_baseline
 from icswidget.cav.baselines.base import Baseline
 from icswidget.cav.baselines.own import own_baseline
@@ -26,267 +26,316 @@ from icswidget.models.classes import class_at
 from icswidget.models.labels import read_labels
 from icswidget.models.layers import Site, landmarks
 from icswidget.models.reading import as_dataset
-from icswidget.report.concepts import with_readings
+from icswidget.report import captions
+from icswidget.support.cache import Cache
 from icswidget.support.progress import duration, warn
-from icswidget.widgets.concepts.editing import edit_choices, requested_edit
-from icswidget.widgets.concepts.finding import find_choices
+from icswidget.support.statistics import Array
+from icswidget.widgets.concepts.definitions import edit_choices, find_choices, phrase_choices
 from icswidget.widgets.concepts.gallery import Gallery
-from icswidget.widgets.concepts.phrases import phrase_choices
-from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, Measure
+from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, LayerChoice
 from icswidget.widgets.snapshot import require_unchanged, what_changed
-from icswidget.widgets.wire import uploads
+from icswidget.widgets.wire import uploaded_pictures
 
-_RESULTS_KEPT, _MAPS_KEPT = 24, 200
-Settings = tuple[int, str, Baseline]  # the class, the layer and the baseline
+_RESULTS_KEPT = 24
+_MAPS_KEPT = 200
+_HEAD_PASSES = 100  # about so many for each example's integral
+
+
+class Selection(NamedTuple):
+    """What is explained."""
+
+    target: int
+    layer: str
+    baseline: Baseline
 
 
 @dataclass(frozen=True, eq=False)
-class Memory:
+class SessionCache:
     """Finished answers for one version of the model, one set of concepts and one gallery. None can go stale."""
 
     previews: Previews
-    effects: KnownEdits = field(default_factory=dict)  # like the previews, these outlast a change of concepts
-    results: OrderedDict[Settings, ConceptRecord] = field(default_factory=OrderedDict)
-    maps: OrderedDict[tuple[Settings, int], ExampleMaps] = field(default_factory=OrderedDict)
+    effects: KnownEdits = field(default_factory=dict)
+    results: Cache[ConceptResult] = field(default_factory=lambda: Cache(_RESULTS_KEPT))  # by selection
+    maps: Cache[ExampleMaps] = field(default_factory=lambda: Cache(_MAPS_KEPT))  # by selection and example
+
+    def without_results(self) -> "SessionCache":
+        """Keep what outlasts a change of concepts."""
+        return SessionCache(self.previews, self.effects)
+
+
+class Undoable(NamedTuple):
+    """The removal of a concept or an example."""
+
+    sentence: str
+    undo: Callable[["ConceptSession"], "ConceptSession"]
 
 
 @dataclass(frozen=True, eq=False)
 class ConceptSession:
-    cell: EngineCell
+    holder: EngineCell
     engine: Engine
     gallery: Gallery
     options: ScoreOptions
     baselines: Mapping[str, Baseline]  # by name; the user's own among them
-    memory: Memory
+    cache: SessionCache
     paste_onto: Dataset | bool = False
 
     @classmethod
-    def start(cls, cell: EngineCell, engine: Engine, examples: Dataset, options: ScoreOptions) -> "ConceptSession":
-        gallery = Gallery(
-            examples, read_labels(options.labels, examples, engine.model.class_names), options.labels is None
-        )
+    def start(cls, holder: EngineCell, engine: Engine, examples: Dataset, options: ScoreOptions) -> "ConceptSession":
+        labels = read_labels(options.labels, examples, engine.model.class_names)
+        gallery = Gallery(examples, labels, own_labels=options.labels is None)
         baselines = {baseline.name: baseline for baseline in BASELINES}
-        return cls(cell, engine, gallery, options, baselines, Memory(Previews(examples, engine.setup.preprocessor)))
+        cache = SessionCache(Previews(examples, engine.setup.preprocessor))
+        return cls(holder, engine, gallery, options, baselines, cache)
 
     def _same_as(self, engine: Engine) -> bool:
         ours = self.engine
         return engine.model.version is ours.model.version and engine.bank.definitions == ours.bank.definitions
 
     def using(self, engine: Engine, gallery: Gallery | None = None) -> "ConceptSession":
-        """What is remembered is kept only if it holds for this engine and gallery too."""
-        gallery, memory = gallery or self.gallery, self.memory
+        """Switch to this engine and gallery, and keep as much of the cache as holds for them too."""
+        gallery = gallery or self.gallery
+        cache = self.cache
         if gallery is not self.gallery or engine.model.version is not self.engine.model.version:
-            memory = Memory(Previews(gallery.dataset, engine.setup.preprocessor))
+            cache = SessionCache(Previews(gallery.dataset, engine.setup.preprocessor))
         elif not self._same_as(engine):
-            memory = Memory(memory.previews, memory.effects)
-        return replace(self, engine=engine, gallery=gallery, memory=memory)
+            cache = cache.without_results()
+        return replace(self, engine=engine, gallery=gallery, cache=cache)
 
     def caught_up(self, engine: Engine, refreshing: bool) -> "ConceptSession":
-        """With this engine, and with the examples and the user's baseline as they are now."""
-        gallery, baselines = self.gallery.renewed(engine.model.class_names, refreshing), dict(self.baselines)
+        """Switch to this engine, and to the examples and the user's baseline as they are now."""
+        gallery = self.gallery.renewed(engine.model.class_names, refreshing)
         if gallery is not self.gallery and not refreshing:
             warn("The examples changed after they were first read, so they have been read again.")
-        for name, old in self.baselines.items():
-            if old.data and (items := old.data.renewed(refreshing)) is not old.data:
+        baselines = dict(self.baselines)
+        for name, baseline in self.baselines.items():
+            if baseline.data and (items := baseline.data.renewed(refreshing)) is not baseline.data:
                 baselines[name] = own_baseline(items)
         return replace(self, baselines=baselines).using(engine, gallery)
 
     def outdated(self, baseline: Baseline) -> str | None:
-        if self.cell.state.bank.definitions != self.engine.bank.definitions:
-            return "The explainer's concepts have changed since these results were computed."
-        data = [self.gallery.given, *self.engine.bank.data, *([baseline.data] if baseline.data else [])]
+        if self.holder.state.bank.definitions != self.engine.bank.definitions:
+            return captions.CONCEPTS_CHANGED
+        data = [self.gallery.given, *self.engine.bank.data]
+        if baseline.data:
+            data.append(baseline.data)
         return what_changed(self.engine.model.version, data)
 
     def explained(
         self, target: Any, layer: Any, baseline: Any, show: Show | None = None
-    ) -> tuple["ConceptSession", Settings, ConceptRecord]:
-        """The arguments are those of `explain`. The result is not remembered until it is adopted.
+    ) -> tuple["ConceptSession", Selection, ConceptResult]:
+        """Explain with these arguments of `explain`. A new result is not cached until it is adopted.
 
         `show` is for newly found concepts. It is offered the result so far, and they are sorted once they are checked.
         """
-        dataset, known = self.gallery.dataset, isinstance(baseline, str) and self.baselines.get(baseline)
-        start = known or as_baseline(baseline, self.engine, dataset)
-        index = None if target is None else class_at(target, self.engine.model.class_names)
-        engine, name = self.engine.with_layer(layer)
-        result = None if index is None else self.memory.results.get((index, name, start))
+        if isinstance(baseline, str) and baseline in self.baselines:
+            baseline = self.baselines[baseline]
+        else:
+            baseline = as_baseline(baseline, self.engine, self.gallery.dataset)
+        if target is not None:
+            target = class_at(target, self.engine.model.class_names)
+        engine, layer = self.engine.with_layer(layer)
+        result = self.cache.results.get((target, layer, baseline))
         if result is None:
-            options = replace(self.options, labels=self.gallery.all_labels)
-            result = with_readings(
-                explain(
-                    engine,
-                    dataset,
-                    name,
-                    index,
-                    start,
-                    options,
-                    paste_onto=self.paste_onto,
-                    known_edits=self.memory.effects,
-                    show=show,
-                )
-            )
-        engine = replace(engine, bank=engine.bank.only(result.names)) if show else engine
-        session = replace(self, engine=engine, baselines={**self.baselines, start.name: start})
-        return session, (result.settings["target"], name, start), result
+            result = self._explain(engine, target, layer, baseline, known_edits=self.cache.effects, show=show)
+        record = record_of(result)
+        if show:
+            engine = replace(engine, bank=engine.bank.only(record.names))
+        session = replace(self, engine=engine, baselines={**self.baselines, baseline.name: baseline})
+        return session, Selection(record.settings["target"], layer, baseline), result
 
-    def remember(self, settings: Settings, result: ConceptRecord) -> None:
-        _keep(self.memory.results, settings, result, _RESULTS_KEPT)
+    def _explain(
+        self, engine: Engine, target: int | None, layer: str, baseline: Baseline, **further: Any
+    ) -> ConceptResult:
+        examples = self.gallery.dataset
+        options = replace(self.options, labels=self.gallery.all_labels)
+        record = explain(engine, examples, layer, target, baseline, options, paste_onto=self.paste_onto, **further)
+        return ConceptResult(record)
 
     def with_concept(self, request: Add, shown: Dataset) -> "ConceptSession":
-        """`shown` holds the examples as they were when they were ticked and drawn on."""
-        title, preprocessor, modality = f"the concept {request.name!r}", self.engine.setup.preprocessor, shown.modality
+        """Add a concept from its items. `shown` holds the examples as they were when they were ticked and drawn on."""
+        title = f"the concept {request.name!r}"
+        preprocessor = self.engine.setup.preprocessor
+        modality = shown.modality
         crops = [modality.crop(shown, box["example"], preprocessor, box["edges"]) for box in request.boxes]
         boxes = Dataset.of(title, modality, Store(crops, private=True), [f"box {i + 1}" for i in range(len(crops))])
         parts = [shown.take(request.examples).portable(), boxes, *_uploaded(request, title)]
-        bank = self.engine.bank
-        concept = read_concept(
-            bank.free(request.name), sum(parts, Dataset(title, modality, [], [])), preprocessor, bool(bank.negatives)
-        )
+        name = self.engine.bank.free(request.name)
+        items = sum(parts, Dataset(title, modality, [], []))
+        concept = read_concept(name, items, preprocessor, bool(self.engine.bank.negatives))
         if crops:
-            concept = replace(
-                concept, notes=("was cut from the very examples being explained, which flatters its score.",)
-            )
+            concept = replace(concept, notes=(captions.CUT_FROM_EXAMPLES,))
         return self.using(self.engine.with_concept(request.name, concept))
 
-    def with_edit(self, request: Measure) -> "ConceptSession":
-        edit = requested_edit(request, self.gallery.dataset, self.engine.setup.preprocessor)
-        return self.using(
-            self.engine.with_concept(
-                request.name, read_concept(request.name, edit, self.engine.setup.preprocessor, False)
-            )
-        )
+    def without_concept(self, name: str) -> tuple["ConceptSession", Undoable]:
+        bank = self.engine.bank
+        smaller = bank.without(name)
+        concept = bank.concepts[name]
+        place = list(bank.concepts).index(name)
+        version = self.engine.model.version
 
-    def pasting(self) -> "ConceptSession":
-        """Onto the negatives, or with none, onto the examples that are of other classes."""
-        negatives = self.engine.bank.negatives and self.engine.bank.negatives.dataset
-        return replace(self, paste_onto=negatives or True, memory=Memory(self.memory.previews, self.memory.effects))
+        def undo(session: ConceptSession) -> ConceptSession:
+            engine = session.engine
+            names = list(engine.bank.concepts)
+            names.insert(place, name)
+            if engine.model.version is version:  # its features still hold, and one from a file has no others
+                engine = replace(engine, bank=engine.bank.with_concept(name, concept)).with_negatives(None)
+            else:
+                engine = engine.with_concept(name, concept.definition)
+            return session.using(replace(engine, bank=engine.bank.only(names)))
+
+        return self.using(replace(self.engine, bank=smaller)), Undoable(captions.concept_removed(name), undo)
 
     def with_examples(self, request: Examples) -> "ConceptSession":
-        return self.using(
-            self.engine, replace(self.gallery, added=(*self.gallery.added, *_uploaded(request, "examples")))
-        )
+        added = (*self.gallery.added, *_uploaded(request, "examples"))
+        return self.using(self.engine, replace(self.gallery, added=added))
 
-    def by_layer(self, settings: Settings) -> dict[str, ConceptRecord]:
-        """The same class and baseline at each of the explainer's layers."""
-        target, _, baseline = settings
-        with self.cell.locked():
-            latest = self.cell.state
+    def without_example(self, example: int) -> tuple["ConceptSession", Undoable]:
+        before = self.gallery
+        smaller = before.without(example)
+
+        def undo(session: ConceptSession) -> ConceptSession:
+            # If the data has changed meanwhile, the positions no longer hold, and all examples come back.
+            omitted = before.omitted if session.gallery.given.names == before.given.names else ()
+            return session.using(session.engine, replace(session.gallery, omitted=omitted))
+
+        return self.using(self.engine, smaller), Undoable(captions.example_omitted(before.dataset.names[example]), undo)
+
+    def with_pasting(self) -> "ConceptSession":
+        """Paste onto the negatives, or with none, onto the examples that are of other classes."""
+        negatives = self.engine.bank.negatives and self.engine.bank.negatives.dataset
+        return replace(self, paste_onto=negatives or True, cache=self.cache.without_results())
+
+    def by_layer(self, selection: Selection) -> dict[str, ConceptRecord]:
+        """Explain the same class and baseline at each of the explainer's layers."""
+        with self.holder.locked():
+            latest = self.holder.state
             session = self.using(latest) if isinstance(latest, Engine) and self._same_as(latest) else self
-            layers = layers_in_order(session.engine)
-            bank, options = (
-                session.engine.bank,
-                replace(self.options, labels=self.gallery.all_labels),
-            )
-            tests = [count * len(bank.concepts) for count in (1, len(layers))]
-            if len({bank.fitting.nulls_for(count, options.alpha, options.correction) for count in tests}) > 1:
-                # So many cells need further nulls, which the results of single layers do not have.
-                require_unchanged(self.engine.model.version)
-                with self.engine.model.working():
-                    given = session.engine, self.gallery.dataset
-                    return {
-                        layer: with_readings(
-                            explain(
-                                *given,
-                                layer,
-                                target,
-                                baseline,
-                                options,
-                                together=len(layers),
-                                paste_onto=self.paste_onto,
-                            )
-                        )
-                        for layer in layers
-                    }
-            known = {layer: self.memory.results.get((target, layer, baseline)) for layer in layers}
-            results = {layer: result for layer, result in known.items() if result}
-            if len(results) < len(layers):
-                require_unchanged(self.engine.model.version)
-                with self.engine.model.working():
-                    results = {layer: session.explained(target, layer, baseline)[2] for layer in layers}
-                for layer, result in results.items():
-                    self.remember((target, layer, baseline), result)
-        return results
+            results = session.at_each_layer(selection.target, selection.baseline)
+        return {layer: record_of(result) for layer, result in results.items()}
 
-    def maps(self, settings: Settings, indices: Sequence[int], advance: Any = lambda _: None) -> list[ExampleMaps]:
-        """For each of these examples, every concept's map."""
-        found = {index: self.memory.maps.get((settings, index)) for index in indices}
-        if todo := [index for index, maps in found.items() if maps is None]:
-            with self.cell.locked():
+    def at_each_layer(self, target: int, baseline: Baseline) -> dict[str, ConceptResult]:
+        engine = self.engine
+        layers = layers_in_order(engine)
+        # Many cells need further nulls, which the results of single layers do not have.
+        needs_more_nulls = self._nulls_for(len(layers)) != self._nulls_for(1)
+        cached = {layer: self.cache.results.get((target, layer, baseline)) for layer in layers}
+        results = {layer: result for layer, result in cached.items() if result is not None}
+        if len(results) == len(layers) and not needs_more_nulls:
+            return results
+        require_unchanged(engine.model.version)
+        with engine.model.working():
+            if needs_more_nulls:
+                return {layer: self._explain(engine, target, layer, baseline, together=len(layers)) for layer in layers}
+            for layer in layers:
+                _, _, results[layer] = self.explained(target, layer, baseline)
+        for layer in layers:
+            self.cache.results.put(Selection(target, layer, baseline), results[layer])
+        return {layer: results[layer] for layer in layers}
+
+    def _nulls_for(self, layers: int) -> int:
+        bank = self.engine.bank
+        return bank.fitting.nulls_for(layers * len(bank.concepts), self.options.alpha, self.options.correction)
+
+    def maps(
+        self, selection: Selection, indices: Sequence[int], advance: Callable[[int], object] = lambda _: None
+    ) -> list[ExampleMaps]:
+        """Compute every concept's map for each of these examples."""
+        by_example = {index: self.cache.maps.get((selection, index)) for index in indices}
+        if missing := [index for index, maps in by_example.items() if maps is None]:
+            computed = {}
+            with self.holder.locked():
                 require_unchanged(self.engine.model.version)
                 with self.engine.model.working():
-                    for index in todo:
-                        found[index] = self._maps(settings, index)
+                    for index in missing:
+                        computed[index] = self._example_maps(selection, index)
                         advance(1)
-                for index in todo:
-                    _keep(self.memory.maps, (settings, index), found[index], _MAPS_KEPT)
-        return [maps for maps in found.values() if maps]
+                for index, maps in computed.items():
+                    self.cache.maps.put((selection, index), maps)
+            by_example.update(computed)
+        return [maps for maps in by_example.values() if maps]
 
-    def _maps(self, settings: Settings, index: int) -> ExampleMaps:
-        (target, layer, baseline), dataset = settings, self.gallery.dataset
-        names = list(self.engine.bank.scored(layer, False))
-        target = against(self.engine.model, target, self.options.versus)
-        maps = concept_maps(self.engine, dataset.take([index]), names, layer, target, baseline, self.options.steps)
-        preprocessor, shape = self.engine.setup.preprocessor, maps[0].shape
-        key, layout = mapped_input(self.engine, dataset.take([index]), map_layer(self.engine, layer) or layer) or (
-            "",
-            None,
-        )
+    def _example_maps(self, selection: Selection, index: int) -> ExampleMaps:
+        engine = self.engine
+        preprocessor = engine.setup.preprocessor
+        dataset = self.gallery.dataset
+        example = dataset.take([index])
+        layer = selection.layer
+        names = list(engine.bank.scored(layer, False))
+        target = against(engine.model, selection.target, self.options.versus)
+        maps = concept_maps(engine, example, names, layer, target, selection.baseline, self.options.steps)
+        shape = maps[0].shape
+        key, layout = mapped_input(engine, example, map_layer(engine, layer) or layer) or ("", None)
         words = None if isinstance(layout, Field) else dataset.modality.words(dataset, index, preprocessor)
         if words and shape == (sum(len(tokens) for _, tokens in words),):
-            maps = [np.array([found[tokens].sum() for _, tokens in words]) for found in maps]
-        elif not (maps := [shown for found in maps if layout and (shown := layout.shown_map(found)) is not None]):
+            maps = [np.array([by_token[tokens].sum() for _, tokens in words]) for by_token in maps]
+        else:
+            laid_out = map(layout.shown_map, maps) if layout else ()
+            maps = [values for values in laid_out if values is not None]
+        if not maps:
             raise ValueError(f"This layer's positions, {shape}, do not lie on one input. concept_map returns them.")
-        values = {
-            name: (one.ravel() / (np.abs(one).max() or 1)).round(2) for name, one in zip(names, maps, strict=True)
-        }
+        by_name = dict(zip(names, map(_scaled, maps), strict=True))
         return {
             "input": dataset.modality.shown_as(dataset.load(index), key, preprocessor),
             "words": [word for word, _ in words] if words else None,
             "shape": list(maps[0].shape),
-            "values": [values[name].tolist() if name in values else None for name in self.engine.bank.concepts],
+            "values": [by_name.get(name) for name in engine.bank.concepts],
         }
 
-    def choices(self, settings: Settings, result: ConceptRecord) -> Choices:
-        engine, (_, layer, baseline) = self.engine, settings
-        own = [engine.model.activations.heads[name].site for name in engine.layers]
-        offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
-        sites = sorted({site.name: site for site in (*offered, *own)}.values(), key=lambda site: site.time)
-        drawn = map_layer(engine, layer) if baseline.has_map and engine.bank.scored(layer, False) else None
-        no_positions = "No layer up to this one has positions, so there is no map."
+    def choices(self, selection: Selection, record: ConceptRecord) -> Choices:
+        engine = self.engine
+        examples = self.gallery.dataset
+        has_map = selection.baseline.has_map
+        mapped_layer = None
+        if has_map and engine.bank.scored(selection.layer, False):
+            mapped_layer = map_layer(engine, selection.layer)
+        why_no_map = captions.NO_POSITIONS if has_map else NO_MAP
         return {
-            "layers": [{"name": s.name, "cost": None if s.name in engine.layers else self._cost(s)} for s in sites],
+            "layers": self._layer_choices(),
             "baselines": [
-                {"value": name, "label": b.label}
-                for name, b in self.baselines.items()
-                if b is baseline or not b.obstacle(engine)
+                {"value": name, "label": baseline.label}
+                for name, baseline in self.baselines.items()
+                if baseline is selection.baseline or not baseline.obstacle(engine)
             ],
-            "mapLayer": drawn,
-            "noMap": None if drawn else no_positions if baseline.has_map else NO_MAP,
-            "accepts": self.gallery.dataset.modality.upload,
-            "edits": edit_choices(self.gallery.dataset, engine.setup.preprocessor),
-            "finding": find_choices(engine, result, bool(self.paste_onto)),
-            "phrases": phrase_choices(engine, self.gallery.dataset),
+            "mapLayer": mapped_layer,
+            "noMap": None if mapped_layer else why_no_map,
+            "accepts": examples.modality.upload,
+            "edits": edit_choices(examples, engine.setup.preprocessor),
+            "finding": find_choices(engine, record, bool(self.paste_onto)),
+            "phrases": phrase_choices(engine, examples),
         }
+
+    def _layer_choices(self) -> list[LayerChoice]:
+        engine = self.engine
+        fitted = [engine.model.activations.heads[name].site for name in engine.layers]
+        offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
+        sites = {site.name: site for site in (*offered, *fitted)}
+        return [
+            {"name": site.name, "cost": None if site.name in engine.layers else self._cost(site)}
+            for site in sorted(sites.values(), key=lambda site: site.time)
+        ]
 
     def _cost(self, site: Site) -> str:
-        """Reading every item again, fitting, and about 100 passes of the head for each example."""
+        """Estimate the time to read every item again, to fit, and to run the head for each example."""
         engine = self.engine
         calls = engine.model.network.trace.calls.values()
-        share = sum(c.multiply_adds for c in calls if c.end > site.time) / max(1, sum(c.multiply_adds for c in calls))
-        passes = engine.bank.unread(site.name) + len(self.gallery.dataset) * (1 + 100 * share)
+        total = max(1, sum(call.multiply_adds for call in calls))
+        head_share = sum(call.multiply_adds for call in calls if call.end > site.time) / total
+        passes = engine.bank.unread(site.name) + len(self.gallery.dataset) * (1 + _HEAD_PASSES * head_share)
         fitting = sum(directions.seconds for directions in engine.bank.scored(engine.layers[-1], False).values())
         return duration(passes * engine.model.activations.seconds_per_item + fitting)
 
 
+def _scaled(values: Array) -> list[float]:
+    """Flatten a map, and scale it to run from -1 to 1."""
+    return (values.ravel() / (np.abs(values).max() or 1)).round(2).tolist()
+
+
 def _uploaded(request: Add | Examples, title: str) -> list[Dataset]:
-    pictures = uploads(request.files)
-    dropped = (
-        [Dataset.of(title, PICTURES, Store(pictures, private=True), [p.name for p in pictures])] if pictures else []
-    )
-    return dropped + ([as_dataset(Texts(request.texts), title)] if request.texts else [])
-
-
-def _keep(memory: OrderedDict[Any, Any], key: Any, value: Any, most: int) -> None:
-    memory[key] = value
-    memory.move_to_end(key)
-    if len(memory) > most:
-        memory.popitem(last=False)
+    datasets = []
+    if pictures := uploaded_pictures(request.files):
+        names = [picture.name for picture in pictures]
+        datasets.append(Dataset.of(title, PICTURES, Store(pictures, private=True), names))
+    if request.texts:
+        datasets.append(as_dataset(Texts(request.texts), title))
+    return datasets

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from icswidget.api.concept_result import ConceptResult
+from icswidget.api.concept_result import ConceptResult, record_of
 from icswidget.api.discover import Discovery
-from icswidget.cav.baselines import BASELINES, named_baseline
+from icswidget.cav.baselines import named_baseline
 from icswidget.cav.engine import Engine, EngineCell
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset
@@ -22,16 +21,18 @@ from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import find_class
 from icswidget.models.reading import read_examples
 from icswidget.report.concepts import with_readings
+from icswidget.storage.concepts import aligned
 from icswidget.support.progress import Pace, track
-from icswidget.widgets.concepts import finding, phrases, protocol, removing, view
-from icswidget.widgets.concepts.protocol import Choices, ConceptState, EditChoices
-from icswidget.widgets.concepts.session import ConceptSession, Settings
-from icswidget.widgets.early import drawing_early
-from icswidget.widgets.protocol import Change, PageData, Read, Refresh, Request, State
+from icswidget.widgets.base import drawing_early
+from icswidget.widgets.concepts import definitions, protocol, view
+from icswidget.widgets.concepts.protocol import ConceptState, EditChoices
+from icswidget.widgets.concepts.session import ConceptSession, Selection, Undoable
+from icswidget.widgets.protocol import ChangeRequest, PageData, ReadRequest, Refresh, Request, State, interim_key
 from icswidget.widgets.snapshot import Snapshot
-from icswidget.widgets.wire import PAGE, as_csv, plain
+from icswidget.widgets.wire import as_csv, keyed, plain
 
 _MAPS_EXPORTED = 24
+_Sheet = tuple[ConceptRecord, ConceptState]  # one result of an exported page
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,52 +41,43 @@ class ConceptSnapshot(Snapshot):
     record: ConceptRecord
     state: ConceptState
     previews: Sequence[Preview]
-    live: tuple[ConceptSession, Settings] | None = None  # with a model
+    live: tuple[ConceptSession, Selection] | None = None  # with a model
     as_given: Mapping[str, Any] = field(default_factory=dict)  # settings as the user wrote them, such as a class's name
-    select: int | None = None  # an example that has just been added
-    removal: removing.Removal | None = None  # what Undo would take back
+    first_added: int | None = None  # of the examples that have just been added
+    removal: Undoable | None = None
 
     @classmethod
-    def of_result(cls, result: ConceptRecord, so_far: Sequence[Preview] | None = None) -> "ConceptSnapshot":
-        """`so_far` holds the previews of a result whose checks are still filling in."""
-        layer, baseline = result.settings["layer"], result.settings["baseline"]
-        label = next((known.label for known in BASELINES if known.name == baseline), baseline)
-        choices: Choices = {
-            "layers": [{"name": layer, "cost": None}],
-            "baselines": [{"value": baseline, "label": label}],
-            "mapLayer": None,
-            "noMap": None,
-            "accepts": None,
-            "edits": None,
-            "finding": None,
-            "phrases": None,
-        }
-        previews = so_far or result.previews
-        return cls(
-            ConceptResult(result),
-            result,
-            view.state(result, previews, choices, live=False, example=0, partial=bool(so_far)),
-            previews,
-        )
+    def of_result(cls, result: ConceptResult) -> "ConceptSnapshot":
+        record = aligned(record_of(result))
+        return cls(result, record, view.stored_state(record, record.previews), record.previews)
 
     @classmethod
-    def first(cls, cell: EngineCell, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
-        """`arguments` are those of `explain`."""
+    def unfinished(cls, so_far: ConceptRecord, previews: Sequence[Preview]) -> "ConceptSnapshot":
+        """Show a result whose checks are still filling in."""
+        result = ConceptResult(so_far)
+        record = record_of(result)
+        return cls(result, record, view.stored_state(record, previews, partial=True), previews)
+
+    @classmethod
+    def first(cls, holder: EngineCell, examples: Any, arguments: Mapping[str, Any]) -> "ConceptSnapshot":
+        """Explain with these `arguments` of `explain`."""
         named_baseline(arguments["baseline"])
-        options, dataset = ScoreOptions.among(arguments), read_examples(examples, cell.state.setup.preprocessor)
-        with cell.locked():
-            engine = cell.engine_for(dataset, arguments["labels"])
-            given = {name: arguments[name] for name in ("target", "layer", "baseline")}
+        options = ScoreOptions.among(arguments)
+        dataset = read_examples(examples, holder.state.setup.preprocessor)
+        given = {name: arguments[name] for name in Selection._fields}
+        with holder.locked():
+            engine = holder.engine_for(dataset, arguments["labels"])
             with engine.model.working():
-                session = ConceptSession.start(cell, engine, dataset, options)
-                snapshot = cls._of(*session.explained(**_with_index(given, engine)), given, 0)
+                session = ConceptSession.start(holder, engine, dataset, options)
+                session, selection, result = session.explained(**_with_index(given, engine))
+                snapshot = cls._of(session, selection, result, given, 0)
             snapshot.commit()
         return snapshot
 
     @classmethod
     def discovered(
         cls,
-        cell: EngineCell,
+        holder: EngineCell,
         dataset: Dataset,
         arguments: Mapping[str, Any],
         count: int,
@@ -93,20 +85,22 @@ class ConceptSnapshot(Snapshot):
         negatives: Dataset | None,
     ) -> "ConceptSnapshot":
         """As `first`, for an explainer with no concepts yet. They are drawn in the cell as soon as they are found."""
-        given = {name: arguments[name] for name in ("target", "layer", "baseline")}
-        with cell.locked(), drawing_early() as offer:
-            engine = cell.engine_for(dataset, arguments["labels"])
+        given = {name: arguments[name] for name in Selection._fields}
+        with holder.locked(), drawing_early() as offer:
+            engine = holder.engine_for(dataset, arguments["labels"])
             wanted = _with_index(given, engine)
             with engine.model.working():
-                session = ConceptSession.start(cell, engine, dataset, ScoreOptions.among(arguments))
-                session = session.using(finding.from_nothing(engine, dataset, count, layer))
-                previews = session.memory.previews
-                session, settings, result = session.explained(
-                    **wanted, show=lambda so_far: offer(lambda: cls.of_result(with_readings(so_far()), previews))
-                )
+                session = ConceptSession.start(holder, engine, dataset, ScoreOptions.among(arguments))
+                session = session.using(definitions.with_first_found(engine, dataset, count, layer))
+                previews = session.cache.previews
+
+                def show(so_far: Callable[[], ConceptRecord]) -> None:
+                    offer(lambda: cls.unfinished(so_far(), previews))
+
+                session, selection, result = session.explained(**wanted, show=show)
                 # Nothing on show needs the negatives, so they are read last.
                 session = session.using(session.engine.with_negatives(negatives))
-                snapshot = cls._of(session, settings, result, given, None)
+                snapshot = cls._of(session, selection, result, given, None)
             snapshot.commit()
         return snapshot
 
@@ -114,160 +108,197 @@ class ConceptSnapshot(Snapshot):
     def _of(
         cls,
         session: ConceptSession,
-        settings: Settings,
-        result: ConceptRecord,
+        selection: Selection,
+        result: ConceptResult,
         as_given: Mapping[str, Any],
         example: int | None,
     ) -> "ConceptSnapshot":
-        choices = session.choices(settings, result)
-        state = view.state(result, session.memory.previews, choices, live=True, example=example)
-        named = {k: v for k, v in as_given.items() if v is not None and (k != "layer" or isinstance(v, str))}
-        return cls(ConceptResult(result), result, state, session.memory.previews, (session, settings), named)
-
-    @cached_property
-    def public(self) -> ConceptResult:
-        return ConceptResult(self.record)
+        record = record_of(result)
+        previews = session.cache.previews
+        state = view.state(record, previews, session.choices(selection, record), live=True, example=example)
+        as_given = {name: value for name, value in as_given.items() if value is not None}
+        if not isinstance(as_given.get("layer", ""), str):
+            del as_given["layer"]  # a module goes by its name
+        return cls(result, record, state, previews, (session, selection), as_given)
 
     def commit(self) -> None:
         """Hand the explainer this snapshot's engine."""
-        session, settings = self._live
-        session.cell.state = session.engine
-        session.remember(settings, self.record)
+        session, selection = self._live
+        session.holder.state = session.engine
+        session.cache.results.put(selection, self.result)
 
     @property
-    def _live(self) -> tuple[ConceptSession, Settings]:
+    def _live(self) -> tuple[ConceptSession, Selection]:
         if self.live is None:
             raise ValueError("This widget has no model, so it cannot compute. Make one from an explainer.")
         return self.live
 
     def traits(self, example: int | None) -> Mapping[str, Any]:
-        selected = self.select or (example and min(example, self.state["count"] - 1))
+        if self.first_added:
+            example = self.first_added
+        elif example is not None:
+            example = min(example, self.state["count"] - 1)
         settings = {name: self.record.settings[name] for name in ("target", "layer", "baseline")}
-        return {**settings, **self.as_given, "example": selected}
+        return {**settings, **self.as_given, "example": example}
 
     @contextmanager
     def changed(
-        self, request: Change, example: int | None, show: Callable[[State], None]
+        self, request: ChangeRequest, example: int | None, show: Callable[[State], None]
     ) -> Iterator["ConceptSnapshot"]:
-        before, (target, layer, baseline) = self._live
-        asked = request.settings if isinstance(request, protocol.Explain) else {}
-        wanted = {"target": target, "layer": layer, "baseline": baseline.name, **asked}
-        with before.cell.locked():
-            latest, refreshing = before.cell.state, isinstance(request, Refresh)
-            engine = (latest.renewed() if refreshing and isinstance(latest, Engine) else latest).up_to_date(None)
+        session, _ = self._live
+        refreshing = isinstance(request, Refresh)
+        with session.holder.locked():
+            latest = session.holder.state
+            if refreshing and isinstance(latest, Engine):
+                latest = latest.renewed()
+            engine = latest.up_to_date(None)
             with engine.model.working():
-                session, select = before.caught_up(engine, refreshing), None
-                dataset, count = session.gallery.dataset, finding.count_to_find(engine, request)
-                removal = self.removal if asked else None
-                _require_distinct(request, engine)
-                match request:
-                    case protocol.AddPhrase():
-                        session = session.using(phrases.with_phrase(engine, before.gallery.dataset, request))
-                    case protocol.Merge(names):
-                        session = session.using(finding.merged(engine, names))
-                    case protocol.Keep(name, kept):
-                        session = session.using(replace(engine, bank=with_found_changed(engine.bank, name, kept=kept)))
-                    case protocol.Paste():
-                        session = session.pasting()
-                    case protocol.Suggest():
-                        session = session.using(phrases.with_suggestions(engine, self.record, self.previews))
-                    case protocol.Layer(name):
-                        session, settings, result = session.explained(target, name, baseline.name)
-                        session.remember(settings, result)  # it is of use only once the engine has this layer
-                    case protocol.Add():
-                        session = session.with_concept(request, before.gallery.dataset)
-                    case protocol.Measure():
-                        session = session.with_edit(request)
-                    case protocol.Rename(name, to):
-                        session = session.using(replace(engine, bank=engine.bank.renamed(name, to)))
-                    case protocol.Remove(name):
-                        session, removal = removing.without_concept(session, name)
-                    case protocol.Omit(position, of):
-                        if of != self.state["key"] or session.gallery is not before.gallery:
-                            raise ValueError("The examples have changed meanwhile. Refresh, and choose it again.")
-                        session, removal = removing.without_example(session, position)
-                    case protocol.Undo() if self.removal:
-                        session = self.removal.undo(session)
-                    case protocol.Examples():
-                        session, select = session.with_examples(request), len(session.gallery.dataset)
-                if count:
-                    session = session.using(finding.found_again(session.engine, dataset, count))
-                done = session.explained(**wanted, show=self._filling_in(session, show) if count else None)
-                snapshot = self._of(*done, {**self.as_given, **asked}, select or example)
-                snapshot.state["removed"] = plain(removal and removal.sentence)
-            yield (snapshot := replace(snapshot, select=select, removal=removal))
+                snapshot = self._next(session.caught_up(engine, refreshing), request, example, show)
+            yield snapshot
             snapshot.commit()
 
-    def _filling_in(self, session: ConceptSession, show: Callable[[State], None]) -> Show:
+    def _next(
+        self, session: ConceptSession, request: ChangeRequest, example: int | None, show: Callable[[State], None]
+    ) -> "ConceptSnapshot":
+        """Make the change in a session that is up to date, and explain again."""
+        before, selection = self._live
+        examples = session.gallery.dataset
+        count = definitions.count_to_find(session.engine, request)
+        _require_distinct(request, session.engine)
+        asked = request.settings if isinstance(request, protocol.Explain) else {}
+        removal = self.removal if asked else None
+        first_added = None
+        match request:
+            case protocol.Remove(name):
+                session, removal = session.without_concept(name)
+            case protocol.Omit(position, of):
+                if of != self.state["key"] or session.gallery is not before.gallery:
+                    raise ValueError("The examples have changed meanwhile. Refresh, and choose it again.")
+                session, removal = session.without_example(position)
+            case protocol.Examples():
+                first_added = len(examples)
+                session = session.with_examples(request)
+            case _:
+                session = self._edited(session, request)
+        draw = None
+        if count:
+            session = session.using(definitions.with_found_again(session.engine, examples, count))
+            draw = self._filling_in(session.cache.previews, show)
+        wanted = {"target": selection.target, "layer": selection.layer, "baseline": selection.baseline.name, **asked}
+        session, selection, result = session.explained(**wanted, show=draw)
+        snapshot = self._of(session, selection, result, {**self.as_given, **asked}, first_added or example)
+        snapshot.state["removed"] = plain(removal.sentence) if removal else None
+        return replace(snapshot, first_added=first_added, removal=removal)
+
+    def _edited(self, session: ConceptSession, request: ChangeRequest) -> ConceptSession:
+        """Make a change that leaves nothing to undo and selects no example."""
+        before, selection = self._live
+        engine = session.engine
+        match request:
+            case protocol.Add():
+                return session.with_concept(request, before.gallery.dataset)
+            case protocol.Measure():
+                return session.using(definitions.with_edit(engine, session.gallery.dataset, request))
+            case protocol.AddPhrase():
+                return session.using(definitions.with_phrase(engine, before.gallery.dataset, request))
+            case protocol.Merge(names):
+                return session.using(definitions.with_merged(engine, names))
+            case protocol.Suggest():
+                return session.using(definitions.with_suggestions(engine, self.record, self.previews))
+            case protocol.Keep(name, is_kept):
+                return session.using(replace(engine, bank=with_found_changed(engine.bank, name, kept=is_kept)))
+            case protocol.Rename(name, to):
+                return session.using(replace(engine, bank=engine.bank.renamed(name, to)))
+            case protocol.Paste():
+                return session.with_pasting()
+            case protocol.Undo() if self.removal:
+                return self.removal.undo(session)
+            case protocol.Layer(name):
+                session, at_layer, result = session.explained(selection.target, name, selection.baseline.name)
+                session.cache.results.put(at_layer, result)  # it is of use only once the engine has this layer
+        return session
+
+    def _filling_in(self, previews: Sequence[Preview], show: Callable[[State], None]) -> Show:
         pace = Pace()
 
-        def draw(result: ConceptRecord) -> None:
-            state = self.of_result(result, session.memory.previews).state.copy()
-            state["key"], state["live"] = f"{self.state['key']}+{state['key']}", True
+        def draw(so_far: ConceptRecord) -> None:
+            state = view.stored_state(with_readings(so_far), previews, partial=True)
+            state.update({"key": interim_key(self.state, state), "live": True})
             show(state)
 
-        return lambda so_far: pace.when_due(lambda: draw(with_readings(so_far())))
+        return lambda so_far: pace.when_due(lambda: draw(so_far()))
 
     def answer(self, request: Request[Any]) -> Any:
+        if isinstance(request, ReadRequest):
+            return view.read(self.record, self.previews, request)
+        if isinstance(request, protocol.LayerGrid) and self.live is None:
+            return view.grid({self.state["layer"]: self.record})
+        session, selection = self._live
         match request:
-            case Read():
-                return read(self.record, self.previews, request)
             case protocol.Maps(of):
-                session, settings = self._live
-                return session.maps(settings, [of])[0]
+                return session.maps(selection, [of])[0]
             case protocol.Search():
-                return phrases.matches(self._live[0].engine, self._live[0].gallery.dataset, request)
-            case protocol.Grid():
-                return view.grid(
-                    self.live[0].by_layer(self.live[1]) if self.live else {self.state["layer"]: self.record}
-                )
+                return definitions.phrase_matches(session.engine, session.gallery.dataset, request)
+            case protocol.LayerGrid():
+                return view.grid(session.by_layer(selection))
 
     def outdated(self) -> str | None:
-        return self.live and self.live[0].outdated(self.live[1][2])
+        if self.live is None:
+            return None
+        session, selection = self.live
+        return session.outdated(selection.baseline)
 
     def page(self, example: int | None) -> PageData:
-        """The result on show, and those that are remembered for other classes, layers and baselines."""
-        previews, shown, answers = list(self.previews), [(self.record, self.state)], dict[str, Any]()
+        """Export the result on show, and those that are cached for other classes, layers and baselines."""
+        previews = list(self.previews)
+        sheets = [(self.record, self.state)]
+        answers: dict[str, Any] = {}
         if self.live:
-            session, settings = self.live
-            others = {
-                other: (result, view.state(result, (), session.choices(other, result), live=True, example=None))
-                for other, result in list(session.memory.results.items())
-                if other != settings and other[1] in session.engine.layers and other[2] in session.baselines.values()
-            }
-            shown += others.values()
-            wanted = {*range(min(_MAPS_EXPORTED, len(previews))), example or 0} if self.state["mapLayer"] else set()
-            with track("Drawing maps", len(wanted), session.engine.progress) as advance, suppress(ValueError):
-                session.maps(settings, sorted(wanted), advance)
-            keys = {settings: self.state["key"]} | {other: state["key"] for other, (_, state) in others.items()}
-            maps = list(session.memory.maps.items())
-            answers = {f"{keys[of]}/maps/{index}": found for (of, index), found in maps if of in keys}
-        for result, state in shown:
-            same = {
-                s["layer"]: r for r, s in shown if (s["target"], s["baseline"]) == (state["target"], state["baseline"])
-            }
-            found = {
-                **{f"page/{i}": view.scored(result, i) for i in range(len(previews))},
-                **{f"order/{i}": view.order(result, i) for i, order in enumerate(state["orders"]) if order is None},
-                **{f"detail/{i}": view.detail(result, i, previews) for i in range(len(result.summary))},
-                "grid/": view.grid({x["name"]: same[x["name"]] for x in state["layers"] if x["name"] in same}),
-                "csv/": as_csv(view.table(result)),
-            }
-            answers |= {f"{state['key']}/{key}": answer for key, answer in found.items()}
-        answers |= {  # an edited example is the same for every class, layer and baseline
-            f"{self.state['key']}/after/{i},{concept}": row.previews[i]
+            by_selection = self._cached_sheets()
+            sheets = list(by_selection.values())
+            answers |= self._exported_maps(by_selection, example)
+        for sheet in sheets:
+            answers |= _exported_answers(sheet, sheets, previews)
+        edited = {  # an edited example is the same for every class, layer and baseline
+            f"after/{index},{concept}": row.previews[index]
             for concept, row in enumerate(self.record.rows)
-            for i in {*range(PREVIEWS_KEPT), example or 0}
-            if i < len(row.previews)
+            for index in {*range(PREVIEWS_KEPT), example or 0}
+            if index < len(row.previews)
         }
-        states = [{**state, "items": [], "edits": _without_values(state["edits"])} for _, state in shown]
         return {
             "example": example,
             "outdated": self.outdated(),
-            "states": states,
-            "answers": answers,
+            "states": [{**state, "items": [], "edits": _without_values(state["edits"])} for _, state in sheets],
+            "answers": answers | keyed(self.state, edited),
             "previews": previews,
         }
+
+    def _cached_sheets(self) -> dict[Selection, _Sheet]:
+        """List the result on show, and then the cached ones whose layer and baseline are still on offer."""
+        session, shown = self._live
+        sheets = {shown: (self.record, self.state)}
+        for selection, result in session.cache.results.items():
+            is_offered = selection.layer in session.engine.layers and selection.baseline in session.baselines.values()
+            if is_offered and selection != shown:
+                record = record_of(result)
+                state = view.state(record, (), session.choices(selection, record), live=True, example=None)
+                sheets[selection] = record, state
+        return sheets
+
+    def _exported_maps(self, sheets: Mapping[Selection, _Sheet], example: int | None) -> dict[str, Any]:
+        """Draw the maps of the first examples and the selected one, and give all that are then cached."""
+        session, shown = self._live
+        wanted = []
+        if self.state["mapLayer"]:
+            wanted = sorted({*range(min(_MAPS_EXPORTED, len(self.previews))), example or 0})
+        with track("Drawing maps", len(wanted), session.engine.progress) as advance, suppress(ValueError):
+            session.maps(shown, wanted, advance)
+        answers: dict[str, Any] = {}
+        for (selection, index), maps in session.cache.maps.items():
+            if selection in sheets:
+                _, state = sheets[selection]
+                answers |= keyed(state, {f"maps/{index}": maps})
+        return answers
 
     def table(self) -> pd.DataFrame:
         return view.table(self.record)
@@ -281,34 +312,40 @@ class ConceptSnapshot(Snapshot):
         return replace(self, live=None, removal=None)
 
 
+def _exported_answers(sheet: _Sheet, sheets: Sequence[_Sheet], previews: Sequence[Preview]) -> dict[str, Any]:
+    """Answer what an exported page may be asked about one of its results."""
+    record, state = sheet
+    by_layer = {
+        sibling["layer"]: sibling_record
+        for sibling_record, sibling in sheets
+        if sibling["target"] == state["target"] and sibling["baseline"] == state["baseline"]
+    }
+    layers = [layer["name"] for layer in state["layers"] if layer["name"] in by_layer]
+    answers = {
+        **{f"page/{index}": view.scored(record, index) for index in range(len(previews))},
+        **view.missing_orders(record, state),
+        **{f"detail/{concept}": view.detail(record, concept, previews) for concept in range(len(record.rows))},
+        "grid/": view.grid({layer: by_layer[layer] for layer in layers}),
+        "csv/": as_csv(view.table(record)),
+    }
+    return keyed(state, answers)
+
+
 def _without_values(edits: EditChoices | None) -> EditChoices | None:
     """A page makes no edits, so it needs none of the values that are suggested for a column."""
     return edits and {**edits, "columns": [{**column, "values": []} for column in edits["columns"]]}
 
 
 def _with_index(given: Mapping[str, Any], engine: Engine) -> dict[str, Any]:
-    """The user's settings, with the target as an index. In a widget, a number is always one."""
+    """Turn the target among the user's settings into an index. In a widget, a number is always one."""
     target = given["target"]
     return {**given, "target": None if target is None else find_class(target, engine.model.class_names)}
 
 
-def _require_distinct(request: Change, engine: Engine) -> None:
+def _require_distinct(request: ChangeRequest, engine: Engine) -> None:
     """On a page, names that differ only in their spaces look the same."""
     if isinstance(request, protocol.Add | protocol.AddPhrase | protocol.Measure | protocol.Rename):
         name = request.to if isinstance(request, protocol.Rename) else request.name
-        for other in engine.bank.concepts:
-            if other not in (name, request.name) and other.split() == name.split():
-                engine.bank.free(other)
-
-
-def read(result: ConceptRecord, previews: Sequence[Preview], request: Read[Any]) -> Any:
-    """What needs no model. An audit answers these for each of its classes."""
-    match request:
-        case protocol.Page(of):
-            return [view.item(result, index, previews) for index in of[: 4 * PAGE]]
-        case protocol.Order(of):
-            return view.order(result, of)
-        case protocol.Detail(of):
-            return view.detail(result, of, previews)
-        case protocol.After((example, concept)):
-            return view.after(result, example, concept)
+        for taken in engine.bank.concepts:
+            if taken not in (name, request.name) and taken.split() == name.split():
+                engine.bank.free(taken)  # raises the error for a name that is taken

@@ -2,76 +2,73 @@
 
 import uuid
 from collections.abc import Container, Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from icswidget.api.discover import Discovery
+from icswidget.cav.baselines import BASELINES
 from icswidget.cav.caveats import ALIKE
 from icswidget.data.display import Preview
 from icswidget.discovery.regions import ConceptRegions
-from icswidget.effects.effect import SIGNIFICANT, Effect
+from icswidget.effects.effect import SIGNIFICANT, Effect, Evidence
 from icswidget.explaining.record import ConceptRecord, corrected_over_layers
+from icswidget.report import concepts as wording
+from icswidget.report.captions import how_to_read_concepts
 from icswidget.report.caveats import CONCEPT_CAVEATS
-from icswidget.report.concepts import (
-    ScoreWords,
-    coverage_sentence,
-    effect_details,
-    effect_words,
-    encoded_words,
-    found_wording,
-    guide,
-    ics_words,
-    map_caveat,
-    no_ics_sentence,
-    stability_sentence,
-    tcav_caveat,
-    tcav_words,
-)
-from icswidget.report.found import FoundWording
+from icswidget.report.concepts import ScoreWords
 from icswidget.report.notes import note_sentences
 from icswidget.support.statistics import Array
-from icswidget.widgets import how_to_read
-from icswidget.widgets.concepts.protocol import (
-    Choices,
-    ConceptDetail,
-    ConceptItem,
-    ConceptState,
-    Found,
-    GridColumn,
-    Guide,
-    Region,
-    Score,
-    Scored,
-)
-from icswidget.widgets.protocol import Item
-from icswidget.widgets.wire import PAGE, packed, plain
+from icswidget.widgets.concepts import protocol
+from icswidget.widgets.concepts.protocol import Choices, ConceptState, Score
+from icswidget.widgets.protocol import Item, ReadRequest
+from icswidget.widgets.wire import MOST_FETCHED, PAGE, packed, plain
 
-_DOTS = 60
+_MOST_DOTS = 60  # under a bar; past this, they are quantiles
 _ORDER_BYTES = 300_000  # sort orders past this are fetched when chosen
-_EXTREMES = 4
+_BYTES_PER_POSITION = 6  # four, in base64
+_COMMON_ORDERS = 2  # those that come before the concepts' own
+_EXTREMES = 4  # examples with the most of a concept, and with the least
 _BEST = {"cell": 5, "word": 3, "column": 3}  # examples in a discovered concept's row
+_LIKELY_CLASSES = 8
+_NULL_BINS = 20
+_FLAT = 1e-12  # a null that is no wider than this has no shape
 
 
 def _score(reading: ScoreWords) -> Score:
-    value, interval, chance, verdict, words, sentence = reading
     return {
-        "value": value,
-        "range": interval if interval and np.isfinite(interval).all() else None,
-        "chance": chance if chance and np.isfinite(chance).all() else None,
-        "verdict": verdict,
-        "words": words,
-        "sentence": sentence,
+        "value": reading.value,
+        "range": _if_finite(reading.interval),
+        "chance": _if_finite(reading.chance),
+        "verdict": reading.verdict,
+        "words": reading.words,
+        "sentence": reading.sentence,
     }
 
 
-def effect_scores(result: ConceptRecord, example: int | None) -> list[Score]:
-    scores: list[Score] = []
-    for reading, effect, found in zip(effect_words(result, example), result.effects, result.regions, strict=True):
-        scores.append({**_score(reading), "rough": effect.evidence == "unadjusted"})
-        if found:
-            scores[-1]["control"] = _control(effect, example)
+def _if_finite(interval: tuple[float, float] | None) -> tuple[float, float] | None:
+    return interval if interval and np.isfinite(interval).all() else None
+
+
+def _over_null(reading: ScoreWords, null: Array, bounds: tuple[float, float] | None = None) -> Score:
+    score = _score(reading)
+    if not np.isnan(null).any():
+        low, high = bounds or np.percentile(null, [0.5, 99.5])
+        counts = np.histogram(null, _NULL_BINS, (low, high))[0] if high - low > _FLAT else np.ones(1)
+        score["shape"] = {"range": (low, high), "heights": (counts / max(1, counts.max())).round(2).tolist()}
+    return score
+
+
+def effect_scores(record: ConceptRecord, example: int | None) -> list[Score]:
+    scores = []
+    readings = wording.effect_words(record, example)
+    for reading, effect, regions in zip(readings, record.effects, record.regions, strict=True):
+        score = _score(reading)
+        score["rough"] = effect.evidence is Evidence.UNADJUSTED
+        if regions:
+            score["control"] = _control(effect, example)
+        scores.append(score)
     return scores
 
 
@@ -79,66 +76,98 @@ def _control(effect: Effect, example: int | None) -> float:
     return effect.mean_control if example is None or effect.control is None else effect.control[example]
 
 
-def _found(wording: FoundWording | None) -> Found | None:
-    if wording is None:
-        return None
-    finding = wording.regions
-    concept = finding.concept
-    return {
-        "best": finding.best(_BEST[finding.unit]),
-        "facts": wording.facts(),
-        "unstable": wording.is_unstable,
-        "kept": concept.kept,
-        "suggestion": concept.suggestion,
-        "columns": finding.columns,
-    }
-
-
-def region_of(finding: ConceptRegions, index: int) -> Region:
-    units = finding.units(index)
-    return {"input": finding.input, "shape": list(units.shape), "inside": "".join(map(str, units.ravel().astype(int)))}
-
-
-def _over_null(reading: ScoreWords, null: Array, bounds: tuple[float, float] | None = None) -> Score:
-    if np.isnan(null).any():
-        return _score(reading)
-    low, high = bounds or np.percentile(null, [0.5, 99.5])
-    counts = np.histogram(null, 20, (low, high))[0] if high - low > 1e-12 else np.ones(1)
-    return {
-        **_score(reading),
-        "shape": {"range": (low, high), "heights": (counts / max(1, counts.max())).round(2).tolist()},
-    }
-
-
-def ics_scores(result: ConceptRecord, example: int | None) -> list[Score]:
+def ics_scores(record: ConceptRecord, example: int | None) -> list[Score]:
     """Those of the class come with the shape of their null."""
-    found = ics_words(result, example)
+    readings = wording.ics_words(record, example)
     if example is None:
-        return [_over_null(one, null) for one, null in zip(found, result.scores.null_ics, strict=True)]
-    return [_score(one) for one in found]
+        return [_over_null(reading, null) for reading, null in zip(readings, record.scores.null_ics, strict=True)]
+    return [_score(reading) for reading in readings]
 
 
-def _by_example(result: ConceptRecord, score: str) -> Array:
-    return result.local[score].to_numpy().reshape(len(result.examples), -1)
+def region_of(regions: ConceptRegions, index: int) -> protocol.Region:
+    units = regions.units(index)
+    return {"input": regions.input, "shape": list(units.shape), "inside": "".join(map(str, units.ravel().astype(int)))}
+
+
+def _by_example(record: ConceptRecord, score: str) -> Array:
+    return record.local[score].to_numpy().reshape(len(record.examples), -1)
 
 
 def _dots(values: Array) -> list[float]:
     values = values[np.isfinite(values)]
-    return (values if len(values) <= _DOTS else np.quantile(values, np.linspace(0, 1, _DOTS))).tolist()
+    if len(values) > _MOST_DOTS:
+        values = np.quantile(values, np.linspace(0, 1, _MOST_DOTS))
+    return values.tolist()
 
 
-def order(result: ConceptRecord, which: int) -> str:
-    """Examples from highest to lowest: 0 by probability, 1 by distance from the usual scores, then by each concept."""
-    scores = np.nan_to_num(_by_example(result, result.leading_score))
+def _order(record: ConceptRecord, which: int) -> str:
+    """Sort the examples from the highest: 0 by probability, 1 by distance from the usual scores, then by concept."""
+    scores = np.nan_to_num(_by_example(record, record.leading_score))
     if which == 0:
-        values = result.examples["probability"].to_numpy()
+        values = record.examples["probability"].to_numpy()
+    elif which == 1:
+        values = np.linalg.norm(scores - np.median(scores, 0), axis=1)
     else:
-        values = np.linalg.norm(scores - np.median(scores, 0), axis=1) if which == 1 else scores[:, which - 2]
+        values = scores[:, which - _COMMON_ORDERS]
     return packed(np.argsort(-values, kind="stable"))
 
 
+def _orders(record: ConceptRecord) -> list[str | None]:
+    room = _ORDER_BYTES // (_BYTES_PER_POSITION * len(record.examples))
+    return [_order(record, which) if which < room else None for which in range(_COMMON_ORDERS + len(record.rows))]
+
+
+def missing_orders(record: ConceptRecord, state: ConceptState) -> dict[str, str]:
+    """Answer the requests for the orders that a state had no room for."""
+    return {f"order/{which}": _order(record, which) for which, order in enumerate(state["orders"]) if order is None}
+
+
+def _found_facts(record: ConceptRecord, concept: int) -> protocol.FoundFacts | None:
+    described = wording.found_wording(record, concept)
+    if described is None:
+        return None
+    regions = described.regions
+    return {
+        "best": regions.best(_BEST[regions.unit]),
+        "facts": described.facts(),
+        "unstable": described.is_unstable,
+        "kept": regions.concept.kept,
+        "suggestion": regions.concept.suggestion,
+        "columns": regions.columns,
+    }
+
+
+def _rows(record: ConceptRecord) -> list[protocol.ConceptRow]:
+    effects = effect_scores(record, None)
+    ics = ics_scores(record, None)
+    tcav = wording.tcav_words(record)
+    local_ics = _by_example(record, "ics")
+    return [
+        {
+            "name": row.name,
+            "found": _found_facts(record, concept),
+            "reading": record.summary["reading"].iat[concept],
+            "effect": effects[concept],
+            "ics": ics[concept],
+            "tcav": _over_null(tcav[concept], record.scores.null_tcav[concept], (0, 1)),
+            "effectSpread": _dots(row.effect.local),
+            "spread": _dots(local_ics[:, concept]),
+            "edit": row.effect.evidence is Evidence.MEASURED,
+            "mapNote": wording.map_caveat(record, concept),
+        }
+        for concept, row in enumerate(record.rows)
+    ]
+
+
+def _mistakes(examples: pd.DataFrame) -> str | None:
+    if "label" not in examples:
+        return None
+    labels = examples["label"]
+    return packed(examples.index[(labels >= 0) & (labels != examples["predicted"])])
+
+
 def state(
-    result: ConceptRecord,
+    record: ConceptRecord,
     previews: Sequence[Preview],
     choices: Choices,
     *,
@@ -147,13 +176,13 @@ def state(
     partial: bool = False,
 ) -> ConceptState:
     """It carries the first page of the examples that have previews, the one selected, and concepts' best."""
-    examples, settings = result.examples, result.settings
-    n, scores, labels = len(examples), _by_example(result, "ics"), examples.get("label")
-    effects, found = effect_scores(result, None), [_found(found_wording(result, i)) for i in range(len(result.rows))]
-    carried = {index for one in found if one for index in one["best"]} | (
-        set() if partial else {*range(PAGE), example or 0}
-    )
-    rows = zip(result.summary.index, ics_scores(result, None), tcav_words(result), strict=True)
+    settings = record.settings
+    rows = _rows(record)
+    carried = {index for row in rows if row["found"] for index in row["found"]["best"]}
+    if not partial:
+        carried |= {*range(PAGE), example or 0}
+    # These are the same for every target, or the list would jump.
+    likely = record.examples["predicted"].value_counts().index[:_LIKELY_CLASSES]
     shown: ConceptState = {
         **choices,
         "kind": "concepts",
@@ -161,103 +190,109 @@ def state(
         "held": None,
         "key": uuid.uuid4().hex,
         "live": live,
-        "count": n,
+        "count": len(record.examples),
         "target": settings["target"],
         "layer": settings["layer"],
         "baseline": settings["baseline"],
         "quantity": settings["quantity"],
-        "classes": list(result.class_names),
-        "likely": list(
-            examples["predicted"].value_counts().index[:8]
-        ),  # the same for every target, or the list would jump
-        "leading": result.leading_score,
-        "guide": cast(Guide, guide(result)),
-        "howToRead": how_to_read.concepts(
-            settings["quantity"].split()[-1], found=any(found), ics=not np.isnan(scores).all()
-        ),
+        "classes": list(record.class_names),
+        "likely": list(likely),
+        "leading": record.leading_score,
+        "guide": cast(protocol.Guide, wording.guide(record)),
+        "howToRead": how_to_read_concepts(record),
         "removed": None,
-        "rows": [
-            {
-                "name": name,
-                "found": found[i],
-                "reading": result.summary["reading"].iat[i],
-                "effect": effects[i],
-                "ics": ics,
-                "tcav": _over_null(tcav, result.scores.null_tcav[i], (0, 1)),
-                "effectSpread": _dots(result.rows[i].effect.local),
-                "spread": _dots(scores[:, i]),
-                "edit": result.rows[i].effect.evidence == "measured",
-                "mapNote": map_caveat(result, i),
-            }
-            for i, (name, ics, tcav) in enumerate(rows)
-        ],
-        "coverage": coverage_sentence(result, None),
-        "notes": list(note_sentences(result.notes, CONCEPT_CAVEATS)),
-        "tcavNote": tcav_caveat(result),
-        "orders": [order(result, i) if 6 * n * (i + 1) <= _ORDER_BYTES else None for i in range(2 + scores.shape[1])],
-        "mistakes": None
-        if labels is None
-        else packed(examples.index[(labels >= 0) & (labels != examples["predicted"])]),
-        "items": [item(result, i, previews, bare=partial) for i in sorted(carried) if i < len(previews)],
+        "rows": rows,
+        "coverage": wording.coverage_sentence(record, None),
+        "notes": list(note_sentences(record.notes, CONCEPT_CAVEATS)),
+        "tcavNote": wording.tcav_caveat(record),
+        "orders": _orders(record),
+        "mistakes": _mistakes(record.examples),
+        "items": [item(record, index, previews, bare=partial) for index in sorted(carried) if index < len(previews)],
     }
     return plain(shown)
 
 
-def scored(result: ConceptRecord, index: int, bare: bool = False) -> Scored:
-    """A `bare` one is only for its regions, and has no scores."""
-    row = result.examples.iloc[index]
-    label, findings = int(row.get("label", -1)), result.regions
+def stored_state(record: ConceptRecord, previews: Sequence[Preview], partial: bool = False) -> ConceptState:
+    """Describe a result that has no model behind it, and so offers no other settings."""
+    baseline = record.settings["baseline"]
+    label = next((known.label for known in BASELINES if known.name == baseline), baseline)
+    choices: Choices = {
+        "layers": [{"name": record.settings["layer"], "cost": None}],
+        "baselines": [{"value": baseline, "label": label}],
+        "mapLayer": None,
+        "noMap": None,
+        "accepts": None,
+        "edits": None,
+        "finding": None,
+        "phrases": None,
+    }
+    return state(record, previews, choices, live=False, example=0, partial=partial)
+
+
+def read(record: ConceptRecord, previews: Sequence[Preview], request: ReadRequest[Any]) -> Any:
+    """Answer a request that needs no model. An audit answers these for each of its classes."""
+    match request:
+        case protocol.ConceptPage(of):
+            return [item(record, index, previews) for index in of[:MOST_FETCHED]]
+        case protocol.Order(of):
+            return _order(record, of)
+        case protocol.Detail(of):
+            return detail(record, of, previews)
+        case protocol.After((example, concept)):
+            edited = record.rows[concept].previews
+            if example >= len(edited):
+                raise ValueError(f"A saved result shows its edits for the first {len(edited)} examples only.")
+            return edited[example]
+
+
+def scored(record: ConceptRecord, index: int, bare: bool = False) -> protocol.Scored:
+    """Describe an example. A `bare` one is only for its regions, and has no scores."""
+    row = record.examples.iloc[index]
+    label = int(row.get("label", -1))
+    on_words = next((regions for regions in record.regions if regions and regions.unit == "word"), None)
     return {
         "index": index,
         "name": row["name"],
         "predicted": row["predicted"],
         "label": None if label < 0 else label,
         "value": row["probability"],
-        "coverage": "" if bare else coverage_sentence(result, index),
-        "scores": [] if bare else ics_scores(result, index),
-        "effects": [] if bare else effect_scores(result, index),
-        "regions": [region_of(finding, index) if finding else None for finding in findings],
-        "words": next((list(one.maps[index].words) for one in findings if one and one.unit == "word"), None),
+        "coverage": "" if bare else wording.coverage_sentence(record, index),
+        "scores": [] if bare else ics_scores(record, index),
+        "effects": [] if bare else effect_scores(record, index),
+        "regions": [region_of(regions, index) if regions else None for regions in record.regions],
+        "words": list(on_words.maps[index].words) if on_words else None,
     }
 
 
-def item(result: ConceptRecord, index: int, previews: Sequence[Preview], bare: bool = False) -> ConceptItem:
-    return {**scored(result, index, bare), "preview": previews[index]}
-
-
-def after(result: ConceptRecord, example: int, concept: int) -> Preview:
-    previews = result.rows[concept].previews
-    if example >= len(previews):
-        raise ValueError(f"A saved result shows its edits for the first {len(previews)} examples only.")
-    return previews[example]
+def item(record: ConceptRecord, index: int, previews: Sequence[Preview], bare: bool = False) -> protocol.ConceptItem:
+    return {**scored(record, index, bare), "preview": previews[index]}
 
 
 def detail(
-    result: ConceptRecord, index: int, previews: Sequence[Preview], among: Container[int] | None = None
-) -> ConceptDetail:
-    """`among` holds the examples that it may show, if not all."""
-    encoded = encoded_words(result, index)
-    strength = result.strength(index)
+    record: ConceptRecord, concept: int, previews: Sequence[Preview], among: Container[int] | None = None
+) -> protocol.ConceptDetail:
+    """Describe one concept. `among` holds the examples that it may show, if not all."""
+    scores = record.scores
+    encoded = wording.encoded_words(record, concept)
+    strength = record.strength(concept)
     ranked = [] if np.isnan(strength).any() else np.argsort(-strength, kind="stable").tolist()
     ranked = [example for example in ranked if among is None or example in among]
-    shown = max(1, min(_EXTREMES, len(ranked) // 2))
-    cosines = pd.Series(result.scores.similarity[index], result.names).drop(result.summary.index[index]).dropna()
+    count = max(1, min(_EXTREMES, len(ranked) // 2))
+    cosines = pd.Series(scores.similarity[concept], record.names).drop(record.names[concept]).dropna()
 
     def examples(positions: list[int]) -> list[Item]:
-        return [{"index": i, "name": result.examples["name"].iat[i], "preview": previews[i]} for i in positions]
+        return [{"index": i, "name": record.examples["name"].iat[i], "preview": previews[i]} for i in positions]
 
     return {
-        "items": [result.scores.previews[index][i] for i in range(len(result.scores.previews[index]))],
-        "negatives": [
-            result.scores.negative_previews[index][i] for i in range(len(result.scores.negative_previews[index]))
-        ],
-        "distinctions": result.scores.distinctions[index],
-        "effect": effect_details(result, index),
-        "noIcs": no_ics_sentence(result, index),
-        "encoded": encoded and _over_null(encoded, result.scores.null_auc[index]),
-        "stability": stability_sentence(result, index),
-        "most": examples(ranked[:shown]),
-        "least": examples(ranked[::-1][:shown]),
+        "items": list(scores.previews[concept]),
+        "negatives": list(scores.negative_previews[concept]),
+        "distinctions": scores.distinctions[concept],
+        "effect": wording.effect_details(record, concept),
+        "noIcs": wording.no_ics_sentence(record, concept),
+        "encoded": _over_null(encoded, scores.null_auc[concept]) if encoded else None,
+        "stability": wording.stability_sentence(record, concept),
+        "most": examples(ranked[:count]),
+        "least": examples(ranked[::-1][:count]),
         "cosines": [
             {"name": name, "value": value, "alike": bool(abs(value) > ALIKE)}
             for name, value in cosines.sort_values(key=np.abs, ascending=False).items()
@@ -265,39 +300,31 @@ def detail(
     }
 
 
-def grid(results: Mapping[str, ConceptRecord]) -> list[GridColumn]:
-    """A column for each layer: its own scores and verdicts, and which survive correction over the whole grid."""
-    survives = pd.concat(
-        {layer: record.summary["verdict"] for layer, record in corrected_over_layers(results).items()}
-    ).isin(SIGNIFICANT)
-    return [
-        {
-            "layer": layer,
-            "cells": [
-                {**_score(reading), "survives": survives[layer, name]}
-                for name, reading in zip(result.summary.index, ics_words(result, None), strict=True)
-            ],
-        }
-        for layer, result in results.items()
-    ]
+def grid(records: Mapping[str, ConceptRecord]) -> list[protocol.GridColumn]:
+    """Give each layer's own scores and verdicts, and which of them survive correction over the whole grid."""
+    corrected = corrected_over_layers(records)
+    columns: list[protocol.GridColumn] = []
+    for layer, record in records.items():
+        survives = corrected[layer].summary["verdict"].isin(SIGNIFICANT)
+        readings = zip(record.summary.index, wording.ics_words(record, None), strict=True)
+        cells: list[protocol.GridCell] = [{**_score(reading), "survives": survives[name]} for name, reading in readings]
+        columns.append({"layer": layer, "cells": cells})
+    return columns
 
 
-def table(result: ConceptRecord) -> pd.DataFrame:
-    """The class's rows, then each example's."""
-    local = result.local.reset_index().join(result.examples["name"], on="example").astype({"example": object})
-    local["evidence"] = result.summary["evidence"].loc[local["concept"]].to_numpy()
-    overall = result.summary.reset_index().assign(example="all", name="")
-    if any(result.regions):
-        own = Discovery(result).summary.rename(columns={"p_adjusted": "effect_p_adjusted", "verdict": "effect_verdict"})
-        overall = overall.join(own.drop(columns=overall.columns, errors="ignore"), on="concept")
-        missing = np.full(len(result.examples), np.nan)
-        local["control"] = np.column_stack(
-            [missing if effect.control is None else effect.control for effect in result.effects]
-        ).ravel()
+def table(record: ConceptRecord) -> pd.DataFrame:
+    """Make the table to export: the class's rows, then each example's."""
+    local = record.local.reset_index().join(record.examples["name"], on="example").astype({"example": object})
+    local["evidence"] = record.summary["evidence"].loc[local["concept"]].to_numpy()
+    overall = record.summary.reset_index().assign(example="all", name="")
+    if any(record.regions):
+        renamed = {"p_adjusted": "effect_p_adjusted", "verdict": "effect_verdict"}
+        checks = Discovery(record).summary.rename(columns=renamed)
+        overall = overall.join(checks.drop(columns=overall.columns, errors="ignore"), on="concept")
+        missing = np.full(len(record.examples), np.nan)
+        controls = [missing if effect.control is None else effect.control for effect in record.effects]
+        local["control"] = np.column_stack(controls).ravel()
     rows = pd.concat([overall, local], ignore_index=True)
-    settings = {
-        "class": result.settings["target_name"],
-        **{key: result.settings[key] for key in ("layer", "baseline", "quantity")},
-    }
+    settings = {key: record.settings[key] for key in ("layer", "baseline", "quantity")}
     first = ["example", "name", "concept"]
-    return rows[[*first, *rows.columns.drop(first)]].assign(**settings)
+    return rows[[*first, *rows.columns.drop(first)]].assign(**{"class": record.settings["target_name"]}, **settings)

@@ -1,6 +1,5 @@
 """The concept widget."""
 
-from dataclasses import replace
 from typing import Any, Unpack
 
 import traitlets
@@ -17,7 +16,6 @@ from icswidget.discovery.masks import DEFAULT_COUNT, check_count
 from icswidget.explaining.arguments import new_state, read_negatives, torch_setup
 from icswidget.models.classes import declared_names, find_class
 from icswidget.models.reading import read_examples
-from icswidget.storage.concepts import aligned
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.progress import noting
@@ -29,6 +27,15 @@ from icswidget.widgets.wire import plain
 
 class ExploreOptions(FitOptions, ExplainOptions, total=False):
     """The keyword arguments of `ConceptExplainer` and of `explain`."""
+
+
+def _target_to_json(target: Any, _widget: Any) -> Any:
+    return plain(target.item() if hasattr(target, "item") else target)
+
+
+def _name_to_json(value: Any, _widget: Any) -> str | None:
+    """A layer may be set as a module and a baseline as data, which the view is not sent."""
+    return value if isinstance(value, str) else None
 
 
 @with_shared_docs
@@ -69,11 +76,9 @@ class ConceptWidget(Widget):
         >>> widget.result.summary
     """
 
-    target = traitlets.Any().tag(
-        sync=True, to_json=lambda value, _: plain(value.item() if hasattr(value, "item") else value)
-    )
-    layer = traitlets.Any().tag(sync=True, to_json=lambda value, _: value if isinstance(value, str) else None)
-    baseline = traitlets.Any().tag(sync=True, to_json=lambda value, _: value if isinstance(value, str) else None)
+    target = traitlets.Any().tag(sync=True, to_json=_target_to_json)
+    layer = traitlets.Any().tag(sync=True, to_json=_name_to_json)
+    baseline = traitlets.Any().tag(sync=True, to_json=_name_to_json)
 
     _title = "Which concepts the model relied on"
     _requests = protocol.REQUESTS
@@ -91,13 +96,13 @@ class ConceptWidget(Widget):
             if examples is not None or options:
                 raise TypeError("A result is shown as it is. To change its examples or options, pass an explainer.")
             result = ConceptResult(discovery_record(explainer)) if isinstance(explainer, Discovery) else explainer
-            first = replace(ConceptSnapshot.of_result(aligned(record_of(result))), result=result)
+            first = ConceptSnapshot.of_result(result)
         elif isinstance(explainer, ConceptExplainer):
             arguments = share_options(options, ConceptExplainer.explain)[0]
             first = _first or ConceptSnapshot.first(cell_of(explainer), examples, arguments)
         else:
             raise TypeError("ConceptWidget takes a ConceptExplainer or a ConceptResult. For a model, call ics.explore.")
-        self._open(first, None if any(row["found"] for row in first.state["rows"]) else 0)
+        self._open(first, None if any(first.record.regions) else 0)
 
     @property
     def result(self) -> ConceptResult:
@@ -186,10 +191,8 @@ def explore(
     if concepts is not None:
         return ConceptWidget(ConceptExplainer(model, concepts, **fitting), dataset, **explaining)
     require_enough(dataset)
-    cell = new_state(model, None, {**fitting, "negatives": None})
-    explainer = explainer_of(cell)
-    negatives = read_negatives(fitting["negatives"], cell.state.setup.preprocessor)
+    holder = new_state(model, None, {**fitting, "negatives": None})
+    negatives = read_negatives(fitting["negatives"], holder.state.setup.preprocessor)
     layer = fitting["layers"] if isinstance(fitting["layers"], str | nn.Module) else explaining["layer"]
-    return ConceptWidget(
-        explainer, _first=ConceptSnapshot.discovered(cell, dataset, explaining, count, layer, negatives)
-    )
+    first = ConceptSnapshot.discovered(holder, dataset, explaining, count, layer, negatives)
+    return ConceptWidget(explainer_of(holder), _first=first)

@@ -16,7 +16,7 @@ class Case(TypedDict):
     words: list[str] | None  # that regions lie on
 
 
-class Question(Case):
+class QuizQuestion(Case):
     key: str
 
 
@@ -52,7 +52,7 @@ class QuizState(State):
     score: str  # its name
     concepts: list[Described]
     worked: list[Worked]
-    questions: list[Question]
+    questions: list[QuizQuestion]
 
 
 class Answers(TypedDict):

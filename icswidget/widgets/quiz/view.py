@@ -1,148 +1,117 @@
 """A quiz in the shapes that the front end draws.
 
 It is built up from nothing, and never from the concept widget's state, which holds names, labels and probabilities.
-Even a row's sentence can quote a probability, so the quiz has words of its own.
 """
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
+from icswidget.data.display import Preview
 from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.answers import COLUMNS
 from icswidget.quizzing.paper import Briefing, Paper, preview_of, without_file_names
-from icswidget.support.wording import class_words, plural
+from icswidget.report import quiz_captions as captions
+from icswidget.support.wording import class_words
 from icswidget.widgets.concepts import view
 from icswidget.widgets.concepts.protocol import Score
-from icswidget.widgets.quiz.protocol import Case, Described, QuizState, Specimen
+from icswidget.widgets.quiz.protocol import Case, Described, QuizState, Specimen, Worked
 from icswidget.widgets.wire import plain
 
-_SPECIMENS = 5
-_NAMES = {"effect": "Effect", "ics": "ICS"}
-_WORDS = {"raises": "counts for it", "lowers": "counts against it", "within_null": "no clear effect"}
-_HOW = {
-    "effect": "A concept's effect is how far the model's probability of {target} falls when the concept is taken out.",
-    "ics": "A concept's ICS (Integrated Conceptual Sensitivity) says how far it moves the model towards {target}. "
-    "Grey shows what a made-up concept scores, so a bar that ends inside the grey says little.",
-}
-_BARS = (
-    "A bar to the right counts for {target}, and a bar to the left counts against it. A thin line shows how uncertain "
-    "it is. The model may also rely on things that are not listed."
-)
-_ROUGH = "A hollow bar is only a rough estimate."
-_SCOPES = {
-    "global": "The chart is an average over many examples, and is the same for every question.",
-    "local": "One chart is an average over many examples, and is the same for every question. The other is for the "
-    "example before you. The model can predict {target} even if only some of the concepts count for it.",
-}
+_SPECIMENS = 5  # that show a concept
 
 
-def _scores(result: ConceptRecord, score: str, example: int | None) -> list[Score]:
-    scores = view.effect_scores(result, example) if score == "effect" else view.ics_scores(result, example)
-    for one in scores:
-        missing = one["value"] is None or math.isnan(one["value"])
-        words = one["words"] if score == "ics" else _WORDS[one["verdict"]]
-        one.update({"sentence": "", "words": "no number" if missing else words})
-        one.pop("control", None)
+def _scores(record: ConceptRecord, score_name: str, example: int | None) -> list[Score]:
+    scores = view.effect_scores(record, example) if score_name == "effect" else view.ics_scores(record, example)
+    for score in scores:
+        score["sentence"] = ""
+        score.pop("control", None)
+        if score["value"] is None or math.isnan(score["value"]):
+            score["words"] = captions.NO_NUMBER
+        elif score_name == "effect":
+            score["words"] = captions.EFFECT_WORDS[score["verdict"]]
     return scores
 
 
-def _case(result: ConceptRecord, position: int, score: str | None) -> Case:
-    preview = preview_of(result, position)
-    if score is None:
+def _case(record: ConceptRecord, position: int, score_name: str | None) -> Case:
+    preview = preview_of(record, position)
+    if score_name is None:
         return {"preview": preview, "scores": [], "regions": [], "words": None}
-    found = view.scored(result, position, bare=True)
-    scores = _scores(result, score, position)
-    return {"preview": preview, "scores": scores, "regions": found["regions"], "words": found["words"]}
+    example = view.scored(record, position, bare=True)
+    scores = _scores(record, score_name, position)
+    return {"preview": preview, "scores": scores, "regions": example["regions"], "words": example["words"]}
 
 
-def _described(result: ConceptRecord, index: int, score: Score) -> Described:
-    name = result.rows[index].name
-    items: list[Specimen]
-    if finding := result.regions[index]:
-        meaning, marked, negatives = "A part that many examples share. It is marked in these.", finding.columns, []
-        best = [(i, view.scored(result, i, bare=True)) for i in finding.best(_SPECIMENS)]
-        items = [
-            {"preview": preview_of(result, i), "region": one["regions"][index], "words": one["words"]}
-            for i, one in best
-        ]
+def _marked_specimen(record: ConceptRecord, position: int, concept: int) -> Specimen:
+    example = view.scored(record, position, bare=True)
+    return {"preview": preview_of(record, position), "region": example["regions"][concept], "words": example["words"]}
+
+
+def _first_few(previews: Sequence[Preview]) -> list[Preview]:
+    return [without_file_names(preview) for preview in islice(previews, _SPECIMENS)]
+
+
+def _described(record: ConceptRecord, concept: int, score: Score) -> Described:
+    row = record.rows[concept]
+    described: Described = {"name": row.name, "meaning": "", "score": score, "marked": [], "items": [], "negatives": []}
+    if regions := record.regions[concept]:
+        described["meaning"] = captions.FOUND_MEANING
+        described["marked"] = regions.columns
+        described["items"] = [_marked_specimen(record, position, concept) for position in regions.best(_SPECIMENS)]
+        return described
+    described["marked"] = [distinction["name"] for distinction in record.scores.distinctions[concept] or ()]
+    if previews := _first_few(record.scores.previews[concept]):
+        described["items"] = [{"preview": preview, "region": None, "words": None} for preview in previews]
+        described["negatives"] = _first_few(record.scores.negative_previews[concept])
     else:
-        own, others = result.scores.previews[index], result.scores.negative_previews[index]
-        items = [
-            {"preview": without_file_names(own[i]), "region": None, "words": None}
-            for i in range(min(_SPECIMENS, len(own)))
-        ]
-        negatives = [without_file_names(others[i]) for i in range(min(_SPECIMENS, len(others)))] if items else []
-        how = f" ({action})" if (action := result.rows[index].action) else ""
-        meaning = "" if items else f"It is taken out of an example by an edit{how}."
-        marked = [one["name"] for one in result.scores.distinctions[index] or ()]
-    return {"name": name, "meaning": meaning, "score": score, "marked": marked, "items": items, "negatives": negatives}
-
-
-def _about(result: ConceptRecord, target: str, briefing: Briefing | None, about: str | None) -> list[str]:
-    classes = len(result.class_names)
-    how = (
-        f"The model judges {plural(classes, 'label')}, each on its own. It predicts {target} if it gives that label a "
-        "probability over one half."
-        if result.settings["output"] == "multilabel"
-        else f"The model chooses among {classes:,} classes. It predicts {target} if it finds that class the likeliest."
-    )
-    record = briefing and (
-        f"Of {plural(briefing.count, 'other example')}, which are not in this quiz, it predicts {target} for "
-        f"{briefing.predicted:,}."
-    )
-    return [text for text in (how, record, *(about or "").split("\n\n")) if text and text.strip()]
-
-
-def _guide(scores: list[Score], score: str, condition: str, target: str) -> list[str]:
-    rough = [_ROUGH] * any(one.get("rough", False) for one in scores)
-    return [text.format(target=target) for text in (_HOW[score], _BARS, *rough, _SCOPES[condition])] if scores else []
+        described["meaning"] = captions.edit_meaning(row.action)
+    return described
 
 
 def state(
     paper: Paper,
-    result: ConceptRecord,
+    record: ConceptRecord,
     condition: Any,
-    score: str,
+    score_name: str,
     overall: ConceptRecord,
     briefing: Briefing | None,
     about: str | None,
 ) -> QuizState:
     """`overall` gives the explanation of the class, and the briefing's examples."""
-    target, local = class_words(result.settings["target_name"]), score if condition == "local" else None
-    order = [overall.names.index(name) for name in result.names]
-    described = _scores(overall, score, None) if condition != "none" else []
+    target = class_words(record.settings["target_name"])
+    local_score = score_name if condition == "local" else None
+    class_scores = [] if condition == "none" else _scores(overall, score_name, None)
+    has_rough = any(score.get("rough") for score in class_scores)
+    order = [overall.names.index(name) for name in record.names]
 
-    def aligned(values: Sequence[Any]) -> list[Any]:
-        return [values[index] for index in order] if values else []
+    def in_order(by_concept: Sequence[Any]) -> list[Any]:
+        return [by_concept[concept] for concept in order] if by_concept else []
 
-    worked = [(_case(overall, i, local), yes) for i, yes in (briefing.worked if briefing else {}).items()]
+    def worked(position: int, predicted: bool) -> Worked:
+        case = _case(overall, position, local_score)
+        case["scores"] = in_order(case["scores"])
+        case["regions"] = in_order(case["regions"])
+        return {**case, "prediction": captions.prediction_sentence(target, predicted)}
+
     shown: QuizState = {
         "kind": "quiz",
         "key": f"{paper.code}-{condition}",
         "live": False,
         "count": len(paper.examples),
-        "classes": list(result.class_names),
+        "classes": list(record.class_names),
         "notes": [],
         "condition": condition,
         "target": target,
         "columns": list(COLUMNS),
         "lead": [paper.code, target, condition],
-        "about": _about(result, target, briefing, about),
-        "guide": _guide(described, score, condition, target),
-        "score": _NAMES[score] if described else "",
-        "concepts": aligned([_described(overall, index, one) for index, one in enumerate(described)]),
-        "worked": [
-            {
-                **case,
-                "scores": aligned(case["scores"]),
-                "regions": aligned(case["regions"]),
-                "prediction": f"The model {'predicts' if yes else 'does not predict'} {target}.",
-            }
-            for case, yes in worked
-        ],
+        "about": captions.about_model(record, target, briefing, about),
+        "guide": captions.chart_guide(score_name, condition, target, has_rough) if class_scores else [],
+        "score": captions.SCORE_NAMES[score_name] if class_scores else "",
+        "concepts": in_order([_described(overall, concept, score) for concept, score in enumerate(class_scores)]),
+        "worked": [worked(*example) for example in briefing.worked.items()] if briefing else [],
         "questions": [
-            {**_case(result, position, local), "key": key}
+            {**_case(record, position, local_score), "key": key}
             for position, key in zip(paper.examples, paper.keys, strict=True)
         ],
     }

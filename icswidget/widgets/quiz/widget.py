@@ -15,15 +15,16 @@ from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice
 from icswidget.support.progress import warn
 from icswidget.support.wording import plural
-from icswidget.widgets.drawn import Drawn, write_page
+from icswidget.widgets.base import DrawnWidget
 from icswidget.widgets.protocol import PageData
 from icswidget.widgets.quiz import view
 from icswidget.widgets.quiz.protocol import Answers, QuizState
+from icswidget.widgets.wire import write_page
 
 _TITLE = "Can you predict the model?"
 
 
-class QuizWidget(Drawn):
+class QuizWidget(DrawnWidget):
     """A quiz to take in the notebook, or to hand out as a page. `ics.quiz` returns it.
 
     Attributes:
@@ -73,7 +74,7 @@ class QuizWidget(Drawn):
         return {**data, "text/plain": repr(self)}, metadata
 
 
-def _concept_result(given: Any, name: str) -> ConceptRecord:
+def _concept_record(given: Any, name: str) -> ConceptRecord:
     given = getattr(given, "result", given)
     if isinstance(given, ConceptResult | Discovery):
         return aligned(discovery_record(given) if isinstance(given, Discovery) else record_of(given))
@@ -125,23 +126,24 @@ def quiz(
         >>> for condition in ("none", "global", "local"):
         ...     ics.quiz(result, condition).save_html(f"quiz-{condition}.html")
     """
-    result, condition = _concept_result(result, "result"), choice("condition", condition, CONDITIONS)
-    overall = result if reference is None else _concept_result(reference, "reference")
-    score = result.leading_score if score is None else choice("score", score, ("effect", "ics"))
+    record = _concept_record(result, "result")
+    condition = choice("condition", condition, CONDITIONS)
+    overall = record if reference is None else _concept_record(reference, "reference")
+    score = record.leading_score if score is None else choice("score", score, ("effect", "ics"))
     if not isinstance(about, str | None):
         raise TypeError(f"about must be some text, not {about!r}.")
     if condition != "none" and overall.summary[score].isna().all():
         raise ValueError(f"No concept of this result has a number for score={score!r}. Choose the other score.")
-    paper = set_paper(result, n, seed)
-    briefing = None if reference is None else brief(overall, result, paper)
+    paper = set_paper(record, n, seed)
+    briefing = None if reference is None else brief(overall, record, paper)
     if condition == "local":
-        _warn_of_gaps(result, score, paper.examples)
-    return QuizWidget(view.state(paper, result, condition, score, overall, briefing, about))
+        _warn_of_gaps(record, score, paper.examples)
+    return QuizWidget(view.state(paper, record, condition, score, overall, briefing, about))
 
 
-def _warn_of_gaps(result: ConceptRecord, score: str, asked: list[int]) -> None:
+def _warn_of_gaps(record: ConceptRecord, score: str, asked: list[int]) -> None:
     """A discovered concept is not tested in the examples that it was found in."""
-    missing = result.local[score].unstack().loc[asked].isna()
+    missing = record.local[score].unstack().loc[asked].isna()
     if gaps := int(missing.loc[:, ~missing.all()].any(axis=1).sum()):
         warn(
             f"In {gaps} of the {len(asked)} questions, some concepts have no number. A concept that was discovered has "

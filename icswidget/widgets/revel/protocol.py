@@ -3,7 +3,7 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from icswidget.data.display import Shown
-from icswidget.widgets.protocol import Change, Item, Option, Question, Read, Request, State
+from icswidget.widgets.protocol import ChangeRequest, Item, Option, QueryRequest, ReadRequest, Request, State
 
 
 class MetricInfo(TypedDict):
@@ -27,7 +27,7 @@ class MethodScores(TypedDict):
     standing: Literal["preferred", "tied", "loses"] | None
 
 
-class Region(TypedDict):
+class FeatureOutline(TypedDict):
     path: str
     centre: tuple[float, float]
 
@@ -41,7 +41,7 @@ class ShownFeatures(TypedDict):
     picture: NotRequired[Shown]
     signal: NotRequired[Shown]
     fill: NotRequired[Shown]
-    regions: NotRequired[list[Region]]  # of a volume, those of one layer of blocks
+    regions: NotRequired[list[FeatureOutline]]  # of a volume, those of one layer of blocks
     layers: NotRequired[list[int]]  # for each slice
     windows: NotRequired[list[int]]
     words: NotRequired[list[str]]
@@ -176,42 +176,43 @@ class Guess(TypedDict):
     before: list[float]  # with nothing switched off: by the model, and then by each method
 
 
-class Page(Read[list[Item]], frozen=True):
+class RevelPage(ReadRequest[list[Item]], frozen=True):
     of: list[int]
+    wire_name = "page"
 
 
-class Scene(Read[RadarScene], frozen=True):
+class Scene(ReadRequest[RadarScene], frozen=True):
     of: int
 
 
-class Heat(Read[ClassMaps], frozen=True):
+class Heat(ReadRequest[ClassMaps], frozen=True):
     of: str  # "example:class"
 
 
-class Overall(Read[Overview], frozen=True):
+class Overall(ReadRequest[Overview], frozen=True):
     of: int  # a class
 
 
-class WhatIf(Question[list[Guess]], frozen=True):
+class WhatIf(QueryRequest[list[Guess]], frozen=True):
     example: int
     off: list[int]
     target: int
 
 
-class Estimate(Question[str | None], frozen=True):
+class Estimate(QueryRequest[str | None], frozen=True):
     settings: Settings
     example: int | None
 
 
-class Run(Change, frozen=True):
+class Run(ChangeRequest, frozen=True):
     """One example or all, at these settings or with null at the present ones."""
 
     settings: Settings | None
     example: int | None
 
 
-class Show(Change, frozen=True):
+class Show(ChangeRequest, frozen=True):
     name: str  # of an entry in `earlier`, or of a sweep's setting
 
 
-REQUESTS: list[type[Request[Any]]] = [Page, Scene, Heat, Overall, WhatIf, Estimate, Run, Show]
+REQUESTS: list[type[Request[Any]]] = [RevelPage, Scene, Heat, Overall, WhatIf, Estimate, Run, Show]

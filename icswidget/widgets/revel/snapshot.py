@@ -14,16 +14,16 @@ from icswidget.comparing.explanations import ExampleDetail
 from icswidget.comparing.metrics import on_radar
 from icswidget.comparing.result import MethodComparison
 from icswidget.report import comparison_captions as captions
+from icswidget.report.captions import EARLIER_RUN, HOW_TO_READ_COMPARISON
 from icswidget.report.comparison import comparison_notes
 from icswidget.support.progress import Cancelled, Pace
-from icswidget.widgets import how_to_read
 from icswidget.widgets.jobs import Salvaged
-from icswidget.widgets.protocol import Change, Item, PageData, Refresh, Request, State
+from icswidget.widgets.protocol import ChangeRequest, Item, PageData, Refresh, Request, State, interim_key
 from icswidget.widgets.revel import protocol, view
 from icswidget.widgets.revel.protocol import Earlier, MetricInfo, RevelState, Settings
 from icswidget.widgets.revel.session import RevelSession
 from icswidget.widgets.snapshot import Snapshot, what_changed
-from icswidget.widgets.wire import PAGE, as_csv, plain
+from icswidget.widgets.wire import MOST_FETCHED, PAGE, as_csv, keyed, plain
 
 _HEAT_VALUES_EXPORTED = 400_000  # past this, a page holds the heat maps of each example's likeliest classes only
 _FEWEST_HEATS_EXPORTED = 5  # for each example: the classes that the view lists as likely
@@ -69,7 +69,9 @@ class RevelSnapshot(Snapshot):
         return {"example": None if example is None else min(example, self.state["count"] - 1)}
 
     @contextmanager
-    def changed(self, request: Change, example: int | None, show: Callable[[State], None]) -> Iterator["RevelSnapshot"]:
+    def changed(
+        self, request: ChangeRequest, example: int | None, show: Callable[[State], None]
+    ) -> Iterator["RevelSnapshot"]:
         if isinstance(request, protocol.Show) and self.state["sweep"]:
             yield self.of(self.result, None, example, int(request.name))
             return
@@ -82,7 +84,9 @@ class RevelSnapshot(Snapshot):
                 raise
             raise Salvaged(new) from None
 
-    def _changed_session(self, request: Change, example: int | None, show: Callable[[State], None]) -> RevelSession:
+    def _changed_session(
+        self, request: ChangeRequest, example: int | None, show: Callable[[State], None]
+    ) -> RevelSession:
         session = self._live
         settings = session.shown.settings
         if isinstance(request, protocol.Run) and request.settings:
@@ -91,7 +95,7 @@ class RevelSnapshot(Snapshot):
 
         def draw(so_far: MethodComparison, planned: int) -> None:
             state = _state(so_far, session, example, partial=True)
-            state.update({"key": f"{self.state['key']}+{state['key']}", "settings": settings, "planned": planned})
+            state.update({"key": interim_key(self.state, state), "settings": settings, "planned": planned})
             show(state)
 
         def draw_when_due(so_far: Callable[[], MethodComparison], planned: int) -> None:
@@ -108,8 +112,8 @@ class RevelSnapshot(Snapshot):
 
     def answer(self, request: Request[Any]) -> Any:
         match request:
-            case protocol.Page(of):
-                return _items(self.shown, self.session, of[: 4 * PAGE])
+            case protocol.RevelPage(of):
+                return _items(self.shown, self.session, of[:MOST_FETCHED])
             case protocol.Scene(of):
                 return view.scene(self.shown, of)
             case protocol.Heat(of):
@@ -127,7 +131,7 @@ class RevelSnapshot(Snapshot):
             return None
         prepared = self.session.shown.prepared
         if prepared is not self.session.prepared:
-            return "These results are from before the model or the data changed."
+            return EARLIER_RUN
         return what_changed(prepared.version, prepared.datasets)
 
     def page(self, example: int | None) -> PageData:
@@ -135,11 +139,10 @@ class RevelSnapshot(Snapshot):
         if sweep := self.state["sweep"]:
             others = [option["value"] for option in sweep["settings"] if option["value"] != sweep["shown"]]
             snapshots += [self.of(self.result, None, example, int(name)) for name in others]
-        answers = {}
+        answers: dict[str, Any] = {}
         for snapshot in snapshots:
-            for key, answer in _exported_answers(snapshot, _HEAT_VALUES_EXPORTED // len(snapshots)).items():
-                answers[f"{snapshot.state['key']}/{key}"] = answer
-        answers[f"{self.state['key']}/csv/"] = as_csv(self.table())
+            answers |= keyed(snapshot.state, _exported_answers(snapshot, _HEAT_VALUES_EXPORTED // len(snapshots)))
+        answers |= keyed(self.state, {"csv/": as_csv(self.table())})
         states = [{**snapshot.state, "items": [], "earlier": []} for snapshot in snapshots]
         return {"example": example, "outdated": self.outdated(), "states": states, "answers": answers, "previews": []}
 
@@ -238,7 +241,7 @@ def _state(
         "sweep": None,
         "classes": list(comparison.class_names),
         "settings": settings,
-        "howToRead": how_to_read.REVEL,
+        "howToRead": HOW_TO_READ_COMPARISON,
         "described": captions.setting_and_methods_label(comparison),
         "remarks": captions.settings_captions(comparison),
         "splits": [{"value": split, "label": captions.features_label(split, comparison)} for split in splits],

@@ -21,13 +21,13 @@ from icswidget.widgets.revel.protocol import (
     Agreement,
     ClassMaps,
     Explained,
+    FeatureOutline,
     FeatureRow,
     Guess,
     MethodScores,
     Overview,
     Prescribed,
     RadarScene,
-    Region,
     ShownFeatures,
     Sweep,
     SweepPoint,
@@ -119,28 +119,28 @@ def _inputs(drawing: Drawing, count: int) -> list[ShownFeatures]:
         shown = {key: value for key, value in shown.items() if key not in ("numbers", "at_fill", "segments")}
         if "segments" in part:
             layers = 1 + max(part.get("layers", [0]))
-            shown["regions"] = _regions(part["segments"], shown["count"] // layers)
+            shown["regions"] = _outlines(part["segments"], shown["count"] // layers)
         inputs.append(cast(ShownFeatures, shown))
         first += shown["count"]
     return inputs
 
 
-def _regions(segments: Array, count: int) -> list[Region]:
+def _outlines(segments: Array, count: int) -> list[FeatureOutline]:
     """Trace each feature's outline as an SVG path, and find a point inside it, in the picture's pixels."""
     from scipy.ndimage import find_objects
 
     zoom = max(1, SIDE // max(segments.shape))
-    regions: list[Region] = []
+    regions: list[FeatureOutline] = []
     for feature, bounds in enumerate(find_objects(segments.astype(int) + 1, count)):
         if bounds is None:  # too small to show at this size
             regions.append({"path": "", "centre": (0, 0)})
         else:
             rows, columns = bounds
-            regions.append(_region(segments[bounds] == feature, rows.start, columns.start, zoom))
+            regions.append(_outline(segments[bounds] == feature, rows.start, columns.start, zoom))
     return regions
 
 
-def _region(inside: Array, top: int, left: int, zoom: int) -> Region:
+def _outline(inside: Array, top: int, left: int, zoom: int) -> FeatureOutline:
     from scipy.ndimage import distance_transform_edt
     from skimage.measure import approximate_polygon, find_contours
 

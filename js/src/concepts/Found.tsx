@@ -4,13 +4,13 @@ import { Thumb } from "../shared/controls";
 import { useAnswer, useKeyed } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
-import type { ConceptItem, Found } from "./protocol";
+import type { ConceptItem, FoundFacts } from "./protocol";
 import { RegionThumb } from "./Region";
 
 interface BestProps {
   name: string;
   concept: number;
-  found: Found;
+  found: FoundFacts;
   items: Map<number, ConceptItem>;
   /** Absent while checks are filling in. */
   open?(example: number): void;
@@ -64,7 +64,7 @@ function Edited({ host, concept, open }: { host: ConceptHost; concept: number; o
 interface ControlProps {
   host: ConceptHost;
   name: string;
-  found: Found;
+  found: FoundFacts;
   ticked: boolean;
   tick(): void;
 }

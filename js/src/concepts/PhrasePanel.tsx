@@ -4,12 +4,12 @@ import { Select, Thumb } from "../shared/controls";
 import { plural, toggled } from "../shared/format";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
-import type { Match } from "./protocol";
+import type { PhraseMatch } from "./protocol";
 
 interface Searched {
   text: string;
   pool: string;
-  matches: Match[];
+  matches: PhraseMatch[];
 }
 
 export function PhrasePanel({ host, added }: { host: ConceptHost; added(name: string): void }) {

@@ -1,14 +1,14 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
 import type { Item, Option, Preview } from "../shared/protocol";
 
-export interface Column {
+export interface ColumnChoice {
   name: string;
   values: string[];
 }
 
 export interface EditChoices {
   box: boolean;
-  columns: Column[];
+  columns: ColumnChoice[];
   ready: Option[];
   stretch: boolean;
   words: boolean;
@@ -75,7 +75,7 @@ export interface PhraseChoices {
   pools: Option[];
 }
 
-export interface Found {
+export interface FoundFacts {
   best: number[];
   columns: string[];
   facts: string;
@@ -84,11 +84,11 @@ export interface Found {
   unstable: boolean;
 }
 
-export interface Row {
+export interface ConceptRow {
   edit: boolean;
   effect: Score;
   effectSpread: number[];
-  found: Found | null;
+  found: FoundFacts | null;
   ics: Score;
   mapNote: string | null;
   name: string;
@@ -126,7 +126,7 @@ export interface ConceptState {
   phrases: PhraseChoices | null;
   quantity: string;
   removed: string | null;
-  rows: Row[];
+  rows: ConceptRow[];
   target: number;
   tcavNote: string | null;
 }
@@ -138,7 +138,7 @@ export interface ConceptRequests {
   after: { args: { of: [number, number] }; reply: Preview };
   maps: { args: { of: number }; reply: ExampleMaps };
   grid: { args: Record<string, never>; reply: GridColumn[] };
-  search: { args: { text: string; pool: string }; reply: Match[] };
+  search: { args: { text: string; pool: string }; reply: PhraseMatch[] };
   explain: { args: { target?: number; layer?: string; baseline?: string }; reply: null };
   layer: { args: { name: string }; reply: null };
   add: { args: { name: string; examples?: number[]; boxes?: Box[]; files?: File[]; texts?: string[] }; reply: null };
@@ -207,7 +207,7 @@ export interface GridColumn {
   layer: string;
 }
 
-export interface Match {
+export interface PhraseMatch {
   name: string;
   preview: Preview;
 }

@@ -39,7 +39,7 @@ export interface Described {
   score: Score;
 }
 
-export interface Question {
+export interface QuizQuestion {
   key: string;
   preview: Preview;
   regions: (Region | null)[];
@@ -68,7 +68,7 @@ export interface QuizState {
   lead: string[];
   live: boolean;
   notes: string[];
-  questions: Question[];
+  questions: QuizQuestion[];
   score: string;
   target: string;
   worked: Worked[];

@@ -31,7 +31,7 @@ export interface Agreement {
   sentence: string;
 }
 
-export interface Region {
+export interface FeatureOutline {
   centre: [number, number];
   path: string;
 }
@@ -44,7 +44,7 @@ export interface ShownFeatures {
   layers?: number[];
   name: string | null;
   picture?: Shown;
-  regions?: Region[];
+  regions?: FeatureOutline[];
   signal?: Shown;
   windows?: number[];
   words?: string[];

@@ -1,10 +1,45 @@
-"""What each widget says of itself under "How to read this": a few terms, each with what it means there."""
+"""The widgets' captions. Under "How to read this", each has a few terms with what they mean there."""
+
+from icswidget.explaining.record import ConceptRecord
+from icswidget.support.wording import class_words
 
 Entries = list[tuple[str, str]]
 
+MODEL_CHANGED = "The model, or its preprocess, has changed since these results were computed."
+CONCEPTS_CHANGED = "The explainer's concepts have changed since these results were computed."
+EARLIER_RUN = "These results are from before the model or the data changed."
+NO_POSITIONS = "No layer up to this one has positions, so there is no map."
+NO_MAP_IN_AUDIT = "An audit draws no maps. For those, call ics.explore on this class's examples."
+NOT_AUDITED = "This class was not audited."
+CUT_FROM_EXAMPLES = "was cut from the very examples being explained, which flatters its score."
 
-def concepts(quantity: str, *, found: bool, ics: bool) -> Entries:
-    """Only what is on show is explained: whether some concepts were `found`, and whether any has an `ics`."""
+
+def data_changed(change: str) -> str:
+    return f"The data has changed since these results were computed: {change}."
+
+
+def concept_removed(name: str) -> str:
+    return f"The concept \u201c{name}\u201d was removed."
+
+
+def example_omitted(name: str) -> str:
+    return f"The example \u201c{name}\u201d is left out of the scores."
+
+
+def confusion_caption(shown: int, classes: int) -> str:
+    caption = "Each row is a true class, and each column the model's answer."
+    if shown < classes:
+        caption += f" It shows the {shown} of the {classes:,} classes that are confused most."
+    return caption
+
+
+def mistake_title(count: int, total: int, true_class: str, predicted_class: str) -> str:
+    return f"{count:,} of {total:,} examples of {class_words(true_class)} taken for {class_words(predicted_class)}"
+
+
+def how_to_read_concepts(record: ConceptRecord) -> Entries:
+    """Explain only what is on show."""
+    quantity = record.settings["quantity"].split()[-1]
     entries = [
         ("Each row is a concept:", "something that a person can recognise in an example. Its sentence sums it up."),
         (
@@ -18,12 +53,12 @@ def concepts(quantity: str, *, found: bool, ics: bool) -> Entries:
             "annotations. An unadjusted one is a rough guess from items and negatives, and can be far off.",
         ),
     ]
-    if found:
+    if any(record.regions):
         control = (
             "shows what covering as much elsewhere does. A found concept matters only if its bar goes well past it."
         )
         entries.append(("The diamond", control))
-    if ics:
+    if record.local["ics"].notna().any():
         entries += [
             (
                 "ICS",
@@ -39,7 +74,7 @@ def concepts(quantity: str, *, found: bool, ics: bool) -> Entries:
     return [*entries, ("The strip", strip)]
 
 
-REVEL: Entries = [
+HOW_TO_READ_COMPARISON: Entries = [
     (
         "LIME and SHAP",
         "split an example into features, switch some of them off, and fit a simple model to how yours responds. They "
@@ -60,7 +95,7 @@ REVEL: Entries = [
     ),
 ]
 
-AUDIT: Entries = [
+HOW_TO_READ_AUDIT: Entries = [
     (
         "A concept",
         "is something that a person can recognise in an example. Its effect is how far a class's probability falls "
