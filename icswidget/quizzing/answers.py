@@ -126,9 +126,9 @@ def _files_in(folder: Path) -> list[Path]:
     files += [name for name in names if not _is_named_csv(name) and _holds_answers(folder / name)]
     if not files:
         raise ValueError(f"The folder {folder} holds no CSV file. Put the participants' files there.")
-    others = [repr(name.as_posix()) for name in names if name not in files]
-    if others:
-        warn(f"These files hold no answers, and are passed over: {first_few(others)}.")
+    chosen = set(files)
+    if passed_over := [repr(name.as_posix()) for name in names if name not in chosen]:
+        warn(f"These files hold no answers, and are passed over: {first_few(passed_over)}.")
     return [folder / name for name in files]
 
 

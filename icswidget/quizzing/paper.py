@@ -23,8 +23,12 @@ from icswidget.support.checks import integer
 from icswidget.support.progress import warn
 from icswidget.support.statistics import Array
 
+CONDITIONS = ("none", "global", "local")
+
 _LAYOUT = struct.Struct(">IH?")
 _CHECK_BYTES = 3  # with the key's seven they make ten, which base 32 writes with no padding
+_WORKED = 3  # examples in a briefing, as in the paper
+_WORKED_IN_CLASS = 2  # of those, the ones that the model gives the class
 
 
 class Key(NamedTuple):
@@ -57,9 +61,6 @@ def _masked(data: bytes, quiz: str, question: int) -> bytes:
     return bytes(byte ^ mask for byte, mask in zip(data, _hash(quiz, question), strict=False))
 
 
-CONDITIONS = ("none", "global", "local")
-
-
 @dataclass(frozen=True, eq=False)
 class Paper:
     """The questions, which are the same under every condition."""
@@ -80,8 +81,9 @@ class Briefing:
 
 
 def predicts_class(result: ConceptRecord) -> Array:
-    """For each example, whether the model gives it the result's class."""
-    examples, settings = result.examples.sort_index(), result.settings
+    """Say for each example whether the model gives it the result's class."""
+    examples = result.examples.sort_index()
+    settings = result.settings
     if settings["output"] == "raw":
         raise ValueError(
             "A quiz asks whether the model will predict a class, and this model's outputs were read as plain numbers. "
@@ -93,7 +95,7 @@ def predicts_class(result: ConceptRecord) -> Array:
 
 
 def set_paper(result: ConceptRecord, n: int | None, seed: int) -> Paper:
-    """The order is shuffled, since examples tend to come sorted by class."""
+    """Draw the questions. Their order is shuffled, since examples tend to come sorted by class."""
     predicted = predicts_class(result)
     if n is None and len(predicted) > limits.QUESTIONS:
         raise ValueError(
@@ -108,9 +110,7 @@ def set_paper(result: ConceptRecord, n: int | None, seed: int) -> Paper:
             "The model gives the same answer for all of the quiz's examples, so one guess would get them all right. "
             "Explain a mix of examples, some that it puts in the class and some that it does not."
         )
-    if any(
-        CUT in part.get("text", "") or len(part.get("row", ())) == CELLS for one in previews for part in _inputs(one)
-    ):
+    if any(map(_may_be_cut, previews)):
         warn(
             f"A quiz shows the first {LETTERS:,} letters of a text and the first {CELLS} columns of a row, and these "
             "examples reach that limit. Participants may see less than the model does."
@@ -121,12 +121,14 @@ def set_paper(result: ConceptRecord, n: int | None, seed: int) -> Paper:
     return Paper(code, asked, previews, keys)
 
 
-def _inputs(preview: Preview) -> list[Shown]:
-    return [preview, *preview.get("others", ())]
+def _may_be_cut(preview: Preview) -> bool:
+    inputs: list[Shown] = [preview, *preview.get("others", ())]
+    return any(CUT in shown.get("text", "") or len(shown.get("row", ())) == CELLS for shown in inputs)
 
 
 def preview_of(result: ConceptRecord, position: int) -> Preview:
-    if is_notice(preview := result.previews[position]):
+    preview = result.previews[position]
+    if is_notice(preview):
         raise ValueError(f"The example {preview['text']}, so the quiz cannot show it. Explain the examples again.")
     return without_file_names(preview)
 
@@ -139,9 +141,11 @@ def without_file_names(preview: Preview) -> Preview:
 
 
 def brief(reference: ConceptRecord, result: ConceptRecord, paper: Paper) -> Briefing:
-    """As in the paper, it works through two examples that the model gives the class, and one that it does not."""
+    """Sum up the reference's examples that the quiz does not ask about, and choose a few to work through."""
     for setting in ("target_name", "versus_name", "model", "layer", "baseline"):
-        if (theirs := reference.settings[setting]) != (ours := result.settings[setting]):
+        theirs = reference.settings[setting]
+        ours = result.settings[setting]
+        if theirs != ours:
             raise ValueError(
                 f"The reference has the {setting.replace('_', ' ')} {theirs!r}, and the result {ours!r}. "
                 "Explain both sets of examples with the same explainer and settings."
@@ -150,10 +154,12 @@ def brief(reference: ConceptRecord, result: ConceptRecord, paper: Paper) -> Brie
         raise ValueError(
             f"Only one of the result and the reference has the concept {min(unmatched)!r}. Give both the same concepts."
         )
-    asked, predicted = {json.dumps(preview, sort_keys=True) for preview in paper.previews}, predicts_class(reference)
-    others = [i for i in range(len(predicted)) if json.dumps(preview_of(reference, i), sort_keys=True) not in asked]
-    if not others:
+    predicted = predicts_class(reference)
+    asked = {json.dumps(preview, sort_keys=True) for preview in paper.previews}
+    unasked = [i for i in range(len(predicted)) if json.dumps(preview_of(reference, i), sort_keys=True) not in asked]
+    if not unasked:
         raise ValueError("The quiz asks about every example of the reference. Make the reference from other examples.")
-    yes, no = ([i for i in others if predicted[i] == answer] for answer in (True, False))
-    worked = [*yes[:2], *no, *yes[2:]][:3]
-    return Briefing(len(others), len(yes), {i: bool(predicted[i]) for i in worked})
+    in_class = [i for i in unasked if predicted[i]]
+    not_in_class = [i for i in unasked if not predicted[i]]
+    worked = [*in_class[:_WORKED_IN_CLASS], *not_in_class, *in_class[_WORKED_IN_CLASS:]][:_WORKED]
+    return Briefing(len(unasked), len(in_class), {i: bool(predicted[i]) for i in worked})

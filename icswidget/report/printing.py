@@ -8,7 +8,7 @@ from html import escape
 import pandas as pd
 
 _NUMBER = "{:.3f}".format
-_PLAIN = str.maketrans("\N{MINUS SIGN}\u201c\u201d", '-""')
+_TO_ASCII = str.maketrans("\N{MINUS SIGN}\u201c\u201d", '-""')
 
 # A title, a table, notes, and the table's rows in words.
 Printout = tuple[str, pd.DataFrame, Sequence[str], Iterable[str]]
@@ -24,9 +24,11 @@ class Printed(ABC):
         return "\n".join(lines)
 
     def __str__(self) -> str:
-        """As `print` can write it. A pipe or a console on Windows lacks most characters."""
+        """Give the text in a form that `print` can write. A pipe or a console on Windows lacks most characters."""
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        text = repr(self) if "utf" in encoding.lower() else repr(self).translate(_PLAIN)
+        text = repr(self)
+        if "utf" not in encoding.lower():
+            text = text.translate(_TO_ASCII)
         return text.encode(encoding, "replace").decode(encoding)
 
     def _repr_html_(self) -> str:

@@ -1,4 +1,4 @@
-"""What the widgets share. One that computes passes requests to a snapshot, and shows the snapshots that come of them."""
+"""What the widgets share. One that computes passes requests to a snapshot, and shows the snapshots that result."""
 
 import base64
 import threading

@@ -1,5 +1,6 @@
 """Figures of concepts: their effects, their scores over their nulls, and the examples of those that were found."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,8 +17,10 @@ from icswidget.report.plots.layout import EffectRows, IcsRows
 from icswidget.support.statistics import Array
 from icswidget.support.wording import signed, verdict_words
 
-_DOTS = 150
-_UNCLEAR, _HATCH = "#6B7280", "////"
+_DOTS = 150  # under a bar; of many more examples, only every so many is drawn
+_UNCLEAR = "#6B7280"
+_HATCH = "////"
+_EXAMPLES_ACROSS = 5  # in a found concept's row
 
 
 def scores_figure(
@@ -29,7 +32,7 @@ def scores_figure(
     quantity: str,
     ax: Any,
 ) -> Figure:
-    """The effects to the left of the ICS, for the concepts at `rows`. `ax` holds an axes for each, or is None."""
+    """Draw the effects to the left of the ICS, for the concepts at `rows`. `ax` has an axes for each, or is None."""
     count = bool(ics) + bool(effects)
     if ax is None:
         figure: Figure = new_figure(5 + 3.5 * count, 1.8 + 0.45 * len(rows))
@@ -41,12 +44,12 @@ def scores_figure(
     key: list[Any] = [Line2D([], [], color="black", marker="|", label="95% interval"), dots]
     for axes in panels:
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(rows)), [literal(names[row]) * (axes is panels[0]) for row in rows])
+        axes.set_yticks(range(len(rows)), [literal(names[row]) if axes is panels[0] else "" for row in rows])
         axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.use_sticky_edges = False
         axes.spines[["top", "left"]].set_visible(False)
     if effects:
-        draw_effects(panels[0], effects, rows)
+        _draw_effects(panels[0], effects, rows)
         panels[0].set_xlabel(f"Effect: how far the {quantity}\nfalls without the concept")
         if any(effects.evidence[row] == "unadjusted" for row in rows):
             key.append(Patch(facecolor="none", edgecolor=_UNCLEAR, hatch=_HATCH, label="unadjusted: may be far off"))
@@ -54,7 +57,8 @@ def scores_figure(
         _draw_ics(panels[-1], ics, rows)
         panels[-1].set_xlabel(f"ICS: sensitivity of the {quantity}\nto the concept's direction")
         key.append(Patch(color=GREY, label="ICS by chance"))
-    title += f"; {len(rows)} of {len(names)} concepts" * (len(rows) < len(names))
+    if len(rows) < len(names):
+        title += f"; {len(rows)} of {len(names)} concepts"
     if ax is None:
         figure.suptitle(literal(title, 50 + 45 * count), fontsize=10)
         figure.legend(handles=key, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
@@ -63,21 +67,25 @@ def scores_figure(
     return figure
 
 
-def draw_effects(axes: Any, effects: EffectRows, rows: Sequence[int]) -> None:
+def _draw_effects(axes: Any, effects: EffectRows, rows: Sequence[int]) -> None:
     words = []
     for place, row in enumerate(rows):
-        value, evidence = effects.value[row], effects.evidence[row]
+        value = effects.value[row]
+        evidence = effects.evidence[row]
         words.append("no number" if np.isnan(value) else f"{signed(value)}\n{evidence}")
-        colour = COLOURS[int(value < 0)] if effects.clear[row] else _UNCLEAR
+        colour = _UNCLEAR
+        if effects.clear[row]:
+            colour = COLOURS[1] if value < 0 else COLOURS[0]
         hollow = {"facecolor": "none", "edgecolor": colour, "hatch": _HATCH}
         axes.barh(place - 0.08, value, 0.34, **(hollow if evidence == "unadjusted" else {"color": colour}))
         if interval := effects.interval[row]:
             axes.hlines(place - 0.08, *interval, color="black", linewidth=1.2, zorder=3)
-    _finish(axes, np.array([effects.spread[row] for row in rows]), words)
+    _draw_dots_and_words(axes, np.array([effects.spread[row] for row in rows]), words)
 
 
 def _draw_ics(axes: Any, ics: IcsRows, rows: Sequence[int]) -> None:
-    scores, places = ics.scores.iloc[list(rows)], np.arange(len(rows))
+    scores = ics.scores.iloc[list(rows)]
+    places = np.arange(len(rows))
     axes.barh(places, scores["null_high"] - scores["null_low"], 0.84, scores["null_low"], color=GREY, alpha=0.5)
     for place, null in enumerate(() if ics.null is None else ics.null[list(rows)]):
         if np.isfinite(null).all():
@@ -91,12 +99,13 @@ def _draw_ics(axes: Any, ics: IcsRows, rows: Sequence[int]) -> None:
         ("" if np.isnan(row.ics) else f"{signed(row.ics)}\n") + verdict_words(row.verdict, row.presence)
         for row in scores.itertuples()
     ]
-    _finish(axes, ics.spread[list(rows)], words)
+    _draw_dots_and_words(axes, ics.spread[list(rows)], words)
 
 
-def _finish(axes: Any, spread: Array, words: Sequence[str]) -> None:
-    """Each example as a dot under its bar, and the words to the right."""
-    places, shown = np.arange(len(words)), spread[:, :: max(1, spread.shape[1] // _DOTS)]
+def _draw_dots_and_words(axes: Any, spread: Array, words: Sequence[str]) -> None:
+    """Draw each example as a dot under its bar, and the words to the right."""
+    places = np.arange(len(words))
+    shown = spread[:, :: max(1, spread.shape[1] // _DOTS)]
     axes.scatter(shown.ravel(), np.repeat(places + 0.26, shown.shape[1]), 9, "black", alpha=0.35, linewidths=0)
     axes.locator_params(axis="x", nbins=5)
     right = axes.secondary_yaxis("right")
@@ -109,10 +118,10 @@ def _finish(axes: Any, spread: Array, words: Sequence[str]) -> None:
 def layers_figure(
     real: Mapping[str, pd.DataFrame], null: Sequence[Array], marked: pd.Series | None, score: str, ax: Any
 ) -> Figure:
-    """For each layer, draws by concept. `marked`, by (layer, concept), puts a star on significant scores."""
+    """Draw a panel for each concept, with violins by layer. `marked`, by (layer, concept), stars significant scores."""
     concepts = next(iter(real.values())).index
     columns = min(3, len(concepts))
-    lines = -(-len(concepts) // columns)
+    lines = math.ceil(len(concepts) / columns)
     if ax is None:
         figure: Figure = new_figure(columns * max(3.0, 0.8 * len(real)) + 0.6, 2.8 * lines + 0.5)
         panels = list(figure.subplots(lines, columns, sharey=True, squeeze=False).ravel())
@@ -140,9 +149,6 @@ def layers_figure(
     return figure
 
 
-_WIDTH = 5  # in examples
-
-
 class FoundRow(NamedTuple):
     name: str
     description: str | None
@@ -158,8 +164,8 @@ def discovery_figure(rows: Sequence[FoundRow], effects: EffectRows, title: str, 
             lines = textwrap.wrap(row.description, 55, max_lines=3)
             left.text(0.1, place, "\n".join(literal(line, 60) for line in lines), va="center", fontsize=9)
         for column, (preview, cells) in enumerate(row.best):
-            _draw(left, preview, cells, (column + 0.03, column + 0.97, place + 0.47, place - 0.47))
-    left.set(xlim=(0, _WIDTH), xticks=[])
+            _draw_example(left, preview, cells, (column + 0.03, column + 0.97, place + 0.47, place - 0.47))
+    left.set(xlim=(0, _EXAMPLES_ACROSS), xticks=[])
     left.set_yticks(range(len(rows)), [literal(row.name) for row in rows])
     left.spines[:].set_visible(False)
     left.tick_params(length=0)
@@ -169,7 +175,7 @@ def discovery_figure(rows: Sequence[FoundRow], effects: EffectRows, title: str, 
     right.use_sticky_edges = False
     for axes in (left, right):
         axes.set_ylim(len(rows) - 0.5, -0.5)
-    draw_effects(right, effects, range(len(rows)))
+    _draw_effects(right, effects, range(len(rows)))
     style: dict[str, Any] = {"marker": "D", "linestyle": "", "color": "black", "markerfacecolor": "white"}
     (control,) = right.plot([row.control for row in rows], np.arange(len(rows)) - 0.08, zorder=4, **style)
     key = {
@@ -183,10 +189,11 @@ def discovery_figure(rows: Sequence[FoundRow], effects: EffectRows, title: str, 
     return figure
 
 
-def _draw(axes: Any, preview: Shown, cells: Array, extent: tuple[float, float, float, float]) -> None:
+def _draw_example(axes: Any, preview: Shown, cells: Array, extent: tuple[float, float, float, float]) -> None:
     left, right, bottom, top = extent
-    if "image" in preview and cells.ndim > 1:  # of a volume, the middle slice
-        axes.imshow(dimmed(preview, cells if cells.ndim == 2 else cells[len(cells) // 2]), extent=extent, aspect="auto")
+    if "image" in preview and cells.ndim > 1:
+        plane = cells if cells.ndim == 2 else cells[len(cells) // 2]  # of a volume, the middle slice
+        axes.imshow(dimmed(preview, plane), extent=extent, aspect="auto")
     elif "trace" in preview and cells.ndim == 1:
         axes.imshow(cells[None], extent=extent, aspect="auto", cmap="Blues", vmin=-0.2, vmax=2.5, interpolation="none")
         for line in map(np.array, preview["trace"]["lines"][:3]):

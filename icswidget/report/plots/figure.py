@@ -2,12 +2,13 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as _Figure
+from matplotlib.legend import Legend
 
 from icswidget.support.statistics import Array
 from icswidget.support.wording import plural
@@ -15,6 +16,7 @@ from icswidget.support.wording import plural
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]  # Okabe and Ito's palette
 MARKERS = "osD^vP"
 GREY = "#B8BCC2"
+_FLAT = 1e-12  # values that spread no more than this have no density to draw
 
 
 class Figure(_Figure):
@@ -36,7 +38,7 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def given_axes(ax: Any, count: int) -> tuple[_Figure, list[Any]]:
-    """The user's figure, and the `count` axes in `ax`."""
+    """Check that `ax` holds `count` axes, and give them with their figure."""
     panels = list(np.ravel(ax))
     if not all(isinstance(axes, Axes) for axes in panels):
         raise TypeError(f"ax must be a matplotlib axes, or several, not {ax!r}.")
@@ -46,14 +48,19 @@ def given_axes(ax: Any, count: int) -> tuple[_Figure, list[Any]]:
 
 
 def literal(text: object, most: int = 32) -> str:
-    """Cut to length, and never read as mathematics."""
+    """Cut a text to length, and keep matplotlib from reading it as mathematics."""
     text = " ".join(str(text).split())
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+    if len(text) > most:
+        text = text[: most - 1] + "…"
+    return text.replace("$", r"\$")
 
 
 def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    """The labels are set afterwards, since matplotlib may drop one that starts with an underscore."""
-    key = figure.legend(handles, ["."] * len(handles), loc="outside lower center", ncols=6, frameon=False)
+    relabel(figure.legend(handles, ["."] * len(handles), loc="outside lower center", ncols=6, frameon=False), labels)
+
+
+def relabel(key: Legend, labels: Iterable[str]) -> None:
+    """Set a legend's labels once it is made, since matplotlib may drop one that starts with an underscore."""
     for text, label in zip(key.get_texts(), labels, strict=True):
         text.set_text(literal(label))
 
@@ -61,7 +68,7 @@ def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> Non
 def violin(axes: Any, values: Array, position: float, width: float, colour: str) -> None:
     values = np.asarray(values, dtype=float)
     values = values[np.isfinite(values)]
-    if len(values) > 1 and np.ptp(values) > 1e-12:
+    if len(values) > 1 and np.ptp(values) > _FLAT:
         for body in axes.violinplot([values], [position], widths=width, showextrema=False)["bodies"]:
             body.set(facecolor=colour, edgecolor=colour, alpha=0.75)
     if len(values):

@@ -9,6 +9,8 @@ import pandas as pd
 from icswidget.support.checks import choice, integer
 from icswidget.support.statistics import Array
 
+_BINS = 80  # of a beeswarm, across the whole axis
+
 
 class EffectRows(NamedTuple):
     value: Sequence[float]
@@ -27,16 +29,15 @@ class IcsRows(NamedTuple):
 def chosen_rows(
     names: Sequence[str], scores: Mapping[str, Sequence[float]], leading: str, top: int | None, sort: bool | str | None
 ) -> list[int]:
-    """The positions to draw, from the top down. Size is the `leading` score's, unless `sort` names another."""
+    """Choose the rows to draw, from the top down. Size is the `leading` score's, unless `sort` names another."""
     by = leading if sort is None or isinstance(sort, bool) else choice("sort", sort, [*scores, "name"])
     sizes = np.nan_to_num(np.abs(scores[leading if by == "name" else by]), nan=-1)
-    rows = np.argsort(-sizes, kind="stable")[: None if top is None else integer("top", top, 1)].tolist()
+    rows = np.argsort(-sizes, kind="stable").tolist()
+    if top is not None:
+        rows = rows[: integer("top", top, 1)]
     if by == "name":
         return sorted(rows, key=lambda row: names[row].casefold())
     return rows if sort or top else sorted(rows)
-
-
-_BINS = 80  # across the whole axis
 
 
 def offsets(values: Array, width: float) -> Array:

@@ -217,21 +217,20 @@ class ConceptSession:
     def at_each_layer(self, target: int, baseline: Baseline) -> dict[str, ConceptResult]:
         engine = self.engine
         layers = layers_in_order(engine)
-        # Many cells need further nulls, which the results of single layers do not have.
-        needs_more_nulls = self._nulls_for(len(layers)) != self._nulls_for(1)
-        cached = {layer: self.cache.results.get((target, layer, baseline)) for layer in layers}
-        results = {layer: result for layer, result in cached.items() if result is not None}
-        if len(results) == len(layers) and not needs_more_nulls:
-            return results
-        require_unchanged(engine.model.version)
-        with engine.model.working():
-            if needs_more_nulls:
+        if self._nulls_for(len(layers)) != self._nulls_for(1):
+            # So many cells need further nulls, which the results of single layers do not have.
+            require_unchanged(engine.model.version)
+            with engine.model.working():
                 return {layer: self._explain(engine, target, layer, baseline, together=len(layers)) for layer in layers}
-            for layer in layers:
-                _, _, results[layer] = self.explained(target, layer, baseline)
-        for layer in layers:
-            self.cache.results.put(Selection(target, layer, baseline), results[layer])
-        return {layer: results[layer] for layer in layers}
+        cached = {layer: self.cache.results.get(Selection(target, layer, baseline)) for layer in layers}
+        results = {layer: result for layer, result in cached.items() if result is not None}
+        if len(results) < len(layers):
+            require_unchanged(engine.model.version)
+            with engine.model.working():
+                results = {layer: self.explained(target, layer, baseline)[2] for layer in layers}
+            for layer, result in results.items():
+                self.cache.results.put(Selection(target, layer, baseline), result)
+        return results
 
     def _nulls_for(self, layers: int) -> int:
         bank = self.engine.bank

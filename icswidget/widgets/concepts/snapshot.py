@@ -32,7 +32,7 @@ from icswidget.widgets.snapshot import Snapshot
 from icswidget.widgets.wire import as_csv, keyed, plain
 
 _MAPS_EXPORTED = 24
-_Sheet = tuple[ConceptRecord, ConceptState]  # one result of an exported page
+_Exported = tuple[ConceptRecord, ConceptState]  # one result on a page
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,14 +251,14 @@ class ConceptSnapshot(Snapshot):
     def page(self, example: int | None) -> PageData:
         """Export the result on show, and those that are cached for other classes, layers and baselines."""
         previews = list(self.previews)
-        sheets = [(self.record, self.state)]
+        exported = [(self.record, self.state)]
         answers: dict[str, Any] = {}
         if self.live:
-            by_selection = self._cached_sheets()
-            sheets = list(by_selection.values())
+            by_selection = self._results_to_export()
+            exported = list(by_selection.values())
             answers |= self._exported_maps(by_selection, example)
-        for sheet in sheets:
-            answers |= _exported_answers(sheet, sheets, previews)
+        for record, state in exported:
+            answers |= _exported_answers(record, state, exported, previews)
         edited = {  # an edited example is the same for every class, layer and baseline
             f"after/{index},{concept}": row.previews[index]
             for concept, row in enumerate(self.record.rows)
@@ -268,24 +268,24 @@ class ConceptSnapshot(Snapshot):
         return {
             "example": example,
             "outdated": self.outdated(),
-            "states": [{**state, "items": [], "edits": _without_values(state["edits"])} for _, state in sheets],
+            "states": [{**state, "items": [], "edits": _without_values(state["edits"])} for _, state in exported],
             "answers": answers | keyed(self.state, edited),
             "previews": previews,
         }
 
-    def _cached_sheets(self) -> dict[Selection, _Sheet]:
+    def _results_to_export(self) -> dict[Selection, _Exported]:
         """List the result on show, and then the cached ones whose layer and baseline are still on offer."""
         session, shown = self._live
-        sheets = {shown: (self.record, self.state)}
+        exported = {shown: (self.record, self.state)}
         for selection, result in session.cache.results.items():
             is_offered = selection.layer in session.engine.layers and selection.baseline in session.baselines.values()
             if is_offered and selection != shown:
                 record = record_of(result)
                 state = view.state(record, (), session.choices(selection, record), live=True, example=None)
-                sheets[selection] = record, state
-        return sheets
+                exported[selection] = record, state
+        return exported
 
-    def _exported_maps(self, sheets: Mapping[Selection, _Sheet], example: int | None) -> dict[str, Any]:
+    def _exported_maps(self, exported: Mapping[Selection, _Exported], example: int | None) -> dict[str, Any]:
         """Draw the maps of the first examples and the selected one, and give all that are then cached."""
         session, shown = self._live
         wanted = []
@@ -295,8 +295,8 @@ class ConceptSnapshot(Snapshot):
             session.maps(shown, wanted, advance)
         answers: dict[str, Any] = {}
         for (selection, index), maps in session.cache.maps.items():
-            if selection in sheets:
-                _, state = sheets[selection]
+            if selection in exported:
+                _, state = exported[selection]
                 answers |= keyed(state, {f"maps/{index}": maps})
         return answers
 
@@ -312,12 +312,13 @@ class ConceptSnapshot(Snapshot):
         return replace(self, live=None, removal=None)
 
 
-def _exported_answers(sheet: _Sheet, sheets: Sequence[_Sheet], previews: Sequence[Preview]) -> dict[str, Any]:
+def _exported_answers(
+    record: ConceptRecord, state: ConceptState, exported: Sequence[_Exported], previews: Sequence[Preview]
+) -> dict[str, Any]:
     """Answer what an exported page may be asked about one of its results."""
-    record, state = sheet
     by_layer = {
         sibling["layer"]: sibling_record
-        for sibling_record, sibling in sheets
+        for sibling_record, sibling in exported
         if sibling["target"] == state["target"] and sibling["baseline"] == state["baseline"]
     }
     layers = [layer["name"] for layer in state["layers"] if layer["name"] in by_layer]

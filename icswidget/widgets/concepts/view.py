@@ -268,6 +268,11 @@ def item(record: ConceptRecord, index: int, previews: Sequence[Preview], bare: b
     return {**scored(record, index, bare), "preview": previews[index]}
 
 
+def first_previews(previews: Sequence[Preview], most: int | None = None) -> list[Preview]:
+    """They are read by position, since iterating over lazy previews caches none and warns of lost items."""
+    return [previews[index] for index in range(len(previews))[:most]]
+
+
 def detail(
     record: ConceptRecord, concept: int, previews: Sequence[Preview], among: Container[int] | None = None
 ) -> protocol.ConceptDetail:
@@ -284,8 +289,8 @@ def detail(
         return [{"index": i, "name": record.examples["name"].iat[i], "preview": previews[i]} for i in positions]
 
     return {
-        "items": list(scores.previews[concept]),
-        "negatives": list(scores.negative_previews[concept]),
+        "items": first_previews(scores.previews[concept]),
+        "negatives": first_previews(scores.negative_previews[concept]),
         "distinctions": scores.distinctions[concept],
         "effect": wording.effect_details(record, concept),
         "noIcs": wording.no_ics_sentence(record, concept),

@@ -5,7 +5,6 @@ It is built up from nothing, and never from the concept widget's state, which ho
 
 import math
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 from icswidget.data.display import Preview
@@ -48,8 +47,8 @@ def _marked_specimen(record: ConceptRecord, position: int, concept: int) -> Spec
     return {"preview": preview_of(record, position), "region": example["regions"][concept], "words": example["words"]}
 
 
-def _first_few(previews: Sequence[Preview]) -> list[Preview]:
-    return [without_file_names(preview) for preview in islice(previews, _SPECIMENS)]
+def _specimen_previews(previews: Sequence[Preview]) -> list[Preview]:
+    return [without_file_names(preview) for preview in view.first_previews(previews, _SPECIMENS)]
 
 
 def _described(record: ConceptRecord, concept: int, score: Score) -> Described:
@@ -61,9 +60,9 @@ def _described(record: ConceptRecord, concept: int, score: Score) -> Described:
         described["items"] = [_marked_specimen(record, position, concept) for position in regions.best(_SPECIMENS)]
         return described
     described["marked"] = [distinction["name"] for distinction in record.scores.distinctions[concept] or ()]
-    if previews := _first_few(record.scores.previews[concept]):
+    if previews := _specimen_previews(record.scores.previews[concept]):
         described["items"] = [{"preview": preview, "region": None, "words": None} for preview in previews]
-        described["negatives"] = _first_few(record.scores.negative_previews[concept])
+        described["negatives"] = _specimen_previews(record.scores.negative_previews[concept])
     else:
         described["meaning"] = captions.edit_meaning(row.action)
     return described
