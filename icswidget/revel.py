@@ -4,7 +4,7 @@ from icswidget.api.evaluate import evaluate, sweep
 from icswidget.api.revel_result import RevelResult
 from icswidget.comparing.explanations import Explanation
 from icswidget.comparing.methods import LeverageShap, Lime, Method, RevelLime, RevelShap, Shap
-from icswidget.interventions.masking import Columns, Grid, Superpixels, Words
+from icswidget.interventions.features import Columns, Grid, Superpixels, Words
 
 __all__ = [
     "Columns",

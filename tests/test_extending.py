@@ -10,8 +10,8 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
+from icswidget.auditing.cue_tester import Cue
 from icswidget.auditing.cues import CUE_FINDERS
-from icswidget.auditing.testing import Cue
 from icswidget.cav.baselines import BASELINES
 from icswidget.cav.baselines.base import Baseline, FixedStarts
 from icswidget.cav.definitions import DEFINITIONS

@@ -12,7 +12,7 @@ from icswidget import datasets, revel
 from icswidget.comparing.evaluation import prepare
 from icswidget.models.backends.onnx_export import export
 from icswidget.models.backends.onnx_runtime import Session, onnxruntime
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.support.checks import share_options
 
 REVIEW = "The plot wanders and the jokes fall flat , but two fine actors and a lovely score nearly save it ."

@@ -12,7 +12,7 @@ from icswidget.api.concept_result import ConceptResult
 from icswidget.data.samples import chunks
 from icswidget.effects.runner import Runner, joined_predictions
 from icswidget.models.layers import require_module
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_dataset
 from icswidget.models.setup import open_model, set_up
 from icswidget.support.checks import nearest

@@ -10,7 +10,7 @@ from icswidget.api.revel_result import RevelResult
 from icswidget.comparing.evaluation import StudyOptions, prepare
 from icswidget.comparing.methods import Method, RevelLime, labelled
 from icswidget.comparing.running import run_study
-from icswidget.interventions.masking import Features
+from icswidget.interventions.features import FeatureScheme
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
 
@@ -21,7 +21,7 @@ def evaluate(
     examples: Any,
     methods: Any = None,
     *,
-    features: Features | None = None,
+    features: FeatureScheme | None = None,
     fill: Any = None,
     background: Any = None,
     evaluations: int | None = None,
@@ -84,7 +84,7 @@ def sweep(
     examples: Any,
     methods: Any = None,
     *,
-    features: Sequence[Features] | None = None,
+    features: Sequence[FeatureScheme] | None = None,
     evaluations: Sequence[int] | None = None,
     sigma: Sequence[float] | None = None,
     **options: Unpack[StudyOptions],

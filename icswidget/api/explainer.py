@@ -21,7 +21,7 @@ from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import find_class
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.layers import require_module
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_one_example, read_examples
 from icswidget.models.setup import set_up
 from icswidget.report.concepts import noisy_map_sentence

@@ -6,9 +6,9 @@ import pandas as pd
 from torch import nn
 
 from icswidget.models.layers import Site, default_site, require_module, site_of
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.network import Network
 from icswidget.models.output_detection import OutputRequest
-from icswidget.models.private import plain_torch
 from icswidget.models.reading import as_dataset
 from icswidget.models.setup import set_up
 from icswidget.support.docstrings import with_shared_docs

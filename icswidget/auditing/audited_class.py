@@ -3,9 +3,9 @@
 import numpy as np
 
 from icswidget.auditing.audited_model import AuditedModel
+from icswidget.auditing.cue_tester import CueTester
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import AuditCaveat
-from icswidget.auditing.testing import Tester
 from icswidget.data.dataset import ChangedError
 from icswidget.discovery.checking import Recipients
 from icswidget.discovery.fitting import MIN_EXAMPLES, fit_dictionary
@@ -50,7 +50,7 @@ class AuditedClass:
         else:
             self.masks[audited.name] = masks
 
-    def _tester(self, audited: AuditedModel) -> Tester:
+    def _tester(self, audited: AuditedModel) -> CueTester:
         plan = self.plan
         model = audited.model
         before = Outputs.of(audited.predict(self.examples), model.adapter, self.target)
@@ -59,4 +59,4 @@ class AuditedClass:
         others = plan.examples.part(self.outside[:_RECIPIENTS] if self.masks or plan.found else [])
         outputs = experiment.outputs_of(audited.predict(others)) if len(others) else before.at([])
         recipients = Recipients(experiment.on(others, outputs), range(len(others)))
-        return Tester(plan, audited, self.positions, experiment, recipients)
+        return CueTester(plan, audited, self.positions, experiment, recipients)

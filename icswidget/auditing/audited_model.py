@@ -17,7 +17,7 @@ from icswidget.discovery.layer_choice import NoLayerError, choose_layer, segment
 from icswidget.effects.concept import ConceptDefinition, apply_edits
 from icswidget.effects.runner import joined_predictions, layer_predictions
 from icswidget.explaining.arguments import read_concepts
-from icswidget.interventions.edited import Edited
+from icswidget.interventions.intervention import Edited
 from icswidget.models.layers import Site
 from icswidget.models.model import Prediction
 from icswidget.models.torch_model import ModelSetup, TorchModel

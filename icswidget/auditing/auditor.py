@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from icswidget.auditing.audited_model import AuditedModel
+from icswidget.auditing.caveats import about_examples, about_reach, about_stopping, merged_limits
 from icswidget.auditing.classes import FinishedClass, audit_class
 from icswidget.auditing.findings import conclude
-from icswidget.auditing.limits import about_examples, about_reach, about_stopping, merged_limits
 from icswidget.auditing.mistakes import foreign_presences
 from icswidget.auditing.plan import Plan, plan_of
 from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence
 from icswidget.data.dataset import Dataset
 from icswidget.data.sources.streams import collect
 from icswidget.effects.result import Caveat
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.version import ModelVersion
 from icswidget.support.progress import Notes, noting, track
 from icswidget.support.statistics import Array

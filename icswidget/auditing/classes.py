@@ -9,11 +9,11 @@ import numpy as np
 from icswidget.auditing import shortcuts
 from icswidget.auditing.audited_class import AuditedClass
 from icswidget.auditing.audited_model import AuditedModel
+from icswidget.auditing.cue_tester import Cue, CueTester, Tested
 from icswidget.auditing.cues import CUE_FINDERS
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import ClassRecord, CueTest
 from icswidget.auditing.screening import allowance, screened
-from icswidget.auditing.testing import Cue, Tested, Tester
 from icswidget.cav.baselines import as_baseline
 from icswidget.cav.ics import IcsRun, gradient_passes, score_concepts
 from icswidget.discovery.checking import Checked
@@ -94,7 +94,7 @@ def _named(tests: Mapping[Cue, list[Tested]], compared: bool) -> dict[Cue, list[
     return named | {cue: by_model for cue, by_model in tests.items() if cue.name and not cue.word}
 
 
-def _class_record(audited: AuditedClass, tester: Tester, tests: Mapping[Cue, Tested]) -> ClassRecord:
+def _class_record(audited: AuditedClass, tester: CueTester, tests: Mapping[Cue, Tested]) -> ClassRecord:
     """The cues come first, and then the concepts that the user gave, in their order."""
     plan = audited.plan
     model = tester.audited_model
@@ -128,13 +128,13 @@ def _ics(audited: AuditedClass, model: AuditedModel) -> IcsRun | None:
     return score_concepts(engine, audited.examples, model.layer, audited.target, baseline, plan.options, together)
 
 
-def _estimated(tester: Tester, name: str, effect: Effect) -> Tested:
+def _estimated(tester: CueTester, name: str, effect: Effect) -> Tested:
     """Stand in for the test of a concept that cannot be taken out of an example."""
     assert tester.audited_model.engine is not None
     concept = tester.audited_model.engine.bank.concepts[name]
     attribute = concept.definition.attribute
     test = CueTest(name, True, effect.members, np.full(len(effect.has), np.nan))
-    if attribute and concept.items.logits is not None and not effect.gap:
+    if attribute and concept.items.logits is not None and not effect.missing_reason:
         experiment = tester.experiment
         log_odds = experiment.model.adapter.log_odds(concept.items.logits.cpu(), experiment.target).numpy()
         rules = tester.plan.rules

@@ -24,19 +24,23 @@ def conclude(audit: AuditRecord) -> AuditRecord:
 
 def _corrected_over_all(classes: Sequence[ClassRecord]) -> list[ClassRecord]:
     """Correct the p-values of effects, of ICS and of absences, each over every cell of every class and model."""
-    raw = []
-    for of_class in classes:
-        summary = of_class.concepts.summary
-        for cell in of_class.cells:
-            p = cell.effect.p
-            if cell.effect.evidence is Evidence.UNADJUSTED:  # a shift that no probe can find is noise
-                p = max(p, summary.at[cell.name, "encoded_p_adjusted"])
-            raw.append((p, summary.at[cell.name, "p_value"], cell.test.absence[1]))
+    cells = [cell for of_class in classes for cell in of_class.cells]
     correction = classes[0].concepts.rules.correction
-    adjusted = np.array([adjust(column, correction) for column in np.transpose(raw)])
     ends = np.cumsum([len(of_class.tests) for of_class in classes])
-    parts = np.split(adjusted, ends[:-1], axis=1)
-    return [_with_p_values(of_class, *part) for of_class, part in zip(classes, parts, strict=True)]
+
+    def corrected_by_class(p_values: list[float]) -> list[Array]:
+        return np.split(adjust(np.array(p_values), correction), ends[:-1])
+
+    of_effects = corrected_by_class([_effect_p(cell) for cell in cells])
+    of_ics = corrected_by_class([cell.of_class.concepts.summary.at[cell.name, "p_value"] for cell in cells])
+    of_absences = corrected_by_class([cell.test.absence.p for cell in cells])
+    return list(map(_with_p_values, classes, of_effects, of_ics, of_absences))
+
+
+def _effect_p(cell: Cell) -> float:
+    if cell.effect.evidence is Evidence.UNADJUSTED:  # a shift that no probe can find is noise
+        return max(cell.effect.p, cell.of_class.concepts.summary.at[cell.name, "encoded_p_adjusted"])
+    return cell.effect.p
 
 
 def _with_p_values(of_class: ClassRecord, of_effects: Array, of_ics: Array, of_absences: Array) -> ClassRecord:
@@ -48,7 +52,7 @@ def _with_p_values(of_class: ClassRecord, of_effects: Array, of_ics: Array, of_a
     summary["verdict"] = verdicts(summary["ics"].to_numpy(), of_ics, encoded, rules.alpha)
     by_absence = {}
     for cell, scores, p in zip(of_class.cells, summary.itertuples(), of_absences, strict=True):
-        fall = cell.test.absence[0]
+        fall = cell.test.absence.fall
         if p <= rules.alpha and abs(fall) >= rules.notable:
             by_absence[cell.name] = fall
         elif cell.effect.evidence is not Evidence.ADJUSTED and scores.verdict in SIGNIFICANT and scores.presence < 0:

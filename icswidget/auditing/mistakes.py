@@ -9,9 +9,9 @@ import pandas as pd
 
 from icswidget.auditing import shortcuts
 from icswidget.auditing.classes import FinishedClass
+from icswidget.auditing.cue_tester import words_in
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord, ForeignPresence
-from icswidget.auditing.testing import words_in
 from icswidget.data.dataset import Dataset
 from icswidget.discovery.dictionary import Dictionary
 from icswidget.discovery.masks import ConceptMasks

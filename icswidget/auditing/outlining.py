@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from icswidget.auditing import shortcuts
+from icswidget.auditing.cue_tester import CueTester
 from icswidget.auditing.rules import AuditRules
-from icswidget.auditing.testing import Tester
 from icswidget.discovery.checking import outputs_covered, outputs_pasted
 from icswidget.discovery.dictionary import FoundConcept, grown
 from icswidget.discovery.fitting import intensities
@@ -40,7 +40,7 @@ class Outline(NamedTuple):
 class _Probe:
     """One concept in a few examples that have it, each with an example of another class to be pasted onto."""
 
-    tester: Tester
+    tester: CueTester
     masks: ConceptMasks
     member: int
     having: list[int]
@@ -120,7 +120,7 @@ class _Probe:
         return 2 * inside > sum(int((self.masks.maps[p.example].labels == other.member).sum()) for p in self.patches)
 
 
-def _probe(tester: Tester, masks: ConceptMasks, member: int) -> _Probe | None:
+def _probe(tester: CueTester, masks: ConceptMasks, member: int) -> _Probe | None:
     """None if the concept is too large, or there is nothing to paste it onto."""
     rules = tester.plan.rules
     regions = masks.regions(concept := FoundConcept(masks.dictionary, (member,)))
@@ -134,7 +134,7 @@ def _probe(tester: Tester, masks: ConceptMasks, member: int) -> _Probe | None:
     return _Probe(tester, masks, member, having, [region for region, _ in matched], onto)
 
 
-def outlined(tester: Tester, masks: ConceptMasks) -> Outlined:
+def outlined(tester: CueTester, masks: ConceptMasks) -> Outlined:
     members = range(len(masks.dictionary.stability))
     probes = filter(None, (_probe(tester, masks, member) for member in members))
     promising = [

@@ -19,18 +19,18 @@ from icswidget.data.preprocessor import Preprocessor
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.fitting import MIN_EXAMPLES, shuffled
 from icswidget.discovery.masks import DEFAULT_COUNT, check_count
-from icswidget.effects.effect import Gap
+from icswidget.effects.effect import MissingReason
 from icswidget.effects.result import Caveat
 from icswidget.explaining.arguments import torch_setup
 from icswidget.interventions.columns import column_name, columns_of, has_columns
-from icswidget.interventions.edited import Edited, Editing
 from icswidget.interventions.edits.base import Edit, EditIntervention
 from icswidget.interventions.edits.offered import ready_made_edits
 from icswidget.interventions.edits.tables import ShuffleColumn
+from icswidget.interventions.intervention import Edited, Editing
 from icswidget.models.classes import are_nameless, declared_names
 from icswidget.models.labels import are_multi_hot, read_labels
 from icswidget.models.labels.values import Labels
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import read_examples
 from icswidget.support.statistics import Array
 from icswidget.support.wording import first_few
@@ -106,7 +106,7 @@ class Plan:
             try:
                 self._edited[key] = EditIntervention(name, edit).apply(self.examples, audited.model.preprocessor)
             except (ValueError, TypeError) as error:
-                self._edited[key] = Gap.FAILED.of(error=str(error))
+                self._edited[key] = MissingReason.FAILED.of(error=str(error))
         return self._edited[key]
 
     def owner_of(self, name: str) -> AuditedModel:

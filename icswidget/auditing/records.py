@@ -11,7 +11,7 @@ import pandas as pd
 
 from icswidget.auditing.rules import AuditRules
 from icswidget.discovery.regions import ConceptRegions
-from icswidget.effects.effect import Effect, EffectRow, EffectRules
+from icswidget.effects.effect import UNKNOWN_ABSENCE, Absence, Effect, EffectRow, EffectRules
 from icswidget.effects.result import CaveatKind, Note, Result
 from icswidget.explaining.record import ConceptRecord
 from icswidget.support.records import Count, Index, Record
@@ -62,7 +62,7 @@ class CueTest(Record, frozen=True):
     is_typical: bool = False  # of a shortcut
     word: str | None = None  # if the concept is one word of the class's texts
     # For an annotation that most examples lack: how far the class would fall if they had it, and the p-value of that.
-    absence: tuple[float, float] = (np.nan, np.nan)
+    absence: Absence = UNKNOWN_ABSENCE
 
 
 class ClassRecord(Record, frozen=True, dict=True):

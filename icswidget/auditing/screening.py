@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from icswidget.auditing.cue_tester import Cue, CueTester, Tested
 from icswidget.auditing.plan import Plan
-from icswidget.auditing.testing import Cue, Tested, Tester
 from icswidget.support.progress import track
 
 
@@ -13,10 +13,10 @@ def allowance(plan: Plan, examples: int) -> float:
     return max(plan.rules.passes_each * examples, plan.rules.cheap / max(1, dearest))
 
 
-def screened(plan: Plan, testers: Sequence[Tester], orders: Mapping[Cue, list[int]]) -> dict[Cue, list[Tested]]:
+def screened(plan: Plan, testers: Sequence[CueTester], orders: Mapping[Cue, list[int]]) -> dict[Cue, list[Tested]]:
     """Test each cue in each model. `orders` has the examples to test it on. All models get the same ones."""
 
-    def owner(cue: Cue) -> Tester:
+    def owner(cue: Cue) -> CueTester:
         return next((tester for tester in testers if tester.audited_model.name == cue.owner), testers[0])
 
     tests: dict[Cue, list[Tested]] = {}

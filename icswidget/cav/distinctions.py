@@ -19,7 +19,7 @@ from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.tables.column_rules import best_rule
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.interventions.columns import column_name, has_columns, read_columns_of
-from icswidget.interventions.edited import Editing
+from icswidget.interventions.intervention import Editing
 from icswidget.support.statistics import Array, adjust
 
 _SHOWN = 6

@@ -17,7 +17,7 @@ from icswidget.models.canary import Canary
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.labels import are_multi_hot
 from icswidget.models.layers import has_positions, spatial_site
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.torch_model import ModelSetup, TorchModel
 from icswidget.support.progress import checkpoint, warn
 

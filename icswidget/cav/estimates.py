@@ -18,7 +18,7 @@ from icswidget.cav.score_tables import ScoreAccumulator
 from icswidget.cav.scorer import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.tables.attributes import Attribute, Attributes
-from icswidget.effects.effect import Effect, Evidence, Gap
+from icswidget.effects.effect import Absence, Effect, Evidence, MissingReason
 from icswidget.effects.result import Caveat
 from icswidget.support.progress import track
 from icswidget.support.statistics import Array, t_test
@@ -125,7 +125,7 @@ class Estimator:
             has=has,
             log_odds=float(has.mean() * shift.value),
             annotated=known.annotated,
-            absence=(absence, absence_p),
+            absence=Absence(absence, absence_p),
         )
         return self._with_interval(effect, falls, of_items, shift.freedom, of_prevalence + of_form)
 
@@ -144,16 +144,23 @@ class Estimator:
         if isinstance(directions, Untested) and directions.unseen:
             zeros = np.zeros(n)
             return Effect(
-                Evidence.UNADJUSTED, zeros, zeros, low=0.0, high=0.0, p=1.0, log_odds=0.0, gap=Gap.UNSEEN.of()
+                Evidence.UNADJUSTED,
+                zeros,
+                zeros,
+                low=0.0,
+                high=0.0,
+                p=1.0,
+                log_odds=0.0,
+                missing_reason=MissingReason.UNSEEN.of(),
             )
         if not directions or directions.shifts is None:
-            return Effect.missing(Evidence.NONE, n, Gap.NO_SHIFT.of())
+            return Effect.missing(Evidence.NONE, n, MissingReason.NO_SHIFT.of())
 
         has = expit(self.totals.column("likelihood")[:, index])
         falls = self.totals.column("fall")[:, index]
         draws = self.totals.falls[index]
         if not np.isfinite([*falls, *draws]).all():
-            return Effect.missing(Evidence.UNADJUSTED, n, Gap.NAN_WITHOUT.of())
+            return Effect.missing(Evidence.UNADJUSTED, n, MissingReason.NAN_WITHOUT.of())
         log_odds = float(has @ self.totals.column("odds_fall")[:, index] / n)
         effect = Effect(Evidence.UNADJUSTED, local=has * falls, has=has, log_odds=log_odds)
         if len(draws) < 2:
@@ -163,7 +170,7 @@ class Estimator:
         return self._with_interval(effect, falls, (draws / n).var(ddof=1), freedom)
 
     def caveats(self, effects: Mapping[str, Effect]) -> Iterator[Caveat]:
-        if any(effect.evidence is Evidence.UNADJUSTED and not effect.gap for effect in effects.values()):
+        if any(effect.evidence is Evidence.UNADJUSTED and not effect.missing_reason for effect in effects.values()):
             yield CavCaveat.UNADJUSTED.of()
         tables = self.bank.annotation_tables
         if any(table.labels is None for table in tables):
@@ -180,7 +187,7 @@ class Estimator:
         for name, effect in effects.items():
             concept = self.bank.concepts[name]
             attribute = concept.definition.attribute
-            if not attribute or attribute.table.labels is None or effect.gap:
+            if not attribute or attribute.table.labels is None or effect.missing_reason:
                 continue
             shift = self._regression(attribute.table, concept.items, whole=False).shift(attribute)
             if isinstance(shift, Caveat):

@@ -30,7 +30,7 @@ from icswidget.cav.scorer import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import chunks
 from icswidget.effects.effect import Effect, Outputs
-from icswidget.effects.measure import against
+from icswidget.effects.measure import target_versus
 from icswidget.effects.result import Caveat, Note
 from icswidget.effects.runner import layer_predictions
 from icswidget.support.progress import track
@@ -82,7 +82,7 @@ def score_concepts(
     index = target
     if index is None:
         index = likeliest_class(engine, examples, layer, _LOOKED_AT_FOR_WORKERS if options.executor else len(examples))
-    index = against(engine.model, index, options.versus)
+    index = target_versus(engine.model, index, options.versus)
 
     nulls = fitting.nulls_for(scored * together, options.alpha, options.correction)
     directions = bank.directions_with_nulls(layer, nulls, engine.progress)
@@ -99,7 +99,7 @@ def score_concepts(
     totals = _accumulate(scorer, examples, options.executor, engine.progress)
     commonest = int(np.bincount(totals.outputs.predicted).argmax())
     if target is None and commonest != index:  # the first examples were not typical
-        scorer = replace(scorer, target=against(engine.model, commonest, options.versus))
+        scorer = replace(scorer, target=target_versus(engine.model, commonest, options.versus))
         totals = _accumulate(scorer, examples, options.executor, engine.progress)
 
     names = list(bank.concepts)

@@ -65,12 +65,14 @@ class Fitting:
         return self.bootstraps * self.permutations
 
     def nulls_for(self, tests: int, alpha: float, correction: str) -> int:
-        """Count the nulls to draw, at most. It is more than `nulls` if even the defaults would leave no test a chance.
+        """Count the nulls to draw, at most. It is more than `nulls` if that many cannot reach significance.
 
         Whoever lowers `permutations` asks for speed, and gets a warning instead.
         """
         needed = nulls_needed(tests, alpha, correction)
-        if not max(NULLS_PER_ROUND, self.nulls) < needed <= limits.CAVS or self.permutations < _USUAL_PERMUTATIONS:
+        enough_already = needed <= max(NULLS_PER_ROUND, self.nulls)
+        user_chose_speed = self.permutations < _USUAL_PERMUTATIONS
+        if enough_already or user_chose_speed or needed > limits.CAVS:
             return self.nulls
         return self.nulls + math.ceil((needed - self.nulls) / NULLS_PER_ROUND) * NULLS_PER_ROUND
 

@@ -15,7 +15,7 @@ from scipy.special import expit
 from icswidget.cav.logistic import fit_logistic
 from icswidget.data.samples import chunks
 from icswidget.data.tables.attributes import BLANK, Attribute, Attributes
-from icswidget.effects.effect import Gap
+from icswidget.effects.effect import MissingReason
 from icswidget.effects.result import Caveat
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import checkpoint
@@ -109,12 +109,12 @@ class Regression:
         along = contrast @ self._vectors
         lost = contrast - self._vectors @ along
         if np.linalg.norm(lost) > _CONFOUNDED * np.linalg.norm(contrast):
-            return Gap.CONFOUNDED.of(partners=self._partners(lost, attribute))
+            return MissingReason.CONFOUNDED.of(partners=self._partners(lost, attribute))
         influence = self._x @ (along / self._values)  # of each item, on a linear estimate of the contrast
         squares = np.bincount(self._families, influence) ** 2
         freedom = squares.sum() ** 2 / max((squares**2).sum(), 1e-300)
         if freedom < _MIN_EVIDENCE:
-            return Gap.ONE_ITEM_APART.of()
+            return MissingReason.ONE_ITEM_APART.of()
         linear = self._linear @ along
         shifts = linear if self._raw else self._matching_shifts(having, contrasts @ self._weights.T, shares)
         return Shift(float(shifts[0]), shifts[1:], float(freedom), float(linear[0]))

@@ -18,8 +18,8 @@ from icswidget.data.samples import grouped
 from icswidget.models.activations import ActivationExtractor
 from icswidget.models.devices import ModelError
 from icswidget.models.head import Head, affine_head
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.outputs import OutputAdapter
-from icswidget.models.private import plain_torch
 from icswidget.models.recording import LayerRecord
 from icswidget.support.statistics import Array
 

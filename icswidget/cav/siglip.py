@@ -10,7 +10,7 @@ from PIL import Image
 
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import chunks
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.support.cache import Cache
 from icswidget.support.progress import track
 from icswidget.support.randomness import borrowed_generators

@@ -10,8 +10,8 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.modalities.arrays import ARRAYS
 from icswidget.data.modalities.tables import TABLES
 from icswidget.interventions import splitting
+from icswidget.interventions.features import FeatureScheme, Grid, Masked
 from icswidget.interventions.fill import Fill
-from icswidget.interventions.masking import Features, Grid, Masked
 from icswidget.models.model import Model
 from icswidget.support import limits
 
@@ -29,7 +29,7 @@ _USUAL_MASKS = 2_000  # for one example, at the default budget with two methods 
 _SLOW_INPUTS = 20_000  # for one example, where each must be prepared on its own
 
 
-def default_features(dataset: Dataset, model: Model, fill: Fill) -> Features:
+def default_features(dataset: Dataset, model: Model, fill: Fill) -> FeatureScheme:
     if model.multiply_adds >= HEAVY:
         divisions = _HEAVY_DIVISIONS
     elif model.multiply_adds >= MEDIUM:
@@ -78,7 +78,7 @@ def checked_budget(evaluations: int | None, masked: Masked, name: str, model: Mo
     return budget
 
 
-def rows_to_average(fill: Fill, dataset: Dataset, model: Model, splits: Sequence[Features]) -> int:
+def rows_to_average(fill: Fill, dataset: Dataset, model: Model, splits: Sequence[FeatureScheme]) -> int:
     """Choose how many items of a background to average over, where the user has not asked for all."""
     if model.multiply_adds >= MEDIUM:
         return _FEWEST_ROWS

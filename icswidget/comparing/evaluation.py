@@ -25,13 +25,13 @@ from icswidget.data.preprocessor import Preprocessor, is_tokenizer, transformer_
 from icswidget.data.samples import Inputs
 from icswidget.effects.result import Note
 from icswidget.interventions import splitting
+from icswidget.interventions.features import FeatureScheme
 from icswidget.interventions.fill import Fill, own_copy
-from icswidget.interventions.masking import Features
 from icswidget.models.classes import find_class
 from icswidget.models.function_model import FunctionModel
 from icswidget.models.labels import are_multi_hot
 from icswidget.models.model import Model
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_dataset
 from icswidget.models.setup import open_model, set_up
 from icswidget.models.torch_model import ModelSetup
@@ -65,7 +65,7 @@ class StudyOptions(TypedDict, total=False):
 
 
 class EvaluateOptions(StudyOptions, total=False):
-    features: Features | None
+    features: FeatureScheme | None
     evaluations: int | None
 
 
@@ -74,7 +74,7 @@ def prepare(
     model: Any,
     examples: Any,
     methods: dict[str, Method],
-    features: Sequence[Features | None],
+    features: Sequence[FeatureScheme | None],
     evaluations: Sequence[int | None],
     options: Mapping[str, Any],
 ) -> tuple[Study, Dataset]:
@@ -196,7 +196,7 @@ def _find_unread_columns(model: Model, dataset: Dataset) -> None:
         preprocessor.unread[columns] = unread_columns(table, lambda rows: model.logits(rows, dataset.title))
 
 
-def _settled(fill: Fill, dataset: Dataset, model: Model, splits: Sequence[Features], seed: int) -> Fill:
+def _settled(fill: Fill, dataset: Dataset, model: Model, splits: Sequence[FeatureScheme], seed: int) -> Fill:
     """Choose the fill's default, which integers are codes, and how much of the background is averaged."""
     settled = replace(fill, value=splitting.settled_fill(dataset, splits[0], fill))
     if fill.background is None:

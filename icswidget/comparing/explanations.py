@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
+from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
 from icswidget.support.records import Count, Index, Record
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array

@@ -13,7 +13,7 @@ from icswidget.comparing.floors import EXACT, FlooredZeros
 from icswidget.data.dataset import Dataset
 from icswidget.data.identity import digest
 from icswidget.data.samples import Inputs
-from icswidget.interventions.masking import Masked
+from icswidget.interventions.features import Masked
 from icswidget.models.model import Model
 from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array

@@ -13,7 +13,7 @@ import pandas as pd
 from icswidget.comparing.explanations import Details, ExampleDetail, Feature, MethodRun, features_of, removal_effects
 from icswidget.comparing.methods import import_shap
 from icswidget.comparing.rules import ComparisonRules
-from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
+from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
 from icswidget.support.limits import require_memory
 from icswidget.support.statistics import Array, t_reach
 

@@ -12,7 +12,7 @@ from icswidget.comparing.result import MethodComparison
 from icswidget.comparing.study import Outcome, Study
 from icswidget.data.dataset import Dataset
 from icswidget.effects.result import Note
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.support.progress import Cancelled, track, warn
 from icswidget.support.spool import Spool
 from icswidget.support.wording import error_words, listed, without_folders

@@ -18,8 +18,8 @@ from icswidget.comparing.metrics.revel import fewest_removals, prescription
 from icswidget.data.dataset import Dataset
 from icswidget.effects.result import Note
 from icswidget.interventions import splitting
+from icswidget.interventions.features import FeatureScheme, Masked
 from icswidget.interventions.fill import Fill
-from icswidget.interventions.masking import Features, Masked
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
 
@@ -195,7 +195,7 @@ class Study:
     fill: Fill
     floor: Floor  # to start each example with
     methods: Mapping[str, Method]
-    features: Sequence[Features]
+    features: Sequence[FeatureScheme]
     evaluations: Sequence[int | None]
     repeats: int
     norm: float
@@ -207,14 +207,14 @@ class Study:
     notes: Sequence[Note] = ()  # on how the inputs and the output are read
     swept: bool = False
 
-    def masked(self, example: Dataset, features: Features) -> Masked:
+    def masked(self, example: Dataset, features: FeatureScheme) -> Masked:
         if masked := splitting.split(example, features, self.fill):
             return masked
         advice = splitting.splitting_advice(example, self.model.preprocessor)
-        error_type = ValueError if isinstance(features, Features) else TypeError
+        error_type = ValueError if isinstance(features, FeatureScheme) else TypeError
         raise error_type(f"features={features!r} cannot split {example.describe(0)}. Use {advice}.")
 
-    def game(self, example: Dataset, features: Features) -> Game:
+    def game(self, example: Dataset, features: FeatureScheme) -> Game:
         return Game(self.model, example, self.masked(example, features), self.center)
 
     def read_zeros_as(self, floor: Floor) -> FlooredZeros:

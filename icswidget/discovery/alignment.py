@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
-from icswidget.data.layouts.base import Field
+from icswidget.data.layouts.base import GridLayout
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.models.layers import Site
@@ -103,7 +103,7 @@ def frame_of(preprocessor: Preprocessor, key: str, size: tuple[int, int]) -> Fra
         picture = Image.fromarray((255 * np.broadcast_to(levels, size[::-1])).round().astype(np.uint8))
         sample = preprocessor.prepare(PICTURES, picture.convert("RGB"), "a ramp of grey")
         layout = PICTURES.layouts(sample, preprocessor)[key]
-        assert isinstance(layout, Field)
+        assert isinstance(layout, GridLayout)
         return layout.arranged(layout.values).cpu().double().numpy().mean(0)
 
     black = prepared(0.0)

@@ -15,12 +15,12 @@ from icswidget.discovery.fitting import shuffled
 from icswidget.discovery.masks import MOST_CHECKED, ConceptMasks, Pair
 from icswidget.discovery.regions import ConceptRegions, Pasting
 from icswidget.discovery.segmenters.base import Patch, Segmenter
-from icswidget.effects.effect import Effect, EffectRow, EffectRules, Gap, Outputs, Verdict
+from icswidget.effects.effect import Effect, EffectRow, EffectRules, MissingReason, Outputs, Verdict
 from icswidget.effects.measure import Experiment, measure, outputs_after
 from icswidget.effects.paired import pairs_needed
 from icswidget.effects.result import Caveat, CaveatKind, Note
 from icswidget.effects.runner import joined_predictions
-from icswidget.interventions.edited import Edited
+from icswidget.interventions.intervention import Edited
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.progress import track, warn
 
@@ -109,8 +109,8 @@ def outputs_pasted(recipients: Recipients, segmenter: Segmenter, patches: Sequen
     return outputs_after(recipients.experiment, _pasted(segmenter, patches, onto), [patch.partner for patch in patches])
 
 
-def unchecked(name: str, masks: ConceptMasks, concept: FoundConcept, gap: Gap) -> Checked:
-    return Checked(EffectRow(name, Effect.pending(len(masks.maps), gap.of())), masks.regions(concept))
+def unchecked(name: str, masks: ConceptMasks, concept: FoundConcept, missing_reason: MissingReason) -> Checked:
+    return Checked(EffectRow(name, Effect.pending(len(masks.maps), missing_reason.of())), masks.regions(concept))
 
 
 def check(
@@ -125,17 +125,17 @@ def check(
     """Cover the concept in the held-out examples, or in those `among` them, and paste it onto any `recipients`."""
     held_out = masks.held_out if among is None else among
     if len(held_out) < 2:
-        return unchecked(name, masks, concept, Gap.FEW_HELD_OUT)
+        return unchecked(name, masks, concept, MissingReason.FEW_HELD_OUT)
     regions = masks.regions(concept)
     if masks.dictionary.groups and regions.areas.all():
-        return unchecked(name, masks, concept, Gap.NO_OTHER_ROWS)
+        return unchecked(name, masks, concept, MissingReason.NO_OTHER_ROWS)
 
     pairs = masks.patches(concept, held_out)
     experiment.runner.advance(2 * (len(held_out) - len(pairs)))
     covered = _covered(masks.segmenter, [region for region, _ in pairs])
     elsewhere = _covered(masks.segmenter, [control for _, control in pairs])
     having = [region.example for region, _ in pairs]
-    effect = measure(experiment, covered, having, control=elsewhere, among=held_out)
+    effect = measure(experiment, covered, having, control=elsewhere, averaged=held_out)
     if recipients:
         regions = replace(regions, pasting=paste(recipients, masks.segmenter, pairs))
     previews = Previews(masks.without(concept), masks.segmenter.preprocessor)

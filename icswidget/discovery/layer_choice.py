@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from icswidget.data.dataset import Dataset
 from icswidget.data.layouts import input_under
-from icswidget.data.layouts.base import Field, Layout
+from icswidget.data.layouts.base import GridLayout, Layout
 from icswidget.discovery.alignment import centres_of
-from icswidget.discovery.segmenters import segmenter_for, table_of
+from icswidget.discovery.segmenters import column_segmenter_for, segmenter_for
 from icswidget.discovery.segmenters.base import Segmenter
-from icswidget.discovery.segmenters.fields import GridSegmenter, grid_on
+from icswidget.discovery.segmenters.grids import GridSegmenter, grid_on
 from icswidget.models.layers import Site, landmarks, site_of
 from icswidget.models.torch_model import TorchModel
 
@@ -67,7 +67,11 @@ def _candidates(model: TorchModel, dataset: Dataset, sites: list[Site]) -> Itera
         own = input_under(own_layouts, call.inputs, preprocessor)
         segmenter.key = own[0] if own else ""
         _, layout = under
-        if isinstance(segmenter, GridSegmenter) and isinstance(layout, Field) and len(positions) == len(layout.sides):
+        if (
+            isinstance(segmenter, GridSegmenter)
+            and isinstance(layout, GridLayout)
+            and len(positions) == len(layout.sides)
+        ):
             segmenter.centres = centres_of(model.network, site, layout.sides, positions)
         channel = axis - 1 if axis > batch else axis
         yield _Candidate(SegmentedLayer(site, segmenter, channel), positions, _depth(model, site))
@@ -91,7 +95,7 @@ def segmented_layer(model: TorchModel, dataset: Dataset, layer: Any, grouped: bo
     site = model.site(layer)
     if not grouped and (candidate := next(_candidates(model, dataset, [site]), None)):
         return candidate.layer
-    if grouped is not False and (table := table_of(dataset, model.setup.preprocessor)):
+    if grouped is not False and (table := column_segmenter_for(dataset, model.setup.preprocessor)):
         return SegmentedLayer(site, table, None)
     raise ValueError(
         f"The layer {site.name!r} has no positions that lie on the input, so a concept would have no region to show or "
@@ -115,7 +119,7 @@ def choose_layer(model: TorchModel, dataset: Dataset) -> SegmentedLayer:
     candidates = [candidate for candidate in candidates if candidate.layer.segmenter.key == segmenter.key]
     if isinstance(segmenter, GridSegmenter):
         layout = _layouts(model, dataset)[segmenter.key]
-        assert isinstance(layout, Field)
+        assert isinstance(layout, GridLayout)
         candidates = _with_best_grid(candidates, layout)
         last = candidates[-1]
         if len(last.positions) == len(layout.sides) or last.depth - candidates[0].depth < _WHOLE_DEPTH:
@@ -123,7 +127,7 @@ def choose_layer(model: TorchModel, dataset: Dataset) -> SegmentedLayer:
     return min(reversed(candidates), key=lambda candidate: abs(candidate.depth - _DEPTH[segmenter.unit])).layer
 
 
-def _with_best_grid(candidates: list[_Candidate], layout: Field) -> list[_Candidate]:
+def _with_best_grid(candidates: list[_Candidate], layout: GridLayout) -> list[_Candidate]:
     """Keep those whose number of cells is nearest to what suits the input."""
     wanted = math.prod(min(_CELLS[len(layout.sides)], max(2, side / _SMALLEST_CELL)) for side in layout.sides)
     cells = [math.prod(grid_on(layout, candidate.positions) or candidate.positions) for candidate in candidates]
@@ -133,7 +137,7 @@ def _with_best_grid(candidates: list[_Candidate], layout: Field) -> list[_Candid
 
 def _table_layer(model: TorchModel, dataset: Dataset, sites: list[Site]) -> SegmentedLayer:
     """Choose a layer for groups of a table's rows, which need no positions."""
-    table = table_of(dataset, model.setup.preprocessor)
+    table = column_segmenter_for(dataset, model.setup.preprocessor)
     if not table:
         raise NoLayerError(
             f"No layer of this model has positions that lie on {dataset.describe(0)}, so a concept would have no "

@@ -8,8 +8,8 @@ from typing import Any, Self
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.tables.attributes import Attribute
-from icswidget.interventions.edited import Edited
 from icswidget.interventions.edits.base import Edit, EditIntervention, as_edit, read_edited
+from icswidget.interventions.intervention import Edited
 
 
 @dataclass(frozen=True, eq=False)

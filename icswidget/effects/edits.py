@@ -8,16 +8,25 @@ import pandas as pd
 
 from icswidget.data.dataset import Dataset
 from icswidget.data.previews import Previews
-from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, Gap, Outputs, by_example, effect_columns
+from icswidget.effects.effect import (
+    Effect,
+    EffectRow,
+    EffectRules,
+    Evidence,
+    MissingReason,
+    Outputs,
+    by_example,
+    effect_columns,
+)
 from icswidget.effects.measure import Experiment, measure, outputs_before
 from icswidget.effects.result import Result
 from icswidget.effects.runner import Runner
-from icswidget.interventions.edited import Edited
 from icswidget.interventions.edits.base import Edit, EditIntervention
+from icswidget.interventions.intervention import Edited
 from icswidget.models.classes import find_class
 from icswidget.models.labels import read_labels
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.outputs import quantity_name
-from icswidget.models.private import plain_torch
 from icswidget.models.setup import open_model
 from icswidget.models.torch_model import ModelSetup
 from icswidget.support.progress import noted, track, warn
@@ -60,7 +69,7 @@ def measure_edit(
     row = EffectRow(name, effect, edit._action, edit._columns)
     if np.nansum(effect.has):
         return row.replace(previews=Previews(edited.dataset, experiment.model.preprocessor))
-    gap = Gap.NOTHING_CHANGED.of(sample=positions is not None)
+    gap = MissingReason.NOTHING_CHANGED.of(sample=positions is not None)
     untested = Effect.missing(Evidence.MEASURED, len(effect.has), gap)
     return row.replace(effect=untested.replace(has=effect.has, after=effect.after))
 

@@ -1,4 +1,4 @@
-"""One concept's effect, which is the class's probability as it is less that with the concept taken out."""
+"""One concept's effect on a class: P(class | example) - P(class | example without the concept)."""
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum, auto
@@ -39,7 +39,7 @@ class Verdict(StrEnum):
 SIGNIFICANT = [Verdict.RAISES, Verdict.LOWERS]
 
 
-class Gap(CaveatKind):
+class MissingReason(CaveatKind):
     """Why an effect has no number, or only a trivial one."""
 
     BEING_MEASURED = auto()
@@ -74,6 +74,16 @@ class Outputs(NamedTuple):
         return Outputs(self.value[rows], self.log_odds[rows], self.predicted[rows])
 
 
+class Absence(NamedTuple):
+    """What would happen if the concept were added to the examples that lack it."""
+
+    fall: float  # the mean fall in the class's probability
+    p: float
+
+
+UNKNOWN_ABSENCE = Absence(np.nan, np.nan)
+
+
 class Effect(Record, frozen=True):
     """Arrays have an entry for each example, which is NaN for one that was not tested."""
 
@@ -84,7 +94,7 @@ class Effect(Record, frozen=True):
     high: float = np.nan
     p: float = np.nan  # before any correction
     log_odds: float = np.nan  # the mean fall in the class's log-odds
-    gap: Note | None = None
+    missing_reason: Note | None = None
     # `EffectRules.judge` sets these two.
     p_adjusted: float = np.nan
     verdict: Verdict = Verdict.WITHIN_NULL
@@ -94,16 +104,16 @@ class Effect(Record, frozen=True):
     flip_rate: float = np.nan  # the share of predictions that change
     # Of an adjusted effect.
     annotated: np.ndarray | None = None  # 1 or 0 for an example that was itself annotated
-    absence: tuple[float, float] = (np.nan, np.nan)  # the mean fall if those that lack it had it, and its p-value
+    absence: Absence = UNKNOWN_ABSENCE
 
     @classmethod
-    def missing(cls, evidence: Evidence, examples: int, gap: Caveat) -> "Effect":
-        return cls(evidence, np.full(examples, np.nan), np.full(examples, np.nan), gap=gap)
+    def missing(cls, evidence: Evidence, examples: int, missing_reason: Caveat) -> "Effect":
+        return cls(evidence, np.full(examples, np.nan), np.full(examples, np.nan), missing_reason=missing_reason)
 
     @classmethod
-    def pending(cls, examples: int, gap: Caveat) -> "Effect":
+    def pending(cls, examples: int, missing_reason: Caveat) -> "Effect":
         """Stand in for a measurement. It counts as a test, so that no other verdict is given and then taken back."""
-        return cls.missing(Evidence.MEASURED, examples, gap).replace(p=1.0)
+        return cls.missing(Evidence.MEASURED, examples, missing_reason).replace(p=1.0)
 
     @property
     def tested(self) -> Array:

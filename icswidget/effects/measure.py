@@ -13,7 +13,7 @@ from icswidget.data.dataset import Dataset
 from icswidget.effects.effect import Effect, EffectRules, Evidence, Outputs
 from icswidget.effects.paired import Falls, controlled_p, paired_test
 from icswidget.effects.runner import PredictedBatch, Runner
-from icswidget.interventions.edited import Edited
+from icswidget.interventions.intervention import Edited
 from icswidget.models.classes import find_class
 from icswidget.models.model import Model, Prediction
 from icswidget.models.outputs import Versus
@@ -68,7 +68,7 @@ def outputs_before(
     batches = [(spool.write(logits.numpy()), classes) for logits, classes in predictions]
     if target is None:
         target = int(np.bincount(np.concatenate([classes for _, classes in batches])).argmax())
-    target = against(model, target, versus)
+    target = target_versus(model, target, versus)
     parts = []
     for place, classes in batches:
         prediction = Prediction(torch.from_numpy(spool.read(place)), classes)
@@ -76,7 +76,7 @@ def outputs_before(
     return target, Outputs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def against(model: Model, target: int, versus: Any) -> int:
+def target_versus(model: Model, target: int, versus: Any) -> int:
     """Set the target against the class `versus` alone, if that is given."""
     if versus is None:
         return target
@@ -94,7 +94,7 @@ def measure(
     positions: Sequence[int] | None = None,
     *,
     control: Edited | None = None,
-    among: Sequence[int] | None = None,
+    averaged: Sequence[int] | None = None,
 ) -> Effect:
     """Measure what an intervention does to the class.
 
@@ -103,21 +103,21 @@ def measure(
         edited: Some of the examples after the intervention. One that it leaves alone is not run again.
         positions: Which of the examples those are. By default they are all.
         control: The same examples after an intervention that should mean nothing. The effect must then beat it.
-        among: The examples to average over, if they are more than `positions`. The further ones are unchanged.
+        averaged: The examples to average over, if they are more than `positions`. The further ones are unchanged.
     """
     n = len(experiment.examples)
     positions = list(range(n) if positions is None else positions)
-    among = positions if among is None else list(among)
+    averaged = positions if averaged is None else list(averaged)
     before = experiment.before
-    after = _among(before, among)
+    after = _copy_at(before, averaged)
     _write(after, positions, outputs_after(experiment, edited, positions))
-    has = np.full(n, np.nan)
-    has[among] = 0
+    has = np.full(n, np.nan)  # NaN if not tested, 0 if unchanged, 1 if changed
+    has[averaged] = 0
     has[positions] = np.array(edited.altered, float)
 
-    falls = _falls(before.at(among), after.at(among))
+    falls = _falls(before.at(averaged), after.at(averaged))
     bound = np.inf if experiment.rules.raw else 1.0
-    low, high, p = paired_test(falls.value, experiment.seed, bound, experiment.examples.take(among).copies())
+    low, high, p = paired_test(falls.value, experiment.seed, bound, experiment.examples.take(averaged).copies())
     effect = Effect(
         Evidence.MEASURED,
         local=before.value - after.value,
@@ -127,19 +127,19 @@ def measure(
         p=p,
         log_odds=float(falls.log_odds.mean()),
         after=after,
-        flip_rate=_flip_rate(experiment, before.at(among), after.at(among)),
+        flip_rate=_flip_rate(experiment, before.at(averaged), after.at(averaged)),
     )
     if control is None:
         return effect
 
-    controlled = _among(before, among)
+    controlled = _copy_at(before, averaged)
     _write(controlled, positions, outputs_after(experiment, control, positions))
     least = 0 if experiment.rules.raw else experiment.rules.least_covered
-    p = controlled_p(falls, _falls(before.at(among), controlled.at(among)), (low, high), least, experiment.seed)
+    p = controlled_p(falls, _falls(before.at(averaged), controlled.at(averaged)), (low, high), least, experiment.seed)
     return effect.replace(p=p, control=before.value - controlled.value)
 
 
-def _among(outputs: Outputs, positions: list[int]) -> Outputs:
+def _copy_at(outputs: Outputs, positions: list[int]) -> Outputs:
     """Copy the outputs at these positions, and leave the others missing."""
     n = len(outputs.value)
     copied = Outputs(np.full(n, np.nan), np.full(n, np.nan), np.full(n, -1))

@@ -41,7 +41,8 @@ def controlled_p(falls: Falls, control: Falls, interval: tuple[float, float], le
     """Test whether an effect is beyond both zero and its control. `interval` is that of the mean fall.
 
     A confident model's probability moves in a few examples and its log-odds in all, so those are tested. The effect on
-    the probability must agree. An idle region lies far below its control, so to lower the class it must pass its size.
+    the probability must agree. A negative effect must exceed the control's magnitude, because covering even an
+    irrelevant region lowers the class less than its control does.
     """
     low, high = interval
     if low * high <= 0:

@@ -14,7 +14,7 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.samples import chunks
 from icswidget.models.devices import ModelError
 from icswidget.models.model import Model, Prediction
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_dataset
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.cache import Cache

@@ -24,7 +24,7 @@ from icswidget.effects.concept import Concept, ConceptDefinition, read_edit
 from icswidget.interventions.edits.base import Edit
 from icswidget.models.fingerprint import saved_hash
 from icswidget.models.layers import require_module
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.models.torch_model import ModelSetup
 from icswidget.support.cache import DiskCache

@@ -18,7 +18,7 @@ from icswidget.explaining.arguments import found_among
 from icswidget.explaining.assembly import ClassResults, ranked
 from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import find_class
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.torch_model import ModelSetup, TorchModel
 
 

@@ -13,14 +13,14 @@ from icswidget.discovery.dictionary import Dictionary, FoundConcept
 from icswidget.discovery.masks import ConceptMasks
 from icswidget.effects.concept import ConceptDefinition, apply_edits
 from icswidget.effects.edits import measure_edit
-from icswidget.effects.effect import Effect, EffectRow, Evidence, Gap
+from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
 from icswidget.effects.measure import Experiment, outputs_before
 from icswidget.effects.runner import Runner, layer_predictions
 from icswidget.explaining.arguments import found_among
 from icswidget.explaining.assembly import ClassResults, ranked
 from icswidget.explaining.record import ConceptRecord
-from icswidget.interventions.edited import Edited
 from icswidget.interventions.edits.base import Edit, ReadyMade
+from icswidget.interventions.intervention import Edited
 from icswidget.models.labels import read_labels
 from icswidget.models.labels.values import Labels
 from icswidget.support.progress import noting, track
@@ -141,10 +141,10 @@ def _unfinished(
     n = len(results.experiment.examples)
     if isinstance(concept.found, FoundConcept):
         if concept.found.dictionary in masks:
-            return unchecked(name, masks[concept.found.dictionary], concept.found, Gap.BEING_CHECKED)
-        effect = Effect.missing(Evidence.NONE, n, Gap.STALE.of())
+            return unchecked(name, masks[concept.found.dictionary], concept.found, MissingReason.BEING_CHECKED)
+        effect = Effect.missing(Evidence.NONE, n, MissingReason.STALE.of())
     elif concept.edit:
-        effect = Effect.pending(n, Gap.BEING_MEASURED.of())
+        effect = Effect.pending(n, MissingReason.BEING_MEASURED.of())
     else:
         assert results.ics is not None
         effect = results.ics.estimates[name]
@@ -174,7 +174,7 @@ def _measure_edits(
             except ValueError as error:
                 if not concept.unasked or isinstance(error, ChangedError):
                     raise
-                row = EffectRow(name, Effect.missing(Evidence.NONE, n, Gap.FAILED.of(error=str(error))))
+                row = EffectRow(name, Effect.missing(Evidence.NONE, n, MissingReason.FAILED.of(error=str(error))))
             if isinstance(concept.edit, ReadyMade):  # a function of the user's may change unseen
                 known[key] = row
             yield row

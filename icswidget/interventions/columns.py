@@ -8,7 +8,7 @@ import pandas as pd
 from icswidget.data.display import column_label
 from icswidget.data.layouts.rows import FixedLayout, RowLayout
 from icswidget.data.modalities.tables import TABLES, as_table, column_like, row_like
-from icswidget.interventions.edited import Edited, Editing, each_item, whole_table
+from icswidget.interventions.intervention import Edited, Editing, each_item, whole_table
 from icswidget.support.checks import nearest
 
 

@@ -13,13 +13,13 @@ import torch
 from PIL import Image
 
 from icswidget.data.dataset import Dataset
-from icswidget.data.layouts.base import Field, Layout
+from icswidget.data.layouts.base import GridLayout, Layout
 from icswidget.data.layouts.pictures import PictureLayout
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.interventions.columns import columns_of, with_columns
-from icswidget.interventions.edited import Edited, Editing, Intervention, items_to_edit
 from icswidget.interventions.imputers.base import Imputer
+from icswidget.interventions.intervention import Edited, Editing, Intervention, items_to_edit
 from icswidget.interventions.regions import ColumnRegions, Regions, TextMask
 from icswidget.support.statistics import Array
 
@@ -83,7 +83,7 @@ def replace_values(layout: Layout, mask: Array, imputer: Imputer) -> torch.Tenso
     fill = imputer.values(layout, mask).to(layout.values)
     if isinstance(layout, Signal) and layout.real is not None:
         mask = mask & layout.real.numpy()
-    if isinstance(layout, Field):
+    if isinstance(layout, GridLayout):
         where = layout.over_channels(np.broadcast_to(mask, layout.sides))
     else:
         where = torch.tensor(mask, device="cpu")

@@ -15,8 +15,8 @@ from icswidget.data.modalities.tables import Tables
 from icswidget.data.modalities.text import Text
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.samples import Sample
+from icswidget.interventions.features import FeatureScheme, Masked, joined
 from icswidget.interventions.fill import ByInput, Fill
-from icswidget.interventions.masking import Features, Masked, joined
 from icswidget.interventions.splitters.base import Splitter
 from icswidget.interventions.splitters.prepared import DIVISIONS, PreparedSplitter, RawPictureSplitter, held_notes
 from icswidget.interventions.splitters.tables import TableSplitter
@@ -25,15 +25,15 @@ from icswidget.interventions.splitters.text import TextSplitter
 _SEVERAL_ADVICE = "features that suit one of its inputs, or none"
 
 
-def default_features(dataset: Dataset, fill: Fill, divisions: int) -> Features:
+def default_features(dataset: Dataset, fill: Fill, divisions: int) -> FeatureScheme:
     return _splitter(dataset, fill.preprocessor).default_features(dataset, fill, divisions)
 
 
-def settled_fill(dataset: Dataset, features: Features, fill: Fill) -> Any:
+def settled_fill(dataset: Dataset, features: FeatureScheme, fill: Fill) -> Any:
     return _splitter(dataset, fill.preprocessor).settled_fill(dataset, features, fill)
 
 
-def feature_choices(dataset: Dataset, preprocessor: Preprocessor) -> Sequence[Features]:
+def feature_choices(dataset: Dataset, preprocessor: Preprocessor) -> Sequence[FeatureScheme]:
     return _splitter(dataset, preprocessor).feature_choices(dataset, preprocessor)
 
 
@@ -41,7 +41,7 @@ def splitting_advice(dataset: Dataset, preprocessor: Preprocessor) -> str:
     return _splitter(dataset, preprocessor).advice(dataset, preprocessor)
 
 
-def split(example: Dataset, features: Features, fill: Fill) -> Masked | None:
+def split(example: Dataset, features: FeatureScheme, fill: Fill) -> Masked | None:
     return _splitter(example, fill.preprocessor).split(example, features, fill)
 
 
@@ -72,11 +72,11 @@ class _MixedSplitter(Splitter):
 
     modality: Mixed
 
-    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> Features:
+    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> FeatureScheme:
         leading = self._leading(dataset, fill.preprocessor)
         return default_features(leading.dataset, replace(fill, preprocessor=leading.preprocessor), divisions)
 
-    def settled_fill(self, dataset: Dataset, features: Features, fill: Fill) -> Any:
+    def settled_fill(self, dataset: Dataset, features: FeatureScheme, fill: Fill) -> Any:
         if not isinstance(fill.value, Mapping | None):
             return fill.value
         inputs = self.modality.inputs_at(dataset, 0, fill.preprocessor)
@@ -87,14 +87,14 @@ class _MixedSplitter(Splitter):
                 settled[key] = settled_fill(_input_of(dataset, key, part), features, input_fill)
         return settled
 
-    def feature_choices(self, dataset: Dataset, preprocessor: Preprocessor) -> Sequence[Features]:
+    def feature_choices(self, dataset: Dataset, preprocessor: Preprocessor) -> Sequence[FeatureScheme]:
         leading = self._leading(dataset, preprocessor)
         return feature_choices(leading.dataset, leading.preprocessor)
 
     def advice(self, dataset: Dataset, preprocessor: Preprocessor) -> str:
         return _SEVERAL_ADVICE
 
-    def split(self, example: Dataset, features: Features, fill: Fill) -> Masked | None:
+    def split(self, example: Dataset, features: FeatureScheme, fill: Fill) -> Masked | None:
         inputs = self.modality.inputs_at(example, 0, fill.preprocessor)
         parts: dict[str, Masked] = {}
         suited = False

@@ -20,7 +20,7 @@ from torch import nn
 
 from icswidget.data.identity import digest
 from icswidget.models.fingerprint import PLAIN, TORCH_ATTRIBUTES, hashed_exactly, weights_of
-from icswidget.models.private import is_script, named
+from icswidget.models.module_copy import is_script, named
 from icswidget.support.references import enclosed_values, global_names, is_users_module
 
 _MOST_DEPTH = 16  # of values within values; a function and what it names count as one level each

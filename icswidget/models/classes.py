@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from icswidget.models.private import unwrap
+from icswidget.models.module_copy import unwrap
 from icswidget.support.checks import nearest
 from icswidget.support.wording import first_few
 

@@ -14,7 +14,7 @@ import xxhash
 from torch import nn
 
 from icswidget.data.identity import tensor_bytes
-from icswidget.models.private import COPIED_DEPTH, is_script, named
+from icswidget.models.module_copy import COPIED_DEPTH, is_script, named
 from icswidget.support.references import models_behind
 
 TORCH_ATTRIBUTES = frozenset([*vars(nn.Module()), "_compiled_call_impl"])  # `training` is among them

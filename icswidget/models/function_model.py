@@ -28,6 +28,7 @@ from icswidget.models.estimators import coded_columns, expected_columns, has_ind
 from icswidget.models.fingerprint import fingerprint
 from icswidget.models.huggingface import declared_output
 from icswidget.models.model import Model, guess_cost
+from icswidget.models.module_copy import holds_script
 from icswidget.models.output_detection import (
     FirstPass,
     OutputRequest,
@@ -38,7 +39,6 @@ from icswidget.models.output_detection import (
     spread_over,
 )
 from icswidget.models.outputs import NamedScores, OutputAdapter
-from icswidget.models.private import holds_script
 from icswidget.models.steps import Ending, InputTracer
 from icswidget.models.torch_model import ModelSetup
 from icswidget.models.version import CanaryPass, ModelVersion, preprocess_canaries

@@ -18,8 +18,8 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from icswidget.data.samples import chunks
 from icswidget.models.devices import CPU, LoneRows, is_out_of_memory
 from icswidget.models.layers import Site
+from icswidget.models.module_copy import CallId, intercept
 from icswidget.models.network import Network
-from icswidget.models.private import CallId, intercept
 from icswidget.models.recording import INPUT, Blank, LayerRecord, Leaf, Recording, batch_axis, join_rows, split_rows
 from icswidget.models.trace import first_float
 from icswidget.support.algebra import gram, times_transposed

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
+from icswidget.models.module_copy import is_script, named, plain_names, unwrap
 from icswidget.models.network import Network
-from icswidget.models.private import is_script, named, plain_names, unwrap
 from icswidget.models.trace import Call, CallTrace
 from icswidget.support.checks import nearest
 

@@ -25,6 +25,7 @@ from icswidget.models.devices import (
     statistics_device,
 )
 from icswidget.models.huggingface import declared_output, token_limit
+from icswidget.models.module_copy import OriginalModelError, guarding, holds_script, is_script, named, private_copy
 from icswidget.models.output_detection import (
     OutputRequest,
     OutputSamples,
@@ -34,7 +35,6 @@ from icswidget.models.output_detection import (
     spread_over,
 )
 from icswidget.models.outputs import OutputAdapter, Returned
-from icswidget.models.private import OriginalModelError, guarding, holds_script, is_script, named, private_copy
 from icswidget.models.steps import InputTracer
 from icswidget.models.trace import CallTrace, Tracer
 from icswidget.support.limits import require_memory

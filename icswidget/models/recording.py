@@ -9,9 +9,9 @@ from torch import nn
 from torch.utils._pytree import tree_flatten
 
 from icswidget.data.samples import Sample
+from icswidget.models.module_copy import CallId, intercept
 from icswidget.models.network import Network, distinct_modules
 from icswidget.models.outputs import Returned
-from icswidget.models.private import CallId, intercept
 from icswidget.models.trace import first_float
 
 INPUT: CallId = ("", 0)  # the model's own arguments, recorded like a call's output

@@ -20,10 +20,10 @@ from icswidget.models.estimators import as_classifier
 from icswidget.models.function_model import FunctionModel
 from icswidget.models.huggingface import unpack_pipeline
 from icswidget.models.model import Model
+from icswidget.models.module_copy import is_script, plain_torch, unwrap
+from icswidget.models.onnx_session import as_function
 from icswidget.models.outputs import OUTPUTS
-from icswidget.models.private import is_script, plain_torch, unwrap
 from icswidget.models.reading import BOTH_SIDES, ModelArguments
-from icswidget.models.sessions import as_function
 from icswidget.models.torch_model import ModelSetup, TorchModel
 from icswidget.support.checks import choice, nearest
 

@@ -19,9 +19,9 @@ from icswidget.models.fingerprint import fingerprint, saved_hash
 from icswidget.models.head import Head
 from icswidget.models.layers import Site, default_site, find_site
 from icswidget.models.model import Model, guess_cost
+from icswidget.models.module_copy import holds_script
 from icswidget.models.network import Network
 from icswidget.models.output_detection import OutputRequest
-from icswidget.models.private import holds_script
 from icswidget.models.recording import joined_logits
 from icswidget.models.version import ModelVersion, module_version
 from icswidget.support.cache import Cache, DiskCache

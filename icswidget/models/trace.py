@@ -12,7 +12,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from icswidget.models.private import CallId, intercept
+from icswidget.models.module_copy import CallId, intercept
 
 _WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _MOST_FLAT_VALUES = 2**16  # a larger activation is not what a classifier reads whole

@@ -19,8 +19,8 @@ from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.samples import stack
 from icswidget.models.devices import LoneRows, close
 from icswidget.models.fingerprint import Fingerprint, Settings, attributes, describe, fingerprint
+from icswidget.models.module_copy import has_global_hooks, has_hooks, holds_script, named, plain_torch, private_copy
 from icswidget.models.network import Network
-from icswidget.models.private import has_global_hooks, has_hooks, holds_script, named, plain_torch, private_copy
 from icswidget.support.progress import muted
 from icswidget.support.randomness import borrowed_generators, may_borrow
 from icswidget.support.references import is_users_function

@@ -11,7 +11,7 @@ import pandas as pd
 
 from icswidget.data.pictures import is_clutter
 from icswidget.data.tables.spreadsheets import as_pandas, read_csv
-from icswidget.quizzing.paper import CONDITIONS, unseal
+from icswidget.quizzing.questions import CONDITIONS, unseal
 from icswidget.support.progress import warn
 from icswidget.support.wording import first_few, listed
 

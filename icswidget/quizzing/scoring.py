@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from icswidget.effects.result import Caveat, CaveatKind, Result
 from icswidget.quizzing.answers import AnswerLine, read_answers
-from icswidget.quizzing.paper import CONDITIONS
+from icswidget.quizzing.questions import CONDITIONS
 from icswidget.support.progress import noting
 from icswidget.support.records import Count, Record
 from icswidget.support.statistics import Array, adjust, t_test

@@ -12,7 +12,7 @@ from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.effect import Evidence
 from icswidget.effects.paired import pairs_needed
 from icswidget.report.caveats import CONCEPT_CAVEATS
-from icswidget.report.effects import gap_words
+from icswidget.report.effects import missing_reason_words
 from icswidget.report.findings import subject_of
 from icswidget.report.notes import Wordings, note_sentences
 from icswidget.support.statistics import share_interval
@@ -193,7 +193,7 @@ def _some_cells(cells: Iterable[Cell]) -> str:
 
 
 def _about_first_looks(cells: Sequence[Cell], rules: AuditRules) -> Iterator[str]:
-    glanced = [cell for cell in cells if not cell.test.full and not cell.effect.gap]
+    glanced = [cell for cell in cells if not cell.test.full and not cell.effect.missing_reason]
     if not glanced:
         return
     large = [cell for cell in glanced if abs(cell.effect.value) >= rules.large]
@@ -211,11 +211,11 @@ def _about_gaps(cells: Sequence[Cell]) -> Iterator[str]:
             "Some concepts take up nearly all of an example, so their effects have nothing to be compared with, and "
             f"are no findings: {_some_cells(wide)}."
         )
-    by_gap: defaultdict[str, list[Cell]] = defaultdict(list)
+    by_reason: defaultdict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
-        if cell.effect.gap:
-            by_gap[gap_words(cell.effect.gap)].append(cell)
-    for words, where in by_gap.items():
+        if cell.effect.missing_reason:
+            by_reason[missing_reason_words(cell.effect.missing_reason)].append(cell)
+    for words, where in by_reason.items():
         yield f"For {_some_cells(where)}: {words}"
     estimated = [cell for cell in cells if cell.effect.evidence in (Evidence.ADJUSTED, Evidence.UNADJUSTED)]
     if uncounted := list(dict.fromkeys(repr(cell.name) for cell in estimated if np.isnan(cell.test.has).any())):

@@ -12,7 +12,7 @@ from icswidget.comparing.metrics import on_radar
 from icswidget.comparing.metrics.base import Metric
 from icswidget.comparing.result import ComparisonSettings, MethodComparison, rows_of
 from icswidget.data.display import GREY
-from icswidget.interventions.masking import InputDrawing, drawings_of
+from icswidget.interventions.features import InputDrawing, drawings_of
 from icswidget.report.comparison import metric_words, reason_words
 from icswidget.support.statistics import Array
 from icswidget.support.wording import class_words, first_few, fixed, p_value, plural, signed

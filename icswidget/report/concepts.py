@@ -8,7 +8,7 @@ import numpy as np
 from icswidget.cav.score_tables import tcav_verdict
 from icswidget.effects.effect import SIGNIFICANT, Effect, Evidence, Verdict
 from icswidget.explaining.record import ConceptRecord
-from icswidget.report.effects import EffectWording, class_title, gap_words
+from icswidget.report.effects import EffectWording, class_title, missing_reason_words
 from icswidget.report.found import FoundWording
 from icswidget.report.printing import Printout
 from icswidget.support.statistics import Array
@@ -160,7 +160,7 @@ def _effect_on_class(record: ConceptRecord, place: int) -> ScoreWords:
         sentence = found.details()[0]
     else:
         words = "no number" if np.isnan(effect.value) else effect.evidence.value
-        sentence = gap_words(effect.gap) if effect.gap else _EVIDENCE[effect.evidence]
+        sentence = missing_reason_words(effect.missing_reason) if effect.missing_reason else _EVIDENCE[effect.evidence]
     interval = effect.low, effect.high
     return ScoreWords(effect.value, interval, None, effect.verdict.value, words, f"{row.name}: {sentence}")
 
@@ -190,7 +190,7 @@ def effect_details(record: ConceptRecord, concept: int) -> list[str]:
     log_odds = wording_of(record).in_log_odds(effect)
     if found := found_wording(record, concept):
         sentences += [*found.details(), log_odds]
-    elif not effect.gap:
+    elif not effect.missing_reason:
         sentences += [_EVIDENCE[effect.evidence], log_odds]
         if not np.isnan(effect.flip_rate):
             p = p_value(effect.p_adjusted)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, Gap
+from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, MissingReason
 from icswidget.effects.result import Note
 from icswidget.report.notes import Wordings, note_sentence
 from icswidget.support.wording import class_words, fixed, plural, signed
@@ -36,28 +36,32 @@ def _not_carried(owner: str, cause: str) -> str:
     return f"this could not be measured. {where}: {cause.rstrip('.')}."
 
 
-_GAPS: Wordings = {
-    Gap.BEING_MEASURED: "this is being measured.",
-    Gap.BEING_CHECKED: "this is being checked.",
-    Gap.NOTHING_CHANGED: _nothing_changed,
-    Gap.FAILED: "this could not be measured. {error}",
-    Gap.NOT_CARRIED: _not_carried,
-    Gap.STALE: "it was found in the model as it was before a change, and has no meaning now. Find the concepts again.",
-    Gap.FEW_HELD_OUT: "too few of these examples took no part in finding it. Add others.",
-    Gap.NO_OTHER_ROWS: "every row is in its group, so there is none to take other values from.",
-    Gap.CONFOUNDED: _confounded,
-    Gap.ONE_ITEM_APART: (
+_MISSING_REASONS: Wordings = {
+    MissingReason.BEING_MEASURED: "this is being measured.",
+    MissingReason.BEING_CHECKED: "this is being checked.",
+    MissingReason.NOTHING_CHANGED: _nothing_changed,
+    MissingReason.FAILED: "this could not be measured. {error}",
+    MissingReason.NOT_CARRIED: _not_carried,
+    MissingReason.STALE: (
+        "it was found in the model as it was before a change, and has no meaning now. Find the concepts again."
+    ),
+    MissingReason.FEW_HELD_OUT: "too few of these examples took no part in finding it. Add others.",
+    MissingReason.NO_OTHER_ROWS: "every row is in its group, so there is none to take other values from.",
+    MissingReason.CONFOUNDED: _confounded,
+    MissingReason.ONE_ITEM_APART: (
         "only about one item sets it apart from the rest of the table, so its own effect cannot be told."
     ),
-    Gap.UNSEEN: "the model cannot see it, so it has no effect: preprocess makes its items and negatives the same.",
-    Gap.NO_SHIFT: "its effect is not known. To measure it, add the concept as an edit.",
-    Gap.NAN_WITHOUT: "the model gives NaN without it at this layer. Try a later one.",
+    MissingReason.UNSEEN: (
+        "the model cannot see it, so it has no effect: preprocess makes its items and negatives the same."
+    ),
+    MissingReason.NO_SHIFT: "its effect is not known. To measure it, add the concept as an edit.",
+    MissingReason.NAN_WITHOUT: "the model gives NaN without it at this layer. Try a later one.",
 }
 
 
-def gap_words(gap: Note) -> str:
+def missing_reason_words(missing_reason: Note) -> str:
     """Say why an effect has no number. The words follow the concept's name."""
-    return note_sentence(gap, _GAPS)
+    return note_sentence(missing_reason, _MISSING_REASONS)
 
 
 def class_title(settings: Mapping[str, Any], examples: pd.DataFrame, example: int | None = None) -> str:
@@ -84,8 +88,8 @@ class EffectWording:
     def overall(self, row: EffectRow) -> str:
         """Write the row's sentences, which are about all the examples."""
         effect = row.effect
-        if effect.gap:
-            return f"{row.name}: {gap_words(effect.gap)}"
+        if effect.missing_reason:
+            return f"{row.name}: {missing_reason_words(effect.missing_reason)}"
         tested = effect.tested
         sample = None
         if not tested.all():
@@ -161,7 +165,7 @@ class EffectWording:
     def in_example(self, row: EffectRow, index: int, probability: float) -> str:
         """Write the sentence about the example at this position, whose class has this probability."""
         effect = row.effect
-        if effect.gap:
+        if effect.missing_reason:
             return self.overall(row)
         value = float(effect.local[index])
         has = float(effect.has[index])

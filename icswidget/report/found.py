@@ -72,7 +72,7 @@ class FoundWording:
     def overall(self) -> str:
         """Write the row's sentences."""
         effect = self.row.effect
-        if effect.gap:
+        if effect.missing_reason:
             return self.wording.overall(self.row)
         having = effect.tested & (self.regions.areas > 0)
         if not having.any():

@@ -1,7 +1,7 @@
 """What a quiz tells its participants. A row's usual sentence can quote a probability, so these are its own words."""
 
 from icswidget.explaining.record import ConceptRecord
-from icswidget.quizzing.paper import Briefing
+from icswidget.quizzing.questions import Briefing
 from icswidget.support.wording import plural
 
 SCORE_NAMES = {"effect": "Effect", "ics": "ICS"}

@@ -8,7 +8,7 @@ import pandas as pd
 from icswidget.comparing.explanations import ExampleDetail, LazyDetails, MethodRun, spooled
 from icswidget.comparing.result import MethodComparison
 from icswidget.data.display import Shown
-from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
+from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
 from icswidget.storage.checks import FLAG, FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.files import FileKind
 from icswidget.support.records import Index

@@ -7,7 +7,7 @@ import pandas as pd
 from icswidget.cav.record import CavScores
 from icswidget.cav.score_tables import BASELINE_COLUMNS
 from icswidget.effects.edits import InterventionRecord
-from icswidget.effects.effect import PREVIEWS_KEPT, EffectRow, Gap, Verdict
+from icswidget.effects.effect import PREVIEWS_KEPT, EffectRow, MissingReason, Verdict
 from icswidget.explaining.record import ConceptRecord
 from icswidget.storage.checks import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.files import FileKind
@@ -53,8 +53,10 @@ def _require_rows(rows: Sequence[EffectRow], summary: pd.DataFrame, examples: pd
         for array in (effect.local, effect.has, effect.control, effect.annotated):
             if array is not None:
                 require_array(array, "an effect", n)
-        if effect.gap:
-            require(isinstance(effect.gap, str) or effect.gap.kind in list(Gap), "an effect")
+        if effect.missing_reason:
+            require(
+                isinstance(effect.missing_reason, str) or effect.missing_reason.kind in list(MissingReason), "an effect"
+            )
 
 
 def _check_intervention(record: InterventionRecord) -> None:

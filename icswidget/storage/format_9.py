@@ -80,7 +80,7 @@ def _rows(old: Content, rules: EffectRules, extras: Sequence[Content]) -> list[C
     """Format 9 kept an effect with its edit, only its corrected p-value, and no verdict."""
     rows = []
     for name, saved, extra in zip(old["summary"].index, old["effects"], extras, strict=True):
-        fields = {**saved, "p": np.nan, "gap": saved["remark"], "flip_rate": saved["changed"], **extra}
+        fields = {**saved, "p": np.nan, "missing_reason": saved["remark"], "flip_rate": saved["changed"], **extra}
         effect = rules.judge_at(msgspec.convert(fields, Effect), saved["p"])
         rows.append({**saved, "name": name, "effect": effect})
     return rows

@@ -1,6 +1,6 @@
 """The checks of a saved quiz result. It holds the answers, from which every other table follows."""
 
-from icswidget.quizzing.paper import CONDITIONS
+from icswidget.quizzing.questions import CONDITIONS
 from icswidget.quizzing.scoring import ScoredQuiz
 from icswidget.storage.checks import FLAG, FLOAT, INTEGER, TEXT, require, require_table
 from icswidget.storage.files import FileKind

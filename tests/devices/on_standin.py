@@ -91,7 +91,7 @@ def test_activations_go_to_the_device_of_the_layer_that_takes_them(layer):
 
 
 def test_a_float32_copy_on_the_device_is_not_checked_against_the_hosts_memory(monkeypatch):
-    from icswidget.models.private import private_copy
+    from icswidget.models.module_copy import private_copy
 
     model = nn.Linear(4200, 4200, dtype=torch.float16)
     monkeypatch.setattr(limits, "free_memory", lambda: 10**6)

@@ -13,7 +13,7 @@ from icswidget.data.preprocessor import Preprocessor
 from icswidget.discovery.alignment import centres_of
 from icswidget.discovery.segmenters.base import Patch
 from icswidget.discovery.segmenters.columns import ColumnSegmenter
-from icswidget.discovery.segmenters.fields import GridSegmenter
+from icswidget.discovery.segmenters.grids import GridSegmenter
 from icswidget.discovery.segmenters.words import WordSegmenter
 from icswidget.models.reading import as_dataset
 from icswidget.models.setup import set_up

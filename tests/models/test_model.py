@@ -8,7 +8,7 @@ import torch
 import icswidget as ics
 from icswidget.models import backends
 from icswidget.models.backends.base import Backend
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_dataset
 from icswidget.models.setup import open_model, set_up
 from tests import kit

@@ -13,7 +13,7 @@ from torch import nn
 
 import icswidget as ics
 from icswidget.models.backends import onnx_runtime
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from tests import kit
 from tests.models.test_model import opened
 from tests.models.test_twins import Variant

@@ -1,7 +1,7 @@
 """Cues that an edit takes out: the ready-made edits, each column of a table, and the user's own."""
 
 from icswidget.auditing.audited_class import AuditedClass
-from icswidget.auditing.testing import Cue
+from icswidget.auditing.cue_tester import Cue
 
 
 def ready_made(audited: AuditedClass) -> list[Cue]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from icswidget.auditing.audited_class import AuditedClass
+from icswidget.auditing.cue_tester import Cue
 from icswidget.auditing.outlining import outlined
-from icswidget.auditing.testing import Cue
 from icswidget.discovery.dictionary import Dictionary, FoundConcept
 from icswidget.discovery.masks import ConceptMasks
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from icswidget.auditing.audited_class import AuditedClass
+from icswidget.auditing.cue_tester import Cue, words_in
 from icswidget.auditing.records import AuditCaveat
-from icswidget.auditing.testing import Cue, words_in
 from icswidget.discovery.fitting import shuffled
 from icswidget.discovery.masks import MOST_CHECKED
 from icswidget.discovery.segmenters.words import WordSegmenter

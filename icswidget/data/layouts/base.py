@@ -42,7 +42,7 @@ class Layout(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Field(Layout):
+class GridLayout(Layout):
     """Channels of values that lie along time or in space."""
 
     axes: tuple[int, ...] = ()  # those of the positions

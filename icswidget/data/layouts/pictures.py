@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from icswidget.data.display import Normalisation, Shown, as_picture, encode_picture
-from icswidget.data.layouts.base import Field
+from icswidget.data.layouts.base import GridLayout
 from icswidget.data.pictures import channels_first
 from icswidget.data.preprocessor import Use
 from icswidget.support.statistics import Array
@@ -24,7 +24,7 @@ _MAP_SIDE = 32  # cells of a map over a slice, at most
 
 
 @dataclass(frozen=True, eq=False)
-class PictureLayout(Field):
+class PictureLayout(GridLayout):
     undo: Normalisation | None = None  # what `preprocess` did to its colours, if that is known
 
     name = "picture"
@@ -69,7 +69,7 @@ class PictureLayout(Field):
 
 
 @dataclass(frozen=True, eq=False)
-class VolumeLayout(Field):
+class VolumeLayout(GridLayout):
     """A stack of pictures, which are shown one at a time."""
 
     name = "volume"

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from icswidget.data.display import SIDE, Shown, SignalTrace, as_picture, encode_picture
-from icswidget.data.layouts.base import Field
+from icswidget.data.layouts.base import GridLayout
 from icswidget.data.preprocessor import Use
 from icswidget.support.statistics import Array
 
@@ -23,7 +23,7 @@ _MAP_POINTS = 240  # of a map over a signal, at most
 
 
 @dataclass(frozen=True, eq=False)
-class Signal(Field):
+class Signal(GridLayout):
     real: torch.Tensor | None = None  # for each point in time, whether it is no padding
 
     name = "signal"

@@ -3,7 +3,7 @@
 from icswidget.data.modalities.arrays import ARRAYS
 from icswidget.data.modalities.mixed import Mixed
 from icswidget.data.modalities.pictures import PICTURES
-from icswidget.data.modalities.stored import RECORDINGS, SCANS
+from icswidget.data.modalities.raw_arrays import RECORDINGS, SCANS
 from icswidget.data.modalities.tables import TABLES
 from icswidget.data.modalities.text import PAIRS, TEXTS
 from icswidget.data.modality import Modality

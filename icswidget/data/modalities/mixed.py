@@ -17,7 +17,7 @@ from icswidget.data.layouts import layouts_of
 from icswidget.data.layouts.rows import FixedLayout
 from icswidget.data.modalities.arrays import ARRAYS, is_bytes
 from icswidget.data.modalities.pictures import forms_for, is_processor
-from icswidget.data.modalities.stored import SCANS
+from icswidget.data.modalities.raw_arrays import SCANS
 from icswidget.data.modalities.tables import TABLES
 from icswidget.data.modality import Modality, takes_grey
 from icswidget.data.packing import Arguments

@@ -11,7 +11,7 @@ import numpy as np
 
 from icswidget.data.dataset import Dataset, Lazy, Store
 from icswidget.data.modalities import MODALITIES
-from icswidget.data.modalities.stored import SCANS
+from icswidget.data.modalities.raw_arrays import SCANS
 from icswidget.data.modality import Modality
 from icswidget.data.packing import LABEL_KEYS, Packing, outline, part_at, unused_note
 from icswidget.data.picture_checks import check_pictures

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data import Dataset as TorchDataset
 
 from icswidget.data.dataset import Dataset, Lazy, Origin, Store
-from icswidget.data.modalities.stored import SCANS
+from icswidget.data.modalities.raw_arrays import SCANS
 from icswidget.data.modalities.tables import TABLES
 from icswidget.data.modalities.text import is_pair
 from icswidget.data.packing import LABEL_KEYS, by_name

@@ -13,8 +13,8 @@ from icswidget.data.tables.column_rules import best_rule
 from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group
 from icswidget.discovery.segmenters.base import Patch, Segmenter, Units
 from icswidget.interventions.columns import column_name, columns_of, read_columns_of
-from icswidget.interventions.edited import Editing
 from icswidget.interventions.imputers.given import DonorRows
+from icswidget.interventions.intervention import Editing
 from icswidget.interventions.regions import ColumnRegions
 from icswidget.interventions.replacing import Replace
 from icswidget.support.statistics import Array

@@ -18,9 +18,9 @@ from icswidget.data.samples import Sample, main_input
 from icswidget.discovery.dictionary import ComponentMap
 from icswidget.discovery.segmenters.base import Patch, PatchRegions, Segmenter, Units
 from icswidget.discovery.segmenters.token_matching import tokens_of_words
-from icswidget.interventions.edited import seen_modality
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.imputers.given import ConstantFill, DonorFill
+from icswidget.interventions.intervention import seen_modality
 from icswidget.interventions.regions import TextMask
 from icswidget.interventions.replacing import Replace
 from icswidget.support.cache import Cache

@@ -19,8 +19,8 @@ from icswidget.data.sources.reader import Texts
 from icswidget.data.sources.streams import collect
 from icswidget.data.tables.matching import index_clash
 from icswidget.interventions.columns import column_name, columns_of, row_inputs
-from icswidget.interventions.edited import Edited, EditError, Editing, Intervention, each_item, whole_table
 from icswidget.interventions.imputers.given import ConstantFill
+from icswidget.interventions.intervention import Edited, EditError, Editing, Intervention, each_item, whole_table
 from icswidget.interventions.regions import ColumnRegions
 from icswidget.interventions.replacing import Replace
 from icswidget.models.estimators import known_categories

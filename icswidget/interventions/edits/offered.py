@@ -6,11 +6,11 @@ from typing import Any
 from icswidget.data.dataset import Dataset
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.interventions.edited import Editing
 from icswidget.interventions.edits.base import Edit
 from icswidget.interventions.edits.pictures import Blur, Border, Greyscale, ShuffleTiles
 from icswidget.interventions.edits.signals import DropBand
 from icswidget.interventions.edits.text import DropWords, Regex
+from icswidget.interventions.intervention import Editing
 from icswidget.interventions.regions import PICTURED
 
 # By the name that the concept gets: what is done, and the edit.

@@ -10,11 +10,11 @@ import torch
 from PIL import Image, ImageFilter
 
 from icswidget.data.layouts.pictures import PictureLayout, VolumeLayout
-from icswidget.interventions.edited import Edited, Editing, each_input
 from icswidget.interventions.edits.base import ReadyMade
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.imputers.given import ConstantFill
 from icswidget.interventions.imputers.mean import MeanFill
+from icswidget.interventions.intervention import Edited, Editing, each_input
 from icswidget.interventions.regions import PICTURED, Areas, Margin, Regions, RelativeBox
 from icswidget.interventions.replacing import Replace
 from icswidget.support.checks import between, integer

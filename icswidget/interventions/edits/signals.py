@@ -9,9 +9,9 @@ import torch
 
 from icswidget.data.layouts.base import Layout
 from icswidget.data.layouts.signals import SHORTEST, Signal
-from icswidget.interventions.edited import Edited, Editing, each_input
 from icswidget.interventions.edits.base import ReadyMade
 from icswidget.interventions.imputers.mean import MeanFill
+from icswidget.interventions.intervention import Edited, Editing, each_input
 from icswidget.interventions.regions import TimeSpan
 from icswidget.interventions.replacing import Replace
 from icswidget.support.checks import between

@@ -8,9 +8,9 @@ import pandas as pd
 
 from icswidget.data.display import cell
 from icswidget.interventions.columns import column_name, columns_of
-from icswidget.interventions.edited import Edited, Editing
 from icswidget.interventions.edits.base import ReadyMade, set_columns
 from icswidget.interventions.imputers.given import DonorRows
+from icswidget.interventions.intervention import Edited, Editing
 from icswidget.interventions.regions import ColumnRegions
 from icswidget.interventions.replacing import Replace
 from icswidget.support.checks import integer

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from icswidget.data.modalities.text import Span
-from icswidget.interventions.edited import Edited, Editing, each_input
 from icswidget.interventions.edits.base import ReadyMade
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.imputers.given import ConstantFill
+from icswidget.interventions.intervention import Edited, Editing, each_input
 from icswidget.interventions.regions import WordMatches
 from icswidget.interventions.replacing import Replace
 from icswidget.support.wording import first_few

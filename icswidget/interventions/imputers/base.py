@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import pandas as pd
 import torch
 
-from icswidget.data.layouts.base import Field, Layout
+from icswidget.data.layouts.base import GridLayout, Layout
 from icswidget.data.modalities.text import Span
 from icswidget.support.statistics import Array
 
@@ -23,7 +23,7 @@ class Imputer:
 
     def suits(self, part: Any) -> bool:
         """Whether it can fill this input, which is a `Layout`, a text or a table."""
-        return isinstance(part, Field)
+        return isinstance(part, GridLayout)
 
     def at(self, index: int, key: Any) -> "Imputer":
         """The imputer for the input `key` of the item at this position."""

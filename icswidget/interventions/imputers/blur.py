@@ -2,7 +2,7 @@
 
 import torch
 
-from icswidget.data.layouts.base import Field, Layout
+from icswidget.data.layouts.base import GridLayout, Layout
 from icswidget.data.layouts.signals import Signal
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.support.statistics import Array
@@ -18,7 +18,7 @@ class BlurFill(Imputer):
     def values(self, layout: Layout, mask: Array) -> torch.Tensor:
         if isinstance(layout, Signal):
             return layout.changed(_blurred)
-        if isinstance(layout, Field):
+        if isinstance(layout, GridLayout):
             return layout.restored(_blurred(layout.arranged(layout.values).double()))
         return super().values(layout, mask)
 

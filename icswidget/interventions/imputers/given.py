@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from icswidget.data.layouts.base import Field, Layout
+from icswidget.data.layouts.base import GridLayout, Layout
 from icswidget.data.modalities.text import Span
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.support.statistics import Array
@@ -29,7 +29,7 @@ class ConstantFill(Imputer):
         if isinstance(self.value, torch.Tensor):
             return self.value
         levels = np.array(self.value, np.float64)
-        if not isinstance(layout, Field):
+        if not isinstance(layout, GridLayout):
             return torch.from_numpy(levels).expand_as(layout.values)
         arranged = layout.arranged(layout.values)
         if levels.size not in (1, len(arranged)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from icswidget.data.layouts.base import Field, Layout
+from icswidget.data.layouts.base import GridLayout, Layout
 from icswidget.data.layouts.signals import Signal
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.support.statistics import Array
@@ -21,7 +21,7 @@ class MeanFill(Imputer):
     asked_once = True
 
     def values(self, layout: Layout, mask: Array) -> torch.Tensor:
-        if not isinstance(layout, Field):
+        if not isinstance(layout, GridLayout):
             return super().values(layout, mask)
         counted = np.ones_like(mask)
         if isinstance(layout, Signal) and layout.real is not None and not self.counts_padding:

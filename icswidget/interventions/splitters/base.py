@@ -6,22 +6,22 @@ from typing import Any
 
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.interventions.features import FeatureScheme, Masked
 from icswidget.interventions.fill import Fill
-from icswidget.interventions.masking import Features, Masked
 
 
 class Splitter(ABC):
     """Splits the examples of one modality into features. It holds no state."""
 
     @abstractmethod
-    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> Features:
+    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> FeatureScheme:
         """The features to use unasked. The model's cost allows `divisions` parts along each side of a picture."""
 
     @abstractmethod
-    def settled_fill(self, dataset: Dataset, features: Features, fill: Fill) -> Any:
+    def settled_fill(self, dataset: Dataset, features: FeatureScheme, fill: Fill) -> Any:
         """The fill's value, with the default for these examples wherever the user has given none."""
 
-    def feature_choices(self, dataset: Dataset, preprocessor: Preprocessor) -> Sequence[Features]:
+    def feature_choices(self, dataset: Dataset, preprocessor: Preprocessor) -> Sequence[FeatureScheme]:
         """What the widget offers."""
         return ()
 
@@ -30,5 +30,5 @@ class Splitter(ABC):
         """The kinds of features that `split` takes, as a message names them."""
 
     @abstractmethod
-    def split(self, example: Dataset, features: Features, fill: Fill) -> Masked | None:
+    def split(self, example: Dataset, features: FeatureScheme, fill: Fill) -> Masked | None:
         """The example split into these features, or None if they do not suit it."""

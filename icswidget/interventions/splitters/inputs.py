@@ -11,15 +11,15 @@ import torch
 from PIL import Image
 
 from icswidget.data.display import Shown, as_picture, encode_picture, neutral_level
-from icswidget.data.layouts.base import Field, Layout
+from icswidget.data.layouts.base import GridLayout, Layout
 from icswidget.data.layouts.pictures import PictureLayout, VolumeLayout
 from icswidget.data.layouts.rows import RowLayout, TokenLayout
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.modalities.text import token_ids
+from icswidget.interventions.features import Columns, Drawing, FeatureScheme, Grid, Superpixels, Words, draw_columns
 from icswidget.interventions.fill import Fill, Level
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.imputers.given import ConstantFill
-from icswidget.interventions.masking import Columns, Drawing, Features, Grid, Superpixels, Words, draw_columns
 from icswidget.interventions.regions import stretched
 from icswidget.interventions.replacing import replace_values
 from icswidget.support import limits
@@ -45,10 +45,10 @@ class InputSplitter(ABC):
     """Splits one input into features."""
 
     advice: ClassVar[str]  # the kinds of features that it takes, as a message names them
-    choices: ClassVar[Sequence[Features]] = ()  # what the widget offers
+    choices: ClassVar[Sequence[FeatureScheme]] = ()  # what the widget offers
 
     @abstractmethod
-    def default_features(self, divisions: int) -> Features:
+    def default_features(self, divisions: int) -> FeatureScheme:
         """The features to use unasked. The model's cost allows `divisions` parts along each side of a picture."""
 
     @abstractmethod
@@ -56,7 +56,7 @@ class InputSplitter(ABC):
         """A fill that owes nothing to the example, or what it shares with the example could never be removed."""
 
     @abstractmethod
-    def split(self, features: Features, fill: Fill) -> InputSplit | None:
+    def split(self, features: FeatureScheme, fill: Fill) -> InputSplit | None:
         """The input in these features, or None if they do not suit it."""
 
 
@@ -68,13 +68,13 @@ class RowSplitter(InputSplitter):
 
     advice = "revel.Columns()"
 
-    def default_features(self, divisions: int) -> Features:
+    def default_features(self, divisions: int) -> FeatureScheme:
         return Columns()
 
     def default_fill(self, fill: Fill, extent: Extent) -> str | float:
         return fill.default_for_columns
 
-    def split(self, features: Features, fill: Fill) -> InputSplit | None:
+    def split(self, features: FeatureScheme, fill: Fill) -> InputSplit | None:
         if not isinstance(features, Columns):
             return None
         x = self.row.values
@@ -98,13 +98,13 @@ class TokenSplitter(InputSplitter):
 
     advice = "revel.Words()"
 
-    def default_features(self, divisions: int) -> Features:
+    def default_features(self, divisions: int) -> FeatureScheme:
         return Words()
 
     def default_fill(self, fill: Fill, extent: Extent) -> str | float:
         return "mean"
 
-    def split(self, features: Features, fill: Fill) -> InputSplit | None:
+    def split(self, features: FeatureScheme, fill: Fill) -> InputSplit | None:
         if not isinstance(features, Words):
             return None
         ordinary = self.tokens.ordinary
@@ -132,7 +132,7 @@ class TokenSplitter(InputSplitter):
         return ids[0]
 
 
-LaidOut = TypeVar("LaidOut", bound=Field)
+LaidOut = TypeVar("LaidOut", bound=GridLayout)
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class _FieldSplitter(InputSplitter, Generic[LaidOut]):
     def default_fill(self, fill: Fill, extent: Extent) -> str | float:
         return neutral_level(*extent()) if fill.background is None else "mean"
 
-    def split(self, features: Features, fill: Fill) -> InputSplit | None:
+    def split(self, features: FeatureScheme, fill: Fill) -> InputSplit | None:
         segments = self._segments(features)
         if segments is None:
             return None
@@ -158,7 +158,7 @@ class _FieldSplitter(InputSplitter, Generic[LaidOut]):
     def _imputer(self, fill: Fill) -> Imputer | None:
         return fill.imputer_for(self.layout)
 
-    def _segments(self, features: Features) -> Array | None:
+    def _segments(self, features: FeatureScheme) -> Array | None:
         """The feature of each position."""
         return _blocks(self.layout, features) if isinstance(features, Grid) else None
 
@@ -170,10 +170,10 @@ class PictureSplitter(_FieldSplitter[PictureLayout]):
     advice = "revel.Grid(n) or revel.Superpixels()"
     choices = (*map(Grid, (2, 3, 4, 5, 6, 8, 10, 12, 16)), *map(Superpixels, (12, 25, 50, 100)))
 
-    def default_features(self, divisions: int) -> Features:
+    def default_features(self, divisions: int) -> FeatureScheme:
         return Grid(min(divisions, *self.layout.sides))
 
-    def _segments(self, features: Features) -> Array | None:
+    def _segments(self, features: FeatureScheme) -> Array | None:
         if isinstance(features, Superpixels):
             return _superpixels(self.layout.picture, features.n)
         return super()._segments(features)
@@ -189,7 +189,7 @@ class SignalSplitter(_FieldSplitter[Signal]):
     advice = "revel.Grid(n), for n windows"
     choices = tuple(map(Grid, (4, 6, 8, 12, 16, 24, 32, 48, 64)))
 
-    def default_features(self, divisions: int) -> Features:
+    def default_features(self, divisions: int) -> FeatureScheme:
         windows = _WINDOWS if divisions > _COARSE else _FEWER_WINDOWS
         return Grid(min(windows, *self.layout.sides))
 
@@ -208,7 +208,7 @@ class VolumeSplitter(_FieldSplitter[VolumeLayout]):
     advice = "revel.Grid(n), for n x n x n blocks"
     choices = tuple(map(Grid, (2, 3, 4, 5, 6, 8)))
 
-    def default_features(self, divisions: int) -> Features:
+    def default_features(self, divisions: int) -> FeatureScheme:
         return Grid(min(round(divisions ** (2 / 3)), *self.layout.sides))  # about as many blocks as a picture has
 
     def _drawing(self, segments: Array, fill: torch.Tensor) -> Drawing:
@@ -238,7 +238,7 @@ def input_splitter(layout: Layout) -> InputSplitter:
     return RowSplitter(RowLayout(layout.values))
 
 
-def _blocks(layout: Field, grid: Grid) -> Array:
+def _blocks(layout: GridLayout, grid: Grid) -> Array:
     """The block of the grid that each position lies in."""
     sides = layout.sides
     if grid.n > min(sides):

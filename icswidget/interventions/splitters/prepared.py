@@ -13,16 +13,16 @@ from PIL import Image
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import GREY
 from icswidget.data.layouts import TOKEN_COMPANIONS, doubts
-from icswidget.data.layouts.base import Field, Layout
+from icswidget.data.layouts.base import GridLayout, Layout
 from icswidget.data.layouts.pictures import PictureLayout
 from icswidget.data.layouts.rows import FixedLayout, RowLayout, TokenLayout
 from icswidget.data.layouts.signals import SHORTEST, Signal
 from icswidget.data.modalities.pictures import Pictures
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.samples import Sample, main_input, main_key, own_sample
+from icswidget.interventions.features import Columns, FeatureScheme, Grid, Masked, joined
 from icswidget.interventions.fill import ByInput, Fill, Level
 from icswidget.interventions.imputers import imputer_named
-from icswidget.interventions.masking import Columns, Features, Grid, Masked, joined
 from icswidget.interventions.replacing import replace_values, write_values
 from icswidget.interventions.splitters.base import Splitter
 from icswidget.interventions.splitters.inputs import InputSplit, RowSplitter, input_splitter
@@ -34,7 +34,7 @@ DIVISIONS = 4  # for an input that the chosen features do not suit
 class PreparedSplitter(Splitter):
     """It suits any modality, since all that it needs is the layouts of a prepared item."""
 
-    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> Features:
+    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> FeatureScheme:
         preprocessor = fill.preprocessor
         leading = _leading(dataset, preprocessor.sample(dataset, 0), preprocessor)
         if (
@@ -48,7 +48,7 @@ class PreparedSplitter(Splitter):
             leading = min(every, key=lambda layout: layout.values.numel())
         return input_splitter(leading).default_features(divisions)
 
-    def settled_fill(self, dataset: Dataset, features: Features, fill: Fill) -> Any:
+    def settled_fill(self, dataset: Dataset, features: FeatureScheme, fill: Fill) -> Any:
         if not isinstance(fill.value, Mapping | None):
             return fill.value
         sample = fill.preprocessor.sample(dataset, 0)
@@ -65,13 +65,13 @@ class PreparedSplitter(Splitter):
                 settled[key] = self._default_fill(dataset, key, layout, fill)
         return settled
 
-    def feature_choices(self, dataset: Dataset, preprocessor: Preprocessor) -> Sequence[Features]:
+    def feature_choices(self, dataset: Dataset, preprocessor: Preprocessor) -> Sequence[FeatureScheme]:
         return input_splitter(_leading(dataset, preprocessor.sample(dataset, 0), preprocessor)).choices
 
     def advice(self, dataset: Dataset, preprocessor: Preprocessor) -> str:
         return input_splitter(_leading(dataset, preprocessor.sample(dataset, 0), preprocessor)).advice
 
-    def split(self, example: Dataset, features: Features, fill: Fill) -> Masked | None:
+    def split(self, example: Dataset, features: FeatureScheme, fill: Fill) -> Masked | None:
         sample = fill.preprocessor.sample(example, 0)
         layouts = example.modality.layouts(sample, fill.preprocessor)
         varied = _varied(layouts, features)
@@ -98,7 +98,7 @@ class PreparedSplitter(Splitter):
         """The default for the input `key`, which has this layout in the first example."""
         return input_splitter(layout).default_fill(fill, partial(_extent, dataset, key, fill.preprocessor))
 
-    def _split_input(self, example: Dataset, layout: Layout, features: Features, fill: Fill) -> InputSplit | None:
+    def _split_input(self, example: Dataset, layout: Layout, features: FeatureScheme, fill: Fill) -> InputSplit | None:
         """Split one input by its layout, or else into its values, as any input can be."""
         split = input_splitter(layout).split(features, fill)
         if split is not None:
@@ -113,7 +113,7 @@ class PreparedSplitter(Splitter):
 class RawPictureSplitter(PreparedSplitter):
     """For pictures that need `preprocess`, through which their fill goes too."""
 
-    def split(self, example: Dataset, features: Features, fill: Fill) -> Masked | None:
+    def split(self, example: Dataset, features: FeatureScheme, fill: Fill) -> Masked | None:
         x = main_input(fill.preprocessor.sample(example, 0))
         if x.ndim not in (2, 3) and fill.preprocessor.modality is None:
             raise ValueError(
@@ -129,7 +129,7 @@ class RawPictureSplitter(PreparedSplitter):
         default = super()._default_fill(dataset, key, layout, fill)
         return default if isinstance(default, str) else Level(default)
 
-    def _split_input(self, example: Dataset, layout: Layout, features: Features, fill: Fill) -> InputSplit | None:
+    def _split_input(self, example: Dataset, layout: Layout, features: FeatureScheme, fill: Fill) -> InputSplit | None:
         picture = _raw_fill(fill, layout)
         if picture is not None:
             sample = fill.preprocessor.prepare(example.modality, picture.resize(example.load(0).size), "the fill")
@@ -164,7 +164,7 @@ def _colour(levels: list[Any]) -> Image.Image:
 def _leading(dataset: Dataset, sample: Sample, preprocessor: Preprocessor) -> Layout:
     """The input that `features=` is mainly about."""
     layouts = dataset.modality.layouts(sample, preprocessor)
-    fields = [layout for layout in layouts.values() if isinstance(layout, Field)]
+    fields = [layout for layout in layouts.values() if isinstance(layout, GridLayout)]
     return max(fields, key=lambda layout: len(layout.axes), default=layouts[main_key(sample)])
 
 
@@ -183,7 +183,7 @@ def _extent(dataset: Dataset, key: str, preprocessor: Preprocessor) -> tuple[flo
     return float(np.min(ends)), float(np.max(ends))
 
 
-def _varied(layouts: Mapping[str, Layout], features: Features) -> dict[str, Layout]:
+def _varied(layouts: Mapping[str, Layout], features: FeatureScheme) -> dict[str, Layout]:
     """The inputs that have features."""
     varied = {key: layout for key, layout in layouts.items() if not isinstance(layout, FixedLayout)}
     if not varied:
@@ -281,7 +281,7 @@ def _imputed(
 ) -> torch.Tensor:
     """A batch for which the imputer is asked mask by mask."""
     assert split.imputer is not None
-    segments = split.segments.numpy().reshape(layout.sides if isinstance(layout, Field) else layout.values.shape)
+    segments = split.segments.numpy().reshape(layout.sides if isinstance(layout, GridLayout) else layout.values.shape)
     batch = []
     for features in removed:
         mask = np.asarray(features[segments])

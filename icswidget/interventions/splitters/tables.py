@@ -16,10 +16,10 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.identity import digest
 from icswidget.data.modalities.tables import TABLES, as_table, column_like
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.interventions.features import Columns, Drawing, FeatureScheme, Masked, draw_columns
 from icswidget.interventions.fill import Fill
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.imputers.given import ConstantFill
-from icswidget.interventions.masking import Columns, Drawing, Features, Masked, draw_columns
 from icswidget.interventions.regions import ColumnRegions
 from icswidget.interventions.replacing import replace_cells, write_cells
 from icswidget.interventions.splitters.base import Splitter
@@ -31,16 +31,16 @@ _OTHER_ROWS = '"mean", or a background in which the model can take every value'
 
 
 class TableSplitter(Splitter):
-    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> Features:
+    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> FeatureScheme:
         return Columns()
 
-    def settled_fill(self, dataset: Dataset, features: Features, fill: Fill) -> Any:
+    def settled_fill(self, dataset: Dataset, features: FeatureScheme, fill: Fill) -> Any:
         return fill.default_for_columns if fill.value is None else fill.value
 
     def advice(self, dataset: Dataset, preprocessor: Preprocessor) -> str:
         return "revel.Columns()"
 
-    def split(self, example: Dataset, features: Features, fill: Fill) -> Masked | None:
+    def split(self, example: Dataset, features: FeatureScheme, fill: Fill) -> Masked | None:
         if not isinstance(features, Columns):
             return None
         row = fill.preprocessor.align(example.load(0), example.describe(0))

@@ -9,11 +9,11 @@ import numpy as np
 from icswidget.data.dataset import Dataset
 from icswidget.data.modalities.text import Span, token_ids, token_rooms, word_spans, words_read
 from icswidget.data.preprocessor import Preprocessor, is_tokenizer
+from icswidget.interventions.features import Drawing, FeatureScheme, Masked, Words, joined
 from icswidget.interventions.fill import Fill
 from icswidget.interventions.imputers import imputer_named
 from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.imputers.given import ConstantFill
-from icswidget.interventions.masking import Drawing, Features, Masked, Words, joined
 from icswidget.interventions.regions import TextMask
 from icswidget.interventions.replacing import replace_words
 from icswidget.interventions.splitters.base import Splitter
@@ -23,16 +23,16 @@ _LONGEST_WORD = 200  # characters; a longer one that the model's limit cuts is l
 
 
 class TextSplitter(Splitter):
-    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> Features:
+    def default_features(self, dataset: Dataset, fill: Fill, divisions: int) -> FeatureScheme:
         return Words()
 
-    def settled_fill(self, dataset: Dataset, features: Features, fill: Fill) -> Any:
+    def settled_fill(self, dataset: Dataset, features: FeatureScheme, fill: Fill) -> Any:
         return "mean" if fill.value is None else fill.value
 
     def advice(self, dataset: Dataset, preprocessor: Preprocessor) -> str:
         return "revel.Words()"
 
-    def split(self, example: Dataset, features: Features, fill: Fill) -> Masked | None:
+    def split(self, example: Dataset, features: FeatureScheme, fill: Fill) -> Masked | None:
         if not isinstance(features, Words):
             return None
         item = example.load(0)

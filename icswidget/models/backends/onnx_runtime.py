@@ -17,8 +17,8 @@ from icswidget.data.samples import Sample, main_input, signature, stack
 from icswidget.models.backends.base import Backend, ForwardPass
 from icswidget.models.backends.onnx_export import Graph, UnfitError, export
 from icswidget.models.devices import CPU, FLOAT32_ROUNDING
+from icswidget.models.module_copy import has_hooks, holds_script, private_copy
 from icswidget.models.network import Network
-from icswidget.models.private import has_hooks, holds_script, private_copy
 from icswidget.models.recording import Blank, RawPass, Recording
 from icswidget.support.limits import free_memory
 from icswidget.support.progress import checkpoint

@@ -11,8 +11,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from icswidget.data.samples import Sample, main_input, stack
 from icswidget.models.backends.base import Backend, ForwardPass
 from icswidget.models.devices import FLOAT32_ROUNDING, LoneRows
+from icswidget.models.module_copy import private_copy
 from icswidget.models.network import Network, distinct_modules
-from icswidget.models.private import private_copy
 from icswidget.models.recording import Recording
 
 # Building and checking a twin costs about ten passes,

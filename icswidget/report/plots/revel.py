@@ -14,7 +14,7 @@ from icswidget.comparing.explanations import ExampleDetail
 from icswidget.comparing.metrics import on_radar
 from icswidget.comparing.result import MethodComparison, RadarLine, rows_of
 from icswidget.data.display import decode_picture
-from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
+from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
 from icswidget.report.plots.figure import COLOURS, GREY, MARKERS, Figure, legend, literal, new_figure, violin
 from icswidget.report.plots.layout import offsets, shades
 from icswidget.support.statistics import Array

@@ -11,8 +11,8 @@ import pandas as pd
 
 from icswidget.api.audit_result import AuditResult, audit_record
 from icswidget.auditing.auditor import Auditor
+from icswidget.auditing.caveats import about_examples
 from icswidget.auditing.findings import label_doubts
-from icswidget.auditing.limits import about_examples
 from icswidget.auditing.records import Cell, ClassRecord
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.audit import AUDIT_CAVEATS

@@ -28,10 +28,10 @@ from icswidget.explaining.discover import found_in, with_found, with_found_chang
 from icswidget.explaining.naming import suggested_names
 from icswidget.explaining.record import ConceptRecord
 from icswidget.interventions.columns import columns_of, has_columns
-from icswidget.interventions.edited import Editing
 from icswidget.interventions.edits.base import Edit
 from icswidget.interventions.edits.offered import offered_edits, ready_made_edits
 from icswidget.interventions.edits.pictures import CoverDrawn
+from icswidget.interventions.intervention import Editing
 from icswidget.interventions.regions import PICTURED
 from icswidget.models.estimators import known_categories
 from icswidget.support import limits

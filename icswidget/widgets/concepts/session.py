@@ -14,11 +14,11 @@ from icswidget.cav.engine import Engine, StateHolder
 from icswidget.cav.maps import NO_MAP, concept_maps, map_layer, mapped_input
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset, Store
-from icswidget.data.layouts.base import Field
+from icswidget.data.layouts.base import GridLayout
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Previews
 from icswidget.data.sources.reader import Texts
-from icswidget.effects.measure import against
+from icswidget.effects.measure import target_versus
 from icswidget.explaining.arguments import read_concept
 from icswidget.explaining.explain import KnownEdits, Show, explain, layers_in_order
 from icswidget.explaining.record import ConceptRecord
@@ -261,11 +261,11 @@ class ConceptSession:
         example = dataset.take([index])
         layer = selection.layer
         names = list(engine.bank.scored(layer, False))
-        target = against(engine.model, selection.target, self.options.versus)
+        target = target_versus(engine.model, selection.target, self.options.versus)
         maps = concept_maps(engine, example, names, layer, target, selection.baseline, self.options.steps)
         shape = maps[0].shape
         key, layout = mapped_input(engine, example, map_layer(engine, layer) or layer) or ("", None)
-        words = None if isinstance(layout, Field) else dataset.modality.words(dataset, index, preprocessor)
+        words = None if isinstance(layout, GridLayout) else dataset.modality.words(dataset, index, preprocessor)
         if words and shape == (sum(len(tokens) for _, tokens in words),):
             maps = [np.array([by_token[tokens].sum() for _, tokens in words]) for by_token in maps]
         else:

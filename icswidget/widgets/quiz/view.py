@@ -10,7 +10,7 @@ from typing import Any
 from icswidget.data.display import Preview
 from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.answers import COLUMNS
-from icswidget.quizzing.paper import Briefing, Paper, preview_of, without_file_names
+from icswidget.quizzing.questions import Briefing, QuestionSet, preview_of, without_file_names
 from icswidget.report import quiz_captions as captions
 from icswidget.support.wording import class_words
 from icswidget.widgets.concepts import view
@@ -69,7 +69,7 @@ def _described(record: ConceptRecord, concept: int, score: Score) -> Described:
 
 
 def state(
-    paper: Paper,
+    question_set: QuestionSet,
     record: ConceptRecord,
     condition: Any,
     score_name: str,
@@ -95,15 +95,15 @@ def state(
 
     shown: QuizState = {
         "kind": "quiz",
-        "key": f"{paper.code}-{condition}",
+        "key": f"{question_set.code}-{condition}",
         "live": False,
-        "count": len(paper.examples),
+        "count": len(question_set.examples),
         "classes": list(record.class_names),
         "notes": [],
         "condition": condition,
         "target": target,
         "columns": list(COLUMNS),
-        "lead": [paper.code, target, condition],
+        "lead": [question_set.code, target, condition],
         "about": captions.about_model(record, target, briefing, about),
         "guide": captions.chart_guide(score_name, condition, target, has_rough) if class_scores else [],
         "score": captions.SCORE_NAMES[score_name] if class_scores else "",
@@ -111,7 +111,7 @@ def state(
         "worked": [worked(*example) for example in briefing.worked.items()] if briefing else [],
         "questions": [
             {**_case(record, position, local_score), "key": key}
-            for position, key in zip(paper.examples, paper.keys, strict=True)
+            for position, key in zip(question_set.examples, question_set.keys, strict=True)
         ],
     }
     return plain(shown)

@@ -9,7 +9,7 @@ from icswidget.api.concept_result import ConceptResult, record_of
 from icswidget.api.discover import Discovery, discovery_record
 from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.answers import COLUMNS
-from icswidget.quizzing.paper import CONDITIONS, brief, set_paper
+from icswidget.quizzing.questions import CONDITIONS, brief, choose_questions
 from icswidget.storage.concepts import aligned
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice
@@ -134,11 +134,11 @@ def quiz(
         raise TypeError(f"about must be some text, not {about!r}.")
     if condition != "none" and overall.summary[score].isna().all():
         raise ValueError(f"No concept of this result has a number for score={score!r}. Choose the other score.")
-    paper = set_paper(record, n, seed)
-    briefing = None if reference is None else brief(overall, record, paper)
+    question_set = choose_questions(record, n, seed)
+    briefing = None if reference is None else brief(overall, record, question_set)
     if condition == "local":
-        _warn_of_gaps(record, score, paper.examples)
-    return QuizWidget(view.state(paper, record, condition, score, overall, briefing, about))
+        _warn_of_gaps(record, score, question_set.examples)
+    return QuizWidget(view.state(question_set, record, condition, score, overall, briefing, about))
 
 
 def _warn_of_gaps(record: ConceptRecord, score: str, asked: list[int]) -> None:

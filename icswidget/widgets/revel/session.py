@@ -19,9 +19,9 @@ from icswidget.comparing.study import Study
 from icswidget.data.dataset import Dataset
 from icswidget.data.previews import Previews
 from icswidget.interventions import splitting
+from icswidget.interventions.features import FeatureScheme, Grid
 from icswidget.interventions.fill import own_copy
-from icswidget.interventions.masking import Features, Grid
-from icswidget.models.private import plain_torch
+from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import read_examples
 from icswidget.models.version import ModelVersion
 from icswidget.support.checks import integer
@@ -81,7 +81,7 @@ class RevelSession:
     model: Any
     options: Mapping[str, Any]  # the arguments of `evaluate`
     methods: Mapping[str, Method]  # all that the view offers, as are the `splits`
-    splits: Mapping[str, Features]
+    splits: Mapping[str, FeatureScheme]
     fine_grid: Grid | None  # if the model is large
     prepared: PreparedStudy  # the latest
     runs: tuple[SessionRun, ...] = ()  # the one on show comes first
@@ -236,7 +236,7 @@ def _offered_methods(chosen: Mapping[str, Method]) -> dict[str, Method]:
     return offered
 
 
-def _offered_splits(prepared: PreparedStudy) -> dict[str, Features]:
+def _offered_splits(prepared: PreparedStudy) -> dict[str, FeatureScheme]:
     """List the study's way of splitting, after the usual ones if it is of their kind."""
     split = prepared.study.features[0]
     usual = splitting.feature_choices(prepared.dataset, prepared.study.model.preprocessor)

@@ -12,7 +12,7 @@ from icswidget.comparing.explanations import MethodRun, ModelAnswer
 from icswidget.comparing.maps import Attributions, HeatMaps, MapPair, relative, removal_effects_by_method
 from icswidget.comparing.result import MethodComparison, rows_of
 from icswidget.data.display import CELLS, SIDE, Preview, Shown, as_preview, together
-from icswidget.interventions.masking import Drawing, InputDrawing, drawings_of
+from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
 from icswidget.report import comparison_captions as captions
 from icswidget.report.comparison import NOT_ALIGNED, budget_advice, decision_sentences
 from icswidget.report.plots.layout import offsets, shades

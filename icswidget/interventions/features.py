@@ -15,12 +15,12 @@ from icswidget.support.checks import integer
 from icswidget.support.statistics import Array
 
 
-class Features:
+class FeatureScheme:
     """A way to split an example into the features that LIME and SHAP remove."""
 
 
 @dataclass(frozen=True, repr=False)
-class Grid(Features):
+class Grid(FeatureScheme):
     """Splits an example into a regular grid of features, for LIME and SHAP to remove. Pass it as `features`.
 
     The features are parts of the input as the model sees it, and are numbered row by row and slice by slice.
@@ -43,7 +43,7 @@ class Grid(Features):
 
 
 @dataclass(frozen=True, repr=False)
-class Superpixels(Features):
+class Superpixels(FeatureScheme):
     """Splits a picture into regions of like colour, for LIME and SHAP to remove. Pass it as `features`.
 
     The regions are found by the SLIC algorithm. They lie in different places in each picture, so they have no
@@ -66,7 +66,7 @@ class Superpixels(Features):
 
 
 @dataclass(frozen=True)
-class Columns(Features):
+class Columns(FeatureScheme):
     """Makes each column of a table, or each value of a tensor, a feature for LIME and SHAP. Pass it as `features`.
 
     Example:
@@ -75,7 +75,7 @@ class Columns(Features):
 
 
 @dataclass(frozen=True)
-class Words(Features):
+class Words(FeatureScheme):
     """Makes each word of a text a feature for LIME and SHAP. Pass it as `features`.
 
     A word is what stands between spaces, with its punctuation. In a tokenizer's output, each token that is not a

@@ -12,7 +12,7 @@ import pandas as pd
 
 from icswidget.data.dataset import Dataset, Lazy, Store
 from icswidget.data.identity import digest
-from icswidget.data.layouts.base import Field
+from icswidget.data.layouts.base import GridLayout
 from icswidget.data.modalities.arrays import ARRAYS
 from icswidget.data.modalities.pictures import PICTURES, PREPROCESSED_PICTURES
 from icswidget.data.modalities.tables import as_table
@@ -57,7 +57,7 @@ class Editing:
     def refusal(self, takes: str) -> TypeError:
         part = next(iter(self.parts.values()))
         kind = self.examples.modality.name
-        if len(self.parts) == 1 and isinstance(part, Field):
+        if len(self.parts) == 1 and isinstance(part, GridLayout):
             kind += f" that is read as a {part.name}"
         return TypeError(
             f"The edit {self.name!r} is for {takes}, and {self.examples.describe(0)} is a {kind}. Choose another edit, "

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from icswidget.data.layouts.base import Field
+from icswidget.data.layouts.base import GridLayout
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.modality import Modality
@@ -17,9 +17,9 @@ from icswidget.data.samples import Sample
 from icswidget.discovery.alignment import Centres, Frame, frame_of, reframed
 from icswidget.discovery.dictionary import ComponentMap, unit_length
 from icswidget.discovery.segmenters.base import Patch, Segmenter, Units
-from icswidget.interventions.edited import seen_modality
 from icswidget.interventions.imputers.given import DonorFill
 from icswidget.interventions.imputers.mean import MeanFill
+from icswidget.interventions.intervention import seen_modality
 from icswidget.interventions.regions import GridCells
 from icswidget.interventions.replacing import Replace
 from icswidget.support.cache import Cache
@@ -32,7 +32,7 @@ _ALIKE = 0.05  # the spread between examples, as a share of that within one
 _SAME_INPUT = 0.95  # the correlation above which two models' inputs differ only in their scale
 
 
-def grid_on(layout: Field, positions: Sequence[int]) -> tuple[int, ...] | None:
+def grid_on(layout: GridLayout, positions: Sequence[int]) -> tuple[int, ...] | None:
     """The grid that a layer's positions make over this input, if they make one."""
     grid = tuple(layout.laid_on(torch.zeros(tuple(positions), device="cpu")).shape) if positions else ()
     if isinstance(layout, Signal):  # a convolution of planes keeps an axis for the channels
@@ -61,9 +61,9 @@ class GridSegmenter(Segmenter):
             self._samples.put(index, sample, sum(value.nbytes for value in sample.values()))
         return sample
 
-    def _layout(self, index: int) -> Field:
+    def _layout(self, index: int) -> GridLayout:
         layout = self.dataset.modality.layouts(self._item(index), self.preprocessor)[self.key]
-        assert isinstance(layout, Field)
+        assert isinstance(layout, GridLayout)
         return layout
 
     def _values(self, index: int) -> Array:
@@ -104,7 +104,7 @@ class GridSegmenter(Segmenter):
 
     def counterpart(self, preprocessor: Preprocessor) -> Self:
         layouts = self.dataset.modality.layouts(preprocessor.sample(self.dataset, 0), preprocessor)
-        keys = [key for key, layout in layouts.items() if isinstance(layout, Field)]
+        keys = [key for key, layout in layouts.items() if isinstance(layout, GridLayout)]
         if not keys:
             raise ValueError("this model does not get the examples as pictures, signals or volumes")
         return type(self)(self.dataset, preprocessor, self.key if self.key in keys else keys[0])

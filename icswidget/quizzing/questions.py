@@ -62,7 +62,7 @@ def _masked(data: bytes, quiz: str, question: int) -> bytes:
 
 
 @dataclass(frozen=True, eq=False)
-class Paper:
+class QuestionSet:
     """The questions, which are the same under every condition."""
 
     code: str  # differs between two quizzes that cannot be scored together
@@ -94,7 +94,7 @@ def predicts_class(result: ConceptRecord) -> Array:
     return (examples["predicted"] == settings["target"]).to_numpy()
 
 
-def set_paper(result: ConceptRecord, n: int | None, seed: int) -> Paper:
+def choose_questions(result: ConceptRecord, n: int | None, seed: int) -> QuestionSet:
     """Draw the questions. Their order is shuffled, since examples tend to come sorted by class."""
     predicted = predicts_class(result)
     if n is None and len(predicted) > limits.QUESTIONS:
@@ -118,7 +118,7 @@ def set_paper(result: ConceptRecord, n: int | None, seed: int) -> Paper:
     content = json.dumps([result.settings["target_name"], asked, previews, predicted[asked].tolist()], sort_keys=True)
     code = "quiz-" + hashlib.sha256(content.encode()).hexdigest()[:10]
     keys = [seal(Key(i, count, bool(predicted[i])), code, number) for number, i in enumerate(asked, 1)]
-    return Paper(code, asked, previews, keys)
+    return QuestionSet(code, asked, previews, keys)
 
 
 def _may_be_cut(preview: Preview) -> bool:
@@ -140,7 +140,7 @@ def without_file_names(preview: Preview) -> Preview:
     return {**preview, "row": [(name, value) for name, value in preview["row"] if not has_picture_suffix(value)]}
 
 
-def brief(reference: ConceptRecord, result: ConceptRecord, paper: Paper) -> Briefing:
+def brief(reference: ConceptRecord, result: ConceptRecord, question_set: QuestionSet) -> Briefing:
     """Sum up the reference's examples that the quiz does not ask about, and choose a few to work through."""
     for setting in ("target_name", "versus_name", "model", "layer", "baseline"):
         theirs = reference.settings[setting]
@@ -155,7 +155,7 @@ def brief(reference: ConceptRecord, result: ConceptRecord, paper: Paper) -> Brie
             f"Only one of the result and the reference has the concept {min(unmatched)!r}. Give both the same concepts."
         )
     predicted = predicts_class(reference)
-    asked = {json.dumps(preview, sort_keys=True) for preview in paper.previews}
+    asked = {json.dumps(preview, sort_keys=True) for preview in question_set.previews}
     unasked = [i for i in range(len(predicted)) if json.dumps(preview_of(reference, i), sort_keys=True) not in asked]
     if not unasked:
         raise ValueError("The quiz asks about every example of the reference. Make the reference from other examples.")

@@ -21,11 +21,11 @@ from icswidget.discovery.regions import ConceptRegions
 from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.discovery.segmenters.words import WordSegmenter
 from icswidget.effects.edits import measure_edit
-from icswidget.effects.effect import Effect, EffectRow, Evidence, Gap
+from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
 from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Caveat
-from icswidget.interventions.edited import Edited
 from icswidget.interventions.edits.base import Edit
+from icswidget.interventions.intervention import Edited
 from icswidget.support.statistics import Array
 
 
@@ -63,7 +63,7 @@ def words_in(segmenter: WordSegmenter, index: int) -> list[str]:
 
 
 @dataclass(eq=False)
-class Tester:
+class CueTester:
     plan: Plan
     audited_model: AuditedModel
     positions: list[int]  # of the class's examples, among all
@@ -86,7 +86,7 @@ class Tester:
             try:
                 self._carried[cue.masks] = cue.masks.carried_to(self.experiment.model.preprocessor)
             except ValueError as error:
-                self._carried[cue.masks] = Gap.NOT_CARRIED.of(owner=cue.owner, cause=str(error))
+                self._carried[cue.masks] = MissingReason.NOT_CARRIED.of(owner=cue.owner, cause=str(error))
         return self._carried[cue.masks]
 
     def release(self) -> None:
@@ -131,7 +131,7 @@ class Tester:
         except ValueError as error:
             if cue.asked or cue.found or isinstance(error, ChangedError):
                 raise
-            return self._untested(cue, Gap.FAILED.of(error=str(error)))
+            return self._untested(cue, MissingReason.FAILED.of(error=str(error)))
         if not full:  # to stop at a first look that happens to be significant would flatter it
             row = row.replace(effect=row.effect.replace(p=1.0))
         tested = Tested(row, regions, test.replace(full=full, word=cue.word))
@@ -141,8 +141,8 @@ class Tester:
         recipients = replace(self.recipients, experiment=self.recipients.experiment.running(executor=executor))
         return self._paste(recipients, tested, *small)
 
-    def _untested(self, cue: Cue, gap: Caveat) -> Tested:
-        effect = Effect.missing(Evidence.NONE, len(self.positions), gap)
+    def _untested(self, cue: Cue, missing_reason: Caveat) -> Tested:
+        effect = Effect.missing(Evidence.NONE, len(self.positions), missing_reason)
         return Tested(EffectRow(cue.name, effect), None, CueTest(cue.name, False, effect.has, effect.has))
 
     def _right_without(self, effect: Effect) -> Array:
@@ -184,7 +184,7 @@ class Tester:
                 pairs.append((Patch(index, units), Patch(index, self._words.elsewhere(units, rng))))
             return self._words, pairs
         masks = self._means(cue)
-        if not isinstance(masks, ConceptMasks) or not tested.regions or tested.row.effect.gap or not having:
+        if not isinstance(masks, ConceptMasks) or not tested.regions or tested.row.effect.missing_reason or not having:
             return None
         if np.median(tested.regions.areas[has]) > self.plan.rules.small:
             return None

@@ -13,7 +13,7 @@ from PIL import Image
 from torch import nn
 
 from icswidget.data import pictures
-from icswidget.data.layouts.base import Field
+from icswidget.data.layouts.base import GridLayout
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.modalities.arrays import is_bytes
 from icswidget.data.modalities.pictures import forms_for, is_processor, preprocessed
@@ -109,7 +109,7 @@ class Scans(_Stored):
         sample = preprocessor.prepare(self, item, "a scan")
         values = torch.from_numpy(item.astype(np.float64))
         layout = self.layouts(sample, preprocessor)[main_key(sample)]
-        return {"": type(layout).of(values, None) if isinstance(layout, Field) else None}
+        return {"": type(layout).of(values, None) if isinstance(layout, GridLayout) else None}
 
 
 def _mode(picture: Any) -> str:
