@@ -76,7 +76,7 @@ def masks(name, model, x, count):
     size = best_batch(lambda size: masked_passes(model, x[0], segments, drawn[:16], size), [1, 2, 4, 8])
 
     def ours():
-        options = share_options({}, revel.evaluate)[0]
+        options = share_options({"fill": "mean"}, revel.evaluate)[0]
         study, source = prepare(model, x, {}, [revel.Grid(8)], [None], options)
         with plain_torch():
             study.model.expect(count)
