@@ -29,7 +29,7 @@ test:
 	$(MAKE) --jobs=3 browser lint
 	$(THREADS) $(BIN)/pytest $(IN_PARALLEL)
 
-# The tests that need no browser, download or training, and start no other process.
+# Leaves out the browser, and the tests that are marked slow.
 test-quick: .venv/dev
 	$(THREADS) $(BIN)/pytest $(IN_PARALLEL) -m 'not slow and not zoo and not hosts' --ignore=tests/browser
 

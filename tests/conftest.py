@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,10 @@ import pytest
 import torch
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for its latest version
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all that torch and the other libraries have imported
 
 
 @pytest.fixture(autouse=True)

@@ -65,6 +65,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The model's")
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_any_change_to_the_model_is_followed(change, monkeypatch):

@@ -43,6 +43,7 @@ def case(page):
     return pytest.param(page, id=page.name, marks=pytest.mark.slow if is_slow else ())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page) and page != TUTORIAL])
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -254,6 +254,7 @@ def case(path):
     return pytest.param(path, marks=pytest.mark.slow if trains else ())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("path", [case(path) for path in PUBLIC])
 def test_the_examples_run_and_the_attributes_are_documented(path, names):

@@ -61,6 +61,7 @@ def state_of(model):
     return {name: value.tolist() for name, value in model.state_dict().items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_a_wrapped_forward_runs_on_the_private_copy(wrap):
     model = kit.skip().train()

@@ -102,6 +102,7 @@ def test_saved_explainers_give_the_first_releases_numbers_and_take_new_concepts(
     np.testing.assert_allclose(loaded.cav("again"), loaded.cav(concept), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "file", sorted(one.relative_to(DATA).as_posix() for one in DATA.glob("*/*.ics") if "explainer" not in one.name)
 )

@@ -243,6 +243,7 @@ def on_columns(columns):
     return model, rows, ics.ConceptExplainer(model, {"c": rows[:20] + 1}, negatives=rows[20:], **released.FITTING)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "columns",
     [

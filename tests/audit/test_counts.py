@@ -71,6 +71,7 @@ class Words(nn.Module):
         return self.head(self.embed(ids).amax(1))
 
 
+@pytest.mark.slow
 def test_mistakes_count_every_example_of_a_large_class():
     rng, labels = np.random.default_rng(0), np.repeat([0, 1], [330, 30])
     has = rng.random(360) < np.where(labels, 0.95, 0.2)

@@ -220,6 +220,7 @@ def test_a_saved_audit_gives_the_same_tables_and_views(tmp_path):
     assert "no model" in front.ask(loaded, "refresh")["error"]
 
 
+@pytest.mark.slow
 def test_a_page_holds_a_bounded_number_of_examples(tmp_path):
     widget = ponds.audit(n=230, on_whales=20)
     state, answers = state_of(widget), front.page_data(widget, tmp_path)["answers"]

@@ -60,6 +60,7 @@ def test_a_linear_heads_closed_form_is_captums_sum(output, steps):
     kit.assert_near(kit.local(result, "red"), reference(fitted, model, output, steps)[0], 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", VALUES)
 @pytest.mark.parametrize("gain", [100, 1000])
 @pytest.mark.parametrize(("curved", "costly"), [(False, False), (True, False), (True, True)])

@@ -18,6 +18,7 @@ def rows(n, seed, column=None, width=6):
     return kit.noise(n, seed, None, (width,)) + (0 if column is None else 2 * torch.eye(width)[column])
 
 
+@pytest.mark.slow
 def test_many_concepts_get_further_nulls_only_where_they_can_matter(tmp_path):
     concepts = {"used": rows(25, 0, 0), **{f"made up {i}": rows(10, 10 + i) for i in range(54)}}
     model, x = linear([3.0, 0, 0, 0, 0, 0]), rows(8, 2, 0)
@@ -42,6 +43,7 @@ def test_the_staged_rule_is_a_valid_test():
         assert (p <= level).mean() <= level + 0.002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "size"), [((6,), 0.001), ((3, 12, 12), 0.02)])
 def test_near_copies_count_as_one_item(shape, size):
     model, encoded = kit.seeded(lambda: nn.Sequential(nn.Flatten(), nn.Linear(int(np.prod(shape)), 2))), 0

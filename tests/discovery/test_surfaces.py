@@ -64,6 +64,7 @@ def test_a_picture_beside_a_row():
     assert_effects(found, fall)
 
 
+@pytest.mark.slow
 def test_a_vision_transformers_regions_lie_on_its_patches():
     from transformers import ViTConfig, ViTForImageClassification
 
@@ -133,6 +134,7 @@ PREPROCESS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [*PREPROCESS, "pairs", "token ids"])
 def test_praise_is_found_in_text(way, tmp_path):
     net, texts, preprocess = marks.Reader(), marks.texts(40), PREPROCESS.get(way, tokenizer)()

@@ -115,6 +115,7 @@ def wrapped(rng, roots, names):
     return data, files, unclear
 
 
+@pytest.mark.slow
 def test_any_nest_of_wrappers_gives_the_accuracy_by_hand_or_a_refusal_by_name(tmp_path):
     labels = [[0, 1, 2, 3] * 8, [0, 2, 3] * 8]  # the second folder lacks a class, so it numbers the rest otherwise
     images = [swatches.pictures(part, seed) for seed, part in enumerate(labels)]
@@ -182,6 +183,7 @@ def renumbered_in_place(root):
     return data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry_point", ENTRY_POINTS)
 @pytest.mark.parametrize(
     "make",

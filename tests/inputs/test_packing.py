@@ -62,6 +62,7 @@ CONTAINERS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.data())
 def test_any_packing_gives_the_models_own_probability_or_a_refusal_by_name(data):

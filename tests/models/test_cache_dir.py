@@ -105,6 +105,7 @@ class Shifted(kit.Skip):
         return super().forward(self.gain * x + SHIFT["by"] + float(os.getenv("SHIFT_BY", "0")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -151,6 +152,7 @@ class Capped(kit.Skip):
         return super().forward(capped(self.helper(self.function(x))).clamp(max=min(map(int, caps))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -130,6 +130,7 @@ BLOCKS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(sorted(BLOCKS)), min_size=1, max_size=4), st.integers(1, 7), st.data())
 def test_random_architectures_equal_captum_at_any_batch_size(blocks, batch_size, data):

@@ -258,6 +258,7 @@ def test_the_model_and_the_random_state_are_left_as_they_were(ran, recwarn):
     assert not recwarn.list
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.filterwarnings("error::FutureWarning")
 @pytest.mark.parametrize("start", ["threads", *({"fork"} & {*multiprocessing.get_all_start_methods()})])

@@ -40,6 +40,7 @@ def compiled_inside():
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "layer"),
     [
@@ -72,6 +73,7 @@ def test_the_callers_context_does_not_matter(context):
     assert_twins(inside, both(kit.skip(), "late"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [
@@ -90,6 +92,7 @@ def test_kinds_of_output(function):
     assert_twins(both(kit.Then(kit.skip(), function)), both(kit.skip()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function", [lambda t: t, torch.sigmoid, lambda t: t.squeeze(), lambda t: t.sigmoid()[:, 0], nn.LogSigmoid()]
 )

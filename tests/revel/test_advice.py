@@ -35,6 +35,7 @@ def part(measured, methods, examples):
     )
 
 
+@pytest.mark.slow
 def test_a_method_is_rarely_preferred_to_a_copy_of_itself():
     """For speed, the 200 comparisons are the ten pairs among five copies, on each of 20 networks."""
     preferences = dict.fromkeys((1, 5, 12), 0)
@@ -77,6 +78,7 @@ def test_one_examples_intervals_come_from_its_repeats():
     assert row.robustness - row.robustness_low == pytest.approx(stats.t.ppf(0.975, 5) * stats.sem(pseudo))
 
 
+@pytest.mark.slow
 def test_the_interval_of_robustness_holds_its_long_run_value():
     truth = on_network([revel.RevelShap()], 1, 0, repeats=400).summary.robustness.iat[0]
     rows = [on_network({"m": Reseeded(revel.RevelShap(), k)}, 1, 0).summary.loc["m"] for k in range(60)]

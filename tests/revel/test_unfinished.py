@@ -65,6 +65,7 @@ def test_a_file_that_is_damaged_during_the_run_is_named_without_its_folder(worke
     assert "06.png" in result.notes[0] and "private" not in result.notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="other workers are slow to start")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_finished_examples_survive_a_dead_worker():

@@ -18,6 +18,7 @@ from icswidget import revel
 from tests import kit
 from tests.widgets.front import ask, outdated, send, state_of, until_held
 
+pytestmark = pytest.mark.slow
 SEEDED = settings(
     max_examples=14,
     stateful_step_count=16,

@@ -126,6 +126,7 @@ def test_bad_uploads_are_refused_and_change_nothing():
     assert len(widget.result.examples) == 2
 
 
+@pytest.mark.slow
 def test_the_first_message_is_small_with_5000_examples_and_30_concepts():
     concepts = {f"concept {i}": kit.noise(10, 100 + i, i % 3) for i in range(30)}
     widget = ics.ConceptWidget(
