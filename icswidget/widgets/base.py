@@ -2,8 +2,7 @@
 
 import base64
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any, ClassVar
 from weakref import WeakSet
@@ -12,21 +11,19 @@ import anywidget
 import msgspec
 import traitlets
 from IPython.core.getipython import get_ipython
-from IPython.display import display
 
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer
-from icswidget.support.progress import Pace
 from icswidget.support.wording import error_words
 from icswidget.widgets import protocol
+from icswidget.widgets.export import as_html, bundle, write_page
 from icswidget.widgets.jobs import Job, Worker
 from icswidget.widgets.protocol import ChangeRequest, ExportRequest, ReadRequest, Request, State, Status
 from icswidget.widgets.snapshot import Snapshot
-from icswidget.widgets.wire import as_csv, as_html, bundle, plain, write_page
+from icswidget.widgets.wire import as_csv, plain
 
 _IDLE: Status = {"job": None, "error": None, "notices": [], "outdated": None}
 _EVERY_TRAIT = "*"
-_QUICK = 1.0  # seconds; work that is over by then would only flicker if it were drawn early
 _watched: WeakSet["Widget"] = WeakSet()
 
 
@@ -255,48 +252,3 @@ def _prompt_others(cause: object) -> None:
     for widget in list(_watched):
         if widget is not cause:
             _prompt(widget)
-
-
-class _EarlyWidget(Widget):
-    _title = ""
-    _requests = ()
-
-    def __init__(self, first: Snapshot) -> None:
-        self._open(first, 0)
-        data, _ = self._view()
-        self._output = display(data, raw=True, display_id=True)
-
-    def update(self, snapshot: Snapshot) -> None:
-        self._show(snapshot, {})
-
-    def remove(self) -> None:
-        self._output.update({}, raw=True)
-        self.close()
-
-
-@contextmanager
-def drawing_early() -> Iterator[Callable[[Callable[[], Snapshot]], None]]:
-    """Yield a function to call whenever there is more of a result to show. Outside a Jupyter kernel, it does nothing.
-
-    The work stays in the cell, so the next line finds the whole result, and may change the model or the data. What is
-    drawn meanwhile is a widget of its own with no model, which goes away as a progress bar does.
-    """
-    pace = Pace(_QUICK)
-    widget: _EarlyWidget | None = None
-
-    def draw(snapshot: Snapshot) -> None:
-        nonlocal widget
-        if widget is None:
-            widget = _EarlyWidget(snapshot)
-        else:
-            widget.update(snapshot)
-
-    def offer(so_far: Callable[[], Snapshot]) -> None:
-        if hasattr(get_ipython(), "kernel"):
-            pace.when_due(lambda: draw(so_far()))
-
-    try:
-        yield offer
-    finally:
-        if widget is not None:
-            widget.remove()

@@ -23,13 +23,14 @@ from icswidget.models.reading import read_examples
 from icswidget.report.concepts import with_readings
 from icswidget.storage.concepts import aligned
 from icswidget.support.progress import Pace, track
-from icswidget.widgets.base import drawing_early
 from icswidget.widgets.concepts import definitions, protocol, view
 from icswidget.widgets.concepts.protocol import ConceptState, EditChoices
 from icswidget.widgets.concepts.session import ConceptSession, Selection, Undoable
+from icswidget.widgets.early import drawing_early
+from icswidget.widgets.export import keyed
 from icswidget.widgets.protocol import ChangeRequest, PageData, ReadRequest, Refresh, Request, State, interim_key
 from icswidget.widgets.snapshot import Snapshot
-from icswidget.widgets.wire import as_csv, keyed, plain
+from icswidget.widgets.wire import as_csv, plain
 
 _MAPS_EXPORTED = 24
 _Exported = tuple[ConceptRecord, ConceptState]  # one result on a page

@@ -16,10 +16,10 @@ from icswidget.support.checks import choice
 from icswidget.support.progress import warn
 from icswidget.support.wording import plural
 from icswidget.widgets.base import DrawnWidget
+from icswidget.widgets.export import write_page
 from icswidget.widgets.protocol import PageData
 from icswidget.widgets.quiz import view
 from icswidget.widgets.quiz.protocol import Answers, QuizState
-from icswidget.widgets.wire import write_page
 
 _TITLE = "Can you predict the model?"
 

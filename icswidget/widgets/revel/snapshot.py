@@ -17,13 +17,14 @@ from icswidget.report import comparison_captions as captions
 from icswidget.report.captions import EARLIER_RUN, HOW_TO_READ_COMPARISON
 from icswidget.report.comparison import comparison_notes
 from icswidget.support.progress import Cancelled, Pace
+from icswidget.widgets.export import keyed
 from icswidget.widgets.jobs import Salvaged
 from icswidget.widgets.protocol import ChangeRequest, Item, PageData, Refresh, Request, State, interim_key
 from icswidget.widgets.revel import protocol, view
 from icswidget.widgets.revel.protocol import Earlier, MetricInfo, RevelState, Settings
 from icswidget.widgets.revel.session import RevelSession
 from icswidget.widgets.snapshot import Snapshot, what_changed
-from icswidget.widgets.wire import MOST_FETCHED, PAGE, as_csv, keyed, plain
+from icswidget.widgets.wire import MOST_FETCHED, PAGE, as_csv, plain
 
 _HEAT_VALUES_EXPORTED = 400_000  # past this, a page holds the heat maps of each example's likeliest classes only
 _FEWEST_HEATS_EXPORTED = 5  # for each example: the classes that the view lists as likely

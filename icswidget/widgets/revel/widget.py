@@ -12,7 +12,8 @@ from icswidget.comparing.evaluation import EvaluateOptions
 from icswidget.comparing.result import MethodComparison
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
-from icswidget.widgets.base import Widget, drawing_early
+from icswidget.widgets.base import Widget
+from icswidget.widgets.early import drawing_early
 from icswidget.widgets.revel import protocol
 from icswidget.widgets.revel.session import RevelSession
 from icswidget.widgets.revel.snapshot import RevelSnapshot
