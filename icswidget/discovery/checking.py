@@ -18,9 +18,10 @@ from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.effects.effect import Effect, EffectRow, EffectRules, MissingReason, Outputs, Verdict
 from icswidget.effects.measure import Experiment, measure, outputs_after
 from icswidget.effects.paired import pairs_needed
+from icswidget.effects.rechecking import rechecked
 from icswidget.effects.result import Caveat, CaveatKind, Note
 from icswidget.effects.runner import joined_predictions
-from icswidget.interventions.intervention import Edited
+from icswidget.interventions.intervention import Edited, Way
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.progress import track, warn
 
@@ -96,6 +97,12 @@ def _covered(segmenter: Segmenter, patches: Sequence[Patch]) -> Edited:
     return Edited(segmenter.covered(patches) if patches else original, np.ones(len(patches), bool), original)
 
 
+def _covered_both_ways(segmenter: Segmenter, patches: Sequence[Patch]) -> Edited:
+    covered = _covered(segmenter, patches)
+    second = segmenter.second_way()
+    return covered.checked_by(Way.OTHER_FILL, _covered(second, patches)) if second else covered
+
+
 def _pasted(segmenter: Segmenter, patches: Sequence[Patch], onto: Segmenter) -> Edited:
     original = onto.dataset.part([patch.partner for patch in patches])
     return Edited(segmenter.pasted(patches, onto), np.ones(len(patches), bool), original)
@@ -132,10 +139,11 @@ def check(
 
     pairs = masks.patches(concept, held_out)
     experiment.runner.advance(2 * (len(held_out) - len(pairs)))
-    covered = _covered(masks.segmenter, [region for region, _ in pairs])
+    covered = _covered_both_ways(masks.segmenter, [region for region, _ in pairs])
     elsewhere = _covered(masks.segmenter, [control for _, control in pairs])
     having = [region.example for region, _ in pairs]
     effect = measure(experiment, covered, having, control=elsewhere, averaged=held_out)
+    effect = rechecked(experiment, effect, covered, having)
     if recipients:
         regions = replace(regions, pasting=paste(recipients, masks.segmenter, pairs))
     previews = Previews(masks.without(concept), masks.segmenter.preprocessor)

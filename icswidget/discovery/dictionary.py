@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from icswidget.data.identity import digest, is_raw_sketch
 from icswidget.effects.concept import FoundRegions
+from icswidget.interventions.imputers.covering import PictureFill
 from icswidget.interventions.regions import stretched
 from icswidget.support.records import Record
 from icswidget.support.statistics import Array
@@ -90,6 +91,7 @@ class Dictionary(Record, frozen=True, dict=True):
     floors: np.ndarray | None = None
     # If regions are widened: by how many cells, for each component.
     halos: Sequence[Annotated[int, Meta(ge=0, le=8)]] = ()
+    fill: PictureFill = "mirror"  # what covers its regions in pictures
 
     def for_saving(self) -> "Dictionary":
         """Leave out the sketches of a table's rows or of other small inputs, since those are their very values."""

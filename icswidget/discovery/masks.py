@@ -41,7 +41,9 @@ class ConceptMasks:
         cls, model: TorchModel, dictionary: Dictionary, examples: Dataset, seed: int, progress: bool
     ) -> "ConceptMasks":
         layer = segmented_layer(model, examples, dictionary.layer, bool(dictionary.groups))
-        return cls(dictionary, layer.segmenter, locate(model, layer, dictionary, progress), seed)
+        return cls(
+            dictionary, layer.segmenter.filling(dictionary.fill), locate(model, layer, dictionary, progress), seed
+        )
 
     def carried_to(self, preprocessor: Preprocessor) -> "ConceptMasks":
         """Place the same regions of the same examples as a model with this preprocessor gets them."""

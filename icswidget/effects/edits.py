@@ -19,6 +19,7 @@ from icswidget.effects.effect import (
     effect_columns,
 )
 from icswidget.effects.measure import Experiment, measure, outputs_before
+from icswidget.effects.rechecking import rechecked
 from icswidget.effects.result import Result
 from icswidget.effects.runner import Runner
 from icswidget.interventions.edits.base import Edit, EditIntervention
@@ -66,6 +67,7 @@ def measure_edit(
     """Measure an edit on the examples at `positions`, or on all. `edited` holds every example after it."""
     tried = edited if positions is None else edited.part(positions)
     effect = measure(experiment, tried, positions)
+    effect = rechecked(experiment, effect, tried, range(len(effect.has)) if positions is None else positions)
     row = EffectRow(name, effect, edit._action, edit._columns)
     if np.nansum(effect.has):
         return row.replace(previews=Previews(edited.dataset, experiment.model.preprocessor))

@@ -9,9 +9,10 @@ import numpy as np
 
 from icswidget.data.display import Preview
 from icswidget.effects.result import Caveat, CaveatKind, Note
+from icswidget.interventions.intervention import Way
 from icswidget.models.model import Prediction
 from icswidget.models.outputs import OutputAdapter
-from icswidget.support.records import Record
+from icswidget.support.records import Count, Index, Record
 from icswidget.support.statistics import Array, adjust
 
 PREVIEWS_KEPT = 24  # of each edit, in a saved result or an exported page
@@ -84,6 +85,37 @@ class Absence(NamedTuple):
 UNKNOWN_ABSENCE = Absence(np.nan, np.nan)
 
 
+class Destination(Record, frozen=True):
+    """The class that most of the answers go to that an intervention changes."""
+
+    target: Index
+    name: str
+    answers: Count  # that go to it
+    changed: Count  # all that change
+
+
+class RecheckVerdict(StrEnum):
+    HOLDS = auto()
+    ARTEFACT = auto()  # most of the effect comes from the way of removal
+    UNSURE = auto()  # enough of it is left, but that could be chance
+
+
+class Recheck(Record, frozen=True):
+    """What a sham, or a second way to take out the same thing, does to some of the examples."""
+
+    way: Way
+    examples: Count
+    first: float  # their mean fall under the intervention itself
+    second: float  # and under this way
+    p: float  # of what is left of the effect, on the log-odds
+    verdict: RecheckVerdict = RecheckVerdict.UNSURE  # `EffectRules.judge_recheck` sets it
+
+    @property
+    def left(self) -> float:
+        """The part of the first fall that is due to what was taken out."""
+        return self.first - self.second if self.way.is_sham else self.second
+
+
 class Effect(Record, frozen=True):
     """Arrays have an entry for each example, which is NaN for one that was not tested."""
 
@@ -102,6 +134,8 @@ class Effect(Record, frozen=True):
     after: Outputs | None = None  # `predicted` is -1 for an example that was not tested
     control: np.ndarray | None = None  # the fall under a like intervention that should mean nothing
     flip_rate: float = np.nan  # the share of predictions that change
+    destination: Destination | None = None  # None if no answer changes, or if classes do not exclude one another
+    recheck: Recheck | None = None  # only an effect in pictures that is significant and notable gets one
     # Of an adjusted effect.
     annotated: np.ndarray | None = None  # 1 or 0 for an example that was itself annotated
     absence: Absence = UNKNOWN_ABSENCE
@@ -135,6 +169,11 @@ class Effect(Record, frozen=True):
     @property
     def is_clear(self) -> bool:
         return self.verdict is not Verdict.WITHIN_NULL
+
+    @property
+    def fails_recheck(self) -> bool:
+        """Whether a sham or a second way of removal was tried, and did not bear the effect out."""
+        return self.recheck is not None and self.recheck.verdict is not RecheckVerdict.HOLDS
 
     @property
     def members(self) -> Array:
@@ -175,6 +214,8 @@ class EffectRules(Record, frozen=True):
     least_covered: float = 0.02  # covering anything disturbs a probability a little, so a region must do more
     widest_region: float = 0.8  # of an example; most of a wider region's control must lie inside it
     least_stability: float = 0.6  # below it, other examples give another found concept
+    most_rechecked: Count = 24  # examples that a sham or a second way of removal is run on
+    least_left: float = 0.5  # the share of an effect that must be left beyond a sham, or by a second way
 
     def is_negligible(self, *values: float) -> bool:
         return not self.raw and max(map(abs, values)) < self.negligible
@@ -188,13 +229,23 @@ class EffectRules(Record, frozen=True):
         return [self.judge_at(effect, float(p)) for effect, p in zip(effects, adjusted, strict=True)]
 
     def judge_at(self, effect: Effect, p_adjusted: float) -> Effect:
-        if not p_adjusted <= self.alpha or self.is_negligible(effect.value):
+        if not p_adjusted <= self.alpha or self.is_negligible(effect.value) or effect.fails_recheck:
             verdict = Verdict.WITHIN_NULL
         elif effect.value > 0:
             verdict = Verdict.RAISES
         else:
             verdict = Verdict.LOWERS
         return effect.replace(p_adjusted=p_adjusted, verdict=verdict)
+
+    def judge_recheck(self, recheck: Recheck, effect: Effect) -> Recheck:
+        direction = np.sign(effect.value)
+        if direction * recheck.left < self.least_left * abs(recheck.first):
+            verdict = RecheckVerdict.ARTEFACT
+        elif recheck.p <= self.alpha:
+            verdict = RecheckVerdict.HOLDS
+        else:
+            verdict = RecheckVerdict.UNSURE
+        return recheck.replace(verdict=verdict)
 
     def is_clear(self, effect: Effect, example: int | None) -> bool:
         """Say whether an effect stands out, on the class or on one example, where a measurement needs no test."""

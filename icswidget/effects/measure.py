@@ -10,7 +10,7 @@ import torch
 from scipy.special import expit
 
 from icswidget.data.dataset import Dataset
-from icswidget.effects.effect import Effect, EffectRules, Evidence, Outputs
+from icswidget.effects.effect import Destination, Effect, EffectRules, Evidence, Outputs
 from icswidget.effects.paired import Falls, controlled_p, paired_test
 from icswidget.effects.runner import PredictedBatch, Runner
 from icswidget.interventions.intervention import Edited
@@ -115,7 +115,7 @@ def measure(
     has[averaged] = 0
     has[positions] = np.array(edited.altered, float)
 
-    falls = _falls(before.at(averaged), after.at(averaged))
+    falls = falls_between(before.at(averaged), after.at(averaged))
     bound = np.inf if experiment.rules.raw else 1.0
     low, high, p = paired_test(falls.value, experiment.seed, bound, experiment.examples.take(averaged).copies())
     effect = Effect(
@@ -128,6 +128,7 @@ def measure(
         log_odds=float(falls.log_odds.mean()),
         after=after,
         flip_rate=_flip_rate(experiment, before.at(averaged), after.at(averaged)),
+        destination=_destination(experiment, before.at(averaged), after.at(averaged)),
     )
     if control is None:
         return effect
@@ -135,7 +136,8 @@ def measure(
     controlled = _copy_at(before, averaged)
     _write(controlled, positions, outputs_after(experiment, control, positions))
     least = 0 if experiment.rules.raw else experiment.rules.least_covered
-    p = controlled_p(falls, _falls(before.at(averaged), controlled.at(averaged)), (low, high), least, experiment.seed)
+    control_falls = falls_between(before.at(averaged), controlled.at(averaged))
+    p = controlled_p(falls, control_falls, (low, high), least, experiment.seed)
     return effect.replace(p=p, control=before.value - controlled.value)
 
 
@@ -152,7 +154,7 @@ def _write(outputs: Outputs, positions: Any, new: Outputs) -> None:
         whole[positions] = part
 
 
-def _falls(before: Outputs, after: Outputs) -> Falls:
+def falls_between(before: Outputs, after: Outputs) -> Falls:
     start, end = (np.nan_to_num(side.log_odds, posinf=_SUREST, neginf=-_SUREST) for side in (before, after))
     return Falls(before.value - after.value, start - end)
 
@@ -161,6 +163,15 @@ def _flip_rate(experiment: Experiment, before: Outputs, after: Outputs) -> float
     if experiment.rules.raw:
         return np.nan
     return float(np.mean(experiment.decisions(before) != experiment.decisions(after)))
+
+
+def _destination(experiment: Experiment, before: Outputs, after: Outputs) -> Destination | None:
+    answers = after.predicted[after.predicted != before.predicted]
+    if experiment.rules.raw or not experiment.model.adapter.exclusive or not len(answers):
+        return None
+    counts = np.bincount(answers)
+    commonest = int(counts.argmax())
+    return Destination(commonest, experiment.model.class_names[commonest], int(counts[commonest]), len(answers))
 
 
 def outputs_after(experiment: Experiment, edited: Edited, positions: list[int]) -> Outputs:

@@ -58,6 +58,15 @@ def controlled_p(falls: Falls, control: Falls, interval: tuple[float, float], le
     return max(paired_test(gaps, seed, np.inf)[2] for gaps in (beyond_zero, beyond_control))
 
 
+def rising_p(differences: Array) -> float:
+    """Give the p-value of a one-sided t-test that the mean is above 0."""
+    n = len(differences)
+    mean = float(differences.mean())
+    if n < 2 or mean <= 0:
+        return 1.0
+    return t_test(mean, float(differences.std(ddof=1)) / n**0.5, n - 1)[2] / 2
+
+
 def nulls_needed(tests: int, alpha: float, correction: str) -> int:
     """Count the fewest null draws with which one of these tests can be significant on its own."""
     together = 1 if correction == "none" else tests

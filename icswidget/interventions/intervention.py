@@ -4,8 +4,9 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,27 @@ class Editing:
         self.examples.require_order(f"the edit {self.name!r}")
 
 
+class Way(StrEnum):
+    """A change that tells whether an intervention's effect is due to what it takes out."""
+
+    # These take out the same thing by other means, and so should have the same effect.
+    CROPPED = auto()
+    OTHER_FILL = auto()
+    # These are shams: they are as strange as the intervention and take nothing out, and so should have none.
+    COLOUR_DOUBLED = auto()
+    TEXTURE_ADDED = auto()
+    TILES_SLIPPED = auto()
+
+    @property
+    def is_sham(self) -> bool:
+        return self in (Way.COLOUR_DOUBLED, Way.TEXTURE_ADDED, Way.TILES_SLIPPED)
+
+
+class SecondWay(NamedTuple):
+    way: Way
+    edited: "Edited"  # the same examples, changed in that way
+
+
 @dataclass(frozen=True, eq=False)
 class Edited:
     """A dataset after an intervention, item for item beside the one before it."""
@@ -94,10 +116,15 @@ class Edited:
     dataset: Dataset
     altered: Array  # whether the edit changed each example; an entry holds once that example has been read
     original: Dataset
+    second: SecondWay | None = None  # for an intervention that may itself upset the model
 
     def part(self, positions: Sequence[int]) -> "Edited":
         altered: Any = Lazy(len(positions), lambda row: self.altered[positions[row]])
-        return Edited(self.dataset.part(positions), altered, self.original.part(positions))
+        second = SecondWay(self.second.way, self.second.edited.part(positions)) if self.second else None
+        return Edited(self.dataset.part(positions), altered, self.original.part(positions), second)
+
+    def checked_by(self, way: Way, edited: "Edited") -> "Edited":
+        return replace(self, second=SecondWay(way, edited))
 
 
 class Intervention(ABC):

@@ -65,9 +65,12 @@ class Margin(PictureRegions):
 
     as_seen = True
 
+    def depths(self, height: int, width: int) -> tuple[int, int]:
+        """How many pixels it reaches in from the top and the bottom, and from the sides."""
+        return max(1, round(self.share * height)), max(1, round(self.share * width))
+
     def pixels(self, index: int, height: int, width: int) -> Array:
-        down = max(1, round(self.share * height))
-        across = max(1, round(self.share * width))
+        down, across = self.depths(height, width)
         mask = np.ones((height, width), dtype=bool)
         mask[down:-down, across:-across] = False
         return mask

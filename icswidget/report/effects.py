@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, MissingReason
+from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, MissingReason, RecheckVerdict
 from icswidget.effects.result import Note
+from icswidget.interventions.intervention import Way
 from icswidget.report.notes import Wordings, note_sentence
 from icswidget.support.wording import class_words, fixed, plural, signed
 
@@ -64,6 +65,55 @@ def missing_reason_words(missing_reason: Note) -> str:
     return note_sentence(missing_reason, _MISSING_REASONS)
 
 
+_WAYS = {
+    Way.CROPPED: "Cropping it off instead",
+    Way.OTHER_FILL: "Covering it with another fill",
+    Way.COLOUR_DOUBLED: "Doubling the colours, which takes nothing out,",
+    Way.TEXTURE_ADDED: "Adding as much fine texture, which takes nothing out,",
+    Way.TILES_SLIPPED: "Making the same seams with the tiles in their order, which takes nothing out,",
+}
+_RECHECK_VERDICTS = {
+    RecheckVerdict.HOLDS: "",
+    RecheckVerdict.ARTEFACT: " So the change comes mostly from the way of removal, and not from the thing removed.",
+    RecheckVerdict.UNSURE: " So the change may come from the way of removal, and not from the thing removed.",
+}
+
+
+def removal_sentences(effect: Effect) -> list[str]:
+    """Say where the changed answers go, and what a sham or a second way of removal shows. Either may be left out."""
+    return list(filter(None, [_destination(effect), _recheck(effect)]))
+
+
+def _destination(effect: Effect) -> str | None:
+    destination = effect.destination
+    if destination is None or effect.flip_rate < _RARE:
+        return None
+    name = class_words(destination.name)
+    if destination.changed == 1:
+        return f"The one answer that changes goes to {name}."
+    if destination.answers == destination.changed:
+        which = "Both" if destination.changed == 2 else f"All {destination.changed:,}"
+        return f"{which} answers that change go to {name}."
+    if destination.answers == 1:
+        return f"The {destination.changed:,} answers that change all go to different classes."
+    return f"{destination.answers:,} of the {destination.changed:,} answers that change go to {name}."
+
+
+def _recheck(effect: Effect) -> str | None:
+    recheck = effect.recheck
+    if recheck is None or not (effect.is_clear or effect.fails_recheck):
+        return None
+    digits = _digits(recheck.first)
+    second = fixed(abs(recheck.second), digits)
+    change = "fall" if recheck.second > 0 else "rise"
+    outcome = f"a {change} of {second}" if float(second) else "hardly any change"
+    first = f"a {'fall' if recheck.first > 0 else 'rise'} of {fixed(abs(recheck.first), digits)}"
+    comparison = (
+        f"{_WAYS[recheck.way]} gives {outcome}, against {first} in the same {plural(recheck.examples, 'example')}."
+    )
+    return comparison + _RECHECK_VERDICTS[recheck.verdict]
+
+
 def class_title(settings: Mapping[str, Any], examples: pd.DataFrame, example: int | None = None) -> str:
     other = settings.get("versus_name")
     versus = "" if other is None else f" against {other}"
@@ -97,7 +147,8 @@ class EffectWording:
             effect = effect.replace(local=effect.local[tested], has=effect.has[tested])
         if effect.is_measured and not effect.has.any():  # a file of format 9 has an effect of 0 for this
             return f"{row.name}: {_nothing_changed(sample is not None)}"
-        sentences = [self._change(row, effect), sample, self._spread(effect), _direct_use(row.columns, effect)]
+        sentences = [self._change(row, effect), sample, self._spread(effect), *removal_sentences(effect)]
+        sentences.append(_direct_use(row.columns, effect))
         return " ".join(filter(None, sentences))
 
     def _change(self, row: EffectRow, effect: Effect) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from icswidget.discovery.regions import ConceptRegions
-from icswidget.effects.effect import EffectRow, Verdict
-from icswidget.report.effects import EffectWording
+from icswidget.effects.effect import EffectRow, RecheckVerdict, Verdict
+from icswidget.report.effects import EffectWording, removal_sentences
 from icswidget.support.statistics import Array
 from icswidget.support.wording import fixed, p_value, plural, signed
 
@@ -67,6 +67,8 @@ class FoundWording:
             return "not checked"
         if effect.is_clear:
             return "relied on" if effect.verdict is Verdict.RAISES else "counts against"
+        if effect.recheck and effect.recheck.verdict is RecheckVerdict.ARTEFACT:
+            return "due to the fill"
         return "too large to check" if self._is_too_large else "not shown to matter"
 
     def overall(self) -> str:
@@ -78,7 +80,8 @@ class FoundWording:
         if not having.any():
             held_out = plural(int(effect.tested.sum()), "held-out example")
             return f"None of the {held_out} has {self.row.name}, so there was nothing to cover."
-        sentences = [self._covering(), *self._conclusion(having), content_sentence(self.regions), self._pasting()]
+        sentences: list[str | None] = [self._covering(), *self._conclusion(having), *removal_sentences(effect)]
+        sentences += [content_sentence(self.regions), self._pasting()]
         if self.is_unstable:
             sentences.append("It is unstable: other examples give another concept.")
         return " ".join(filter(None, sentences))
@@ -105,6 +108,8 @@ class FoundWording:
             if having.sum() <= _MOST_HAVING * effect.tested.sum():
                 mean = float(effect.local[having].mean())
                 yield f"In the {having.sum():,} that have it, the change is {self._number(abs(mean))}."
+            return
+        if effect.fails_recheck:
             return
         beats_control = (effect.value - effect.mean_control) * effect.value > 0
         if beats_control and self.wording.rules.is_notable(effect.value) and not self._is_too_large:

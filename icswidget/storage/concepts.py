@@ -82,6 +82,8 @@ def _require_tables(record: ConceptRecord) -> None:
     require(all(table["verdict"].isin(list(Verdict)).all() for table in (summary, local)), "a verdict")
     require(max(record.settings["target"], examples[classes].max(axis=None)) < len(record.class_names), "a class")
     require(examples["predicted"].min() >= 0, "a class")
+    destinations = filter(None, (row.effect.destination for row in record.rows))
+    require(all(destination.target < len(record.class_names) for destination in destinations), "a class")
 
 
 def _require_scores(scores: CavScores, record: ConceptRecord) -> None:

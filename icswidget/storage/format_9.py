@@ -1,5 +1,6 @@
 """The migration from format 9 to the present one."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -92,7 +93,8 @@ def _intervention(old: Content) -> Content:
 
 
 def _dictionaries(old: Content) -> list[Content]:
-    return [{**dictionary, "factors": dictionary} for dictionary in old["dictionaries"]]
+    """Format 9 covered every region with the mean, and its concepts go on giving the numbers that they gave."""
+    return [{**dictionary, "factors": dictionary, "fill": "mean"} for dictionary in old["dictionaries"]]
 
 
 def _concepts(old: Content, raw_p: Sequence[float] | None = None) -> Content:
@@ -120,7 +122,16 @@ def _concepts(old: Content, raw_p: Sequence[float] | None = None) -> Content:
 
 
 def _explainer(old: Content) -> Content:
-    return {**old, "dictionaries": _dictionaries(old), "canary": old["witness"]}
+    concepts = {name: {**concept, "edit": _edit(concept["edit"])} for name, concept in old["concepts"].items()}
+    return {**old, "concepts": concepts, "dictionaries": _dictionaries(old), "canary": old["witness"]}
+
+
+def _edit(text: str | None) -> str | None:
+    """In format 9, an edit that named no fill covered with the mean."""
+    match json.loads(text or "null"):
+        case ["Border" | "CoverDrawn" as kind, where] | ["Cover" as kind, where, None]:
+            return json.dumps([kind, where, "mean"])
+    return text
 
 
 def _audited_class(old: Content) -> Content:

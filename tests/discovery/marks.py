@@ -1,6 +1,7 @@
 """Models whose workings are known exactly, and examples with marks in known places."""
 
 import time
+from itertools import takewhile
 from pathlib import Path
 from unittest import mock
 
@@ -28,12 +29,15 @@ def pictures(n, seed=0, colours=(RED, GREEN, BLUE)):
     return [Image.fromarray(image) for image in images], masks
 
 
-def model(weights=(5, 0, 0), bias=-2):
-    """It finds each colour, and grey, in each cell. The first class follows the colours by these weights."""
+def model(weights=(5, 0, 0), bias=-2, purity=0):
+    """It finds each colour, and grey, in each cell. The first class follows the colours by these weights.
+
+    With some `purity`, it overlooks the mixed colours that a cell gets if it is covered between two different squares.
+    """
     cells, classifier = nn.Conv2d(3, 4, 4, 4), nn.Linear(4, 2)
     detectors = torch.cat([2 * torch.eye(3) - 1, torch.ones(1, 3) * 3])
     cells.weight.data = detectors[:, :, None, None].repeat(1, 1, 4, 4) / 16
-    cells.bias.data = torch.tensor([0, 0, 0, -3.2])
+    cells.bias.data = torch.tensor([-purity] * 3 + [-3.2])
     classifier.weight.data, classifier.bias.data = (
         16 * torch.tensor([[*weights, 0.0], [0] * 4]),
         torch.tensor([bias, 0.0]),
@@ -62,8 +66,8 @@ def waiting_for(file):
 
     def wait(x):
         time.sleep(pauses.pop() if pauses else 0)
-        flat = (x[:, :, ::4, ::4] == x[:, :, 1::4, 2::4]) & (x[:, :, ::4, ::4] * 255 % 1 - 0.5).abs().lt(0.49)
-        while flat.any() and len(x) > 3 and not Path(file).exists():
+        is_flat = (x[:, :, ::4, ::4] == x[:, :, 1::4, 2::4]) & (x[:, :, ::4, ::4] * 255 % 1 - 0.5).abs().lt(0.49)
+        while is_flat.any() and len(x) > 3 and not Path(file).exists():
             time.sleep(0.05)
         return x
 
@@ -92,9 +96,44 @@ def probability(net, x):
     return net(x[None]).softmax(1)[0, 0].item()
 
 
-def covered(x, mask):
+def flat(x, mask):
     mask = torch.as_tensor(mask)
-    return torch.where(mask, x[:, ~mask].mean(1).reshape(-1, *[1] * mask.ndim), x)
+    return torch.where(mask, x[:, ~mask | mask.all()].mean(1).reshape(-1, *[1] * mask.ndim), x)
+
+
+def image_in(line, at):
+    """Where the mirror image of a masked place is, looking towards the start of the line. None if nothing is there."""
+    edge = at
+    while edge >= 0 and line[edge]:
+        edge -= 1
+    room = list(takewhile(lambda place: not line[place], range(edge, -1, -1)))
+    return (room + room[::-1])[(at - edge - 1) % (2 * len(room))] if room else None
+
+
+def images_in(line, at):
+    """The images on both sides, of which one stands in for a missing other."""
+    before, after = image_in(line, at), image_in(line[::-1], len(line) - 1 - at)
+    places = [before] * (before is not None) + ([] if after is None else [len(line) - 1 - after])
+    return (places * 2)[:2]
+
+
+def mirrored(x, mask):
+    """Pixel by pixel: the median of four mirror images and the mean of the rest."""
+    x, empty = x.numpy().copy(), np.array(mask)
+    mean = x[:, ~empty].mean(1)
+    while empty.any():
+        was = empty.copy()
+        for row, column in np.argwhere(was):
+            images = [x[:, row, place] for place in images_in(was[row], column)]
+            images += [x[:, place, column] for place in images_in(was[:, column], row)]
+            if images:
+                x[:, row, column], empty[row, column] = np.median([*(images * 2)[:4], mean], 0), False
+    return torch.from_numpy(x)
+
+
+def covered(x, mask):
+    """The default fill, by hand."""
+    return mirrored(x, mask) if np.ndim(mask) == 2 and np.asarray(mask).mean() <= 0.75 else flat(x, mask)
 
 
 WORDS = ["<pad>", "<s>", "</s>", "good", "fine", "film", "plot", "the", "a"]

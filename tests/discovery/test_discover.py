@@ -46,7 +46,7 @@ def test_an_effect_is_the_fall_when_the_region_is_covered_by_hand(found):
 def test_the_control_is_the_same_shape_somewhere_else():
     seen = []
     found = marks.discover(
-        net=nn.Sequential(kit.Then(nn.Identity(), lambda x: seen.extend(x.clone()) or x), marks.model())
+        net=nn.Sequential(kit.Then(nn.Identity(), lambda x: seen.extend(x.clone()) or x), marks.model(purity=0.1))
     )
     index = int(found.examples.held_out.idxmax())
     changes = [(x != X[index]).any(0).numpy() for x in seen]
@@ -119,10 +119,10 @@ def test_many_examples_all_get_regions_and_the_note_says_how_many_are_checked():
     assert named(found, masks[RED])
 
 
-@pytest.mark.parametrize(("n", "most"), [(20, 101), (80, 382)])
+@pytest.mark.parametrize(("n", "most"), [(20, 101 + 10), (80, 382 + 24)])
 def test_each_example_runs_once_and_never_backwards(n, most):
-    """`most` bounds all the passes, with those over covered examples and their controls."""
-    net, pictures = marks.model(), marks.pictures(n)[0]
+    """`most` bounds all the passes, with covered examples, their controls, and a second fill for the one finding."""
+    net, pictures = marks.model(purity=0.1), marks.pictures(n)[0]
     passes = marks.Passes(net)
     marks.discover(pictures, net)
     passes.assert_frugal(pictures, most)

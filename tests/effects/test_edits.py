@@ -53,8 +53,10 @@ def test_the_border_and_a_drawn_box_lie_on_the_picture_as_the_model_sees_it():
     seen = cropping(PICTURES[0])
     expected = seen[:, 1:7, 1:7].mean((1, 2), keepdim=True).repeat(1, 8, 8)
     expected[:, 1:7, 1:7] = seen[:, 1:7, 1:7]
-    torch.testing.assert_close(apply(edits.Border(), PICTURES, cropping)[0][""], expected)
-    seen[:, :, :4] = seen[:, :, 4:].mean((1, 2), keepdim=True)
+    torch.testing.assert_close(apply(edits.Border(fill="mean"), PICTURES, cropping)[0][""], expected)
+    expected = np.pad(seen[:, 1:7, 1:7], ((0, 0), (1, 1), (1, 1)), "symmetric")
+    np.testing.assert_array_equal(apply(edits.Border(), PICTURES, cropping)[0][""], expected)
+    seen[:, :, :4] = seen[:, :, 4:].flip(2)
     torch.testing.assert_close(apply(CoverDrawn([0, 0, 0.5, 1]), PICTURES, cropping)[0][""], seen)
 
 
@@ -66,7 +68,7 @@ def test_boxes_and_masks_for_all_and_for_each():
         assert apply(edits.Cover(where, (1, 2, 3)), PICTURES)[0] == expected
     assert apply(edits.Cover([mask, None]), PICTURES)[1] == PICTURES[1]
     mean = np.array(PICTURES[0])[~mask].mean(0).round()
-    assert apply(edits.Cover(mask), PICTURES)[0].getpixel((1, 2)) == tuple(mean)
+    assert apply(edits.Cover(mask, "mean"), PICTURES)[0].getpixel((1, 2)) == tuple(mean)
     for where, message in (((0.1, 0.1, 0.9, 0.9), "pixels"), (mask.T, "shape"), ([mask] * 3, "3 regions for 2")):
         with pytest.raises(ValueError, match=message):
             apply(edits.Cover(where), PICTURES)
@@ -81,7 +83,7 @@ def test_each_slice_of_a_volume_is_covered_with_its_own_mean():
 
 def test_the_mean_of_a_large_picture_is_exact():
     picture = Image.new("RGB", (2000, 1500), (201, 101, 51))
-    assert apply(edits.Cover((0, 0, 9, 9)), [picture] * 8, count=1) == [picture]
+    assert apply(edits.Cover((0, 0, 9, 9), "mean"), [picture] * 8, count=1) == [picture]
 
 
 def test_a_fill_has_one_value_or_one_for_each_channel():

@@ -12,6 +12,7 @@ from icswidget.data.identity import digest
 from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group, grown
+from icswidget.interventions.imputers.covering import PictureFill
 from icswidget.interventions.regions import Mask, Regions, stretched
 from icswidget.interventions.replacing import Replace
 from icswidget.support.statistics import Array
@@ -73,6 +74,14 @@ class Segmenter(ABC):
     @abstractmethod
     def pasting(self, patches: Sequence[Patch], onto: Self) -> Replace:
         """What puts each patch into its partner."""
+
+    def filling(self, fill: PictureFill) -> Self:
+        """The same, but covering any pictures with this fill."""
+        return self
+
+    def second_way(self) -> Self | None:
+        """The same, but covering with another fill, if this one's may itself upset the model."""
+        return None
 
     def covered(self, patches: Sequence[Patch]) -> Dataset:
         """For each patch, its example without it. An item's key is known without making the item."""

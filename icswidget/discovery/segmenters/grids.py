@@ -3,12 +3,15 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
 
+from icswidget.data.identity import digest
 from icswidget.data.layouts.base import GridLayout
+from icswidget.data.layouts.pictures import PictureLayout
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.modality import Modality
@@ -17,6 +20,7 @@ from icswidget.data.samples import Sample
 from icswidget.discovery.alignment import Centres, Frame, frame_of, reframed
 from icswidget.discovery.dictionary import ComponentMap, unit_length
 from icswidget.discovery.segmenters.base import Patch, Segmenter, Units
+from icswidget.interventions.imputers.covering import CoveringFill, PictureFill
 from icswidget.interventions.imputers.given import DonorFill
 from icswidget.interventions.imputers.mean import MeanFill
 from icswidget.interventions.intervention import seen_modality
@@ -44,6 +48,8 @@ def grid_on(layout: GridLayout, positions: Sequence[int]) -> tuple[int, ...] | N
 @dataclass(eq=False)
 class GridSegmenter(Segmenter):
     centres: Centres | None = None  # of the layer's cells, if it keeps the input's axes
+    fill: PictureFill = "mirror"
+    is_second: bool = False  # it covers with the fill that checks `fill`
     _samples: Cache[Sample] = field(default_factory=lambda: Cache(_KEPT_BYTES))
     _grids: dict[Hashable, tuple[tuple[int, ...], tuple[int, ...]]] = field(default_factory=dict)
     _frames: dict[tuple[int, int], Frame | None] = field(default_factory=dict)  # by the size of a raw picture
@@ -94,7 +100,22 @@ class GridSegmenter(Segmenter):
         return GridCells(self.key, [patch.units for patch in patches])
 
     def covering(self, patches: Sequence[Patch]) -> Replace:
-        return Replace(self._cells(patches), MeanFill(counts_padding=True, sum_type=None))
+        mean = MeanFill(counts_padding=True, sum_type=None)
+        return Replace(self._cells(patches), CoveringFill(self.fill, self.is_second, mean))
+
+    def filling(self, fill: PictureFill) -> Self:
+        return self if fill == self.fill else replace(self, fill=fill)
+
+    def second_way(self) -> Self | None:
+        return replace(self, is_second=True) if self._holds_pictures else None
+
+    @cached_property
+    def _holds_pictures(self) -> bool:
+        return isinstance(self._layout(0), PictureLayout)
+
+    def _key(self, patch: Patch, onto: Self | None) -> bytes:
+        key = super()._key(patch, onto)
+        return digest([key, self.fill, self.is_second]) if onto is None else key
 
     def pasting(self, patches: Sequence[Patch], onto: Self) -> Replace:
         return Replace(onto._cells(patches), DonorFill(lambda i, key: self._item(patches[i].example)[self.key]))
@@ -107,7 +128,7 @@ class GridSegmenter(Segmenter):
         keys = [key for key, layout in layouts.items() if isinstance(layout, GridLayout)]
         if not keys:
             raise ValueError("this model does not get the examples as pictures, signals or volumes")
-        return type(self)(self.dataset, preprocessor, self.key if self.key in keys else keys[0])
+        return type(self)(self.dataset, preprocessor, self.key if self.key in keys else keys[0], fill=self.fill)
 
     def _frame(self, size: tuple[int, int]) -> Frame | None:
         if size not in self._frames:
