@@ -10,8 +10,8 @@ from torch import nn
 
 import icswidget as ics
 from icswidget import revel
-from icswidget.auditing.cue_tester import Cue
-from icswidget.auditing.cues import CUE_FINDERS
+from icswidget.auditing.concept_tester import Candidate
+from icswidget.auditing.concepts import CANDIDATE_SOURCES
 from icswidget.cav.baselines import BASELINES
 from icswidget.cav.baselines.base import Baseline, FixedStarts
 from icswidget.cav.definitions import DEFINITIONS
@@ -136,9 +136,9 @@ def test_an_imputer_of_words_and_cells(monkeypatch):
 
 def test_a_cue_finder(listed):
     def box(audited):
-        return [Cue("a box", edit=ics.edits.Cover((4, 4, 8, 8), fill=0), asked=True)]
+        return [Candidate("a box", edit=ics.edits.Cover((4, 4, 8, 8), fill=0), asked=True)]
 
-    listed(CUE_FINDERS, box)
+    listed(CANDIDATE_SOURCES, box)
     examples, labels, _ = ponds.pictures(10)
     overview = ponds.audit(n=10).result.overview
     for target in (0, 1):

@@ -1,17 +1,22 @@
 """The result of `audit`."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from icswidget.api.concept_result import ConceptResult
 from icswidget.auditing.differences import accuracy_difference
 from icswidget.auditing.mistakes import accuracy_table, confusion_table, group_table, mistakes_table
 from icswidget.auditing.records import AuditRecord
+from icswidget.cues.cue import Kind
+from icswidget.effects.effect import Evidence, effect_columns
 from icswidget.models.classes import class_at
 from icswidget.report.audit import AUDIT_CAVEATS, audit_title, headlines, not_tested
+from icswidget.report.cues import check_title, checklist, default_reading
 from icswidget.report.findings import (
     SHORT_LIST,
     FindingWords,
@@ -45,16 +50,22 @@ class AuditResult(Printed):
     model, or "model" if you gave none. A column that ends in `_low` or `_high` is an end of a 95% interval.
 
     Attributes:
-        findings: The effects that are clear and at least 0.05, and possible shortcuts of any size. Shortcuts come
-            first, then the largest effects, and last any rough estimates. Its columns are these:
+        findings: Possible shortcuts come first. The effects that are clear and at least 0.05 follow, with the largest
+            first, then any rough estimates, and last a default class. Its columns are these:
 
             - `model`, `target` and `concept` say what the finding is about, and `reading` tells it in words.
             - `effect` is the mean effect, and `evidence` says whether it was "measured", or estimated from annotations
               ("adjusted") or from items and negatives ("unadjusted").
-            - `shortcut` flags a small part of the input that is enough to turn other classes into this one.
-            - `accuracy_with` and `accuracy_without` are the accuracy before and after the concept is taken out. For an
-              estimated effect, they are of the examples that are annotated as having it and as lacking it, and
-              missing if there are none.
+            - `kind` is "surroundings", "mark" or "style" for a cue, which is something that goes with the class in
+              these pictures. It is "default" for a class that is given to inputs that show nothing, whose `effect` is
+              its mean probability for them. Otherwise it is "concept", "edit" or "annotation".
+            - `shortcut` flags what is enough to turn one class into another, and does not seem to be the subject.
+            - `flipped` is the share of the right answers that go wrong when a cue is swapped between the class and
+              others, less the share under its control.
+            - `accuracy_with` and `accuracy_without` are the accuracy before and after the concept is taken out, or the
+              cue is swapped. For an estimated effect, they are of the examples that are annotated as having it and as
+              lacking it, and missing if there are none.
+        shortcuts: The flagged cues, by name. A name that several classes share is followed by the class.
         overview: Every concept that was tested, by (model, target, concept). It has the columns of a `ConceptResult`'s
             `summary`, with the p-values corrected over the whole table.
         accuracy: By (model, target), the number of `examples`, how many of them the model gets `right`, and their share
@@ -106,21 +117,56 @@ class AuditResult(Printed):
         Its p-values are corrected over the whole table.
         """
         keys = [(of_class.model, of_class.target) for of_class in self._record.classes]
-        return pd.concat([result.summary for result in self._classes], keys=keys, names=["model", "target", "concept"])
+        table = pd.concat([result.summary for result in self._classes], keys=keys, names=["model", "target", "concept"])
+        return table.assign(**effect_columns([cell.effect for cell in self._record.cells]))
 
     @cached_property
     def findings(self) -> pd.DataFrame:
-        """A DataFrame of the effects that are clear and at least 0.05. Possible shortcuts of any size come first."""
+        """A DataFrame of the flagged shortcuts, then the effects that are clear and at least 0.05."""
         rows = []
         for finding, cell, _, reading in self._findings:
             effect = cell.effect
             where = cell.of_class.model, cell.of_class.target, cell.name
             size = effect.value, effect.low, effect.high, effect.evidence.value
-            rows.append((*where, *size, reading, finding.shortcut, finding.accuracy.having, finding.accuracy.lacking))
-        table = pd.DataFrame(rows, columns=[*_FINDINGS, "accuracy_with", "accuracy_without"])
-        return table.astype(
-            {"target": int, "shortcut": bool, "effect": float, "effect_low": float, "effect_high": float}
-        )
+            accuracy = finding.accuracy.having, finding.accuracy.lacking
+            flipped = cell.test.swap.flipped if cell.test.swap else np.nan
+            rows.append((*where, *size, reading, finding.shortcut, *accuracy, cell.kind.value, flipped))
+        for model, test in self._record.defaults.items():
+            if test.is_default:
+                size = *test.probability, Evidence.MEASURED.value
+                words = default_reading(self._record, model)
+                rows.append(
+                    (
+                        model,
+                        test.leader,
+                        "the default class",
+                        *size,
+                        words,
+                        False,
+                        np.nan,
+                        np.nan,
+                        Kind.DEFAULT.value,
+                        np.nan,
+                    )
+                )
+        table = pd.DataFrame(rows, columns=[*_FINDINGS, "accuracy_with", "accuracy_without", "kind", "flipped"])
+        numbers = dict.fromkeys(["effect", "effect_low", "effect_high", "flipped"], float)
+        return table.astype({"target": int, "shortcut": bool, **numbers})
+
+    @cached_property
+    def shortcuts(self) -> dict[str, Any]:
+        """A dict of the flagged cues by name, with the most important first."""
+        cells = [cell for _, cell, _, _ in self._findings]
+        cues = list(dict.fromkeys((cell.name, cell.of_class.target) for cell in cells if cell.test.swap))
+        shared = {name for name, count in Counter(name for name, _ in cues).items() if count > 1}
+        named: dict[str, Any] = {}
+        for cell in cells:
+            if cell.test.swap:
+                name = cell.name
+                if name in shared:
+                    name += f" in {self.class_names[cell.of_class.target]}"
+                named.setdefault(name, cell.test.swap.cue)
+        return named
 
     @cached_property
     def accuracy(self) -> pd.DataFrame:
@@ -203,7 +249,7 @@ class AuditResult(Printed):
         """
         from icswidget.report.plots.audit import audit_figure
 
-        findings = self.findings.head(integer("top", top, 1))
+        findings = self.findings.query("kind != 'default'").head(integer("top", top, 1))
         return audit_figure(findings, self.accuracy, self._record.class_names, audit_title(self._record))
 
     @with_shared_docs
@@ -223,7 +269,11 @@ class AuditResult(Printed):
         ranks = [self._record.findings.index(words.finding) for words in shown]
         table = self.findings.loc[ranks].drop(columns=["reading", "accuracy_with", "accuracy_without"])
         title = " ".join([f"{audit_title(self._record)}.", *headlines(self._record)])
-        return title, table, [*self.not_tested, *self.notes], [words.reading for words in shown]
+        checks = [
+            " ".join([f"{check_title(self._record, check)}: {check.state}.", *check.findings])
+            for check in checklist(self._record)
+        ]
+        return title, table, [*self.not_tested, *self.notes], [*(words.reading for words in shown), *checks]
 
 
 def audit_record(result: AuditResult) -> AuditRecord:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from icswidget.auditing.audited_model import AuditedModel
-from icswidget.auditing.cue_tester import CueTester
+from icswidget.auditing.concept_tester import ConceptTester
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import AuditCaveat
 from icswidget.data.dataset import ChangedError
@@ -20,7 +20,7 @@ _RECIPIENTS = 40  # examples of other classes, to paste onto
 
 
 class AuditedClass:
-    """What a finder of cues may look at."""
+    """What a source of concepts to test may look at."""
 
     def __init__(self, plan: Plan, target: int) -> None:
         self.plan = plan
@@ -50,13 +50,15 @@ class AuditedClass:
         else:
             self.masks[audited.name] = masks
 
-    def _tester(self, audited: AuditedModel) -> CueTester:
+    def _tester(self, audited: AuditedModel) -> ConceptTester:
         plan = self.plan
         model = audited.model
         before = Outputs.of(audited.predict(self.examples), model.adapter, self.target)
         runner = Runner(model, cache=model.cache)
         experiment = Experiment(runner, self.examples, self.target, before, plan.options.rules(model), plan.seed)
-        others = plan.examples.part(self.outside[:_RECIPIENTS] if self.masks or plan.found else [])
+        others = plan.examples.part(
+            self.outside[:_RECIPIENTS] if (self.masks or plan.found) and not plan.has_pictures else []
+        )
         outputs = experiment.outputs_of(audited.predict(others)) if len(others) else before.at([])
         recipients = Recipients(experiment.on(others, outputs), range(len(others)))
-        return CueTester(plan, audited, self.positions, experiment, recipients)
+        return ConceptTester(plan, audited, self.positions, experiment, recipients)

@@ -10,6 +10,8 @@ from icswidget.cav.bank import ConceptBank
 from icswidget.cav.definitions.base import CavConcept
 from icswidget.cav.engine import Engine
 from icswidget.cav.options import Fitting
+from icswidget.cues.album import shows_pictures
+from icswidget.cues.subjects import subject_layer
 from icswidget.data.dataset import Allowance, Dataset
 from icswidget.data.tables.attributes import BLANK, Attributes
 from icswidget.discovery.dictionary import FoundConcept
@@ -66,19 +68,23 @@ class AuditedModel:
     def engine(self) -> Engine | None:
         return Engine(self.model, self.bank, (self.layer,), self.progress) if self.bank else None
 
-    def reading_for(self, concepts: Iterable[FoundConcept]) -> Self:
-        """Get ready to place those of these concepts that were found in it."""
+    def reading_for(self, concepts: Iterable[FoundConcept], examples: Dataset) -> Self:
+        """Get ready to place those of these concepts that were found in it, and the subjects of pictures."""
+        model = self.model
         dictionaries = [concept.dictionary for concept in concepts]
-        layers = {dictionary.layer: None for dictionary in dictionaries if dictionary.weights == self.model.weights}
-        sites = [self.model.site(layer) for layer in layers if layer != self.layer]
-        return replace(self, model=self.model.with_heads(sites, [])) if sites else self
+        layers = {dictionary.layer: None for dictionary in dictionaries if dictionary.weights == model.weights}
+        sites = [model.site(layer) for layer in layers if layer != self.layer]
+        for_subjects = subject_layer(model, examples) if shows_pictures(examples, model.preprocessor) else None
+        optional = [for_subjects.site] if for_subjects else []
+        return replace(self, model=model.with_heads(sites, optional)) if sites or optional else self
 
     def with_labels(self, examples: Dataset, labels: Array, class_names: Sequence[str]) -> Self:
         bank = _with_labels(self.bank, examples, labels) if self.bank else None
         return replace(self, model=self.model.with_class_names(class_names), bank=bank)
 
     def prepare(self, passes: int) -> None:
-        self.model.activations.caches[self.layer].capacity = _KEPT_BYTES
+        for layer, cache in self.model.activations.caches.items():
+            cache.capacity = _KEPT_BYTES if layer == self.layer else _KEPT_BYTES // 2
         self.model.expect(passes)
 
     def predict(self, examples: Dataset) -> Prediction:

@@ -13,13 +13,18 @@ import pandas as pd
 from icswidget.auditing.audited_model import AuditedModel
 from icswidget.auditing.caveats import about_examples, about_reach, about_stopping, merged_limits
 from icswidget.auditing.classes import FinishedClass, audit_class
+from icswidget.auditing.cue_tests import Obstacles, noting_obstacle
 from icswidget.auditing.findings import conclude
 from icswidget.auditing.mistakes import foreign_presences
 from icswidget.auditing.plan import Plan, plan_of
 from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence
+from icswidget.cues.cue import Kind
+from icswidget.cues.default_class import DefaultTest, look_for_default
+from icswidget.cues.obstacles import Obstacle
 from icswidget.data.dataset import Dataset
 from icswidget.data.sources.streams import collect
 from icswidget.effects.result import Caveat
+from icswidget.effects.runner import Runner
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.version import ModelVersion
 from icswidget.support.progress import Notes, noting, track
@@ -38,6 +43,8 @@ class Auditor:
     warnings: Notes = field(default_factory=dict)
     failures: dict[int | None, Exception] = field(default_factory=dict)  # of the last run, by class; None for mistakes
     finished: dict[int, FinishedClass] = field(default_factory=dict)
+    defaults: dict[str, DefaultTest] = field(default_factory=dict)  # by model
+    obstacles: Obstacles = field(default_factory=dict)  # to the test of the default class
     presences: list[ForeignPresence] | None = None  # once every class has been tried
     unaudited: dict[str, pd.DataFrame] = field(default_factory=dict)  # by model: classes that have too few examples
 
@@ -76,10 +83,11 @@ class Auditor:
         plan = self.plan
         todo = [target for target in plan.targets if target not in self.finished]
         examples = sum(plan.sizes[target] for target in todo)
-        passes_for_cues = plan.rules.passes_each if plan.count or plan.found else 0
+        passes_for_cues = plan.rules.passes_each if plan.count or plan.found or plan.has_pictures else 0
         self.failures = {}
         self.presences = None
         with plain_torch(), noting(self.warnings), ExitStack() as stack:
+            stack.callback(plan.survey.release)
             for audited in plan.models:
                 stack.callback(audited.release)
                 stack.enter_context(audited.model.working())
@@ -96,6 +104,7 @@ class Auditor:
                     if self.finished and target != todo[-1]:
                         step()
             with self._surviving(None):
+                self._look_for_default_classes()
                 self._examine_mistakes()
 
     @contextmanager
@@ -120,6 +129,13 @@ class Auditor:
                 with suppress(Exception):  # it is met again in that class, and reported there
                     predicted.update(zip(sample, audited.predict(plan.examples.take(sample)).classes, strict=True))
             plan.truth.take(predicted).checked(np.array(list(predicted.values())), plan.class_names)
+
+    def _look_for_default_classes(self) -> None:
+        plan = self.plan
+        with noting_obstacle(self.obstacles, Kind.DEFAULT):
+            self.defaults = {
+                audited.name: look_for_default(plan.survey, Runner(audited.model)) for audited in plan.models
+            }
 
     def _examine_mistakes(self) -> None:
         plan = self.plan
@@ -167,6 +183,8 @@ class Auditor:
             examples=pd.concat(tables, names=["model", "example"]),
             classes=classes,
             presences=self.presences or [],
+            defaults=self.defaults,
+            default_obstacle=None if self.defaults else self.obstacles.get(Kind.DEFAULT, Obstacle.NOT_REACHED.of()),
             not_tested=[*self.unfinished, *about_examples(plan), *about_reach(plan), *of_classes],
         )
         return conclude(record)

@@ -39,12 +39,12 @@ def about_reach(plan: Plan) -> Iterator[Caveat]:
             yield AuditCaveat.NONE_FOUND.of(model=plan.name_among_two(audited), cause=audited.obstacle)
     if plan.columns_left_out:
         yield AuditCaveat.COLUMNS_LEFT_OUT.of(tested=MOST_COLUMNS, left_out=plan.columns_left_out)
-    if len(plan.sizes) == 1 and (plan.count or plan.found):
+    if len(plan.sizes) == 1 and (plan.count or plan.found) and not plan.has_pictures:
         yield AuditCaveat.ONE_CLASS.of()
     if plan.count:
-        yield AuditCaveat.ONLY_SOME_FOUND.of(count=plan.count, thorough=plan.thorough)
+        yield AuditCaveat.ONLY_SOME_FOUND.of(count=plan.count, thorough=plan.thorough, pasted=not plan.has_pictures)
     else:
-        yield AuditCaveat.ONLY_GIVEN.of()
+        yield AuditCaveat.ONLY_GIVEN.of(pasted=not plan.has_pictures)
 
 
 def about_stopping(plan: Plan, finished: Sequence[int], failures: Mapping[int | None, Exception]) -> Iterator[Caveat]:

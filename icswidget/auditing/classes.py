@@ -1,4 +1,4 @@
-"""The audit of one class, in every model: find its cues, test them, and record the result."""
+"""The audit of one class, in every model: find its cues and its concepts, test them, and record the result."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,10 +9,11 @@ import numpy as np
 from icswidget.auditing import shortcuts
 from icswidget.auditing.audited_class import AuditedClass
 from icswidget.auditing.audited_model import AuditedModel
-from icswidget.auditing.cue_tester import Cue, CueTester, Tested
-from icswidget.auditing.cues import CUE_FINDERS
+from icswidget.auditing.concept_tester import Candidate, ConceptTester, Tested
+from icswidget.auditing.concepts import CANDIDATE_SOURCES
+from icswidget.auditing.cue_tests import ClassCues, class_cues
 from icswidget.auditing.plan import Plan
-from icswidget.auditing.records import ClassRecord, CueTest
+from icswidget.auditing.records import ClassRecord, ConceptTest
 from icswidget.auditing.screening import allowance, screened
 from icswidget.cav.baselines import as_baseline
 from icswidget.cav.ics import IcsRun, gradient_passes, score_concepts
@@ -35,25 +36,29 @@ class FinishedClass(NamedTuple):
 
 def audit_class(plan: Plan, target: int) -> FinishedClass:
     audited = AuditedClass(plan, target)
-    cues = [cue for find in CUE_FINDERS for cue in find(audited)]
-    if not cues and not plan.models[0].concepts:
+    candidates = [candidate for find in CANDIDATE_SOURCES for candidate in find(audited)]
+    if not candidates and not plan.models[0].concepts:
         causes = " ".join(limit.facts["cause"] for limit in audited.limits)
         raise ValueError(f"There is nothing to test in these examples: {causes} Pass concepts=.")
-    tests = screened(plan, audited.testers, _examples_for(cues, audited))
+    cues = class_cues(plan, target, audited.testers)
+    spent = sum(of_model.passes for of_model in cues)
+    tests = screened(plan, audited.testers, _examples_for(candidates, audited), spent)
     tests = _named(tests, compared=len(plan.models) > 1)
     records = [
-        _class_record(audited, tester, {cue: by_model[place] for cue, by_model in tests.items()})
+        _class_record(
+            audited, tester, cues[place], {candidate: by_model[place] for candidate, by_model in tests.items()}
+        )
         for place, tester in enumerate(audited.testers)
     ]
     for tester in audited.testers:
         tester.release()
-    for cue in cues:
-        if cue.masks:
-            cue.masks.segmenter.release()
+    for candidate in candidates:
+        if candidate.masks:
+            candidate.masks.segmenter.release()
     return FinishedClass(records, audited.limits, {name: masks.dictionary for name, masks in audited.masks.items()})
 
 
-def _examples_for(cues: Sequence[Cue], audited: AuditedClass) -> dict[Cue, list[int]]:
+def _examples_for(candidates: Sequence[Candidate], audited: AuditedClass) -> dict[Candidate, list[int]]:
     """Choose the examples on which to test each. In a costly model, an unasked edit gets as many as a found concept."""
     plan = audited.plan
     n = len(audited.examples)
@@ -62,47 +67,60 @@ def _examples_for(cues: Sequence[Cue], audited: AuditedClass) -> dict[Cue, list[
     is_cheap = plan.thorough or allowance(plan, n) >= 2 * plan.rules.passes_each * n
     sample = order if is_cheap else order[: max(3 * MIN_EXAMPLES, n // 2)]
 
-    def examples_for(cue: Cue) -> list[int]:
-        if cue.masks:
-            return cue.masks.held_out
-        if cue.asked:
+    def examples_for(candidate: Candidate) -> list[int]:
+        if candidate.masks:
+            return candidate.masks.held_out
+        if candidate.asked:
             return list(range(n))
-        return order if cue.word else sample
+        return order if candidate.word else sample
 
-    return {cue: examples_for(cue) for cue in cues}
+    return {candidate: examples_for(candidate) for candidate in candidates}
 
 
-def _named(tests: Mapping[Cue, list[Tested]], compared: bool) -> dict[Cue, list[Tested]]:
+def _named(tests: Mapping[Candidate, list[Tested]], compared: bool) -> dict[Candidate, list[Tested]]:
     """Number the found concepts from the one that matters most, and give words the overview's shared columns."""
 
-    def rank(cue: Cue) -> tuple[bool, float]:
-        return not any(tested.test.is_typical for tested in tests[cue]), -max(tested.interest for tested in tests[cue])
+    def rank(candidate: Candidate) -> tuple[bool, float]:
+        return not any(tested.test.is_typical for tested in tests[candidate]), -max(
+            tested.interest for tested in tests[candidate]
+        )
 
-    def renamed(cue: Cue, name: str, column: str) -> list[Tested]:
+    def renamed(candidate: Candidate, name: str, column: str) -> list[Tested]:
         return [
-            Tested(row.replace(name=name), regions, test.replace(column=column)) for row, regions, test in tests[cue]
+            Tested(row.replace(name=name), regions, test.replace(column=column))
+            for row, regions, test in tests[candidate]
         ]
 
     ranked = sorted(tests, key=rank)
     named = {}
-    for owner in dict.fromkeys(cue.owner for cue in tests if not cue.name):
-        for number, cue in enumerate((cue for cue in ranked if not cue.name and cue.owner == owner), 1):
+    for owner in dict.fromkeys(candidate.owner for candidate in tests if not candidate.name):
+        for number, candidate in enumerate(
+            (candidate for candidate in ranked if not candidate.name and candidate.owner == owner), 1
+        ):
             name = f"concept {number} of {owner}" if compared else f"concept {number}"
-            named[replace(cue, name=name)] = renamed(cue, name, name)
-    for number, cue in enumerate((cue for cue in ranked if cue.word), 1):
-        named[cue] = renamed(cue, cue.name, f"word {number}")
-    return named | {cue: by_model for cue, by_model in tests.items() if cue.name and not cue.word}
+            named[replace(candidate, name=name)] = renamed(candidate, name, name)
+    for number, candidate in enumerate((candidate for candidate in ranked if candidate.word), 1):
+        named[candidate] = renamed(candidate, candidate.name, f"word {number}")
+    return named | {
+        candidate: by_model for candidate, by_model in tests.items() if candidate.name and not candidate.word
+    }
 
 
-def _class_record(audited: AuditedClass, tester: CueTester, tests: Mapping[Cue, Tested]) -> ClassRecord:
-    """The cues come first, and then the concepts that the user gave, in their order."""
+def _class_record(
+    audited: AuditedClass, tester: ConceptTester, cues: ClassCues, tests: Mapping[Candidate, Tested]
+) -> ClassRecord:
+    """The concepts that the user gave follow the other candidates, in their order. The cues come last."""
     plan = audited.plan
     model = tester.audited_model
-    tested = {cue.name: result for cue, result in tests.items()}
+    tested = {candidate.name: result for candidate, result in tests.items()}
     concepts = {
-        cue.name: ConceptDefinition(edit=cue.edit, found=cue.found) for cue in tests if cue.name not in model.concepts
+        candidate.name: ConceptDefinition(edit=candidate.edit, found=candidate.found)
+        for candidate in tests
+        if candidate.name not in model.concepts
     }
     concepts |= model.concepts
+    tested |= {cue.row.name: cue for cue in cues.tests}
+    concepts |= {cue.row.name: ConceptDefinition() for cue in cues.tests}
     ics = _ics(audited, model)
     if ics:
         tested |= {name: _estimated(tester, name, effect) for name, effect in ics.estimates.items()}
@@ -112,7 +130,8 @@ def _class_record(audited: AuditedClass, tester: CueTester, tests: Mapping[Cue, 
     record = results.record(concepts, checked, concept_data=model.concept_data)
     for concept in model.concepts.values():
         concept.note_use(audited.examples)
-    return ClassRecord(model.name, np.array(audited.positions), record, [tested[name].test for name in concepts])
+    by_concept = [tested[name].test for name in concepts]
+    return ClassRecord(model.name, np.array(audited.positions), record, by_concept, cues.obstacles)
 
 
 def _ics(audited: AuditedClass, model: AuditedModel) -> IcsRun | None:
@@ -128,12 +147,12 @@ def _ics(audited: AuditedClass, model: AuditedModel) -> IcsRun | None:
     return score_concepts(engine, audited.examples, model.layer, audited.target, baseline, plan.options, together)
 
 
-def _estimated(tester: CueTester, name: str, effect: Effect) -> Tested:
+def _estimated(tester: ConceptTester, name: str, effect: Effect) -> Tested:
     """Stand in for the test of a concept that cannot be taken out of an example."""
     assert tester.audited_model.engine is not None
     concept = tester.audited_model.engine.bank.concepts[name]
     attribute = concept.definition.attribute
-    test = CueTest(name, True, effect.members, np.full(len(effect.has), np.nan))
+    test = ConceptTest(name, True, effect.members, np.full(len(effect.has), np.nan))
     if attribute and concept.items.logits is not None and not effect.missing_reason:
         experiment = tester.experiment
         log_odds = experiment.model.adapter.log_odds(concept.items.logits.cpu(), experiment.target).numpy()

@@ -57,14 +57,20 @@ def _change(there: Cell, here: Cell, p: float, rules: AuditRules) -> Change:
     # A sure model can hide a shortcut's effect, which then shows in the pasting alone.
     was_pasted = there.test.is_typical and here.test.pasted
     still_turns = there.test.flip_rate > _LEAST_TURNED and here.test.flip_rate >= there.test.flip_rate / 2
-    if (has_fallen or was_pasted) and not still_turns:
+    if there.test.swap and here.test.swap:
+        if there.test.is_typical and not here.test.is_typical:
+            if here.test.swap.flipped < rules.least_flipped / 2:
+                return Change.GONE
+            if here.test.swap.flipped * rules.shrunk < there.test.swap.flipped:
+                return Change.MOSTLY_GONE
+    elif (has_fallen or was_pasted) and not still_turns:
         if left < (notable if here.effect.is_clear else 2 * notable):
             return Change.GONE
         if left * rules.shrunk < size:
             return Change.MOSTLY_GONE
     if not is_clear:
         return Change.UNCLEAR
-    if there.effect.is_clear and here.effect.is_clear and there.effect.value * here.effect.value < 0:
+    if there.effect.value * here.effect.value < 0:
         return Change.REVERSED
     return Change.WEAKER if left < size else Change.STRONGER
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from icswidget.auditing.differences import effect_differences
+from icswidget.auditing.flags import weight, with_flags
 from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, ClassRecord, Finding
 from icswidget.cav.score_tables import verdicts
 from icswidget.effects.effect import SIGNIFICANT, Evidence
@@ -16,10 +17,10 @@ from icswidget.support.statistics import Array, adjust
 
 
 def conclude(audit: AuditRecord) -> AuditRecord:
-    classes = _corrected_over_all(audit.classes)
+    classes = with_flags(_corrected_over_all(audit.classes), audit.rules)
     differences = effect_differences(classes, audit.settings["seed"], audit.rules) if len(audit.models) > 1 else []
     notes = [*audit.notes, *label_doubts(audit.examples, audit.class_names), *_common_notes(classes)]
-    return audit.replace(classes=classes, findings=_findings(classes), differences=differences, notes=notes)
+    return audit.replace(classes=classes, findings=_findings(classes, audit), differences=differences, notes=notes)
 
 
 def _corrected_over_all(classes: Sequence[ClassRecord]) -> list[ClassRecord]:
@@ -40,7 +41,7 @@ def _corrected_over_all(classes: Sequence[ClassRecord]) -> list[ClassRecord]:
 def _effect_p(cell: Cell) -> float:
     if cell.effect.evidence is Evidence.UNADJUSTED:  # a shift that no probe can find is noise
         return max(cell.effect.p, cell.of_class.concepts.summary.at[cell.name, "encoded_p_adjusted"])
-    return cell.effect.p
+    return cell.row.effect.p
 
 
 def _with_p_values(of_class: ClassRecord, of_effects: Array, of_ics: Array, of_absences: Array) -> ClassRecord:
@@ -62,29 +63,43 @@ def _with_p_values(of_class: ClassRecord, of_effects: Array, of_ics: Array, of_a
 
 def _is_flagged(cell: Cell) -> bool:
     """An estimate from annotations must itself be more than chance. A pasting speaks for itself."""
+    if cell.test.swap:
+        return cell.test.is_typical
     if not cell.test.is_typical or not (cell.test.pasted or cell.effect.is_clear):
         return False
     # A found group of words that holds a flagged word would only repeat it.
     return not cell.regions or not any(test.is_typical and test.word for test in cell.of_class.tests)
 
 
-def _findings(classes: Sequence[ClassRecord]) -> list[Finding]:
+def _matters(cell: Cell, audit: AuditRecord) -> bool:
+    """A cue with no flag gets a line of the checklist instead."""
+    effect = cell.effect
+    if cell.test.swap or not effect.is_clear or abs(effect.value) < cell.rules.notable:
+        return False
+    return not audit.falls_to_default(cell)
+
+
+def _findings(classes: Sequence[ClassRecord], audit: AuditRecord) -> list[Finding]:
     """List possible shortcuts, then the other clear effects, then rough estimates, each with the largest first."""
     findings = []
     for index, of_class in enumerate(classes):
         for cell in of_class.cells:
             flagged = _is_flagged(cell)
-            if flagged or (cell.effect.is_clear and abs(cell.effect.value) >= cell.rules.notable):
+            if flagged or _matters(cell, audit):
                 findings.append(Finding(index, cell.place, flagged, _accuracy(cell)))
 
-    def rank(finding: Finding) -> tuple[bool, bool, float]:
-        effect = classes[finding.of_class].cells[finding.place].effect
-        return not finding.shortcut, effect.evidence is Evidence.UNADJUSTED, -abs(effect.value)
+    def rank(finding: Finding) -> tuple[bool, float, bool, float]:
+        cell = classes[finding.of_class].cells[finding.place]
+        is_rough = cell.effect.evidence is Evidence.UNADJUSTED
+        return not finding.shortcut, -weight(cell, audit.rules), is_rough, -abs(cell.effect.value)
 
     return sorted(findings, key=rank)
 
 
 def _accuracy(cell: Cell) -> Accuracy:
+    if swap := cell.test.swap:
+        count = len(swap.swapped.examples)
+        return Accuracy(Basis.SWAPPED, *swap.accuracy, count, count)
     right = cell.of_class.right
     has = cell.test.has
     without = cell.test.right_without

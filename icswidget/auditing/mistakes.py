@@ -9,10 +9,10 @@ import pandas as pd
 
 from icswidget.auditing import shortcuts
 from icswidget.auditing.classes import FinishedClass
-from icswidget.auditing.cue_tester import words_in
+from icswidget.auditing.concept_tester import words_in
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord, ForeignPresence
-from icswidget.data.dataset import Dataset
+from icswidget.cues.obstacles import UntestableError
 from icswidget.discovery.dictionary import Dictionary
 from icswidget.discovery.masks import ConceptMasks
 from icswidget.discovery.segmenters.words import WordSegmenter
@@ -47,8 +47,8 @@ def confusion_table(examples: pd.DataFrame) -> pd.DataFrame:
 
 
 def foreign_name(cell: Cell) -> str:
-    """Name a concept as it stands among the examples of another class than its own. A word is the same everywhere."""
-    if cell.test.word:
+    """Name a concept as it stands among the examples of another class than its own. A word or a cue is the same anywhere."""
+    if cell.test.word or cell.test.swap:
         return cell.name
     return f"{cell.name} (found in {class_words(cell.of_class.concepts.settings['target_name'])})"
 
@@ -125,22 +125,25 @@ def foreign_presences(plan: Plan, finished: Mapping[int, FinishedClass], place: 
         mistakes.update((target, other) for other in of_class.predicted[~of_class.right].tolist())
     largest = [pair for pair, count in mistakes.most_common() if count >= _FEWEST_MISTAKES and pair[1] in classes]
     for target, other in largest[:_CONFUSIONS]:
-        examples = plan.examples.part(classes[target].positions.tolist())
-        dictionary = finished[other].dictionaries.get(audited.name)
-        # Whatever goes wrong here has also kept concepts from being found in this class, and is reported for that.
-        with suppress(ValueError):
-            for name, has in _presence(audited.model, classes[other], dictionary, examples, plan.seed):
+        # Whatever goes wrong here has also kept concepts or cues from being found, and is reported for that.
+        with suppress(ValueError, UntestableError):
+            positions = classes[target].positions.tolist()
+            for name, has in _presence(plan, audited.model, classes[other], finished[other].dictionaries, positions):
                 yield ForeignPresence(audited.name, target, other, name, has.astype(float))
 
 
 def _presence(
-    model: TorchModel, home: ClassRecord, dictionary: Dictionary | None, examples: Dataset, seed: int
+    plan: Plan, model: TorchModel, home: ClassRecord, dictionaries: Mapping[str, Dictionary], positions: list[int]
 ) -> Iterator[tuple[str, Array]]:
-    """Say which of these examples have each of the words of `home`, and each concept that this model found there."""
-    masks = ConceptMasks.of(model, dictionary, examples, seed, False) if dictionary else None
+    """Say which of these examples have each cue, word and found concept of `home`."""
+    examples = plan.examples.part(positions)
+    owners = {dictionaries[owner.name]: owner.model for owner in plan.models if owner.name in dictionaries}
+    masks = {found: ConceptMasks.of(owner, found, examples, plan.seed, False) for found, owner in owners.items()}
     words = WordSegmenter(examples, model.preprocessor)
     for cell in home.cells:
-        if cell.test.word:
+        if cell.test.swap:
+            yield cell.name, cell.test.swap.cue.presence(plan.survey, model, positions)
+        elif cell.test.word:
             yield cell.name, np.array([cell.test.word in words_in(words, index) for index in range(len(examples))])
-        elif masks and cell.regions and cell.regions.concept.dictionary is dictionary:
-            yield cell.name, shortcuts.presence(masks.regions(cell.regions.concept), cell.regions)
+        elif cell.regions and (own := masks.get(cell.regions.concept.dictionary)):
+            yield cell.name, shortcuts.presence(own.regions(cell.regions.concept), cell.regions)

@@ -14,6 +14,8 @@ from icswidget.cav.baselines import named_baseline
 from icswidget.cav.baselines.inputs import OWN_BASELINE
 from icswidget.cav.options import Fitting, ScoreOptions
 from icswidget.cav.probes import check_probe
+from icswidget.cues.album import shows_pictures
+from icswidget.cues.survey import Survey
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.discovery.dictionary import FoundConcept
@@ -74,6 +76,15 @@ class Plan:
     @property
     def class_names(self) -> Sequence[str]:
         return self.models[0].model.class_names
+
+    @cached_property
+    def has_pictures(self) -> bool:
+        return shows_pictures(self.examples, self.models[0].model.preprocessor)
+
+    @cached_property
+    def survey(self) -> Survey:
+        preprocessor = self.models[0].model.preprocessor
+        return Survey(self.examples, preprocessor, self.labels, self.order, self.class_names, self.seed)
 
     @cached_property
     def different(self) -> int:
@@ -156,7 +167,7 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Ma
 
     with plain_torch():
         models = [
-            AuditedModel.of(name, setup, dataset, others, by_model[name]).reading_for(found.values())
+            AuditedModel.of(name, setup, dataset, others, by_model[name]).reading_for(found.values(), dataset)
             for name, setup in setups.items()
         ]
     class_names = _shared_classes({audited.name: audited.model.class_names for audited in models})

@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 
 from icswidget.auditing.rules import AuditRules
+from icswidget.cues.cue import Kind
+from icswidget.cues.default_class import DefaultTest
+from icswidget.cues.swapping import Swap
 from icswidget.discovery.regions import ConceptRegions
-from icswidget.effects.effect import UNKNOWN_ABSENCE, Absence, Effect, EffectRow, EffectRules
-from icswidget.effects.result import CaveatKind, Note, Result
+from icswidget.effects.effect import UNKNOWN_ABSENCE, Absence, Effect, EffectRow, EffectRules, Evidence
+from icswidget.effects.result import Caveat, CaveatKind, Note, Result
 from icswidget.explaining.record import ConceptRecord
 from icswidget.support.records import Count, Index, Record
 from icswidget.support.statistics import Array
@@ -50,7 +53,7 @@ class AuditSettings(TypedDict):
     versions: dict[str, str]
 
 
-class CueTest(Record, frozen=True):
+class ConceptTest(Record, frozen=True):
     """What the audit knows of one concept in one class, beyond its effect. Arrays are over the class's examples."""
 
     column: str  # in the overview, where the first word of every class shares a column
@@ -63,6 +66,7 @@ class CueTest(Record, frozen=True):
     word: str | None = None  # if the concept is one word of the class's texts
     # For an annotation that most examples lack: how far the class would fall if they had it, and the p-value of that.
     absence: Absence = UNKNOWN_ABSENCE
+    swap: Swap | None = None  # if the concept is a cue
 
 
 class ClassRecord(Record, frozen=True, dict=True):
@@ -71,7 +75,8 @@ class ClassRecord(Record, frozen=True, dict=True):
     model: str
     positions: np.ndarray  # of its examples, among all
     concepts: ConceptRecord
-    tests: Sequence[CueTest]  # one for each concept
+    tests: Sequence[ConceptTest]  # one for each concept
+    obstacles: dict[Kind, Caveat]  # why a kind of cue was not tested
     # How far each concept moves the class by being absent, if that is clear over the whole audit.
     by_absence: dict[str, float] = msgspec.field(default_factory=dict)
 
@@ -108,14 +113,24 @@ class Cell(NamedTuple):
 
     @property
     def effect(self) -> Effect:
-        return self.row.effect
+        """For a cue that can only be given to other classes, it is the rise there."""
+        swap = self.test.swap
+        return swap.given if swap and swap.given and self.row.effect.missing_reason else self.row.effect
+
+    @property
+    def kind(self) -> Kind:
+        if self.test.swap:
+            return self.test.swap.cue.kind
+        if self.effect.evidence is Evidence.ADJUSTED:
+            return Kind.ANNOTATION
+        return Kind.EDIT if self.effect.is_measured and not (self.regions or self.test.word) else Kind.CONCEPT
 
     @property
     def regions(self) -> ConceptRegions | None:
         return self.of_class.concepts.regions[self.place]
 
     @property
-    def test(self) -> CueTest:
+    def test(self) -> ConceptTest:
         return self.of_class.tests[self.place]
 
     @property
@@ -146,6 +161,7 @@ class Basis(StrEnum):
     SAMPLE = auto()
     SPLIT = auto()  # those that have it, against those that lack it
     ANNOTATED = auto()  # the same, among those for which that is known
+    SWAPPED = auto()  # examples of the class and of others, before and after a cue is swapped between them
 
 
 class Accuracy(Record, frozen=True):
@@ -199,6 +215,8 @@ class AuditRecord(Result, frozen=True, dict=True):
     classes: Sequence[ClassRecord]  # those of one model, and then those of the other
     presences: Sequence[ForeignPresence]
     not_tested: Sequence[Note]
+    defaults: dict[str, DefaultTest]  # by model, where the default class was looked for
+    default_obstacle: Caveat | None = None  # why it was not
     # `conclude` fills in these two.
     findings: Sequence[Finding] = ()  # the most important first
     differences: Sequence[Difference] = ()
@@ -210,6 +228,20 @@ class AuditRecord(Result, frozen=True, dict=True):
     @property
     def cells(self) -> list[Cell]:
         return [cell for of_class in self.classes for cell in of_class.cells]
+
+    def default_class(self, model: str) -> int | None:
+        test = self.defaults.get(model)
+        return test.leader if test and test.is_default else None
+
+    def falls_to_default(self, cell: Cell) -> bool:
+        """Say whether an edit that was run unasked only sends answers to the class that needs no evidence."""
+        destination = cell.effect.destination
+        if self.settings["n"] is None or cell.kind is not Kind.EDIT or destination is None:
+            return False
+        return (
+            destination.target == self.default_class(cell.of_class.model)
+            and 2 * destination.answers > destination.changed
+        )
 
     def of_class(self, model: str, target: int) -> ClassRecord | None:
         return next((record for record in self.classes if (record.model, record.target) == (model, target)), None)

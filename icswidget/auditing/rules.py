@@ -6,7 +6,13 @@ from icswidget.support.records import Record
 class AuditRules(Record, frozen=True):
     """A result keeps the rules that it was made with. A share that is "turned" is of other classes' examples."""
 
-    # What is flagged.
+    # Which cues of pictures are flagged, and in what order.
+    least_flipped: float = 0.12  # of the right answers, beyond the control
+    fewest_right: int = 6  # answers among the examples that are swapped
+    mark_weight: float = 0.85  # of its flips, against a style's; the edge of a bar recurs like a mark
+    surroundings_weight: float = 0.6
+
+    # Which concepts of texts, tables, signals and volumes are flagged, and which annotations.
     small: float = 0.25  # the largest share of an example that a shortcut's region may take up
     fewest_pasted: int = 6
     turned_by_word: float = 0.25  # a word that has no stand-in
@@ -33,13 +39,4 @@ class AuditRules(Record, frozen=True):
     cheap: float = 2e11  # multiply-adds that any class may use, however few its examples
     always_tested: int = 2  # concepts that are tested in full, whatever that costs
     least_interest: float = 0.01
-
-    # How a found region is outlined.
-    outlined_examples: int = 5
-    widest: float = 0.6  # of an example, for a region that may have a small core
-    promising: float = 0.4  # the share that it must turn in those examples
-    floors: tuple[float, ...] = (0.6, 0.45, 0.3, 0.15)  # shares of its usual peak, from the narrowest core on
-    usual_place: float = 0.75  # the share of its regions that a cell must be in
-    # How much of a wider outline's pull a narrower one must have, when it is pasted and when it is covered.
-    kept_by_place: tuple[float, float] = (0.6, 0.5)
-    kept: tuple[float, float] = (0.85, 0.6)
+    promising: float = 0.4  # the share that a region must turn in a first look, to be pasted onto more

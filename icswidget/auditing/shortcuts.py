@@ -1,4 +1,7 @@
-"""What is typical of a shortcut. docs/audit.md gives the reasons for each condition."""
+"""Which concepts of texts, tables, signals and volumes are typical of a shortcut.
+
+docs/audit.md gives the reasons for each condition. The cues of pictures have their rule in flags.py.
+"""
 
 import numpy as np
 

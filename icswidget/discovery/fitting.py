@@ -12,8 +12,8 @@ from icswidget.data.copies import kinship
 from icswidget.data.dataset import Dataset
 from icswidget.data.identity import digest
 from icswidget.discovery.dictionary import ComponentMap, Dictionary, Factors, Group, unit_length
-from icswidget.discovery.layer_choice import SegmentedLayer, segmented_layer
-from icswidget.discovery.segmenters.base import Segmenter, Units, intensity, strongest
+from icswidget.discovery.layer_choice import SegmentedLayer
+from icswidget.discovery.segmenters.base import Units, strongest
 from icswidget.models.recording import LayerRecord
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.progress import checkpoint, track
@@ -66,7 +66,7 @@ def require_enough(dataset: Dataset, different: int | None = None) -> None:
         )
 
 
-def _stream(
+def stream_units(
     model: TorchModel, layer: SegmentedLayer, indices: Sequence[int]
 ) -> Generator[tuple[int, LayerRecord, Units]]:
     """Yield each of these examples with its record and its units."""
@@ -96,7 +96,10 @@ def _sample_examples(model: TorchModel, layer: SegmentedLayer, seed: int, progre
     rng = np.random.default_rng([seed, 4])
     examples = []
     size = 0
-    with track("Reading examples", len(order), progress) as advance, closing(_stream(model, layer, order)) as stream:
+    with (
+        track("Reading examples", len(order), progress) as advance,
+        closing(stream_units(model, layer, order)) as stream,
+    ):
         for index, record, units in stream:
             rows = units.rows[np.sort(rng.permutation(len(units.rows))[:_MOST_UNITS])]
             examples.append(_SampledExample(index, rows, record.identity.hex(), record.sketch, record.edges))
@@ -151,14 +154,6 @@ def _stacked(sketches: Collection[torch.Tensor | None]) -> Array | None:
     return None
 
 
-def intensities(model: TorchModel, segmenter: Segmenter, dictionary: Dictionary, indices: Sequence[int]) -> list[Array]:
-    """Give what a dictionary's `floors` are compared with, over the units of each of these examples."""
-    return [
-        intensity(units.rows, dictionary.factors.amounts(units.rows)).reshape(units.values.shape[:-1])
-        for _, _, units in _stream(model, segmented_layer(model, segmenter.dataset, dictionary.layer), indices)
-    ]
-
-
 def locate(model: TorchModel, layer: SegmentedLayer, dictionary: Dictionary, progress: bool) -> list[LocatedExample]:
     """Find the components' regions in each example. What is known from before costs no pass."""
     segmenter = layer.segmenter
@@ -172,7 +167,7 @@ def locate(model: TorchModel, layer: SegmentedLayer, dictionary: Dictionary, pro
     spool = Spool()
     offsets = np.zeros(len(dataset), int)
     with track("Finding each example's regions", len(todo), progress and bool(todo)) as advance:
-        for index, record, units in _stream(model, layer, todo):
+        for index, record, units in stream_units(model, layer, todo):
             sketch = None if record.sketch is None else record.sketch.numpy()
             offsets[index] = spool.write((segmenter.regions(units, dictionary), record.identity.hex(), sketch))
             advance(1)

@@ -17,6 +17,7 @@ from icswidget.models.torch_model import TorchModel
 # By the input's number of axes: the cells along each side that show parts, and not specks or the whole.
 _CELLS = {1: 32, 2: 14, 3: 7}
 _SMALLEST_CELL = 3  # pixels
+_FEW_CELLS = 7  # along a side
 _MOST_LANDMARKS = 64
 _WHOLE_DEPTH = 0.8  # layers with one set of positions that span this much of a model are a transformer's blocks
 # In a transformer every block has the same positions. Late ones each describe the whole input.
@@ -103,8 +104,11 @@ def segmented_layer(model: TorchModel, dataset: Dataset, layer: Any, grouped: bo
     )
 
 
-def choose_layer(model: TorchModel, dataset: Dataset) -> SegmentedLayer:
-    """Choose a layer whose positions show the parts of the input. A grid is preferred to words or columns."""
+def choose_layer(model: TorchModel, dataset: Dataset, cell: int = _SMALLEST_CELL) -> SegmentedLayer:
+    """Choose a layer whose positions show the parts of the input. A grid is preferred to words or columns.
+
+    Its cells are best no smaller than `cell` pixels, unless that would leave very few.
+    """
     trace = model.network.trace
     sites = landmarks(trace, _MOST_LANDMARKS)
     candidates = list(_candidates(model, dataset, sites))
@@ -120,16 +124,17 @@ def choose_layer(model: TorchModel, dataset: Dataset) -> SegmentedLayer:
     if isinstance(segmenter, GridSegmenter):
         layout = _layouts(model, dataset)[segmenter.key]
         assert isinstance(layout, GridLayout)
-        candidates = _with_best_grid(candidates, layout)
+        candidates = _with_best_grid(candidates, layout, cell)
         last = candidates[-1]
         if len(last.positions) == len(layout.sides) or last.depth - candidates[0].depth < _WHOLE_DEPTH:
             return last.layer
     return min(reversed(candidates), key=lambda candidate: abs(candidate.depth - _DEPTH[segmenter.unit])).layer
 
 
-def _with_best_grid(candidates: list[_Candidate], layout: GridLayout) -> list[_Candidate]:
+def _with_best_grid(candidates: list[_Candidate], layout: GridLayout, cell: int) -> list[_Candidate]:
     """Keep those whose number of cells is nearest to what suits the input."""
-    wanted = math.prod(min(_CELLS[len(layout.sides)], max(2, side / _SMALLEST_CELL)) for side in layout.sides)
+    along = [max(2, side / cell, min(_FEW_CELLS, side / _SMALLEST_CELL)) for side in layout.sides]
+    wanted = math.prod(min(_CELLS[len(layout.sides)], count) for count in along)
     cells = [math.prod(grid_on(layout, candidate.positions) or candidate.positions) for candidate in candidates]
     nearest = min(reversed(cells), key=lambda count: abs(math.log(count / wanted)))
     return [candidate for candidate, count in zip(candidates, cells, strict=True) if count == nearest]

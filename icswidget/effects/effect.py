@@ -48,6 +48,8 @@ class MissingReason(CaveatKind):
     NOTHING_CHANGED = auto()
     FAILED = auto()
     NOT_CARRIED = auto()
+    NOT_SWAPPED = auto()
+    ONLY_ADDED = auto()
     STALE = auto()
     FEW_HELD_OUT = auto()
     NO_OTHER_ROWS = auto()

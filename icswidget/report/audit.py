@@ -8,10 +8,13 @@ import numpy as np
 from icswidget.auditing.differences import accuracy_difference
 from icswidget.auditing.records import AuditCaveat, AuditRecord, Cell, Change, Difference
 from icswidget.auditing.rules import AuditRules
+from icswidget.cues.cue import Kind
+from icswidget.cues.obstacles import Obstacle
 from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.effect import Evidence
 from icswidget.effects.paired import pairs_needed
 from icswidget.report.caveats import CONCEPT_CAVEATS
+from icswidget.report.cues import KIND_NAMES, Check, check_title, checklist, cue_in_class, flags_of
 from icswidget.report.effects import missing_reason_words
 from icswidget.report.findings import subject_of
 from icswidget.report.notes import Wordings, note_sentences
@@ -44,7 +47,11 @@ def headlines(audit: AuditRecord) -> Iterator[str]:
         yield f"This audit is not complete. What follows holds only for {first_few(audited)}."
     for model in audit.models:
         yield _accuracy(audit, model)
-        flagged = [audit.cell(finding).of_class for finding in audit.findings if finding.shortcut]
+        if flags := flags_of(audit, model):
+            yield _swapped_accuracy(audit, flags)
+        flagged = [
+            cell.of_class for cell in map(audit.cell, audit.findings) if cell in audit.flagged and not cell.test.swap
+        ]
         if classes := list(dict.fromkeys(subject_of(of_class) for of_class in flagged if of_class.model == model)):
             yield f"It may use a shortcut for {first_few(classes)}."
     if len(audit.models) > 1:
@@ -52,8 +59,31 @@ def headlines(audit: AuditRecord) -> Iterator[str]:
     yield _reach(audit)
 
 
+def _swapped_accuracy(audit: AuditRecord, flags: Sequence[Cell]) -> str:
+    first, *rest = flags
+    assert first.test.swap is not None
+    given, swapped = first.test.swap.accuracy
+    more = f" {plural(len(rest), 'more cue')} {'is' if len(rest) == 1 else 'are'} flagged." if rest else ""
+    return f"With {cue_in_class(audit, first)} swapped, accuracy on the examples tried falls from {given:.0%} to {swapped:.0%}.{more}"
+
+
+def _reach_in_pictures(checks: Sequence[Check]) -> str:
+    cues = [check for check in checks if check.kind is not Kind.DEFAULT]
+    tested = list(dict.fromkeys(KIND_NAMES[check.kind].lower() for check in cues if check.state != "not tested"))
+    missed = list(dict.fromkeys(KIND_NAMES[check.kind].lower() for check in cues if check.gaps))
+    if not tested:
+        return f"The audit could not look for shortcuts in {listed(missed, 'or')}."
+    gaps = f", but could not test {listed(missed, 'or')} in every class" if set(missed) & set(tested) else ""
+    if missed and not gaps:
+        gaps = f", but could not test {listed(missed, 'or')}"
+    return f"The audit looked for shortcuts in {listed(tested)}{gaps}. A model can have others."
+
+
 def _reach(audit: AuditRecord) -> str:
     """Say which shortcuts could have been flagged, and which could not. No flag is no sign of a sound model."""
+    checks = checklist(audit)
+    if checks and not (audit.default_obstacle and audit.default_obstacle.kind == Obstacle.NOT_IN_FILE):
+        return _reach_in_pictures(checks)
     units = list(dict.fromkeys(cell.regions.unit for cell in audit.cells if cell.regions))
     sought = [_SOUGHT[unit] for unit in units]
     if any(cell.effect.evidence is Evidence.ADJUSTED for cell in audit.cells):
@@ -124,12 +154,12 @@ def _none_found(model: str | None, cause: str, classes: Sequence[str] = ()) -> s
     return f"For {_classes(classes)}: {sentence}" if classes else sentence
 
 
-def _only_some_found(count: int, thorough: bool) -> str:
+def _only_some_found(count: int, thorough: bool, pasted: bool) -> str:
     sentence = (
-        f"Only {count} concepts were looked for in each class, beside the ready-made edits. A cue that is "
+        f"Only {count} concepts were looked for in each class, beside the ready-made edits. One that is "
         "rare, tiny or spread over the whole example can be missed."
     )
-    if thorough:
+    if thorough or not pasted:
         return sentence
     return f"{sentence} Only those that passed a trial on five examples were pasted onto other classes."
 
@@ -164,9 +194,9 @@ AUDIT_CAVEATS: Wordings = {
         "There is only one class here, so nothing could be pasted onto others, and no shortcut can be flagged."
     ),
     AuditCaveat.ONLY_SOME_FOUND: _only_some_found,
-    AuditCaveat.ONLY_GIVEN: (
-        "Only the concepts that were given were tested. Edits and sets of items have no region to paste onto other "
-        "classes, so they are never flagged as possible shortcuts."
+    AuditCaveat.ONLY_GIVEN: lambda pasted: (
+        f"{'Only' if pasted else 'Beside the cues, only'} the concepts that were given were tested. Edits and sets of "
+        "items cannot be given to other classes, so they are never flagged as possible shortcuts."
     ),
     AuditCaveat.STOPPED: _stopped,
     AuditCaveat.GUESSED_BY_PROBE: (
@@ -181,6 +211,7 @@ def not_tested(audit: AuditRecord) -> tuple[str, ...]:
     cells = audit.cells
     return (
         *note_sentences(audit.not_tested, AUDIT_CAVEATS),
+        *(f"{check_title(audit, check)}. {gap}" for check in checklist(audit) for gap in check.gaps),
         *_about_first_looks(cells, audit.rules),
         *_about_gaps(cells),
         *_about_small_classes(cells),
@@ -228,7 +259,7 @@ def _about_gaps(cells: Sequence[Cell]) -> Iterator[str]:
 def _about_small_classes(cells: Sequence[Cell]) -> Iterator[str]:
     rules = cells[0].rules
     needed = pairs_needed(len(cells), rules.alpha, rules.correction)
-    measured = [cell for cell in cells if cell.effect.is_measured and cell.test.full]
+    measured = [cell for cell in cells if cell.effect.is_measured and cell.test.full and not cell.test.swap]
     if small := list(
         dict.fromkeys(subject_of(cell.of_class) for cell in measured if cell.effect.tested.sum() < needed)
     ):

@@ -13,7 +13,6 @@ from icswidget.support.wording import class_words, fixed, p_value, signed
 
 _ROWS = 10
 _MOST_APART = 4  # concepts that are named for a confusion
-_LEAST_GAP = 0.2  # in the shares of examples that have a concept, for one that could be chance
 _CORRECTIONS = {"holm": "Holm's", "bonferroni": "Bonferroni's", "bh": "Benjamini and Hochberg's", "none": "no"}
 
 
@@ -117,21 +116,18 @@ def set_apart(
     ]
     if rows.empty:
         return [("No concept is known to be in some of this class's examples and not in others.", None)]
-    rows = rows.assign(gap=rows["mistaken_with"] / rows["mistaken"] - rows["right_with"] / rows["right"])
-    clear = rows[rows["p_adjusted"] <= audit.settings["alpha"]]
-    shown = clear.head(_MOST_APART) if len(clear) else rows[rows["gap"].abs() >= _LEAST_GAP].head(1)
-    doubt = "" if len(clear) else ", which could be chance"
-    told = []
-    for row in shown.itertuples():
+    told: list[tuple[str, Cell | None]] = []
+    for row in rows[rows["p_adjusted"] <= audit.settings["alpha"]].head(_MOST_APART).itertuples():
+        is_commoner = row.mistaken_with / row.mistaken > row.right_with / row.right
         sentence = (
-            f"{'More' if row.gap > 0 else 'Fewer'} of them have {row.concept}: {row.mistaken_with:,} of "
+            f"{'More' if is_commoner else 'Fewer'} of them have {row.concept}: {row.mistaken_with:,} of "
             f"{row.mistaken:,}, against {row.right_with:,} of the {row.right:,} that the model gets right "
-            f"({p_value(row.p_adjusted)}{doubt})."
+            f"({p_value(row.p_adjusted)})."
         )
         told.append((sentence, _found(audit, of_class.model, of_class.target, row.concept)))
-    if len(clear):
-        return [*told, ("This shows what goes with the mistake, and not that it causes it.", None)]
-    return [("No concept clearly sets these apart from the examples that the model gets right.", None), *told]
+    if not told:
+        return [("No concept or cue clearly sets these apart from the examples that the model gets right.", None)]
+    return [*told, ("This shows what goes with the mistake, and not that it causes it.", None)]
 
 
 def method_sentences(audit: AuditRecord) -> str:

@@ -43,6 +43,8 @@ _MISSING_REASONS: Wordings = {
     MissingReason.NOTHING_CHANGED: _nothing_changed,
     MissingReason.FAILED: "this could not be measured. {error}",
     MissingReason.NOT_CARRIED: _not_carried,
+    MissingReason.NOT_SWAPPED: "this could not be swapped in this model.",
+    MissingReason.ONLY_ADDED: "it cannot be taken out of a picture, so it was tested by giving it to other classes.",
     MissingReason.STALE: (
         "it was found in the model as it was before a change, and has no meaning now. Find the concepts again."
     ),

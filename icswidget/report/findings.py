@@ -11,6 +11,8 @@ from icswidget.auditing.rules import AuditRules
 from icswidget.effects.effect import Evidence
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.concepts import with_readings, wording_of
+from icswidget.report.cues import flag_reading
+from icswidget.report.effects import removal_sentences
 from icswidget.report.found import content_sentence
 from icswidget.support.wording import first_few, fixed, model_words, plural, signed
 
@@ -42,16 +44,19 @@ def finding_words(audit: AuditRecord) -> list[FindingWords]:
     for finding in audit.findings:
         cell = audit.cell(finding)
         where = f"In {model_words(cell.of_class.model)}, " if audit.differences else ""
-        sentences = [
-            _opening(where, _effect(cell)),
+        of_concept = [
+            _effect(cell),
+            *removal_sentences(cell.effect),
             content_sentence(cell.regions) if cell.regions else None,
             _enough(cell, finding.shortcut),
             _accuracy(finding.accuracy, len(cell.of_class.positions)),
         ]
+        first, *sentences = [flag_reading(audit, cell)] if cell.test.swap else of_concept
         if difference := audit.difference(cell):
             sentences.append(_in_other_model(audit, difference, cell))
         title = _opening(where, _title(cell, finding.shortcut, audit.rules))
-        described.append(FindingWords(finding, cell, title, " ".join(filter(None, sentences))))
+        reading = " ".join([_opening(where, first or ""), *filter(None, sentences)])
+        described.append(FindingWords(finding, cell, title, reading))
     return described
 
 
@@ -128,7 +133,7 @@ def _enough(cell: Cell, flagged: bool) -> str | None:
         share = f"{test.flip_rate:.0%} of other classes' examples"
         sentences.append(f"By the same estimate, it is enough to turn {share} into {subject}.")
     if flagged:
-        sentences.append(f"That is typical of a shortcut, but only you can say whether {subject} should depend on it.")
+        sentences.append(f"Only you can say whether {subject} should depend on it.")
     return " ".join(sentences)
 
 
@@ -165,6 +170,9 @@ def _in_other_model(audit: AuditRecord, difference: Difference, there: Cell) -> 
     if not difference.p_adjusted <= there.rules.alpha and low * high > 0:
         size += ", which could be chance among so many tests"
     sentence = f"In {other}, it is {state}: the effect there is {fixed(here.effect.value)} ({size})"
+    if here.test.swap:
+        flips = here.test.swap.swapped.flips
+        sentence += f", and swapping it flips {flips.sum():,} of {len(flips):,} right answers"
     if here.test.pasted and there.test.is_typical:
         sentence += f", and pasting it turns {here.test.flip_rate:.0%}"
     return f"{sentence}."

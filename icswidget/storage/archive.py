@@ -40,7 +40,8 @@ def write(file: IO[bytes], version: int, kind: str, content: Any, pack: Callable
                 }
                 return {"$table": encode(columns), "index": index}
             if isinstance(value, Struct):
-                value = structs.asdict(value)
+                config = value.__struct_config__
+                value = structs.asdict(value) | ({config.tag_field: config.tag} if config.tag_field else {})
             if isinstance(value, Mapping):
                 # Pairs, since keys may be users' names: none can then be taken for a marker.
                 return {"$map": [[encode(key), encode(item)] for key, item in value.items()]}

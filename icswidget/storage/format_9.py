@@ -10,6 +10,8 @@ from scipy.special import softmax
 
 from icswidget.auditing.findings import conclude
 from icswidget.auditing.records import AuditCaveat, AuditRecord
+from icswidget.cues.finders import CUE_FINDERS
+from icswidget.cues.obstacles import Obstacle
 from icswidget.effects.effect import Effect, EffectRules
 from icswidget.storage.regions import unpack
 
@@ -44,13 +46,7 @@ _AUDIT_RULES = {
     "cheap": 2e11,
     "always_tested": 2,
     "least_interest": 0.01,
-    "outlined_examples": 5,
-    "widest": 0.6,
     "promising": 0.4,
-    "floors": (0.6, 0.45, 0.3, 0.15),
-    "usual_place": 0.75,
-    "kept_by_place": (0.6, 0.5),
-    "kept": (0.85, 0.6),
 }
 _COMPARISON_RULES = {
     "voters": ("local_fidelity", "robustness"),
@@ -138,7 +134,8 @@ def _audited_class(old: Content) -> Content:
     concepts = _concepts(old["result"], [trial["p"] for trial in old["trials"]])
     concepts["summary"] = concepts["summary"].drop(columns="reading")
     tests = [{**trial, "flip_rate": trial["turned"], "is_typical": trial["shortcut"]} for trial in old["trials"]]
-    return {**old, "concepts": concepts, "tests": tests}
+    obstacles = dict.fromkeys(CUE_FINDERS, Obstacle.NOT_IN_FILE.of())
+    return {**old, "concepts": concepts, "tests": tests, "obstacles": obstacles}
 
 
 def _audit(old: Content) -> AuditRecord:
@@ -158,6 +155,8 @@ def _audit(old: Content) -> AuditRecord:
         "classes": [_audited_class(of_class) for of_class in old["classes"]],
         "presences": [dict(zip(fields, crossing, strict=True)) for crossing in old["crossings"]],
         "not_tested": old["limits"],
+        "defaults": {},
+        "default_obstacle": Obstacle.NOT_IN_FILE.of(),
     }
     return conclude(msgspec.convert(content, AuditRecord, dec_hook=unpack))
 

@@ -1,20 +1,20 @@
-"""Cues that are one word. A single word can hide among a found concept's many."""
+"""Concepts that are one word. A single word can hide among a found concept's many."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from icswidget.auditing.audited_class import AuditedClass
-from icswidget.auditing.cue_tester import Cue, words_in
+from icswidget.auditing.concept_tester import Candidate, words_in
 from icswidget.auditing.records import AuditCaveat
 from icswidget.discovery.fitting import shuffled
 from icswidget.discovery.masks import MOST_CHECKED
 from icswidget.discovery.segmenters.words import WordSegmenter
 from icswidget.interventions.edits.text import DropWords
 
-WORD = "the word "  # starts the name of such a cue
+WORD = "the word "  # starts the name of such a candidate
 
 
-def telltale_words(audited: AuditedClass) -> list[Cue]:
+def telltale_words(audited: AuditedClass) -> list[Candidate]:
     """Pick the words that are far commoner in the class than outside it."""
     plan = audited.plan
     segmenters = (masks.segmenter for masks in audited.masks.values())
@@ -32,7 +32,7 @@ def telltale_words(audited: AuditedClass) -> list[Cue]:
     gaps = {word: inside[word] - outside.get(word, 0) for word in sorted(inside)}
     commonest = sorted(gaps, key=lambda word: -gaps[word])[: plan.rules.words]
     return [
-        Cue(f"{WORD}\u201c{word}\u201d", edit=DropWords(word), word=word, to_paste=True)
+        Candidate(f"{WORD}\u201c{word}\u201d", edit=DropWords(word), word=word, to_paste=True)
         for word in commonest
         if gaps[word] >= plan.rules.word_gap
     ]

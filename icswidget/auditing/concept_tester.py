@@ -1,4 +1,4 @@
-"""Running one model on one class's examples with a cue taken out, and on other classes' with it pasted in."""
+"""Running one model on one class's examples with a candidate taken out, and on other classes' with it pasted in."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ import numpy as np
 from icswidget.auditing import shortcuts
 from icswidget.auditing.audited_model import AuditedModel
 from icswidget.auditing.plan import Plan
-from icswidget.auditing.records import CueTest
+from icswidget.auditing.records import ConceptTest
 from icswidget.data.dataset import ChangedError
 from icswidget.data.modalities.text import Text
 from icswidget.discovery.checking import Recipients, check, outputs_covered, paste
@@ -30,7 +30,7 @@ from icswidget.support.statistics import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Cue:
+class Candidate:
     """Something to test in one class. It has either an edit, or a found concept with its masks."""
 
     name: str
@@ -46,11 +46,11 @@ class Cue:
 class Tested(NamedTuple):
     row: EffectRow
     regions: ConceptRegions | None
-    test: CueTest
+    test: ConceptTest
 
     @property
     def interest(self) -> float:
-        """How much the test suggests that the cue matters. A sure model moves its log-odds before its probability."""
+        """How much the test suggests that the candidate matters. A sure model moves its log-odds before its probability."""
         effect = self.row.effect
         size = abs(effect.value)
         if self.regions:
@@ -63,7 +63,7 @@ def words_in(segmenter: WordSegmenter, index: int) -> list[str]:
 
 
 @dataclass(eq=False)
-class CueTester:
+class ConceptTester:
     plan: Plan
     audited_model: AuditedModel
     positions: list[int]  # of the class's examples, among all
@@ -75,115 +75,119 @@ class CueTester:
     def _words(self) -> WordSegmenter:
         return WordSegmenter(self.experiment.examples, self.experiment.model.preprocessor)
 
-    def _means(self, cue: Cue) -> ConceptMasks | Edited | Caveat:
-        """Give the cue's regions or edited examples as this model gets them, or why there are none."""
-        if cue.edit:
-            return self.plan.edited(self.audited_model, cue.name, cue.edit)
-        assert cue.masks is not None
-        if cue.owner == self.audited_model.name:
-            return cue.masks
-        if cue.masks not in self._carried:
+    def _means(self, candidate: Candidate) -> ConceptMasks | Edited | Caveat:
+        """Give the candidate's regions or edited examples as this model gets them, or why there are none."""
+        if candidate.edit:
+            return self.plan.edited(self.audited_model, candidate.name, candidate.edit)
+        assert candidate.masks is not None
+        if candidate.owner == self.audited_model.name:
+            return candidate.masks
+        if candidate.masks not in self._carried:
             try:
-                self._carried[cue.masks] = cue.masks.carried_to(self.experiment.model.preprocessor)
+                self._carried[candidate.masks] = candidate.masks.carried_to(self.experiment.model.preprocessor)
             except ValueError as error:
-                self._carried[cue.masks] = MissingReason.NOT_CARRIED.of(owner=cue.owner, cause=str(error))
-        return self._carried[cue.masks]
+                self._carried[candidate.masks] = MissingReason.NOT_CARRIED.of(owner=candidate.owner, cause=str(error))
+        return self._carried[candidate.masks]
 
     def release(self) -> None:
         for masks in self._carried.values():
             if isinstance(masks, ConceptMasks):
                 masks.segmenter.release()
 
-    def _has(self, cue: Cue, index: int) -> bool:
+    def _has(self, candidate: Candidate, index: int) -> bool:
         """Say whether there is anything to take out of an example. An error is left for the test to meet and report."""
-        means = self._means(cue)
-        if isinstance(means, ConceptMasks) and cue.found:
-            return bool(means.maps[index].of(cue.found).any())
+        means = self._means(candidate)
+        if isinstance(means, ConceptMasks) and candidate.found:
+            return bool(means.maps[index].of(candidate.found).any())
         if isinstance(means, Edited):
             with suppress(ValueError):
                 means.dataset.key(self.positions[index])
                 return bool(means.altered[self.positions[index]])
         return True
 
-    def first_few(self, cue: Cue, order: list[int]) -> list[int]:
-        """Go as far along `order` as it takes to meet the cue a few times."""
-        having = (place for place, index in enumerate(order) if self._has(cue, index))
+    def first_few(self, candidate: Candidate, order: list[int]) -> list[int]:
+        """Go as far along `order` as it takes to meet the candidate a few times."""
+        having = (place for place, index in enumerate(order) if self._has(candidate, index))
         last = next(islice(having, self.plan.rules.first_look - 1, None), len(order))
         return order[: last + 1]
 
-    def passes(self, cue: Cue, among: list[int]) -> int:
+    def passes(self, candidate: Candidate, among: list[int]) -> int:
         """Count what a test on these examples costs, at most. A region needs a second pass for its control."""
-        return 2 * sum(self._has(cue, index) for index in among) if cue.found else len(among)
+        return 2 * sum(self._has(candidate, index) for index in among) if candidate.found else len(among)
 
-    def test(self, cue: Cue, among: list[int], full: bool) -> Tested:
-        """Test the cue on the examples `among`. What is not a `full` test is a first look."""
+    def test(self, candidate: Candidate, among: list[int], full: bool) -> Tested:
+        """Test the candidate on the examples `among`. What is not a `full` test is a first look."""
         # A first look is too short to repay sending the model to workers.
         executor = self.plan.options.executor if full else None
         experiment = self.experiment.running(executor=executor)
-        means = self._means(cue)
+        means = self._means(candidate)
         if isinstance(means, Caveat):
-            return self._untested(cue, means)
+            return self._untested(candidate, means)
         try:
             if isinstance(means, ConceptMasks):
-                row, regions, test = self._cover(experiment, means, cue, among)
+                row, regions, test = self._cover(experiment, means, candidate, among)
             else:
-                row, regions, test = self._edit(experiment, means, cue, among)
+                row, regions, test = self._edit(experiment, means, candidate, among)
         except ValueError as error:
-            if cue.asked or cue.found or isinstance(error, ChangedError):
+            if candidate.asked or candidate.found or isinstance(error, ChangedError):
                 raise
-            return self._untested(cue, MissingReason.FAILED.of(error=str(error)))
+            return self._untested(candidate, MissingReason.FAILED.of(error=str(error)))
         if not full:  # to stop at a first look that happens to be significant would flatter it
             row = row.replace(effect=row.effect.replace(p=1.0))
-        tested = Tested(row, regions, test.replace(full=full, word=cue.word))
-        small = self._small_regions(cue, tested, among) if full and cue.to_paste else None
+        tested = Tested(row, regions, test.replace(full=full, word=candidate.word))
+        small = self._small_regions(candidate, tested, among) if full and candidate.to_paste else None
         if not small:
             return tested
         recipients = replace(self.recipients, experiment=self.recipients.experiment.running(executor=executor))
         return self._paste(recipients, tested, *small)
 
-    def _untested(self, cue: Cue, missing_reason: Caveat) -> Tested:
+    def _untested(self, candidate: Candidate, missing_reason: Caveat) -> Tested:
         effect = Effect.missing(Evidence.NONE, len(self.positions), missing_reason)
-        return Tested(EffectRow(cue.name, effect), None, CueTest(cue.name, False, effect.has, effect.has))
+        return Tested(
+            EffectRow(candidate.name, effect), None, ConceptTest(candidate.name, False, effect.has, effect.has)
+        )
 
     def _right_without(self, effect: Effect) -> Array:
         if effect.after is None:
             return np.full(len(effect.has), np.nan)
         return np.where(effect.tested & (effect.has == 1), effect.after.predicted == self.experiment.target, np.nan)
 
-    def _cover(self, experiment: Experiment, masks: ConceptMasks, cue: Cue, among: list[int]) -> Tested:
-        assert cue.found is not None
-        row, regions = check(experiment, masks, cue.name, cue.found, among=among)
+    def _cover(self, experiment: Experiment, masks: ConceptMasks, candidate: Candidate, among: list[int]) -> Tested:
+        assert candidate.found is not None
+        row, regions = check(experiment, masks, candidate.name, candidate.found, among=among)
         assert regions is not None
         has = shortcuts.presence(regions).astype(float)
-        return Tested(row, regions, CueTest(cue.name, False, has, self._right_without(row.effect)))
+        return Tested(row, regions, ConceptTest(candidate.name, False, has, self._right_without(row.effect)))
 
-    def _edit(self, experiment: Experiment, edited: Edited, cue: Cue, among: list[int]) -> Tested:
-        assert cue.edit is not None
-        row = measure_edit(experiment, cue.name, cue.edit, edited.part(self.positions), among)
+    def _edit(self, experiment: Experiment, edited: Edited, candidate: Candidate, among: list[int]) -> Tested:
+        assert candidate.edit is not None
+        row = measure_edit(experiment, candidate.name, candidate.edit, edited.part(self.positions), among)
         examples = range(len(self.positions))
-        if cue.asked:
+        if candidate.asked:
             has = row.effect.has
-        elif cue.word:
-            has = np.array([cue.word in words_in(self._words, index) for index in examples], float)
+        elif candidate.word:
+            has = np.array([candidate.word in words_in(self._words, index) for index in examples], float)
         elif isinstance(experiment.examples.modality, Text):
             # Of the edits that are run unasked, only those of text take out something that some examples have.
-            has = np.array([self._has(cue, index) for index in examples], float)
+            has = np.array([self._has(candidate, index) for index in examples], float)
         else:
             has = np.full(len(examples), np.nan)
-        return Tested(row, None, CueTest(cue.name, False, has, self._right_without(row.effect)))
+        return Tested(row, None, ConceptTest(candidate.name, False, has, self._right_without(row.effect)))
 
-    def _small_regions(self, cue: Cue, tested: Tested, among: list[int]) -> tuple[Segmenter, list[Pair]] | None:
-        """Find where the cue is in the examples that have it, with controls. None if it takes up much of them."""
+    def _small_regions(
+        self, candidate: Candidate, tested: Tested, among: list[int]
+    ) -> tuple[Segmenter, list[Pair]] | None:
+        """Find where the candidate is in the examples that have it, with controls. None if it takes up much of them."""
         has = tested.test.has == 1
         having = [index for index in among if has[index]]
-        if cue.word:
+        if candidate.word:
             rng = np.random.default_rng([self.plan.seed, 5])
             pairs = []
             for index in having:
-                units = np.array(words_in(self._words, index)) == cue.word
+                units = np.array(words_in(self._words, index)) == candidate.word
                 pairs.append((Patch(index, units), Patch(index, self._words.elsewhere(units, rng))))
             return self._words, pairs
-        masks = self._means(cue)
+        masks = self._means(candidate)
         if not isinstance(masks, ConceptMasks) or not tested.regions or tested.row.effect.missing_reason or not having:
             return None
         if np.median(tested.regions.areas[has]) > self.plan.rules.small:

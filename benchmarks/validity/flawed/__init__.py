@@ -1,0 +1,1 @@
+"""Audits of models that learned from real photographs with a known flaw."""

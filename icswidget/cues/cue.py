@@ -1,0 +1,60 @@
+"""What every cue can do, and why one may not be tested."""
+
+from collections.abc import Callable
+from enum import StrEnum, auto
+from typing import ClassVar, NamedTuple
+
+from PIL import Image
+
+from icswidget.cues.album import Album
+from icswidget.cues.survey import Sides, Survey
+from icswidget.models.model import Model
+from icswidget.support.records import Index, Record
+from icswidget.support.statistics import Array
+
+Change = Callable[[int], Image.Image]  # from an example's position to the picture that is made of it
+
+
+class Kind(StrEnum):
+    """The values stand in the table of findings."""
+
+    STYLE = auto()
+    MARK = auto()
+    SURROUNDINGS = auto()
+    DEFAULT = auto()
+    CONCEPT = auto()
+    EDIT = auto()
+    ANNOTATION = auto()
+
+
+class Changes(NamedTuple):
+    """What is done to some examples. A cue that can be moved one way only has one of the two on each side."""
+
+    examples: list[int]
+    swap: Change | None
+    control: Change | None  # the same operation, where it should mean nothing
+
+
+class Exchange(NamedTuple):
+    """A cue taken from its class's examples, and given to those of other classes."""
+
+    album: Album
+    own: Changes
+    others: Changes
+
+
+class Cue(Record, frozen=True, tag_field="type"):
+    """A cue is plain data, so it can be saved, and tried on other examples and other models."""
+
+    name: str
+    target: Index  # the class that it speaks for
+
+    kind: ClassVar[Kind]
+
+    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
+        """Swap it between these examples of the survey's. It raises `UntestableError` if it cannot."""
+        raise NotImplementedError
+
+    def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
+        """Say which of these examples have it: 1, 0, or NaN where that cannot be told."""
+        raise NotImplementedError

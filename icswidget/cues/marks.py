@@ -1,0 +1,186 @@
+"""Cues that are small things put on a picture: watermarks, date stamps, ink, rulers and tags."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from icswidget.cues.album import from_pixels, pixels
+from icswidget.cues.cue import Changes, Cue, Exchange, Kind
+from icswidget.cues.descriptors import Edges, Texture, searched
+from icswidget.cues.recurring import Pattern, Search
+from icswidget.cues.survey import Contrast, Sides, Survey
+from icswidget.interventions.imputers.mirror import mirrored
+from icswidget.models.model import Model
+from icswidget.support.records import Record
+from icswidget.support.statistics import Array
+from icswidget.support.wording import class_words
+
+_MOST_STAMPS = 12
+_FEWEST_STAMPS = 3
+_LARGEST = 0.25  # of a picture
+_LARGEST_OF_TINY = 0.4  # of one that had to be enlarged, where a region's margin is most of it
+_MOST_VARIED = 2.2  # the ratio of its area's quartiles; foliage and waves recur too, in any amount
+_NEARLY_ALL = 0.9
+_MOST_OF_THE_PICTURE = 0.3  # of its contrast
+_STEADY = 0.06  # of a side: the spread of a mark's place, if it keeps one
+_MIDDLE = 0.2  # of a side, from the centre
+
+
+class Stamp(Record, frozen=True):
+    """One occurrence of a mark, cut out of a reduced picture as RGBA."""
+
+    mark: np.ndarray
+    control: np.ndarray  # the same shape, cut from elsewhere in that picture
+    place: tuple[float, float]  # how far across and down it lay, as shares of the room that it had
+    height: float  # as a share of the picture's shorter side
+
+    @classmethod
+    def of(cls, picture: Image.Image, region: Array) -> "Stamp":
+        region = _fitted(region, picture)
+        (rows, columns), *_ = ndimage.find_objects(region.astype(np.uint8))
+        opacity = 255 * region[rows, columns].astype(np.uint8)
+        moved = np.roll(np.asarray(picture), -_away(region), (0, 1))
+        mark, control = (np.dstack([source[rows, columns], opacity]) for source in (np.asarray(picture), moved))
+        height, width = opacity.shape
+        place = columns.start / max(1, picture.width - width), rows.start / max(1, picture.height - height)
+        return cls(mark, control, place, height / min(picture.size))
+
+    def onto(self, picture: Image.Image, patch: Array) -> Image.Image:
+        factor = self.height * min(picture.size) / len(patch)
+        size = max(1, round(patch.shape[1] * factor)), max(1, round(patch.shape[0] * factor))
+        resized = Image.fromarray(patch).resize(size)
+        corner = round(self.place[0] * (picture.width - size[0])), round(self.place[1] * (picture.height - size[1]))
+        stamped = picture.copy()
+        stamped.paste(resized, corner, resized)
+        return stamped
+
+
+def _fitted(region: Array, picture: Image.Image) -> Array:
+    """Stretch a region over a picture. A pixel that it touches belongs to it."""
+    return np.asarray(Image.fromarray(region.astype(np.float32)).resize(picture.size, Image.Resampling.BOX)) > 0
+
+
+def _away(region: Array) -> Array:
+    """Find a shift down and across that takes a region off itself. What leaves at one edge enters at the other."""
+    shifts = np.array([(1, 1), (1, 0), (0, 1)]) * region.shape // 2
+    return min(shifts, key=lambda shift: (np.roll(region, shift, (0, 1)) & region).sum())
+
+
+def _filled(picture: Image.Image, region: Array) -> Image.Image:
+    return from_pixels(np.moveaxis(mirrored(np.moveaxis(pixels(picture), 2, 0), region), 0, 2))
+
+
+def _maps(survey: Survey, descriptor: Edges | Texture, examples: Sequence[int]) -> list[Array]:
+    def maps(index: int) -> Array:
+        return survey.measured((descriptor, index), lambda: descriptor.maps(searched(survey.album.view(index).reduced)))
+
+    return [maps(index) for index in examples]
+
+
+def _region(survey: Survey, pattern: Pattern, index: int) -> Array:
+    def locate() -> Array:
+        size = searched(survey.album.view(index).reduced).size
+        return pattern.region(_maps(survey, pattern.descriptor, [index])[0], size)
+
+    return survey.measured((pattern, index), locate)
+
+
+class MarkCue(Cue, frozen=True, tag="mark"):
+    pattern: Pattern
+    stamps: Sequence[Stamp]
+
+    kind = Kind.MARK
+
+    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
+        """An example that is already as the swap would leave it stays as it is."""
+        album = survey.album
+        stamps = {index: self.stamps[row % len(self.stamps)] for row, index in enumerate(sides.others)}
+
+        def take(index: int, elsewhere: bool = False) -> Image.Image:
+            picture = album.picture(index)
+            region = _region(survey, self.pattern, index)
+            if elsewhere:
+                region = np.roll(region, _away(region), (0, 1))
+            return _filled(picture, _fitted(region, picture)) if region.any() else picture
+
+        def give(index: int, elsewhere: bool = False) -> Image.Image:
+            picture = album.picture(index)
+            stamp = stamps[index]
+            if _region(survey, self.pattern, index).any():
+                return picture
+            return stamp.onto(picture, stamp.control if elsewhere else stamp.mark)
+
+        own = Changes(sides.own, take, lambda index: take(index, elsewhere=True))
+        return Exchange(album, own, Changes(sides.others, give, lambda index: give(index, elsewhere=True)))
+
+    def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
+        return np.array([_region(survey, self.pattern, index).any() for index in examples], float)
+
+
+class _Lead(NamedTuple):
+    gap: float  # on held-out pictures
+    search: Search
+    part: Array
+
+
+def _descriptors(survey: Survey) -> tuple[Texture, Edges]:
+    pictures = [searched(survey.album.view(index).reduced) for index in survey.pool]
+    return Texture.fit(pictures, np.random.default_rng([survey.seed, 6])), Edges()
+
+
+def find_marks(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> Iterator[MarkCue]:
+    """Give the class's plainest mark, if it has one."""
+    rng = np.random.default_rng([survey.seed, 7, contrast.target])
+    leads = []
+    for descriptor in survey.learned("descriptors", lambda: _descriptors(survey)):
+        search = Search(descriptor, *(_maps(survey, descriptor, side) for side in contrast.fitted))
+        part = search.best_part(rng)
+        confirming = (side[: len(contrast.fitted.others)] for side in contrast.held_out)
+        levels = Search(descriptor, *(_maps(survey, descriptor, side) for side in confirming)).levels(part)
+        if levels.own[0] >= descriptor.least_likeness and levels.gap[0] >= descriptor.least_gap:
+            leads.append(_Lead(levels.gap[0], search, part))
+
+    for _, search, part in sorted(leads, key=lambda lead: -lead.gap):
+        pattern = search.whole_pattern(part, rng)
+        regions = {index: _region(survey, pattern, index) for index in contrast.fitted.own}
+        found = [(survey.album.view(index).reduced, region) for index, region in regions.items() if region.any()]
+        if len(found) >= _FEWEST_STAMPS and _is_small(found) and not _is_the_subject(found, len(regions)):
+            name = f"the mark on {class_words(survey.class_names[contrast.target])}"
+            yield MarkCue(name, contrast.target, pattern, [Stamp.of(*pair) for pair in _most_typical(found)])
+            return
+
+
+Found = Sequence[tuple[Image.Image, Array]]  # pictures that have a mark, each with its region
+
+
+def _is_small(found: Found) -> bool:
+    low, middle, high = np.quantile([region.mean() for _, region in found], [0.25, 0.5, 0.75])
+    picture, region = found[0]
+    return bool(
+        middle <= (_LARGEST if picture.height >= len(region) else _LARGEST_OF_TINY) and high <= _MOST_VARIED * low
+    )
+
+
+def _is_the_subject(found: Found, examples: int) -> bool:
+    """A digit or a road sign recurs too. It is in all of its class, is much of what they show, and keeps to no edge."""
+    centres = np.array([np.divide(ndimage.center_of_mass(region), region.shape) for _, region in found]) - 0.5
+    usual = np.median(centres, 0)
+    keeps_aside = np.median(np.abs(centres - usual).max(1)) <= _STEADY and np.abs(usual).max() > _MIDDLE
+    if keeps_aside or len(found) < _NEARLY_ALL * examples:
+        return False
+    shares = []
+    for picture, region in found:
+        colours = ndimage.gaussian_filter(pixels(searched(picture)), (2, 2, 0))
+        contrast = np.square(colours - np.median(colours, (0, 1))).sum(2)
+        shares.append(contrast[region].sum() / (contrast.sum() + 1e-9))
+    return bool(np.median(shares) >= _MOST_OF_THE_PICTURE)
+
+
+def _most_typical(found: Found) -> Found:
+    """A region that is unusually small has missed part of the mark, and a large one has taken in something else."""
+    areas = np.array([region.mean() for _, region in found])
+    order = np.argsort(np.abs(areas - np.quantile(areas, 0.6)), kind="stable")
+    return [found[index] for index in order[: min(_MOST_STAMPS, max(_FEWEST_STAMPS, len(found) // 2))]]

@@ -1,0 +1,26 @@
+"""Why a kind of cue could not be tested."""
+
+from enum import auto
+from typing import Any
+
+from icswidget.effects.result import CaveatKind
+
+
+class Obstacle(CaveatKind):
+    NOT_PICTURES = auto()
+    ODD_CHANNELS = auto()
+    NO_OTHER_CLASS = auto()
+    TOO_FEW_TO_CONTRAST = auto()
+    MIXED_SIZES = auto()
+    NO_LAYER = auto()
+    NO_SUBJECT = auto()
+    FEW_RIGHT = auto()
+    CUE_FAILED = auto()
+    NOT_REACHED = auto()
+    NOT_IN_FILE = auto()
+
+
+class UntestableError(Exception):
+    def __init__(self, obstacle: Obstacle, **facts: Any) -> None:
+        super().__init__(obstacle.value)
+        self.caveat = obstacle.of(**facts)

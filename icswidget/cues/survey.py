@@ -1,0 +1,136 @@
+"""Labelled examples, split so that each class can be contrasted with the others on some and tested on the rest."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, islice, zip_longest
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from icswidget.cues.album import Album
+from icswidget.cues.obstacles import Obstacle, UntestableError
+from icswidget.data.dataset import Dataset
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.support.cache import Cache
+from icswidget.support.statistics import Array
+
+T = TypeVar("T")
+
+FEWEST_CONTRASTED = 16  # different examples, in a class and outside it
+_MOST_FITTED = 30  # of each side
+_MOST_SWAPPED = 60  # likewise
+_FEWEST_RECIPIENTS = 20  # that a small class is swapped with, if there are as many
+_POOL = 120  # examples of all classes, from which is learned what pictures in general are like
+_KEPT_BYTES = 256 * 2**20
+_ENTRY_BYTES = 300
+_LEAST_SEPARATION = 0.7  # the AUC by which a measure must set a class apart
+_LEAST_CONFIRMED = 0.65  # the same on the held-out examples
+
+
+class Sides(NamedTuple):
+    """Examples of one class and of the others, by their positions."""
+
+    own: list[int]
+    others: list[int]
+
+
+class Contrast(NamedTuple):
+    """One class against the others."""
+
+    target: int
+    fitted: Sides  # in which cues are found
+    held_out: Sides  # in which they are confirmed and swapped
+
+
+def separation(own: Array, others: Array) -> Array:
+    """Give the AUC of each column: the chance that an example of the class has more than one of another."""
+    return (1 + np.sign(own[:, None] - others).mean((0, 1))) / 2
+
+
+def sets_apart(fitted: Array, held_out: Array) -> Array:
+    """Say, from its two separations, whether a measure is higher in the class."""
+    return (fitted >= _LEAST_SEPARATION) & (held_out >= _LEAST_CONFIRMED)
+
+
+def _dealt(hands: Sequence[Sequence[int]], count: int) -> list[int]:
+    """Take one from each in turn."""
+    return list(islice((index for index in chain(*zip_longest(*hands)) if index is not None), count))
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    examples: Dataset
+    preprocessor: Preprocessor
+    labels: Array  # -1 where there is none
+    order: Sequence[int]  # the different examples, shuffled
+    class_names: Sequence[str]
+    seed: int
+    _learned: dict[Hashable, Any] = field(default_factory=dict)
+    _measured: Cache[Any] = field(default_factory=lambda: Cache(_KEPT_BYTES))
+
+    @property
+    def album(self) -> Album:
+        return self.learned(Album, lambda: Album(self.examples, self.preprocessor, self.order, as_seen=False))
+
+    @cached_property
+    def _halves(self) -> dict[int, tuple[list[int], list[int]]]:
+        """Each class's fitted and held-out examples. The classes are in a shuffled order too."""
+        by_class = defaultdict(list)
+        for index in self.order:
+            if self.labels[index] >= 0:
+                by_class[int(self.labels[index])].append(index)
+        cuts = {target: min(_MOST_FITTED, len(members) // 2) for target, members in by_class.items()}
+        return {target: (members[: cuts[target]], members[cuts[target] :]) for target, members in by_class.items()}
+
+    @property
+    def classes(self) -> list[int]:
+        return sorted(self._halves)
+
+    def members(self, target: int) -> list[int]:
+        fitted, held_out = self._halves.get(target, ([], []))
+        return fitted + held_out
+
+    @cached_property
+    def pool(self) -> list[int]:
+        """Examples of all the classes alike, for what is learned with no labels."""
+        return _dealt([self.members(target) for target in self._halves], _POOL)
+
+    def contrast(self, target: int) -> Contrast:
+        """It holds a bounded number of examples, so that the work grows with the classes and not with their pairs."""
+        fitted, held_out = self._halves.get(target, ([], []))
+        others = [halves for other, halves in self._halves.items() if other != target]
+        if not others:
+            raise UntestableError(Obstacle.NO_OTHER_CLASS)
+        if min(len(fitted) + len(held_out), sum(map(len, chain(*others)))) < FEWEST_CONTRASTED:
+            raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST)
+        held_out = held_out[:_MOST_SWAPPED]
+        recipients = _dealt([second for _, second in others], max(len(held_out), _FEWEST_RECIPIENTS))
+        unlike = _dealt([first for first, _ in others], _MOST_FITTED)
+        if len(unlike) < FEWEST_CONTRASTED // 2 - 1:  # the others are classes of one example each
+            raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST)
+        return Contrast(target, Sides(fitted, unlike), Sides(held_out, recipients))
+
+    def learned(self, key: Hashable, learn: Callable[[], T]) -> T:
+        """Give what all the classes share, which is learned when the first needs it."""
+        if key not in self._learned:
+            self._learned[key] = learn()
+        return self._learned[key]
+
+    def release(self) -> None:
+        """Let go of what was kept only for speed. It is learned again, and alike, if the work goes on."""
+        self._learned.clear()
+        self._measured.clear()
+
+    def recalled(self, key: Hashable) -> Any:
+        """Look up something of one example's in a bounded cache."""
+        return self._measured.get(key)
+
+    def keep(self, key: Hashable, value: Any) -> Any:
+        self._measured.put(key, value, _ENTRY_BYTES + value.nbytes)
+        return value
+
+    def measured(self, key: Hashable, measure: Callable[[], Array]) -> Array:
+        value = self.recalled(key)
+        return self.keep(key, measure()) if value is None else value
