@@ -99,10 +99,12 @@ def _tested(tester: ConceptTester, cue: AnyCue, column: str, contrast: Contrast)
         return experiment.on(examples, experiment.outputs_of(audited.predict(examples)))
 
     is_cheap = allowance(plan, len(rows)) >= 2 * plan.rules.passes_each * len(rows)
-    full = plan.thorough or is_cheap or len(plan.models) > 1
+    full = plan.thorough or is_cheap or len(plan.models) > 1 or cue.kind is Kind.MARK  # marks are few
     swap, taken = swap_cue(cue, exchange, experiment_on, plan.labels, full)
     if len(swap.swapped.flips) < plan.rules.fewest_right:
         raise UntestableError(Obstacle.FEW_RIGHT)
+    if swap.control.flips.sum() > plan.rules.most_lost_to_control * len(swap.control.flips):
+        raise UntestableError(Obstacle.CONTROL_FAILS)
     effect = Effect.missing(Evidence.MEASURED, len(rows), MissingReason.ONLY_ADDED.of())
     if taken:
         effect = _over_the_class(taken, [rows[position] for position in exchange.own.examples], len(rows))

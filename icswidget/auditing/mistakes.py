@@ -47,7 +47,7 @@ def confusion_table(examples: pd.DataFrame) -> pd.DataFrame:
 
 
 def foreign_name(cell: Cell) -> str:
-    """Name a concept as it stands among the examples of another class than its own. A word or a cue is the same anywhere."""
+    """Name a concept as it stands among another class's examples. A word or a cue is the same everywhere."""
     if cell.test.word or cell.test.swap:
         return cell.name
     return f"{cell.name} (found in {class_words(cell.of_class.concepts.settings['target_name'])})"

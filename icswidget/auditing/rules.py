@@ -9,6 +9,7 @@ class AuditRules(Record, frozen=True):
     # Which cues of pictures are flagged, and in what order.
     least_flipped: float = 0.12  # of the right answers, beyond the control
     fewest_right: int = 6  # answers among the examples that are swapped
+    most_lost_to_control: float = 1 / 3  # of the right answers; beyond it, the operation itself is too harsh
     mark_weight: float = 0.85  # of its flips, against a style's; the edge of a bar recurs like a mark
     surroundings_weight: float = 0.6
 

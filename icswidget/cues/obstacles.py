@@ -15,6 +15,7 @@ class Obstacle(CaveatKind):
     NO_LAYER = auto()
     NO_SUBJECT = auto()
     FEW_RIGHT = auto()
+    CONTROL_FAILS = auto()
     CUE_FAILED = auto()
     NOT_REACHED = auto()
     NOT_IN_FILE = auto()

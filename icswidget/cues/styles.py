@@ -213,19 +213,24 @@ class Softness(_Damage):
 
 
 class Noise(_Damage):
-    traits = (Trait("little noise", "noise", 0.7),)
+    traits = (Trait("little noise", "noise", 0),)
     _strongest = 64.0
     _channels = 1
+    _MOST_UNEVEN = 1.65
 
     def _plane(self, picture: Image.Image) -> Array:
         return _grey(picture)
 
     def measure(self, view: View) -> Array:
-        """The finest diagonal detail in the calmer parts, where little else makes any."""
+        """The finest diagonal detail in the calmest parts, where little else makes any, and how evenly it lies."""
         plane = self._plane(_middle(view))
         detail = np.square(np.diff(np.diff(plane, axis=0), axis=1)) / 4
-        blocks = Image.fromarray(detail).reduce(8)
-        return np.log([0.3 + np.sqrt(np.quantile(pixels(blocks), 0.25))])
+        floor, calm = 0.3 + np.sqrt(np.quantile(pixels(Image.fromarray(detail).reduce(8)), [0.02, 0.25]))
+        return np.array([np.log(floor), calm / floor])
+
+    def setting(self, views: Sequence[View], start: Array, goal: Array) -> Setting | None:
+        """Foliage and rock are grainy all over too, but far less evenly."""
+        return super().setting(views, start, goal) if goal[1] <= self._MOST_UNEVEN else None
 
     def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
         rng = np.random.default_rng(int.from_bytes(digest(picture.resize((8, 8), 0).tobytes())))
@@ -236,7 +241,7 @@ class Noise(_Damage):
 
 
 class ColourNoise(Noise):
-    traits = (Trait("little colour noise", "colour noise", -0.3),)
+    traits = (Trait("little colour noise", "colour noise", -0.7),)
     _channels = 3
 
     def _plane(self, picture: Image.Image) -> Array:

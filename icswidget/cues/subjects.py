@@ -16,6 +16,7 @@ from icswidget.data.dataset import Dataset
 from icswidget.discovery.dictionary import unit_length
 from icswidget.discovery.fitting import stream_units
 from icswidget.discovery.layer_choice import NoLayerError, SegmentedLayer, choose_layer
+from icswidget.discovery.segmenters.grids import GridSegmenter
 from icswidget.models.model import Model
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.statistics import Array
@@ -25,7 +26,12 @@ _FEWEST_CELLS = 4  # along a side
 _MOST_CELLS = 16  # likewise; neighbours are averaged beyond that
 _SIDE = 96  # pixels of the square in which a mask is drawn
 _CORE = 0.9  # the quantile of a picture's scores above which a cell is surely the subject
-_SURE = 0.3  # of the way from the threshold to the peak: where a colour that tells nothing starts to count as subject
+_REST = 0.4  # and below which it is surely not
+_LEAST_LIKENESS = 0.05  # a cosine that can be divided by
+_DEVIATION = 0.6  # its weight in the rough labels, against the likeness to the edge
+# These two are shares of the way from Otsu's threshold to the peak.
+_LABELLED = 0.4  # where a cell starts to teach the probe what a subject is
+_SURE = 0.15  # where a colour that tells nothing starts to count as subject
 _COLOUR_LEVELS = 8
 
 
@@ -41,7 +47,7 @@ class Subject(NamedTuple):
 
     outline: Array  # it follows the subject's colours
     reach: Array  # it also takes in all that may belong to the subject
-    likeness: float  # of the subject to its picture's edge, as a cosine
+    likeness: float  # of the subject to its picture's edge, as a share of the likeness of the rest to that edge
     edge: Array  # what the layer sees along that edge
 
     @property
@@ -77,18 +83,23 @@ def ridge(rows: Array, targets: Array) -> Array:
     return np.linalg.solve(damped, rows.T @ (targets - targets.mean()).astype(rows.dtype)).astype(rows.dtype)
 
 
-def _probe(cells: Array) -> Array:
+def _probe(activations: Array, deviation_weight: float) -> Array:
     """Learn the direction of "subject" from (pictures, down, across, channels).
 
-    A cell starts as subject if nothing along its own picture's edge is like it. A probe over all the pictures cleans
-    those rough labels. It first learns from inner cells alone, or it would learn only what padding looks like.
+    A cell starts as subject if nothing along its own picture's edge is like it, and if it is unusual for its place. A
+    probe over all the pictures cleans those rough labels. It first learns from inner cells alone, or it would learn
+    only what padding looks like.
     """
-    rim = _rim(cells.shape[1:3])
+    rim = _rim(activations.shape[1:3])
+    directions = unit_length(activations)
+    cells = unit_length(directions - directions.mean((0, 1, 2)))
     inner = cells[:, ~rim]
-    novelty = -np.sort(inner @ cells[:, rim].swapaxes(1, 2), 2)[..., -2:].mean(2)
-    weights = ridge(inner.reshape(-1, inner.shape[2]), (novelty - novelty.mean(1, keepdims=True)).ravel())
-    for _ in range(2):
-        labels = np.array([_largest_part(_standing_out(scores)) & ~rim for scores in cells @ weights])
+    likeness = np.sort(inner @ cells[:, rim].swapaxes(1, 2), 2)[..., -2:].mean(2)
+    deviation = np.linalg.norm(activations - activations.mean(0), axis=3)[:, ~rim]
+    rough = deviation_weight * deviation / (deviation.mean() + 1e-9) - likeness
+    weights = ridge(inner.reshape(-1, inner.shape[2]), (rough - rough.mean(1, keepdims=True)).ravel())
+    for _ in range(3):
+        labels = np.array([_largest_part(_standing_out(scores) - _LABELLED) & ~rim for scores in cells @ weights])
         weights = ridge(cells.reshape(-1, cells.shape[3]), labels.ravel().astype(float))
     return weights
 
@@ -119,17 +130,19 @@ class Subjects:
     model: TorchModel
     layer: SegmentedLayer
     album: Album
-    by_place: Array  # the mean of each cell over the pictures
+    by_place: Array  # the mean direction of each cell over the pictures
     weights: Array
+    size: tuple[int, int]  # of every picture
 
     @classmethod
     def of(cls, survey: Survey, model: Model) -> "Subjects":
-        return survey.learned((cls, id(model)), lambda: cls._fit(survey, model))
+        return survey.learned(("subjects", id(model)), lambda: cls._fit(survey, model))
 
     @classmethod
     def _fit(cls, survey: Survey, model: Model) -> "Subjects":
         album = Album(survey.examples, model.preprocessor, survey.order, as_seen=True)
-        if len({album.picture(index).size for index in survey.pool}) > 1:
+        sizes = {album.picture(index).size for index in survey.pool}
+        if len(sizes) > 1:
             raise UntestableError(Obstacle.MIXED_SIZES)
         if not isinstance(model, TorchModel):
             raise UntestableError(Obstacle.NO_LAYER)
@@ -137,24 +150,25 @@ class Subjects:
         if layer is None or layer.site.name not in model.activations.heads:
             raise UntestableError(Obstacle.NO_LAYER)
         cells = np.stack([cells for _, cells in _cells(model, layer, survey.pool)])
-        by_place = cells.mean(0)
-        return cls(survey, model, layer, album, by_place, _probe(unit_length(cells - by_place.mean((0, 1)))))
+        has_lengths = isinstance(layer.segmenter, GridSegmenter) and layer.segmenter.centres  # tokens are evened out
+        weights = _probe(cells, _DEVIATION if has_lengths else 0)
+        return cls(survey, model, layer, album, unit_length(cells).mean(0), weights, sizes.pop())
 
-    def _subject(self, index: int, cells: Array) -> Subject:
-        if (
-            cells.shape != self.by_place.shape
-            or self.album.picture(index).size != self.album.picture(self.survey.pool[0]).size
-        ):
+    def _subject(self, index: int, activations: Array) -> Subject:
+        if self.album.picture(index).size != self.size:
             raise UntestableError(Obstacle.MIXED_SIZES)
+        cells = unit_length(activations)
         rim = _rim(cells.shape[:2])
         scores = unit_length(cells - self.by_place.mean((0, 1))) @ self.weights
         unusual = unit_length(cells - self.by_place)
         core = ~rim & (scores >= np.quantile(scores[~rim], _CORE))
-        centre, edge = (unit_length(unusual[part].mean(0)) for part in (core, rim))
+        rest = ~rim & (scores <= np.quantile(scores[~rim], _REST))
+        centre, around, edge = (unit_length(unusual[part].mean(0)) for part in (core, rest, rim))
+        likeness = float(centre @ edge / max(around @ edge, _LEAST_LIKENESS))
         smooth = _standing_out(np.asarray(Image.fromarray(scores).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)))
         outline = _by_colour(self.album.picture(index), smooth)
         reach = (smooth > 0) | ndimage.binary_dilation(outline, iterations=_SIDE // 20)
-        return Subject(outline, reach, float(centre @ edge), edge)
+        return Subject(outline, reach, likeness, edge)
 
     def at(self, examples: Sequence[int]) -> list[Subject]:
         known = {index: self.survey.recalled((self, index)) for index in examples}
@@ -164,7 +178,7 @@ class Subjects:
 
 
 def _cells(model: TorchModel, layer: SegmentedLayer, examples: Sequence[int]) -> Iterator[tuple[int, Array]]:
-    """Yield each picture's directions at the layer, as (down, across, channels)."""
+    """Yield each picture's activations at the layer, as (down, across, channels)."""
     if not examples:
         return
     with closing(stream_units(model, layer, examples)) as stream:
@@ -175,4 +189,4 @@ def _cells(model: TorchModel, layer: SegmentedLayer, examples: Sequence[int]) ->
             step = -(-max(cells.shape[:2]) // _MOST_CELLS)
             if step > 1:
                 cells = ndimage.uniform_filter(cells, (step, step, 1))[step // 2 :: step, step // 2 :: step]
-            yield index, unit_length(cells).astype(np.float32)
+            yield index, cells.astype(np.float32)

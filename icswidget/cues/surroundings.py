@@ -14,8 +14,10 @@ from icswidget.models.model import Model
 from icswidget.support.statistics import Array
 from icswidget.support.wording import class_words
 
-_MOST_LIKENESS = 0.175  # of a class's usual subject to its own edge; the middle of a scene is more of the same
-_MOST_LIKENESS_EACH = 0.3  # the same for one picture, which is otherwise left out
+# How like its own picture's edge a subject may be. The middle of a scene is only more of the same.
+_MOST_LIKENESS = 0.36  # for the mean of the two sides' medians
+_MOST_LIKENESS_SIDE = 0.48  # for either side's median
+_MOST_LIKENESS_EACH = 0.6  # for one picture, which is otherwise left out
 _AREAS = 0.02, 0.7  # of a picture, for its subject
 _WIDEST_REACH = 0.85  # that leaves enough of a picture's surroundings to fill the gap with
 _FEWEST = 6  # pictures of each side that have a subject
@@ -51,7 +53,7 @@ def _emptied(picture: Image.Image, subject: Subject) -> Image.Image:
         overlap = signal.fftconvolve(gap, rest[::-1, ::-1].astype(float)).round()
         shift = np.array(np.unravel_index(overlap.argmax(), overlap.shape)) - (_COARSE - 1)
         filled = gap & ndimage.shift(rest, shift, order=0)
-        moved = np.roll(picture, (shift * picture.size[::-1] / _COARSE).round().astype(int), (0, 1))
+        moved = np.roll(np.asarray(picture), (shift * picture.size[::-1] / _COARSE).round().astype(int), (0, 1))
         picture = Image.composite(
             Image.fromarray(moved), picture, _mask(filled, picture.size, Image.Resampling.NEAREST)
         )
@@ -133,9 +135,10 @@ def find_surroundings(survey: Survey, contrast: Contrast, models: Sequence[Model
 
 
 def _go_with_the_class(subjects: Subjects, contrast: Contrast) -> bool:
-    for fitted, held_out in zip(contrast.fitted, contrast.held_out, strict=True):
-        if np.median([subject.likeness for subject in subjects.at(fitted + held_out)]) > _MOST_LIKENESS:
-            raise UntestableError(Obstacle.NO_SUBJECT)
+    sides = (fitted + held_out for fitted, held_out in zip(contrast.fitted, contrast.held_out, strict=True))
+    usual = [np.median([subject.likeness for subject in subjects.at(side)]) for side in sides]
+    if np.mean(usual) > _MOST_LIKENESS or max(usual) > _MOST_LIKENESS_SIDE:
+        raise UntestableError(Obstacle.NO_SUBJECT)
     _with_subjects(subjects, contrast.held_out)
     apart = separation(*(_scores(subjects, contrast.fitted, side) for side in contrast.held_out))
     return bool(sets_apart(apart, apart))

@@ -16,7 +16,7 @@ from icswidget.support.records import Index, Record
 from icswidget.support.statistics import Array, share_interval
 
 _FIRST_LOOK = 8  # examples of each side
-_WORTH_GOING_ON = 0.3  # the share of the answers' margin, in log-odds, that a first look must take away
+_WORTH_GOING_ON = 0.2  # the share of the answers' margin, in log-odds, that a first look must take away
 _SHOWN = 4  # examples before and after
 
 
@@ -43,6 +43,8 @@ class Shown(Record, frozen=True):
     """An example before and after the swap."""
 
     example: Index
+    name: str
+    label: Index
     before: Preview
     after: Preview
     answers: tuple[Index, Index]
@@ -175,7 +177,7 @@ def _shown(sides: Sequence[Side], results: Sequence[tuple[Effect, Answers]]) -> 
         before = side.previews(side.album.picture, examples)
         after = side.previews(side.changes.swap, examples)
         for place, row in enumerate(rows):
-            shown.append(
-                Shown(examples[place], before[place], after[place], (int(answers.before[row]), int(answers.after[row])))
-            )
+            about = examples[place], side.album.examples.names[examples[place]], int(answers.labels[row])
+            said = int(answers.before[row]), int(answers.after[row])
+            shown.append(Shown(*about, before[place], after[place], said))
     return shown

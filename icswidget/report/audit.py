@@ -64,7 +64,8 @@ def _swapped_accuracy(audit: AuditRecord, flags: Sequence[Cell]) -> str:
     assert first.test.swap is not None
     given, swapped = first.test.swap.accuracy
     more = f" {plural(len(rest), 'more cue')} {'is' if len(rest) == 1 else 'are'} flagged." if rest else ""
-    return f"With {cue_in_class(audit, first)} swapped, accuracy on the examples tried falls from {given:.0%} to {swapped:.0%}.{more}"
+    change = f"falls from {given:.0%} to {swapped:.0%}"
+    return f"With {cue_in_class(audit, first)} swapped, accuracy on the examples tried {change}.{more}"
 
 
 def _reach_in_pictures(checks: Sequence[Check]) -> str:

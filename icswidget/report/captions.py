@@ -101,12 +101,17 @@ HOW_TO_READ_AUDIT: Entries = [
         "is something that a person can recognise in an example. Its effect is how far a class's probability falls "
         "when it is taken out.",
     ),
-    ("Findings", "are the clear effects, with the most important first. Choose one to see that class's concepts."),
+    (
+        "A cue",
+        "is something that goes with a class in these pictures: its surroundings, a mark, or a style. To swap it is to "
+        "give it to other classes' examples, and to take it from the class's own.",
+    ),
     (
         "A possible shortcut",
-        "is a concept that is enough, on its own, to turn examples of other classes into this one. Only you can say "
-        "whether the class ought to depend on it.",
+        "is a cue or a concept that is enough to turn one class into another. Only you can say whether the class ought "
+        "to depend on it.",
     ),
+    ("Findings", "are the shortcuts and the clear effects. Choose one to see that class's concepts."),
     ("Overview", "has every class and concept. Mistakes shows what the confused examples have in common."),
     ("Not tested", "lists what the audit could have missed. Finding nothing does not prove that a model is sound."),
 ]

@@ -1,7 +1,7 @@
 """An audit's cues in words: each flag, and the checklist of every kind."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from icswidget.auditing.flags import Use, use_of
@@ -48,6 +48,7 @@ _OBSTACLES: Wordings = {
     Obstacle.NO_LAYER: "the model has no layer whose positions show where the subject is.",
     Obstacle.NO_SUBJECT: "no subject could be found that stands out from its surroundings.",
     Obstacle.FEW_RIGHT: "the model gets too few of the held-out examples right.",
+    Obstacle.CONTROL_FAILS: "even the control, which should mean nothing, turns too many right answers wrong.",
     Obstacle.CUE_FAILED: "it failed. {cause}",
     Obstacle.NOT_REACHED: "the audit was stopped before that.",
     Obstacle.NOT_IN_FILE: "this audit was saved by a release that did not look. Audit again.",
@@ -92,10 +93,19 @@ def remedy(audit: AuditRecord, cell: Cell) -> str:
     )
 
 
+def _distinct(cells: Iterable[Cell]) -> list[Cell]:
+    """With two classes, the surroundings of one and of the other are the same swap."""
+    first: dict[object, Cell] = {}
+    for cell in cells:
+        examples = frozenset(_swap_of(cell).swapped.examples.tolist())
+        first.setdefault(examples if cell.kind is Kind.SURROUNDINGS else cell, cell)
+    return list(first.values())
+
+
 def flags_of(audit: AuditRecord, model: str) -> list[Cell]:
     """List one model's flagged cues, with the most important first."""
     cells = (audit.cell(finding) for finding in audit.findings if finding.shortcut)
-    return [cell for cell in cells if cell.test.swap and cell.of_class.model == model]
+    return _distinct(cell for cell in cells if cell.test.swap and cell.of_class.model == model)
 
 
 def cue_in_class(audit: AuditRecord, cell: Cell) -> str:
@@ -108,8 +118,8 @@ def default_reading(audit: AuditRecord, model: str) -> str:
     sorts = ["blank pictures", "noise", "scrambled pictures", "its own examples with their middle gone"]
     return (
         f"{_in_model(audit, model)}{_class_name(audit, test.leader)} is the default class: it is the answer for "
-        f"{_count_led(test)} inputs that show nothing ({listed(sorts[: len(test.inputs)])}). It needs no evidence, so "
-        "expect it for damaged or unfamiliar inputs."
+        f"{_count_led(test)} inputs that show nothing ({listed(sorts[: len(test.inputs)])}). "
+        "It needs no evidence, so expect it for damaged or unfamiliar inputs."
     )
 
 
@@ -122,7 +132,7 @@ def _count_led(test: DefaultTest) -> str:
     return f"{led} of {sum(len(inputs.answers) for inputs in test.inputs)}"
 
 
-State = Literal["flagged", "found", "unsure", "clear", "partly tested", "not tested"]
+CheckState = Literal["flagged", "found", "unsure", "clear", "partly tested", "not tested"]
 
 
 class Check(NamedTuple):
@@ -130,7 +140,7 @@ class Check(NamedTuple):
 
     model: str
     kind: Kind
-    state: State
+    state: CheckState
     findings: list[str]  # sentences on what was tested
     gaps: list[str]  # and on what was not
 
@@ -178,7 +188,7 @@ def _gaps(audit: AuditRecord, classes: Sequence[ClassRecord], kind: Kind) -> Ite
 def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind: Kind) -> Check:
     by_use: defaultdict[Use, list[Cell]] = defaultdict(list)
     cells = [cell for of_class in classes for cell in of_class.cells if cell.test.swap and cell.kind is kind]
-    for cell in sorted(cells, key=lambda cell: -_swap_of(cell).flipped):
+    for cell in _distinct(sorted(cells, key=lambda cell: -_swap_of(cell).flipped)):
         by_use[use_of(cell, audit.rules)].append(cell)
 
     def named(use: Use) -> str:
@@ -196,7 +206,7 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
     if is_tested and not cells:
         findings.append(f"{_NONE_FOUND[kind]}{', among those tested' if gaps else ''}.")
 
-    state: State = "not tested"
+    state: CheckState = "not tested"
     if by_use[Use.RELIED_ON]:
         state = "flagged"
     elif by_use[Use.UNSURE]:
@@ -223,7 +233,7 @@ def _default_check(audit: AuditRecord, model: str) -> Check:
             model, Kind.DEFAULT, "clear", ["No one class is given to every sort of input that shows nothing."], []
         )
     name = _class_name(audit, test.leader)
-    findings = [f"The answer is {name} for {_count_led(test)} inputs that show nothing."]
+    findings = [f"The answer is {name} for {_count_led(test)} inputs that show nothing, so expect it for damaged ones."]
     pushed = (cell for cell in audit.cells if cell.of_class.model == model and cell.effect.is_clear)
     if edits := list(dict.fromkeys(cell.name for cell in pushed if audit.falls_to_default(cell))):
         findings.append(

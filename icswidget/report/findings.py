@@ -8,6 +8,7 @@ import numpy as np
 
 from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, Change, ClassRecord, Difference, Finding
 from icswidget.auditing.rules import AuditRules
+from icswidget.cues.cue import Kind
 from icswidget.effects.effect import Evidence
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.concepts import with_readings, wording_of
@@ -61,19 +62,29 @@ def finding_words(audit: AuditRecord) -> list[FindingWords]:
 
 
 def short_list(findings: Sequence[FindingWords]) -> list[FindingWords]:
-    """A concept that all classes share, such as an edit, stands once for each model and direction of its effect."""
+    """What several classes share, such as an edit or a style, stands once for each model."""
     alike: defaultdict[object, list[FindingWords]] = defaultdict(list)
     for words in findings:
-        cell = words.cell
-        stands_alone = words.finding.shortcut or cell.regions or cell.test.word
-        alike[cell if stands_alone else (cell.of_class.model, cell.name, cell.effect.value > 0)].append(words)
+        alike[_shared_as(words)].append(words)
     merged = []
     for first, *rest in alike.values():
-        if rest:
+        if rest and first.cell.test.swap:
+            others = [subject_of(words.cell.of_class) for words in rest]
+            first = first._replace(reading=f"{first.reading} The same is flagged for {first_few(others)}.")
+        elif rest:
             others = [f"{subject_of(words.cell.of_class)} ({signed(words.cell.effect.value, 2)})" for words in rest]
             first = first._replace(reading=f"{first.reading} It also has an effect on {first_few(others)}.")
         merged.append(first)
     return merged
+
+
+def _shared_as(words: FindingWords) -> object:
+    cell = words.cell
+    if cell.kind is Kind.SURROUNDINGS:
+        return cell.of_class.model, cell.kind
+    if cell.kind is not Kind.STYLE and (words.finding.shortcut or cell.regions or cell.test.word):
+        return cell
+    return cell.of_class.model, cell.name, cell.effect.value > 0
 
 
 def _opening(where: str, text: str) -> str:
@@ -86,6 +97,8 @@ def _name(cell: Cell) -> str:
 
 
 def _title(cell: Cell, flagged: bool, rules: AuditRules) -> str:
+    if own_cue := {Kind.SURROUNDINGS: "the surroundings", Kind.MARK: "a mark"}.get(cell.kind):
+        return f"The answer \u201c{subject_of(cell.of_class)}\u201d rests on {own_cue}"
     raises = flagged or not cell.effect.value < 0
     if cell.effect.evidence is Evidence.UNADJUSTED:
         verb = "may rest on" if raises else "may be held back by"
@@ -113,7 +126,7 @@ def _effect(cell: Cell) -> str:
         f"{start} {verb} the probability of {subject_of(cell.of_class)} by {fixed(abs(effect.value))} on average "
         f"({fixed(low)} to {fixed(high)}; {evidence})."
     )
-    return sentence if effect.is_clear else f"{sentence} That alone could be chance."
+    return sentence if effect.is_clear or effect.fails_recheck else f"{sentence} That alone could be chance."
 
 
 def _enough(cell: Cell, flagged: bool) -> str | None:

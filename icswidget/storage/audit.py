@@ -1,6 +1,8 @@
 """The file of an audit: what is kept of its record, and how the parts must fit."""
 
 from icswidget.auditing.records import AuditRecord, ClassRecord
+from icswidget.cues.obstacles import Obstacle
+from icswidget.cues.swapping import Swap
 from icswidget.storage.checks import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.concepts import check_concepts, for_saving
 from icswidget.storage.files import FileKind
@@ -37,6 +39,21 @@ def _require_class(of_class: ClassRecord, audit: AuditRecord) -> None:
     for test in of_class.tests:
         require_array(test.has, "a concept's presence", n)
         require_array(test.right_without, "a concept's answers", n)
+        if test.swap:
+            _require_swap(test.swap, of_class, audit)
+    require(all(obstacle.kind in list(Obstacle) for obstacle in of_class.obstacles.values()), "an untested cue")
+
+
+def _require_swap(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> None:
+    require(swap.cue.target == of_class.target, "a cue's class")
+    for answers in (swap.swapped, swap.control):
+        columns = answers.examples, answers.labels, answers.before, answers.after
+        for column in columns if any(map(len, columns)) else ():  # a first look has no control
+            require_array(column, "a cue's answers", len(answers.examples), kinds=INTEGER)
+    for shown in swap.shown:
+        require(max(shown.answers) < len(audit.class_names), "a cue's examples")
+        home = audit.of_class(of_class.model, shown.label)
+        require(home is None or shown.example in home.positions, "a cue's examples")
 
 
 def _check(audit: AuditRecord) -> None:
@@ -53,6 +70,11 @@ def _check(audit: AuditRecord) -> None:
         home = audit.of_class(presence.model, presence.found_in)
         require(among and home and presence.concept in home.concepts.names, "a concept of another class")
         require_array(presence.has, "a concept of another class", len(among.positions) if among else None)
+    require(set(audit.defaults) == set(audit.models) or audit.default_obstacle, "the default classes")
+    for test in audit.defaults.values():
+        require(test.leader < len(audit.class_names) and test.inputs, "a default class")
+        for inputs in test.inputs:
+            require_array(inputs.probabilities, "a default class", len(inputs.answers))
     for finding in audit.findings:
         require(finding.place < len(audit.classes[finding.of_class].tests), "a finding")
     for difference in audit.differences:

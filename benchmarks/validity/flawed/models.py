@@ -62,7 +62,9 @@ def fine_tuned(name, pictures, labels, epochs=2):
     model = Classifier(copy.deepcopy(pretrained(name)))
     model.head = nn.Linear(outputs(model, pictures[:1]).shape[1], len(set(labels)))
     inputs, labels = torch.stack([preprocess(picture) for picture in pictures]), torch.tensor(labels)
-    optimiser = torch.optim.AdamW([{"params": model.backbone.parameters()}, {"params": model.head.parameters(), "lr": 1e-3}], 1e-4)
+    optimiser = torch.optim.AdamW(
+        [{"params": model.backbone.parameters()}, {"params": model.head.parameters(), "lr": 1e-3}], 1e-4
+    )
     model.train()
     for _ in range(epochs):
         for batch in torch.randperm(len(labels)).chunk(len(labels) // 20):

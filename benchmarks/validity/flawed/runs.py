@@ -20,7 +20,7 @@ class Run(NamedTuple):
 
 
 def prepared(run):
-    """Give the model, its validation pictures and their labels, and its accuracy as given and with the flaw reversed."""
+    """Give the model, its examples and their labels, and its accuracy as given and with the flaw reversed."""
     task, labels = run.task, run.task.labels
     draws = np.random.default_rng(0).random(len(labels))
     training, validation = np.flatnonzero(task.training), np.flatnonzero(~task.training)

@@ -64,7 +64,7 @@ class Photographs(Task):
 
 @dataclass
 class Butterflies(Task):
-    """The species are dealt into two groups. A butterfly with the flaw is in the first place, and else in the second."""
+    """The species are dealt into two groups. The flaw is the first of the places, and its lack the second."""
 
     places: tuple
     size: int = 60

@@ -1,4 +1,4 @@
-"""Concepts that have a region in each example: the concepts that are found in a class, or that the user found before."""
+"""Concepts that have a region in each example: those that are found in a class, or that the user found before."""
 
 from collections.abc import Iterator
 

@@ -28,6 +28,9 @@ def audit_page(result: AuditResult, state: AuditState, outdated: str | None, pro
     pictured: list[list[int]] = [[] for _ in classes]
     for card in state["findings"]:
         pictured[card["sheet"]] += [picture["index"] for picture in card["pictures"]]
+        for example in card["swapped"]:
+            if example["sheet"] is not None:
+                pictured[example["sheet"]].append(example["index"])
     for model, target, predicted in _confusions(state):
         detail = view.mistake(result, model, target, predicted)
         answers[f"mistake/{model},{target},{predicted}"] = detail

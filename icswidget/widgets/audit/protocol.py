@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypedDict
 
 from icswidget.data.display import Preview
+from icswidget.report.cues import CheckState
 from icswidget.widgets.concepts.protocol import Region
 from icswidget.widgets.protocol import ReadRequest, Request, State
 
@@ -25,6 +26,36 @@ class Sample(TypedDict):
     description: str | None  # of words, or of a group of rows
 
 
+class Answered(TypedDict):
+    """An input, with what the model says of it."""
+
+    preview: Preview
+    answer: str
+    wrong: bool
+
+
+class SwappedExample(TypedDict):
+    sheet: int | None  # of its own class, if that was audited
+    index: int  # among that class's examples
+    name: str
+    before: Answered
+    after: Answered
+
+
+class AccuracyBar(TypedDict):
+    label: str
+    accuracy: float
+    given: float | None  # on the same examples, if a cue was swapped in them
+    detail: str
+
+
+class CheckLine(TypedDict):
+    title: str
+    state: CheckState
+    sentences: list[str]
+    pictures: list[tuple[str, Preview]]  # each with its caption
+
+
 class FindingCard(TypedDict):
     sheet: int
     concept: str
@@ -34,11 +65,15 @@ class FindingCard(TypedDict):
     effect: float
     columns: list[str]  # of a table, that the concept is about
     pictures: list[Picture]
+    # Of a flagged cue.
+    flipped: float | None
+    swapped: list[SwappedExample]
+    remedy: str | None
 
 
 class OverviewCell(TypedDict):
     concept: str
-    word: str | None  # if its column holds another word in each class
+    label: str | None  # if its column holds another word or style in each class
     effect: float | None
     state: Literal["clear", "unclear", "rough", "glance", "wide", "lacking", "missing"]
     absent: float | None  # how far it moves the class by being absent from its examples
@@ -86,6 +121,8 @@ class AuditState(State):
     title: str
     models: list[str]
     headlines: list[str]
+    accuracies: list[AccuracyBar]  # as given, and with each flagged cue swapped
+    checklist: list[CheckLine]
     findings: list[FindingCard]
     findingCount: int
     shortList: int  # how many findings to show at first

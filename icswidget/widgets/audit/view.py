@@ -11,14 +11,16 @@ import pandas as pd
 
 from icswidget.api.audit_result import AuditResult, audit_record, findings_in_words
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord
+from icswidget.cues.cue import Kind
 from icswidget.effects.effect import Evidence
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report import audit_tables, captions
 from icswidget.report.audit import audit_title, headlines
+from icswidget.report.cues import remedy
 from icswidget.report.findings import SHORT_LIST, FindingWords, short_list
 from icswidget.report.found import description
 from icswidget.storage.audit import EDITED_KEPT
-from icswidget.widgets.audit import protocol
+from icswidget.widgets.audit import decision, protocol
 from icswidget.widgets.concepts.protocol import ConceptState
 from icswidget.widgets.concepts.view import region_of, stored_state
 from icswidget.widgets.wire import plain
@@ -60,6 +62,8 @@ def _edited_count(cell: Cell) -> int:
 
 def pictured(cell: Cell) -> list[int]:
     """Choose the examples that show a concept best. An edited one takes the room of two."""
+    if cell.test.swap:
+        return []
     if cell.regions:
         return cell.regions.best(_PICTURES)
     sizes = np.nan_to_num(cell.effect.local * np.sign(cell.effect.value))
@@ -69,8 +73,9 @@ def pictured(cell: Cell) -> list[int]:
     return edited[: _PICTURES // 2] if edited else ranked[:_PICTURES]
 
 
-def _card(words: FindingWords) -> protocol.FindingCard:
+def _card(audit: AuditRecord, words: FindingWords) -> protocol.FindingCard:
     cell = words.cell
+    swap = cell.test.swap
     return {
         "sheet": words.finding.of_class,
         "concept": cell.name,
@@ -80,6 +85,9 @@ def _card(words: FindingWords) -> protocol.FindingCard:
         "effect": cell.effect.value,
         "columns": cell.regions.columns if cell.regions else [*cell.row.columns, cell.name.partition("=")[0]],
         "pictures": [_concept_picture(cell, index) for index in pictured(cell)],
+        "flipped": swap.flipped if swap else None,
+        "swapped": decision.swapped_examples(audit, cell),
+        "remedy": remedy(audit, cell) if swap else None,
     }
 
 
@@ -102,7 +110,13 @@ def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "wid
         return "wide"
     if effect.evidence is Evidence.UNADJUSTED:
         return "rough"
-    return "clear" if effect.is_clear else "unclear"
+    return "clear" if effect.is_clear or cell.test.is_typical else "unclear"
+
+
+def _label(cell: Cell) -> str | None:
+    if cell.test.word:
+        return f"\u201c{cell.test.word}\u201d"
+    return cell.name.removeprefix("a ") if cell.kind is Kind.STYLE else None
 
 
 def _sheet(of_class: ClassRecord, audit: AuditRecord, columns: list[str]) -> protocol.Sheet:
@@ -110,7 +124,7 @@ def _sheet(of_class: ClassRecord, audit: AuditRecord, columns: list[str]) -> pro
     for cell in of_class.cells:
         cells[cell.test.column] = {
             "concept": cell.name,
-            "word": cell.test.word,
+            "label": _label(cell),
             "effect": cell.effect.value,
             "state": _state_of(cell),
             "absent": of_class.by_absence.get(cell.name),
@@ -182,7 +196,9 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> protocol
         "title": audit_title(audit),
         "models": audit.models,
         "headlines": list(headlines(audit)),
-        "findings": [_card(words) for words in findings[: SHORT_LIST if partial else _CARDS]],
+        "accuracies": decision.accuracy_bars(audit),
+        "checklist": decision.check_lines(audit),
+        "findings": [_card(audit, words) for words in findings[: SHORT_LIST if partial else _CARDS]],
         "findingCount": len(findings),
         "shortList": SHORT_LIST,
         "ownConcepts": bool(result.settings["n"]),

@@ -16,7 +16,7 @@ const STATES = {
 };
 
 function Effect({ cell, label, open }: { cell: OverviewCell; label: string; open?(): void }) {
-  const { effect, state, absent, shortcut, word, concept } = cell;
+  const { effect, state, absent, shortcut, concept } = cell;
   const number = effect === null || state === "lacking" ? "–" : signed(effect, 2);
   const absence = absent === null ? "" : `; its absence ${absent > 0 ? "raises" : "lowers"} the class`;
   const title = `${label}, ${concept}: ${number}, ${STATES[state]}${shortcut ? "; possible shortcut" : ""}${absence}`;
@@ -30,7 +30,7 @@ function Effect({ cell, label, open }: { cell: OverviewCell; label: string; open
       aria-disabled={!open}
       onClick={open}
     >
-      {word && <small>“{cut(word, 14)}”</small>}
+      {cell.label && <small>{cut(cell.label, 16)}</small>}
       {shortcut && "⚑ "}
       {state === "glance" ? `(${number})` : state === "rough" ? `~${number}` : state === "wide" ? `${number}*` : number}
       {absent !== null && <small class="ics-absent">absence {absent > 0 ? "raises" : "lowers"}</small>}

@@ -1,6 +1,13 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
 import type { Preview } from "../shared/protocol";
 
+export interface AccuracyBar {
+  accuracy: number;
+  detail: string;
+  given: number | null;
+  label: string;
+}
+
 export interface Region {
   input: string;
   inside: string;
@@ -28,6 +35,13 @@ export interface TextTable {
   rows: string[][];
 }
 
+export interface CheckLine {
+  pictures: [string, Preview][];
+  sentences: string[];
+  state: "clear" | "flagged" | "found" | "not tested" | "partly tested" | "unsure";
+  title: string;
+}
+
 export interface Confusion {
   caption: string;
   columns: number[];
@@ -37,14 +51,31 @@ export interface Confusion {
   totals: number[];
 }
 
+export interface Answered {
+  answer: string;
+  preview: Preview;
+  wrong: boolean;
+}
+
+export interface SwappedExample {
+  after: Answered;
+  before: Answered;
+  index: number;
+  name: string;
+  sheet: number | null;
+}
+
 export interface FindingCard {
   columns: string[];
   concept: string;
   effect: number;
+  flipped: number | null;
   pictures: Picture[];
   reading: string;
+  remedy: string | null;
   sheet: number;
   shortcut: boolean;
+  swapped: SwappedExample[];
   title: string;
 }
 
@@ -52,9 +83,9 @@ export interface OverviewCell {
   absent: number | null;
   concept: string;
   effect: number | null;
+  label: string | null;
   shortcut: boolean;
   state: "clear" | "glance" | "lacking" | "missing" | "rough" | "unclear" | "wide";
-  word: string | null;
 }
 
 export interface Sheet {
@@ -66,7 +97,9 @@ export interface Sheet {
 }
 
 export interface AuditState {
+  accuracies: AccuracyBar[];
   changes: TextTable[];
+  checklist: CheckLine[];
   classes: string[];
   columns: string[];
   complete: boolean;

@@ -1,0 +1,67 @@
+"""What an audit's first screen draws of its cues: the accuracies, the examples before and after, and the checklist."""
+
+from icswidget.auditing.records import AuditRecord, Cell
+from icswidget.cues.cue import Kind
+from icswidget.data.display import Preview
+from icswidget.report.cues import EMPTY_NAMES, Check, check_title, checklist, cue_in_class, flags_of
+from icswidget.support.wording import class_words, plural
+from icswidget.widgets.audit import protocol
+
+_MOST_BARS = 8  # of flags, for each model
+
+
+def accuracy_bars(audit: AuditRecord) -> list[protocol.AccuracyBar]:
+    """There are none unless a cue is flagged, since the headline has the accuracy as given."""
+    flags = {model: flags_of(audit, model) for model in audit.models}
+    bars: list[protocol.AccuracyBar] = []
+    for model in audit.models if any(flags.values()) else ():
+        examples = audit.examples.loc[model]
+        given = float((examples["label"] == examples["predicted"]).mean())
+        label = f"{model}, as given" if len(flags) > 1 else "As given"
+        bars.append({"label": label, "accuracy": given, "given": None, "detail": plural(len(examples), "example")})
+        for cell in flags[model][:_MOST_BARS]:
+            swap = cell.test.swap
+            assert swap is not None
+            given, swapped = swap.accuracy
+            detail = f"from {given:.0%}, on {len(swap.swapped.examples):,}"
+            label = f"With {cue_in_class(audit, cell)} swapped"
+            bars.append({"label": label, "accuracy": swapped, "given": given, "detail": detail})
+    return bars
+
+
+def swapped_examples(audit: AuditRecord, cell: Cell) -> list[protocol.SwappedExample]:
+    model = cell.of_class.model
+    examples: list[protocol.SwappedExample] = []
+    for shown in cell.test.swap.shown if cell.test.swap else ():
+        label = shown.label
+        home = audit.of_class(model, label)
+        examples.append(
+            {
+                "sheet": audit.classes.index(home) if home else None,
+                "index": home.positions.tolist().index(shown.example) if home else 0,
+                "name": shown.name,
+                "before": _answered(audit, shown.before, shown.answers[0], label),
+                "after": _answered(audit, shown.after, shown.answers[1], label),
+            }
+        )
+    return examples
+
+
+def _answered(audit: AuditRecord, preview: Preview, answer: int, label: int) -> protocol.Answered:
+    return {"preview": preview, "answer": class_words(audit.class_names[answer]), "wrong": bool(answer != label)}
+
+
+def check_lines(audit: AuditRecord) -> list[protocol.CheckLine]:
+    return [_check_line(audit, check) for check in checklist(audit)]
+
+
+def _check_line(audit: AuditRecord, check: Check) -> protocol.CheckLine:
+    pictures = []
+    if check.kind is Kind.DEFAULT and check.state == "found":
+        pictures = [(EMPTY_NAMES[inputs.sort], inputs.shown) for inputs in audit.defaults[check.model].inputs]
+    return {
+        "title": check_title(audit, check),
+        "state": check.state,
+        "sentences": check.sentences,
+        "pictures": pictures,
+    }

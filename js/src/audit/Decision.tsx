@@ -1,0 +1,99 @@
+// What a release turns on: the accuracy with each flagged cue swapped, the examples, and what was checked.
+import { Thumb } from "../shared/controls";
+import { percent } from "../shared/format";
+import type { AccuracyBar, Answered, CheckLine, SwappedExample } from "./protocol";
+
+const SIGNS: Record<CheckLine["state"], string> = {
+  flagged: "⚑",
+  found: "●",
+  unsure: "?",
+  clear: "✓",
+  "partly tested": "◐",
+  "not tested": "○",
+};
+
+export function Accuracies({ bars }: { bars: AccuracyBar[] }) {
+  if (!bars.length) return null;
+  return (
+    <ul class="ics-accuracies" aria-label="Accuracy">
+      {bars.map(({ label, accuracy, given, detail }, place) => (
+        <li key={place}>
+          <span>{label}</span>
+          <span class="ics-gauge" aria-hidden="true">
+            {given !== null && <span class="ics-lost" style={{ width: `${100 * given}%` }} />}
+            <span class={given === null ? "" : "ics-swapped"} style={{ width: `${100 * accuracy}%` }} />
+          </span>
+          <span>
+            <b>{percent(accuracy)}</b> <small class="ics-quiet">{detail}</small>
+          </span>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function Answer({ of: { preview, answer, wrong } }: { of: Answered }) {
+  return (
+    <span>
+      <Thumb preview={preview} alt="" />
+      <span class={wrong ? "ics-answer ics-wrong" : "ics-answer"} title={answer}>
+        {wrong ? "✗" : "✓"} {answer}
+      </span>
+    </span>
+  );
+}
+
+interface Props {
+  examples: SwappedExample[];
+  open?(sheet: number, example: number): void;
+}
+
+export function BeforeAndAfter({ examples, open }: Props) {
+  return (
+    <div class="ics-swaps">
+      {examples.map(({ sheet, index, name, before, after }, place) => (
+        <button
+          key={place}
+          type="button"
+          aria-label={`Show example ${name}, taken for ${before.answer} as given and for ${after.answer} after the swap`}
+          title={name}
+          aria-disabled={!open || sheet === null}
+          onClick={() => sheet !== null && open?.(sheet, index)}
+        >
+          <Answer of={before} />
+          <span aria-hidden="true">→</span>
+          <Answer of={after} />
+        </button>
+      ))}
+    </div>
+  );
+}
+
+export function Checklist({ lines }: { lines: CheckLine[] }) {
+  if (!lines.length) return null;
+  return (
+    <ul class="ics-checklist" aria-label="Checklist">
+      {lines.map(({ title, state, sentences, pictures }) => (
+        <li key={title}>
+          <b>{title}</b>
+          <span class={state === "flagged" ? "ics-badge" : ""}>
+            <span aria-hidden="true">{SIGNS[state]}</span> {state}
+          </span>
+          <div>
+            <p>{sentences.join(" ")}</p>
+            {pictures.length > 0 && (
+              <div class="ics-empties">
+                {pictures.map(([caption, preview]) => (
+                  <small key={caption}>
+                    <Thumb preview={preview} alt="" />
+                    {caption}
+                  </small>
+                ))}
+              </div>
+            )}
+          </div>
+        </li>
+      ))}
+    </ul>
+  );
+}
