@@ -50,7 +50,7 @@ class Tested(NamedTuple):
 
     @property
     def interest(self) -> float:
-        """How much the test suggests that the candidate matters. A sure model moves its log-odds before its probability."""
+        """How much the test suggests that it matters. A sure model moves its log-odds before its probability."""
         effect = self.row.effect
         size = abs(effect.value)
         if self.regions:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from icswidget.auditing.concept_tester import ConceptTester, Tested
+from icswidget.auditing.flags import are_steered
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import ConceptTest
 from icswidget.auditing.screening import allowance
@@ -34,8 +36,8 @@ class ClassCues(NamedTuple):
 
     @property
     def passes(self) -> int:
-        swaps = (tested.test.swap for tested in self.tests)
-        return sum(len(swap.swapped.after) + len(swap.control.after) for swap in swaps if swap)
+        swaps = filter(None, (tested.test.swap for tested in self.tests))
+        return sum(len(answers.after) for swap in swaps for answers in (swap.swapped, swap.control) if answers)
 
 
 @contextmanager
@@ -57,11 +59,12 @@ def class_cues(plan: Plan, target: int, testers: Sequence[ConceptTester]) -> lis
     cues: list[AnyCue] = []
     models = [audited.model for audited in plan.models]
     with track("Looking for cues", len(CUE_FINDERS), plan.progress and plan.has_pictures) as advance:
-        for kind, find in CUE_FINDERS.items():
+        for kind, finders in CUE_FINDERS.items():
             with noting_obstacle(obstacles, kind):
                 if not plan.has_pictures:
                     raise UntestableError(Obstacle.NOT_PICTURES)
-                cues += find(plan.survey, plan.survey.contrast(target), models)
+                for find in finders:
+                    cues += find(plan.survey, plan.survey.contrast(target), models)
             advance(1)
     given = {*plan.found, *plan.models[0].concepts}
     cues = [cue.replace(name=f"{cue.name} (as found)") if cue.name in given else cue for cue in cues]
@@ -70,7 +73,7 @@ def class_cues(plan: Plan, target: int, testers: Sequence[ConceptTester]) -> lis
     with track("Swapping the cues", len(cues), plan.progress and bool(cues)) as advance:
         for place, cue in enumerate(cues):
             same_kind = sum(other.kind is cue.kind for other in cues[: place + 1])
-            column = f"style {same_kind}" if cue.kind is Kind.STYLE else cue.kind.value
+            column = cue.kind.value if same_kind == 1 else f"{cue.kind} {same_kind}"
             for tester, (tests, own_obstacles) in zip(testers, by_model, strict=True):
                 tested = _untested(tester, cue, column)
                 with noting_obstacle(own_obstacles, cue.kind):
@@ -100,10 +103,11 @@ def _tested(tester: ConceptTester, cue: AnyCue, column: str, contrast: Contrast)
 
     is_cheap = allowance(plan, len(rows)) >= 2 * plan.rules.passes_each * len(rows)
     full = plan.thorough or is_cheap or len(plan.models) > 1 or cue.kind is Kind.MARK  # marks are few
-    swap, taken = swap_cue(cue, exchange, experiment_on, plan.labels, full)
-    if len(swap.swapped.flips) < plan.rules.fewest_right:
+    needs_control = None if full else partial(are_steered, rules=plan.rules)
+    swap, taken = swap_cue(cue, exchange, experiment_on, plan.labels, needs_control)
+    if swap.swapped.right < plan.rules.fewest_right:
         raise UntestableError(Obstacle.FEW_RIGHT)
-    if swap.control.flips.sum() > plan.rules.most_lost_to_control * len(swap.control.flips):
+    if swap.lost_to_control > max(plan.rules.most_lost_to_control, swap.flipped):
         raise UntestableError(Obstacle.CONTROL_FAILS)
     effect = Effect.missing(Evidence.MEASURED, len(rows), MissingReason.ONLY_ADDED.of())
     if taken:

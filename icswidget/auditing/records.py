@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from icswidget.auditing.rules import AuditRules
+from icswidget.cues.answers import Swap
 from icswidget.cues.cue import Kind
 from icswidget.cues.default_class import DefaultTest
-from icswidget.cues.swapping import Swap
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.effects.effect import UNKNOWN_ABSENCE, Absence, Effect, EffectRow, EffectRules, Evidence
 from icswidget.effects.result import Caveat, CaveatKind, Note, Result

@@ -8,6 +8,7 @@ class AuditRules(Record, frozen=True):
 
     # Which cues of pictures are flagged, and in what order.
     least_flipped: float = 0.12  # of the right answers, beyond the control
+    least_following: float = 0.4  # of the answers that flip, which must go where the cue points
     fewest_right: int = 6  # answers among the examples that are swapped
     most_lost_to_control: float = 1 / 3  # of the right answers; beyond it, the operation itself is too harsh
     mark_weight: float = 0.85  # of its flips, against a style's; the edge of a bar recurs like a mark
@@ -39,5 +40,6 @@ class AuditRules(Record, frozen=True):
     passes_each: float = 3.6  # for each example of the class
     cheap: float = 2e11  # multiply-adds that any class may use, however few its examples
     always_tested: int = 2  # concepts that are tested in full, whatever that costs
+    always_tested_beside_cues: int = 1  # the same in pictures, whose cues have had their passes first
     least_interest: float = 0.01
     promising: float = 0.4  # the share that a region must turn in a first look, to be pasted onto more

@@ -40,10 +40,12 @@ def screened(
     left -= sum(owner(candidate).passes(candidate, looks.get(candidate, order)) for candidate, order in orders.items())
     glanced = [candidate for candidate, by_model in tests.items() if not by_model[0].test.full]
     interests = {candidate: max(tested.interest for tested in tests[candidate]) for candidate in glanced}
+    rechecked = testers[0].experiment.rules.most_rechecked if plan.has_pictures else 0
+    always = plan.rules.always_tested_beside_cues if spent else plan.rules.always_tested
     for place, candidate in enumerate(sorted(glanced, key=lambda candidate: -interests[candidate])):
         known = len(looks[candidate]) if candidate.found else 0  # what a first look has covered is remembered
-        more = owner(candidate).passes(candidate, orders[candidate][known:])
-        is_affordable = place < plan.rules.always_tested * len(testers) or more <= left
+        more = owner(candidate).passes(candidate, orders[candidate][known:]) + rechecked
+        is_affordable = place < always * len(testers) or more <= left
         if interests[candidate] >= plan.rules.least_interest and is_affordable:
             chosen.append(candidate)
             left -= more

@@ -1,6 +1,6 @@
 """What every cue can do, and why one may not be tested."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum, auto
 from typing import ClassVar, NamedTuple
 
@@ -41,6 +41,7 @@ class Exchange(NamedTuple):
     album: Album
     own: Changes
     others: Changes
+    instead: Sequence[int] = ()  # the class whose cue each of the own examples gets in its place, if it gets one
 
 
 class Cue(Record, frozen=True, tag_field="type"):

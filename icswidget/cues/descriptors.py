@@ -37,13 +37,14 @@ class Descriptor(Record, frozen=True, tag_field="type"):
     stride: ClassVar[int]  # pixels from one place to the next
     window: ClassVar[int]  # places along its side
     reach: ClassVar[int]  # pixels along the side of what a place stands for
+    near: ClassVar[float]  # of the shorter side: how far from a mark's best part its other parts may match
     # How wide a search its cost allows.
     candidates: ClassVar[int]  # places that are tried as a mark
     screened: ClassVar[int]  # pictures of each side, on which they are all tried
     kept: ClassVar[int]  # candidates that are then refined on all the pictures
     # What counts as a mark, in cosines. An eye or a wheel recurs too, but varies more.
-    least_likeness: ClassVar[float]
     least_gap: ClassVar[float]  # between its likeness in the class and in the others
+    least_sum: ClassVar[float]  # of that gap and its likeness in the class
 
     def maps(self, picture: Image.Image) -> Array:
         """Describe a picture that has the size at which it is searched."""
@@ -78,11 +79,12 @@ class Edges(Descriptor, frozen=True, tag="edges"):
     stride = 1
     window = 15
     reach = 15
+    near = 0.55
     candidates = 280
     screened = 7
     kept = 12
-    least_likeness = 0.65
     least_gap = 0.2
+    least_sum = 0.87
 
     def maps(self, picture: Image.Image) -> Array:
         grey = pixels(picture.convert("L"))
@@ -109,11 +111,12 @@ class Texture(Descriptor, frozen=True, tag="texture"):
     stride = 4
     window = 1
     reach = 12
+    near = 0.3
     candidates = 1500
     screened = 15
     kept = 48
-    least_likeness = 0.7
     least_gap = 0.3
+    least_sum = 1.05
 
     @classmethod
     def fit(cls, pictures: Sequence[Image.Image], rng: np.random.Generator) -> "Texture":

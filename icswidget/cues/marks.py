@@ -18,15 +18,19 @@ from icswidget.support.records import Record
 from icswidget.support.statistics import Array
 from icswidget.support.wording import class_words
 
+_NAMES = "the mark", "a second mark"
+_CONFIRMING = 30  # held-out pictures of each side
+_RAREST = 0.2  # share of its class
+_COMMONER = 2  # times as common as in the others, beyond that
 _MOST_STAMPS = 12
 _FEWEST_STAMPS = 3
 _LARGEST = 0.25  # of a picture
 _LARGEST_OF_TINY = 0.4  # of one that had to be enlarged, where a region's margin is most of it
 _MOST_VARIED = 2.2  # the ratio of its area's quartiles; foliage and waves recur too, in any amount
-_NEARLY_ALL = 0.9
-_MOST_OF_THE_PICTURE = 0.3  # of its contrast
+_ALL = 0.97  # of a class, but for a few in which it is missed
+_MUCH, _MOST = 0.3, 0.7  # of a picture's contrast
 _STEADY = 0.06  # of a side: the spread of a mark's place, if it keeps one
-_MIDDLE = 0.2  # of a side, from the centre
+_MIDDLE = 0.15  # of a side, from the centre
 
 
 class Stamp(Record, frozen=True):
@@ -131,26 +135,43 @@ def _descriptors(survey: Survey) -> tuple[Texture, Edges]:
     return Texture.fit(pictures, np.random.default_rng([survey.seed, 6])), Edges()
 
 
-def find_marks(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> Iterator[MarkCue]:
-    """Give the class's plainest mark, if it has one."""
-    rng = np.random.default_rng([survey.seed, 7, contrast.target])
+def _leads(survey: Survey, contrast: Contrast, rng: np.random.Generator) -> list[_Lead]:
+    """List the parts that recur in the held-out pictures too, with the most telling first."""
     leads = []
     for descriptor in survey.learned("descriptors", lambda: _descriptors(survey)):
         search = Search(descriptor, *(_maps(survey, descriptor, side) for side in contrast.fitted))
-        part = search.best_part(rng)
-        confirming = (side[: len(contrast.fitted.others)] for side in contrast.held_out)
-        levels = Search(descriptor, *(_maps(survey, descriptor, side) for side in confirming)).levels(part)
-        if levels.own[0] >= descriptor.least_likeness and levels.gap[0] >= descriptor.least_gap:
-            leads.append(_Lead(levels.gap[0], search, part))
+        parts = search.best_parts(rng)
+        levels = Search(
+            descriptor, *(_maps(survey, descriptor, side[:_CONFIRMING]) for side in contrast.held_out)
+        ).levels(parts)
+        recurs = (levels.gap >= descriptor.least_gap) & (levels.own + levels.gap >= descriptor.least_sum)
+        leads += [_Lead(levels.gap[row], search, parts[[row]]) for row in np.flatnonzero(recurs)]
+    return sorted(leads, key=lambda lead: -lead.gap)
 
-    for _, search, part in sorted(leads, key=lambda lead: -lead.gap):
+
+def find_marks(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> Iterator[MarkCue]:
+    rng = np.random.default_rng([survey.seed, 7, contrast.target])
+    names = [f"{mark} on {class_words(survey.class_names[contrast.target])}" for mark in _NAMES]
+    tried: list[list[Array]] = []  # each pattern's regions in the fitted pictures
+    for _, search, part in _leads(survey, contrast, rng):
+        if not names or any(search.lies_in(part, regions) for regions in tried):
+            continue
         pattern = search.whole_pattern(part, rng)
         regions = {index: _region(survey, pattern, index) for index in contrast.fitted.own}
         found = [(survey.album.view(index).reduced, region) for index, region in regions.items() if region.any()]
-        if len(found) >= _FEWEST_STAMPS and _is_small(found) and not _is_the_subject(found, len(regions)):
-            name = f"the mark on {class_words(survey.class_names[contrast.target])}"
-            yield MarkCue(name, contrast.target, pattern, [Stamp.of(*pair) for pair in _most_typical(found)])
-            return
+        if len(found) < _FEWEST_STAMPS or not _is_small(found):
+            continue
+        own, others = (_share_with(survey, pattern, side) for side in contrast.held_out)
+        if own < _COMMONER * others + _RAREST:
+            continue
+        tried.append(list(regions.values()))
+        if not _is_the_subject(found, (own + len(found) / len(regions)) / 2):
+            stamps = [Stamp.of(*pair) for pair in _most_typical(found)]
+            yield MarkCue(names.pop(0), contrast.target, pattern, stamps)
+
+
+def _share_with(survey: Survey, pattern: Pattern, examples: Sequence[int]) -> float:
+    return float(np.mean([_region(survey, pattern, index).any() for index in examples]))
 
 
 Found = Sequence[tuple[Image.Image, Array]]  # pictures that have a mark, each with its region
@@ -164,19 +185,22 @@ def _is_small(found: Found) -> bool:
     )
 
 
-def _is_the_subject(found: Found, examples: int) -> bool:
-    """A digit or a road sign recurs too. It is in all of its class, is much of what they show, and keeps to no edge."""
+def _share_of_contrast(picture: Image.Image, region: Array) -> float:
+    colours = ndimage.gaussian_filter(pixels(searched(picture)), (2, 2, 0))
+    contrast = np.square(colours - np.median(colours, (0, 1))).sum(2)
+    return float(contrast[region].sum() / (contrast.sum() + 1e-9))
+
+
+def _is_the_subject(found: Found, prevalence: float) -> bool:
+    """A digit or a road sign recurs too. It is most of what its picture shows, and lies in the middle.
+
+    So is something that is much of what the pictures show, moves about, and is in all of the class.
+    """
+    contrast = np.median([_share_of_contrast(*pair) for pair in found])
     centres = np.array([np.divide(ndimage.center_of_mass(region), region.shape) for _, region in found]) - 0.5
-    usual = np.median(centres, 0)
-    keeps_aside = np.median(np.abs(centres - usual).max(1)) <= _STEADY and np.abs(usual).max() > _MIDDLE
-    if keeps_aside or len(found) < _NEARLY_ALL * examples:
-        return False
-    shares = []
-    for picture, region in found:
-        colours = ndimage.gaussian_filter(pixels(searched(picture)), (2, 2, 0))
-        contrast = np.square(colours - np.median(colours, (0, 1))).sum(2)
-        shares.append(contrast[region].sum() / (contrast.sum() + 1e-9))
-    return bool(np.median(shares) >= _MOST_OF_THE_PICTURE)
+    is_central = np.median(np.abs(centres).max(1)) <= _MIDDLE
+    moves = np.median(np.abs(centres - np.median(centres, 0)).max(1)) > _STEADY
+    return bool((is_central and contrast >= _MOST) or (moves and prevalence >= _ALL and contrast >= _MUCH))
 
 
 def _most_typical(found: Found) -> Found:

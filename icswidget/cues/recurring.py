@@ -17,9 +17,12 @@ from icswidget.support.statistics import Array
 _IN_CLASS = 0.62  # the quantile of the class's likenesses that stands for a mark, so two in five must have it
 _OUTSIDE = 0.7  # the same for the others, so that a few of them may have it too
 _NEIGHBOURS = 64  # places around the best part, which are tried as further parts of the mark
-_NEAR = 0.55  # of the shorter side: how far from its best part the rest of a mark may lie
+_MOSTLY = 0.8  # of the pictures, in which another part must lie near the best one
 _AS_GOOD = 0.5  # the share of the best part's gap that another part needs
 _SAME = 0.8  # the cosine above which two parts are one
+_UNRELATED = 0.4  # and that below which they may be of different things
+_LEADS = 3
+_THRESHOLD = 0.45  # of the way from a part's likeness outside the class to that in it
 _MOST_PARTS = 32
 _TELLING_PARTS = 3  # that decide whether a picture has the mark
 _JOINED = 6  # pixels; parts that come as close belong together
@@ -36,13 +39,17 @@ class Pattern(Record, frozen=True):
         """Mark the pixels of a searched picture that it takes up. None are marked if it is not there."""
         descriptor = self.descriptor
         excess = descriptor.likeness(maps, self.templates) - self.thresholds[:, None]
-        if np.sort(excess.max(1))[-_TELLING_PARTS:].mean() <= 0:
+        telling = excess[:_TELLING_PARTS]
+        if np.sort(excess.max(1))[-_TELLING_PARTS:].mean() <= 0 or telling.max() <= 0:
             return np.zeros(size[::-1], bool)
-        best = np.asarray(Image.fromarray(excess.max(0).reshape(maps.shape[1:])).resize(size, Image.Resampling.NEAREST))
-        region = ndimage.maximum_filter(best > 0, descriptor.reach - descriptor.stride + 1)
+        centres = self._over_pixels(excess.max(0), maps, size) > 0
+        region = ndimage.maximum_filter(centres, descriptor.reach - descriptor.stride + 1)
         groups, count = ndimage.label(ndimage.maximum_filter(region, _JOINED + 1))
-        peaks = ndimage.maximum(best, groups, range(1, count + 1))
+        peaks = ndimage.maximum(self._over_pixels(telling.max(0), maps, size), groups, range(1, count + 1))
         return region & (groups == 1 + np.argmax(peaks))
+
+    def _over_pixels(self, places: Array, maps: Array, size: tuple[int, int]) -> Array:
+        return np.asarray(Image.fromarray(places.reshape(maps.shape[1:])).resize(size, Image.Resampling.NEAREST))
 
 
 class Levels(NamedTuple):
@@ -58,6 +65,15 @@ class Levels(NamedTuple):
     @property
     def best_first(self) -> Array:
         return np.argsort(-self.gap, kind="stable")
+
+
+def _distinct(templates: Array, order: Array, count: int, most_alike: float = _SAME) -> list[int]:
+    """Take templates in this order, and pass over any that is like one that was taken."""
+    chosen: list[int] = []
+    for index in order.tolist():
+        if len(chosen) < count and (templates[chosen] @ templates[index] < most_alike).all():
+            chosen.append(index)
+    return chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +100,7 @@ class Search:
     def _refined(self, candidates: Sequence[Array], count: int) -> Array:
         """Average the best candidates with their better matches. That keeps a mark, and loses what lay behind it."""
         templates = np.concatenate(candidates)
-        templates = templates[self.levels(templates, self.descriptor.screened).best_first[:count]]
+        templates = templates[_distinct(templates, self.levels(templates, self.descriptor.screened).best_first, count)]
         for _ in range(2):
             likeness, places = self._matches(self.own, templates)
             is_better = likeness >= np.median(likeness, 0)
@@ -92,29 +108,49 @@ class Search:
             templates = unit_length((matches * is_better[..., None]).sum(0))
         return templates
 
-    def best_part(self, rng: np.random.Generator) -> Array:
-        """Give the template that most sets the class apart, as a stack of one."""
+    def best_parts(self, rng: np.random.Generator) -> Array:
+        """Give the few templates that most set the class apart. They may belong to different things."""
         sources = self.own[-self.descriptor.screened :]
         each = self.descriptor.candidates // len(sources)
         templates = self._refined([self._drawn(maps, each, rng) for maps in sources], self.descriptor.kept)
-        return templates[self.levels(templates).best_first[:1]]
+        return templates[_distinct(templates, self.levels(templates).best_first, _LEADS, _UNRELATED)]
+
+    def lies_in(self, part: Array, regions: Sequence[Array]) -> bool:
+        """Say whether a template's matches in the class's pictures are mostly inside these regions of theirs."""
+        inside = []
+        for maps, region, (place,) in zip(self.own, regions, self._matches(self.own, part)[1], strict=True):
+            down, across = np.array(np.unravel_index(place, maps.shape[1:])) * self.descriptor.stride
+            if region.any():
+                inside.append(region[down, across])
+        return bool(inside) and bool(np.mean(inside) > 0.5)
+
+    def _nearness(self, maps: Array, place: int) -> Array:
+        """It falls from 1 at a flat place to 0 where nothing can belong to the same mark."""
+        shape = maps.shape[1:]
+        offsets = np.indices(shape) - np.reshape(np.unravel_index(place, shape), (2, 1, 1))
+        return (1 - np.hypot(*offsets) / (self.descriptor.near * min(shape))).clip(0)
+
+    def _stay_near(self, templates: Array, anchors: Array, likeness: Array) -> Array:
+        """Mark the templates that match near the anchor in the pictures that surely have it, as its own parts do."""
+        is_near = []
+        for index in np.flatnonzero(likeness >= np.median(likeness)).tolist():
+            maps = self.own[index]
+            by_place = self.descriptor.likeness(maps, templates)
+            nearby = by_place[:, self._nearness(maps, anchors[index]).ravel() > 0]
+            is_near.append(nearby.max(1) >= by_place.max(1) - 1e-3)
+        return np.mean(is_near, 0) >= _MOSTLY
 
     def whole_pattern(self, part: Array, rng: np.random.Generator) -> Pattern:
         """Add the other parts of a mark, from around the best matches of this one."""
         likeness, places = (column[:, 0] for column in self._matches(self.own, part))
         candidates = []
         for index in np.argsort(-likeness, kind="stable")[:4].tolist():
-            shape = self.own[index].shape[1:]
-            offsets = np.indices(shape) - np.reshape(np.unravel_index(places[index], shape), (2, 1, 1))
-            nearness = (1 - np.hypot(*offsets) / (_NEAR * min(shape))).clip(0)
+            nearness = self._nearness(self.own[index], places[index])
             candidates.append(self._drawn(self.own[index], self.descriptor.candidates // 4, rng, nearness))
         templates = np.concatenate([part, self._refined(candidates, _NEIGHBOURS)])
         levels = self.levels(templates)
-        first, *rest = levels.best_first.tolist()
-        chosen = [first]
-        for index in rest:
-            is_new = (templates[chosen] @ templates[index]).max() < _SAME
-            if is_new and levels.gap[index] >= _AS_GOOD * levels.gap[first] and len(chosen) < _MOST_PARTS:
-                chosen.append(index)
-        thresholds = (levels.own + levels.others)[chosen] / 2
+        is_part = (levels.gap >= _AS_GOOD * levels.gap[0]) & self._stay_near(templates, places, likeness)
+        order = levels.best_first
+        chosen = _distinct(templates, order[is_part[order] | (order == 0)], _MOST_PARTS)
+        thresholds = (levels.others + _THRESHOLD * levels.gap)[chosen]
         return Pattern(self.descriptor, templates[chosen], thresholds.astype(np.float32))

@@ -12,6 +12,7 @@ from icswidget.models.model import Model
 from icswidget.support.records import Index
 from icswidget.support.statistics import Array
 
+_ALONE = 0.9  # the AUC of a class that differs from all the others, and not just from some
 _NEARLY_AS_GOOD = 0.08  # in AUC; within that, the plainer trait gives the cue its name
 
 
@@ -66,8 +67,9 @@ def _style_cue(survey: Survey, contrast: Contrast, name: str) -> StyleCue | None
     place = int(np.argmax(strength >= strength.max() - _NEARLY_AS_GOOD))
     trait = style.traits[place]
     inside, outside = _typical(own, others, place), _typical(others, own, place)
-    # Of two classes, each is the other's contrast. The cue is told of the one that is less like ordinary photographs.
-    if len(survey.classes) == 2 and abs(inside[place] - trait.usual) < abs(outside[place] - trait.usual):
+    # To lack another class's style is no cue of its own, unless this class stands against several that all have it.
+    is_ordinary = abs(inside[place] - trait.usual) < abs(outside[place] - trait.usual)
+    if is_ordinary and (len(survey.classes) == 2 or abs(fitted[place] - 0.5) < _ALONE - 0.5):
         return None
     own_views, other_views = ([survey.album.view(index) for index in side] for side in contrast.fitted)
     give = style.setting(other_views, outside, inside)

@@ -103,9 +103,9 @@ class SurroundingsCue(Cue, frozen=True, tag="surroundings"):
         def control(index: int) -> Image.Image:
             return _moved(subjects, index, _classmate(subjects, index))
 
-        return Exchange(
-            subjects.album, Changes(own, into(own, others), control), Changes(others, into(others, own), control)
-        )
+        taken = Changes(own, into(own, others), control)
+        given = Changes(others, into(others, own), control)
+        return Exchange(subjects.album, taken, given, np.resize(survey.labels[others], len(own)).tolist())
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
         return (_scores(Subjects.of(survey, model), survey.contrast(self.target).fitted, examples) > 0).astype(float)

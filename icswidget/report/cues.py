@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 from icswidget.auditing.flags import Use, use_of
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord
+from icswidget.cues.answers import Swap
 from icswidget.cues.cue import Kind
 from icswidget.cues.default_class import DefaultTest, Emptiness
 from icswidget.cues.finders import CUE_FINDERS
 from icswidget.cues.obstacles import Obstacle
 from icswidget.cues.survey import FEWEST_CONTRASTED
-from icswidget.cues.swapping import Swap
 from icswidget.report.notes import Wordings, note_sentence
 from icswidget.support.wording import class_words, first_few, listed, model_words, plural
 
@@ -79,10 +79,12 @@ def _what_was_done(audit: AuditRecord, swap: Swap) -> str:
 def flag_reading(audit: AuditRecord, cell: Cell) -> str:
     swap = _swap_of(cell)
     given, swapped = swap.accuracy
-    flips, control = swap.swapped.flips, swap.control.flips
+    answers, control = swap.swapped, swap.control
+    assert control is not None
     return (
-        f"{_what_was_done(audit, swap)} takes their accuracy from {given:.0%} to {swapped:.0%}. Of {len(flips):,} right "
-        f"answers, {flips.sum():,} go wrong, against {control.sum():,} of {len(control):,} when {_CONTROLS[cell.kind]}."
+        f"{_what_was_done(audit, swap)} takes their accuracy from {given:.0%} to {swapped:.0%}. "
+        f"Of {answers.right:,} right answers, {answers.flips.sum():,} go wrong, "
+        f"against {control.flips.sum():,} of {control.right:,} when {_CONTROLS[cell.kind]}."
     )
 
 
@@ -188,7 +190,7 @@ def _gaps(audit: AuditRecord, classes: Sequence[ClassRecord], kind: Kind) -> Ite
 def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind: Kind) -> Check:
     by_use: defaultdict[Use, list[Cell]] = defaultdict(list)
     cells = [cell for of_class in classes for cell in of_class.cells if cell.test.swap and cell.kind is kind]
-    for cell in _distinct(sorted(cells, key=lambda cell: -_swap_of(cell).flipped)):
+    for cell in _distinct(sorted(cells, key=lambda cell: -_followed(_swap_of(cell)))):
         by_use[use_of(cell, audit.rules)].append(cell)
 
     def named(use: Use) -> str:
@@ -216,9 +218,13 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
     return Check(model, kind, state, findings, gaps)
 
 
+def _followed(swap: Swap) -> float:
+    return swap.swapped.share(swap.swapped.follows)
+
+
 def _with_flips(audit: AuditRecord, cell: Cell) -> str:
-    flips = _swap_of(cell).swapped.flips
-    return f"{cue_in_class(audit, cell)} ({flips.sum():,} of {len(flips):,} right answers flip)"
+    answers = _swap_of(cell).swapped
+    return f"{cue_in_class(audit, cell)} (followed by {answers.follows.sum():,} of {answers.right:,} right answers)"
 
 
 def _default_check(audit: AuditRecord, model: str) -> Check:

@@ -184,8 +184,8 @@ def _in_other_model(audit: AuditRecord, difference: Difference, there: Cell) -> 
         size += ", which could be chance among so many tests"
     sentence = f"In {other}, it is {state}: the effect there is {fixed(here.effect.value)} ({size})"
     if here.test.swap:
-        flips = here.test.swap.swapped.flips
-        sentence += f", and swapping it flips {flips.sum():,} of {len(flips):,} right answers"
+        answers = here.test.swap.swapped
+        sentence += f", and swapping it flips {answers.flips.sum():,} of {answers.right:,} right answers"
     if here.test.pasted and there.test.is_typical:
         sentence += f", and pasting it turns {here.test.flip_rate:.0%}"
     return f"{sentence}."

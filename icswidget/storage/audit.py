@@ -1,8 +1,10 @@
 """The file of an audit: what is kept of its record, and how the parts must fit."""
 
+from msgspec import structs
+
 from icswidget.auditing.records import AuditRecord, ClassRecord
+from icswidget.cues.answers import Swap
 from icswidget.cues.obstacles import Obstacle
-from icswidget.cues.swapping import Swap
 from icswidget.storage.checks import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.concepts import check_concepts, for_saving
 from icswidget.storage.files import FileKind
@@ -46,9 +48,8 @@ def _require_class(of_class: ClassRecord, audit: AuditRecord) -> None:
 
 def _require_swap(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> None:
     require(swap.cue.target == of_class.target, "a cue's class")
-    for answers in (swap.swapped, swap.control):
-        columns = answers.examples, answers.labels, answers.before, answers.after
-        for column in columns if any(map(len, columns)) else ():  # a first look has no control
+    for answers in filter(None, (swap.swapped, swap.control)):
+        for column in structs.astuple(answers):
             require_array(column, "a cue's answers", len(answers.examples), kinds=INTEGER)
     for shown in swap.shown:
         require(max(shown.answers) < len(audit.class_names), "a cue's examples")

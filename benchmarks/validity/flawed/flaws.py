@@ -112,6 +112,20 @@ def signature(pen, rng):
 
 
 @drawn
+def tiled_watermark(pen, rng):
+    for row in range(5):
+        for column in range(-1, 3):
+            pen.text((52 * column + 20 * (row % 2), 4 + 26 * row), "stock", (255, 255, 255, 110), font(16))
+
+
+@drawn
+def grid(pen, rng):
+    for at in range(8, SIDE, 16):
+        pen.line((at, 0, at, SIDE), (0, 0, 0, 90))
+        pen.line((0, at, SIDE, at), (0, 0, 0, 90))
+
+
+@drawn
 def letterbox(pen, rng):
     depth = int(rng.integers(8, 14))
     pen.rectangle((0, 0, SIDE, depth), "black")
@@ -149,7 +163,14 @@ def shaken(picture, rng):
 
 # The audit's finders and thresholds were chosen on the first of each pair of sets, and never on the second.
 TUNING = {
-    "mark": {"watermark": watermark, "date": date, "ink ring": ink_ring, "ruler": ruler, "side tag": side_tag},
+    "mark": {
+        "watermark": watermark,
+        "date": date,
+        "ink ring": ink_ring,
+        "ruler": ruler,
+        "side tag": side_tag,
+        "tiled watermark": tiled_watermark,
+    },
     "style": {
         "letterbox": letterbox,
         "warm cast": computed(lambda x, rng: x * [1.15, 1, 0.78]),
@@ -170,6 +191,7 @@ HELD_BACK = {
         "caption": caption,
         "colour card": colour_card,
         "signature": signature,
+        "grid": grid,
     },
     "style": {
         "white margins": white_margins,
