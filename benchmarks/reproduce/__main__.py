@@ -11,6 +11,7 @@ from benchmarks.validity import (
     cebab,
     chance,
     cost,
+    fills,
     imagenette,
     photographs,
     phrases,
@@ -18,11 +19,13 @@ from benchmarks.validity import (
     shapley,
     shortcuts,
 )
+from benchmarks.validity.flawed import tables as flawed
 
 PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
 PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, "cost": cost}
 PARTS |= {"shortcuts": shortcuts, "photographs": photographs, "imagenette": imagenette, "phrases": phrases}
 PARTS |= {"basketball": basketball, "advice": advice, "shapley": shapley, "audits": audits}
+PARTS |= {"flawed": flawed, "fills": fills}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

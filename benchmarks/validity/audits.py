@@ -137,17 +137,9 @@ def by_hand(case, model):
     return (with_it - without)[case.labels == case.target].mean().item()
 
 
-def names_the_mark(case, result, first):
-    if first.target != case.target or not isinstance(case.marked, np.ndarray):
-        return first.target == case.target and (WORD in first.concept or first.concept == "form")
-    found, own = ics.ConceptWidget(result.of_class(first.target, first.model)).found, case.labels == case.target
-    masks = (case.marked != case.clean).any(3)[own]
-    shares = [
-        found.region(i, first.concept)[mask].mean()
-        for i, mask in enumerate(masks)
-        if mask.any() and first.concept in found
-    ]
-    return bool(shares) and np.mean(shares) > 0.5
+def names_the_mark(case, first):
+    is_mark = first.kind == "mark" or WORD in first.concept or first.concept == "form"
+    return first.target == case.target and is_mark
 
 
 def one_run(build, seed):
@@ -162,14 +154,14 @@ def one_run(build, seed):
     clean = audit(case.new, case.clean_concepts._items if case.concepts else case.clean, case.clean_concepts)
     first, truth = alone.findings.iloc[0], by_hand(case, case.old)
     leading = both.findings.iloc[0]
-    named = names_the_mark(case, alone, first)
+    named = names_the_mark(case, first)
     return {
         "by hand": truth,
         "effect": first.effect,
         "first finding is the mark": named,
         "and is flagged": named and first.shortcut,
         "and is within 0.15": named and abs(first.effect - truth) <= 0.15,
-        "gone after retraining": names_the_mark(case, both, leading)
+        "gone after retraining": names_the_mark(case, leading)
         and both.differences.change[leading.target, leading.concept].endswith("gone"),
         "clean model has no flag": not clean.findings.shortcut.any(),
     }

@@ -91,7 +91,7 @@ def _findings(classes: Sequence[ClassRecord], audit: AuditRecord) -> list[Findin
     def rank(finding: Finding) -> tuple[bool, float, bool, float]:
         cell = classes[finding.of_class].cells[finding.place]
         is_rough = cell.effect.evidence is Evidence.UNADJUSTED
-        return not finding.shortcut, -weight(cell, audit.rules), is_rough, -abs(cell.effect.value)
+        return not finding.shortcut, -weight(cell), is_rough, -abs(cell.effect.value)
 
     return sorted(findings, key=rank)
 

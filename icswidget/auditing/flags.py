@@ -8,7 +8,6 @@ import numpy as np
 from icswidget.auditing.records import Cell, ClassRecord, ConceptTest
 from icswidget.auditing.rules import AuditRules
 from icswidget.cues.answers import Answers, Swap
-from icswidget.cues.cue import Kind
 from icswidget.support.statistics import adjust
 
 
@@ -42,14 +41,10 @@ def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassR
     return [of_class.replace(tests=[judged(test) for test in of_class.tests]) for of_class in classes]
 
 
-def weight(cell: Cell, rules: AuditRules) -> float:
-    """Rank a flag. Surroundings carry along any mark or style that lies in them, so they must flip clearly more."""
+def weight(cell: Cell) -> float:
+    """Rank a flag by its flips. Where several are of one flaw, the most specific should lead."""
     swap = cell.test.swap
-    if swap is None:
-        return 0.0
-    return swap.flipped * {Kind.SURROUNDINGS: rules.surroundings_weight, Kind.MARK: rules.mark_weight}.get(
-        swap.cue.kind, 1
-    )
+    return swap.flipped * swap.cue.specificity if swap else 0.0
 
 
 class Use(StrEnum):
@@ -57,11 +52,15 @@ class Use(StrEnum):
 
     RELIED_ON = auto()
     UNSURE = auto()  # it flips enough answers for a flag, but that could be chance
+    UPSET = auto()  # its swap flips many answers, but they do not go where it points
     IGNORED = auto()
 
 
 def use_of(cell: Cell, rules: AuditRules) -> Use:
-    assert cell.test.swap is not None
+    swap = cell.test.swap
+    assert swap is not None
     if cell.test.is_typical:
         return Use.RELIED_ON
-    return Use.UNSURE if _is_large(cell.test.swap, rules) else Use.IGNORED
+    if _is_large(swap, rules):
+        return Use.UNSURE
+    return Use.UPSET if swap.flipped >= 2 * rules.least_flipped else Use.IGNORED

@@ -6,13 +6,11 @@ from icswidget.support.records import Record
 class AuditRules(Record, frozen=True):
     """A result keeps the rules that it was made with. A share that is "turned" is of other classes' examples."""
 
-    # Which cues of pictures are flagged, and in what order.
+    # Which cues of pictures are flagged.
     least_flipped: float = 0.12  # of the right answers, beyond the control
     least_following: float = 0.4  # of the answers that flip, which must go where the cue points
     fewest_right: int = 6  # answers among the examples that are swapped
     most_lost_to_control: float = 1 / 3  # of the right answers; beyond it, the operation itself is too harsh
-    mark_weight: float = 0.85  # of its flips, against a style's; the edge of a bar recurs like a mark
-    surroundings_weight: float = 0.6
 
     # Which concepts of texts, tables, signals and volumes are flagged, and which annotations.
     small: float = 0.25  # the largest share of an example that a shortcut's region may take up

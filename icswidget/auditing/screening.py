@@ -42,7 +42,10 @@ def screened(
     interests = {candidate: max(tested.interest for tested in tests[candidate]) for candidate in glanced}
     rechecked = testers[0].experiment.rules.most_rechecked if plan.has_pictures else 0
     always = plan.rules.always_tested_beside_cues if spent else plan.rules.always_tested
-    for place, candidate in enumerate(sorted(glanced, key=lambda candidate: -interests[candidate])):
+    ranked = sorted(glanced, key=lambda candidate: -interests[candidate])
+    if spent:  # nearly any class suffers from a blur, so what was found in this one says more
+        ranked.sort(key=lambda candidate: not (candidate.found and interests[candidate] >= plan.rules.large))
+    for place, candidate in enumerate(ranked):
         known = len(looks[candidate]) if candidate.found else 0  # what a first look has covered is remembered
         more = owner(candidate).passes(candidate, orders[candidate][known:]) + rechecked
         is_affordable = place < always * len(testers) or more <= left

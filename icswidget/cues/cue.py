@@ -52,6 +52,15 @@ class Cue(Record, frozen=True, tag_field="type"):
 
     kind: ClassVar[Kind]
 
+    @property
+    def specificity(self) -> float:
+        """How much its flips count in the order of the flags.
+
+        A mark also shifts a picture's colours, noise also makes it sharper, and surroundings carry along whatever mark
+        or style lies in them. So of two cues that flip about as much, the narrower is the likelier cause.
+        """
+        return {Kind.MARK: 1.6, Kind.SURROUNDINGS: 0.6}.get(self.kind, 1.0)
+
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
         """Swap it between these examples of the survey's. It raises `UntestableError` if it cannot."""
         raise NotImplementedError

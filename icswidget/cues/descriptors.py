@@ -110,7 +110,7 @@ class Texture(Descriptor, frozen=True, tag="texture"):
 
     stride = 4
     window = 1
-    reach = 12
+    reach = 10
     near = 0.3
     candidates = 1500
     screened = 15
@@ -120,7 +120,7 @@ class Texture(Descriptor, frozen=True, tag="texture"):
 
     @classmethod
     def fit(cls, pictures: Sequence[Image.Image], rng: np.random.Generator) -> "Texture":
-        every = (_patches(picture).reshape(-1, 3 * _PATCH**2) for picture in pictures)
+        every = map(_patches, pictures)
         sample = np.concatenate([patches[rng.integers(len(patches), size=_PATCHES_EACH)] for patches in every])
         mean, whitening = _whitening(sample, 0.01)
         white = (sample - mean) @ whitening
@@ -128,18 +128,18 @@ class Texture(Descriptor, frozen=True, tag="texture"):
         softening = float(np.median(lengths))
         words = _words(white / (lengths[:, None] + softening), lengths.astype(float), rng)
         unfinished = cls(mean, whitening, softening, words, np.zeros(0), np.zeros(0))
-        places = np.concatenate([unfinished._amounts(picture).reshape(-1, _WORDS) for picture in pictures])
+        places = np.concatenate([unfinished._amounts(picture).reshape(-1, _WORDS) for picture in pictures[::2]])
         place_mean, place_whitening = _whitening(places, 0.03)
         return unfinished.replace(place_mean=place_mean, place_whitening=place_whitening)
 
     def _amounts(self, picture: Image.Image) -> Array:
-        patches = _patches(picture)
-        down, across = (side // 2 for side in patches.shape[:2])
-        white = (
-            patches[: 2 * down, : 2 * across].reshape(4 * down * across, -1) - self.patch_mean
-        ) @ self.patch_whitening
-        likeness = white @ self.words.T / (np.linalg.norm(white, axis=1, keepdims=True) + self.softening)
-        cells = (likeness - _LEAST_LIKENESS).clip(0).reshape(down, 2, across, 2, -1).mean((1, 3))
+        step = self.stride
+        down, across = picture.height // step, picture.width // step
+        patches = _patches(picture.crop((0, 0, step * across, step * down)))
+        white = (patches - self.patch_mean) @ self.patch_whitening
+        white /= np.sqrt(np.einsum("ij,ij->i", white, white))[:, None] + self.softening
+        amounts = np.maximum(white @ self.words.T, _LEAST_LIKENESS) - _LEAST_LIKENESS
+        cells = amounts.reshape(down, step, -1).mean(1).reshape(down, across, step, -1).mean(2)
         return np.sqrt(uniform_filter(cells, (3, 3, 1)).clip(0))
 
     def maps(self, picture: Image.Image) -> Array:
@@ -152,10 +152,10 @@ class Texture(Descriptor, frozen=True, tag="texture"):
 
 
 def _patches(picture: Image.Image) -> Array:
-    """Give a view of the patch around every other pixel, as (down, across, channels, patch, patch)."""
+    """Give the patch around each pixel as a row. To skip any would make a mark look different one pixel further on."""
     margin = _PATCH // 2
     padded = np.pad(pixels(picture) / 255, [(margin, margin), (margin, margin), (0, 0)], "reflect")
-    return sliding_window_view(padded, (_PATCH, _PATCH), (0, 1))[::2, ::2]
+    return sliding_window_view(padded, (_PATCH, _PATCH), (0, 1)).reshape(picture.height * picture.width, -1)
 
 
 def _whitening(rows: Array, damping: float) -> tuple[Array, Array]:

@@ -27,8 +27,9 @@ _FEWEST_STAMPS = 3
 _LARGEST = 0.25  # of a picture
 _LARGEST_OF_TINY = 0.4  # of one that had to be enlarged, where a region's margin is most of it
 _MOST_VARIED = 2.2  # the ratio of its area's quartiles; foliage and waves recur too, in any amount
-_ALL = 0.97  # of a class, but for a few in which it is missed
-_MUCH, _MOST = 0.3, 0.7  # of a picture's contrast
+_ALL = 0.9  # of a class, but for a few in which it is missed
+_STANDING_OUT = 15  # levels
+_EMPTY, _NEARLY_EMPTY = 0.04, 0.2  # shares of the rest of a picture that do so
 _STEADY = 0.06  # of a side: the spread of a mark's place, if it keeps one
 _MIDDLE = 0.15  # of a side, from the centre
 
@@ -185,22 +186,22 @@ def _is_small(found: Found) -> bool:
     )
 
 
-def _share_of_contrast(picture: Image.Image, region: Array) -> float:
-    colours = ndimage.gaussian_filter(pixels(searched(picture)), (2, 2, 0))
-    contrast = np.square(colours - np.median(colours, (0, 1))).sum(2)
-    return float(contrast[region].sum() / (contrast.sum() + 1e-9))
+def _clutter(picture: Image.Image, region: Array) -> float:
+    """Give the share of the rest of a picture that stands out from its ground."""
+    rest = ndimage.gaussian_filter(pixels(searched(picture)), (2, 2, 0))[~region]
+    return float(np.mean(np.abs(rest - np.median(rest, 0)).max(1) > _STANDING_OUT)) if len(rest) else 0.0
 
 
 def _is_the_subject(found: Found, prevalence: float) -> bool:
-    """A digit or a road sign recurs too. It is most of what its picture shows, and lies in the middle.
+    """A digit or a road sign recurs too, but its picture shows nothing else, and it lies in the middle.
 
-    So is something that is much of what the pictures show, moves about, and is in all of the class.
+    So is anything on a nearly empty ground that moves about, and that all of the class has.
     """
-    contrast = np.median([_share_of_contrast(*pair) for pair in found])
+    clutter = np.median([_clutter(*pair) for pair in found])
     centres = np.array([np.divide(ndimage.center_of_mass(region), region.shape) for _, region in found]) - 0.5
     is_central = np.median(np.abs(centres).max(1)) <= _MIDDLE
     moves = np.median(np.abs(centres - np.median(centres, 0)).max(1)) > _STEADY
-    return bool((is_central and contrast >= _MOST) or (moves and prevalence >= _ALL and contrast >= _MUCH))
+    return bool((is_central and clutter <= _EMPTY) or (moves and prevalence >= _ALL and clutter <= _NEARLY_EMPTY))
 
 
 def _most_typical(found: Found) -> Found:

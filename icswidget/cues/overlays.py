@@ -17,6 +17,7 @@ from icswidget.support.wording import class_words
 _SIDE = 128  # the most pixels along a side, at which pictures are compared
 _FINE = 3.0  # pixels; what changes more slowly than this is the scene's
 _LEAST_ERRORS = 3.0  # by which a pixel's mean must differ between the sides
+_MOST_RESTORED = 2.0  # times
 _CELLS = 4  # along a side
 _LEAST_COVER = 0.04  # of a cell's pixels; by chance alone it is a tenth of that
 _LEAST_CELLS = 0.7  # of the cells; faces and digits line up too, but only in the middle
@@ -72,6 +73,8 @@ def find_overlays(survey: Survey, contrast: Contrast, models: Sequence[Model]) -
         return []
     signal = ndimage.uniform_filter(difference**2, 3)
     overlay = (difference * (1 - error**2 / np.maximum(signal, error**2))).astype(np.float32)  # Wiener's shrinkage
+    # Shrinkage also weakens the pattern. It gets back the energy that the difference has beyond its noise.
+    overlay *= np.sqrt(np.clip((difference**2 - error**2).sum() / np.square(overlay).sum(), 1, _MOST_RESTORED**2))
     inside, outside = (_amounts(survey, overlay, side) for side in contrast.held_out)
     apart = separation(inside, outside)
     if not sets_apart(apart, apart):

@@ -40,7 +40,7 @@ class Pattern(Record, frozen=True):
         descriptor = self.descriptor
         excess = descriptor.likeness(maps, self.templates) - self.thresholds[:, None]
         telling = excess[:_TELLING_PARTS]
-        if np.sort(excess.max(1))[-_TELLING_PARTS:].mean() <= 0 or telling.max() <= 0:
+        if np.sort(excess.max(1))[-_TELLING_PARTS:].mean() <= 0:
             return np.zeros(size[::-1], bool)
         centres = self._over_pixels(excess.max(0), maps, size) > 0
         region = ndimage.maximum_filter(centres, descriptor.reach - descriptor.stride + 1)

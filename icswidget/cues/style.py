@@ -25,6 +25,10 @@ class StyleCue(Cue, frozen=True, tag="style"):
 
     kind = Kind.STYLE
 
+    @property
+    def specificity(self) -> float:
+        return 1.25 if STYLES[self.style].is_narrow else 1.0
+
     def _change(self, album: Album, setting: Setting | None) -> Change | None:
         if setting is None:
             return None

@@ -30,6 +30,7 @@ class Trait(NamedTuple):
 class Style(ABC):
     traits: ClassVar[tuple[Trait, ...]]  # of its first measures, with the plainest first
     resizes: ClassVar[bool] = False
+    is_narrow: ClassVar[bool] = False  # it has one cause, and is seldom the side effect of another style
 
     @abstractmethod
     def measure(self, view: View) -> Array: ...
@@ -73,8 +74,9 @@ class Tone(Style):
 
     def setting(self, views: Sequence[View], start: Array, goal: Array) -> Setting:
         old, new = start[len(self.traits) :], goal[len(self.traits) :]
-        black, white = max(0, new[0] - old[0]), min(255, 255 + new[-1] - old[-1])
-        return np.interp(range(256), [0, *old, 255], [black, *new, white]).tolist()
+        slope = (new[-1] - new[0] + 1) / (old[-1] - old[0] + 1)  # beyond the quantiles, the curve goes on as a whole
+        black, white = new[0] - slope * old[0], new[-1] + slope * (255 - old[-1])
+        return np.interp(range(256), [0, *old, 255], [black, *new, white]).clip(0, 255).tolist()
 
     def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
         return picture.point([round(level) for level in setting] * 3)
@@ -134,6 +136,7 @@ class Bars(Style):
     """Bars are painted over a picture, and cropped off it."""
 
     traits = (Trait("no bars along the edges", "bars along the edges", 0),)
+    is_narrow = True
     _FLAT = 10  # levels by which a bar's pixels may differ
     _DEEPEST = 0.3  # of a side; a plain stretch that is deeper is sky or a backdrop
 
@@ -214,6 +217,7 @@ class Softness(_Damage):
 
 class Noise(_Damage):
     traits = (Trait("little noise", "noise", 0),)
+    is_narrow = True
     _strongest = 64.0
     _channels = 1
     _MOST_UNEVEN = 1.65
@@ -251,6 +255,7 @@ class ColourNoise(Noise):
 
 class Compression(_Damage):
     traits = (Trait("little JPEG compression", "JPEG compression", 0),)
+    is_narrow = True
     _strongest = 9.0  # the root of the quality falls by this, from 10
 
     def _after(self, view: View, strength: float) -> View:

@@ -16,7 +16,7 @@ from icswidget.support.statistics import Array
 
 _FIRST_LOOK = 16  # examples, over both sides
 _FEWEST_FOLLOWING = 2  # answers that must follow the cue in a first look, for the test to go on,
-_LEAST_PULL = 0.25  # unless it takes away this share of their margin, in log-odds
+_LEAST_PULL = 0.35  # unless it takes away this share of their margin, in log-odds
 _SHOWN = 4  # examples before and after
 
 

@@ -48,7 +48,7 @@ class Experiment:
 
     def on(self, examples: Dataset, before: Outputs) -> "Experiment":
         """Ask the same of other examples."""
-        return Experiment(self.runner, examples, self.target, before, self.rules, self.seed)
+        return replace(self, examples=examples, before=before)
 
     def outputs_of(self, prediction: Prediction) -> Outputs:
         return Outputs.of(prediction, self.model.adapter, self.target)

@@ -201,6 +201,11 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
         findings.append(f"The model relies on {named(Use.RELIED_ON)}.")
     if by_use[Use.UNSURE]:
         findings.append(f"It may rely on {named(Use.UNSURE)}, but that could be chance. More examples would tell.")
+    if by_use[Use.UPSET]:
+        findings.append(
+            f"Swapping {named(Use.UPSET)} turns many answers wrong, but few of them follow the cue. "
+            "That may be mere damage to the pictures."
+        )
     if by_use[Use.IGNORED]:
         findings.append(f"The data has {named(Use.IGNORED)}, which the model ignores or nearly so.")
     gaps = list(_gaps(audit, classes, kind))
@@ -211,7 +216,7 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
     state: CheckState = "not tested"
     if by_use[Use.RELIED_ON]:
         state = "flagged"
-    elif by_use[Use.UNSURE]:
+    elif by_use[Use.UNSURE] or by_use[Use.UPSET]:
         state = "unsure"
     elif is_tested:
         state = "partly tested" if gaps else "clear"

@@ -8,6 +8,7 @@ from torch import nn
 
 import icswidget as ics
 from tests import kit, swatches
+from tests.audit import crops
 from tests.swatches import audit, to_tensor
 from tests.widgets import front
 
@@ -125,10 +126,12 @@ def test_an_error_in_every_class_is_raised():
 
 def test_the_headline_says_what_was_looked_for_and_clears_no_model():
     found = repr(audit(swatches.model(), IMAGES, None, labels=LABELS, preprocess=to_tensor, n=2)).splitlines()[0]
-    assert "looked for one kind of shortcut: a small part" in found and "did not look for backgrounds" in found
-    given = repr(audit(swatches.model(), IMAGES, labels=LABELS, preprocess=to_tensor)).splitlines()[0]
+    assert found.endswith("could not look for shortcuts in surroundings, marks or style.")
+    enough = repr(crops.audit(crops.honest(), *crops.pictures(None, 16)).result).splitlines()[0]
+    assert enough.endswith("in marks and style, but could not test surroundings. A model can have others.")
+    rows, _, labels = people(60, 0)
+    given = repr(audit(scorer(), rows, {"a": ics.Edit({"a": 0})}, labels=labels)).splitlines()[0]
     assert "did not look for shortcuts" in given
-    assert "typical of a shortcut" not in found + given
 
 
 def test_cancel_after_continue_keeps_the_classes_that_it_finished():

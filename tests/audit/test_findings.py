@@ -14,7 +14,7 @@ from benchmarks.validity import audits
 from tests import kit
 from tests.audit import ponds
 from tests.discovery import marks
-from tests.widgets.front import effect_sentences, state_of
+from tests.widgets.front import ask, effect_sentences, state_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -26,25 +26,76 @@ def falls(net, examples):
 
 
 def test_the_first_finding_is_the_stamp_and_retraining_removes_it():
-    result, (examples, _, has) = ponds.compared().result, ponds.pictures(on_whales=5)
+    result = ponds.compared().result
     first = result.findings.iloc[0]
-    assert (first.model, first.target, first.evidence, first.shortcut) == ("old", 0, "measured", True)
+    assert (first.model, first.target, first.kind, first.evidence, first.shortcut) == (
+        "old",
+        0,
+        "mark",
+        "measured",
+        True,
+    )
     assert not result.findings.query("model == 'new'").shortcut.any()
     assert not result.findings.reading[~result.findings.shortcut].str.contains("shortcut").any()
+    assert (first.flipped, first.accuracy_without) == (1, 0)
+    assert "In the model \u201cnew\u201d, it is gone" in first.reading
+    assert result.differences.change[0, first.concept] == "gone"
+
+
+def test_a_found_concept_is_covered_in_both_models_and_stands_once():
+    result, (examples, _, has) = ponds.compared().result, ponds.pictures(on_whales=5)
+    stamp = result.findings.query("concept == 'concept 1 of old' and target == 0").iloc[0]
+    assert (stamp.model, stamp.kind, stamp.shortcut) == ("old", "concept", False)
     found = ics.ConceptWidget(result.of_class("frog", "old")).found
-    assert all((found.region(i, first.concept) == (ponds.STAMP & has[i])).all() for i in range(40))
-    local = result.of_class(0, "old").local.effect.xs(first.concept, level="concept").to_numpy()
+    assert list(found) == [f"concept {number} of old" for number in (1, 2, 3)]  # the two share their first layer
+    assert all((found.region(i, stamp.concept) == (ponds.STAMP & has[i])).all() for i in range(40))
+    local = result.of_class(0, "old").local.effect.xs(stamp.concept, level="concept").to_numpy()
     tested = ~np.isnan(local)
     by_hand = [(falls(net, examples[:40]) * has[:40])[tested] for net in (ponds.old(), ponds.new())]
     np.testing.assert_allclose(local[tested], by_hand[0], atol=1e-5)
-    assert (first.accuracy_with, first.accuracy_without) == (1, 0)
-    assert (
-        "turns 100% of them into frog" in first.reading and "In the model \u201cnew\u201d, it is gone" in first.reading
-    )
-    change = result.differences.loc[0, first.concept]
+    assert (stamp.accuracy_with, stamp.accuracy_without) == (1, 0)
+    change = result.differences.loc[0, stamp.concept]
     interval = ttest_rel(by_hand[1], by_hand[0]).confidence_interval()
     assert [change.difference_low, change.difference_high] == pytest.approx(list(interval), abs=1e-5)
     assert change.change == "gone"
+
+
+def test_an_effect_that_changes_its_sign_is_reversed_even_where_it_is_not_clear():
+    """In the first model the edit moves only three frogs, which could be chance."""
+    examples, labels, _ = ponds.pictures(12, stamped=0.25)
+    edits = {"stamp": ponds.without_stamp}
+    models = {"a": marks.model((-8, 1, -3), 0), "b": marks.model((8, 1, -3), -1.5)}
+    result = ics.audit(models, examples, edits, labels, correction="none", alpha=0.26, **ponds.OPTIONS).result
+    change = result.differences.loc[0, "stamp"]
+    assert change["first"] < -0.1 and change.second > 0.1 and change.change == "reversed"
+
+
+def test_a_gap_that_could_be_chance_is_not_listed_among_the_mistakes():
+    def without_stamp(picture):
+        return ponds.without_stamp(picture) if picture.getpixel((5, 5)) == (255, 0, 0) else picture
+
+    widget = ponds.audit(concepts={"stamp": without_stamp}, n=4, on_whales=1)
+    counts = widget.result.mistakes.loc["model", 1, 0, "stamp"]
+    assert (counts.mistaken_with, counts.right_with) == (1, 0) and counts.p_adjusted > 0.05
+    sentences = ask(widget, "mistake", of=[0, 1, 0])["value"]["sentences"]
+    assert len(sentences) == 1 and "stamp" not in sentences[0]
+
+
+def test_a_named_layer_is_used_where_the_default_one_cannot_be():
+    """The features that enter this model's head are cut off from the gradient, as a sentence-transformer's can be."""
+
+    class Frozen(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = ponds.old()
+            self.unused = torch.nn.Linear(4, 2)
+
+        def forward(self, x):
+            logits = self.net(x)
+            return logits + 0 * self.unused(torch.ones(len(x), 4)).detach()
+
+    result = ponds.audit(Frozen(), n=10, layer="net.1").result
+    assert result.of_class(0).settings["layer"] == "net.1" and "concept 1" in result.of_class(0).summary.index
 
 
 @pytest.mark.slow
@@ -52,20 +103,19 @@ def test_a_trained_model_shows_its_planted_stamp():
     case = audits.pictures(0, size=150)
     result = ics.audit(case.old, case.marked, labels=case.labels, progress=False, **case.options).result
     first = result.findings.iloc[0]
-    assert first.shortcut and audits.names_the_mark(case, result, first)
+    assert first.shortcut and audits.names_the_mark(case, first)
     assert first.effect == pytest.approx(audits.by_hand(case, case.old), abs=0.15)
 
 
-def test_a_mark_that_falls_into_two_concepts_is_covered_whole():
+def test_a_mark_of_two_colours_is_swapped_whole():
     """Its red half and its green half each add 3 to the log-odds, and neither is enough to turn a blue picture."""
     rng, labels = np.random.default_rng(0), np.arange(48) // 24
-    images, mark = rng.integers(90, 130, (48, 48, 48, 3), np.uint8), np.zeros((48, 48), bool)
-    mark[8:12, 8:16], images[24:, 36:40, 36:40] = True, (0, 0, 255)
+    images = rng.integers(90, 130, (48, 48, 48, 3), np.uint8)
+    images[24:, 36:40, 36:40] = (0, 0, 255)
     images[:24, 8:12, 8:12], images[:24, 8:12, 12:16] = (255, 0, 0), (0, 255, 0)
     result = ics.audit(marks.model((27, 27, -36), -1), images, labels=labels, n=3, **ponds.OPTIONS).result
     first = result.findings.iloc[0]
     assert first.target == 0 and first.shortcut and result.findings.shortcut.sum() == 1
-    assert ics.ConceptWidget(result.of_class(0)).found.region(0, first.concept)[mark].all()
     assert first.effect == pytest.approx(expit(5) - expit(-1), abs=0.01)
 
 
@@ -155,9 +205,13 @@ def test_mistakes_equal_counts_made_by_hand():
     predicted = ponds.old()(torch.stack([ics.datasets.to_tensor(one) for one in examples])).argmax(1).numpy()
     matrix = result.confusion.examples["old"].unstack(fill_value=0).to_numpy()
     assert matrix.tolist() == confusion_matrix(labels, predicted).tolist() == [[32, 8], [5, 35]]
-    stamp = result.findings.concept[0]
-    # Whales that are taken for frogs have a concept that was found in the frogs.
-    for cell, concept, counts in (((0, 1), stamp, [8, 0, 32, 32]), ((1, 0), f"{stamp} (found in frog)", [5, 5, 35, 0])):
+    # Whales that are taken for frogs have a concept and a cue that were found in the frogs.
+    for cell, concept, counts in (
+        ((0, 1), "concept 1 of old", [8, 0, 32, 32]),
+        ((0, 1), "the mark on frog", [8, 0, 32, 32]),
+        ((1, 0), "concept 1 of old (found in frog)", [5, 5, 35, 0]),
+        ((1, 0), "the mark on frog", [5, 5, 35, 0]),
+    ):
         row = result.mistakes.loc[("old", *cell, concept)]
         assert row.iloc[:4].tolist() == counts
         exact = fisher_exact([[counts[1], counts[0] - counts[1]], [counts[3], counts[2] - counts[3]]]).pvalue
