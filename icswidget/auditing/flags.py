@@ -8,6 +8,7 @@ import numpy as np
 from icswidget.auditing.records import Cell, ClassRecord, ConceptTest
 from icswidget.auditing.rules import AuditRules
 from icswidget.cues.answers import Answers, Swap
+from icswidget.cues.cue import Kind
 from icswidget.support.statistics import adjust
 
 
@@ -17,8 +18,18 @@ def are_steered(answers: Answers, rules: AuditRules) -> bool:
     return following >= max(rules.least_flipped, rules.least_following * answers.share(answers.flips))
 
 
-def _is_large(swap: Swap, rules: AuditRules) -> bool:
-    return bool(swap.control) and swap.flipped >= rules.least_flipped and are_steered(swap.swapped, rules)
+def _least_flipped(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> float:
+    """A style that scenery can have may belong to the surroundings alone, yet its swap also hits the subject."""
+    has_surroundings = any(test.swap and test.swap.cue.kind is Kind.SURROUNDINGS for test in of_class.tests)
+    return rules.least_flipped_in_scenery if has_surroundings and swap.cue.may_be_scenery else rules.least_flipped
+
+
+def _is_large(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
+    return (
+        bool(swap.control)
+        and swap.flipped >= _least_flipped(swap, of_class, rules)
+        and are_steered(swap.swapped, rules)
+    )
 
 
 def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassRecord]:
@@ -29,16 +40,16 @@ def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassR
     tested = [swap for swap in swaps if are_steered(swap.swapped, rules)]
     adjusted = dict(zip(tested, adjust(np.array([swap.p for swap in tested]), effect_rules.correction), strict=True))
 
-    def judged(test: ConceptTest) -> ConceptTest:
+    def judged(test: ConceptTest, of_class: ClassRecord) -> ConceptTest:
         swap = test.swap
         if swap is None:
             return test
-        is_flagged = _is_large(swap, rules) and bool(adjusted[swap] <= effect_rules.alpha)
+        is_flagged = _is_large(swap, of_class, rules) and bool(adjusted[swap] <= effect_rules.alpha)
         if swap.given:
             swap = swap.replace(given=effect_rules.judge_at(swap.given, swap.given.p if is_flagged else 1.0))
         return test.replace(swap=swap, is_typical=is_flagged)
 
-    return [of_class.replace(tests=[judged(test) for test in of_class.tests]) for of_class in classes]
+    return [of_class.replace(tests=[judged(test, of_class) for test in of_class.tests]) for of_class in classes]
 
 
 def weight(cell: Cell) -> float:
@@ -51,7 +62,7 @@ class Use(StrEnum):
     """What a model does with a cue that goes with a class."""
 
     RELIED_ON = auto()
-    UNSURE = auto()  # it flips enough answers for a flag, but that could be chance
+    UNSURE = auto()  # it flips enough answers for a flag, but that could be chance, or be due to the surroundings
     UPSET = auto()  # its swap flips many answers, but they do not go where it points
     IGNORED = auto()
 
@@ -61,6 +72,6 @@ def use_of(cell: Cell, rules: AuditRules) -> Use:
     assert swap is not None
     if cell.test.is_typical:
         return Use.RELIED_ON
-    if _is_large(swap, rules):
+    if swap.control and swap.flipped >= rules.least_flipped and are_steered(swap.swapped, rules):
         return Use.UNSURE
     return Use.UPSET if swap.flipped >= 2 * rules.least_flipped else Use.IGNORED

@@ -61,6 +61,11 @@ class Cue(Record, frozen=True, tag_field="type"):
         """
         return {Kind.MARK: 1.6, Kind.SURROUNDINGS: 0.6}.get(self.kind, 1.0)
 
+    @property
+    def may_be_scenery(self) -> bool:
+        """Whether a difference of places alone could show as this cue, as a forest shows as a green cast."""
+        return False
+
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
         """Swap it between these examples of the survey's. It raises `UntestableError` if it cannot."""
         raise NotImplementedError

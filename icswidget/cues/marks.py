@@ -150,7 +150,11 @@ def _leads(survey: Survey, contrast: Contrast, rng: np.random.Generator) -> list
     return sorted(leads, key=lambda lead: -lead.gap)
 
 
-def find_marks(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> Iterator[MarkCue]:
+def find_marks(survey: Survey, contrast: Contrast, models: Sequence[Model] = ()) -> list[MarkCue]:
+    return survey.learned(("marks", contrast.target), lambda: list(_marks(survey, contrast)))
+
+
+def _marks(survey: Survey, contrast: Contrast) -> Iterator[MarkCue]:
     rng = np.random.default_rng([survey.seed, 7, contrast.target])
     names = [f"{mark} on {class_words(survey.class_names[contrast.target])}" for mark in _NAMES]
     tried: list[list[Array]] = []  # each pattern's regions in the fitted pictures

@@ -13,6 +13,7 @@ class Obstacle(CaveatKind):
     TOO_FEW_TO_CONTRAST = auto()
     MIXED_SIZES = auto()
     NO_LAYER = auto()
+    EDGES_HIDDEN = auto()
     NO_SUBJECT = auto()
     FEW_RIGHT = auto()
     CONTROL_FAILS = auto()

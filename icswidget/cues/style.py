@@ -29,6 +29,10 @@ class StyleCue(Cue, frozen=True, tag="style"):
     def specificity(self) -> float:
         return 1.25 if STYLES[self.style].is_narrow else 1.0
 
+    @property
+    def may_be_scenery(self) -> bool:
+        return not STYLES[self.style].is_narrow
+
     def _change(self, album: Album, setting: Setting | None) -> Change | None:
         if setting is None:
             return None
@@ -40,11 +44,11 @@ class StyleCue(Cue, frozen=True, tag="style"):
         return Exchange(survey.album, Changes(sides.own, take, give), Changes(sides.others, give, take))
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
-        own, others = np.abs(_measures(survey, self.style, examples)[:, [self.trait]] - self.usual).T
+        own, others = np.abs(style_measures(survey, self.style, examples)[:, [self.trait]] - self.usual).T
         return (own < others).astype(float)
 
 
-def _measures(survey: Survey, style: str, examples: Sequence[int]) -> Array:
+def style_measures(survey: Survey, style: str, examples: Sequence[int]) -> Array:
     def measure(index: int) -> Array:
         return survey.measured((style, index), lambda: STYLES[style].measure(survey.album.view(index)))
 
@@ -61,9 +65,9 @@ def find_styles(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> 
 
 def _style_cue(survey: Survey, contrast: Contrast, name: str) -> StyleCue | None:
     style = STYLES[name]
-    own, others = (_measures(survey, name, side) for side in contrast.fitted)
+    own, others = (style_measures(survey, name, side) for side in contrast.fitted)
     fitted = separation(own, others)[: len(style.traits)]
-    held_out = separation(*(_measures(survey, name, side) for side in contrast.held_out))[: len(style.traits)]
+    held_out = separation(*(style_measures(survey, name, side) for side in contrast.held_out))[: len(style.traits)]
     is_telling = sets_apart(fitted, held_out) | sets_apart(1 - fitted, 1 - held_out)
     if not is_telling.any():
         return None

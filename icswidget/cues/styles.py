@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from PIL import Image, ImageFilter
 
-from icswidget.cues.album import REDUCED_SIDE, View, from_pixels, pixels
+from icswidget.cues.album import REDUCED_SIDE, View, from_pixels, pixels, scaled
 from icswidget.data.identity import digest
 from icswidget.support.statistics import Array
 
@@ -88,23 +88,36 @@ class Colour(Style):
     traits = (
         Trait("a cool colour cast", "a warm colour cast", 4),
         Trait("a green colour cast", "a magenta colour cast", -1),
-        Trait("faded colour", "vivid colour", 2.4),
+        Trait("faded colour", "vivid colour", 2.1),
     )
 
+    _BANDS = 4  # of brightness, each with a cast of its own, as in a toned print
+
     def measure(self, view: View) -> Array:
-        chroma = pixels(_thumbnail(view, 48).convert("YCbCr"))[..., 1:].reshape(-1, 2) - 128
-        blue, red = chroma.mean(0)
-        return np.array([red - blue, red + blue, np.log(0.3 + np.linalg.norm(chroma.std(0))), blue, red])
+        values = pixels(_thumbnail(view, 48).convert("YCbCr")).reshape(-1, 3) - [0, 128, 128]
+        bands = values[np.argsort(values[:, 0], kind="stable")].reshape(self._BANDS, -1, 3)
+        means = bands.mean(1)
+        _, blue, red = means.mean(0)
+        spread = np.sqrt(bands[..., 1:].var(1).sum(1).mean())
+        return np.array([red - blue, red + blue, np.log(0.3 + spread), *means.T.ravel()])
+
+    def _casts(self, measures: Array) -> Array:
+        """Give the usual blue and red at each level of brightness."""
+        brightness, *chroma = measures[len(self.traits) :].reshape(3, -1)
+        return np.concatenate([np.interp(range(256), brightness, values) for values in chroma])
 
     def setting(self, views: Sequence[View], start: Array, goal: Array) -> Setting | None:
-        spread = np.exp(goal[2] - start[2])
-        return [float(spread), *(goal[3:] - spread * start[3:]).tolist()] if spread < _MOST_RESTORED else None
+        spread = float(np.exp(goal[2] - start[2]))
+        return (
+            [spread, *(self._casts(goal) - spread * self._casts(start)).tolist()] if spread < _MOST_RESTORED else None
+        )
 
     def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
-        spread, *shifts = setting
-        levels = np.arange(256)
-        curves = np.concatenate([levels, *(128 + spread * (levels - 128) + shift for shift in shifts)])
-        return picture.convert("YCbCr").point(curves.round().clip(0, 255).astype(int).tolist()).convert("RGB")
+        brightness, *chroma = picture.convert("YCbCr").split()
+        planes = [brightness]
+        for plane, shifts in zip(chroma, np.reshape(setting[1:], (2, -1)).astype(np.float32), strict=True):
+            planes.append(from_pixels(128 + setting[0] * (pixels(plane) - 128) + shifts[np.asarray(brightness)]))
+        return Image.merge("YCbCr", planes).convert("RGB")
 
 
 class Vignetting(Style):
@@ -171,10 +184,11 @@ class Bars(Style):
         return framed
 
 
-class _Damage(Style):
-    """It can only be added. Its strength is solved so that its one measure reaches the goal."""
+class _Solved(Style):
+    """Its one strength is solved so that its first measure reaches the goal."""
 
     _strongest: ClassVar[float]
+    _weakest: ClassVar[float] = 0.0  # below 0 if it can also be taken away
     _direction: ClassVar[int] = 1  # in which it moves the measure
 
     def _after(self, view: View, strength: float) -> View:
@@ -182,11 +196,11 @@ class _Damage(Style):
 
     def setting(self, views: Sequence[View], start: Array, goal: Array) -> Setting | None:
         distance = self._direction * (goal[0] - start[0])
-        if distance <= 0:
+        if distance <= 0 and not self._weakest:
             return None
         tried = views[:_TRIED]
         first = np.median([self.measure(view)[0] for view in tried])
-        low, high = 0.0, self._strongest
+        low, high = self._weakest, self._strongest
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
             reached = np.median([self.measure(self._after(view, middle))[0] for view in tried])
@@ -199,23 +213,69 @@ def _middle(view: View) -> Image.Image:
     return View.of(view.reduced).detail
 
 
-class Softness(_Damage):
+def _crispness(view: View) -> Array:
+    """Set the finest changes against coarser ones, down and across. That does not depend on the contrast."""
+    grey = _grey(_middle(view))
+    fine, coarse = np.array(
+        [[np.abs(np.diff(rows, 2)).mean(), np.abs(rows[:, 3:] - rows[:, :-3]).mean()] for rows in (grey.T, grey)]
+    ).T
+    return np.log((fine + 0.05) / (coarse + 0.05))
+
+
+class Softness(_Solved):
     traits = (Trait("softness", "sharpness", -0.1),)
     _strongest = 4.0
     _direction = -1
 
     def measure(self, view: View) -> Array:
-        """Fine changes against coarser ones, which does not depend on the contrast."""
-        grey = _grey(_middle(view))
-        fine = sum(np.abs(np.diff(grey, 2, axis)).mean() for axis in (0, 1))
-        coarse = np.abs(grey[3:] - grey[:-3]).mean() + np.abs(grey[:, 3:] - grey[:, :-3]).mean()
-        return np.log([(fine + 0.1) / (coarse + 0.1)])
+        return _crispness(view).mean(keepdims=True)
 
     def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
         return picture.filter(ImageFilter.GaussianBlur(setting[0] * _enlargement(picture)))
 
 
-class Noise(_Damage):
+class MotionBlur(_Solved):
+    """A blur along one axis: 0 is down, and 1 across."""
+
+    traits = (Trait("motion blur", "no motion blur", 0),)
+    is_narrow = True
+    _strongest = 6.0
+    _direction = -1
+    _LEAST_UNEVEN = -0.3  # horizons and trunks make the axes differ too, but by less
+
+    def __init__(self, axis: int) -> None:
+        self._axis = axis
+
+    def measure(self, view: View) -> Array:
+        crispness = _crispness(view)
+        return crispness[[self._axis]] - crispness[1 - self._axis]
+
+    def setting(self, views: Sequence[View], start: Array, goal: Array) -> Setting | None:
+        return super().setting(views, start, goal) if goal[0] <= self._LEAST_UNEVEN else None
+
+    def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
+        radius = setting[0] * _enlargement(picture)
+        return picture.filter(ImageFilter.GaussianBlur((radius, 0) if self._axis else (0, radius)))
+
+
+class Sharpening(_Solved):
+    traits = (Trait("little sharpening", "sharpening", -2.0),)
+    _weakest = -1.0
+    _strongest = 3.0
+    _RADIUS = 1.5
+
+    def measure(self, view: View) -> Array:
+        """The detail that a blur takes away, against the contrast that it leaves."""
+        middle = _middle(view)
+        smooth = _grey(middle.filter(ImageFilter.GaussianBlur(self._RADIUS)))
+        return np.log([(np.abs(_grey(middle) - smooth).mean() + 0.1) / (smooth.std() + 1)])
+
+    def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
+        smooth = picture.filter(ImageFilter.GaussianBlur(self._RADIUS * _enlargement(picture)))
+        return Image.blend(smooth, picture, 1 + setting[0])
+
+
+class Noise(_Solved):
     traits = (Trait("little noise", "noise", 0),)
     is_narrow = True
     _strongest = 64.0
@@ -253,7 +313,7 @@ class ColourNoise(Noise):
         return values[..., 0] - values[..., 2]
 
 
-class Compression(_Damage):
+class Compression(_Solved):
     traits = (Trait("little JPEG compression", "JPEG compression", 0),)
     is_narrow = True
     _strongest = 9.0  # the root of the quality falls by this, from 10
@@ -282,10 +342,10 @@ class Size(Style):
         return np.log([min(view.size)])
 
     def setting(self, views: Sequence[View], start: Array, goal: Array) -> Setting | None:
-        return [float(np.exp(goal[0] - start[0]))] if goal[0] < start[0] else None
+        return [float(np.exp(goal[0]))] if goal[0] < start[0] else None
 
     def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
-        return picture.resize((max(1, round(picture.width * setting[0])), max(1, round(picture.height * setting[0]))))
+        return scaled(picture, min(round(setting[0]), *picture.size))
 
 
 class Aspect(Style):
@@ -312,6 +372,9 @@ STYLES: dict[str, Style] = {
     "tone": Tone(),
     "colour": Colour(),
     "softness": Softness(),
+    "blur down": MotionBlur(0),
+    "blur across": MotionBlur(1),
+    "sharpening": Sharpening(),
     "noise": Noise(),
     "colour noise": ColourNoise(),
     "compression": Compression(),

@@ -7,7 +7,9 @@ from PIL import Image
 from scipy import ndimage, signal
 
 from icswidget.cues.cue import Change, Changes, Cue, Exchange, Kind
+from icswidget.cues.marks import find_marks
 from icswidget.cues.obstacles import Obstacle, UntestableError
+from icswidget.cues.style import style_measures
 from icswidget.cues.subjects import Subject, Subjects, ridge
 from icswidget.cues.survey import Contrast, Sides, Survey, separation, sets_apart
 from icswidget.models.model import Model
@@ -18,6 +20,9 @@ from icswidget.support.wording import class_words
 _MOST_LIKENESS = 0.36  # for the mean of the two sides' medians
 _MOST_LIKENESS_SIDE = 0.48  # for either side's median
 _MOST_LIKENESS_EACH = 0.6  # for one picture, which is otherwise left out
+_THIN_BARS = 0.04  # of a side, over all four edges
+_DARK_CORNERS = -0.7  # the log of their brightness against the middle's
+_MOST_FRAMED = 0.6  # of a side's pictures
 _AREAS = 0.02, 0.7  # of a picture, for its subject
 _WIDEST_REACH = 0.85  # that leaves enough of a picture's surroundings to fill the gap with
 _FEWEST = 6  # pictures of each side that have a subject
@@ -134,11 +139,29 @@ def find_surroundings(survey: Survey, contrast: Contrast, models: Sequence[Model
         raise failures[0]
 
 
-def _go_with_the_class(subjects: Subjects, contrast: Contrast) -> bool:
-    sides = (fitted + held_out for fitted, held_out in zip(contrast.fitted, contrast.held_out, strict=True))
-    usual = [np.median([subject.likeness for subject in subjects.at(side)]) for side in sides]
-    if np.mean(usual) > _MOST_LIKENESS or max(usual) > _MOST_LIKENESS_SIDE:
+def _require_visible_edges(survey: Survey, contrast: Contrast) -> None:
+    """Within a frame, the whole picture would pass for a subject."""
+    for side in contrast.fitted:
+        bars, vignetting = (style_measures(survey, style, side)[:, 0] for style in ("bars", "vignetting"))
+        if np.mean((bars > _THIN_BARS) | (vignetting < _DARK_CORNERS)) > _MOST_FRAMED:
+            raise UntestableError(Obstacle.EDGES_HIDDEN)
+
+
+def _require_subjects(subjects: Subjects, contrast: Contrast) -> None:
+    """A mark stands out as a subject does, so a side that has one cannot vouch for the pictures."""
+    survey = subjects.survey
+    usual = []
+    for fitted, held_out in zip(contrast.fitted, contrast.held_out, strict=True):
+        target, *more = set(survey.labels[fitted].tolist())
+        if more or not find_marks(survey, survey.contrast(target)):
+            usual.append(np.median([subject.likeness for subject in subjects.at(fitted + held_out)]))
+    if not usual or np.mean(usual) > _MOST_LIKENESS or max(usual) > _MOST_LIKENESS_SIDE:
         raise UntestableError(Obstacle.NO_SUBJECT)
     _with_subjects(subjects, contrast.held_out)
+
+
+def _go_with_the_class(subjects: Subjects, contrast: Contrast) -> bool:
+    _require_visible_edges(subjects.survey, contrast)
+    _require_subjects(subjects, contrast)
     apart = separation(*(_scores(subjects, contrast.fitted, side) for side in contrast.held_out))
     return bool(sets_apart(apart, apart))

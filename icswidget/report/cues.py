@@ -46,6 +46,7 @@ _OBSTACLES: Wordings = {
     ),
     Obstacle.MIXED_SIZES: "the pictures reach the model in mixed sizes. Resize them all alike in preprocess.",
     Obstacle.NO_LAYER: "the model has no layer whose positions show where the subject is.",
+    Obstacle.EDGES_HIDDEN: "bars or dark corners hide the edges, by which a subject is told from what is around it.",
     Obstacle.NO_SUBJECT: "no subject could be found that stands out from its surroundings.",
     Obstacle.FEW_RIGHT: "the model gets too few of the held-out examples right.",
     Obstacle.CONTROL_FAILS: "even the control, which should mean nothing, turns too many right answers wrong.",
@@ -200,7 +201,7 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
     if by_use[Use.RELIED_ON]:
         findings.append(f"The model relies on {named(Use.RELIED_ON)}.")
     if by_use[Use.UNSURE]:
-        findings.append(f"It may rely on {named(Use.UNSURE)}, but that could be chance. More examples would tell.")
+        findings.append(f"It may rely on {named(Use.UNSURE)}, but the evidence is too weak for a flag.")
     if by_use[Use.UPSET]:
         findings.append(
             f"Swapping {named(Use.UPSET)} turns many answers wrong, but few of them follow the cue. "
