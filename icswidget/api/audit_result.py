@@ -16,7 +16,8 @@ from icswidget.cues.cue import Kind
 from icswidget.effects.effect import Evidence, effect_columns
 from icswidget.models.classes import class_at
 from icswidget.report.audit import AUDIT_CAVEATS, audit_title, headlines, not_tested
-from icswidget.report.cues import check_title, checklist, default_reading
+from icswidget.report.checklist import check_title, checklist
+from icswidget.report.cues import default_reading
 from icswidget.report.findings import (
     SHORT_LIST,
     FindingWords,

@@ -12,6 +12,7 @@ from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import Normalisation, as_picture
 from icswidget.data.layouts.pictures import PictureLayout
+from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.interventions.intervention import Edited, items_to_edit
@@ -48,6 +49,10 @@ def scaled(picture: Image.Image, shorter: int) -> Image.Image:
 
 def pixels(picture: Image.Image) -> Array:
     return np.asarray(picture, np.float32)
+
+
+def in_grey(picture: Image.Image) -> Array:
+    return pixels(picture.convert("L"))
 
 
 def from_pixels(values: Array) -> Image.Image:
@@ -124,6 +129,8 @@ class Album:
 
     def _item(self, index: int, after: Image.Image) -> Any:
         """Put a changed picture in the example's own form. Numbers move by as much as the pixels did."""
+        if self._modality is PICTURES:
+            return after
         item = self._read(index)
         if self._levels is None:
             return self._modality.with_parts(item, {self._key: after})

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from enum import StrEnum, auto
+from functools import reduce
+from operator import add
 
 import numpy as np
 from PIL import Image
 
 from icswidget.cues.album import Album
 from icswidget.cues.survey import Survey
+from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview
 from icswidget.data.previews import Previews
 from icswidget.effects.runner import Runner, joined_predictions
@@ -74,10 +77,10 @@ def _scrambled(picture: Image.Image, number: int, rng: np.random.Generator) -> I
 
 def _without_middle(picture: Image.Image, number: int, rng: np.random.Generator) -> Image.Image:
     across, down = (round(_KEPT_EDGE * side) for side in picture.size)
-    emptied = picture.copy()
-    mean = picture.resize((1, 1), Image.Resampling.BOX).getpixel((0, 0))
-    emptied.paste(mean, (across, down, picture.width - across, picture.height - down))  # type: ignore[arg-type]
-    return emptied
+    emptied = picture.resize((1, 1), Image.Resampling.BOX).resize(picture.size)
+    edge = Image.new("1", picture.size, 1)
+    edge.paste(0, (across, down, picture.width - across, picture.height - down))
+    return Image.composite(picture, emptied, edge)
 
 
 _OF_ANY_CLASS = {Emptiness.BLANK: _blank, Emptiness.NOISE: _noise, Emptiness.SCRAMBLED: _scrambled}
@@ -85,12 +88,14 @@ _OF_ANY_CLASS = {Emptiness.BLANK: _blank, Emptiness.NOISE: _noise, Emptiness.SCR
 
 def _run(runner: Runner, album: Album, examples: list[int], empty: Emptying, seed: int) -> tuple[Array, Preview]:
     """Give the probabilities of all the classes for these examples once they are emptied, and the first one's look."""
-    examples = (examples * _EACH)[:_EACH]
-    datasets = []
-    for number, index in enumerate(examples):
-        emptied = empty(album.picture(index), number, np.random.default_rng([seed, 8, number]))
-        datasets.append(album.edited([index], lambda _, emptied=emptied: emptied).dataset)  # type: ignore[misc]
-    dataset = sum(datasets[1:], datasets[0])
+
+    def emptied(number: int) -> Dataset:
+        rng = np.random.default_rng([seed, 8, number])
+        index = examples[number % len(examples)]
+        picture = empty(album.picture(index), number, rng)
+        return album.edited([index], lambda _: picture).dataset
+
+    dataset = reduce(add, map(emptied, range(_EACH)))
     logits = joined_predictions(runner.predictions(dataset)).logits
     return runner.model.adapter.values(logits).numpy(), Previews(dataset, runner.model.preprocessor)[0]
 

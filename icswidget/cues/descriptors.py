@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from scipy.ndimage import gaussian_filter, uniform_filter
 
-from icswidget.cues.album import pixels, scaled
+from icswidget.cues.album import in_grey, pixels, scaled
 from icswidget.discovery.dictionary import unit_length
 from icswidget.support.records import Record
 from icswidget.support.statistics import Array
@@ -87,7 +87,7 @@ class Edges(Descriptor, frozen=True, tag="edges"):
     least_sum = 0.87
 
     def maps(self, picture: Image.Image) -> Array:
-        grey = pixels(picture.convert("L"))
+        grey = in_grey(picture)
         detail = gaussian_filter(grey, 0.5) - gaussian_filter(grey, 1.5)
         return (detail / (2 + np.sqrt(gaussian_filter(detail**2, 2))))[None]
 

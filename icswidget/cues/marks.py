@@ -7,14 +7,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from icswidget.cues.album import from_pixels, pixels
+from icswidget.cues.album import pixels
 from icswidget.cues.cue import Changes, Cue, Exchange, Kind
 from icswidget.cues.descriptors import Edges, Texture, searched
 from icswidget.cues.recurring import Pattern, Search
+from icswidget.cues.stamps import Stamp, filled, shift_away, stretched_over
 from icswidget.cues.survey import Contrast, Sides, Survey
-from icswidget.interventions.imputers.mirror import mirrored
 from icswidget.models.model import Model
-from icswidget.support.records import Record
 from icswidget.support.statistics import Array
 from icswidget.support.wording import class_words
 
@@ -32,50 +31,6 @@ _STANDING_OUT = 15  # levels
 _EMPTY, _NEARLY_EMPTY = 0.04, 0.2  # shares of the rest of a picture that do so
 _STEADY = 0.06  # of a side: the spread of a mark's place, if it keeps one
 _MIDDLE = 0.15  # of a side, from the centre
-
-
-class Stamp(Record, frozen=True):
-    """One occurrence of a mark, cut out of a reduced picture as RGBA."""
-
-    mark: np.ndarray
-    control: np.ndarray  # the same shape, cut from elsewhere in that picture
-    place: tuple[float, float]  # how far across and down it lay, as shares of the room that it had
-    height: float  # as a share of the picture's shorter side
-
-    @classmethod
-    def of(cls, picture: Image.Image, region: Array) -> "Stamp":
-        region = _fitted(region, picture)
-        (rows, columns), *_ = ndimage.find_objects(region.astype(np.uint8))
-        opacity = 255 * region[rows, columns].astype(np.uint8)
-        moved = np.roll(np.asarray(picture), -_away(region), (0, 1))
-        mark, control = (np.dstack([source[rows, columns], opacity]) for source in (np.asarray(picture), moved))
-        height, width = opacity.shape
-        place = columns.start / max(1, picture.width - width), rows.start / max(1, picture.height - height)
-        return cls(mark, control, place, height / min(picture.size))
-
-    def onto(self, picture: Image.Image, patch: Array) -> Image.Image:
-        factor = self.height * min(picture.size) / len(patch)
-        size = max(1, round(patch.shape[1] * factor)), max(1, round(patch.shape[0] * factor))
-        resized = Image.fromarray(patch).resize(size)
-        corner = round(self.place[0] * (picture.width - size[0])), round(self.place[1] * (picture.height - size[1]))
-        stamped = picture.copy()
-        stamped.paste(resized, corner, resized)
-        return stamped
-
-
-def _fitted(region: Array, picture: Image.Image) -> Array:
-    """Stretch a region over a picture. A pixel that it touches belongs to it."""
-    return np.asarray(Image.fromarray(region.astype(np.float32)).resize(picture.size, Image.Resampling.BOX)) > 0
-
-
-def _away(region: Array) -> Array:
-    """Find a shift down and across that takes a region off itself. What leaves at one edge enters at the other."""
-    shifts = np.array([(1, 1), (1, 0), (0, 1)]) * region.shape // 2
-    return min(shifts, key=lambda shift: (np.roll(region, shift, (0, 1)) & region).sum())
-
-
-def _filled(picture: Image.Image, region: Array) -> Image.Image:
-    return from_pixels(np.moveaxis(mirrored(np.moveaxis(pixels(picture), 2, 0), region), 0, 2))
 
 
 def _maps(survey: Survey, descriptor: Edges | Texture, examples: Sequence[int]) -> list[Array]:
@@ -108,8 +63,8 @@ class MarkCue(Cue, frozen=True, tag="mark"):
             picture = album.picture(index)
             region = _region(survey, self.pattern, index)
             if elsewhere:
-                region = np.roll(region, _away(region), (0, 1))
-            return _filled(picture, _fitted(region, picture)) if region.any() else picture
+                region = np.roll(region, shift_away(region), (0, 1))
+            return filled(picture, stretched_over(region, picture)) if region.any() else picture
 
         def give(index: int, elsewhere: bool = False) -> Image.Image:
             picture = album.picture(index)

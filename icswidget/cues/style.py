@@ -6,7 +6,8 @@ import numpy as np
 
 from icswidget.cues.album import Album
 from icswidget.cues.cue import Change, Changes, Cue, Exchange, Kind
-from icswidget.cues.styles import STYLES, Setting
+from icswidget.cues.styles import STYLES
+from icswidget.cues.styles.base import Setting
 from icswidget.cues.survey import Contrast, Sides, Survey, separation, sets_apart
 from icswidget.models.model import Model
 from icswidget.support.records import Index

@@ -14,7 +14,8 @@ from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.effect import Evidence
 from icswidget.effects.paired import pairs_needed
 from icswidget.report.caveats import CONCEPT_CAVEATS
-from icswidget.report.cues import KIND_NAMES, Check, check_title, checklist, cue_in_class, flags_of
+from icswidget.report.checklist import KIND_NAMES, Check, check_title, checklist
+from icswidget.report.cues import cue_in_class, flags_of, swap_of
 from icswidget.report.effects import missing_reason_words
 from icswidget.report.findings import subject_of
 from icswidget.report.notes import Wordings, note_sentences
@@ -61,8 +62,7 @@ def headlines(audit: AuditRecord) -> Iterator[str]:
 
 def _swapped_accuracy(audit: AuditRecord, flags: Sequence[Cell]) -> str:
     first, *rest = flags
-    assert first.test.swap is not None
-    given, swapped = first.test.swap.accuracy
+    given, swapped = swap_of(first).accuracy
     more = f" {plural(len(rest), 'more cue')} {'is' if len(rest) == 1 else 'are'} flagged." if rest else ""
     change = f"falls from {given:.0%} to {swapped:.0%}"
     return f"With {cue_in_class(audit, first)} swapped, accuracy on the examples tried {change}.{more}"

@@ -5,6 +5,8 @@ from msgspec import structs
 from icswidget.auditing.records import AuditRecord, ClassRecord
 from icswidget.cues.answers import Swap
 from icswidget.cues.obstacles import Obstacle
+from icswidget.cues.style import StyleCue
+from icswidget.cues.styles import STYLES
 from icswidget.storage.checks import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.concepts import check_concepts, for_saving
 from icswidget.storage.files import FileKind
@@ -48,6 +50,7 @@ def _require_class(of_class: ClassRecord, audit: AuditRecord) -> None:
 
 def _require_swap(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> None:
     require(swap.cue.target == of_class.target, "a cue's class")
+    require(not isinstance(swap.cue, StyleCue) or swap.cue.style in STYLES, "a cue's style")
     for answers in filter(None, (swap.swapped, swap.control)):
         for column in structs.astuple(answers):
             require_array(column, "a cue's answers", len(answers.examples), kinds=INTEGER)

@@ -1,6 +1,9 @@
+import io
 import re
 
+import numpy as np
 import pandas as pd
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.audit import ponds
@@ -15,7 +18,7 @@ STAMP = ponds.STAMP[::4, ::4].ravel().tolist()
 def from_overview_to_example(widget, effects):
     """`effects` are those of the old model's frogs."""
     expect(widget.locator(".ics-overview tbody tr")).to_have_count(4)
-    cell = button(widget, re.compile(r"^frog in old, concept 1 of old: .*possible shortcut"))
+    cell = button(widget, re.compile(r"^frog in old, concept 1 of old: .*, clear"))
     expect(cell).to_contain_text(f"+{effects[0]:.2f}")
     cell.click()
     expect(widget.locator(".ics-row[aria-pressed=true] .ics-name")).to_have_text("concept 1 of old")
@@ -24,7 +27,7 @@ def from_overview_to_example(widget, effects):
     assert widget.locator(".ics-example canvas").evaluate(CLEAR) == STAMP
     expect(widget.locator(".ics-after img")).to_be_visible()
     button(widget, "Concept detail").click()
-    expect(widget.locator(".ics-detail")).to_contain_text("Pasted onto")
+    expect(widget.locator(".ics-detail")).to_contain_text("Its effect less its control")
     button(widget, "Back to the audit").click()
     expect(cell).to_be_focused()
 
@@ -33,6 +36,7 @@ def from_confusion_to_example(widget):
     button(widget, "5 of whale taken for frog").click()
     detail = widget.locator(".ics-confused").first
     expect(detail).to_contain_text("More of them have concept 1 of old (found in frog): 5 of 5, against 0 of the 35")
+    expect(detail).to_contain_text("More of them have the mark on frog: 5 of 5, against 0 of the 35")
     detail.get_by_role("button").first.click()
     expect(widget.locator(".ics-example").first).to_contain_text("A mistake: its label is whale")
     button(widget, "Back to the audit").click()
@@ -41,9 +45,11 @@ def from_confusion_to_example(widget):
 def test_from_overview_to_class_to_example_live_and_exported(notebook, browser, tmp_path):
     notebook.python("from tests.audit import ponds; w = ponds.compared()")
     widget, effects = notebook.run("w"), notebook.value("w.result.overview.effect['old', 0].tolist()")
-    first = widget.locator(".ics-findings li").first
-    expect(first).to_contain_text("possible shortcut")
-    assert first.locator("canvas").first.evaluate(CLEAR) == STAMP
+    expect(widget.locator(".ics-findings li").first).to_contain_text("possible shortcut")
+    assert (
+        widget.locator(".ics-findings li", has_text="rests on concept 1 of old").locator("canvas").first.evaluate(CLEAR)
+        == STAMP
+    )
     button(widget, "What changed").click()
     expect(widget.get_by_role("row", name=re.compile("frog, concept 1 of old"))).to_contain_text("gone")
     button(widget, "Overview").click()
@@ -68,6 +74,40 @@ def test_from_overview_to_class_to_example_live_and_exported(notebook, browser, 
     assert report.locator(".ics-overview").bounding_box()["width"] <= 700
     assert report.evaluate("(root) => getComputedStyle(root).backgroundColor") == "rgb(255, 255, 255)"
     assert report.page.errors == []
+
+
+def green_pixels(picture):
+    """Count those of the sticker's colour in an image of the page."""
+    values = np.asarray(Image.open(io.BytesIO(picture.screenshot())).convert("RGB"), int)
+    return (values[..., 1] - values[..., [0, 2]].max(2) > 100).sum()
+
+
+def from_flag_to_example(widget, swapped):
+    bars = widget.get_by_role("list", name="Accuracy").get_by_role("listitem")
+    expect(bars.nth(1)).to_contain_text(f"With the mark on level swapped{swapped:.0%}")
+    pairs = widget.locator(".ics-findings li").first.get_by_role("button", name=re.compile("^Example"))
+    expect(pairs).to_have_text(["✓ level→✗ upright"] * 2 + ["✓ upright→✗ level"] * 2)
+    for pair, has in ((pairs.first, [True, False]), (pairs.last, [False, True])):
+        assert [green_pixels(picture) > 30 for picture in pair.locator("img").all()] == has
+        name = pair.get_attribute("title")
+        pair.click()
+        expect(widget.get_by_text(f"The concepts of {'level' if has[0] else 'upright'}")).to_be_visible()
+        expect(widget.locator(".ics-example").first).to_contain_text(name)
+        button(widget, "Back to the audit").click()
+        expect(pair).to_be_focused()
+    lines = widget.get_by_role("list", name="Checklist").get_by_role("listitem")
+    expect(lines).to_contain_text(["Surroundings○ not tested", "Marks⚑ flagged", "Style", "Default class"])
+
+
+def test_from_a_flag_to_its_examples_live_and_exported(notebook, browser, tmp_path):
+    notebook.python("from tests.audit import crops; w = crops.cheating_on('the mark on level')")
+    widget, swapped = notebook.run("w"), notebook.value("w.result.findings.accuracy_without[0].item()")
+    from_flag_to_example(widget, swapped)
+    (tmp_path / "audit.html").write_bytes(export(widget, "HTML").read_bytes())
+    report = offline(browser, tmp_path / "audit.html", viewport={"width": 480, "height": 900})
+    from_flag_to_example(report, swapped)
+    assert report.page.evaluate("document.documentElement.scrollWidth") <= 480
+    assert lab.serious_violations(report.page) == [] and report.page.errors == []
 
 
 def test_an_interrupted_audit_shows_its_finished_classes_and_goes_on(notebook, tmp_path):

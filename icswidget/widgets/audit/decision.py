@@ -3,7 +3,8 @@
 from icswidget.auditing.records import AuditRecord, Cell
 from icswidget.cues.cue import Kind
 from icswidget.data.display import Preview
-from icswidget.report.cues import EMPTY_NAMES, Check, check_title, checklist, cue_in_class, flags_of
+from icswidget.report.checklist import EMPTY_NAMES, Check, check_title, checklist
+from icswidget.report.cues import cue_in_class, flags_of, swap_of
 from icswidget.support.wording import class_words, plural
 from icswidget.widgets.audit import protocol
 
@@ -20,8 +21,7 @@ def accuracy_bars(audit: AuditRecord) -> list[protocol.AccuracyBar]:
         label = f"{model}, as given" if len(flags) > 1 else "As given"
         bars.append({"label": label, "accuracy": given, "given": None, "detail": plural(len(examples), "example")})
         for cell in flags[model][:_MOST_BARS]:
-            swap = cell.test.swap
-            assert swap is not None
+            swap = swap_of(cell)
             given, swapped = swap.accuracy
             detail = f"from {given:.0%}, on {len(swap.swapped.examples):,}"
             label = f"With {cue_in_class(audit, cell)} swapped"

@@ -3,7 +3,7 @@
 from typing import Any, Literal, TypedDict
 
 from icswidget.data.display import Preview
-from icswidget.report.cues import CheckState
+from icswidget.report.checklist import CheckState
 from icswidget.widgets.concepts.protocol import Region
 from icswidget.widgets.protocol import ReadRequest, Request, State
 

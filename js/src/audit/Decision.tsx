@@ -32,10 +32,10 @@ export function Accuracies({ bars }: { bars: AccuracyBar[] }) {
   );
 }
 
-function Answer({ of: { preview, answer, wrong } }: { of: Answered }) {
+function Answer({ of: { preview, answer, wrong }, alt }: { of: Answered; alt: string }) {
   return (
     <span>
-      <Thumb preview={preview} alt="" />
+      <Thumb preview={preview} alt={alt} />
       <span class={wrong ? "ics-answer ics-wrong" : "ics-answer"} title={answer}>
         {wrong ? "✗" : "✓"} {answer}
       </span>
@@ -55,14 +55,13 @@ export function BeforeAndAfter({ examples, open }: Props) {
         <button
           key={place}
           type="button"
-          aria-label={`Show example ${name}, taken for ${before.answer} as given and for ${after.answer} after the swap`}
           title={name}
           aria-disabled={!open || sheet === null}
           onClick={() => sheet !== null && open?.(sheet, index)}
         >
-          <Answer of={before} />
+          <Answer of={before} alt={`Example ${name} as given:`} />
           <span aria-hidden="true">→</span>
-          <Answer of={after} />
+          <Answer of={after} alt="After the swap:" />
         </button>
       ))}
     </div>

@@ -1,0 +1,36 @@
+"""What is asked of a style: some measures, and an operation that moves them to a goal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from PIL import Image
+
+from icswidget.cues.album import View
+from icswidget.support.statistics import Array
+
+Setting = list[float]
+
+
+class Trait(NamedTuple):
+    """What it means for one measure to be low or high."""
+
+    low: str
+    high: str
+    usual: float  # in ordinary photographs
+
+
+class Style(ABC):
+    traits: ClassVar[tuple[Trait, ...]]  # of its first measures, with the plainest first
+    resizes: ClassVar[bool] = False
+    is_narrow: ClassVar[bool] = False  # it has one cause, and is seldom the side effect of another style
+
+    @abstractmethod
+    def measure(self, view: View) -> Array: ...
+
+    @abstractmethod
+    def setting(self, views: Sequence[View], start: Array, goal: Array) -> Setting | None:
+        """Find what takes these pictures from their median measures to others. None if nothing does."""
+
+    @abstractmethod
+    def apply(self, picture: Image.Image, setting: Setting) -> Image.Image: ...
