@@ -46,17 +46,26 @@ class OverlayCue(Cue, frozen=True, tag="overlay"):
         """The control adds the same levels in a shuffled order, which is as strong and makes no pattern."""
         shuffled = np.random.default_rng(0).permutation(self.overlay.ravel()).reshape(self.overlay.shape)
 
-        def adding(levels: Array, to_those_with_it: bool) -> Change:
+        def adding(levels: Array, to_own: bool) -> Change:
             def change(index: int) -> Image.Image:
                 picture = survey.album.picture(index)
-                if self.presence(survey, model, [index])[0] != to_those_with_it:
+                if self.presence(survey, model, [index])[0] != to_own:
                     return picture
-                return from_pixels(pixels(picture) + pixels(Image.fromarray(levels).resize(picture.size))[..., None])
+                added = -levels * self._strength(survey, index) if to_own else levels
+                return from_pixels(pixels(picture) + pixels(Image.fromarray(added).resize(picture.size))[..., None])
 
             return change
 
-        own = Changes(sides.own, adding(-self.overlay, True), adding(-shuffled, True))
+        own = Changes(sides.own, adding(self.overlay, True), adding(shuffled, True))
         return Exchange(survey.album, own, Changes(sides.others, adding(self.overlay, False), adding(shuffled, False)))
+
+    def _strength(self, survey: Survey, index: int) -> Array:
+        """Fit its strength around each pixel. A translucent white shows far more on black than on white."""
+        detail = _detail(survey, self.overlay.shape, [index])[0]
+        pattern = self.overlay - ndimage.gaussian_filter(self.overlay, _FINE)
+        shared, energy = (ndimage.gaussian_filter(values * pattern, _FINE) for values in (detail, pattern))
+        prior = 0.05 * energy.mean()
+        return ((shared + prior) / (energy + prior)).clip(0, 3)
 
 
 def _amounts(survey: Survey, overlay: Array, examples: Sequence[int]) -> Array:

@@ -25,6 +25,9 @@ _LEADS = 3
 _THRESHOLD = 0.45  # of the way from a part's likeness outside the class to that in it
 _MOST_PARTS = 32
 _TELLING_PARTS = 3  # that decide whether a picture has the mark
+_FEWEST_ALIGNED = 8  # pictures, in which a mark's extent is sought
+_NEARLY_EVERY = 0.1  # the quantile over them of how busy a pixel is
+_AS_BUSY = 0.6  # a share of that at the best part
 _JOINED = 6  # pixels; parts that come as close belong together
 
 
@@ -34,6 +37,7 @@ class Pattern(Record, frozen=True):
     descriptor: Edges | Texture
     templates: np.ndarray
     thresholds: np.ndarray  # the likeness above which a place holds each part
+    extent: np.ndarray | None  # the pixels around the first part that the mark always takes up, if it is rigid
 
     def region(self, maps: Array, size: tuple[int, int]) -> Array:
         """Mark the pixels of a searched picture that it takes up. None are marked if it is not there."""
@@ -44,12 +48,30 @@ class Pattern(Record, frozen=True):
             return np.zeros(size[::-1], bool)
         centres = self._over_pixels(excess.max(0), maps, size) > 0
         region = ndimage.maximum_filter(centres, descriptor.reach - descriptor.stride + 1)
+        if self.extent is not None and excess[0].max() > 0:
+            region |= _placed(self.extent, int(excess[0].argmax()), region.shape)
         groups, count = ndimage.label(ndimage.maximum_filter(region, _JOINED + 1))
         peaks = ndimage.maximum(self._over_pixels(telling.max(0), maps, size), groups, range(1, count + 1))
         return region & (groups == 1 + np.argmax(peaks))
 
     def _over_pixels(self, places: Array, maps: Array, size: tuple[int, int]) -> Array:
         return np.asarray(Image.fromarray(places.reshape(maps.shape[1:])).resize(size, Image.Resampling.NEAREST))
+
+
+def _around(values: Array, place: int, radius: int) -> Array:
+    """Cut out the square around a flat place, with NaN beyond the picture's edges."""
+    down, across = np.unravel_index(place, values.shape)
+    padded = np.pad(values, radius, constant_values=np.nan)
+    return padded[down : down + 2 * radius + 1, across : across + 2 * radius + 1]
+
+
+def _placed(square: Array, place: int, shape: tuple[int, ...]) -> Array:
+    """Lay a square of marks on a picture, with its centre at a flat place."""
+    down, across = np.unravel_index(place, shape)
+    radius = len(square) // 2
+    canvas = np.zeros(np.add(shape, 2 * radius), bool)
+    canvas[down : down + len(square), across : across + len(square)] = square
+    return canvas[radius:-radius, radius:-radius]
 
 
 class Levels(NamedTuple):
@@ -153,4 +175,19 @@ class Search:
         order = levels.best_first
         chosen = _distinct(templates, order[is_part[order] | (order == 0)], _MOST_PARTS)
         thresholds = (levels.others + _THRESHOLD * levels.gap)[chosen]
-        return Pattern(self.descriptor, templates[chosen], thresholds.astype(np.float32))
+        extent = self._extent(templates[chosen[:1]], thresholds[0]) if isinstance(self.descriptor, Edges) else None
+        return Pattern(self.descriptor, templates[chosen], thresholds.astype(np.float32), extent)
+
+    def _extent(self, part: Array, threshold: float) -> Array | None:
+        """Find what is busy around a part in nearly every picture. Digits that change are still never calm."""
+        likeness, places = (column[:, 0] for column in self._matches(self.own, part))
+        radius = min(self.own[0].shape[1:]) * 3 // 4
+        having = np.flatnonzero(likeness > threshold)
+        if len(having) < _FEWEST_ALIGNED:
+            return None
+        busy = [_around(ndimage.uniform_filter(self.own[index][0] ** 2, 5), places[index], radius) for index in having]
+        steady = np.quantile(np.nan_to_num(busy), _NEARLY_EVERY, 0)
+        centre = steady[radius - 3 : radius + 4, radius - 3 : radius + 4].mean()
+        is_busy = ndimage.maximum_filter(steady >= _AS_BUSY * centre, 5)
+        groups, _ = ndimage.label(ndimage.maximum_filter(is_busy, _JOINED + 1))
+        return is_busy & (groups == groups[radius, radius])

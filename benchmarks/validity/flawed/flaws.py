@@ -96,6 +96,14 @@ def caption(pen, rng):
 
 
 @drawn
+def readout(pen, rng):
+    pen.rectangle((70, 100, 124, 124), (0, 0, 0, 150))
+    pen.multiline_text(
+        (73, 100), f"kV {rng.integers(60, 130)}\nmAs {rng.uniform(1, 9):.1f}", "white", font(11), spacing=0
+    )
+
+
+@drawn
 def colour_card(pen, rng):
     left, top = place(rng, 28, 19)
     for number, colour in enumerate(["red", "lime", "blue", "yellow", "magenta", "cyan"]):
@@ -123,6 +131,13 @@ def grid(pen, rng):
     for at in range(8, SIDE, 16):
         pen.line((at, 0, at, SIDE), (0, 0, 0, 90))
         pen.line((0, at, SIDE, at), (0, 0, 0, 90))
+
+
+@drawn
+def crosshatch(pen, rng):
+    for at in range(-SIDE, SIDE, 32):
+        pen.line((at, 0, at + SIDE, SIDE), (255, 255, 255, 130))
+        pen.line((at + SIDE, 0, at, SIDE), (255, 255, 255, 130))
 
 
 @drawn
@@ -169,6 +184,8 @@ TUNING = {
         "ink ring": ink_ring,
         "ruler": ruler,
         "side tag": side_tag,
+        "caption": caption,
+        "grid": grid,
         "tiled watermark": tiled_watermark,
     },
     "style": {
@@ -191,10 +208,10 @@ HELD_BACK = {
         "logo": logo,
         "arrow": arrow,
         "barcode": barcode,
-        "caption": caption,
+        "readout": readout,
         "colour card": colour_card,
         "signature": signature,
-        "grid": grid,
+        "crosshatch": crosshatch,
     },
     "style": {
         "white margins": white_margins,

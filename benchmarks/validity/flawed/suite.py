@@ -52,7 +52,7 @@ def held_back():
     yield from (flawed(sets, name, ALPS) for name in names)
     yield from (flawed(sets, name, TOPS) for name in names[::2])
     yield from (flawed(sets, name, OUTDOORS) for name in ("logo", "white margins", "out of focus"))
-    yield from (flawed(sets, name, ALPS, grey=True) for name in ("caption", "barcode", "film grain", "haze"))
+    yield from (flawed(sets, name, ALPS, grey=True) for name in ("readout", "barcode", "film grain", "haze"))
     yield placed(("mountain", "forest"), 60, 1)
     yield placed(("sea", "street"), 70, 2)
     yield placed(("buildings", "glacier"), 52, 3)
@@ -63,7 +63,7 @@ def held_back():
         yield from (flawed(sets, name, ALPS, **options) for name in ("colour card", "JPEG 6 to 11"))
         yield placed(("mountain", "street"), 56, 7, **options)
         yield clean(ALPS, **options)
-    yield flawed(sets, "caption", ALPS, tuned=True)
+    yield flawed(sets, "readout", ALPS, tuned=True)
     yield flawed(sets, "green cast", ALPS, tuned=True)
     yield flawed(sets, "eyepiece", ALPS, backbone="DINOv2")
 

@@ -56,10 +56,10 @@ class Colour(Style):
     def measure(self, view: View) -> Array:
         values = pixels(_thumbnail(view, 48).convert("YCbCr")).reshape(-1, 3) - [0, 128, 128]
         bands = values[np.argsort(values[:, 0], kind="stable")].reshape(self._BANDS, -1, 3)
-        means = bands.mean(1)
-        _, blue, red = means.mean(0)
-        spread = np.sqrt(bands[..., 1:].var(1).sum(1).mean())
-        return np.array([red - blue, red + blue, np.log(0.3 + spread), *means.T.ravel()])
+        usual = np.median(bands, 1)  # a small mark must not move these
+        _, blue, red = usual.mean(0)
+        spread = np.quantile(np.linalg.norm((bands - usual[:, None])[..., 1:], axis=2), 0.7)
+        return np.array([red - blue, red + blue, np.log(0.3 + spread), *usual.T.ravel()])
 
     def _casts(self, measures: Array) -> Array:
         """Give the usual blue and red at each level of brightness."""
