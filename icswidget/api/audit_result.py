@@ -33,6 +33,7 @@ from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice, integer, nearest
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.statistics import adjust
+from icswidget.support.wording import class_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -269,6 +270,7 @@ class AuditResult(Printed):
         shown = short_list(self._findings)[:SHORT_LIST]
         ranks = [self._record.findings.index(words.finding) for words in shown]
         table = self.findings.loc[ranks].drop(columns=["reading", "accuracy_with", "accuracy_without"])
+        table = table.assign(target=[class_words(self.class_names[target]) for target in table["target"]])
         title = " ".join([f"{audit_title(self._record)}.", *headlines(self._record)])
         checks = [
             " ".join([f"{check_title(self._record, check)}: {check.state}.", *check.findings])

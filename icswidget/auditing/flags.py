@@ -19,9 +19,9 @@ def are_steered(answers: Answers, rules: AuditRules) -> bool:
 
 
 def _least_flipped(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> float:
-    """A style that scenery can have may belong to the surroundings alone, yet its swap also hits the subject."""
+    """A style may be no more than what a class shows, or its surroundings. To swap it then harms the subject."""
     has_surroundings = any(test.swap and test.swap.cue.kind is Kind.SURROUNDINGS for test in of_class.tests)
-    return rules.least_flipped_in_scenery if has_surroundings and swap.cue.may_be_scenery else rules.least_flipped
+    return rules.least_flipped_if_natural if swap.cue.may_be_natural(has_surroundings) else rules.least_flipped
 
 
 def _is_large(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
@@ -62,7 +62,7 @@ class Use(StrEnum):
     """What a model does with a cue that goes with a class."""
 
     RELIED_ON = auto()
-    UNSURE = auto()  # it flips enough answers for a flag, but that could be chance, or be due to the surroundings
+    UNSURE = auto()  # it flips enough answers for a flag, but that could be chance, or be due to what the class shows
     UPSET = auto()  # its swap flips many answers, but they do not go where it points
     IGNORED = auto()
 

@@ -61,10 +61,12 @@ class Cue(Record, frozen=True, tag_field="type"):
         """
         return {Kind.MARK: 1.6, Kind.SURROUNDINGS: 0.6}.get(self.kind, 1.0)
 
-    @property
-    def may_be_scenery(self) -> bool:
-        """Whether a difference of places alone could show as this cue, as a forest shows as a green cast."""
+    def may_be_natural(self, surroundings_differ: bool) -> bool:
+        """Say whether what the pictures show could account for it, as a forest does for a green cast."""
         return False
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} cue {self.name!r} of class {self.target}>"
 
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
         """Swap it between these examples of the survey's. It raises `UntestableError` if it cannot."""

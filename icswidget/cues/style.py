@@ -30,9 +30,9 @@ class StyleCue(Cue, frozen=True, tag="style"):
     def specificity(self) -> float:
         return 1.25 if STYLES[self.style].is_narrow else 1.0
 
-    @property
-    def may_be_scenery(self) -> bool:
-        return not STYLES[self.style].is_narrow
+    def may_be_natural(self, surroundings_differ: bool) -> bool:
+        style = STYLES[self.style]
+        return style.is_natural or (surroundings_differ and not style.is_narrow)
 
     def _change(self, album: Album, setting: Setting | None) -> Change | None:
         if setting is None:

@@ -1,7 +1,7 @@
 """An audit in a few sentences, for a reader who stops after the first paragraph, and what it did not test."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.effect import Evidence
 from icswidget.effects.paired import pairs_needed
 from icswidget.report.caveats import CONCEPT_CAVEATS
-from icswidget.report.checklist import KIND_NAMES, Check, check_title, checklist
+from icswidget.report.checklist import KIND_NAMES, STYLE_WORDS, Check, check_title, checklist
 from icswidget.report.cues import cue_in_class, flags_of, swap_of
 from icswidget.report.effects import missing_reason_words
 from icswidget.report.findings import subject_of
@@ -63,21 +63,28 @@ def headlines(audit: AuditRecord) -> Iterator[str]:
 def _swapped_accuracy(audit: AuditRecord, flags: Sequence[Cell]) -> str:
     first, *rest = flags
     given, swapped = swap_of(first).accuracy
-    more = f" {plural(len(rest), 'more cue')} {'is' if len(rest) == 1 else 'are'} flagged." if rest else ""
     change = f"falls from {given:.0%} to {swapped:.0%}"
+    more = f" Also flagged: {first_few([cue_in_class(audit, cell) for cell in rest])}." if rest else ""
     return f"With {cue_in_class(audit, first)} swapped, accuracy on the examples tried {change}.{more}"
 
 
 def _reach_in_pictures(checks: Sequence[Check]) -> str:
-    cues = [check for check in checks if check.kind is not Kind.DEFAULT]
-    tested = list(dict.fromkeys(KIND_NAMES[check.kind].lower() for check in cues if check.state != "not tested"))
-    missed = list(dict.fromkeys(KIND_NAMES[check.kind].lower() for check in cues if check.gaps))
+    def kinds(is_meant: Callable[[Check], object]) -> list[str]:
+        cues = (check for check in checks if check.kind is not Kind.DEFAULT and is_meant(check))
+        return list(dict.fromkeys(KIND_NAMES[check.kind].lower() for check in cues))
+
+    tested = kinds(lambda check: check.state != "not tested")
+    missed = kinds(lambda check: check.state == "not tested")
     if not tested:
         return f"The audit could not look for shortcuts in {listed(missed, 'or')}."
-    gaps = f", but could not test {listed(missed, 'or')} in every class" if set(missed) & set(tested) else ""
-    if missed and not gaps:
-        gaps = f", but could not test {listed(missed, 'or')}"
-    return f"The audit looked for shortcuts in {listed(tested)}{gaps}. A model can have others."
+    partly = " for some of the classes" if kinds(lambda check: check.state != "not tested" and check.gaps) else ""
+    outcome = "" if kinds(lambda check: check.state == "flagged") else ", and flagged none"
+    sentences = [f"The audit looked for shortcuts in {listed(tested)}{partly}{outcome}."]
+    if unsure := kinds(lambda check: check.state == "unsure"):
+        sentences.append(f"It is unsure of {listed(unsure)}.")
+    if missed:
+        sentences.append(f"It could not test {listed(missed, 'or')}.")
+    return " ".join([*sentences, "A model can have shortcuts of other kinds."])
 
 
 def _reach(audit: AuditRecord) -> str:
@@ -212,12 +219,19 @@ def not_tested(audit: AuditRecord) -> tuple[str, ...]:
     cells = audit.cells
     return (
         *note_sentences(audit.not_tested, AUDIT_CAVEATS),
-        *(f"{check_title(audit, check)}. {gap}" for check in checklist(audit) for gap in check.gaps),
+        *_about_cues(audit),
         *_about_first_looks(cells, audit.rules),
         *_about_gaps(cells),
         *_about_small_classes(cells),
         "Nothing is known of inputs unlike these examples, or of what each class ought to depend on.",
     )
+
+
+def _about_cues(audit: AuditRecord) -> Iterator[str]:
+    checks = checklist(audit)
+    yield from (f"{check_title(audit, check)}. {gap}" for check in checks for gap in check.gaps)
+    if any(check.kind is Kind.STYLE and check.state != "not tested" for check in checks):
+        yield f"The only styles that were tried are {STYLE_WORDS}."
 
 
 def _some_cells(cells: Iterable[Cell]) -> str:
@@ -261,6 +275,7 @@ def _about_small_classes(cells: Sequence[Cell]) -> Iterator[str]:
     rules = cells[0].rules
     needed = pairs_needed(len(cells), rules.alpha, rules.correction)
     measured = [cell for cell in cells if cell.effect.is_measured and cell.test.full and not cell.test.swap]
+    measured = [cell for cell in measured if not cell.effect.missing_reason]
     if small := list(
         dict.fromkeys(subject_of(cell.of_class) for cell in measured if cell.effect.tested.sum() < needed)
     ):

@@ -23,10 +23,11 @@ EMPTY_NAMES = {
     Emptiness.SCRAMBLED: "scrambled",
     Emptiness.NO_SUBJECT: "middle gone",
 }
+STYLE_WORDS = "tone, colour, blur, sharpening, noise, regular bands, compression, vignetting, bars, size and aspect"
 _NONE_FOUND = {
     Kind.SURROUNDINGS: "No class has surroundings of its own",
     Kind.MARK: "No watermark, stamp, ink or tag was found that goes with a class",
-    Kind.STYLE: "No class differs in tone, colour, sharpness, noise, compression, vignetting, bars or size",
+    Kind.STYLE: f"The classes are alike in {STYLE_WORDS}",
 }
 _OBSTACLES: Wordings = {
     Obstacle.NOT_PICTURES: "these examples are not single pictures.",
@@ -116,11 +117,11 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
         findings.append(f"It may rely on {named(Use.UNSURE)}, but the evidence is too weak for a flag.")
     if by_use[Use.UPSET]:
         findings.append(
-            f"Swapping {named(Use.UPSET)} turns many answers wrong, but few of them follow the cue. "
-            "That may be mere damage to the pictures."
+            "Swapping these upsets many answers, but turns few to the cue's class, which may be mere damage to the "
+            f"pictures: {named(Use.UPSET)}."
         )
     if by_use[Use.IGNORED]:
-        findings.append(f"The data has {named(Use.IGNORED)}, which the model ignores or nearly so.")
+        findings.append(f"These go with a class, and the model ignores them or nearly so: {named(Use.IGNORED)}.")
     gaps = list(_gaps(audit, classes, kind))
     is_tested = bool(cells) or any(kind not in of_class.obstacles for of_class in classes)
     if is_tested and not cells:
@@ -142,7 +143,7 @@ def _followed(swap: Swap) -> float:
 
 def _with_flips(audit: AuditRecord, cell: Cell) -> str:
     answers = swap_of(cell).swapped
-    return f"{cue_in_class(audit, cell)} (followed by {answers.follows.sum():,} of {answers.right:,} right answers)"
+    return f"{cue_in_class(audit, cell)} (it turns {answers.follows.sum():,} of {answers.right:,} right answers)"
 
 
 def _default_check(audit: AuditRecord, model: str) -> Check:

@@ -110,9 +110,8 @@ def _recheck(effect: Effect) -> str | None:
     change = "fall" if recheck.second > 0 else "rise"
     outcome = f"a {change} of {second}" if float(second) else "hardly any change"
     first = f"a {'fall' if recheck.first > 0 else 'rise'} of {fixed(abs(recheck.first), digits)}"
-    comparison = (
-        f"{_WAYS[recheck.way]} gives {outcome}, against {first} in the same {plural(recheck.examples, 'example')}."
-    )
+    sample = plural(recheck.examples, "example")
+    comparison = f"{_WAYS[recheck.way]} gives {outcome}, where the first way gives {first} ({sample})."
     return comparison + _RECHECK_VERDICTS[recheck.verdict]
 
 

@@ -57,6 +57,9 @@ FLAWS = {
     "darkness": flaws.computed(lambda x, rng: 0.35 * x),
     "a green colour cast": flaws.computed(lambda x, rng: x + np.array([-25, 30, -25])),
     "softness": lambda picture, rng: picture.filter(ImageFilter.GaussianBlur(2)),
+    "regular bands": flaws.computed(
+        lambda x, rng: x + 16 * np.sin(2 * np.pi * (np.arange(SIDE) / 5.5 + rng.random()))[:, None, None]
+    ),
     "noise": flaws.computed(lambda x, rng: x + rng.normal(0, 15, (SIDE, SIDE, 1))),
 }
 

@@ -128,7 +128,8 @@ def test_the_headline_says_what_was_looked_for_and_clears_no_model():
     found = repr(audit(swatches.model(), IMAGES, None, labels=LABELS, preprocess=to_tensor, n=2)).splitlines()[0]
     assert found.endswith("could not look for shortcuts in surroundings, marks or style.")
     enough = repr(crops.audit(crops.honest(), *crops.pictures(None, 16)).result).splitlines()[0]
-    assert enough.endswith("in marks and style, but could not test surroundings. A model can have others.")
+    assert enough.endswith("A model can have shortcuts of other kinds.")
+    assert "in marks and style, and flagged none. It could not test surroundings." in enough
     rows, _, labels = people(60, 0)
     given = repr(audit(scorer(), rows, {"a": ics.Edit({"a": 0})}, labels=labels)).splitlines()[0]
     assert "did not look for shortcuts" in given

@@ -1,5 +1,6 @@
 """The cues of pictures, against the model run on the same pictures with the flaw truly reversed."""
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -171,13 +172,23 @@ def test_the_order_of_the_examples_changes_nothing():
     pd.testing.assert_frame_equal(backwards.findings, crops.cheating_on(STICKER).result.findings, atol=1e-5)
 
 
+def plain(value):
+    """Turn cues into dicts and lists."""
+    if isinstance(value, msgspec.Struct):
+        return {"type": type(value), **plain(msgspec.structs.asdict(value))}
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
 @pytest.mark.parametrize("name", [STICKER, "the overlay on level", "softness"])
 def test_shortcuts_survive_saving(name, tmp_path):
     live = crops.cheating_on(name)
     live.result.save(tmp_path / "audit.ics")
     loaded = ics.AuditWidget(ics.load(tmp_path / "audit.ics"))
     assert next(iter(loaded.result.shortcuts)) == name
-    assert repr(loaded.result.shortcuts) == repr(live.result.shortcuts)
+    np.testing.assert_equal(*(plain(widget.result.shortcuts) for widget in (loaded, live)))
+    assert len(repr(live.result.shortcuts[name])) < 80
     assert {**state_of(loaded), "key": "", "live": True} == {**state_of(live), "key": ""}
     assert follows_the_protocol(live)
 

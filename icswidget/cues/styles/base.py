@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from icswidget.cues.album import View
+from icswidget.data.identity import digest
 from icswidget.support.statistics import Array
 
 Setting = list[float]
@@ -23,6 +25,7 @@ class Trait(NamedTuple):
 class Style(ABC):
     traits: ClassVar[tuple[Trait, ...]]  # of its first measures, with the plainest first
     resizes: ClassVar[bool] = False
+    is_natural: ClassVar[bool] = False  # classes often differ in it by what they show
     is_narrow: ClassVar[bool] = False  # it has one cause, and is seldom the side effect of another style
 
     @abstractmethod
@@ -34,3 +37,8 @@ class Style(ABC):
 
     @abstractmethod
     def apply(self, picture: Image.Image, setting: Setting) -> Image.Image: ...
+
+
+def generator_for(picture: Image.Image) -> np.random.Generator:
+    """A picture gets the same random numbers wherever it stands."""
+    return np.random.default_rng(int.from_bytes(digest(picture.resize((8, 8), Image.Resampling.NEAREST).tobytes())))

@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from icswidget.cues.album import REDUCED_SIDE, View, from_pixels, in_grey, pixels
-from icswidget.cues.styles.base import Setting, Style, Trait
-from icswidget.data.identity import digest
+from icswidget.cues.styles.base import Setting, Style, Trait, generator_for
 from icswidget.support.statistics import Array
 
 _TRIED = 10  # pictures on which a strength is solved
@@ -97,6 +96,7 @@ class MotionBlur(_Solved):
 
 class Sharpening(_Solved):
     traits = (Trait("little sharpening", "sharpening", -2.0),)
+    is_natural = True
     _weakest = -1.0
     _strongest = 3.0
     _RADIUS = 1.5
@@ -134,7 +134,7 @@ class Noise(_Solved):
         return super().setting(views, start, goal) if goal[1] <= self._MOST_UNEVEN else None
 
     def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
-        rng = np.random.default_rng(int.from_bytes(digest(picture.resize((8, 8), 0).tobytes())))
+        rng = generator_for(picture)
         grain = round(_enlargement(picture))
         shape = picture.height // grain + 1, picture.width // grain + 1, self._channels
         noise = setting[0] * rng.standard_normal(shape, np.float32).repeat(grain, 0).repeat(grain, 1)
