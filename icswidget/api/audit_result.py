@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _DIFFERENCE = ["first", "second", "difference", "difference_low", "difference_high", "p_adjusted"]
 _FINDINGS = ["model", "target", "concept", "effect", "effect_low", "effect_high", "evidence", "reading", "shortcut"]
+_FINDINGS += ["accuracy_with", "accuracy_without", "kind", "flipped"]
 
 
 @with_shared_docs
@@ -125,50 +126,22 @@ class AuditResult(Printed):
     @cached_property
     def findings(self) -> pd.DataFrame:
         """A DataFrame of the flagged shortcuts, then the effects that are clear and at least 0.05."""
-        rows = []
-        for finding, cell, _, reading in self._findings:
-            effect = cell.effect
-            where = cell.of_class.model, cell.of_class.target, cell.name
-            size = effect.value, effect.low, effect.high, effect.evidence.value
-            accuracy = finding.accuracy.having, finding.accuracy.lacking
-            flipped = cell.test.swap.flipped if cell.test.swap else np.nan
-            rows.append((*where, *size, reading, finding.shortcut, *accuracy, cell.kind.value, flipped))
-        for model, test in self._record.defaults.items():
-            if test.is_default:
-                size = *test.probability, Evidence.MEASURED.value
-                words = default_reading(self._record, model)
-                rows.append(
-                    (
-                        model,
-                        test.leader,
-                        "the default class",
-                        *size,
-                        words,
-                        False,
-                        np.nan,
-                        np.nan,
-                        Kind.DEFAULT.value,
-                        np.nan,
-                    )
-                )
-        table = pd.DataFrame(rows, columns=[*_FINDINGS, "accuracy_with", "accuracy_without", "kind", "flipped"])
+        rows = [_finding_row(words) for words in self._findings]
+        rows += [_default_row(self._record, model) for model, test in self._record.defaults.items() if test.is_default]
+        table = pd.DataFrame(rows, columns=_FINDINGS)
         numbers = dict.fromkeys(["effect", "effect_low", "effect_high", "flipped"], float)
         return table.astype({"target": int, "shortcut": bool, **numbers})
 
     @cached_property
     def shortcuts(self) -> dict[str, Any]:
         """A dict of the flagged cues by name, with the most important first."""
-        cells = [cell for _, cell, _, _ in self._findings]
-        cues = list(dict.fromkeys((cell.name, cell.of_class.target) for cell in cells if cell.test.swap))
-        shared = {name for name, count in Counter(name for name, _ in cues).items() if count > 1}
-        named: dict[str, Any] = {}
-        for cell in cells:
-            if cell.test.swap:
-                name = cell.name
-                if name in shared:
-                    name += f" in {self.class_names[cell.of_class.target]}"
-                named.setdefault(name, cell.test.swap.cue)
-        return named
+        swaps = filter(None, (words.cell.test.swap for words in self._findings))
+        cues = {(swap.cue.name, swap.cue.target): swap.cue for swap in swaps}  # two models share theirs
+        classes = Counter(name for name, _ in cues)
+        return {
+            name if classes[name] == 1 else f"{name} in {self.class_names[target]}": cue
+            for (name, target), cue in cues.items()
+        }
 
     @cached_property
     def accuracy(self) -> pd.DataFrame:
@@ -277,6 +250,23 @@ class AuditResult(Printed):
             for check in checklist(self._record)
         ]
         return title, table, [*self.not_tested, *self.notes], [*(words.reading for words in shown), *checks]
+
+
+def _finding_row(words: FindingWords) -> tuple[Any, ...]:
+    finding, cell, _, reading = words
+    effect = cell.effect
+    where = cell.of_class.model, cell.of_class.target, cell.name
+    size = effect.value, effect.low, effect.high, effect.evidence.value
+    accuracy = finding.accuracy.having, finding.accuracy.lacking
+    flipped = cell.test.swap.flipped if cell.test.swap else np.nan
+    return *where, *size, reading, finding.shortcut, *accuracy, cell.kind.value, flipped
+
+
+def _default_row(audit: AuditRecord, model: str) -> tuple[Any, ...]:
+    test = audit.defaults[model]
+    where = model, test.leader, "the default class"
+    size = *test.probability, Evidence.MEASURED.value
+    return *where, *size, default_reading(audit, model), False, np.nan, np.nan, Kind.DEFAULT.value, np.nan
 
 
 def audit_record(result: AuditResult) -> AuditRecord:

@@ -44,12 +44,10 @@ def audit_class(plan: Plan, target: int) -> FinishedClass:
     spent = sum(of_model.passes for of_model in cues)
     tests = screened(plan, audited.testers, _examples_for(candidates, audited), spent)
     tests = _named(tests, compared=len(plan.models) > 1)
-    records = [
-        _class_record(
-            audited, tester, cues[place], {candidate: by_model[place] for candidate, by_model in tests.items()}
-        )
-        for place, tester in enumerate(audited.testers)
-    ]
+    records = []
+    for place, tester in enumerate(audited.testers):
+        of_model = {candidate: by_model[place] for candidate, by_model in tests.items()}
+        records.append(_class_record(audited, tester, cues[place], of_model))
     for tester in audited.testers:
         tester.release()
     for candidate in candidates:
@@ -81,29 +79,22 @@ def _named(tests: Mapping[Candidate, list[Tested]], compared: bool) -> dict[Cand
     """Number the found concepts from the one that matters most, and give words the overview's shared columns."""
 
     def rank(candidate: Candidate) -> tuple[bool, float]:
-        return not any(tested.test.is_typical for tested in tests[candidate]), -max(
-            tested.interest for tested in tests[candidate]
-        )
+        by_model = tests[candidate]
+        return not any(tested.test.is_typical for tested in by_model), -max(tested.interest for tested in by_model)
 
-    def renamed(candidate: Candidate, name: str, column: str) -> list[Tested]:
-        return [
-            Tested(row.replace(name=name), regions, test.replace(column=column))
-            for row, regions, test in tests[candidate]
-        ]
+    def renamed(by_model: list[Tested], name: str, column: str) -> list[Tested]:
+        return [Tested(row.replace(name=name), regions, test.replace(column=column)) for row, regions, test in by_model]
 
     ranked = sorted(tests, key=rank)
     named = {}
     for owner in dict.fromkeys(candidate.owner for candidate in tests if not candidate.name):
-        for number, candidate in enumerate(
-            (candidate for candidate in ranked if not candidate.name and candidate.owner == owner), 1
-        ):
+        found = [candidate for candidate in ranked if not candidate.name and candidate.owner == owner]
+        for number, candidate in enumerate(found, 1):
             name = f"concept {number} of {owner}" if compared else f"concept {number}"
-            named[replace(candidate, name=name)] = renamed(candidate, name, name)
+            named[replace(candidate, name=name)] = renamed(tests[candidate], name, name)
     for number, candidate in enumerate((candidate for candidate in ranked if candidate.word), 1):
-        named[candidate] = renamed(candidate, candidate.name, f"word {number}")
-    return named | {
-        candidate: by_model for candidate, by_model in tests.items() if candidate.name and not candidate.word
-    }
+        named[candidate] = renamed(tests[candidate], candidate.name, f"word {number}")
+    return named | {candidate: tests[candidate] for candidate in tests if candidate.name and not candidate.word}
 
 
 def _class_record(

@@ -17,6 +17,8 @@ from icswidget.models.model import Model
 from icswidget.support.statistics import Array
 from icswidget.support.wording import class_words
 
+Found = Sequence[tuple[Image.Image, Array]]  # pictures that have a mark, each with its region
+
 _NAMES = "the mark", "a second mark"
 _CONFIRMING = 30  # held-out pictures of each side
 _RAREST = 0.2  # share of its class
@@ -97,15 +99,15 @@ def _leads(survey: Survey, contrast: Contrast, rng: np.random.Generator) -> list
     for descriptor in survey.learned("descriptors", lambda: _descriptors(survey)):
         search = Search(descriptor, *(_maps(survey, descriptor, side) for side in contrast.fitted))
         parts = search.best_parts(rng)
-        levels = Search(
-            descriptor, *(_maps(survey, descriptor, side[:_CONFIRMING]) for side in contrast.held_out)
-        ).levels(parts)
+        own, others = (_maps(survey, descriptor, side[:_CONFIRMING]) for side in contrast.held_out)
+        levels = Search(descriptor, own, others).levels(parts)
         recurs = (levels.gap >= descriptor.least_gap) & (levels.own + levels.gap >= descriptor.least_sum)
         leads += [_Lead(levels.gap[row], search, parts[[row]]) for row in np.flatnonzero(recurs)]
     return sorted(leads, key=lambda lead: -lead.gap)
 
 
-def find_marks(survey: Survey, contrast: Contrast, models: Sequence[Model] = ()) -> list[MarkCue]:
+def find_marks(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> list[MarkCue]:
+    """They are kept, since the finder of surroundings asks for them too."""
     return survey.learned(("marks", contrast.target), lambda: list(_marks(survey, contrast)))
 
 
@@ -132,9 +134,6 @@ def _marks(survey: Survey, contrast: Contrast) -> Iterator[MarkCue]:
 
 def _share_with(survey: Survey, pattern: Pattern, examples: Sequence[int]) -> float:
     return float(np.mean([_region(survey, pattern, index).any() for index in examples]))
-
-
-Found = Sequence[tuple[Image.Image, Array]]  # pictures that have a mark, each with its region
 
 
 def _is_small(found: Found) -> bool:

@@ -153,7 +153,7 @@ def _require_subjects(subjects: Subjects, contrast: Contrast) -> None:
     usual = []
     for fitted, held_out in zip(contrast.fitted, contrast.held_out, strict=True):
         target, *more = set(survey.labels[fitted].tolist())
-        if more or not find_marks(survey, survey.contrast(target)):
+        if more or not find_marks(survey, survey.contrast(target), ()):
             usual.append(np.median([subject.likeness for subject in subjects.at(fitted + held_out)]))
     if not usual or np.mean(usual) > _MOST_LIKENESS or max(usual) > _MOST_LIKENESS_SIDE:
         raise UntestableError(Obstacle.NO_SUBJECT)

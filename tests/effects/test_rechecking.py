@@ -114,7 +114,9 @@ def test_a_stamp_on_a_few_of_many_examples_is_borne_out_on_those():
     x[::10, :, :3, :3] = 1
     row = row_of(lambda x: 40 * (x[..., :3, :3].mean((1, 2, 3)) - 0.85), x, edits.Cover((0, 0, 3, 3)))
     assert row.effect == pytest.approx(0.1, abs=0.005)
-    assert row.reading.endswith("another fill gives a fall of 1.00, where the first way gives a fall of 1.00 (20 examples).")
+    assert row.reading.endswith(
+        "another fill gives a fall of 1.00, where the first way gives a fall of 1.00 (20 examples)."
+    )
 
 
 @pytest.mark.parametrize(("n", "scale", "more"), [(60, 1, 24), (12, 1, 12), (5, 1, 0), (60, 0.01, 0)])

@@ -61,10 +61,11 @@ def audit(
     executor: Any = None,
     **options: Unpack[FitOptions],
 ) -> AuditWidget:
-    """Audit a classifier on labelled examples: what each class rests on, its possible shortcuts, and the mistakes.
+    """Audit a classifier on labelled examples: its possible shortcuts, what each class rests on, and the mistakes.
 
-    With no `concepts`, some are found in each class, and the ready-made edits are tried beside them. If you interrupt
-    the cell, the finished classes are kept, and the widget's `refresh()` audits the rest.
+    In pictures, any surroundings, mark or style that goes with a class is swapped between the classes, and flagged if
+    the model's answers follow it. With no `concepts`, some are also found in each class, and the ready-made edits are
+    tried beside them. If you interrupt the cell, the finished classes are kept, and `refresh()` audits the rest.
 
     {about_effects}
     {about_ics}
@@ -79,9 +80,9 @@ def audit(
         {concepts, labels}
         n: How many concepts to find in each class, from 2 to 30; the default is six. Leave it out if you give
             `concepts`.
-        thorough: Whether to test every found concept and ready-made edit in full. By default, to stay quick, those that
-            seem to matter least get only a first look at five examples. Concepts that you give are always tested in
-            full.
+        thorough: Whether to test every cue, found concept and ready-made edit in full. By default, to stay quick, those
+            that seem to matter least get only a first look at a few examples. Concepts that you give are always tested
+            in full.
         layer: The layer in which concepts are found, or at which those that you give are scored, as a name or a module.
             By default it is chosen for you.
         {baseline, steps, alpha, correction, executor}
