@@ -31,7 +31,7 @@ _LEAST_LIKENESS = 0.05  # a cosine that can be divided by
 _DEVIATION = 0.6  # its weight in the rough labels, against the likeness to the edge
 # These two are shares of the way from Otsu's threshold to the peak.
 _LABELLED = 0.4  # where a cell starts to teach the probe what a subject is
-_SURE = 0.15  # where a colour that tells nothing starts to count as subject
+_SURE = 0.3  # where a colour that tells nothing starts to count as subject
 _COLOUR_LEVELS = 8
 
 

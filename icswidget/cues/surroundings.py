@@ -74,9 +74,10 @@ def _moved(subjects: Subjects, index: int, donor: int) -> Image.Image:
     empty = subjects.survey.measured(
         (subjects, _emptied, donor), lambda: np.asarray(_emptied(album.picture(donor), replaced))
     )
-    outline = ndimage.binary_dilation(subject.outline, iterations=1)
     picture = album.picture(index)
-    return Image.composite(picture, Image.fromarray(empty), _mask(outline, picture.size, Image.Resampling.BILINEAR))
+    return Image.composite(
+        picture, Image.fromarray(empty), _mask(subject.outline, picture.size, Image.Resampling.BILINEAR)
+    )
 
 
 def _edges(subjects: Subjects, examples: Sequence[int]) -> Array:

@@ -87,6 +87,7 @@ class Dictionary(Record, frozen=True, dict=True):
     fitted_to: Sequence[str]  # the identities of the examples that shaped it, which can never check it
     sketches: np.ndarray | None  # of those, by which their near-copies are known
     groups: Sequence[Group] = ()  # for a table, one for each component
+    # Only an audit that was saved in format 9 has the next two.
     # If regions are narrowed to their cores, (components, *grid): how strong each must be in a cell to hold it.
     floors: np.ndarray | None = None
     # If regions are widened: by how many cells, for each component.

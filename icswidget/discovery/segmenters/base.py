@@ -150,7 +150,7 @@ class Segmenter(ABC):
         grid = units.values.shape[:-1]
         if dictionary.floors is not None:
             floors = np.stack([stretched(floor, grid).ravel() for floor in dictionary.floors])
-            labels[intensity(units.rows, amounts) < floors[labels, range(len(labels))]] = -1
+            labels[_intensity(units.rows, amounts) < floors[labels, range(len(labels))]] = -1
         labels = labels.reshape(grid)
         # All are widened from their cores, before any is drawn over another.
         widened = {member: grown(labels == member, halo) for member, halo in enumerate(dictionary.halos) if halo}
@@ -175,6 +175,6 @@ def strongest(amounts: Array) -> Array:
     return np.where(amounts.max(1) > 0, amounts.argmax(1), -1).astype(np.int8)
 
 
-def intensity(rows: Array, amounts: Array) -> Array:
+def _intensity(rows: Array, amounts: Array) -> Array:
     """Each unit's amount of its strongest component, at the activation's own scale."""
     return amounts.max(1) * np.linalg.norm(rows, axis=1)
