@@ -20,6 +20,8 @@ def are_steered(answers: Answers, rules: AuditRules) -> bool:
 
 def _least_flipped(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> float:
     """A style may be no more than what a class shows, or its surroundings. To swap it then harms the subject."""
+    if swap.cue.kind is Kind.SURROUNDINGS:
+        return rules.least_flipped_by_surroundings
     has_surroundings = any(test.swap and test.swap.cue.kind is Kind.SURROUNDINGS for test in of_class.tests)
     return rules.least_flipped_if_natural if swap.cue.may_be_natural(has_surroundings) else rules.least_flipped
 

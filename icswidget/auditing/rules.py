@@ -8,6 +8,7 @@ class AuditRules(Record, frozen=True):
 
     # Which cues of pictures are flagged.
     least_flipped: float = 0.12  # of the right answers, beyond the control
+    least_flipped_by_surroundings: float = 0.2  # since an outline can cut off a part of the subject
     least_flipped_if_natural: float = 0.3  # for a style that what the pictures show could account for
     least_following: float = 0.4  # of the answers that flip, which must go where the cue points
     fewest_right: int = 6  # answers among the examples that are swapped

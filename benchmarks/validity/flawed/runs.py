@@ -43,9 +43,14 @@ def audit(model, examples, labels, names):
         return ics.audit(model, examples, {"nothing": lambda picture: picture}, labels, **options)
 
 
+def short_names(task):
+    """A class of several folders goes by the first."""
+    return [folders.removeprefix("images/").partition("+")[0] for folders in task.classes]
+
+
 def outcome(run):
     model, examples, labels, given, reverse = prepared(run)
-    findings = audit(model, examples, labels, run.task.classes).result.findings
+    findings = audit(model, examples, labels, short_names(run.task)).result.findings
     flags = findings[findings.shortcut]
     first = flags.iloc[0] if len(flags) else None
     return {

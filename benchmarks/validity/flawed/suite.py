@@ -1,7 +1,7 @@
 """The models that are audited: some to tune the audit on, and others to report on."""
 
 from benchmarks.validity.flawed import flaws
-from benchmarks.validity.flawed.runs import Run
+from benchmarks.validity.flawed.runs import Run, short_names
 from benchmarks.validity.flawed.tasks import Butterflies, Photographs
 
 TOWN = "scenes", ("street", "buildings")
@@ -15,7 +15,7 @@ IGNORED = {"trained": 0.5}  # the flaw is on half of each class in training, and
 def flawed(sets, name, data, grey=False, **options):
     kind = next(kind for kind, by_name in sets.items() if name in by_name)
     task = Photographs(*data, sets[kind][name], grey)
-    return Run(f"{name}, on {data[1][0].removeprefix('images/').partition('+')[0]}", task, kind, **options)
+    return Run(f"{name}, on {short_names(task)[0]}", task, kind, **options)
 
 
 def placed(places, size=60, deal=0, grey=False, **options):
@@ -24,8 +24,8 @@ def placed(places, size=60, deal=0, grey=False, **options):
 
 
 def clean(data, grey=False, **options):
-    names = (names.removeprefix("images/").partition("+")[0] for names in data[1])
-    return Run(" or ".join(names), Photographs(*data, None, grey), None, **options)
+    task = Photographs(*data, None, grey)
+    return Run(" or ".join(short_names(task)), task, None, **options)
 
 
 def unplaced(places, size=60, deal=0, **options):

@@ -48,7 +48,6 @@ def publish_suite(rows):
     others = {
         "trained with no flaw": rows[rows.kind.isna()].flagged,
         "ignore a flaw that the examples have: they lose under 5 points": flawed[flawed.loss < IGNORES].flagged,
-        "lose 5 to 15 points": flawed[(flawed.loss >= IGNORES) & (flawed.loss < CHEATS)].flagged,
         "of scenes with no subject, flagged for their surroundings": rows[rows.scenery].surroundings,
     }
     publish(
