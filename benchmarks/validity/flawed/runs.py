@@ -8,6 +8,9 @@ import numpy as np
 import icswidget as ics
 from benchmarks.validity.flawed import models
 
+# Cues are tested alike whatever the concepts are, so this spares the search for those.
+IDLE = {"nothing": lambda picture: picture}
+
 
 class Run(NamedTuple):
     name: str
@@ -37,10 +40,9 @@ def prepared(run):
 
 
 def audit(model, examples, labels, names):
-    """Cues are tested alike whatever the concepts are, so an idle edit spares the search for those."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         options = {"preprocess": models.preprocess, "class_names": list(names), "progress": False}
-        return ics.audit(model, examples, {"nothing": lambda picture: picture}, labels, **options)
+        return ics.audit(model, examples, IDLE, labels, **options)
 
 
 def short_names(task):

@@ -88,7 +88,7 @@ def with_new_head(title, build):
 
 def imagenette():
     model, processor = zebra_data.pretrained()
-    result = ics.audit(model, data_folder("imagenette"), preprocess=processor, progress=False).result
+    result = ics.audit(model, data_folder("imagenette"), runs.IDLE, preprocess=processor, progress=False).result
     return natural_row("Imagenette, on ResNet-50", result)
 
 
