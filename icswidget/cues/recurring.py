@@ -182,7 +182,7 @@ class Search:
         """Find what is busy around a part in nearly every picture. Digits that change are still never calm."""
         likeness, places = (column[:, 0] for column in self._matches(self.own, part))
         radius = min(self.own[0].shape[1:]) * 3 // 4
-        having = np.flatnonzero(likeness > threshold)
+        having = np.flatnonzero(likeness > threshold).tolist()
         if len(having) < _FEWEST_ALIGNED:
             return None
         busy = [_around(ndimage.uniform_filter(self.own[index][0] ** 2, 5), places[index], radius) for index in having]
