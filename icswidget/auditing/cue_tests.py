@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -96,7 +97,7 @@ def _tested(tester: ConceptTester, cue: AnyCue, column: str, contrast: Contrast)
 
     def experiment_on(positions: list[int]) -> Experiment:
         examples = plan.examples.part(positions)
-        experiment = tester.experiment.running(executor=plan.options.executor)
+        experiment = replace(tester.experiment.running(executor=plan.options.executor), coarse=True)
         if positions[0] in rows:
             return experiment.on(examples, experiment.before.at([rows[position] for position in positions]))
         return experiment.on(examples, experiment.outputs_of(audited.predict(examples)))
@@ -107,7 +108,8 @@ def _tested(tester: ConceptTester, cue: AnyCue, column: str, contrast: Contrast)
     swap, taken = swap_cue(cue, exchange, experiment_on, plan.labels, needs_control)
     if swap.swapped.right < plan.rules.fewest_right:
         raise UntestableError(Obstacle.FEW_RIGHT)
-    if swap.lost_to_control > max(plan.rules.most_lost_to_control, swap.flipped):
+    most_lost = max(plan.rules.most_lost_to_control, swap.flipped)
+    if swap.lost_to_control > (plan.rules.most_lost_to_moving if cue.kind is Kind.SURROUNDINGS else most_lost):
         raise UntestableError(Obstacle.CONTROL_FAILS)
     effect = Effect.missing(Evidence.MEASURED, len(rows), MissingReason.ONLY_ADDED.of())
     if taken:

@@ -13,6 +13,7 @@ class AuditRules(Record, frozen=True):
     least_following: float = 0.4  # of the answers that flip, which must go where the cue points
     fewest_right: int = 6  # answers among the examples that are swapped
     most_lost_to_control: float = 1 / 3  # of the right answers; beyond it, the operation itself is too harsh
+    most_lost_to_moving: float = 0.25  # the same for surroundings, where it shows that the outlines cut the subject
 
     # Which concepts of texts, tables, signals and volumes are flagged, and which annotations.
     small: float = 0.25  # the largest share of an example that a shortcut's region may take up

@@ -36,6 +36,7 @@ class Experiment:
     before: Outputs
     rules: EffectRules
     seed: int
+    coarse: bool = False  # only large changes matter, so no pass is spent on telling small ones from rounding
     _exact_sizes: set[int] = field(default_factory=set)  # of batches that were seen to round like the first pass
 
     @property
@@ -230,7 +231,7 @@ def _beyond_rounding(
 
 def _may_be_rounding(experiment: Experiment, outputs: Outputs, first: Outputs, scale: Array) -> bool:
     """Say whether a batch moved so little that a device's coarse arithmetic, in another batch, may account for it."""
-    if len(scale) in experiment._exact_sizes:
+    if experiment.coarse or len(scale) in experiment._exact_sizes:
         return False
     coarse = max(_COARSE_ROUNDING, experiment.model.rounding) * np.nan_to_num(scale, posinf=0)
     return bool(np.allclose(outputs.log_odds, first.log_odds, rtol=0, atol=coarse))

@@ -127,9 +127,9 @@ def test_an_error_in_every_class_is_raised():
 def test_the_headline_says_what_was_looked_for_and_clears_no_model():
     found = repr(audit(swatches.model(), IMAGES, None, labels=LABELS, preprocess=to_tensor, n=2)).splitlines()[0]
     assert found.endswith("could not look for shortcuts in surroundings, marks or style.")
-    enough = repr(crops.audit(crops.honest(), *crops.pictures(None, 16)).result).splitlines()[0]
+    enough = repr(crops.audit(crops.honest(), *crops.pictures(None)).result).splitlines()[0]
     assert enough.endswith("A model can have shortcuts of other kinds.")
-    assert "in marks and style, and flagged none. It could not test surroundings." in enough
+    assert "in marks and style" in enough and "and flagged none. It could not test surroundings." in enough
     rows, _, labels = people(60, 0)
     given = repr(audit(scorer(), rows, {"a": ics.Edit({"a": 0})}, labels=labels)).splitlines()[0]
     assert "did not look for shortcuts" in given

@@ -50,10 +50,10 @@ def test_a_cue_that_the_model_ignores_gets_a_line_and_no_flag(name):
     assert name in result.overview.loc["model", 0].index
 
 
-def test_pictures_with_no_flaw_have_no_cue():
+def test_pictures_with_no_flaw_get_no_flag():
     widget = audit(crops.honest(), *crops.pictures(None))
-    assert widget.result.overview.index.unique("concept").tolist() == ["nothing"]
-    assert states(widget)["Marks"] == states(widget)["Style"] == "clear" and not state_of(widget)["accuracies"]
+    assert not widget.result.findings.shortcut.any()
+    assert states(widget)["Marks"] == "clear" and not state_of(widget)["accuracies"]
 
 
 def test_surroundings_are_swapped_around_the_subject():

@@ -22,8 +22,9 @@ def test_edits_of_pictures_are_added_shown_before_and_after_and_exported(noteboo
     button(widget, "Measure", exact=True).click()
     expect(widget.locator(".ics-row .ics-name")).to_have_text(["red", "green", "colour", "the box"])
     notebook.python(
-        "x = kit.to_tensor(kit.pictures(1, 100, 0, (16, 12))[0]); y = x.clone()\n"
-        "y[:, :6, :4] = ((x.sum((1, 2)) - x[:, :6, :4].sum((1, 2))) / 40)[:, None, None]"
+        "x = kit.to_tensor(kit.pictures(1, 100, 0, (16, 12))[0])\n"
+        "import numpy; from tests.discovery import marks\n"
+        "box = numpy.zeros(x.shape[1:], bool); box[:6, :4] = True; y = marks.covered(x, box)"
     )
     by_hand = notebook.value("[model()(z[None]).softmax(1)[0, 0].item() for z in (x, y)]")
     expect(widget.locator(".ics-headline b:last-child")).to_have_text([f"{p:.2f}" for p in by_hand])

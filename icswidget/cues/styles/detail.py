@@ -74,7 +74,6 @@ class MotionBlur(_Solved):
     """A blur along one axis: 0 is down, and 1 across."""
 
     traits = (Trait("motion blur", "no motion blur", 0),)
-    is_narrow = True
     _strongest = 6.0
     _direction = -1
     _LEAST_UNEVEN = -0.3  # horizons and trunks make the axes differ too, but by less
