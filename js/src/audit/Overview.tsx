@@ -30,7 +30,7 @@ function Effect({ cell, label, open }: { cell: OverviewCell; label: string; open
       aria-disabled={!open}
       onClick={open}
     >
-      {cell.label && <small>{cut(cell.label, 28)}</small>}
+      {cell.label && <small>{cut(cell.label, 28)} </small>}
       {shortcut && "⚑ "}
       {state === "glance" ? `(${number})` : state === "rough" ? `~${number}` : state === "wide" ? `${number}*` : number}
       {absent !== null && <small class="ics-absent">absence {absent > 0 ? "raises" : "lowers"}</small>}
