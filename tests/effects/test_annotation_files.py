@@ -129,7 +129,7 @@ def test_a_folders_classes_are_its_annotations_labels(tmp_path, named):
     options = {"class_names": swatches.FRUIT[:2], "labels": None if named else {"n00": 0, "n01": 1}}
     result = swatches.audit(NET, folder, ics.Annotations(folder, table), preprocess=to_tensor, bootstraps=4, **options)
     assert abs(result.overview.at[("model", 0, "stalk"), "effect"]) < 0.1
-    assert not result.findings["shortcut"].any()
+    assert not result.findings.query("kind != 'style'")["shortcut"].any()  # these classes are their colours
 
 
 def test_an_audit_gives_its_labels_to_the_pictures_that_it_shares_with_the_annotations():

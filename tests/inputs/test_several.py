@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import icswidget as ics
 from icswidget import edits, revel
 from tests import kit, nets
+from tests.discovery import marks
 from tests.widgets.front import ask
 
 
@@ -157,7 +158,7 @@ def test_a_picture_with_a_row_for_concepts(clinic, tmp_path):
     ask(widget, "measure", name="ward", column=1, value="c")
     ask(widget, "measure", name="box", box=[0, 0, 0.5, 1])
     image, row = tensors(x)
-    covered = torch.cat([image[..., 4:].mean((2, 3), keepdim=True).expand(-1, -1, 8, 4), image[..., 4:]], 3)
+    covered = torch.stack([marks.covered(one, np.indices((8, 8))[1] < 4) for one in image])
     grey = [picture.convert("L").convert("RGB") for picture in x["image"]]
     for name, inputs in (
         ("colour", tensors({**x, "image": grey})),
