@@ -162,7 +162,7 @@ def predict_checked(model: Model, items: Dataset, layer: str | None = None) -> P
     is_bad = (prediction.logits.isnan() | prediction.logits.isposinf()).any(1)
     if is_bad.any():
         item = items.describe(int(is_bad.nonzero()[0]))
-        raise ValueError(f"The model gives NaN or infinity for {item}. Check that item.")
+        raise ModelError(f"The model gives NaN or infinity for {item}. Check that item.")
     return prediction
 
 

@@ -26,7 +26,6 @@ from icswidget.effects.result import Note
 from icswidget.explaining.record import ConceptRecord, ConceptSettings
 from icswidget.models.labels.values import Labels
 from icswidget.models.outputs import Versus, quantity_name
-from icswidget.models.torch_model import TorchModel
 from icswidget.support.progress import noted
 from icswidget.support.versions import versions
 
@@ -143,7 +142,6 @@ class ClassResults:
 
     def _settings(self) -> ConceptSettings:
         model = self.experiment.model
-        assert isinstance(model, TorchModel)
         target = self.experiment.target
         other = target.other if isinstance(target, Versus) else None
         return {
@@ -159,7 +157,7 @@ class ClassResults:
             "correction": self.options.correction,
             "output": model.adapter.kind,
             "output_note": model.adapter.statement,
-            "model": type(model.network.module).__name__,
+            "model": model.kind,
             **self.fitting.settings,
             **model.runtime,
             "versions": versions("captum"),

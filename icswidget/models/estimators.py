@@ -148,7 +148,7 @@ class _Booster:
     """A booster with the attributes of a scikit-learn classifier."""
 
     def __init__(self, booster: Any, library: str) -> None:
-        self.booster_ = booster
+        self.wrapped = self.booster_ = booster
         self._is_light = library == "lightgbm"
         if self._is_light:
             objective = booster.dump_model(num_iteration=1).get("objective", "custom")

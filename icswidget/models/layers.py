@@ -33,6 +33,13 @@ class Site:
         return self.call.input_shape if self.before else self.call.shape
 
 
+NO_LAYER = ""  # in the place of a layer's name, for a model whose layers cannot be read
+
+
+def has_layers(model: object) -> bool:
+    return isinstance(model, nn.Module) and not is_script(unwrap(model))
+
+
 def require_module(model: object) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise TypeError(

@@ -1,7 +1,8 @@
 """Any classifier, seen from outside: inputs in, logits out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from icswidget.support.randomness import seeded_draws
 from icswidget.support.statistics import Array
 from icswidget.support.versions import Runtime
 
+_CACHE_BYTES = 64 * 2**20
 _MOST_DRIFT = 0.05  # with the rest of the batch, as a share of the largest logit: quantization moves it less
 _PROBABILITY_ROUNDING = 1e-6  # a few steps of float32 near 1
 _MOST_SMALL_ROWS = 4096  # in a batch, when plenty of small inputs are coming
@@ -44,6 +46,7 @@ class Model(ABC):
     class_names: Sequence[str]
     classes: int  # how many there are
     first_item: Dataset  # the item that the model was first run on
+    kind: str  # the name of the type of the user's model
     multiply_adds: float  # of one input
     home = CPU  # where masked batches are made
     label: int | None = None  # the one label of a multi-label model that stands for a model of two classes
@@ -52,6 +55,8 @@ class Model(ABC):
         self.preprocessor = preprocessor
         self.modality = modality
         self.coded = coded_columns(preprocessor.preprocess)  # the columns known to hold categories
+        # Small results that hold for this version of the model, under keys of their makers' choosing.
+        self.cache: Cache[Any] = Cache(_CACHE_BYTES)
         self._is_random = False
         self._calls = 0
         self._running = "an example"  # what messages call the inputs
@@ -77,6 +82,12 @@ class Model(ABC):
 
     @abstractmethod
     def _record_version(self) -> ModelVersion: ...
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Wrap any work with this model, which fails if the model changes meanwhile."""
+        with self.version.unchanged():
+            yield
 
     @property
     def deterministic(self) -> bool:

@@ -24,7 +24,7 @@ def as_function(model: Any) -> Any:
 
 class _SessionFunction:
     def __init__(self, session: Any) -> None:
-        self._session = session
+        self.wrapped = session
         self._inputs = {declared.name: declared for declared in session.get_inputs()}
         self._output = _scores_output(session.get_outputs())
         sizes = [declared.shape[0] for declared in self._inputs.values() if declared.shape]
@@ -44,7 +44,7 @@ class _SessionFunction:
         return rows[:n]
 
     def _run(self, arrays: dict[str, NDArray[Any]]) -> Any:
-        (scores,) = self._session.run([self._output], arrays)
+        (scores,) = self.wrapped.run([self._output], arrays)
         return np.atleast_1d(scores) if isinstance(scores, np.ndarray) else scores
 
     def _arrays(self, by_position: tuple[Any, ...], by_name: dict[str, Any]) -> dict[str, NDArray[Any]]:

@@ -35,6 +35,15 @@ def open_model(setup: ModelSetup, dataset: Dataset) -> Model:
     return model
 
 
+def bind_model(setup: ModelSetup, dataset: Dataset) -> Model:
+    """As `open_model`, for a model that is kept: its version is recorded at once, and the setup can be bound again."""
+    if isinstance(setup.module, nn.Module):
+        return setup.bind(dataset)
+    model = open_model(replace(setup, preprocessor=replace(setup.preprocessor)), dataset)
+    _ = model.version
+    return model
+
+
 def wrap_model(setup: ModelSetup, dataset: Dataset) -> Model:
     """Choose the kind of `Model`, and make one."""
     model = setup.module

@@ -24,11 +24,10 @@ from icswidget.models.network import Network
 from icswidget.models.output_detection import OutputRequest
 from icswidget.models.recording import joined_logits
 from icswidget.models.version import ModelVersion, module_version
-from icswidget.support.cache import Cache, DiskCache
+from icswidget.support.cache import DiskCache
 from icswidget.support.randomness import borrowed_generators, may_borrow
 from icswidget.support.versions import Runtime
 
-_CACHE_BYTES = 64 * 2**20
 _LEAST_ITEMS = 8  # for one call of `predict` with heads, which splits them into batches itself
 
 
@@ -66,6 +65,7 @@ class TorchModel(Model):
         # Taken before the private copy is made. In the background, a cell may change the module at any moment.
         self._fingerprint = fingerprint(setup.module) if watched or not may_borrow() else None
         self.network = network = Network(setup.module, setup.preprocessor, dataset, setup.request, setup.batch_size)
+        self.kind = type(network.module).__name__
         self.adapter = network.adapter
         self.batches = network.batches
         self.home = network.home
@@ -76,8 +76,6 @@ class TorchModel(Model):
             self.multiply_adds = guess_cost(main_input(network.probes[0]).numel())
         self.first_item = dataset.take([0]).portable()
         self.activations = ActivationExtractor(network, self._open_store())
-        # Small results that hold for this version of the model, under keys of their makers' choosing.
-        self.cache: Cache[Any] = Cache(_CACHE_BYTES)
         self._steady: bool | None = None  # whether an input gets the same logits in any batch, once that is known
         if watched:
             self._version.put(None, self._record_version())
@@ -116,13 +114,13 @@ class TorchModel(Model):
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Wrap any work with this model. What the work learns of the model and its inputs goes if the work fails."""
+        """What the work learns of the model and its inputs goes if the work fails."""
         preprocessor = self.preprocessor
         columns = preprocessor.columns
         order_known = preprocessor.order_known
         plans = {layer: head.plan for layer, head in self.activations.heads.items()}
         try:
-            with self.version.unchanged():
+            with super().working():
                 yield
         except BaseException as error:
             if isinstance(error, StaleError):  # the concepts may have been fitted to stale activations too
