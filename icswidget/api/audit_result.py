@@ -10,6 +10,7 @@ import pandas as pd
 
 from icswidget.api.concept_result import ConceptResult
 from icswidget.auditing.differences import accuracy_difference
+from icswidget.auditing.groups import by_group_table
 from icswidget.auditing.mistakes import accuracy_table, confusion_table, group_table, mistakes_table
 from icswidget.auditing.records import AuditRecord
 from icswidget.cues.cue import Kind
@@ -26,6 +27,7 @@ from icswidget.report.findings import (
     finding_words,
     short_list,
 )
+from icswidget.report.groups import group_sentences
 from icswidget.report.notes import note_sentences
 from icswidget.report.printing import Printed, Printout
 from icswidget.storage.audit import AUDIT, audit_for_saving
@@ -52,16 +54,21 @@ class AuditResult(Printed):
     In every table, `target`, `label` and `predicted` are indices of classes. `model` is the name that you gave the
     model, or "model" if you gave none. A column that ends in `_low` or `_high` is an end of a 95% interval.
 
+    A multi-label model is audited label by label. Each label's absence is then a class too, such as "not cat". These
+    follow the labels in `class_names`, and have rows in `accuracy`, `confusion`, `by_group` and `examples`.
+
     Attributes:
-        findings: Possible shortcuts come first. The effects that are clear and at least 0.05 follow, with the largest
-            first, then any rough estimates, and last a default class. Its columns are these:
+        findings: Possible shortcuts come first. The other phrases, formats and columns follow, by the answers that they
+            flip. Then come the effects that are clear and at least 0.05, any rough estimates, and last a default class.
+            Its columns are these:
 
             - `model`, `target` and `concept` say what the finding is about, and `reading` tells it in words.
             - `effect` is the mean effect, and `evidence` says whether it was "measured", or estimated from annotations
               ("adjusted") or from items and negatives ("unadjusted").
-            - `kind` is "surroundings", "mark" or "style" for a cue, which is something that goes with the class in
-              these pictures. It is "default" for a class that is given to inputs that show nothing, whose `effect` is
-              its mean probability for them. Otherwise it is "concept", "edit" or "annotation".
+            - `kind` is "surroundings", "mark", "style", "phrase", "format" or "column" for a cue, which is something
+              that goes with the class in these examples. It is "default" for a class that is given to inputs that show
+              nothing, whose `effect` is its mean probability for them. Otherwise it is "concept", "edit" or
+              "annotation".
             - `shortcut` flags what is enough to turn one class into another, and does not seem to be the subject.
             - `flipped` is the share of the right answers that go wrong when a cue is swapped between the class and
               others, less the share under its control.
@@ -73,6 +80,8 @@ class AuditResult(Printed):
             `summary`, with the p-values corrected over the whole table.
         accuracy: By (model, target), the number of `examples`, how many of them the model gets `right`, and their share
             as `accuracy`.
+        by_group: By (model, column, value, target), the columns of `accuracy` for each of the `groups` that you gave.
+            They are counted on every example. Those with no value in a column are its group "(missing)".
         confusion: By (model, target, predicted), the cells of the confusion matrix that are not empty. `examples` is
             their number, and `share` is their share of the true class.
         mistakes: By (model, target, predicted, concept), whether a concept goes with a confusion. Of the `mistaken`
@@ -125,7 +134,7 @@ class AuditResult(Printed):
 
     @cached_property
     def findings(self) -> pd.DataFrame:
-        """A DataFrame of the flagged shortcuts, then the effects that are clear and at least 0.05."""
+        """A DataFrame of the flagged shortcuts, then whatever else the answers clearly rest on."""
         rows = [_finding_row(words) for words in self._findings]
         rows += [_default_row(self._record, model) for model, test in self._record.defaults.items() if test.is_default]
         table = pd.DataFrame(rows, columns=_FINDINGS)
@@ -135,7 +144,7 @@ class AuditResult(Printed):
     @cached_property
     def shortcuts(self) -> dict[str, Any]:
         """A dict of the flagged cues by name, with the most important first."""
-        swaps = filter(None, (words.cell.test.swap for words in self._findings))
+        swaps = filter(None, (words.cell.test.swap for words in self._findings if words.finding.shortcut))
         cues = {(swap.cue.name, swap.cue.target): swap.cue for swap in swaps}  # two models share theirs
         classes = Counter(name for name, _ in cues)
         return {
@@ -147,6 +156,11 @@ class AuditResult(Printed):
     def accuracy(self) -> pd.DataFrame:
         """A DataFrame of the accuracy by model and class, with 95% intervals."""
         return accuracy_table(self._record.examples)
+
+    @cached_property
+    def by_group(self) -> pd.DataFrame:
+        """A DataFrame of the accuracy by model, group and class, with 95% intervals. It is empty with no `groups`."""
+        return by_group_table(self._record.group_counts)
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
@@ -182,9 +196,8 @@ class AuditResult(Printed):
         rows = {}
         if len(self._record.models) > 1:
             first, second = (self._record.examples.loc[model] for model in self._record.models)
-            rows = {
-                target: accuracy_difference(part, second.loc[part.index]) for target, part in first.groupby("label")
-            }
+            pairs = zip(first.groupby("label"), second.groupby("label"), strict=True)
+            rows = {target: accuracy_difference(old, new) for (target, old), (_, new) in pairs}
         table = pd.DataFrame(rows.values(), pd.Index(rows, name="target"), ["examples", *_DIFFERENCE])
         return table.assign(p_adjusted=adjust(table["p_adjusted"].to_numpy(), self.settings["correction"]))
 
@@ -249,7 +262,8 @@ class AuditResult(Printed):
             " ".join([f"{check_title(self._record, check)}: {check.state}.", *check.findings])
             for check in checklist(self._record)
         ]
-        return title, table, [*self.not_tested, *self.notes], [*(words.reading for words in shown), *checks]
+        readings = [*(words.reading for words in shown), *checks, *group_sentences(self._record)]
+        return title, table, [*self.not_tested, *self.notes], readings
 
 
 def _finding_row(words: FindingWords) -> tuple[Any, ...]:

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
 
+from icswidget.auditing.truth import Truth
 from icswidget.cav.bank import ConceptBank
 from icswidget.cav.definitions.base import CavConcept
 from icswidget.cav.engine import Engine
 from icswidget.cav.options import Fitting
 from icswidget.cues.album import shows_pictures
 from icswidget.cues.subjects import subject_layer
-from icswidget.data.dataset import Allowance, Dataset
+from icswidget.data.dataset import Allowance, ChangedError, Dataset
+from icswidget.data.modalities.tables import TABLES
 from icswidget.data.tables.attributes import BLANK, Attributes
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.layer_choice import NoLayerError, choose_layer, segmented_layer
@@ -20,18 +23,23 @@ from icswidget.effects.concept import ConceptDefinition, apply_edits
 from icswidget.effects.runner import joined_predictions, layer_predictions
 from icswidget.explaining.arguments import read_concepts
 from icswidget.interventions.intervention import Edited
-from icswidget.models.layers import Site
-from icswidget.models.model import Prediction
+from icswidget.models.layers import NO_LAYER, Site, has_layers
+from icswidget.models.model import Model, Prediction
+from icswidget.models.setup import bind_model
 from icswidget.models.torch_model import ModelSetup, TorchModel
+from icswidget.support.progress import warn
 from icswidget.support.statistics import Array
+from icswidget.support.wording import without_folders
 
+_ENTRY_BYTES = 400  # what a kept prediction takes beyond its logits
 _KEPT_BYTES = 512 * 2**20  # of activations, since those of one class are looked at again for another's concepts
 
 
 @dataclass(frozen=True, eq=False)
 class AuditedModel:
     name: str
-    model: TorchModel
+    model: Model
+    swapped_in: Model  # the same, as it runs swapped cues. It takes a table's rows many at a time
     layer: str  # where its examples are read: that of the ICS, or that in which concepts are found
     progress: bool
     obstacle: str | None = None  # why no concepts can be found in it
@@ -52,17 +60,21 @@ class AuditedModel:
         )
         if any(isinstance(definition, CavConcept) for definition in definitions.values()):
             engine = Engine.fit(setup, definitions, negatives, Fitting.among(options), [layer], progress, Allowance())
-            _require_suited(engine.model, examples)
-            audited = cls(
-                name, engine.model, engine.layers[-1], progress, None, definitions, engine.bank.data, bank=engine.bank
-            )
-        else:
-            model = setup.bind(examples)
+            model, bank = engine.model, engine.bank
             _require_suited(model, examples)
-            site, obstacle = _site_to_find_in(model, examples, layer) if concepts is None else (model.site(layer), None)
+            audited = cls(name, model, model, engine.layers[-1], progress, None, definitions, bank.data, bank=bank)
+        else:
+            whole = bind_model(setup, examples)
+            _require_suited(whole, examples)
+            model, layer, obstacle = _with_layer(whole, examples, layer, finding=concepts is None)
             data = [dataset for definition in definitions.values() for dataset in definition.data]
-            audited = cls(name, model.with_heads([site], []), site.name, progress, obstacle, definitions, data)
+            audited = cls(name, model, model, layer, progress, obstacle, definitions, data)
         return replace(audited, edited=apply_edits(definitions, examples, audited.model.preprocessor))
+
+    @property
+    def layered(self) -> TorchModel | None:
+        """The model, if its layers can be read."""
+        return self.model if isinstance(self.model, TorchModel) and self.layer != NO_LAYER else None
 
     @property
     def engine(self) -> Engine | None:
@@ -70,7 +82,9 @@ class AuditedModel:
 
     def reading_for(self, concepts: Iterable[FoundConcept], examples: Dataset) -> Self:
         """Get ready to place those of these concepts that were found in it, and the subjects of pictures."""
-        model = self.model
+        model = self.layered
+        if model is None:
+            return self
         dictionaries = [concept.dictionary for concept in concepts]
         layers = {dictionary.layer: None for dictionary in dictionaries if dictionary.weights == model.weights}
         sites = [model.site(layer) for layer in layers if layer != self.layer]
@@ -78,37 +92,73 @@ class AuditedModel:
         optional = [for_subjects.site] if for_subjects else []
         return replace(self, model=model.with_heads(sites, optional)) if sites or optional else self
 
-    def with_labels(self, examples: Dataset, labels: Array, class_names: Sequence[str]) -> Self:
-        bank = _with_labels(self.bank, examples, labels) if self.bank else None
-        return replace(self, model=self.model.with_class_names(class_names), bank=bank)
+    def with_truth(self, examples: Dataset, truth: Truth) -> Self:
+        bank = self.bank
+        if bank and not truth.is_multilabel:
+            bank = _with_labels(bank, examples, truth.labels.array)
+        model = self.model.with_class_names(truth.class_names)
+        takes_rows = isinstance(model, TorchModel) and examples.modality is TABLES
+        return replace(self, model=model, swapped_in=model.without_heads() if takes_rows else model, bank=bank)
 
     def prepare(self, passes: int) -> None:
-        for layer, cache in self.model.activations.caches.items():
+        for layer, cache in self.layered.activations.caches.items() if self.layered else ():
             cache.capacity = _KEPT_BYTES if layer == self.layer else _KEPT_BYTES // 2
         self.model.expect(passes)
 
-    def predict(self, examples: Dataset) -> Prediction:
-        return joined_predictions(layer_predictions(self.model, examples, self.layer, self.progress))
+    def predict(self, examples: Dataset, positions: Sequence[int]) -> Prediction:
+        """Run the audit's examples at these positions. Each label, and each cue, comes back to the same ones."""
+        cache = self.model.cache
+        rows = {position: cache.get((AuditedModel, position)) for position in positions}
+        if unknown := [position for position, row in rows.items() if row is None]:
+            predictions = layer_predictions(self.model, examples.part(unknown), self.layer, self.progress)
+            logits, classes = joined_predictions(predictions)
+            for position, values, answer in zip(unknown, logits.numpy(), classes.tolist(), strict=True):
+                rows[position] = values.copy(), answer
+                cache.put((AuditedModel, position), rows[position], _ENTRY_BYTES + values.nbytes)
+        values, answers = zip(*(rows[position] for position in positions), strict=True)
+        return Prediction(torch.from_numpy(np.stack(values)), np.array(answers))
 
     def release(self) -> None:
-        for cache in (*self.model.activations.caches.values(), self.model.cache):
+        for cache in self.layered.activations.caches.values() if self.layered else ():
             cache.clear()
+        self.model.cache.clear()
 
 
-def _require_suited(model: TorchModel, examples: Dataset) -> None:
-    model.preprocessor.require_preprocess(examples.modality, examples.title)
+def _require_suited(model: Model, examples: Dataset) -> None:
+    if isinstance(model, TorchModel):
+        model.preprocessor.require_preprocess(examples.modality, examples.title)
     model.preprocessor.require_order_of(examples)
-    if not model.adapter.exclusive:
+    if model.adapter.kind == "raw":
         raise ValueError(
-            "An audit needs classes that exclude one another, and this model has independent labels or plain "
-            "numbers. Call ics.explore with each target instead."
+            "An audit needs a classifier, and this model's outputs are plain numbers. Say what they are with output=, "
+            "or call ics.intervene with each target instead."
         )
 
 
-def _site_to_find_in(model: TorchModel, examples: Dataset, layer: Any) -> tuple[Site, str | None]:
-    """If no layer suits, give the default one and the cause."""
+def _with_layer(model: Model, examples: Dataset, layer: Any, finding: bool) -> tuple[Model, str, str | None]:
+    """Give the model with a layer to read, that layer's name, and the cause if no concepts can be found in it."""
     if layer is not None:
-        return segmented_layer(model, examples, layer).site, None
+        if not isinstance(model, TorchModel) or not has_layers(model.setup.module):
+            raise TypeError(f"layer={layer!r} needs a torch module, and the model is a {model.kind}. Leave it out.")
+        site = segmented_layer(model, examples, layer).site if finding else model.site(layer)
+        return model.with_heads([site], []), site.name, None
+    cause = "That needs the layers of a torch module."
+    if isinstance(model, TorchModel) and has_layers(model.setup.module):
+        try:
+            site, obstacle = _site_to_find_in(model, examples) if finding else (model.site(None), None)
+            return model.with_heads([site], []), site.name, obstacle
+        except ValueError as error:
+            if isinstance(error, ChangedError | MemoryError):
+                raise
+            cause = without_folders(str(error))
+    model.check_repeatable(examples)
+    if not model.deterministic:
+        warn("The model is not deterministic in eval mode, so every count and effect includes its own noise.")
+    return model, NO_LAYER, cause if finding else None
+
+
+def _site_to_find_in(model: TorchModel, examples: Dataset) -> tuple[Site, str | None]:
+    """If no layer suits, give the default one and the cause."""
     try:
         return choose_layer(model, examples).site, None
     except NoLayerError as error:

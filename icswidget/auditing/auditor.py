@@ -13,14 +13,16 @@ import pandas as pd
 from icswidget.auditing.audited_model import AuditedModel
 from icswidget.auditing.caveats import about_examples, about_reach, about_stopping, merged_limits
 from icswidget.auditing.classes import FinishedClass, audit_class
-from icswidget.auditing.cue_tests import Obstacles, noting_obstacle
+from icswidget.auditing.cost import warn_if_slow
+from icswidget.auditing.cue_tests import obstacle_from
 from icswidget.auditing.findings import conclude
+from icswidget.auditing.groups import count_groups
 from icswidget.auditing.mistakes import foreign_presences
 from icswidget.auditing.plan import Plan, plan_of
-from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence
-from icswidget.cues.cue import Kind
+from icswidget.auditing.proxies import group_uses
+from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence, GroupUse
 from icswidget.cues.default_class import DefaultTest, look_for_default
-from icswidget.cues.obstacles import Obstacle
+from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.data.dataset import Dataset
 from icswidget.data.sources.streams import collect
 from icswidget.effects.result import Caveat
@@ -28,7 +30,6 @@ from icswidget.effects.runner import Runner
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.version import ModelVersion
 from icswidget.support.progress import Notes, noting, track
-from icswidget.support.statistics import Array
 from icswidget.support.versions import versions
 
 _HOPELESS = 3  # classes that fail before any has finished
@@ -44,9 +45,10 @@ class Auditor:
     failures: dict[int | None, Exception] = field(default_factory=dict)  # of the last run, by class; None for mistakes
     finished: dict[int, FinishedClass] = field(default_factory=dict)
     defaults: dict[str, DefaultTest] = field(default_factory=dict)  # by model
-    obstacles: Obstacles = field(default_factory=dict)  # to the test of the default class
+    default_obstacle: Caveat = field(default_factory=Obstacle.NOT_REACHED.of)
+    group_uses: list[GroupUse] = field(default_factory=list)
     presences: list[ForeignPresence] | None = None  # once every class has been tried
-    unaudited: dict[str, pd.DataFrame] = field(default_factory=dict)  # by model: classes that have too few examples
+    unaudited: dict[str, pd.DataFrame] = field(default_factory=dict)  # by model: the classes that are only counted
 
     @classmethod
     def of(cls, models: Any, examples: Any, concepts: Any, labels: Any, options: Mapping[str, Any]) -> "Auditor":
@@ -83,16 +85,19 @@ class Auditor:
         plan = self.plan
         todo = [target for target in plan.targets if target not in self.finished]
         examples = sum(plan.sizes[target] for target in todo)
-        passes_for_cues = plan.rules.passes_each if plan.count or plan.found or plan.has_pictures else 0
+        passes_for_cues = plan.rules.passes_each if plan.count or plan.found or plan.kinds else 0
         self.failures = {}
         self.presences = None
-        with plain_torch(), noting(self.warnings), ExitStack() as stack:
+        with plain_torch(), ExitStack() as stack:
             stack.callback(plan.survey.release)
+            if not self.finished:
+                warn_if_slow(plan)
+            stack.enter_context(noting(self.warnings))
             for audited in plan.models:
                 stack.callback(audited.release)
                 stack.enter_context(audited.model.working())
                 audited.prepare(int(examples * (1 + passes_for_cues + len(audited.edited))))
-            if plan.truth.inference and not self.finished:
+            if plan.truth.labels.inference and not self.finished:
                 self._check_labels()
             with track("Auditing the classes", examples, plan.progress) as advance:
                 for target in todo:
@@ -105,6 +110,7 @@ class Auditor:
                         step()
             with self._surviving(None):
                 self._look_for_default_classes()
+                self._examine_groups()
                 self._examine_mistakes()
 
     @contextmanager
@@ -121,36 +127,47 @@ class Auditor:
         each = max(_FEWEST_CHECKED, _CHECKED // len(plan.sizes))
         by_class: defaultdict[int, list[int]] = defaultdict(list)
         for index in plan.order:
-            by_class[plan.labels[index]].append(index)
+            by_class[plan.truth.labels.classes[index]].append(index)
         for audited in plan.models:
             predicted: dict[int, int] = {}
             for target in plan.sizes:
                 sample = by_class[target][:each]
                 with suppress(Exception):  # it is met again in that class, and reported there
-                    predicted.update(zip(sample, audited.predict(plan.examples.take(sample)).classes, strict=True))
-            plan.truth.take(predicted).checked(np.array(list(predicted.values())), plan.class_names)
+                    predicted.update(zip(sample, audited.predict(plan.examples, sample).classes, strict=True))
+            plan.truth.labels.take(predicted).checked(np.array(list(predicted.values())), plan.class_names)
 
     def _look_for_default_classes(self) -> None:
         plan = self.plan
-        with noting_obstacle(self.obstacles, Kind.DEFAULT):
-            self.defaults = {
-                audited.name: look_for_default(plan.survey, Runner(audited.model)) for audited in plan.models
-            }
+        if not plan.has_pictures:
+            return
+        try:
+            if plan.truth.is_multilabel:
+                raise UntestableError(Obstacle.MULTILABEL)
+            self.defaults = {one.name: look_for_default(plan.survey, Runner(one.model)) for one in plan.models}
+        except (UntestableError, ValueError) as error:
+            self.default_obstacle = obstacle_from(error)
+
+    def _examine_groups(self) -> None:
+        plan = self.plan
+        if plan.columns:
+            self.group_uses = [use for audited in plan.models for use in group_uses(plan, audited)]
 
     def _examine_mistakes(self) -> None:
         plan = self.plan
-        rest = np.flatnonzero((plan.labels >= 0) & ~np.isin(plan.labels, plan.targets))
-        if len(rest):
-            self.unaudited = {audited.name: self._predictions(audited, rest) for audited in plan.models}
+        if rest := [target for target in plan.truth.sizes if target not in plan.targets]:
+            self.unaudited = {one.name: pd.concat(self._counted(one, target) for target in rest) for one in plan.models}
         presences: list[ForeignPresence] = []
         for place in range(len(plan.models)):
             presences += foreign_presences(plan, self.finished, place)
         self.presences = presences
 
-    def _predictions(self, audited: AuditedModel, positions: Array) -> pd.DataFrame:
-        values = audited.model.adapter.values(audited.predict(self.plan.examples.take(positions)).logits).numpy()
-        of_labels = values[range(len(values)), self.plan.labels[positions]]
-        return pd.DataFrame({"predicted": values.argmax(1), "probability": of_labels}, positions)
+    def _counted(self, audited: AuditedModel, target: int) -> pd.DataFrame:
+        """Give the answers for a class that is too small to audit, or that is the absence of a label."""
+        truth = self.plan.truth
+        positions = truth.members(target)
+        value, _, predicted = self.plan.experiment(audited, target % truth.outputs, positions).before
+        probability = value if target < truth.outputs else 1 - value
+        return pd.DataFrame({"label": target, "predicted": predicted, "probability": probability}, positions)
 
     @property
     def unfinished(self) -> list[Caveat]:
@@ -163,7 +180,7 @@ class Auditor:
         finished = dict(sorted(self.finished.items()))
         classes = [of_class.records[place] for place in range(len(plan.models)) for of_class in finished.values()]
         settings: AuditSettings = {
-            "models": {audited.name: type(audited.model.setup.module).__name__ for audited in plan.models},
+            "models": {audited.name: audited.model.kind for audited in plan.models},
             "n": plan.count,
             "alpha": plan.options.alpha,
             "correction": plan.options.correction,
@@ -175,27 +192,31 @@ class Auditor:
         }
         of_classes = merged_limits((plan.class_names[target], done.limits) for target, done in finished.items())
         tables = {audited.name: self._examples_table(audited.name, classes) for audited in plan.models}
+        examples = pd.concat(tables, names=["model", "example"])
         record = AuditRecord(
             settings=settings,
-            notes=[*plan.examples.notes, *plan.truth.notes, *self.warnings],
+            notes=[*plan.examples.notes, *plan.truth.labels.notes, *self.warnings],
             rules=plan.rules,
             class_names=plan.class_names,
-            examples=pd.concat(tables, names=["model", "example"]),
+            examples=examples,
             classes=classes,
             presences=self.presences or [],
+            kinds=plan.kinds,
             defaults=self.defaults,
-            default_obstacle=None if self.defaults else self.obstacles.get(Kind.DEFAULT, Obstacle.NOT_REACHED.of()),
+            default_obstacle=self.default_obstacle if plan.has_pictures and not self.defaults else None,
+            is_multilabel=plan.truth.is_multilabel,
+            group_counts=count_groups(plan.groupings, examples),
+            group_uses=self.group_uses,
             not_tested=[*self.unfinished, *about_examples(plan), *about_reach(plan), *of_classes],
         )
         return conclude(record)
 
     def _examples_table(self, model: str, classes: Sequence[ClassRecord]) -> pd.DataFrame:
         parts = [
-            of_class.concepts.examples[["predicted", "probability"]].set_axis(of_class.positions)
+            of_class.concepts.examples[["label", "predicted", "probability"]].set_axis(of_class.positions)
             for of_class in classes
             if of_class.model == model
         ]
-        table = pd.concat([*parts, self.unaudited.get(model)]).sort_index()
-        table.insert(0, "label", self.plan.labels[table.index])
+        table = pd.concat([*parts, self.unaudited.get(model)]).sort_index(kind="stable")
         table.insert(0, "name", [self.plan.examples.names[index] for index in table.index])
         return table

@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from icswidget.auditing.plan import MOST_COLUMNS, Plan
+from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import AuditCaveat
 from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.result import Caveat
@@ -20,31 +18,31 @@ def about_examples(plan: Plan) -> Iterator[Caveat]:
         return {"classes": [plan.class_names[target] for target in targets], "sizes": [plan.sizes[t] for t in targets]}
 
     examples = plan.examples
-    if unlabelled := [examples.names[index] for index in np.flatnonzero(plan.labels < 0).tolist()]:
+    if unlabelled := [examples.names[index] for index in plan.truth.unlabelled]:
         yield AuditCaveat.UNLABELLED.of(examples=unlabelled[:3], count=len(unlabelled))
     if copies := len(examples) - plan.different:
         yield AuditCaveat.COPIES.of(copies=copies, examples=len(examples))
     if left_out := [target for target, size in plan.sizes.items() if size < plan.fewest]:
         yield AuditCaveat.TOO_FEW_TO_AUDIT.of(**sizes(left_out))
     small = [target for target in plan.targets if plan.sizes[target] < MIN_EXAMPLES]
-    if plan.count and small:
+    if plan.finds_concepts and small:
         yield AuditCaveat.TOO_FEW_TO_FIND.of(**sizes(small))
 
 
 def about_reach(plan: Plan) -> Iterator[Caveat]:
-    if absent := [name for index, name in enumerate(plan.class_names) if index not in plan.sizes]:
+    if absent := [name for index, name in enumerate(plan.class_names[: plan.truth.outputs]) if index not in plan.sizes]:
         yield AuditCaveat.ABSENT_CLASSES.of(classes=absent)
     for audited in plan.models:
         if audited.obstacle:
             yield AuditCaveat.NONE_FOUND.of(model=plan.name_among_two(audited), cause=audited.obstacle)
-    if plan.columns_left_out:
-        yield AuditCaveat.COLUMNS_LEFT_OUT.of(tested=MOST_COLUMNS, left_out=plan.columns_left_out)
-    if len(plan.sizes) == 1 and (plan.count or plan.found) and not plan.has_pictures:
+    if plan.columns > plan.survey.sizes.columns:
+        yield AuditCaveat.COLUMNS_SCREENED.of(columns=plan.columns, tested=plan.survey.sizes.columns)
+    if len(plan.truth.sizes) == 1 and plan.pastes:
         yield AuditCaveat.ONE_CLASS.of()
-    if plan.count:
-        yield AuditCaveat.ONLY_SOME_FOUND.of(count=plan.count, thorough=plan.thorough, pasted=not plan.has_pictures)
-    else:
-        yield AuditCaveat.ONLY_GIVEN.of(pasted=not plan.has_pictures)
+    if plan.finds_concepts:
+        yield AuditCaveat.ONLY_SOME_FOUND.of(count=plan.count, thorough=plan.thorough, pasted=plan.pastes)
+    elif not plan.count:
+        yield AuditCaveat.ONLY_GIVEN.of(pasted=not plan.kinds)
 
 
 def about_stopping(plan: Plan, finished: Sequence[int], failures: Mapping[int | None, Exception]) -> Iterator[Caveat]:

@@ -1,6 +1,6 @@
 """The audit of one class, in every model: find its cues and its concepts, test them, and record the result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ from icswidget.auditing.concepts import CANDIDATE_SOURCES
 from icswidget.auditing.cue_tests import ClassCues, class_cues
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import ClassRecord, ConceptTest
-from icswidget.auditing.screening import allowance, screened
+from icswidget.auditing.screening import screened
 from icswidget.cav.baselines import as_baseline
+from icswidget.cav.caveats import CavCaveat
 from icswidget.cav.ics import IcsRun, gradient_passes, score_concepts
 from icswidget.discovery.checking import Checked
 from icswidget.discovery.dictionary import Dictionary
@@ -23,7 +24,7 @@ from icswidget.discovery.fitting import MIN_EXAMPLES, shuffled
 from icswidget.discovery.masks import MOST_CHECKED
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.effects.effect import Effect, EffectRow
-from icswidget.effects.result import Caveat
+from icswidget.effects.result import Caveat, Note
 from icswidget.explaining.assembly import ClassResults
 from icswidget.models.labels.values import Labels
 
@@ -37,10 +38,11 @@ class FinishedClass(NamedTuple):
 def audit_class(plan: Plan, target: int) -> FinishedClass:
     audited = AuditedClass(plan, target)
     candidates = [candidate for find in CANDIDATE_SOURCES for candidate in find(audited)]
-    if not candidates and not plan.models[0].concepts:
-        causes = " ".join(limit.facts["cause"] for limit in audited.limits)
-        raise ValueError(f"There is nothing to test in these examples: {causes} Pass concepts=.")
     cues = class_cues(plan, target, audited.testers)
+    if not candidates and not plan.models[0].concepts and not cues[0].tests:
+        obstacles = (model.obstacle for model in plan.models if model.obstacle)
+        causes = " ".join([*obstacles, *(limit.facts["cause"] for limit in audited.limits)])
+        raise ValueError(f"There is nothing to test in these examples: {causes} Pass concepts=.")
     spent = sum(of_model.passes for of_model in cues)
     tests = screened(plan, audited.testers, _examples_for(candidates, audited), spent)
     tests = _named(tests, compared=len(plan.models) > 1)
@@ -60,30 +62,29 @@ def _examples_for(candidates: Sequence[Candidate], audited: AuditedClass) -> dic
     """Choose the examples on which to test each. In a costly model, an unasked edit gets as many as a found concept."""
     plan = audited.plan
     n = len(audited.examples)
+    if all(candidate.asked and not candidate.masks for candidate in candidates):
+        return {candidate: list(range(n)) for candidate in candidates}
     # Equal rows and texts all stay, since each is a case of its own and adds to their weight.
     order = shuffled(audited.examples, plan.seed, with_repeats=not audited.examples.holds_pictures)[:MOST_CHECKED]
-    is_cheap = plan.thorough or allowance(plan, n) >= 2 * plan.rules.passes_each * n
-    sample = order if is_cheap else order[: max(3 * MIN_EXAMPLES, n // 2)]
+    sample = order if plan.is_cheap(audited.target) else order[: max(3 * MIN_EXAMPLES, n // 2)]
 
     def examples_for(candidate: Candidate) -> list[int]:
         if candidate.masks:
             return candidate.masks.held_out
-        if candidate.asked:
-            return list(range(n))
-        return order if candidate.word else sample
+        return list(range(n)) if candidate.asked else sample
 
     return {candidate: examples_for(candidate) for candidate in candidates}
 
 
 def _named(tests: Mapping[Candidate, list[Tested]], compared: bool) -> dict[Candidate, list[Tested]]:
-    """Number the found concepts from the one that matters most, and give words the overview's shared columns."""
+    """Number the found concepts from the one that matters most."""
 
     def rank(candidate: Candidate) -> tuple[bool, float]:
         by_model = tests[candidate]
         return not any(tested.test.is_typical for tested in by_model), -max(tested.interest for tested in by_model)
 
-    def renamed(by_model: list[Tested], name: str, column: str) -> list[Tested]:
-        return [Tested(row.replace(name=name), regions, test.replace(column=column)) for row, regions, test in by_model]
+    def renamed(by_model: list[Tested], name: str) -> list[Tested]:
+        return [Tested(row.replace(name=name), regions, test.replace(column=name)) for row, regions, test in by_model]
 
     ranked = sorted(tests, key=rank)
     named = {}
@@ -91,10 +92,8 @@ def _named(tests: Mapping[Candidate, list[Tested]], compared: bool) -> dict[Cand
         found = [candidate for candidate in ranked if not candidate.name and candidate.owner == owner]
         for number, candidate in enumerate(found, 1):
             name = f"concept {number} of {owner}" if compared else f"concept {number}"
-            named[replace(candidate, name=name)] = renamed(tests[candidate], name, name)
-    for number, candidate in enumerate((candidate for candidate in ranked if candidate.word), 1):
-        named[candidate] = renamed(tests[candidate], candidate.name, f"word {number}")
-    return named | {candidate: tests[candidate] for candidate in tests if candidate.name and not candidate.word}
+            named[replace(candidate, name=name)] = renamed(tests[candidate], name)
+    return named | {candidate: tests[candidate] for candidate in tests if candidate.name}
 
 
 def _class_record(
@@ -119,10 +118,20 @@ def _class_record(
     results = ClassResults(tester.experiment, model.layer, plan.fitting, plan.options, plan.baseline_name, labels, ics)
     checked = [Checked(tested[name].row, tested[name].regions) for name in concepts]
     record = results.record(concepts, checked, concept_data=model.concept_data)
+    record = record.replace(notes=list(_about_given(record.notes, model.concepts)))
     for concept in model.concepts.values():
         concept.note_use(audited.examples)
     by_concept = [tested[name].test for name in concepts]
     return ClassRecord(model.name, np.array(audited.positions), record, by_concept, cues.obstacles)
+
+
+def _about_given(notes: Sequence[Note], given: Collection[str]) -> Iterator[Note]:
+    """No one expects an ICS of a cue, or of an edit that they did not ask for."""
+    for note in notes:
+        if isinstance(note, str) or note.kind != CavCaveat.NO_ICS:
+            yield note
+        elif names := [name for name in note.facts["concepts"] if name in given]:
+            yield note.replace(facts={**note.facts, "concepts": names})
 
 
 def _ics(audited: AuditedClass, model: AuditedModel) -> IcsRun | None:
@@ -131,8 +140,9 @@ def _ics(audited: AuditedClass, model: AuditedModel) -> IcsRun | None:
     if engine is None:
         return None
     plan = audited.plan
-    unread = max(0, len(audited.examples) - len(model.model.activations.caches[model.layer]))
-    model.model.expect(unread, gradient_passes(engine, model.layer, len(audited.examples)))
+    if model.layered:
+        unread = max(0, len(audited.examples) - len(model.layered.activations.caches[model.layer]))
+        model.layered.expect(unread, gradient_passes(engine, model.layer, len(audited.examples)))
     baseline = as_baseline(plan.baseline, engine, audited.examples)
     together = len(plan.targets) * len(plan.models)
     return score_concepts(engine, audited.examples, model.layer, audited.target, baseline, plan.options, together)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,14 +18,15 @@ from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.masks import ConceptMasks, Pair
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.discovery.segmenters.base import Patch, Segmenter
-from icswidget.discovery.segmenters.words import WordSegmenter
 from icswidget.effects.edits import measure_edit
 from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
 from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Caveat
 from icswidget.interventions.edits.base import Edit
 from icswidget.interventions.intervention import Edited
+from icswidget.models.devices import ModelError
 from icswidget.support.statistics import Array
+from icswidget.support.wording import without_folders
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,6 @@ class Candidate:
 
     name: str
     edit: Edit | None = None
-    word: str | None = None  # that the edit drops
     found: FoundConcept | None = None
     masks: ConceptMasks | None = None
     owner: str | None = None  # the model that it was found in
@@ -58,10 +57,6 @@ class Tested(NamedTuple):
         return float(np.nan_to_num(size + 0.02 * min(5.0, abs(effect.log_odds)), nan=-1))
 
 
-def words_in(segmenter: WordSegmenter, index: int) -> list[str]:
-    return [word.lower() for word in segmenter.words(index)]
-
-
 @dataclass(eq=False)
 class ConceptTester:
     plan: Plan
@@ -70,10 +65,6 @@ class ConceptTester:
     experiment: Experiment
     recipients: Recipients
     _carried: dict[ConceptMasks, ConceptMasks | Caveat] = field(default_factory=dict)
-
-    @cached_property
-    def _words(self) -> WordSegmenter:
-        return WordSegmenter(self.experiment.examples, self.experiment.model.preprocessor)
 
     def _means(self, candidate: Candidate) -> ConceptMasks | Edited | Caveat:
         """Give the candidate's regions or edited examples as this model gets them, or why there are none."""
@@ -117,24 +108,28 @@ class ConceptTester:
 
     def test(self, candidate: Candidate, among: list[int], full: bool) -> Tested:
         """Test the candidate on the examples `among`. What is not a `full` test is a first look."""
-        # A first look is too short to repay sending the model to workers.
-        executor = self.plan.options.executor if full else None
-        experiment = self.experiment.running(executor=executor)
         means = self._means(candidate)
         if isinstance(means, Caveat):
             return self._untested(candidate, means)
         try:
-            if isinstance(means, ConceptMasks):
-                row, regions, test = self._cover(experiment, means, candidate, among)
-            else:
-                row, regions, test = self._edit(experiment, means, candidate, among)
+            return self._test(candidate, means, among, full)
         except ValueError as error:
-            if candidate.asked or candidate.found or isinstance(error, ChangedError):
+            is_the_users = candidate.asked or candidate.found
+            if isinstance(error, ChangedError) or (is_the_users and not isinstance(error, ModelError)):
                 raise
-            return self._untested(candidate, MissingReason.FAILED.of(error=str(error)))
+            return self._untested(candidate, MissingReason.FAILED.of(error=without_folders(str(error))))
+
+    def _test(self, candidate: Candidate, means: ConceptMasks | Edited, among: list[int], full: bool) -> Tested:
+        # A first look is too short to repay sending the model to workers.
+        executor = self.plan.options.executor if full else None
+        experiment = self.experiment.running(executor=executor)
+        if isinstance(means, ConceptMasks):
+            row, regions, test = self._cover(experiment, means, candidate, among)
+        else:
+            row, regions, test = self._edit(experiment, means, candidate, among)
         if not full:  # to stop at a first look that happens to be significant would flatter it
             row = row.replace(effect=row.effect.replace(p=1.0))
-        tested = Tested(row, regions, test.replace(full=full, word=candidate.word))
+        tested = Tested(row, regions, test.replace(full=full))
         small = self._small_regions(candidate, tested, among) if full and candidate.to_paste else None
         if not small:
             return tested
@@ -165,8 +160,6 @@ class ConceptTester:
         examples = range(len(self.positions))
         if candidate.asked:
             has = row.effect.has
-        elif candidate.word:
-            has = np.array([candidate.word in words_in(self._words, index) for index in examples], float)
         elif isinstance(experiment.examples.modality, Text):
             # Of the edits that are run unasked, only those of text take out something that some examples have.
             has = np.array([self._has(candidate, index) for index in examples], float)
@@ -180,13 +173,6 @@ class ConceptTester:
         """Find where the candidate is in the examples that have it, with controls. None if it takes up much of them."""
         has = tested.test.has == 1
         having = [index for index in among if has[index]]
-        if candidate.word:
-            rng = np.random.default_rng([self.plan.seed, 5])
-            pairs = []
-            for index in having:
-                units = np.array(words_in(self._words, index)) == candidate.word
-                pairs.append((Patch(index, units), Patch(index, self._words.elsewhere(units, rng))))
-            return self._words, pairs
         masks = self._means(candidate)
         if not isinstance(masks, ConceptMasks) or not tested.regions or tested.row.effect.missing_reason or not having:
             return None
@@ -197,14 +183,14 @@ class ConceptTester:
     def _paste(self, recipients: Recipients, tested: Tested, segmenter: Segmenter, pairs: list[Pair]) -> Tested:
         row, regions, test = tested
         pasting = paste(recipients, segmenter, pairs)
-        if not pasting:
+        if not pasting or not regions:
             return tested
         log_odds = self.experiment.before.log_odds
         is_typical = shortcuts.is_typical(self.plan.rules, pasting, regions, row.effect, test.has == 1, log_odds)
         if is_typical and segmenter.unit == "cell":
             is_typical = self._leaves_intact(recipients, segmenter, pairs)
         test = test.replace(flip_rate=pasting.flip_rate, pasted=pasting.pairs, is_typical=is_typical)
-        return Tested(row, replace(regions, pasting=pasting) if regions else None, test)
+        return Tested(row, replace(regions, pasting=pasting), test)
 
     def _leaves_intact(self, recipients: Recipients, segmenter: Segmenter, pairs: list[Pair]) -> bool:
         """Say whether pasting overrules the others' own evidence, and does not merely paint over it."""

@@ -1,9 +1,9 @@
 """One class's cues: each finder's, swapped in every model, as rows of that class's result."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +11,18 @@ import numpy as np
 from icswidget.auditing.concept_tester import ConceptTester, Tested
 from icswidget.auditing.flags import are_steered
 from icswidget.auditing.plan import Plan
-from icswidget.auditing.records import ConceptTest
-from icswidget.auditing.screening import allowance
+from icswidget.auditing.records import ConceptTest, Unswapped
+from icswidget.auditing.rules import AuditRules
+from icswidget.cues.answers import Answers, Swap
 from icswidget.cues.cue import Kind
-from icswidget.cues.finders import CUE_FINDERS, AnyCue
+from icswidget.cues.finders import CUE_FINDERS, PICTURE_KINDS, AnyCue
 from icswidget.cues.obstacles import Obstacle, UntestableError
-from icswidget.cues.survey import Contrast
-from icswidget.cues.swapping import swap_cue
+from icswidget.cues.swapping import Swapped, swap_cue
 from icswidget.data.dataset import ChangedError
-from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason, Outputs
-from icswidget.effects.measure import Experiment
+from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
+from icswidget.effects.measure import Experiment, among_all
 from icswidget.effects.result import Caveat
 from icswidget.support.progress import track
-from icswidget.support.statistics import Array
 from icswidget.support.wording import without_folders
 
 Obstacles = dict[Kind, Caveat]
@@ -41,95 +40,116 @@ class ClassCues(NamedTuple):
         return sum(len(answers.after) for swap in swaps for answers in (swap.swapped, swap.control) if answers)
 
 
-@contextmanager
-def noting_obstacle(obstacles: Obstacles, kind: Kind) -> Iterator[None]:
-    """A kind of cue that cannot be tested costs the audit nothing else."""
-    try:
-        yield
-    except UntestableError as error:
-        obstacles[kind] = error.caveat
-    except ChangedError:
-        raise
-    except ValueError as error:
-        obstacles[kind] = Obstacle.CUE_FAILED.of(cause=without_folders(str(error)))
+def obstacle_from(error: Exception) -> Caveat:
+    """Say why a test could not be made. Data that has changed is no fault of one test."""
+    if isinstance(error, ChangedError):
+        raise error
+    if isinstance(error, UntestableError):
+        return error.caveat
+    return Obstacle.CUE_FAILED.of(cause=without_folders(str(error)))
 
 
 def class_cues(plan: Plan, target: int, testers: Sequence[ConceptTester]) -> list[ClassCues]:
-    """Every model gets the same cues in the same order."""
-    obstacles: Obstacles = {}
-    cues: list[AnyCue] = []
-    models = [audited.model for audited in plan.models]
-    with track("Looking for cues", len(CUE_FINDERS), plan.progress and plan.has_pictures) as advance:
-        for kind, finders in CUE_FINDERS.items():
-            with noting_obstacle(obstacles, kind):
-                if not plan.has_pictures:
-                    raise UntestableError(Obstacle.NOT_PICTURES)
-                for find in finders:
-                    cues += find(plan.survey, plan.survey.contrast(target), models)
-            advance(1)
-    given = {*plan.found, *plan.models[0].concepts}
-    cues = [cue.replace(name=f"{cue.name} (as found)") if cue.name in given else cue for cue in cues]
-
-    by_model = [ClassCues([], dict(obstacles)) for _ in testers]
+    """Every model gets the same cues in the same order. One that cannot be tested costs the audit nothing else."""
+    cues, obstacles = _found(plan, target)
+    by_model = [ClassCues([], obstacles) for _ in testers]
     with track("Swapping the cues", len(cues), plan.progress and bool(cues)) as advance:
         for place, cue in enumerate(cues):
-            same_kind = sum(other.kind is cue.kind for other in cues[: place + 1])
-            column = cue.kind.value if same_kind == 1 else f"{cue.kind} {same_kind}"
-            for tester, (tests, own_obstacles) in zip(testers, by_model, strict=True):
-                tested = _untested(tester, cue, column)
-                with noting_obstacle(own_obstacles, cue.kind):
-                    tested = _tested(tester, cue, column, plan.survey.contrast(target))
-                tests.append(tested)
+            column = _overview_column(cue, cues[:place])
+            for tester, of_model in zip(testers, by_model, strict=True):
+                try:
+                    of_model.tests.append(_tested(tester, cue, column))
+                except (UntestableError, ValueError) as error:
+                    of_model.tests.append(_untested(tester, cue, column, obstacle_from(error)))
             advance(1)
     return by_model
 
 
-def _untested(tester: ConceptTester, cue: AnyCue, column: str) -> Tested:
+def _found(plan: Plan, target: int) -> tuple[list[AnyCue], Obstacles]:
+    """Find the cues that go with a class. Those of a label's absence count as the label's too."""
+    survey = plan.survey_for(target)
+    absence = plan.truth.absence(target)
+    models = [audited.swapped_in for audited in plan.models]
+    obstacles: Obstacles = {}
+    cues: dict[str, AnyCue] = {}
+    with track("Looking for cues", len(plan.kinds), plan.progress and bool(plan.kinds)) as advance:
+        for kind in plan.kinds:
+            try:
+                for find, side in product(CUE_FINDERS[kind], [target] if absence is None else [target, absence]):
+                    for cue in find(survey, survey.contrast(side), models):
+                        cues.setdefault(f"{kind} {cue.name}", cue)
+            except (UntestableError, ValueError) as error:
+                obstacles[kind] = obstacle_from(error)
+            advance(1)
+    taken = {*plan.found, *plan.models[0].concepts, *plan.edits}
+    named = []
+    for cue in cues.values():
+        is_taken = cue.name in taken or re.fullmatch(r"concept \d+( of .*)?", cue.name)
+        named.append(cue.replace(name=f"{cue.name} (the {cue.kind})") if is_taken else cue)
+        taken.add(named[-1].name)
+    return named, obstacles
+
+
+def _overview_column(cue: AnyCue, earlier: Sequence[AnyCue]) -> str:
+    """A table's column, or a format, is the same in every class. Of other cues, each class has its own first one."""
+    if cue.kind in (Kind.COLUMN, Kind.FORMAT):
+        return cue.name
+    count = sum(other.kind is cue.kind for other in earlier)
+    return f"{cue.kind} {count + 1}" if count else cue.kind.value
+
+
+def _untested(tester: ConceptTester, cue: AnyCue, column: str, obstacle: Caveat) -> Tested:
     effect = Effect.missing(Evidence.NONE, len(tester.positions), MissingReason.NOT_SWAPPED.of())
-    return Tested(EffectRow(cue.name, effect), None, ConceptTest(column, False, effect.has, effect.has))
-
-
-def _tested(tester: ConceptTester, cue: AnyCue, column: str, contrast: Contrast) -> Tested:
-    plan = tester.plan
-    audited = tester.audited_model
-    exchange = cue.exchange(plan.survey, audited.model, contrast.held_out)
-    rows = {position: row for row, position in enumerate(tester.positions)}
-
-    def experiment_on(positions: list[int]) -> Experiment:
-        examples = plan.examples.part(positions)
-        experiment = replace(tester.experiment.running(executor=plan.options.executor), coarse=True)
-        if positions[0] in rows:
-            return experiment.on(examples, experiment.before.at([rows[position] for position in positions]))
-        return experiment.on(examples, experiment.outputs_of(audited.predict(examples)))
-
-    is_cheap = allowance(plan, len(rows)) >= 2 * plan.rules.passes_each * len(rows)
-    full = plan.thorough or is_cheap or len(plan.models) > 1 or cue.kind is Kind.MARK  # marks are few
-    needs_control = None if full else partial(are_steered, rules=plan.rules)
-    swap, taken = swap_cue(cue, exchange, experiment_on, plan.labels, needs_control)
-    if swap.swapped.right < plan.rules.fewest_right:
-        raise UntestableError(Obstacle.FEW_RIGHT)
-    most_lost = max(plan.rules.most_lost_to_control, swap.flipped)
-    if swap.lost_to_control > (plan.rules.most_lost_to_moving if cue.kind is Kind.SURROUNDINGS else most_lost):
-        raise UntestableError(Obstacle.CONTROL_FAILS)
-    effect = Effect.missing(Evidence.MEASURED, len(rows), MissingReason.ONLY_ADDED.of())
-    if taken:
-        effect = _over_the_class(taken, [rows[position] for position in exchange.own.examples], len(rows))
-    if not swap.full:  # to stop at a first look that happens to be significant would flatter it
-        effect = effect.replace(p=1.0)
-    has = cue.presence(plan.survey, audited.model, tester.positions)
-    test = ConceptTest(column, swap.full, has, np.full(len(rows), np.nan), swap=swap)
+    test = ConceptTest(column, False, effect.has, effect.has, unswapped=Unswapped(cue.kind, obstacle))
     return Tested(EffectRow(cue.name, effect), None, test)
 
 
-def _over_the_class(effect: Effect, rows: list[int], count: int) -> Effect:
-    """Put an effect on some of the class's examples in the places that they have among all."""
+def _swapped(tester: ConceptTester, cue: AnyCue) -> Swapped:
+    plan = tester.plan
+    audited = tester.audited_model
+    target = tester.experiment.target
+    survey = plan.survey_for(target)
 
-    def spread(values: Array, missing: float) -> Array:
-        whole = np.full(count, missing, values.dtype)
-        whole[rows] = values
-        return whole
+    def experiment_on(positions: list[int]) -> Experiment:
+        experiment = replace(plan.experiment(audited, target, positions), coarse=True)
+        # Hashing a row for the cache would take longer than running it.
+        cache = None if cue.kind is Kind.COLUMN else audited.model.cache
+        return experiment.running(model=audited.swapped_in, executor=plan.options.executor, cache=cache)
 
-    assert effect.after is not None
-    value, log_odds, predicted = effect.after
-    after = Outputs(spread(value, np.nan), spread(log_odds, np.nan), spread(predicted, -1))
-    return effect.replace(local=spread(effect.local, np.nan), has=spread(effect.has, np.nan), after=after)
+    full = plan.is_cheap(target) or len(plan.models) > 1 or cue.kind is Kind.MARK  # marks are few
+
+    def needs_control(answers: Answers) -> bool:
+        if cue.kind in PICTURE_KINDS:
+            return full or are_steered(answers, plan.rules)
+        return plan.thorough or answers.share(answers.flips) >= plan.rules.least_listed
+
+    exchange = cue.exchange(survey, audited.model, cue.sides(survey, survey.contrast(cue.target)))
+    first_look = None if full else survey.sizes.first_look
+    return swap_cue(cue, exchange, experiment_on, survey.labels, first_look, needs_control)
+
+
+def _require_sound(swap: Swap, rules: AuditRules) -> None:
+    """A column's control draws real values, so it is never too harsh. It flips many where columns act together."""
+    if swap.swapped.right < rules.fewest_right:
+        raise UntestableError(Obstacle.FEW_RIGHT)
+    most_lost = max(rules.most_lost_to_control, swap.flipped)
+    limits = {Kind.SURROUNDINGS: rules.most_lost_to_moving, Kind.COLUMN: 1.0}
+    if swap.lost_to_control > limits.get(swap.cue.kind, most_lost):
+        raise UntestableError(Obstacle.CONTROL_FAILS)
+
+
+def _tested(tester: ConceptTester, cue: AnyCue, column: str) -> Tested:
+    plan = tester.plan
+    target = tester.experiment.target
+    swap, falls = _swapped(tester, cue)
+    _require_sound(swap, plan.rules)
+    rows = {position: row for row, position in enumerate(tester.positions)}
+    effect = Effect.missing(Evidence.MEASURED, len(rows), MissingReason.ONLY_ADDED.of())
+    for examples, fall in falls:
+        if examples[0] in rows:
+            effect = among_all(fall, [rows[position] for position in examples], len(rows))
+    if not swap.full:  # to stop at a first look that happens to be significant would flatter it
+        effect = effect.replace(p=1.0)
+    has = cue.presence(plan.survey_for(target), tester.audited_model.model, tester.positions)
+    test = ConceptTest(column, swap.full, has, np.full(len(rows), np.nan), swap=swap)
+    return Tested(EffectRow(cue.name, effect), None, test)

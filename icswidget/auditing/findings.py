@@ -1,15 +1,18 @@
 """An audit's conclusions: every test corrected over the whole table, and the findings in the order of importance."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from icswidget.auditing.differences import effect_differences
 from icswidget.auditing.flags import weight, with_flags
+from icswidget.auditing.groups import with_gaps
 from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, ClassRecord, Finding
 from icswidget.cav.score_tables import verdicts
+from icswidget.cues.columns import ColumnCue
+from icswidget.cues.cue import Kind
+from icswidget.cues.finders import PICTURE_KINDS
 from icswidget.effects.effect import SIGNIFICANT, Evidence
 from icswidget.effects.result import Note
 from icswidget.models.labels.doubts import doubt_about
@@ -19,8 +22,9 @@ from icswidget.support.statistics import Array, adjust
 def conclude(audit: AuditRecord) -> AuditRecord:
     classes = with_flags(_corrected_over_all(audit.classes), audit.rules)
     differences = effect_differences(classes, audit.settings["seed"], audit.rules) if len(audit.models) > 1 else []
-    notes = [*audit.notes, *label_doubts(audit.examples, audit.class_names), *_common_notes(classes)]
-    return audit.replace(classes=classes, findings=_findings(classes, audit), differences=differences, notes=notes)
+    notes = [*audit.notes, *label_doubts(audit), *_common_notes(classes)]
+    audit = audit.replace(classes=classes, differences=differences, notes=notes, group_counts=with_gaps(audit))
+    return audit.replace(findings=_findings(audit))
 
 
 def _corrected_over_all(classes: Sequence[ClassRecord]) -> list[ClassRecord]:
@@ -72,28 +76,45 @@ def _is_flagged(cell: Cell) -> bool:
 
 
 def _matters(cell: Cell, audit: AuditRecord) -> bool:
-    """A cue with no flag gets a line of the checklist instead."""
+    """A picture's cue with no flag gets a line of the checklist instead."""
     effect = cell.effect
-    if cell.test.swap or not effect.is_clear or abs(effect.value) < cell.rules.notable:
+    if swap := cell.test.swap:
+        answers = swap.swapped
+        flips = answers.flips.sum() if cell.kind is Kind.COLUMN else swap.flipped * answers.right
+        least = max(audit.rules.least_listed * answers.right, audit.rules.fewest_listed)
+        return cell.kind not in PICTURE_KINDS and swap.control is not None and flips >= least
+    if not effect.is_clear or abs(effect.value) < cell.rules.notable:
         return False
     return not audit.falls_to_default(cell)
 
 
-def _findings(classes: Sequence[ClassRecord], audit: AuditRecord) -> list[Finding]:
-    """List possible shortcuts, then the other clear effects, then rough estimates, each with the largest first."""
-    findings = []
-    for index, of_class in enumerate(classes):
-        for cell in of_class.cells:
-            flagged = _is_flagged(cell)
-            if flagged or _matters(cell, audit):
-                findings.append(Finding(index, cell.place, flagged, _accuracy(cell)))
+def _one_for_each_column(cells: Sequence[Cell], audit: AuditRecord) -> list[Cell]:
+    """Every class swaps the same column. It stands once, for the class that its values mark or else flip most."""
 
-    def rank(finding: Finding) -> tuple[bool, float, bool, float]:
-        cell = classes[finding.of_class].cells[finding.place]
+    def claim(cell: Cell) -> tuple[bool, bool, float]:
+        swap = cell.test.swap
+        assert swap is not None and isinstance(swap.cue, ColumnCue)
+        is_marked = len(audit.class_names) == 2 and swap.cue.marked == cell.of_class.target
+        return cell.test.is_typical, is_marked, swap.flipped
+
+    alike: defaultdict[object, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        is_column = cell.test.swap and isinstance(cell.test.swap.cue, ColumnCue) and not audit.is_multilabel
+        alike[(cell.of_class.model, cell.name) if is_column else cell].append(cell)
+    return [max(same, key=claim) if len(same) > 1 else same[0] for same in alike.values()]
+
+
+def _findings(audit: AuditRecord) -> list[Finding]:
+    """List possible shortcuts, then other cues, then clear effects, then rough estimates, each from the largest."""
+
+    def rank(cell: Cell) -> tuple[bool, bool, float, bool, float]:
         is_rough = cell.effect.evidence is Evidence.UNADJUSTED
-        return not finding.shortcut, -weight(cell), is_rough, -abs(cell.effect.value)
+        return not _is_flagged(cell), not cell.test.swap, -weight(cell), is_rough, -abs(cell.effect.value)
 
-    return sorted(findings, key=rank)
+    cells = _one_for_each_column([cell for cell in audit.cells if _is_flagged(cell) or _matters(cell, audit)], audit)
+    places = {of_class: place for place, of_class in enumerate(audit.classes)}
+    ranked = sorted(cells, key=rank)
+    return [Finding(places[cell.of_class], cell.place, _is_flagged(cell), _accuracy(cell)) for cell in ranked]
 
 
 def _accuracy(cell: Cell) -> Accuracy:
@@ -120,20 +141,20 @@ def _share(right: Array) -> float:
     return float(right.mean()) if len(right) else np.nan
 
 
-def label_doubts(examples: pd.DataFrame, names: Sequence[str]) -> Iterator[str]:
+def label_doubts(audit: AuditRecord) -> Iterator[str]:
     """Give the warnings for labels that the models' answers put in doubt."""
-    models = examples.index.unique("model")
+    examples, models = audit.examples, audit.models
     for model in models:
         labels = examples.loc[model, "label"].to_numpy()
         predicted = examples.loc[model, "predicted"].to_numpy()
         share = np.mean(labels == predicted)
-        chance = 1 / max(2, len(set(labels)))
+        chance = 1 / (2 if audit.is_multilabel else max(2, len(set(labels))))
         if share < min(0.5, 1.5 * chance):
             yield (
                 f"{'The model' if len(models) == 1 else model} is right on only {share:.0%} of the "
                 "examples. Check that the labels follow the order of its outputs, and that preprocess is its own."
             )
-        if doubt := doubt_about(labels, predicted, names, None):
+        if not audit.is_multilabel and (doubt := doubt_about(labels, predicted, audit.class_names, None)):
             yield doubt if len(models) == 1 else f"For {model}: {doubt}"
 
 

@@ -26,12 +26,18 @@ def _least_flipped(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> floa
     return rules.least_flipped_if_natural if swap.cue.may_be_natural(has_surroundings) else rules.least_flipped
 
 
+def _could_be_subject(swap: Swap, rules: AuditRules) -> bool:
+    """An honest column can flip many answers, but not most of them."""
+    cue = swap.cue
+    if cue.kind is Kind.COLUMN and cue.may_be_natural(False):
+        return cue.is_subject or swap.swapped.share(swap.swapped.flips) <= rules.most_answers
+    return cue.is_subject
+
+
 def _is_large(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
-    return (
-        bool(swap.control)
-        and swap.flipped >= _least_flipped(swap, of_class, rules)
-        and are_steered(swap.swapped, rules)
-    )
+    if not swap.control or _could_be_subject(swap, rules):
+        return False
+    return swap.flipped >= _least_flipped(swap, of_class, rules) and are_steered(swap.swapped, rules)
 
 
 def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassRecord]:
@@ -39,7 +45,7 @@ def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassR
     effect_rules = classes[0].concepts.rules
     swaps = filter(None, (test.swap for of_class in classes for test in of_class.tests))
     # Most cues steer next to nothing, and could not be flagged at any p-value. They would only blunt the correction.
-    tested = [swap for swap in swaps if are_steered(swap.swapped, rules)]
+    tested = [swap for swap in swaps if are_steered(swap.swapped, rules) and not _could_be_subject(swap, rules)]
     adjusted = dict(zip(tested, adjust(np.array([swap.p for swap in tested]), effect_rules.correction), strict=True))
 
     def judged(test: ConceptTest, of_class: ClassRecord) -> ConceptTest:
@@ -57,7 +63,7 @@ def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassR
 def weight(cell: Cell) -> float:
     """Rank a flag by its flips. Where several are of one flaw, the most specific should lead."""
     swap = cell.test.swap
-    return swap.flipped * swap.cue.specificity if swap else 0.0
+    return swap.flipped * (swap.cue.specificity if cell.test.is_typical else 1.0) if swap else 0.0
 
 
 class Use(StrEnum):
@@ -65,6 +71,7 @@ class Use(StrEnum):
 
     RELIED_ON = auto()
     UNSURE = auto()  # it flips enough answers for a flag, but that could be chance, or be due to what the class shows
+    SUBJECT = auto()  # it flips answers, and is an ordinary word or column
     UPSET = auto()  # its swap flips many answers, but they do not go where it points
     IGNORED = auto()
 
@@ -74,6 +81,8 @@ def use_of(cell: Cell, rules: AuditRules) -> Use:
     assert swap is not None
     if cell.test.is_typical:
         return Use.RELIED_ON
+    if _could_be_subject(swap, rules):
+        return Use.SUBJECT if swap.control else Use.IGNORED
     if swap.control and swap.flipped >= rules.least_flipped and are_steered(swap.swapped, rules):
         return Use.UNSURE
     return Use.UPSET if swap.flipped >= 2 * rules.least_flipped else Use.IGNORED

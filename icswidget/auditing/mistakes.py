@@ -9,15 +9,14 @@ import pandas as pd
 
 from icswidget.auditing import shortcuts
 from icswidget.auditing.classes import FinishedClass
-from icswidget.auditing.concept_tester import words_in
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord, ForeignPresence
+from icswidget.cues.columns import ColumnCue
 from icswidget.cues.obstacles import UntestableError
 from icswidget.discovery.dictionary import Dictionary
 from icswidget.discovery.masks import ConceptMasks
-from icswidget.discovery.segmenters.words import WordSegmenter
-from icswidget.models.torch_model import TorchModel
-from icswidget.support.statistics import Array, adjust, share_interval
+from icswidget.models.model import Model
+from icswidget.support.statistics import Array, adjust, fisher_p, share_interval
 from icswidget.support.wording import class_words
 
 SMALLEST_GROUP = 5
@@ -97,19 +96,11 @@ def mistakes_table(audit: AuditRecord) -> pd.DataFrame:
     sizes = ["mistaken", "mistaken_with", "right", "right_with"]
     correction = audit.settings["correction"]
     table = pd.DataFrame(rows, columns=[*index, "concept", *sizes]).astype(dict.fromkeys(sizes, int))
-    table["p_adjusted"] = _fisher(*table[sizes].to_numpy().T)
+    table["p_adjusted"] = fisher_p(*table[sizes].to_numpy().T)
     table["p_adjusted"] = table.groupby(index)["p_adjusted"].transform(lambda p: adjust(p.to_numpy(), correction))
     gap = (table["mistaken_with"] / table["mistaken"] - table["right_with"] / table["right"]).abs()
     order = table.assign(gap=-gap).sort_values([*index, "p_adjusted", "gap"], kind="stable").index
     return table.loc[order].set_index([*index, "concept"])
-
-
-def _fisher(wrong: Array, wrong_with: Array, right: Array, right_with: Array) -> Array:
-    """Give Fisher's exact test, as twice the smaller tail."""
-    from scipy.stats import hypergeom
-
-    law = hypergeom(wrong + right, wrong_with + right_with, wrong)
-    return np.minimum(1, 2 * np.minimum(law.cdf(wrong_with), law.sf(wrong_with - 1)))
 
 
 _CONFUSIONS = 10  # the largest ones are looked at
@@ -133,17 +124,14 @@ def foreign_presences(plan: Plan, finished: Mapping[int, FinishedClass], place: 
 
 
 def _presence(
-    plan: Plan, model: TorchModel, home: ClassRecord, dictionaries: Mapping[str, Dictionary], positions: list[int]
+    plan: Plan, model: Model, home: ClassRecord, dictionaries: Mapping[str, Dictionary], positions: list[int]
 ) -> Iterator[tuple[str, Array]]:
-    """Say which of these examples have each cue, word and found concept of `home`."""
+    """Say which of these examples have each cue and found concept of `home`."""
     examples = plan.examples.part(positions)
-    owners = {dictionaries[owner.name]: owner.model for owner in plan.models if owner.name in dictionaries}
+    owners = {dictionaries[one.name]: one.layered for one in plan.models if one.layered and one.name in dictionaries}
     masks = {found: ConceptMasks.of(owner, found, examples, plan.seed, False) for found, owner in owners.items()}
-    words = WordSegmenter(examples, model.preprocessor)
     for cell in home.cells:
-        if cell.test.swap:
+        if cell.test.swap and not isinstance(cell.test.swap.cue, ColumnCue):  # every class has the same columns
             yield cell.name, cell.test.swap.cue.presence(plan.survey, model, positions)
-        elif cell.test.word:
-            yield cell.name, np.array([cell.test.word in words_in(words, index) for index in range(len(examples))])
         elif cell.regions and (own := masks.get(cell.regions.concept.dictionary)):
             yield cell.name, shortcuts.presence(own.regions(cell.regions.concept), cell.regions)

@@ -1,45 +1,48 @@
 """From the arguments of `audit` to what all its classes share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from torch import nn
 
 from icswidget.auditing.audited_model import AuditedModel
+from icswidget.auditing.grouping import Grouping, read_groups
 from icswidget.auditing.rules import AuditRules
+from icswidget.auditing.truth import Truth
 from icswidget.cav.baselines import named_baseline
 from icswidget.cav.baselines.inputs import OWN_BASELINE
 from icswidget.cav.options import Fitting, ScoreOptions
 from icswidget.cav.probes import check_probe
-from icswidget.cues.album import shows_pictures
-from icswidget.cues.survey import Survey
+from icswidget.cues.cue import Kind
+from icswidget.cues.finders import kinds_in
+from icswidget.cues.survey import FOR_PICTURES, FOR_ROWS, FOR_TEXTS, Survey
 from icswidget.data.dataset import Dataset
-from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.layouts.rows import RowLayout
+from icswidget.data.modalities.tables import TABLES
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.fitting import MIN_EXAMPLES, shuffled
 from icswidget.discovery.masks import DEFAULT_COUNT, check_count
-from icswidget.effects.effect import MissingReason
+from icswidget.effects.effect import MissingReason, Outputs
+from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Caveat
+from icswidget.effects.runner import Runner
 from icswidget.explaining.arguments import torch_setup
-from icswidget.interventions.columns import column_name, columns_of, has_columns
 from icswidget.interventions.edits.base import Edit, EditIntervention
 from icswidget.interventions.edits.offered import ready_made_edits
-from icswidget.interventions.edits.tables import ShuffleColumn
 from icswidget.interventions.intervention import Edited, Editing
 from icswidget.models.classes import are_nameless, declared_names
-from icswidget.models.labels import are_multi_hot, read_labels
-from icswidget.models.labels.values import Labels
+from icswidget.models.labels import are_multi_hot
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import read_examples
-from icswidget.support.statistics import Array
 from icswidget.support.wording import first_few
 
 ONE_MODEL = "model"
 PER_MODEL = ("preprocess", "class_names", "output", "modality", "batch_size", "layer")
-MOST_COLUMNS = 40  # of a table, each of which gets an edit
+_COLUMNS_BESIDE_CONCEPTS = 8  # that are tested in full, if the user gave concepts
 _FEWEST_AUDITED = 3
 _LEAST_DIFFERENT = 0.75  # of the examples; real sets have a few copies
 
@@ -50,12 +53,13 @@ class Plan:
 
     models: Sequence[AuditedModel]
     examples: Dataset
-    truth: Labels
-    order: Sequence[int]  # the different examples, shuffled
+    truth: Truth
+    groupings: Sequence[Grouping]
+    survey: Survey  # of the first label, if there are several
+    kinds: Sequence[Kind]  # of the cues that the examples can have
     count: int | None  # of the concepts to find in each class, unless they were given
     found: Mapping[str, FoundConcept]  # that were given
     edits: Mapping[str, Edit]  # that are run unasked
-    columns_left_out: int  # of a table, which get no edit
     fitting: Fitting
     options: ScoreOptions
     baseline: Any
@@ -65,9 +69,9 @@ class Plan:
     rules: AuditRules = field(default_factory=AuditRules)
     _edited: dict[tuple[str, str], Edited | Caveat] = field(default_factory=dict)
 
-    @cached_property
-    def labels(self) -> Array:
-        return self.truth.array
+    @property
+    def order(self) -> Sequence[int]:
+        return self.survey.order
 
     @property
     def seed(self) -> int:
@@ -75,16 +79,56 @@ class Plan:
 
     @property
     def class_names(self) -> Sequence[str]:
-        return self.models[0].model.class_names
+        return self.truth.class_names
 
-    @cached_property
+    @property
     def has_pictures(self) -> bool:
-        return shows_pictures(self.examples, self.models[0].model.preprocessor)
+        return Kind.STYLE in self.kinds
 
     @cached_property
-    def survey(self) -> Survey:
-        preprocessor = self.models[0].model.preprocessor
-        return Survey(self.examples, preprocessor, self.labels, self.order, self.class_names, self.seed)
+    def pastes(self) -> bool:
+        """Whether found concepts are pasted onto other classes. That is for inputs in which no cues can be looked for.
+
+        Bare token ids have columns, but those say little of a text.
+        """
+        parts = Editing("", self.examples, self.survey.preprocessor).parts.values()
+        are_codes = all(isinstance(part, RowLayout) and part.codes for part in parts)
+        return bool(self.finds_concepts or self.found) and (are_codes or not self.kinds)
+
+    @property
+    def finds_concepts(self) -> bool:
+        return bool(self.count) and any(audited.layered for audited in self.models)
+
+    @cached_property
+    def columns(self) -> int:
+        """How many the examples have."""
+        return self.survey.rows.table.shape[1] if Kind.COLUMN in self.kinds else 0
+
+    def survey_for(self, target: int) -> Survey:
+        """The labels' surveys share what they learn."""
+        if not self.truth.is_multilabel:
+            return self.survey
+        return self.survey.learned((Survey, target), lambda: replace(self.survey, labels=self.truth.classes(target)))
+
+    def experiment(self, audited: AuditedModel, target: int, positions: Sequence[int]) -> Experiment:
+        """Run the examples at these positions as they are, to set changes of them against."""
+        model = audited.model
+        prediction = audited.predict(self.examples, positions)
+        before = Outputs.of(prediction, model.adapter, target)
+        runner = Runner(model, cache=model.cache)
+        examples = self.examples.part(positions)
+        rules = self.options.rules(model)
+        experiment = Experiment(runner, examples, target, before, rules, self.seed, absence=self.truth.absence(target))
+        return experiment.on(examples, experiment.outputs_of(prediction))
+
+    def is_cheap(self, target: int) -> bool:
+        """Say whether a class's passes suffice to test everything in full."""
+        return self.thorough or self.allowance(target) >= 2 * self.rules.passes_each * self.sizes[target]
+
+    def allowance(self, target: int) -> float:
+        """Count the passes that one model's cues and concepts may use in a class."""
+        dearest = max(audited.model.multiply_adds for audited in self.models)
+        return max(self.rules.passes_each * self.sizes[target], self.rules.cheap / max(1, dearest))
 
     @cached_property
     def different(self) -> int:
@@ -93,13 +137,13 @@ class Plan:
 
     @property
     def fewest(self) -> int:
-        """Examples that a class needs. With no edit to try, they must be enough to find concepts in."""
-        return MIN_EXAMPLES if self.count and not self.edits else _FEWEST_AUDITED
+        """Examples that a class needs. With no edit or column to try, they must be enough to find concepts in."""
+        return MIN_EXAMPLES if self.count and not self.edits and Kind.COLUMN not in self.kinds else _FEWEST_AUDITED
 
     @cached_property
     def sizes(self) -> dict[int, int]:
-        classes, counts = np.unique(self.labels[self.labels >= 0], return_counts=True)
-        return dict(zip(classes.tolist(), counts.tolist(), strict=True))
+        """Of the classes that have examples. The absences of labels are left out."""
+        return {target: size for target, size in self.truth.sizes.items() if target < self.truth.outputs}
 
     @cached_property
     def targets(self) -> list[int]:
@@ -123,7 +167,7 @@ class Plan:
     def owner_of(self, name: str) -> AuditedModel:
         """Find the model that a given concept was found in."""
         for audited in self.models:
-            if audited.model.weights == self.found[name].dictionary.weights:
+            if audited.layered and audited.layered.weights == self.found[name].dictionary.weights:
                 return audited
         raise ValueError(
             f"The concept {name!r} was found in a model that is not in this audit, or with other weights. Pass "
@@ -156,32 +200,47 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Ma
     check_probe(arguments["probe"])
     fitting = Fitting.among(arguments)
     by_model = {name: _options_of(name, modules, arguments) for name in modules}
-    setups = {name: torch_setup(module, by_model[name]) for name, module in modules.items()}
+    setups = {name: _setup(module, by_model[name]) for name, module in modules.items()}
 
     dataset = read_examples(examples, next(iter(setups.values())).preprocessor)
     _require_labelled(dataset, labels)
+    groupings = read_groups(arguments["groups"], dataset)
+    multi_hot = are_multi_hot(labels, dataset)
     declared = {name: declared_names(setup.module, setup.class_names) for name, setup in setups.items()}
     if known := {name: names for name, names in declared.items() if names}:
-        _true_classes(dataset, labels, _shared_classes(known))
+        names = _shared_classes(known)
+        if concepts is not None and not multi_hot and arguments["output"] == "auto":  # fitting them can take long
+            Truth.of(labels, dataset, names, exclusive=True)
     found, others = _split(concepts)
 
     with plain_torch():
         models = [
-            AuditedModel.of(name, setup, dataset, others, by_model[name]).reading_for(found.values(), dataset)
+            AuditedModel.of(name, replace(setup, multi_hot=multi_hot), dataset, others, by_model[name])
             for name, setup in setups.items()
         ]
+        models = [audited.reading_for(found.values(), dataset) for audited in models]
     class_names = _shared_classes({audited.name: audited.model.class_names for audited in models})
-    edits, left_out = _unasked_edits(dataset, models[0].model.preprocessor) if concepts is None else ({}, 0)
-    truth = _true_classes(dataset, labels, class_names)
+    truth = Truth.of(labels, dataset, class_names, _are_exclusive(models, multi_hot))
+    preprocessor = models[0].model.preprocessor
+    survey = Survey(
+        dataset, preprocessor, truth.classes(0), _order(dataset, fitting.seed), truth.class_names, fitting.seed
+    )
+    kinds = kinds_in(survey)
+    sizes = FOR_PICTURES if Kind.STYLE in kinds else FOR_TEXTS if Kind.PHRASE in kinds else FOR_ROWS
+    if concepts is not None:
+        sizes = sizes._replace(columns=_COLUMNS_BESIDE_CONCEPTS)
+    with plain_torch():
+        models = [audited.with_truth(dataset, truth) for audited in models]
     plan = Plan(
-        models=[audited.with_labels(dataset, truth.array, class_names) for audited in models],
+        models=models,
         examples=dataset,
         truth=truth,
-        order=shuffled(dataset, fitting.seed),
+        groupings=groupings,
+        survey=replace(survey, sizes=sizes),
+        kinds=kinds,
         count=count if concepts is None else None,
         found=found,
-        edits=edits,
-        columns_left_out=left_out,
+        edits=ready_made_edits(dataset, preprocessor) if concepts is None else {},
         fitting=fitting,
         options=options,
         baseline=arguments["baseline"],
@@ -203,12 +262,37 @@ def _split(concepts: Any) -> tuple[dict[str, FoundConcept], Any]:
     return found, {name: concept for name, concept in concepts.items() if name not in found}
 
 
-def _unasked_edits(examples: Dataset, preprocessor: Preprocessor) -> tuple[Mapping[str, Edit], int]:
-    """Give the ready-made edits with one for each column of a table, and the number of columns that are left out."""
-    editing = Editing("", examples, preprocessor)
-    columns = list(columns_of(editing, most=1)) if has_columns(editing) else []
-    by_column = {column_name(name): ShuffleColumn(name) for name in columns[:MOST_COLUMNS]}
-    return {**ready_made_edits(examples, preprocessor), **by_column}, len(columns[MOST_COLUMNS:])
+def _setup(module, options):
+    from icswidget.models.layers import has_layers
+    from icswidget.models.setup import set_up
+
+    if has_layers(module):
+        return torch_setup(module, options)
+    return set_up(
+        module, *(options[name] for name in ("preprocess", "class_names", "output", "batch_size", "modality"))
+    )
+
+
+def _order(examples: Dataset, seed: int) -> list[int]:
+    """Shuffle the examples by their content. Copies are left out, but equal rows are each a case of its own."""
+    if examples.table is None or not examples.places[0][0].private:
+        is_row = examples.modality.model_ready and not examples.holds_pictures
+        return shuffled(examples, seed, with_repeats=is_row or examples.modality is TABLES)
+    hashes = pd.util.hash_pandas_object(examples.table, index=False).reset_index(drop=True)
+    keys = pd.DataFrame({"row": hashes, "copy": hashes.groupby(hashes.to_numpy()).cumcount(), "seed": seed})
+    return np.argsort(pd.util.hash_array(pd.util.hash_pandas_object(keys, index=False).to_numpy())).tolist()
+
+
+def _are_exclusive(models: Sequence[AuditedModel], multi_hot: bool) -> bool:
+    kinds = {audited.model.adapter.exclusive for audited in models}
+    if len(kinds) > 1:
+        raise ValueError("One of the models is multi-label and the other is not. Audit each alone.")
+    if multi_hot and True in kinds:
+        raise ValueError(
+            "Some example has several labels, and the model's classes exclude one another. Give each example one "
+            'class, or pass output="multilabel".'
+        )
+    return kinds.pop()
 
 
 def _named_models(given: Any) -> dict[str, Any]:
@@ -262,15 +346,3 @@ def _require_labelled(examples: Dataset, labels: Any) -> None:
             "An audit needs each example's true class. Pass labels=, or a folder with a subfolder for each class. "
             "To look at examples with no labels, call ics.explore."
         )
-    if are_multi_hot(labels, examples):
-        raise ValueError(
-            "Some example has several labels, and an audit needs classes that exclude one another. Call ics.explore "
-            "with each target instead."
-        )
-
-
-def _true_classes(examples: Dataset, labels: Any, names: Sequence[str]) -> Labels:
-    found = read_labels(labels, examples, names, needed=True)
-    if found is None or (found.array < 0).all():
-        raise ValueError("None of the examples has one label. An audit needs each example's true class.")
-    return found

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from icswidget.auditing.grouping import GroupValue
 from icswidget.auditing.rules import AuditRules
 from icswidget.cues.answers import Swap
 from icswidget.cues.cue import Kind
@@ -30,8 +31,7 @@ class AuditCaveat(CaveatKind):
     TOO_FEW_TO_FIND = auto()
     ABSENT_CLASSES = auto()
     NONE_FOUND = auto()
-    NO_WORDS = auto()
-    COLUMNS_LEFT_OUT = auto()
+    COLUMNS_SCREENED = auto()
     ONE_CLASS = auto()
     ONLY_SOME_FOUND = auto()
     ONLY_GIVEN = auto()
@@ -53,20 +53,28 @@ class AuditSettings(TypedDict):
     versions: dict[str, str]
 
 
+class Unswapped(NamedTuple):
+    """A cue that was found, and could not be tested."""
+
+    kind: Kind
+    obstacle: Caveat
+
+
 class ConceptTest(Record, frozen=True):
     """What the audit knows of one concept in one class, beyond its effect. Arrays are over the class's examples."""
 
-    column: str  # in the overview, where the first word of every class shares a column
+    column: str  # in the overview, where the first phrase of every class shares a column
     full: bool  # otherwise it only had a first look
     has: np.ndarray  # 1, 0, or NaN if that is not known
     right_without: np.ndarray  # whether the model is right with the concept taken out; NaN where that was not tried
     flip_rate: float = np.nan  # the share of other classes' examples that it turns into this class
     pasted: Index = 0  # how many of those it was pasted onto; with none, the share is an estimate
     is_typical: bool = False  # of a shortcut
-    word: str | None = None  # if the concept is one word of the class's texts
+    word: str | None = None  # in a file of format 9, if the concept is one word of the class's texts
     # For an annotation that most examples lack: how far the class would fall if they had it, and the p-value of that.
     absence: Absence = UNKNOWN_ABSENCE
     swap: Swap | None = None  # if the concept is a cue
+    unswapped: Unswapped | None = None
 
 
 class ClassRecord(Record, frozen=True, dict=True):
@@ -121,6 +129,8 @@ class Cell(NamedTuple):
     def kind(self) -> Kind:
         if self.test.swap:
             return self.test.swap.cue.kind
+        if self.test.unswapped:
+            return self.test.unswapped.kind
         if self.effect.evidence is Evidence.ADJUSTED:
             return Kind.ANNOTATION
         return Kind.EDIT if self.effect.is_measured and not (self.regions or self.test.word) else Kind.CONCEPT
@@ -207,6 +217,52 @@ class Difference(Record, frozen=True):
     reverse: Change  # and from the second to the first
 
 
+class GroupCount(NamedTuple):
+    """The examples of one class in one of the user's groups."""
+
+    model: str
+    column: str
+    value: GroupValue
+    target: Index
+    examples: Count
+    right: Index
+    # `conclude` fills in these three.
+    rest: Index = 0  # the class's other examples
+    rest_right: Index = 0
+    is_worse: bool = False  # than those, clearly
+
+
+class DirectUse(NamedTuple):
+    """What happens to some rows when a groups' column alone gets another group's value."""
+
+    rows: Count
+    flips: Index
+    move: float  # the mean of each row's largest change in a probability
+
+
+class Proxy(NamedTuple):
+    """A column that carries a part of the gap between a group and the other rows."""
+
+    column: str
+    effect: float  # how far the class's probability is higher with the group's own values than with the others'
+    low: float
+    high: float
+
+
+class GroupUse(Record, frozen=True):
+    """How a model of a table comes to treat the groups of one column differently."""
+
+    model: str
+    column: str
+    direct: DirectUse | None  # if the model is given that column
+    failures: dict[str, Caveat]  # by the column that could not be changed
+    # The group and the class with the surest gap, unless the groups are too small.
+    value: GroupValue | None = None
+    target: Index = 0
+    gap: float = np.nan  # the class's mean probability in the group, less that in the other rows
+    proxies: Sequence[Proxy] = ()
+
+
 class AuditRecord(Result, frozen=True, dict=True):
     settings: AuditSettings
     rules: AuditRules
@@ -215,8 +271,12 @@ class AuditRecord(Result, frozen=True, dict=True):
     classes: Sequence[ClassRecord]  # those of one model, and then those of the other
     presences: Sequence[ForeignPresence]
     not_tested: Sequence[Note]
+    kinds: Sequence[Kind]  # of the cues that the examples can have
     defaults: dict[str, DefaultTest]  # by model, where the default class was looked for
     default_obstacle: Caveat | None = None  # why it was not
+    is_multilabel: bool = False  # the second half of the classes are then the absences of the first
+    group_counts: Sequence[GroupCount] = ()
+    group_uses: Sequence[GroupUse] = ()
     # `conclude` fills in these two.
     findings: Sequence[Finding] = ()  # the most important first
     differences: Sequence[Difference] = ()
@@ -224,6 +284,15 @@ class AuditRecord(Result, frozen=True, dict=True):
     @property
     def models(self) -> list[str]:
         return list(self.settings["models"])
+
+    @property
+    def outputs(self) -> int:
+        """How many classes, or labels, the models have."""
+        return len(self.class_names) // (1 + self.is_multilabel)
+
+    @property
+    def example_count(self) -> int:
+        return len(self.examples.index.unique("example"))
 
     @property
     def cells(self) -> list[Cell]:

@@ -6,20 +6,20 @@ from icswidget.support.records import Record
 class AuditRules(Record, frozen=True):
     """A result keeps the rules that it was made with. A share that is "turned" is of other classes' examples."""
 
-    # Which cues of pictures are flagged.
+    # Which cues are flagged.
     least_flipped: float = 0.12  # of the right answers, beyond the control
     least_flipped_by_surroundings: float = 0.2  # since an outline can cut off a part of the subject
-    least_flipped_if_natural: float = 0.3  # for a style that what the pictures show could account for
+    least_flipped_if_natural: float = 0.3  # for a cue that the subject could account for
+    most_answers: float = 0.5  # that a column must flip, unless its values give a class away
     least_following: float = 0.4  # of the answers that flip, which must go where the cue points
     fewest_right: int = 6  # answers among the examples that are swapped
     most_lost_to_control: float = 1 / 3  # of the right answers; beyond it, the operation itself is too harsh
     most_lost_to_moving: float = 0.25  # the same for surroundings, where it shows that the outlines cut the subject
 
-    # Which concepts of texts, tables, signals and volumes are flagged, and which annotations.
+    # Which regions of signals, volumes and token ids are flagged, and which annotations.
     small: float = 0.25  # the largest share of an example that a shortcut's region may take up
     fewest_pasted: int = 6
-    turned_by_word: float = 0.25  # a word that has no stand-in
-    turned_if_constant: float = 0.6  # a region that keeps its place, or a word that nearly all of the class has
+    turned_if_constant: float = 0.6  # a region that keeps its place
     turned_otherwise: float = 0.85  # a region that has no stand-in
     turned_by_estimate: float = 0.6  # an annotated concept
     commoner: float = 12  # times, in the class than outside it, for an annotated concept
@@ -29,12 +29,15 @@ class AuditRules(Record, frozen=True):
     intact: float = 0.7  # of other classes' examples, which keep their class when the same place is covered
 
     # How findings are ranked and compared.
+    least_listed: float = 0.03  # of the right answers, that a phrase, format or column with no flag must flip
+    fewest_listed: int = 5  # the same as a count
     large: float = 0.15  # an effect that an answer rests on
     shrunk: float = 4  # an effect that is this many times smaller in another model is mostly gone
 
-    # Which words are tried.
-    words: int = 3  # for each class
-    word_gap: float = 0.1  # how much larger a share of its texts each must be in, than of the others'
+    # What is said of groups.
+    least_gap: float = 0.03  # in accuracy, between a group and the rest of its class
+    least_group_gap: float = 0.02  # in a class's mean probability, for stand-ins to be looked for
+    least_carried: float = 0.05  # the share of that gap that a stand-in must account for
 
     # How a class's passes are shared out.
     first_look: int = 5  # examples that have the concept

@@ -7,12 +7,6 @@ from icswidget.auditing.plan import Plan
 from icswidget.support.progress import track
 
 
-def allowance(plan: Plan, examples: int) -> float:
-    """Count the passes that one model's candidates may use in a class of this size."""
-    dearest = max(audited.model.network.trace.multiply_adds for audited in plan.models)
-    return max(plan.rules.passes_each * examples, plan.rules.cheap / max(1, dearest))
-
-
 def screened(
     plan: Plan, testers: Sequence[ConceptTester], orders: Mapping[Candidate, list[int]], spent: int
 ) -> dict[Candidate, list[Tested]]:
@@ -36,14 +30,14 @@ def screened(
             tests[candidate] = [tester.test(candidate, few, few == orders[candidate]) for tester in testers]
             advance(1)
 
-    left = len(testers) * allowance(plan, len(testers[0].positions)) - spent
+    left = len(testers) * plan.allowance(testers[0].experiment.target) - spent
     left -= sum(owner(candidate).passes(candidate, looks.get(candidate, order)) for candidate, order in orders.items())
     glanced = [candidate for candidate, by_model in tests.items() if not by_model[0].test.full]
     interests = {candidate: max(tested.interest for tested in tests[candidate]) for candidate in glanced}
     rechecked = testers[0].experiment.rules.most_rechecked if plan.has_pictures else 0
-    always = plan.rules.always_tested_beside_cues if spent else plan.rules.always_tested
+    always = plan.rules.always_tested_beside_cues if spent and plan.has_pictures else plan.rules.always_tested
     ranked = sorted(glanced, key=lambda candidate: -interests[candidate])
-    if spent:  # nearly any class suffers from a blur, so what was found in this one says more
+    if spent and plan.has_pictures:  # nearly any class suffers from a blur, so what was found in this one says more
         ranked.sort(key=lambda candidate: not (candidate.found and interests[candidate] >= plan.rules.large))
     for place, candidate in enumerate(ranked):
         known = len(looks[candidate]) if candidate.found else 0  # what a first look has covered is remembered

@@ -1,6 +1,6 @@
-"""Which concepts of texts, tables, signals and volumes are typical of a shortcut.
+"""Which annotations, and which regions of signals, volumes and token ids, are typical of a shortcut.
 
-docs/audit.md gives the reasons for each condition. The cues of pictures have their rule in flags.py.
+docs/audit.md gives the reasons for each condition. Cues have their rule in flags.py.
 """
 
 import numpy as np
@@ -23,16 +23,11 @@ def presence(regions: ConceptRegions, typical: ConceptRegions | None = None) -> 
 
 
 def is_typical(
-    rules: AuditRules, pasting: Pasting, regions: ConceptRegions | None, effect: Effect, has: Array, log_odds: Array
+    rules: AuditRules, pasting: Pasting, regions: ConceptRegions, effect: Effect, has: Array, log_odds: Array
 ) -> bool:
-    """For a small region, or with no `regions` a single word. `has` and `log_odds` are of the class's examples."""
+    """For a small region. `has` and `log_odds` are of the class's examples."""
     if pasting.pairs < rules.fewest_pasted or pasting.control >= pasting.rise / 2:
         return False
-    if regions is None:
-        everywhere = pasting.flip_rate >= rules.turned_if_constant and has.mean() >= rules.nearly_all
-        return bool(everywhere) or (
-            pasting.flip_rate >= rules.turned_by_word and _has_no_stand_in(rules, effect, has, log_odds)
-        )
     if pasting.flip_rate >= rules.turned_if_constant and _keeps_its_place(rules, regions, has):
         return True
     # A faint object has no core, and must not count as an example that lacks the concept.

@@ -10,11 +10,12 @@ from PIL import Image
 
 from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.data.dataset import Dataset
-from icswidget.data.display import Normalisation, as_picture
+from icswidget.data.display import Normalisation, Preview, as_picture
 from icswidget.data.layouts.pictures import PictureLayout
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.previews import Previews
 from icswidget.interventions.intervention import Edited, items_to_edit
 from icswidget.support.cache import Cache
 from icswidget.support.progress import checkpoint
@@ -81,7 +82,7 @@ class Album:
         item = self._read(order[0])
         keys = _picture_key(item, self._modality, preprocessor)
         if not keys:
-            raise UntestableError(Obstacle.NOT_PICTURES)
+            raise UntestableError(Obstacle.NO_LAYER)  # preprocess makes something else of them, such as features
         self._key = keys[0]
         first = self._part(item)
         self._levels = self._black_and_white(first, order) if isinstance(first, PictureLayout) else None
@@ -156,3 +157,9 @@ class Album:
 
         dataset = Dataset.lazy(f"{original.title}, with a cue swapped", self._modality, original.names, make)
         return Edited(replace(dataset, holds_numpy=original.holds_numpy, devices=original.devices), altered, original)
+
+    def previews(
+        self, example: int, change: Callable[[int], Image.Image], preprocessor: Preprocessor
+    ) -> tuple[Preview, Preview]:
+        before, after = (Previews(self.edited([example], how).dataset, preprocessor) for how in (self.picture, change))
+        return before[0], after[0]

@@ -1,18 +1,19 @@
-"""What every cue can do, and why one may not be tested."""
+"""What every cue can do."""
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum, auto
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
-from PIL import Image
-
-from icswidget.cues.album import Album
-from icswidget.cues.survey import Sides, Survey
+from icswidget.cues.survey import Contrast, Sides, Survey
+from icswidget.data.dataset import Dataset
+from icswidget.data.display import Preview
+from icswidget.data.preprocessor import Preprocessor
+from icswidget.interventions.intervention import Edited
 from icswidget.models.model import Model
 from icswidget.support.records import Index, Record
 from icswidget.support.statistics import Array
 
-Change = Callable[[int], Image.Image]  # from an example's position to the picture that is made of it
+Change = Callable[[int], Any]  # from an example's position to the picture, text or cells that are made of it
 
 
 class Kind(StrEnum):
@@ -21,10 +22,25 @@ class Kind(StrEnum):
     STYLE = auto()
     MARK = auto()
     SURROUNDINGS = auto()
+    PHRASE = auto()
+    FORMAT = auto()
+    COLUMN = auto()
     DEFAULT = auto()
     CONCEPT = auto()
     EDIT = auto()
     ANNOTATION = auto()
+
+
+class Medium(Protocol):
+    """The part of the examples that a cue lies in: their pictures, one of their texts, or their columns."""
+
+    @property
+    def examples(self) -> Dataset: ...
+
+    def edited(self, examples: Sequence[int], change: Change) -> Edited: ...
+
+    def previews(self, example: int, change: Change, preprocessor: Preprocessor) -> tuple[Preview, Preview]:
+        """Show an example before and after a change."""
 
 
 class Changes(NamedTuple):
@@ -38,7 +54,7 @@ class Changes(NamedTuple):
 class Exchange(NamedTuple):
     """A cue taken from its class's examples, and given to those of other classes."""
 
-    album: Album
+    medium: Medium
     own: Changes
     others: Changes
     instead: Sequence[int] = ()  # the class whose cue each of the own examples gets in its place, if it gets one
@@ -61,12 +77,21 @@ class Cue(Record, frozen=True, tag_field="type"):
         """
         return {Kind.MARK: 1.6, Kind.SURROUNDINGS: 0.6}.get(self.kind, 1.0)
 
+    @property
+    def is_subject(self) -> bool:
+        """Whether it is what the class is about, as "great" is in good reviews. It is then never flagged."""
+        return False
+
     def may_be_natural(self, surroundings_differ: bool) -> bool:
-        """Say whether what the pictures show could account for it, as a forest does for a green cast."""
+        """Say whether the subject could account for it, as a forest does for a green cast."""
         return False
 
     def __repr__(self) -> str:
         return f"<{self.kind} cue {self.name!r} of class {self.target}>"
+
+    def sides(self, survey: Survey, contrast: Contrast) -> Sides:
+        """Choose the examples to swap it between."""
+        return contrast.held_out
 
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
         """Swap it between these examples of the survey's. It raises `UntestableError` if it cannot."""

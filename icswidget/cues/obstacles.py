@@ -7,7 +7,6 @@ from icswidget.effects.result import CaveatKind
 
 
 class Obstacle(CaveatKind):
-    NOT_PICTURES = auto()
     ODD_CHANNELS = auto()
     NO_OTHER_CLASS = auto()
     TOO_FEW_TO_CONTRAST = auto()
@@ -18,6 +17,7 @@ class Obstacle(CaveatKind):
     FEW_RIGHT = auto()
     CONTROL_FAILS = auto()
     CUE_FAILED = auto()
+    MULTILABEL = auto()
     NOT_REACHED = auto()
     NOT_IN_FILE = auto()
 

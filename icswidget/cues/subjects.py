@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -136,16 +136,17 @@ class Subjects:
 
     @classmethod
     def of(cls, survey: Survey, model: Model) -> "Subjects":
-        return survey.learned(("subjects", id(model)), lambda: cls._fit(survey, model))
+        """The surveys of a multi-label model's labels share what was learned."""
+        return replace(survey.learned(("subjects", id(model)), lambda: cls._fit(survey, model)), survey=survey)
 
     @classmethod
     def _fit(cls, survey: Survey, model: Model) -> "Subjects":
+        if not isinstance(model, TorchModel) or not model.activations.heads:
+            raise UntestableError(Obstacle.NO_LAYER)
         album = Album(survey.examples, model.preprocessor, survey.order, as_seen=True)
         sizes = {album.picture(index).size for index in survey.pool}
         if len(sizes) > 1:
             raise UntestableError(Obstacle.MIXED_SIZES)
-        if not isinstance(model, TorchModel):
-            raise UntestableError(Obstacle.NO_LAYER)
         layer = subject_layer(model, survey.examples)
         if layer is None or layer.site.name not in model.activations.heads:
             raise UntestableError(Obstacle.NO_LAYER)

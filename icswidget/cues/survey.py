@@ -8,25 +8,43 @@ from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from icswidget.cues.album import Album
+from icswidget.cues.corpus import ColumnCorpus, Corpus, InputCorpus
 from icswidget.cues.obstacles import Obstacle, UntestableError
+from icswidget.cues.rows import Rows
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.interventions.columns import column_name
+from icswidget.interventions.intervention import Editing
 from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array
 
 T = TypeVar("T")
 
 FEWEST_CONTRASTED = 16  # different examples, in a class and outside it
-_MOST_FITTED = 30  # of each side
-_MOST_SWAPPED = 60  # likewise
 _FEWEST_RECIPIENTS = 20  # that a small class is swapped with, if there are as many
-_POOL = 120  # examples of all classes, from which is learned what pictures in general are like
+_POOL = 120  # examples of all classes, from which is learned what they are like in general
 _KEPT_BYTES = 256 * 2**20
 _ENTRY_BYTES = 300
 _LEAST_SEPARATION = 0.7  # the AUC by which a measure must set a class apart
 _LEAST_CONFIRMED = 0.65  # the same on the held-out examples
+
+
+class Sizes(NamedTuple):
+    """How much is looked at. Texts and rows are cheaper to run than pictures."""
+
+    fitted: int  # the most examples of each side
+    swapped: int  # likewise
+    first_look: int  # over both sides, in a costly model
+    pooled: int = 0  # examples of each class, where that makes more than the usual pool
+    columns: int = 40  # that are tested in full
+
+
+FOR_PICTURES = Sizes(30, 60, 16)
+FOR_TEXTS = Sizes(200, 100, 40, pooled=6)
+FOR_ROWS = Sizes(300, 200, 60, pooled=6)
 
 
 class Sides(NamedTuple):
@@ -42,6 +60,10 @@ class Contrast(NamedTuple):
     target: int
     fitted: Sides  # in which cues are found
     held_out: Sides  # in which they are confirmed and swapped
+
+    @property
+    def all(self) -> Sides:
+        return Sides(self.held_out.own + self.fitted.own, self.held_out.others + self.fitted.others)
 
 
 def separation(own: Array, others: Array) -> Array:
@@ -67,12 +89,39 @@ class Survey:
     order: Sequence[int]  # the different examples, shuffled
     class_names: Sequence[str]
     seed: int
+    sizes: Sizes = FOR_PICTURES
     _learned: dict[Hashable, Any] = field(default_factory=dict)
     _measured: Cache[Any] = field(default_factory=lambda: Cache(_KEPT_BYTES))
 
     @property
     def album(self) -> Album:
         return self.learned(Album, lambda: Album(self.examples, self.preprocessor, self.order, as_seen=False))
+
+    @property
+    def rows(self) -> Rows:
+        return self.learned(Rows, lambda: Rows(self.examples, self.preprocessor))
+
+    @property
+    def corpora(self) -> dict[str, Corpus]:
+        """Each of an example's texts, by its name. They are its inputs that are text, and its columns of free text."""
+        return self.learned(Corpus, self._find_corpora)
+
+    def _find_corpora(self) -> dict[str, Corpus]:
+        editing = Editing("", self.examples, self.preprocessor)
+        corpora: dict[str, Corpus] = {}
+        for key, part in editing.parts.items():
+            if isinstance(part, str):
+                name = f"text {key + 1}" if isinstance(key, int) else key
+                corpora[name] = InputCorpus(self.examples, self.preprocessor, key)
+        if editing.has_input(pd.DataFrame):
+            for column in self.rows.text_columns:
+                corpora[column_name(column)] = ColumnCorpus(self.examples, self.rows, column)
+        return corpora
+
+    def corpus(self, name: str) -> Corpus:
+        if name not in self.corpora:
+            raise ValueError(f"The examples have no text{f' {name!r}' if name else ''}.")
+        return self.corpora[name]
 
     @cached_property
     def _halves(self) -> dict[int, tuple[list[int], list[int]]]:
@@ -81,7 +130,7 @@ class Survey:
         for index in self.order:
             if self.labels[index] >= 0:
                 by_class[int(self.labels[index])].append(index)
-        cuts = {target: min(_MOST_FITTED, len(members) // 2) for target, members in by_class.items()}
+        cuts = {target: min(self.sizes.fitted, len(members) // 2) for target, members in by_class.items()}
         return {target: (members[: cuts[target]], members[cuts[target] :]) for target, members in by_class.items()}
 
     @property
@@ -95,19 +144,23 @@ class Survey:
     @cached_property
     def pool(self) -> list[int]:
         """Examples of all the classes alike, for what is learned with no labels."""
-        return _dealt([self.members(target) for target in self._halves], _POOL)
+        count = max(_POOL, self.sizes.pooled * len(self._halves))
+        return _dealt([self.members(target) for target in self._halves], count)
 
     def contrast(self, target: int) -> Contrast:
         """It holds a bounded number of examples, so that the work grows with the classes and not with their pairs."""
+        return self.learned((Contrast, target), lambda: self._contrast(target))
+
+    def _contrast(self, target: int) -> Contrast:
         fitted, held_out = self._halves.get(target, ([], []))
         others = [halves for other, halves in self._halves.items() if other != target]
         if not others:
             raise UntestableError(Obstacle.NO_OTHER_CLASS)
         if min(len(fitted) + len(held_out), sum(map(len, chain(*others)))) < FEWEST_CONTRASTED:
             raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST)
-        held_out = held_out[:_MOST_SWAPPED]
+        held_out = held_out[: self.sizes.swapped]
         recipients = _dealt([second for _, second in others], max(len(held_out), _FEWEST_RECIPIENTS))
-        unlike = _dealt([first for first, _ in others], _MOST_FITTED)
+        unlike = _dealt([first for first, _ in others], self.sizes.fitted)
         if len(unlike) < FEWEST_CONTRASTED // 2 - 1:  # the others are classes of one example each
             raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST)
         return Contrast(target, Sides(fitted, unlike), Sides(held_out, recipients))

@@ -5,16 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icswidget.cues.album import Album
 from icswidget.cues.answers import ANY_CLASS, Answers, Shown, Swap
-from icswidget.cues.cue import Change, Changes, Exchange
+from icswidget.cues.cue import Changes, Exchange, Medium
 from icswidget.cues.finders import AnyCue
-from icswidget.data.previews import Previews
 from icswidget.effects.effect import Effect
 from icswidget.effects.measure import Experiment, measure, outputs_after
 from icswidget.support.statistics import Array
 
-_FIRST_LOOK = 16  # examples, over both sides
 _FEWEST_FOLLOWING = 2  # answers that must follow the cue in a first look, for the test to go on,
 _LEAST_PULL = 0.35  # unless it takes away this share of their margin, in log-odds
 _SHOWN = 4  # examples before and after
@@ -25,7 +22,7 @@ class Side(NamedTuple):
 
     experiment: Experiment
     labels: Array
-    album: Album
+    medium: Medium
     changes: Changes
     towards: Array  # the class that each swapped example then speaks for
 
@@ -36,17 +33,14 @@ class Side(NamedTuple):
     def swapped(self, count: int | None) -> "Outcome":
         assert self.changes.swap is not None
         examples = self.changes.examples[:count]
-        effect = measure(self.experiment, self.album.edited(examples, self.changes.swap), range(len(examples)))
+        effect = measure(self.experiment, self.medium.edited(examples, self.changes.swap), range(len(examples)))
         assert effect.after is not None
         return Outcome(self, effect, self._answers(effect.after.predicted[: len(examples)]))
 
     def controlled(self) -> Answers:
         assert self.changes.control is not None
-        edited = self.album.edited(self.changes.examples, self.changes.control)
+        edited = self.medium.edited(self.changes.examples, self.changes.control)
         return self._answers(outputs_after(self.experiment, edited, list(range(len(self.labels)))).predicted)
-
-    def previews(self, change: Change, examples: Sequence[int]) -> Previews:
-        return Previews(self.album.edited(examples, change).dataset, self.experiment.model.preprocessor)
 
 
 class Outcome(NamedTuple):
@@ -74,20 +68,17 @@ class Outcome(NamedTuple):
         side, fall, answers = self
         assert side.changes.swap is not None
         rows = np.argsort(-(answers.follows + np.abs(fall.local[fall.tested]) / 2), kind="stable")[:count]
-        examples = answers.examples[rows].tolist()
-        before = side.previews(side.album.picture, examples)
-        after = side.previews(side.changes.swap, examples)
         shown = []
-        for place, row in enumerate(rows):
-            about = examples[place], side.album.examples.names[examples[place]], int(answers.labels[row])
-            said = int(answers.before[row]), int(answers.after[row])
-            shown.append(Shown(*about, before[place], after[place], said))
+        for row, example in zip(rows, answers.examples[rows].tolist(), strict=True):
+            about = example, side.medium.examples.names[example], int(answers.labels[row])
+            before, after = side.medium.previews(example, side.changes.swap, side.experiment.model.preprocessor)
+            shown.append(Shown(*about, before, after, (int(answers.before[row]), int(answers.after[row]))))
         return shown
 
 
 class Swapped(NamedTuple):
     swap: Swap
-    taken: Effect | None  # over the class's own examples in the exchange, if the cue can be taken from them
+    falls: list[tuple[list[int], Effect]]  # for each side that was changed: its examples, and the effect on them
 
 
 def swap_cue(
@@ -95,31 +86,33 @@ def swap_cue(
     exchange: Exchange,
     experiment_on: Callable[[list[int]], Experiment],
     labels: Array,
-    needs_control: Callable[[Answers], bool] | None,
+    first_look: int | None,
+    needs_control: Callable[[Answers], bool],
 ) -> Swapped:
-    """Test a cue. With `needs_control` the test is frugal: it ends early for a cue that the answers do not follow."""
+    """Test a cue. After a `first_look` at so many examples, the test ends for a cue that the answers do not follow."""
 
     def side(changes: Changes, towards: Sequence[int] | int) -> Side:
         examples = changes.examples
         return Side(
-            experiment_on(examples), labels[examples], exchange.album, changes, np.resize(towards, len(examples))
+            experiment_on(examples), labels[examples], exchange.medium, changes, np.resize(towards, len(examples))
         )
 
     own = side(exchange.own, exchange.instead or ANY_CLASS)
     others = side(exchange.others, cue.target)
     moved = [side for side in (own, others) if side.changes.swap]
-    full = needs_control is None
-    outcomes = [side.swapped(None if full else _FIRST_LOOK // len(moved)) for side in moved]
+    full = first_look is None
+    outcomes = [side.swapped(first_look and first_look // len(moved)) for side in moved]
     if not full and _is_worth_going_on(outcomes):
         outcomes = [side.swapped(None) for side in moved]
         full = True
     swapped = Answers.joined([outcome.answers for outcome in outcomes])
     control = None
-    if full and (needs_control is None or needs_control(swapped)):
+    if full and needs_control(swapped):
         control = Answers.joined([side.controlled() for side in (own, others) if side.changes.control])
     given = outcomes[-1].rise.replace(after=None) if others.changes.swap else None
     shown = [example for outcome in outcomes for example in outcome.shown(_SHOWN // len(outcomes))]
-    return Swapped(Swap(cue, swapped, control, given, shown, full), outcomes[0].fall if own.changes.swap else None)
+    falls = [(outcome.side.changes.examples, outcome.fall) for outcome in outcomes]
+    return Swapped(Swap(cue, swapped, control, given, shown, full), falls)
 
 
 def _is_worth_going_on(outcomes: Sequence[Outcome]) -> bool:

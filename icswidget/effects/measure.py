@@ -37,6 +37,7 @@ class Experiment:
     rules: EffectRules
     seed: int
     coarse: bool = False  # only large changes matter, so no pass is spent on telling small ones from rounding
+    absence: int | None = None  # if set, a label's answer is the target where that is on, and else this class
     _exact_sizes: set[int] = field(default_factory=set)  # of batches that were seen to round like the first pass
 
     @property
@@ -52,7 +53,10 @@ class Experiment:
         return replace(self, examples=examples, before=before)
 
     def outputs_of(self, prediction: Prediction) -> Outputs:
-        return Outputs.of(prediction, self.model.adapter, self.target)
+        outputs = Outputs.of(prediction, self.model.adapter, self.target)
+        if self.absence is None:
+            return outputs
+        return outputs._replace(predicted=np.where(outputs.value > 0.5, self.target, self.absence))
 
     def decisions(self, outputs: Outputs) -> Array:
         """Give each example's class. Where labels are independent, it is the target if that is on, and else -1."""
@@ -142,10 +146,24 @@ def measure(
     return effect.replace(p=p, control=before.value - controlled.value)
 
 
+def among_all(effect: Effect, positions: list[int], count: int) -> Effect:
+    """Put an effect that was measured on some examples in the places that they have among `count`."""
+    assert effect.after is not None
+    local, has = np.full((2, count), np.nan)
+    local[positions] = effect.local
+    has[positions] = effect.has
+    after = _missing(count)
+    _write(after, positions, effect.after)
+    return effect.replace(local=local, has=has, after=after)
+
+
+def _missing(count: int) -> Outputs:
+    return Outputs(np.full(count, np.nan), np.full(count, np.nan), np.full(count, -1))
+
+
 def _copy_at(outputs: Outputs, positions: list[int]) -> Outputs:
     """Copy the outputs at these positions, and leave the others missing."""
-    n = len(outputs.value)
-    copied = Outputs(np.full(n, np.nan), np.full(n, np.nan), np.full(n, -1))
+    copied = _missing(len(outputs.value))
     _write(copied, positions, outputs.at(positions))
     return copied
 

@@ -169,6 +169,9 @@ def predict_checked(model: Model, items: Dataset, layer: str | None = None) -> P
 def layer_predictions(model: TorchModel, dataset: Dataset, layer: str, progress: bool) -> Iterator[Prediction]:
     """Predict every item by the pass that gives its activations at a layer, so that neither needs a second pass."""
     with track("Running the model", len(dataset), progress) as advance:
+        if not layer:
+            yield from Runner(model, advance=advance).predictions(dataset)
+            return
         for prediction in _through_layer(model, dataset, layer):
             advance(len(prediction.classes))
             yield prediction

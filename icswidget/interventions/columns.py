@@ -1,6 +1,6 @@
 """The columns of a dataset: those of a DataFrame, or of model-ready rows among any other inputs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,6 +10,9 @@ from icswidget.data.layouts.rows import FixedLayout, RowLayout
 from icswidget.data.modalities.tables import TABLES, as_table, column_like, row_like
 from icswidget.interventions.intervention import Edited, Editing, each_item, whole_table
 from icswidget.support.checks import nearest
+from icswidget.support.limits import require_memory
+
+_CELL_BYTES = 50  # while a table is made of arrays
 
 
 def column_name(name: Any) -> str:
@@ -34,13 +37,16 @@ def has_columns(editing: Editing) -> bool:
     return bool(row_inputs(editing.parts))
 
 
-def _as_row(parts: Mapping[Any, Any]) -> pd.DataFrame:
+def _as_table(items: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
+    """Join the rows of some items, each of which is given by its parts."""
     tables = []
-    for key, names in row_inputs(parts).items():
-        if isinstance(parts[key], pd.DataFrame):
-            tables.append(parts[key].reset_index(drop=True))
+    for key, names in row_inputs(items[0]).items():
+        if isinstance(items[0][key], pd.DataFrame):
+            tables.append(pd.concat([parts[key] for parts in items], ignore_index=True))
         else:
-            tables.append(pd.DataFrame([parts[key].values.flatten().tolist()], columns=names))
+            require_memory(_CELL_BYTES * len(items) * len(names), "Reading the columns", "Use fewer examples.")
+            table = pd.DataFrame([parts[key].values.flatten().tolist() for parts in items])
+            tables.append(table.rename(columns=dict(enumerate(names))))
     return pd.concat(tables, axis=1) if len(tables) > 1 else tables[0]
 
 
@@ -51,8 +57,7 @@ def columns_of(editing: Editing, wanted: Iterable[Any] = (), most: int | None = 
         table = as_table(examples)
     elif has_columns(editing):
         items = map(examples.load, range(len(examples))[:most])
-        rows = [_as_row(examples.modality.parts(item, editing.preprocessor)) for item in items]
-        table = pd.concat(rows, ignore_index=True)
+        table = _as_table([examples.modality.parts(item, editing.preprocessor) for item in items])
     else:
         raise editing.refusal("tables")
     for name in wanted:
@@ -83,24 +88,30 @@ def with_columns(editing: Editing, table: pd.DataFrame, columns: Mapping[Any, li
         return whole_table(editing, after)
 
     def edit(index: int, item: Any) -> Any:
-        parts = modality.parts(item, editing.preprocessor)
-        edited = {}
-        for key, names in row_inputs(parts).items():
-            cells = {name: values[index] for name, values in columns.items() if name in names}
-            edited[key] = _with_cells(editing, parts[key], names, cells)
-        return modality.with_parts(item, edited)
+        return with_cells(editing, item, {name: values[index] for name, values in columns.items()})
 
     return each_item(editing, edit)
 
 
-def _with_cells(editing: Editing, part: Any, names: list[Any], cells: Mapping[Any, Any]) -> Any:
+def with_cells(editing: Editing, item: Any, cells: Mapping[Any, Any]) -> Any:
+    """One loaded example, with new values in some of its columns."""
+    modality = editing.examples.modality
+    parts = modality.parts(item, editing.preprocessor)
+    edited = {key: _row_with(editing, parts[key], names, cells) for key, names in row_inputs(parts).items()}
+    return modality.with_parts(item, edited)
+
+
+def _row_with(editing: Editing, part: Any, names: list[Any], cells: Mapping[Any, Any]) -> Any:
+    places = [place for place, name in enumerate(names) if name in cells]
+    values = [cells[names[place]] for place in places]
     if isinstance(part, pd.DataFrame):
-        after = row_like({**part.astype(object).iloc[0], **cells}, part)
+        new = {names[place]: value for place, value in zip(places, values, strict=True)}
+        after = row_like({**part.astype(object).iloc[0], **new}, part)
         editing.require_known_categories(part, after)
         return after
     row = part.values.flatten().clone()
-    for name, value in cells.items():
+    for place, value in zip(places, values, strict=True):
         if not row.is_floating_point() and value % 1:
             raise ValueError(f"the row holds whole numbers, and {value} is not one")
-        row[names.index(name)] = value
+        row[place] = value
     return row.reshape(part.values.shape)

@@ -61,7 +61,7 @@ class FunctionModel(Model):
         self.model = model
         self.kind = type(getattr(model, "wrapped", model)).__name__
         self.coded |= coded_columns(model)
-        self._is_estimator = hasattr(model, "predict_proba")
+        self.is_estimator = hasattr(model, "predict_proba")
         self._method = "predict_proba"  # of an estimator
         self._named = NamedScores(self.preprocessor.arguments.class_names if setup.class_names is not None else ())
         self._takes_raw = self.preprocessor.preprocess is None and dataset.modality.functions_take_raw
@@ -70,7 +70,7 @@ class FunctionModel(Model):
         self._first, self._first_logits = self._find_input_form(item, dataset, setup)
         self.multiply_adds = guess_cost(main_input(self._first).numel() if isinstance(self._first, dict) else 0)
         self.classes = self._first_logits.shape[1]
-        if self._is_estimator and self.adapter.exclusive:
+        if self.is_estimator and self.adapter.exclusive:
             with borrowed_generators(1):
                 self._prefer_logarithms()
         names = self._named.names(self.classes) if setup.class_names is None else setup.class_names
@@ -88,8 +88,8 @@ class FunctionModel(Model):
 
     def _forms_to_try(self, item: Any, dataset: Dataset) -> list[str]:
         """The types in which a batch may be handed over, the likeliest first."""
-        wants_arrays = (self._is_estimator or dataset.holds_numpy) and not self._takes_raw
-        fitted_to_array = self._is_estimator and isinstance(item, pd.DataFrame) and self._columns is None
+        wants_arrays = (self.is_estimator or dataset.holds_numpy) and not self._takes_raw
+        fitted_to_array = self.is_estimator and isinstance(item, pd.DataFrame) and self._columns is None
         return ["array", "given", "tensor"] if wants_arrays or fitted_to_array else ["given", "array", "tensor"]
 
     def _find_input_form(self, item: Any, dataset: Dataset, setup: ModelSetup) -> tuple[Inputs, torch.Tensor]:
@@ -137,14 +137,14 @@ class FunctionModel(Model):
         """Learn how the output is read, and what the model does to its inputs. Return the first item's logits."""
         models = models_behind(self.model)
         watched = self._first_pass(first, request, scripted=any(map(holds_script, [self.model, *models])))
-        if self._is_estimator:  # which says that it gives probabilities, and is given no made-up rows
+        if self.is_estimator:  # which says that it gives probabilities, and is given no made-up rows
             independent = request.output == "multilabel" or has_independent_labels(self.model)
             request = replace(request, output="multilabel" if independent else "auto")
             watched = replace(watched, ending=Ending.SIGMOID if independent else Ending.MIXED)
-        made_up = () if self._is_estimator else amplified(first)
+        made_up = () if self.is_estimator else amplified(first)
         samples = OutputSamples(watched, self._read, lambda: self._examples(dataset), made_up)
         self.adapter = detect_output(watched, samples, request, declared_output(models))
-        if self._is_estimator:
+        if self.is_estimator:
             self.adapter.reason = "since it is that of predict_proba"
             self.adapter.remarkable = False
         if self._named.has_open_order:
@@ -237,7 +237,7 @@ class FunctionModel(Model):
 
     def predictions_of(self, dataset: Dataset) -> Any:
         """An estimator's `predict` need not give its likeliest class, as with a tuned threshold."""
-        if not (self._is_estimator and self.adapter.exclusive and hasattr(self.model, "predict")):
+        if not (self.is_estimator and self.adapter.exclusive and hasattr(self.model, "predict")):
             return None
         classes = np.asarray(getattr(self.model, "classes_", range(self.classes))).tolist()
         positions = {label: position for position, label in enumerate(classes)}
@@ -263,7 +263,7 @@ class FunctionModel(Model):
         return self._named.table(self._call_method(self._method, inputs, tracer))
 
     def _call_method(self, method: str, inputs: Any, tracer: InputTracer | None = None) -> Any:
-        function = getattr(self.model, method) if self._is_estimator else with_private_tokenizers(self.model)
+        function = getattr(self.model, method) if self.is_estimator else with_private_tokenizers(self.model)
         try:
             with np.errstate(divide="ignore"):  # a tree's predict_log_proba takes the logarithm of 0
                 if not isinstance(inputs, dict):
@@ -275,7 +275,7 @@ class FunctionModel(Model):
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            remedy = "" if self._is_estimator else " It must take a batch of inputs and return (batch, classes)."
+            remedy = "" if self.is_estimator else " It must take a batch of inputs and return (batch, classes)."
             raise ModelError(
                 f"The model failed on {self._running}: {type(error).__name__}: {str(error).rstrip('.')}"
                 f"{bad_cell(inputs, error)}.{remedy}"

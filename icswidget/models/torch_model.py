@@ -97,6 +97,10 @@ class TorchModel(Model):
         """The same model, with activations and heads at these layers too."""
         return self._with(activations=self.activations.with_heads(sites, for_maps))
 
+    def without_heads(self) -> Self:
+        """The same model, for passes whose activations nothing will read."""
+        return self._with(activations=ActivationExtractor(self.network, None), _steady=self._is_steady())
+
     def head(self, layer: str) -> Head:
         return self.activations.heads[layer]
 

@@ -14,10 +14,11 @@ from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.effect import Evidence
 from icswidget.effects.paired import pairs_needed
 from icswidget.report.caveats import CONCEPT_CAVEATS
-from icswidget.report.checklist import KIND_NAMES, STYLE_WORDS, Check, check_title, checklist
+from icswidget.report.checklist import FORMAT_WORDS, KIND_NAMES, STYLE_WORDS, Check, check_title, checklist
 from icswidget.report.cues import cue_in_class, flags_of, swap_of
 from icswidget.report.effects import missing_reason_words
 from icswidget.report.findings import subject_of
+from icswidget.report.groups import group_headline, untested_for_groups
 from icswidget.report.notes import Wordings, note_sentences
 from icswidget.support.statistics import share_interval
 from icswidget.support.wording import class_words, first_few, listed, model_words, plural, signed
@@ -33,9 +34,9 @@ _MORE_EXAMPLES = f"Give {MIN_EXAMPLES} of each class at the very least, and 40 o
 
 
 def audit_title(audit: AuditRecord) -> str:
-    examples = audit.examples.loc[audit.models[0]]
-    classes = examples["label"].nunique()
-    return f"An audit of {classes:,} {'class' if classes == 1 else 'classes'}, on {plural(len(examples), 'example')}"
+    count = sum(target < audit.outputs for target in audit.examples["label"].unique())
+    classes = plural(count, "label") if audit.is_multilabel else f"{count:,} {'class' if count == 1 else 'classes'}"
+    return f"An audit of {classes}, on {plural(audit.example_count, 'example')}"
 
 
 def points(difference: float) -> str:
@@ -57,6 +58,7 @@ def headlines(audit: AuditRecord) -> Iterator[str]:
             yield f"It may use a shortcut for {first_few(classes)}."
     if len(audit.models) > 1:
         yield from _comparison(audit)
+    yield from group_headline(audit)
     yield _reach(audit)
 
 
@@ -68,7 +70,7 @@ def _swapped_accuracy(audit: AuditRecord, flags: Sequence[Cell]) -> str:
     return f"With {cue_in_class(audit, first)} swapped, accuracy on the examples tried {change}.{more}"
 
 
-def _reach_in_pictures(checks: Sequence[Check]) -> str:
+def _reach_of_cues(checks: Sequence[Check]) -> str:
     def kinds(is_meant: Callable[[Check], object]) -> list[str]:
         cues = (check for check in checks if check.kind is not Kind.DEFAULT and is_meant(check))
         return list(dict.fromkeys(KIND_NAMES[check.kind].lower() for check in cues))
@@ -91,7 +93,7 @@ def _reach(audit: AuditRecord) -> str:
     """Say which shortcuts could have been flagged, and which could not. No flag is no sign of a sound model."""
     checks = checklist(audit)
     if checks and not (audit.default_obstacle and audit.default_obstacle.kind == Obstacle.NOT_IN_FILE):
-        return _reach_in_pictures(checks)
+        return _reach_of_cues(checks)
     units = list(dict.fromkeys(cell.regions.unit for cell in audit.cells if cell.regions))
     sought = [_SOUGHT[unit] for unit in units]
     if any(cell.effect.evidence is Evidence.ADJUSTED for cell in audit.cells):
@@ -110,7 +112,8 @@ def _accuracy(audit: AuditRecord, model: str) -> str:
     right = examples["label"] == examples["predicted"]
     low, high = share_interval(right.sum(), len(right))
     subject = f"The model \u201c{model}\u201d" if len(audit.models) > 1 else "The model"
-    sentence = f"{subject} is right on {right.mean():.1%} of the examples ({low:.1%} to {high:.1%})"
+    whole = "its answers, one for each label of each example" if audit.is_multilabel else "the examples"
+    sentence = f"{subject} is right on {right.mean():.1%} of {whole} ({low:.1%} to {high:.1%})"
     by_class = right.groupby(examples["label"]).mean()
     if by_class.nunique() > 1:
         sentence += f", and least often on {class_words(audit.class_names[by_class.idxmin()])} ({by_class.min():.0%})"
@@ -196,8 +199,10 @@ AUDIT_CAVEATS: Wordings = {
         f"There are no examples of {len(classes):,} of the model's classes: {_classes(classes)}."
     ),
     AuditCaveat.NONE_FOUND: _none_found,
-    AuditCaveat.NO_WORDS: lambda classes, cause: f"For {_classes(classes)}: Single words could not be tested. {cause}",
-    AuditCaveat.COLUMNS_LEFT_OUT: "Only the first {tested} columns were tested, and not the other {left_out:,}.",
+    AuditCaveat.COLUMNS_SCREENED: (
+        "All {columns:,} columns were swapped in a sample of the rows. Only the {tested} that moved the model's "
+        "outputs most were then tested in full."
+    ),
     AuditCaveat.ONE_CLASS: (
         "There is only one class here, so nothing could be pasted onto others, and no shortcut can be flagged."
     ),
@@ -220,6 +225,7 @@ def not_tested(audit: AuditRecord) -> tuple[str, ...]:
     return (
         *note_sentences(audit.not_tested, AUDIT_CAVEATS),
         *_about_cues(audit),
+        *untested_for_groups(audit),
         *_about_first_looks(cells, audit.rules),
         *_about_gaps(cells),
         *_about_small_classes(cells),
@@ -232,6 +238,10 @@ def _about_cues(audit: AuditRecord) -> Iterator[str]:
     yield from (f"{check_title(audit, check)}. {gap}" for check in checks for gap in check.gaps)
     if any(check.kind is Kind.STYLE and check.state != "not tested" for check in checks):
         yield f"The only styles that were tried are {STYLE_WORDS}."
+    if any(check.kind is Kind.FORMAT and check.state != "not tested" for check in checks):
+        yield f"The only formats that were tried are those of {FORMAT_WORDS}."
+    if any(check.kind is Kind.COLUMN and check.state != "not tested" for check in checks):
+        yield "Columns were swapped one at a time, so a leak that is spread over several can be missed."
 
 
 def _some_cells(cells: Iterable[Cell]) -> str:
@@ -259,7 +269,7 @@ def _about_gaps(cells: Sequence[Cell]) -> Iterator[str]:
         )
     by_reason: defaultdict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
-        if cell.effect.missing_reason:
+        if cell.effect.missing_reason and not cell.test.unswapped:
             by_reason[missing_reason_words(cell.effect.missing_reason)].append(cell)
     for words, where in by_reason.items():
         yield f"For {_some_cells(where)}: {words}"

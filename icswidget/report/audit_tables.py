@@ -1,26 +1,18 @@
 """An audit's tables in words, for the widget and its page."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import pandas as pd
 
 from icswidget.auditing.mistakes import foreign_name
 from icswidget.auditing.records import AuditRecord, Cell, Change, ClassRecord
 from icswidget.report.audit import differences_that_matter, points
+from icswidget.report.cues import held_words
 from icswidget.report.findings import subject_of
+from icswidget.report.word_table import WordTable
 from icswidget.support.wording import class_words, fixed, p_value, signed
 
 _ROWS = 10
 _MOST_APART = 4  # concepts that are named for a confusion
 _CORRECTIONS = {"holm": "Holm's", "bonferroni": "Bonferroni's", "bh": "Benjamini and Hochberg's", "none": "no"}
-
-
-class WordTable(NamedTuple):
-    caption: str
-    head: list[str]
-    rows: list[list[str]]
-    about: Sequence[Cell | None] = ()  # the concept of each row, if it is one that was found
 
 
 def _found(audit: AuditRecord, model: str, target: int, name: str) -> Cell | None:
@@ -30,6 +22,13 @@ def _found(audit: AuditRecord, model: str, target: int, name: str) -> Cell | Non
         if cell.regions and cell.of_class.model == model and known_as == name:
             return cell
     return None
+
+
+def _had(audit: AuditRecord, model: str, target: int, name: str) -> str:
+    """Name a concept as something that an example has. For a column, that is some of its values."""
+    cues = [cell for cell in audit.cells if cell.test.swap and (cell.of_class.model, cell.name) == (model, name)]
+    own_first = sorted(cues, key=lambda cell: cell.of_class.target != target)
+    return held_words(own_first[0]) if cues else name
 
 
 def _how_many(shown: int, count: int) -> str:
@@ -44,8 +43,9 @@ def worst_groups(audit: AuditRecord, groups: pd.DataFrame) -> WordTable:
     rows = []
     about = []
     for group in worse.head(_ROWS).itertuples():
+        concept = _had(audit, group.model, group.target, group.concept)
         row = [
-            f"{class_words(audit.class_names[group.target])}, {'with' if group.present else 'without'} {group.concept}",
+            f"{class_words(audit.class_names[group.target])}, {'with' if group.present else 'without'} {concept}",
             f"{group.examples:,}",
             f"{group.accuracy:.0%} ({group.accuracy_low:.0%} to {group.accuracy_high:.0%})",
             f"{group.accuracy_rest:.0%}",
@@ -119,8 +119,9 @@ def set_apart(
     told: list[tuple[str, Cell | None]] = []
     for row in rows[rows["p_adjusted"] <= audit.settings["alpha"]].head(_MOST_APART).itertuples():
         is_commoner = row.mistaken_with / row.mistaken > row.right_with / row.right
+        concept = _had(audit, of_class.model, of_class.target, row.concept)
         sentence = (
-            f"{'More' if is_commoner else 'Fewer'} of them have {row.concept}: {row.mistaken_with:,} of "
+            f"{'More' if is_commoner else 'Fewer'} of them have {concept}: {row.mistaken_with:,} of "
             f"{row.mistaken:,}, against {row.right_with:,} of the {row.right:,} that the model gets right "
             f"({p_value(row.p_adjusted)})."
         )
@@ -132,9 +133,11 @@ def set_apart(
 
 def method_sentences(audit: AuditRecord) -> str:
     settings = audit.settings
-    origin = f"Up to {settings['n']} concepts were found in each class" if settings["n"] else "The concepts were given"
+    origin = "" if settings["n"] else "The concepts were given. "
+    if settings["n"] and any(cell.regions for cell in audit.cells):
+        origin = f"Up to {settings['n']} concepts were found in each class. "
     return (
-        f"{origin}. An effect counts as clear at the level {settings['alpha']:g}, with "
+        f"{origin}An effect counts as clear at the level {settings['alpha']:g}, with "
         f"{_CORRECTIONS.get(settings['correction'], 'no')} correction over all {len(audit.cells):,} cells. "
         f"Made by icswidget {settings['versions'].get('icswidget', '')} with the seed {settings['seed']}."
     )

@@ -103,8 +103,8 @@ HOW_TO_READ_AUDIT: Entries = [
     ),
     (
         "A cue",
-        "is something that goes with a class in these pictures: its surroundings, a mark, or a style. To swap it is to "
-        "give it to other classes' examples, and to take it from the class's own.",
+        "is something that goes with a class in these examples: surroundings, a mark, a style, a phrase, a format or a "
+        "column's values. To swap it is to give it to other classes' examples, and to take it from the class's own.",
     ),
     (
         "A possible shortcut",

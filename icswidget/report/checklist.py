@@ -9,14 +9,22 @@ from icswidget.auditing.records import AuditRecord, Cell, ClassRecord
 from icswidget.cues.answers import Swap
 from icswidget.cues.cue import Kind
 from icswidget.cues.default_class import Emptiness
-from icswidget.cues.finders import CUE_FINDERS
 from icswidget.cues.obstacles import Obstacle
 from icswidget.cues.survey import FEWEST_CONTRASTED
+from icswidget.effects.result import Caveat
 from icswidget.report.cues import class_name, count_led, cue_in_class, distinct_swaps, swap_of
 from icswidget.report.notes import Wordings, note_sentence
 from icswidget.support.wording import first_few, listed
 
-KIND_NAMES = {Kind.SURROUNDINGS: "Surroundings", Kind.MARK: "Marks", Kind.STYLE: "Style", Kind.DEFAULT: "Default class"}
+KIND_NAMES = {
+    Kind.SURROUNDINGS: "Surroundings",
+    Kind.MARK: "Marks",
+    Kind.STYLE: "Style",
+    Kind.PHRASE: "Phrases",
+    Kind.FORMAT: "Formats",
+    Kind.COLUMN: "Columns",
+    Kind.DEFAULT: "Default class",
+}
 EMPTY_NAMES = {
     Emptiness.BLANK: "blank",
     Emptiness.NOISE: "noise",
@@ -24,25 +32,33 @@ EMPTY_NAMES = {
     Emptiness.NO_SUBJECT: "middle gone",
 }
 STYLE_WORDS = "tone, colour, blur, sharpening, noise, regular bands, compression, vignetting, bars, size and aspect"
+FORMAT_WORDS = "apostrophes, quotes, spaces, punctuation, capitals, markup, links, emoji and length"
 _NONE_FOUND = {
     Kind.SURROUNDINGS: "No class has surroundings of its own",
     Kind.MARK: "No watermark, stamp, ink or tag was found that goes with a class",
     Kind.STYLE: f"The classes are alike in {STYLE_WORDS}",
+    Kind.PHRASE: "No word or phrase was found that goes with a class",
+    Kind.FORMAT: f"The classes are alike in {FORMAT_WORDS}",
+    Kind.COLUMN: "No column reaches the model",
+}
+_ORDINARY = {
+    Kind.PHRASE: "These have no fixed place or form, and read as words of the subject",
+    Kind.COLUMN: "These flip answers as an honest column can",
 }
 _OBSTACLES: Wordings = {
-    Obstacle.NOT_PICTURES: "these examples are not single pictures.",
     Obstacle.ODD_CHANNELS: "the pictures have {channels} channels, and are neither grey nor RGB.",
     Obstacle.NO_OTHER_CLASS: "there is only one class here, and a cue is what differs between classes.",
     Obstacle.TOO_FEW_TO_CONTRAST: (
         f"there are too few examples. It takes {FEWEST_CONTRASTED} different ones in the class and as many outside it."
     ),
     Obstacle.MIXED_SIZES: "the pictures reach the model in mixed sizes. Resize them all alike in preprocess.",
-    Obstacle.NO_LAYER: "the model has no layer whose positions show where the subject is.",
+    Obstacle.NO_LAYER: "it takes a layer of a torch module, whose positions show where the subject is.",
     Obstacle.EDGES_HIDDEN: "bars or dark corners hide the edges, by which a subject is told from what is around it.",
     Obstacle.NO_SUBJECT: "no subject could be found that stands out from its surroundings.",
     Obstacle.FEW_RIGHT: "the model gets too few of the held-out examples right.",
     Obstacle.CONTROL_FAILS: "even the control, which should mean nothing, turns too many right answers wrong.",
     Obstacle.CUE_FAILED: "it failed. {cause}",
+    Obstacle.MULTILABEL: "a multi-label model need not give any label.",
     Obstacle.NOT_REACHED: "the audit was stopped before that.",
     Obstacle.NOT_IN_FILE: "this audit was saved by a release that did not look. Audit again.",
 }
@@ -65,31 +81,44 @@ class Check(NamedTuple):
         return [*self.findings, *self.gaps]
 
 
+def obstacle_words(obstacle: Caveat) -> str:
+    return note_sentence(obstacle, _OBSTACLES)
+
+
 def checklist(audit: AuditRecord) -> list[Check]:
-    """It is empty for examples that are not pictures, which have none of these cues."""
-    obstacles = [obstacle for of_class in audit.classes for obstacle in of_class.obstacles.values()]
-    kinds = {obstacle.kind for obstacle in obstacles}
-    first = audit.classes[0].concepts.previews[0] if Obstacle.NOT_IN_FILE in kinds else None
-    if Obstacle.NOT_PICTURES in kinds or (first is not None and "image" not in first):
-        return []
+    """It has a line for each kind of cue that the examples can have."""
     checks = []
     for model in audit.models:
         classes = [of_class for of_class in audit.classes if of_class.model == model]
-        checks += [_check(audit, model, classes, kind) for kind in CUE_FINDERS]
-        checks.append(_default_check(audit, model))
+        checks += [_check(audit, model, classes, kind) for kind in audit.kinds]
+        if Kind.STYLE in audit.kinds:
+            checks.append(_default_check(audit, model))
     return checks
+
+
+def _obstacles(of_class: ClassRecord, kind: Kind) -> list[tuple[str | None, Caveat]]:
+    """List why a kind of cue could not be looked for, and why each that was found could not be tested."""
+    unswapped = [(cell.name, cell.test.unswapped) for cell in of_class.cells]
+    of_cues = [(name, why.obstacle) for name, why in unswapped if why and why.kind is kind]
+    return [*([(None, of_class.obstacles[kind])] if kind in of_class.obstacles else []), *of_cues]
 
 
 def _gaps(audit: AuditRecord, classes: Sequence[ClassRecord], kind: Kind) -> Iterator[str]:
     by_reason: defaultdict[str, list[str]] = defaultdict(list)
+    cues_by_reason: defaultdict[str, list[str]] = defaultdict(list)
     for of_class in classes:
-        if kind in of_class.obstacles:
-            by_reason[note_sentence(of_class.obstacles[kind], _OBSTACLES)].append(class_name(audit, of_class.target))
-    left_out = sorted({*audit.examples["label"].tolist()} - {of_class.target for of_class in classes})
+        name = class_name(audit, of_class.target)
+        for cue, obstacle in _obstacles(of_class, kind):
+            if cue is None or kind is Kind.SURROUNDINGS:
+                by_reason[obstacle_words(obstacle)].append(name)
+            else:
+                cues_by_reason[obstacle_words(obstacle)].append(f"\u201c{cue}\u201d in {name}")
+    for reason, cues in cues_by_reason.items():
+        yield f"Not tested for {listed(cues)}: {reason}"
+    left_out = sorted({*audit.examples["label"].unique()} - {of_class.target for of_class in classes})
+    left_out = [target for target in left_out if target < audit.outputs]
     if left_out:
-        by_reason[note_sentence(Obstacle.TOO_FEW_TO_CONTRAST.of(), _OBSTACLES)] += [
-            class_name(audit, t) for t in left_out
-        ]
+        by_reason[obstacle_words(Obstacle.TOO_FEW_TO_CONTRAST.of())] += [class_name(audit, t) for t in left_out]
     for reason, names in by_reason.items():
         where = (
             ""
@@ -104,7 +133,7 @@ def _gaps(audit: AuditRecord, classes: Sequence[ClassRecord], kind: Kind) -> Ite
 def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind: Kind) -> Check:
     by_use: defaultdict[Use, list[Cell]] = defaultdict(list)
     cells = [cell for of_class in classes for cell in of_class.cells if cell.test.swap and cell.kind is kind]
-    for cell in distinct_swaps(sorted(cells, key=lambda cell: -_followed(swap_of(cell)))):
+    for cell in distinct_swaps(sorted(cells, key=lambda cell: (not cell.test.is_typical, -_followed(swap_of(cell))))):
         by_use[use_of(cell, audit.rules)].append(cell)
 
     def named(use: Use) -> str:
@@ -118,12 +147,16 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
     if by_use[Use.UPSET]:
         findings.append(
             "Swapping these upsets many answers, but turns few to the cue's class, which may be mere damage to the "
-            f"pictures: {named(Use.UPSET)}."
+            f"inputs: {named(Use.UPSET)}."
         )
-    if by_use[Use.IGNORED]:
+    if by_use[Use.SUBJECT]:
+        findings.append(f"{_ORDINARY[kind]}: {named(Use.SUBJECT)}.")
+    if by_use[Use.IGNORED] and kind is Kind.COLUMN:
+        findings.append(f"These flip few answers or none: {named(Use.IGNORED)}.")
+    elif by_use[Use.IGNORED]:
         findings.append(f"These go with a class, and the model ignores them or nearly so: {named(Use.IGNORED)}.")
     gaps = list(_gaps(audit, classes, kind))
-    is_tested = bool(cells) or any(kind not in of_class.obstacles for of_class in classes)
+    is_tested = bool(cells) or any(not _obstacles(of_class, kind) for of_class in classes)
     if is_tested and not cells:
         findings.append(f"{_NONE_FOUND[kind]}{', among those tested' if gaps else ''}.")
 
@@ -150,9 +183,7 @@ def _default_check(audit: AuditRecord, model: str) -> Check:
     test = audit.defaults.get(model)
     if test is None:
         assert audit.default_obstacle is not None
-        return Check(
-            model, Kind.DEFAULT, "not tested", [], [f"Not tested: {note_sentence(audit.default_obstacle, _OBSTACLES)}"]
-        )
+        return Check(model, Kind.DEFAULT, "not tested", [], [f"Not tested: {obstacle_words(audit.default_obstacle)}"])
     if not test.is_default:
         return Check(
             model, Kind.DEFAULT, "clear", ["No one class is given to every sort of input that shows nothing."], []

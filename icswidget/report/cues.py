@@ -1,22 +1,42 @@
-"""An audit's flagged cues and its default class, in words."""
+"""An audit's cues and its default class, in words."""
 
 from collections.abc import Iterable
 
+from icswidget.auditing.flags import Use, use_of
 from icswidget.auditing.records import AuditRecord, Cell
 from icswidget.cues.answers import Swap
-from icswidget.cues.cue import Kind
+from icswidget.cues.columns import ColumnCue, MissingCue
+from icswidget.cues.cue import Cue, Kind
 from icswidget.cues.default_class import DefaultTest
-from icswidget.support.wording import class_words, listed, model_words, plural
+from icswidget.cues.finders import PICTURE_KINDS
+from icswidget.cues.formats import FormatCue
+from icswidget.cues.markers import Marker, Relation, Shares
+from icswidget.cues.phrases import PhraseCue
+from icswidget.support.wording import class_words, first_few, listed, model_words, plural
 
+_PHRASE_LETTERS = 60
 _CONTROLS = {
     Kind.SURROUNDINGS: "the surroundings come from the example's own class",
     Kind.MARK: "another patch is moved instead",
     Kind.STYLE: "each class is moved further its own way",
+    Kind.PHRASE: "as many other words are moved instead",
+    Kind.FORMAT: "each class is moved further its own way",
+    Kind.COLUMN: "the values come from the row's own class",
 }
 _REMEDIES = {
     Kind.SURROUNDINGS: "train on more examples of each class in other places",
     Kind.MARK: "remove the mark from the training pictures, or put it on every class",
     Kind.STYLE: "prepare every class's pictures in the same way, or vary this at random in training",
+    Kind.PHRASE: "remove it from the training texts, or put it in every class",
+    Kind.FORMAT: "clean every class's texts in the same way, and train again",
+}
+_NO_FLAG = {
+    (
+        Kind.PHRASE,
+        Use.SUBJECT,
+    ): "It has no fixed place or form, and reads as a word of the subject, so it gets no flag.",
+    (Kind.PHRASE, Use.IGNORED): "The model hardly uses it.",
+    (Kind.FORMAT, Use.IGNORED): "The model hardly uses it.",
 }
 
 
@@ -29,41 +49,110 @@ def swap_of(cell: Cell) -> Swap:
     return cell.test.swap
 
 
+def cue_words(cue: Cue) -> str:
+    """Name a cue as it stands in a sentence."""
+    if isinstance(cue, ColumnCue):
+        return f"the column {cue.column}".replace("column column", "column")
+    if not isinstance(cue, PhraseCue):
+        return cue.name
+    form = " ".join(cue.run.form.split())
+    short = form if len(form) <= _PHRASE_LETTERS else f"{form[:_PHRASE_LETTERS].rstrip()}\u2026"
+    shown = "".join(letter if letter.isprintable() else f"<U+{ord(letter):04X}>" for letter in short)
+    return f"\u201c{shown}\u201d" + (f" (in {cue.field})" if cue.name.endswith(f"(in {cue.field})") else "")
+
+
+def _values(marker: Marker) -> str:
+    if marker.relation is Relation.AMONG:
+        return listed(marker.values, "or") if len(marker.values) <= 3 else f"one of {first_few(marker.values)}"
+    return " ".join([marker.relation, *marker.values])
+
+
+def held_words(cell: Cell) -> str:
+    """Name a cue as something that an example has or lacks."""
+    cue = swap_of(cell).cue
+    if isinstance(cue, ColumnCue) and cue.marker:
+        return f"{cue.column} {'= ' * (cue.marker.relation is Relation.AMONG)}{_values(cue.marker)}"
+    return cue_words(cue)
+
+
 def _what_was_done(audit: AuditRecord, swap: Swap) -> str:
     cue = swap.cue
     name = class_name(audit, cue.target)
     is_own = swap.swapped.labels == cue.target
     own, others = int(is_own.sum()), int((~is_own).sum())
     if not own:
-        return f"Giving {cue.name} to {plural(others, 'example')} of other classes"
+        return f"Giving {cue_words(cue)} to {plural(others, 'example')} of other classes"
     if not others:
-        return f"Taking {cue.name} from {plural(own, 'example')} of {name}"
-    return f"Swapping {cue.name} between {plural(own, 'example')} of {name} and {others:,} of other classes"
+        return f"Taking {cue_words(cue)} from {plural(own, 'example')} of {name}"
+    return f"Swapping {cue_words(cue)} between {plural(own, 'example')} of {name} and {others:,} of other classes"
 
 
-def flag_reading(audit: AuditRecord, cell: Cell) -> str:
+def _how_common(audit: AuditRecord, cue: Cue) -> str | None:
+    """Say how it goes with its class."""
+
+    def among(shares: Shares, target: int) -> str:
+        return f"{shares.inside:.0%} of the examples of {class_name(audit, target)}, and {shares.outside:.0%} of the others"
+
+    if isinstance(cue, PhraseCue):
+        place = {0.0: " at the start of", 1.0: " at the end of"}.get(cue.run.place, " in")
+        return f"It stands{place} {among(cue.shares, cue.target)}."
+    if isinstance(cue, FormatCue):
+        inside, outside, count = cue.marker.shares
+        return f"That goes with {among(Shares(1 - outside, 1 - inside, count) if cue.lacking else cue.marker.shares, cue.target)}."
+    if isinstance(cue, MissingCue):
+        return f"It is missing in {among(cue.shares, cue.target)}."
+    if isinstance(cue, ColumnCue) and cue.marker:
+        return f"It is {_values(cue.marker)} in {among(cue.marker.shares, cue.marked)}."
+    return None
+
+
+def cue_reading(audit: AuditRecord, cell: Cell) -> str:
     swap = swap_of(cell)
     given, swapped = swap.accuracy
     answers, control = swap.swapped, swap.control
     assert control is not None
-    return (
-        f"{_what_was_done(audit, swap)} takes their accuracy from {given:.0%} to {swapped:.0%}. "
+    sentences = [
+        f"{_what_was_done(audit, swap)} takes their accuracy from {given:.0%} to {swapped:.0%}.",
         f"Of {answers.right:,} right answers, {answers.flips.sum():,} go wrong, "
-        f"against {control.flips.sum():,} of {control.right:,} when {_CONTROLS[cell.kind]}."
-    )
+        f"against {control.flips.sum():,} of {control.right:,} when {_CONTROLS[cell.kind]}.",
+        _how_common(audit, swap.cue),
+        _NO_FLAG.get((cell.kind, use_of(cell, audit.rules))),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def cue_title(audit: AuditRecord, cell: Cell) -> str:
+    """A column has values in every row, so no one answer is said to rest on it."""
+    swap = swap_of(cell)
+    cue = swap.cue
+    answer = f"\u201c{class_name(audit, cue.target)}\u201d"
+    is_large = cell.test.is_typical or swap.swapped.share(swap.swapped.flips) >= audit.rules.large
+    if isinstance(cue, ColumnCue):
+        if cell.test.is_typical:
+            return f"T{cue_words(cue)[1:]} may leak the answer"
+        return f"The answers {'rest' if is_large else 'lean a little'} on {cue_words(cue)}"
+    what = {Kind.SURROUNDINGS: "the surroundings", Kind.MARK: "a mark"}.get(cell.kind, cue_words(cue))
+    return f"The answer {answer} {'rests' if is_large else 'leans a little'} on {what}"
 
 
 def remedy(audit: AuditRecord, cell: Cell) -> str:
-    return (
-        f"Look at the pictures, and decide whether {class_name(audit, cell.of_class.target)} should depend on this. "
-        f"If not, {_REMEDIES[cell.kind]}."
-    )
+    if cell.kind is Kind.COLUMN:
+        return (
+            "Check that this is known before the outcome is, and is known in the same way when the model is in use. "
+            "If not, drop the column and train again."
+        )
+    examples = "pictures" if cell.kind in PICTURE_KINDS else "texts"
+    name = class_name(audit, swap_of(cell).cue.target)
+    return f"Look at the {examples}, and decide whether {name} should depend on this. If not, {_REMEDIES[cell.kind]}."
 
 
 def distinct_swaps(cells: Iterable[Cell]) -> list[Cell]:
-    """With two classes, the surroundings of one and of the other are the same swap."""
+    """With two classes, the surroundings of one and of the other are the same swap. So is a column in any class."""
     first: dict[object, Cell] = {}
     for cell in cells:
+        if isinstance(swap_of(cell).cue, ColumnCue):
+            first.setdefault(cell.name, cell)
+            continue
         examples = frozenset(swap_of(cell).swapped.examples.tolist())
         first.setdefault(examples if cell.kind is Kind.SURROUNDINGS else cell, cell)
     return list(first.values())
@@ -76,8 +165,16 @@ def flags_of(audit: AuditRecord, model: str) -> list[Cell]:
 
 
 def cue_in_class(audit: AuditRecord, cell: Cell) -> str:
-    """A style's name does not hold its class, as the others' do."""
-    return f"{cell.name} in {class_name(audit, cell.of_class.target)}" if cell.kind is Kind.STYLE else cell.name
+    """A mark's name holds its class, and a column is every class's."""
+    cue = swap_of(cell).cue
+    if cell.kind in (Kind.MARK, Kind.SURROUNDINGS) or isinstance(cue, ColumnCue):
+        return cue_words(cue)
+    return f"{cue_words(cue)} {'for' if isinstance(cue, MissingCue) else 'in'} {class_name(audit, cue.target)}"
+
+
+def in_model(audit: AuditRecord, model: str, sentence: str) -> str:
+    """Start a sentence, with its model if there are two."""
+    return f"In {model_words(model)}, {sentence}" if len(audit.models) > 1 else sentence[0].upper() + sentence[1:]
 
 
 def default_reading(audit: AuditRecord, model: str) -> str:

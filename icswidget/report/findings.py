@@ -12,7 +12,7 @@ from icswidget.cues.cue import Kind
 from icswidget.effects.effect import Evidence
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.concepts import with_readings, wording_of
-from icswidget.report.cues import flag_reading
+from icswidget.report.cues import cue_reading, cue_title
 from icswidget.report.effects import removal_sentences
 from icswidget.report.found import content_sentence
 from icswidget.support.wording import first_few, fixed, model_words, plural, signed
@@ -45,20 +45,25 @@ def finding_words(audit: AuditRecord) -> list[FindingWords]:
     for finding in audit.findings:
         cell = audit.cell(finding)
         where = f"In {model_words(cell.of_class.model)}, " if audit.differences else ""
-        of_concept = [
-            _effect(cell),
-            *removal_sentences(cell.effect),
-            content_sentence(cell.regions) if cell.regions else None,
-            _enough(cell, finding.shortcut),
-            _accuracy(finding.accuracy, len(cell.of_class.positions)),
-        ]
-        first, *sentences = [flag_reading(audit, cell)] if cell.test.swap else of_concept
+        first, *sentences = [cue_reading(audit, cell)] if cell.test.swap else _of_concept(cell, finding)
         if difference := audit.difference(cell):
             sentences.append(_in_other_model(audit, difference, cell))
-        title = _opening(where, _title(cell, finding.shortcut, audit.rules))
+        title = _opening(
+            where, cue_title(audit, cell) if cell.test.swap else _title(cell, finding.shortcut, audit.rules)
+        )
         reading = " ".join([_opening(where, first or ""), *filter(None, sentences)])
         described.append(FindingWords(finding, cell, title, reading))
     return described
+
+
+def _of_concept(cell: Cell, finding: Finding) -> list[str | None]:
+    return [
+        _effect(cell),
+        *removal_sentences(cell.effect),
+        content_sentence(cell.regions) if cell.regions else None,
+        _enough(cell, finding.shortcut),
+        _accuracy(finding.accuracy, len(cell.of_class.positions)),
+    ]
 
 
 def short_list(findings: Sequence[FindingWords]) -> list[FindingWords]:
@@ -70,7 +75,9 @@ def short_list(findings: Sequence[FindingWords]) -> list[FindingWords]:
     for first, *rest in alike.values():
         if rest and first.cell.test.swap:
             others = [subject_of(words.cell.of_class) for words in rest]
-            first = first._replace(reading=f"{first.reading} The same is flagged for {first_few(others)}.")
+            first = first._replace(
+                reading=f"{first.reading} The same {'is flagged' if first.finding.shortcut else 'holds'} for {first_few(others)}."
+            )
         elif rest:
             others = [f"{subject_of(words.cell.of_class)} ({signed(words.cell.effect.value, 2)})" for words in rest]
             first = first._replace(reading=f"{first.reading} It also has an effect on {first_few(others)}.")
@@ -82,6 +89,10 @@ def _shared_as(words: FindingWords) -> object:
     cell = words.cell
     if cell.kind is Kind.SURROUNDINGS:
         return cell.of_class.model, cell.kind
+    if cell.kind in (Kind.FORMAT, Kind.COLUMN):
+        return cell.of_class.model, cell.name, words.finding.shortcut
+    if cell.kind is Kind.PHRASE:
+        return cell
     if cell.kind is not Kind.STYLE and (words.finding.shortcut or cell.regions or cell.test.word):
         return cell
     return cell.of_class.model, cell.name, cell.effect.value > 0
@@ -97,8 +108,6 @@ def _name(cell: Cell) -> str:
 
 
 def _title(cell: Cell, flagged: bool, rules: AuditRules) -> str:
-    if own_cue := {Kind.SURROUNDINGS: "the surroundings", Kind.MARK: "a mark"}.get(cell.kind):
-        return f"The answer \u201c{subject_of(cell.of_class)}\u201d rests on {own_cue}"
     raises = flagged or not cell.effect.value < 0
     if cell.effect.evidence is Evidence.UNADJUSTED:
         verb = "may rest on" if raises else "may be held back by"

@@ -1,12 +1,21 @@
 """The file of an audit: what is kept of its record, and how the parts must fit."""
 
+from collections.abc import Iterable
+
+import numpy as np
 from msgspec import structs
 
 from icswidget.auditing.records import AuditRecord, ClassRecord
 from icswidget.cues.answers import Swap
+from icswidget.cues.columns import ColumnCue
+from icswidget.cues.cue import Kind
+from icswidget.cues.finders import CUE_FINDERS
+from icswidget.cues.formats import FormatCue
 from icswidget.cues.obstacles import Obstacle
 from icswidget.cues.style import StyleCue
 from icswidget.cues.styles import STYLES
+from icswidget.cues.typography import FORMATS
+from icswidget.effects.result import Caveat
 from icswidget.storage.checks import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.concepts import check_concepts, for_saving
 from icswidget.storage.files import FileKind
@@ -35,8 +44,8 @@ def _require_class(of_class: ClassRecord, audit: AuditRecord) -> None:
     check_concepts(concepts)
     n = len(concepts.examples)
     require_array(of_class.positions, "a class's examples", n, kinds=INTEGER)
-    rows = audit.examples.loc[of_class.model].loc[of_class.positions]
-    require((rows["label"] == of_class.target).all(), "a class's examples")
+    rows = audit.examples.loc[of_class.model].query(f"label == {of_class.target}")
+    require(np.array_equal(rows.index, of_class.positions), "a class's examples")
     require(list(concepts.class_names) == list(audit.class_names), "a class's names")
     require(rows["predicted"].tolist() == concepts.examples["predicted"].tolist(), "a class's predictions")
     require(len(of_class.tests) == len(concepts.rows), "the number of a class's concepts")
@@ -45,11 +54,28 @@ def _require_class(of_class: ClassRecord, audit: AuditRecord) -> None:
         require_array(test.right_without, "a concept's answers", n)
         if test.swap:
             _require_swap(test.swap, of_class, audit)
-    require(all(obstacle.kind in list(Obstacle) for obstacle in of_class.obstacles.values()), "an untested cue")
+    unswapped = [test.unswapped.obstacle for test in of_class.tests if test.unswapped]
+    _require_obstacles([*of_class.obstacles.values(), *unswapped])
+
+
+def _require_obstacles(obstacles: Iterable[Caveat]) -> None:
+    require(all(obstacle.kind in list(Obstacle) for obstacle in obstacles), "an untested cue")
+
+
+def _require_groups(audit: AuditRecord) -> None:
+    for count in audit.group_counts:
+        require(count.model in audit.models and count.target < len(audit.class_names), "a group")
+        require(count.right <= count.examples and count.rest_right <= count.rest, "a group's counts")
+        require(count.rest or not count.is_worse, "a group's counts")
+    for use in audit.group_uses:
+        require(use.model in audit.models and use.target < len(audit.class_names), "a group")
+        _require_obstacles(use.failures.values())
 
 
 def _require_swap(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> None:
-    require(swap.cue.target == of_class.target, "a cue's class")
+    require(swap.cue.target in range(of_class.target, len(audit.class_names), audit.outputs), "a cue's class")
+    require(not isinstance(swap.cue, ColumnCue) or swap.cue.marked < len(audit.class_names), "a cue's class")
+    require(not isinstance(swap.cue, FormatCue) or swap.cue.format in FORMATS, "a cue's format")
     require(not isinstance(swap.cue, StyleCue) or swap.cue.style in STYLES, "a cue's style")
     for answers in filter(None, (swap.swapped, swap.control)):
         for column in structs.astuple(answers):
@@ -74,7 +100,10 @@ def _check(audit: AuditRecord) -> None:
         home = audit.of_class(presence.model, presence.found_in)
         require(among and home and presence.concept in home.concepts.names, "a concept of another class")
         require_array(presence.has, "a concept of another class", len(among.positions) if among else None)
-    require(set(audit.defaults) == set(audit.models) or audit.default_obstacle, "the default classes")
+    _require_groups(audit)
+    is_accounted_for = set(audit.defaults) == set(audit.models) or audit.default_obstacle
+    require(is_accounted_for or Kind.STYLE not in audit.kinds, "the default classes")
+    require(set(audit.kinds) <= set(CUE_FINDERS), "the kinds of cue")
     for test in audit.defaults.values():
         require(test.leader < len(audit.class_names) and test.inputs, "a default class")
         for inputs in test.inputs:

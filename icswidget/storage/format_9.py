@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from icswidget.auditing.findings import conclude
 from icswidget.auditing.records import AuditCaveat, AuditRecord
-from icswidget.cues.finders import CUE_FINDERS
+from icswidget.cues.finders import PICTURE_KINDS
 from icswidget.cues.obstacles import Obstacle
 from icswidget.effects.effect import Effect, EffectRules
 from icswidget.storage.regions import unpack
@@ -28,7 +28,6 @@ _EFFECT_RULES = {
 _AUDIT_RULES = {
     "small": 0.25,
     "fewest_pasted": 6,
-    "turned_by_word": 0.25,
     "turned_if_constant": 0.6,
     "turned_otherwise": 0.85,
     "turned_by_estimate": 0.6,
@@ -39,8 +38,6 @@ _AUDIT_RULES = {
     "intact": 0.7,
     "large": 0.15,
     "shrunk": 4,
-    "words": 3,
-    "word_gap": 0.1,
     "first_look": 5,
     "passes_each": 3.6,
     "cheap": 2e11,
@@ -134,7 +131,7 @@ def _audited_class(old: Content) -> Content:
     concepts = _concepts(old["result"], [trial["p"] for trial in old["trials"]])
     concepts["summary"] = concepts["summary"].drop(columns="reading")
     tests = [{**trial, "flip_rate": trial["turned"], "is_typical": trial["shortcut"]} for trial in old["trials"]]
-    obstacles = dict.fromkeys(CUE_FINDERS, Obstacle.NOT_IN_FILE.of())
+    obstacles = dict.fromkeys(PICTURE_KINDS, Obstacle.NOT_IN_FILE.of())
     return {**old, "concepts": concepts, "tests": tests, "obstacles": obstacles}
 
 
@@ -155,6 +152,7 @@ def _audit(old: Content) -> AuditRecord:
         "classes": [_audited_class(of_class) for of_class in old["classes"]],
         "presences": [dict(zip(fields, crossing, strict=True)) for crossing in old["crossings"]],
         "not_tested": old["limits"],
+        "kinds": PICTURE_KINDS if "image" in old["classes"][0]["result"]["previews"][0] else (),
         "defaults": {},
         "default_obstacle": Obstacle.NOT_IN_FILE.of(),
     }

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from icswidget.support.checks import choice
 
@@ -75,12 +75,20 @@ def _chernoff(differences: Array) -> float:
     return float(2 * np.exp(((np.logaddexp(scaled, -scaled) - np.log(2)).sum(1) - np.abs(scaled.sum(1))).min()))
 
 
-def share_interval(count: float, total: float) -> tuple[float, float]:
-    """Wilson's 95% interval of a share."""
-    from scipy.stats import binomtest
+def share_interval(count: Any, total: Any) -> tuple[Any, Any]:
+    """Wilson's 95% interval of a share, or of each in an array."""
+    z = ndtri(0.975)
+    middle = (count + z**2 / 2) / (total + z**2)
+    margin = z * np.sqrt(count * (total - count) / total + z**2 / 4) / (total + z**2)
+    return (middle - margin) * (count > 0), np.where(count < total, middle + margin, 1.0)[()]
 
-    low, high = binomtest(int(count), int(total)).proportion_ci(method="wilson")
-    return float(low), float(high)
+
+def fisher_p(first: Array, first_with: Array, second: Array, second_with: Array) -> Array:
+    """Give Fisher's exact test of two shares, as twice the smaller tail."""
+    from scipy.stats import hypergeom
+
+    law = hypergeom(first + second, first_with + second_with, first)
+    return np.minimum(1, 2 * np.minimum(law.cdf(first_with), law.sf(first_with - 1)))
 
 
 def check_correction(correction: Any) -> str:

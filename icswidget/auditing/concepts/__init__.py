@@ -6,13 +6,11 @@ from icswidget.auditing.audited_class import AuditedClass
 from icswidget.auditing.concept_tester import Candidate
 from icswidget.auditing.concepts.edits import given_edits, ready_made
 from icswidget.auditing.concepts.regions import found_regions, given_regions
-from icswidget.auditing.concepts.words import telltale_words
 
 # Each looks at one class, and gives the candidates to test in it.
 CANDIDATE_SOURCES: list[Callable[[AuditedClass], Iterable[Candidate]]] = [
     found_regions,
     given_regions,
-    telltale_words,
     ready_made,
     given_edits,
 ]

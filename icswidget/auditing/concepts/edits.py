@@ -1,4 +1,4 @@
-"""Concepts that an edit takes out: the ready-made edits, each column of a table, and the user's own."""
+"""Concepts that an edit takes out: the ready-made edits, and the user's own."""
 
 from icswidget.auditing.audited_class import AuditedClass
 from icswidget.auditing.concept_tester import Candidate

@@ -11,6 +11,7 @@ from icswidget.discovery.checking import outputs_pasted
 from icswidget.discovery.dictionary import Dictionary, FoundConcept
 from icswidget.discovery.masks import ConceptMasks
 from icswidget.discovery.regions import ConceptRegions
+from icswidget.models.devices import ModelError
 
 _SAME_REGION = 0.8  # by intersection over union
 
@@ -27,7 +28,7 @@ def found_regions(audited: AuditedClass) -> Iterator[Candidate]:
         found = [masks.regions(FoundConcept(masks.dictionary, (member,))) for member in masks.present]
         for regions in found:
             if not any(_lie_alike(regions, other) for other in earlier):
-                to_paste = not plan.has_pictures and (plan.thorough or _is_promising(tester, masks, regions))
+                to_paste = plan.pastes and (plan.thorough or _is_promising(tester, masks, regions))
                 yield Candidate("", found=regions.concept, masks=masks, owner=owner, to_paste=to_paste)
         earlier += found
 
@@ -48,7 +49,10 @@ def _is_promising(tester: ConceptTester, masks: ConceptMasks, regions: ConceptRe
     onto, matched = tester.recipients.matched(masks.segmenter, pairs)
     if not matched or regions.areas[has].mean() > rules.small:
         return False
-    pasted = outputs_pasted(tester.recipients, masks.segmenter, [region for region, _ in matched], onto)
+    try:
+        pasted = outputs_pasted(tester.recipients, masks.segmenter, [region for region, _ in matched], onto)
+    except ModelError:
+        return True  # so that its own test names the cause
     return bool(np.mean(pasted.predicted == tester.experiment.target) >= rules.promising)
 
 
@@ -57,9 +61,10 @@ def given_regions(audited: AuditedClass) -> Iterator[Candidate]:
     masks: dict[Dictionary, ConceptMasks] = {}
     for name, concept in plan.found.items():
         owner = plan.owner_of(name)
+        assert owner.layered is not None
         dictionary = concept.dictionary
         if dictionary not in masks:
-            masks[dictionary] = ConceptMasks.of(owner.model, dictionary, audited.examples, plan.seed, plan.progress)
+            masks[dictionary] = ConceptMasks.of(owner.layered, dictionary, audited.examples, plan.seed, plan.progress)
         yield Candidate(
-            name, found=concept, masks=masks[dictionary], owner=owner.name, asked=True, to_paste=not plan.has_pictures
+            name, found=concept, masks=masks[dictionary], owner=owner.name, asked=True, to_paste=plan.pastes
         )

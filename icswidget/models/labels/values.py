@@ -146,7 +146,7 @@ def from_table(table: pd.DataFrame, names: Sequence[str]) -> Labels | None:
         return None
     columns = [str(column) for column in table.columns]
     places = [single_value(row) for row in rows]
-    classes = _column_classes(columns, names)
+    classes = column_classes(columns, names)
     if None not in classes:
         return Labels([NO_LABEL if place is None else classes[place] for place in places])
     misplaced = any(index not in (None, place) for place, index in enumerate(classes))
@@ -157,7 +157,7 @@ def from_table(table: pd.DataFrame, names: Sequence[str]) -> Labels | None:
     return Labels([NO_LABEL if place is None else place for place in places], inference)
 
 
-def _column_classes(columns: Sequence[str], names: Sequence[str]) -> list[int | None]:
+def column_classes(columns: Sequence[str], names: Sequence[str]) -> list[int | None]:
     """Find each column's class. `get_dummies` puts one prefix before all the names, as in "label_cat"."""
     readings = [columns]
     for end, letter in enumerate(columns[0], 1):

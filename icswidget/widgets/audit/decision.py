@@ -1,5 +1,8 @@
 """What an audit's first screen draws of its cues: the accuracies, the examples before and after, and the checklist."""
 
+import re
+from difflib import SequenceMatcher
+
 from icswidget.auditing.records import AuditRecord, Cell
 from icswidget.cues.cue import Kind
 from icswidget.data.display import Preview
@@ -10,6 +13,8 @@ from icswidget.widgets.audit import protocol
 
 _MOST_BARS = 8  # of flags, for each model
 
+Pieces = list[tuple[str, bool]]
+
 
 def accuracy_bars(audit: AuditRecord) -> list[protocol.AccuracyBar]:
     """There are none unless a cue is flagged, since the headline has the accuracy as given."""
@@ -19,7 +24,9 @@ def accuracy_bars(audit: AuditRecord) -> list[protocol.AccuracyBar]:
         examples = audit.examples.loc[model]
         given = float((examples["label"] == examples["predicted"]).mean())
         label = f"{model}, as given" if len(flags) > 1 else "As given"
-        bars.append({"label": label, "accuracy": given, "given": None, "detail": plural(len(examples), "example")})
+        bars.append(
+            {"label": label, "accuracy": given, "given": None, "detail": plural(audit.example_count, "example")}
+        )
         for cell in flags[model][:_MOST_BARS]:
             swap = swap_of(cell)
             given, swapped = swap.accuracy
@@ -35,20 +42,42 @@ def swapped_examples(audit: AuditRecord, cell: Cell) -> list[protocol.SwappedExa
     for shown in cell.test.swap.shown if cell.test.swap else ():
         label = shown.label
         home = audit.of_class(model, label)
+        before, after = _pieces(shown.before, shown.after)
         examples.append(
             {
                 "sheet": audit.classes.index(home) if home else None,
                 "index": home.positions.tolist().index(shown.example) if home else 0,
                 "name": shown.name,
-                "before": _answered(audit, shown.before, shown.answers[0], label),
-                "after": _answered(audit, shown.after, shown.answers[1], label),
+                "before": _answered(audit, shown.before, before, shown.answers[0], label),
+                "after": _answered(audit, shown.after, after, shown.answers[1], label),
             }
         )
     return examples
 
 
-def _answered(audit: AuditRecord, preview: Preview, answer: int, label: int) -> protocol.Answered:
-    return {"preview": preview, "answer": class_words(audit.class_names[answer]), "wrong": bool(answer != label)}
+def _pieces(before: Preview, after: Preview) -> tuple[Pieces | None, Pieces | None]:
+    """Split two versions of a text or of a cell into what they share and what they do not."""
+    if "image" in before or ("text" not in before and "row" not in before):
+        return None, None
+    if "row" in before:
+        old, new = (
+            [piece for name, value in side["row"] for piece in ((f"{name} = ", False), (value, True))]
+            for side in (before, after)
+        )
+        return old, new
+    first, second = (re.findall(r"\w+|\W", side["text"]) for side in (before, after))
+    old, new = [], []
+    for change, start, end, new_start, new_end in SequenceMatcher(None, first, second, autojunk=False).get_opcodes():
+        old.append(("".join(first[start:end]), change != "equal"))
+        new.append(("".join(second[new_start:new_end]), change != "equal"))
+    return [piece for piece in old if piece[0]], [piece for piece in new if piece[0]]
+
+
+def _answered(
+    audit: AuditRecord, preview: Preview, pieces: Pieces | None, answer: int, label: int
+) -> protocol.Answered:
+    name = class_words(audit.class_names[answer])
+    return {"preview": preview, "pieces": pieces, "answer": name, "wrong": bool(answer != label)}
 
 
 def check_lines(audit: AuditRecord) -> list[protocol.CheckLine]:

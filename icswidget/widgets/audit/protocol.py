@@ -30,6 +30,7 @@ class Answered(TypedDict):
     """An input, with what the model says of it."""
 
     preview: Preview
+    pieces: list[tuple[str, bool]] | None  # of a text or a cell, each with whether the swap changes it
     answer: str
     wrong: bool
 
@@ -65,7 +66,7 @@ class FindingCard(TypedDict):
     effect: float
     columns: list[str]  # of a table, that the concept is about
     pictures: list[Picture]
-    # Of a flagged cue.
+    # Of a cue.
     flipped: float | None
     swapped: list[SwappedExample]
     remedy: str | None
@@ -130,7 +131,9 @@ class AuditState(State):
     columns: list[str]
     sheets: list[Sheet]
     confusions: list[Confusion]  # by model
-    groups: TextTable
+    groups: TextTable  # by concept
+    gaps: list[str]  # between the user's groups
+    byGroup: list[TextTable]
     changes: list[TextTable]  # from one model to the other
     howToRead: list[tuple[str, str]]
     notTested: list[str]

@@ -60,7 +60,7 @@ class AuditSnapshot(Snapshot):
                 raise
         _warn_if_unfinished(auditor)
         snapshot = cls.of(auditor)
-        for doubt in label_doubts(snapshot.result.examples, snapshot.result.class_names):
+        for doubt in label_doubts(audit_record(snapshot.result)):
             warn(doubt)
         return snapshot
 

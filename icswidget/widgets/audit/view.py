@@ -19,6 +19,8 @@ from icswidget.report.audit import audit_title, headlines
 from icswidget.report.cues import remedy
 from icswidget.report.findings import SHORT_LIST, FindingWords, short_list
 from icswidget.report.found import description
+from icswidget.report.groups import group_sentences, group_tables
+from icswidget.report.word_table import WordTable
 from icswidget.storage.audit import EDITED_KEPT
 from icswidget.widgets.audit import decision, protocol
 from icswidget.widgets.concepts.protocol import ConceptState
@@ -87,7 +89,7 @@ def _card(audit: AuditRecord, words: FindingWords) -> protocol.FindingCard:
         "pictures": [_concept_picture(cell, index) for index in pictured(cell)],
         "flipped": swap.flipped if swap else None,
         "swapped": decision.swapped_examples(audit, cell),
-        "remedy": remedy(audit, cell) if swap else None,
+        "remedy": remedy(audit, cell) if swap and words.finding.shortcut else None,
     }
 
 
@@ -116,6 +118,8 @@ def _state_of(cell: Cell) -> Literal["clear", "unclear", "rough", "glance", "wid
 def _label(cell: Cell) -> str | None:
     if cell.test.word:
         return f"\u201c{cell.test.word}\u201d"
+    if cell.kind is Kind.PHRASE:
+        return f"\u201c{cell.name}\u201d"
     return cell.name.removeprefix("a ") if cell.kind is Kind.STYLE else None
 
 
@@ -171,7 +175,7 @@ def _confusion(counts: pd.Series) -> protocol.Confusion:
     }
 
 
-def _text_table(table: audit_tables.WordTable) -> protocol.TextTable:
+def _text_table(table: WordTable) -> protocol.TextTable:
     samples = [_sample(cell) for cell in table.about]
     return {"caption": table.caption, "head": table.head, "rows": table.rows, "concepts": samples}
 
@@ -190,7 +194,7 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> protocol
         "live": live,
         "partial": partial,
         "complete": result.settings["complete"],
-        "count": len(audit.examples) // len(audit.models),
+        "count": audit.example_count,
         "classes": list(audit.class_names),
         "notes": list(result.notes),
         "title": audit_title(audit),
@@ -201,11 +205,13 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> protocol
         "findings": [_card(audit, words) for words in findings[: SHORT_LIST if partial else _CARDS]],
         "findingCount": len(findings),
         "shortList": SHORT_LIST,
-        "ownConcepts": bool(result.settings["n"]),
+        "ownConcepts": bool(result.settings["n"]) and any(cell.regions for cell in audit.cells),
         "columns": columns,
         "sheets": [_sheet(of_class, audit, columns) for of_class in audit.classes],
         "confusions": [_confusion(result.confusion.loc[model, "examples"]) for model in audit.models],
         "groups": _text_table(audit_tables.worst_groups(audit, result.groups)),
+        "gaps": group_sentences(audit),
+        "byGroup": [_text_table(table) for table in group_tables(audit)],
         "changes": [_text_table(table) for table in changes],
         "howToRead": captions.HOW_TO_READ_AUDIT,
         "notTested": list(result.not_tested),

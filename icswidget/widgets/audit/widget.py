@@ -51,6 +51,7 @@ def audit(
     concepts: Any = None,
     labels: Any = None,
     *,
+    groups: Any = None,
     n: int | None = None,
     thorough: bool = False,
     layer: Any = None,
@@ -63,21 +64,26 @@ def audit(
 ) -> AuditWidget:
     """Audit a classifier on labelled examples: its possible shortcuts, what each class rests on, and the mistakes.
 
-    In pictures, any surroundings, mark or style that goes with a class is swapped between the classes, and flagged if
-    the model's answers follow it. With no `concepts`, some are also found in each class, and the ready-made edits are
-    tried beside them. If you interrupt the cell, the finished classes are kept, and `refresh()` audits the rest.
+    Whatever goes with a class is swapped between the classes, and flagged if the model's answers follow it:
+    surroundings, marks and styles in pictures, phrases and formats in texts, and the columns of a table. With no
+    `concepts`, the ready-made edits are tried too, and some concepts are found in each class of a torch module. If you
+    interrupt the cell, the finished classes are kept, and `refresh()` audits the rest.
 
     {about_effects}
     {about_ics}
 
     Args:
-        model: The classifier, as a `torch.nn.Module` or a Hugging Face pipeline whose classes exclude one another. To
-            compare two with the same classes, pass them by name, as in `{"old": a, "new": b}`. `preprocess`,
-            `class_names`, `output`, `modality`, `batch_size` and `layer` may then be dicts with the same names.
+        model: Any classifier that `ics.intervene` takes, such as a torch module, a scikit-learn pipeline, boosted
+            trees, an ONNX Runtime session or a function. A multi-label one is audited label by label. To compare two
+            with the same classes, pass them by name, as in `{"old": a, "new": b}`. `preprocess`, `class_names`,
+            `output`, `modality`, `batch_size` and `layer` may then be dicts with the same names.
         examples: Labelled examples that the model was not trained on, best 40 or more of each class. Give a folder with
             a subfolder for each class, a dataset of (item, label) pairs, or any examples that `ics.explore` takes
             together with their `labels`.
         {concepts, labels}
+        groups: A DataFrame or a Series with a row for each example, such as `people[["sex", "age_band"]]`. The accuracy
+            of each class is counted for every value of each column, which the model need not see. For a table, the
+            audit also says whether the model uses such a column directly, and which others stand in for it.
         n: How many concepts to find in each class, from 2 to 30; the default is six. Leave it out if you give
             `concepts`.
         thorough: Whether to test every cue, found concept and ready-made edit in full. By default, to stay quick, those
@@ -106,6 +112,6 @@ def audit(
         raise TypeError("An audit works at one layer. Pass it as layer=.")
     fitting = share_options(options, ConceptExplainer)[0]
     scoring = {"baseline": baseline, "steps": steps, "alpha": alpha, "correction": correction, "executor": executor}
-    arguments = {**fitting, **scoring, "n": n, "thorough": thorough, "layer": layer}
+    arguments = {**fitting, **scoring, "groups": groups, "n": n, "thorough": thorough, "layer": layer}
     first = AuditSnapshot.first(Auditor.of(model, examples, concepts, labels, arguments))
     return AuditWidget(first.result, _first=first)

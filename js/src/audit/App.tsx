@@ -85,9 +85,21 @@ export function AuditApp({ host }: { host: AuditHost }) {
         </>
       ),
     ],
+    [
+      "Groups",
+      () => (
+        <>
+          <Sentences sentences={state.gaps} />
+          {state.byGroup.map((table) => (
+            <Table key={table.caption} table={table} />
+          ))}
+        </>
+      ),
+    ],
     ["Not tested", () => <Sentences sentences={state.notTested} />],
   ];
-  const offered = sections.filter(([name]) => name !== "What changed" || state.changes.length);
+  const sizes: Record<string, number> = { "What changed": state.changes.length, Groups: state.byGroup.length };
+  const offered = sections.filter(([name]) => sizes[name] !== 0);
   return (
     <>
       {place && <SheetView host={host} place={place} back={() => setPlace(null)} />}

@@ -32,10 +32,14 @@ export function Accuracies({ bars }: { bars: AccuracyBar[] }) {
   );
 }
 
-function Answer({ of: { preview, answer, wrong }, alt }: { of: Answered; alt: string }) {
+function Excerpt({ pieces }: { pieces: [string, boolean][] }) {
+  return <span class="ics-excerpt">{pieces.map(([text, changed], i) => (changed ? <mark key={i}>{text}</mark> : text))}</span>;
+}
+
+function Answer({ of: { preview, pieces, answer, wrong }, alt }: { of: Answered; alt: string }) {
   return (
     <span>
-      <Thumb preview={preview} alt={alt} />
+      {pieces ? <Excerpt pieces={pieces} /> : <Thumb preview={preview} alt={alt} />}
       <span class={wrong ? "ics-answer ics-wrong" : "ics-answer"} title={answer}>
         {wrong ? "✗" : "✓"} {answer}
       </span>
@@ -50,7 +54,7 @@ interface Props {
 
 export function BeforeAndAfter({ examples, open }: Props) {
   return (
-    <div class="ics-swaps">
+    <div class={examples[0]?.before.pieces ? "ics-swaps ics-written" : "ics-swaps"}>
       {examples.map(({ sheet, index, name, before, after }, place) => (
         <button
           key={place}

@@ -18,14 +18,14 @@ function Card({ card, open }: { card: FindingCard; open: Opener }) {
   );
   if (flipped !== null) {
     return (
-      <li class="ics-shortcut ics-cue">
+      <li class={shortcut ? "ics-shortcut ics-cue" : "ics-cue"}>
         {heading}
         <BeforeAndAfter
-          examples={swapped}
+          examples={shortcut ? swapped : swapped.filter((_, place) => place % 2 === 0)}
           open={open && ((own, example) => open({ sheet: own, concept: own === sheet ? concept : undefined, example }))}
         />
         <p>{reading}</p>
-        <p class="ics-quiet">{remedy}</p>
+        {remedy && <p class="ics-quiet">{remedy}</p>}
       </li>
     );
   }
@@ -69,7 +69,7 @@ export function Findings({ state, open }: { state: AuditState; open: Opener }) {
           so this does not show that it uses none of them. “Not tested” says what was left out.
         </p>
       )}
-      {others.length > 0 && (
+      {others.some((card) => card.flipped === null) && (
         <p class="ics-quiet">
           A concept is something that examples can have, such as a part, a word or their colour. Its effect is how far
           the model's probability for a class, from 0 to 1, falls without it. Ranges are 95% intervals.

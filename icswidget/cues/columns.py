@@ -1,0 +1,169 @@
+"""Cues of tables: a column's values, and whether it has any."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from icswidget.cues.column_screening import columns_to_test
+from icswidget.cues.cue import Changes, Cue, Exchange, Kind
+from icswidget.cues.markers import Marker, Relation, Shares, find_marker
+from icswidget.cues.rows import Cells, Rows
+from icswidget.cues.survey import Contrast, Sides, Survey
+from icswidget.interventions.columns import column_name
+from icswidget.models.model import Model
+from icswidget.support.records import Index
+from icswidget.support.statistics import Array
+
+_LEAST_GAP = 0.15  # between the shares of a class and of the others that have some values, for those to be named
+_LEAST_MISSING_GAP = 0.2
+_MANY_EXCLUSIVE = 3  # columns. Where as many measurements each give a class away, the classes simply lie far apart
+_EMPTY = {"", "0", "0.0", "-1", "-", "?", "false", "n", "n/a", "na", "no", "none", "null", "other", "unknown"}
+
+
+class ColumnCue(Cue, frozen=True, tag="column"):
+    """It holds no values to swap in, since any examples bring their own."""
+
+    column: str
+    marker: Marker | None  # the values that go with a class, if any do
+    marked: Index  # that class. Of two, it may be the other one
+    gives_away: bool  # few examples of other classes have those values
+    is_content: bool  # a cell is a whole text, array or file, and so is the subject
+
+    kind = Kind.COLUMN
+
+    @property
+    def is_subject(self) -> bool:
+        return self.is_content
+
+    def may_be_natural(self, surroundings_differ: bool) -> bool:
+        return not self.gives_away
+
+    def sides(self, survey: Survey, contrast: Contrast) -> Sides:
+        """The swap learns nothing from the fitted examples, so they fill up a small class."""
+        own = contrast.all.own[: survey.sizes.swapped]
+        return Sides(own, contrast.all.others[: max(len(own), len(contrast.held_out.others))])
+
+    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
+        """The control draws the value from another row of the same class."""
+        rows = survey.rows
+        column = rows.column(self.column)
+        control = _drawing(rows, column, _classmates(survey, [*sides.own, *sides.others]))
+        own = Changes(sides.own, _drawing(rows, column, _paired(sides.own, sides.others)), control)
+        others = Changes(sides.others, _drawing(rows, column, _paired(sides.others, sides.own)), control)
+        return Exchange(rows, own, others)
+
+    def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
+        if self.marker is None:
+            return np.full(len(examples), np.nan)
+        return self.marker.holds(survey.rows.values(survey.rows.column(self.column), examples)).astype(float)
+
+
+class MissingCue(Cue, frozen=True, tag="missing"):
+    column: str
+    shares: Shares
+
+    kind = Kind.COLUMN
+
+    @property
+    def specificity(self) -> float:
+        """The swap of the whole column takes in this one, and says what sets the class apart too."""
+        return 0.6
+
+    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
+        """A gap is filled from a row of the same class, or with too few of those, from the other side's.
+
+        The control gives the other classes' rows another value of their own, in place of a gap.
+        """
+        rows = survey.rows
+        column = rows.column(self.column)
+        is_missing = rows.table[column].isna().to_numpy()
+        own, others = ([index for index in side if not is_missing[index]] for side in sides)
+        lacking = [index for index in sides.own if is_missing[index]]
+        if not lacking or not others:
+            raise ValueError(f"The column {self.column!r} has no gaps to swap in these examples.")
+        donors = own if 10 * len(own) >= len(sides.own) else others
+        fill = _drawing(rows, column, {index: index for index in own} | _paired(lacking, donors))
+        blank = _drawing(rows, column, _paired(sides.others, lacking))
+        control = _drawing(rows, column, {index: index for index in sides.others} | _classmates(survey, others))
+        return Exchange(rows, Changes(sides.own, fill, None), Changes(sides.others, blank, control))
+
+    def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
+        return survey.rows.values(survey.rows.column(self.column), examples).isna().to_numpy(float)
+
+
+def _paired(examples: list[int], donors: list[int]) -> dict[int, int]:
+    return {index: donors[place % len(donors)] for place, index in enumerate(examples)}
+
+
+def _classmates(survey: Survey, examples: list[int]) -> dict[int, int]:
+    """Pair each with the next of these examples that is of its class."""
+    pairs: dict[int, int] = {}
+    for _, members in pd.Series(examples).groupby(survey.labels[examples]):
+        pairs |= _paired(members.tolist(), np.roll(members, 1).tolist())
+    return pairs
+
+
+def _drawing(rows: Rows, column: Any, donors: dict[int, int]) -> Callable[[int], Cells]:
+    values = dict(zip(donors, rows.values(column, list(donors.values())).tolist(), strict=True))
+    return lambda index: {column: values[index]}
+
+
+def _marker(rows: Rows, column: Any, contrast: Contrast) -> Marker | None:
+    """It must hold on the held-out rows too, and is then counted on all."""
+    marker = find_marker(*(rows.values(column, side) for side in contrast.fitted))
+    held_out = marker.counted(*(rows.values(column, side) for side in contrast.held_out))
+    if held_out.shares.gap < max(_LEAST_GAP, marker.shares.gap / 2):
+        return None
+    return marker.counted(*(rows.values(column, side) for side in contrast.all))
+
+
+def _is_something(marker: Marker) -> bool:
+    """Say whether it reads as having something, and not as lacking it."""
+    if marker.relation is Relation.AMONG:
+        return not {value.strip().lower() for value in marker.values} <= _EMPTY
+    return marker.relation not in (Relation.MISSING, Relation.AT_MOST)
+
+
+def _telling_marker(survey: Survey, column: Any, contrast: Contrast) -> tuple[Marker | None, int]:
+    """Give a column's marker, with the class that it marks. Two classes share the more telling of theirs."""
+    targets = survey.classes if len(survey.classes) == 2 else [contrast.target]
+    markers = {target: _marker(survey.rows, column, survey.contrast(target)) for target in targets}
+
+    def rank(target: int) -> tuple[bool, bool, bool, float]:
+        marker = markers[target]
+        if marker is None:
+            return False, False, False, 0.0
+        shares = marker.shares
+        return shares.is_exclusive, shares.outside * shares.others < 1, _is_something(marker), shares.exclusivity
+
+    marked = max(targets, key=rank)
+    return markers[marked], marked
+
+
+def find_columns(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> Iterator[ColumnCue]:
+    rows = survey.rows
+    columns = columns_to_test(survey, models)
+    contents = {column for column in columns if rows.holds_content(column)}
+    markers = {column: _telling_marker(survey, column, contrast) for column in columns if column not in contents}
+    exclusive = {column for column, (marker, _) in markers.items() if marker and marker.shares.is_exclusive}
+    measured = {column for column in exclusive if _is_measurement(rows.values(column, contrast.fitted.others))}
+    telltales = exclusive - measured if len(measured) >= _MANY_EXCLUSIVE else exclusive
+    for column in columns:
+        marker, marked = markers.get(column, (None, contrast.target))
+        name = column_name(column)
+        yield ColumnCue(name, contrast.target, name, marker, marked, column in telltales, column in contents)
+
+
+def _is_measurement(values: pd.Series) -> bool:
+    """A flag, a code or a gap has one value that many rows share."""
+    return bool(values.dtype.kind in "iuf" and values.value_counts(dropna=False, normalize=True).max() < 0.3)
+
+
+def find_missing(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> Iterator[MissingCue]:
+    for column in columns_to_test(survey, models):
+        shares = Shares.of(*(survey.rows.values(column, side).isna().to_numpy() for side in contrast.all))
+        if shares.gap >= _LEAST_MISSING_GAP:
+            name = column_name(column)
+            yield MissingCue(f"missing values in {name}", contrast.target, name, shares)

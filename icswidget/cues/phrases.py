@@ -1,0 +1,157 @@
+"""Cues that are a run of words: a dateline, a signature, a tag, or one telling word."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from icswidget.cues.corpus import Corpus, TextChange
+from icswidget.cues.cue import Changes, Cue, Exchange, Kind
+from icswidget.cues.markers import Shares
+from icswidget.cues.ngrams import SLOT, Run, pattern_of, telling_runs
+from icswidget.cues.survey import Contrast, Sides, Survey
+from icswidget.data.modalities.text import word_spans
+from icswidget.models.model import Model
+from icswidget.support.statistics import Array
+
+_LEAST_GAP = 0.1  # between the shares of the class's texts and of the others' that have a phrase
+_GAP_IF_LONG = 0.2  # the same, for a long phrase to be suspect,
+_GAP_IF_PLACED = 0.35  # and for one that keeps to the start or the end
+_LONG = 3  # words, or tokens if other classes all but lack it
+_STAND_INS = 2  # other phrases that make a loose one look like the subject,
+_NEARLY_AS_EXCLUSIVE = 2 / 3  # if they give the class away this well
+_MOST_SUSPECT = 5
+_MOST_ORDINARY = 3
+_NAME_LETTERS = 200
+_NEUTRAL_WORDS = 20  # among the 200 commonest, from which a control is made
+
+
+class PhraseCue(Cue, frozen=True, tag="phrase"):
+    field: str  # which of an example's texts it stands in
+    run: Run
+    neutral: str  # as many words that go with no class
+    shares: Shares
+    is_ordinary: bool  # it has stand-ins or other classes use it too, and it has no fixed place or form
+
+    kind = Kind.PHRASE
+
+    @property
+    def is_subject(self) -> bool:
+        return self.is_ordinary
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it has a form or a place of its own, as no word of the subject has."""
+        shares = self.shares
+        tokens = [token for token in self.run.tokens if token != SLOT]
+        words = sum(map(_is_word, tokens))
+        if shares.gap >= _GAP_IF_LONG and words >= _LONG:
+            return True
+        if shares.exclusivity >= _GAP_IF_LONG and len(tokens) >= _LONG:
+            return True
+        return shares.gap >= _GAP_IF_PLACED and self.run.place in (0, 1)
+
+    def deleted(self, text: str) -> str:
+        """The spaces on one side of it go too."""
+        first, *rest = pattern_of(self.run.tokens).split(text)
+        for piece in rest:
+            if not piece.strip():
+                first = first.rstrip() + piece
+            else:
+                first += piece.lstrip() if not first or first[-1].isspace() else piece
+        return first
+
+    def _deleted_elsewhere(self, text: str) -> str:
+        """Delete as many other words, from the middle of the longest stretch without it."""
+        matches = list(pattern_of(self.run.tokens).finditer(text))
+        if not matches:
+            return text
+        edges = [0, *(edge for match in matches for edge in match.span()), len(text)]
+        start, end = max(zip(edges[::2], edges[1::2], strict=True), key=lambda span: span[1] - span[0])
+        words = word_spans(text[start:end])
+        count = min(len(words) // 2, len(matches) * len(word_spans(self.run.form)))
+        if not count:
+            return text
+        first = (len(words) - count) // 2
+        return text[: start + words[first][0]] + text[start + words[first + count][0] :]
+
+    def _inserted(self, text: str, form: str) -> str:
+        """Put it where it usually stands, and any further copies evenly after that."""
+        _, _, place, copies, (before, after) = self.run
+        ends = [end for _, end in word_spans(text)] or [0]
+        shares = np.linspace(place, 1, min(copies, len(ends)), endpoint=False)
+        for share in shares[::-1].tolist():
+            at = ends[min(len(ends) - 1, int(share * len(ends)))]
+            gap = before or (" " if _is_word(form[0]) else "")
+            text = f"{form}{after or ' '}{text}" if share == 0 else f"{text[:at]}{gap}{form}{text[at:]}"
+        return text
+
+    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
+        corpus = survey.corpus(self.field)
+        pattern = pattern_of(self.run.tokens)
+
+        def inserting(form: str) -> TextChange:
+            return corpus.changing(lambda text: text if pattern.search(text) else self._inserted(text, form))
+
+        own = Changes(sides.own, corpus.changing(self.deleted), corpus.changing(self._deleted_elsewhere))
+        return Exchange(corpus, own, Changes(sides.others, inserting(self.run.form), inserting(self.neutral)))
+
+    def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
+        return _having(self.run, survey.corpus(self.field).texts(examples)).astype(float)
+
+
+def _is_word(token: str) -> bool:
+    return bool(re.search(r"[\w\t]", token))
+
+
+def _having(run: Run, texts: Sequence[str]) -> Array:
+    pattern = pattern_of(run.tokens)
+    return np.array([bool(pattern.search(text)) for text in texts])
+
+
+def _neutral_words(own: Sequence[str], others: Sequence[str]) -> list[str]:
+    """Pick common words that the two sides use about equally often."""
+    inside, outside = (Counter(text[a:b] for text in side for a, b in word_spans(text)) for side in (own, others))
+    ratio = max(1, inside.total()) / max(1, outside.total())
+    common = [word for word, _ in (inside & outside).most_common(10 * _NEUTRAL_WORDS)]
+    by_balance = sorted(common, key=lambda word: abs(np.log(inside[word] / outside[word] / ratio)))
+    return by_balance[:_NEUTRAL_WORDS] or ["the"]
+
+
+def _confirmed(corpus: Corpus, field: str, contrast: Contrast) -> list[PhraseCue]:
+    """List the phrases that go with the class in the held-out texts too."""
+    fitted = [corpus.texts(side) for side in contrast.fitted]
+    held_out = [corpus.texts(side) for side in contrast.held_out]
+    neutral = _neutral_words(*fitted)
+    cues = []
+    for run in telling_runs(fitted[0], fitted[1], _LEAST_GAP):
+        first, second = ([_having(run, texts) for texts in half] for half in (fitted, held_out))
+        if Shares.of(*second).gap < max(_LEAST_GAP, Shares.of(*first).gap / 2):
+            continue
+        shares = Shares.of(*map(np.concatenate, zip(first, second, strict=True)))
+        control = " ".join(np.resize(neutral, len(word_spans(run.form))))
+        name = " ".join(run.form.split())[:_NAME_LETTERS]
+        cues.append(PhraseCue(name, contrast.target, field, run, control, shares, is_ordinary=False))
+    return cues
+
+
+def _is_ordinary(cue: PhraseCue, cues: Sequence[PhraseCue]) -> bool:
+    if cue.is_fixed:
+        return False
+    least = _NEARLY_AS_EXCLUSIVE * cue.shares.exclusivity
+    stand_ins = [other for other in cues if other is not cue and not other.is_fixed]
+    return not cue.shares.is_exclusive or sum(other.shares.exclusivity >= least for other in stand_ins) >= _STAND_INS
+
+
+def phrases_of(survey: Survey, contrast: Contrast, field: str) -> list[PhraseCue]:
+    """Give the suspect phrases in one of the examples' texts, and the most typical of the ordinary words."""
+
+    def find() -> list[PhraseCue]:
+        found = _confirmed(survey.corpus(field), field, contrast)
+        cues = [cue.replace(is_ordinary=_is_ordinary(cue, found)) for cue in found]
+        suspect = [cue for cue in cues if not cue.is_ordinary]
+        ordinary = [cue for cue in cues if cue.is_ordinary and _is_word(cue.name)]
+        return suspect[:_MOST_SUSPECT] + ordinary[:_MOST_ORDINARY]
+
+    return survey.learned(("phrases", contrast.target, field), find)
