@@ -1,7 +1,8 @@
-"""Ready-made edits. Each takes one thing out of every example, and needs no labelling."""
+"""Ready-made edits. Each takes out or changes one thing in every example, and needs no labelling."""
 
 from icswidget.interventions.edits.pictures import Blur, Border, Cover, Greyscale, ShuffleTiles
 from icswidget.interventions.edits.signals import DropBand, DropStretch
+from icswidget.interventions.edits.swaps import SwapWords
 from icswidget.interventions.edits.tables import SetColumn, ShuffleColumn
 from icswidget.interventions.edits.text import DropWords, Regex, ReplaceWords
 
@@ -18,4 +19,5 @@ __all__ = [
     "SetColumn",
     "ShuffleColumn",
     "ShuffleTiles",
+    "SwapWords",
 ]

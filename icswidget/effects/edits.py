@@ -22,6 +22,7 @@ from icswidget.effects.measure import Experiment, measure, outputs_before
 from icswidget.effects.rechecking import rechecked
 from icswidget.effects.result import Result
 from icswidget.effects.runner import Runner
+from icswidget.effects.swaps import measure_swap
 from icswidget.interventions.edits.base import Edit, EditIntervention
 from icswidget.interventions.intervention import Edited
 from icswidget.models.classes import find_class
@@ -66,9 +67,12 @@ def measure_edit(
 ) -> EffectRow:
     """Measure an edit on the examples at `positions`, or on all. `edited` holds every example after it."""
     tried = edited if positions is None else edited.part(positions)
-    effect = measure(experiment, tried, positions)
-    effect = rechecked(experiment, effect, tried, range(len(effect.has)) if positions is None else positions)
-    row = EffectRow(name, effect, edit._action, edit._columns)
+    among = range(len(experiment.examples)) if positions is None else positions
+    if tried.versions:
+        effect = measure_swap(experiment, tried, among)
+    else:
+        effect = rechecked(experiment, measure(experiment, tried, positions), tried, among)
+    row = EffectRow(name, effect, edit._action, edit._columns, removes=edit._removes)
     if np.nansum(effect.has):
         return row.replace(previews=Previews(edited.dataset, experiment.model.preprocessor))
     gap = MissingReason.NOTHING_CHANGED.of(sample=positions is not None)

@@ -17,6 +17,13 @@ from icswidget.support.statistics import Array, adjust
 
 PREVIEWS_KEPT = 24  # of each edit, in a saved result or an exported page
 
+# When a mean hides the answers that change: see `Effect.cancels`.
+_STRAY_FLIPS = 2  # answers that may change by the way,
+_STRAY_SHARE = 0.05  # and besides them, this share of the examples that the intervention alters
+_LEFT_OF_THE_MOVES = 0.5  # rises and falls cancel if the mean is under this share of their mean size
+_LEFT_OF_THE_FLIPS = 0.1  # a mean under this share of the flip rate says nothing of it either
+_TIMES_THE_CONTROL = 1.5  # how much further than under a control the examples must move
+
 
 class Evidence(StrEnum):
     """Where an effect comes from."""
@@ -118,6 +125,13 @@ class Recheck(Record, frozen=True):
         return self.first - self.second if self.way.is_sham else self.second
 
 
+class TermMean(Record, frozen=True):
+    """The class's mean probability in the texts that hold any of a swap's terms, with this one in all those places."""
+
+    term: str
+    value: float
+
+
 class Effect(Record, frozen=True):
     """Arrays have an entry for each example, which is NaN for one that was not tested."""
 
@@ -138,6 +152,7 @@ class Effect(Record, frozen=True):
     flip_rate: float = np.nan  # the share of predictions that change
     destination: Destination | None = None  # None if no answer changes, or if classes do not exclude one another
     recheck: Recheck | None = None  # only an effect in pictures that is significant and notable gets one
+    terms: Sequence[TermMean] = ()  # only a swap of terms has them
     # Of an adjusted effect.
     annotated: np.ndarray | None = None  # 1 or 0 for an example that was itself annotated
     absence: Absence = UNKNOWN_ABSENCE
@@ -173,6 +188,47 @@ class Effect(Record, frozen=True):
         return self.verdict is not Verdict.WITHIN_NULL
 
     @property
+    def altered(self) -> int:
+        """Count the tested examples that the intervention alters."""
+        return int(np.count_nonzero(self.has[self.tested] == 1))
+
+    @property
+    def flips(self) -> int:
+        """Count the examples whose answer changes. It is 0 for an estimate and for a raw output, which have none."""
+        return 0 if np.isnan(self.flip_rate) else round(self.flip_rate * int(self.tested.sum()))
+
+    @property
+    def mean_move(self) -> float:
+        """How far an example moves on average, whichever way."""
+        return _mean(np.abs(self.local[self.tested]))
+
+    @property
+    def control_move(self) -> float:
+        """The same under the control, or NaN if there is none."""
+        return np.nan if self.control is None else _mean(np.abs(self.control[self.tested]))
+
+    @property
+    def goes_both_ways(self) -> bool:
+        return abs(self.value) < _LEFT_OF_THE_MOVES * self.mean_move
+
+    @property
+    def cancels(self) -> bool:
+        """Whether many answers change while the mean hides it. Sentences and rankings then go by the flips.
+
+        Rises and falls may cancel, or the answers change among other classes. A mean over terms hides each one's part.
+        """
+        if self.flips < _STRAY_FLIPS + _STRAY_SHARE * self.altered or self.fails_recheck:
+            return False
+        if self.mean_move < _TIMES_THE_CONTROL * self.control_move:
+            return False
+        return bool(self.terms) or self.goes_both_ways or abs(self.value) < _LEFT_OF_THE_FLIPS * self.flip_rate
+
+    @property
+    def size(self) -> float:
+        """What to rank by: the size of the mean, or where that `cancels`, the share of answers that change."""
+        return max(abs(self.value), self.flip_rate) if self.cancels else abs(self.value)
+
+    @property
     def fails_recheck(self) -> bool:
         """Whether a sham or a second way of removal was tried, and did not bear the effect out."""
         return self.recheck is not None and self.recheck.verdict is not RecheckVerdict.HOLDS
@@ -199,6 +255,12 @@ class EffectRow(Record, frozen=True):
     action: str | None = None  # an edit's own label, such as "blurred"
     columns: Sequence[str] = ()  # those that an edit replaces
     previews: Sequence[Preview] = ()  # of the changed examples
+    removes: bool = True  # False for an edit that sets, adds or swaps something, or of which that is not known
+
+    @property
+    def is_removal(self) -> bool:
+        """A file of format 9 does not say what an edit `removes`, but it names the columns that one sets."""
+        return self.removes and not self.columns
 
     def with_previews(self, most: int) -> "EffectRow":
         """Keep the first few previews, and make them now."""

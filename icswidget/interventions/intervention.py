@@ -109,6 +109,17 @@ class SecondWay(NamedTuple):
     edited: "Edited"  # the same examples, changed in that way
 
 
+class TermVersions(NamedTuple):
+    """The same examples, with some terms in one another's places."""
+
+    rotations: Sequence["Edited"]  # each term replaced by the next, then by the one after that, and so on
+    by_term: Mapping[str, "Edited"]  # that one term in the places of all
+
+    def part(self, positions: Sequence[int]) -> "TermVersions":
+        rotations = [version.part(positions) for version in self.rotations]
+        return TermVersions(rotations, {term: version.part(positions) for term, version in self.by_term.items()})
+
+
 @dataclass(frozen=True, eq=False)
 class Edited:
     """A dataset after an intervention, item for item beside the one before it."""
@@ -117,11 +128,13 @@ class Edited:
     altered: Array  # whether the edit changed each example; an entry holds once that example has been read
     original: Dataset
     second: SecondWay | None = None  # for an intervention that may itself upset the model
+    versions: TermVersions | None = None  # for a swap of terms, where `dataset` is only the first rotation
 
     def part(self, positions: Sequence[int]) -> "Edited":
         altered: Any = Lazy(len(positions), lambda row: self.altered[positions[row]])
         second = SecondWay(self.second.way, self.second.edited.part(positions)) if self.second else None
-        return Edited(self.dataset.part(positions), altered, self.original.part(positions), second)
+        versions = self.versions.part(positions) if self.versions else None
+        return Edited(self.dataset.part(positions), altered, self.original.part(positions), second, versions)
 
     def checked_by(self, way: Way, edited: "Edited") -> "Edited":
         return replace(self, second=SecondWay(way, edited))

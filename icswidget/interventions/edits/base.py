@@ -73,12 +73,17 @@ class Edit:
 
     @property
     def _action(self) -> str | None:
-        """What is done to an example, in a few words."""
+        """What is done to an example, in a few words. Unless the edit `_removes`, they can follow "With"."""
         if self._values and len(self._values) > 2:
             return f"{len(self._values)} columns set"
         if self._values:
-            return ", ".join(f"{column_name(name)} set to {cell(value)}" for name, value in self._values.items())
+            return " and ".join(f"{column_name(name)} set to {cell(value)}" for name, value in self._values.items())
         return None
+
+    @property
+    def _removes(self) -> bool:
+        """Whether it is known to take something out. One of the user's own may as well add or swap."""
+        return False
 
     @property
     def _columns(self) -> list[str]:
@@ -102,6 +107,10 @@ class ReadyMade(Edit):
     """A subclass is a dataclass whose fields are its arguments, which is all that a saved file keeps of it."""
 
     def __init__(self) -> None: ...
+
+    @property
+    def _removes(self) -> bool:
+        return True
 
     @property
     def _columns(self) -> list[str]:

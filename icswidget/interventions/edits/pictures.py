@@ -284,7 +284,12 @@ class Cover(ReadyMade):
 
     @property
     def _action(self) -> str:
-        return "covered"
+        return "covered" if self._removes else "a region painted over"
+
+    @property
+    def _removes(self) -> bool:
+        """A colour of the user's choice may as well add a mark."""
+        return self.fill is None or _is_named(self.fill)
 
     @property
     def _listed(self) -> bool:

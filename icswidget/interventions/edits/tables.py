@@ -37,6 +37,10 @@ class SetColumn(ReadyMade):
         return f"{column_name(self.column)} set to {cell(self.value)}"
 
     @property
+    def _removes(self) -> bool:
+        return False
+
+    @property
     def _columns(self) -> list[str]:
         return [column_name(self.column)]
 
@@ -80,6 +84,10 @@ class ShuffleColumn(ReadyMade):
     @property
     def _action(self) -> str:
         return f"{column_name(self.column)} drawn from other rows"
+
+    @property
+    def _removes(self) -> bool:
+        return False
 
     @property
     def _columns(self) -> list[str]:

@@ -63,7 +63,13 @@ class ReplaceWords(ReadyMade):
 
     @property
     def _action(self) -> str:
+        if self._removes:
+            return f"{_listing(self.replacements)} dropped"
         return f"{_listing(self.replacements)} replaced by {_listing(self.replacements.values())}"
+
+    @property
+    def _removes(self) -> bool:
+        return not any(self.replacements.values())
 
     def _apply(self, editing: Editing) -> Edited:
         matches = WordMatches(self.replacements)
@@ -94,7 +100,15 @@ class Regex(ReadyMade):
 
     @property
     def _action(self) -> str:
-        return "its matches replaced" if self.replacement else "its matches dropped"
+        if self._removes:
+            return "its matches dropped"
+        pattern = getattr(self.pattern, "pattern", self.pattern)
+        by = f" by “{self.replacement}”" if isinstance(self.replacement, str) else ""
+        return f"the matches of “{pattern}” replaced{by}"
+
+    @property
+    def _removes(self) -> bool:
+        return not self.replacement
 
     def _apply(self, editing: Editing) -> Edited:
         return each_input(editing, str, "text", lambda index, key, text: re.sub(self.pattern, self.replacement, text))
