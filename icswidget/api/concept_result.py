@@ -149,7 +149,8 @@ class ConceptResult(Printed):
             ax: A matplotlib axes to draw the leading score in, or a pair of them for both. By default a figure is made.
             top: How many concepts to keep, the largest first. By default all are drawn.
             sort: True puts the largest leading score first, and "effect", "ics" or "name" says what to sort by. By
-                default the concepts keep their order.
+                default the concepts keep their order. An effect whose rises and falls cancel is as large as the share
+                of answers that change.
 
         Returns:
             The matplotlib figure.

@@ -27,7 +27,7 @@ from icswidget.report.concepts import with_readings
 from icswidget.report.effects import class_title
 from icswidget.report.figures import found_figure
 from icswidget.report.notes import note_sentences
-from icswidget.report.printing import Printed, Printout
+from icswidget.report.printing import Printed, Printout, flips_first
 from icswidget.storage.concepts import DISCOVERY, for_saving
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import integer, nearest
@@ -186,7 +186,8 @@ class Discovery(Printed, Mapping[str, FoundConcept]):
 
     def _printed(self) -> Printout:
         title = class_title(self.settings, self.examples)
-        return title, self.summary.drop(columns="reading"), self.notes, self.summary["reading"]
+        table = flips_first(self.summary.drop(columns="reading"), self._record.rows)
+        return title, table, self.notes, self.summary["reading"]
 
 
 def _summary(found: Sequence[tuple[EffectRow, ConceptRegions]], readings: pd.Series) -> pd.DataFrame:

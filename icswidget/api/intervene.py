@@ -14,7 +14,7 @@ from icswidget.models.setup import set_up
 from icswidget.report.effects import EffectWording, class_title
 from icswidget.report.figures import intervention_figure
 from icswidget.report.notes import note_sentences
-from icswidget.report.printing import Printed, Printout
+from icswidget.report.printing import Printed, Printout, flips_first
 from icswidget.storage.concepts import INTERVENTION, in_saved_order, saved_rows
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import between, check_name, integer
@@ -32,7 +32,8 @@ class InterventionResult(Printed):
     """The measured effects of some edits on one class. `ics.intervene` returns it.
 
     An effect is the class's probability as it is, less that after the edit. It is positive if the class relies on what
-    the edit took out.
+    the edit took out or changed. Where rises and falls cancel, the effect is near 0 though many answers change. The
+    reading then leads with those, and plots rank the edit by `changed`.
 
     Attributes:
         summary: A DataFrame with a row for each concept. Its columns are these:
@@ -41,7 +42,8 @@ class InterventionResult(Printed):
               interval.
             - `p_adjusted` tests whether the effect is zero, corrected across the concepts.
             - `changed` is the share of predictions that change. For a multi-label model it is the share in which the
-              target crosses 0.5, and for a regression it is missing.
+              target crosses 0.5, and for a regression it is missing. For `ics.edits.SwapWords` it is the share whose
+              answer depends on the term.
             - `reading` tells the row in a sentence.
             - `accuracy` and `accuracy_edited` are the accuracy before and after the edit. They need labels, and classes
               that exclude one another.
@@ -89,7 +91,7 @@ class InterventionResult(Printed):
             ax: A matplotlib axes to draw in. By default a figure is made.
             top: How many of the largest effects to keep. By default all are drawn.
             sort: True or "effect" puts the largest first, and "name" sorts by name. By default the edits keep their
-                order.
+                order. An effect whose rises and falls cancel is as large as the share of answers that change.
 
         Returns:
             The matplotlib figure.
@@ -122,7 +124,8 @@ class InterventionResult(Printed):
 
     def _printed(self) -> Printout:
         title = class_title(self.settings, self.examples)
-        return title, self.summary.drop(columns="reading"), self.notes, self.summary["reading"]
+        table = flips_first(self.summary.drop(columns="reading"), self._record.rows)
+        return title, table, self.notes, self.summary["reading"]
 
 
 @noting()
@@ -151,7 +154,8 @@ def intervene(
 
     Args:
         {model.any, examples}
-        edits: A mapping from each concept's name to an edit that takes it out: an `ics.Edit`, or one of `ics.edits`.
+        edits: A mapping from each concept's name to an edit that removes or changes it: an `ics.Edit`, or one of
+            `ics.edits`.
         {target}
         labels: The examples' true classes, which add the accuracy before and after each edit to the result. Give an
             index or a name for each, one for all, or for a folder a mapping from the subfolders' names to classes. By

@@ -17,7 +17,7 @@ from icswidget.discovery.regions import ConceptRegions, Pasting
 from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.effects.effect import Effect, EffectRow, EffectRules, MissingReason, Outputs, Verdict
 from icswidget.effects.measure import Experiment, measure, outputs_after
-from icswidget.effects.paired import pairs_needed
+from icswidget.effects.paired import paired_test, pairs_needed
 from icswidget.effects.rechecking import rechecked
 from icswidget.effects.result import Caveat, CaveatKind, Note
 from icswidget.effects.runner import joined_predictions
@@ -27,6 +27,7 @@ from icswidget.support.progress import track, warn
 
 _NEARLY_ALL_ROWS = 0.9  # of a table in one class, which leaves too few to take other values from
 _FEW_OF_THE_CLASS = 0.4  # of the examples; with fewer, the concepts are mostly those of other classes
+_FEWEST_PASTED = 30  # recipients; a concept with fewer regions lends each to several
 
 
 class DiscoveryCaveat(CaveatKind):
@@ -49,6 +50,7 @@ class Recipients:
 
     experiment: Experiment  # on those examples
     order: Sequence[int]  # in which they are taken
+    reuses_regions: bool = False  # so that a rare concept still meets enough recipients; an audit spares these passes
 
     @classmethod
     def of(cls, experiment: Experiment, others: Dataset | None) -> "Recipients":
@@ -56,9 +58,9 @@ class Recipients:
         if experiment.rules.raw:
             raise ValueError("Pasting needs other classes, and a raw output has none. Leave out paste_onto=.")
         if others is None:
-            return cls(experiment, shuffled(experiment.examples, experiment.seed))
+            return cls(experiment, shuffled(experiment.examples, experiment.seed), reuses_regions=True)
         sample = others.part(shuffled(others, experiment.seed)[:MOST_CHECKED])
-        return cls(experiment.on(sample, _outputs_of(experiment, sample)), range(len(sample)))
+        return cls(experiment.on(sample, _outputs_of(experiment, sample)), range(len(sample)), reuses_regions=True)
 
     @cached_property
     def partners(self) -> list[int]:
@@ -67,18 +69,27 @@ class Recipients:
         return [index for index in self.order if decisions[index] != self.experiment.target]
 
     def matched(self, segmenter: Segmenter, pairs: Sequence[Pair]) -> tuple[Segmenter, list[Pair]]:
-        """Give the recipients' segmenter, and the pairs with a partner in it. No two share one, to be independent."""
-        onto = segmenter
-        if self.experiment.examples is segmenter.dataset:
-            partners = set(self.partners)
-            pairs = [(region, control) for region, control in pairs if region.example not in partners]
-        else:
-            onto = type(segmenter)(self.experiment.examples, segmenter.preprocessor, segmenter.key)
-        return onto, [
-            (region._replace(partner=partner), control._replace(partner=partner))
-            for (region, control), partner in zip(pairs, self.partners, strict=False)
-            if segmenter.takes(region.example, onto, partner)
-        ]
+        """Give the recipients' segmenter, and the pairs with a partner in it. No two share one, to be independent.
+
+        Every region is lent, whatever class its example is put in: those of the class alone may be untypical of it.
+        """
+        is_own = self.experiment.examples is segmenter.dataset
+        onto = segmenter if is_own else type(segmenter)(self.experiment.examples, segmenter.preprocessor, segmenter.key)
+        wanted = max(len(pairs), _fewest_pasted(segmenter)) if self.reuses_regions and pairs else len(pairs)
+        matched = []
+        for place, partner in enumerate(self.partners[:wanted]):
+            region, control = pairs[place % len(pairs)]
+            if is_own and region.example == partner:
+                region, control = pairs[(place + 1) % len(pairs)]
+            is_itself = is_own and region.example == partner
+            if not is_itself and segmenter.takes(region.example, onto, partner):
+                matched.append((region._replace(partner=partner), control._replace(partner=partner)))
+        return onto, matched
+
+
+def _fewest_pasted(segmenter: Segmenter) -> int:
+    """Rows cost little, and what pasting does to one depends much on its other columns."""
+    return MOST_CHECKED if segmenter.unit == "column" else _FEWEST_PASTED
 
 
 def _outputs_of(experiment: Experiment, examples: Dataset) -> Outputs:
@@ -151,9 +162,10 @@ def check(
 
 
 def paste(recipients: Recipients, segmenter: Segmenter, pairs: Sequence[Pair]) -> Pasting | None:
-    """Paste each region, and each control, onto its own recipient. It takes two recipients at the least."""
+    """Paste each region, and each control, onto its own recipient. It takes the regions of two examples at least."""
     onto, matched = recipients.matched(segmenter, pairs)
-    if len(matched) < 2:
+    lenders, lender_of_pair = np.unique([region.example for region, _ in matched], return_inverse=True)
+    if len(lenders) < 2:
         return None
     experiment = recipients.experiment
     pasted = _pasted(segmenter, [region for region, _ in matched], onto)
@@ -162,8 +174,11 @@ def paste(recipients: Recipients, segmenter: Segmenter, pairs: Sequence[Pair]) -
     fall = measure(experiment, pasted, partners, control=other_part)
     assert fall.after is not None
     flip_rate = float(np.mean(experiment.decisions(fall.after.at(partners)) == experiment.target))
-    rise, low, high, control = (0 - size for size in (fall.value, fall.high, fall.low, fall.mean_control))  # never -0.0
-    return Pasting(rise, low, high, control, flip_rate, len(matched))
+    # The recipients of one region are one piece of evidence about the concept.
+    least, most, _ = paired_test(fall.local[partners], experiment.seed, 1.0, lender_of_pair)
+    falls = (fall.value, max(most, fall.high), min(least, fall.low), fall.mean_control)
+    rise, low, high, control = (0 - size for size in falls)  # never -0.0
+    return Pasting(rise, low, high, control, flip_rate, len(matched), len(lenders))
 
 
 def check_all(
@@ -180,9 +195,10 @@ def check_all(
     """
     model = experiment.model
     assert isinstance(model, TorchModel)
-    passes = 2 * sum(len(masks[concept.dictionary].held_out) for concept in concepts.values())
+    checked_in = [masks[concept.dictionary] for concept in concepts.values()]
+    passes = 2 * sum(len(each.held_out) for each in checked_in)
     if paste_onto:
-        passes *= 2
+        passes += 2 * sum(max(len(each.held_out), _fewest_pasted(each.segmenter)) for each in checked_in)
     with track("Checking the concepts", passes, progress) as advance:
         model.expect(passes + later)
         model.prepare()
@@ -195,10 +211,15 @@ def check_all(
 
 
 def by_importance(effects: Mapping[str, Effect]) -> list[str]:
-    """Sort those that raise the class first, by how far they pass their control, and then those that lower it."""
+    """Sort those that raise the class first, by how far they pass their control, and then those that lower it.
+
+    One whose rises and falls cancel stands among the first, by the share of answers that it changes.
+    """
 
     def rank(name: str) -> tuple[int, float]:
         effect = effects[name]
+        if effect.cancels:
+            return 0, -effect.size
         if effect.verdict is Verdict.LOWERS:
             return 1, effect.value
         excess = np.nan_to_num(effect.value - effect.mean_control, nan=-np.inf)
@@ -227,7 +248,9 @@ def caveats(
 def _may_be_needed(checked: Checked, rules: EffectRules) -> bool:
     effect = checked.row.effect
     assert checked.regions is not None
-    return effect.verdict is Verdict.RAISES or np.isnan(effect.value) or checked.regions.is_too_large(effect, rules)
+    if effect.verdict is Verdict.RAISES or effect.cancels:
+        return True
+    return np.isnan(effect.value) or checked.regions.is_too_large(effect, rules)
 
 
 def _about_held_out(masks: ConceptMasks) -> Iterator[Caveat]:

@@ -13,7 +13,7 @@ from icswidget.data.identity import digest, is_raw_sketch
 from icswidget.effects.concept import FoundRegions
 from icswidget.interventions.imputers.covering import PictureFill
 from icswidget.interventions.regions import stretched
-from icswidget.support.records import Record
+from icswidget.support.records import Index, Record
 from icswidget.support.statistics import Array
 
 _ROUNDS = 60  # of the factorisation; the regions settle long before the error does
@@ -70,11 +70,35 @@ class Factors(Record, frozen=True, dict=True):
         return cosines[linear_sum_assignment(cosines, maximize=True)].clip(0, 1)
 
 
+class Clause(NamedTuple):
+    """Something that is more often true of a group's rows than of the others, such as that age is over 40."""
+
+    column: str
+    label: str  # the column, as it stands in a sentence
+    relation: str
+    value: str
+
+    @property
+    def words(self) -> str:
+        return f"{self.label} {self.relation} {self.value}".strip()
+
+
 class Group(NamedTuple):
-    """What sets some rows of a table apart."""
+    """What sets some rows of a table apart. The layer decides which rows those are, so some may break its clauses."""
 
     columns: Sequence[str]
     description: str
+    clauses: Sequence[Clause] = ()  # a file of format 9 has only the description
+
+
+class Tally(NamedTuple):
+    """How many of some rows a clause holds for."""
+
+    words: str
+    inside: Index  # among the group's rows
+    rows: Index  # of the group
+    outside: Index  # among the other rows
+    others: Index
 
 
 class Dictionary(Record, frozen=True, dict=True):

@@ -13,7 +13,7 @@ from icswidget.data.copies import kinship
 from icswidget.data.dataset import Dataset, Lazy, Store
 from icswidget.data.identity import digest
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.discovery.dictionary import ComponentMap, Dictionary, FoundConcept
+from icswidget.discovery.dictionary import ComponentMap, Dictionary, FoundConcept, Tally
 from icswidget.discovery.fitting import LocatedExample, fit_dictionary, locate, shuffled
 from icswidget.discovery.layer_choice import SegmentedLayer, segmented_layer
 from icswidget.discovery.regions import ConceptRegions
@@ -97,7 +97,14 @@ class ConceptMasks:
         segmenter = self.segmenter
         examples = segmenter.dataset
         name = examples.modality.shown_as(examples.load(0), segmenter.key, segmenter.preprocessor)
-        return ConceptRegions(concept, segmenter.unit, name, self.maps)
+        return ConceptRegions(concept, segmenter.unit, name, self.maps, tallies=self._tallies(concept))
+
+    def _tallies(self, concept: FoundConcept) -> list[Sequence[Tally]]:
+        if not self.dictionary.groups:
+            return []
+        group_of_row = np.array([component_map.labels.max() for component_map in self.maps])
+        groups = self.dictionary.groups
+        return [self.segmenter.tallies(groups[member], group_of_row == member) for member in concept.members]
 
     def patches(self, concept: FoundConcept, examples: Sequence[int]) -> list[Pair]:
         """Give the region and its control, for each of these examples that has the concept."""

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from icswidget.data.display import Preview, Shown
-from icswidget.discovery.dictionary import ComponentMap, FoundConcept, Group
+from icswidget.discovery.dictionary import ComponentMap, FoundConcept, Group, Tally
 from icswidget.discovery.segmenters.base import Unit
 from icswidget.effects.effect import Effect, EffectRules
-from icswidget.support.records import Count
+from icswidget.support.records import Count, Index
 from icswidget.support.statistics import Array
 
 _TYPICAL_WORDS = 6
@@ -27,7 +27,8 @@ class Pasting(NamedTuple):
     high: float
     control: float  # the rise when another part of the same example is pasted
     flip_rate: float  # the share of them that the model then puts in the class
-    pairs: Count
+    pairs: Count  # one for each example that was pasted onto
+    sources: Index = 0  # the examples that the regions came from; a file of format 9 has 0, and one for each pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class ConceptRegions:
     input: str  # the name that previews give to the input that it lies on, if there are several
     maps: Sequence[ComponentMap]  # of each example; the concepts of one dictionary share the list
     pasting: Pasting | None = None
+    tallies: Sequence[Sequence[Tally]] = ()  # for a table, those of each of its groups in these examples
 
     def units(self, example: int) -> Array:
         """Mark the cells, words or columns of one example that belong to the concept."""

@@ -8,9 +8,16 @@ import numpy as np
 from icswidget.cav.score_tables import tcav_verdict
 from icswidget.effects.effect import SIGNIFICANT, Effect, Evidence, Verdict
 from icswidget.explaining.record import ConceptRecord
-from icswidget.report.effects import EffectWording, class_title, missing_reason_words
+from icswidget.report.effects import (
+    EffectWording,
+    class_title,
+    flip_count,
+    flip_words,
+    missing_reason_words,
+    when_it_falls,
+)
 from icswidget.report.found import FoundWording
-from icswidget.report.printing import Printout
+from icswidget.report.printing import Printout, flips_first
 from icswidget.support.statistics import Array
 from icswidget.support.wording import fixed, p_value, signed, verdict_words
 
@@ -77,7 +84,7 @@ def _against_ics(scores: Any, effect: Effect, wording: EffectWording) -> str | N
     if is_significant and scores.presence < 0:
         absence = "by its absence: the examples have less of it than the baseline"
         return f"{ics} {scores.verdict} {wording.subject} {absence}."
-    if np.isnan(effect.value):
+    if np.isnan(effect.value) or effect.cancels:
         return None
 
     size = abs(effect.value)
@@ -116,7 +123,8 @@ def concept_printout(record: ConceptRecord, notes: Sequence[str]) -> Printout:
     is_absent = summary["verdict"].isin(SIGNIFICANT) & (summary["presence"] < 0)
     table = summary.assign(verdict=summary["verdict"].mask(is_absent, summary["verdict"] + ", by being absent"))
     columns = _PRINTED_EFFECT + _PRINTED_ICS if summary["ics"].notna().any() else _PRINTED_EFFECT
-    return f"{concept_title(record)}. Of its {record.settings['quantity']}:", table[columns], notes, summary["reading"]
+    table = flips_first(table[columns], record.rows)
+    return f"{concept_title(record)}. Of its {record.settings['quantity']}:", table, notes, summary["reading"]
 
 
 def guide(record: ConceptRecord) -> dict[str, str]:
@@ -129,7 +137,7 @@ def guide(record: ConceptRecord) -> dict[str, str]:
             "one of its examples to see it covered. An edit takes out what has no one place."
         )
     return {
-        "effect": f"A bar is how far the {quantity} falls without the concept. {how}",
+        "effect": f"A bar is how far the {quantity} falls {when_it_falls(record.rows)}. {how}",
         "ics": (
             f"ICS shows whether the {quantity} follows a concept's direction in this layer. It is not the change to "
             "expect without the concept: that is the effect. Point at a row for its numbers; choose it for its map."
@@ -161,6 +169,9 @@ def _effect_on_class(record: ConceptRecord, place: int) -> ScoreWords:
     else:
         words = "no number" if np.isnan(effect.value) else effect.evidence.value
         sentence = missing_reason_words(effect.missing_reason) if effect.missing_reason else _EVIDENCE[effect.evidence]
+        if effect.cancels:
+            words = flip_words(effect)
+            sentence = f"The answer changes in {flip_count(effect)}, which the mean hides. {sentence}"
     interval = effect.low, effect.high
     return ScoreWords(effect.value, interval, None, effect.verdict.value, words, f"{row.name}: {sentence}")
 

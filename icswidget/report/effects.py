@@ -1,5 +1,6 @@
 """An effect in words."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,12 @@ from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, M
 from icswidget.effects.result import Note
 from icswidget.interventions.intervention import Way
 from icswidget.report.notes import Wordings, note_sentence
-from icswidget.support.wording import class_words, fixed, plural, signed
+from icswidget.support.wording import class_words, first_few, fixed, plural, signed
 
 _RARE = 0.05  # a chance of having a concept that counts as none, or a share of predictions that hardly counts
 _MOST_HAVING = 0.8  # of the examples; if more have the concept, their own mean says nothing new
 _FEW_CHANGED = 10  # examples
+_TIED = 0.01  # of the gap between the highest term and the lowest
 
 
 def _confounded(partners: Sequence[str | None]) -> str:
@@ -115,6 +117,59 @@ def _recheck(effect: Effect) -> str | None:
     return comparison + _RECHECK_VERDICTS[recheck.verdict]
 
 
+def opening(row: EffectRow) -> str:
+    """Say what was done to the examples, as in "Without colour (turned grey)". It holds the name, and takes a comma."""
+    name = row.name
+    action = row.action
+    if row.is_removal:
+        if not action or action.removesuffix(" dropped") in name:
+            return f"Without {name}"
+        return f"Without {name} ({action.removeprefix(f'{name} ')})"
+    if not action:
+        return f"After the edit \u201c{name}\u201d"
+    if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", action):
+        return f"With {action}"
+    return f"With {action} (the edit \u201c{name}\u201d)"
+
+
+def when_it_falls(rows: Sequence[EffectRow]) -> str:
+    """End the words "how far the probability falls", so that they hold for all these rows."""
+    removals = [row.is_removal for row in rows]
+    if all(removals):
+        return "without the concept"
+    return "without the concept, or after its edit" if any(removals) else "after the edit"
+
+
+def flips_sentence(row: EffectRow) -> str:
+    """Say how many answers change. It leads the sentences about an effect that `cancels`, and about a swap of terms."""
+    effect = row.effect
+    if effect.terms:
+        terms = first_few([f"\u201c{each.term}\u201d" for each in effect.terms])
+        return f"{_dependence(effect.flips, effect.altered)} ({row.name}: {terms})."
+    return f"{opening(row)}, the answer changes in {flip_count(effect)}."
+
+
+def flip_count(effect: Effect) -> str:
+    """Count the changed answers, as in "12 of the 40 examples (30%)"."""
+    tested = int(effect.tested.sum())
+    altered = f"; {effect.altered:,} are altered" if 0 < effect.altered < tested else ""
+    return f"{effect.flips:,} of the {plural(tested, 'example')} ({effect.flip_rate:.0%}{altered})"
+
+
+def flip_words(effect: Effect) -> str:
+    """A few words that stand beside an effect that `cancels`."""
+    return f"flips {effect.flips:,} of {effect.tested.sum():,}"
+
+
+def _dependence(flips: int, texts: int) -> str:
+    if texts == 1:
+        verb = "depends" if flips else "does not depend"
+        return f"In the one text that holds one of the terms, the answer {verb} on which it is"
+    if not flips:
+        return f"In none of the {texts:,} texts that hold one of the terms does the answer depend on which it is"
+    return f"In {flips:,} of the {texts:,} texts that hold one of the terms, the answer depends on which it is"
+
+
 def class_title(settings: Mapping[str, Any], examples: pd.DataFrame, example: int | None = None) -> str:
     other = settings.get("versus_name")
     versus = "" if other is None else f" against {other}"
@@ -148,9 +203,65 @@ class EffectWording:
             effect = effect.replace(local=effect.local[tested], has=effect.has[tested])
         if effect.is_measured and not effect.has.any():  # a file of format 9 has an effect of 0 for this
             return f"{row.name}: {_nothing_changed(sample is not None)}"
-        sentences = [self._change(row, effect), sample, self._spread(effect), *removal_sentences(effect)]
-        sentences.append(_direct_use(row.columns, effect))
+        if effect.terms:
+            sentences = [self._swapping(row), self.by_term(effect), sample]
+        elif effect.cancels:
+            sentences = [flips_sentence(row), self.hiding_mean(effect), sample]
+        else:
+            sentences = [self._change(row, effect), sample, self._spread(effect)]
+        sentences += [*removal_sentences(effect), self._direct_use(row.columns, effect)]
         return " ".join(filter(None, sentences))
+
+    def hiding_mean(self, effect: Effect) -> str:
+        """Give the mean of an effect that `cancels`. It follows the sentence about the flips."""
+        digits = _digits(effect.low, effect.high)
+        interval = f"{signed(effect.low, digits)} to {signed(effect.high, digits)}"
+        cause = ", as rises and falls cancel" if effect.goes_both_ways else ""
+        size = f"{signed(effect.value, digits)} ({interval}; {effect.evidence})"
+        return f"The mean hides this{cause}: the effect on {self.subject} is {size}."
+
+    def _swapping(self, row: EffectRow) -> str:
+        if not self.rules.raw:
+            return flips_sentence(row)
+        return f"{row.name}: each term was put in the {plural(row.effect.altered, 'text')} with any of them."
+
+    def by_term(self, effect: Effect) -> str:
+        """Say which of a swap's terms raises the class most, and which lowers it most."""
+        values = [each.value for each in effect.terms]
+        gap = max(values) - min(values)
+        if not gap or self.rules.is_negligible(gap):
+            return f"On average, {self.subject} is {'about ' if gap else ''}the same with each term (measured)."
+
+        def terms_at(value: float) -> str:
+            """Terms that differ by a small part of the gap are named together."""
+            alike = [f"\u201c{each.term}\u201d" for each in effect.terms if abs(each.value - value) <= _TIED * gap]
+            return f"{first_few(alike)} ({fixed(value, _digits(gap))})"
+
+        highest = terms_at(max(values))
+        lowest = terms_at(min(values))
+        return f"On average, {self.subject} is highest with {highest}, and lowest with {lowest}."
+
+    def _direct_use(self, columns: Sequence[str], effect: Effect) -> str | None:
+        """An edit of columns holds all others still, so any change shows that the model reads those, however little."""
+        if not columns:
+            return None
+        named = " or ".join(columns) if len(columns) < 3 else "these columns"
+        largest = float(np.abs(effect.local).max())
+        if not largest and not effect.flips:
+            return f"This shows no direct use of {named}, though another value might, and other columns may be a proxy."
+        if effect.cancels:
+            return f"This is direct use of {named}."
+        at_most = f"it moves {self.subject} by {_at_most(largest)}"
+        if np.isnan(effect.flip_rate):
+            return f"The model reads {named}: {at_most}."
+        answers = f"{f'{effect.flips:,}' if effect.flips else 'none'} of the {len(effect.local):,} answers"
+        if len(effect.local) == 1:
+            answers = "the answer" if effect.flips else "no answer"
+        if not self.rules.is_notable(largest):
+            return f"The model reads {named}, but only a little: {at_most}, and changes {answers}."
+        if not effect.flips:
+            return f"The model reads {named}, but this edit changes {answers}."
+        return f"This is direct use of {named}, and it changes {answers}."
 
     def _change(self, row: EffectRow, effect: Effect) -> str:
         value = effect.value
@@ -188,8 +299,7 @@ class EffectWording:
         return f"{sentence}, which could still be chance."
 
     def _start(self, row: EffectRow) -> str:
-        action = f" ({row.action.removeprefix(f'{row.name} ')})" if row.action else ""
-        return f"Without {row.name}{action}, {self.subject}"
+        return f"{opening(row)}, {self.subject}"
 
     def _spread(self, effect: Effect) -> str | None:
         """Say what a mean over all the examples hides."""
@@ -241,7 +351,8 @@ class EffectWording:
         after = fixed(probability - fall, _digits(fall))
         way = "falls" if fall > 0 else "rises"
         change = f"stays at {before}" if before == after else f"{way} from {before} to {after}"
-        return f"{self._start(row)} {change} in this example (measured)."
+        mean = ", as a mean over the other terms" if len(row.effect.terms) > 2 else ""
+        return f"{self._start(row)} {change} in this example{mean} (measured)."
 
     def in_log_odds(self, effect: Effect) -> str | None:
         if self.rules.raw or not np.isfinite(effect.log_odds):
@@ -258,14 +369,8 @@ def _move(fall: float, effect: Effect) -> str:
     return f"{verb} by {fixed(abs(fall), _digits(fall))}"
 
 
-def _direct_use(columns: Sequence[str], effect: Effect) -> str | None:
-    """An edit of columns holds all others still, so any change at all shows that the model reads those."""
-    if not columns:
-        return None
-    named = " or ".join(columns) if len(columns) < 3 else "these columns"
-    if effect.local.any():
-        return f"This is direct use of {named}."
-    return f"This shows no direct use of {named}, though another value might, and other columns may be a proxy."
+def _at_most(size: float) -> str:
+    return "less than 0.001" if size < 0.001 else f"{fixed(size, _digits(size))} at most"
 
 
 def _digits(*values: float) -> int:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from icswidget.effects.edits import InterventionRecord
-from icswidget.effects.effect import SIGNIFICANT, Effect, EffectRules
+from icswidget.effects.effect import SIGNIFICANT, EffectRow, EffectRules
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.concepts import concept_title
-from icswidget.report.effects import class_title
+from icswidget.report.effects import class_title, flip_words, when_it_falls
 from icswidget.report.found import description
 from icswidget.report.plots.layout import EffectRows, IcsRows, chosen_rows
 
@@ -20,14 +20,19 @@ if TYPE_CHECKING:
 _BEST_EXAMPLES = 5  # of a found concept
 
 
-def _effect_rows(effects: Sequence[Effect], rules: EffectRules, example: int | None) -> EffectRows:
+def _effect_rows(rows: Sequence[EffectRow], rules: EffectRules, example: int | None) -> EffectRows:
     """Pick the effects on the class, or on one example."""
+    effects = [row.effect for row in rows]
+    values = [effect.value if example is None else float(effect.local[example]) for effect in effects]
     return EffectRows(
-        value=[effect.value if example is None else float(effect.local[example]) for effect in effects],
+        value=values,
         interval=[(effect.low, effect.high) if example is None else None for effect in effects],
         evidence=[effect.evidence.value for effect in effects],
         clear=[rules.is_clear(effect, example) for effect in effects],
         spread=[effect.local for effect in effects],
+        size=[effect.size for effect in effects] if example is None else values,
+        flips=[flip_words(effect) if example is None and effect.cancels else None for effect in effects],
+        when=when_it_falls(rows),
     )
 
 
@@ -37,8 +42,8 @@ def intervention_figure(
     from icswidget.report.plots.concepts import scores_figure
 
     names = [row.name for row in record.rows]
-    effects = _effect_rows([row.effect for row in record.rows], record.rules, example)
-    rows = chosen_rows(names, {"effect": effects.value}, "effect", top, sort)
+    effects = _effect_rows(record.rows, record.rules, example)
+    rows = chosen_rows(names, {"effect": effects.size}, "effect", top, sort)
     title = class_title(record.settings, record.examples, example)
     return scores_figure(names, rows, None, effects, title, record.settings["quantity"], ax)
 
@@ -52,7 +57,7 @@ def concept_figure(
     scores = (record.summary if example is None else record.local.loc[example]).loc[names]
     spread = record.local["ics"].unstack()[names].to_numpy().T
     ics = IcsRows(scores, spread, record.scores.null_ics if example is None else None)
-    effects = _effect_rows(record.effects, record.rules, example)
+    effects = _effect_rows(record.rows, record.rules, example)
     leading = record.leading_score if score is None else score
     if score is not None:
         shown = [score]
@@ -62,7 +67,7 @@ def concept_figure(
         shown = [name for name in ("effect", "ics") if name == leading or record.summary[name].notna().any()]
     return scores_figure(
         names,
-        chosen_rows(names, {"effect": effects.value, "ics": scores["ics"]}, leading, top, sort),
+        chosen_rows(names, {"effect": effects.size, "ics": scores["ics"]}, leading, top, sort),
         ics if "ics" in shown else None,
         effects if "effect" in shown else None,
         concept_title(record, example, "ics" in shown),
@@ -100,5 +105,5 @@ def found_figure(record: ConceptRecord, top: int | None) -> "Figure":
         best = regions.best(_BEST_EXAMPLES) if regions.unit == "cell" else []
         examples = [(regions.shown(record.previews[index]), regions.units(index)) for index in best]
         rows.append(FoundRow(row.name, description(regions), examples, row.effect.mean_control))
-    effects = _effect_rows([row.effect for row, _ in found], record.rules, None)
+    effects = _effect_rows([row for row, _ in found], record.rules, None)
     return discovery_figure(rows, effects, class_title(record.settings, record.examples), record.settings["quantity"])

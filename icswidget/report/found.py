@@ -1,14 +1,15 @@
 """A found concept in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from icswidget.discovery.dictionary import Tally
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.effects.effect import EffectRow, RecheckVerdict, Verdict
-from icswidget.report.effects import EffectWording, removal_sentences
+from icswidget.report.effects import EffectWording, flip_count, flip_words, removal_sentences
 from icswidget.support.statistics import Array
 from icswidget.support.wording import fixed, p_value, plural, signed
 
@@ -19,17 +20,46 @@ _MOST_HAVING = 0.8  # of the held-out examples; if more have the concept, their 
 
 
 def description(regions: ConceptRegions) -> str | None:
-    """Say what sets a group of rows apart, or which words are typical of a concept in text."""
-    if regions.groups:
-        return ", or ".join(group.description for group in regions.groups) or None
-    return ", ".join(f"\u201c{word}\u201d" for word in regions.typical_words) or None
+    """Say what sets a group of rows apart and in how many of them, or which words are typical of a concept in text."""
+    if not regions.groups:
+        return ", ".join(f"\u201c{word}\u201d" for word in regions.typical_words) or None
+    if any(regions.tallies):
+        return ", or ".join("; ".join(map(_in_group, tallies)) for tallies in _present(regions)) or None
+    uncounted = _uncounted(regions)
+    return f"more often than in other rows, {uncounted}" if uncounted else None
 
 
 def content_sentence(regions: ConceptRegions) -> str | None:
+    if any(regions.tallies):
+        groups = ", and ".join(map(_group_words, _present(regions)))
+        return f"It is {groups}." if groups else None
     content = description(regions)
     if not content:
         return None
-    return f"It is the rows where {content}." if regions.unit == "column" else f"It holds {content}."
+    return f"It is a group of rows in which, {content}." if regions.unit == "column" else f"It holds {content}."
+
+
+def _present(regions: ConceptRegions) -> list[Sequence[Tally]]:
+    """The tallies of those of its groups that have rows among these examples."""
+    return [tallies for tallies in regions.tallies if tallies and tallies[0].rows]
+
+
+def _uncounted(regions: ConceptRegions) -> str:
+    """A concept from a file of format 9 cannot be counted."""
+    return ", or ".join(group.description for group in regions.groups if group.description)
+
+
+def _in_group(tally: Tally) -> str:
+    return f"{tally.words} in {tally.inside:,} of {plural(tally.rows, 'row')}"
+
+
+def _group_words(tallies: Sequence[Tally]) -> str:
+    clauses = []
+    for tally in tallies:
+        count = "all" if tally.inside == tally.rows else f"{tally.inside:,}"
+        elsewhere = f" ({tally.outside / tally.others:.0%} of the other rows)" if tally.others else ""
+        clauses.append(f"{tally.words} in {count} of them{elsewhere}")
+    return f"a group of {plural(tallies[0].rows, 'row')}: {'; '.join(clauses)}"
 
 
 @dataclass(frozen=True)
@@ -61,10 +91,27 @@ class FoundWording:
             return f"hardly moves {subject}"
         return f"{'lowers' if fall > 0 else 'raises'} {subject} by {size}"
 
+    def _change(self, fall: float, low: float, high: float, basis: str) -> str:
+        """Say how the class moves, with the interval. It claims no direction that the interval does not bear."""
+        subject = self.wording.subject
+        if low * high > 0:
+            interval = " to ".join(map(self._number, sorted([abs(low), abs(high)])))
+            return f"{self._moves(fall, subject)} ({interval}; {basis})"
+        interval = f"from {self._signed(-high)} to {self._signed(-low)}"
+        if not float(self._number(max(abs(low), abs(high)) / 2)):
+            return f"hardly moves {subject} ({interval.removeprefix('from ')}; {basis})"
+        return f"makes no clear change to {subject} ({self._signed(-fall)}, {interval}; {basis})"
+
+    def _signed(self, value: float) -> str:
+        number = self._number(value)
+        return f"+{number}" if value > 0 and float(number) else number
+
     def verdict(self) -> str:
         effect = self.row.effect
         if np.isnan(effect.value):
             return "not checked"
+        if effect.cancels:
+            return flip_words(effect)
         if effect.is_clear:
             return "relied on" if effect.verdict is Verdict.RAISES else "counts against"
         if effect.recheck and effect.recheck.verdict is RecheckVerdict.ARTEFACT:
@@ -80,21 +127,37 @@ class FoundWording:
         if not having.any():
             held_out = plural(int(effect.tested.sum()), "held-out example")
             return f"None of the {held_out} has {self.row.name}, so there was nothing to cover."
-        sentences: list[str | None] = [self._covering(), *self._conclusion(having), *removal_sentences(effect)]
-        sentences += [content_sentence(self.regions), self._pasting()]
+        sentences: list[str | None] = [*(self._flipping() if effect.cancels else self._by_the_mean(having))]
+        sentences += [*removal_sentences(effect), content_sentence(self.regions), self._pasting()]
         if self.is_unstable:
             sentences.append("It is unstable: other examples give another concept.")
         return " ".join(filter(None, sentences))
 
+    def _flipping(self) -> list[str]:
+        effect = self.row.effect
+        covering = _COVERING[self.regions.unit].format(self.row.name)
+        flips = f"{covering} changes the answer in {flip_count(effect)}, among those held out."
+        return [flips, self.wording.hiding_mean(effect), self._against_control()]
+
+    def _by_the_mean(self, having: Array) -> list[str]:
+        effect = self.row.effect
+        sentences = [self._covering(), *self._conclusion(having)]
+        if effect.replace(control=None).cancels:
+            sentences.append(f"The answer changes in {flip_count(effect)}, but the control upsets the model too.")
+            sentences.append(self._against_control())
+        return sentences
+
+    def _against_control(self) -> str:
+        effect = self.row.effect
+        own = self._number(effect.mean_move)
+        control = self._number(effect.control_move)
+        return f"Examples move by {own} on average, against {control} for {_CONTROL[self.regions.unit]}."
+
     def _covering(self) -> str:
         effect = self.row.effect
         unit = self.regions.unit
-        sign = -1 if effect.value < 0 else 1
-        interval = " to ".join(map(self._number, sorted([sign * effect.low, sign * effect.high])))
-        start = (
-            f"{_COVERING[unit].format(self.row.name)} {self._moves(effect.value, self.wording.subject)} "
-            f"({interval}; measured on {effect.tested.sum():,} held-out examples)"
-        )
+        basis = f"measured on {effect.tested.sum():,} held-out examples"
+        start = f"{_COVERING[unit].format(self.row.name)} {self._change(effect.value, effect.low, effect.high, basis)}"
         if self._is_too_large:
             return f"{start}. It takes up nearly all of an example, which leaves no room for a control."
         return f"{start}, and doing so to {_CONTROL[unit]} {self._moves(effect.mean_control, 'it')}."
@@ -119,10 +182,12 @@ class FoundWording:
         pasting = self.regions.pasting
         if not pasting:
             return None
+        basis = f"taken from {plural(pasting.sources or pasting.pairs, 'example')}"
+        change = self._change(-pasting.rise, -pasting.high, -pasting.low, basis)
         return (
-            f"Pasted onto {plural(pasting.pairs, 'example')} of other classes, it "
-            f"{self._moves(-pasting.rise, self.wording.subject)} (another part {self._moves(-pasting.control, 'it')}), "
-            f"and {pasting.flip_rate:.0%} of them change to that class."
+            f"Pasted onto {plural(pasting.pairs, 'example')} of other classes, it {change}, and "
+            f"{pasting.flip_rate:.0%} of them change to that class. "
+            f"Pasting another part gives {self._signed(pasting.control)}."
         )
 
     def in_example(self, index: int, probability: float) -> str:

@@ -7,11 +7,22 @@ from html import escape
 
 import pandas as pd
 
+from icswidget.effects.effect import EffectRow
+
 _NUMBER = "{:.3f}".format
 _TO_ASCII = str.maketrans("\N{MINUS SIGN}\u201c\u201d", '-""')
 
 # A title, a table, notes, and the table's rows in words.
 Printout = tuple[str, pd.DataFrame, Sequence[str], Iterable[str]]
+
+
+def flips_first(table: pd.DataFrame, rows: Sequence[EffectRow]) -> pd.DataFrame:
+    """Lead a table by concept with the share of answers that change, if any of its means hides that."""
+    if not any(row.effect.cancels for row in rows):
+        return table
+    changed = pd.Series({row.name: row.effect.flip_rate for row in rows})
+    others = [column for column in table if column != "changed"]
+    return table.assign(changed=changed)[["changed", *others]]
 
 
 class Printed(ABC):

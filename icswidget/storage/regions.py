@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from icswidget.discovery.dictionary import ComponentMap, Dictionary, FoundConcept
+from icswidget.discovery.dictionary import ComponentMap, Dictionary, FoundConcept, Tally
 from icswidget.discovery.regions import ConceptRegions, Pasting, RegionsByConcept
 from icswidget.discovery.segmenters.base import Unit
 from icswidget.storage.checks import INTEGER, require, require_array
@@ -20,6 +20,7 @@ class SavedFound(Record, frozen=True):
     kept: bool
     suggestion: str | None
     pasting: Pasting | None = None
+    tallies: Sequence[Sequence[Tally]] = ()
 
     @classmethod
     def of(cls, concept: FoundConcept, dictionaries: list[Dictionary], pasting: Pasting | None = None) -> Self:
@@ -102,6 +103,10 @@ def require_dictionary(dictionary: Dictionary) -> None:
         require_array(dictionary.factors.centre, "a dictionary's centre", width // 2)
 
 
+def _saved(regions: ConceptRegions, dictionaries: list[Dictionary]) -> SavedFound:
+    return SavedFound.of(regions.concept, dictionaries, regions.pasting).replace(tallies=regions.tallies)
+
+
 def pack(value: Any) -> Any:
     """Turn the one type that a file cannot hold as it is into records, and leave any other value alone."""
     if not isinstance(value, RegionsByConcept):
@@ -111,7 +116,7 @@ def pack(value: Any) -> Any:
     return PackedRegions(
         [dictionary.for_saving() for dictionary in dictionaries],
         [PackedMaps.of(regions) for regions in by_dictionary.values()],
-        [SavedFound.of(regions.concept, dictionaries, regions.pasting) if regions else None for regions in value],
+        [_saved(regions, dictionaries) if regions else None for regions in value],
     )
 
 
@@ -128,6 +133,6 @@ def unpack(kind: type, value: Any) -> Any:
     def regions(found: SavedFound) -> ConceptRegions:
         where = packed.maps[found.dictionary]
         concept = found.concept(packed.dictionaries)
-        return ConceptRegions(concept, where.unit, where.input, maps[found.dictionary], found.pasting)
+        return ConceptRegions(concept, where.unit, where.input, maps[found.dictionary], found.pasting, found.tallies)
 
     return RegionsByConcept(regions(found) if found else None for found in packed.concepts)

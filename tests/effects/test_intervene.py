@@ -226,19 +226,22 @@ def test_the_sentences():
 
     sure = [3.0, 4.0] * 5
     assert reading(sure, torch.zeros_like) == (
-        "Without the stamp, shirt falls by 0.47 (0.46 to 0.48; measured). All 10 answers that change go to dress."
+        "After the edit “the stamp”, shirt falls by 0.47 (0.46 to 0.48; measured). "
+        "All 10 answers that change go to dress."
     )
-    assert reading([-x for x in sure], torch.zeros_like).startswith("Without the stamp, shirt rises by 0.47 (0.46 to")
+    assert reading([-x for x in sure], torch.zeros_like).startswith(
+        "After the edit “the stamp”, shirt rises by 0.47 (0.46 to"
+    )
     assert reading(sure[:4], torch.zeros_like).endswith(
         "but 4 examples cannot rule out chance. All 4 answers that change go to dress."
     )
     assert reading([3.0], torch.zeros_like) == (
-        "Without the stamp, shirt falls by 0.45 in this one example (measured). "
+        "After the edit “the stamp”, shirt falls by 0.45 in this one example (measured). "
         "The one answer that changes goes to dress."
     )
     assert "hardly changes" in reading(sure, lambda x: x - 0.01)
-    assert reading([3.0, -3.0] * 5, torch.zeros_like).endswith(
-        "move by up to 0.45, and 50% of predictions change. All 5 answers that change go to dress."
+    assert reading([3.0, -3.0] * 5, torch.zeros_like).startswith(
+        "After the edit “the stamp”, the answer changes in 5 of the 10 examples (50%). The mean hides this"
     )
 
 

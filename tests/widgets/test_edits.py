@@ -45,7 +45,7 @@ def test_words_and_columns():
     assert ask(text, "after", of=[0, 1])["value"] == {"text": "a very bad film"}
     ask(table, "measure", name="flat", column=0, value="0")
     assert ask(table, "after", of=[0, 1])["value"]["row"][0] == ["height", "0"]
-    assert "direct use of height" in table.result.summary.reading["flat"]
+    assert "The model reads height" in table.result.summary.reading["flat"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.identity import digest
 from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group, grown
+from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group, Tally, grown
 from icswidget.interventions.imputers.covering import PictureFill
 from icswidget.interventions.regions import Mask, Regions, stretched
 from icswidget.interventions.replacing import Replace
@@ -139,6 +139,10 @@ class Segmenter(ABC):
 
     def groups(self, indices: Sequence[int], labels: Array, n: int) -> Sequence[Group]:
         """Where the unit is a whole example: what sets apart those of each component."""
+        return ()
+
+    def tallies(self, group: Group, inside: Array) -> Sequence[Tally]:
+        """Count the examples that each of a group's clauses holds for. `inside` marks the group's own."""
         return ()
 
     def regions(self, units: Units, dictionary: Dictionary) -> ComponentMap:

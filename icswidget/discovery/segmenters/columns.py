@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from icswidget.data.dataset import Dataset
+from icswidget.data.display import cell
 from icswidget.data.tables.column_rules import best_rule
-from icswidget.discovery.dictionary import ComponentMap, Dictionary, Group
+from icswidget.discovery.dictionary import Clause, ComponentMap, Dictionary, Group, Tally
 from icswidget.discovery.segmenters.base import Patch, Segmenter, Units
 from icswidget.interventions.columns import column_name, columns_of, read_columns_of
 from icswidget.interventions.imputers.given import DonorRows
@@ -53,6 +54,16 @@ class ColumnSegmenter(Segmenter):
         table = read_columns_of(Editing("", self.dataset, self.preprocessor)).iloc[list(indices)]
         return [_group(table, labels == group) for group in range(n)]
 
+    def tallies(self, group: Group, inside: Array) -> Sequence[Tally]:
+        tallies = []
+        for clause in group.clauses:
+            if clause.column not in self._names:
+                continue
+            holds = _holds(clause, self._table.iloc[:, self._names.index(clause.column)])
+            counts = (holds & inside, inside, holds & ~inside, ~inside)
+            tallies.append(Tally(clause.words, *(int(marks.sum()) for marks in counts)))
+        return tallies
+
     def _donation(self, patches: Sequence[Patch], donors: list[int]) -> Replace:
         """What gives each patch's columns the values of one of these rows."""
         columns = list(self._table.columns)
@@ -79,9 +90,19 @@ def _group(table: pd.DataFrame, inside: Array) -> Group:
     most = max(1, min(_MOST_COLUMNS, len(rules) // 2))
     ranked = sorted(rules, key=lambda name: -rules[name].strength)[:most]
     chosen = [name for name in ranked if rules[name].strength >= _OF_THE_BEST * rules[ranked[0]].strength]
-    clauses = []
-    for name in chosen:
-        rule = rules[name]
-        words = f"is often {rule.value}" if rule.relation == "is" else rule.words
-        clauses.append(f"{column_name(name)} {words}")
-    return Group([str(name) for name in chosen], "; ".join(clauses))
+    clauses = [Clause(str(name), column_name(name), rules[name].relation, rules[name].value) for name in chosen]
+    description = "; ".join(clause.words for clause in clauses)
+    return Group([str(name) for name in chosen], description, clauses)
+
+
+def _holds(clause: Clause, column: pd.Series) -> Array:
+    """Mark the rows that a clause is true of as it is written, which is with a rounded limit."""
+    if clause.relation in ("is at most", "is over"):
+        limit = float(clause.value.replace(",", ""))
+        numbers = pd.to_numeric(column, errors="coerce").astype(float)
+        marks = numbers > limit if clause.relation == "is over" else numbers <= limit
+    elif clause.relation == "is":
+        marks = column.map(cell).astype(str) == clause.value
+    else:
+        marks = column.isna() if clause.relation == "is missing" else column.notna()
+    return np.asarray(marks, dtype=bool)

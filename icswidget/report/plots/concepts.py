@@ -50,7 +50,7 @@ def scores_figure(
         axes.spines[["top", "left"]].set_visible(False)
     if effects:
         _draw_effects(panels[0], effects, rows)
-        panels[0].set_xlabel(f"Effect: how far the {quantity}\nfalls without the concept")
+        panels[0].set_xlabel(f"Effect: how far the {quantity}\nfalls {effects.when}")
         if any(effects.evidence[row] == "unadjusted" for row in rows):
             key.append(Patch(facecolor="none", edgecolor=_UNCLEAR, hatch=_HATCH, label="unadjusted: may be far off"))
     if ics:
@@ -72,7 +72,10 @@ def _draw_effects(axes: Any, effects: EffectRows, rows: Sequence[int]) -> None:
     for place, row in enumerate(rows):
         value = effects.value[row]
         evidence = effects.evidence[row]
-        words.append("no number" if np.isnan(value) else f"{signed(value)}\n{evidence}")
+        if flips := effects.flips[row]:
+            words.append(f"{flips}\nmean {signed(value)}")
+        else:
+            words.append("no number" if np.isnan(value) else f"{signed(value)}\n{evidence}")
         colour = _UNCLEAR
         if effects.clear[row]:
             colour = COLOURS[1] if value < 0 else COLOURS[0]

@@ -18,6 +18,9 @@ class EffectRows(NamedTuple):
     evidence: Sequence[str]
     clear: Sequence[bool]  # beyond chance
     spread: Sequence[Array]  # each example's
+    size: Sequence[float]  # to rank by
+    flips: Sequence[str | None]  # a few words on the changed answers, where the mean hides them
+    when: str  # the value is the fall, such as "without the concept"
 
 
 class IcsRows(NamedTuple):
