@@ -47,9 +47,10 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const ticked = ticks.filter((name) => state.rows.some((row) => row.found && row.name === name));
   const discovered = state.rows.some((row) => row.found);
   // With no ICS among discovered concepts, its settings and its panel would only puzzle a newcomer.
-  const plain = discovered && state.rows.every((row) => row.ics.value === null);
+  const plain = !state.layer || (discovered && state.rows.every((row) => row.ics.value === null));
+  const offered = { Layers: !plain, "New concept": !!state.layer, "New phrase": !!state.phrases };
   const panels = PANELS.slice(0, IN_AUDIT ? 1 : undefined).filter(
-    (name) => !(name === "Layers" && plain) && (name !== "New phrase" || state.phrases),
+    (name) => offered[name as keyof typeof offered] ?? true,
   );
   const items = useItems(state, (of) => host.ask("page", { of }), [
     ...best,

@@ -115,20 +115,22 @@ export function DetailPanel({
             <p key={sentence}>{sentence}</p>
           ))}
         </Card>
-        <Card title="Does the layer encode it?">
-          {detail.encoded && (
-            <svg class="ics-gauge" height={ROW_HEIGHT + 18} aria-hidden="true">
-              <Marks x={x} mark={detail.encoded} origin={0.5} />
-              <g transform={`translate(0 ${ROW_HEIGHT})`}>
-                <Axis x={x} />
-              </g>
-            </svg>
-          )}
-          <p>
-            {detail.encoded?.sentence ?? detail.noIcs ?? "This is not tested, as its directions come from no probes."}
-          </p>
-          {detail.stability && <p>{detail.stability}</p>}
-        </Card>
+        {host.state.layer && (
+          <Card title="Does the layer encode it?">
+            {detail.encoded && (
+              <svg class="ics-gauge" height={ROW_HEIGHT + 18} aria-hidden="true">
+                <Marks x={x} mark={detail.encoded} origin={0.5} />
+                <g transform={`translate(0 ${ROW_HEIGHT})`}>
+                  <Axis x={x} />
+                </g>
+              </svg>
+            )}
+            <p>
+              {detail.encoded?.sentence ?? detail.noIcs ?? "This is not tested, as its directions come from no probes."}
+            </p>
+            {detail.stability && <p>{detail.stability}</p>}
+          </Card>
+        )}
         {detail.distinctions && (
           <div class="ics-card ics-wide">
             <b>What sets its items apart?</b>

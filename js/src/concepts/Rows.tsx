@@ -163,7 +163,8 @@ export function RowsChart({ view }: { view: View }) {
         <Axis x={x} />
       </svg>
       <text x={12} y={bottom + 40}>
-        Of the class's {state.quantity}; layer {cut(state.layer, 40)}, baseline {state.baseline}.
+        Of the class's {state.quantity}
+        {state.layer && `; layer ${cut(state.layer, 40)}, baseline ${state.baseline}`}.
       </text>
       <text x={12} y={bottom + 58}>
         {key[drawn]}
