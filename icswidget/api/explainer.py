@@ -20,7 +20,7 @@ from icswidget.explaining.explain import explain, layers_in_order
 from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import find_class
 from icswidget.models.fingerprint import saved_hash
-from icswidget.models.layers import require_module
+from icswidget.models.layers import NO_LAYER, has_layers, require_module
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_one_example, read_examples
 from icswidget.models.setup import set_up
@@ -85,15 +85,19 @@ class ConceptExplainer:
     `ics.explore` does both steps in one call. Use this class to explain several sets of examples, to compare layers, or
     to save what was fitted.
 
+    Edits and `ics.Annotations` work on any model. The ICS, and concepts of other kinds, need a `torch.nn.Module` that
+    is not TorchScript. In any other model they are listed as not tested.
+
     {about_effects}
     {about_ics}
 
     Args:
-        {model.torch, concepts, negatives, layers, fit_options}
+        {model.any, concepts, negatives, layers, fit_options}
 
     Attributes:
         concepts: The names of the concepts.
-        layers: The names of the layers at which they are fitted. The last is the default of `explain`.
+        layers: The names of the layers at which they are fitted. The last is the default of `explain`. It is empty for
+            a model whose layers cannot be read.
 
     Example:
         >>> concepts = {"stripes": "concepts/striped", "colour": ics.edits.Greyscale()}
@@ -104,7 +108,7 @@ class ConceptExplainer:
     @noting()
     def __init__(
         self,
-        model: nn.Module,
+        model: Any,
         concepts: Any,
         *,
         negatives: Any = None,
@@ -137,7 +141,7 @@ class ConceptExplainer:
     @property
     def layers(self) -> list[str]:
         """The names of the layers at which the concepts are fitted, as a list. The last is the default of `explain`."""
-        return list(self._holder.state.layers)
+        return [layer for layer in self._holder.state.layers if layer != NO_LAYER]
 
     def _run(self, source: Dataset | None, layer: Any, work: Callable[[Engine, str], T], labels: Any = None) -> T:
         """Do `work` on an engine that is up to date and has `layer`. Keep that engine only if the work succeeds."""
@@ -148,6 +152,9 @@ class ConceptExplainer:
                 value = work(engine, name)
             self._holder.state = engine
             return value
+
+    def _require_layers(self, what: str, remedy: str = "Call explain for the concepts' effects.") -> None:
+        require_module(self._holder.state.setup.module, what, remedy)
 
     def _examples(self, examples: Any) -> Dataset:
         return read_examples(examples, self._holder.state.setup.preprocessor)
@@ -222,6 +229,7 @@ class ConceptExplainer:
         """
         if "layer" in options:
             raise TypeError("explain_layers covers all of the explainer's layers. Leave out layer=, or call explain.")
+        self._require_layers("explain_layers")
         arguments = share_options(options, self.explain)[0]
         named_baseline(arguments["baseline"])
         scoring = ScoreOptions.among(arguments)
@@ -254,7 +262,9 @@ class ConceptExplainer:
             state = self._holder.state
             progress = isinstance(state, LoadedState) or state.progress
             preprocessor = state.setup.preprocessor
-            concept = read_concept(state.bank.free(name), source, preprocessor, bool(state.bank.negatives), progress)
+            has_negatives = bool(state.bank.negatives)
+            layered = has_layers(state.setup.module)
+            concept = read_concept(state.bank.free(name), source, preprocessor, has_negatives, progress, layered)
             require_found_in(state.setup, {name: concept})
             if not isinstance(state, Engine) and not concept.data:  # there is still nothing to run the model on
                 self._holder.state = replace(state, bank=state.bank.with_concept(name, BankedConcept(concept)))
@@ -312,6 +322,7 @@ class ConceptExplainer:
             vector = directions.vectors(directions.weights.real[draw : draw + 1])[0]
             return vector.to("cpu", directions.dtype, copy=True).reshape(directions.shape)
 
+        self._require_layers("A CAV")
         state = self._holder.state
         state.bank.known(concept)
         integer("draw", draw, 0, state.bank.fitting.bootstraps - 1)
@@ -358,10 +369,11 @@ class ConceptExplainer:
             >>> heat.ndim
             2
         """
+        self._require_layers("A map")
         state = self._holder.state
         steps = check_steps(steps)
         named_baseline(baseline)
-        like = state.model.network.probes[0] if isinstance(state, Engine) else None
+        like = state.torch_model.network.probes[0] if isinstance(state, Engine) else None
         source = as_one_example(example, like, state.setup.preprocessor)
 
         def work(engine: Engine, name: str) -> Array:
@@ -386,7 +398,8 @@ class ConceptExplainer:
         """Write the fitted concepts to one file, which `ConceptExplainer.load` opens.
 
         The file holds the concept activation vectors (CAVs) and a few small pictures of each concept, but not the
-        model. It holds no code either, so an edit that is a function of your own is left out with a warning.
+        model. It holds no code either, so an edit that is a function of your own is left out with a warning. An
+        explainer whose model has no layers that can be read has no CAVs, and cannot be saved. Its results can.
 
         Args:
             {path}
@@ -394,6 +407,7 @@ class ConceptExplainer:
         Example:
             >>> explainer.save("concepts.ics")
         """
+        self._require_layers("A saved explainer holds CAVs, so it", "Save the result of explain instead.")
         state = self._holder.state
         if isinstance(state, LoadedState):
             state.saved.require_weights(state.setup)
@@ -435,7 +449,8 @@ class ConceptExplainer:
         preprocessor = replace(setup.preprocessor, grey=saved.preprocessor.grey, columns=saved.preprocessor.columns)
         folder = None if cache_dir is None else DiskCache(cache_dir, cache_gb)
         loaded = replace(loaded, setup=replace(setup, preprocessor=preprocessor, folder=folder))
-        if saved_hash(require_module(setup.module)) != loaded.saved.weights:
+        module = require_module(setup.module, "A saved explainer", "Pass the model that it was saved with.")
+        if saved_hash(module) != loaded.saved.weights:
             raise ValueError(
                 f"The CAVs in {path} were fitted on another model, or on other weights. "
                 "Load the weights that they were saved with, or make a new ConceptExplainer."

@@ -16,6 +16,8 @@ from icswidget.data.display import Preview
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.tables.attributes import Attributes
 from icswidget.effects.concept import ConceptDefinition
+from icswidget.models.layers import NO_LAYER, NO_LAYER_CAUSE
+from icswidget.models.model import Model
 from icswidget.support.checks import check_name, nearest
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import duration, track, warn
@@ -132,6 +134,18 @@ class ConceptBank:
             )
         return replace(self, concepts=concepts, negatives=negatives)
 
+    def with_outputs(self, model: Model, progress: bool) -> "ConceptBank":
+        """Give the annotated items their logits. That is all that a model with no layers can tell of any item."""
+        annotated: dict[Dataset | None, Items] = {}  # the columns of a table share their items
+        concepts = dict(self.concepts)
+        for name, concept in self.concepts.items():
+            items = concept.items
+            if concept.definition.attribute and items.logits is None:
+                if items.dataset not in annotated:
+                    annotated[items.dataset] = items.with_outputs(model, progress)
+                concepts[name] = replace(concept, items=items.taken_from(annotated[items.dataset]))
+        return replace(self, concepts=concepts)
+
     def _fit(self, name: str, space: Space, fitting: Fitting, progress: bool) -> Directions | Untested:
         concept = self.concepts[name]
         if not isinstance(concept.definition, CavConcept):
@@ -148,6 +162,8 @@ class ConceptBank:
     def directions(self, name: str, layer: str, progress: bool) -> Directions | Untested:
         """Give a concept's directions, and fit them if that has not been done. Its first fit gives its warnings."""
         concept = self.concepts[self.known(name)]
+        if layer == NO_LAYER:
+            return Untested(NO_LAYER_CAUSE)
         space = self.spaces[layer]
         if space not in concept.directions:
             directions = self._fit(name, space, self.fitting, progress)

@@ -48,6 +48,12 @@ class CavCaveat(CaveatKind):
     NO_ICS = auto()
     ALIKE = auto()
     MORE_ALIKE = auto()
+    NEEDS_LAYER = auto()
+    PRESENCE_GUESSED = auto()
+    ONE_SHIFT = auto()
+    NONE_FOUND = auto()
+    COLUMNS_SCREENED = auto()
+    SHUFFLED_WITHIN = auto()
 
 
 def warn_of_few_permutations(fitting: Fitting, scorer: Scorer, together: int, options: ScoreOptions) -> list[str]:

@@ -1,8 +1,9 @@
 """The effects of concepts that cannot be taken out of an example, estimated from annotations or from items."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,13 +14,14 @@ from icswidget.cav.bank import ConceptBank
 from icswidget.cav.caveats import CavCaveat
 from icswidget.cav.directions import Directions, Untested
 from icswidget.cav.items import Items
-from icswidget.cav.regression import Regression
+from icswidget.cav.regression import Regression, Shift
 from icswidget.cav.score_tables import ScoreAccumulator
 from icswidget.cav.scorer import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.tables.attributes import Attribute, Attributes
-from icswidget.effects.effect import Absence, Effect, Evidence, MissingReason
+from icswidget.effects.effect import Absence, Effect, Evidence, MissingReason, Outputs
 from icswidget.effects.result import Caveat
+from icswidget.models.outputs import OutputAdapter
 from icswidget.support.progress import track
 from icswidget.support.statistics import Array, t_test
 
@@ -35,20 +37,20 @@ _LEAST_WEIGHT = 1e-4  # less likely shares are dropped
 
 
 @dataclass(eq=False)
-class Estimator:
-    """The estimated effects that go with one run of the scorer."""
+class Estimator(ABC):
+    """The estimated effects of a bank's concepts on one class. Its kinds differ in how they tell who has a concept."""
 
     bank: ConceptBank
     examples: Dataset
-    scorer: Scorer
-    totals: ScoreAccumulator
-    _regressions: dict[tuple[Attributes, bool], Regression] = field(default_factory=dict)
+    identities: Sequence[str]  # of the examples, in the same terms as the items'
+    adapter: OutputAdapter
+    target: int
+    before: Outputs
 
     def __post_init__(self) -> None:
-        self._adapter = self.scorer.adapter
-        self._raw = self._adapter.kind == "raw"
-        self._before = self.totals.outputs
+        self._raw = self.adapter.kind == "raw"
         self._n = len(self.examples)
+        self._regressions: dict[tuple[Attributes, bool], Regression] = {}
 
     def effects(self, progress: bool) -> dict[str, Effect]:
         """Estimate the effect of each concept that has no edit."""
@@ -58,13 +60,21 @@ class Estimator:
                 if concept.definition.attribute:
                     effects[name] = self._adjusted(index, concept.items, concept.definition.attribute)
                 elif not concept.definition.edit:
-                    effects[name] = self._unadjusted(index, self.scorer.directions[index])
+                    effects[name] = self._unadjusted(index)
                 advance(1)
         return effects
 
+    @abstractmethod
+    def _unadjusted(self, index: int) -> Effect:
+        """Estimate the effect of the concept at this position, which has only items."""
+
+    @abstractmethod
+    def _of_shift(self, index: int, items: Items, attribute: Attribute, shift: Shift, known: Array) -> Effect:
+        """Carry an annotated concept's shift over to the examples. `known` is NaN for those that are no items."""
+
     def _falls(self, shifts: Array | float, rows: slice = slice(None)) -> Array:
         """Give how far the examples' outputs fall when their log-odds fall by `shifts`."""
-        odds = self._before.log_odds[rows]
+        odds = self.before.log_odds[rows]
         if self._raw:
             return shifts + np.zeros_like(odds)
         return expit(odds) - expit(odds - shifts)
@@ -84,7 +94,7 @@ class Estimator:
 
     def _item_log_odds(self, items: Items) -> Array:
         assert items.logits is not None
-        return self._adapter.log_odds(items.logits.cpu(), self.scorer.target).numpy()
+        return self.adapter.log_odds(items.logits.cpu(), self.target).numpy()
 
     def _regression(self, table: Attributes, items: Items, whole: bool) -> Regression:
         """One that is not `whole` has neither the label nor resamples."""
@@ -100,15 +110,14 @@ class Estimator:
         return self._regressions[table, whole]
 
     def _adjusted(self, index: int, items: Items, attribute: Attribute) -> Effect:
-        known = membership(attribute.has, items, self.examples, self.totals.hex_identities)
+        known = membership(attribute.has, items, self.examples, self.identities)
         shift = self._regression(attribute.table, items, whole=True).shift(attribute)
         if isinstance(shift, Caveat):
             return Effect.missing(Evidence.ADJUSTED, self._n, shift).replace(annotated=known.annotated)
+        return self._of_shift(index, items, attribute, shift, known.share).replace(annotated=known.annotated)
 
-        rate = float(np.nanmean(attribute.has))
-        chances = presence(np.nan_to_num(self.totals.column("likelihood")[:, index]), rate, known.share)
-        by_class = None if attribute.table.labels is None else self._share_in_their_classes(attribute, items)
-        has = chances.chances(rate, by_class)
+    def _effect_among(self, has: Array, chances: "Presence", shift: Shift) -> Effect:
+        """`has` is each example's chance of having the concept, and `chances` says what else that may well be."""
         falls = self._falls(shift.value)
 
         sample = slice(None, None, 1 + self._n // _RESAMPLED)
@@ -124,10 +133,56 @@ class Estimator:
             local=has * falls,
             has=has,
             log_odds=float(has.mean() * shift.value),
-            annotated=known.annotated,
             absence=Absence(absence, absence_p),
         )
         return self._with_interval(effect, falls, of_items, shift.freedom, of_prevalence + of_form)
+
+    def caveats(self, effects: Mapping[str, Effect]) -> Iterator[Caveat]:
+        if any(effect.evidence is Evidence.UNADJUSTED and not effect.missing_reason for effect in effects.values()):
+            yield CavCaveat.UNADJUSTED.of()
+        tables = self.bank.annotation_tables
+        if any(table.labels is None for table in tables):
+            yield CavCaveat.NO_LABELS.of()
+        yield from islice(self._hidden_by_the_label(effects), 1)
+        for items in tables.values():
+            odds = self._item_log_odds(items)
+            outside = (self.before.log_odds < odds.min() - _REACH) | (self.before.log_odds > odds.max() + _REACH)
+            if outside.mean() > 0.5:
+                yield CavCaveat.OUTSIDE_ANNOTATED.of()
+
+    def _hidden_by_the_label(self, effects: Mapping[str, Effect]) -> Iterator[Caveat]:
+        """Find the concepts whose effects would be much larger if the label were not held fixed."""
+        for name, effect in effects.items():
+            concept = self.bank.concepts[name]
+            attribute = concept.definition.attribute
+            if not attribute or attribute.table.labels is None or effect.missing_reason:
+                continue
+            shift = self._regression(attribute.table, concept.items, whole=False).shift(attribute)
+            if isinstance(shift, Caveat):
+                continue
+            free = float(np.mean(effect.has * self._falls(shift.value)))
+            is_far = abs(free - effect.value) > max(_HIDDEN_GAP, effect.high - effect.low)
+            if is_far and abs(free) > _HIDDEN_TIMES * abs(effect.value):
+                yield CavCaveat.HIDDEN_BY_LABEL.of(concept=name, held=effect.value, free=free)
+
+
+@dataclass(eq=False)
+class LayerEstimator(Estimator):
+    """The estimated effects that go with one run of the scorer, whose probes tell which examples have a concept."""
+
+    directions: Sequence[Directions | Untested]
+    totals: ScoreAccumulator
+
+    @classmethod
+    def of(cls, bank: ConceptBank, examples: Dataset, scorer: Scorer, totals: ScoreAccumulator) -> "LayerEstimator":
+        identities = totals.hex_identities
+        return cls(bank, examples, identities, scorer.adapter, scorer.target, totals.outputs, scorer.directions, totals)
+
+    def _of_shift(self, index: int, items: Items, attribute: Attribute, shift: Shift, known: Array) -> Effect:
+        rate = float(np.nanmean(attribute.has))
+        chances = presence(np.nan_to_num(self.totals.column("likelihood")[:, index]), rate, known)
+        by_class = None if attribute.table.labels is None else self._share_in_their_classes(attribute, items)
+        return self._effect_among(chances.chances(rate, by_class), chances, shift)
 
     def _share_in_their_classes(self, attribute: Attribute, items: Items) -> float:
         """Find how common the concept is among items that the model puts in the same classes as the examples."""
@@ -137,9 +192,10 @@ class Estimator:
         classes = items.logits.argmax(1).numpy()[annotated]
         count = items.logits.shape[1]
         shares = (np.bincount(classes, has, count) + has.mean()) / (np.bincount(classes, None, count) + 1)
-        return float(shares[self._before.predicted].mean())
+        return float(shares[self.before.predicted].mean())
 
-    def _unadjusted(self, index: int, directions: Directions | Untested) -> Effect:
+    def _unadjusted(self, index: int) -> Effect:
+        directions = self.directions[index]
         n = self._n
         if isinstance(directions, Untested) and directions.unseen:
             zeros = np.zeros(n)
@@ -168,34 +224,6 @@ class Estimator:
         assert directions.probes is not None
         freedom = min(len(draws), directions.probes.fewest) - 1
         return self._with_interval(effect, falls, (draws / n).var(ddof=1), freedom)
-
-    def caveats(self, effects: Mapping[str, Effect]) -> Iterator[Caveat]:
-        if any(effect.evidence is Evidence.UNADJUSTED and not effect.missing_reason for effect in effects.values()):
-            yield CavCaveat.UNADJUSTED.of()
-        tables = self.bank.annotation_tables
-        if any(table.labels is None for table in tables):
-            yield CavCaveat.NO_LABELS.of()
-        yield from islice(self._hidden_by_the_label(effects), 1)
-        for items in tables.values():
-            odds = self._item_log_odds(items)
-            outside = (self._before.log_odds < odds.min() - _REACH) | (self._before.log_odds > odds.max() + _REACH)
-            if outside.mean() > 0.5:
-                yield CavCaveat.OUTSIDE_ANNOTATED.of()
-
-    def _hidden_by_the_label(self, effects: Mapping[str, Effect]) -> Iterator[Caveat]:
-        """Find the concepts whose effects would be much larger if the label were not held fixed."""
-        for name, effect in effects.items():
-            concept = self.bank.concepts[name]
-            attribute = concept.definition.attribute
-            if not attribute or attribute.table.labels is None or effect.missing_reason:
-                continue
-            shift = self._regression(attribute.table, concept.items, whole=False).shift(attribute)
-            if isinstance(shift, Caveat):
-                continue
-            free = float(np.mean(effect.has * self._falls(shift.value)))
-            is_far = abs(free - effect.value) > max(_HIDDEN_GAP, effect.high - effect.low)
-            if is_far and abs(free) > _HIDDEN_TIMES * abs(effect.value):
-                yield CavCaveat.HIDDEN_BY_LABEL.of(concept=name, held=effect.value, free=free)
 
 
 class Membership(NamedTuple):

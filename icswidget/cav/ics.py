@@ -15,8 +15,10 @@ from icswidget.cav.caveats import about_baseline, about_concepts, about_run, abo
 from icswidget.cav.directions import Draws, Untested
 from icswidget.cav.distinctions import Distinctions
 from icswidget.cav.engine import Engine
-from icswidget.cav.estimates import Estimator
+from icswidget.cav.estimates import LayerEstimator
+from icswidget.cav.items import identities_of
 from icswidget.cav.options import ScoreOptions
+from icswidget.cav.output_estimates import OutputEstimator
 from icswidget.cav.record import CavScores
 from icswidget.cav.score_tables import (
     BASELINE_COLUMNS,
@@ -25,14 +27,16 @@ from icswidget.cav.score_tables import (
     encoded_p,
     local_table,
     summary_table,
+    untested_tables,
 )
 from icswidget.cav.scorer import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import chunks
 from icswidget.effects.effect import Effect, Outputs
-from icswidget.effects.measure import target_versus
+from icswidget.effects.measure import outputs_before, target_versus
 from icswidget.effects.result import Caveat, Note
 from icswidget.effects.runner import layer_predictions
+from icswidget.models.layers import NO_LAYER, NO_LAYER_CAUSE
 from icswidget.support.progress import track
 from icswidget.support.statistics import Array, adjust
 from icswidget.support.workers import spread
@@ -62,7 +66,7 @@ def gradient_passes(engine: Engine, layer: str, examples: int) -> float:
     """Estimate how many passes' worth of gradients the scores will take."""
     if not engine.bank.scored(layer, engine.progress):
         return 0
-    return _STEP_PASSES * engine.model.head(layer).share * examples
+    return _STEP_PASSES * engine.torch_model.head(layer).share * examples
 
 
 def score_concepts(
@@ -75,6 +79,8 @@ def score_concepts(
     together: int,
 ) -> IcsRun:
     """`layer` is one of the engine's. `together` is how many such results will be corrected together."""
+    if layer == NO_LAYER:
+        return _estimates_only(engine, examples, target, options)
     bank = engine.bank.with_cavs_only()
     fitting = bank.fitting
     scored = len(bank.scored(layer, engine.progress))
@@ -94,7 +100,9 @@ def score_concepts(
             shifting.append(position)
     cavs = Draws(fitting.bootstraps, fitting.nulls)
     space = bank.spaces[layer]
-    scorer = Scorer(engine.model.activations, space, directions, starts, index, options.steps, cavs, covering, shifting)
+    scorer = Scorer(
+        engine.torch_model.activations, space, directions, starts, index, options.steps, cavs, covering, shifting
+    )
 
     totals = _accumulate(scorer, examples, options.executor, engine.progress)
     commonest = int(np.bincount(totals.outputs.predicted).argmax())
@@ -106,7 +114,7 @@ def score_concepts(
     auc = _stacked_auc(scorer)
     summary = summary_table(totals, names, auc.real.mean(1), encoded, fitting.nulls, options.alpha, options.correction)
     scores = _cav_scores(bank, scorer, totals, auc, adjust(summary["tcav_p"].to_numpy(), options.correction))
-    estimator = Estimator(bank, examples, scorer, totals)
+    estimator = LayerEstimator.of(bank, examples, scorer, totals)
     estimates = estimator.effects(engine.progress)
     baseline_columns = pd.DataFrame(totals.examples, columns=PER_EXAMPLE)[BASELINE_COLUMNS]
     return IcsRun(
@@ -129,9 +137,40 @@ def score_concepts(
     )
 
 
+def _estimates_only(engine: Engine, examples: Dataset, target: int | None, options: ScoreOptions) -> IcsRun:
+    """For a model with no layers. It has no ICS, but annotations still give adjusted effects."""
+    model = engine.model
+    bank = engine.bank.with_cavs_only()
+    names = list(bank.concepts)
+    predictions = layer_predictions(model, examples, NO_LAYER, engine.progress, options.executor)
+    target, before = outputs_before(model, predictions, target, options.versus)
+    identities = identities_of(examples) if bank.annotation_tables else []
+    estimator = OutputEstimator(bank, examples, identities, model.adapter, target, before, model.preprocessor)
+    estimates = estimator.effects(engine.progress)
+    summary, local = untested_tables(names, len(examples))
+    scores = CavScores.of_none(len(examples), bank.fitting.bootstraps, bank.fitting.nulls).spread_over(names)
+    return IcsRun(
+        target=target,
+        before=before,
+        summary=summary,
+        local=local,
+        baseline_columns=pd.DataFrame(np.nan, range(len(examples)), BASELINE_COLUMNS),
+        scores=scores.replace(
+            previews=[concept.items.previews for concept in bank.concepts.values()],
+            negative_previews=[bank.negative_previews(name) for name in names],
+            distinctions=Distinctions(bank, model.preprocessor),
+        ),
+        estimates=estimates,
+        no_ics=dict.fromkeys(names, NO_LAYER_CAUSE),
+        warnings=(),
+        notes=list(estimator.caveats(estimates)),
+        alike=(),
+    )
+
+
 def likeliest_class(engine: Engine, examples: Dataset, layer: str, most: int) -> int:
     """Find the class predicted most often for the first examples: as many as the cache keeps for the scoring."""
-    activations = engine.model.activations
+    activations = engine.torch_model.activations
     _, records = next(activations.stream(examples.take([0]), [layer]))
     size = max(record.size for record in records[0].values())
     n = min(len(examples), most, max(1, int(0.8 * activations.caches[layer].capacity) // size))

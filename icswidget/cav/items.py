@@ -9,13 +9,18 @@ import numpy as np
 import torch
 
 from icswidget.cav.directions import Space
-from icswidget.data.copies import kinship
+from icswidget.data.copies import edge_signs, kinship
 from icswidget.data.dataset import Dataset, Lazy, Store
 from icswidget.data.display import Preview
+from icswidget.data.identity import sketch
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.previews import Previews
 from icswidget.data.samples import Sample, shapes, stack
+from icswidget.effects.runner import joined_predictions, layer_predictions
 from icswidget.models.activations import ActivationExtractor, LayerRecords
+from icswidget.models.layers import NO_LAYER
+from icswidget.models.model import Model
+from icswidget.models.outputs import Zeros
 from icswidget.support.limits import require_memory
 from icswidget.support.progress import checkpoint, track
 from icswidget.support.statistics import Array
@@ -120,7 +125,6 @@ class Items:
         """Make one that has previews, but no features yet."""
         if dataset is None:
             return cls()
-        preprocessor.require_preprocess(dataset.modality, dataset.title)
         shown = np.linspace(0, len(dataset) - 1, min(_SHOWN, len(dataset))).round().astype(int).tolist()
         return cls(dataset, Previews(dataset.take(shown), preprocessor))
 
@@ -148,6 +152,17 @@ class Items:
             return self
         subset = whole.take((positions[place] for place in self.dataset.places), whole.features)
         return replace(subset, dataset=self.dataset, previews=self.previews)
+
+    def with_outputs(self, model: Model, progress: bool) -> "Items":
+        """Add the logits of a model that has no layers, and so gives no features. They are all finite."""
+        dataset = self.dataset
+        assert dataset is not None
+        model.preprocessor.require_order_of(dataset)
+        model.expect(len(dataset))
+        logits = joined_predictions(layer_predictions(model, dataset, NO_LAYER, progress)).logits
+        identities = identities_of(dataset)
+        families = _families(dataset, identities, model.preprocessor)
+        return replace(self, identities=identities, families=families, logits=Zeros().finite(logits))
 
     def read(self, reader: FeatureReader, with_logits: bool = False) -> "Items":
         """Add the features that the items and their altered copies lack in the reader's spaces."""
@@ -187,6 +202,25 @@ class Items:
         identities = [item.identity for item in originals]
         kin = kinship(identities, [item.sketch for item in originals], [item.edges for item in originals])
         return Items(dataset, self.previews, identities, features, sizes, kin.families, logits, kin.clumps, by_key)
+
+
+def identities_of(dataset: Dataset) -> list[str]:
+    """Tell items apart as they were given, for a model whose own preparation of them cannot be seen."""
+    return [dataset.key(index).hex() for index in range(len(dataset))]
+
+
+def _families(dataset: Dataset, identities: Sequence[str], preprocessor: Preprocessor) -> Sequence[str]:
+    """Group the near-copies. Among items that a model takes raw, only exact copies are known."""
+    if dataset.modality.functions_take_raw and (preprocessor.preprocess is None or dataset.table is not None):
+        return identities
+    sketches = []
+    edges = []
+    for index in range(len(dataset)):
+        checkpoint()
+        sample = preprocessor.sample(dataset, index)
+        sketches.append(sketch(sample))
+        edges.append(edge_signs(sample))
+    return kinship(identities, sketches, edges).families
 
 
 @dataclass(frozen=True, eq=False)

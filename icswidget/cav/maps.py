@@ -18,11 +18,11 @@ NO_MAP = "A concept baseline moves every position alike, so it has no map."
 
 def map_layer(engine: Engine, layer: str) -> str | None:
     """Find the layer that maps for `layer` are drawn from: itself, or the nearest earlier one that has positions."""
-    head = engine.model.activations.heads[layer]
+    head = engine.torch_model.activations.heads[layer]
     spaces = engine.bank.spaces
     if torch.Size(position_shape(head.shape, spaces[layer].channel)).numel() > 1:
         return layer
-    earlier = spatial_site(engine.model.network.trace, head.site)
+    earlier = spatial_site(engine.torch_model.network.trace, head.site)
     return earlier.name if earlier and earlier.name in spaces else None
 
 
@@ -48,7 +48,7 @@ def concept_maps(
     def maps_at(name: str) -> list[torch.Tensor]:
         directions = [engine.bank.require_directions(concept, name, engine.progress) for concept in concepts]
         starts = baseline.resolve(engine, name, example)
-        scorer = Scorer(engine.model.activations, engine.bank.spaces[name], directions, starts, target, steps)
+        scorer = Scorer(engine.torch_model.activations, engine.bank.spaces[name], directions, starts, target, steps)
         return _maps(scorer, example)
 
     maps = maps_at(drawn)
@@ -66,7 +66,7 @@ def mapped_input(engine: Engine, example: Dataset, drawn: str) -> tuple[str, Lay
     """Find the one input that the positions of the layer `drawn` lie on: the model's argument, and its layout."""
     preprocessor = engine.setup.preprocessor
     layouts = example.modality.layouts(preprocessor.sample(example, 0), preprocessor)
-    return input_under(layouts, engine.model.activations.heads[drawn].site.call.inputs, preprocessor)
+    return input_under(layouts, engine.torch_model.activations.heads[drawn].site.call.inputs, preprocessor)
 
 
 def _maps(scorer: Scorer, example: Dataset) -> list[torch.Tensor]:

@@ -183,3 +183,12 @@ def local_table(totals: ScoreAccumulator, summary: pd.DataFrame, alpha: float, c
     verdict = verdicts(totals.column("ics"), p, summary["encoded_p_adjusted"].to_numpy(), alpha)
     table = pd.DataFrame(totals.local.reshape(len(index), -1), index=index, columns=LOCAL)
     return table.assign(p_adjusted=p.ravel(), verdict=verdict.ravel())[LOCAL_COLUMNS]
+
+
+def untested_tables(names: Sequence[str], examples: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Make the table by concept, and that by example and concept, for concepts that have no ICS."""
+    concepts = pd.Index(names, name="concept")
+    cells = pd.MultiIndex.from_product([range(examples), concepts], names=["example", "concept"])
+    summary = pd.DataFrame(np.nan, concepts, SUMMARY_COLUMNS).assign(verdict=Verdict.NOT_TESTED.value)
+    local = pd.DataFrame(np.nan, cells, LOCAL_COLUMNS).assign(verdict=Verdict.NOT_TESTED.value)
+    return summary, local

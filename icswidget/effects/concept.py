@@ -78,11 +78,11 @@ class ConceptDefinition:
         how = getattr(self.edit, "_how", None)
         return how if isinstance(how, Dataset) else None
 
-    def apply_edit(self, name: str, examples: Dataset, preprocessor: Preprocessor) -> Edited:
+    def apply_edit(self, name: str, examples: Dataset, preprocessor: Preprocessor, estimator: Any = None) -> Edited:
         """It is quick, and is called before the long work so that an edit that cannot apply is met early."""
         assert self.edit is not None
         self._require_made_for(name, examples)
-        edited = EditIntervention(name, self.edit).apply(examples, preprocessor)
+        edited = EditIntervention(name, self.edit, estimator).apply(examples, preprocessor)
         if not self.unasked:
             edited.dataset.key(0)
         return edited
@@ -122,8 +122,8 @@ def read_edit(name: str, given: Any, preprocessor: Preprocessor) -> Edit:
 
 
 def apply_edits(
-    concepts: Mapping[str, ConceptDefinition], examples: Dataset, preprocessor: Preprocessor
+    concepts: Mapping[str, ConceptDefinition], examples: Dataset, preprocessor: Preprocessor, estimator: Any = None
 ) -> dict[str, Edited]:
-    """Give the examples after each concept's edit."""
+    """Give the examples after each concept's edit. An `estimator` may know the categories of a table's columns."""
     with_edits = {name: concept for name, concept in concepts.items() if concept.edit}
-    return {name: concept.apply_edit(name, examples, preprocessor) for name, concept in with_edits.items()}
+    return {name: concept.apply_edit(name, examples, preprocessor, estimator) for name, concept in with_edits.items()}

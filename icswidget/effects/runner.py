@@ -13,6 +13,7 @@ import torch
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import chunks
 from icswidget.models.devices import ModelError
+from icswidget.models.layers import NO_LAYER
 from icswidget.models.model import Model, Prediction
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_dataset
@@ -146,7 +147,7 @@ def predict_checked(model: Model, items: Dataset, layer: str | None = None) -> P
     """Predict a few items, or name the one that the model fails on. This is what workers run."""
     try:
         with plain_torch():
-            if layer is not None and isinstance(model, TorchModel):
+            if layer and isinstance(model, TorchModel):
                 prediction = joined_predictions(_through_layer(model, items, layer))
             else:
                 prediction = model.predict(items)
@@ -166,10 +167,20 @@ def predict_checked(model: Model, items: Dataset, layer: str | None = None) -> P
     return prediction
 
 
-def layer_predictions(model: TorchModel, dataset: Dataset, layer: str, progress: bool) -> Iterator[Prediction]:
-    """Predict every item by the pass that gives its activations at a layer, so that neither needs a second pass."""
+def layer_predictions(
+    model: Model, dataset: Dataset, layer: str, progress: bool, executor: Any = None
+) -> Iterator[Prediction]:
+    """Predict every item by the pass that gives its activations at a layer, so that neither needs a second pass.
+
+    With `NO_LAYER` it is a plain pass, which the `executor`'s workers can make.
+    """
+    if layer == NO_LAYER:
+        predictions = Runner(model, executor).predictions(dataset)
+    else:
+        assert isinstance(model, TorchModel)
+        predictions = _through_layer(model, dataset, layer)
     with track("Running the model", len(dataset), progress) as advance:
-        for prediction in _through_layer(model, dataset, layer):
+        for prediction in predictions:
             advance(len(prediction.classes))
             yield prediction
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from icswidget.cav.definitions import DEFINITIONS
 from icswidget.cav.definitions.annotated import AnnotatedConcept, read_together
+from icswidget.cav.definitions.base import ConceptWithoutLayer
 from icswidget.cav.definitions.phrased import Phrase
 from icswidget.cav.definitions.probed import read_items
 from icswidget.cav.engine import EditsOnlyState, Engine, StateHolder
@@ -23,7 +24,7 @@ from icswidget.discovery.dictionary import FoundConcept
 from icswidget.effects.concept import Concept, ConceptDefinition, read_edit
 from icswidget.interventions.edits.base import Edit
 from icswidget.models.fingerprint import saved_hash
-from icswidget.models.layers import require_module
+from icswidget.models.layers import has_layers, require_module, require_no_layer_named
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.setup import set_up
 from icswidget.models.torch_model import ModelSetup
@@ -35,30 +36,39 @@ def new_state(model: Any, concepts: Any, arguments: Mapping[str, Any]) -> StateH
     """Read the concepts and fit those that have items. With `concepts` of None, there are none yet."""
     check_probe(arguments["probe"])
     fitting = Fitting.among(arguments)
-    setup = torch_setup(model, arguments)
-    progress = arguments["progress"]
-    definitions, negatives = read_concepts(concepts, arguments["negatives"], setup.preprocessor, progress)
-    require_found_in(setup, definitions)
-
+    setup = model_setup(model, arguments)
     layers = arguments["layers"]
     is_several = isinstance(layers, Iterable) and not isinstance(layers, str | nn.Module)
     wanted = list(layers) if is_several else [layers]
     if not wanted:
         raise ValueError("layers is empty. Name one, or leave it out for the layer that enters the classifier.")
+    require_no_layer_named(setup.module, wanted)
+
+    progress = arguments["progress"]
+    layered = has_layers(setup.module)
+    definitions, negatives = read_concepts(concepts, arguments["negatives"], setup.preprocessor, progress, layered)
+    require_found_in(setup, definitions)
     if not negatives and not any(definition.data for definition in definitions.values()):
         return StateHolder(EditsOnlyState.of(setup, definitions, fitting, wanted, progress))
     with plain_torch():
         return StateHolder(Engine.fit(setup, definitions, negatives, fitting, wanted, progress, Allowance()))
 
 
-def torch_setup(model: Any, arguments: Mapping[str, Any]) -> ModelSetup:
-    """Check the arguments that say what a torch model is, how it is fed, and where its activations are kept."""
+def model_setup(model: Any, arguments: Mapping[str, Any]) -> ModelSetup:
+    """Check the arguments that say what the model is, how it is fed, and where any activations are kept."""
     names = ("preprocess", "class_names", "output", "batch_size", "modality")
     setup = set_up(model, *(arguments[name] for name in names))
-    require_module(setup.module)
     if arguments["cache_dir"] is None:
         return setup
+    require_module(setup.module, "cache_dir keeps activations, so it", "Leave it out.")
     return replace(setup, folder=DiskCache(arguments["cache_dir"], arguments["cache_gb"]))
+
+
+def torch_setup(model: Any, arguments: Mapping[str, Any]) -> ModelSetup:
+    """As `model_setup`, for finding concepts, which a model with no layers is refused for."""
+    setup = model_setup(model, arguments)
+    require_module(setup.module, "Finding concepts")
+    return setup
 
 
 def _is_phrase(given: Any) -> bool:
@@ -66,9 +76,12 @@ def _is_phrase(given: Any) -> bool:
 
 
 def read_concept(
-    name: str, given: Any, preprocessor: Preprocessor, has_negatives: bool, progress: bool = True
+    name: str, given: Any, preprocessor: Preprocessor, has_negatives: bool, progress: bool = True, layered: bool = True
 ) -> ConceptDefinition:
+    """`layered` says whether the model has layers that can be read."""
     name = check_name(name)
+    if not layered:
+        return _read_without_layer(name, given, preprocessor)
     if isinstance(given, FoundConcept):
         return ConceptDefinition(found=replace(given, kept=True))
     is_function = callable(given) and not hasattr(given, "__len__")
@@ -81,8 +94,19 @@ def read_concept(
     return next(definition for definition in parsed if definition is not None)
 
 
+def _read_without_layer(name: str, given: Any, preprocessor: Preprocessor) -> ConceptDefinition:
+    """Keep what needs no layer, which is an edit or annotations. No encoder is loaded for a phrase."""
+    if isinstance(given, FoundConcept) or _is_phrase(given):
+        edit = given.edit if isinstance(given, Concept) else None
+        return ConceptWithoutLayer(edit=None if edit is None else read_edit(name, edit, preprocessor))
+    definition = read_concept(name, given, preprocessor, has_negatives=True)
+    if definition.items and not definition.attribute:
+        return ConceptWithoutLayer(edit=definition.edit)
+    return definition
+
+
 def read_concepts(
-    concepts: Any, negatives: Any, preprocessor: Preprocessor, progress: bool
+    concepts: Any, negatives: Any, preprocessor: Preprocessor, progress: bool, layered: bool = True
 ) -> tuple[dict[str, ConceptDefinition], Dataset | None]:
     """Read the concepts, which may be None for none yet, and the negatives that they share.
 
@@ -95,7 +119,10 @@ def read_concepts(
             common = read_negatives(negatives, preprocessor)
         with bad_files.put_off():
             if concepts is not None:
-                definitions = _read_all(_as_mapping(concepts, negatives), negatives is not None, preprocessor, progress)
+                by_name = _as_mapping(concepts, negatives)
+                definitions = _read_all(by_name, negatives is not None, preprocessor, progress, layered)
+    if not layered:  # only directions need negatives
+        return definitions, None
     stand_ins = (definition.stand_in_negatives for definition in definitions.values())
     return definitions, common or next(filter(None, stand_ins), None)
 
@@ -137,7 +164,7 @@ def _subfolders(concepts: str | os.PathLike[str], negatives: Any) -> dict[str, P
 
 
 def _read_all(
-    concepts: Mapping[str, Any], has_negatives: bool, preprocessor: Preprocessor, progress: bool
+    concepts: Mapping[str, Any], has_negatives: bool, preprocessor: Preprocessor, progress: bool, layered: bool
 ) -> dict[str, ConceptDefinition]:
     concepts = read_together(concepts, preprocessor)
     has_negatives = has_negatives or any(isinstance(given, AnnotatedConcept) for given in concepts.values())
@@ -146,7 +173,7 @@ def _read_all(
     with BadFiles() as bad_files:
         for name in sorted(concepts, key=lambda name: not _is_phrase(concepts[name])):
             with bad_files.put_off():
-                read[name] = read_concept(name, concepts[name], preprocessor, has_negatives, progress)
+                read[name] = read_concept(name, concepts[name], preprocessor, has_negatives, progress, layered)
                 has_negatives = has_negatives or read[name].stand_in_negatives is not None
     return {name: read[name] for name in concepts}
 

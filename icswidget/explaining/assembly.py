@@ -11,7 +11,7 @@ import pandas as pd
 from icswidget.cav.caveats import CavCaveat, about_correction
 from icswidget.cav.ics import IcsRun
 from icswidget.cav.options import Fitting, ScoreOptions
-from icswidget.cav.score_tables import BASELINE_COLUMNS, LOCAL_COLUMNS, SUMMARY_COLUMNS
+from icswidget.cav.score_tables import BASELINE_COLUMNS, untested_tables
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.data.modalities.text import Text
 from icswidget.data.previews import Previews
@@ -25,6 +25,7 @@ from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Note
 from icswidget.explaining.record import ConceptRecord, ConceptSettings
 from icswidget.models.labels.values import Labels
+from icswidget.models.layers import NO_LAYER, NO_LAYER_CAUSE
 from icswidget.models.outputs import Versus, quantity_name
 from icswidget.support.progress import noted
 from icswidget.support.versions import versions
@@ -99,6 +100,8 @@ class ClassResults:
         )
 
     def _why_no_ics(self, name: str, concept: ConceptDefinition) -> str | None:
+        if self.layer == NO_LAYER:
+            return NO_LAYER_CAUSE
         if self.ics and name in self.ics.summary.index:
             return self.ics.no_ics.get(name)
         return concept.why_no_cav
@@ -113,8 +116,7 @@ class ClassResults:
             local = self.ics.local.reindex(cells)
             examples[BASELINE_COLUMNS] = self.ics.baseline_columns
         else:
-            summary = pd.DataFrame(np.nan, concepts, SUMMARY_COLUMNS).assign(verdict=None)
-            local = pd.DataFrame(np.nan, cells, LOCAL_COLUMNS).assign(verdict=None)
+            summary, local = untested_tables(list(concepts), len(examples))
             examples[BASELINE_COLUMNS] = np.nan
         for table in (summary, local):
             table["verdict"] = np.where(table["verdict"].isna(), Verdict.NOT_TESTED.value, table["verdict"])

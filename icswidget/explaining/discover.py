@@ -69,11 +69,11 @@ def with_found(engine: Engine, examples: Dataset, n: int, layer: Any) -> Engine:
 
     A widget shows them at once, so they do not wait for the set-up that only their checks repay.
     """
-    segmented = _discovery_layer(engine.model, examples, layer)
+    segmented = _discovery_layer(engine.torch_model, examples, layer)
     engine = engine.reading_at([segmented.site.name])
     bank = engine.bank
-    engine.model.expect(_unread(engine.model, examples, segmented.site.name))
-    concepts, _ = find_concepts(engine.model, segmented, n, bank.fitting.seed, engine.progress)
+    engine.model.expect(_unread(engine.torch_model, examples, segmented.site.name))
+    concepts, _ = find_concepts(engine.torch_model, segmented, n, bank.fitting.seed, engine.progress)
     found = found_in(bank)
     staying = {name: concept for name, concept in bank.concepts.items() if name not in found or found[name].kept}
     new = {

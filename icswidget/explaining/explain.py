@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from icswidget.cav.baselines.base import Baseline
-from icswidget.cav.engine import Engine
+from icswidget.cav.engine import Engine, require_readable
 from icswidget.cav.ics import gradient_passes, score_concepts
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import ChangedError, Dataset
@@ -18,12 +18,13 @@ from icswidget.effects.measure import Experiment, outputs_before
 from icswidget.effects.runner import Runner, layer_predictions
 from icswidget.explaining.arguments import found_among
 from icswidget.explaining.assembly import ClassResults, ranked
+from icswidget.explaining.ready_made import about_ready_made
 from icswidget.explaining.record import ConceptRecord
 from icswidget.interventions.edits.base import Edit, ReadyMade
 from icswidget.interventions.intervention import Edited
 from icswidget.models.labels import read_labels
 from icswidget.models.labels.values import Labels
-from icswidget.support.progress import noting, track
+from icswidget.support.progress import noting, track, warn
 
 Show = Callable[[Callable[[], ConceptRecord]], None]  # is offered the result so far, which it may pass over
 KnownEdits = dict[tuple[Edit, int], EffectRow]  # of ready-made edits, by class, for one model and one set of examples
@@ -54,15 +55,16 @@ def explain(
     model = engine.model
     concepts = dict(engine.bank.definitions)
     labels = read_labels(options.labels, examples, model.class_names)
-    model.preprocessor.require_preprocess(examples.modality, examples.title)
+    require_readable(model, examples)
     model.preprocessor.require_order_of(examples)
-    edited = apply_edits(concepts, examples, model.preprocessor)
+    edited = apply_edits(concepts, examples, model.preprocessor, engine.estimator)
     found = found_among(concepts)
 
     # Found concepts are shown first, so the edits that follow them are prepared for later.
     edit_passes = len(edited) * len(examples)
-    unread = max(0, len(examples) - len(model.activations.caches[layer]))
-    model.expect(unread if found else unread + edit_passes, gradient_passes(engine, layer, len(examples)))
+    _expect(engine, examples, layer, 0 if found else edit_passes)
+    if not engine.has_layers and not model.deterministic:
+        warn("The model is not deterministic in eval mode, so every effect includes its own noise.")
     masks = _masks_of(engine, found, examples)
     results = _class_results(engine, examples, layer, target, baseline, options, together)
     if labels and model.adapter.exclusive:
@@ -86,7 +88,7 @@ def explain(
             checked[concept.row.name] = concept
             offer()
     known_edits = {} if known_edits is None else known_edits
-    experiment = results.experiment.running(layer=layer if model.setup.folder else None)
+    experiment = results.experiment.running(layer=layer if engine.setup.folder else None)
     for row in _measure_edits(experiment, concepts, edited, known_edits, engine.progress):
         checked[row.name] = Checked(row, None)
         offer()
@@ -94,16 +96,25 @@ def explain(
     result = record(ranked(results, list(checked.values())) if show else checked.values())
     for definition in concepts.values():
         definition.note_use(examples)
-    return result
+    return result if engine.has_layers else result.replace(notes=[*about_ready_made(concepts), *result.notes])
+
+
+def _expect(engine: Engine, examples: Dataset, layer: str, further_passes: int) -> None:
+    if not engine.has_layers:
+        engine.model.expect(len(examples) + further_passes)
+        return
+    model = engine.torch_model
+    unread = max(0, len(examples) - len(model.activations.caches[layer]))
+    model.expect(unread + further_passes, gradient_passes(engine, layer, len(examples)))
 
 
 def _masks_of(engine: Engine, found: Mapping[str, FoundConcept], examples: Dataset) -> dict[Dictionary, ConceptMasks]:
     """A dictionary that was fitted to other weights gets none."""
     dictionaries = dict.fromkeys(concept.dictionary for concept in found.values())
     return {
-        dictionary: ConceptMasks.of(engine.model, dictionary, examples, engine.bank.fitting.seed, engine.progress)
+        dictionary: ConceptMasks.of(engine.torch_model, dictionary, examples, engine.bank.fitting.seed, engine.progress)
         for dictionary in dictionaries
-        if dictionary.weights == engine.model.weights
+        if dictionary.weights == engine.torch_model.weights
     }
 
 
@@ -118,15 +129,16 @@ def _class_results(
 ) -> ClassResults:
     """Run the examples as they are. That is part of scoring the ICS, if any concept has CAVs."""
     model = engine.model
-    runner = Runner(model, options.executor, cache=model.cache)
+    # With no layer the examples are run afresh, and an edit's older outputs must not be set against those.
+    runner = Runner(model, options.executor, cache=model.cache if engine.has_layers else None)
     ics = None
     if engine.bank.with_cavs_only().concepts:
         ics = score_concepts(engine, examples, layer, target, baseline, options, together)
         target, before = ics.target, ics.before
     else:
-        predictions = layer_predictions(model, examples, layer, engine.progress)
-        if options.executor is not None and not model.activations.caches[layer]:
-            model.prepare()
+        predictions = layer_predictions(model, examples, layer, engine.progress, options.executor)
+        if options.executor is not None and engine.has_layers and not engine.torch_model.activations.caches[layer]:
+            engine.torch_model.prepare()
             predictions = runner.predictions(examples)
         target, before = outputs_before(model, predictions, target, options.versus)
     fitting = engine.bank.fitting
@@ -181,4 +193,4 @@ def _measure_edits(
 
 
 def layers_in_order(engine: Engine) -> list[str]:
-    return sorted(engine.layers, key=lambda layer: engine.model.head(layer).site.time)
+    return sorted(engine.layers, key=lambda layer: engine.torch_model.head(layer).site.time)

@@ -59,6 +59,7 @@ class FunctionModel(Model):
     def __init__(self, model: Any, setup: ModelSetup, dataset: Dataset) -> None:
         super().__init__(setup.preprocessor, dataset.modality)
         self.model = model
+        self.setup = setup
         self.kind = type(getattr(model, "wrapped", model)).__name__
         self.coded |= coded_columns(model)
         self._is_estimator = hasattr(model, "predict_proba")

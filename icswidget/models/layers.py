@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,7 @@ from icswidget.models.trace import Call, CallTrace
 from icswidget.support.checks import nearest
 
 _MOST_NESTING = 8  # blocks lie no deeper in any common architecture
+_ANY_MODEL = "ics.explore measures edits and ics.Annotations on any model."
 
 
 @dataclass(frozen=True)
@@ -34,21 +36,30 @@ class Site:
 
 
 NO_LAYER = ""  # in the place of a layer's name, for a model whose layers cannot be read
+NO_LAYER_CAUSE = "the model has no layers that can be read"
 
 
 def has_layers(model: object) -> bool:
     return isinstance(model, nn.Module) and not is_script(unwrap(model))
 
 
-def require_module(model: object) -> nn.Module:
+def require_module(model: object, what: str = "This", remedy: str = _ANY_MODEL) -> nn.Module:
+    """Refuse a model whose layers cannot be read. The message starts with `what` needs them."""
     if not isinstance(model, nn.Module):
-        raise TypeError(
-            f"Concepts need a torch.nn.Module, whose layers can be read, not a {type(model).__name__}. "
-            "To measure edits on any other model, use ics.intervene."
-        )
+        kind = type(getattr(model, "wrapped", model)).__name__
+        raise TypeError(f"{what} needs a torch.nn.Module, whose layers can be read, not a {kind}. {remedy}")
     if is_script(unwrap(model)):
-        raise TypeError("The model is TorchScript, whose layers cannot be read. Pass the nn.Module it was made from.")
+        raise TypeError(
+            f"{what} needs layers, and those of TorchScript cannot be read, unlike those of the nn.Module that it was "
+            f"made from. {remedy}"
+        )
     return model
+
+
+def require_no_layer_named(model: object, layers: Iterable[object]) -> None:
+    """Refuse a choice of layers for a model that has none."""
+    if any(layer is not None and layer != NO_LAYER for layer in layers):
+        require_module(model, "Choosing a layer", "Leave out layer= and layers=. Edits and annotations need none.")
 
 
 def site_of(trace: CallTrace, call: Call, before: bool = False) -> Site:

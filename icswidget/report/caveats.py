@@ -107,4 +107,31 @@ CONCEPT_CAVEATS: Wordings = {
         "counts the same thing twice."
     ),
     CavCaveat.MORE_ALIKE: "{pairs} more pairs of concepts are nearly the same.",
+    CavCaveat.NEEDS_LAYER: lambda concepts: (
+        f"There is no test of {_some(concepts)}. A concept that is given as items or a phrase, or that was found, "
+        "needs a layer, and this model has none that can be read. Give it as an edit, or in ics.Annotations."
+    ),
+    CavCaveat.PRESENCE_GUESSED: lambda guessed, examples, columns: (
+        f"No annotation says whether a concept is in {guessed:,} of the {plural(examples, 'example')}. With no layer "
+        f"to look in, that is judged from {'their columns and ' if columns else ''}the model's output, and the "
+        "intervals allow for the doubt. Annotate the examples themselves to remove it."
+    ),
+    CavCaveat.ONE_SHIFT: (
+        "An adjusted effect takes a concept to shift the model's output alike in all examples. Trees often do not, so "
+        "for examples that were chosen by the model's answer it can be off by more than its interval. Where an edit "
+        "such as ics.edits.SetColumn can take the concept out, measure it with that."
+    ),
+    CavCaveat.NONE_FOUND: (
+        "No concepts could be found, since that needs a layer and this model has none that can be read. Ready-made "
+        "edits are measured instead. Pass edits of your own, or ics.Annotations, as the concepts."
+    ),
+    CavCaveat.COLUMNS_SCREENED: (
+        "Of the {columns:,} columns, only the {kept} that moved the model's outputs most in a trial on some of the "
+        "examples were measured. To measure another, add an ics.edits.ShuffleColumn for it."
+    ),
+    CavCaveat.SHUFFLED_WITHIN: (
+        "Columns are shuffled among the examples themselves, so rises and falls largely cancel in the mean, even for "
+        "a column that matters. Look at single examples, or pass examples of one class with other rows as negatives=, "
+        "which the values are then drawn from."
+    ),
 }

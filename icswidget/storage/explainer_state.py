@@ -84,7 +84,7 @@ def _saved_model(state: Engine | LoadedState) -> SavedModel:
         return state.saved
     if state.saved and state.bank.from_file:
         return state.saved
-    return SavedModel(saved_hash(state.setup.module), canary_of(state.model), state.model.class_names)
+    return SavedModel(saved_hash(state.setup.module), canary_of(state.torch_model), state.model.class_names)
 
 
 def _saved_canary(canary: Canary) -> SavedCanary:

@@ -79,11 +79,11 @@ class LastState(nn.Module):
         (lambda: kit.seeded(Awkward), "unused", "'unused' never runs"),
         (lambda: kit.seeded(Awkward), "side", "'side' has no gradient"),
         (lambda: kit.seeded(Awkward), "frozen.0", "'frozen.0' has no gradient"),
-        (scripted, None, "TorchScript"),
+        (scripted, "late", "TorchScript"),
         (lambda: nn.Sequential(scripted()), "0.late", "TorchScript"),
         (lambda: kit.seeded(LastState), "lstm", "'lstm' returns several tensors.*'fc:input'"),
         (noisy, None, "changes from call to call"),
-        (lambda: len, None, "need a torch.nn.Module"),
+        (lambda: len, "late", "needs a torch.nn.Module"),
     ],
 )
 def test_what_cannot_be_supported_is_refused_by_name(build, layer, message):

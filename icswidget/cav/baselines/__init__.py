@@ -33,6 +33,8 @@ def as_baseline(given: Any, engine: Engine, examples: Dataset) -> Baseline:
     """Give the baseline that the user named, or make one of their own items."""
     if named := named_baseline(given):
         return named
-    is_one_input = getattr(given, "shape", None) == main_input(engine.model.network.probes[0]).shape
+    if not engine.has_layers:  # there is no ICS to start from it
+        return AVERAGE_ACTIVATION
+    is_one_input = getattr(given, "shape", None) == main_input(engine.torch_model.network.probes[0]).shape
     items = given[None] if is_one_input and examples.modality.model_ready else given
     return own_baseline(as_dataset(items, "baseline", engine.setup.preprocessor, made_by_hand=True))

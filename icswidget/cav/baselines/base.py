@@ -83,6 +83,6 @@ class Baseline:
 
 
 def needs_numbers(engine: Engine) -> str | None:
-    if main_input(engine.model.network.probes[0]).is_floating_point():
+    if main_input(engine.torch_model.network.probes[0]).is_floating_point():
         return None
     return 'has no meaning for tokens. Use "average_activation", or a text of your own: baseline=["..."]'

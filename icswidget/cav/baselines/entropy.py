@@ -23,7 +23,7 @@ class _UncertainStarts(Starts):
 
 
 def _needs_probabilities(engine: Engine) -> str | None:
-    raw = engine.model.network.adapter.kind == "raw"
+    raw = engine.torch_model.network.adapter.kind == "raw"
     return 'needs probabilities, and output="raw" has none. Use another baseline' if raw else None
 
 

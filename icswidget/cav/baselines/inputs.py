@@ -38,7 +38,7 @@ def _typical(kind: str) -> Baseline:
     def starts(engine: Engine, layer: str, _: Dataset) -> FixedStarts:
         assert engine.bank.negatives is not None
         sample = engine.bank.negatives.typical_input(kind, engine.setup.preprocessor)
-        return FixedStarts([engine.model.activations.one(sample, f"the {kind} baseline", layer).activation])
+        return FixedStarts([engine.torch_model.activations.one(sample, f"the {kind} baseline", layer).activation])
 
     return Baseline(kind, f"{kind} input", starts, lambda engine: _needs_negatives(engine) or needs_numbers(engine))
 
@@ -94,7 +94,7 @@ BLACK, WHITE, NOISE = map(_blank, ("black", "white", "noise"))
 def own_baseline(items: Dataset) -> Baseline:
     def starts(engine: Engine, layer: str, _: Dataset) -> FixedStarts:
         activations: list[torch.Tensor] = []
-        for _part, records in engine.model.activations.stream(items, [layer]):
+        for _part, records in engine.torch_model.activations.stream(items, [layer]):
             require_memory(len(items) * records[0][layer].activation.nbytes, "The baselines", "Pass fewer.")
             activations += [record[layer].activation for record in records]
         return FixedStarts(activations)

@@ -12,6 +12,7 @@ from icswidget.cav.options import Fitting
 from icswidget.cav.record import Distinction
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.effects.concept import ConceptDefinition
+from icswidget.models.layers import NO_LAYER_CAUSE
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,13 @@ class ConceptFromFile(CavConcept):
 
     def directions(self, training: Training) -> Directions:
         raise not_in_file(training.space.layer)
+
+
+class ConceptWithoutLayer(CavConcept):
+    """Stands for items, a phrase or a found concept, in a model with no layers. Only its edit can be measured."""
+
+    def directions(self, training: Training) -> Untested:
+        return Untested(NO_LAYER_CAUSE)
 
 
 def not_in_file(layer: str) -> ValueError:

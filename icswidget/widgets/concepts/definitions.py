@@ -17,7 +17,6 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.modalities.pictures import PICTURES
-from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.previews import Previews
 from icswidget.discovery.dictionary import Dictionary
 from icswidget.discovery.fitting import MIN_EXAMPLES
@@ -34,6 +33,7 @@ from icswidget.interventions.edits.pictures import CoverDrawn
 from icswidget.interventions.intervention import Editing
 from icswidget.interventions.regions import PICTURED
 from icswidget.models.estimators import known_categories
+from icswidget.models.layers import require_module
 from icswidget.support import limits
 from icswidget.support.checks import choice, integer
 from icswidget.support.progress import warn
@@ -45,8 +45,13 @@ _ROWS_READ = 50  # for those values, where each row has to be loaded
 _FEWEST_TO_PASTE_ONTO = 4  # examples of other classes
 
 
-def edit_choices(examples: Dataset, preprocessor: Preprocessor) -> protocol.EditChoices:
-    editing = Editing("", examples, preprocessor)
+def _editing(name: str, engine: Engine, examples: Dataset) -> Editing:
+    preprocessor = engine.setup.preprocessor
+    return Editing(name, examples, preprocessor, known_categories(preprocessor.preprocess or engine.estimator))
+
+
+def edit_choices(engine: Engine, examples: Dataset) -> protocol.EditChoices:
+    editing = _editing("", engine, examples)
     ready = offered_edits(editing)
     return {
         "ready": [{"value": name, "label": f"{name} ({action})"} for name, (action, _) in ready.items()],
@@ -62,7 +67,7 @@ def edit_choices(examples: Dataset, preprocessor: Preprocessor) -> protocol.Edit
 
 def with_edit(engine: Engine, examples: Dataset, request: protocol.Measure) -> Engine:
     preprocessor = engine.setup.preprocessor
-    edit = _requested_edit(request, Editing(request.name, examples, preprocessor))
+    edit = _requested_edit(request, _editing(request.name, engine, examples))
     return engine.with_concept(request.name, read_concept(request.name, edit, preprocessor, False))
 
 
@@ -89,7 +94,7 @@ def _categories_by_column(editing: Editing) -> dict[Any, list[Any]]:
     """List the values that each column is known to take. A column of numbers has none."""
     if not has_columns(editing):
         return {}
-    known = known_categories(editing.preprocessor.preprocess)
+    known = editing.categories
     table = columns_of(editing, most=_ROWS_READ if editing.has_input(pd.DataFrame) else 1)
     columns = table.iloc[:, : limits.FEATURES].items()
     return {name: list(dict.fromkeys(known.get(name, _categories(column)))) for name, column in columns}
@@ -138,6 +143,7 @@ def with_phrase(engine: Engine, examples: Dataset, request: protocol.AddPhrase) 
 
 
 def _requested_phrase(engine: Engine, examples: Dataset, request: protocol.Search | protocol.AddPhrase) -> Phrase:
+    require_module(engine.setup.module, "A phrase", "Add the concept as an edit.")
     pools = _pools(engine, examples)
     pool = pools[choice("The pool", request.pool, list(pools))]
     # Pictures from different folders can share a name.
@@ -200,7 +206,7 @@ def count_to_find(engine: Engine, request: ChangeRequest) -> int | None:
     if isinstance(request, protocol.Find):
         return check_count(request.count)
     for concept in found_in(engine.bank).values():
-        if not concept.kept and concept.dictionary.weights != engine.model.weights:
+        if not concept.kept and concept.dictionary.weights != engine.torch_model.weights:
             warn("The model has changed, so its concepts have been found again.")
             return len(concept.dictionary.stability)
     return None

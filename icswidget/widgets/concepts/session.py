@@ -24,7 +24,7 @@ from icswidget.explaining.explain import KnownEdits, Show, explain, layers_in_or
 from icswidget.explaining.record import ConceptRecord
 from icswidget.models.classes import class_at
 from icswidget.models.labels import read_labels
-from icswidget.models.layers import Site, landmarks
+from icswidget.models.layers import Site, landmarks, require_module
 from icswidget.models.reading import as_dataset
 from icswidget.report import captions
 from icswidget.support.cache import Cache
@@ -33,6 +33,7 @@ from icswidget.support.statistics import Array
 from icswidget.widgets.concepts.definitions import edit_choices, find_choices, phrase_choices
 from icswidget.widgets.concepts.gallery import Gallery
 from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, LayerChoice
+from icswidget.widgets.concepts.view import fixed_choices
 from icswidget.widgets.snapshot import require_unchanged, what_changed
 from icswidget.widgets.wire import uploaded_pictures
 
@@ -154,6 +155,7 @@ class ConceptSession:
 
     def with_concept(self, request: Add, shown: Dataset) -> "ConceptSession":
         """Add a concept from its items. `shown` holds the examples as they were when they were ticked and drawn on."""
+        require_module(self.engine.setup.module, "A concept of items", "Add it as an edit.")
         title = f"the concept {request.name!r}"
         preprocessor = self.engine.setup.preprocessor
         modality = shown.modality
@@ -284,6 +286,9 @@ class ConceptSession:
     def choices(self, selection: Selection, record: ConceptRecord) -> Choices:
         engine = self.engine
         examples = self.gallery.dataset
+        edits = edit_choices(engine, examples)
+        if not engine.has_layers:
+            return {**fixed_choices(record), "accepts": examples.modality.upload, "edits": edits}
         has_map = selection.baseline.has_map
         mapped_layer = None
         if has_map and engine.bank.scored(selection.layer, False):
@@ -299,15 +304,15 @@ class ConceptSession:
             "mapLayer": mapped_layer,
             "noMap": None if mapped_layer else why_no_map,
             "accepts": examples.modality.upload,
-            "edits": edit_choices(examples, engine.setup.preprocessor),
+            "edits": edits,
             "finding": find_choices(engine, record, bool(self.paste_onto)),
             "phrases": phrase_choices(engine, examples),
         }
 
     def _layer_choices(self) -> list[LayerChoice]:
         engine = self.engine
-        fitted = [engine.model.activations.heads[name].site for name in engine.layers]
-        offered = [] if engine.bank.from_file else landmarks(engine.model.network.trace)
+        fitted = [engine.torch_model.activations.heads[name].site for name in engine.layers]
+        offered = [] if engine.bank.from_file else landmarks(engine.torch_model.network.trace)
         sites = {site.name: site for site in (*offered, *fitted)}
         return [
             {"name": site.name, "cost": None if site.name in engine.layers else self._cost(site)}
@@ -317,12 +322,12 @@ class ConceptSession:
     def _cost(self, site: Site) -> str:
         """Estimate the time to read every item again, to fit, and to run the head for each example."""
         engine = self.engine
-        calls = engine.model.network.trace.calls.values()
+        calls = engine.torch_model.network.trace.calls.values()
         total = max(1, sum(call.multiply_adds for call in calls))
         head_share = sum(call.multiply_adds for call in calls if call.end > site.time) / total
         passes = engine.bank.unread(site.name) + len(self.gallery.dataset) * (1 + _HEAD_PASSES * head_share)
         fitting = sum(directions.seconds for directions in engine.bank.scored(engine.layers[-1], False).values())
-        return duration(passes * engine.model.activations.seconds_per_item + fitting)
+        return duration(passes * engine.torch_model.activations.seconds_per_item + fitting)
 
 
 def _scaled(values: Array) -> list[float]:

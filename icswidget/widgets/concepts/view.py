@@ -212,11 +212,11 @@ def state(
     return plain(shown)
 
 
-def stored_state(record: ConceptRecord, previews: Sequence[Preview], partial: bool = False) -> ConceptState:
-    """Describe a result that has no model behind it, and so offers no other settings."""
+def fixed_choices(record: ConceptRecord) -> Choices:
+    """Offer nothing but the result's own settings."""
     baseline = record.settings["baseline"]
     label = next((known.label for known in BASELINES if known.name == baseline), baseline)
-    choices: Choices = {
+    return {
         "layers": [{"name": record.settings["layer"], "cost": None}],
         "baselines": [{"value": baseline, "label": label}],
         "mapLayer": None,
@@ -226,7 +226,11 @@ def stored_state(record: ConceptRecord, previews: Sequence[Preview], partial: bo
         "finding": None,
         "phrases": None,
     }
-    return state(record, previews, choices, live=False, example=0, partial=partial)
+
+
+def stored_state(record: ConceptRecord, previews: Sequence[Preview], partial: bool = False) -> ConceptState:
+    """Describe a result that has no model behind it, and so offers no other settings."""
+    return state(record, previews, fixed_choices(record), live=False, example=0, partial=partial)
 
 
 def read(record: ConceptRecord, previews: Sequence[Preview], request: ReadRequest[Any]) -> Any:

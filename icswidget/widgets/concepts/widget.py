@@ -13,8 +13,10 @@ from icswidget.cav.options import ScoreOptions
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.fitting import require_enough
 from icswidget.discovery.masks import DEFAULT_COUNT, check_count
-from icswidget.explaining.arguments import new_state, read_negatives, torch_setup
+from icswidget.explaining.arguments import model_setup, new_state, read_negatives
+from icswidget.explaining.ready_made import add_ready_made
 from icswidget.models.classes import declared_names, find_class
+from icswidget.models.layers import has_layers, require_module
 from icswidget.models.reading import read_examples
 from icswidget.support.checks import share_options
 from icswidget.support.docstrings import with_shared_docs
@@ -61,7 +63,7 @@ class ConceptWidget(Widget):
             view, and the view follows it.
         target: The class on show. Setting it computes anew in that cell. A class that is chosen in the view arrives as
             its index.
-        layer: The layer on show. Setting it computes anew in that cell.
+        layer: The layer on show, or "" for a model that has none to read. Setting it computes anew in that cell.
         baseline: The baseline on show. Setting it computes anew in that cell.
         result: The numbers on show, as a `ConceptResult`.
         found: The concepts on show that were found automatically, as a `Discovery`, or None if there are none.
@@ -140,18 +142,23 @@ class ConceptWidget(Widget):
 @noting()
 @with_shared_docs
 def explore(
-    model: nn.Module, examples: Any, concepts: Any = None, *, n: int | None = None, **options: Unpack[ExploreOptions]
+    model: Any, examples: Any, concepts: Any = None, *, n: int | None = None, **options: Unpack[ExploreOptions]
 ) -> ConceptWidget:
     """Show which concepts a model relied on for some examples, how much, and whether that is more than chance.
 
     With no `concepts`, they are found in the examples, as by `ics.discover`, and the ready-made edits are measured
     beside them. Give 40 or more examples of one class for that.
 
+    Edits and `ics.Annotations` work on any model. Finding concepts, the ICS, and concepts given as items or phrases
+    need a `torch.nn.Module` that is not TorchScript. In any other model they are listed as not tested, and with no
+    `concepts` only the ready-made edits are measured. For a table, those give each column the values of other rows,
+    which are the `negatives` if there are any.
+
     {about_effects}
     {about_ics}
 
     Args:
-        {model.torch, examples, concepts}
+        {model.any, examples, concepts}
         n: How many concepts to find, from 2 to 30; the default is six. Leave it out if you give `concepts`.
 
     Keyword Args:
@@ -182,7 +189,9 @@ def explore(
     # What can be checked without the model is checked before the long work.
     named_baseline(explaining["baseline"])
     ScoreOptions.among(explaining)
-    setup = torch_setup(model, fitting)
+    setup = model_setup(model, fitting)
+    if n is not None:
+        require_module(setup.module, "Finding concepts", "Leave out n to measure the ready-made edits.")
     dataset = read_examples(examples, setup.preprocessor)
     if isinstance(explaining["target"], str) and (names := declared_names(setup.module, fitting["class_names"])):
         find_class(explaining["target"], names)
@@ -190,9 +199,14 @@ def explore(
         fitting["layers"] = explaining["layer"]
     if concepts is not None:
         return ConceptWidget(ConceptExplainer(model, concepts, **fitting), dataset, **explaining)
-    require_enough(dataset)
+    layered = has_layers(setup.module)
+    if layered:
+        require_enough(dataset)
     holder = new_state(model, None, {**fitting, "negatives": None})
     negatives = read_negatives(fitting["negatives"], holder.state.setup.preprocessor)
+    if not layered:
+        add_ready_made(holder, dataset, explaining["labels"], negatives)
+        return ConceptWidget(explainer_of(holder), dataset, **explaining)
     layer = fitting["layers"] if isinstance(fitting["layers"], str | nn.Module) else explaining["layer"]
     first = ConceptSnapshot.discovered(holder, dataset, explaining, count, layer, negatives)
     return ConceptWidget(explainer_of(holder), _first=first)
