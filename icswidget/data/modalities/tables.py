@@ -23,6 +23,10 @@ class Tables(Modality):
     name = "table"
     functions_take_raw = True
 
+    def __reduce__(self) -> str:
+        """Reach a worker as its own `TABLES`, which is told by identity."""
+        return "TABLES"
+
     def holds(self, item: Any, as_text: bool) -> bool:
         return isinstance(item, pd.DataFrame) and len(item) == 1
 
