@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from icswidget.cav.baselines.base import Baseline
 from icswidget.cav.engine import Engine, require_readable
 from icswidget.cav.ics import gradient_passes, score_concepts
@@ -13,7 +15,7 @@ from icswidget.discovery.dictionary import Dictionary, FoundConcept
 from icswidget.discovery.masks import ConceptMasks
 from icswidget.effects.concept import ConceptDefinition, apply_edits
 from icswidget.effects.edits import measure_edit
-from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
+from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason, Outputs
 from icswidget.effects.measure import Experiment, outputs_before
 from icswidget.effects.runner import Runner, layer_predictions
 from icswidget.explaining.arguments import found_among
@@ -67,6 +69,7 @@ def explain(
         warn("The model is not deterministic in eval mode, so every effect includes its own noise.")
     masks = _masks_of(engine, found, examples)
     results = _class_results(engine, examples, layer, target, baseline, options, together)
+    _require_either_class(results.experiment.before, examples)
     if labels and model.adapter.exclusive:
         doubts = labels.checked(results.experiment.before.predicted, model.class_names)
         labels = Labels(labels.classes, notes=tuple(doubts))
@@ -106,6 +109,13 @@ def _expect(engine: Engine, examples: Dataset, layer: str, further_passes: int) 
     model = engine.torch_model
     unread = max(0, len(examples) - len(model.activations.caches[layer]))
     model.expect(unread + further_passes, gradient_passes(engine, layer, len(examples)))
+
+
+def _require_either_class(outputs: Outputs | None, examples: Dataset) -> None:
+    """A tree can give both the target and the class that it is set against a probability of exactly 0."""
+    if outputs is not None and (undefined := np.isnan(outputs.value)).any():
+        item = examples.describe(int(undefined.argmax()))
+        raise ValueError(f"The model gives both the target and versus a probability of 0 for {item}. Leave out versus.")
 
 
 def _masks_of(engine: Engine, found: Mapping[str, FoundConcept], examples: Dataset) -> dict[Dictionary, ConceptMasks]:
@@ -183,6 +193,7 @@ def _measure_edits(
                     if key in known
                     else measure_edit(experiment, name, concept.edit, after)
                 )
+                _require_either_class(row.effect.after, after.dataset)
             except ValueError as error:
                 if not concept.unasked or isinstance(error, ChangedError):
                     raise

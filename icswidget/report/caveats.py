@@ -112,9 +112,9 @@ CONCEPT_CAVEATS: Wordings = {
         "needs a layer, and this model has none that can be read. Give it as an edit, or in ics.Annotations."
     ),
     CavCaveat.PRESENCE_GUESSED: lambda guessed, examples, columns: (
-        f"No annotation says whether a concept is in {guessed:,} of the {plural(examples, 'example')}. With no layer "
-        f"to look in, that is judged from {'their columns and ' if columns else ''}the model's output, and the "
-        "intervals allow for the doubt. Annotate the examples themselves to remove it."
+        f"Annotations are lacking for {guessed:,} of the {plural(examples, 'example')}. With no layer to look in, "
+        f"whether they have a concept is judged from {'their columns and ' if columns else ''}the model's output, and "
+        "the intervals allow for the doubt. Annotate the examples themselves to remove it."
     ),
     CavCaveat.ONE_SHIFT: (
         "An adjusted effect takes a concept to shift the model's output alike in all examples. Trees often do not, so "

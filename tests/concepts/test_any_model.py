@@ -1,5 +1,7 @@
 """`explore` and `ConceptExplainer` on models whose layers cannot be read."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +69,20 @@ def test_an_edit_is_measured_and_what_needs_a_layer_is_not_tested(pipeline):
     assert has_note(result, "There is no test of 'old'")
 
 
+def test_workers_give_the_same_effects(pipeline):
+    rows = people(20, 1)
+    with ThreadPoolExecutor(2) as executor:
+        result = ics.ConceptExplainer(pipeline, NO_SMOKING).explain(rows, target="ill", executor=executor)
+    np.testing.assert_allclose(result.local["effect"], falls(pipeline, rows, smokes=0), atol=1e-9)
+
+
+def test_two_classes_that_a_tree_both_rules_out_are_not_compared():
+    rows = pd.DataFrame({"smokes": [0, 1, 2] * 3})
+    tree = DecisionTreeClassifier().fit(rows, rows["smokes"])
+    with pytest.raises(ValueError, match="Leave out versus"):
+        ics.explore(tree, rows, NO_SMOKING, target=0, versus=1)
+
+
 def test_a_category_that_the_pipeline_would_ignore_is_refused(pipeline):
     with pytest.raises(ValueError, match="male"):
         ics.explore(pipeline, people(10, 1), {"sex": ics.edits.SetColumn("sex", "male")})
@@ -80,7 +96,7 @@ def test_annotated_examples_have_their_own_annotations(pipeline):
     np.testing.assert_allclose(local["smoker"], falls(pipeline, examples, smokes=0), atol=0.04)
     assert (local["smoker"][examples["smokes"].to_numpy() == 0] == 0).all()
     assert result.summary.at["smoker", "evidence"] == "adjusted"
-    assert not has_note(result, "No annotation says")
+    assert not has_note(result, "Annotations are lacking")
 
 
 @pytest.mark.parametrize("chosen", ["age > 0", "smokes == 1", "smokes == 0"])
