@@ -10,7 +10,7 @@ import torch
 from icswidget.auditing.truth import Truth
 from icswidget.cav.bank import ConceptBank
 from icswidget.cav.definitions.base import CavConcept
-from icswidget.cav.engine import Engine
+from icswidget.cav.engine import Engine, require_readable
 from icswidget.cav.options import Fitting
 from icswidget.cues.album import shows_pictures
 from icswidget.cues.subjects import subject_layer
@@ -23,7 +23,7 @@ from icswidget.effects.concept import ConceptDefinition, apply_edits
 from icswidget.effects.runner import joined_predictions, layer_predictions
 from icswidget.explaining.arguments import read_concepts
 from icswidget.interventions.intervention import Edited
-from icswidget.models.layers import NO_LAYER, Site, has_layers
+from icswidget.models.layers import NO_LAYER, Site, has_layers, require_no_layer_named
 from icswidget.models.model import Model, Prediction
 from icswidget.models.setup import bind_model
 from icswidget.models.torch_model import ModelSetup, TorchModel
@@ -52,14 +52,18 @@ class AuditedModel:
     def of(cls, name: str, setup: ModelSetup, examples: Dataset, concepts: Any, options: Mapping[str, Any]) -> Self:
         """With `concepts` of None, they are to be found. `options` are those of `audit`, for this model."""
         layer, progress = options["layer"], options["progress"]
+        require_no_layer_named(setup.module, [layer])
         definitions, negatives = read_concepts(
             None if isinstance(concepts, dict) and not concepts else concepts,
             options["negatives"],
             setup.preprocessor,
             progress,
+            has_layers(setup.module),
         )
         if any(isinstance(definition, CavConcept) for definition in definitions.values()):
-            engine = Engine.fit(setup, definitions, negatives, Fitting.among(options), [layer], progress, Allowance())
+            fitting = Fitting.among(options)
+            first = None if has_layers(setup.module) else examples
+            engine = Engine.fit(setup, definitions, negatives, fitting, [layer], progress, Allowance(), first)
             model, bank = engine.model, engine.bank
             _require_suited(model, examples)
             audited = cls(name, model, model, engine.layers[-1], progress, None, definitions, bank.data, bank=bank)
@@ -69,7 +73,8 @@ class AuditedModel:
             model, layer, obstacle = _with_layer(whole, examples, layer, finding=concepts is None)
             data = [dataset for definition in definitions.values() for dataset in definition.data]
             audited = cls(name, model, model, layer, progress, obstacle, definitions, data)
-        return replace(audited, edited=apply_edits(definitions, examples, audited.model.preprocessor))
+        estimator = getattr(setup.module, "__self__", setup.module)
+        return replace(audited, edited=apply_edits(definitions, examples, audited.model.preprocessor, estimator))
 
     @property
     def layered(self) -> TorchModel | None:
@@ -97,8 +102,8 @@ class AuditedModel:
         if bank and not truth.is_multilabel:
             bank = _with_labels(bank, examples, truth.labels.array)
         model = self.model.with_class_names(truth.class_names)
-        takes_rows = isinstance(model, TorchModel) and examples.modality is TABLES
-        return replace(self, model=model, swapped_in=model.without_heads() if takes_rows else model, bank=bank)
+        swapped_in = model.without_heads() if isinstance(model, TorchModel) and examples.modality is TABLES else model
+        return replace(self, model=model, swapped_in=swapped_in, bank=bank)
 
     def prepare(self, passes: int) -> None:
         for layer, cache in self.layered.activations.caches.items() if self.layered else ():
@@ -108,13 +113,13 @@ class AuditedModel:
     def predict(self, examples: Dataset, positions: Sequence[int]) -> Prediction:
         """Run the audit's examples at these positions. Each label, and each cue, comes back to the same ones."""
         cache = self.model.cache
-        rows = {position: cache.get((AuditedModel, position)) for position in positions}
+        rows: dict[int, Any] = {position: cache.get((AuditedModel, position)) for position in positions}
         if unknown := [position for position, row in rows.items() if row is None]:
             predictions = layer_predictions(self.model, examples.part(unknown), self.layer, self.progress)
             logits, classes = joined_predictions(predictions)
-            for position, values, answer in zip(unknown, logits.numpy(), classes.tolist(), strict=True):
-                rows[position] = values.copy(), answer
-                cache.put((AuditedModel, position), rows[position], _ENTRY_BYTES + values.nbytes)
+            for position, row, answer in zip(unknown, logits.numpy(), classes.tolist(), strict=True):
+                rows[position] = row.copy(), answer
+                cache.put((AuditedModel, position), rows[position], _ENTRY_BYTES + row.nbytes)
         values, answers = zip(*(rows[position] for position in positions), strict=True)
         return Prediction(torch.from_numpy(np.stack(values)), np.array(answers))
 
@@ -125,8 +130,7 @@ class AuditedModel:
 
 
 def _require_suited(model: Model, examples: Dataset) -> None:
-    if isinstance(model, TorchModel):
-        model.preprocessor.require_preprocess(examples.modality, examples.title)
+    require_readable(model, examples)
     model.preprocessor.require_order_of(examples)
     if model.adapter.kind == "raw":
         raise ValueError(
@@ -138,8 +142,7 @@ def _require_suited(model: Model, examples: Dataset) -> None:
 def _with_layer(model: Model, examples: Dataset, layer: Any, finding: bool) -> tuple[Model, str, str | None]:
     """Give the model with a layer to read, that layer's name, and the cause if no concepts can be found in it."""
     if layer is not None:
-        if not isinstance(model, TorchModel) or not has_layers(model.setup.module):
-            raise TypeError(f"layer={layer!r} needs a torch module, and the model is a {model.kind}. Leave it out.")
+        assert isinstance(model, TorchModel)
         site = segmented_layer(model, examples, layer).site if finding else model.site(layer)
         return model.with_heads([site], []), site.name, None
     cause = "That needs the layers of a torch module."

@@ -51,7 +51,7 @@ class Tested(NamedTuple):
     def interest(self) -> float:
         """How much the test suggests that it matters. A sure model moves its log-odds before its probability."""
         effect = self.row.effect
-        size = abs(effect.value)
+        size = effect.size
         if self.regions:
             size -= abs(effect.mean_control) / 2
         return float(np.nan_to_num(size + 0.02 * min(5.0, abs(effect.log_odds)), nan=-1))

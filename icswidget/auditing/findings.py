@@ -83,9 +83,13 @@ def _matters(cell: Cell, audit: AuditRecord) -> bool:
         flips = answers.flips.sum() if cell.kind is Kind.COLUMN else swap.flipped * answers.right
         least = max(audit.rules.least_listed * answers.right, audit.rules.fewest_listed)
         return cell.kind not in PICTURE_KINDS and swap.control is not None and flips >= least
-    if not effect.is_clear or abs(effect.value) < cell.rules.notable:
+    if audit.falls_to_default(cell):
         return False
-    return not audit.falls_to_default(cell)
+    # A picture's edit that was run unasked has had no sham unless its mean is clear.
+    is_unchecked = audit.settings["n"] is not None and Kind.STYLE in audit.kinds and cell.kind is Kind.EDIT
+    if effect.cancels and cell.test.full and not is_unchecked:
+        return True
+    return effect.is_clear and abs(effect.value) >= cell.rules.notable
 
 
 def _one_for_each_column(cells: Sequence[Cell], audit: AuditRecord) -> list[Cell]:
@@ -109,7 +113,7 @@ def _findings(audit: AuditRecord) -> list[Finding]:
 
     def rank(cell: Cell) -> tuple[bool, bool, float, bool, float]:
         is_rough = cell.effect.evidence is Evidence.UNADJUSTED
-        return not _is_flagged(cell), not cell.test.swap, -weight(cell), is_rough, -abs(cell.effect.value)
+        return not _is_flagged(cell), not cell.test.swap, -weight(cell), is_rough, -cell.effect.size
 
     cells = _one_for_each_column([cell for cell in audit.cells if _is_flagged(cell) or _matters(cell, audit)], audit)
     places = {of_class: place for place, of_class in enumerate(audit.classes)}

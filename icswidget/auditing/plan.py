@@ -30,7 +30,7 @@ from icswidget.effects.effect import MissingReason, Outputs
 from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Caveat
 from icswidget.effects.runner import Runner
-from icswidget.explaining.arguments import torch_setup
+from icswidget.explaining.arguments import model_setup
 from icswidget.interventions.edits.base import Edit, EditIntervention
 from icswidget.interventions.edits.offered import ready_made_edits
 from icswidget.interventions.intervention import Edited, Editing
@@ -200,7 +200,7 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Ma
     check_probe(arguments["probe"])
     fitting = Fitting.among(arguments)
     by_model = {name: _options_of(name, modules, arguments) for name in modules}
-    setups = {name: _setup(module, by_model[name]) for name, module in modules.items()}
+    setups = {name: model_setup(module, by_model[name]) for name, module in modules.items()}
 
     dataset = read_examples(examples, next(iter(setups.values())).preprocessor)
     _require_labelled(dataset, labels)
@@ -260,17 +260,6 @@ def _split(concepts: Any) -> tuple[dict[str, FoundConcept], Any]:
         raise ValueError("concepts is empty. Give at least one, or leave it out to have them found.")
     found = {name: concept for name, concept in concepts.items() if isinstance(concept, FoundConcept)}
     return found, {name: concept for name, concept in concepts.items() if name not in found}
-
-
-def _setup(module, options):
-    from icswidget.models.layers import has_layers
-    from icswidget.models.setup import set_up
-
-    if has_layers(module):
-        return torch_setup(module, options)
-    return set_up(
-        module, *(options[name] for name in ("preprocess", "class_names", "output", "batch_size", "modality"))
-    )
 
 
 def _order(examples: Dataset, seed: int) -> list[int]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ class Corpus(ABC):
     def previews(self, example: int, change: TextChange, _: Preprocessor) -> tuple[Preview, Preview]:
         """Show the part around the first change. If they can, the two excerpts end at the same word."""
         before, after = self.text(example), change(example)
-        at = len(commonprefix([before, after]))
+        at = next((at for at, (a, b) in enumerate(zip_longest(before, after)) if a != b), 0)
         start = before.rfind(" ", 0, max(0, at - _BEFORE)) + 1 if at > _BEFORE else 0
         start = max(start, at - 2 * _BEFORE)
         old, new = before[start : at + 2 * _AFTER], after[start : at + 2 * _AFTER]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 from icswidget.cues.cue import Changes, Cue, Exchange, Kind
@@ -13,6 +14,7 @@ from icswidget.cues.ngrams import pattern_of
 from icswidget.cues.phrases import PhraseCue, phrases_of
 from icswidget.cues.survey import Contrast, Sides, Survey
 from icswidget.cues.typography import FORMATS, Length, Step
+from icswidget.data.identity import digest
 from icswidget.models.model import Model
 from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array
@@ -49,16 +51,21 @@ class FormatCue(Cue, frozen=True, tag="format"):
         return Exchange(corpus, Changes(sides.own, take, give), Changes(sides.others, give, take))
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
-        has = self.marker.holds(_measures(self.format, survey.corpus(self.field).texts(examples)))
+        has = self.marker.holds(_measures(survey, self.format, survey.corpus(self.field).texts(examples)))
         return (has != self.lacking).astype(float)
 
 
 T = TypeVar("T", FormatCue, PhraseCue)
 
 
-def _measures(name: str, texts: Sequence[str]) -> pd.Series:
+def _measures(survey: Survey, name: str, texts: Sequence[str]) -> pd.Series:
+    """Every class comes back to the same texts of the others."""
+
+    def measure(text: str) -> Array:
+        return survey.measured((name, digest(text)), lambda: np.array(FORMATS[name].measure(text), float))
+
     checkpoint()
-    return pd.Series([FORMATS[name].measure(text) for text in texts], dtype=float)
+    return pd.Series(np.array([measure(text) for text in texts]))
 
 
 def _format_cue(
@@ -90,7 +97,7 @@ def _formats(survey: Survey, contrast: Contrast, field: str) -> list[FormatCue]:
     turned = [1, 0, 3, 2]
     cues = []
     for name, form in FORMATS.items():
-        measures = [_measures(name, side) for side in texts]
+        measures = [_measures(survey, name, side) for side in texts]
         if cue := _format_cue(name, texts, measures, contrast.target, field):
             cues.append(cue)
         elif len(survey.classes) > 2 and not isinstance(form, Length):

@@ -63,6 +63,7 @@ class Store:
 
     items: Sequence[Any]
     private: bool = False  # the items are our own, so they cannot change
+    loaded: bool = False  # they are private, and in their modality's own form already
     computed: bool = False  # reading an item runs the user's code
     allowance: Allowance = field(default_factory=lambda: Allowance(0))
     keys: dict[int, bytes] = field(default_factory=dict)
@@ -259,6 +260,8 @@ class Dataset:
     def _present(self, index: int) -> Any:
         """The item as it is now: the bytes of a file, or else the item loaded."""
         store, position = self.places[index]
+        if store.loaded:
+            return store.items[position]
         with self._reading(store):
             item = store.items[position]
             if isinstance(item, Path):
@@ -369,7 +372,7 @@ class Dataset:
     def portable(self) -> "Dataset":
         """A copy that holds its items and nothing else: it depends on no file and on nothing of the user's."""
         items = [_copy(self._content(index), "cpu") for index in range(len(self))]
-        copied = Dataset.of(self.title, self.modality, Store(items, private=True), list(self.names))
+        copied = Dataset.of(self.title, self.modality, Store(items, private=True, loaded=True), list(self.names))
         return replace(copied, devices=self.devices, remarks=self.remarks)
 
     def __add__(self, other: "Dataset") -> "Dataset":

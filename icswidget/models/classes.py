@@ -20,6 +20,8 @@ def declared_names(model: Any, class_names: Any) -> list[str] | None:
     if names is None:
         model = unwrap(model) if isinstance(model, nn.Module) else model
         names = getattr(getattr(model, "config", None), "id2label", None) or getattr(model, "classes_", None)
+        if isinstance(names, list) and any(getattr(name, "ndim", 0) for name in names):  # each label's own 0 and 1
+            return None
     if names is None:
         return None
     if isinstance(names, Mapping):

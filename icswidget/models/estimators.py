@@ -128,12 +128,26 @@ def expected_columns(estimator: Any, columns: Iterable[Any]) -> list[Any] | None
 
 
 def has_independent_labels(estimator: Any) -> bool:
-    """Whether a one-against-the-rest classifier or a perceptron was fitted to multi-hot labels."""
+    """Whether it was fitted to multi-hot labels."""
     inner = getattr(estimator, "_final_estimator", getattr(estimator, "best_estimator_", None))
     if inner is not None:
         return has_independent_labels(inner)
     sigmoids = getattr(estimator, "out_activation_", None) == "logistic" and estimator.n_outputs_ > 1
-    return sigmoids or bool(getattr(estimator, "multilabel_", False))
+    return sigmoids or bool(getattr(estimator, "multilabel_", False)) or _has_binary_outputs(estimator)
+
+
+def _has_binary_outputs(estimator: Any) -> bool:
+    """Whether it has a classifier of 0 and 1 for each label, as forests, chains and `MultiOutputClassifier` do."""
+    classes = getattr(estimator, "classes_", None)
+    return isinstance(classes, list) and all(np.ndim(own) == 1 and set(own) <= {0, 1} for own in classes)
+
+
+def joined_outputs(estimator: Any, scores: Any) -> Any:
+    """Such an estimator may return an array for each label. Give one, of the probability that each label is on."""
+    if not isinstance(scores, list) or not _has_binary_outputs(estimator):
+        return scores
+    pairs = zip(scores, estimator.classes_, strict=True)
+    return np.column_stack([probabilities @ np.asarray(classes, float) for probabilities, classes in pairs])
 
 
 def as_classifier(model: Any) -> Any:

@@ -24,7 +24,7 @@ from icswidget.models.devices import (
     is_out_of_memory,
     rounding_on,
 )
-from icswidget.models.estimators import coded_columns, expected_columns, has_independent_labels
+from icswidget.models.estimators import coded_columns, expected_columns, has_independent_labels, joined_outputs
 from icswidget.models.fingerprint import fingerprint
 from icswidget.models.huggingface import declared_output
 from icswidget.models.model import Model, guess_cost
@@ -261,7 +261,7 @@ class FunctionModel(Model):
         return self._run_ready(inputs, lambda batch: adapter(lambda: self._call(batch), len(main_input(batch))).cpu())
 
     def _call(self, inputs: Any, tracer: InputTracer | None = None) -> Any:
-        return self._named.table(self._call_method(self._method, inputs, tracer))
+        return self._named.table(joined_outputs(self.model, self._call_method(self._method, inputs, tracer)))
 
     def _call_method(self, method: str, inputs: Any, tracer: InputTracer | None = None) -> Any:
         function = getattr(self.model, method) if self.is_estimator else with_private_tokenizers(self.model)

@@ -91,14 +91,16 @@ def _how_common(audit: AuditRecord, cue: Cue) -> str | None:
     """Say how it goes with its class."""
 
     def among(shares: Shares, target: int) -> str:
-        return f"{shares.inside:.0%} of the examples of {class_name(audit, target)}, and {shares.outside:.0%} of the others"
+        name = class_name(audit, target)
+        return f"{shares.inside:.0%} of the examples of {name}, and {shares.outside:.0%} of the others"
 
     if isinstance(cue, PhraseCue):
         place = {0.0: " at the start of", 1.0: " at the end of"}.get(cue.run.place, " in")
         return f"It stands{place} {among(cue.shares, cue.target)}."
     if isinstance(cue, FormatCue):
         inside, outside, count = cue.marker.shares
-        return f"That goes with {among(Shares(1 - outside, 1 - inside, count) if cue.lacking else cue.marker.shares, cue.target)}."
+        shares = Shares(1 - outside, 1 - inside, count) if cue.lacking else cue.marker.shares
+        return f"That holds for {among(shares, cue.target)}."
     if isinstance(cue, MissingCue):
         return f"It is missing in {among(cue.shares, cue.target)}."
     if isinstance(cue, ColumnCue) and cue.marker:

@@ -268,7 +268,7 @@ class EffectWording:
         evidence = effect.evidence
         start = self._start(row)
         if not effect.is_measured and effect.has.mean() < _RARE and (self.rules.raw or abs(value) < self.rules.notable):
-            return f"{row.name}: the layer finds little of it in these examples (effect {signed(value)}; {evidence})."
+            return f"{row.name}: little of it is found in these examples (effect {signed(value)}; {evidence})."
         if not effect.local.any():
             return f"{start} does not change at all ({evidence})."
         if len(effect.local) == 1 and effect.is_measured:

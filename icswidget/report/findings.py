@@ -13,8 +13,9 @@ from icswidget.effects.effect import Evidence
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.concepts import with_readings, wording_of
 from icswidget.report.cues import cue_reading, cue_title
-from icswidget.report.effects import removal_sentences
+from icswidget.report.effects import flips_sentence, removal_sentences
 from icswidget.report.found import content_sentence
+from icswidget.support.statistics import share_interval
 from icswidget.support.wording import first_few, fixed, model_words, plural, signed
 
 SHORT_LIST = 6  # findings
@@ -62,7 +63,7 @@ def _of_concept(cell: Cell, finding: Finding) -> list[str | None]:
         *removal_sentences(cell.effect),
         content_sentence(cell.regions) if cell.regions else None,
         _enough(cell, finding.shortcut),
-        _accuracy(finding.accuracy, len(cell.of_class.positions)),
+        _accuracy(finding.accuracy, cell),
     ]
 
 
@@ -75,9 +76,8 @@ def short_list(findings: Sequence[FindingWords]) -> list[FindingWords]:
     for first, *rest in alike.values():
         if rest and first.cell.test.swap:
             others = [subject_of(words.cell.of_class) for words in rest]
-            first = first._replace(
-                reading=f"{first.reading} The same {'is flagged' if first.finding.shortcut else 'holds'} for {first_few(others)}."
-            )
+            verb = "is flagged" if first.finding.shortcut else "holds"
+            first = first._replace(reading=f"{first.reading} The same {verb} for {first_few(others)}.")
         elif rest:
             others = [f"{subject_of(words.cell.of_class)} ({signed(words.cell.effect.value, 2)})" for words in rest]
             first = first._replace(reading=f"{first.reading} It also has an effect on {first_few(others)}.")
@@ -107,7 +107,14 @@ def _name(cell: Cell) -> str:
     return cell.name if cell.effect.is_measured else f"\u201c{cell.name}\u201d"
 
 
+def _edit_name(cell: Cell) -> str:
+    """An edit that sets or swaps something does not show which way a class rests on it."""
+    return cell.name if cell.row.is_removal else f"the edit \u201c{cell.name}\u201d"
+
+
 def _title(cell: Cell, flagged: bool, rules: AuditRules) -> str:
+    if cell.effect.terms or cell.effect.cancels or not cell.row.is_removal:
+        return f"The answer \u201c{subject_of(cell.of_class)}\u201d changes with {_edit_name(cell)}"
     raises = flagged or not cell.effect.value < 0
     if cell.effect.evidence is Evidence.UNADJUSTED:
         verb = "may rest on" if raises else "may be held back by"
@@ -120,8 +127,13 @@ def _title(cell: Cell, flagged: bool, rules: AuditRules) -> str:
 
 def _effect(cell: Cell) -> str:
     effect = cell.effect
+    wording = wording_of(cell.of_class.concepts)
+    if effect.terms or effect.cancels:
+        return f"{flips_sentence(cell.row)} {wording.by_term(effect) if effect.terms else wording.hiding_mean(effect)}"
     if cell.regions:
         start = _TAKING_OUT[cell.regions.unit].format(cell.name)
+    elif not cell.row.is_removal:
+        start = f"The edit \u201c{cell.name}\u201d" + (f" ({cell.row.action})" if cell.row.action else "")
     elif cell.row.action and not cell.test.word:
         start = f"Taking out {_name(cell)} ({cell.row.action})"
     else:
@@ -150,7 +162,9 @@ def _enough(cell: Cell, flagged: bool) -> str | None:
         sentences.append(f"It takes up {area:.0%} of {_WHOLE[cell.regions.unit]}.")
     if test.pasted:
         onto = f"{plural(test.pasted, 'example')} of other classes"
-        sentences.append(f"Pasted onto {onto}, it turns {test.flip_rate:.0%} of them into {subject}.")
+        low, high = share_interval(round(test.flip_rate * test.pasted), test.pasted)
+        share = f"{test.flip_rate:.0%} of them ({low:.0%} to {high:.0%})"
+        sentences.append(f"Pasted onto {onto}, it turns {share} into {subject}.")
     else:
         share = f"{test.flip_rate:.0%} of other classes' examples"
         sentences.append(f"By the same estimate, it is enough to turn {share} into {subject}.")
@@ -159,15 +173,20 @@ def _enough(cell: Cell, flagged: bool) -> str | None:
     return " ".join(sentences)
 
 
-def _accuracy(accuracy: Accuracy, examples: int) -> str | None:
+def _accuracy(accuracy: Accuracy, cell: Cell) -> str | None:
+    """Say which examples it is counted on, where those are not all of the class's."""
     having = accuracy.examples_having
+    examples = len(cell.of_class.positions)
+    which = "that have it" if cell.row.is_removal else "that the edit changes"
+    sample = f"a sample of {plural(having, 'example')}"
     counted = {
         Basis.ALL: plural(having, "example"),
-        Basis.SAMPLE: f"a sample of {plural(having, 'example')}",
-        Basis.HAVING: f"the {having:,} of {examples:,} examples that have it",
+        Basis.SAMPLE: f"{sample} {which}" if (cell.effect.has == 0).any() else sample,
+        Basis.HAVING: f"the {having:,} of {examples:,} examples {which}",
     }
     if accuracy.basis in counted:
-        shares = f"{accuracy.having:.0%} with it, and {accuracy.lacking:.0%} without"
+        before, after = ("with it", "without") if cell.row.is_removal else ("as given", "after the edit")
+        shares = f"{accuracy.having:.0%} {before}, and {accuracy.lacking:.0%} {after}"
         return f"Accuracy on {counted[accuracy.basis]} is {shares}."
     noun = "annotated example" if accuracy.basis is Basis.ANNOTATED else "example"
     parts = []

@@ -54,16 +54,14 @@ def _direct_use(column: str, direct: DirectUse | None) -> str:
     if direct is None:
         return f"the model is given no column named {column}, so it cannot use that one directly."
     alone = f"with another group's value in that column alone, over {plural(direct.rows, 'row')},"
+    size = fixed(direct.move, 3) if direct.move >= 0.0005 else "under 0.001"
+    move = f"a probability moves by {size} on average"
     if direct.flips:
-        change = f"{direct.flips / direct.rows:.1%} of its answers change"
-        return f"the model uses {column} directly: {alone} {change}, and a probability moves by {_move(direct)}."
+        change = f"{direct.flips:,} of its answers change ({direct.flips / direct.rows:.1%})"
+        return f"the model uses {column} directly: {alone} {change}, and {move}."
     if direct.move:
-        return f"the model reads {column}, but only just: {alone} no answer changes, and a probability moves by {_move(direct)}."
+        return f"the model reads {column}, but only a little: {alone} no answer changes, and {move}."
     return f"the model does not use {column} directly: {alone} none of its outputs changes."
-
-
-def _move(direct: DirectUse) -> str:
-    return f"{fixed(direct.move, 3)} on average" if direct.move >= 0.0005 else "under 0.001 on average"
 
 
 def _proxies(audit: AuditRecord, use: GroupUse) -> str:

@@ -64,10 +64,10 @@ class FindingCard(TypedDict):
     reading: str
     shortcut: bool
     effect: float
+    flipped: float | None  # the share of answers that change, where that leads
     columns: list[str]  # of a table, that the concept is about
     pictures: list[Picture]
     # Of a cue.
-    flipped: float | None
     swapped: list[SwappedExample]
     remedy: str | None
 

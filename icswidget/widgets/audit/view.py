@@ -75,6 +75,12 @@ def pictured(cell: Cell) -> list[int]:
     return edited[: _PICTURES // 2] if edited else ranked[:_PICTURES]
 
 
+def _leading_flips(cell: Cell) -> float | None:
+    if cell.test.swap:
+        return cell.test.swap.flipped
+    return cell.effect.flip_rate if cell.effect.cancels else None
+
+
 def _card(audit: AuditRecord, words: FindingWords) -> protocol.FindingCard:
     cell = words.cell
     swap = cell.test.swap
@@ -87,7 +93,7 @@ def _card(audit: AuditRecord, words: FindingWords) -> protocol.FindingCard:
         "effect": cell.effect.value,
         "columns": cell.regions.columns if cell.regions else [*cell.row.columns, cell.name.partition("=")[0]],
         "pictures": [_concept_picture(cell, index) for index in pictured(cell)],
-        "flipped": swap.flipped if swap else None,
+        "flipped": _leading_flips(cell),
         "swapped": decision.swapped_examples(audit, cell),
         "remedy": remedy(audit, cell) if swap and words.finding.shortcut else None,
     }

@@ -16,7 +16,7 @@ function Card({ card, open }: { card: FindingCard; open: Opener }) {
       <b class="ics-size">{flipped === null ? `effect ${signed(effect, 2)}` : `flips ${percent(flipped)}`}</b>
     </div>
   );
-  if (flipped !== null) {
+  if (swapped.length) {
     return (
       <li class={shortcut ? "ics-shortcut ics-cue" : "ics-cue"}>
         {heading}
@@ -69,7 +69,7 @@ export function Findings({ state, open }: { state: AuditState; open: Opener }) {
           so this does not show that it uses none of them. “Not tested” says what was left out.
         </p>
       )}
-      {others.some((card) => card.flipped === null) && (
+      {others.some((card) => !card.swapped.length) && (
         <p class="ics-quiet">
           A concept is something that examples can have, such as a part, a word or their colour. Its effect is how far
           the model's probability for a class, from 0 to 1, falls without it. Ranges are 95% intervals.
