@@ -9,7 +9,9 @@ from icswidget.auditing.differences import effect_differences
 from icswidget.auditing.flags import weight, with_flags
 from icswidget.auditing.groups import with_gaps
 from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, ClassRecord, Finding
+from icswidget.auditing.rules import AuditRules
 from icswidget.cav.score_tables import verdicts
+from icswidget.cues.answers import Swap
 from icswidget.cues.columns import ColumnCue
 from icswidget.cues.cue import Kind
 from icswidget.cues.finders import PICTURE_KINDS
@@ -75,14 +77,19 @@ def _is_flagged(cell: Cell) -> bool:
     return not cell.regions or not any(test.is_typical and test.word for test in cell.of_class.tests)
 
 
+def _flips_enough(swap: Swap, rules: AuditRules) -> bool:
+    """Where columns act together, one's control flips as many answers as its swap. It matters all the same."""
+    answers = swap.swapped
+    if swap.control is None or answers.flips.sum() < rules.fewest_listed:
+        return False
+    return swap.flipped >= rules.least_listed or answers.share(answers.flips) >= rules.large
+
+
 def _matters(cell: Cell, audit: AuditRecord) -> bool:
     """A picture's cue with no flag gets a line of the checklist instead."""
     effect = cell.effect
     if swap := cell.test.swap:
-        answers = swap.swapped
-        flips = answers.flips.sum() if cell.kind is Kind.COLUMN else swap.flipped * answers.right
-        least = max(audit.rules.least_listed * answers.right, audit.rules.fewest_listed)
-        return cell.kind not in PICTURE_KINDS and swap.control is not None and flips >= least
+        return cell.kind not in PICTURE_KINDS and _flips_enough(swap, audit.rules)
     if audit.falls_to_default(cell):
         return False
     # A picture's edit that was run unasked has had no sham unless its mean is clear.

@@ -23,7 +23,9 @@ def _least_flipped(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> floa
     if swap.cue.kind is Kind.SURROUNDINGS:
         return rules.least_flipped_by_surroundings
     has_surroundings = any(test.swap and test.swap.cue.kind is Kind.SURROUNDINGS for test in of_class.tests)
-    return rules.least_flipped_if_natural if swap.cue.may_be_natural(has_surroundings) else rules.least_flipped
+    if swap.cue.may_be_natural(has_surroundings):
+        return rules.least_flipped_if_natural
+    return rules.least_flipped_by_column if swap.cue.kind is Kind.COLUMN else rules.least_flipped
 
 
 def _could_be_subject(swap: Swap, rules: AuditRules) -> bool:

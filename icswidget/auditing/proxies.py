@@ -152,6 +152,8 @@ class _GroupTest:
             checkpoint()
             if rows.holds_content(column):
                 return 1.0
-            return find_marker(*(rows.values(column, side[:_COMPARED_ROWS]) for side in (members, others))).shares.gap
+            return find_marker(
+                *(rows.values(column, side[:_COMPARED_ROWS].tolist()) for side in (members, others))
+            ).shares.gap
 
         return columns if len(columns) <= _MOST_COLUMNS else sorted(columns, key=gap, reverse=True)[:_MOST_COLUMNS]

@@ -9,6 +9,7 @@ class AuditRules(Record, frozen=True):
     # Which cues are flagged.
     least_flipped: float = 0.12  # of the right answers, beyond the control
     least_flipped_by_surroundings: float = 0.2  # since an outline can cut off a part of the subject
+    least_flipped_by_column: float = 0.2  # since an honest column can flip nearly as many
     least_flipped_if_natural: float = 0.3  # for a cue that the subject could account for
     most_answers: float = 0.5  # that a column must flip, unless its values give a class away
     least_following: float = 0.4  # of the answers that flip, which must go where the cue points

@@ -22,16 +22,42 @@ _MANY_EXCLUSIVE = 3  # columns. Where as many measurements each give a class awa
 _EMPTY = {"", "0", "0.0", "-1", "-", "?", "false", "n", "n/a", "na", "no", "none", "null", "other", "unknown"}
 
 
-class ColumnCue(Cue, frozen=True, tag="column"):
+class _OfColumn(Cue, frozen=True):
     """It holds no values to swap in, since any examples bring their own."""
 
     column: str
+
+    kind = Kind.COLUMN
+
+    def sides(self, survey: Survey, contrast: Contrast) -> Sides:
+        """The swap learns nothing from the fitted examples, so they fill up a small class."""
+        own = contrast.all.own[: survey.sizes.swapped]
+        return Sides(own, contrast.all.others[: max(len(own), len(contrast.held_out.others))])
+
+    def _lenders(self, survey: Survey, donors: dict[int, int]) -> dict[int, int]:
+        """Say whose value each row gets, if it is to be like its donor."""
+        return donors
+
+    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
+        """The control's donors are other rows of the same class."""
+        rows = survey.rows
+        column = rows.column(self.column)
+
+        def drawing(donors: dict[int, int]) -> Callable[[int], Cells]:
+            lenders = self._lenders(survey, donors)
+            values = dict(zip(lenders, rows.values(column, list(lenders.values())).tolist(), strict=True))
+            return lambda index: {column: values[index]}
+
+        control = drawing(_classmates(survey, [*sides.own, *sides.others]))
+        own = Changes(sides.own, drawing(_paired(sides.own, sides.others)), control)
+        return Exchange(rows, own, Changes(sides.others, drawing(_paired(sides.others, sides.own)), control))
+
+
+class ColumnCue(_OfColumn, frozen=True, tag="column"):
     marker: Marker | None  # the values that go with a class, if any do
     marked: Index  # that class. Of two, it may be the other one
     gives_away: bool  # few examples of other classes have those values
     is_content: bool  # a cell is a whole text, array or file, and so is the subject
-
-    kind = Kind.COLUMN
 
     @property
     def is_subject(self) -> bool:
@@ -40,54 +66,29 @@ class ColumnCue(Cue, frozen=True, tag="column"):
     def may_be_natural(self, surroundings_differ: bool) -> bool:
         return not self.gives_away
 
-    def sides(self, survey: Survey, contrast: Contrast) -> Sides:
-        """The swap learns nothing from the fitted examples, so they fill up a small class."""
-        own = contrast.all.own[: survey.sizes.swapped]
-        return Sides(own, contrast.all.others[: max(len(own), len(contrast.held_out.others))])
-
-    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
-        """The control draws the value from another row of the same class."""
-        rows = survey.rows
-        column = rows.column(self.column)
-        control = _drawing(rows, column, _classmates(survey, [*sides.own, *sides.others]))
-        own = Changes(sides.own, _drawing(rows, column, _paired(sides.own, sides.others)), control)
-        others = Changes(sides.others, _drawing(rows, column, _paired(sides.others, sides.own)), control)
-        return Exchange(rows, own, others)
-
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
         if self.marker is None:
             return np.full(len(examples), np.nan)
         return self.marker.holds(survey.rows.values(survey.rows.column(self.column), examples)).astype(float)
 
 
-class MissingCue(Cue, frozen=True, tag="missing"):
-    column: str
+class MissingCue(_OfColumn, frozen=True, tag="missing"):
     shares: Shares
-
-    kind = Kind.COLUMN
 
     @property
     def specificity(self) -> float:
-        """The swap of the whole column takes in this one, and says what sets the class apart too."""
-        return 0.6
+        """The swap of the whole column takes in this one, and its finding names the gaps too."""
+        return 0.75
 
-    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
-        """A gap is filled from a row of the same class, or with too few of those, from the other side's.
-
-        The control gives the other classes' rows another value of their own, in place of a gap.
-        """
-        rows = survey.rows
-        column = rows.column(self.column)
-        is_missing = rows.table[column].isna().to_numpy()
-        own, others = ([index for index in side if not is_missing[index]] for side in sides)
-        lacking = [index for index in sides.own if is_missing[index]]
-        if not lacking or not others:
-            raise ValueError(f"The column {self.column!r} has no gaps to swap in these examples.")
-        donors = own if 10 * len(own) >= len(sides.own) else others
-        fill = _drawing(rows, column, {index: index for index in own} | _paired(lacking, donors))
-        blank = _drawing(rows, column, _paired(sides.others, lacking))
-        control = _drawing(rows, column, {index: index for index in sides.others} | _classmates(survey, others))
-        return Exchange(rows, Changes(sides.own, fill, None), Changes(sides.others, blank, control))
+    def _lenders(self, survey: Survey, donors: dict[int, int]) -> dict[int, int]:
+        """A row gets only its donor's gap, or lack of one. A gap is filled from its own class, if that has values."""
+        is_missing = survey.rows.table[survey.rows.column(self.column)].isna().to_numpy()
+        lenders = {index: donor if is_missing[donor] != is_missing[index] else index for index, donor in donors.items()}
+        for _, members in pd.Series(list(donors)).groupby(survey.labels[list(donors)]):
+            known = [index for index in members if not is_missing[index]]
+            to_fill = [index for index in members if is_missing[index] and not is_missing[donors[index]]]
+            lenders |= _paired(to_fill, known) if known else {}
+        return lenders
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
         return survey.rows.values(survey.rows.column(self.column), examples).isna().to_numpy(float)
@@ -103,11 +104,6 @@ def _classmates(survey: Survey, examples: list[int]) -> dict[int, int]:
     for _, members in pd.Series(examples).groupby(survey.labels[examples]):
         pairs |= _paired(members.tolist(), np.roll(members, 1).tolist())
     return pairs
-
-
-def _drawing(rows: Rows, column: Any, donors: dict[int, int]) -> Callable[[int], Cells]:
-    values = dict(zip(donors, rows.values(column, list(donors.values())).tolist(), strict=True))
-    return lambda index: {column: values[index]}
 
 
 def _marker(rows: Rows, column: Any, contrast: Contrast) -> Marker | None:

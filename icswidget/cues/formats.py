@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from functools import reduce
-from typing import TypeVar
+from itertools import compress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from icswidget.cues.markers import Marker, Relation, find_marker
 from icswidget.cues.ngrams import pattern_of
 from icswidget.cues.phrases import PhraseCue, phrases_of
 from icswidget.cues.survey import Contrast, Sides, Survey
-from icswidget.cues.typography import FORMATS, Length, Step
+from icswidget.cues.typography import FORMATS, Format, Length, Step, likeliest_substitution, substitution
 from icswidget.data.identity import digest
 from icswidget.models.model import Model
 from icswidget.support.progress import checkpoint
@@ -22,11 +23,14 @@ from icswidget.support.statistics import Array
 _LEAST_GAP = 0.25  # between the shares of the class's texts and of the others' that have a format
 _NEARLY_ALL = 0.8  # of the other classes' texts, which must have a format for its lack to be a cue
 _MOST_MEASURED = 100  # texts of each side, in each half
+_MOST_TRACED = 40  # texts, in which a phrase is seen to be a trace of a format
+
+FormatKey = str | tuple[str, str]  # a name in `FORMATS`, or some punctuation and that which it stands for
 
 
 class FormatCue(Cue, frozen=True, tag="format"):
     field: str  # which of an example's texts it is of
-    format: str  # in `FORMATS`
+    format: FormatKey
     marker: Marker  # of the format's measure. Its shares are of the texts that have the format, against the rest
     give: list[Step]
     take: list[Step]
@@ -34,15 +38,18 @@ class FormatCue(Cue, frozen=True, tag="format"):
 
     kind = Kind.FORMAT
 
+    @property
+    def is_length(self) -> bool:
+        return isinstance(format_of(self.format), Length)
+
     def may_be_natural(self, surroundings_differ: bool) -> bool:
-        form = FORMATS[self.format]
-        return form.is_natural and (isinstance(form, Length) or not self.marker.shares.is_exclusive)
+        return self.is_length or (format_of(self.format).is_natural and not self.marker.shares.is_exclusive)
 
     def given(self, text: str) -> str:
-        return FORMATS[self.format].apply(text, self.take if self.lacking else self.give, not self.lacking)
+        return format_of(self.format).apply(text, self.take if self.lacking else self.give, not self.lacking)
 
     def taken(self, text: str) -> str:
-        return FORMATS[self.format].apply(text, self.give if self.lacking else self.take, self.lacking)
+        return format_of(self.format).apply(text, self.give if self.lacking else self.take, self.lacking)
 
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
         """The control moves each side further its own way, as it does for a picture's style."""
@@ -55,33 +62,50 @@ class FormatCue(Cue, frozen=True, tag="format"):
         return (has != self.lacking).astype(float)
 
 
-T = TypeVar("T", FormatCue, PhraseCue)
+TextCue = TypeVar("TextCue", FormatCue, PhraseCue)
 
 
-def _measures(survey: Survey, name: str, texts: Sequence[str]) -> pd.Series:
+def format_of(key: FormatKey) -> Format:
+    return FORMATS[key] if isinstance(key, str) else substitution(*key)
+
+
+def _measures(survey: Survey, key: FormatKey, texts: Sequence[str]) -> pd.Series:
     """Every class comes back to the same texts of the others."""
+    form = format_of(key)
 
     def measure(text: str) -> Array:
-        return survey.measured((name, digest(text)), lambda: np.array(FORMATS[name].measure(text), float))
+        return survey.measured((key, digest(text)), lambda: np.array(form.measure(text), float))
 
     checkpoint()
     return pd.Series(np.array([measure(text) for text in texts]))
 
 
-def _format_cue(
-    name: str, texts: list[list[str]], measures: list[pd.Series], target: int, field: str
-) -> FormatCue | None:
-    """Both lists hold the fitted texts of one side and of the other, and then the held-out ones."""
-    own, others, own_held, others_held = measures
+class _Texts(NamedTuple):
+    """A class's texts and the others', in the fitted half and in the held-out one."""
+
+    own: list[str]
+    others: list[str]
+    own_held_out: list[str]
+    others_held_out: list[str]
+
+    @property
+    def turned(self) -> "_Texts":
+        return _Texts(self.others, self.own, self.others_held_out, self.own_held_out)
+
+
+def _format_cue(survey: Survey, key: FormatKey, texts: _Texts, target: int, field: str) -> FormatCue | None:
+    own, others = (_measures(survey, key, side) for side in texts[:2])
     marker = find_marker(own, others, [Relation.AT_LEAST])
     if marker.relation is not Relation.AT_LEAST or marker.shares.gap < _LEAST_GAP:
         return None
-    if marker.counted(own_held, others_held).shares.gap < max(_LEAST_GAP, marker.shares.gap / 2):
+    own_held_out, others_held_out = (_measures(survey, key, side) for side in texts[2:])
+    if marker.counted(own_held_out, others_held_out).shares.gap < max(_LEAST_GAP, marker.shares.gap / 2):
         return None
-    having = [text for text, has in zip(texts[0], marker.holds(own), strict=True) if has]
-    lacking = [text for text, has in zip(texts[1], marker.holds(others), strict=True) if not has]
-    marker = marker.counted(pd.concat([own, own_held]), pd.concat([others, others_held]))
-    return FormatCue(name, target, field, name, marker, *FORMATS[name].steps(having, lacking))
+    having = list(compress(texts.own, marker.holds(own)))
+    lacking = list(compress(texts.others, ~marker.holds(others)))
+    marker = marker.counted(pd.concat([own, own_held_out]), pd.concat([others, others_held_out]))
+    name = key if isinstance(key, str) else "\u201c{}\u201d in place of \u201c{}\u201d".format(*key)
+    return FormatCue(name, target, field, key, marker, *format_of(key).steps(having, lacking))
 
 
 def _formats(survey: Survey, contrast: Contrast, field: str) -> list[FormatCue]:
@@ -89,22 +113,30 @@ def _formats(survey: Survey, contrast: Contrast, field: str) -> list[FormatCue]:
     corpus = survey.corpus(field)
     fixed = [cue for cue in phrases_of(survey, contrast, field) if cue.is_fixed and _has_words(cue)]
 
-    def bare(text: str) -> str:
-        return reduce(lambda rest, cue: cue.deleted(rest), fixed, text)
+    def bare(side: list[int]) -> list[str]:
+        return [
+            reduce(lambda rest, cue: cue.deleted(rest), fixed, text) for text in corpus.texts(side[:_MOST_MEASURED])
+        ]
 
-    sides = [*contrast.fitted, *contrast.held_out]
-    texts = [[bare(text) for text in corpus.texts(side[:_MOST_MEASURED])] for side in sides]
-    turned = [1, 0, 3, 2]
+    texts = _Texts(*map(bare, [*contrast.fitted, *contrast.held_out]))
     cues = []
-    for name, form in FORMATS.items():
-        measures = [_measures(survey, name, side) for side in texts]
-        if cue := _format_cue(name, texts, measures, contrast.target, field):
+    for name in FORMATS:
+        if cue := _format_cue(survey, name, texts, contrast.target, field):
             cues.append(cue)
-        elif len(survey.classes) > 2 and not isinstance(form, Length):
-            cue = _format_cue(name, [texts[i] for i in turned], [measures[i] for i in turned], contrast.target, field)
-            if cue and cue.marker.shares.inside >= _NEARLY_ALL:
+        elif len(survey.classes) > 2 and (cue := _format_cue(survey, name, texts.turned, contrast.target, field)):
+            if cue.marker.shares.inside >= _NEARLY_ALL and not cue.is_length:
                 cues.append(cue.replace(name=f"the lack of {name}", lacking=True))
+    pair = likeliest_substitution(texts.own, texts.others)
+    if pair and not _is_trace(re.compile(re.escape(pair[0])), texts.own, cues):
+        cues += filter(None, [_format_cue(survey, pair, texts, contrast.target, field)])
     return cues
+
+
+def _is_trace(pattern: re.Pattern[str], texts: Sequence[str], formats: Sequence[FormatCue]) -> bool:
+    """Say whether something goes when one of these formats is taken, as a lone "t" does with missing apostrophes."""
+    having = [text for text in texts if pattern.search(text)]
+    left = (sum(bool(pattern.search(cue.taken(text))) for text in having) for cue in formats if not cue.is_length)
+    return any(2 * count < len(having) for count in left)
 
 
 def _has_words(cue: PhraseCue) -> bool:
@@ -116,7 +148,7 @@ def _formats_of(survey: Survey, contrast: Contrast, field: str) -> list[FormatCu
     return survey.learned(("formats", contrast.target, field), lambda: _formats(survey, contrast, field))
 
 
-def _in_field(cues: Sequence[T], survey: Survey) -> list[T]:
+def _in_field(cues: Sequence[TextCue], survey: Survey) -> list[TextCue]:
     """Where an example has several texts, a cue's name says which."""
     several = len(survey.corpora) > 1
     return [cue.replace(name=f"{cue.name} (in {cue.field})") if several else cue for cue in cues]
@@ -127,14 +159,13 @@ def find_formats(survey: Survey, contrast: Contrast, models: Sequence[Model]) ->
 
 
 def find_phrases(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> list[PhraseCue]:
-    """Leave out a phrase that is only a trace of a format, as a lone "t" is of missing apostrophes."""
+    """Leave out a phrase that is only a trace of a format."""
     cues = []
     for field in survey.corpora:
-        texts = survey.corpus(field).texts(contrast.fitted.own[:_MOST_MEASURED])
-        formats = [cue for cue in _formats_of(survey, contrast, field) if not isinstance(FORMATS[cue.format], Length)]
-        versions = [texts, *([cue.taken(text) for text in texts] for cue in formats)]
+        texts = survey.corpus(field).texts(contrast.fitted.own[:_MOST_TRACED])
+        formats = _formats_of(survey, contrast, field)
         for cue in phrases_of(survey, contrast, field):
-            counts = [sum(map(bool, map(pattern_of(cue.run.tokens).search, version))) for version in versions]
-            if (cue.run.place in (0, 1) and _has_words(cue)) or 2 * min(counts) >= counts[0]:
+            is_signature = cue.run.place in (0, 1) and _has_words(cue)
+            if is_signature or not _is_trace(pattern_of(cue.run.tokens), texts, formats):
                 cues.append(cue)
     return _in_field(cues, survey)

@@ -113,7 +113,7 @@ def _of_categories(own: pd.Series, others: pd.Series, is_ordered: bool) -> Itera
         yield Marker(Relation.OTHER, [outside.index[0]]).counted(own, others)
 
 
-def find_marker(own: pd.Series, others: pd.Series, relations: Collection[Relation] = Relation) -> Marker:
+def find_marker(own: pd.Series, others: pd.Series, relations: Collection[Relation] = tuple(Relation)) -> Marker:
     """Choose the values that give the class away. If none do, choose those with the widest gap."""
     is_ordered = own.dtype.kind in "iufmM"
     markers = [Marker(relation, []).counted(own, others) for relation in (Relation.MISSING, Relation.KNOWN)]

@@ -44,6 +44,7 @@ class Run(NamedTuple):
     tokens: Tokens
     form: str  # its commonest spelling
     place: float  # where in a text it usually first stands: exactly 0 or 1 if that is nearly always at an end
+    last_place: float  # the same for the last time that it stands there
     copies: int  # in a text that has it
     spaces: tuple[str, str]  # before it and after it
 
@@ -56,6 +57,8 @@ def pattern_of(tokens: Tokens) -> re.Pattern[str]:
         return bool(re.match(f"{_LETTER}|{_DIGITS}", token))
 
     def escaped(token: str) -> str:
+        if token in ("'", "\u2019"):  # between letters, it is a part of a word
+            return f"(?!(?<={_LETTER}).{_LETTER}){token}"
         return f".{{1,{_SLOT_LETTERS}}}?" if token == SLOT else r"\d+".join(map(re.escape, token.split(_DIGITS)))
 
     parts = [rf"(?<!{_LETTER})(?<!{_LETTER}['\u2019])" if is_word(tokens[0]) else "", escaped(tokens[0])]
@@ -116,7 +119,7 @@ def _extended(own: _Tokenised, occurrences: list[Occurrence], step: int) -> tupl
             continue
         if len(distances) == 1:
             return (best,), longest[best]
-        if len(longest[best]) >= _KEPT * len(occurrences):  # a word that is in every text ten times has any neighbour
+        if _KEPT * len(occurrences) <= _texts_of(occurrences):  # what a text has ten times can have any neighbour
             return (SLOT, best)[::step], longest[best]
     return None
 
@@ -134,18 +137,18 @@ def _grown(own: _Tokenised, tokens: Tokens, occurrences: list[Occurrence]) -> tu
 
 
 def _commonest(values: Sequence[str]) -> str:
-    return Counter(values).most_common(1)[0][0]
+    return Counter(values).most_common(1)[0][0] if values else " "
 
 
-def _place(own: _Tokenised, by_text: dict[int, list[Occurrence]]) -> float:
+def _places(own: _Tokenised, by_text: dict[int, list[Occurrence]]) -> tuple[float, float]:
     lengths = np.array([len(own.tokens[text]) for text in by_text])
-    before = np.array([found[0].start for found in by_text.values()])
-    after = lengths - [found[-1].end for found in by_text.values()]
-    if np.mean(before <= _EDGE * lengths) >= _NEARLY_ALL:
-        return 0.0
-    if np.mean(after <= _EDGE * lengths) >= _NEARLY_ALL:
-        return 1.0
-    return float(np.clip(np.median(before / lengths), _EDGE, 1 - _EDGE))
+    before = np.array([found[0].start for found in by_text.values()]) / lengths
+    after = 1 - np.array([found[-1].end for found in by_text.values()]) / lengths
+    first, last = np.clip([np.median(before), 1 - np.median(after)], _EDGE, 1 - _EDGE).tolist()
+    starts, ends = (np.mean(distance <= _EDGE) >= _NEARLY_ALL for distance in (before, after))
+    if starts:
+        return 0.0, 1.0 if ends else last
+    return (1.0, 1.0) if ends else (first, last)
 
 
 def _as_run(own: _Tokenised, tokens: Tokens, occurrences: list[Occurrence]) -> Run:
@@ -156,11 +159,13 @@ def _as_run(own: _Tokenised, tokens: Tokens, occurrences: list[Occurrence]) -> R
         start, end = spans[occurrence.start][0], spans[occurrence.end - 1][1]
         by_text[occurrence.text].append(occurrence)
         forms.append(text[start:end])
-        before.append(text[spans[occurrence.start - 1][1] : start] if occurrence.start else " ")
-        after.append(text[end : spans[occurrence.end][0]] if occurrence.end < len(spans) else " ")
+        if occurrence.start:
+            before.append(text[spans[occurrence.start - 1][1] : start])
+        if occurrence.end < len(spans):
+            after.append(text[end : spans[occurrence.end][0]])
     form = _commonest(forms)
     copies = int(np.median([len(pattern_of(tokens).findall(own.texts[text])) for text in by_text]))
-    return Run(tokens, form, _place(own, by_text), max(1, copies), (_commonest(before), _commonest(after)))
+    return Run(tokens, form, *_places(own, by_text), max(1, copies), (_commonest(before), _commonest(after)))
 
 
 def telling_runs(own_texts: Sequence[str], other_texts: Sequence[str], least_gap: float) -> Iterator[Run]:

@@ -77,14 +77,15 @@ class PhraseCue(Cue, frozen=True, tag="phrase"):
         return text[: start + words[first][0]] + text[start + words[first + count][0] :]
 
     def _inserted(self, text: str, form: str) -> str:
-        """Put it where it usually stands, and any further copies evenly after that."""
-        _, _, place, copies, (before, after) = self.run
+        """Put it where it usually stands, with any further copies evenly spread."""
+        # Its first or last word must not run into its neighbour.
+        before = self.run.spaces[0] or " " * _is_word(form[0])
+        after = self.run.spaces[1] or " " * _is_word(form[-1])
         ends = [end for _, end in word_spans(text)] or [0]
-        shares = np.linspace(place, 1, min(copies, len(ends)), endpoint=False)
+        shares = np.linspace(self.run.place, self.run.last_place, min(self.run.copies, len(ends) + 1))
         for share in shares[::-1].tolist():
             at = ends[min(len(ends) - 1, int(share * len(ends)))]
-            gap = before or (" " if _is_word(form[0]) else "")
-            text = f"{form}{after or ' '}{text}" if share == 0 else f"{text[:at]}{gap}{form}{text[at:]}"
+            text = f"{form}{after}{text}" if share == 0 else f"{text[:at]}{before}{form}{text[at:]}"
         return text
 
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -125,17 +126,17 @@ _ALPHABETS = "".join(map(chr, range(0x530)))  # Latin, Greek and Cyrillic
 _UPPER = f"[{''.join(filter(str.isupper, _ALPHABETS))}]"
 _LOWER = f"[{''.join(filter(str.islower, _ALPHABETS))}]"
 _APOSTROPHE = r"(?<=\w)(['\u2019])(?=\w)"
-_ENDING = r"(?=(?i:s|t|ll|ve|re|m|d)\b(?![.'\u2019]\w))"
 _NEGATED = r"(?:do|does|did|is|was|are|were|has|have|had|could|would|should|ca|wo|ai)n"
-_RUN_TOGETHER = (
-    rf"(?i)\b(?:{_NEGATED}(?=t\b)|(?:that|there|what|he|she)(?=s\b)|i(?=m\b|ve\b)|(?:you|they)(?=[rv]e\b))()"
-)
+# Where an English contraction lacks its apostrophe: it has a space instead, or it is run together.
+_SPLIT = r"(?<=\w)(?= (?:s|t|ll|ve|re|m|d)\b(?![.'\u2019]\w))"
+_JOINED = rf"\b(?:{_NEGATED}(?=t\b)|(?:that|there|what|he|she)(?=s\b)|i(?=m\b|ve\b)|(?:you|they)(?=[rv]e\b))"
 _SENTENCE_START = r"(?:^|(?<=[.!?]\s))"
 _AFTER_SENTENCE = r"(?<=[.!?])({})(?=\S)"
 _AFTER_WORD = r"(?<=[^\s.!?])({})(?=\S)"
 _TAGS = r"(?:\s?(?:</?[A-Za-z][^<>]{0,80}>|&nbsp;))++\s?"
 _START = r"^()(?=[^\s<])"
 _END = r"(?<=[^\s>])()\Z"
+_MARK = r"[^\w\s]"
 _NOWHERE = "(?!)()"
 _FULL_STOP = r"(?<=\w)(\.)(?=\s|\Z)"
 
@@ -149,8 +150,32 @@ def _anywhere(marked: str) -> list[Rule]:
     return [Rule(rf"(\s?(?:{marked}))", r"()\Z")]
 
 
+def substitution(mark: str, usual: str) -> Format:
+    """Make the format of writing one run of punctuation for another."""
+    return Spelling([Rule(*(rf"(?<!{_MARK})({re.escape(run)})(?!{_MARK})" for run in (mark, usual)))])
+
+
+def likeliest_substitution(own: Sequence[str], others: Sequence[str]) -> tuple[str, str] | None:
+    """Find the punctuation that is most typical of some texts, if they lack about as much of another sort."""
+    inside, outside = ([Counter(re.findall(f"{_MARK}+", text)) for text in side] for side in (own, others))
+    having, others_having = (Counter(chain.from_iterable(side)) for side in (inside, outside))
+    mark = max(having, key=lambda run: having[run] / len(own) - others_having[run] / len(others), default=None)
+    if mark is None:
+        return None
+    marked = [text for text, counts in zip(own, inside, strict=True) if mark in counts]
+    here, there = (_per_letter(side) for side in (marked, others))
+    usual = max(there, key=lambda run: there[run] - here.get(run, 0), default=mark)
+    gained = here[mark] - there.get(mark, 0)
+    return (mark, usual) if there.get(usual, 0) - here.get(usual, 0) >= gained / 2 > 0 else None
+
+
+def _per_letter(texts: Sequence[str]) -> dict[str, float]:
+    whole = " ".join(texts)
+    return {run: count / len(whole) for run, count in Counter(re.findall(f"{_MARK}+", whole)).items()}
+
+
 FORMATS: dict[str, Format] = {
-    "missing apostrophes": Spelling([Rule(rf"(?<=\w)( ){_ENDING}", _APOSTROPHE), Rule(_RUN_TOGETHER, _APOSTROPHE)]),
+    "missing apostrophes": Spelling([Rule(f"(?i)(?:{_SPLIT}|{_JOINED})( ?)", _APOSTROPHE)]),
     "curly quotes and dashes": Spelling(
         [
             Rule("([\u2018\u2019])", "(')"),
@@ -167,7 +192,7 @@ FORMATS: dict[str, Format] = {
     ),
     "double spaces": Spelling(_between_words("  ++")),
     "line breaks": Spelling(_between_words(r" ?(?:\r?\n|\\n)\s*+")),
-    "unusual spaces": Spelling(_between_words(r" ?[\t\xa0\u2000-\u200b\u202f\u3000_]++ ?")),
+    "unusual separators": Spelling(_between_words(r" ?[\t\xa0\u2000-\u200b\u202f\u3000_|~]++ ?")),
     "spaces at the start or end": Spelling([Rule(r"^(\s++)", _START), Rule(r"(?<=\S)(\s++)\Z", _END)]),
     "spaces before punctuation": Spelling(
         [

@@ -1,5 +1,6 @@
 """The widgets' captions. Under "How to read this", each has a few terms with what they mean there."""
 
+from icswidget.effects.effect import EffectRow
 from icswidget.explaining.record import ConceptRecord
 from icswidget.support.wording import class_words
 
@@ -24,6 +25,10 @@ def concept_removed(name: str) -> str:
 
 def example_omitted(name: str) -> str:
     return f"The example \u201c{name}\u201d is left out of the scores."
+
+
+def edited_caption(row: EffectRow) -> str:
+    return f"Without {row.name}" if row.is_removal else f"After the edit \u201c{row.name}\u201d"
 
 
 def confusion_caption(shown: int, classes: int) -> str:

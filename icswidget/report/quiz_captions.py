@@ -1,5 +1,6 @@
 """What a quiz tells its participants. A row's usual sentence can quote a probability, so these are its own words."""
 
+from icswidget.effects.effect import EffectRow
 from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.questions import Briefing
 from icswidget.support.wording import plural
@@ -26,9 +27,9 @@ _SCOPES = {
 }
 
 
-def edit_meaning(action: str | None) -> str:
-    how = f" ({action})" if action else ""
-    return f"It is taken out of an example by an edit{how}."
+def edit_meaning(row: EffectRow) -> str:
+    how = f" ({row.action})" if row.action else ""
+    return f"It is {'taken out of' if row.is_removal else 'changed in'} an example by an edit{how}."
 
 
 def prediction_sentence(target: str, predicted: bool) -> str:

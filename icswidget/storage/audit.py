@@ -75,7 +75,8 @@ def _require_groups(audit: AuditRecord) -> None:
 def _require_swap(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> None:
     require(swap.cue.target in range(of_class.target, len(audit.class_names), audit.outputs), "a cue's class")
     require(not isinstance(swap.cue, ColumnCue) or swap.cue.marked < len(audit.class_names), "a cue's class")
-    require(not isinstance(swap.cue, FormatCue) or swap.cue.format in FORMATS, "a cue's format")
+    if isinstance(swap.cue, FormatCue):
+        require(isinstance(swap.cue.format, tuple) or swap.cue.format in FORMATS, "a cue's format")
     require(not isinstance(swap.cue, StyleCue) or swap.cue.style in STYLES, "a cue's style")
     for answers in filter(None, (swap.swapped, swap.control)):
         for column in structs.astuple(answers):

@@ -53,7 +53,7 @@ class ConceptRow(TypedDict):
     tcav: Score
     effectSpread: list[float]
     spread: list[float]  # of the ICS
-    edit: bool  # whether there is an edited example to show
+    edit: str | None  # if there is an edited example to show, its caption
     mapNote: str | None  # why it has no map, or why its map may mislead
 
 

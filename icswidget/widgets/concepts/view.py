@@ -15,7 +15,7 @@ from icswidget.discovery.regions import ConceptRegions
 from icswidget.effects.effect import SIGNIFICANT, Effect, Evidence
 from icswidget.explaining.record import ConceptRecord, corrected_over_layers
 from icswidget.report import concepts as wording
-from icswidget.report.captions import how_to_read_concepts
+from icswidget.report.captions import edited_caption, how_to_read_concepts
 from icswidget.report.caveats import CONCEPT_CAVEATS
 from icswidget.report.concepts import ScoreWords
 from icswidget.report.notes import note_sentences
@@ -152,7 +152,7 @@ def _rows(record: ConceptRecord) -> list[protocol.ConceptRow]:
             "tcav": _over_null(tcav[concept], record.scores.null_tcav[concept], (0, 1)),
             "effectSpread": _dots(row.effect.local),
             "spread": _dots(local_ics[:, concept]),
-            "edit": row.effect.evidence is Evidence.MEASURED,
+            "edit": edited_caption(row) if row.effect.is_measured else None,
             "mapNote": wording.map_caveat(record, concept),
         }
         for concept, row in enumerate(record.rows)

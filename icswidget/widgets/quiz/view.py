@@ -64,7 +64,7 @@ def _described(record: ConceptRecord, concept: int, score: Score) -> Described:
         described["items"] = [{"preview": preview, "region": None, "words": None} for preview in previews]
         described["negatives"] = _specimen_previews(record.scores.negative_previews[concept])
     else:
-        described["meaning"] = captions.edit_meaning(row.action)
+        described["meaning"] = captions.edit_meaning(row)
     return described
 
 

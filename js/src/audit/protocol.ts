@@ -53,6 +53,7 @@ export interface Confusion {
 
 export interface Answered {
   answer: string;
+  pieces: [string, boolean][] | null;
   preview: Preview;
   wrong: boolean;
 }
@@ -98,6 +99,7 @@ export interface Sheet {
 
 export interface AuditState {
   accuracies: AccuracyBar[];
+  byGroup: TextTable[];
   changes: TextTable[];
   checklist: CheckLine[];
   classes: string[];
@@ -107,6 +109,7 @@ export interface AuditState {
   count: number;
   findingCount: number;
   findings: FindingCard[];
+  gaps: string[];
   groups: TextTable;
   headlines: string[];
   howToRead: [string, string][];

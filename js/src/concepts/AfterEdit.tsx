@@ -39,7 +39,7 @@ interface Props {
 
 /** The example as an edit leaves it, with the class's probability there. */
 export function AfterEdit({ host, item, concept, slice }: Props) {
-  const { name } = host.state.rows[concept];
+  const { edit: caption } = host.state.rows[concept];
   const { value: preview, error } = useAnswer(host, "after", { of: [item.index, concept] });
   const { value } = item.effects[concept];
   const before = inputsOf(item.preview);
@@ -57,7 +57,7 @@ export function AfterEdit({ host, item, concept, slice }: Props) {
               key={i}
               shown={shown}
               former={former(shown)}
-              label={`Example ${item.name} without ${name}`}
+              label={`Example ${item.name}. ${caption}`}
               slice={slice}
             />
           ),
@@ -65,8 +65,8 @@ export function AfterEdit({ host, item, concept, slice }: Props) {
       </div>
       <figcaption>
         <span class="ics-headline">
-          <b class="ics-name" title={`Without ${name}`}>
-            Without {name}
+          <b class="ics-name" title={caption ?? undefined}>
+            {caption}
           </b>
           {value !== null && <b>{fixed(item.value - value)}</b>}
         </span>

@@ -85,7 +85,7 @@ export interface FoundFacts {
 }
 
 export interface ConceptRow {
-  edit: boolean;
+  edit: string | null;
   effect: Score;
   effectSpread: number[];
   found: FoundFacts | null;

@@ -67,7 +67,7 @@ export function Concepts({ state }: { state: QuizState }) {
           {negatives.length > 0 && <p class="ics-quiet">as against these:</p>}
           <div class="ics-samples">
             {negatives.map((preview, i) => (
-              <Thumb key={i} preview={preview} alt={preview.row ? "" : `Without ${name}`} marked={marked} />
+              <Thumb key={i} preview={preview} alt={preview.row ? "" : `After the edit ${name}`} marked={marked} />
             ))}
           </div>
         </div>
