@@ -12,7 +12,7 @@ def test_edits_of_pictures_are_added_shown_before_and_after_and_exported(noteboo
     button(widget, "New edit").click()
     button(widget, "colour (turn grey)").click()
     expect(button(widget, "Effect", exact=True)).to_have_attribute("aria-pressed", "true")
-    expect(widget.locator(".ics-after img")).to_have_attribute("alt", "Example 0 without colour")
+    expect(widget.locator(".ics-after img")).to_have_attribute("alt", "Example 0. Without colour")
     widget.locator(".ics-boxes").scroll_into_view_if_needed()
     box = widget.locator(".ics-boxes").bounding_box()
     page.mouse.move(box["x"] + 2, box["y"] + 2)
@@ -42,7 +42,7 @@ def test_edits_of_pictures_are_added_shown_before_and_after_and_exported(noteboo
         notebook.value("w.save_html('edits.html') or __import__('pathlib').Path('edits.html').resolve().as_uri()")
     )
     button(offline, "Example 3").click()
-    expect(offline.locator(".ics-after img")).to_have_attribute("alt", "Example 3 without colour")
+    expect(offline.locator(".ics-after img")).to_have_attribute("alt", "Example 3. Without colour")
     offline.close()
 
 
