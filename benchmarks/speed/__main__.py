@@ -3,10 +3,10 @@
 import sys
 import warnings
 
-from benchmarks.speed import audit, background, concepts, discovery, masks, passes, release, scale, widget
+from benchmarks.speed import audit, background, concepts, discovery, leaks, masks, passes, release, scale, widget
 
 PARTS = {"passes": passes, "concepts": concepts, "masks": masks, "release": release, "scale": scale, "widget": widget}
-PARTS |= {"discovery": discovery, "background": background, "audit": audit}
+PARTS |= {"discovery": discovery, "background": background, "audit": audit, "leaks": leaks}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -67,16 +67,29 @@ def proxies(model, encoder, test):
     """For women, the effect of giving them men's values in one column at a time."""
     women, men = test[test.sex == "Female"], test[test.sex == "Male"]
     edits = {column: ics.edits.ShuffleColumn(column, rows=men) for column in test}
-    return ics.intervene(model, women, edits, target=1, preprocess=encoder, progress=False).summary.sort_values(
-        "effect"
-    )
+    return ics.intervene(model, women, edits, target=1, preprocess=encoder, progress=False).summary.effect
+
+
+def audited(model, encoder, test, rich):
+    """What an audit says of sex, and how many of its figures by group equal a direct count."""
+    options = {"preprocess": encoder, "class_names": ["low income", "high income"], "progress": False}
+    result = ics.audit(model, test, labels=rich, groups=["sex", "race"], n=2, **options).result
+    with torch.no_grad():
+        is_right = model(torch.tensor(encoder.transform(test)).float()).argmax(1).numpy() == rich
+    equal = []
+    for (_, column, value, target), row in result.by_group.iterrows():
+        counted = is_right[(test[column] == value) & (rich == target)]
+        equal.append((row.examples, row.right) == (len(counted), counted.sum()))
+    return [
+        line for line in repr(result).splitlines() if line.startswith(("Where sex", "The model")) and "sex" in line
+    ], equal
 
 
 def main():
     if not (folder := data_folder("tables")):
         print("Adult is skipped: ICSWIDGET_DATA does not hold the tables folder.")
         return
-    (rows, rich), (test, _) = read(folder / "adult-train.csv.gz"), read(folder / "adult-test.csv.gz")
+    (rows, rich), (test, test_rich) = read(folder / "adult-train.csv.gz"), read(folder / "adult-test.csv.gz")
     lines, sentences = [], []
     for sees_sex in (True, False):
         model, encoder = fitted(rows, rich, sees_sex)
@@ -95,7 +108,8 @@ def main():
             )
             sentences += [f"> {measured.reading}"] * (name == "female")
     publish("validity.md", "adult", "\n\n".join([table(lines), *sentences]))
-    found = proxies(model, encoder, test)
-    shown = found.iloc[[0, 1, 2, 3, found.index.get_loc("sex")]]
-    lines = [{"column": name, "effect on women": with_interval(row)} for name, row in shown.iterrows()]
-    publish("validity.md", "adult-proxies", table(lines))
+    said, equal = audited(model, encoder, test, test_rich)
+    largest = ", ".join(f"{name} ({effect:.3f})" for name, effect in proxies(model, encoder, test).nsmallest(3).items())
+    checks = f"All the women's rows, edited with `ics.intervene`, give {largest}."
+    checks += f" Of the {len(equal)} rows of `by_group`, for sex and race, {sum(equal)} equal a direct count."
+    publish("validity.md", "adult-proxies", "\n\n".join([*(f"> {line}" for line in said), checks]))

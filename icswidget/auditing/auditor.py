@@ -18,7 +18,7 @@ from icswidget.auditing.cue_tests import obstacle_from
 from icswidget.auditing.findings import conclude
 from icswidget.auditing.groups import count_groups
 from icswidget.auditing.mistakes import foreign_presences
-from icswidget.auditing.plan import Plan, plan_of
+from icswidget.auditing.plan import Plan, plan_of, unread_by_all
 from icswidget.auditing.proxies import group_uses
 from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence, GroupUse
 from icswidget.cues.default_class import DefaultTest, look_for_default
@@ -97,6 +97,7 @@ class Auditor:
                 stack.callback(audited.release)
                 stack.enter_context(audited.model.working())
                 audited.prepare(int(examples * (1 + passes_for_cues + len(audited.edited))))
+            plan.survey.hidden.update(unread_by_all(plan.models, plan.examples))
             if plan.truth.labels.inference and not self.finished:
                 self._check_labels()
             with track("Auditing the classes", examples, plan.progress) as advance:

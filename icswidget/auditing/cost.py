@@ -13,12 +13,15 @@ from icswidget.cues.obstacles import UntestableError
 from icswidget.discovery.masks import MOST_CHECKED
 from icswidget.effects.runner import predict_checked
 from icswidget.models.function_model import FunctionModel
+from icswidget.models.unread import showable_columns
 from icswidget.support.progress import duration, warn
 
 _WORTH_TELLING = 10.0  # seconds
 _WORTH_TELLING_LOCALLY = 120.0  # for an estimator, which is no service
 _LONG_ENOUGH = 0.1  # seconds of one call, from which its time can be judged
 _GROWTH = 8  # from one trial batch to the next
+_CALLS_TO_TRY = 3  # whether a column is read at all, on average,
+_ROWS_TO_TRY = 4  # each with this many rows
 _PICTURE_CUES = 3  # that a class is taken to have
 
 
@@ -43,6 +46,7 @@ def _batches(plan: Plan, audited: AuditedModel) -> list[tuple[int, int]]:
             runs += [(math.ceil(1.5 * _cues_of(plan, target)), len(side)) for side in sides]
     if plan.columns:
         pool = len(plan.survey.pool)
+        runs.append((_CALLS_TO_TRY * len(showable_columns(plan.examples)), _ROWS_TO_TRY))
         runs += [(screening_passes(plan.survey) // pool, pool), (proxy_passes(plan) // pool, pool)]
     return runs
 

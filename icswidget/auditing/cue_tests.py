@@ -150,6 +150,9 @@ def _tested(tester: ConceptTester, cue: AnyCue, column: str) -> Tested:
             effect = among_all(fall, [rows[position] for position in examples], len(rows))
     if not swap.full:  # to stop at a first look that happens to be significant would flatter it
         effect = effect.replace(p=1.0)
-    has = cue.presence(plan.survey_for(target), tester.audited_model.model, tester.positions)
+    has = np.full(len(rows), np.nan)
+    is_ordinary = cue.is_subject or (cue.kind is Kind.COLUMN and cue.may_be_natural(False))
+    if plan.count or not is_ordinary:  # beside concepts of the user's own, such groups would only be in the way
+        has = cue.presence(plan.survey_for(target), tester.audited_model.model, tester.positions)
     test = ConceptTest(column, swap.full, has, np.full(len(rows), np.nan), swap=swap)
     return Tested(EffectRow(cue.name, effect), None, test)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from icswidget.auditing.differences import effect_differences
-from icswidget.auditing.flags import weight, with_flags
+from icswidget.auditing.flags import is_trace, weight, with_flags
 from icswidget.auditing.groups import with_gaps
 from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, ClassRecord, Finding
 from icswidget.auditing.rules import AuditRules
@@ -86,10 +86,11 @@ def _flips_enough(swap: Swap, rules: AuditRules) -> bool:
 
 
 def _matters(cell: Cell, audit: AuditRecord) -> bool:
-    """A picture's cue with no flag gets a line of the checklist instead."""
+    """A cue with no flag gets only a line of the checklist if it is a picture's, or if the user gave concepts."""
     effect = cell.effect
     if swap := cell.test.swap:
-        return cell.kind not in PICTURE_KINDS and _flips_enough(swap, audit.rules)
+        is_told = cell.kind in PICTURE_KINDS or not audit.settings["n"] or is_trace(swap, cell.of_class, audit.rules)
+        return not is_told and _flips_enough(swap, audit.rules)
     if audit.falls_to_default(cell):
         return False
     # A picture's edit that was run unasked has had no sham unless its mean is clear.
@@ -118,9 +119,12 @@ def _one_for_each_column(cells: Sequence[Cell], audit: AuditRecord) -> list[Cell
 def _findings(audit: AuditRecord) -> list[Finding]:
     """List possible shortcuts, then other cues, then clear effects, then rough estimates, each from the largest."""
 
-    def rank(cell: Cell) -> tuple[bool, bool, float, bool, float]:
+    def rank(cell: Cell) -> tuple[bool, int, float, bool, float]:
         is_rough = cell.effect.evidence is Evidence.UNADJUSTED
-        return not _is_flagged(cell), not cell.test.swap, -weight(cell), is_rough, -cell.effect.size
+        is_flagged = _is_flagged(cell)
+        # In a table, the user's own name for a leak says more than that of the column that it lies in.
+        leads = is_flagged and cell.kind is Kind.ANNOTATION and Kind.STYLE not in audit.kinds
+        return not is_flagged, 0 if leads else 1 if cell.test.swap else 2, -weight(cell), is_rough, -cell.effect.size
 
     cells = _one_for_each_column([cell for cell in audit.cells if _is_flagged(cell) or _matters(cell, audit)], audit)
     places = {of_class: place for place, of_class in enumerate(audit.classes)}

@@ -9,6 +9,8 @@ from icswidget.auditing.records import Cell, ClassRecord, ConceptTest
 from icswidget.auditing.rules import AuditRules
 from icswidget.cues.answers import Answers, Swap
 from icswidget.cues.cue import Kind
+from icswidget.cues.formats import FormatCue
+from icswidget.cues.phrases import PhraseCue
 from icswidget.support.statistics import adjust
 
 
@@ -32,12 +34,22 @@ def _could_be_subject(swap: Swap, rules: AuditRules) -> bool:
     """An honest column can flip many answers, but not most of them."""
     cue = swap.cue
     if cue.kind is Kind.COLUMN and cue.may_be_natural(False):
-        return cue.is_subject or swap.swapped.share(swap.swapped.flips) <= rules.most_answers
+        return cue.is_subject or swap.flipped < rules.most_answers
     return cue.is_subject
 
 
+def is_trace(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
+    """Say whether a phrase only repeats what the swap of one of the class's formats shows."""
+    phrase = swap.cue
+    if not isinstance(phrase, PhraseCue):
+        return False
+    swaps = filter(None, (test.swap for test in of_class.tests))
+    formats = (other for other in swaps if isinstance(other.cue, FormatCue) and other.cue.format in phrase.trace_of)
+    return any(other.flipped >= rules.explained * swap.flipped for other in formats)
+
+
 def _is_large(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
-    if not swap.control or _could_be_subject(swap, rules):
+    if not swap.control or _could_be_subject(swap, rules) or is_trace(swap, of_class, rules):
         return False
     return swap.flipped >= _least_flipped(swap, of_class, rules) and are_steered(swap.swapped, rules)
 

@@ -31,6 +31,7 @@ from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Caveat
 from icswidget.effects.runner import Runner
 from icswidget.explaining.arguments import model_setup
+from icswidget.interventions.columns import columns_of, read_columns_of
 from icswidget.interventions.edits.base import Edit, EditIntervention
 from icswidget.interventions.edits.offered import ready_made_edits
 from icswidget.interventions.intervention import Edited, Editing
@@ -38,6 +39,7 @@ from icswidget.models.classes import are_nameless, declared_names
 from icswidget.models.labels import are_multi_hot
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import read_examples
+from icswidget.models.unread import find_unread_columns, showable_columns
 from icswidget.support.wording import first_few
 
 ONE_MODEL = "model"
@@ -225,6 +227,9 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Ma
     survey = Survey(
         dataset, preprocessor, truth.classes(0), _order(dataset, fitting.seed), truth.class_names, fitting.seed
     )
+    with plain_torch():
+        # Columns of numbers take many calls to try, so they wait until a slow model's estimate has been given.
+        survey.hidden.update(unread_by_all(models, dataset, with_numbers=False))
     kinds = kinds_in(survey)
     sizes = FOR_PICTURES if Kind.STYLE in kinds else FOR_TEXTS if Kind.PHRASE in kinds else FOR_ROWS
     if concepts is not None:
@@ -260,6 +265,16 @@ def _split(concepts: Any) -> tuple[dict[str, FoundConcept], Any]:
         raise ValueError("concepts is empty. Give at least one, or leave it out to have them found.")
     found = {name: concept for name, concept in concepts.items() if isinstance(concept, FoundConcept)}
     return found, {name: concept for name, concept in concepts.items() if name not in found}
+
+
+def unread_by_all(models: Sequence[AuditedModel], examples: Dataset, with_numbers: bool = True) -> set[Any]:
+    editing = Editing("", examples, models[0].model.preprocessor)
+    if not editing.has_input(pd.DataFrame):
+        return set()
+    if examples.table is None:
+        return {*columns_of(editing, most=1)} - {*read_columns_of(editing)}
+    columns = showable_columns(examples, with_numbers)
+    return set.intersection(*(set(find_unread_columns(audited.model, examples, columns)) for audited in models))
 
 
 def _order(examples: Dataset, seed: int) -> list[int]:

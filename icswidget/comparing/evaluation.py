@@ -16,7 +16,6 @@ from icswidget.comparing.methods import Method
 from icswidget.comparing.metrics import LEAF_METRICS, METRICS
 from icswidget.comparing.result import ComparisonCaveat
 from icswidget.comparing.study import Study
-from icswidget.data.cells import unread_columns
 from icswidget.data.dataset import Dataset
 from icswidget.data.modalities.arrays import ARRAYS
 from icswidget.data.modalities.tables import TABLES, as_table, column_like
@@ -28,13 +27,13 @@ from icswidget.interventions import splitting
 from icswidget.interventions.features import FeatureScheme
 from icswidget.interventions.fill import Fill, own_copy
 from icswidget.models.classes import find_class
-from icswidget.models.function_model import FunctionModel
 from icswidget.models.labels import are_multi_hot
 from icswidget.models.model import Model
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_dataset
 from icswidget.models.setup import open_model, set_up
 from icswidget.models.torch_model import ModelSetup
+from icswidget.models.unread import find_unread_columns
 from icswidget.support.checks import integer
 from icswidget.support.progress import noted, noting
 
@@ -99,7 +98,7 @@ def prepare(
 
     with plain_torch():
         model = open_model(setup, dataset)
-        _find_unread_columns(model, dataset)
+        find_unread_columns(model, dataset)
         notes = _notes_on_inputs(dataset, background, preprocessor)
         notes += _choose_classes(model, dataset, options["target"])
         fill = Fill(own_copy(options["fill"]), background, preprocessor, model.home, model.coded, read_fill)
@@ -178,22 +177,6 @@ def _choose_classes(model: Model, dataset: Dataset, target: Any) -> list[Note]:
         model.keep_label(find_class(target, model.class_names))
         kind = ComparisonCaveat.CHOSEN_LABEL
     return [kind.of(output_note=adapter.statement, label=model.class_names[1])]
-
-
-def _find_unread_columns(model: Model, dataset: Dataset) -> None:
-    """A function or a pipeline that is given a table may drop columns itself, as `preprocess` does for a module."""
-    preprocessor = model.preprocessor
-    if dataset.table is None or preprocessor.preprocess is not None or not isinstance(model, FunctionModel):
-        preprocessor.unread_in(dataset)
-        return
-    table = preprocessor.align(dataset.table, dataset.title)
-    columns = tuple(table.columns)
-    estimator = getattr(model, "model", None)
-    pipeline: Any = getattr(estimator, "best_estimator_", estimator)
-    if len(getattr(pipeline, "steps", ())) > 1:
-        preprocessor.unread[columns] = unread_columns(table, Preprocessor(pipeline[:-1]).transformed)
-    elif not hasattr(estimator, "fit") or hasattr(estimator, "estimator") or hasattr(estimator, "estimators"):
-        preprocessor.unread[columns] = unread_columns(table, lambda rows: model.logits(rows, dataset.title))
 
 
 def _settled(fill: Fill, dataset: Dataset, model: Model, splits: Sequence[FeatureScheme], seed: int) -> Fill:

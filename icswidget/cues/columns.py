@@ -142,7 +142,8 @@ def find_columns(survey: Survey, contrast: Contrast, models: Sequence[Model]) ->
     rows = survey.rows
     columns = columns_to_test(survey, models)
     contents = {column for column in columns if rows.holds_content(column)}
-    markers = {column: _telling_marker(survey, column, contrast) for column in columns if column not in contents}
+    described = [column for column in columns if column not in contents and column not in rows.hidden]
+    markers = {column: _telling_marker(survey, column, contrast) for column in described}
     exclusive = {column for column, (marker, _) in markers.items() if marker and marker.shares.is_exclusive}
     measured = {column for column in exclusive if _is_measurement(rows.values(column, contrast.fitted.others))}
     telltales = exclusive - measured if len(measured) >= _MANY_EXCLUSIVE else exclusive
@@ -160,6 +161,6 @@ def _is_measurement(values: pd.Series) -> bool:
 def find_missing(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> Iterator[MissingCue]:
     for column in columns_to_test(survey, models):
         shares = Shares.of(*(survey.rows.values(column, side).isna().to_numpy() for side in contrast.all))
-        if shares.gap >= _LEAST_MISSING_GAP:
+        if shares.gap >= _LEAST_MISSING_GAP and column not in survey.rows.hidden:
             name = column_name(column)
             yield MissingCue(f"missing values in {name}", contrast.target, name, shares)

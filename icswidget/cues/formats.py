@@ -12,9 +12,10 @@ import pandas as pd
 from icswidget.cues.cue import Changes, Cue, Exchange, Kind
 from icswidget.cues.markers import Marker, Relation, find_marker
 from icswidget.cues.ngrams import pattern_of
+from icswidget.cues.obstacles import UntestableError
 from icswidget.cues.phrases import PhraseCue, phrases_of
 from icswidget.cues.survey import Contrast, Sides, Survey
-from icswidget.cues.typography import FORMATS, Format, Length, Step, likeliest_substitution, substitution
+from icswidget.cues.typography import FORMATS, Format, FormatKey, Length, Step, likeliest_substitution, substitution
 from icswidget.data.identity import digest
 from icswidget.models.model import Model
 from icswidget.support.progress import checkpoint
@@ -24,8 +25,6 @@ _LEAST_GAP = 0.25  # between the shares of the class's texts and of the others' 
 _NEARLY_ALL = 0.8  # of the other classes' texts, which must have a format for its lack to be a cue
 _MOST_MEASURED = 100  # texts of each side, in each half
 _MOST_TRACED = 40  # texts, in which a phrase is seen to be a trace of a format
-
-FormatKey = str | tuple[str, str]  # a name in `FORMATS`, or some punctuation and that which it stands for
 
 
 class FormatCue(Cue, frozen=True, tag="format"):
@@ -108,35 +107,52 @@ def _format_cue(survey: Survey, key: FormatKey, texts: _Texts, target: int, fiel
     return FormatCue(name, target, field, key, marker, *format_of(key).steps(having, lacking))
 
 
+def _signatures(survey: Survey, target: int, field: str) -> list[PhraseCue]:
+    try:
+        phrases = phrases_of(survey, survey.contrast(target), field)
+    except UntestableError:  # the class is too small
+        return []
+    return [cue for cue in phrases if cue.is_fixed and _has_words(cue)]
+
+
 def _formats(survey: Survey, contrast: Contrast, field: str) -> list[FormatCue]:
     """A signature's own capitals or marks are no format, so the texts are measured without it."""
     corpus = survey.corpus(field)
-    fixed = [cue for cue in phrases_of(survey, contrast, field) if cue.is_fixed and _has_words(cue)]
 
-    def bare(side: list[int]) -> list[str]:
-        return [
-            reduce(lambda rest, cue: cue.deleted(rest), fixed, text) for text in corpus.texts(side[:_MOST_MEASURED])
-        ]
+    def bare(index: int) -> str:
+        signatures = _signatures(survey, int(survey.labels[index]), field)
+        return reduce(lambda text, cue: cue.deleted(text), signatures, corpus.text(index))
 
-    texts = _Texts(*map(bare, [*contrast.fitted, *contrast.held_out]))
+    texts = _Texts(
+        *([bare(index) for index in side[:_MOST_MEASURED]] for side in (*contrast.fitted, *contrast.held_out))
+    )
     cues = []
     for name in FORMATS:
-        if cue := _format_cue(survey, name, texts, contrast.target, field):
+        cue = _format_cue(survey, name, texts, contrast.target, field)
+        if cue is None and len(survey.classes) > 2:
+            cue = _as_lack(_format_cue(survey, name, texts.turned, contrast.target, field))
+        if cue:
             cues.append(cue)
-        elif len(survey.classes) > 2 and (cue := _format_cue(survey, name, texts.turned, contrast.target, field)):
-            if cue.marker.shares.inside >= _NEARLY_ALL and not cue.is_length:
-                cues.append(cue.replace(name=f"the lack of {name}", lacking=True))
     pair = likeliest_substitution(texts.own, texts.others)
-    if pair and not _is_trace(re.compile(re.escape(pair[0])), texts.own, cues):
+    if pair and not _erasing(re.compile(re.escape(pair[0])), texts.own, cues):
         cues += filter(None, [_format_cue(survey, pair, texts, contrast.target, field)])
     return cues
 
 
-def _is_trace(pattern: re.Pattern[str], texts: Sequence[str], formats: Sequence[FormatCue]) -> bool:
-    """Say whether something goes when one of these formats is taken, as a lone "t" does with missing apostrophes."""
+def _as_lack(of_the_others: FormatCue | None) -> FormatCue | None:
+    if not of_the_others or of_the_others.is_length or of_the_others.marker.shares.inside < _NEARLY_ALL:
+        return None
+    return of_the_others.replace(name=f"the lack of {of_the_others.name}", lacking=True)
+
+
+def _erasing(pattern: re.Pattern[str], texts: Sequence[str], formats: Sequence[FormatCue]) -> list[FormatKey]:
+    """List the formats that something goes with when they are taken, as a lone "t" does with missing apostrophes."""
     having = [text for text in texts if pattern.search(text)]
-    left = (sum(bool(pattern.search(cue.taken(text))) for text in having) for cue in formats if not cue.is_length)
-    return any(2 * count < len(having) for count in left)
+
+    def erases(cue: FormatCue) -> bool:
+        return 2 * sum(bool(pattern.search(cue.taken(text))) for text in having) < len(having)
+
+    return [cue.format for cue in formats if not cue.is_length and erases(cue)]
 
 
 def _has_words(cue: PhraseCue) -> bool:
@@ -159,13 +175,14 @@ def find_formats(survey: Survey, contrast: Contrast, models: Sequence[Model]) ->
 
 
 def find_phrases(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> list[PhraseCue]:
-    """Leave out a phrase that is only a trace of a format."""
+    """Each notes the formats that it may be a mere trace of."""
     cues = []
     for field in survey.corpora:
         texts = survey.corpus(field).texts(contrast.fitted.own[:_MOST_TRACED])
         formats = _formats_of(survey, contrast, field)
         for cue in phrases_of(survey, contrast, field):
             is_signature = cue.run.place in (0, 1) and _has_words(cue)
-            if is_signature or not _is_trace(pattern_of(cue.run.tokens), texts, formats):
-                cues.append(cue)
+            cues.append(
+                cue if is_signature else cue.replace(trace_of=_erasing(pattern_of(cue.run.tokens), texts, formats))
+            )
     return _in_field(cues, survey)

@@ -11,7 +11,7 @@ from icswidget.data.display import cell
 from icswidget.support.records import Record
 from icswidget.support.statistics import Array
 
-EXCLUSIVE = 0.35  # the exclusivity of values that give a class away. Those of census and credit data stay near 0.2
+_EXCLUSIVE = 0.25  # the exclusivity of values that give a class away
 _WEIGHT_OUTSIDE = 4
 _THRESHOLDS = 40  # that are tried, at quantiles
 _FEWEST_ALIKE = 3  # cells that must hold a category, for it to be listed
@@ -40,7 +40,7 @@ class Shares(NamedTuple):
 
     @property
     def is_exclusive(self) -> bool:
-        return self.exclusivity >= EXCLUSIVE
+        return self.exclusivity >= _EXCLUSIVE
 
 
 class Relation(StrEnum):

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ _COMMON = 0.1  # of the texts; a number that fewer have is taken to vary
 _FEWEST = 4  # texts that have a run
 _MOST_GROWN = 30
 _EDGE = 0.1  # of a text, at its start or its end
+_EDGE_TOKENS = 3  # which a short text's edge has,
+_WIDEST_EDGE = 0.2  # up to this share of it
 _NEARLY_ALL = 0.8
 
 Tokens = tuple[str, ...]
@@ -47,6 +49,13 @@ class Run(NamedTuple):
     last_place: float  # the same for the last time that it stands there
     copies: int  # in a text that has it
     spaces: tuple[str, str]  # before it and after it
+
+    @property
+    def outline(self) -> str:
+        """Its form on one line, with an ellipsis for each slot."""
+        parts = [tuple(part) for is_slot, part in groupby(self.tokens, SLOT.__eq__) if not is_slot]
+        match = re.fullmatch(".+?".join(f"({pattern_of(part).pattern})" for part in parts), self.form, re.DOTALL)
+        return " ".join((" \u2026 ".join(match.groups()) if match else self.form).split())
 
 
 @lru_cache(maxsize=256)
@@ -129,7 +138,8 @@ def _grown(own: _Tokenised, tokens: Tokens, occurrences: list[Occurrence]) -> tu
     for step in (1, -1):
         while len(tokens) < _LONGEST and (more := _extended(own, occurrences, step)):
             added, longer = more
-            if _texts_of(longer) < fewest:
+            ends_a_sentence = step < 0 and added[0] in ".!?" and tokens[0] not in ".!?"  # the one before it
+            if _texts_of(longer) < fewest or ends_a_sentence:
                 break
             tokens = tokens + added if step > 0 else added + tokens
             occurrences = longer
@@ -145,7 +155,8 @@ def _places(own: _Tokenised, by_text: dict[int, list[Occurrence]]) -> tuple[floa
     before = np.array([found[0].start for found in by_text.values()]) / lengths
     after = 1 - np.array([found[-1].end for found in by_text.values()]) / lengths
     first, last = np.clip([np.median(before), 1 - np.median(after)], _EDGE, 1 - _EDGE).tolist()
-    starts, ends = (np.mean(distance <= _EDGE) >= _NEARLY_ALL for distance in (before, after))
+    edge = np.clip(_EDGE_TOKENS / lengths, _EDGE, _WIDEST_EDGE)
+    starts, ends = (np.mean(distance <= edge) >= _NEARLY_ALL for distance in (before, after))
     if starts:
         return 0.0, 1.0 if ends else last
     return (1.0, 1.0) if ends else (first, last)

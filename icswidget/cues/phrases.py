@@ -11,6 +11,7 @@ from icswidget.cues.cue import Changes, Cue, Exchange, Kind
 from icswidget.cues.markers import Shares
 from icswidget.cues.ngrams import SLOT, Run, pattern_of, telling_runs
 from icswidget.cues.survey import Contrast, Sides, Survey
+from icswidget.cues.typography import FormatKey
 from icswidget.data.modalities.text import word_spans
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
@@ -19,6 +20,7 @@ _LEAST_GAP = 0.1  # between the shares of the class's texts and of the others' t
 _GAP_IF_LONG = 0.2  # the same, for a long phrase to be suspect,
 _GAP_IF_PLACED = 0.35  # and for one that keeps to the start or the end
 _LONG = 3  # words, or tokens if other classes all but lack it
+_EXCLUSIVE_IF_LOOSE = 0.35  # the exclusivity that any other phrase needs, to be suspect
 _STAND_INS = 2  # other phrases that make a loose one look like the subject,
 _NEARLY_AS_EXCLUSIVE = 2 / 3  # if they give the class away this well
 _MOST_SUSPECT = 5
@@ -33,6 +35,7 @@ class PhraseCue(Cue, frozen=True, tag="phrase"):
     neutral: str  # as many words that go with no class
     shares: Shares
     is_ordinary: bool  # it has stand-ins or other classes use it too, and it has no fixed place or form
+    trace_of: Sequence[FormatKey] = ()  # the class's formats that it goes with when they are taken
 
     kind = Kind.PHRASE
 
@@ -132,8 +135,9 @@ def _confirmed(corpus: Corpus, field: str, contrast: Contrast) -> list[PhraseCue
             continue
         shares = Shares.of(*map(np.concatenate, zip(first, second, strict=True)))
         control = " ".join(np.resize(neutral, len(word_spans(run.form))))
-        name = " ".join(run.form.split())[:_NAME_LETTERS]
-        cues.append(PhraseCue(name, contrast.target, field, run, control, shares, is_ordinary=False))
+        cues.append(
+            PhraseCue(run.outline[:_NAME_LETTERS], contrast.target, field, run, control, shares, is_ordinary=False)
+        )
     return cues
 
 
@@ -142,7 +146,8 @@ def _is_ordinary(cue: PhraseCue, cues: Sequence[PhraseCue]) -> bool:
         return False
     least = _NEARLY_AS_EXCLUSIVE * cue.shares.exclusivity
     stand_ins = [other for other in cues if other is not cue and not other.is_fixed]
-    return not cue.shares.is_exclusive or sum(other.shares.exclusivity >= least for other in stand_ins) >= _STAND_INS
+    has_stand_ins = sum(other.shares.exclusivity >= least for other in stand_ins) >= _STAND_INS
+    return cue.shares.exclusivity < _EXCLUSIVE_IF_LOOSE or has_stand_ins
 
 
 def phrases_of(survey: Survey, contrast: Contrast, field: str) -> list[PhraseCue]:

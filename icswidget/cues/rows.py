@@ -1,6 +1,6 @@
 """The examples' columns as one table, whatever form they were given in, and the way back to that form."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from icswidget.data.display import Preview, cell, is_whole_path
 from icswidget.data.modalities.tables import TABLES
 from icswidget.data.modalities.text import word_spans
 from icswidget.data.preprocessor import Preprocessor
-from icswidget.interventions.columns import column_name, read_columns_of, with_cells, with_columns
+from icswidget.interventions.columns import column_name, columns_of, with_cells, with_columns
 from icswidget.interventions.intervention import Edited, Editing
 
 Cells = Mapping[Any, Any]  # some of a row's values, by column
@@ -24,12 +24,13 @@ _LEAST_DIFFERENT = 0.5  # of its cells
 
 
 class Rows:
-    """It holds only the columns that reach the model."""
+    """The `hidden` columns seem never to reach the model. They are swapped all the same, but no value is shown."""
 
-    def __init__(self, examples: Dataset, preprocessor: Preprocessor) -> None:
+    def __init__(self, examples: Dataset, preprocessor: Preprocessor, hidden: Collection[Any]) -> None:
+        self.hidden = hidden
         self.examples = examples
         self._preprocessor = preprocessor
-        self.table = read_columns_of(Editing("", examples, preprocessor))
+        self.table = columns_of(Editing("", examples, preprocessor))
         self._by_name = {column_name(column): column for column in self.table}
 
     def column(self, name: str) -> Any:
@@ -47,7 +48,9 @@ class Rows:
 
     @cached_property
     def text_columns(self) -> list[Any]:
-        return [column for column in self.table if _are_free_text(self._some_values(column))]
+        return [
+            column for column in self.table if column not in self.hidden and _are_free_text(self._some_values(column))
+        ]
 
     def holds_content(self, column: Any) -> bool:
         """Say whether a cell is a whole input of its own: a text, an array or a file."""
@@ -76,7 +79,7 @@ class Rows:
 
     def previews(self, example: int, change: Callable[[int], Cells], _: Preprocessor) -> tuple[Preview, Preview]:
         """Show only the cells that change."""
-        after = change(example)
+        after = {column: value for column, value in change(example).items() if column not in self.hidden}
         before = {column: self.table[column].iat[example] for column in after}
         return _preview(before), _preview(after)
 

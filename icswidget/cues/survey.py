@@ -90,6 +90,7 @@ class Survey:
     class_names: Sequence[str]
     seed: int
     sizes: Sizes = FOR_PICTURES
+    hidden: set[Any] = field(default_factory=set)  # the columns that no model reads, as far as that is known yet
     _learned: dict[Hashable, Any] = field(default_factory=dict)
     _measured: Cache[Any] = field(default_factory=lambda: Cache(_KEPT_BYTES))
 
@@ -99,7 +100,7 @@ class Survey:
 
     @property
     def rows(self) -> Rows:
-        return self.learned(Rows, lambda: Rows(self.examples, self.preprocessor))
+        return self.learned(Rows, lambda: Rows(self.examples, self.preprocessor, self.hidden))
 
     @property
     def corpora(self) -> dict[str, Corpus]:

@@ -14,7 +14,10 @@ import numpy as np
 from icswidget.data.modalities.text import word_spans
 
 _LEAST_SHARE = 0.005  # of a rule's places; rewriting fewer is not worth it
+_LEAST_MARK_GAP = 0.25  # between the shares of two sets of texts that have some punctuation
 _MOST_REPEATS = 10  # of a text that is lengthened
+
+FormatKey = str | tuple[str, str]  # a name in `FORMATS`, or some punctuation and that which it stands for
 
 
 class Step(NamedTuple):
@@ -152,7 +155,8 @@ def _anywhere(marked: str) -> list[Rule]:
 
 def substitution(mark: str, usual: str) -> Format:
     """Make the format of writing one run of punctuation for another."""
-    return Spelling([Rule(*(rf"(?<!{_MARK})({re.escape(run)})(?!{_MARK})" for run in (mark, usual)))])
+    marked, plain = (rf"(?<!{_MARK})({re.escape(run)})(?!{_MARK})" for run in (mark, usual))
+    return Spelling([Rule(marked, plain)])
 
 
 def likeliest_substitution(own: Sequence[str], others: Sequence[str]) -> tuple[str, str] | None:
@@ -160,7 +164,7 @@ def likeliest_substitution(own: Sequence[str], others: Sequence[str]) -> tuple[s
     inside, outside = ([Counter(re.findall(f"{_MARK}+", text)) for text in side] for side in (own, others))
     having, others_having = (Counter(chain.from_iterable(side)) for side in (inside, outside))
     mark = max(having, key=lambda run: having[run] / len(own) - others_having[run] / len(others), default=None)
-    if mark is None:
+    if mark is None or having[mark] / len(own) - others_having[mark] / len(others) < _LEAST_MARK_GAP:
         return None
     marked = [text for text, counts in zip(own, inside, strict=True) if mark in counts]
     here, there = (_per_letter(side) for side in (marked, others))

@@ -1,6 +1,7 @@
 """The cells of a table: as numbers, the one that stands in the way, and those that never reach the model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, NoReturn
 
 import numpy as np
@@ -73,7 +74,9 @@ class _Unreadable:
     __eq__ = __hash__ = __bool__ = __str__ = __repr__ = _refuse
 
 
-def unread_columns(table: pd.DataFrame, read: Callable[[pd.DataFrame], Any]) -> frozenset[Any]:
+def unread_columns(
+    table: pd.DataFrame, read: Callable[[pd.DataFrame], Any], among: Iterable[Any] | None = None
+) -> frozenset[Any]:
     """The columns that never reach the model, such as names and the true label. No page or file shows them.
 
     `read` turns rows into a tensor, or a dict of them. A column is unread if nothing in it changes that.
@@ -97,8 +100,8 @@ def unread_columns(table: pd.DataFrame, read: Callable[[pd.DataFrame], Any]) -> 
             return frozenset()
         return frozenset(
             name
-            for name, column in table.items()
-            if all(outcome(with_value(name, value)) == usual for value in _stand_ins(column))
+            for name in (table.columns if among is None else among)
+            if all(outcome(with_value(name, value)) == usual for value in _stand_ins(table[name]))
         )
 
 
@@ -111,3 +114,5 @@ def _stand_ins(column: pd.Series) -> Iterator[Any]:
         yield from column.iloc[:_SCANNED_ROWS].dropna().unique()[:_TRIED_VALUES]
     else:
         yield from (_Unreadable(), None)
+        # To compare a whole column with some value, pandas takes a cell that refuses for an unequal one.
+        yield from islice({repr(value): value for value in column.iloc[:_SCANNED_ROWS]}.values(), _TRIED_VALUES)

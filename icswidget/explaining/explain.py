@@ -26,6 +26,7 @@ from icswidget.interventions.edits.base import Edit, ReadyMade
 from icswidget.interventions.intervention import Edited
 from icswidget.models.labels import read_labels
 from icswidget.models.labels.values import Labels
+from icswidget.models.unread import find_unread_columns, showable_columns
 from icswidget.support.progress import noting, track, warn
 
 Show = Callable[[Callable[[], ConceptRecord]], None]  # is offered the result so far, which it may pass over
@@ -61,6 +62,8 @@ def explain(
     model.preprocessor.require_order_of(examples)
     edited = apply_edits(concepts, examples, model.preprocessor, engine.estimator)
     found = found_among(concepts)
+    if examples.table is not None:
+        find_unread_columns(model, examples, showable_columns(examples))
 
     # Found concepts are shown first, so the edits that follow them are prepared for later.
     edit_passes = len(edited) * len(examples)

@@ -85,7 +85,7 @@ def with_columns(editing: Editing, table: pd.DataFrame, columns: Mapping[Any, li
         after = table.copy()
         for name, values in columns.items():
             after[name] = column_like(values, table[name])
-        return whole_table(editing, after)
+        return whole_table(editing, after, columns)
 
     def edit(index: int, item: Any) -> Any:
         return with_cells(editing, item, {name: values[index] for name, values in columns.items()})

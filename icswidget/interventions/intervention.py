@@ -219,14 +219,14 @@ def each_input(
     return each_item(editing, edit_item, as_seen=as_seen)
 
 
-def whole_table(editing: Editing, after: pd.DataFrame) -> Edited:
-    """The outcome of an edit that was made to all the rows at once."""
+def whole_table(editing: Editing, after: pd.DataFrame, columns: Collection[Any] | None = None) -> Edited:
+    """The outcome of an edit that was made to all the rows at once, in any columns or in these alone."""
     before = as_table(editing.examples)
     after = after.set_axis(before.index)
     editing.require_known_categories(before, after)
     altered = np.zeros(len(before), dtype=bool)
-    for name, old in before.items():
-        new = after[name]
+    for name in before.columns if columns is None else columns:
+        old, new = before[name], after[name]
         if not old.equals(new):
             altered |= [digest(a) != digest(b) for a, b in zip(old.tolist(), new.tolist(), strict=True)]
     return Edited(as_dataset(after, editing.title), altered, editing.examples)

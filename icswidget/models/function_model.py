@@ -276,7 +276,12 @@ class FunctionModel(Model):
         except Exception as error:
             if is_out_of_memory(error):
                 raise
-            remedy = "" if self.is_estimator else " It must take a batch of inputs and return (batch, classes)."
+            has_worked = hasattr(self, "classes")
+            remedy = (
+                ""
+                if self.is_estimator or has_worked
+                else " It must take a batch of inputs and return (batch, classes)."
+            )
             raise ModelError(
                 f"The model failed on {self._running}: {type(error).__name__}: {str(error).rstrip('.')}"
                 f"{bad_cell(inputs, error)}.{remedy}"

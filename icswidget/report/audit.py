@@ -34,7 +34,7 @@ _MORE_EXAMPLES = f"Give {MIN_EXAMPLES} of each class at the very least, and 40 o
 
 
 def audit_title(audit: AuditRecord) -> str:
-    count = sum(target < audit.outputs for target in audit.examples["label"].unique())
+    count = sum(target < audit.outputs for target in audit.examples["label"].unique().tolist())
     classes = plural(count, "label") if audit.is_multilabel else f"{count:,} {'class' if count == 1 else 'classes'}"
     return f"An audit of {classes}, on {plural(audit.example_count, 'example')}"
 

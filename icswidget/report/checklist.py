@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from icswidget.auditing.flags import Use, use_of
+from icswidget.auditing.flags import Use, is_trace, use_of
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord
 from icswidget.cues.answers import Swap
 from icswidget.cues.cue import Kind
@@ -133,11 +133,14 @@ def _gaps(audit: AuditRecord, classes: Sequence[ClassRecord], kind: Kind) -> Ite
 def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind: Kind) -> Check:
     by_use: defaultdict[Use, list[Cell]] = defaultdict(list)
     cells = [cell for of_class in classes for cell in of_class.cells if cell.test.swap and cell.kind is kind]
+    cells = [cell for cell in cells if not is_trace(swap_of(cell), cell.of_class, audit.rules)]
     for cell in distinct_swaps(sorted(cells, key=lambda cell: (not cell.test.is_typical, -_followed(swap_of(cell))))):
         by_use[use_of(cell, audit.rules)].append(cell)
 
     def named(use: Use) -> str:
-        return first_few([_with_flips(audit, cell) for cell in by_use[use]])
+        """What looks like no part of the subject is worth naming even if the model ignores it."""
+        suspect_first = sorted(by_use[use], key=lambda cell: swap_of(cell).cue.is_subject)
+        return first_few([_with_flips(audit, cell) for cell in suspect_first])
 
     findings = []
     if by_use[Use.RELIED_ON]:

@@ -55,7 +55,7 @@ def cue_words(cue: Cue) -> str:
         return f"the column {cue.column}".replace("column column", "column")
     if not isinstance(cue, PhraseCue):
         return cue.name
-    form = " ".join(cue.run.form.split())
+    form = cue.run.outline
     short = form if len(form) <= _PHRASE_LETTERS else f"{form[:_PHRASE_LETTERS].rstrip()}\u2026"
     shown = "".join(letter if letter.isprintable() else f"<U+{ord(letter):04X}>" for letter in short)
     return f"\u201c{shown}\u201d" + (f" (in {cue.field})" if cue.name.endswith(f"(in {cue.field})") else "")

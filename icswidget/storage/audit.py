@@ -31,9 +31,9 @@ def audit_for_saving(audit: AuditRecord) -> AuditRecord:
 def _require_examples(audit: AuditRecord) -> None:
     examples, models = audit.examples, audit.models
     integers = dict.fromkeys(("example", "label", "predicted"), INTEGER)
-    require_table(
-        examples, "examples", ["model", "example"], {"model": TEXT, "name": TEXT, "probability": FLOAT, **integers}
-    )
+    index = ["model", "example", "label"] if audit.is_multilabel else ["model", "example"]
+    keyed = examples.set_index("label", append=True) if audit.is_multilabel else examples
+    require_table(keyed, "examples", index, {"model": TEXT, "name": TEXT, "probability": FLOAT, **integers})
     require(list(examples.index.unique("model")) == models and len(models) in (1, 2), "the list of models")
     require(examples[["label", "predicted"]].isin(range(len(audit.class_names))).all(axis=None), "a class")
     require(examples.loc[models[0]]["label"].equals(examples.loc[models[-1]]["label"]), "the labels")

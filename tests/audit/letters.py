@@ -7,7 +7,28 @@ from scipy.special import expit
 import icswidget as ics
 
 NAMES = ["bad", "good"]
-FILLER = "the a it was we and of to with for room staff night view bed door table week price street".split()
+FILLER = [
+    "the",
+    "a",
+    "it",
+    "was",
+    "we",
+    "and",
+    "of",
+    "to",
+    "with",
+    "for",
+    "room",
+    "staff",
+    "night",
+    "view",
+    "bed",
+    "door",
+    "table",
+    "week",
+    "price",
+    "street",
+]
 JUDGEMENTS = (["awful", "dirty", "rude", "noisy"], ["great", "clean", "kind", "quiet"])
 
 

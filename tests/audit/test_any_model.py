@@ -146,7 +146,7 @@ def test_a_model_that_fails_on_a_changed_input_costs_that_test_alone(fault, widt
     result = audit(model, rows, labels, concepts=concepts, groups=rows.x2 > 0).result
     effects, untested = result.overview.effect["model", 1], " ".join(result.not_tested)
     assert set(effects.index[effects.isna()]) == {"odd", "x2", "twice"} and result.settings["complete"]
-    assert "\u201ctwice\u201d in good" in untested and "For odd in bad, odd in good" in untested
+    assert "\u201ctwice\u201d in good" in untested and "For odd in good" in untested
     assert ("KeyError" if fault == "raises" else "gives NaN") in untested and result.findings.concept[0] == "late"
 
 

@@ -82,7 +82,7 @@ def test_mistakes_count_every_example_of_a_large_class():
         return torch.tensor([int(word[1:]) for word in text.split()])
 
     result = audit(Words(), texts, None, labels=labels, preprocess=tokens, n=2)
-    counts = result.mistakes.loc[("model", 0, 1, "the word \u201cw1\u201d")]
+    counts = result.mistakes.loc[("model", 0, 1, "w1")]
     wrong = int(has[:330].sum())
     assert counts[["mistaken", "mistaken_with", "right", "right_with"]].tolist() == [wrong, wrong, 330 - wrong, 0]
 
@@ -132,7 +132,7 @@ def test_the_headline_says_what_was_looked_for_and_clears_no_model():
     assert "in marks and style" in enough and "and flagged none. It could not test surroundings." in enough
     rows, _, labels = people(60, 0)
     given = repr(audit(scorer(), rows, {"a": ics.Edit({"a": 0})}, labels=labels)).splitlines()[0]
-    assert "did not look for shortcuts" in given
+    assert "looked for shortcuts in columns" in given and given.endswith("A model can have shortcuts of other kinds.")
 
 
 def test_cancel_after_continue_keeps_the_classes_that_it_finished():
@@ -173,7 +173,7 @@ def test_equal_rows_all_count_towards_a_columns_effect():
         return net(torch.tensor(table.to_numpy()).float()).softmax(1)[:, 1].mean().item()
 
     ones = rows[labels == 1]
-    expected = (of_class_1(ones) - of_class_1(ones.assign(a=0.0))) * np.mean(labels == 0)
+    expected = of_class_1(ones) - of_class_1(ones.assign(a=0.0))
     assert result.overview.at[("model", 1, "a"), "effect"] == pytest.approx(expected, abs=0.04)
     assert "a" in result.findings["concept"].tolist()
 

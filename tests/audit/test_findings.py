@@ -124,12 +124,14 @@ def test_a_word_is_found_among_the_others():
     models = {"old": ponds.reader(5), "new": ponds.reader(0)}
     result = ics.audit(models, texts, labels=labels, n=3, preprocess=marks.ids_of, progress=False).result
     first = result.findings.iloc[0]
-    assert (first.model, first.target, first.concept, first.shortcut) == ("old", 0, "the word “plot”", True)
-    assert first.effect == pytest.approx(0.8 * (expit(6.5) - expit(1.5)), abs=0.01)
+    assert (first.model, first.target, first.concept, first.shortcut) == ("old", 0, "plot", True)
+    falls = result.of_class(0, "old").local.effect.xs("plot", level="concept").dropna()
+    np.testing.assert_allclose(falls, (falls.index % 5 > 0) * (expit(6.5) - expit(1.5)), atol=1e-5)
     assert result.differences.change[0, first.concept] == "gone"
     sizes = result.groups.query("model == 'old' and target == 0 and concept == @first.concept").set_index("present")
     assert sizes.examples.to_dict() == {True: 32, False: 8}
-    assert state_of(ics.AuditWidget(result))["sheets"][0]["cells"][-2]["state"] == "lacking"  # no text has numbers
+    cells = {cell["concept"]: cell for cell in state_of(ics.AuditWidget(result))["sheets"][0]["cells"] if cell}
+    assert cells["numbers"]["state"] == "lacking"
 
 
 def test_an_annotated_column_is_flagged_and_its_absence_is_told_apart():
@@ -151,7 +153,8 @@ def test_an_annotated_column_is_flagged_and_its_absence_is_told_apart():
         True,
     )
     assert first.effect == pytest.approx((with_it - without).mean().item(), abs=0.05)
-    assert widget.result.findings.shortcut.sum() == 1 and widget.result.differences.change[0, "form"] == "gone"
+    assert widget.result.findings.query("shortcut").concept.tolist() == ["form", "form (the column)"]
+    assert widget.result.differences.change[0, "form"] == "gone"
     accepted, refused = (sheet["cells"][0] for sheet in state_of(widget)["sheets"][:2])
     others = rows[labels == 1]
     lacking, having = (
@@ -162,7 +165,7 @@ def test_an_annotated_column_is_flagged_and_its_absence_is_told_apart():
     assert "its absence raises class 1" in widget.result.overview.reading["old", 1, "form"]
 
 
-def test_a_table_with_no_concepts_has_each_column_drawn_from_all_the_classes():
+def test_a_table_with_no_concepts_has_each_column_drawn_from_the_other_classes():
     rows, labels = ponds.applicants(40)
     overview = ics.audit(ponds.judge(6.0), rows, labels=labels, n=2, thorough=True, progress=False).result.overview
     assert overview.effect["model", 0, "form"] > 0.15 and overview.effect["model", 0, "city"] == 0

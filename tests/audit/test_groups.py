@@ -36,7 +36,9 @@ def test_every_figure_equals_a_direct_count(widget):
     is_right, table = BY_CLUB(rows).argmax(1) == labels, widget.result.by_group
     assert table.index.names == ["model", "column", "value", "target"] and list(table) == list(widget.result.accuracy)
     assert len(table) == 2 * (2 + 4 + 3)
-    values = groups.assign(band=[str(band) if pd.notna(band) else "(missing)" for band in groups.band])
+    values = groups.assign(
+        band=groups.band.cat.rename_categories(str).cat.add_categories("(missing)").fillna("(missing)")
+    )
     for (_, column, value, target), row in table.iterrows():
         counted = is_right[(values[column] == value) & (labels == target)]
         interval = binomtest(counted.sum(), len(counted)).proportion_ci(method="wilson")

@@ -106,7 +106,7 @@ def named(model, names):
         ({"labels": ["toad"] * 20}, "'toad' is not a class"),
         ({"target": 0}, "takes no target="),
         ({"n": 3}, "Leave out either n or the concepts"),
-        ({"output": "multilabel"}, "classes that exclude one another"),
+        ({"output": "raw"}, "needs a classifier"),
         ({"model": [ponds.old(), ponds.new()]}, "name them"),
         ({"model": dict.fromkeys("abc", ponds.old())}, "audit them in pairs"),
         ({"model": {"a": ponds.old(), "b": ponds.new()}, "preprocess": {"a": None, "c": None}}, "'c' is none of"),

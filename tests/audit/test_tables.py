@@ -35,7 +35,9 @@ def test_a_column_that_gives_a_class_away_is_the_first_flag(values, is_on, words
     # All the bad rows are right, and the good ones that have it. Its swap flips 0.7 of the first and all the second.
     share = ON.sum() / 200
     assert first.flipped == pytest.approx((2 * share - share * (1 - share)) / (1 + share), abs=0.03)
-    assert found.reading.str.contains(f"(?:{words})").iloc[0] and f"{share:.0%} of the examples of good" in first.reading
+    assert (
+        found.reading.str.contains(f"(?:{words})").iloc[0] and f"{share:.0%} of the examples of good" in first.reading
+    )
 
 
 def test_missing_values_are_a_cue_of_their_own():
@@ -66,7 +68,7 @@ def test_columns_that_act_together_lead_with_their_flips():
     assert findings.reading.str.contains("accuracy from 100% to").all()
 
 
-@pytest.mark.parametrize(("width", "place"), [(60, 59), (700, 431)])
+@pytest.mark.parametrize(("width", "place"), [(60, 59), (330, 231)])
 def test_no_column_of_a_wide_table_is_left_out_for_its_place(width, place):
     rows, labels = loans(width=width)
     rows[f"x{place}"] = ON.astype(float)

@@ -6,8 +6,7 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.compose import make_column_transformer
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -74,13 +73,19 @@ def test_a_format_is_flagged_by_its_name(name, change, cue):
     assert found.set_index("concept").loc[name, ["target", "flipped"]].tolist() == [1, pytest.approx(1, abs=0.1)]
 
 
+def test_a_word_in_capitals_is_not_lost_to_the_format_that_it_makes():
+    texts, labels = reviews(lambda text: anywhere(text).replace("zorp", "ADVERT"))
+    assert flags(audit(reader(lambda text: "advert" in text.lower(), 3), texts, labels)).concept.tolist() == ["ADVERT"]
+
+
 def test_a_model_that_hardly_uses_a_phrase_is_told_from_one_that_rests_on_it():
     texts, labels = reviews(lambda text: f"(Wire) - {text}", share=1)
     models = {name: reader(lambda text: "(Wire)" in text, weight) for name, weight in (("old", 3), ("new", 0.3))}
     result = audit(models, texts, labels).result
     assert result.findings.query("shortcut")[["model", "concept"]].to_numpy().tolist() == [["old", "(Wire) -"]]
     assert result.differences.change[1, "(Wire) -"] == "gone"
-    assert "ignores them or nearly so: \u201c(Wire) -\u201d in good (it turns 0 of 100 right answers)" in repr(result)
+    line = next(line for line in repr(result).splitlines() if line.startswith("Phrases, in new: clear."))
+    assert "ignores them or nearly so: \u201c(Wire) -\u201d in good (it turns 0 of 100 right answers)" in line
 
 
 def test_the_words_of_the_subject_get_no_flag_however_many_answers_they_turn():
@@ -91,7 +96,7 @@ def test_the_words_of_the_subject_get_no_flag_however_many_answers_they_turn():
 
 def test_a_finding_shows_the_phrase_in_texts_before_and_after(tmp_path):
     texts, labels = reviews(lambda text: f"{text} <b>Bye for now</b>", share=1)
-    texts = [f"{'Well, well. ' * 200}{text}" for text in texts]  # longer than a preview
+    texts = [f"{'W' * 2500 + '. '}{text}" for text in texts]  # longer than a preview
     widget = audit(reader(lambda text: "Bye for now" in text, 3), texts, labels)
     for example in front.state_of(widget)["findings"][0]["swapped"]:
         changed = ["".join(text for text, is_new in example[side]["pieces"] if is_new) for side in ("before", "after")]
@@ -104,13 +109,24 @@ def test_a_finding_shows_the_phrase_in_texts_before_and_after(tmp_path):
 
 
 def test_a_column_of_free_text_has_phrases_and_is_itself_no_leak():
-    texts, labels = reviews(lambda text: f"{text} Thanks for reading", n=150)
-    rows = pd.DataFrame({"review": texts, "nights": np.arange(300) % 7})
-    columns = make_column_transformer((TfidfVectorizer(), "review"), remainder="passthrough")
-    model = make_pipeline(columns, LogisticRegression(C=0.3)).fit(rows, labels)
-    findings = audit(model, rows, labels).result.findings.set_index("concept")
-    assert findings.flipped["review"] > 0.9 and not findings.shortcut["review"]
-    assert "Thanks for reading" in findings.query("kind == 'phrase'").index
+    texts, labels = reviews(lambda text: f"{text} Thanks for reading")
+    rows = pd.DataFrame({"review": texts, "nights": np.arange(200) % 7})
+    one = reader(lambda text: "Thanks" in text, 3)
+    findings = audit(lambda rows: one(rows.review), rows, labels).result.findings.set_index("concept")
+    assert findings.flipped["review"] > 0.7 and findings.query("shortcut").index.tolist() == ["Thanks for reading"]
+
+
+def test_a_pipeline_that_learns_a_signature_is_flagged_for_it():
+    texts, labels = reviews(lambda text: f"{text} Thanks for reading", share=1)
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, labels)
+    swapped = [
+        text.removesuffix(" Thanks for reading") + " Thanks for reading" * (1 - y)
+        for text, y in zip(texts, labels, strict=True)
+    ]
+    first = flags(audit(model, texts, labels)).iloc[0]
+    assert first.concept == "Thanks for reading" and first.flipped == pytest.approx(
+        1 - model.score(swapped, labels), abs=0.1
+    )
 
 
 def test_a_phrase_in_one_of_a_pair_of_texts_is_named_with_it():

@@ -43,7 +43,7 @@ class InText(Planted):
             return self.kind == "format" or bool(self.as_format and re.search(self.as_format, finding.concept, re.I))
         if finding.kind != "phrase":
             return False
-        texts, phrase = data.items[data.trained :], plain(finding.concept)
+        texts, phrase = data.items[data.trained :], plain(max(finding.concept.split(" \u2026 "), key=len))
         both = [
             [f" {plain(text)} " for text in version] for version in (texts, self.planted(texts, [True] * len(texts)))
         ]

@@ -268,7 +268,7 @@ class SourceReader:
             raise ValueError(f"{self.title} has two columns named {repeated!r}. Rename one.")
         require_items(table, self.title)
         # A copy of a table shares the arrays and lists in its cells, so only a table without any is ours alone.
-        private = all(_holds_scalars(column) for _, column in table.items())
+        private = all(_holds_scalars(table.iloc[:, place]) for place in np.flatnonzero(table.dtypes == "object"))
         rows = Store(Lazy(len(table), lambda index: table.iloc[index : index + 1]), private)
         names = [str(label) for label in table.index]
         origin = Origin(lambda: not table.equals(only(table.columns)), lambda: self._from_rows(source, table.columns))
@@ -334,4 +334,4 @@ def _label_column(names: Sequence[Any]) -> Any:
 
 
 def _holds_scalars(column: pd.Series) -> bool:
-    return column.dtype != object or all(map(pd.api.types.is_scalar, column))
+    return all(map(pd.api.types.is_scalar, column))
