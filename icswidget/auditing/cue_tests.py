@@ -155,4 +155,13 @@ def _tested(tester: ConceptTester, cue: AnyCue, column: str) -> Tested:
     if plan.count or not is_ordinary:  # beside concepts of the user's own, such groups would only be in the way
         has = cue.presence(plan.survey_for(target), tester.audited_model.model, tester.positions)
     test = ConceptTest(column, swap.full, has, np.full(len(rows), np.nan), swap=swap)
-    return Tested(EffectRow(cue.name, effect), None, test)
+    return Tested(_row(cue, effect, target), None, test)
+
+
+def _row(cue: AnyCue, effect: Effect, target: int) -> EffectRow:
+    """Say what was done to the class's own examples, where that is no removal."""
+    if cue.kind is Kind.COLUMN:
+        return EffectRow(cue.name, effect, f"{cue.name} drawn from other classes", removes=False)
+    if cue.target != target:
+        return EffectRow(cue.name, effect, f"{cue.name} added", removes=False)
+    return EffectRow(cue.name, effect)

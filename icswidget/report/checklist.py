@@ -140,7 +140,7 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
     def named(use: Use) -> str:
         """What looks like no part of the subject is worth naming even if the model ignores it."""
         suspect_first = sorted(by_use[use], key=lambda cell: swap_of(cell).cue.is_subject)
-        return first_few([_with_flips(audit, cell) for cell in suspect_first])
+        return first_few([_with_flips(audit, cell, briefly=place > 0) for place, cell in enumerate(suspect_first)])
 
     findings = []
     if by_use[Use.RELIED_ON]:
@@ -177,9 +177,10 @@ def _followed(swap: Swap) -> float:
     return swap.swapped.share(swap.swapped.follows)
 
 
-def _with_flips(audit: AuditRecord, cell: Cell) -> str:
+def _with_flips(audit: AuditRecord, cell: Cell, briefly: bool) -> str:
     answers = swap_of(cell).swapped
-    return f"{cue_in_class(audit, cell)} (it turns {answers.follows.sum():,} of {answers.right:,} right answers)"
+    count = f"{answers.follows.sum():,} of {answers.right:,}"
+    return f"{cue_in_class(audit, cell)} ({count if briefly else f'it turns {count} right answers'})"
 
 
 def _default_check(audit: AuditRecord, model: str) -> Check:

@@ -1,5 +1,6 @@
 """An audit's cues and its default class, in words."""
 
+import re
 from collections.abc import Iterable
 
 from icswidget.auditing.flags import Use, use_of
@@ -15,6 +16,7 @@ from icswidget.cues.phrases import PhraseCue
 from icswidget.support.wording import class_words, first_few, listed, model_words, plural
 
 _PHRASE_LETTERS = 60
+_LISTED = 3  # values of a column
 _CONTROLS = {
     Kind.SURROUNDINGS: "the surroundings come from the example's own class",
     Kind.MARK: "another patch is moved instead",
@@ -52,7 +54,7 @@ def swap_of(cell: Cell) -> Swap:
 def cue_words(cue: Cue) -> str:
     """Name a cue as it stands in a sentence."""
     if isinstance(cue, ColumnCue):
-        return f"the column {cue.column}".replace("column column", "column")
+        return cue.column if re.fullmatch(r"column \d+", cue.column) else f"the column \u201c{cue.column}\u201d"
     if not isinstance(cue, PhraseCue):
         return cue.name
     form = cue.run.outline
@@ -63,7 +65,7 @@ def cue_words(cue: Cue) -> str:
 
 def _values(marker: Marker) -> str:
     if marker.relation is Relation.AMONG:
-        return listed(marker.values, "or") if len(marker.values) <= 3 else f"one of {first_few(marker.values)}"
+        return listed(marker.values, "or") if len(marker.values) <= _LISTED else f"one of {first_few(marker.values)}"
     return " ".join([marker.relation, *marker.values])
 
 
@@ -71,7 +73,8 @@ def held_words(cell: Cell) -> str:
     """Name a cue as something that an example has or lacks."""
     cue = swap_of(cell).cue
     if isinstance(cue, ColumnCue) and cue.marker:
-        return f"{cue.column} {'= ' * (cue.marker.relation is Relation.AMONG)}{_values(cue.marker)}"
+        is_listed = cue.marker.relation is Relation.AMONG and len(cue.marker.values) <= _LISTED
+        return f"{cue.column} {'= ' * is_listed}{_values(cue.marker)}"
     return cue_words(cue)
 
 
@@ -131,7 +134,7 @@ def cue_title(audit: AuditRecord, cell: Cell) -> str:
     is_large = cell.test.is_typical or swap.swapped.share(swap.swapped.flips) >= audit.rules.large
     if isinstance(cue, ColumnCue):
         if cell.test.is_typical:
-            return f"T{cue_words(cue)[1:]} may leak the answer"
+            return f"{_capitalised(cue_words(cue))} may leak the answer"
         return f"The answers {'rest' if is_large else 'lean a little'} on {cue_words(cue)}"
     what = {Kind.SURROUNDINGS: "the surroundings", Kind.MARK: "a mark"}.get(cell.kind, cue_words(cue))
     return f"The answer {answer} {'rests' if is_large else 'leans a little'} on {what}"
@@ -174,9 +177,13 @@ def cue_in_class(audit: AuditRecord, cell: Cell) -> str:
     return f"{cue_words(cue)} {'for' if isinstance(cue, MissingCue) else 'in'} {class_name(audit, cue.target)}"
 
 
+def _capitalised(words: str) -> str:
+    return words[0].upper() + words[1:]
+
+
 def in_model(audit: AuditRecord, model: str, sentence: str) -> str:
     """Start a sentence, with its model if there are two."""
-    return f"In {model_words(model)}, {sentence}" if len(audit.models) > 1 else sentence[0].upper() + sentence[1:]
+    return f"In {model_words(model)}, {sentence}" if len(audit.models) > 1 else _capitalised(sentence)
 
 
 def default_reading(audit: AuditRecord, model: str) -> str:

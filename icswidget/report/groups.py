@@ -110,10 +110,10 @@ def _table(audit: AuditRecord, column: str, counts: Sequence[GroupCount]) -> Wor
     rows = []
     for count in sorted(counts, key=lambda count: count.target):
         if count in kept:
-            gap = f"{100 * _gap(count):.0f} points lower" if count.is_worse else ""
+            gap = f"{100 * _gap(count):.0f} points lower" if count.is_worse else "none"
             row = [class_name(audit, count.target), str(count.value), f"{count.examples:,}", _with_interval(count), gap]
             rows.append([count.model, *row] if compared else row)
-    head = ["Class", column, "Examples", "Accuracy (95% interval)", "Clear gap to the rest of the class"]
+    head = ["Class", column, "Examples", "Accuracy (95% interval)", "Clear shortfall from the rest of the class"]
     some = (
         f" These are {len(rows)} of {len(counts):,} rows, and result.by_group has all."
         if len(rows) < len(counts)

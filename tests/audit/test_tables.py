@@ -104,11 +104,14 @@ def test_a_column_is_never_said_to_hold_up_the_class_that_lacks_it(tmp_path):
     rows = rows.assign(stamp=1 - labels)
     widget = audit(lender(lambda rows: 10 - 20 * rows.stamp), rows, labels)
     (card,) = front.state_of(widget)["findings"]
-    assert card["title"] == "The column stamp may leak the answer" and flags(widget).target.tolist() == [0]
+    assert card["title"] == "The column \u201cstamp\u201d may leak the answer" and flags(widget).target.tolist() == [0]
     assert f"It is 1 in 100% of the examples of {NAMES[0]}, and 0% of the others." in card["reading"]
     assert [card["swapped"][0][side]["pieces"] for side in ("before", "after")] == [
         [["stamp = ", False], [value, True]] for value in "10"
     ]
+    assert widget.result.overview.reading["model", 1, "stamp"].startswith(
+        "With stamp drawn from other classes, good falls"
+    )
     widget.result.save(tmp_path / "audit.ics")
     assert repr(ics.load(tmp_path / "audit.ics")) == repr(widget.result) and front.follows_the_protocol(widget)
 

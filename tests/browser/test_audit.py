@@ -110,6 +110,24 @@ def test_from_a_flag_to_its_examples_live_and_exported(notebook, browser, tmp_pa
     assert lab.serious_violations(report.page) == [] and report.page.errors == []
 
 
+def test_a_phrase_is_marked_in_its_texts_and_groups_have_a_tab(notebook):
+    notebook.python(
+        "from tests.audit import letters\n"
+        "texts, labels = letters.reviews(lambda text: f'<i>Sent by post</i> {text}', n=60)\n"
+        "model = letters.reader(lambda text: 'by post' in text, 3)\n"
+        "w = letters.audit(model, texts, labels, groups=['<b>' if '<i>' in text else 'web' for text in texts])"
+    )
+    widget = notebook.run("w")
+    pairs = widget.locator(".ics-findings li").first.locator(".ics-swaps button")
+    expect(pairs.locator("mark")).to_have_text(["<i>Sent by post</i>"] * 4)
+    expect(pairs.locator(".ics-answer")).to_have_text(
+        ["\u2713 good", "\u2717 bad"] * 2 + ["\u2713 bad", "\u2717 good"] * 2
+    )
+    button(widget, "Groups").click()
+    expect(widget.get_by_role("row").last).to_have_text(re.compile(r"goodweb\d+0% .*100 points lower"))
+    expect(widget.get_by_role("cell", name="<b>")).to_be_visible()
+
+
 def test_an_interrupted_audit_shows_its_finished_classes_and_goes_on(notebook, tmp_path):
     notebook.python("from tests.audit import ponds")
     widget = notebook.start(f"w = ponds.audit_waiting_for({str(tmp_path / 'go')!r}); w")

@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from typing import Literal
@@ -150,7 +151,10 @@ def _sheet(of_class: ClassRecord, audit: AuditRecord, columns: list[str]) -> pro
 
 
 def _columns(classes: Sequence[ClassRecord]) -> list[str]:
-    """A class may lack some, so each goes after the one that it follows where it first occurs."""
+    """A class may lack some, so each goes after the one that it follows where it first occurs.
+
+    A table's columns lead, from the one that flips most answers.
+    """
     columns: list[str] = []
     for of_class in classes:
         place = 0
@@ -158,7 +162,12 @@ def _columns(classes: Sequence[ClassRecord]) -> list[str]:
             if test.column not in columns:
                 columns.insert(place, test.column)
             place = columns.index(test.column) + 1
-    return columns
+    flips: defaultdict[str, float] = defaultdict(lambda: -1.0)
+    for cell in chain.from_iterable(of_class.cells for of_class in classes):
+        if cell.test.swap and cell.kind is Kind.COLUMN:
+            answers = cell.test.swap.swapped
+            flips[cell.test.column] = max(flips[cell.test.column], answers.share(answers.flips))
+    return sorted(columns, key=lambda column: -flips[column])
 
 
 def _confusion(counts: pd.Series) -> protocol.Confusion:
