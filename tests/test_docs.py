@@ -74,8 +74,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     if "tokenizer)" in "".join(blocks(page)):
         names["text_model"], names["tokenizer"] = test_text.load_distilbert()
         names |= {"praising_sentences": test_text.PRAISE, "neutral_sentences": test_text.NEUTRAL}
-    if re.search("pipeline, (women|rows)", "".join(blocks(page))):
+    if re.search("pipeline, rows", "".join(blocks(page))):
         names["pipeline"], names["rows"] = census()
+        names["outcomes"] = names["rows"].pay > 0.5
     given = set(names)
     with marks.encoder(marks.FirstThird()):
         assert set(run(page, names)) - given - {"__builtins__"}
