@@ -137,8 +137,15 @@ def test_saved_annotations_keep_neither_their_order_nor_the_names_of_other_colum
 def test_columns_that_a_pipeline_drops_are_in_no_audit_or_exploration(as_function, tmp_path):
     rows = PEOPLE.assign(notes=[f"Secret words about {number} and {label}" for number, label in enumerate(LABELS)])
     pipeline = make_pipeline(make_column_transformer(("passthrough", READ)), LogisticRegression()).fit(rows, LABELS)
-    model = (lambda table: pipeline.predict_proba(table)) if as_function else pipeline
+
+    def checking(table):
+        if (table["age"] != rows["age"][table.index]).any():
+            raise ValueError(f"Odd rows: {table.to_dict()}")
+        return pipeline.predict_proba(table)
+
+    model = checking if as_function else pipeline
     audit = ics.audit(model, rows, labels=LABELS, progress=False)
+    assert ("ValueError" in " ".join(audit.result.not_tested)) == as_function
     explored = ics.explore(model, rows[:20], {"rent": ics.Edit({"rent": 0.0})}, progress=False)
     for thing in (audit, audit.result, explored, explored.result):
         assert_no_secret(thing, tmp_path / "shared")

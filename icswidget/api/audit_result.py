@@ -80,8 +80,8 @@ class AuditResult(Printed):
             `summary`, with the p-values corrected over the whole table.
         accuracy: By (model, target), the number of `examples`, how many of them the model gets `right`, and their share
             as `accuracy`.
-        by_group: By (model, column, value, target), the columns of `accuracy` for each of the `groups` that you gave.
-            They are counted on every example. Those with no value in a column are its group "(missing)".
+        by_group: By (model, column, value, target), the `examples`, those that are `right`, and the `accuracy`, in each
+            of the `groups` that you gave. Examples with no value in a column are its group "(missing)".
         confusion: By (model, target, predicted), the cells of the confusion matrix that are not empty. `examples` is
             their number, and `share` is their share of the true class.
         mistakes: By (model, target, predicted, concept), whether a concept goes with a confusion. Of the `mistaken`

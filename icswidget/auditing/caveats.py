@@ -22,7 +22,7 @@ def about_examples(plan: Plan) -> Iterator[Caveat]:
         yield AuditCaveat.UNLABELLED.of(examples=unlabelled[:3], count=len(unlabelled))
     if copies := len(examples) - plan.different:
         yield AuditCaveat.COPIES.of(copies=copies, examples=len(examples))
-    if left_out := [target for target, size in plan.sizes.items() if size < plan.fewest]:
+    if left_out := [target for target in plan.sizes if target not in plan.targets]:
         yield AuditCaveat.TOO_FEW_TO_AUDIT.of(**sizes(left_out))
     small = [target for target in plan.targets if plan.sizes[target] < MIN_EXAMPLES]
     if plan.finds_concepts and small:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from icswidget.auditing.differences import effect_differences
-from icswidget.auditing.flags import is_trace, weight, with_flags
+from icswidget.auditing.flags import is_repeat, weight, with_flags
 from icswidget.auditing.groups import with_gaps
 from icswidget.auditing.records import Accuracy, AuditRecord, Basis, Cell, ClassRecord, Finding
 from icswidget.auditing.rules import AuditRules
@@ -89,7 +89,7 @@ def _matters(cell: Cell, audit: AuditRecord) -> bool:
     """A cue with no flag gets only a line of the checklist if it is a picture's, or if the user gave concepts."""
     effect = cell.effect
     if swap := cell.test.swap:
-        is_told = cell.kind in PICTURE_KINDS or not audit.settings["n"] or is_trace(swap, cell.of_class, audit.rules)
+        is_told = cell.kind in PICTURE_KINDS or not audit.settings["n"] or is_repeat(swap, cell.of_class, audit.rules)
         return not is_told and _flips_enough(swap, audit.rules)
     if audit.falls_to_default(cell):
         return False

@@ -8,7 +8,8 @@ import numpy as np
 from icswidget.auditing.records import Cell, ClassRecord, ConceptTest
 from icswidget.auditing.rules import AuditRules
 from icswidget.cues.answers import Answers, Swap
-from icswidget.cues.cue import Kind
+from icswidget.cues.columns import ColumnCue
+from icswidget.cues.cue import Cue, Kind
 from icswidget.cues.formats import FormatCue
 from icswidget.cues.phrases import PhraseCue
 from icswidget.support.statistics import adjust
@@ -38,18 +39,22 @@ def _could_be_subject(swap: Swap, rules: AuditRules) -> bool:
     return cue.is_subject
 
 
-def is_trace(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
-    """Say whether a phrase only repeats what the swap of one of the class's formats shows."""
-    phrase = swap.cue
-    if not isinstance(phrase, PhraseCue):
-        return False
+def _may_explain(other: Cue, cue: Cue) -> bool:
+    if isinstance(cue, PhraseCue):
+        return isinstance(other, FormatCue) and other.format in cue.trace_of
+    if isinstance(cue, ColumnCue) and cue.others:
+        return isinstance(other, ColumnCue) and not other.others and other.column in cue.columns
+    return False
+
+
+def is_repeat(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
+    """Say whether a phrase only shows again what a format does, or some columns together what one of them does."""
     swaps = filter(None, (test.swap for test in of_class.tests))
-    formats = (other for other in swaps if isinstance(other.cue, FormatCue) and other.cue.format in phrase.trace_of)
-    return any(other.flipped >= rules.explained * swap.flipped for other in formats)
+    return any(_may_explain(other.cue, swap.cue) and other.flipped >= rules.explained * swap.flipped for other in swaps)
 
 
 def _is_large(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
-    if not swap.control or _could_be_subject(swap, rules) or is_trace(swap, of_class, rules):
+    if not swap.control or _could_be_subject(swap, rules) or is_repeat(swap, of_class, rules):
         return False
     return swap.flipped >= _least_flipped(swap, of_class, rules) and are_steered(swap.swapped, rules)
 
@@ -95,7 +100,7 @@ def use_of(cell: Cell, rules: AuditRules) -> Use:
     assert swap is not None
     if cell.test.is_typical:
         return Use.RELIED_ON
-    if _could_be_subject(swap, rules):
+    if _could_be_subject(swap, rules) or (cell.kind is Kind.COLUMN and swap.flipped < rules.least_flipped_by_column):
         return Use.SUBJECT if swap.control else Use.IGNORED
     if swap.control and swap.flipped >= rules.least_flipped and are_steered(swap.swapped, rules):
         return Use.UNSURE

@@ -137,10 +137,13 @@ class Plan:
         """How many of the examples are no copy of an earlier one."""
         return len(set(self.examples.copies()))
 
-    @property
-    def fewest(self) -> int:
-        """Examples that a class needs. With no edit or column to try, they must be enough to find concepts in."""
-        return MIN_EXAMPLES if self.count and not self.edits and Kind.COLUMN not in self.kinds else _FEWEST_AUDITED
+    def _has_work(self, target: int) -> bool:
+        """With no edit to try, a class needs enough examples to find concepts in, or others to swap columns with."""
+        size = self.sizes[target]
+        others = int((self.truth.classes(target) >= 0).sum()) - size
+        if self.count and not self.edits and not (self.columns and others >= _FEWEST_AUDITED):
+            return self.finds_concepts and size >= MIN_EXAMPLES
+        return size >= _FEWEST_AUDITED
 
     @cached_property
     def sizes(self) -> dict[int, int]:
@@ -149,7 +152,7 @@ class Plan:
 
     @cached_property
     def targets(self) -> list[int]:
-        return [target for target, size in self.sizes.items() if size >= self.fewest]
+        return [target for target in self.sizes if self._has_work(target)]
 
     def name_among_two(self, audited: AuditedModel) -> str | None:
         return audited.name if len(self.models) > 1 else None
@@ -184,11 +187,17 @@ class Plan:
                 f"The {len(self.examples):,} examples are copies of only {self.different:,} different ones, as after "
                 "oversampling. The accuracy's interval would be far too narrow. Give each example once."
             )
-        if not self.targets:
+        if self.targets:
+            return
+        fewest = MIN_EXAMPLES if self.finds_concepts and not self.edits and not self.columns else _FEWEST_AUDITED
+        if max(self.sizes.values(), default=0) >= fewest:
             raise ValueError(
-                f"No class has as many as {self.fewest} examples, which is too few to audit. "
-                f"Give {MIN_EXAMPLES} of each at the very least, and 40 or more for a sound result."
+                "There is nothing to test in these examples. Pass concepts=, or rows of two classes or more."
             )
+        raise ValueError(
+            f"No class has as many as {fewest} examples, which is too few to audit. "
+            f"Give {MIN_EXAMPLES} of each at the very least, and 40 or more for a sound result."
+        )
 
 
 def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Mapping[str, Any]) -> Plan:

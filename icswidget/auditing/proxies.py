@@ -58,46 +58,63 @@ class _GroupTest:
     def _values(self, logits: torch.Tensor) -> Array:
         return self.audited.model.adapter.values(logits).numpy()
 
-    def _after(self, column: Any, examples: Array, donors: Array) -> Prediction:
-        """Run these rows with one column's values from those of `donors`."""
+    def _after(self, columns: list[Any], examples: Array, donors: Array) -> Prediction:
+        """Run these rows with the values of `donors` in some columns."""
         rows = self.plan.survey.rows
-        values = rows.values(column, np.resize(donors, len(examples)).tolist()).tolist()
-        changed = rows.with_values(examples.tolist(), {column: values}).dataset
+        values = {column: rows.values(column, np.resize(donors, len(examples)).tolist()).tolist() for column in columns}
+        changed = rows.with_values(examples.tolist(), values).dataset
         return joined_predictions(Runner(self.audited.swapped_in, self.plan.options.executor).predictions(changed))
 
+    def _holding(self) -> list[Any]:
+        """List the columns that hold the group: one of its name, and any with one value for each group."""
+        rows = self.plan.survey.rows
+        sample = self._order[:_MOST_ROWS]
+        codes = self.grouping.codes[sample]
+
+        def holds(column: Any) -> bool:
+            if column_name(column) == self.grouping.column:
+                return True
+            if rows.holds_content(column):
+                return False
+            values = pd.factorize(rows.values(column, sample.tolist()))[0]
+            return len(set(values)) > 1 and len(set(zip(codes, values, strict=True))) == len(set(codes))
+
+        return list(filter(holds, rows.table))
+
     def use(self) -> GroupUse:
-        by_name = {column_name(column): column for column in self.plan.survey.rows.table}
-        own = by_name.get(self.grouping.column)
+        own = self._holding()
         failures: dict[str, Caveat] = {}
         direct = None
-        if own is not None:
-            try:
-                direct = self._direct_use(own)
-            except ValueError as error:
-                failures[self.grouping.column] = obstacle_from(error)
+        try:
+            direct = self._direct_use(own) if own else None
+        except ValueError as error:
+            failures[self.grouping.column] = obstacle_from(error)
         use = GroupUse(self.audited.name, self.grouping.column, direct, failures)
         widest = self._widest_gap()
         if widest is None:
             return use
         code, target, gap = widest
-        proxies = self._proxies(code, target, gap, [column for column in by_name.values() if column != own], failures)
+        proxies = self._proxies(
+            code, target, gap, [column for column in self.plan.survey.rows.table if column not in own], failures
+        )
         return use.replace(value=self.grouping.values[code], target=target, gap=gap, proxies=proxies)
 
-    def _direct_use(self, column: Any) -> DirectUse:
-        """Give each row the value of a row from another group, and leave all else as it is."""
+    def _direct_use(self, columns: list[Any]) -> DirectUse:
+        """Give each row the values of a row from another group, and leave all else as it is."""
         codes = self.grouping.codes
         examples = self._order[:_MOST_ROWS]
         donors = examples.copy()
         for code in np.unique(codes[examples]):
             if len(others := self._order[codes[self._order] != code]):
                 donors[codes[examples] == code] = np.resize(others, (codes[examples] == code).sum())
-        after = self._after(column, examples, donors)
+        after = self._after(columns, examples, donors)
         first, second = self._values(self._before.logits[examples]), self._values(after.logits)
         flips = self._before.classes[examples] != after.classes
         if self.plan.truth.is_multilabel:
             flips = ((first > 0.5) != (second > 0.5)).any(1)
         moves = np.abs(second - first).max(1)
-        return DirectUse(len(examples), int(flips.sum()), float(np.mean(moves * (moves > _ROUNDING))))
+        names = [column_name(column) for column in columns]
+        return DirectUse(names, len(examples), int(flips.sum()), float(np.mean(moves * (moves > _ROUNDING))))
 
     def _widest_gap(self) -> tuple[int, int, float] | None:
         """Find the group and the class whose mean probability is most surely unlike that of the other rows.
@@ -131,7 +148,7 @@ class _GroupTest:
         tests = {}
         for column in self._most_unlike(columns, members, others):
             try:
-                swapped, control = (self._after(column, examples, donors) for donors in (others, np.roll(members, 1)))
+                swapped, control = (self._after([column], examples, donors) for donors in (others, np.roll(members, 1)))
             except ValueError as error:
                 failures[column_name(column)] = obstacle_from(error)
                 continue

@@ -233,8 +233,9 @@ class GroupCount(NamedTuple):
 
 
 class DirectUse(NamedTuple):
-    """What happens to some rows when a groups' column alone gets another group's value."""
+    """What happens to some rows when only the columns that hold their group get another group's values."""
 
+    columns: list[str]
     rows: Count
     flips: Index
     move: float  # the mean of each row's largest change in a probability
@@ -254,7 +255,7 @@ class GroupUse(Record, frozen=True):
 
     model: str
     column: str
-    direct: DirectUse | None  # if the model is given that column
+    direct: DirectUse | None  # if some column holds the group
     failures: dict[str, Caveat]  # by the column that could not be changed
     # The group and the class with the surest gap, unless the groups are too small.
     value: GroupValue | None = None

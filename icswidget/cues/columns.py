@@ -15,10 +15,13 @@ from icswidget.interventions.columns import column_name
 from icswidget.models.model import Model
 from icswidget.support.records import Index
 from icswidget.support.statistics import Array
+from icswidget.support.wording import first_few, listed
 
 _LEAST_GAP = 0.15  # between the shares of a class and of the others that have some values, for those to be named
 _LEAST_MISSING_GAP = 0.2
+_EXCLUSIVE_IF_MEASURED = 0.45  # the far end of an honest measurement can hold much of one class, and little else
 _MANY_EXCLUSIVE = 3  # columns. Where as many measurements each give a class away, the classes simply lie far apart
+_NAMED = 3  # of the columns that are swapped together
 _EMPTY = {"", "0", "0.0", "-1", "-", "?", "false", "n", "n/a", "na", "no", "none", "null", "other", "unknown"}
 
 
@@ -34,6 +37,10 @@ class _OfColumn(Cue, frozen=True):
         own = contrast.all.own[: survey.sizes.swapped]
         return Sides(own, contrast.all.others[: max(len(own), len(contrast.held_out.others))])
 
+    @property
+    def columns(self) -> list[str]:
+        return [self.column]
+
     def _lenders(self, survey: Survey, donors: dict[int, int]) -> dict[int, int]:
         """Say whose value each row gets, if it is to be like its donor."""
         return donors
@@ -41,12 +48,13 @@ class _OfColumn(Cue, frozen=True):
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
         """The control's donors are other rows of the same class."""
         rows = survey.rows
-        column = rows.column(self.column)
+        columns = [rows.column(name) for name in self.columns]
 
         def drawing(donors: dict[int, int]) -> Callable[[int], Cells]:
             lenders = self._lenders(survey, donors)
-            values = dict(zip(lenders, rows.values(column, list(lenders.values())).tolist(), strict=True))
-            return lambda index: {column: values[index]}
+            places = {index: place for place, index in enumerate(lenders)}
+            values = {column: rows.values(column, list(lenders.values())).tolist() for column in columns}
+            return lambda index: {column: values[column][places[index]] for column in columns}
 
         control = drawing(_classmates(survey, [*sides.own, *sides.others]))
         own = Changes(sides.own, drawing(_paired(sides.own, sides.others)), control)
@@ -58,6 +66,11 @@ class ColumnCue(_OfColumn, frozen=True, tag="column"):
     marked: Index  # that class. Of two, it may be the other one
     gives_away: bool  # few examples of other classes have those values
     is_content: bool  # a cell is a whole text, array or file, and so is the subject
+    others: Sequence[str] = ()  # further columns that are swapped with it, since each could stand in for the rest
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column, *self.others]
 
     @property
     def is_subject(self) -> bool:
@@ -144,13 +157,21 @@ def find_columns(survey: Survey, contrast: Contrast, models: Sequence[Model]) ->
     contents = {column for column in columns if rows.holds_content(column)}
     described = [column for column in columns if column not in contents and column not in rows.hidden]
     markers = {column: _telling_marker(survey, column, contrast) for column in described}
-    exclusive = {column for column, (marker, _) in markers.items() if marker and marker.shares.is_exclusive}
-    measured = {column for column in exclusive if _is_measurement(rows.values(column, contrast.fitted.others))}
-    telltales = exclusive - measured if len(measured) >= _MANY_EXCLUSIVE else exclusive
+    shares = {column: marker.shares for column, (marker, _) in markers.items() if marker and marker.shares.is_exclusive}
+    measured = {column for column in shares if _is_measurement(rows.values(column, contrast.all.others))}
+    telltales = [column for column in shares if column not in measured]
+    if len(measured) < _MANY_EXCLUSIVE:
+        telltales += [
+            column for column in shares if column in measured and shares[column].exclusivity >= _EXCLUSIVE_IF_MEASURED
+        ]
     for column in columns:
         marker, marked = markers.get(column, (None, contrast.target))
         name = column_name(column)
         yield ColumnCue(name, contrast.target, name, marker, marked, column in telltales, column in contents)
+    if len(telltales) > 1:
+        first, *others = map(column_name, telltales)
+        name = listed([first, *others]) if len(others) < _NAMED else first_few([first, *others])
+        yield ColumnCue(name, contrast.target, first, None, markers[telltales[0]][1], True, False, others)
 
 
 def _is_measurement(values: pd.Series) -> bool:

@@ -23,11 +23,12 @@ class Shares(NamedTuple):
 
     inside: float
     outside: float
-    others: int  # how many examples `outside` was counted on
+    own: int  # how many examples each was counted on
+    others: int
 
     @classmethod
     def of(cls, own: Array, others: Array) -> "Shares":
-        return cls(float(np.mean(own)), float(np.mean(others)), len(others))
+        return cls(float(np.mean(own)), float(np.mean(others)), len(own), len(others))
 
     @property
     def gap(self) -> float:
@@ -35,8 +36,9 @@ class Shares(NamedTuple):
 
     @property
     def exclusivity(self) -> float:
-        """It is large only for what much of the class has, and next to no other example. Few others vouch for less."""
-        return self.inside - _WEIGHT_OUTSIDE * (self.outside * self.others + 1) / (self.others + 2)
+        """It is large only for what much of the class has, and next to no other example. Few examples count less."""
+        outside = (self.outside * self.others + 1) / (self.others + 2)
+        return self.inside * self.own / (self.own + 2) - _WEIGHT_OUTSIDE * outside
 
     @property
     def is_exclusive(self) -> bool:
@@ -58,7 +60,7 @@ class Marker(Record, frozen=True):
     relation: Relation
     values: list[str]  # those that it names, as they are shown
     threshold: float = np.nan
-    shares: Shares = Shares(0, 0, 0)
+    shares: Shares = Shares(0, 0, 0, 0)
 
     def holds(self, column: pd.Series) -> Array:
         known = column.notna().to_numpy()
@@ -107,7 +109,7 @@ def _of_categories(own: pd.Series, others: pd.Series, is_ordered: bool) -> Itera
     counts = counts.iloc[np.argsort(((counts["outside"] + 1) / counts["inside"]).to_numpy(), kind="stable")]
     totals = counts.cumsum().iloc[: 1 if is_ordered else _MOST_CATEGORIES]
     for count, (having, others_having) in enumerate(totals.to_numpy().tolist(), 1):
-        shares = Shares(having / len(own), others_having / len(others), len(others))
+        shares = Shares(having / len(own), others_having / len(others), len(own), len(others))
         yield Marker(Relation.AMONG, totals.index[:count].tolist(), shares=shares)
     if len(outside) and 2 * outside.iat[0] > len(others):
         yield Marker(Relation.OTHER, [outside.index[0]]).counted(own, others)

@@ -52,10 +52,11 @@ class Run(NamedTuple):
 
     @property
     def outline(self) -> str:
-        """Its form on one line, with an ellipsis for each slot."""
+        """Its form on one line, with an ellipsis for each slot, and a code for each invisible character."""
         parts = [tuple(part) for is_slot, part in groupby(self.tokens, SLOT.__eq__) if not is_slot]
         match = re.fullmatch(".+?".join(f"({pattern_of(part).pattern})" for part in parts), self.form, re.DOTALL)
-        return " ".join((" \u2026 ".join(match.groups()) if match else self.form).split())
+        line = " ".join((" \u2026 ".join(match.groups()) if match else self.form).split())
+        return "".join(letter if letter.isprintable() else f"<U+{ord(letter):04X}>" for letter in line)
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ class Obstacle(CaveatKind):
     ODD_CHANNELS = auto()
     NO_OTHER_CLASS = auto()
     TOO_FEW_TO_CONTRAST = auto()
+    NOT_AUDITED = auto()
     MIXED_SIZES = auto()
     NO_LAYER = auto()
     EDGES_HIDDEN = auto()

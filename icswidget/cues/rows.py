@@ -10,6 +10,7 @@ import pandas as pd
 
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview, cell, is_whole_path
+from icswidget.data.identity import digest
 from icswidget.data.modalities.tables import TABLES
 from icswidget.data.modalities.text import word_spans
 from icswidget.data.preprocessor import Preprocessor
@@ -73,7 +74,9 @@ class Rows:
 
         altered = np.zeros(len(examples), bool)
         for column, new in values.items():
-            altered |= [a is not b and a != b for a, b in zip(self.values(column, examples), new, strict=True)]
+            altered |= [
+                digest(a) != digest(b) for a, b in zip(self.values(column, examples).tolist(), new, strict=True)
+            ]
         dataset = Dataset.lazy(editing.title, original.modality, original.names, make)
         return Edited(replace(dataset, holds_numpy=original.holds_numpy, devices=original.devices), altered, original)
 

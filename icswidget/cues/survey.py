@@ -23,7 +23,6 @@ from icswidget.support.statistics import Array
 
 T = TypeVar("T")
 
-FEWEST_CONTRASTED = 16  # different examples, in a class and outside it
 _FEWEST_RECIPIENTS = 20  # that a small class is swapped with, if there are as many
 _POOL = 120  # examples of all classes, from which is learned what they are like in general
 _KEPT_BYTES = 256 * 2**20
@@ -38,13 +37,14 @@ class Sizes(NamedTuple):
     fitted: int  # the most examples of each side
     swapped: int  # likewise
     first_look: int  # over both sides, in a costly model
+    fewest: int = 16  # different examples, in a class and outside it
     pooled: int = 0  # examples of each class, where that makes more than the usual pool
     columns: int = 40  # that are tested in full
 
 
 FOR_PICTURES = Sizes(30, 60, 16)
 FOR_TEXTS = Sizes(200, 100, 40, pooled=6)
-FOR_ROWS = Sizes(300, 200, 60, pooled=6)
+FOR_ROWS = Sizes(300, 200, 60, fewest=3, pooled=6)
 
 
 class Sides(NamedTuple):
@@ -157,13 +157,13 @@ class Survey:
         others = [halves for other, halves in self._halves.items() if other != target]
         if not others:
             raise UntestableError(Obstacle.NO_OTHER_CLASS)
-        if min(len(fitted) + len(held_out), sum(map(len, chain(*others)))) < FEWEST_CONTRASTED:
-            raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST)
+        if min(len(fitted) + len(held_out), sum(map(len, chain(*others)))) < self.sizes.fewest:
+            raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST, fewest=self.sizes.fewest)
         held_out = held_out[: self.sizes.swapped]
         recipients = _dealt([second for _, second in others], max(len(held_out), _FEWEST_RECIPIENTS))
         unlike = _dealt([first for first, _ in others], self.sizes.fitted)
-        if len(unlike) < FEWEST_CONTRASTED // 2 - 1:  # the others are classes of one example each
-            raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST)
+        if len(unlike) < max(1, self.sizes.fewest // 2 - 1):  # the others are classes of one example each
+            raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST, fewest=self.sizes.fewest)
         return Contrast(target, Sides(fitted, unlike), Sides(held_out, recipients))
 
     def learned(self, key: Hashable, learn: Callable[[], T]) -> T:

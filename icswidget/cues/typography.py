@@ -32,7 +32,7 @@ class Format(ABC):
 
     @abstractmethod
     def measure(self, text: str) -> float:
-        """Say how much of it a text has, or NaN if the text has no place for it."""
+        """Say how much of it a text has."""
 
     @abstractmethod
     def steps(self, having: Sequence[str], lacking: Sequence[str]) -> tuple[list[Step], list[Step]]:
@@ -62,10 +62,10 @@ class Spelling(Format):
     def measure(self, text: str) -> float:
         marked = sum(len(re.findall(rule.marked, text)) for rule in self.rules)
         plain = sum(len(re.findall(rule.plain, text)) for rule in self.rules)
-        return marked / (marked + plain) if marked + plain else np.nan
+        return marked / (marked + plain) if marked else 0.0
 
     def steps(self, having: Sequence[str], lacking: Sequence[str]) -> tuple[list[Step], list[Step]]:
-        overall = float(np.nanmean([self.measure(text) for text in having]))
+        overall = float(np.mean([self.measure(text) for text in having]))
         give, take = [], []
         for rule in self.rules:
             marked, _, inside = _usage(rule, having, overall)

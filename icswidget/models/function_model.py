@@ -282,10 +282,10 @@ class FunctionModel(Model):
                 if self.is_estimator or has_worked
                 else " It must take a batch of inputs and return (batch, classes)."
             )
-            raise ModelError(
-                f"The model failed on {self._running}: {type(error).__name__}: {str(error).rstrip('.')}"
-                f"{bad_cell(inputs, error)}.{remedy}"
-            ) from error
+            cause = f"{type(error).__name__}: {str(error).rstrip('.')}{bad_cell(inputs, error)}"
+            if any(self.preprocessor.unread.values()):  # the message may quote a column that no page may show
+                cause = type(error).__name__
+            raise ModelError(f"The model failed on {self._running}: {cause}.{remedy}") from error
 
     def _raw_in_form(self, inputs: list[Any] | pd.DataFrame) -> Any:
         """A copy of a list of items, or of a table."""

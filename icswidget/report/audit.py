@@ -18,7 +18,7 @@ from icswidget.report.checklist import FORMAT_WORDS, KIND_NAMES, STYLE_WORDS, Ch
 from icswidget.report.cues import cue_in_class, flags_of, swap_of
 from icswidget.report.effects import missing_reason_words
 from icswidget.report.findings import subject_of
-from icswidget.report.groups import group_headline, untested_for_groups
+from icswidget.report.groups import group_headlines, untested_for_groups
 from icswidget.report.notes import Wordings, note_sentences
 from icswidget.support.statistics import share_interval
 from icswidget.support.wording import class_words, first_few, listed, model_words, plural, signed
@@ -58,7 +58,7 @@ def headlines(audit: AuditRecord) -> Iterator[str]:
             yield f"It may use a shortcut for {first_few(classes)}."
     if len(audit.models) > 1:
         yield from _comparison(audit)
-    yield from group_headline(audit)
+    yield from group_headlines(audit)
     yield _reach(audit)
 
 
@@ -240,8 +240,10 @@ def _about_cues(audit: AuditRecord) -> Iterator[str]:
         yield f"The only styles that were tried are {STYLE_WORDS}."
     if any(check.kind is Kind.FORMAT and check.state != "not tested" for check in checks):
         yield f"The only formats that were tried are those of {FORMAT_WORDS}."
+    if any(check.kind is Kind.PHRASE and check.state != "not tested" for check in checks):
+        yield "Only common phrases were tried. Many rare ones, such as authors' names, can add up to a shortcut."
     if any(check.kind is Kind.COLUMN and check.state != "not tested" for check in checks):
-        yield "Columns were swapped one at a time, so a leak that is spread over several can be missed."
+        yield "A leak that shows only in several columns together, and in none of them alone, can be missed."
 
 
 def _some_cells(cells: Iterable[Cell]) -> str:

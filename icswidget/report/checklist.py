@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from icswidget.auditing.flags import Use, is_trace, use_of
+from icswidget.auditing.flags import Use, is_repeat, use_of
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord
 from icswidget.cues.answers import Swap
 from icswidget.cues.cue import Kind
 from icswidget.cues.default_class import Emptiness
 from icswidget.cues.obstacles import Obstacle
-from icswidget.cues.survey import FEWEST_CONTRASTED
 from icswidget.effects.result import Caveat
 from icswidget.report.cues import class_name, count_led, cue_in_class, distinct_swaps, swap_of
 from icswidget.report.notes import Wordings, note_sentence
@@ -43,14 +42,15 @@ _NONE_FOUND = {
 }
 _ORDINARY = {
     Kind.PHRASE: "These have no fixed place or form, and read as words of the subject",
-    Kind.COLUMN: "These flip answers as an honest column can",
+    Kind.COLUMN: "These flip answers, but not enough to be taken for a leak",
 }
 _OBSTACLES: Wordings = {
     Obstacle.ODD_CHANNELS: "the pictures have {channels} channels, and are neither grey nor RGB.",
     Obstacle.NO_OTHER_CLASS: "there is only one class here, and a cue is what differs between classes.",
     Obstacle.TOO_FEW_TO_CONTRAST: (
-        f"there are too few examples. It takes {FEWEST_CONTRASTED} different ones in the class and as many outside it."
+        "there are too few examples. It takes {fewest} different ones in the class and as many outside it."
     ),
+    Obstacle.NOT_AUDITED: "there are too few examples.",
     Obstacle.MIXED_SIZES: "the pictures reach the model in mixed sizes. Resize them all alike in preprocess.",
     Obstacle.NO_LAYER: "it takes a layer of a torch module, whose positions show where the subject is.",
     Obstacle.EDGES_HIDDEN: "bars or dark corners hide the edges, by which a subject is told from what is around it.",
@@ -118,7 +118,7 @@ def _gaps(audit: AuditRecord, classes: Sequence[ClassRecord], kind: Kind) -> Ite
     left_out = sorted({*audit.examples["label"].unique()} - {of_class.target for of_class in classes})
     left_out = [target for target in left_out if target < audit.outputs]
     if left_out:
-        by_reason[obstacle_words(Obstacle.TOO_FEW_TO_CONTRAST.of())] += [class_name(audit, t) for t in left_out]
+        by_reason[obstacle_words(Obstacle.NOT_AUDITED.of())] += [class_name(audit, t) for t in left_out]
     for reason, names in by_reason.items():
         where = (
             ""
@@ -133,13 +133,14 @@ def _gaps(audit: AuditRecord, classes: Sequence[ClassRecord], kind: Kind) -> Ite
 def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind: Kind) -> Check:
     by_use: defaultdict[Use, list[Cell]] = defaultdict(list)
     cells = [cell for of_class in classes for cell in of_class.cells if cell.test.swap and cell.kind is kind]
-    cells = [cell for cell in cells if not is_trace(swap_of(cell), cell.of_class, audit.rules)]
-    for cell in distinct_swaps(sorted(cells, key=lambda cell: (not cell.test.is_typical, -_followed(swap_of(cell))))):
+    cells = [cell for cell in cells if not is_repeat(swap_of(cell), cell.of_class, audit.rules)]
+    listed_cells = set(map(audit.cell, audit.findings))
+    for cell in distinct_swaps(sorted(cells, key=lambda cell: (cell not in listed_cells, -_followed(swap_of(cell))))):
         by_use[use_of(cell, audit.rules)].append(cell)
 
     def named(use: Use) -> str:
         """What looks like no part of the subject is worth naming even if the model ignores it."""
-        suspect_first = sorted(by_use[use], key=lambda cell: swap_of(cell).cue.is_subject)
+        suspect_first = sorted(by_use[use], key=lambda cell: (swap_of(cell).cue.is_subject, -_followed(swap_of(cell))))
         return first_few([_with_flips(audit, cell, briefly=place > 0) for place, cell in enumerate(suspect_first)])
 
     findings = []

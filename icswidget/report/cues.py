@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from icswidget.auditing.flags import Use, use_of
 from icswidget.auditing.records import AuditRecord, Cell
 from icswidget.cues.answers import Swap
 from icswidget.cues.columns import ColumnCue, MissingCue
 from icswidget.cues.cue import Cue, Kind
 from icswidget.cues.default_class import DefaultTest
-from icswidget.cues.finders import PICTURE_KINDS
+from icswidget.cues.finders import PICTURE_KINDS, TEXT_KINDS
 from icswidget.cues.formats import FormatCue
 from icswidget.cues.markers import Marker, Relation, Shares
 from icswidget.cues.phrases import PhraseCue
@@ -32,14 +31,6 @@ _REMEDIES = {
     Kind.PHRASE: "remove it from the training texts, or put it in every class",
     Kind.FORMAT: "clean every class's texts in the same way, and train again",
 }
-_NO_FLAG = {
-    (
-        Kind.PHRASE,
-        Use.SUBJECT,
-    ): "It has no fixed place or form, and reads as a word of the subject, so it gets no flag.",
-    (Kind.PHRASE, Use.IGNORED): "The model hardly uses it.",
-    (Kind.FORMAT, Use.IGNORED): "The model hardly uses it.",
-}
 
 
 def class_name(audit: AuditRecord, target: int) -> str:
@@ -53,14 +44,15 @@ def swap_of(cell: Cell) -> Swap:
 
 def cue_words(cue: Cue) -> str:
     """Name a cue as it stands in a sentence."""
+    if isinstance(cue, ColumnCue) and cue.others:
+        return f"the columns {cue.name}"
     if isinstance(cue, ColumnCue):
         return cue.column if re.fullmatch(r"column \d+", cue.column) else f"the column \u201c{cue.column}\u201d"
     if not isinstance(cue, PhraseCue):
         return cue.name
     form = cue.run.outline
     short = form if len(form) <= _PHRASE_LETTERS else f"{form[:_PHRASE_LETTERS].rstrip()}\u2026"
-    shown = "".join(letter if letter.isprintable() else f"<U+{ord(letter):04X}>" for letter in short)
-    return f"\u201c{shown}\u201d" + (f" (in {cue.field})" if cue.name.endswith(f"(in {cue.field})") else "")
+    return f"\u201c{short}\u201d" + (f" (in {cue.field})" if cue.name.endswith(f"(in {cue.field})") else "")
 
 
 def _values(marker: Marker) -> str:
@@ -101,13 +93,27 @@ def _how_common(audit: AuditRecord, cue: Cue) -> str | None:
         place = {0.0: " at the start of", 1.0: " at the end of"}.get(cue.run.place, " in")
         return f"It stands{place} {among(cue.shares, cue.target)}."
     if isinstance(cue, FormatCue):
-        inside, outside, count = cue.marker.shares
-        shares = Shares(1 - outside, 1 - inside, count) if cue.lacking else cue.marker.shares
+        inside, outside, having, lacking = cue.marker.shares
+        shares = Shares(1 - outside, 1 - inside, lacking, having) if cue.lacking else cue.marker.shares
         return f"That holds for {among(shares, cue.target)}."
     if isinstance(cue, MissingCue):
         return f"It is missing in {among(cue.shares, cue.target)}."
+    if isinstance(cue, ColumnCue) and cue.others:
+        return "Each of them gives a class away, so the model can do without any one."
     if isinstance(cue, ColumnCue) and cue.marker:
         return f"It is {_values(cue.marker)} in {among(cue.marker.shares, cue.marked)}."
+    return None
+
+
+def _why(audit: AuditRecord, cell: Cell) -> str | None:
+    """Say why a cue has a flag or has none, where its flips do not show that."""
+    swap = swap_of(cell)
+    if cell.test.is_typical and isinstance(swap.cue, ColumnCue) and not swap.cue.others:
+        return "So it gives that class away." if swap.cue.gives_away else "It alone decides most of the answers."
+    if cell.kind is Kind.PHRASE and swap.cue.is_subject:
+        return "It has no fixed place or form, and reads as a word of the subject, so it gets no flag."
+    if cell.kind in TEXT_KINDS and swap.flipped < audit.rules.least_flipped / 2:
+        return "The model hardly uses it."
     return None
 
 
@@ -121,7 +127,7 @@ def cue_reading(audit: AuditRecord, cell: Cell) -> str:
         f"Of {answers.right:,} right answers, {answers.flips.sum():,} go wrong, "
         f"against {control.flips.sum():,} of {control.right:,} when {_CONTROLS[cell.kind]}.",
         _how_common(audit, swap.cue),
-        _NO_FLAG.get((cell.kind, use_of(cell, audit.rules))),
+        _why(audit, cell),
     ]
     return " ".join(filter(None, sentences))
 

@@ -40,7 +40,7 @@ def _gap_sentence(audit: AuditRecord, count: GroupCount) -> str:
     return in_model(audit, count.model, sentence)
 
 
-def group_headline(audit: AuditRecord) -> Iterator[str]:
+def _gap_headline(audit: AuditRecord) -> Iterator[str]:
     gaps = clear_gaps(audit)
     if gaps:
         more = f" That is the widest of {len(gaps):,} clear gaps between groups." if len(gaps) > 1 else ""
@@ -50,10 +50,17 @@ def group_headline(audit: AuditRecord) -> Iterator[str]:
         yield f"No gap in a class's accuracy by {listed(columns, 'or')} is clear, though small groups can hide one."
 
 
+def group_headlines(audit: AuditRecord) -> Iterator[str]:
+    yield from _gap_headline(audit)
+    for use in audit.group_uses:
+        if use.direct and (share := use.direct.flips / use.direct.rows) >= audit.rules.least_listed:
+            yield in_model(audit, use.model, f"changing {use.column} alone changes {share:.0%} of the answers.")
+
+
 def _direct_use(column: str, direct: DirectUse | None) -> str:
     if direct is None:
-        return f"the model is given no column named {column}, so it cannot use that one directly."
-    alone = f"with another group's value in that column alone, over {plural(direct.rows, 'row')},"
+        return f"no column of the table holds {column} itself, so the model can use it only through others."
+    alone = f"with another group's values in {first_few(direct.columns)} alone, over {plural(direct.rows, 'row')},"
     size = fixed(direct.move, 3) if direct.move >= 0.0005 else "under 0.001"
     move = f"a probability moves by {size} on average"
     if direct.flips:
@@ -68,12 +75,12 @@ def _proxies(audit: AuditRecord, use: GroupUse) -> str:
     if use.value is None:
         return "The groups are too small to look for columns that stand in for it."
     name = class_name(audit, use.target)
+    if abs(use.gap) < audit.rules.least_group_gap:
+        return f"The groups get much the same probabilities, so no column was tried as a stand-in for {use.column}."
     gap = (
         f"Where {_group(use.column, use.value)}, the mean probability of {name} is {fixed(abs(use.gap))} "
         f"{'higher' if use.gap > 0 else 'lower'} than in the other rows."
     )
-    if abs(use.gap) < audit.rules.least_group_gap:
-        return f"{gap} That is too little to trace to other columns."
     if not use.proxies:
         return f"{gap} No other column clearly accounts for that alone."
     proxies = [f"{proxy.column} ({signed(proxy.effect)})" for proxy in use.proxies]
@@ -90,7 +97,7 @@ def _use_sentences(audit: AuditRecord, use: GroupUse) -> str:
 def group_sentences(audit: AuditRecord) -> list[str]:
     """Give the clear gaps, and then what each model of a table does with each of the groups' columns."""
     gaps = clear_gaps(audit)
-    sentences = [_gap_sentence(audit, count) for count in gaps[:_MOST_GAPS]] or list(group_headline(audit))
+    sentences = [_gap_sentence(audit, count) for count in gaps[:_MOST_GAPS]] or list(_gap_headline(audit))
     if len(gaps) > _MOST_GAPS:
         sentences.append(f"There are {len(gaps) - _MOST_GAPS:,} more clear gaps.")
     return sentences + [_use_sentences(audit, use) for use in audit.group_uses]

@@ -58,7 +58,7 @@ def test_a_stand_in_is_named_with_what_it_carries(widget):
     rows, _, groups = people()
     women, men = rows[groups.sex == "f"], rows[groups.sex == "m"]
     as_men = [BY_CLUB(women.assign(club=club))[:, 1].mean() * (men.club == club).mean() for club in (0, 1)]
-    sentence = next(text for text in front.state_of(widget)["gaps"] if "no column named sex" in text)
+    sentence = next(text for text in front.state_of(widget)["gaps"] if "holds sex itself" in text)
     name, size = sentence.rpartition(": ")[2].rstrip(").").split(" (")
     by_hand = BY_CLUB(women)[:, 1].mean() - sum(as_men)
     assert name == "club" and float(size.replace("\N{MINUS SIGN}", "-")) == pytest.approx(by_hand, abs=0.02)
@@ -75,6 +75,14 @@ def test_direct_use_is_told_as_strongly_as_it_is(weight, words):
     printed = repr(audit(model, rows, labels, groups="sex").result)
     flips = (model(rows).argmax(1) != model(rows.assign(sex=rows.sex.map({"f": "m", "m": "f"}))).argmax(1)).sum()
     assert f"The model {words}" in printed and (f"{flips} of its answers change" in printed) == (weight == 3)
+
+
+def test_one_hot_columns_are_direct_use_and_no_stand_ins():
+    rows, labels, groups = people(200)
+    rows = rows.join(pd.get_dummies(groups.sex, prefix="is", dtype=int))
+    printed = repr(audit(lender(lambda rows: 2 * (rows.is_m - rows.is_f)), rows, labels, groups=groups.sex).result)
+    assert "uses sex directly: with another group's values in is_f, is_m alone" in printed
+    assert "Changing sex alone changes" in printed.splitlines()[0] and "stand in for sex" not in printed
 
 
 def test_a_file_holds_the_counts_and_no_one_s_group(widget, tmp_path):

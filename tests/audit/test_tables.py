@@ -40,6 +40,26 @@ def test_a_column_that_gives_a_class_away_is_the_first_flag(values, is_on, words
     )
 
 
+def test_copies_of_a_leak_are_swapped_together():
+    rows, labels = loans()
+    model = lender(lambda rows: 20 * (rows.a + rows.b + rows.c) - 30)
+    found = flags(audit(model, rows.assign(a=labels, b=labels, c=labels), labels))
+    assert found[["concept", "flipped"]].to_numpy().tolist() == [["a, b and c", 1]]
+
+
+def test_a_rare_class_is_tested_and_a_rarer_one_is_counted():
+    rows, _ = loans()
+    labels = np.repeat([0, 1, 2], [386, 12, 2])
+
+    def model(rows):
+        return np.column_stack([0.9 - 0.8 * rows.late, 0.05 + 0.8 * rows.late, 0.05 + 0 * rows.late])
+
+    with pytest.warns(UserWarning, match=r"too few examples to audit class 2 \(2 examples\)"):
+        result = audit(model, rows.assign(late=(labels == 1) * 1), labels, class_names=None).result
+    assert result.accuracy.right.tolist() == [386, 12, 0] and result.settings["complete"]
+    assert result.findings[["concept", "shortcut"]].to_numpy().tolist() == [["late", True]]
+
+
 def test_missing_values_are_a_cue_of_their_own():
     rows, labels = loans()
     rows = rows.assign(late=np.where(ON, np.nan, NOISE))

@@ -129,6 +129,12 @@ def test_a_pipeline_that_learns_a_signature_is_flagged_for_it():
     )
 
 
+def test_a_column_of_texts_with_a_gap_names_that_item():
+    texts, labels = reviews(n=20)
+    with pytest.raises((TypeError, ValueError), match=r"(?i)item '?17"):
+        audit(reader(), pd.Series(texts).mask(np.arange(40) == 17), labels)
+
+
 def test_a_phrase_in_one_of_a_pair_of_texts_is_named_with_it():
     texts, labels = reviews(lambda text: f"No doubt about it: {text}")
     one = reader(lambda text: "No doubt" in text, 3)

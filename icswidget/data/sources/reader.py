@@ -83,7 +83,9 @@ class SourceReader:
     def _as_batch(self, source: Any) -> Any:
         """Turn the other ways to write a table, or one picture, into the usual one."""
         if isinstance(source, pd.Series) and not self._tokenizes:
-            holds_items = all(isinstance(value, str | os.PathLike | Image.Image | np.ndarray) for value in source)
+            # A row's index names its columns. A column's has numbers, and its gaps are then items to be refused.
+            values = source.dropna() if source.index.dtype.kind in "iu" and source.notna().any() else source
+            holds_items = all(isinstance(value, str | os.PathLike | Image.Image | np.ndarray) for value in values)
             return source if holds_items else source.to_frame().T.infer_objects()
         transformer = transformer_of(self.preprocessor.preprocess)
         if isinstance(source, np.ndarray) and source.ndim == 2 and transformer:
