@@ -31,12 +31,14 @@ def _least_flipped(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> floa
     return rules.least_flipped_by_column if swap.cue.kind is Kind.COLUMN else rules.least_flipped
 
 
-def _could_be_subject(swap: Swap, rules: AuditRules) -> bool:
-    """An honest column can flip many answers, but not most of them."""
+def _could_be_subject(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
+    """An honest column can flip many answers. It flips most only among many classes, where other columns do too."""
     cue = swap.cue
-    if cue.kind is Kind.COLUMN and cue.may_be_natural(False):
-        return cue.is_subject or swap.flipped < rules.most_answers
-    return cue.is_subject
+    if cue.is_subject or not (cue.kind is Kind.COLUMN and cue.may_be_natural(False)):
+        return cue.is_subject
+    others = (test.swap for test in of_class.tests if test.swap and test.swap is not swap)
+    rivals = sum(other.cue.may_be_natural(False) and other.flipped >= swap.flipped / 2 for other in others)
+    return swap.flipped < rules.most_answers or rivals >= rules.rivals
 
 
 def _may_explain(other: Cue, cue: Cue) -> bool:
@@ -54,7 +56,7 @@ def is_repeat(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
 
 
 def _is_large(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
-    if not swap.control or _could_be_subject(swap, rules) or is_repeat(swap, of_class, rules):
+    if not swap.control or _could_be_subject(swap, of_class, rules) or is_repeat(swap, of_class, rules):
         return False
     return swap.flipped >= _least_flipped(swap, of_class, rules) and are_steered(swap.swapped, rules)
 
@@ -62,9 +64,11 @@ def _is_large(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
 def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassRecord]:
     """Flag each cue that steers many right answers wrong beyond its control, and more than chance would."""
     effect_rules = classes[0].concepts.rules
-    swaps = filter(None, (test.swap for of_class in classes for test in of_class.tests))
+    swaps = [(test.swap, of_class) for of_class in classes for test in of_class.tests if test.swap]
     # Most cues steer next to nothing, and could not be flagged at any p-value. They would only blunt the correction.
-    tested = [swap for swap in swaps if are_steered(swap.swapped, rules) and not _could_be_subject(swap, rules)]
+    tested = [
+        swap for swap, home in swaps if are_steered(swap.swapped, rules) and not _could_be_subject(swap, home, rules)
+    ]
     adjusted = dict(zip(tested, adjust(np.array([swap.p for swap in tested]), effect_rules.correction), strict=True))
 
     def judged(test: ConceptTest, of_class: ClassRecord) -> ConceptTest:
@@ -100,7 +104,8 @@ def use_of(cell: Cell, rules: AuditRules) -> Use:
     assert swap is not None
     if cell.test.is_typical:
         return Use.RELIED_ON
-    if _could_be_subject(swap, rules) or (cell.kind is Kind.COLUMN and swap.flipped < rules.least_flipped_by_column):
+    is_ordinary_column = cell.kind is Kind.COLUMN and swap.flipped < rules.least_flipped_by_column
+    if is_ordinary_column or _could_be_subject(swap, cell.of_class, rules):
         return Use.SUBJECT if swap.control else Use.IGNORED
     if swap.control and swap.flipped >= rules.least_flipped and are_steered(swap.swapped, rules):
         return Use.UNSURE

@@ -12,6 +12,7 @@ class AuditRules(Record, frozen=True):
     least_flipped_by_column: float = 0.2  # since an honest column can flip nearly as many
     least_flipped_if_natural: float = 0.3  # for a cue that the subject could account for
     most_answers: float = 0.5  # the same for a column, unless its values give a class away
+    rivals: int = 2  # other columns that flip half as many, and so show that it is one among several
     explained: float = 0.75  # the share of a cue's flips that a plainer cue must have, to stand for it
     least_following: float = 0.4  # of the answers that flip, which must go where the cue points
     fewest_right: int = 6  # answers among the examples that are swapped

@@ -159,19 +159,18 @@ def find_columns(survey: Survey, contrast: Contrast, models: Sequence[Model]) ->
     markers = {column: _telling_marker(survey, column, contrast) for column in described}
     shares = {column: marker.shares for column, (marker, _) in markers.items() if marker and marker.shares.is_exclusive}
     measured = {column for column in shares if _is_measurement(rows.values(column, contrast.all.others))}
-    telltales = [column for column in shares if column not in measured]
+    copies = [column for column in shares if column not in measured]
+    telltales = set(copies)
     if len(measured) < _MANY_EXCLUSIVE:
-        telltales += [
-            column for column in shares if column in measured and shares[column].exclusivity >= _EXCLUSIVE_IF_MEASURED
-        ]
+        telltales |= {column for column in measured if shares[column].exclusivity >= _EXCLUSIVE_IF_MEASURED}
     for column in columns:
         marker, marked = markers.get(column, (None, contrast.target))
         name = column_name(column)
         yield ColumnCue(name, contrast.target, name, marker, marked, column in telltales, column in contents)
-    if len(telltales) > 1:
-        first, *others = map(column_name, telltales)
+    if len(copies) > 1:
+        first, *others = map(column_name, copies)
         name = listed([first, *others]) if len(others) < _NAMED else first_few([first, *others])
-        yield ColumnCue(name, contrast.target, first, None, markers[telltales[0]][1], True, False, others)
+        yield ColumnCue(name, contrast.target, first, None, markers[copies[0]][1], True, False, others)
 
 
 def _is_measurement(values: pd.Series) -> bool:

@@ -48,6 +48,7 @@ class Run(NamedTuple):
     place: float  # where in a text it usually first stands: exactly 0 or 1 if that is nearly always at an end
     last_place: float  # the same for the last time that it stands there
     copies: int  # in a text that has it
+    rest: int  # the tokens that such a text usually has beside it
     spaces: tuple[str, str]  # before it and after it
 
     @property
@@ -177,7 +178,8 @@ def _as_run(own: _Tokenised, tokens: Tokens, occurrences: list[Occurrence]) -> R
             after.append(text[end : spans[occurrence.end][0]])
     form = _commonest(forms)
     copies = int(np.median([len(pattern_of(tokens).findall(own.texts[text])) for text in by_text]))
-    return Run(tokens, form, *_places(own, by_text), max(1, copies), (_commonest(before), _commonest(after)))
+    rest = int(np.median([len(own.tokens[text]) - (end - start) for text, start, end in occurrences]))
+    return Run(tokens, form, *_places(own, by_text), max(1, copies), rest, (_commonest(before), _commonest(after)))
 
 
 def telling_runs(own_texts: Sequence[str], other_texts: Sequence[str], least_gap: float) -> Iterator[Run]:

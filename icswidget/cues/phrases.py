@@ -23,6 +23,7 @@ _LONG = 3  # words, or tokens if other classes all but lack it
 _EXCLUSIVE_IF_LOOSE = 0.35  # the exclusivity that any other phrase needs, to be suspect
 _STAND_INS = 2  # other phrases that make a loose one look like the subject,
 _NEARLY_AS_EXCLUSIVE = 2 / 3  # if they give the class away this well
+_LITTLE_ELSE = 4  # tokens
 _MOST_SUSPECT = 5
 _MOST_ORDINARY = 3
 _NAME_LETTERS = 200
@@ -142,6 +143,8 @@ def _confirmed(corpus: Corpus, field: str, contrast: Contrast) -> list[PhraseCue
 
 
 def _is_ordinary(cue: PhraseCue, cues: Sequence[PhraseCue]) -> bool:
+    if cue.run.rest <= min(_LITTLE_ELSE, len(cue.run.tokens)):  # it is what its texts say, as in a short request
+        return True
     if cue.is_fixed:
         return False
     least = _NEARLY_AS_EXCLUSIVE * cue.shares.exclusivity

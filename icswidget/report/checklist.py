@@ -40,8 +40,9 @@ _NONE_FOUND = {
     Kind.FORMAT: f"The classes are alike in {FORMAT_WORDS}",
     Kind.COLUMN: "No column reaches the model",
 }
+_MOST_NAMED = 10  # cues that one cause kept from being tested
 _ORDINARY = {
-    Kind.PHRASE: "These have no fixed place or form, and read as words of the subject",
+    Kind.PHRASE: "These read as a part of the subject",
     Kind.COLUMN: "These flip answers, but not enough to be taken for a leak",
 }
 _OBSTACLES: Wordings = {
@@ -114,7 +115,8 @@ def _gaps(audit: AuditRecord, classes: Sequence[ClassRecord], kind: Kind) -> Ite
             else:
                 cues_by_reason[obstacle_words(obstacle)].append(f"\u201c{cue}\u201d in {name}")
     for reason, cues in cues_by_reason.items():
-        yield f"Not tested for {listed(cues)}: {reason}"
+        more = [f"{len(cues) - _MOST_NAMED:,} more"] if len(cues) > _MOST_NAMED else []
+        yield f"Not tested for {listed([*cues[:_MOST_NAMED], *more])}: {reason}"
     left_out = sorted({*audit.examples["label"].unique()} - {of_class.target for of_class in classes})
     left_out = [target for target in left_out if target < audit.outputs]
     if left_out:

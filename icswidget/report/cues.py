@@ -111,7 +111,7 @@ def _why(audit: AuditRecord, cell: Cell) -> str | None:
     if cell.test.is_typical and isinstance(swap.cue, ColumnCue) and not swap.cue.others:
         return "So it gives that class away." if swap.cue.gives_away else "It alone decides most of the answers."
     if cell.kind is Kind.PHRASE and swap.cue.is_subject:
-        return "It has no fixed place or form, and reads as a word of the subject, so it gets no flag."
+        return "It reads as a part of the subject, and not as a signature or a tag, so it gets no flag."
     if cell.kind in TEXT_KINDS and swap.flipped < audit.rules.least_flipped / 2:
         return "The model hardly uses it."
     return None
