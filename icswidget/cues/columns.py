@@ -21,6 +21,7 @@ _LEAST_GAP = 0.15  # between the shares of a class and of the others that have s
 _LEAST_MISSING_GAP = 0.2
 _EXCLUSIVE_IF_MEASURED = 0.45  # the far end of an honest measurement can hold much of one class, and little else
 _MANY_EXCLUSIVE = 3  # columns. Where as many measurements each give a class away, the classes simply lie far apart
+_FEW_CLASSES = 3  # among more, some class lies at the far end of any measurement
 _NAMED = 3  # of the columns that are swapped together
 _EMPTY = {"", "0", "0.0", "-1", "-", "?", "false", "n", "n/a", "na", "no", "none", "null", "other", "unknown"}
 
@@ -161,7 +162,7 @@ def find_columns(survey: Survey, contrast: Contrast, models: Sequence[Model]) ->
     measured = {column for column in shares if _is_measurement(rows.values(column, contrast.all.others))}
     copies = [column for column in shares if column not in measured]
     telltales = set(copies)
-    if len(measured) < _MANY_EXCLUSIVE:
+    if len(measured) < _MANY_EXCLUSIVE and len(survey.classes) <= _FEW_CLASSES:
         telltales |= {column for column in measured if shares[column].exclusivity >= _EXCLUSIVE_IF_MEASURED}
     for column in columns:
         marker, marked = markers.get(column, (None, contrast.target))
