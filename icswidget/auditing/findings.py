@@ -22,7 +22,7 @@ from icswidget.support.statistics import Array, adjust
 
 
 def conclude(audit: AuditRecord) -> AuditRecord:
-    classes = with_flags(_corrected_over_all(audit.classes), audit.rules)
+    classes = with_flags(audit.replace(classes=_corrected_over_all(audit.classes)))
     differences = effect_differences(classes, audit.settings["seed"], audit.rules) if len(audit.models) > 1 else []
     notes = [*audit.notes, *label_doubts(audit), *_common_notes(classes)]
     audit = audit.replace(classes=classes, differences=differences, notes=notes, group_counts=with_gaps(audit))

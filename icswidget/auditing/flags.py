@@ -1,11 +1,10 @@
 """The one rule by which a cue is flagged."""
 
-from collections.abc import Sequence
 from enum import StrEnum, auto
 
 import numpy as np
 
-from icswidget.auditing.records import Cell, ClassRecord, ConceptTest
+from icswidget.auditing.records import AuditRecord, Cell, ClassRecord, ConceptTest
 from icswidget.auditing.rules import AuditRules
 from icswidget.cues.answers import Answers, Swap
 from icswidget.cues.columns import ColumnCue
@@ -31,14 +30,19 @@ def _least_flipped(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> floa
     return rules.least_flipped_by_column if swap.cue.kind is Kind.COLUMN else rules.least_flipped
 
 
-def _could_be_subject(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
-    """An honest column can flip many answers. It flips most only among many classes, where other columns do too."""
+def _could_be_subject(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> bool:
+    """An honest column can flip most of one class's answers, or of many classes' if other columns do too."""
     cue = swap.cue
+    rules = audit.rules
     if cue.is_subject or not (cue.kind is Kind.COLUMN and cue.may_be_natural(False)):
         return cue.is_subject
     others = (test.swap for test in of_class.tests if test.swap and test.swap is not swap)
     rivals = sum(other.cue.may_be_natural(False) and other.flipped >= swap.flipped / 2 for other in others)
-    return swap.flipped < rules.most_answers or rivals >= rules.rivals
+    if swap.flipped < rules.most_answers or rivals >= rules.rivals:
+        return True
+    classes = [of_class] if audit.is_multilabel else [one for one in audit.classes if one.model == of_class.model]
+    alike = (test.swap for one in classes for test in one.tests if test.swap and test.swap.cue.name == cue.name)
+    return bool(np.mean([other.flipped for other in alike]) < rules.most_answers)
 
 
 def _may_explain(other: Cue, cue: Cue) -> bool:
@@ -55,19 +59,21 @@ def is_repeat(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
     return any(_may_explain(other.cue, swap.cue) and other.flipped >= rules.explained * swap.flipped for other in swaps)
 
 
-def _is_large(swap: Swap, of_class: ClassRecord, rules: AuditRules) -> bool:
-    if not swap.control or _could_be_subject(swap, of_class, rules) or is_repeat(swap, of_class, rules):
+def _is_large(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> bool:
+    rules = audit.rules
+    if not swap.control or _could_be_subject(swap, of_class, audit) or is_repeat(swap, of_class, rules):
         return False
     return swap.flipped >= _least_flipped(swap, of_class, rules) and are_steered(swap.swapped, rules)
 
 
-def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassRecord]:
+def with_flags(audit: AuditRecord) -> list[ClassRecord]:
     """Flag each cue that steers many right answers wrong beyond its control, and more than chance would."""
+    classes, rules = audit.classes, audit.rules
     effect_rules = classes[0].concepts.rules
     swaps = [(test.swap, of_class) for of_class in classes for test in of_class.tests if test.swap]
     # Most cues steer next to nothing, and could not be flagged at any p-value. They would only blunt the correction.
     tested = [
-        swap for swap, home in swaps if are_steered(swap.swapped, rules) and not _could_be_subject(swap, home, rules)
+        swap for swap, home in swaps if are_steered(swap.swapped, rules) and not _could_be_subject(swap, home, audit)
     ]
     adjusted = dict(zip(tested, adjust(np.array([swap.p for swap in tested]), effect_rules.correction), strict=True))
 
@@ -75,7 +81,7 @@ def with_flags(classes: Sequence[ClassRecord], rules: AuditRules) -> list[ClassR
         swap = test.swap
         if swap is None:
             return test
-        is_flagged = _is_large(swap, of_class, rules) and bool(adjusted[swap] <= effect_rules.alpha)
+        is_flagged = _is_large(swap, of_class, audit) and bool(adjusted[swap] <= effect_rules.alpha)
         if swap.given:
             swap = swap.replace(given=effect_rules.judge_at(swap.given, swap.given.p if is_flagged else 1.0))
         return test.replace(swap=swap, is_typical=is_flagged)
@@ -99,13 +105,14 @@ class Use(StrEnum):
     IGNORED = auto()
 
 
-def use_of(cell: Cell, rules: AuditRules) -> Use:
+def use_of(cell: Cell, audit: AuditRecord) -> Use:
+    rules = audit.rules
     swap = cell.test.swap
     assert swap is not None
     if cell.test.is_typical:
         return Use.RELIED_ON
     is_ordinary_column = cell.kind is Kind.COLUMN and swap.flipped < rules.least_flipped_by_column
-    if is_ordinary_column or _could_be_subject(swap, cell.of_class, rules):
+    if is_ordinary_column or _could_be_subject(swap, cell.of_class, audit):
         return Use.SUBJECT if swap.control else Use.IGNORED
     if swap.control and swap.flipped >= rules.least_flipped and are_steered(swap.swapped, rules):
         return Use.UNSURE

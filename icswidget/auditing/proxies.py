@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from icswidget.models.model import Prediction
 from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array, adjust
 
-_MOST_ROWS = 1000  # that are changed in one test
+_MOST_ROWS = 2000  # that are changed in one test
 _FEWEST_ROWS = 20  # of a group, and outside it
 _MOST_COLUMNS = 20  # that are tried as stand-ins: those whose values differ most between the group and the rest
 _COMPARED_ROWS = 300  # of each side, to see that
@@ -138,29 +139,34 @@ class _GroupTest:
     def _proxies(
         self, code: int, target: int, gap: float, columns: list[Any], failures: dict[str, Caveat]
     ) -> list[Proxy]:
-        """Give the group the other rows' values, in one column at a time. The control gives it its own, shuffled."""
-        rules = self.plan.rules
+        """Give the group the other rows' values, in one column at a time.
+
+        Any other values would part a column from the rest of its row, so the control gives the group its own, shuffled.
+        """
+        rules, options = self.plan.rules, self.plan.options
         if abs(gap) < rules.least_group_gap:
             return []
         is_member = self.grouping.codes[self._order] == code
         members, others = self._order[is_member], self._order[~is_member]
         examples = members[:_MOST_ROWS]
-        tests = {}
+        before = self._values(self._before.logits[examples])[:, target]
+
+        def carried(falls: Array) -> float:
+            """Give the p-value of a fall that is a notable part of the gap, and otherwise 1."""
+            return paired_test(falls, self.plan.seed, 1.0)[2] if falls.mean() / gap >= rules.least_carried else 1.0
+
+        proxies, p_values = [], []
         for column in self._most_unlike(columns, members, others):
             try:
-                swapped, control = (self._after([column], examples, donors) for donors in (others, np.roll(members, 1)))
+                swapped = self._values(self._after([column], examples, others).logits)[:, target]
+                control = self._values(self._after([column], examples, np.roll(members, 1)).logits)[:, target]
             except ValueError as error:
                 failures[column_name(column)] = obstacle_from(error)
                 continue
-            effects = (self._values(control.logits) - self._values(swapped.logits))[:, target]
-            tests[column_name(column)] = float(effects.mean()), *paired_test(effects, self.plan.seed, 1.0)
-        adjusted = adjust(np.array([p for *_, p in tests.values()]), self.plan.options.correction)
-        proxies = [
-            Proxy(name, effect, low, high)
-            for (name, (effect, low, high, _)), p in zip(tests.items(), adjusted, strict=True)
-            if p <= self.plan.options.alpha and effect / gap >= rules.least_carried
-        ]
-        return sorted(proxies, key=lambda proxy: -abs(proxy.effect))
+            proxies.append(Proxy(column_name(column), float(np.mean(before - swapped))))
+            p_values.append(carried(before - swapped) if carried(control - swapped) <= options.alpha else 1.0)
+        is_clear = adjust(np.array(p_values), options.correction) <= options.alpha
+        return sorted(compress(proxies, is_clear), key=lambda proxy: -abs(proxy.effect))
 
     def _most_unlike(self, columns: list[Any], members: Array, others: Array) -> list[Any]:
         rows = self.plan.survey.rows

@@ -246,8 +246,6 @@ class Proxy(NamedTuple):
 
     column: str
     effect: float  # how far the class's probability is higher with the group's own values than with the others'
-    low: float
-    high: float
 
 
 class GroupUse(Record, frozen=True):

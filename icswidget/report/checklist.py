@@ -138,7 +138,7 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
     cells = [cell for cell in cells if not is_repeat(swap_of(cell), cell.of_class, audit.rules)]
     listed_cells = set(map(audit.cell, audit.findings))
     for cell in distinct_swaps(sorted(cells, key=lambda cell: (cell not in listed_cells, -_followed(swap_of(cell))))):
-        by_use[use_of(cell, audit.rules)].append(cell)
+        by_use[use_of(cell, audit)].append(cell)
 
     def named(use: Use) -> str:
         """What looks like no part of the subject is worth naming even if the model ignores it."""
