@@ -18,7 +18,8 @@ from icswidget.auditing.cue_tests import obstacle_from
 from icswidget.auditing.findings import conclude
 from icswidget.auditing.groups import count_groups
 from icswidget.auditing.mistakes import foreign_presences
-from icswidget.auditing.plan import Plan, plan_of, unread_by_all
+from icswidget.auditing.plan import Plan
+from icswidget.auditing.planning import plan_of, unread_by_all
 from icswidget.auditing.proxies import group_uses
 from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence, GroupUse
 from icswidget.cues.default_class import DefaultTest, look_for_default
