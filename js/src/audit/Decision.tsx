@@ -33,7 +33,11 @@ export function Accuracies({ bars }: { bars: AccuracyBar[] }) {
 }
 
 function Excerpt({ pieces }: { pieces: [string, boolean][] }) {
-  return <span class="ics-excerpt">{pieces.map(([text, changed], i) => (changed ? <mark key={i}>{text}</mark> : text))}</span>;
+  return (
+    <span class="ics-excerpt">
+      {pieces.map(([text, changed], i) => (changed ? <mark key={i}>{text}</mark> : text))}
+    </span>
+  );
 }
 
 function Answer({ of: { preview, pieces, answer, wrong }, alt }: { of: Answered; alt: string }) {
