@@ -155,7 +155,8 @@ def test_an_annotated_column_is_flagged_and_its_absence_is_told_apart():
     assert first.effect == pytest.approx((with_it - without).mean().item(), abs=0.05)
     assert widget.result.findings.query("shortcut").concept.tolist() == ["form", "form (the column)"]
     assert widget.result.differences.change[0, "form"] == "gone"
-    accepted, refused = (sheet["cells"][0] for sheet in state_of(widget)["sheets"][:2])
+    state = state_of(widget)
+    accepted, refused = (sheet["cells"][state["columns"].index("form")] for sheet in state["sheets"][:2])
     others = rows[labels == 1]
     lacking, having = (
         models["old"](torch.tensor(one.to_numpy()).float()).softmax(1)[:, 1] for one in (others, others.assign(form=1))

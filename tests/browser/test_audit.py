@@ -114,8 +114,8 @@ def test_a_phrase_is_marked_in_its_texts_and_groups_have_a_tab(notebook):
     notebook.python(
         "from tests.audit import letters\n"
         "texts, labels = letters.reviews(lambda text: f'<i>Sent by post</i> {text}', n=60)\n"
-        "model = letters.reader(lambda text: 'by post' in text, 3)\n"
-        "w = letters.audit(model, texts, labels, groups=['<b>' if '<i>' in text else 'web' for text in texts])"
+        "reader = letters.reader(lambda text: 'by post' in text, 3)\n"
+        "w = letters.audit(reader, texts, labels, groups=['<b>' if '<i>' in text else 'web' for text in texts])"
     )
     widget = notebook.run("w")
     pairs = widget.locator(".ics-findings li").first.locator(".ics-swaps button")
