@@ -151,7 +151,7 @@ def _tested(tester: ConceptTester, cue: AnyCue, column: str) -> Tested:
     if not swap.full:  # to stop at a first look that happens to be significant would flatter it
         effect = effect.replace(p=1.0)
     has = np.full(len(rows), np.nan)
-    is_ordinary = cue.is_subject or (cue.kind is Kind.COLUMN and cue.may_be_natural(False))
+    is_ordinary = cue.is_subject or cue.is_plain_column
     if plan.count or not is_ordinary:  # beside concepts of the user's own, such groups would only be in the way
         has = cue.presence(plan.survey_for(target), tester.audited_model.model, tester.positions)
     test = ConceptTest(column, swap.full, has, np.full(len(rows), np.nan), swap=swap)

@@ -34,7 +34,7 @@ def _could_be_subject(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> 
     """An honest column can flip most of one class's answers, or of many classes' if other columns do too."""
     cue = swap.cue
     rules = audit.rules
-    if cue.is_subject or not (cue.kind is Kind.COLUMN and cue.may_be_natural(False)):
+    if cue.is_subject or not cue.is_plain_column:
         return cue.is_subject
     others = (test.swap for test in of_class.tests if test.swap and test.swap is not swap)
     rivals = sum(other.cue.may_be_natural(False) and other.flipped >= swap.flipped / 2 for other in others)

@@ -1,7 +1,6 @@
 """The examples as 8-bit RGB pictures, whatever form they were given in, and the way back to that form."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -156,7 +155,7 @@ class Album:
             return self._item(examples[row], after)
 
         dataset = Dataset.lazy(f"{original.title}, with a cue swapped", self._modality, original.names, make)
-        return Edited(replace(dataset, holds_numpy=original.holds_numpy, devices=original.devices), altered, original)
+        return Edited.of(dataset, altered, original)
 
     def previews(
         self, example: int, change: Callable[[int], Image.Image], preprocessor: Preprocessor

@@ -8,7 +8,7 @@ import numpy as np
 
 from icswidget.cues.survey import Survey
 from icswidget.data.dataset import ChangedError, Dataset
-from icswidget.effects.runner import Runner, joined_predictions
+from icswidget.effects.runner import Runner, output_values
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
 
@@ -69,5 +69,4 @@ def _of_another_class(survey: Survey, examples: list[int]) -> list[int]:
 
 def _values(survey: Survey, model: Model, examples: Dataset) -> Array:
     """Give the probabilities of the survey's classes."""
-    logits = joined_predictions(Runner(model).predictions(examples)).logits
-    return model.adapter.values(logits).numpy()[:, [target for target in survey.classes if target < model.classes]]
+    return output_values(Runner(model), examples)[:, [target for target in survey.classes if target < model.classes]]

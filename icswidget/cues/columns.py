@@ -1,6 +1,7 @@
 """Cues of tables: a column's values, and whether it has any."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,12 @@ class ColumnCue(_OfColumn, frozen=True, tag="column"):
     def is_subject(self) -> bool:
         return self.is_content
 
-    def may_be_natural(self, surroundings_differ: bool) -> bool:
+    @property
+    def is_plain_column(self) -> bool:
         return not self.gives_away
+
+    def may_be_natural(self, surroundings_differ: bool) -> bool:
+        return self.is_plain_column
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
         if self.marker is None:
@@ -139,7 +144,10 @@ def _is_something(marker: Marker) -> bool:
 def _telling_marker(survey: Survey, column: Any, contrast: Contrast) -> tuple[Marker | None, int]:
     """Give a column's marker, with the class that it marks. Two classes share the more telling of theirs."""
     targets = survey.classes if len(survey.classes) == 2 else [contrast.target]
-    markers = {target: _marker(survey.rows, column, survey.contrast(target)) for target in targets}
+    markers = {
+        target: survey.learned((Marker, column, target), partial(_marker, survey.rows, column, survey.contrast(target)))
+        for target in targets
+    }
 
     def rank(target: int) -> tuple[bool, bool, bool, float]:
         marker = markers[target]

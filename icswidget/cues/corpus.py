@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
@@ -87,7 +87,7 @@ class InputCorpus(Corpus):
 
         altered = np.array([new != old for new, old in zip(texts, self.texts(examples), strict=True)])
         dataset = Dataset.lazy(f"{original.title}, with a cue swapped", original.modality, original.names, make)
-        return Edited(replace(dataset, holds_numpy=original.holds_numpy, devices=original.devices), altered, original)
+        return Edited.of(dataset, altered, original)
 
 
 @dataclass(frozen=True, eq=False)

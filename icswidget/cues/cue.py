@@ -82,6 +82,11 @@ class Cue(Record, frozen=True, tag_field="type"):
         """Whether it is what the class is about, as "great" is in good reviews. It is then never flagged."""
         return False
 
+    @property
+    def is_plain_column(self) -> bool:
+        """Whether it is a column whose values give no class away."""
+        return False
+
     def may_be_natural(self, surroundings_differ: bool) -> bool:
         """Say whether the subject could account for it, as a forest does for a green cast."""
         return False

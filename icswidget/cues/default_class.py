@@ -13,7 +13,7 @@ from icswidget.cues.survey import Survey
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview
 from icswidget.data.previews import Previews
-from icswidget.effects.runner import Runner, joined_predictions
+from icswidget.effects.runner import Runner, output_values
 from icswidget.support.records import Index, Record
 from icswidget.support.statistics import Array, t_test
 
@@ -96,8 +96,7 @@ def _run(runner: Runner, album: Album, examples: list[int], empty: Emptying, see
         return album.edited([index], lambda _: picture).dataset
 
     dataset = reduce(add, map(emptied, range(_EACH)))
-    logits = joined_predictions(runner.predictions(dataset)).logits
-    return runner.model.adapter.values(logits).numpy(), Previews(dataset, runner.model.preprocessor)[0]
+    return output_values(runner, dataset), Previews(dataset, runner.model.preprocessor)[0]
 
 
 def look_for_default(survey: Survey, runner: Runner) -> DefaultTest:

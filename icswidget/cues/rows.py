@@ -1,7 +1,6 @@
 """The examples' columns as one table, whatever form they were given in, and the way back to that form."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -78,7 +77,7 @@ class Rows:
                 digest(a) != digest(b) for a, b in zip(self.values(column, examples).tolist(), new, strict=True)
             ]
         dataset = Dataset.lazy(editing.title, original.modality, original.names, make)
-        return Edited(replace(dataset, holds_numpy=original.holds_numpy, devices=original.devices), altered, original)
+        return Edited.of(dataset, altered, original)
 
     def previews(self, example: int, change: Callable[[int], Cells], _: Preprocessor) -> tuple[Preview, Preview]:
         """Show only the cells that change."""

@@ -20,6 +20,7 @@ from icswidget.models.reading import as_dataset
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.cache import Cache
 from icswidget.support.progress import checkpoint, track
+from icswidget.support.statistics import Array
 from icswidget.support.workers import spread
 
 _MOST_DECODED = 16  # pictures are held at their full size until the model has run
@@ -141,6 +142,12 @@ def _portable(dataset: Dataset, positions: list[int]) -> Dataset:
 def joined_predictions(predictions: Iterable[Prediction]) -> Prediction:
     logits, classes = zip(*predictions, strict=True)
     return Prediction(torch.cat(logits), np.concatenate(classes))
+
+
+def output_values(runner: Runner, dataset: Dataset) -> Array:
+    """Give every item's probabilities, or its raw outputs."""
+    logits = joined_predictions(runner.predictions(dataset)).logits
+    return runner.model.adapter.values(logits).numpy()
 
 
 def predict_checked(model: Model, items: Dataset, layer: str | None = None) -> Prediction:

@@ -13,7 +13,7 @@ from icswidget.cav.engine import Engine, StateHolder
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.effects.result import Caveat
-from icswidget.effects.runner import Runner, joined_predictions
+from icswidget.effects.runner import Runner, output_values
 from icswidget.interventions.columns import column_name, columns_of, has_columns, read_columns_of
 from icswidget.interventions.edits.base import EditIntervention
 from icswidget.interventions.edits.offered import ready_made_edits
@@ -85,17 +85,14 @@ def _moves(engine: Engine, examples: Dataset, edits: list[ShuffleColumn]) -> Arr
     model = engine.model
     rng = np.random.default_rng(engine.bank.fitting.seed)
     trial = examples.part(sorted(rng.permutation(len(examples))[:_TRIAL_ROWS].tolist()))
-
-    def outputs(dataset: Dataset) -> Array:
-        return model.adapter.values(joined_predictions(Runner(model).predictions(dataset)).logits).numpy()
-
-    before = outputs(trial)
+    runner = Runner(model)
+    before = output_values(runner, trial)
     moves = np.empty(len(edits))
     with track("Trying the columns", len(edits), engine.progress) as advance:
         for place, edit in enumerate(edits):
             try:
                 edited = EditIntervention(column_name(edit.column), edit).apply(trial, model.preprocessor)
-                moves[place] = np.abs(outputs(edited.dataset) - before).mean()
+                moves[place] = np.abs(output_values(runner, edited.dataset) - before).mean()
             except ChangedError:
                 raise
             except ValueError:

@@ -130,6 +130,11 @@ class Edited:
     second: SecondWay | None = None  # for an intervention that may itself upset the model
     versions: TermVersions | None = None  # for a swap of terms, where `dataset` is only the first rotation
 
+    @classmethod
+    def of(cls, dataset: Dataset, altered: Array, original: Dataset) -> "Edited":
+        """The changed items reach the model in the same form as the original ones."""
+        return cls(replace(dataset, holds_numpy=original.holds_numpy, devices=original.devices), altered, original)
+
     def part(self, positions: Sequence[int]) -> "Edited":
         altered: Any = Lazy(len(positions), lambda row: self.altered[positions[row]])
         second = SecondWay(self.second.way, self.second.edited.part(positions)) if self.second else None
@@ -197,7 +202,7 @@ def each_item(editing: Editing, edit: Callable[[int, Any], Any], *, as_seen: boo
         return after
 
     dataset = Dataset.of(editing.title, modality, Store(Lazy(len(examples), fetch), computed=True), examples.names)
-    return Edited(replace(dataset, holds_numpy=examples.holds_numpy, devices=examples.devices), altered, examples)
+    return Edited.of(dataset, altered, examples)
 
 
 def each_input(

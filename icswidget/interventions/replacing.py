@@ -4,7 +4,7 @@ Edits and discovery come through `Replace`. LIME and SHAP, which make many masks
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class Replace(Intervention):
             return modality.with_parts(item, after)
 
         edited = Dataset.lazy(f"{dataset.title}, with a region covered or pasted", modality, dataset.names, make)
-        return Edited(replace(edited, holds_numpy=dataset.holds_numpy, devices=dataset.devices), altered, dataset)
+        return Edited.of(edited, altered, dataset)
 
     def in_input(self, index: int, key: Any, part: Any) -> Any:
         """The input `key` of the item at this position, with its region replaced. A `Layout` gives a tensor."""
