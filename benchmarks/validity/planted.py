@@ -18,11 +18,18 @@ def square(model, data):
     return model(torch.from_numpy(data.images).permute(0, 3, 1, 2) / 255).softmax(1)[:, 0].numpy()
 
 
-def one_model(seed, items=300, examples=400, **options):
-    """A row for each attribute and each choice of examples, which are never among the annotated items."""
+def trained(seed):
+    """A model, and how strongly each attribute went with the squares in its data."""
     names = list(datasets.planted(1).attributes)
     tied = dict(zip(names, np.random.default_rng(seed).permutation(TIES[seed % 2]), strict=True))
-    model = datasets.planted_model(datasets.planted(3000, seed=seed, tied=tied), epochs=4 + 2 * (seed % 4), seed=seed)
+    data = datasets.planted(3000, seed=seed, tied=tied)
+    return datasets.planted_model(data, epochs=4 + 2 * (seed % 4), seed=seed), tied
+
+
+def one_model(seed, items=300, examples=400, **options):
+    """A row for each attribute and each choice of examples, which are never among the annotated items."""
+    model, tied = trained(seed)
+    names = list(tied)
     known, test = (datasets.planted(n, seed=seed + k, tied=tied) for n, k in ((items, 1000), (examples, 2000)))
     options = {"preprocess": datasets.to_tensor, "permutations": 1, "progress": False, **options}
     annotations = ics.Annotations(known.images, known.attributes, labels=known.labels)

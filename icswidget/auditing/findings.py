@@ -57,14 +57,15 @@ def _with_p_values(of_class: ClassRecord, of_effects: Array, of_ics: Array, of_a
     summary = concepts.summary.loc[concepts.names].assign(p_adjusted=of_ics)
     encoded = summary["encoded_p_adjusted"].to_numpy()
     summary["verdict"] = verdicts(summary["ics"].to_numpy(), of_ics, encoded, rules.alpha)
+    concepts = concepts.with_effects(effects).with_ics(summary)
     by_absence = {}
-    for cell, scores, p in zip(of_class.cells, summary.itertuples(), of_absences, strict=True):
+    for cell, scores, p in zip(of_class.cells, concepts.summary.itertuples(), of_absences, strict=True):
         fall = cell.test.absence.fall
         if p <= rules.alpha and abs(fall) >= rules.notable:
             by_absence[cell.name] = fall
         elif cell.effect.evidence is not Evidence.ADJUSTED and scores.verdict in SIGNIFICANT and scores.presence < 0:
             by_absence[cell.name] = scores.ics
-    return of_class.replace(concepts=concepts.with_effects(effects).replace(summary=summary), by_absence=by_absence)
+    return of_class.replace(concepts=concepts, by_absence=by_absence)
 
 
 def _is_flagged(cell: Cell) -> bool:

@@ -9,6 +9,7 @@ import torch
 
 from icswidget.cav.definitions.base import CavConcept, ConceptFromFile, Training
 from icswidget.cav.directions import Directions, Space, Untested
+from icswidget.cav.item_effects.profile import Profile
 from icswidget.cav.items import FeatureReader, Items, Negatives
 from icswidget.cav.options import NULLS_PER_ROUND, Fitting
 from icswidget.data.dataset import Dataset
@@ -35,6 +36,7 @@ class BankedConcept:
     # Directions follow from the features alone, so they are fitted when first needed and then remembered.
     directions: dict[Space, Directions | Untested] = field(default_factory=dict)
     extended: dict[Space, Directions] = field(default_factory=dict)  # the same with further nulls, for many tests
+    profiles: dict[Space, Profile] = field(default_factory=dict)  # for the effect of a concept that has only items
 
     @classmethod
     def unread(cls, definition: ConceptDefinition, preprocessor: Preprocessor) -> "BankedConcept":
@@ -114,7 +116,7 @@ class ConceptBank:
         for concept in self.concepts.values():
             dataset = concept.items.dataset
             if concept.definition.attribute and dataset and dataset not in annotated:
-                annotated[dataset] = concept.items.read(reader, with_logits=True)
+                annotated[dataset] = concept.items.read(reader)
 
         if negatives:
             training = negatives.training
@@ -131,6 +133,7 @@ class ConceptBank:
                 concept.own_negatives and concept.own_negatives.read(reader),
                 dict(concept.directions),
                 dict(concept.extended),
+                dict(concept.profiles),
             )
         return replace(self, concepts=concepts, negatives=negatives)
 

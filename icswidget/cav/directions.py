@@ -112,6 +112,15 @@ class Probes:
     fewest: int = 2  # the number of different items on the smaller side
 
 
+class HeldOut(NamedTuple):
+    """The rows that some probes were fitted to, and how far apart the probes put the two sides when held out."""
+
+    items: list[int]
+    negatives: list[int]
+    gap: float
+    separation: float  # the gap, in standard deviations
+
+
 class Untested(Record, frozen=True):
     """Stands for the directions of a concept that has none, and so has no ICS. It is false."""
 
@@ -135,6 +144,7 @@ class Directions:
     seconds: float = 0.0  # what they took to find; it feeds estimates of time, never a result
     # In the form of `weights`: the items' mean features less the negatives', for all of them and for each resample.
     shifts: torch.Tensor | None = None
+    held_out: HeldOut | None = None  # a file does not keep it
 
     def to(self, device: torch.device) -> "Directions":
         def moved(values: torch.Tensor) -> torch.Tensor:
@@ -182,11 +192,6 @@ class Directions:
     @cached_property
     def mean(self) -> torch.Tensor:
         return self.vectors(self.weights.real.mean(0, keepdim=True))[0]
-
-    @cached_property
-    def shift(self) -> torch.Tensor:
-        assert self.shifts is not None
-        return self.vectors(self.shifts[:1])[0]
 
     @property
     def stability(self) -> float:

@@ -24,6 +24,7 @@ from icswidget.cav.score_tables import (
     BASELINE_COLUMNS,
     PER_EXAMPLE,
     ScoreAccumulator,
+    Support,
     encoded_p,
     local_table,
     summary_table,
@@ -55,11 +56,13 @@ class IcsRun:
     local: pd.DataFrame  # by example and concept
     baseline_columns: pd.DataFrame  # by example
     scores: CavScores
-    estimates: Mapping[str, Effect]  # of the concepts that have no edit
+    estimates: Mapping[str, Effect]  # of the annotated concepts
     no_ics: Mapping[str, str]  # the cause, for each concept whose directions could not be found
     warnings: Sequence[str]
     notes: Sequence[Note]
     alike: Sequence[Caveat]  # about concepts that are nearly the same
+    totals: ScoreAccumulator | None = None  # a model with no layers has neither this nor `support`
+    support: Support | None = None
 
 
 def gradient_passes(engine: Engine, layer: str, examples: int) -> float:
@@ -94,15 +97,9 @@ def score_concepts(
     directions = bank.directions_with_nulls(layer, nulls, engine.progress)
     encoded = np.array([encoded_p(concept, fitting.nulls) for concept in directions])
     covering = np.flatnonzero(~(adjust(encoded, options.correction) > options.alpha)).tolist()
-    shifting = []
-    for position, (concept, own) in enumerate(zip(bank.concepts.values(), directions, strict=True)):
-        if own and own.shifts is not None and not concept.definition.edit:
-            shifting.append(position)
     cavs = Draws(fitting.bootstraps, fitting.nulls)
     space = bank.spaces[layer]
-    scorer = Scorer(
-        engine.torch_model.activations, space, directions, starts, index, options.steps, cavs, covering, shifting
-    )
+    scorer = Scorer(engine.torch_model.activations, space, directions, starts, index, options.steps, cavs, covering)
 
     totals = _accumulate(scorer, examples, options.executor, engine.progress)
     commonest = int(np.bincount(totals.outputs.predicted).argmax())
@@ -134,6 +131,8 @@ def score_concepts(
             *about_concepts(bank, scorer, totals),
         ],
         alike=list(about_similarity(bank, scores.similarity)),
+        totals=totals,
+        support=Support.of(totals, directions, options.alpha),
     )
 
 

@@ -116,7 +116,7 @@ class Items:
     features: Mapping[Space, torch.Tensor] = field(default_factory=dict)  # (rows, d)
     shapes: Mapping[Space, tuple[int, ...]] = field(default_factory=dict)  # of the first item's activation
     families: Sequence[str] = ()  # as `identities`, but near-copies share one
-    logits: torch.Tensor | None = None  # (items, classes), of annotated items
+    logits: torch.Tensor | None = None  # (items, classes), without the altered copies
     clumps: int | None = None  # if the items fall into a few tight groups, how many
     by_key: Mapping[Hashable, ItemFeatures] = field(default_factory=dict)  # for other concepts that hold the same items
 
@@ -141,6 +141,7 @@ class Items:
             features={space: self.features[space][rows] for space in spaces},
             shapes=self.shapes,
             families=[self.families[row] for row in rows],
+            logits=None if self.logits is None else self.logits[chosen],
         )
 
     def taken_from(self, whole: "Items") -> "Items":
@@ -164,14 +165,14 @@ class Items:
         families = _families(dataset, identities, model.preprocessor)
         return replace(self, identities=identities, families=families, logits=Zeros().finite(logits))
 
-    def read(self, reader: FeatureReader, with_logits: bool = False) -> "Items":
+    def read(self, reader: FeatureReader) -> "Items":
         """Add the features that the items and their altered copies lack in the reader's spaces."""
         dataset = self.dataset
         missing = [space for space in reader.spaces if space not in self.features]
         if dataset is None or not missing:
             return self
         rows, keys = reader.with_copies(dataset)
-        logit_rows = len(dataset) if with_logits else 0
+        logit_rows = len(dataset)
         features = dict(self.features)
         sizes = dict(self.shapes)
         by_key = dict(self.by_key)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy.stats import rankdata
 
-from icswidget.cav.directions import Directions, Draws, Probes
+from icswidget.cav.directions import Directions, Draws, HeldOut, Probes
 from icswidget.cav.items import Items
 from icswidget.cav.logistic import fit_logistic
 from icswidget.data.samples import chunks
@@ -76,7 +76,7 @@ def _check_side(name: str, side: str, items: Items, rows: list[int], copies: int
         yield f"is fitted on only {len(counts)} {side}. With fewer than {_FEW_ITEMS}, little can be found: add more."
     if given - len(counts) > _DUPLICATE_SHARE * given or max(counts.values()) > 2 * (1 + copies):
         yield (
-            f"has duplicates: {len(counts)} of its {given} {side} differ by more than a little noise "
+            f"has duplicates: only {len(counts)} of its {given} {side} differ by more than a little noise "
             "or movement. Copies add no evidence."
         )
     if items.clumps:
@@ -153,14 +153,18 @@ def fit_cavs(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, pr
     counts = draws.counts[: draws.real]
     labels = draws.labels[0]
     distances = (directions.coordinates(features) @ directions.weights.real.T + offsets.real).T.cpu().numpy()
-    probes = Probes(offsets, split(fits.auc), fits.empty, calibrate(distances, counts, labels), draws.fewest)
+    distance, sides = _when_held_out(distances, counts, labels)
+    probes = Probes(offsets, split(fits.auc), fits.empty, calibrate(distance, sides), draws.fewest)
+    gap = float(distance[sides].mean() - distance[~sides].mean())
+    deviation = float(np.sqrt((distance[sides].var() + distance[~sides].var()) / 2))
+    held_out = HeldOut([], [], gap, gap / (deviation + 1e-9 * scale))
 
     drawn = np.vstack([np.ones(n), counts])
     having, lacking = (drawn * side / (drawn * side).sum(1, keepdims=True) for side in (labels, ~labels))
     shifts = scale * torch.tensor(having - lacking, device=features.device)
     if fits.basis is None:
         shifts = times(shifts, centred)
-    return replace(directions, probes=probes, shifts=shifts)
+    return replace(directions, probes=probes, shifts=shifts, held_out=held_out)
 
 
 class _ProbeFits(NamedTuple):
@@ -261,15 +265,18 @@ def _fit_each(features: torch.Tensor, draws: Resamples, probe: Any, seed: int, p
     )
 
 
-def calibrate(distances: Array, counts: Array, labels: Array) -> tuple[float, float]:
-    """Fit the slope and intercept that turn a mean distance from the probes' planes into a log likelihood ratio.
-
-    This is Platt's scaling on held-out distances. `distances` and `counts` are (probes, items).
-    """
+def _when_held_out(distances: Array, counts: Array, labels: Array) -> tuple[Array, Array]:
+    """From (probes, rows), give the mean distance and the label of each row that some probe was not fitted to."""
     times_held_out = (counts == 0).sum(0)
     usable = times_held_out > 0
-    distance = (distances * (counts == 0)).sum(0)[usable] / times_held_out[usable]
-    labels = labels[usable]
+    return (distances * (counts == 0)).sum(0)[usable] / times_held_out[usable], labels[usable]
+
+
+def calibrate(distance: Array, labels: Array) -> tuple[float, float]:
+    """Fit the slope and intercept that turn a mean distance from the probes' planes into a log likelihood ratio.
+
+    This is Platt's scaling on held-out distances.
+    """
     sizes = np.where(labels, labels.sum(), (~labels).sum())
     right = (sizes + 0.1) / (sizes + 0.2)  # so that items that are told apart perfectly give no certainty
     shares = np.where(labels, right, 1 - right)

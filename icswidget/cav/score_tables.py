@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import stdtrit
 
 from icswidget.cav.directions import Directions, Draws, Untested, map_draws
-from icswidget.effects.effect import Outputs, Verdict
+from icswidget.effects.effect import SIGNIFICANT, Outputs, Verdict
 from icswidget.support.spool import Rows
 from icswidget.support.statistics import Array, adjust, central_95, staged_p
 
@@ -17,9 +18,9 @@ _OUTPUTS = ["predicted", "probability", "log_odds"]
 PER_EXAMPLE = [*_OUTPUTS, "baseline_probability", "integration_error", "coverage", "unevenness"]
 BASELINE_COLUMNS = ["baseline_probability", "integration_error", "coverage"]  # those that a result shows
 _TESTED = ["ics", "ics_low", "ics_high", "null_low", "null_high", "p_value"]
-_SCORED = [*_TESTED, "presence", "sensitivity", "cs", "strength", "likelihood"]
-# `likelihood` is the log likelihood ratio of having the concept. The falls are those when its shift is taken out.
-LOCAL = [*_SCORED, "fall", "odds_fall"]
+# `likelihood` is the log likelihood ratio of having the concept, and `slope` that of the log-odds along its CAV.
+_SCORED = [*_TESTED, "presence", "sensitivity", "cs", "strength", "likelihood", "slope"]
+LOCAL = [*_SCORED, "shift_ics", "shift_error"]
 _SCORE = [*_TESTED, "p_adjusted", "presence", "sensitivity"]
 LOCAL_COLUMNS = [*_SCORE, "cs", "verdict"]
 SUMMARY_COLUMNS = [*_SCORE, "tcav", "tcav_p", "auc", "encoded_p", "encoded_p_adjusted", "verdict"]
@@ -35,7 +36,8 @@ class ScoreAccumulator:
     examples: Array  # (examples, PER_EXAMPLE)
     local: Array  # (examples, concepts, LOCAL)
     sums: Draws[Array]  # (concepts, 3, CAVs): over the examples, of ICS, of CS, and of CS > 0
-    falls: Array  # (concepts, resamples): the sum of the examples' unadjusted effects
+    shift_ics: Array  # (concepts, 1 + resamples): see `write_shifts`; summed over the examples
+    sketch: Array  # of the examples' summed features
     identities: Array
     whole_model: bool = False  # the whole model ran at each step
     searched: bool = False  # max_entropy had no exact answer
@@ -47,8 +49,8 @@ class ScoreAccumulator:
         examples[:, : len(_OUTPUTS)] = outputs
         local = np.full((len(outputs), concepts, len(LOCAL)), np.nan)
         sums = map_draws(lambda count: np.full((concepts, 3, count), np.nan), cavs)
-        falls = np.full((concepts, cavs.real), np.nan)
-        return ScoreAccumulator(examples, local, sums, falls, identities)
+        shift_ics = np.full((concepts, 1 + cavs.real), np.nan)
+        return ScoreAccumulator(examples, local, sums, shift_ics, np.zeros(()), identities)
 
     def write(self, concept: int, scores: Array, sums: Draws[list[Array]]) -> None:
         self.local[:, concept, : len(_SCORED)] = scores
@@ -58,10 +60,14 @@ class ScoreAccumulator:
     def write_baseline(self, columns: Array) -> None:
         self.examples[:, len(_OUTPUTS) :] = columns.T
 
-    def write_falls(self, concept: int, falls: Array, odds_falls: Array) -> None:
-        """`falls` is (examples, 1 + resamples)."""
-        self.local[:, concept, len(_SCORED) :] = np.column_stack([falls[:, 0], odds_falls])
-        self.falls[concept] = expit(self.column("likelihood")[:, concept]) @ falls[:, 1:]
+    def write_shifts(self, concept: int, shift_ics: Array) -> None:
+        """Take presence times the sensitivity to the concept's shift, as (examples, 1 + resamples of the items).
+
+        The shift is the items' mean activation less the negatives'. A fitted CAV is always a little off, and leans on
+        features that matter, by an amount that no resample shows. The shift is off only by chance, which resamples do.
+        """
+        self.local[:, concept, len(_SCORED) :] = np.column_stack(_with_error(shift_ics))
+        self.shift_ics[concept] = shift_ics.sum(0)
 
     def is_finite(self, scored: Sequence[bool]) -> Array:
         """Tell for each example whether all its scores for these concepts are finite."""
@@ -72,17 +78,20 @@ class ScoreAccumulator:
         """Join batches. No part's sums are kept, so memory grows with the examples only by their own rows."""
         examples, local, identities = Rows(), Rows(), Rows()
         sums = Draws(np.zeros(()), np.zeros(()))
-        falls = np.zeros(())
+        shift_ics = sketch = np.zeros(())
         whole_model = searched = False
         for part in parts:
             examples.add(part.examples)
             local.add(part.local)
             identities.add(part.identities)
             sums = map_draws(np.add, sums, part.sums)
-            falls = falls + part.falls
+            shift_ics = shift_ics + part.shift_ics
+            sketch = sketch + part.sketch
             whole_model |= part.whole_model
             searched |= part.searched
-        return ScoreAccumulator(examples.array, local.array, sums, falls, identities.array, whole_model, searched)
+        return ScoreAccumulator(
+            examples.array, local.array, sums, shift_ics, sketch, identities.array, whole_model, searched
+        )
 
     def reordered(self, order: Array) -> "ScoreAccumulator":
         return replace(self, examples=self.examples[order], local=self.local[order], identities=self.identities[order])
@@ -106,6 +115,31 @@ class ScoreAccumulator:
 
     def column(self, name: str) -> Array:
         return self.local[..., LOCAL.index(name)]
+
+
+def _with_error(draws: Array) -> tuple[Array, Array]:
+    """Split (..., 1 + resamples) into the value for all the items, and its standard error."""
+    return draws[..., 0], np.sqrt(np.square(draws[..., 1:] - draws[..., :1]).mean(-1))
+
+
+class Support(NamedTuple):
+    """Whether the interval over resampled items leaves out 0, on the side of the ICS."""
+
+    overall: Array  # (concepts,)
+    local: Array  # (examples, concepts)
+
+    @classmethod
+    def of(cls, totals: ScoreAccumulator, directions: Sequence[Directions | Untested], alpha: float) -> "Support":
+        """Directions from a file may have no shifts to resample, and then nothing speaks against them."""
+        fewest = np.array([own.probes.fewest if own and own.probes else 2 for own in directions])
+        freedom = np.minimum(totals.shift_ics.shape[1] - 1, fewest - 1)
+        reach = stdtrit(freedom, 1 - alpha / 2) * np.sqrt(fewest / (fewest - 1))  # resamples vary a little too little
+
+        def agrees(ics: Array, value: Array, error: Array) -> Array:
+            return np.isnan(value) | (np.sign(ics) * value > reach * error)
+
+        overall = agrees(totals.class_scores()[0].real.mean(1), *_with_error(totals.shift_ics))
+        return cls(overall, agrees(*map(totals.column, ("ics", "shift_ics", "shift_error"))))
 
 
 def against_null(draws: Draws[Array], first_nulls: int) -> list[Array]:
@@ -135,6 +169,11 @@ def verdicts(score: Array, p: Array, encoded_p: Array, alpha: float) -> Array:
         Verdict.RAISES: score > 0,
     }
     return np.select(list(cases.values()), [verdict.value for verdict in cases], Verdict.LOWERS.value)
+
+
+def withheld(verdict: pd.Series, is_supported: Array) -> pd.Series:
+    """Take back the verdicts that beat their null, and that nothing else bears out."""
+    return verdict.mask(verdict.isin(SIGNIFICANT) & ~is_supported, Verdict.WITHIN_NULL.value)
 
 
 def tcav_verdict(score: float, p: float, of_ics: str, alpha: float) -> Verdict:

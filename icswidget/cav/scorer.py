@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
 
 from icswidget.cav.baselines.base import Batch, ConceptRemoval, Starts
 from icswidget.cav.directions import Directions, Draws, Space, Untested, map_draws
 from icswidget.cav.integration import Endpoints, integrate, integration_error, logits_at, odds_gradient, output_slope
+from icswidget.cav.item_effects.spread import sketched
 from icswidget.cav.score_tables import ScoreAccumulator, local_statistics
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import grouped
@@ -41,7 +41,6 @@ class PathIntegral:
     error: torch.Tensor
     unevenness: torch.Tensor  # for max_entropy: how far a probability at a' is from uniform
     searched: bool  # the baseline had no exact answer
-    linear: bool  # the head was seen to be, along every way
 
 
 class _Projected(NamedTuple):
@@ -50,7 +49,6 @@ class _Projected(NamedTuple):
     paths: list[torch.Tensor]  # for each baseline, its moves and then its gradients, in the CAVs' space
     baseline_columns: list[list[Array]]  # for each baseline
     searched: bool = False
-    linear: bool = False  # the head is one linear function for the whole batch
 
 
 @dataclass
@@ -65,7 +63,6 @@ class Scorer:
     steps: int | str
     cavs: Draws[int] = Draws(0, 0)  # noqa: RUF009  how many every concept has; some may have further nulls
     covering: Collection[int] = ()  # the concepts that count towards coverage
-    shifting: Sequence[int] = ()  # the concepts whose effects are unadjusted
     _logit_moves: dict[tuple[int, torch.Size], Draws[torch.Tensor]] = field(default_factory=dict)
 
     @property
@@ -161,14 +158,13 @@ class Scorer:
             start_value = adapter.value(start_logits, target)
             if uniform and not searched and adapter.exclusive and classes == 2 and self.steps == "auto":
                 gradient = self._binary_gradient(a, records, logits)
-                linear = True
             else:
                 ends = Endpoints(a, start, records, start_logits, logits)
-                gradient, linear = integrate(head, ends, target, self.steps)
+                gradient, _ = integrate(head, ends, target, self.steps)
             error = integration_error(a, start, gradient, value - start_value)
             off_uniform = start_logits.softmax(1) - 1 / classes if adapter.exclusive else start_value[:, None] - 0.5
             unevenness = off_uniform.abs().amax(1) if uniform else torch.zeros_like(start_value)
-            yield PathIntegral(a - start, gradient, start_value, error, unevenness, searched, linear)
+            yield PathIntegral(a - start, gradient, start_value, error, unevenness, searched)
 
     def _binary_gradient(self, a: torch.Tensor, records: Sequence[LayerRecord], logits: torch.Tensor) -> torch.Tensor:
         """Give the mean gradient of sigmoid(w.a + b) from the plane to log-odds z: w (sigmoid(z) - 1/2) / z."""
@@ -212,10 +208,11 @@ class Scorer:
         most_nulls = max([self.cavs.null, *(len(directions.weights.null) for directions in self.scored)])
         cavs = Draws(self.cavs.real, most_nulls)
         totals = ScoreAccumulator.blank(np.column_stack(outputs), identities, len(self.directions), cavs)
-        searched = self._write_scores(totals, records, advance) if self.scored else False
+        if self.scored:
+            totals = self._with_scores(totals, records, advance)
         if not isinstance(self.baseline, ConceptRemoval):
             advance(len(records))
-        return replace(totals, whole_model=self.head.plan.whole_model, searched=searched)
+        return replace(totals, whole_model=self.head.plan.whole_model)
 
     def _projected_paths(self, records: Sequence[LayerRecord]) -> _Projected:
         if isinstance(self.baseline, ConceptRemoval):
@@ -223,7 +220,6 @@ class Scorer:
         paths = []
         columns = []
         searched = False
-        linear = not records[0].context  # a mask that bypasses the layer may change the function
         for path in self.paths(records):
             move = self.in_cav_space(path.move)
             gradient = self.in_cav_space(path.gradient)
@@ -231,18 +227,20 @@ class Scorer:
             paths.append(torch.cat([move, gradient]))
             columns.append([_numpy(values) for values in (path.start, path.error, coverage, path.unevenness)])
             searched = path.searched
-            linear = linear and path.linear
-        return _Projected(paths, columns, searched, linear)
+        return _Projected(paths, columns, searched)
 
-    def _write_scores(self, totals: ScoreAccumulator, records: Sequence[LayerRecord], advance: Advance) -> bool:
-        """Write a batch's scores into blank totals, and tell whether the baseline had to be searched for."""
+    def _with_scores(
+        self, totals: ScoreAccumulator, records: Sequence[LayerRecord], advance: Advance
+    ) -> ScoreAccumulator:
+        """Write a batch's scores into blank totals."""
         a = self.head.activations(records)
         gradient, logits = self._checked_gradient(a, records)
         features = self.in_cav_space(a)
         gradient = self.in_cav_space(gradient)
         gain = self.space.gain(a.shape[1:])
         slope = output_slope(totals.per_example("log_odds"), self.adapter.kind == "raw")
-        paths, baseline_columns, searched, linear = self._projected_paths(records)
+        paths, baseline_columns, searched = self._projected_paths(records)
+        mean_gradient = torch.stack([path[len(a) :] for path in paths]).mean(0) if paths else gradient
 
         for index, directions in enumerate(self.directions):
             if not directions:
@@ -265,54 +263,14 @@ class Scorer:
                 ics, presence, sensitivity = _along_paths(directions, paths)
             strength = _numpy(distance.real)
             likelihood = scale * strength / gain + intercept
-            scores = local_statistics(ics, self.cavs.null, presence, sensitivity, cs.real, strength, likelihood)
+            of_real_cavs = presence, sensitivity, cs.real, strength, likelihood, gain * towards.real
+            scores = local_statistics(ics, self.cavs.null, *of_real_cavs)
             totals.write(index, scores, map_draws(_sums_over_examples, ics, cs, towards))
+            if directions.shifts is not None:
+                to_shifts = _numpy(directions.coordinates(mean_gradient) @ directions.shifts.T)
+                totals.write_shifts(index, presence.mean(1, keepdims=True) * to_shifts)
         totals.write_baseline(np.mean(baseline_columns, axis=0))
-
-        before = _numpy(self.adapter.log_odds(logits, self.target))[:, None]
-        shifted = self.shifted_log_odds(a, records, gradient, logits if linear else None)
-        for index, odds in zip(self.shifting, shifted, strict=True):
-            falls = before - odds if self.adapter.kind == "raw" else expit(before) - expit(odds)
-            totals.write_falls(index, falls, (before - odds)[:, 0])
-        return searched
-
-    def shifted_log_odds(
-        self, a: torch.Tensor, records: Sequence[LayerRecord], gradient: torch.Tensor, logits: torch.Tensor | None
-    ) -> list[Array]:
-        """Give the log-odds once each concept's shift is taken out, as (examples, 1 + resamples).
-
-        A concept's shift is its items' mean activation less that of its negatives. A CAV will not do here, since a
-        probe reads a concept by cancelling all else, and can be nearly at right angles to how it moves the activations.
-
-        The head runs once for each example and concept, with the shift of all its items. A resample's shift is close to
-        that one, so its log-odds follow from their `gradient`, which is in the CAVs' space. The examples' `logits` are
-        given if the head is known to be one linear function for them all. A shift then moves all their logits alike,
-        and the head runs once for each concept.
-        """
-        concepts = [directions for index in self.shifting if (directions := self.directions[index])]
-        if not concepts:
-            return []
-        head = self.head
-        gain = self.space.gain(a.shape[1:])
-        moves = gain * self.space.spread(torch.stack([directions.shift for directions in concepts]).to(a), a.shape[1:])
-        runs = len(a) if logits is None else 1  # for each concept
-
-        def work(part: slice) -> torch.Tensor:
-            pairs = torch.arange(part.start, part.stop, device="cpu")
-            examples = pairs % runs
-            after = head(a[examples] - moves[pairs // runs], records, examples).detach().cpu()
-            if logits is None:
-                return self.adapter.log_odds(after, self.target)
-            before = logits.cpu().double()
-            return torch.cat([self.adapter.log_odds(before + (row - before[0]), self.target) for row in after])
-
-        batches = head.network.batches.run(len(concepts) * runs, lambda: head.rows(records[0]), work)
-        shifted = []
-        for directions, odds in zip(concepts, torch.cat(list(batches)).reshape(-1, len(a), 1), strict=True):
-            assert directions.shifts is not None
-            along = gain * (directions.coordinates(gradient) @ directions.shifts.T).cpu()
-            shifted.append(_numpy(odds - (along - along[:, :1])))
-        return shifted
+        return replace(totals, searched=searched, sketch=sketched(features.sum(0, keepdim=True) / gain)[0])
 
     def _remove(
         self,

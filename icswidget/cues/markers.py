@@ -127,3 +127,33 @@ def find_marker(own: pd.Series, others: pd.Series, relations: Collection[Relatio
     plainest_first = sorted(markers, key=lambda marker: list(Relation).index(marker.relation))
     best = max(plainest_first, key=lambda marker: marker.shares.exclusivity)
     return best if best.shares.is_exclusive else max(plainest_first, key=lambda marker: marker.shares.gap)
+
+
+def _at_widest_gap(own: pd.Series, others: pd.Series) -> Iterator[Marker]:
+    """Yield the best threshold of all, halfway between two values that occur."""
+    inside, outside = (np.sort(_numbers(side.dropna())) for side in (own, others))
+    values = np.unique(np.concatenate([inside, outside]))
+    values = values[np.isfinite(values)]
+    if len(values) < 2:
+        return
+    middles = values[:-1] / 2 + values[1:] / 2
+    below = np.searchsorted(inside, middles) / len(own), np.searchsorted(outside, middles) / len(others)
+    above = len(inside) / len(own) - below[0], len(outside) / len(others) - below[1]
+    for relation, (having, others_having) in ((Relation.AT_LEAST, above), (Relation.AT_MOST, below)):
+        best = int(np.argmax(having - others_having))
+        shares = Shares(float(having[best]), float(others_having[best]), len(own), len(others))
+        yield Marker(relation, [cell(middles[best])], float(middles[best]), shares)
+
+
+def widest_marker(own: pd.Series, others: pd.Series, least_gap: float) -> Marker | None:
+    """Choose the values with the widest gap, and of equals the plainest. None if that is under `least_gap`."""
+    is_ordered = own.dtype.kind in "iufmM"
+    markers = list(_at_widest_gap(own, others)) if is_ordered else []
+    has_gaps = own.hasnans or others.hasnans
+    if has_gaps:
+        markers += [Marker(relation, []).counted(own, others) for relation in (Relation.MISSING, Relation.KNOWN)]
+    if not is_ordered or own.nunique() == 1:
+        markers += _of_categories(own, others, is_ordered)
+    markers.sort(key=lambda marker: list(Relation).index(marker.relation))
+    best = max(markers, key=lambda marker: marker.shares.gap, default=None)
+    return best if best and best.shares.gap > least_gap else None

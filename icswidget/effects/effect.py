@@ -30,7 +30,7 @@ class Evidence(StrEnum):
 
     MEASURED = "measured"  # the model was run on changed inputs
     ADJUSTED = "adjusted"  # estimated from annotations
-    UNADJUSTED = "unadjusted"  # estimated from items and negatives alone
+    UNADJUSTED = "unadjusted"  # bounded, from items and negatives alone
     NONE = "none"
 
 
@@ -65,6 +65,8 @@ class MissingReason(CaveatKind):
     UNSEEN = auto()
     NO_SHIFT = auto()
     NAN_WITHOUT = auto()
+    OTHER_KIND = auto()
+    GOES_WITH_CLASS = auto()
 
 
 class Outputs(NamedTuple):
@@ -256,6 +258,7 @@ class EffectRow(Record, frozen=True):
     columns: Sequence[str] = ()  # those that an edit replaces
     previews: Sequence[Preview] = ()  # of the changed examples
     removes: bool = True  # False for an edit that sets, adds or swaps something, or of which that is not known
+    basis: Caveat | None = None  # for a concept that has only items: what was changed, or what its bounds rest on
 
     @property
     def is_removal(self) -> bool:

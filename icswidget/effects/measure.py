@@ -120,30 +120,39 @@ def measure(
     has[averaged] = 0
     has[positions] = np.array(edited.altered, float)
 
-    falls = falls_between(before.at(averaged), after.at(averaged))
-    bound = np.inf if experiment.rules.raw else 1.0
-    low, high, p = paired_test(falls.value, experiment.seed, bound, experiment.examples.take(averaged).copies())
-    effect = Effect(
-        Evidence.MEASURED,
-        local=before.value - after.value,
-        has=has,
-        low=low,
-        high=high,
-        p=p,
-        log_odds=float(falls.log_odds.mean()),
-        after=after,
-        flip_rate=_flip_rate(experiment, before.at(averaged), after.at(averaged)),
-        destination=_destination(experiment, before.at(averaged), after.at(averaged)),
-    )
+    effect = effect_of_outputs(experiment, after, has, averaged)
     if control is None:
         return effect
 
     controlled = _copy_at(before, averaged)
     _write(controlled, positions, outputs_after(experiment, control, positions))
     least = 0 if experiment.rules.raw else experiment.rules.least_covered
-    control_falls = falls_between(before.at(averaged), controlled.at(averaged))
-    p = controlled_p(falls, control_falls, (low, high), least, experiment.seed)
+    falls, control_falls = (falls_between(before.at(averaged), side.at(averaged)) for side in (after, controlled))
+    p = controlled_p(falls, control_falls, (effect.low, effect.high), least, experiment.seed)
     return effect.replace(p=p, control=before.value - controlled.value)
+
+
+def effect_of_outputs(
+    experiment: Experiment, after: Outputs, has: Array, averaged: Sequence[int] | None = None
+) -> Effect:
+    """Set the outputs `after` an intervention against the first ones, over the examples `averaged` or over all."""
+    averaged = list(range(len(has)) if averaged is None else averaged)
+    first, second = experiment.before.at(averaged), after.at(averaged)
+    falls = falls_between(first, second)
+    bound = np.inf if experiment.rules.raw else 1.0
+    low, high, p = paired_test(falls.value, experiment.seed, bound, experiment.examples.take(averaged).copies())
+    return Effect(
+        Evidence.MEASURED,
+        local=experiment.before.value - after.value,
+        has=has,
+        low=low,
+        high=high,
+        p=p,
+        log_odds=float(falls.log_odds.mean()),
+        after=after,
+        flip_rate=_flip_rate(experiment, first, second),
+        destination=_destination(experiment, first, second),
+    )
 
 
 def among_all(effect: Effect, positions: list[int], count: int) -> Effect:

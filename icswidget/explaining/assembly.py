@@ -11,7 +11,7 @@ import pandas as pd
 from icswidget.cav.caveats import CavCaveat, about_correction
 from icswidget.cav.ics import IcsRun
 from icswidget.cav.options import Fitting, ScoreOptions
-from icswidget.cav.score_tables import BASELINE_COLUMNS, untested_tables
+from icswidget.cav.score_tables import BASELINE_COLUMNS, untested_tables, withheld
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.data.modalities.text import Text
 from icswidget.data.previews import Previews
@@ -20,10 +20,11 @@ from icswidget.discovery.masks import ConceptMasks
 from icswidget.discovery.regions import RegionsByConcept
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.effects.edits import examples_table
-from icswidget.effects.effect import EffectRow, Evidence, Verdict, by_example, effect_columns
+from icswidget.effects.effect import EffectRow, Verdict, by_example, effect_columns
 from icswidget.effects.measure import Experiment
 from icswidget.effects.result import Note
 from icswidget.explaining.record import ConceptRecord, ConceptSettings
+from icswidget.explaining.support import support_of
 from icswidget.models.labels.values import Labels
 from icswidget.models.layers import NO_LAYER, NO_LAYER_CAUSE
 from icswidget.models.outputs import Versus, quantity_name
@@ -45,16 +46,9 @@ class ClassResults:
 
     def judged(self, checked: Sequence[Checked]) -> list[Checked]:
         """Correct the effects' p-values together, and give each its verdict."""
-        rules = self.experiment.rules
-        effects = rules.judge([concept.row.effect for concept in checked])
-        judged = []
-        for concept, effect in zip(checked, effects, strict=True):
-            if self.ics and effect.evidence is Evidence.UNADJUSTED:
-                # A shift that no probe can find is noise, whatever its interval.
-                encoded = self.ics.summary.at[concept.row.name, "encoded_p_adjusted"]
-                effect = rules.judge_at(effect, max(effect.p_adjusted, encoded))
-            judged.append(concept._replace(row=concept.row.replace(effect=effect)))
-        return judged
+        effects = self.experiment.rules.judge([concept.row.effect for concept in checked])
+        pairs = zip(checked, effects, strict=True)
+        return [concept._replace(row=concept.row.replace(effect=effect)) for concept, effect in pairs]
 
     def record(
         self,
@@ -70,6 +64,9 @@ class ClassResults:
         rows = [concept.row for concept in checked]
         no_ics = [self._why_no_ics(row.name, concepts[row.name]) for row in rows]
         summary, local, examples = self._tables(rows)
+        support = support_of(self.ics, rows, experiment.rules)
+        summary["verdict"] = withheld(summary["verdict"], support.overall)
+        local["verdict"] = withheld(local["verdict"], support.local.ravel())
         by_name = {concept.row.name: concept for concept in checked}
         found = [by_name[name] for name in concepts if by_name[name].regions]
         notes = [
@@ -97,6 +94,7 @@ class ClassResults:
             rows=rows,
             regions=RegionsByConcept(concept.regions for concept in checked),
             no_ics=no_ics,
+            unsupported=list(summary.index[~support.overall]),
         )
 
     def _why_no_ics(self, name: str, concept: ConceptDefinition) -> str | None:

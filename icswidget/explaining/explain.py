@@ -8,6 +8,7 @@ import numpy as np
 from icswidget.cav.baselines.base import Baseline
 from icswidget.cav.engine import Engine, require_readable
 from icswidget.cav.ics import gradient_passes, score_concepts
+from icswidget.cav.item_effects.effects import item_effects
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.discovery.checking import Checked, check_all, unchecked
@@ -93,6 +94,10 @@ def explain(
         for concept in check_all(results.experiment, current, masks, paste_onto, engine.progress, edit_passes):
             checked[concept.row.name] = concept
             offer()
+    if results.ics:
+        for row in item_effects(engine, layer, results.experiment, results.ics):
+            checked[row.name] = Checked(row, None)
+            offer()
     known_edits = {} if known_edits is None else known_edits
     experiment = results.experiment.running(layer=layer if engine.setup.folder else None)
     for row in _measure_edits(experiment, concepts, edited, known_edits, engine.progress):
@@ -168,7 +173,7 @@ def _unfinished(
         if concept.found.dictionary in masks:
             return unchecked(name, masks[concept.found.dictionary], concept.found, MissingReason.BEING_CHECKED)
         effect = Effect.missing(Evidence.NONE, n, MissingReason.STALE.of())
-    elif concept.edit:
+    elif not concept.attribute:
         effect = Effect.pending(n, MissingReason.BEING_MEASURED.of())
     else:
         assert results.ics is not None

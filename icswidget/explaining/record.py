@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from icswidget.cav.options import FittingSettings
 from icswidget.cav.record import CavScores
-from icswidget.cav.score_tables import corrected
+from icswidget.cav.score_tables import corrected, withheld
 from icswidget.data.display import Preview
 from icswidget.discovery.regions import RegionsByConcept
 from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence
@@ -49,6 +50,7 @@ class ConceptRecord(Result, frozen=True, dict=True):
     rows: Sequence[EffectRow]
     regions: RegionsByConcept
     no_ics: Sequence[str | None]  # the cause, for a concept that has none
+    unsupported: Sequence[str] = ()  # the concepts whose ICS gets no verdict, whatever its p-value
 
     @property
     def names(self) -> list[str]:
@@ -74,9 +76,17 @@ class ConceptRecord(Result, frozen=True, dict=True):
 
     @property
     def leading_score(self) -> Literal["effect", "ics"]:
-        """What to show first. An unadjusted effect is too rough to lead, unless there is no ICS at all."""
-        is_sound = any(effect.evidence in (Evidence.MEASURED, Evidence.ADJUSTED) for effect in self.effects)
-        return "effect" if is_sound or self.summary["ics"].isna().all() else "ics"
+        """What to show first. Mere bounds lead only where no ICS is large enough to mean anything."""
+        evidence = {effect.evidence for effect in self.effects}
+        largest = self.summary["ics"].abs().max()
+        if evidence & {Evidence.MEASURED, Evidence.ADJUSTED} or np.isnan(largest):
+            return "effect"
+        return "effect" if Evidence.UNADJUSTED in evidence and self.rules.is_negligible(largest) else "ics"
+
+    def with_ics(self, summary: pd.DataFrame) -> "ConceptRecord":
+        """Put in a summary whose p-values were corrected anew. An ICS that lacks support still gets no verdict."""
+        verdict = withheld(summary["verdict"], ~summary.index.isin(self.unsupported))
+        return self.replace(summary=summary.assign(verdict=verdict))
 
     def with_effects(self, effects: Sequence[Effect]) -> "ConceptRecord":
         """Put in the same effects with other verdicts."""
@@ -89,7 +99,7 @@ def corrected_over_layers(records: Mapping[str, ConceptRecord]) -> dict[str, Con
     table = pd.concat({layer: record.summary.loc[record.names] for layer, record in records.items()}, names=["layer"])
     scores = corrected(table, rules.alpha, rules.correction)
     table = scores.join(table[EFFECT_COLUMNS])
-    return {layer: record.replace(summary=table.loc[layer]) for layer, record in records.items()}
+    return {layer: record.with_ics(table.loc[layer]) for layer, record in records.items()}
 
 
 EFFECT_COLUMNS = ["effect", "effect_low", "effect_high", "evidence"]

@@ -60,6 +60,14 @@ _MISSING_REASONS: Wordings = {
         "the model cannot see it, so it has no effect: preprocess makes its items and negatives the same."
     ),
     MissingReason.NO_SHIFT: "its effect is not known. To measure it, add the concept as an edit.",
+    MissingReason.OTHER_KIND: (
+        "its effect cannot be told. No edit was found that takes it out, and its items are of another kind than the "
+        "examples. To measure it, give it an edit, or items and negatives that are like the examples."
+    ),
+    MissingReason.GOES_WITH_CLASS: (
+        "its effect cannot be told. The model answers differently for its items and its negatives, and the concept may "
+        "account for all of that or for none. Give it an edit, or the items themselves without it as the negatives."
+    ),
     MissingReason.NAN_WITHOUT: "the model gives NaN without it at this layer. Try a later one.",
 }
 

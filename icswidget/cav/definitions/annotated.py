@@ -357,9 +357,9 @@ class AnnotatedConcept(CavConcept):
             return Untested("too few different items have it, or lack it, to find its direction")
         if not directions:
             return directions
-        # Equal rows are natural in a data set, so only a shortage is worth a warning. A probe's shift is unadjusted.
+        # Equal rows are natural in a data set, so only a shortage is worth a warning.
         notes = tuple(note for note in directions.notes if "duplicates" not in note)
-        return replace(directions, shifts=None, notes=notes)
+        return replace(directions, notes=notes)
 
 
 def read_together(concepts: Mapping[str, Any], preprocessor: Preprocessor) -> dict[str, Any]:

@@ -100,7 +100,8 @@ def probe_directions(
     except ValueError as error:
         raise type(error)(f"Cannot fit the concept {name!r} at the layer {space.layer!r}: {error}") from error
     shape = (-1,) if space.pooled else items.shapes[space]
-    return replace(directions, notes=tuple(notes), shape=shape, dtype=positive.dtype)
+    held_out = directions.held_out and directions.held_out._replace(items=item_rows, negatives=negative_rows)
+    return replace(directions, notes=tuple(notes), shape=shape, dtype=positive.dtype, held_out=held_out)
 
 
 def _differ_unseen(items: Items, negatives: Items, in_baseline: set[str]) -> bool:

@@ -1,0 +1,1 @@
+"""Concepts that are given as items and negatives, against the same examples without the concept."""

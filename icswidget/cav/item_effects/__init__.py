@@ -1,0 +1,1 @@
+"""The effect of a concept that is given as items and negatives: measured if it can be, and otherwise bounded."""

@@ -1,0 +1,134 @@
+"""Bounds on a concept's effect, from the model's outputs for its items and its negatives.
+
+At most, the concept accounts for the whole gap between those outputs. At least, it accounts for what lies along its CAV.
+If the negatives are the items themselves without the concept, it accounts for exactly the gap.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from icswidget.cav.item_effects.profile import Logits
+from icswidget.effects.effect import Outputs
+from icswidget.models.outputs import OutputAdapter
+from icswidget.support.statistics import Array, t_test
+
+_DRAWS = 200
+_SHIFTS = np.sinh(np.linspace(-5, 5, 201))  # tried, up to 74 either way and finest near 0
+_SUREST = 60.0  # in log-odds
+_APART = 1.5  # standard deviations between the two sides' outputs; beyond that, the CAV may read only their classes
+_REACH = 1.0  # in log-odds, by which an example may lie beyond all the items and negatives
+
+
+def falls_by(before: Outputs, shifts: Array | float, raw: bool) -> Array:
+    """Give how far the outputs fall when their log-odds fall by `shifts`."""
+    if raw:
+        return shifts + np.zeros_like(before.log_odds)
+    return expit(before.log_odds) - expit(before.log_odds - shifts)
+
+
+class Chances(NamedTuple):
+    """Each example's chance of having the concept: the likeliest, and those if it is rare or common among them."""
+
+    likeliest: Array
+    fewest: Array
+    most: Array
+
+
+class Estimate(NamedTuple):
+    """What one assumption makes of the effect."""
+
+    local: Array
+    low: float
+    high: float
+    p: float  # of the shift, against 0
+
+
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """One class's log-odds for the items and the negatives, and for the examples that the gap is carried over to."""
+
+    items: Array
+    negatives: Array
+    paired: bool
+    before: Outputs
+    raw: bool
+    seed: int
+
+    @classmethod
+    def of(cls, logits: Logits, adapter: OutputAdapter, target: int, before: Outputs, seed: int) -> "Gap":
+        raw = adapter.kind == "raw"
+        sides = (adapter.log_odds(torch.from_numpy(side), target).numpy() for side in (logits.items, logits.negatives))
+        items, negatives = (side if raw else side.clip(-_SUREST, _SUREST) for side in sides)
+        return cls(items, negatives, logits.paired, before, raw, seed)
+
+    @property
+    def separation(self) -> float:
+        """How far apart the two sides' outputs are, in standard deviations."""
+        deviation = np.sqrt((self.items.var() + self.negatives.var()) / 2)
+        return float(abs(self.items.mean() - self.negatives.mean()) / (deviation + 1e-12))
+
+    @property
+    def reaches_examples(self) -> bool:
+        """Whether most of the examples get outputs like those that some items or negatives get."""
+        both = np.concatenate([self.items, self.negatives])
+        reach = both.std() if self.raw else max(_REACH, both.std())
+        inside = (self.before.log_odds >= both.min() - reach) & (self.before.log_odds <= both.max() + reach)
+        return bool(inside.mean() >= 0.5)
+
+    def scaled(self, factor: float) -> "Gap":
+        """Widen the gap within each pair."""
+        return replace(self, items=self.negatives + factor * (self.items - self.negatives))
+
+    def _weights(self) -> tuple[Array, Array]:
+        """Weigh each side's rows: evenly in the first row, and at random in the others. Twins share their weights."""
+        rng = np.random.default_rng([self.seed, 10])
+        items, negatives = (
+            np.vstack([np.full(len(side), 1 / len(side)), rng.dirichlet(np.ones(len(side)), _DRAWS)])
+            for side in (self.items, self.negatives)
+        )
+        return items, items if self.paired else negatives
+
+    def _matching_shifts(self, of_items: Array, of_negatives: Array) -> Array:
+        """Find the shift that brings the items' mean probability to the negatives', as suits a very sure model."""
+        tried = self.items[:, None] - _SHIFTS
+        curves = np.log(of_items @ expit(tried)) - np.log(of_items @ expit(-tried))
+        goals = np.log(of_negatives @ expit(self.negatives)) - np.log(of_negatives @ expit(-self.negatives))
+        return np.array([np.interp(-goal, -curve, _SHIFTS) for goal, curve in zip(goals, curves, strict=True)])
+
+    def _estimate(self, shifts: Array, chances: Chances) -> Estimate:
+        """`shifts` has the shift of all the items first, and then those of the resamples."""
+        fewest = min(len(self.items), len(self.negatives))
+        error = shifts[1:].std() * np.sqrt((fewest + 1) / max(1, fewest - 1))  # random weights vary a little too little
+        *interval, p = t_test(shifts[0], error, max(1, fewest - 1))
+        ends = [
+            float(np.mean(has * falls_by(self.before, shift, self.raw)))
+            for has in (chances.fewest, chances.most)
+            for shift in interval
+        ]
+        local = chances.likeliest * falls_by(self.before, shifts[0], self.raw)
+        return Estimate(local, min(ends), max(ends), p)
+
+    def whole(self, chances: Chances) -> list[Estimate]:
+        """Credit the concept with all of the gap, as a shift of the mean log-odds and as one of the mean probability."""
+        of_items, of_negatives = self._weights()
+        shifts = [of_items @ self.items - of_negatives @ self.negatives]
+        if not self.raw:
+            shifts.append(self._matching_shifts(of_items, of_negatives))
+        return [self._estimate(each, chances) for each in shifts]
+
+    def own(self, along_cav: Array, separation: float, chances: Chances) -> Estimate:
+        """Credit the concept only with the fall in log-odds `along_cav`, as far as the probe knows more than the class.
+
+        `separation` is the probe's. A probe cancels what varies within the sides. It cannot cancel a class that one side
+        has to itself, so it earns only the share of its separation that the outputs alone do not give.
+        """
+        known = 1 - (self.separation / max(separation, 1e-6)) ** 2 if self.separation < _APART else 0.0
+        shifts = max(0.0, known) * along_cav
+        falls = falls_by(self.before, shifts, self.raw)
+        ends = [float(np.mean(has * falls)) for has in (chances.fewest, chances.most)]
+        ends.append(float(np.mean(chances.likeliest * falls_by(self.before, along_cav, self.raw))))
+        return Estimate(chances.likeliest * falls, min(ends), max(ends), 0.0)

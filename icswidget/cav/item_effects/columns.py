@@ -1,0 +1,178 @@
+"""Taking a concept out of a table's rows: the columns that set its items apart get the negatives' values."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from icswidget.cues.markers import Marker, Relation, widest_marker
+from icswidget.cues.rows import Rows
+from icswidget.cues.survey import Sides
+from icswidget.effects.effect import Effect, Outputs
+from icswidget.effects.measure import Experiment, effect_of_outputs, falls_between, outputs_after
+from icswidget.interventions.columns import column_name
+from icswidget.interventions.intervention import Edited
+from icswidget.support.progress import checkpoint
+from icswidget.support.records import Count, Record
+from icswidget.support.statistics import Array
+
+_ALPHA = 0.02  # that any column differs so by chance; a set of categories finds more in noise than a threshold does
+_NEARLY_ALL = 0.95  # of the items have the values that define a concept
+_AS_WIDE = 0.02  # a gap this near the widest is as good,
+_NEARLY_AS_WIDE = 0.06  # and one this near may be of a twin column, whose rare categories were missed
+_MOST_COLUMNS = 4  # that a concept can be said to lie in
+_LISTED = 3  # further columns that differ
+_DONORS = 16
+_MOST_PASSES = 32_000  # beyond this, each row gets only some of the donors
+
+
+class Donors(Record, frozen=True):
+    """Values that negatives have in some columns, at even steps from the lowest to the highest."""
+
+    columns: Sequence[str]
+    values: Sequence[Sequence[Any]]  # a row for each donor; none if the model reads none of the columns
+    drawn_from: Count  # negatives
+
+    @classmethod
+    def of(cls, rows: Rows, columns: Sequence[Any], negatives: Sequence[int]) -> "Donors":
+        read = [column for column in columns if column not in rows.hidden]
+        if not read:
+            return cls([column_name(column) for column in columns], [], len(negatives))
+        table = rows.table.iloc[list(negatives)][read]
+        keys = [
+            table[column].rank() if table[column].dtype.kind in "iufmM" else table[column].map(str) for column in read
+        ]
+        order = np.lexsort([key.to_numpy() for key in reversed(keys)])
+        chosen = order[((np.arange(_DONORS) + 0.5) * len(order) / _DONORS).astype(int)]
+        values = zip(*(table[column].iloc[chosen].tolist() for column in read), strict=True)
+        return cls([column_name(column) for column in read], list(values), len(negatives))
+
+    def given_to(self, rows: Rows, has: Array, turn: int) -> Edited:
+        """Give one donor's values to each row that has the concept. Every row gets each donor in its turn."""
+        everyone = range(len(has))
+        cells = {}
+        for place, name in enumerate(self.columns if self.values else ()):
+            column = rows.column(name)
+            values = rows.table[column].tolist()
+            for row in np.flatnonzero(has):
+                values[row] = self.values[(turn + row) % len(self.values)][place]
+            cells[column] = values
+        return rows.with_values(everyone, cells)
+
+
+class ColumnRemoval(Record, frozen=True, tag="columns"):
+    markers: Sequence[tuple[str, Marker]]  # a row has the concept if all of them hold
+    is_defining: bool  # nearly all the items have those values, so that the concept is no more than they are
+    donors: Donors
+    alternatives: Sequence[Donors]  # other choices among columns that set the items apart equally well
+    apart: Sequence[Donors]  # columns that differ too, and are left as they are
+
+    def has(self, rows: Rows) -> Array:
+        held = [marker.holds(rows.table[rows.column(name)]) for name, marker in self.markers]
+        return np.all([np.ones(len(rows.table), bool), *held], axis=0)
+
+
+class _Difference(NamedTuple):
+    column: Any
+    marker: Marker
+
+    @property
+    def is_defining(self) -> bool:
+        return self.marker.shares.inside >= _NEARLY_ALL
+
+    @property
+    def is_one_value(self) -> bool:
+        return self.marker.relation is Relation.AMONG and len(self.marker.values) == 1
+
+
+def _differences(rows: Rows, columns: Sequence[Any], sides: Sides) -> list[_Difference]:
+    """List the columns that differ by more than chance (Dvoretzky, Kiefer, Wolfowitz), with the widest gap first."""
+    if not columns or not sides.others:
+        return []
+    chance = math.sqrt(math.log(2 * len(columns) / _ALPHA) / 2 * (1 / len(sides.own) + 1 / len(sides.others)))
+    differences = []
+    for column in columns:
+        checkpoint()
+        marker = widest_marker(*(rows.values(column, side) for side in sides), least_gap=chance)
+        if marker:
+            differences.append(_Difference(column, marker))
+    return sorted(differences, key=lambda difference: -difference.marker.shares.gap)
+
+
+def _further_conditions(rows: Rows, columns: Sequence[Any], first: _Difference, sides: Sides) -> Iterator[_Difference]:
+    """Find what else the items all have, against the negatives that are like them so far, as in "aged 30 to 40"."""
+    last = first
+    for _ in range(_MOST_COLUMNS - 1):
+        alike = last.marker.holds(rows.values(last.column, sides.others))
+        sides = Sides(sides.own, np.array(sides.others, int)[alike].tolist())
+        found = [difference for difference in _differences(rows, columns, sides) if difference.is_defining]
+        if not found:
+            return
+        last = found[0]
+        yield last
+
+
+def find_column_removal(rows: Rows, sides: Sides, holds_more: bool) -> ColumnRemoval | None:
+    """With `holds_more`, an item is more than its row, and only columns that define the concept stand for it."""
+    columns = [column for column in rows.table if not rows.holds_content(column)]
+    differences = _differences(rows, columns, sides)
+    if not differences:
+        return None
+    first = differences[0]
+    widest = first.marker.shares.gap
+    defining = [each for each in differences if each.is_defining and each.marker.shares.gap >= widest - _NEARLY_AS_WIDE]
+    if not defining and (holds_more or len(columns) < rows.table.shape[1]):
+        return None
+    tied = defining or [each for each in differences if each.column not in rows.hidden]
+    if not 0 < len(tied) <= _MOST_COLUMNS:
+        return None
+
+    plainest = [each for each in defining if each.is_one_value and each.marker.shares.gap >= widest - _AS_WIDE]
+    chosen = plainest or tied
+    leader = next((each for each in chosen if each.column not in rows.hidden), chosen[0])
+    conditions = [leader]
+    lacking = sides.others
+    if defining:
+        conditions += _further_conditions(rows, columns, leader, sides)
+        have_it = np.all([each.marker.holds(rows.values(each.column, lacking)) for each in conditions], axis=0)
+        lacking = np.array(lacking)[~have_it].tolist()
+
+    def donors(chosen: Sequence[_Difference]) -> Donors:
+        return Donors.of(rows, list(dict.fromkeys(each.column for each in [*chosen, *conditions[1:]])), lacking)
+
+    used = {each.column for each in [*chosen, *conditions]}
+    others = [each.column for each in differences if each.column not in used and each.column not in rows.hidden]
+    return ColumnRemoval(
+        markers=[(column_name(each.column), each.marker) for each in conditions if each.column not in rows.hidden],
+        is_defining=bool(defining),
+        donors=donors(chosen),
+        alternatives=[donors(choice) for choice in (tied, *([each] for each in tied)) if choice != chosen],
+        apart=[Donors.of(rows, [column], lacking) for column in others[:_LISTED]],
+    )
+
+
+class Swapped(NamedTuple):
+    effect: Effect
+    shown: Edited  # with one of the donors
+    error: float  # of the mean, since other negatives would give other values
+
+
+def measure_donors(experiment: Experiment, rows: Rows, has: Array, donors: Donors) -> Swapped:
+    """Each example's output without the concept is the mean over the donors."""
+    positions = list(range(len(has)))
+    is_one_value = len({repr(values) for values in donors.values}) <= 1
+    count = 1 if is_one_value else int(np.clip(_MOST_PASSES // max(1, has.sum()), 1, _DONORS))
+    versions = [donors.given_to(rows, has, turn * _DONORS // count) for turn in range(count)]
+    runs = [outputs_after(experiment, version, positions) for version in versions]
+
+    before = experiment.before
+    falls = np.array([falls_between(before, run) for run in runs])  # (turns, 2, examples)
+    fall, log_odds_fall = falls.mean(0)
+    nearest = np.abs(falls[:, 0] - fall).argmin(0)  # the answer is that with the most typical donor
+    predicted = np.array([run.predicted for run in runs])[nearest, positions]
+    after = Outputs(before.value - fall, before.log_odds - log_odds_fall, predicted)
+    effect = effect_of_outputs(experiment, after, has.astype(float))
+    error = has.mean() * math.sqrt(falls[:, 0, has].var(0).mean() / donors.drawn_from) if has.any() else 0.0
+    return Swapped(effect, versions[0], float(error))
