@@ -1,32 +1,31 @@
-"""The head's gradient: at an example, and averaged along the line from a baseline to it."""
+"""The head's gradient: at an example, and averaged by Captum along the line from a baseline to it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.special import expit
 
-from icswidget.data.samples import chunks
 from icswidget.models.head import Head
-from icswidget.models.outputs import OutputAdapter, Versus
+from icswidget.models.outputs import OutputAdapter
 from icswidget.models.recording import LayerRecord
 from icswidget.support.statistics import Array
 from icswidget.support.workers import cpu_by_default, default_device
 
 TOLERANCE = 0.005  # by which an integral may miss the change in a probability; for a raw output, a share of the change
 _FIRST_STEPS = 24
-_COSTLY = 1e8  # multiply-adds in one step; a head with more starts from `_FEW_STEPS`
-_FEW_STEPS = np.array([0.25, 0.5, 0.75])
-_MARGIN = 0.5  # of the tolerance, for refining: one direction can be further off than the sum over all
-_LOGITS_AT_ONCE = 2**19
 _MOST_STEPS = 384
-_SHORTEST = 1e-6  # a stretch; float32 cannot tell closer points apart
-_FINE = (np.arange(32) + 0.5) / 32  # where the interpolated log-odds are read, within a stretch
-_MOST_OF_THE_CHANGE = 1 / 3  # in one stretch, since the gradient can turn in ways that its error does not show
-Steps = Callable[[list[int], Array], tuple[Array, Array, torch.Tensor]]
+_STRETCH_STEPS = 2
+_LONGEST = 0.25  # a stretch, as a share of its line
+_SHORTEST = 1e-6  # float32 cannot tell closer points apart
+_STEEPEST = 1.0  # a stretch's change in probability times its change in log-odds
+_WORST = 2 / 3  # of a line's largest error; a stretch with more is halved
+_MOST_STRETCHES = _MOST_STEPS // _STRETCH_STEPS
+_USUAL_STRETCHES = 16  # of a line, whose gradients are all held until it is finished
+_COSTLY = 1e8  # multiply-adds in one step; a head with more is not tried on the whole line first
+_LOGITS_AT_ONCE = 2**19
 
 
 class Endpoints(NamedTuple):
@@ -38,8 +37,9 @@ class Endpoints(NamedTuple):
     start_logits: torch.Tensor
     logits: torch.Tensor  # at `a`
 
-    def part(self, rows: slice) -> "Endpoints":
-        return Endpoints(*(values[rows] for values in self))  # type: ignore[arg-type]
+    def take(self, rows: list[int]) -> "Endpoints":
+        records = [self.records[row] for row in rows]
+        return Endpoints(self.a[rows], self.start[rows], records, self.start_logits[rows], self.logits[rows])
 
 
 def output_slope(log_odds: Array, raw: bool) -> Array:
@@ -87,18 +87,23 @@ def integrate(head: Head, ends: Endpoints, target: int, steps: int | str) -> tup
     if head.affine and (gradient := _behind_linear(head, ends, target, steps)) is not None:
         return gradient, True
     if isinstance(steps, int):
-        return _by_captum(head, ends, target, steps), False
-    parts = head.network.batches.run(
-        len(ends.a), lambda: head.rows(ends.records[0]), lambda part: _refined(head, ends.part(part), target), 8
-    )
-    return torch.cat(list(parts)), False
+        return _through_head(head, ends.a, ends.start, ends.records, target, steps), False
 
+    if head.share * head.network.trace.multiply_adds < _COSTLY:
+        gradient = _through_head(head, ends.a, ends.start, ends.records, target, _FIRST_STEPS)
+        change, tolerance = _change(head.network.adapter, ends, target)
+        rough = (integration_error(ends.a, ends.start, gradient, change) > tolerance).nonzero()[:, 0].tolist()
+    else:
+        gradient = torch.empty_like(ends.a)
+        rough = list(range(len(ends.a)))
 
-@cache
-def _gauss_legendre(steps: int) -> tuple[Array, Array]:
-    """Give the places and weights, from 0 to 1."""
-    places, weights = np.polynomial.legendre.leggauss(steps)
-    return (places + 1) / 2, weights / 2
+    def work(part: slice) -> torch.Tensor:
+        return _by_stretches(head, ends.take(rough[part]), target)
+
+    if rough:
+        parts = head.network.batches.run(len(rough), lambda: head.rows(ends.records[0]), work, _USUAL_STRETCHES)
+        gradient[rough] = torch.cat(list(parts))
+    return gradient, False
 
 
 def _change(adapter: OutputAdapter, ends: Endpoints, target: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -107,31 +112,68 @@ def _change(adapter: OutputAdapter, ends: Endpoints, target: int) -> tuple[torch
     return change, TOLERANCE * (change.abs() if adapter.kind == "raw" else torch.ones_like(change))
 
 
-def _by_captum(head: Head, ends: Endpoints, target: int, steps: int) -> torch.Tensor:
+def _output(adapter: OutputAdapter, logits: torch.Tensor, target: int) -> torch.Tensor:
+    """Give the output, less 1 for a probability over a half, so that its gradient keeps its digits near 1."""
+    odds = adapter.log_odds(logits, target)
+    return odds if adapter.kind == "raw" else torch.where(odds > 0, -(-odds).sigmoid(), odds.sigmoid())
+
+
+def _by_captum(
+    output: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
+    end: torch.Tensor,
+    start: torch.Tensor,
+    steps: int,
+    rows: int,
+) -> torch.Tensor:
+    """Give the mean gradient of `output(points, their lines)` along each line, `rows` points at a time."""
     from captum.attr import IntegratedGradients  # imports matplotlib, so not before it is needed
 
     users_default = torch.get_default_device()
 
-    def value(x: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
+    def total(points: torch.Tensor, lines: torch.Tensor) -> torch.Tensor:
         with default_device(users_default):
-            return head.network.adapter.value(head(x, ends.records, owners), target)
-
-    def rows() -> int:
-        return head.rows(ends.records[0])
-
-    def work(part: slice) -> torch.Tensor:
-        gradient = IntegratedGradients(value, multiply_by_inputs=False).attribute(
-            ends.a[part],
-            baselines=ends.start[part],
-            additional_forward_args=(torch.arange(len(ends.a), device="cpu")[part],),
-            n_steps=steps,
-            method="gausslegendre",
-            internal_batch_size=rows() if rows() < steps else None,
-        )
-        return gradient.detach().to(ends.a.dtype)
+            return output(points, lines).sum()[None]  # the same gradients, without a node in the graph for each row
 
     with cpu_by_default():
-        return torch.cat(list(head.network.batches.run(len(ends.a), rows, work, rows_per_item=steps)))
+        gradient = IntegratedGradients(total, multiply_by_inputs=False).attribute(
+            end,
+            baselines=start,
+            additional_forward_args=(torch.arange(len(end), device="cpu"),),
+            n_steps=steps,
+            method="gausslegendre",
+            internal_batch_size=rows if rows < steps * len(end) else None,
+        )
+    return gradient.detach().to(end.dtype)
+
+
+def _through_head(
+    head: Head, end: torch.Tensor, start: torch.Tensor, records: Sequence[LayerRecord], target: int, steps: int
+) -> torch.Tensor:
+    """Give the output's mean gradient between pairs of activations."""
+
+    def rows() -> int:
+        return head.rows(records[0])
+
+    def work(part: slice) -> torch.Tensor:
+        def output(points: torch.Tensor, lines: torch.Tensor) -> torch.Tensor:
+            return _output(head.network.adapter, head(points, records[part], lines), target)
+
+        return _by_captum(output, end[part], start[part], steps, rows())
+
+    return torch.cat(list(head.network.batches.run(len(end), rows, work, rows_per_item=steps)))
+
+
+def _through_logits(
+    adapter: OutputAdapter, last: torch.Tensor, first: torch.Tensor, target: int, steps: int
+) -> torch.Tensor:
+    """Give the output's mean gradient between pairs of logits."""
+
+    def output(points: torch.Tensor, _: torch.Tensor) -> torch.Tensor:
+        return _output(adapter, points, target)
+
+    rows = max(1, _LOGITS_AT_ONCE // last.shape[1])
+    parts = zip(last.double().split(rows), first.double().split(rows), strict=True)
+    return torch.cat([_by_captum(output, end, start, steps, rows) for end, start in parts])
 
 
 def _behind_linear(head: Head, ends: Endpoints, target: int, steps: int | str) -> torch.Tensor | None:
@@ -143,159 +185,80 @@ def _behind_linear(head: Head, ends: Endpoints, target: int, steps: int | str) -
     first, last = ends.start_logits, ends.logits
     count = steps if isinstance(steps, int) else _FIRST_STEPS
     change, tolerance = _change(adapter, ends, target)
-    weights = _over_logits(adapter, first, last, target, count)
+    mean = _through_logits(adapter, last, first, target, count)
     while steps == "auto" and count < _MOST_STEPS:
-        rough = integration_error(last, first, weights, change) > tolerance
+        rough = integration_error(last, first, mean, change) > tolerance
         if not rough.any():
             break
         count *= 2
-        weights[rough] = _over_logits(adapter, first[rough], last[rough], target, count)
+        mean[rough] = _through_logits(adapter, last[rough], first[rough], target, count)
     middle = (ends.a + ends.start) / 2
-    gradient, halfway = _gradient(head, middle, ends.records, lambda logits, part: logits * weights[part])
+    gradient, halfway = _gradient(head, middle, ends.records, lambda logits, part: logits * mean[part])
     expected = head.centred((first.double() + last) / 2)
     return gradient if head.network.close(head.centred(halfway), expected, 2e-5) else None
 
 
-def _over_logits(
-    adapter: OutputAdapter, first: torch.Tensor, last: torch.Tensor, target: int, steps: int
-) -> torch.Tensor:
-    """Give the mean gradient of the output with respect to the logits, from its closed form at each step."""
-    mean = torch.zeros_like(last, dtype=torch.float64)
-    places, weights = (torch.from_numpy(values).to(mean) for values in _gauss_legendre(steps))
-    if not adapter.exclusive or isinstance(target, Versus):
-        z = torch.lerp(adapter.log_odds(first, target)[:, None], adapter.log_odds(last, target)[:, None], places)
-        mean[:, target] = 1 if adapter.kind == "raw" else (z.sigmoid() * (-z).sigmoid()) @ weights
-        if isinstance(target, Versus):
-            mean[:, target.other] = -mean[:, target]
-        return mean
-    precision = torch.promote_types(last.dtype, torch.float32)
-    first, last, places = (values.to(precision)[:, None] for values in (first, last, places))
-    for part in chunks(len(last), max(1, _LOGITS_AT_ONCE // (steps * last.shape[2]))):
-        rows = slice(part.start, part.stop)
-        p = torch.addcmul(first[rows], places, last[rows] - first[rows]).softmax(2)
-        mean[rows] = -((weights.to(p) * p[..., target])[:, None] @ p)[:, 0]
-    mean[:, target] = 0
-    mean[:, target] = -mean.sum(1)  # p (1 - p) would lose its digits near 1
-    return mean
-
-
-def _refined(head: Head, ends: Endpoints, target: int) -> torch.Tensor:
-    """Integrate adaptively. Cheap steps start as Gauss and Legendre's, whose own sum stands if it is close enough."""
+def _by_stretches(head: Head, ends: Endpoints, target: int) -> torch.Tensor:
+    """Halve the lines where the probability leaps, integrate the stretches, and halve those that miss their change."""
     adapter = head.network.adapter
     raw = adapter.kind == "raw"
     move = ends.a - ends.start
-    n = len(move)
-    change, tolerance = _change(adapter, ends, target)
+    tolerance = _change(adapter, ends, target)[1].cpu().numpy()
 
-    def steps(owners: list[int], places: Array) -> tuple[Array, Array, torch.Tensor]:
+    def points(lines: Array, places: Array) -> tuple[torch.Tensor, list[LayerRecord]]:
         along = torch.from_numpy(places).to(move).reshape(-1, *[1] * (move.ndim - 1))
-        records = [ends.records[owner] for owner in owners]
-        gradient, logits = odds_gradient(head, ends.start[owners] + along * move[owners], records, target)
-        slopes = (gradient * move[owners]).reshape(len(owners), -1).sum(1, dtype=torch.float64)
-        return adapter.log_odds(logits, target).cpu().numpy(), slopes.cpu().numpy(), gradient
+        rows = lines.tolist()
+        return ends.start[rows] + along * move[rows], [ends.records[row] for row in rows]
 
-    cheap = head.share * head.network.trace.multiply_adds < _COSTLY
-    places = _gauss_legendre(_FIRST_STEPS)[0] if cheap else _FEW_STEPS
-    odds, slopes, gradients = steps(np.arange(n).repeat(len(places)).tolist(), np.tile(places, n))
-    odds = odds.reshape(n, -1)
-    slopes = slopes.reshape(n, -1)
-    gradients = gradients.unflatten(0, (n, -1))
-    if cheap:
-        weights = _gauss_legendre(_FIRST_STEPS)[1] * output_slope(odds, raw)
-        mean = torch.einsum("nk,nk...->n...", torch.from_numpy(weights).to(move), gradients)
-        rough = (integration_error(ends.a, ends.start, mean, change) > tolerance).nonzero()[:, 0].tolist()
-    else:
-        mean = torch.zeros_like(move)
-        rough = list(range(n))
+    def log_odds(logits: torch.Tensor) -> Array:
+        return adapter.log_odds(logits, target).cpu().numpy()
 
-    first, last = (adapter.log_odds(logits, target).tolist() for logits in (ends.start_logits, ends.logits))
-    integrals = {}
-    for row in rough:
-        integrals[row] = AdaptiveIntegral({0.0: first[row], 1.0: last[row]}, _MARGIN * float(tolerance[row]), raw)
-        for step in zip(places, odds[row], slopes[row], gradients[row], strict=True):
-            integrals[row].add(*step)
-    _add_steps(integrals, steps)
-    for row, integral in integrals.items():
-        mean[row] = integral.total
+    # Each array has a row for each stretch. Those that have a gradient come first.
+    lines = np.arange(len(move))
+    places = np.tile([0.0, 1.0], (len(move), 1))
+    odds = np.column_stack([log_odds(ends.start_logits), log_odds(ends.logits)])
+    gradients: list[torch.Tensor] = []
+    slopes: list[float] = []
+    while True:
+        lengths = np.diff(places)[:, 0]
+        changes = np.diff(odds if raw else expit(odds))[:, 0]
+        steep = (changes * np.diff(odds)[:, 0] > _STEEPEST) & (not raw)
+        divisible = (lengths > _SHORTEST) & (np.bincount(lines)[lines] < _MOST_STRETCHES)
+        halved = divisible & (steep | (lengths > _LONGEST))
+        if not halved.any():
+            new = slice(len(gradients), None)
+            start, records = points(lines[new], places[new, 0])
+            end, _ = points(lines[new], places[new, 1])
+            means = _through_head(head, end, start, records, target, _STRETCH_STEPS)
+            gradients += means.unbind()
+            slopes += (means * move[lines[new].tolist()]).reshape(len(means), -1).double().sum(1).tolist()
+            halved = _worst(lines, divisible * (slopes * lengths - changes), tolerance)
+        if not halved.any():
+            break
+        middles = places[halved].mean(1)
+        odds = _halves(odds, halved, log_odds(logits_at(head, *points(lines[halved], middles))))
+        places = _halves(places, halved, middles)
+        lines = np.concatenate([lines[~halved], lines[halved], lines[halved]])
+        gradients = list(compress(gradients, ~halved))
+        slopes = list(compress(slopes, ~halved))
+
+    mean = torch.zeros_like(move)
+    for line, length, gradient in zip(lines.tolist(), lengths.tolist(), gradients, strict=True):
+        mean[line] += length * gradient
     return mean
 
 
-@dataclass
-class AdaptiveIntegral:
-    """The mean gradient from the baseline, at 0, to one example, at 1. Steps are added where needed, and all count.
-
-    A probability leaps from 0 to 1 within a short stretch, but its log-odds z and their gradient change slowly. So
-    those two are interpolated between the steps, and the sigmoid's slope is integrated along them at no cost in passes.
-    A stretch between two steps is halved while the gradient that it contributes fails to account for the change across
-    it. The line's ends are never steps: a gradient may not exist at a baseline of zeros.
-    """
-
-    odds: dict[float, float]  # z at both ends and at each step
-    tolerance: float
-    raw: bool  # z is itself the quantity explained
-    slopes: dict[float, float] = field(default_factory=dict)  # of z along the line
-    gradients: dict[float, torch.Tensor] = field(default_factory=dict)  # of z, at the steps beside an open stretch
-    closed: set[float] = field(default_factory=set)  # the starts of the stretches that are in `total` for good
-    total: torch.Tensor | float = 0.0
-
-    def add(self, at: float, odds: float, slope: float, gradient: torch.Tensor) -> None:
-        self.odds[at] = odds
-        self.slopes[at] = slope
-        self.gradients[at] = gradient
-
-    def next_steps(self) -> list[float]:
-        """Choose where to step next. If that is nowhere, `total` is the mean gradient."""
-        places = sorted(self.odds)
-        z = np.array([self.odds[at] for at in places])
-        slopes = np.array([self.slopes.get(at, 0) for at in places])
-        width = np.diff(places)
-        left, right = self._weights(z, slopes, width)
-        change = np.diff(z if self.raw else expit(z))
-        error = left * slopes[:-1] + right * slopes[1:] - change
-        moved = np.abs(change)
-        large = moved > max(_MOST_OF_THE_CHANGE * moved.sum(), 10 * self.tolerance)
-        # Errors within these shares cannot add up to more than the tolerance.
-        share = self.tolerance * (width + moved / max(moved.sum(), 1e-300)) / 2
-        was_open = np.array([at not in self.closed for at in places[:-1]])
-        is_open = was_open & (width > _SHORTEST) & ((np.abs(error) > share) | large)
-        rough = max(abs(error.sum()), float(np.linalg.norm(error))) > self.tolerance
-        if not (rough or large.any()) or len(self.slopes) >= _MOST_STEPS:
-            is_open[:] = False
-
-        for i in np.flatnonzero(was_open & ~is_open):
-            self.closed.add(places[i])
-            for end, weight in ((places[i], left[i]), (places[i + 1], right[i])):
-                if end in self.gradients:
-                    self.total = self.total + float(weight) * self.gradients[end]
-        needed = {places[i + end] for i in np.flatnonzero(is_open) for end in (0, 1)}
-        self.gradients = {at: gradient for at, gradient in self.gradients.items() if at in needed}
-
-        size = np.abs(error) * is_open
-        halved = np.flatnonzero(is_open & (large | (rough & (size >= size.max() / 2))))
-        return [(places[i] + places[i + 1]) / 2 for i in halved[: _MOST_STEPS - len(self.slopes)]]
-
-    def _weights(self, z: Array, slopes: Array, width: Array) -> tuple[Array, Array]:
-        """Weigh the gradients at the start and the end of each stretch. z is a cubic, or at an end a parabola."""
-        rise = np.diff(z)
-        t = _FINE[:, None]
-        early = slopes[:-1] * width - rise
-        late = slopes[1:] * width - rise
-        early[0], late[-1] = -late[0], -early[-1]
-        between = z[:-1] + t * rise + t * (1 - t) * (early * (1 - t) - late * t)
-        density = width * output_slope(between, self.raw)
-        whole = density.mean(0)
-        right = (t * density).mean(0)
-        right[0] = whole[0]
-        right[-1] = 0
-        return whole - right, right
+def _worst(lines: Array, errors: Array, tolerance: Array) -> Array:
+    """Mark the worst stretches of each line whose errors are too large, in their sum or before they cancel."""
+    total = np.abs(np.bincount(lines, errors))
+    norm = np.sqrt(np.bincount(lines, errors**2))
+    rough = np.maximum(total, norm) > tolerance
+    largest = np.zeros_like(total)
+    np.fmax.at(largest, lines, np.abs(errors))
+    return np.asarray(rough[lines] & (np.abs(errors) > _WORST * largest[lines]))
 
 
-def _add_steps(integrals: Mapping[int, AdaptiveIntegral], steps: Steps) -> None:
-    """Finish integrals that each have a step. `steps(owners, places)` gives z, its slope and its gradient there."""
-    unfinished = list(integrals)
-    while wanted := [(row, at) for row in unfinished for at in integrals[row].next_steps()]:
-        owners = [row for row, _ in wanted]
-        places = np.array([at for _, at in wanted])
-        for (row, at), odds, slope, gradient in zip(wanted, *steps(owners, places), strict=True):
-            integrals[row].add(at, odds, slope, gradient)
-        unfinished = list(dict.fromkeys(owners))
+def _halves(pairs: Array, halved: Array, middles: Array) -> Array:
+    """Give the values at both ends of the stretches that stay, then of the first halves, then of the second."""
+    low, high = pairs[halved].T
+    return np.concatenate([pairs[~halved], np.column_stack([low, middles]), np.column_stack([middles, high])])

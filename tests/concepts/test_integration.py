@@ -1,4 +1,4 @@
-"""The ways of integrating that are not Captum's agree with Captum at many steps, and run no step twice."""
+"""Captum computes every integral, and our ways of calling it agree with one plain call at many steps."""
 
 import numpy as np
 import pytest
@@ -53,7 +53,7 @@ def reference(fitted, model, output, steps, method="gausslegendre"):
 
 @pytest.mark.parametrize("output", VALUES)
 @pytest.mark.parametrize("steps", [3, 50])
-def test_a_linear_heads_closed_form_is_captums_sum(output, steps):
+def test_integrating_over_the_logits_equals_integrating_through_a_linear_head(output, steps):
     model = layered(8, curved=False)
     fitted = kit.explainer(model, layers="0", output=output)
     result = fitted.explain(X, target=1, baseline="black", steps=steps)
@@ -72,11 +72,51 @@ def test_automatic_steps_are_within_the_tolerance_of_captum(output, gain, curved
     tolerance = 0.005 * (np.abs(change) if output == "raw" else 1)
     assert np.abs(expected / tolerance).max() > 4
     assert (result.examples.integration_error <= tolerance).all()
+    assert (np.abs(kit.local(result, "red") - expected) <= tolerance).all()
     # Where steps are cheap and Captum's 24 account for the change, their sum is the result.
     few, _, error = reference(fitted, model, output, 24)
     stands = (error <= tolerance) & (not costly)
     gap = np.abs(kit.local(result, "red") - np.where(stands, few, expected))
     assert (gap <= np.where(stands, tolerance / 50, tolerance)).all()
+
+
+@pytest.mark.parametrize(
+    ("gain", "curved", "costly"), [(8, False, False), (8, True, False), (10_000, True, False), (8, True, True)]
+)
+def test_by_default_the_scores_are_made_of_captums_results(monkeypatch, gain, curved, costly):
+    """Captum's answers are raised by a thousandth, too little to need more steps, and so are the scores."""
+    fitted = explainer(layered(gain, curved), costly)
+    expected = kit.local(fitted.explain(X[:2], target=1, baseline="black"), "red")
+    attribute = IntegratedGradients.attribute
+    monkeypatch.setattr(IntegratedGradients, "attribute", lambda *args, **kwargs: 1.001 * attribute(*args, **kwargs))
+    raised = kit.local(fitted.explain(X[:2], target=1, baseline="black"), "red")
+    kit.assert_near(raised, 1.001 * expected, 1e-4)
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_scores_keep_their_digits_where_the_probability_rounds_to_one(curved):
+    """There p is 1 - exp(-z), so a further 40 in the log-odds z multiplies every gradient by exp(-40)."""
+    scores = []
+    for lead in (20, 60):
+        model = layered(8, curved)
+        with torch.no_grad():
+            model[-1].bias[1] += lead
+        scores.append(kit.local(explainer(model, False).explain(X, target=1, baseline="black"), "red"))
+    kit.assert_near(scores[1] * np.exp(60), scores[0] * np.exp(20), 1e-3)
+
+
+def test_refining_ends_at_a_jump_and_reports_it():
+    """No gradient accounts for the step of 5, so it is the error."""
+    level = float(X[0].mean()) / 3
+
+    def head(a):
+        mean = a.mean((1, 2, 3))[:, None]
+        return mean.sin() + 5 * (mean > level)
+
+    model = kit.Then(nn.Sequential(nn.Identity()), head)
+    fitted = kit.explainer(model, layers="net.0", channel_axis=1, output="raw")
+    result = fitted.explain(X[:1], target=0, baseline="black")
+    kit.assert_near(result.examples.integration_error, [5])
 
 
 def steps_taken(gain, costly):
