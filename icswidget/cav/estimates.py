@@ -59,6 +59,8 @@ class Estimator(ABC):
             for index, (name, concept) in enumerate(self.bank.concepts.items()):
                 if concept.definition.attribute:
                     effects[name] = self._adjusted(index, concept.items, concept.definition.attribute)
+                elif not concept.definition.edit:
+                    effects[name] = self._unadjusted(index)
                 advance(1)
         return effects
 
