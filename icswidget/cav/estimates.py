@@ -17,6 +17,7 @@ from icswidget.cav.items import Items
 from icswidget.cav.regression import Regression, Shift
 from icswidget.cav.score_tables import ScoreAccumulator
 from icswidget.cav.scorer import Scorer
+from icswidget.cav.shifts import ShiftModel, Shifts
 from icswidget.data.dataset import Dataset
 from icswidget.data.tables.attributes import Attribute, Attributes
 from icswidget.effects.effect import Absence, Effect, Evidence, MissingReason, Outputs
@@ -50,7 +51,8 @@ class Estimator(ABC):
     def __post_init__(self) -> None:
         self._raw = self.adapter.kind == "raw"
         self._n = len(self.examples)
-        self._regressions: dict[tuple[Attributes, bool], Regression] = {}
+        self._shift_models: dict[Attributes, ShiftModel] = {}
+        self._without_labels: dict[Attributes, Regression] = {}
 
     def effects(self, progress: bool) -> dict[str, Effect]:
         """Estimate the effect of each concept that has no edit."""
@@ -69,10 +71,10 @@ class Estimator(ABC):
         """Estimate the effect of the concept at this position, which has only items."""
 
     @abstractmethod
-    def _of_shift(self, index: int, items: Items, attribute: Attribute, shift: Shift, known: Array) -> Effect:
-        """Carry an annotated concept's shift over to the examples. `known` is NaN for those that are no items."""
+    def _of_shift(self, index: int, items: Items, attribute: Attribute, shifts: Shifts, known: Array) -> Effect:
+        """Carry an annotated concept's shifts over to the examples. `known` is NaN for those that are no items."""
 
-    def _falls(self, shifts: Array | float, rows: slice = slice(None)) -> Array:
+    def _falls(self, shifts: Array | float, rows: Array | slice = slice(None)) -> Array:
         """Give how far the examples' outputs fall when their log-odds fall by `shifts`."""
         odds = self.before.log_odds[rows]
         if self._raw:
@@ -96,46 +98,74 @@ class Estimator(ABC):
         assert items.logits is not None
         return self.adapter.log_odds(items.logits.cpu(), self.target).numpy()
 
-    def _regression(self, table: Attributes, items: Items, whole: bool) -> Regression:
-        """One that is not `whole` has neither the label nor resamples."""
-        if (table, whole) not in self._regressions:
+    def _item_families(self, items: Items) -> Array:
+        assert items.logits is not None
+        return np.unique(items.families[: len(items.logits)], return_inverse=True)[1]
+
+    def _shift_model(self, table: Attributes, items: Items) -> ShiftModel:
+        if table not in self._shift_models:
+            assert items.logits is not None
             odds = self._item_log_odds(items)
-            families = items.families[: len(odds)]
-            seed = self.bank.fitting.seed
-            if whole:
-                regression = Regression(table, families, odds, self._raw, seed)
-            else:
-                regression = Regression(replace(table, labels=None), families, odds, self._raw, seed, draws=0)
-            self._regressions[table, whole] = regression
-        return self._regressions[table, whole]
+            predicted = items.logits.argmax(1).cpu().numpy()
+            families = self._item_families(items)
+            self._shift_models[table] = ShiftModel(table, families, odds, predicted, self._raw, self.bank.fitting.seed)
+        return self._shift_models[table]
+
+    def _regression_without_labels(self, table: Attributes, items: Items) -> Regression:
+        """It has no resamples."""
+        if table not in self._without_labels:
+            odds = self._item_log_odds(items)
+            families = self._item_families(items)
+            counts = np.ones((1, len(odds)))
+            self._without_labels[table] = Regression(replace(table, labels=None), families, odds, self._raw, counts)
+        return self._without_labels[table]
 
     def _adjusted(self, index: int, items: Items, attribute: Attribute) -> Effect:
         known = membership(attribute.has, items, self.examples, self.identities)
-        shift = self._regression(attribute.table, items, whole=True).shift(attribute)
-        if isinstance(shift, Caveat):
-            return Effect.missing(Evidence.ADJUSTED, self._n, shift).replace(annotated=known.annotated)
-        return self._of_shift(index, items, attribute, shift, known.share).replace(annotated=known.annotated)
+        shifts = self._shift_model(attribute.table, items).shifts(attribute, self.before)
+        if isinstance(shifts, Caveat):
+            return Effect.missing(Evidence.ADJUSTED, self._n, shifts).replace(annotated=known.annotated)
+        return self._of_shift(index, items, attribute, shifts, known.share).replace(annotated=known.annotated)
 
-    def _effect_among(self, has: Array, chances: "Presence", shift: Shift) -> Effect:
+    def _effect_among(self, has: Array, chances: "Presence", shifts: Shifts) -> Effect:
         """`has` is each example's chance of having the concept, and `chances` says what else that may well be."""
-        falls = self._falls(shift.value)
+        weights = shifts.shares * has / self._n  # (groups, examples)
+        by_group = self._falls(shifts.values[:, None])
+        falls = (shifts.shares * by_group).sum(0)
 
-        sample = slice(None, None, 1 + self._n // _RESAMPLED)
-        of_items = (has[sample] * self._falls(shift.draws[:, None], sample)).mean(1).var(ddof=1)
+        def changes(others: Array) -> Array:
+            """Give what each group adds to the effect if it has another shift."""
+            return (weights * (self._falls(others[:, None]) - by_group)).sum(1)
+
+        of_items = self._resampled_effects(has, shifts).var(ddof=1)
         of_prevalence = chances.weights @ ((chances.cases - has) @ falls / self._n) ** 2
         # The regression's form is an assumption too, so the interval also reaches to where another form would put it.
-        of_form = (has @ (self._falls(shift.linear) - falls) / self._n / 2) ** 2
+        of_form = (changes(shifts.linear).sum() / 2) ** 2
+        swings = changes(shifts.values + shifts.doubts) - changes(shifts.values - shifts.doubts)
+        of_pooling = shifts.variance(swings / 2)
+        of_groups = shifts.variance_of_shares(has, by_group)
 
-        absence = float(np.mean((1 - has) * self._falls(-shift.value)))
-        _, _, absence_p = t_test(shift.value, float(shift.draws.std(ddof=1)), shift.freedom)
+        common = shifts.common
+        absence = float(np.mean((1 - has) * self._falls(-common.value)))
+        _, _, absence_p = t_test(common.value, float(common.draws.std(ddof=1)), common.freedom)
         effect = Effect(
             Evidence.ADJUSTED,
             local=has * falls,
             has=has,
-            log_odds=float(has.mean() * shift.value),
+            log_odds=float(weights.sum(1) @ shifts.values),
             absence=Absence(absence, absence_p),
         )
-        return self._with_interval(effect, falls, of_items, shift.freedom, of_prevalence + of_form)
+        others = of_prevalence + of_form + of_pooling + of_groups
+        return self._with_interval(effect, falls, of_items, common.freedom, others)
+
+    def _resampled_effects(self, has: Array, shifts: Shifts) -> Array:
+        """Give the effect for each resample of the items."""
+        sample = np.arange(0, self._n, 1 + self._n // _RESAMPLED)
+        totals = np.zeros(shifts.draws.shape[1])
+        for shares, draws in zip(shifts.shares, shifts.draws, strict=True):
+            rows = sample[shares[sample] > 0]
+            totals += self._falls(draws[:, None], rows) @ (has * shares)[rows]
+        return totals / len(sample)
 
     def caveats(self, effects: Mapping[str, Effect]) -> Iterator[Caveat]:
         if any(effect.evidence is Evidence.UNADJUSTED and not effect.missing_reason for effect in effects.values()):
@@ -157,13 +187,22 @@ class Estimator(ABC):
             attribute = concept.definition.attribute
             if not attribute or attribute.table.labels is None or effect.missing_reason:
                 continue
-            shift = self._regression(attribute.table, concept.items, whole=False).shift(attribute)
+            shift = self._regression_without_labels(attribute.table, concept.items).shift(attribute)
             if isinstance(shift, Caveat):
                 continue
             free = float(np.mean(effect.has * self._falls(shift.value)))
-            is_far = abs(free - effect.value) > max(_HIDDEN_GAP, effect.high - effect.low)
-            if is_far and abs(free) > _HIDDEN_TIMES * abs(effect.value):
+            width = effect.high - effect.low
+            if not _is_much_larger(free, effect.value, width):
+                continue
+            # The label hides nothing if the gap only comes from these examples' class being moved less than the others.
+            common = self._shift_model(attribute.table, concept.items).whole.shift(attribute)
+            assert isinstance(common, Shift)
+            if _is_much_larger(free, float(np.mean(effect.has * self._falls(common.value))), width):
                 yield CavCaveat.HIDDEN_BY_LABEL.of(concept=name, held=effect.value, free=free)
+
+
+def _is_much_larger(free: float, held: float, width: float) -> bool:
+    return abs(free - held) > max(_HIDDEN_GAP, width) and abs(free) > _HIDDEN_TIMES * abs(held)
 
 
 @dataclass(eq=False)
@@ -178,11 +217,11 @@ class LayerEstimator(Estimator):
         identities = totals.hex_identities
         return cls(bank, examples, identities, scorer.adapter, scorer.target, totals.outputs, scorer.directions, totals)
 
-    def _of_shift(self, index: int, items: Items, attribute: Attribute, shift: Shift, known: Array) -> Effect:
+    def _of_shift(self, index: int, items: Items, attribute: Attribute, shifts: Shifts, known: Array) -> Effect:
         rate = float(np.nanmean(attribute.has))
         chances = presence(np.nan_to_num(self.totals.column("likelihood")[:, index]), rate, known)
         by_class = None if attribute.table.labels is None else self._share_in_their_classes(attribute, items)
-        return self._effect_among(chances.chances(rate, by_class), chances, shift)
+        return self._effect_among(chances.chances(rate, by_class), chances, shifts)
 
     def _share_in_their_classes(self, attribute: Attribute, items: Items) -> float:
         """Find how common the concept is among items that the model puts in the same classes as the examples."""

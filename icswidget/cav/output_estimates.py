@@ -10,7 +10,7 @@ from icswidget.cav.caveats import CavCaveat
 from icswidget.cav.clues import Clues
 from icswidget.cav.estimates import Estimator, Presence, presence
 from icswidget.cav.items import Items
-from icswidget.cav.regression import Shift
+from icswidget.cav.shifts import Shifts
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.tables.attributes import Attribute
@@ -36,7 +36,7 @@ class OutputEstimator(Estimator):
     def _unadjusted(self, index: int) -> Effect:
         return Effect.missing(Evidence.NONE, self._n, MissingReason.NO_SHIFT.of())
 
-    def _of_shift(self, index: int, items: Items, attribute: Attribute, shift: Shift, known: Array) -> Effect:
+    def _of_shift(self, index: int, items: Items, attribute: Attribute, shifts: Shifts, known: Array) -> Effect:
         """The estimate takes an example to have the concept as often as the items that are like it.
 
         That is wrong if the examples were chosen for having it, or for lacking it, which weak clues cannot rule out.
@@ -44,17 +44,17 @@ class OutputEstimator(Estimator):
         """
         unknown = np.isnan(known)
         if not unknown.any():
-            return self._effect_among(known, Presence(known, known[None], np.ones(1)), shift)
+            return self._effect_among(known, Presence(known, known[None], np.ones(1)), shifts)
         self._guessed |= unknown
         odds = self._clues_of(items).log_odds(attribute.has)
         draws = np.where(unknown, expit(odds), known)
         resamples = len(draws) - 1
         like_items = Presence(draws[0], draws[1:], np.full(resamples, 1 / resamples))
-        effect = self._effect_among(like_items.usual, like_items, shift)
+        effect = self._effect_among(like_items.usual, like_items, shifts)
 
         rate = float(np.nanmean(attribute.has))
         anew = presence(odds[0] - logit(rate), rate, known)
-        other = self._effect_among(anew.chances(rate, None), anew, shift)
+        other = self._effect_among(anew.chances(rate, None), anew, shifts)
         return effect.replace(
             low=min(effect.low, other.low), high=max(effect.high, other.high), p=max(effect.p, other.p)
         )

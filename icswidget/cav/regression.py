@@ -5,8 +5,8 @@ of the items that have the concept would fall without it. The concept's shift is
 log-odds that makes it fall as far. docs/methods.md gives the reasons.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ _CONFOUNDED = 0.02  # the share of a contrast that may lie where the items tell 
 _PARTNER = 0.2  # a column is named as a partner if it has this share of the largest part in what is lost
 _VALUES_AT_ONCE = 2**19  # resamples times items
 _MIN_EVIDENCE = 1.5  # items' worth of evidence that sets a concept apart from the rest of the table
+_SUREST = 600  # log-odds, whose exponential is still far from overflowing
 _SHIFTS = np.sinh(np.linspace(-6.5, 6.5, 261))  # tried, up to 333 either way and finest near 0
 
 
@@ -39,44 +40,38 @@ class Shift:
 
 
 class Regression:
-    """The fit for one table and class. `log_odds` is the model's for each item, or with `raw` its output."""
+    """The fit for one table and class. `log_odds` is the model's for each item, or with `raw` its output.
 
-    def __init__(
-        self, table: Attributes, families: Sequence[str], log_odds: Array, raw: bool, seed: int, draws: int = _DRAWS
-    ) -> None:
+    `families` numbers the items so that copies share a number, and `counts` comes from `resampled`.
+    """
+
+    def __init__(self, table: Attributes, families: Array, log_odds: Array, raw: bool, counts: Array) -> None:
         self._table = table
         self._raw = raw
+        self._families = families
+        self._counts = counts
         self._codes = table.codes if table.labels is None else np.column_stack([table.codes, table.labels])
         # A term for each value of a column but its first. A blank is a value like any other here.
-        self._terms = [(j, int(code)) for j, column in enumerate(self._codes.T) for code in np.unique(column)[1:]]
+        terms = [(j, code) for j, column in enumerate(self._codes.T) for code in np.unique(column)[1:]]
+        self._term_columns, self._term_codes = np.array(terms, dtype=int).reshape(-1, 2).T
         n = len(log_odds)
-        size = len(self._terms)
-        require_memory(64 * n * (size + _DRAWS) + 32 * size**2, "Adjusting the effects", "Use fewer items or columns.")
-        design = np.column_stack([self._codes[:, j] == code for j, code in self._terms]).astype(float)
+        _require_room(n, len(terms))
+        design = (self._codes[:, self._term_columns] == self._term_codes).astype(float)
         design -= design.mean(0)
         values, vectors = np.linalg.eigh(design.T @ design)
-        told_apart = values > 1e-9 * values[-1]
+        told_apart = values > 1e-9 * values.max(initial=0)
         self._values = values[told_apart]
         self._vectors = vectors[:, told_apart]
         self._x = design @ self._vectors
-        # Copies of an item are drawn together. The first row is the items as they are.
-        self._families = np.unique(families, return_inverse=True)[1]
-        count = self._families.max() + 1
-        rng = np.random.default_rng([seed, 4])
-        drawn: Array
-        if count < _FEW_FAMILIES:
-            drawn = rng.exponential(size=(draws, count))
-        else:
-            drawn = rng.multinomial(count, [1 / count] * count, draws)
-        self._counts = np.vstack([np.ones(n), drawn[:, self._families]])
         self._y = y = log_odds if raw else _within_reach(log_odds)
         linear = self._x.T @ y / self._values
         leverage = (self._x**2 / self._values).sum(1) + 1 / n
         errors = (y - y.mean() - self._x @ linear) / np.sqrt(np.maximum(1 - leverage, 1e-6))
         self._linear = linear + ((self._counts - 1) * errors) @ self._x / self._values  # for each resample
-        if not raw:
-            self._weights, self._fitted = self._fit()
+        self.residuals = y - y.mean() - self._x @ linear
+        self.spare_items = len(np.unique(families)) - len(self._values) - 1  # beyond those that the terms use up
 
+    @cached_property
     def _fit(self) -> tuple[Array, Array]:
         """Give the weights of the terms and each item's fitted log-odds, for each resample.
 
@@ -94,6 +89,10 @@ class Regression:
             labels = (torch.arange(2 * n, device="cpu") < n).expand(len(part), -1)
             fits.append(fit_logistic(x, labels, torch.from_numpy(counts * shares), torch.from_numpy(offsets)))
         weights, intercepts = (torch.cat(parts).numpy() for parts in zip(*fits, strict=True))
+        # Where every probability is 0 or 1, Newton's method has no curvature to go by, and can run off.
+        ran_off = ~(np.abs(np.column_stack([weights, intercepts])) < _SUREST).all(1)
+        weights[ran_off] = 0
+        intercepts[ran_off] = 0
         return (self._linear + weights) @ self._vectors.T, start + weights @ self._x.T + intercepts[:, None]
 
     def shift(self, attribute: Attribute) -> Shift | Caveat:
@@ -116,36 +115,65 @@ class Regression:
         if freedom < _MIN_EVIDENCE:
             return MissingReason.ONE_ITEM_APART.of()
         linear = self._linear @ along
-        shifts = linear if self._raw else self._matching_shifts(having, contrasts @ self._weights.T, shares)
+        shifts = linear if self._raw else self._matching_shifts(having, contrasts, shares)
         return Shift(float(shifts[0]), shifts[1:], float(freedom), float(linear[0]))
 
     def _term(self, attribute: Attribute, code: int) -> Array:
-        return np.array([term == (attribute.column, code) for term in self._terms], dtype=float)
+        return ((self._term_columns == attribute.column) & (self._term_codes == code)).astype(float)
 
     def _partners(self, lost: Array, attribute: Attribute) -> list[str | None]:
         """Name the columns that the concept goes with, the closest first. None stands for the label."""
         names = [*self._table.columns, None]
-        ranked = [self._terms[i][0] for i in np.argsort(-np.abs(lost)) if abs(lost[i]) > _PARTNER * np.abs(lost).max()]
+        parts = np.abs(lost)
+        ranked = [self._term_columns[i] for i in np.argsort(-parts) if parts[i] > _PARTNER * parts.max()]
         return [names[j] for j in dict.fromkeys(ranked) if j != attribute.column]
 
-    def _matching_shifts(self, having: Array, differences: Array, shares: Array) -> Array:
-        """Find each resample's shift. `differences` is (other values, resamples): the concept's weight less theirs."""
+    def _matching_shifts(self, having: Array, contrasts: Array, shares: Array) -> Array:
+        """Find each resample's shift. `contrasts` is (other values, terms): the concept's term less theirs."""
+        weights, fitted = self._fit
+        differences = contrasts @ weights.T
         counts = self._counts[:, having] + 1e-9
-        fitted = self._fitted[:, having]
+        fitted = fitted[:, having]
 
         def mean_odds(moves: Array, portions: Array) -> Array:
             inside = outside = np.zeros(())
             for move, portion in zip(moves, portions, strict=True):
-                odds = fitted - move[:, None]
-                inside = inside + portion * (counts * expit(odds)).sum(1)
-                outside = outside + portion * (counts * expit(-odds)).sum(1)
+                given, withheld = _probabilities(fitted - move[:, None])
+                inside = inside + portion * np.einsum("ij,ij->i", counts, given)
+                outside = outside + portion * np.einsum("ij,ij->i", counts, withheld)
             return np.log(inside) - np.log(outside)
 
         falls = mean_odds(np.zeros((1, len(counts))), np.ones(1)) - mean_odds(differences, shares)
-        tried = self._y[having][:, None] - _SHIFTS
-        curves = np.log(counts @ expit(tried)) - np.log(counts @ expit(-tried))
+        given, withheld = _probabilities(self._y[having][:, None] - _SHIFTS)
+        curves = np.log(counts @ given) - np.log(counts @ withheld)
         curves = curves[:, [len(_SHIFTS) // 2]] - curves
         return np.array([np.interp(fall, curve, _SHIFTS) for fall, curve in zip(falls, curves, strict=True)])
+
+
+def resampled(families: Array, seed: int, draws: int = _DRAWS) -> Array:
+    """Give how often each item counts: first as the items are, then in each resample. Copies are drawn together."""
+    _require_room(len(families), 0)
+    count = families.max() + 1
+    rng = np.random.default_rng([seed, 4])
+    drawn: Array
+    if count < _FEW_FAMILIES:
+        drawn = rng.exponential(size=(draws, count))
+    else:
+        drawn = rng.multinomial(count, [1 / count] * count, draws)
+    return np.vstack([np.ones(len(families)), drawn[:, families]])
+
+
+def _require_room(items: int, terms: int) -> None:
+    require_memory(
+        64 * items * (terms + _DRAWS) + 32 * terms**2, "Adjusting the effects", "Use fewer items or columns."
+    )
+
+
+def _probabilities(log_odds: Array) -> tuple[Array, Array]:
+    """Give the probabilities of the class and of the others, from one exponential, which is most of the time taken."""
+    odds = np.exp(log_odds.clip(-_SUREST, _SUREST))
+    others = 1 / (1 + odds)
+    return odds * others, others
 
 
 def _within_reach(log_odds: Array) -> Array:
