@@ -125,10 +125,9 @@ class ShiftModel:
         scale = np.hypot(common.value, common.draws.std())
         errors = drawn_gaps.var(1, ddof=1)
         kept, doubts = _pooling(gaps, errors, freedoms, scale)
-        # The part of a gap that is the common shift's own error is kept, even if the groups are alike.
-        covariances = drawn_gaps @ (common.draws - common.draws.mean()) / (len(common.draws) - 1)
-        of_common = np.clip(-covariances / (errors + _TINY), 0, 1)
-        kept += (1 - kept) * of_common
+        # A group that is more precise than all the items together shows a flaw in the common fit, and is pooled less.
+        own_errors = (common.draws + drawn_gaps).var(1)
+        kept = 1 - (1 - kept) * np.minimum(1, (own_errors + _TINY) / (common.draws.var() + _TINY))
         having = has == 1
         sizes = np.bincount(self._groups[having], minlength=count)
         # The more of the comparison lies within a group, the more the common shift is that group's own.

@@ -11,12 +11,11 @@ LEVELS = np.array([1.5, -1.5, -4.5])  # the log-odds of class 0 for rows of each
 
 
 def rows(n, classes, seed):
-    """Each row comes with and without the mark, so no difference is due to chance. The idle column goes with it."""
-    rng = np.random.default_rng(seed)
-    kind = np.arange(n) % classes
-    mark = np.arange(n) // classes % 2 == 1
-    idle = mark ^ (rng.random(n) < 0.25)
-    noise = rng.normal(0, 0.3, n)[np.arange(n) - classes * mark]
+    """Each noise comes with all values of the columns, so no difference is due to chance. Idle goes with the mark."""
+    turn, kind = np.divmod(np.arange(n), classes)
+    mark = turn % 2 == 1
+    idle = mark ^ (turn % 6 < 2)
+    noise = np.random.default_rng(seed).normal(0, 0.3, (n, classes))[turn // 6, kind]
     return pd.DataFrame({"kind": kind, "mark": mark, "idle": idle, "noise": noise}).astype(float)
 
 
