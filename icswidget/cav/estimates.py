@@ -1,4 +1,4 @@
-"""The effects of concepts that cannot be taken out of an example, estimated from annotations or from items."""
+"""Adjusted effects: those of annotated concepts, which cannot be taken out of an example."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -8,19 +8,19 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc, expit, log_expit, logit, softmax
+from scipy.special import expit
 
 from icswidget.cav.bank import ConceptBank
 from icswidget.cav.caveats import CavCaveat
-from icswidget.cav.directions import Directions, Untested
 from icswidget.cav.items import Items
+from icswidget.cav.presence import Presence, presence
 from icswidget.cav.regression import Regression, Shift
 from icswidget.cav.score_tables import ScoreAccumulator
 from icswidget.cav.scorer import Scorer
 from icswidget.cav.shifts import ShiftModel, Shifts
 from icswidget.data.dataset import Dataset
 from icswidget.data.tables.attributes import Attribute, Attributes
-from icswidget.effects.effect import Absence, Effect, Evidence, MissingReason, Outputs
+from icswidget.effects.effect import Absence, Effect, Evidence, Outputs
 from icswidget.effects.result import Caveat
 from icswidget.models.outputs import OutputAdapter
 from icswidget.support.progress import track
@@ -31,10 +31,6 @@ _MOST_FREEDOM = 1e6  # degrees
 _HIDDEN_TIMES = 1.5  # an effect is hidden by the label if it would be this many times larger without it,
 _HIDDEN_GAP = 0.1  # and larger by this much
 _REACH = 1.0  # in log-odds, by which an example may lie beyond all the annotated items
-_SHARES = np.linspace(-8, 8, 81)  # of the examples that may have a concept, as log-odds
-_BELIEF = 2  # the new share is believed fully once the classes account for under half of the difference
-_MOST_EXAMPLES = 2000  # that the share is judged from
-_LEAST_WEIGHT = 1e-4  # less likely shares are dropped
 
 
 @dataclass(eq=False)
@@ -55,20 +51,14 @@ class Estimator(ABC):
         self._without_labels: dict[Attributes, Regression] = {}
 
     def effects(self, progress: bool) -> dict[str, Effect]:
-        """Estimate the effect of each concept that has no edit."""
+        """Estimate the effect of each annotated concept."""
         effects = {}
         with track("Estimating effects", len(self.bank.concepts), progress) as advance:
             for index, (name, concept) in enumerate(self.bank.concepts.items()):
                 if concept.definition.attribute:
                     effects[name] = self._adjusted(index, concept.items, concept.definition.attribute)
-                elif not concept.definition.edit:
-                    effects[name] = self._unadjusted(index)
                 advance(1)
         return effects
-
-    @abstractmethod
-    def _unadjusted(self, index: int) -> Effect:
-        """Estimate the effect of the concept at this position, which has only items."""
 
     @abstractmethod
     def _of_shift(self, index: int, items: Items, attribute: Attribute, shifts: Shifts, known: Array) -> Effect:
@@ -127,7 +117,7 @@ class Estimator(ABC):
             return Effect.missing(Evidence.ADJUSTED, self._n, shifts).replace(annotated=known.annotated)
         return self._of_shift(index, items, attribute, shifts, known.share).replace(annotated=known.annotated)
 
-    def _effect_among(self, has: Array, chances: "Presence", shifts: Shifts) -> Effect:
+    def _effect_among(self, has: Array, chances: Presence, shifts: Shifts) -> Effect:
         """`has` is each example's chance of having the concept, and `chances` says what else that may well be."""
         weights = shifts.shares * has / self._n  # (groups, examples)
         by_group = self._falls(shifts.values[:, None])
@@ -168,8 +158,6 @@ class Estimator(ABC):
         return totals / len(sample)
 
     def caveats(self, effects: Mapping[str, Effect]) -> Iterator[Caveat]:
-        if any(effect.evidence is Evidence.UNADJUSTED and not effect.missing_reason for effect in effects.values()):
-            yield CavCaveat.UNADJUSTED.of()
         tables = self.bank.annotation_tables
         if any(table.labels is None for table in tables):
             yield CavCaveat.NO_LABELS.of()
@@ -209,13 +197,12 @@ def _is_much_larger(free: float, held: float, width: float) -> bool:
 class LayerEstimator(Estimator):
     """The estimated effects that go with one run of the scorer, whose probes tell which examples have a concept."""
 
-    directions: Sequence[Directions | Untested]
     totals: ScoreAccumulator
 
     @classmethod
     def of(cls, bank: ConceptBank, examples: Dataset, scorer: Scorer, totals: ScoreAccumulator) -> "LayerEstimator":
         identities = totals.hex_identities
-        return cls(bank, examples, identities, scorer.adapter, scorer.target, totals.outputs, scorer.directions, totals)
+        return cls(bank, examples, identities, scorer.adapter, scorer.target, totals.outputs, totals)
 
     def _of_shift(self, index: int, items: Items, attribute: Attribute, shifts: Shifts, known: Array) -> Effect:
         rate = float(np.nanmean(attribute.has))
@@ -232,37 +219,6 @@ class LayerEstimator(Estimator):
         count = items.logits.shape[1]
         shares = (np.bincount(classes, has, count) + has.mean()) / (np.bincount(classes, None, count) + 1)
         return float(shares[self.before.predicted].mean())
-
-    def _unadjusted(self, index: int) -> Effect:
-        directions = self.directions[index]
-        n = self._n
-        if isinstance(directions, Untested) and directions.unseen:
-            zeros = np.zeros(n)
-            return Effect(
-                Evidence.UNADJUSTED,
-                zeros,
-                zeros,
-                low=0.0,
-                high=0.0,
-                p=1.0,
-                log_odds=0.0,
-                missing_reason=MissingReason.UNSEEN.of(),
-            )
-        if not directions or directions.shifts is None:
-            return Effect.missing(Evidence.NONE, n, MissingReason.NO_SHIFT.of())
-
-        has = expit(self.totals.column("likelihood")[:, index])
-        falls = self.totals.column("fall")[:, index]
-        draws = self.totals.falls[index]
-        if not np.isfinite([*falls, *draws]).all():
-            return Effect.missing(Evidence.UNADJUSTED, n, MissingReason.NAN_WITHOUT.of())
-        log_odds = float(has @ self.totals.column("odds_fall")[:, index] / n)
-        effect = Effect(Evidence.UNADJUSTED, local=has * falls, has=has, log_odds=log_odds)
-        if len(draws) < 2:
-            return effect
-        assert directions.probes is not None
-        freedom = min(len(draws), directions.probes.fewest) - 1
-        return self._with_interval(effect, falls, (draws / n).var(ddof=1), freedom)
 
 
 class Membership(NamedTuple):
@@ -304,42 +260,3 @@ def _addresses(dataset: Dataset) -> Iterator[Sequence[Hashable]]:
     """Yield each file's name or row's index, and then each position in what the user gave."""
     yield dataset.names
     yield [position for _, position in dataset.places]
-
-
-class Presence(NamedTuple):
-    """The chance that each example has a concept. That depends on how common it is among the examples."""
-
-    usual: Array  # if it is as common as among the annotated items
-    cases: Array  # (cases, examples): for each share that it may well have
-    weights: Array  # (cases,): how likely those are, by the examples themselves
-
-    def chances(self, rate: float, by_class: float | None) -> Array:
-        """Give one chance for each example.
-
-        Users choose examples that all have a concept, or all lack it, so its share among them is estimated anew. But
-        where it goes with a class, examples of that class would all seem to have it. So the new share is believed
-        only as far as the examples differ from the items' `rate` by more than their classes (`by_class`) account for.
-        """
-        anew = self.weights @ self.cases
-        seen = float(self.usual.mean())
-        if by_class is None or seen == rate:
-            return anew
-        return self.usual + np.clip(_BELIEF * (seen - by_class) / (seen - rate), 0, 1) * (anew - self.usual)
-
-
-def presence(ratios: Array, rate: float, known: Array) -> Presence:
-    """Estimate it from each example's log likelihood ratio, and its annotation where that is `known` and not NaN.
-
-    `rate` is the concept's share among the annotated items, and the mean of the prior on its share among the examples.
-    """
-    unknown = np.isnan(known)
-    if not unknown.any():
-        return Presence(known, known[None], np.ones(1))
-    sample = ratios[unknown][:: 1 + unknown.sum() // _MOST_EXAMPLES]
-    shares = _SHARES[:, None]
-    likelihood = np.logaddexp(log_expit(shares) + sample, log_expit(-shares)).sum(1)
-    edges = expit(np.concatenate([[-np.inf], (_SHARES[1:] + _SHARES[:-1]) / 2, [np.inf]]))
-    weights = softmax(likelihood + np.log(np.diff(betainc(rate, 1 - rate, edges)) + 1e-300))
-    likely = weights > _LEAST_WEIGHT
-    usual, cases = (np.where(unknown, expit(ratios + prior), known) for prior in (logit(rate), shares[likely]))
-    return Presence(usual, cases, weights[likely] / weights[likely].sum())

@@ -79,15 +79,15 @@ def integration_error(a: torch.Tensor, start: torch.Tensor, g: torch.Tensor, cha
     return (((a - start) * g).reshape(len(a), -1).double().sum(1) - change).abs()
 
 
-def integrate(head: Head, ends: Endpoints, target: int, steps: int | str) -> tuple[torch.Tensor, bool]:
-    """Give the mean gradient, and whether the head was seen to be linear along all of the lines.
+def integrate(head: Head, ends: Endpoints, target: int, steps: int | str) -> torch.Tensor:
+    """Give the mean gradient.
 
     With automatic steps, each line is refined until it accounts for the change in the output.
     """
     if head.affine and (gradient := _behind_linear(head, ends, target, steps)) is not None:
-        return gradient, True
+        return gradient
     if isinstance(steps, int):
-        return _through_head(head, ends.a, ends.start, ends.records, target, steps), False
+        return _through_head(head, ends.a, ends.start, ends.records, target, steps)
 
     if head.share * head.network.trace.multiply_adds < _COSTLY:
         gradient = _through_head(head, ends.a, ends.start, ends.records, target, _FIRST_STEPS)
@@ -103,7 +103,7 @@ def integrate(head: Head, ends: Endpoints, target: int, steps: int | str) -> tup
     if rough:
         parts = head.network.batches.run(len(rough), lambda: head.rows(ends.records[0]), work, _USUAL_STRETCHES)
         gradient[rough] = torch.cat(list(parts))
-    return gradient, False
+    return gradient
 
 
 def _change(adapter: OutputAdapter, ends: Endpoints, target: int) -> tuple[torch.Tensor, torch.Tensor]:

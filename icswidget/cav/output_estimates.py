@@ -8,13 +8,14 @@ from scipy.special import expit, logit
 
 from icswidget.cav.caveats import CavCaveat
 from icswidget.cav.clues import Clues
-from icswidget.cav.estimates import Estimator, Presence, presence
+from icswidget.cav.estimates import Estimator
 from icswidget.cav.items import Items
+from icswidget.cav.presence import Presence, presence
 from icswidget.cav.shifts import Shifts
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.tables.attributes import Attribute
-from icswidget.effects.effect import Effect, Evidence, MissingReason
+from icswidget.effects.effect import Effect
 from icswidget.effects.result import Caveat
 from icswidget.models.outputs import Zeros
 from icswidget.support.statistics import Array
@@ -32,9 +33,6 @@ class OutputEstimator(Estimator):
         self.before = self.before._replace(log_odds=np.nan_to_num(self.before.log_odds, posinf=surest, neginf=-surest))
         self._clues: dict[Dataset | None, Clues] = {}
         self._guessed = np.zeros(self._n, dtype=bool)  # for any of the concepts
-
-    def _unadjusted(self, index: int) -> Effect:
-        return Effect.missing(Evidence.NONE, self._n, MissingReason.NO_SHIFT.of())
 
     def _of_shift(self, index: int, items: Items, attribute: Attribute, shifts: Shifts, known: Array) -> Effect:
         """The estimate takes an example to have the concept as often as the items that are like it.
@@ -67,7 +65,7 @@ class OutputEstimator(Estimator):
         return self._clues[items.dataset]
 
     def caveats(self, effects: Mapping[str, Effect]) -> Iterator[Caveat]:
-        if untested := [name for name, effect in effects.items() if effect.evidence is Evidence.NONE]:
+        if untested := [name for name, concept in self.bank.definitions if not concept.attribute and not concept.edit]:
             yield CavCaveat.NEEDS_LAYER.of(concepts=untested)
         if guessed := int(self._guessed.sum()):
             columns = any(clues.has_columns for clues in self._clues.values())

@@ -160,7 +160,7 @@ class Scorer:
                 gradient = self._binary_gradient(a, records, logits)
             else:
                 ends = Endpoints(a, start, records, start_logits, logits)
-                gradient, _ = integrate(head, ends, target, self.steps)
+                gradient = integrate(head, ends, target, self.steps)
             error = integration_error(a, start, gradient, value - start_value)
             off_uniform = start_logits.softmax(1) - 1 / classes if adapter.exclusive else start_value[:, None] - 0.5
             unevenness = off_uniform.abs().amax(1) if uniform else torch.zeros_like(start_value)

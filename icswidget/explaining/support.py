@@ -8,6 +8,8 @@ from icswidget.cav.ics import IcsRun
 from icswidget.cav.score_tables import Support
 from icswidget.effects.effect import Effect, EffectRow, EffectRules
 
+_LEAST_LOG_ODDS = 0.5  # a smaller change in them, with none in the probability, is no change
+
 
 def support_of(ics: IcsRun | None, rows: Sequence[EffectRow], rules: EffectRules) -> Support:
     """Give it for these rows. Resampled items support an ICS, unless its effect shows more than they can."""
@@ -36,5 +38,8 @@ def _opposes(effect: Effect, way: float, rules: EffectRules) -> bool:
         return effect.is_clear and way * effect.value < 0
     if not effect.altered:
         return False
-    is_backwards = way * effect.value < 0 and (effect.low * effect.high > 0 or not rules.is_negligible(effect.value))
-    return bool(is_backwards or way * effect.log_odds <= 0)
+    if way * effect.value < 0 and effect.low * effect.high > 0:
+        return True
+    if rules.is_negligible(effect.value):  # a sure model can lose much of its margin and none of its probability
+        return not way * effect.log_odds >= _LEAST_LOG_ODDS
+    return not way * effect.value > 0

@@ -4,7 +4,8 @@ At most, the concept accounts for the whole gap between those outputs. At least,
 If the negatives are the items themselves without the concept, it accounts for exactly the gap.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,13 @@ from icswidget.effects.effect import Outputs
 from icswidget.models.outputs import OutputAdapter
 from icswidget.support.statistics import Array, t_test
 
+# The true fall in log-odds may be these multiples of a measured one, or of one that is carried over from other inputs.
+NEARLY_EXACT = 0.8, 1.25
+ROUGH = 0.65, 1.5  # where the strength of an edit had to be guessed from the two sides
 _DRAWS = 200
 _SHIFTS = np.sinh(np.linspace(-5, 5, 201))  # tried, up to 74 either way and finest near 0
 _SUREST = 60.0  # in log-odds
-_APART = 1.5  # standard deviations between the two sides' outputs; beyond that, the CAV may read only their classes
+_APART = 1.5  # standard deviations between the two sides' outputs
 _REACH = 1.0  # in log-odds, by which an example may lie beyond all the items and negatives
 
 
@@ -47,6 +51,10 @@ class Estimate(NamedTuple):
     p: float  # of the shift, against 0
 
 
+def ends_of(estimates: Iterable[Estimate]) -> list[float]:
+    return [end for estimate in estimates for end in (estimate.low, estimate.high)]
+
+
 @dataclass(frozen=True, eq=False)
 class Gap:
     """One class's log-odds for the items and the negatives, and for the examples that the gap is carried over to."""
@@ -72,16 +80,17 @@ class Gap:
         return float(abs(self.items.mean() - self.negatives.mean()) / (deviation + 1e-12))
 
     @property
+    def sides_are_apart(self) -> bool:
+        """Whether the sides may be of different classes, so that anything else of those classes passes for the concept."""
+        return self.separation >= _APART
+
+    @property
     def reaches_examples(self) -> bool:
         """Whether most of the examples get outputs like those that some items or negatives get."""
         both = np.concatenate([self.items, self.negatives])
         reach = both.std() if self.raw else max(_REACH, both.std())
         inside = (self.before.log_odds >= both.min() - reach) & (self.before.log_odds <= both.max() + reach)
         return bool(inside.mean() >= 0.5)
-
-    def scaled(self, factor: float) -> "Gap":
-        """Widen the gap within each pair."""
-        return replace(self, items=self.negatives + factor * (self.items - self.negatives))
 
     def _weights(self) -> tuple[Array, Array]:
         """Weigh each side's rows: evenly in the first row, and at random in the others. Twins share their weights."""
@@ -99,26 +108,25 @@ class Gap:
         goals = np.log(of_negatives @ expit(self.negatives)) - np.log(of_negatives @ expit(-self.negatives))
         return np.array([np.interp(-goal, -curve, _SHIFTS) for goal, curve in zip(goals, curves, strict=True)])
 
-    def _estimate(self, shifts: Array, chances: Chances) -> Estimate:
+    def _estimate(self, shifts: Array, chances: Chances, strengths: Sequence[float]) -> Estimate:
         """`shifts` has the shift of all the items first, and then those of the resamples."""
         fewest = min(len(self.items), len(self.negatives))
         error = shifts[1:].std() * np.sqrt((fewest + 1) / max(1, fewest - 1))  # random weights vary a little too little
-        *interval, p = t_test(shifts[0], error, max(1, fewest - 1))
+        low, high, p = t_test(shifts[0], error, max(1, fewest - 1))
         ends = [
             float(np.mean(has * falls_by(self.before, shift, self.raw)))
             for has in (chances.fewest, chances.most)
-            for shift in interval
+            for shift in (low, high, *(shifts[0] * strength for strength in strengths))
         ]
-        local = chances.likeliest * falls_by(self.before, shifts[0], self.raw)
-        return Estimate(local, min(ends), max(ends), p)
+        return Estimate(chances.likeliest * falls_by(self.before, shifts[0], self.raw), min(ends), max(ends), p)
 
-    def whole(self, chances: Chances) -> list[Estimate]:
-        """Credit the concept with all of the gap, as a shift of the mean log-odds and as one of the mean probability."""
+    def whole(self, chances: Chances, strengths: Sequence[float] = NEARLY_EXACT) -> list[Estimate]:
+        """Credit the concept with all of the gap: that in mean probability, and without twins, that in mean log-odds."""
         of_items, of_negatives = self._weights()
-        shifts = [of_items @ self.items - of_negatives @ self.negatives]
-        if not self.raw:
-            shifts.append(self._matching_shifts(of_items, of_negatives))
-        return [self._estimate(each, chances) for each in shifts]
+        shifts = [] if self.raw else [self._matching_shifts(of_items, of_negatives)]
+        if self.raw or not self.paired:
+            shifts.append(of_items @ self.items - of_negatives @ self.negatives)
+        return [self._estimate(each, chances, strengths) for each in shifts]
 
     def own(self, along_cav: Array, separation: float, chances: Chances) -> Estimate:
         """Credit the concept only with the fall in log-odds `along_cav`, as far as the probe knows more than the class.
@@ -126,7 +134,7 @@ class Gap:
         `separation` is the probe's. A probe cancels what varies within the sides. It cannot cancel a class that one side
         has to itself, so it earns only the share of its separation that the outputs alone do not give.
         """
-        known = 1 - (self.separation / max(separation, 1e-6)) ** 2 if self.separation < _APART else 0.0
+        known = 1 - (self.separation / max(separation, 1e-6)) ** 2 if not self.sides_are_apart else 0.0
         shifts = max(0.0, known) * along_cav
         falls = falls_by(self.before, shifts, self.raw)
         ends = [float(np.mean(has * falls)) for has in (chances.fewest, chances.most)]

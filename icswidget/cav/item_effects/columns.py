@@ -25,7 +25,8 @@ _NEARLY_AS_WIDE = 0.06  # and one this near may be of a twin column, whose rare 
 _MOST_COLUMNS = 4  # that a concept can be said to lie in
 _LISTED = 3  # further columns that differ
 _DONORS = 16
-_MOST_PASSES = 32_000  # beyond this, each row gets only some of the donors
+_STRIDE = 7  # it has no factor in common with that
+_WORTH = 48  # negatives that were drawn at random, for donors at even steps
 
 
 class Donors(Record, frozen=True):
@@ -50,16 +51,21 @@ class Donors(Record, frozen=True):
         return cls([column_name(column) for column in read], list(values), len(negatives))
 
     def given_to(self, rows: Rows, has: Array, turn: int) -> Edited:
-        """Give one donor's values to each row that has the concept. Every row gets each donor in its turn."""
+        """Give one donor's values to each row that has the concept."""
         everyone = range(len(has))
         cells = {}
         for place, name in enumerate(self.columns if self.values else ()):
             column = rows.column(name)
             values = rows.table[column].tolist()
-            for row in np.flatnonzero(has):
-                values[row] = self.values[(turn + row) % len(self.values)][place]
+            for row, donor in zip(np.flatnonzero(has), _in_turn(has, turn), strict=True):
+                values[row] = self.values[donor][place]
             cells[column] = values
         return rows.with_values(everyone, cells)
+
+
+def _in_turn(has: Array, turn: int) -> Array:
+    """Deal the donors out to the rows that have the concept, so that any few rows get low values and high ones."""
+    return (turn + _STRIDE * np.arange(has.sum())) % _DONORS
 
 
 class ColumnRemoval(Record, frozen=True, tag="columns"):
@@ -159,20 +165,24 @@ class Swapped(NamedTuple):
     error: float  # of the mean, since other negatives would give other values
 
 
-def measure_donors(experiment: Experiment, rows: Rows, has: Array, donors: Donors) -> Swapped:
-    """Each example's output without the concept is the mean over the donors."""
+def measure_donors(experiment: Experiment, rows: Rows, has: Array, donors: Donors, passes: int) -> Swapped:
+    """An example's output without the concept is its mean over as many of the donors as `passes` allow, or one."""
     positions = list(range(len(has)))
     is_one_value = len({repr(values) for values in donors.values}) <= 1
-    count = 1 if is_one_value else int(np.clip(_MOST_PASSES // max(1, has.sum()), 1, _DONORS))
-    versions = [donors.given_to(rows, has, turn * _DONORS // count) for turn in range(count)]
+    count = 1 if is_one_value else int(np.clip(passes // max(1, has.sum()), 1, _DONORS))
+    turns = [step * _DONORS // count for step in range(count)]
+    versions = [donors.given_to(rows, has, turn) for turn in turns]
     runs = [outputs_after(experiment, version, positions) for version in versions]
 
     before = experiment.before
-    falls = np.array([falls_between(before, run) for run in runs])  # (turns, 2, examples)
-    fall, log_odds_fall = falls.mean(0)
-    nearest = np.abs(falls[:, 0] - fall).argmin(0)  # the answer is that with the most typical donor
-    predicted = np.array([run.predicted for run in runs])[nearest, positions]
-    after = Outputs(before.value - fall, before.log_odds - log_odds_fall, predicted)
+    falls, log_odds_falls = np.array([falls_between(before, run) for run in runs]).swapaxes(0, 1)
+    fall = falls.mean(0)
+    typical = np.abs(falls - fall).argmin(0)  # the answer is that with the donor whose fall is nearest to the mean
+    predicted = np.array([run.predicted for run in runs])[typical, positions]
+    after = Outputs(before.value - fall, before.log_odds - log_odds_falls.mean(0), predicted)
     effect = effect_of_outputs(experiment, after, has.astype(float))
-    error = has.mean() * math.sqrt(falls[:, 0, has].var(0).mean() / donors.drawn_from) if has.any() else 0.0
-    return Swapped(effect, versions[0], float(error))
+    if is_one_value or not has.any():
+        return Swapped(effect, versions[0], 0.0)
+    dealt = np.concatenate([_in_turn(has, turn) for turn in turns])
+    by_donor = pd.Series(falls[:, has].ravel()).groupby(dealt).mean()
+    return Swapped(effect, versions[0], float(has.mean() * by_donor.std(ddof=0) / min(_WORTH, donors.drawn_from) ** 0.5))

@@ -34,7 +34,7 @@ from icswidget.support.statistics import Array
 
 _MOST_ROWS = 400  # of each side
 _MOST_ADDED = 50  # negatives that a cue is added to
-_GOOD_ENOUGH = 0.3  # the `miss` of a style that leaves no need to search for marks
+_ENOUGH = 0.7  # the share of the probe's gap that a style must close, to leave no need to search for marks
 _QUICK_FINDERS: dict[Kind, list[Finder]] = {
     Kind.STYLE: [find_styles, find_overlays],
     Kind.PHRASE: [find_phrases, find_formats],
@@ -58,7 +58,7 @@ def with_marks(engine: Engine, name: str, layer: str, profile: Profile) -> Profi
     with track(f"Looking for a mark in {name!r}", 1, engine.progress) as advance:
         mark = learner.cue_removal([find_marks])
         advance(1)
-    if mark and isinstance(profile.removal, CueRemoval) and profile.removal.miss < mark.miss:
+    if mark and isinstance(profile.removal, CueRemoval) and profile.removal.waste < mark.waste:
         mark = None
     profile = profile.replace(mark=mark, marks_sought=True)
     engine.bank.concepts[name].profiles[learner.space] = profile
@@ -136,7 +136,7 @@ class _Learner:
         if Kind.COLUMN in kinds and (columns := self._column_removal(self.survey)):
             return profile.replace(removal=columns)
         cue = self.cue_removal([finder for kind in kinds for finder in _QUICK_FINDERS.get(kind, ())])
-        is_settled = Kind.MARK not in kinds or (cue is not None and cue.miss <= _GOOD_ENOUGH)
+        is_settled = Kind.MARK not in kinds or (cue is not None and cue.closed >= _ENOUGH)
         added = self._added(self.survey, cue) if cue and cue.only_added else None
         return profile.replace(removal=cue, added=added, marks_sought=is_settled)
 
@@ -169,13 +169,15 @@ class _Learner:
             if survey is None or not finders or not self.gap > 0:
                 return None
             cues = [cue for find in finders for cue in find(survey, survey.contrast(0), ())]
-            return confirmed_removal(cues, survey, self.engine.model, self._closed)
+            return confirmed_removal(cues, survey, self.engine.model, self._confirm)
         except (UntestableError, ChangedError, ModelError):
             return None
 
-    def _closed(self, before: Dataset, after: Dataset) -> float:
-        first, second = (features_of(self.engine, dataset, self.space).mean(0) for dataset in (before, after))
-        return float((first - second).to(self.directions.mean) @ self.directions.mean) / self.gap
+    def _confirm(self, examples: list[int], changed: Dataset) -> tuple[float, float]:
+        before = torch.cat([side.to(self.directions.mean) for side in self._features(self.pairs or self.rows)])
+        moves = before[examples] - features_of(self.engine, changed, self.space).to(before)
+        along = moves.mean(0) @ self.directions.mean
+        return float(along / self.gap), float(moves.norm(dim=1).mean() / self.gap)
 
     def _added(self, survey: Survey, removal: CueRemoval) -> Logits:
         model = self.engine.model

@@ -1,37 +1,77 @@
 """Taking a concept out of pictures where its own CAV sees it, by blurring those places."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 
+from icswidget.cav.directions import Directions
 from icswidget.cav.engine import Engine
-from icswidget.cav.item_effects.learning import features_of
 from icswidget.cav.maps import map_layer, mapped_input
+from icswidget.cues.stamps import shift_away
 from icswidget.data.dataset import Dataset
 from icswidget.data.layouts.pictures import PictureLayout
-from icswidget.interventions.imputers.base import Imputer
 from icswidget.interventions.imputers.blur import BlurFill
-from icswidget.interventions.imputers.covering import CoveringFill
 from icswidget.interventions.intervention import Edited
 from icswidget.interventions.regions import GridCells
 from icswidget.interventions.replacing import Replace
 from icswidget.models.layers import by_position, position_shape
 from icswidget.support.statistics import Array
 
+_FEWEST_CELLS = 4  # along a side
+_SMOOTHING = 0.7  # cells
+_FAINT = 0.3  # of the gap between items and negatives: a cell this far below the probe's plane still has a trace
 
-def concept_cells(engine, name, layer, examples):
+
+class Regions(NamedTuple):
+    """For each picture, some cells of a grid over the input `key`."""
+
+    key: str
+    whole: list[Array]  # where there is any trace of the concept
+    core: list[Array]  # where the probe would call it present
+
+    @property
+    def elsewhere(self) -> list[Array]:
+        """The core's shape, moved off itself."""
+        return [np.roll(cells, shift_away(cells), (0, 1)) for cells in self.core]
+
+    def blurred(self, cells: list[Array], examples: Dataset, engine: Engine) -> Edited:
+        return Replace(GridCells(self.key, cells), BlurFill()).apply(examples, engine.model.preprocessor)
+
+
+def concept_regions(engine: Engine, name: str, layer: str, examples: Dataset, has: Array) -> Regions | None:
+    """Locate the concept in the examples that have it. None unless the layer, or one before it, lies on a picture."""
     drawn = map_layer(engine, layer)
-    key, layout = mapped_input(engine, examples, drawn)
-    space = engine.bank.spaces[drawn]
+    under = mapped_input(engine, examples, drawn) if drawn and engine.bank.spaces[drawn].pooled else None
+    if drawn is None or under is None or not isinstance(under[1], PictureLayout):
+        return None
+    key, layout = under
     directions = engine.bank.directions(name, drawn, engine.progress)
+    if not directions or directions.shifts is None:
+        return None
+    faint = -_FAINT * float(directions.vectors(directions.shifts[:1])[0] @ directions.mean)
+    regions = Regions(key, [], [])
+    for distances, is_in in zip(_distances(engine, directions, drawn, examples), has, strict=True):
+        grid = layout.laid_on(distances).cpu().numpy()
+        if grid.ndim != 2 or min(grid.shape) < _FEWEST_CELLS:
+            return None
+        core = is_in & (grid > 0)
+        regions.core.append(core)
+        regions.whole.append(core | is_in & ndimage.binary_fill_holes(ndimage.gaussian_filter(grid, _SMOOTHING) > faint))
+    return regions
+
+
+def _distances(engine: Engine, directions: Directions, layer: str, examples: Dataset) -> Iterator[torch.Tensor]:
+    """Yield each example's map of how far its positions lie on the concept's side of the probes' plane."""
+    assert directions.probes is not None
+    channel = engine.bank.spaces[layer].channel
     offset = directions.probes.offsets.real.mean()
-    maps = []
-    with closing(engine.torch_model.activations.stream(examples, [drawn])) as batches:
+    with closing(engine.torch_model.activations.stream(examples, [layer])) as batches:
         for _, batch in batches:
             for by_layer in batch:
-                a = by_layer[drawn].activation
-                distances = by_position(a[None], space.channel)[0].double() @ directions.mean + offset
-                maps.append(layout.laid_on(distances.reshape(position_shape(tuple(a.shape), space.channel))).numpy())
-    return key, maps
+                a = by_layer[layer].activation
+                distances = by_position(a[None], channel)[0].to(directions.mean) @ directions.mean + offset
+                yield distances.reshape(position_shape(tuple(a.shape), channel))

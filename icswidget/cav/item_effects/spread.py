@@ -8,7 +8,7 @@ from icswidget.support.records import Record
 from icswidget.support.statistics import Array
 
 _AXES = 16
-_FARTHEST = 0.15  # the squared distance of the examples' mean from those axes, as a share of the items' variance
+FARTHEST = 0.15  # the squared distance of the examples' mean from those axes, as a share of the items' variance
 
 
 def sketched(features: torch.Tensor) -> Array:
@@ -36,5 +36,3 @@ class Spread(Record, frozen=True):
         off_axes = offset @ offset - np.square(self.axes @ offset).sum()
         return float(off_axes / self.variance - 1 / count)  # by chance, a mean lies off by up to this much
 
-    def covers(self, mean: Array, count: int) -> bool:
-        return self.strangeness(mean, count) <= _FARTHEST

@@ -38,10 +38,20 @@ class Bars(Style):
             return []
         return goal[1:].tolist()
 
-    def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
+    def _inside(self, picture: Image.Image, setting: Setting) -> tuple[int, int, int, int]:
+        """Give the box within the bars of a setting, or with an empty one, within the picture's own."""
         left, top, right, bottom = setting[:4] or self.measure(View.of(picture))[1:5]
         width, height = picture.size
-        box = round(left * width), round(top * height), round((1 - right) * width), round((1 - bottom) * height)
+        return round(left * width), round(top * height), round((1 - right) * width), round((1 - bottom) * height)
+
+    def filled(self, picture: Image.Image) -> Image.Image:
+        """Mirror the picture into its bars, which leaves the subject as large as it was."""
+        left, top, right, bottom = box = self._inside(picture, [])
+        depths = (top, picture.height - bottom), (left, picture.width - right), (0, 0)
+        return Image.fromarray(np.pad(np.asarray(picture.crop(box)), depths, mode="reflect"))
+
+    def apply(self, picture: Image.Image, setting: Setting) -> Image.Image:
+        box = self._inside(picture, setting)
         if not setting:
             return picture.crop(box).resize(picture.size)
         framed = Image.new("RGB", picture.size, tuple(round(level) for level in setting[4:]))

@@ -1,0 +1,160 @@
+"""Measuring the effect of a concept that has only items. The interval also allows for the edit not being the concept."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from icswidget.cav.item_effects.bounds import NEARLY_EXACT, ROUGH, ends_of, falls_by
+from icswidget.cav.item_effects.columns import ColumnRemoval, Donors, measure_donors
+from icswidget.cav.item_effects.cues import CueRemoval, taking
+from icswidget.cav.item_effects.learning import features_of
+from icswidget.cav.item_effects.question import Basis, Question
+from icswidget.cav.item_effects.regions import concept_regions
+from icswidget.cues.rows import Rows
+from icswidget.data.previews import Previews
+from icswidget.effects.effect import Effect, EffectRow
+from icswidget.effects.measure import falls_between, measure, outputs_after
+from icswidget.effects.result import Caveat
+from icswidget.interventions.intervention import Edited
+from icswidget.support.statistics import Array, t_reach
+
+_MARGIN = 0.03  # of a probability, beyond all the other ends
+_PASSES = 400  # for a table's donors, unless there are more rows
+_TRIED_ROWS = 96  # on which other choices of columns are run
+_TRIED = 24  # pictures or texts, on which a control or a second way is run
+_WIDEST_REGION = 0.8  # of a picture, on average
+_GONE = 0.6  # the share of the way to the negatives that blurring a region must move the probe
+_BEYOND_THE_CLASS = 2  # times the outputs' separation, for the probe's map to be of the concept and not of the class
+
+
+def _some(positions: Sequence[int], most: int) -> list[int]:
+    return [positions[row] for row in np.linspace(0, len(positions) - 1, min(len(positions), most)).astype(int)]
+
+
+def _row(question: Question, effect: Effect, edited: Edited, basis: Caveat) -> EffectRow:
+    previews = Previews(edited.dataset, question.experiment.model.preprocessor)
+    return EffectRow(question.name, effect, previews=previews, basis=basis)
+
+
+def by_columns(question: Question, removal: ColumnRemoval) -> EffectRow:
+    experiment = question.experiment
+    has = removal.has(question.survey.rows)
+    effect, edited, error = measure_donors(experiment, question.survey.rows, has, removal.donors, _PASSES)
+    tried = _some(np.flatnonzero(has).tolist(), _TRIED_ROWS)
+
+    def fall_with(donors: Donors) -> float:
+        few = experiment.on(experiment.examples.part(tried), experiment.before.at(tried))
+        rows = Rows(few.examples, experiment.model.preprocessor, ())
+        return float(has.mean() * measure_donors(few, rows, has[tried], donors, _TRIED_ROWS).effect.value)
+
+    reach = np.hypot((effect.high - effect.low) / 2, t_reach(max(1, removal.donors.drawn_from - 1)) * error)
+    values = [effect.value, *(fall_with(donors) for donors in removal.alternatives if tried)]
+    ends = [min(values) - reach, max(values) + reach]
+    if not removal.is_defining:  # the columns only go with the concept, so they may do more than it does, or less
+        ends += ends_of(question.estimates)
+    basis = Basis.COLUMNS.of(
+        columns=list(removal.donors.columns),
+        read=bool(removal.donors.values),
+        defining=removal.is_defining,
+        apart={donors.columns[0]: fall_with(donors) for donors in removal.apart if tried},
+    )
+    return _row(question, question.widened(effect, ends), edited, basis)
+
+
+def _other_strengths(question: Question, effect: Effect, closed: float, is_exact: bool) -> list[float]:
+    """Give the effect if the edit is too weak or too strong, also by as much as the probe says that it is."""
+    assert effect.after is not None
+    before = question.experiment.before
+    shifts = falls_between(before, effect.after).log_odds
+    raw = question.experiment.rules.raw
+    factors = *(NEARLY_EXACT if is_exact else ROUGH), 1 / closed
+    return [float(falls_by(before, factor * shifts, raw).mean()) for factor in factors]
+
+
+def _by_the_items(question: Question, effect: Effect, is_exact: bool, is_sure: bool) -> list[float]:
+    """Give what the items' own outputs say against a measurement.
+
+    An edit that does more than their whole gap does harm. One that does much less may be too weak, unless it `is_exact`.
+    Unless it `is_sure` to be the concept, it may be of something that goes with the items' class.
+    """
+    if not question.is_of_their_kind:
+        return []
+    if question.gap.paired:
+        return [float(question.estimates[0].local.mean())]
+    *whole, _ = question.estimates
+    ends = [0.0] * is_exact + ends_of(whole)
+    values = [float(np.clip(effect.value, min(ends), max(ends)))]
+    if not is_sure:
+        values.append(0.0 if question.gap.sides_are_apart else float(whole[0].local.mean()))
+    return values
+
+
+def _mean_fall(question: Question, edited: Edited, has: Array) -> float:
+    """Estimate another edit's effect from some of the examples that have the concept."""
+    tried = _some(np.flatnonzero(has).tolist(), _TRIED)
+    after = outputs_after(question.experiment, edited.part(tried), tried)
+    return float(has.mean() * np.mean(question.experiment.before.value[tried] - after.value))
+
+
+def by_cue(question: Question, removal: CueRemoval) -> EffectRow:
+    experiment = question.experiment
+    everyone = list(range(len(experiment.examples)))
+    seen = removal.cue.presence(question.survey, experiment.model, everyone) == 1
+    take = taking(removal.cue, question.survey, experiment.model, everyone)
+    assert take is not None
+    edited = take.edited(take.change, seen)
+    having = np.flatnonzero(seen).tolist()
+    effect = measure(experiment, edited.part(having), having, averaged=everyone)
+
+    values = [effect.value]
+    if having:
+        values += _by_the_items(question, effect, removal.is_exact, removal.is_sure)
+        values += _other_strengths(question, effect, removal.closed, removal.is_exact)
+        values.append(effect.value * removal.prevalence(seen) / seen.mean())
+    if having and take.control:
+        values.append(effect.value - _mean_fall(question, take.edited(take.control, seen), seen))
+    if having and take.second:
+        values.append(_mean_fall(question, take.edited(take.second, seen), seen))
+    basis = Basis.CUE.of(cue_kind=removal.cue.kind.value, cue=removal.cue.name, closed=removal.closed)
+    return _row(question, question.widened(effect, values, _MARGIN), edited, basis)
+
+
+def by_region(question: Question) -> EffectRow | None:
+    """None unless the probe sees the concept in a part of most examples, and no longer does once that is blurred."""
+    engine, experiment, profile = question.engine, question.experiment, question.profile
+    has = question.score("strength") > 0
+    if has.mean() < 0.5 or profile.separation < _BEYOND_THE_CLASS * max(1.0, question.gap.separation):
+        return None
+    regions = concept_regions(engine, question.name, question.layer, experiment.examples, has)
+    area = np.mean([cells.mean() for cells in regions.whole]) / has.mean() if regions else 0.0
+    if regions is None or not 0 < area <= _WIDEST_REGION:
+        return None
+    edited = regions.blurred(regions.whole, experiment.examples, engine)
+    closed = _closed(question, edited.part(_some(np.flatnonzero(has).tolist(), _TRIED // 2)))
+    if closed < _GONE:
+        return None
+
+    effect = measure(experiment, edited)
+    core, control = (
+        _mean_fall(question, regions.blurred(cells, experiment.examples, engine), has)
+        for cells in (regions.core, regions.elsewhere)
+    )
+    values = [effect.value, core, core - control, effect.value / has.mean()]
+    values += _by_the_items(question, effect, is_exact=False, is_sure=True)
+    values += _other_strengths(question, effect, closed, is_exact=False)
+    basis = Basis.REGION.of(area=float(area), closed=closed)
+    return _row(question, question.widened(effect, values, _MARGIN), edited, basis)
+
+
+def _closed(question: Question, edited: Edited) -> float:
+    """Find the share of the way from some examples to the negatives that an edit moves the probe."""
+    engine = question.engine
+    directions = engine.bank.require_directions(question.name, question.layer, engine.progress)
+    assert directions.probes is not None
+    space = engine.bank.spaces[question.layer]
+    before, after = (
+        float(features_of(engine, dataset, space).mean(0).to(directions.mean) @ directions.mean)
+        for dataset in (edited.original, edited.dataset)
+    )
+    negatives = -float(directions.probes.offsets.real.mean()) - question.profile.gap / 2
+    return (before - after) / (before - negatives)
