@@ -59,12 +59,12 @@ class AuditResult(Printed):
 
     Attributes:
         findings: Possible shortcuts come first. The other phrases, formats and columns follow, by the answers that they
-            flip. Then come the effects that are clear and at least 0.05, any rough estimates, and last a default class.
-            Its columns are these:
+            flip. Then come the effects that are clear and at least 0.05, any that are only bounded, and last a
+            default class. Its columns are these:
 
             - `model`, `target` and `concept` say what the finding is about, and `reading` tells it in words.
             - `effect` is the mean effect, and `evidence` says whether it was "measured", or estimated from annotations
-              ("adjusted") or from items and negatives ("unadjusted").
+              ("adjusted") or bounded from items and negatives ("unadjusted").
             - `kind` is "surroundings", "mark", "style", "phrase", "format" or "column" for a cue, which is something
               that goes with the class in these examples. It is "default" for a class that is given to inputs that show
               nothing, whose `effect` is its mean probability for them. Otherwise it is "concept", "edit" or

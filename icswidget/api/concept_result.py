@@ -36,8 +36,8 @@ class ConceptResult(Printed):
 
             - `effect` is the mean effect, and `effect_low` and `effect_high` are the ends of its 95% interval.
             - `evidence` says where the effect comes from. It is "measured" by running the model again, "adjusted" if it
-              is estimated from annotations, or "unadjusted" if from items and negatives alone, which can be far off. It
-              is "none" if an old saved file lacks what the effect needs.
+              is estimated from annotations, or "unadjusted" if items and negatives only bound it. The interval then
+              holds the bounds. It is "none" if the effect cannot be told.
             - `reading` tells the row in a sentence, and says why a number is missing.
             - `ics` is the mean ICS, and `ics_low` and `ics_high` hold the middle 95% of the CAVs' scores.
             - `null_low` and `null_high` hold the middle 95% of the null's scores.

@@ -18,6 +18,7 @@ from icswidget.auditing.screening import screened
 from icswidget.cav.baselines import as_baseline
 from icswidget.cav.caveats import CavCaveat
 from icswidget.cav.ics import IcsRun, gradient_passes, score_concepts
+from icswidget.cav.item_effects.effects import item_effects
 from icswidget.discovery.checking import Checked
 from icswidget.discovery.dictionary import Dictionary
 from icswidget.discovery.fitting import MIN_EXAMPLES, shuffled
@@ -114,6 +115,10 @@ def _class_record(
     ics = _ics(audited, model)
     if ics:
         tested |= {name: _estimated(tester, name, effect) for name, effect in ics.estimates.items()}
+        assert model.engine is not None
+        for row in item_effects(model.engine, model.layer, tester.experiment, ics):
+            test = ConceptTest(row.name, True, row.effect.members, tester.right_without(row.effect))
+            tested[row.name] = Tested(row, None, test)
     labels = Labels([audited.target] * len(audited.examples))
     results = ClassResults(tester.experiment, model.layer, plan.fitting, plan.options, plan.baseline_name, labels, ics)
     checked = [Checked(tested[name].row, tested[name].regions) for name in concepts]
@@ -149,7 +154,7 @@ def _ics(audited: AuditedClass, model: AuditedModel) -> IcsRun | None:
 
 
 def _estimated(tester: ConceptTester, name: str, effect: Effect) -> Tested:
-    """Stand in for the test of a concept that cannot be taken out of an example."""
+    """Stand in for the test of an annotated concept, which cannot be taken out of an example."""
     assert tester.audited_model.engine is not None
     concept = tester.audited_model.engine.bank.concepts[name]
     attribute = concept.definition.attribute

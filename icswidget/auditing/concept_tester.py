@@ -142,7 +142,7 @@ class ConceptTester:
             EffectRow(candidate.name, effect), None, ConceptTest(candidate.name, False, effect.has, effect.has)
         )
 
-    def _right_without(self, effect: Effect) -> Array:
+    def right_without(self, effect: Effect) -> Array:
         if effect.after is None:
             return np.full(len(effect.has), np.nan)
         return np.where(effect.tested & (effect.has == 1), effect.after.predicted == self.experiment.target, np.nan)
@@ -152,7 +152,7 @@ class ConceptTester:
         row, regions = check(experiment, masks, candidate.name, candidate.found, among=among)
         assert regions is not None
         has = shortcuts.presence(regions).astype(float)
-        return Tested(row, regions, ConceptTest(candidate.name, False, has, self._right_without(row.effect)))
+        return Tested(row, regions, ConceptTest(candidate.name, False, has, self.right_without(row.effect)))
 
     def _edit(self, experiment: Experiment, edited: Edited, candidate: Candidate, among: list[int]) -> Tested:
         assert candidate.edit is not None
@@ -165,7 +165,7 @@ class ConceptTester:
             has = np.array([self._has(candidate, index) for index in examples], float)
         else:
             has = np.full(len(examples), np.nan)
-        return Tested(row, None, ConceptTest(candidate.name, False, has, self._right_without(row.effect)))
+        return Tested(row, None, ConceptTest(candidate.name, False, has, self.right_without(row.effect)))
 
     def _small_regions(
         self, candidate: Candidate, tested: Tested, among: list[int]

@@ -36,7 +36,7 @@ def _test(first: Cell, second: Cell, seed: int) -> tuple[float, float, float]:
     a, b = first.effect, second.effect
     if np.isnan(b.value - a.value):
         return np.nan, np.nan, np.nan
-    if a.is_measured and b.is_measured:
+    if a.is_measured and b.is_measured and not first.row.basis:
         paired = b.local - a.local
         low, high, p = paired_test(paired[~np.isnan(paired)], seed, 2.0)
         return low, high, p if first.test.full else 1.0

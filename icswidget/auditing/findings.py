@@ -45,7 +45,7 @@ def _corrected_over_all(classes: Sequence[ClassRecord]) -> list[ClassRecord]:
 
 
 def _effect_p(cell: Cell) -> float:
-    if cell.effect.evidence is Evidence.UNADJUSTED:  # a shift that no probe can find is noise
+    if cell.effect.evidence is Evidence.UNADJUSTED and not cell.row.basis:  # format 9's rule, which had no bounds
         return max(cell.effect.p, cell.of_class.concepts.summary.at[cell.name, "encoded_p_adjusted"])
     return cell.row.effect.p
 
@@ -118,7 +118,7 @@ def _one_for_each_column(cells: Sequence[Cell], audit: AuditRecord) -> list[Cell
 
 
 def _findings(audit: AuditRecord) -> list[Finding]:
-    """List possible shortcuts, then other cues, then clear effects, then rough estimates, each from the largest."""
+    """List possible shortcuts, then other cues, then clear effects, then bounded ones, each from the largest."""
 
     def rank(cell: Cell) -> tuple[bool, int, float, bool, float]:
         is_rough = cell.effect.evidence is Evidence.UNADJUSTED

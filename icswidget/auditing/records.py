@@ -133,7 +133,8 @@ class Cell(NamedTuple):
             return self.test.unswapped.kind
         if self.effect.evidence is Evidence.ADJUSTED:
             return Kind.ANNOTATION
-        return Kind.EDIT if self.effect.is_measured and not (self.regions or self.test.word) else Kind.CONCEPT
+        is_edit = self.effect.is_measured and not (self.regions or self.test.word or self.row.basis)
+        return Kind.EDIT if is_edit else Kind.CONCEPT
 
     @property
     def regions(self) -> ConceptRegions | None:

@@ -31,7 +31,6 @@ _LEAST_CHANGE = 0.01  # in the probability, from the baseline to the examples
 
 class CavCaveat(CaveatKind):
     LOST_TO_CORRECTION = auto()
-    UNADJUSTED = auto()
     NO_LABELS = auto()
     HIDDEN_BY_LABEL = auto()
     OUTSIDE_ANNOTATED = auto()

@@ -64,7 +64,6 @@ class MissingReason(CaveatKind):
     ONE_ITEM_APART = auto()
     UNSEEN = auto()
     NO_SHIFT = auto()
-    NAN_WITHOUT = auto()
     OTHER_KIND = auto()
     GOES_WITH_CLASS = auto()
 

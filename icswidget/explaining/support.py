@@ -1,4 +1,4 @@
-"""Whether an ICS may have a verdict. Beating shuffled labels shows that a direction is real, and not that it is used."""
+"""Whether an ICS may have a verdict. Beating shuffled labels shows that a direction is real, not that it is used."""
 
 from collections.abc import Sequence
 

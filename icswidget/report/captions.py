@@ -55,7 +55,7 @@ def how_to_read_concepts(record: ConceptRecord) -> Entries:
         (
             "Measured",
             "means that the model was run again without the concept. An adjusted effect is estimated from "
-            "annotations. An unadjusted one is a rough guess from items and negatives, and can be far off.",
+            "annotations. An unadjusted one is known only to lie within the bounds that its line shows.",
         ),
     ]
     if any(record.regions):

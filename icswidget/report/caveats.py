@@ -50,11 +50,6 @@ CONCEPT_CAVEATS: Wordings = {
         f"{_some(concepts)} would count as encoded if tested alone, but not among {among} concepts. "
         "More items, or more permutations, would settle it."
     ),
-    CavCaveat.UNADJUSTED: (
-        "An unadjusted effect assumes that a concept's items differ from its negatives in nothing else, and "
-        "can be far too large or too small. Treat it as a lead. To do better, choose negatives that match the "
-        "items, use ics.Annotations, or measure it with an ics.Edit."
-    ),
     CavCaveat.NO_LABELS: (
         "The annotations have no labels, so a concept that merely goes with a class can seem to matter. Pass "
         "labels= if an item's class shows in it apart from these concepts, as an object does in a picture."
@@ -117,9 +112,9 @@ CONCEPT_CAVEATS: Wordings = {
         "the intervals allow for the doubt. Annotate the examples themselves to remove it."
     ),
     CavCaveat.ONE_SHIFT: (
-        "An adjusted effect takes a concept to shift the model's output alike in all examples. Trees often do not, so "
-        "for examples that were chosen by the model's answer it can be off by more than its interval. Where an edit "
-        "such as ics.edits.SetColumn can take the concept out, measure it with that."
+        "An adjusted effect takes a concept to shift the model's output alike in similar examples of one class. Trees "
+        "often do not, so for examples that were chosen by the model's answer it can be off by more than its "
+        "interval. Where an edit such as ics.edits.SetColumn can take the concept out, measure it with that."
     ),
     CavCaveat.NONE_FOUND: (
         "No concepts could be found, since that needs a layer and this model has none that can be read. Ready-made "

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icswidget.cav.score_tables import tcav_verdict
-from icswidget.effects.effect import SIGNIFICANT, Effect, Evidence, Verdict
+from icswidget.effects.effect import SIGNIFICANT, Effect, EffectRow, Evidence, Verdict
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.effects import (
     EffectWording,
@@ -35,10 +35,18 @@ _EVIDENCE = {
         "fixed. That holds if whatever goes with the concept is annotated too."
     ),
     Evidence.UNADJUSTED: (
-        "It is unadjusted: the difference between its items and its negatives is taken out of the layer. "
-        "That holds only if they differ in nothing else. Annotations or an edit would give better evidence."
+        "It is unadjusted: no edit was found that takes it out, so it is bounded by the model's outputs for its items "
+        "and its negatives. Read the bounds, since the effect is only a point between them."
     ),
 }
+
+
+_UNBOUNDED = "It was estimated by an earlier release, whose interval often misses. Explain these examples again."
+
+
+def _evidence_sentence(row: EffectRow) -> str:
+    is_old = row.effect.evidence is Evidence.UNADJUSTED and not row.basis
+    return _UNBOUNDED if is_old else _EVIDENCE[row.effect.evidence]
 
 
 class ScoreWords(NamedTuple):
@@ -84,18 +92,13 @@ def _against_ics(scores: Any, effect: Effect, wording: EffectWording) -> str | N
     if is_significant and scores.presence < 0:
         absence = "by its absence: the examples have less of it than the baseline"
         return f"{ics} {scores.verdict} {wording.subject} {absence}."
+    if is_withheld(scores, wording.rules.alpha):
+        return f"{ics} gets no verdict. {_why_withheld(scores, effect)}"
     if np.isnan(effect.value) or effect.cancels:
         return None
 
     size = abs(effect.value)
-    is_rough = effect.evidence is Evidence.UNADJUSTED
-    if is_rough and scores.verdict == Verdict.NOT_ENCODED:
-        return "These items cannot be told from their negatives here, so the model may use it all the same."
-    if effect.is_clear and is_significant and scores.ics * effect.value < 0:
-        return f"{ics} points the other way, as it compares with the baseline and not with the concept taken out."
     if effect.is_clear and wording.rules.is_notable(size) and (not is_significant or abs(scores.ics) * _TIMES < size):
-        if is_rough:
-            return f"{ics} {'is far smaller' if is_significant else 'does not bear this out'}, so test it with an edit."
         return f"{ics} {'understates' if is_significant else 'misses'} this, as it follows one direction in one layer."
     if not is_significant:
         return None
@@ -104,9 +107,22 @@ def _against_ics(scores: Any, effect: Effect, wording: EffectWording) -> str | N
     is_outside = max(abs(effect.low), abs(effect.high)) < abs(scores.ics)
     if (is_outside or is_far_larger) and abs(scores.ics) >= wording.rules.notable:
         return f"{ics} is larger: other cues may be enough without it, or ICS picks up something that comes with it."
-    if is_far_larger and not effect.is_clear and not is_rough:
+    if is_far_larger and not effect.is_clear and effect.evidence is not Evidence.UNADJUSTED:
         return f"{ics} is beyond chance, which can come from something that goes with it."
     return None
+
+
+def is_withheld(scores: Any, alpha: float) -> bool:
+    """Say whether a row's ICS beats its null, and has no verdict all the same."""
+    return bool(scores.verdict == Verdict.WITHIN_NULL and scores.p_adjusted <= alpha)
+
+
+def _why_withheld(scores: Any, effect: Effect) -> str:
+    if effect.is_clear and scores.ics * effect.value < 0:
+        return "It beats shuffled labels, but it points against the effect."
+    if effect.is_measured and effect.altered:
+        return "It beats shuffled labels, but the measured effect does not bear it out."
+    return "It beats shuffled labels, but other items could well have given it the other sign."
 
 
 def concept_title(record: ConceptRecord, example: int | None = None, of_ics: bool = True) -> str:
@@ -168,7 +184,7 @@ def _effect_on_class(record: ConceptRecord, place: int) -> ScoreWords:
         sentence = found.details()[0]
     else:
         words = "no number" if np.isnan(effect.value) else effect.evidence.value
-        sentence = missing_reason_words(effect.missing_reason) if effect.missing_reason else _EVIDENCE[effect.evidence]
+        sentence = missing_reason_words(effect.missing_reason) if effect.missing_reason else _evidence_sentence(row)
         if effect.cancels:
             words = flip_words(effect)
             sentence = f"The answer changes in {flip_count(effect)}, which the mean hides. {sentence}"
@@ -202,7 +218,7 @@ def effect_details(record: ConceptRecord, concept: int) -> list[str]:
     if found := found_wording(record, concept):
         sentences += [*found.details(), log_odds]
     elif not effect.missing_reason:
-        sentences += [_EVIDENCE[effect.evidence], log_odds]
+        sentences += [_evidence_sentence(record.rows[concept]), log_odds]
         if not np.isnan(effect.flip_rate):
             p = p_value(effect.p_adjusted)
             sentences.append(f"The edit changes {effect.flip_rate:.0%} of the predictions ({p} for its effect).")
@@ -240,12 +256,15 @@ def ics_words(record: ConceptRecord, example: int | None) -> list[ScoreWords]:
             f"which gives an ICS of {signed(row.ics)} ({_numbers(interval, chance, row.p_adjusted, signed)})."
         )
         if example is not None:
-            overall_verdict = verdict_words(overall.verdict, overall.presence)
+            overall_verdict = verdict_words(overall.verdict, overall.presence, is_withheld(overall, record.rules.alpha))
             sentence += f" Over all examples: {signed(overall.ics)}, {overall_verdict}."
-        if row.verdict == Verdict.WITHIN_NULL:
+        withheld = is_withheld(row, record.rules.alpha)
+        if withheld:
+            sentence += f" {_why_withheld(row, record.rows[place].effect)}"
+        elif row.verdict == Verdict.WITHIN_NULL:
             sentence += " Being within chance does not show that it is unused."
         sentence = no_ics_sentence(record, place) or _not_encoded(overall) or sentence
-        words = verdict_words(row.verdict, row.presence)
+        words = verdict_words(row.verdict, row.presence, withheld)
         described.append(ScoreWords(row.ics, interval, chance, row.verdict, words, sentence))
     return described
 

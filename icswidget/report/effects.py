@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from icswidget.effects.effect import Effect, EffectRow, EffectRules, Evidence, MissingReason, RecheckVerdict
+from icswidget.effects.effect import Effect, EffectRow, EffectRules, MissingReason, RecheckVerdict
 from icswidget.effects.result import Note
 from icswidget.interventions.intervention import Way
+from icswidget.report.item_effects import basis_sentences
 from icswidget.report.notes import Wordings, note_sentence
 from icswidget.support.wording import class_words, first_few, fixed, plural, signed
 
@@ -68,7 +69,6 @@ _MISSING_REASONS: Wordings = {
         "its effect cannot be told. The model answers differently for its items and its negatives, and the concept may "
         "account for all of that or for none. Give it an edit, or the items themselves without it as the negatives."
     ),
-    MissingReason.NAN_WITHOUT: "the model gives NaN without it at this layer. Try a later one.",
 }
 
 
@@ -204,6 +204,8 @@ class EffectWording:
         effect = row.effect
         if effect.missing_reason:
             return f"{row.name}: {missing_reason_words(effect.missing_reason)}"
+        if row.basis:
+            return " ".join(filter(None, [*self._of_items(row), basis_sentences(row.basis)]))
         tested = effect.tested
         sample = None
         if not tested.all():
@@ -219,6 +221,23 @@ class EffectWording:
             sentences = [self._change(row, effect), sample, self._spread(effect)]
         sentences += [*removal_sentences(effect), self._direct_use(row.columns, effect)]
         return " ".join(filter(None, sentences))
+
+    def _of_items(self, row: EffectRow) -> list[str | None]:
+        """Give the effect of a concept that has only items."""
+        effect = row.effect
+        if effect.is_measured and not effect.has.any():
+            return [f"{row.name}: none of these examples has it, so its effect here is 0."]
+        if effect.cancels:
+            return [flips_sentence(row), self.hiding_mean(effect)]
+        if effect.is_measured:
+            return [self._change(row, effect), self._spread(effect)]
+        digits = _digits(effect.low, effect.high)
+        if effect.is_clear:
+            least, most = (fixed(end, digits) for end in sorted([abs(effect.low), abs(effect.high)]))
+            way = "falls" if effect.value > 0 else "rises"
+            return [f"{self._start(row)} {way} by between {least} and {most} (unadjusted bounds)."]
+        bounds = f"{signed(effect.low, digits)} and {signed(effect.high, digits)}"
+        return [f"{row.name}: its effect on {self.subject} lies between {bounds} (unadjusted bounds)."]
 
     def hiding_mean(self, effect: Effect) -> str:
         """Give the mean of an effect that `cancels`. It follows the sentence about the flips."""
@@ -279,16 +298,15 @@ class EffectWording:
             return f"{row.name}: little of it is found in these examples (effect {signed(value)}; {evidence})."
         if not effect.local.any():
             return f"{start} does not change at all ({evidence})."
-        if len(effect.local) == 1 and effect.is_measured:
-            return f"{start} {_move(value, effect)} in this one example (measured)."
+        if len(effect.local) == 1 and effect.is_measured and not row.basis:
+            return f"{start} {_move(value)} in this one example (measured)."
         if np.isnan([effect.low, effect.high]).any():
-            return f"{start} {_move(value, effect)} ({evidence}, with too few bootstraps for an interval)."
+            return f"{start} {_move(value)} ({evidence}, with no interval)."
 
         digits = _digits(effect.low, effect.high)
         interval = f"{signed(effect.low, digits)} to {signed(effect.high, digits)}"
         if self.rules.is_negligible(value, effect.low / 2, effect.high / 2):
-            change = "seems hardly to change" if evidence is Evidence.UNADJUSTED else "hardly changes"
-            return f"{start} {change} ({interval}; {evidence})."
+            return f"{start} hardly changes ({interval}; {evidence})."
         if not effect.is_clear and not effect.low * effect.high > 0:
             return f"{start} shows no clear change (effect {signed(value, digits)}, from {interval}; {evidence})."
         return self._size(start, effect)
@@ -297,8 +315,7 @@ class EffectWording:
         """Write the sentence for an effect whose interval leaves out 0."""
         ends = sorted([abs(effect.low), abs(effect.high)])
         interval = " to ".join(fixed(end, _digits(effect.value)) for end in ends)
-        evidence = "unadjusted, so only a lead" if effect.evidence is Evidence.UNADJUSTED else effect.evidence
-        sentence = f"{start} {_move(effect.value, effect)} ({interval}; {evidence})"
+        sentence = f"{start} {_move(effect.value)} ({interval}; {effect.evidence})"
         if effect.p_adjusted <= self.rules.alpha:
             return f"{sentence}."
         changed = int(effect.has.sum())
@@ -312,14 +329,14 @@ class EffectWording:
     def _spread(self, effect: Effect) -> str | None:
         """Say what a mean over all the examples hides."""
         n = len(effect.local)
-        if effect.evidence is Evidence.UNADJUSTED or n == 1 or self.rules.raw:
+        if n == 1 or self.rules.raw:
             return None
         having = effect.has > 0.5
         is_counted = not np.isnan(effect.members).any()
         if is_counted and effect.is_clear and 0 < having.sum() <= _MOST_HAVING * n:
             which = "that the edit changes" if effect.is_measured else "that have it"
             mean = float(effect.local[having].mean())
-            return f"In the {having.sum():,} of {n:,} examples {which}, it {_move(mean, effect)}."
+            return f"In the {having.sum():,} of {n:,} examples {which}, it {_move(mean)}."
 
         notable = self.rules.notable
         is_large = effect.low * effect.high > 0 and abs(effect.value) >= notable
@@ -343,9 +360,7 @@ class EffectWording:
             return self._measured_in_example(row, value, has, probability)
         if has < _RARE:
             return f"{row.name}: this example {'does not' if has == 0 else 'does not seem to'} have it."
-        sentence = (
-            f"{self._start(row)} {_move(value, effect)} in this example, by a rough estimate ({effect.evidence})."
-        )
+        sentence = f"{self._start(row)} {_move(value)} in this example, by a rough estimate ({effect.evidence})."
         if has < 1 - _RARE:
             sentence += f" The chance that it has the concept at all is put at {has:.0%}."
         return sentence
@@ -371,10 +386,8 @@ class EffectWording:
         )
 
 
-def _move(fall: float, effect: Effect) -> str:
-    way = "fall" if fall >= 0 else "rise"
-    verb = f"may {way}" if effect.evidence is Evidence.UNADJUSTED else f"{way}s"
-    return f"{verb} by {fixed(abs(fall), _digits(fall))}"
+def _move(fall: float) -> str:
+    return f"{'falls' if fall >= 0 else 'rises'} by {fixed(abs(fall), _digits(fall))}"
 
 
 def _at_most(size: float) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from icswidget.effects.edits import InterventionRecord
 from icswidget.effects.effect import SIGNIFICANT, EffectRow, EffectRules
 from icswidget.explaining.record import ConceptRecord
-from icswidget.report.concepts import concept_title
+from icswidget.report.concepts import concept_title, is_withheld
 from icswidget.report.effects import class_title, flip_words, when_it_falls
 from icswidget.report.found import description
 from icswidget.report.plots.layout import EffectRows, IcsRows, chosen_rows
@@ -56,7 +56,8 @@ def concept_figure(
     names = record.names
     scores = (record.summary if example is None else record.local.loc[example]).loc[names]
     spread = record.local["ics"].unstack()[names].to_numpy().T
-    ics = IcsRows(scores, spread, record.scores.null_ics if example is None else None)
+    withheld = [is_withheld(row, record.rules.alpha) for row in scores.itertuples()]
+    ics = IcsRows(scores, spread, record.scores.null_ics if example is None else None, withheld)
     effects = _effect_rows(record.rows, record.rules, example)
     leading = record.leading_score if score is None else score
     if score is not None:

@@ -15,6 +15,7 @@ from icswidget.report.concepts import with_readings, wording_of
 from icswidget.report.cues import cue_reading, cue_title
 from icswidget.report.effects import flips_sentence, removal_sentences
 from icswidget.report.found import content_sentence
+from icswidget.report.item_effects import basis_sentences
 from icswidget.support.statistics import share_interval
 from icswidget.support.wording import first_few, fixed, model_words, plural, signed
 
@@ -24,7 +25,7 @@ _TAKING_OUT = {"cell": "Covering {}", "word": "Taking out {}", "column": "Replac
 _WHOLE = {"cell": "the area", "word": "the words", "column": "the columns"}
 _EVIDENCE = {
     Evidence.ADJUSTED: "estimated from annotations",
-    Evidence.UNADJUSTED: "a rough estimate, so only a lead",
+    Evidence.UNADJUSTED: "estimated from items and negatives",
 }
 _SEEN_BACKWARDS = {Change.GONE: "absent", Change.MOSTLY_GONE: "mostly absent"}
 _WORTH_TELLING = 0.5  # the share of other classes' examples that a concept with no flag must turn
@@ -104,7 +105,7 @@ def _opening(where: str, text: str) -> str:
 
 def _name(cell: Cell) -> str:
     """A column of annotations may be named by any kind of word, such as "married"."""
-    return cell.name if cell.effect.is_measured else f"\u201c{cell.name}\u201d"
+    return cell.name if cell.effect.is_measured and not cell.row.basis else f"\u201c{cell.name}\u201d"
 
 
 def _edit_name(cell: Cell) -> str:
@@ -116,9 +117,7 @@ def _title(cell: Cell, flagged: bool, rules: AuditRules) -> str:
     if cell.effect.terms or cell.effect.cancels or not cell.row.is_removal:
         return f"The answer \u201c{subject_of(cell.of_class)}\u201d changes with {_edit_name(cell)}"
     raises = flagged or not cell.effect.value < 0
-    if cell.effect.evidence is Evidence.UNADJUSTED:
-        verb = "may rest on" if raises else "may be held back by"
-    elif flagged or abs(cell.effect.value) >= rules.large:
+    if flagged or abs(cell.effect.value) >= rules.large:
         verb = "rests on" if raises else "is held back by"
     else:
         verb = "leans a little on" if raises else "is held back a little by"
@@ -147,6 +146,8 @@ def _effect(cell: Cell) -> str:
         f"{start} {verb} the probability of {subject_of(cell.of_class)} by {fixed(abs(effect.value))} on average "
         f"({fixed(low)} to {fixed(high)}; {evidence})."
     )
+    if cell.row.basis:
+        sentence = f"{sentence} {basis_sentences(cell.row.basis)}"
     return sentence if effect.is_clear or effect.fails_recheck else f"{sentence} That alone could be chance."
 
 

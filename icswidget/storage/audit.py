@@ -10,14 +10,11 @@ from icswidget.cues.answers import Swap
 from icswidget.cues.columns import ColumnCue
 from icswidget.cues.cue import Kind
 from icswidget.cues.finders import CUE_FINDERS
-from icswidget.cues.formats import FormatCue
 from icswidget.cues.obstacles import Obstacle
-from icswidget.cues.style import StyleCue
-from icswidget.cues.styles import STYLES
-from icswidget.cues.typography import FORMATS
 from icswidget.effects.result import Caveat
 from icswidget.storage.checks import FLOAT, INTEGER, TEXT, require, require_array, require_table
 from icswidget.storage.concepts import check_concepts, for_saving
+from icswidget.storage.cues import require_cue
 from icswidget.storage.files import FileKind
 
 EDITED_KEPT = 8  # examples of each class, as each edit leaves them
@@ -75,9 +72,7 @@ def _require_groups(audit: AuditRecord) -> None:
 def _require_swap(swap: Swap, of_class: ClassRecord, audit: AuditRecord) -> None:
     require(swap.cue.target in range(of_class.target, len(audit.class_names), audit.outputs), "a cue's class")
     require(not isinstance(swap.cue, ColumnCue) or swap.cue.marked < len(audit.class_names), "a cue's class")
-    if isinstance(swap.cue, FormatCue):
-        require(isinstance(swap.cue.format, tuple) or swap.cue.format in FORMATS, "a cue's format")
-    require(not isinstance(swap.cue, StyleCue) or swap.cue.style in STYLES, "a cue's style")
+    require_cue(swap.cue)
     for answers in filter(None, (swap.swapped, swap.control)):
         for column in structs.astuple(answers):
             require_array(column, "a cue's answers", len(answers.examples), kinds=INTEGER)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from icswidget.cav.item_effects.question import Basis
 from icswidget.cav.record import CavScores
 from icswidget.cav.score_tables import BASELINE_COLUMNS
 from icswidget.effects.edits import InterventionRecord
@@ -53,6 +54,7 @@ def _require_rows(rows: Sequence[EffectRow], summary: pd.DataFrame, examples: pd
         for array in (effect.local, effect.has, effect.control, effect.annotated):
             if array is not None:
                 require_array(array, "an effect", n)
+        require(row.basis is None or row.basis.kind in list(Basis), "an effect")
         if effect.missing_reason:
             require(
                 isinstance(effect.missing_reason, str) or effect.missing_reason.kind in list(MissingReason), "an effect"

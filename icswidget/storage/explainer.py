@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, field
 
 from icswidget.cav.directions import Space, Untested
+from icswidget.cav.item_effects.profile import Profile
 from icswidget.cav.options import FittingSettings
 from icswidget.cav.record import Distinction
 from icswidget.data.display import Preview
 from icswidget.discovery.dictionary import Dictionary
 from icswidget.storage.checks import INTEGER, require, require_array
 from icswidget.storage.files import FileKind
+from icswidget.storage.profiles import require_profile
 from icswidget.storage.regions import SavedFound, require_dictionary
 from icswidget.support.records import Count, Index, Record
 
@@ -60,6 +62,7 @@ class SavedConcept(Record, frozen=True):
     edit: str | None  # JSON: the name of a ready-made edit, and its arguments
     attribute: tuple[Index, Index, Index] | None  # its table among the annotations, its column and its level
     found: SavedFound | None
+    profiles: dict[str, Profile] = field(default_factory=dict)  # by layer, for a concept that has only items
 
 
 class SavedNegatives(Record, frozen=True):
@@ -71,6 +74,7 @@ class SavedNegatives(Record, frozen=True):
     baseline_identities: Sequence[str]
     averages: dict[str, np.ndarray]  # by layer
     typical: dict[str, dict[str, np.ndarray]]  # the "mean" and the "median" input, by the model's argument
+    logits: np.ndarray | None = None  # (items, classes)
 
 
 class SavedCanary(Record, frozen=True):
@@ -117,6 +121,9 @@ def _check(saved: SavedExplainer) -> None:
             width = math.prod(directions.shape)
             require(widths.setdefault(layer, width) == width, "the shape of a direction")
             _require_directions(directions, saved.fitting)
+        for layer, profile in concept.profiles.items():
+            require(layer in concept.directions and concept.directions[layer].probes, "a concept's list of layers")
+            require_profile(profile, len(saved.class_names))
     if saved.negatives:
         require(layers <= saved.negatives.averages.keys(), "the negatives' layers")
         _require_negatives(saved.negatives, widths, len(saved.class_names))
@@ -159,6 +166,8 @@ def _require_negatives(negatives: SavedNegatives, widths: Mapping[str, int], cla
     require(len(negatives.families) == len(negatives.identities), "the negatives' families")
     if negatives.mean_output is not None:
         require_array(negatives.mean_output, "the negatives' mean output", classes)
+    if negatives.logits is not None:
+        require_array(negatives.logits, "the negatives' logits", None, classes)
     for layer, features in negatives.features.items():
         require_array(features, "the negatives' features", len(negatives.identities), widths.get(layer))
     for average in negatives.averages.values():

@@ -13,6 +13,7 @@ from icswidget.cav.definitions.base import ConceptFromFile
 from icswidget.cav.directions import Directions, Draws, Probes, Space, Untested, map_draws
 from icswidget.cav.distinctions import Distinctions
 from icswidget.cav.engine import Engine, LoadedState, SavedModel
+from icswidget.cav.item_effects.learning import complete_profiles
 from icswidget.cav.items import Items, Negatives
 from icswidget.cav.options import Fitting
 from icswidget.cav.record import Distinction
@@ -37,6 +38,7 @@ from icswidget.storage.explainer import (
     SavedNegatives,
     SavedProbes,
 )
+from icswidget.storage.profiles import loaded_profile, saved_profile
 from icswidget.storage.regions import SavedFound
 from icswidget.support.progress import warn
 from icswidget.support.versions import versions
@@ -53,6 +55,8 @@ def saved_explainer(state: Engine | LoadedState) -> SavedExplainer:
     progress = isinstance(state, Engine) and state.progress
     for layer in state.layers:  # a loaded explainer cannot draw the further nulls that many concepts need
         bank.directions_with_nulls(layer, bank.usual_nulls, progress)
+        if isinstance(state, Engine):
+            complete_profiles(state, layer)
     tables = bank.annotation_tables
     dictionaries = list(dict.fromkeys(concept.dictionary for concept in found_in(bank).values()))
     concepts = {
@@ -119,6 +123,7 @@ def _saved_negatives(negatives: Negatives, bank: ConceptBank, preprocessor: Prep
         baseline_identities=negatives.baseline.identities,
         averages=by_layer(negatives.averages),
         typical={kind: {key: _array(x) for key, x in sample.items()} for kind, sample in negatives.typical.items()},
+        logits=None if training.logits is None else _array(training.logits),
     )
 
 
@@ -175,6 +180,7 @@ def _saved_concept(
         edit=edit,
         attribute=(tables.index(attribute.table), attribute.column, attribute.level) if attribute else None,
         found=SavedFound.of(found, dictionaries) if isinstance(found, FoundConcept) else None,
+        profiles={space.layer: saved_profile(name, profile) for space, profile in concept.profiles.items()},
     )
 
 
@@ -247,9 +253,10 @@ def _loaded_negatives(saved: SavedNegatives, spaces: Mapping[str, Space]) -> Neg
     def by_space(arrays: Mapping[str, np.ndarray]) -> dict[Space, torch.Tensor]:
         return {spaces[layer]: torch.from_numpy(array) for layer, array in arrays.items()}
 
+    training = Items(None, saved.previews, saved.identities, by_space(saved.features), families=saved.families)
     return Negatives(
         dataset=None,
-        training=Items(None, saved.previews, saved.identities, by_space(saved.features), families=saved.families),
+        training=replace(training, logits=_tensor(saved.logits)),
         baseline=Items(identities=saved.baseline_identities),
         averages=by_space(saved.averages),
         typical={
@@ -274,6 +281,7 @@ def _loaded_concept(
         replace(items, previews=saved.previews),
         Items(None, saved.negative_previews),
         {spaces[layer]: untested for layer, untested in saved.untested.items()},
+        profiles={spaces[layer]: loaded_profile(profile) for layer, profile in saved.profiles.items()},
     )
     for layer, saved_directions in saved.directions.items():
         directions = _loaded_directions(saved_directions)

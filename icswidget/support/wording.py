@@ -57,7 +57,9 @@ def class_words(name: str, noun: str = "class") -> str:
     return f"{noun} {first}" if first.isdigit() else first
 
 
-def verdict_words(verdict: str, presence: float) -> str:
+def verdict_words(verdict: str, presence: float, withheld: bool = False) -> str:
+    if withheld:
+        return "not borne out"
     if verdict in ("raises", "lowers"):
         return f"{verdict}, by being {'present' if presence >= 0 else 'absent'}"
     return {"within_null": "within chance", "not_tested": "not tested"}.get(verdict, "cannot tell from these items")

@@ -1,7 +1,7 @@
 """Bounds on a concept's effect, from the model's outputs for its items and its negatives.
 
-At most, the concept accounts for the whole gap between those outputs. At least, it accounts for what lies along its CAV.
-If the negatives are the items themselves without the concept, it accounts for exactly the gap.
+At most, the concept accounts for the whole gap between those outputs. At least, it accounts for what lies along its
+CAV. If the negatives are the items themselves without the concept, it accounts for exactly the gap.
 """
 
 from collections.abc import Iterable, Sequence
@@ -81,7 +81,7 @@ class Gap:
 
     @property
     def sides_are_apart(self) -> bool:
-        """Whether the sides may be of different classes, so that anything else of those classes passes for the concept."""
+        """Whether the sides may be of different classes, so that a class can pass for the concept."""
         return self.separation >= _APART
 
     @property
@@ -121,7 +121,7 @@ class Gap:
         return Estimate(chances.likeliest * falls_by(self.before, shifts[0], self.raw), min(ends), max(ends), p)
 
     def whole(self, chances: Chances, strengths: Sequence[float] = NEARLY_EXACT) -> list[Estimate]:
-        """Credit the concept with all of the gap: that in mean probability, and without twins, that in mean log-odds."""
+        """Credit the concept with all of the gap: in mean probability, and without twins also in mean log-odds."""
         of_items, of_negatives = self._weights()
         shifts = [] if self.raw else [self._matching_shifts(of_items, of_negatives)]
         if self.raw or not self.paired:
@@ -131,8 +131,8 @@ class Gap:
     def own(self, along_cav: Array, separation: float, chances: Chances) -> Estimate:
         """Credit the concept only with the fall in log-odds `along_cav`, as far as the probe knows more than the class.
 
-        `separation` is the probe's. A probe cancels what varies within the sides. It cannot cancel a class that one side
-        has to itself, so it earns only the share of its separation that the outputs alone do not give.
+        `separation` is the probe's. A probe cancels what varies within the sides. It cannot cancel a class that one
+        side has to itself, so it earns only the share of its separation that the outputs alone do not give.
         """
         known = 1 - (self.separation / max(separation, 1e-6)) ** 2 if not self.sides_are_apart else 0.0
         shifts = max(0.0, known) * along_cav

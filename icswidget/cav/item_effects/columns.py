@@ -24,7 +24,7 @@ _AS_WIDE = 0.02  # a gap this near the widest is as good,
 _NEARLY_AS_WIDE = 0.06  # and one this near may be of a twin column, whose rare categories were missed
 _MOST_COLUMNS = 4  # that a concept can be said to lie in
 _LISTED = 3  # further columns that differ
-_DONORS = 16
+DONORS = 16
 _STRIDE = 7  # it has no factor in common with that
 _WORTH = 48  # negatives that were drawn at random, for donors at even steps
 
@@ -46,7 +46,7 @@ class Donors(Record, frozen=True):
             table[column].rank() if table[column].dtype.kind in "iufmM" else table[column].map(str) for column in read
         ]
         order = np.lexsort([key.to_numpy() for key in reversed(keys)])
-        chosen = order[((np.arange(_DONORS) + 0.5) * len(order) / _DONORS).astype(int)]
+        chosen = order[((np.arange(DONORS) + 0.5) * len(order) / DONORS).astype(int)]
         values = zip(*(table[column].iloc[chosen].tolist() for column in read), strict=True)
         return cls([column_name(column) for column in read], list(values), len(negatives))
 
@@ -65,7 +65,7 @@ class Donors(Record, frozen=True):
 
 def _in_turn(has: Array, turn: int) -> Array:
     """Deal the donors out to the rows that have the concept, so that any few rows get low values and high ones."""
-    return (turn + _STRIDE * np.arange(has.sum())) % _DONORS
+    return (turn + _STRIDE * np.arange(has.sum())) % DONORS
 
 
 class ColumnRemoval(Record, frozen=True, tag="columns"):
@@ -101,7 +101,7 @@ def _differences(rows: Rows, columns: Sequence[Any], sides: Sides) -> list[_Diff
     differences = []
     for column in columns:
         checkpoint()
-        marker = widest_marker(*(rows.values(column, side) for side in sides), least_gap=chance)
+        marker = widest_marker(rows.values(column, sides.own), rows.values(column, sides.others), chance)
         if marker:
             differences.append(_Difference(column, marker))
     return sorted(differences, key=lambda difference: -difference.marker.shares.gap)
@@ -169,8 +169,8 @@ def measure_donors(experiment: Experiment, rows: Rows, has: Array, donors: Donor
     """An example's output without the concept is its mean over as many of the donors as `passes` allow, or one."""
     positions = list(range(len(has)))
     is_one_value = len({repr(values) for values in donors.values}) <= 1
-    count = 1 if is_one_value else int(np.clip(passes // max(1, has.sum()), 1, _DONORS))
-    turns = [step * _DONORS // count for step in range(count)]
+    count = 1 if is_one_value else int(np.clip(passes // max(1, has.sum()), 1, DONORS))
+    turns = [step * DONORS // count for step in range(count)]
     versions = [donors.given_to(rows, has, turn) for turn in turns]
     runs = [outputs_after(experiment, version, positions) for version in versions]
 
@@ -185,4 +185,6 @@ def measure_donors(experiment: Experiment, rows: Rows, has: Array, donors: Donor
         return Swapped(effect, versions[0], 0.0)
     dealt = np.concatenate([_in_turn(has, turn) for turn in turns])
     by_donor = pd.Series(falls[:, has].ravel()).groupby(dealt).mean()
-    return Swapped(effect, versions[0], float(has.mean() * by_donor.std(ddof=0) / min(_WORTH, donors.drawn_from) ** 0.5))
+    return Swapped(
+        effect, versions[0], float(has.mean() * by_donor.std(ddof=0) / min(_WORTH, donors.drawn_from) ** 0.5)
+    )

@@ -1,4 +1,4 @@
-"""Taking a concept out of pictures or texts, where it is a cue that nearly all its items have: a mark, a style, a phrase."""
+"""Taking a concept out of pictures or texts, where it is a mark, a style or a phrase that its items share."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

@@ -26,6 +26,7 @@ from icswidget.cues.style import find_styles
 from icswidget.cues.survey import FOR_PICTURES, FOR_TEXTS, Sides, Survey
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.effects.runner import Runner, joined_predictions
+from icswidget.interventions.edits.saving import dump_edit
 from icswidget.interventions.intervention import Editing
 from icswidget.models.devices import ModelError
 from icswidget.models.reading import as_dataset
@@ -63,6 +64,17 @@ def with_marks(engine: Engine, name: str, layer: str, profile: Profile) -> Profi
     profile = profile.replace(mark=mark, marks_sought=True)
     engine.bank.concepts[name].profiles[learner.space] = profile
     return profile
+
+
+def complete_profiles(engine: Engine, layer: str) -> None:
+    """Learn all that any examples could need, since a file holds no items, and no edit of the user's own."""
+    for name, definition in engine.bank.with_cavs_only().definitions:
+        if definition.attribute or (definition.edit and dump_edit(definition.edit)):
+            continue
+        if not engine.bank.directions(name, layer, engine.progress):
+            continue
+        if profile := profile_of(engine, name, layer):
+            with_marks(engine, name, layer, profile)
 
 
 def features_of(engine: Engine, dataset: Dataset, space: Space) -> torch.Tensor:

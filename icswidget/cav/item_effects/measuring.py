@@ -1,4 +1,4 @@
-"""Measuring the effect of a concept that has only items. The interval also allows for the edit not being the concept."""
+"""Measuring the effect of a concept that has only items. The interval allows for an edit that is not quite right."""
 
 from collections.abc import Sequence
 
@@ -74,7 +74,7 @@ def _other_strengths(question: Question, effect: Effect, closed: float, is_exact
 def _by_the_items(question: Question, effect: Effect, is_exact: bool, is_sure: bool) -> list[float]:
     """Give what the items' own outputs say against a measurement.
 
-    An edit that does more than their whole gap does harm. One that does much less may be too weak, unless it `is_exact`.
+    An edit that does more than their whole gap does harm. One that does less may be too weak, unless it `is_exact`.
     Unless it `is_sure` to be the concept, it may be of something that goes with the items' class.
     """
     if not question.is_of_their_kind:
@@ -85,7 +85,9 @@ def _by_the_items(question: Question, effect: Effect, is_exact: bool, is_sure: b
     ends = [0.0] * is_exact + ends_of(whole)
     values = [float(np.clip(effect.value, min(ends), max(ends)))]
     if not is_sure:
-        values.append(0.0 if question.gap.sides_are_apart else float(whole[0].local.mean()))
+        values.append(float(whole[0].local.mean()))
+    if not is_sure and question.gap.sides_are_apart:
+        values.append(0.0)
     return values
 
 

@@ -60,7 +60,9 @@ def concept_regions(engine: Engine, name: str, layer: str, examples: Dataset, ha
             return None
         core = is_in & (grid > 0)
         regions.core.append(core)
-        regions.whole.append(core | is_in & ndimage.binary_fill_holes(ndimage.gaussian_filter(grid, _SMOOTHING) > faint))
+        regions.whole.append(
+            core | is_in & ndimage.binary_fill_holes(ndimage.gaussian_filter(grid, _SMOOTHING) > faint)
+        )
     return regions
 
 

@@ -35,4 +35,3 @@ class Spread(Record, frozen=True):
         offset = mean - self.centre
         off_axes = offset @ offset - np.square(self.axes @ offset).sum()
         return float(off_axes / self.variance - 1 / count)  # by chance, a mean lies off by up to this much
-

@@ -39,7 +39,7 @@ def _draw_findings(axes: Any, findings: pd.DataFrame, names: Sequence[str], name
     if findings["shortcut"].any():
         caption += "\nOrange is typical of a shortcut."
     if is_rough.any():
-        caption += "\nGrey is a rough estimate."
+        caption += "\nGrey is known only within its bounds."
     axes.set_xlabel(caption)
     labels = []
     for row in findings.itertuples():

@@ -52,7 +52,7 @@ def scores_figure(
         _draw_effects(panels[0], effects, rows)
         panels[0].set_xlabel(f"Effect: how far the {quantity}\nfalls {effects.when}")
         if any(effects.evidence[row] == "unadjusted" for row in rows):
-            key.append(Patch(facecolor="none", edgecolor=_UNCLEAR, hatch=_HATCH, label="unadjusted: may be far off"))
+            key.append(Patch(facecolor="none", edgecolor=_UNCLEAR, hatch=_HATCH, label="unadjusted: read its bounds"))
     if ics:
         _draw_ics(panels[-1], ics, rows)
         panels[-1].set_xlabel(f"ICS: sensitivity of the {quantity}\nto the concept's direction")
@@ -99,8 +99,9 @@ def _draw_ics(axes: Any, ics: IcsRows, rows: Sequence[int]) -> None:
     axes.barh(places - 0.08, scores["ics"], 0.34, color=list(colours), zorder=2)
     axes.hlines(places - 0.08, scores["ics_low"], scores["ics_high"], color="black", linewidth=1.2, zorder=3)
     words = [
-        ("" if np.isnan(row.ics) else f"{signed(row.ics)}\n") + verdict_words(row.verdict, row.presence)
-        for row in scores.itertuples()
+        ("" if np.isnan(row.ics) else f"{signed(row.ics)}\n")
+        + verdict_words(row.verdict, row.presence, ics.withheld[place])
+        for place, row in zip(rows, scores.itertuples(), strict=True)
     ]
     _draw_dots_and_words(axes, ics.spread[list(rows)], words)
 

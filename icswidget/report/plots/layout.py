@@ -27,6 +27,7 @@ class IcsRows(NamedTuple):
     scores: pd.DataFrame
     spread: Array  # (concepts, examples)
     null: Array | None  # (concepts, draws)
+    withheld: Sequence[bool]  # it beats its null, and has no verdict all the same
 
 
 def chosen_rows(

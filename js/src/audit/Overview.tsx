@@ -10,7 +10,7 @@ const STATES = {
   unclear: "not shown to matter",
   wide: "too large to check",
   lacking: "none of the examples has it",
-  rough: "a rough estimate",
+  rough: "known only within bounds",
   glance: "only a first look",
   missing: "no number",
 };
@@ -58,7 +58,7 @@ export function Overview({ state, open }: { state: AuditState; open: Opener }) {
         {some("wide") && <span>* it takes up nearly the whole example, so it cannot be checked</span>}
         {some("lacking") && <span>– nothing to take out</span>}
         {some("glance") && <span>( ) only a first look</span>}
-        {some("rough") && <span>~ a rough estimate</span>}
+        {some("rough") && <span>~ known only within bounds</span>}
         {cells.some((cell) => cell?.shortcut) && <span>⚑ possible shortcut</span>}
         {cells.some((cell) => cell && cell.absent !== null) && (
           <span>

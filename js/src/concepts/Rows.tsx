@@ -72,7 +72,7 @@ export function Rows({
         )}
         {lines.some(({ score }) => score.rough) && (
           <span>
-            <i class="ics-swatch ics-hollow" /> unadjusted: may be far off
+            <i class="ics-swatch ics-hollow" /> unadjusted: read its bounds
           </span>
         )}
         {lines.some(({ score }) => typeof score.control === "number") && (
@@ -137,7 +137,7 @@ export function RowsChart({ view }: { view: View }) {
   const subject =
     item && drawn !== "tcav" ? `in the example “${cut(item.name, 30)}”` : `over ${plural(state.count, "example")}`;
   const key = {
-    effect: "A bar is how far it falls without the concept. Dots are examples. Hollow bars are unadjusted.",
+    effect: "A bar is how far it falls without the concept. Dots are examples. Hollow bars are only bounded.",
     ics: "Grey is chance, and dots are examples. ICS is a sensitivity, and not the change to expect.",
     tcav: "Grey is chance. The TCAV score says which way, never how much.",
   };

@@ -1,0 +1,70 @@
+"""In words, what the effect of a concept that has only items rests on: what was changed, or what bounds it."""
+
+from collections.abc import Mapping, Sequence
+
+from icswidget.cav.item_effects.question import Basis
+from icswidget.cues.cue import Kind
+from icswidget.effects.result import Caveat
+from icswidget.report.notes import Wordings, note_sentence
+from icswidget.support.wording import listed, plural, signed
+
+_ALL_OF_IT = 0.75  # the share of the probe's gap that an edit must close, to need no remark
+
+
+def _columns(columns: Sequence[str], read: bool, defining: bool, apart: Mapping[str, float]) -> str:
+    names = listed(columns)
+    if not read:
+        first = f"The items differ from their negatives in {names}, which the model does not read."
+    elif defining:
+        first = f"The items differ from their negatives in {names}, so examples like them got the negatives' values."
+    else:
+        first = (
+            f"No column defines the items. They tend to differ from their negatives in {names}, so examples that lean "
+            "their way got the negatives' values."
+        )
+    if not apart:
+        return first
+    others = listed([f"{column} (about {signed(fall, 2)})" for column, fall in apart.items()])
+    return f"{first} They also differ in columns that were left alone, and that have effects of their own: {others}."
+
+
+def _what_is_left(closed: float) -> str:
+    if closed >= _ALL_OF_IT:
+        return "The concept's probe confirms that this takes it out."
+    return (
+        f"By the concept's probe, that is only {closed:.0%} of what sets the items apart, and the interval allows for "
+        "the rest."
+    )
+
+
+def _cue(cue_kind: str, cue: str, closed: float) -> str:
+    what = {Kind.MARK.value: "a mark", Kind.PHRASE.value: f"\u201c{cue}\u201d"}.get(cue_kind, cue)
+    found = f"The items differ from their negatives by {what}, which was taken out of the examples that show it."
+    return f"{found} {_what_is_left(closed)}"
+
+
+def _region(area: float, closed: float) -> str:
+    blurred = f"The places where the concept's map shows it were blurred, which is {area:.0%} of a picture on average."
+    return f"{blurred} That takes out all else that is there too. {_what_is_left(closed)}"
+
+
+_BASES: Wordings = {
+    Basis.COLUMNS: _columns,
+    Basis.CUE: _cue,
+    Basis.REGION: _region,
+    Basis.PAIRS: lambda pairs: (
+        f"The bounds come from the model's outputs for {plural(pairs, 'item')} and their twins among the negatives."
+    ),
+    Basis.ADDED: (
+        "The items differ from their negatives by {cue}, which cannot be taken out. The bounds come from adding it to "
+        "the negatives."
+    ),
+    Basis.UNPAIRED: (
+        "The bounds are wide enough for the items to differ from their negatives in other ways too. To narrow them, "
+        "use the items themselves without the concept as the negatives, or give it an edit."
+    ),
+}
+
+
+def basis_sentences(basis: Caveat) -> str:
+    return note_sentence(basis, _BASES)
