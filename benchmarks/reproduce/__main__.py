@@ -20,13 +20,14 @@ from benchmarks.validity import (
     shortcuts,
 )
 from benchmarks.validity.flawed import tables as flawed
+from benchmarks.validity.items import tables as items
 from benchmarks.validity.leaks import tables as leaks
 
 PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
 PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, "cost": cost}
 PARTS |= {"shortcuts": shortcuts, "photographs": photographs, "imagenette": imagenette, "phrases": phrases}
 PARTS |= {"basketball": basketball, "advice": advice, "shapley": shapley, "audits": audits}
-PARTS |= {"flawed": flawed, "fills": fills, "leaks": leaks}
+PARTS |= {"flawed": flawed, "fills": fills, "leaks": leaks, "items": items}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

@@ -10,7 +10,7 @@ from icswidget import datasets
 
 TIES = [[0.95, 0.8, 0.6, 0.3, 0, 0], [0.9, 0.7, 0.5, -0.6, 0, 0]]
 MATTERS, IDLE = 0.05, 0.02
-ESTIMATES = ["adjusted", "unadjusted", "ICS", "TCAV score", "zero"]
+ESTIMATES = ["adjusted", "ICS", "TCAV score", "zero"]
 
 
 @torch.no_grad()
@@ -29,31 +29,26 @@ def trained(seed):
 def one_model(seed, items=300, examples=400, **options):
     """A row for each attribute and each choice of examples, which are never among the annotated items."""
     model, tied = trained(seed)
-    names = list(tied)
     known, test = (datasets.planted(n, seed=seed + k, tied=tied) for n, k in ((items, 1000), (examples, 2000)))
     options = {"preprocess": datasets.to_tensor, "permutations": 1, "progress": False, **options}
     annotations = ics.Annotations(known.images, known.attributes, labels=known.labels)
-    adjusted = ics.ConceptExplainer(model, annotations, **options)
-    sides = {name: known.attributes[name].to_numpy(bool) for name in names}
-    concepts = {name: ics.Concept(known.images[has], known.images[~has]) for name, has in sides.items()}
-    unadjusted = ics.ConceptExplainer(model, concepts, negatives=known.images, **options)
-    rows, explainers = [], (adjusted, unadjusted)
-    of_squares = [one.explain(test.images[test.labels == 0], target=0).summary for one in explainers]
-    for name in names:
+    explainer = ics.ConceptExplainer(model, annotations, **options)
+    rows = []
+    of_squares = explainer.explain(test.images[test.labels == 0], target=0).summary
+    for name in tied:
         truth = square(model, test) - square(
             model, datasets.planted(examples, seed=seed + 2000, tied=tied, without=name)
         )
         having = test.attributes[name].to_numpy(bool)
-        of_having = [one.explain(test.images[having], target=0).summary for one in explainers]
-        for kind, chosen, summaries in (("having", having, of_having), ("squares", test.labels == 0, of_squares)):
-            ours, rough = (summary.loc[name] for summary in summaries)
+        of_having = explainer.explain(test.images[having], target=0).summary
+        for kind, chosen, summary in (("having", having, of_having), ("squares", test.labels == 0, of_squares)):
+            row = summary.loc[name]
             mean = truth[chosen].mean()
-            estimates = [ours.effect, rough.effect, ours.ics, 2 * ours.tcav - 1, 0.0]
-            held = {"adjusted": ours, "unadjusted": rough}
+            estimates = [row.effect, row.ics, 2 * row.tcav - 1, 0.0]
             rows.append(
                 {"examples": kind, "truth": mean, **dict(zip(ESTIMATES, estimates, strict=True))}
-                | {f"{key} holds": row.effect_low <= mean <= row.effect_high for key, row in held.items()}
-                | {f"{key} width": row.effect_high - row.effect_low for key, row in held.items()}
+                | {"adjusted holds": row.effect_low <= mean <= row.effect_high}
+                | {"adjusted width": row.effect_high - row.effect_low}
             )
     return pd.DataFrame(rows)
 

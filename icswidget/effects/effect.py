@@ -64,6 +64,7 @@ class MissingReason(CaveatKind):
     ONE_ITEM_APART = auto()
     UNSEEN = auto()
     NO_SHIFT = auto()
+    NOT_IN_FILE = auto()
     OTHER_KIND = auto()
     GOES_WITH_CLASS = auto()
 

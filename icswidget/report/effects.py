@@ -61,6 +61,7 @@ _MISSING_REASONS: Wordings = {
         "the model cannot see it, so it has no effect: preprocess makes its items and negatives the same."
     ),
     MissingReason.NO_SHIFT: "its effect is not known. To measure it, add the concept as an edit.",
+    MissingReason.NOT_IN_FILE: "the file lacks what its effect needs. Make the explainer again, or add it as an edit.",
     MissingReason.OTHER_KIND: (
         "its effect cannot be told. No edit was found that takes it out, and its items are of another kind than the "
         "examples. To measure it, give it an edit, or items and negatives that are like the examples."

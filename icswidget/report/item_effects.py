@@ -43,6 +43,12 @@ def _cue(cue_kind: str, cue: str, closed: float) -> str:
     return f"{found} {_what_is_left(closed)}"
 
 
+def _surroundings(moved: int, having: int, closed: float) -> str:
+    found = "The items differ from their negatives in what lies around the subject."
+    done = f"Of the {plural(having, 'example')} in such surroundings, {moved:,} had their subject put in a negative's."
+    return f"{found} {done} {_what_is_left(closed)}"
+
+
 def _region(area: float, closed: float) -> str:
     blurred = f"The places where the concept's map shows it were blurred, which is {area:.0%} of a picture on average."
     return f"{blurred} That takes out all else that is there too. {_what_is_left(closed)}"
@@ -51,6 +57,7 @@ def _region(area: float, closed: float) -> str:
 _BASES: Wordings = {
     Basis.COLUMNS: _columns,
     Basis.CUE: _cue,
+    Basis.SURROUNDINGS: _surroundings,
     Basis.REGION: _region,
     Basis.PAIRS: lambda pairs: (
         f"The bounds come from the model's outputs for {plural(pairs, 'item')} and their twins among the negatives."

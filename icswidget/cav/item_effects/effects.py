@@ -10,8 +10,8 @@ from icswidget.cav.ics import IcsRun
 from icswidget.cav.item_effects.bounds import ROUGH, Chances, Estimate, ends_of
 from icswidget.cav.item_effects.columns import ColumnRemoval
 from icswidget.cav.item_effects.cues import CueRemoval
-from icswidget.cav.item_effects.learning import profile_of, with_marks
-from icswidget.cav.item_effects.measuring import by_columns, by_cue, by_region
+from icswidget.cav.item_effects.learning import profile_of, searched
+from icswidget.cav.item_effects.measuring import by_columns, by_cue, by_region, by_surroundings
 from icswidget.cav.item_effects.profile import Logits
 from icswidget.cav.item_effects.question import Basis, Question
 from icswidget.cues.obstacles import UntestableError
@@ -23,7 +23,7 @@ from icswidget.support.progress import track
 
 _MARGIN = 0.03  # of a probability, for a gap that does not carry over to the examples exactly
 _WIDEST = 0.8  # bounds on a probability that take in 0 and are further apart say nothing
-_MARKED_KIND = 0.04  # the strangeness of examples in which the items' mark is worth the slow search
+_SAME_SOURCE = 0.04  # the strangeness of examples that may share the items' mark or surroundings
 
 
 def item_effects(engine: Engine, layer: str, experiment: Experiment, ics: IcsRun) -> Iterator[EffectRow]:
@@ -41,17 +41,21 @@ def item_effects(engine: Engine, layer: str, experiment: Experiment, ics: IcsRun
                 yield EffectRow(name, effect.replace(missing_reason=MissingReason.UNSEEN.of()))
             elif directions and ics.totals and (profile := profile_of(engine, name, layer)):
                 question = Question(engine, name, layer, experiment, profile, ics.totals, place)
-                yield _measured(question) or _bounded(question)
+                yield _by_an_edit(question) or _bounded(question)
             else:
-                yield EffectRow(name, Effect.missing(Evidence.NONE, n, MissingReason.NO_SHIFT.of()))
+                reason = MissingReason.NOT_IN_FILE if directions else MissingReason.NO_SHIFT
+                yield EffectRow(name, Effect.missing(Evidence.NONE, n, reason.of()))
             advance(1)
 
 
-def _measured(question: Question) -> EffectRow | None:
+def _by_an_edit(question: Question) -> EffectRow | None:
     profile = question.profile
     removal = profile.removal
-    if question.is_of_their_kind and question.strangeness <= _MARKED_KIND:
-        removal = with_marks(question.engine, question.name, question.layer, profile).mark or removal
+    in_surroundings = False
+    if question.is_of_their_kind and question.strangeness <= _SAME_SOURCE:
+        profile = searched(question.engine, question.name, question.layer, profile)
+        removal = profile.mark or removal
+        in_surroundings = profile.in_surroundings
     try:
         if isinstance(removal, ColumnRemoval):
             return by_columns(question, removal)
@@ -59,6 +63,8 @@ def _measured(question: Question) -> EffectRow | None:
             return by_cue(question, removal)
         if removal and profile.added and question.is_of_their_kind:
             return _by_adding(question, removal, profile.added)
+        if in_surroundings and (row := by_surroundings(question)):
+            return row
         return None if question.gap.paired and question.is_of_their_kind else by_region(question)
     except ChangedError:
         raise

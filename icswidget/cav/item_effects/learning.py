@@ -15,6 +15,7 @@ from icswidget.cav.item_effects.cues import CueRemoval, confirmed_removal, givin
 from icswidget.cav.item_effects.pairs import find_pairs
 from icswidget.cav.item_effects.profile import Logits, Profile
 from icswidget.cav.item_effects.spread import Spread
+from icswidget.cav.item_effects.surroundings import surroundings_differ
 from icswidget.cav.items import Items
 from icswidget.cues.cue import Kind
 from icswidget.cues.finders import Finder, kinds_in
@@ -35,7 +36,7 @@ from icswidget.support.statistics import Array
 
 _MOST_ROWS = 400  # of each side
 _MOST_ADDED = 50  # negatives that a cue is added to
-_ENOUGH = 0.7  # the share of the probe's gap that a style must close, to leave no need to search for marks
+_ENOUGH = 0.7  # the share of the probe's gap that a style must close, to leave no need for the slow search
 _QUICK_FINDERS: dict[Kind, list[Finder]] = {
     Kind.STYLE: [find_styles, find_overlays],
     Kind.PHRASE: [find_phrases, find_formats],
@@ -53,17 +54,25 @@ def profile_of(engine: Engine, name: str, layer: str) -> Profile | None:
     return concept.profiles.get(space)
 
 
-def with_marks(engine: Engine, name: str, layer: str, profile: Profile) -> Profile:
-    if profile.marks_sought or not (learner := _Learner.of(engine, name, layer)):
+def searched(engine: Engine, name: str, layer: str, profile: Profile) -> Profile:
+    """Complete a profile with the slow search, for a mark and then for surroundings."""
+    if profile.is_searched or not (learner := _Learner.of(engine, name, layer)):
         return profile
-    with track(f"Looking for a mark in {name!r}", 1, engine.progress) as advance:
+    with track(f"Looking for where {name!r} lies", 1, engine.progress) as advance:
         mark = learner.cue_removal([find_marks])
+        if mark and isinstance(profile.removal, CueRemoval) and profile.removal.waste < mark.waste:
+            mark = None
+        in_surroundings = not mark and not profile.removal and learner.surroundings_differ()
         advance(1)
-    if mark and isinstance(profile.removal, CueRemoval) and profile.removal.waste < mark.waste:
-        mark = None
-    profile = profile.replace(mark=mark, marks_sought=True)
+    profile = profile.replace(is_searched=True, mark=mark, in_surroundings=in_surroundings)
     engine.bank.concepts[name].profiles[learner.space] = profile
     return profile
+
+
+def survey_of(engine: Engine, name: str, layer: str) -> Survey | None:
+    """Give a concept's items and negatives as classes 0 and 1. A loaded explainer has none."""
+    learner = _Learner.of(engine, name, layer)
+    return learner.survey if learner else None
 
 
 def complete_profiles(engine: Engine, layer: str) -> None:
@@ -74,7 +83,7 @@ def complete_profiles(engine: Engine, layer: str) -> None:
         if not engine.bank.directions(name, layer, engine.progress):
             continue
         if profile := profile_of(engine, name, layer):
-            with_marks(engine, name, layer, profile)
+            searched(engine, name, layer, profile)
 
 
 def features_of(engine: Engine, dataset: Dataset, space: Space) -> torch.Tensor:
@@ -135,7 +144,7 @@ class _Learner:
         having, lacking = self.pairs or self.rows
         logits = Logits(_array(self.items.logits[having]), _array(self.negatives.logits[lacking]), bool(self.pairs))
         spread = Spread.of(torch.cat([side.cpu() for side in self._features(self.rows)]))
-        profile = Profile(logits, spread, self.gap, self.held_out.separation, marks_sought=True)
+        profile = Profile(logits, spread, self.gap, self.held_out.separation, is_searched=True)
         try:
             return self._with_removal(profile)
         except ChangedError:  # the items are gone, and only what was read of them is left
@@ -150,7 +159,7 @@ class _Learner:
         cue = self.cue_removal([finder for kind in kinds for finder in _QUICK_FINDERS.get(kind, ())])
         is_settled = Kind.MARK not in kinds or (cue is not None and cue.closed >= _ENOUGH)
         added = self._added(self.survey, cue) if cue and cue.only_added else None
-        return profile.replace(removal=cue, added=added, marks_sought=is_settled)
+        return profile.replace(removal=cue, added=added, is_searched=is_settled)
 
     @cached_property
     def survey(self) -> Survey | None:
@@ -184,6 +193,12 @@ class _Learner:
             return confirmed_removal(cues, survey, self.engine.model, self._confirm)
         except (UntestableError, ChangedError, ModelError):
             return None
+
+    def surroundings_differ(self) -> bool:
+        try:
+            return self.survey is not None and surroundings_differ(self.engine, self.survey)
+        except (UntestableError, ChangedError):
+            return False
 
     def _confirm(self, examples: list[int], changed: Dataset) -> tuple[float, float]:
         before = torch.cat([side.to(self.directions.mean) for side in self._features(self.pairs or self.rows)])

@@ -7,9 +7,10 @@ import numpy as np
 from icswidget.cav.item_effects.bounds import NEARLY_EXACT, ROUGH, ends_of, falls_by
 from icswidget.cav.item_effects.columns import ColumnRemoval, Donors, measure_donors
 from icswidget.cav.item_effects.cues import CueRemoval, taking
-from icswidget.cav.item_effects.learning import features_of
+from icswidget.cav.item_effects.learning import features_of, survey_of
 from icswidget.cav.item_effects.question import Basis, Question
 from icswidget.cav.item_effects.regions import concept_regions
+from icswidget.cav.item_effects.surroundings import moved_subjects
 from icswidget.cues.rows import Rows
 from icswidget.data.previews import Previews
 from icswidget.effects.effect import Effect, EffectRow
@@ -23,7 +24,7 @@ _PASSES = 400  # for a table's donors, unless there are more rows
 _TRIED_ROWS = 96  # on which other choices of columns are run
 _TRIED = 24  # pictures or texts, on which a control or a second way is run
 _WIDEST_REGION = 0.8  # of a picture, on average
-_GONE = 0.6  # the share of the way to the negatives that blurring a region must move the probe
+_GONE = 0.6  # the share of the way to the negatives that blurring or moving a region must move the probe
 _BEYOND_THE_CLASS = 2  # times the outputs' separation, for the probe's map to be of the concept and not of the class
 
 
@@ -118,6 +119,29 @@ def by_cue(question: Question, removal: CueRemoval) -> EffectRow:
     if having and take.second:
         values.append(_mean_fall(question, take.edited(take.second, seen), seen))
     basis = Basis.CUE.of(cue_kind=removal.cue.kind.value, cue=removal.cue.name, closed=removal.closed)
+    return _row(question, question.widened(effect, values, _MARGIN), edited, basis)
+
+
+def by_surroundings(question: Question) -> EffectRow | None:
+    """None if too few of the examples have a subject to move, or if the probe still sees the concept after that."""
+    engine, experiment = question.engine, question.experiment
+    survey = survey_of(engine, question.name, question.layer)
+    if survey is None or survey.examples.modality.name != experiment.examples.modality.name:
+        return None
+    has, moved, edited, control = moved_subjects(engine, survey, experiment.examples)
+    having = np.flatnonzero(moved).tolist()
+    if not having or 2 * len(having) < has.sum():
+        return None
+    closed = _closed(question, edited.part(_some(having, _TRIED // 2)))
+    if closed < _GONE:
+        return None
+
+    effect = measure(experiment, edited.part(having), having, averaged=range(len(has)))
+    values = [effect.value, effect.value - _mean_fall(question, control, moved)]
+    values += _other_strengths(question, effect, closed, is_exact=True)
+    values += [value * has.sum() / len(having) for value in values]
+    values += _by_the_items(question, effect, is_exact=True, is_sure=True)
+    basis = Basis.SURROUNDINGS.of(moved=len(having), having=int(has.sum()), closed=closed)
     return _row(question, question.widened(effect, values, _MARGIN), edited, basis)
 
 

@@ -23,5 +23,7 @@ class Profile(Record, frozen=True):
     separation: float  # the same, in standard deviations
     removal: ColumnRemoval | CueRemoval | None = None
     added: Logits | None = None  # of negatives with a cue added that cannot be taken out, and as they are
-    mark: CueRemoval | None = None  # if it is better than `removal`. It is used only for examples of the items' kind
-    marks_sought: bool = False  # that search is slow, and waits for such examples
+    # The search for these two is slow. It waits for examples of the items' kind, and they are used for no others.
+    is_searched: bool = False
+    mark: CueRemoval | None = None  # if it is better than `removal`
+    in_surroundings: bool = False

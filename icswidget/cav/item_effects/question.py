@@ -23,10 +23,11 @@ _UNLIKELY = 0.025  # the weight of the shares, at either end, that are left out
 
 
 class Basis(CaveatKind):
-    """What the effect of a concept that has only items rests on. The first three are measurements."""
+    """What the effect of a concept that has only items rests on. The first four are measurements."""
 
     COLUMNS = auto()
     CUE = auto()
+    SURROUNDINGS = auto()
     REGION = auto()
     PAIRS = auto()
     ADDED = auto()
