@@ -9,7 +9,7 @@ from benchmarks.validity import adult, cebab, chance, planted, shortcuts
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
-def test_adjusted_effects_of_planted_attributes_are_true_and_unadjusted_ones_are_not():
+def test_adjusted_effects_of_planted_attributes_are_true_and_scores_are_not():
     rows = pd.concat([planted.one_model(seed, examples=120, bootstraps=20) for seed in range(2)])
     error, idle, holds = planted.figures(rows, "adjusted")
     assert error <= 0.06 and idle <= 0.08 and holds >= 0.85

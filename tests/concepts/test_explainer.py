@@ -45,12 +45,16 @@ def test_the_summary_follows_from_the_draws(fitted):
         )
         assert row.p_value == (1 + (null.abs() >= abs(row.ics)).sum()) / 1001
         assert row.p_adjusted == min(1, 2 * row.p_value)
-        assert row.verdict == ("within_null" if row.p_adjusted > 0.05 else "raises" if row.ics > 0 else "lowers")
+        is_withheld = "gets no verdict" in row.reading
+        assert row.verdict == (
+            "within_null" if row.p_adjusted > 0.05 or is_withheld else "raises" if row.ics > 0 else "lowers"
+        )
+    assert result.summary.verdict["red"] != "within_null"
 
 
 def test_a_local_test_is_the_global_test_of_one_example(fitted):
     local, alone = fitted.explain(X, target=0).local.loc[2], fitted.explain(X[2:3], target=0).summary
-    shared = local.columns.drop("cs")
+    shared = local.columns.drop(["cs", "effect"])  # how common a concept is among the examples enters its bounds
     pd.testing.assert_frame_equal(local[shared], alone[shared], rtol=1e-4)
 
 

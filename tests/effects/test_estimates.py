@@ -1,4 +1,4 @@
-"""Effects beside the ICS: measured, adjusted and unadjusted, on models whose true effects have a closed form."""
+"""Effects beside the ICS: measured and adjusted, on models whose true effects have a closed form."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,38 +115,6 @@ def test_annotations_follow_their_items_and_the_model():
     model[1].weight.data[0, 0], items[:, 5] = 0, 0
     widget.refresh()
     assert abs(widget.result.summary.effect["used"]) < 0.01
-
-
-@pytest.mark.parametrize("layer", ["stem", "late", "pool"])
-def test_an_unadjusted_effect_is_the_model_with_the_difference_of_means_taken_out(layer):
-    """That fall is weighted by the chance that the example has the concept, which is the same for every class."""
-    model, negatives = kit.skip(), kit.noise(16, 8)
-    model.relu.inplace = False
-    explainer = kit.explainer(model, {"red": ics.Concept(kit.CONCEPTS["red"], negatives)}, layers=layer)
-    results = [explainer.explain(kit.EXAMPLES, target=target) for target in range(3)]
-    effects = np.column_stack([result.local.effect for result in results])
-    module = getattr(model, layer)
-    means = [kit.activation(model, module, x).mean((0, 2, 3), keepdim=True) for x in (kit.CONCEPTS["red"], negatives)]
-    before = model(kit.EXAMPLES).softmax(1)
-    module.register_forward_hook(lambda _, __, output: output - (means[0] - means[1]))
-    falls = (before - model(kit.EXAMPLES).softmax(1)).detach().numpy()
-    chances = (effects * falls).sum(1) / (falls**2).sum(1)
-    kit.assert_near(effects, chances[:, None] * falls)
-    assert 0.8 < chances.min() <= chances.max() < 1.001 and results[1].summary.evidence["red"] == "unadjusted"
-
-
-def test_matched_negatives_give_a_true_unadjusted_effect_and_assorted_ones_do_not():
-    idle, used = (ITEMS[TABLE[name].to_numpy(bool)] for name in ("idle", "used"))
-    concepts = {
-        "idle": ics.Concept(idle, ITEMS[TABLE.idle.to_numpy() == 0]),
-        "used": ics.Concept(used[:70], used[70:] - torch.eye(6)[0]),
-    }
-    result = ics.ConceptExplainer(linear(), concepts, negatives=ITEMS, **FEW).explain(X, target=1)
-    row = result.summary.loc["used"]
-    assert row.effect_low < truth(X, HAS.used, 0).mean() < row.effect_high
-    assert np.abs(kit.local(result, "used", "effect")[HAS.used == 0]).max() < 0.03
-    assert result.summary.effect["idle"] > 0.1
-    assert "may fall" in result.summary.reading["idle"] and "test it with an edit" in result.summary.reading["idle"]
 
 
 def test_an_edit_in_an_explainer_equals_intervene_and_leaves_the_ics_alone():

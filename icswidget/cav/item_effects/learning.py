@@ -18,7 +18,7 @@ from icswidget.cav.item_effects.spread import Spread
 from icswidget.cav.item_effects.surroundings import surroundings_differ
 from icswidget.cav.items import Items
 from icswidget.cues.cue import Kind
-from icswidget.cues.finders import Finder, kinds_in
+from icswidget.cues.finders import PICTURE_KINDS, Finder, kinds_in
 from icswidget.cues.formats import find_formats, find_phrases
 from icswidget.cues.marks import find_marks
 from icswidget.cues.obstacles import UntestableError
@@ -36,6 +36,7 @@ from icswidget.support.statistics import Array
 
 _MOST_ROWS = 400  # of each side
 _MOST_ADDED = 50  # negatives that a cue is added to
+_SMALLEST = 16  # pixels along a side; a smaller array is no picture to look for cues in
 _ENOUGH = 0.7  # the share of the probe's gap that a style must close, to leave no need for the slow search
 _QUICK_FINDERS: dict[Kind, list[Finder]] = {
     Kind.STYLE: [find_styles, find_overlays],
@@ -147,7 +148,7 @@ class _Learner:
         profile = Profile(logits, spread, self.gap, self.held_out.separation, is_searched=True)
         try:
             return self._with_removal(profile)
-        except ChangedError:  # the items are gone, and only what was read of them is left
+        except (ChangedError, UntestableError):  # the items are gone, or are no pictures that cues can be found in
             return profile
 
     def _with_removal(self, profile: Profile) -> Profile:
@@ -156,6 +157,8 @@ class _Learner:
         kinds = kinds_in(self.survey)
         if Kind.COLUMN in kinds and (columns := self._column_removal(self.survey)):
             return profile.replace(removal=columns)
+        if Kind.STYLE in kinds and min(self.survey.album.picture(0).size) < _SMALLEST:
+            kinds = [kind for kind in kinds if kind not in PICTURE_KINDS]
         cue = self.cue_removal([finder for kind in kinds for finder in _QUICK_FINDERS.get(kind, ())])
         is_settled = Kind.MARK not in kinds or (cue is not None and cue.closed >= _ENOUGH)
         added = self._added(self.survey, cue) if cue and cue.only_added else None

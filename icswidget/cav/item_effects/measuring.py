@@ -161,11 +161,11 @@ def by_region(question: Question) -> EffectRow | None:
         return None
 
     effect = measure(experiment, edited)
-    core, control = (
+    grown, core, control = (
         _mean_fall(question, regions.blurred(cells, experiment.examples, engine), has)
-        for cells in (regions.core, regions.elsewhere)
+        for cells in (regions.grown, regions.core, regions.elsewhere)
     )
-    values = [effect.value, core, core - control, effect.value / has.mean()]
+    values = [effect.value, core - control, core, grown, grown / has.mean()]
     values += _by_the_items(question, effect, is_exact=False, is_sure=True)
     values += _other_strengths(question, effect, closed, is_exact=False)
     basis = Basis.REGION.of(area=float(area), closed=closed)

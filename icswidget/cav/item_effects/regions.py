@@ -23,7 +23,7 @@ from icswidget.support.statistics import Array
 
 _FEWEST_CELLS = 4  # along a side
 _SMOOTHING = 0.7  # cells
-_FAINT = 0.3  # of the gap between items and negatives: a cell this far below the probe's plane still has a trace
+_FAINT = 0.25  # of the gap between items and negatives: a cell this far below the probe's plane still has a trace
 
 
 class Regions(NamedTuple):
@@ -32,6 +32,11 @@ class Regions(NamedTuple):
     key: str
     whole: list[Array]  # where there is any trace of the concept
     core: list[Array]  # where the probe would call it present
+
+    @property
+    def grown(self) -> list[Array]:
+        """The whole with a cell to spare all round, since a sure model needs little of what a map leaves out."""
+        return [ndimage.binary_dilation(cells, np.ones((3, 3), bool)) for cells in self.whole]
 
     @property
     def elsewhere(self) -> list[Array]:
