@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import icswidget as ics
@@ -81,10 +82,30 @@ def test_every_file_has_its_numbers_beside_it():
     assert set(RECORDED) == {f"{one}/{file.name}" for one in FORMATS[1:] for file in (DATA / one).glob("*.ics")}
 
 
+def with_corrected_estimates(recorded, found):
+    """An explainer explains anew, so its estimates and verdicts are today's. Check how those may differ."""
+    corrected = {table: pd.DataFrame(recorded[table]) for table in ("summary", "local")}
+    summary, now = corrected["summary"], pd.DataFrame(found["summary"])
+    assert list(now.evidence) == list(summary.evidence.replace("unadjusted", "none"))
+    is_adjusted = summary.evidence == "adjusted"
+    assert now.effect.between(summary.effect_low, summary.effect_high)[is_adjusted].all()
+    estimated = summary.concept[summary.evidence != "measured"]
+    for name, table in corrected.items():
+        today = pd.DataFrame(found[name])
+        columns = table.columns.intersection(["effect", "effect_low", "effect_high", "evidence"])
+        table.loc[table.concept.isin(estimated), columns] = today[columns]
+        table.loc[table.verdict.isin(["raises", "lowers"]) & (today.verdict == "within_null"), "verdict"] = (
+            "within_null"
+        )
+    return recorded | {name: table.to_dict("list") for name, table in corrected.items()}
+
+
 @pytest.mark.parametrize("file", RECORDED)
 def test_a_saved_file_gives_the_numbers_recorded_beside_it(file):
     found, recorded = released.numbers_in(DATA / file), RECORDED[file]
-    assert_holds(found, as_explained_today(recorded, found) if "explainer" in file else recorded)
+    if "explainer" in file and "summary" in recorded:
+        recorded = with_corrected_estimates(recorded, found)
+    assert_holds(found, recorded)
 
 
 @pytest.mark.parametrize("name", released.CASES)
