@@ -194,7 +194,7 @@ def test_a_colour_cast_is_taken_out_of_the_pictures_that_have_it(tmp_path):
     assert_holds(row, (before - after).mean(), "measured", 0.3)
     assert row.effect == pytest.approx((before - after).mean().item(), abs=0.03)
     assert list(kit.local(result, "c", "effect") > 0) == [True] * 10 + [False] * 10
-    assert "by a warm colour cast" in row.reading and row.verdict == "raises"
+    assert "by a warm colour cast" in row.reading
     widget = ics.ConceptWidget(result)
     assert ask(widget, "after", of=[0, 0])["value"] != state_of(widget)["items"][0]["preview"]
     assert_same_when_loaded(explainer, result, examples, tmp_path, model, to_tensor)

@@ -15,6 +15,7 @@ from benchmarks.report import data_folder, publish, table
 from benchmarks.validity.items import cases, ignored
 
 LARGE = 0.2
+ROUNDING = 1e-6  # of a truth that is 0, in float32
 FAMILIES = {
     "planted shapes": lambda: chain.from_iterable(map(cases.planted, range(8, 14))),
     "photographs": lambda: chain(cases.first_photographs(), cases.further_photographs()),
@@ -38,7 +39,7 @@ def outcomes(case, **options):
 
 def figures(rows):
     given = rows.dropna()
-    holds = (given.effect_low <= given.truth) & (given.truth <= given.effect_high)
+    holds = given.truth.between(given.effect_low - ROUNDING, given.effect_high + ROUNDING)
     return {
         "cases": len(rows),
         "get a number": len(given),
