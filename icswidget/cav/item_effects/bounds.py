@@ -17,9 +17,9 @@ from icswidget.effects.effect import Outputs
 from icswidget.models.outputs import OutputAdapter
 from icswidget.support.statistics import Array, t_test
 
-# The true fall in log-odds may be these multiples of a measured one, or of one that is carried over from other inputs.
-NEARLY_EXACT = 0.8, 1.25
-ROUGH = 0.65, 1.5  # where the strength of an edit had to be guessed from the two sides
+# The true effect may be these multiples of one that is measured, or that is carried over from other inputs.
+NEARLY_EXACT = 0.8, 1.2
+ROUGH = 0.65, 1.4  # where the strength of an edit had to be guessed from the two sides
 _DRAWS = 200
 _SHIFTS = np.sinh(np.linspace(-5, 5, 201))  # tried, up to 74 either way and finest near 0
 _SUREST = 60.0  # in log-odds
@@ -113,12 +113,11 @@ class Gap:
         fewest = min(len(self.items), len(self.negatives))
         error = shifts[1:].std() * np.sqrt((fewest + 1) / max(1, fewest - 1))  # random weights vary a little too little
         low, high, p = t_test(shifts[0], error, max(1, fewest - 1))
-        ends = [
-            float(np.mean(has * falls_by(self.before, shift, self.raw)))
-            for has in (chances.fewest, chances.most)
-            for shift in (low, high, *(shifts[0] * strength for strength in strengths))
-        ]
-        return Estimate(chances.likeliest * falls_by(self.before, shifts[0], self.raw), min(ends), max(ends), p)
+        falls = falls_by(self.before, shifts[0], self.raw)
+        cases = [falls_by(self.before, shift, self.raw) for shift in (low, high)]
+        cases += [strength * falls for strength in strengths]
+        ends = [float(np.mean(has * case)) for has in (chances.fewest, chances.most) for case in cases]
+        return Estimate(chances.likeliest * falls, min(ends), max(ends), p)
 
     def whole(self, chances: Chances, strengths: Sequence[float] = NEARLY_EXACT) -> list[Estimate]:
         """Credit the concept with all of the gap: in mean probability, and without twins also in mean log-odds."""

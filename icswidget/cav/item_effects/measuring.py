@@ -23,6 +23,7 @@ _MARGIN = 0.03  # of a probability, beyond all the other ends
 _PASSES = 400  # for a table's donors, unless there are more rows
 _TRIED_ROWS = 96  # on which other choices of columns are run
 _TRIED = 24  # pictures or texts, on which a control or a second way is run
+_FEWEST_MAPPED = 6  # pictures; one map is too noisy to say where a concept ends
 _WIDEST_REGION = 0.8  # of a picture, on average
 _GONE = 0.6  # the share of the way to the negatives that blurring or moving a region must move the probe
 _BEYOND_THE_CLASS = 2  # times the outputs' separation, for the probe's map to be of the concept and not of the class
@@ -67,9 +68,8 @@ def _other_strengths(question: Question, effect: Effect, closed: float, is_exact
     assert effect.after is not None
     before = question.experiment.before
     shifts = falls_between(before, effect.after).log_odds
-    raw = question.experiment.rules.raw
-    factors = *(NEARLY_EXACT if is_exact else ROUGH), 1 / closed
-    return [float(falls_by(before, factor * shifts, raw).mean()) for factor in factors]
+    if_gone = float(falls_by(before, shifts / closed, question.experiment.rules.raw).mean())
+    return [if_gone, *(strength * effect.value for strength in (NEARLY_EXACT if is_exact else ROUGH))]
 
 
 def _by_the_items(question: Question, effect: Effect, is_exact: bool, is_sure: bool) -> list[float]:
@@ -149,7 +149,9 @@ def by_region(question: Question) -> EffectRow | None:
     """None unless the probe sees the concept in a part of most examples, and no longer does once that is blurred."""
     engine, experiment, profile = question.engine, question.experiment, question.profile
     has = question.score("strength") > 0
-    if has.mean() < 0.5 or profile.separation < _BEYOND_THE_CLASS * max(1.0, question.gap.separation):
+    if has.sum() < max(_FEWEST_MAPPED, len(has) / 2):
+        return None
+    if profile.separation < _BEYOND_THE_CLASS * max(1.0, question.gap.separation):
         return None
     regions = concept_regions(engine, question.name, question.layer, experiment.examples, has)
     area = np.mean([cells.mean() for cells in regions.whole]) / has.mean() if regions else 0.0
