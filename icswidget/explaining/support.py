@@ -18,6 +18,7 @@ def support_of(ics: IcsRun | None, rows: Sequence[EffectRow], rules: EffectRules
     if ics is None or ics.support is None:
         return support
     local_ics = ics.local["ics"].to_numpy().reshape(n, -1)
+    presence = ics.summary["presence"].to_numpy()
     places = {name: place for place, name in enumerate(ics.summary.index)}
     for column, row in enumerate(rows):
         if (place := places.get(row.name)) is None:
@@ -25,8 +26,11 @@ def support_of(ics: IcsRun | None, rows: Sequence[EffectRow], rules: EffectRules
         effect = row.effect
         way = np.sign(ics.summary["ics"].iat[place])
         is_shown = effect.is_measured and effect.is_clear and way * effect.value > 0 and rules.is_notable(effect.value)
-        support.overall[column] = (ics.support.overall[place] or is_shown) and not _opposes(effect, way, rules)
-        support.local[:, column] = ics.support.local[:, place] | is_shown
+        # A CAV can see a concept in examples of which none has it.
+        is_imagined = bool(row.basis) and effect.is_measured and not effect.altered and presence[place] > 0
+        is_opposed = is_imagined or _opposes(effect, way, rules)
+        support.overall[column] = (ics.support.overall[place] or is_shown) and not is_opposed
+        support.local[:, column] = (ics.support.local[:, place] | is_shown) & (not is_imagined)
         if effect.is_measured:
             support.local[:, column] &= (effect.has != 1) | (np.sign(local_ics[:, place]) * effect.local > 0)
     return support

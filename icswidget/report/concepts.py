@@ -120,7 +120,7 @@ def is_withheld(scores: Any, alpha: float) -> bool:
 def _why_withheld(scores: Any, effect: Effect) -> str:
     if effect.is_clear and scores.ics * effect.value < 0:
         return "It beats shuffled labels, but it points against the effect."
-    if effect.is_measured and effect.altered:
+    if effect.is_measured:
         return "It beats shuffled labels, but the measured effect does not bear it out."
     return "It beats shuffled labels, but other items could well have given it the other sign."
 

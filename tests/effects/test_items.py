@@ -81,6 +81,20 @@ def test_a_concept_that_is_one_column_is_measured_by_setting_that_column(conditi
     assert not kit.local(result, "c", "effect")[~has(examples)].any()
 
 
+def test_a_one_hot_column_is_changed_with_the_rest_of_its_category():
+    model = linear([1.0, 2, -1, 0, 0.5, -0.5], 0)
+
+    def rows(towns, seed):
+        rng = np.random.default_rng(seed)
+        columns = rng.normal(size=(len(towns), 1)), np.eye(3)[towns], np.eye(2)[rng.integers(0, 2, len(towns))]
+        return torch.tensor(np.hstack(columns)).float()
+
+    row = explained(model, rows([0] * 40, 0), rows([1, 2] * 24, 1), rows([0] * 20, 2))[1].summary.loc["c"]
+    before, *after = (model(rows([town] * 20, 2)).sigmoid().mean().item() for town in range(3))
+    assert row.effect == pytest.approx(before - np.mean(after), abs=1e-5)
+    assert "in column 1, column 2 and column 3. Where column 1 is 1" in row.reading
+
+
 def test_other_columns_that_differ_are_listed_apart_and_a_file_keeps_the_edit(tmp_path):
     rows, examples = people(400, 0), people(120, 1).query("age > 60")
     items, negatives = rows.query("age > 60")[:60], rows.query("age <= 60")[:80]
@@ -231,8 +245,8 @@ def test_a_texture_is_blurred_where_the_concepts_map_shows_it():
         x[:, :, :rows] += torch.tensor([1.0, -1] * 16) * (0.7 if rows == 32 else 1)
         return x
 
-    examples = pictures(12, 2, 16)
+    examples = pictures(40, 2, 16)
     row = explained(model, pictures(12, 0, 32), pictures(12, 1, 0), examples)[1].summary.loc["c"]
-    truth = (model(examples).sigmoid() - model(pictures(12, 2, 0)).sigmoid()).mean().item()
+    truth = (model(examples).sigmoid() - model(pictures(40, 2, 0)).sigmoid()).mean().item()
     assert_holds(row, truth, "measured", 0.5)
     assert "map shows it were blurred" in row.reading and truth > 0.2

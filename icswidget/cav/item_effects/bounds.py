@@ -74,10 +74,14 @@ class Gap:
         return cls(items, negatives, logits.paired, before, raw, seed)
 
     @property
+    def in_log_odds(self) -> float:
+        return float(self.items.mean() - self.negatives.mean())
+
+    @property
     def separation(self) -> float:
         """How far apart the two sides' outputs are, in standard deviations."""
         deviation = np.sqrt((self.items.var() + self.negatives.var()) / 2)
-        return float(abs(self.items.mean() - self.negatives.mean()) / (deviation + 1e-12))
+        return float(abs(self.in_log_odds) / (deviation + 1e-12))
 
     @property
     def sides_are_apart(self) -> bool:

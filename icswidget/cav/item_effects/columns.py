@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,6 +121,37 @@ def _further_conditions(rows: Rows, columns: Sequence[Any], first: _Difference, 
         yield last
 
 
+def _one_hot_group(table: pd.DataFrame, column: Any) -> list[Any]:
+    """Give the run of columns around this one, of which no row has two switched on. Together they are one category."""
+
+    def switched_on(place: int) -> Array | None:
+        values = table.iloc[:, place]
+        if values.dtype.kind not in "biuf" or values.hasnans or values.nunique() > 2:
+            return None
+        return (values > values.min()).to_numpy(bool)
+
+    def runs(places: range, taken: Array) -> Iterator[tuple[int, Array]]:
+        """Yield each place that the run can reach, with the rows that then have a column on."""
+        for place in places:
+            on = switched_on(place)
+            if taken.all() or on is None or (on & taken).any():
+                return
+            taken = taken | on
+            yield place, taken
+
+    at = list(table.columns).index(column)
+    own = switched_on(at)
+    if own is None:
+        return [column]
+    windows = [
+        (int(rows.sum()), first - last, first, last)
+        for first, taken in [(at, own), *runs(range(at - 1, -1, -1), own)]
+        for last, rows in [(at, taken), *runs(range(at + 1, table.shape[1]), taken)]
+    ]
+    *_, first, last = max(windows)
+    return [column, *(other for other in table.columns[first : last + 1] if other != column)]
+
+
 def find_column_removal(rows: Rows, sides: Sides, holds_more: bool) -> ColumnRemoval | None:
     """With `holds_more`, an item is more than its row, and only columns that define the concept stand for it."""
     columns = [column for column in rows.table if not rows.holds_content(column)]
@@ -145,17 +177,21 @@ def find_column_removal(rows: Rows, sides: Sides, holds_more: bool) -> ColumnRem
         have_it = np.all([each.marker.holds(rows.values(each.column, lacking)) for each in conditions], axis=0)
         lacking = np.array(lacking)[~have_it].tolist()
 
-    def donors(chosen: Sequence[_Difference]) -> Donors:
-        return Donors.of(rows, list(dict.fromkeys(each.column for each in [*chosen, *conditions[1:]])), lacking)
+    def changed(some: Sequence[_Difference]) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(column for each in some for column in _one_hot_group(rows.table, each.column)))
 
-    used = {each.column for each in [*chosen, *conditions]}
-    others = [each.column for each in differences if each.column not in used and each.column not in rows.hidden]
+    used = changed([*chosen, *conditions])
+    choices = {
+        frozenset(choice): choice for choice in (changed([*some, *conditions[1:]]) for some in (tied, *zip(tied)))
+    }
+    others = (changed([each]) for each in differences if each.column not in (*used, *rows.hidden))
+    apart = list({frozenset(group): group for group in islice(others, _LISTED)}.values())
     return ColumnRemoval(
         markers=[(column_name(each.column), each.marker) for each in conditions if each.column not in rows.hidden],
         is_defining=bool(defining),
-        donors=donors(chosen),
-        alternatives=[donors(choice) for choice in (tied, *([each] for each in tied)) if choice != chosen],
-        apart=[Donors.of(rows, [column], lacking) for column in others[:_LISTED]],
+        donors=Donors.of(rows, used, lacking),
+        alternatives=[Donors.of(rows, choice, lacking) for key, choice in choices.items() if key != set(used)],
+        apart=[Donors.of(rows, group, lacking) for group in apart],
     )
 
 

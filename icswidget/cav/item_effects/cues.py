@@ -28,6 +28,7 @@ _LEAST_GAP = 0.55  # between that share and the negatives'
 _NEARLY_AS_WIDE = 0.15  # a cue whose gap is further from the widest only comes with the concept
 _CLEAR_GAP = 0.8  # of a cue that the subject could not account for
 _SURE_GAP = 0.95
+_MOST_MOVED = 8  # times the probe's gap; an edit that moves the activations further may cut into the subject
 _TRIED = 4  # cues
 _CONFIRMING = 12  # items
 _CONFIRMED = 0.5  # the share of the probe's gap that an edit must close,
@@ -57,12 +58,14 @@ class CueRemoval(Record, frozen=True, tag="cue"):
     @property
     def is_exact(self) -> bool:
         """Whether the edit follows from each example alone, and has no strength that was learned from the sides."""
-        return isinstance(self.cue, MarkCue | PhraseCue | FormatCue) or _has_bars(self.cue)
+        if isinstance(self.cue, FormatCue):
+            return not self.cue.is_length
+        return isinstance(self.cue, MarkCue | PhraseCue) or _has_bars(self.cue)
 
     @property
     def is_sure(self) -> bool:
-        """Whether it sets the items apart too cleanly to be something that only goes with the concept."""
-        return self.shares.gap >= (_CLEAR_GAP if self.is_exact else _SURE_GAP)
+        """Whether it sets the items apart too cleanly to be a companion of the concept, and takes little else along."""
+        return self.shares.gap >= (_CLEAR_GAP if self.is_exact else _SURE_GAP) and self.moved <= _MOST_MOVED
 
     def prevalence(self, seen: Array) -> float:
         """Estimate the share of some examples that have the cue, from those that it is `seen` in."""

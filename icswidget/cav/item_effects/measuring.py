@@ -20,6 +20,7 @@ from icswidget.interventions.intervention import Edited
 from icswidget.support.statistics import Array, t_reach
 
 _MARGIN = 0.03  # of a probability, beyond all the other ends
+_SLIP = 1.2  # how far an edit may be off in one example's log-odds, as a share of its usual shift
 _PASSES = 400  # for a table's donors, unless there are more rows
 _TRIED_ROWS = 96  # on which other choices of columns are run
 _TRIED = 24  # pictures or texts, on which a control or a second way is run
@@ -56,6 +57,7 @@ def by_columns(question: Question, removal: ColumnRemoval) -> EffectRow:
         ends += ends_of(question.estimates)
     basis = Basis.COLUMNS.of(
         columns=list(removal.donors.columns),
+        conditions=[[name, marker.relation.value, marker.values] for name, marker in removal.markers],
         read=bool(removal.donors.values),
         defining=removal.is_defining,
         apart={donors.columns[0]: fall_with(donors) for donors in removal.apart if tried},
@@ -64,31 +66,38 @@ def by_columns(question: Question, removal: ColumnRemoval) -> EffectRow:
 
 
 def _other_strengths(question: Question, effect: Effect, closed: float, is_exact: bool) -> list[float]:
-    """Give the effect if the edit is too weak or too strong, also by as much as the probe says that it is."""
+    """Give the effect if the edit is too weak or too strong, also by as much as the probe says that it is.
+
+    It also slips in each single example, as a filled region never quite shows what was behind. That averages out.
+    """
     assert effect.after is not None
+    if not effect.altered:
+        return []
     before = question.experiment.before
     shifts = falls_between(before, effect.after).log_odds
-    if_gone = float(falls_by(before, shifts / closed, question.experiment.rules.raw).mean())
-    return [if_gone, *(strength * effect.value for strength in (NEARLY_EXACT if is_exact else ROUGH))]
+    altered = effect.has == 1
+    usual = max(np.sqrt(np.mean(shifts[altered] ** 2)), abs(question.gap.in_log_odds) * question.is_of_their_kind)
+    slip = _SLIP * usual / altered.sum() ** 0.5 * altered
+    others = [shifts / closed, shifts - slip, shifts + slip]
+    values = [float(falls_by(before, each, question.experiment.rules.raw).mean()) for each in others]
+    return [*values, *(strength * effect.value for strength in (NEARLY_EXACT if is_exact else ROUGH))]
 
 
 def _by_the_items(question: Question, effect: Effect, is_exact: bool, is_sure: bool) -> list[float]:
     """Give what the items' own outputs say against a measurement.
 
     An edit that does more than their whole gap does harm. One that does less may be too weak, unless it `is_exact`.
-    Unless it `is_sure` to be the concept, it may be of something that goes with the items' class.
+    Unless it `is_sure` to be the concept, it may be of something else that goes with the items.
     """
     if not question.is_of_their_kind:
         return []
     if question.gap.paired:
         return [float(question.estimates[0].local.mean())]
-    *whole, _ = question.estimates
+    *whole, own = question.estimates
     ends = [0.0] * is_exact + ends_of(whole)
     values = [float(np.clip(effect.value, min(ends), max(ends)))]
     if not is_sure:
-        values.append(float(whole[0].local.mean()))
-    if not is_sure and question.gap.sides_are_apart:
-        values.append(0.0)
+        values += [float(estimate.local.mean()) for estimate in (whole[0], own)]
     return values
 
 
