@@ -12,6 +12,7 @@ from torch import nn
 import icswidget as ics
 from benchmarks import zebra_data
 from benchmarks.report import data_folder, publish, table
+from benchmarks.reproduce.contrast import scored_only
 from icswidget import datasets
 
 
@@ -29,7 +30,7 @@ class Activations:
     def explainer(self, concept, negatives, seed, **options):
         model = nn.Sequential(nn.Identity(), self.head)
         return ics.ConceptExplainer(
-            model, {"c": concept}, negatives=negatives, layers="0", seed=seed, progress=False, **options
+            model, {"c": scored_only(concept)}, negatives=negatives, layers="0", seed=seed, progress=False, **options
         )
 
 

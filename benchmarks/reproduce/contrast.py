@@ -2,6 +2,13 @@
 
 import numpy as np
 
+import icswidget as ics
+
+
+def scored_only(items, negatives=None):
+    """A concept whose edit does nothing, so that no time goes into an effect that the experiment does not read."""
+    return ics.Concept(items, negatives, edit=lambda item: item)
+
 
 def by_class(explainer, images, labels, classes, most, **options):
     """For each class, a result on its true positives."""

@@ -4,7 +4,7 @@ import numpy as np
 
 import icswidget as ics
 from benchmarks.report import interval, publish, table
-from benchmarks.reproduce.contrast import by_class
+from benchmarks.reproduce.contrast import by_class, scored_only
 from icswidget import datasets
 
 OTHER = {"object": "scene", "scene": "object"}
@@ -24,7 +24,7 @@ class Experiment:
         for kind in OTHER:
             for k, name in enumerate(getattr(data, f"{kind}_names")[:3]):
                 has = getattr(data, f"{kind}s") == k
-                concepts[name] = ics.Concept(data.images[has][:items], negatives=data.images[~has][:items])
+                concepts[name] = scored_only(data.images[has][:items], data.images[~has][:items])
         options |= {"preprocess": datasets.to_tensor, "permutations": 1, "progress": False}
         return {kind: ics.ConceptExplainer(model, concepts, **options) for kind, model in self.models.items()}
 

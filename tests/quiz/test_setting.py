@@ -25,8 +25,8 @@ def without_keys(data):
 @pytest.mark.parametrize("score", ["ics", "effect"])
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_a_page_is_the_same_whatever_the_predictions_labels_and_names(condition, score, tmp_path):
-    result = people.result()
-    other = people.explainer().explain(people.examples(), target=0, labels=[2] * 12)
+    explainer = people.explainer(permutations=1)  # too few, so that the results have a note
+    result, other = (explainer.explain(people.examples(), target=0, labels=labels) for labels in (None, [2] * 12))
     other.examples["predicted"] = (result.examples.predicted == 0).astype(int)
     other.examples["probability"] = 1 - result.examples.probability
     other.examples[["baseline_probability", "coverage", "name"]] = 0.123, 0.456, "secret"
