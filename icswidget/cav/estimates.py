@@ -8,7 +8,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from icswidget.cav.bank import ConceptBank
 from icswidget.cav.caveats import CavCaveat
@@ -21,6 +20,7 @@ from icswidget.cav.shifts import ShiftModel, Shifts
 from icswidget.data.dataset import Dataset
 from icswidget.data.tables.attributes import Attribute, Attributes
 from icswidget.effects.effect import Absence, Effect, Evidence, Outputs
+from icswidget.effects.measure import falls_by
 from icswidget.effects.result import Caveat
 from icswidget.models.outputs import OutputAdapter
 from icswidget.support.progress import track
@@ -65,11 +65,7 @@ class Estimator(ABC):
         """Carry an annotated concept's shifts over to the examples. `known` is NaN for those that are no items."""
 
     def _falls(self, shifts: Array | float, rows: Array | slice = slice(None)) -> Array:
-        """Give how far the examples' outputs fall when their log-odds fall by `shifts`."""
-        odds = self.before.log_odds[rows]
-        if self._raw:
-            return shifts + np.zeros_like(odds)
-        return expit(odds) - expit(odds - shifts)
+        return falls_by(self.before.at(rows), shifts, self._raw)
 
     def _with_interval(self, effect: Effect, falls: Array, of_items: float, freedom: float, other: float = 0) -> Effect:
         """`falls` is each example's effect if it has the concept. `of_items` and `other` are variances of the mean."""

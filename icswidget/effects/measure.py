@@ -187,6 +187,13 @@ def falls_between(before: Outputs, after: Outputs) -> Falls:
     return Falls(before.value - after.value, start - end)
 
 
+def falls_by(before: Outputs, shifts: Array | float, raw: bool) -> Array:
+    """Give how far the outputs fall when their log-odds fall by `shifts`."""
+    if raw:
+        return shifts + np.zeros_like(before.log_odds)
+    return expit(before.log_odds) - expit(before.log_odds - shifts)
+
+
 def _flip_rate(experiment: Experiment, before: Outputs, after: Outputs) -> float:
     if experiment.rules.raw:
         return np.nan

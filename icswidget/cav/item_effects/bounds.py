@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from icswidget.cav.item_effects.profile import Logits
 from icswidget.effects.effect import Outputs
+from icswidget.effects.measure import falls_by
 from icswidget.models.outputs import OutputAdapter
 from icswidget.support.statistics import Array, t_test
 
@@ -25,13 +26,6 @@ _SHIFTS = np.sinh(np.linspace(-5, 5, 201))  # tried, up to 74 either way and fin
 _SUREST = 60.0  # in log-odds
 _APART = 1.5  # standard deviations between the two sides' outputs
 _REACH = 1.0  # in log-odds, by which an example may lie beyond all the items and negatives
-
-
-def falls_by(before: Outputs, shifts: Array | float, raw: bool) -> Array:
-    """Give how far the outputs fall when their log-odds fall by `shifts`."""
-    if raw:
-        return shifts + np.zeros_like(before.log_odds)
-    return expit(before.log_odds) - expit(before.log_odds - shifts)
 
 
 class Chances(NamedTuple):

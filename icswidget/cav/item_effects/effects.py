@@ -68,11 +68,7 @@ def _by_an_edit(question: Question) -> EffectRow | None:
         return None if question.gap.paired and question.is_of_their_kind else by_region(question)
     except ChangedError:
         raise
-    except (
-        UntestableError,
-        ValueError,
-        TypeError,
-    ):  # the examples lack the items' columns, or the model refuses the edit
+    except (UntestableError, ValueError, TypeError):  # the edit does not suit these examples, or the model refuses it
         return None
 
 

@@ -120,7 +120,7 @@ class _Learner:
             return sorted({side.families[row]: row for row in reversed(rows)}.values())
 
         both = different(self.items, self.held_out.items), different(self.negatives, self.held_out.negatives)
-        return _thinned(both[0]), _thinned(both[1])
+        return thinned(both[0], _MOST_ROWS), thinned(both[1], _MOST_ROWS)
 
     @cached_property
     def pairs(self) -> tuple[list[int], list[int]] | None:
@@ -224,8 +224,9 @@ def _joined(items: Dataset, negatives: Dataset) -> Dataset:
     return as_dataset(pd.concat([items.table, negatives.table], join="inner", ignore_index=True), items.title)
 
 
-def _thinned(rows: list[int]) -> list[int]:
-    return [rows[place] for place in np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
+def thinned(rows: list[int], most: int) -> list[int]:
+    """Keep at most so many, at even steps."""
+    return [rows[place] for place in np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]
 
 
 def _array(logits: torch.Tensor) -> Array:

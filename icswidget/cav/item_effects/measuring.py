@@ -1,20 +1,18 @@
 """Measuring the effect of a concept that has only items. The interval allows for an edit that is not quite right."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from icswidget.cav.item_effects.bounds import NEARLY_EXACT, ROUGH, ends_of, falls_by
+from icswidget.cav.item_effects.bounds import NEARLY_EXACT, ROUGH, ends_of
 from icswidget.cav.item_effects.columns import ColumnRemoval, Donors, measure_donors
 from icswidget.cav.item_effects.cues import CueRemoval, taking
-from icswidget.cav.item_effects.learning import features_of, survey_of
+from icswidget.cav.item_effects.learning import features_of, survey_of, thinned
 from icswidget.cav.item_effects.question import Basis, Question
 from icswidget.cav.item_effects.regions import concept_regions
 from icswidget.cav.item_effects.surroundings import moved_subjects
 from icswidget.cues.rows import Rows
 from icswidget.data.previews import Previews
 from icswidget.effects.effect import Effect, EffectRow
-from icswidget.effects.measure import falls_between, measure, outputs_after
+from icswidget.effects.measure import falls_between, falls_by, measure, outputs_after
 from icswidget.effects.result import Caveat
 from icswidget.interventions.intervention import Edited
 from icswidget.support.statistics import Array, t_reach
@@ -30,10 +28,6 @@ _GONE = 0.6  # the share of the way to the negatives that blurring or moving a r
 _BEYOND_THE_CLASS = 2  # times the outputs' separation, for the probe's map to be of the concept and not of the class
 
 
-def _some(positions: Sequence[int], most: int) -> list[int]:
-    return [positions[row] for row in np.linspace(0, len(positions) - 1, min(len(positions), most)).astype(int)]
-
-
 def _row(question: Question, effect: Effect, edited: Edited, basis: Caveat) -> EffectRow:
     previews = Previews(edited.dataset, question.experiment.model.preprocessor)
     return EffectRow(question.name, effect, previews=previews, basis=basis)
@@ -43,7 +37,7 @@ def by_columns(question: Question, removal: ColumnRemoval) -> EffectRow:
     experiment = question.experiment
     has = removal.has(question.survey.rows)
     effect, edited, error = measure_donors(experiment, question.survey.rows, has, removal.donors, _PASSES)
-    tried = _some(np.flatnonzero(has).tolist(), _TRIED_ROWS)
+    tried = thinned(np.flatnonzero(has).tolist(), _TRIED_ROWS)
 
     def fall_with(donors: Donors) -> float:
         few = experiment.on(experiment.examples.part(tried), experiment.before.at(tried))
@@ -103,7 +97,7 @@ def _by_the_items(question: Question, effect: Effect, is_exact: bool, is_sure: b
 
 def _mean_fall(question: Question, edited: Edited, has: Array) -> float:
     """Estimate another edit's effect from some of the examples that have the concept."""
-    tried = _some(np.flatnonzero(has).tolist(), _TRIED)
+    tried = thinned(np.flatnonzero(has).tolist(), _TRIED)
     after = outputs_after(question.experiment, edited.part(tried), tried)
     return float(has.mean() * np.mean(question.experiment.before.value[tried] - after.value))
 
@@ -141,7 +135,7 @@ def by_surroundings(question: Question) -> EffectRow | None:
     having = np.flatnonzero(moved).tolist()
     if not having or 2 * len(having) < has.sum():
         return None
-    closed = _closed(question, edited.part(_some(having, _TRIED // 2)))
+    closed = _closed(question, edited.part(thinned(having, _TRIED // 2)))
     if closed < _GONE:
         return None
 
@@ -167,7 +161,7 @@ def by_region(question: Question) -> EffectRow | None:
     if regions is None or not 0 < area <= _WIDEST_REGION:
         return None
     edited = regions.blurred(regions.whole, experiment.examples, engine)
-    closed = _closed(question, edited.part(_some(np.flatnonzero(has).tolist(), _TRIED // 2)))
+    closed = _closed(question, edited.part(thinned(np.flatnonzero(has).tolist(), _TRIED // 2)))
     if closed < _GONE:
         return None
 
