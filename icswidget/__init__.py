@@ -2,6 +2,7 @@
 
 from icswidget import datasets, edits, revel
 from icswidget.api.audit_result import AuditResult
+from icswidget.api.check import CheckResult, check
 from icswidget.api.concept_result import ConceptResult
 from icswidget.api.contrast import counterfactual_effect, model_contrast
 from icswidget.api.discover import Discovery, discover
@@ -9,7 +10,9 @@ from icswidget.api.explainer import ConceptExplainer
 from icswidget.api.intervene import InterventionResult, intervene
 from icswidget.api.list_layers import list_layers
 from icswidget.api.loading import load
+from icswidget.api.repair import RepairResult, repair
 from icswidget.api.score_quiz import QuizResult, score_quiz
+from icswidget.api.shortcuts import Shortcuts
 from icswidget.cav.baselines.removal import ConceptForgetting
 from icswidget.cav.definitions.annotated import Annotations
 from icswidget.cav.definitions.phrased import Phrase
@@ -25,6 +28,7 @@ __all__ = [
     "Annotations",
     "AuditResult",
     "AuditWidget",
+    "CheckResult",
     "Concept",
     "ConceptExplainer",
     "ConceptForgetting",
@@ -36,9 +40,12 @@ __all__ = [
     "Phrase",
     "QuizResult",
     "QuizWidget",
+    "RepairResult",
     "RevelWidget",
+    "Shortcuts",
     "Texts",
     "audit",
+    "check",
     "compare",
     "counterfactual_effect",
     "datasets",
@@ -50,6 +57,7 @@ __all__ = [
     "load",
     "model_contrast",
     "quiz",
+    "repair",
     "revel",
     "score_quiz",
 ]

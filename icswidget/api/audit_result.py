@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from icswidget.api.concept_result import ConceptResult
+from icswidget.api.shortcuts import Shortcuts
 from icswidget.auditing.differences import accuracy_difference
 from icswidget.auditing.groups import by_group_table
 from icswidget.auditing.mistakes import accuracy_table, confusion_table, group_table, mistakes_table
@@ -16,6 +17,7 @@ from icswidget.auditing.records import AuditRecord
 from icswidget.cues.cue import Kind
 from icswidget.effects.effect import Evidence, effect_columns
 from icswidget.models.classes import class_at
+from icswidget.repairing.shortcuts import Shortcut
 from icswidget.report.audit import AUDIT_CAVEATS, audit_title, headlines, not_tested
 from icswidget.report.checklist import check_title, checklist
 from icswidget.report.cues import default_reading
@@ -28,8 +30,9 @@ from icswidget.report.findings import (
     short_list,
 )
 from icswidget.report.groups import group_sentences
+from icswidget.report.next_steps import lines_to_copy, remedy
 from icswidget.report.notes import note_sentences
-from icswidget.report.printing import Printed, Printout
+from icswidget.report.printing import Code, Printed, Printout
 from icswidget.storage.audit import AUDIT, audit_for_saving
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice, integer, nearest
@@ -75,7 +78,7 @@ class AuditResult(Printed):
             - `accuracy_with` and `accuracy_without` are the accuracy before and after the concept is taken out, or the
               cue is swapped. For an estimated effect, they are of the examples that are annotated as having it and as
               lacking it, and missing if there are none.
-        shortcuts: The flagged cues, by name. A name that several classes share is followed by the class.
+        shortcuts: The flagged cues, as `Shortcuts`. A name that several classes share is followed by the class.
         overview: Every concept that was tested, by (model, target, concept). It has the columns of a `ConceptResult`'s
             `summary`, with the p-values corrected over the whole table.
         accuracy: By (model, target), the number of `examples`, how many of them the model gets `right`, and their share
@@ -142,15 +145,16 @@ class AuditResult(Printed):
         return table.astype({"target": int, "shortcut": bool, **numbers})
 
     @cached_property
-    def shortcuts(self) -> dict[str, Any]:
-        """A dict of the flagged cues by name, with the most important first."""
+    def shortcuts(self) -> Shortcuts:
+        """The flagged cues by name, with the most important first, for `ics.repair` and `ics.check`."""
         swaps = filter(None, (words.cell.test.swap for words in self._findings if words.finding.shortcut))
         cues = {(swap.cue.name, swap.cue.target): swap.cue for swap in swaps}  # two models share theirs
         classes = Counter(name for name, _ in cues)
-        return {
-            name if classes[name] == 1 else f"{name} in {self.class_names[target]}": cue
-            for (name, target), cue in cues.items()
-        }
+        shortcuts = Shortcuts()
+        for (name, target), cue in cues.items():
+            key = name if classes[name] == 1 else f"{name} in {self.class_names[target]}"
+            shortcuts[key] = Shortcut.of(cue, self.class_names, self._record.outputs)
+        return shortcuts
 
     @cached_property
     def accuracy(self) -> pd.DataFrame:
@@ -262,7 +266,12 @@ class AuditResult(Printed):
             " ".join([f"{check_title(self._record, check)}: {check.state}.", *check.findings])
             for check in checklist(self._record)
         ]
-        readings = [*(words.reading for words in shown), *checks, *group_sentences(self._record)]
+        readings = [
+            f"{words.reading} {remedy(self._record, words.cell)}" if words.finding.shortcut else words.reading
+            for words in shown
+        ]
+        readings += [*checks, *group_sentences(self._record)]
+        readings += [Code(lines_to_copy(self._record, words.cell)) for words in shown[:1] if words.finding.shortcut]
         return title, table, [*self.not_tested, *self.notes], readings
 
 

@@ -29,6 +29,7 @@ from icswidget.data.sources.streams import collect
 from icswidget.effects.result import Caveat
 from icswidget.effects.runner import Runner
 from icswidget.models.module_copy import plain_torch
+from icswidget.models.torch_model import TorchModel
 from icswidget.models.version import ModelVersion
 from icswidget.support.progress import Notes, noting, track
 from icswidget.support.versions import versions
@@ -209,6 +210,8 @@ class Auditor:
             is_multilabel=plan.truth.is_multilabel,
             group_counts=count_groups(plan.groupings, examples),
             group_uses=self.group_uses,
+            options=plan.given_options,
+            torch_models=[audited.name for audited in plan.models if isinstance(audited.model, TorchModel)],
             not_tested=[*self.unfinished, *about_examples(plan), *about_reach(plan), *of_classes],
         )
         return conclude(record)

@@ -123,18 +123,25 @@ def _swapped(tester: ConceptTester, cue: AnyCue) -> Swapped:
             return full or are_steered(answers, plan.rules)
         return plan.thorough or answers.share(answers.flips) >= plan.rules.least_listed
 
-    exchange = cue.exchange(survey, audited.model, cue.sides(survey, survey.contrast(cue.target)))
+    sides = cue.sides(survey, survey.contrast(cue.target))
+    exchange = cue.exchange(survey, audited.model, sides)
     first_look = None if full else survey.sizes.first_look
-    return swap_cue(cue, exchange, experiment_on, survey.labels, first_look, needs_control)
+    swap, falls = swap_cue(cue, exchange, experiment_on, survey.labels, first_look, needs_control)
+    if swap.control and are_steered(swap.swapped, plan.rules):  # it may be flagged
+        swap = swap.replace(cue=cue.with_samples(survey, audited.model, sides))
+    return Swapped(swap, falls)
+
+
+def is_too_harsh(kind: Kind, lost_to_control: float, flipped: float, rules: AuditRules) -> bool:
+    """A column's control draws real values, so it never is. It flips many where columns act together."""
+    limits = {Kind.SURROUNDINGS: rules.most_lost_to_moving, Kind.COLUMN: 1.0}
+    return lost_to_control > limits.get(kind, max(rules.most_lost_to_control, flipped))
 
 
 def _require_sound(swap: Swap, rules: AuditRules) -> None:
-    """A column's control draws real values, so it is never too harsh. It flips many where columns act together."""
     if swap.swapped.right < rules.fewest_right:
         raise UntestableError(Obstacle.FEW_RIGHT)
-    most_lost = max(rules.most_lost_to_control, swap.flipped)
-    limits = {Kind.SURROUNDINGS: rules.most_lost_to_moving, Kind.COLUMN: 1.0}
-    if swap.lost_to_control > limits.get(swap.cue.kind, most_lost):
+    if is_too_harsh(swap.cue.kind, swap.lost_to_control, swap.flipped, rules):
         raise UntestableError(Obstacle.CONTROL_FAILS)
 
 

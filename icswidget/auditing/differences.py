@@ -8,7 +8,7 @@ import pandas as pd
 from icswidget.auditing.records import Cell, Change, ClassRecord, Difference
 from icswidget.auditing.rules import AuditRules
 from icswidget.effects.paired import paired_test
-from icswidget.support.statistics import adjust, t_reach, t_test
+from icswidget.support.statistics import adjust, paired_share_interval, t_reach, t_test
 
 _LARGE = 1e6  # degrees of freedom
 _LEAST_TURNED = 0.2  # of other classes' examples; a concept that turned more has not gone while it turns half as many
@@ -76,22 +76,20 @@ def _change(there: Cell, here: Cell, p: float, rules: AuditRules) -> Change:
 
 
 def accuracy_difference(first: pd.DataFrame, second: pd.DataFrame) -> dict[str, float]:
-    """Compare two models' rows for the same examples. The interval is Bonett and Price's, and the test McNemar's."""
+    """Compare two models' rows for the same examples. The test is McNemar's."""
     from scipy.stats import binomtest
 
     a = (first["label"] == first["predicted"]).to_numpy()
     b = (second["label"] == second["predicted"]).to_numpy()
     gained = int((b & ~a).sum())
     lost = int((a & ~b).sum())
-    up = (gained + 1) / (len(a) + 2)
-    down = (lost + 1) / (len(a) + 2)
-    margin = t_reach(_LARGE) * ((up + down - (up - down) ** 2) / (len(a) + 2)) ** 0.5
+    low, high = paired_share_interval(gained, lost, len(a))
     return {
         "examples": len(a),
         "first": float(a.mean()),
         "second": float(b.mean()),
         "difference": (gained - lost) / len(a),
-        "difference_low": max(-1.0, up - down - margin),
-        "difference_high": min(1.0, up - down + margin),
+        "difference_low": low,
+        "difference_high": high,
         "p_adjusted": float(binomtest(gained, gained + lost).pvalue) if gained + lost else 1.0,
     }

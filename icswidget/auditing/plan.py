@@ -44,6 +44,7 @@ class Plan:
     baseline_name: str
     thorough: bool  # every concept is tested in full
     progress: bool
+    given_options: Sequence[str]  # the names of those that say how the model and the examples are read
     rules: AuditRules = field(default_factory=AuditRules)
     _edited: dict[tuple[str, str], Edited | Caveat] = field(default_factory=dict)
 

@@ -55,7 +55,7 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Ma
     setups = {name: model_setup(module, by_model[name]) for name, module in modules.items()}
 
     dataset = read_examples(examples, next(iter(setups.values())).preprocessor)
-    _require_labelled(dataset, labels)
+    require_labelled(dataset, labels)
     groupings = read_groups(arguments["groups"], dataset)
     multi_hot = are_multi_hot(labels, dataset)
     declared = {name: declared_names(setup.module, setup.class_names) for name, setup in setups.items()}
@@ -93,9 +93,15 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Ma
         baseline_name=baseline.name if baseline else OWN_BASELINE,
         thorough=bool(arguments["thorough"]),
         progress=arguments["progress"],
+        given_options=_given_options(labels, arguments),
     )
     plan.require_work()
     return plan
+
+
+def _given_options(labels: Any, arguments: Mapping[str, Any]) -> list[str]:
+    given = {"labels": labels} | {name: arguments[name] for name in ("preprocess", "class_names", "modality")}
+    return [name for name, value in given.items() if value is not None] + ["output"] * (arguments["output"] != "auto")
 
 
 def _split(concepts: Any) -> tuple[dict[str, FoundConcept], Any]:
@@ -113,7 +119,7 @@ def _survey(
 ) -> tuple[Survey, list[Kind]]:
     """Give the survey, with the kinds of cue that its examples can have."""
     preprocessor = models[0].model.preprocessor
-    survey = Survey(examples, preprocessor, truth.classes(0), _order(examples, seed), truth.class_names, seed)
+    survey = Survey(examples, preprocessor, truth.classes(0), example_order(examples, seed), truth.class_names, seed)
     # Columns of numbers take many calls to try, so they wait until a slow model's estimate has been given.
     survey.hidden.update(unread_by_all(models, examples, with_numbers=False))
     kinds = kinds_in(survey)
@@ -137,7 +143,7 @@ def unread_by_all(models: Sequence[AuditedModel], examples: Dataset, with_number
     return set.intersection(*(set(find_unread_columns(audited.model, examples, columns)) for audited in models))
 
 
-def _order(examples: Dataset, seed: int) -> list[int]:
+def example_order(examples: Dataset, seed: int) -> list[int]:
     """Shuffle the examples by their content. Copies are left out, but equal rows are each a case of its own."""
     if examples.table is None or not examples.places[0][0].private:
         is_row = examples.modality.model_ready and not examples.holds_pictures
@@ -204,9 +210,9 @@ def _shared_classes(names: Mapping[str, Sequence[str]]) -> list[str]:
     return named[0] if named else list(ours)
 
 
-def _require_labelled(examples: Dataset, labels: Any) -> None:
+def require_labelled(examples: Dataset, labels: Any) -> None:
     if labels is None and not examples.labels and not examples.folders:
         raise ValueError(
-            "An audit needs each example's true class. Pass labels=, or a folder with a subfolder for each class. "
+            "Each example's true class is needed. Pass labels=, or a folder with a subfolder for each class. "
             "To look at examples with no labels, call ics.explore."
         )

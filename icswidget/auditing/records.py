@@ -227,6 +227,8 @@ class GroupCount(NamedTuple):
     target: Index
     examples: Count
     right: Index
+    options: Sequence[str] = ()  # the names of the arguments that were given, among those that a repair needs again
+    torch_models: Sequence[str] = ()
     # `conclude` fills in these three.
     rest: Index = 0  # the class's other examples
     rest_right: Index = 0

@@ -32,7 +32,7 @@ class Truth:
         if exclusive:
             found = read_labels(labels, examples, names, needed=True)
             if found is None or (found.array < 0).all():
-                raise ValueError("None of the examples has one label. An audit needs each example's true class.")
+                raise ValueError("None of the examples has one label. Each example's true class is needed.")
             return cls(found, found.array[None], names, len(names))
         with noting() as notes:
             matrix = read_label_matrix(labels, examples, names).T
@@ -49,9 +49,12 @@ class Truth:
         """Give the class of the examples that lack a label."""
         return target + self.outputs if self.is_multilabel else None
 
+    def problem(self, target: int) -> int:
+        return target % self.outputs if self.is_multilabel else 0
+
     def classes(self, target: int) -> Array:
         """Give every example's class, in the problem that this class is of."""
-        return self.by_problem[target % self.outputs if self.is_multilabel else 0]
+        return self.by_problem[self.problem(target)]
 
     def members(self, target: int) -> list[int]:
         return np.flatnonzero(self.classes(target) == target).tolist()

@@ -1,17 +1,17 @@
 """Cues of tables: a column's values, and whether it has any."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from icswidget.cues.column_screening import columns_to_test
-from icswidget.cues.cue import Changes, Cue, Exchange, Kind
+from icswidget.cues.cue import Change, Changes, Cue, Exchange, Kind
 from icswidget.cues.markers import Marker, Relation, Shares, find_marker
-from icswidget.cues.rows import Cells, Rows
-from icswidget.cues.survey import Contrast, Sides, Survey
+from icswidget.cues.rows import PlainRow, Rows
+from icswidget.cues.survey import Contrast, Sides, Survey, dealt, paired
 from icswidget.interventions.columns import column_name
 from icswidget.models.model import Model
 from icswidget.support.records import Index
@@ -24,13 +24,15 @@ _EXCLUSIVE_IF_MEASURED = 0.45  # the far end of an honest measurement can hold m
 _MANY_EXCLUSIVE = 3  # columns. Where as many measurements each give a class away, the classes simply lie far apart
 _FEW_CLASSES = 3  # among more, some class lies at the far end of any measurement
 _NAMED = 3  # of the columns that are swapped together
+_SAMPLES = 16  # values that are kept of each side
 _EMPTY = {"", "0", "0.0", "-1", "-", "?", "false", "n", "n/a", "na", "no", "none", "null", "other", "unknown"}
 
 
-class _OfColumn(Cue, frozen=True):
-    """It holds no values to swap in, since any examples bring their own."""
+class _OfColumn(Cue, frozen=True, kw_only=True):
+    """With no samples of its own, it borrows the values of the examples that it is swapped between."""
 
     column: str
+    samples: tuple[list[PlainRow], list[PlainRow]] | None = None  # values of its class's rows, and of the others'
 
     kind = Kind.COLUMN
 
@@ -47,20 +49,32 @@ class _OfColumn(Cue, frozen=True):
         """Say whose value each row gets, if it is to be like its donor."""
         return donors
 
-    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
-        """The control's donors are other rows of the same class."""
+    def _borrowing(self, survey: Survey, donors: dict[int, int]) -> Change:
         rows = survey.rows
-        columns = [rows.column(name) for name in self.columns]
+        lenders = self._lenders(survey, donors)
+        places = {index: place for place, index in enumerate(lenders)}
+        columns = map(rows.column, self.columns)
+        values = {column: rows.values(column, list(lenders.values())).tolist() for column in columns}
+        return lambda index: {column: drawn[places[index]] for column, drawn in values.items()}
 
-        def drawing(donors: dict[int, int]) -> Callable[[int], Cells]:
-            lenders = self._lenders(survey, donors)
-            places = {index: place for place, index in enumerate(lenders)}
-            values = {column: rows.values(column, list(lenders.values())).tolist() for column in columns}
-            return lambda index: {column: values[column][places[index]] for column in columns}
+    def _setting(self, rows: Rows, examples: list[int], samples: Sequence[PlainRow]) -> Change:
+        return paired(examples, [rows.cells(self.columns, sample) for sample in samples]).__getitem__
 
-        control = drawing(_classmates(survey, [*sides.own, *sides.others]))
-        own = Changes(sides.own, drawing(_paired(sides.own, sides.others)), control)
-        return Exchange(rows, own, Changes(sides.others, drawing(_paired(sides.others, sides.own)), control))
+    def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
+        """The control's values are other ones of the row's own class."""
+        rows = survey.rows
+        own, others = sides
+        control = self._borrowing(survey, _classmates(survey, [*own, *others]))
+        if self.samples:
+            inside, outside = self.samples
+            control = self._setting(rows, others, outside) if len(survey.classes) == 2 else control
+            taken = Changes(own, self._setting(rows, own, outside), self._setting(rows, own, inside))
+            return Exchange(rows, taken, Changes(others, self._setting(rows, others, inside), control))
+        taken = Changes(own, self._borrowing(survey, paired(own, others)), control)
+        return Exchange(rows, taken, Changes(others, self._borrowing(survey, paired(others, own)), control))
+
+    def without_samples(self) -> Self:
+        return self.replace(samples=None)
 
 
 class ColumnCue(_OfColumn, frozen=True, tag="column"):
@@ -85,6 +99,12 @@ class ColumnCue(_OfColumn, frozen=True, tag="column"):
     def may_be_natural(self, surroundings_differ: bool) -> bool:
         return self.is_plain_column
 
+    def with_samples(self, survey: Survey, model: Model, sides: Sides) -> Self:
+        if self.is_content:
+            return self
+        own, others = (survey.rows.plain(self.columns, side[:_SAMPLES]) for side in sides)
+        return self.replace(samples=(own, others))
+
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
         if self.marker is None:
             return np.full(len(examples), np.nan)
@@ -106,22 +126,35 @@ class MissingCue(_OfColumn, frozen=True, tag="missing"):
         for _, members in pd.Series(list(donors)).groupby(survey.labels[list(donors)]):
             known = [index for index in members if not is_missing[index]]
             to_fill = [index for index in members if is_missing[index] and not is_missing[donors[index]]]
-            lenders |= _paired(to_fill, known) if known else {}
+            lenders |= paired(to_fill, known)
         return lenders
+
+    def with_samples(self, survey: Survey, model: Model, sides: Sides) -> Self:
+        """Its class has the gap. What fills one comes from both sides, so that the value itself speaks for neither."""
+        rows = survey.rows
+        column = rows.column(self.column)
+        known = [np.compress(rows.values(column, side).notna(), side).tolist() for side in sides]
+        if rows.holds_content(column) or not any(known):
+            return self
+        return self.replace(samples=([[None]], rows.plain(self.columns, dealt(known, _SAMPLES))))
+
+    def _setting(self, rows: Rows, examples: list[int], samples: Sequence[PlainRow]) -> Change:
+        """A row that is to have a value keeps its own."""
+        column = rows.column(self.column)
+        values = rows.table[column]
+        setting = super()._setting(rows, examples, samples)
+        fills = samples != [[None]]
+        return lambda index: {column: values.iat[index]} if fills and pd.notna(values.iat[index]) else setting(index)
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
         return survey.rows.values(survey.rows.column(self.column), examples).isna().to_numpy(float)
-
-
-def _paired(examples: list[int], donors: list[int]) -> dict[int, int]:
-    return {index: donors[place % len(donors)] for place, index in enumerate(examples)}
 
 
 def _classmates(survey: Survey, examples: list[int]) -> dict[int, int]:
     """Pair each with the next of these examples that is of its class."""
     pairs: dict[int, int] = {}
     for _, members in pd.Series(examples).groupby(survey.labels[examples]):
-        pairs |= _paired(members.tolist(), np.roll(members, 1).tolist())
+        pairs |= paired(members.tolist(), np.roll(members, 1).tolist())
     return pairs
 
 
@@ -175,11 +208,11 @@ def find_columns(survey: Survey, contrast: Contrast, models: Sequence[Model]) ->
     for column in columns:
         marker, marked = markers.get(column, (None, contrast.target))
         name = column_name(column)
-        yield ColumnCue(name, contrast.target, name, marker, marked, column in telltales, column in contents)
+        yield ColumnCue(name, contrast.target, marker, marked, column in telltales, column in contents, column=name)
     if len(copies) > 1:
         first, *others = map(column_name, copies)
         name = listed([first, *others]) if len(others) < _NAMED else first_few([first, *others])
-        yield ColumnCue(name, contrast.target, first, None, markers[copies[0]][1], True, False, others)
+        yield ColumnCue(name, contrast.target, None, markers[copies[0]][1], True, False, others, column=first)
 
 
 def _is_measurement(values: pd.Series) -> bool:
@@ -192,4 +225,4 @@ def find_missing(survey: Survey, contrast: Contrast, models: Sequence[Model]) ->
         shares = Shares.of(*(survey.rows.values(column, side).isna().to_numpy() for side in contrast.all))
         if shares.gap >= _LEAST_MISSING_GAP and column not in survey.rows.hidden:
             name = column_name(column)
-            yield MissingCue(f"missing values in {name}", contrast.target, name, shares)
+            yield MissingCue(f"missing values in {name}", contrast.target, shares, column=name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import StrEnum, auto
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from icswidget.cues.survey import Contrast, Sides, Survey
 from icswidget.data.dataset import Dataset
@@ -97,6 +97,13 @@ class Cue(Record, frozen=True, tag_field="type"):
     def sides(self, survey: Survey, contrast: Contrast) -> Sides:
         """Choose the examples to swap it between."""
         return contrast.held_out
+
+    def with_samples(self, survey: Survey, model: Model, sides: Sides) -> Self:
+        """Keep what it would borrow from these examples, so that it can be given to examples that all lack it."""
+        return self
+
+    def without_samples(self) -> Self:
+        return self
 
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
         """Swap it between these examples of the survey's. It raises `UntestableError` if it cannot."""

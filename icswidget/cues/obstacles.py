@@ -16,6 +16,8 @@ class Obstacle(CaveatKind):
     EDGES_HIDDEN = auto()
     NO_SUBJECT = auto()
     FEW_RIGHT = auto()
+    FEW_CHANGED = auto()
+    FEW_PAIRS = auto()
     CONTROL_FAILS = auto()
     CUE_FAILED = auto()
     MULTILABEL = auto()

@@ -17,6 +17,7 @@ from icswidget.interventions.columns import column_name, columns_of, with_cells,
 from icswidget.interventions.intervention import Edited, Editing
 
 Cells = Mapping[Any, Any]  # some of a row's values, by column
+PlainRow = list[bool | int | float | str | None]  # the same as a file holds them, in order. None is a gap
 
 _LOOKED_AT = 100  # values of a column, to tell what it holds
 _FEWEST_WORDS = 4  # in the median cell of a column of free text
@@ -41,6 +42,15 @@ class Rows:
 
     def values(self, column: Any, examples: Sequence[int]) -> pd.Series:
         return self.table[column].iloc[list(examples)]
+
+    def plain(self, names: Sequence[str], examples: Sequence[int]) -> list[PlainRow]:
+        columns = [self.values(self.column(name), examples).tolist() for name in names]
+        return [[_plain(value) for value in row] for row in zip(*columns, strict=True)]
+
+    def cells(self, names: Sequence[str], row: PlainRow) -> Cells:
+        """Turn plain values back into those of this table's columns."""
+        columns = map(self.column, names)
+        return {column: _restored(value, self.table[column]) for column, value in zip(columns, row, strict=True)}
 
     def _some_values(self, column: Any) -> list[Any]:
         values = self.table[column]
@@ -84,6 +94,28 @@ class Rows:
         after = {column: value for column, value in change(example).items() if column not in self.hidden}
         before = {column: self.table[column].iat[example] for column in after}
         return _preview(before), _preview(after)
+
+
+def _plain(value: Any) -> bool | int | float | str | None:
+    if pd.isna(value):
+        return None
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, bool | int | float | str) else str(value)
+
+
+def _restored(value: Any, column: pd.Series) -> Any:
+    """A date, or any other value that was kept as text, takes the type of the column's own."""
+    known = column.dropna()
+    if value is None:
+        return np.nan
+    if not isinstance(value, str) or known.empty or isinstance(known.iat[0], str):
+        return value
+    if column.dtype.kind in "mM":
+        return pd.Series([value]).astype(column.dtype).iat[0]
+    by_text = {str(other): other for other in known.unique()}
+    if value not in by_text:
+        raise ValueError(f"The cue gives the column {column.name!r} the value {value!r}, which is not of its type.")
+    return by_text[value]
 
 
 def _preview(cells: Cells) -> Preview:

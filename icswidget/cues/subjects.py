@@ -172,9 +172,9 @@ class Subjects:
         return Subject(outline, reach, likeness, edge)
 
     def at(self, examples: Sequence[int]) -> list[Subject]:
-        known = {index: self.survey.recalled((self, index)) for index in examples}
+        known = {index: self.survey.recalled((Subject, self.album, index)) for index in examples}
         for index, cells in _cells(self.model, self.layer, [index for index in known if known[index] is None]):
-            known[index] = self.survey.keep((self, index), self._subject(index, cells))
+            known[index] = self.survey.keep((Subject, self.album, index), self._subject(index, cells))
         return [known[index] for index in examples]
 
 

@@ -1,17 +1,20 @@
 """The cue of what lies around the subject, such as snow behind wolves."""
 
+import io
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage, signal
 
+from icswidget.cues.album import scaled
 from icswidget.cues.cue import Change, Changes, Cue, Exchange, Kind
 from icswidget.cues.marks import find_marks
 from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.cues.style import style_measures
 from icswidget.cues.subjects import Subject, Subjects, ridge
-from icswidget.cues.survey import Contrast, Sides, Survey, separation, sets_apart
+from icswidget.cues.survey import Contrast, Sides, Survey, paired, separation, sets_apart
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
 from icswidget.support.wording import class_words
@@ -27,6 +30,9 @@ _AREAS = 0.02, 0.7  # of a picture, for its subject
 _WIDEST_REACH = 0.85  # that leaves enough of a picture's surroundings to fill the gap with
 _FEWEST = 6  # pictures of each side that have a subject
 _COARSE = 32  # cells along a side, in which a gap is matched with what could fill it
+_BACKDROPS = 16  # that are kept of each side
+_BACKDROP_SIDE = 224  # the most pixels along the shorter side of one
+_BACKDROP_QUALITY = 90
 
 
 def _is_plain(subject: Subject) -> bool:
@@ -67,17 +73,30 @@ def _emptied(picture: Image.Image, subject: Subject) -> Image.Image:
     return picture
 
 
-def _moved(subjects: Subjects, index: int, donor: int) -> Image.Image:
-    """Put one picture's subject in another's surroundings."""
-    album = subjects.album
-    subject, replaced = subjects.at([index, donor])
-    empty = subjects.survey.measured(
-        (subjects, _emptied, donor), lambda: np.asarray(_emptied(album.picture(donor), replaced))
-    )
-    picture = album.picture(index)
-    return Image.composite(
-        picture, Image.fromarray(empty), _mask(subject.outline, picture.size, Image.Resampling.BILINEAR)
-    )
+def _backdrop(subjects: Subjects, donor: int) -> Image.Image:
+    """Give a picture's surroundings, with its subject gone."""
+
+    def empty() -> Array:
+        return np.asarray(_emptied(subjects.album.picture(donor), subjects.at([donor])[0]))
+
+    return Image.fromarray(subjects.survey.measured((_emptied, subjects.album, donor), empty))
+
+
+def _moved(subjects: Subjects, index: int, backdrop: Image.Image) -> Image.Image:
+    picture = subjects.album.picture(index)
+    outline = _mask(subjects.at([index])[0].outline, picture.size, Image.Resampling.BILINEAR)
+    return Image.composite(picture, backdrop.resize(picture.size), outline)
+
+
+def _packed(backdrop: Image.Image) -> Array:
+    file = io.BytesIO()
+    scaled(backdrop, min(_BACKDROP_SIDE, *backdrop.size)).save(file, "JPEG", quality=_BACKDROP_QUALITY, subsampling=0)
+    return np.frombuffer(file.getvalue(), np.uint8)
+
+
+def opened_backdrop(packed: Array) -> Image.Image:
+    """Its pixels are decoded only when they are used."""
+    return Image.open(io.BytesIO(packed.tobytes()), formats=["JPEG"])
 
 
 def _edges(subjects: Subjects, examples: Sequence[int]) -> Array:
@@ -93,24 +112,51 @@ def _scores(subjects: Subjects, fitted: Sides, examples: Sequence[int]) -> Array
 
 
 class SurroundingsCue(Cue, frozen=True, tag="surroundings"):
-    """It holds nothing but its class, since any examples of that class bring its surroundings with them."""
+    """With no backdrops of its own, it borrows those of the examples that it is swapped between."""
+
+    own: Sequence[np.ndarray] = ()  # backdrops of its class, as the bytes of JPEG files
+    others: Sequence[np.ndarray] = ()  # and those of the other classes
 
     kind = Kind.SURROUNDINGS
 
+    def with_samples(self, survey: Survey, model: Model, sides: Sides) -> Self:
+        """An example whose edge looks like the other side's is passed over, as long as half are left."""
+        subjects = Subjects.of(survey, model)
+        fitted = survey.contrast(self.target).fitted
+
+        def backdrops(side: list[int], way: int) -> list[Array]:
+            scores = way * _scores(subjects, fitted, side)
+            typical = np.compress(scores >= min(0, np.median(scores)), side).tolist()
+            return [_packed(_backdrop(subjects, donor)) for donor in typical[:_BACKDROPS]]
+
+        own, others = _with_subjects(subjects, sides)
+        return self.replace(own=backdrops(own, 1), others=backdrops(others, -1))
+
+    def without_samples(self) -> Self:
+        return self.replace(own=(), others=())
+
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
-        """The control is the same move, into the surroundings of another example of the same class."""
+        """The control is the same move, into other surroundings of the example's own class."""
         subjects = Subjects.of(survey, model)
         own, others = _with_subjects(subjects, sides)
 
-        def into(examples: list[int], donors: list[int]) -> Change:
-            donor_of = {index: donors[row % len(donors)] for row, index in enumerate(examples)}
-            return lambda index: _moved(subjects, index, donor_of[index])
+        def borrowing(examples: list[int], donors: list[int]) -> Change:
+            donor_of = paired(examples, donors)
+            return lambda index: _moved(subjects, index, _backdrop(subjects, donor_of[index]))
 
-        def control(index: int) -> Image.Image:
-            return _moved(subjects, index, _classmate(subjects, index))
+        def onto(examples: list[int], backdrops: Sequence[Array]) -> Change:
+            backdrop_of = paired(examples, backdrops)
+            return lambda index: _moved(subjects, index, opened_backdrop(backdrop_of[index]))
 
-        taken = Changes(own, into(own, others), control)
-        given = Changes(others, into(others, own), control)
+        def among_classmates(index: int) -> Image.Image:
+            return _moved(subjects, index, _backdrop(subjects, _classmate(subjects, index)))
+
+        if self.own:
+            control = onto(others, self.others) if len(survey.classes) == 2 else among_classmates
+            taken = Changes(own, onto(own, self.others), onto(own, self.own))
+            return Exchange(subjects.album, taken, Changes(others, onto(others, self.own), control))
+        taken = Changes(own, borrowing(own, others), among_classmates)
+        given = Changes(others, borrowing(others, own), among_classmates)
         return Exchange(subjects.album, taken, given, np.resize(survey.labels[others], len(own)).tolist())
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:

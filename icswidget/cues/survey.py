@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import chain, cycle, islice, zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -76,7 +76,12 @@ def sets_apart(fitted: Array, held_out: Array) -> Array:
     return (fitted >= _LEAST_SEPARATION) & (held_out >= _LEAST_CONFIRMED)
 
 
-def _dealt(hands: Sequence[Sequence[int]], count: int) -> list[int]:
+def paired(examples: Sequence[int], donors: Sequence[T]) -> dict[int, T]:
+    """Give each example the next of the donors, starting again when they run out."""
+    return dict(zip(examples, cycle(donors), strict=False))
+
+
+def dealt(hands: Sequence[Sequence[int]], count: int) -> list[int]:
     """Take one from each in turn."""
     return list(islice((index for index in chain(*zip_longest(*hands)) if index is not None), count))
 
@@ -146,7 +151,7 @@ class Survey:
     def pool(self) -> list[int]:
         """Examples of all the classes alike, for what is learned with no labels."""
         count = max(_POOL, self.sizes.pooled * len(self._halves))
-        return _dealt([self.members(target) for target in self._halves], count)
+        return dealt([self.members(target) for target in self._halves], count)
 
     def contrast(self, target: int) -> Contrast:
         """It holds a bounded number of examples, so that the work grows with the classes and not with their pairs."""
@@ -160,8 +165,8 @@ class Survey:
         if min(len(fitted) + len(held_out), sum(map(len, chain(*others)))) < self.sizes.fewest:
             raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST, fewest=self.sizes.fewest)
         held_out = held_out[: self.sizes.swapped]
-        recipients = _dealt([second for _, second in others], max(len(held_out), _FEWEST_RECIPIENTS))
-        unlike = _dealt([first for first, _ in others], self.sizes.fitted)
+        recipients = dealt([second for _, second in others], max(len(held_out), _FEWEST_RECIPIENTS))
+        unlike = dealt([first for first, _ in others], self.sizes.fitted)
         if len(unlike) < max(1, self.sizes.fewest // 2 - 1):  # the others are classes of one example each
             raise UntestableError(Obstacle.TOO_FEW_TO_CONTRAST, fewest=self.sizes.fewest)
         return Contrast(target, Sides(fitted, unlike), Sides(held_out, recipients))

@@ -8,7 +8,7 @@ from icswidget.cues.answers import Swap
 from icswidget.cues.columns import ColumnCue, MissingCue
 from icswidget.cues.cue import Cue, Kind
 from icswidget.cues.default_class import DefaultTest
-from icswidget.cues.finders import PICTURE_KINDS, TEXT_KINDS
+from icswidget.cues.finders import TEXT_KINDS
 from icswidget.cues.formats import FormatCue
 from icswidget.cues.markers import Marker, Relation, Shares
 from icswidget.cues.phrases import PhraseCue
@@ -23,13 +23,6 @@ _CONTROLS = {
     Kind.PHRASE: "as many other words are moved instead",
     Kind.FORMAT: "each class is moved further its own way",
     Kind.COLUMN: "the values come from the row's own class",
-}
-_REMEDIES = {
-    Kind.SURROUNDINGS: "train on more examples of each class in other places",
-    Kind.MARK: "remove the mark from the training pictures, or put it on every class",
-    Kind.STYLE: "prepare every class's pictures in the same way, or vary this at random in training",
-    Kind.PHRASE: "remove it from the training texts, or put it in every class",
-    Kind.FORMAT: "clean every class's texts in the same way, and train again",
 }
 
 
@@ -144,17 +137,6 @@ def cue_title(audit: AuditRecord, cell: Cell) -> str:
         return f"The answers {'rest' if is_large else 'lean a little'} on {cue_words(cue)}"
     what = {Kind.SURROUNDINGS: "the surroundings", Kind.MARK: "a mark"}.get(cell.kind, cue_words(cue))
     return f"The answer {answer} {'rests' if is_large else 'leans a little'} on {what}"
-
-
-def remedy(audit: AuditRecord, cell: Cell) -> str:
-    if cell.kind is Kind.COLUMN:
-        return (
-            "Check that this is known before the outcome is, and is known in the same way when the model is in use. "
-            "If not, drop the column and train again."
-        )
-    examples = "pictures" if cell.kind in PICTURE_KINDS else "texts"
-    name = class_name(audit, swap_of(cell).cue.target)
-    return f"Look at the {examples}, and decide whether {name} should depend on this. If not, {_REMEDIES[cell.kind]}."
 
 
 def distinct_swaps(cells: Iterable[Cell]) -> list[Cell]:

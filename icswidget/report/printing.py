@@ -25,6 +25,10 @@ def flips_first(table: pd.DataFrame, rows: Sequence[EffectRow]) -> pd.DataFrame:
     return table.assign(changed=changed)[["changed", *others]]
 
 
+class Code(str):
+    """A reading that is lines of Python."""
+
+
 class Printed(ABC):
     @abstractmethod
     def _printed(self) -> Printout: ...
@@ -44,8 +48,13 @@ class Printed(ABC):
 
     def _repr_html_(self) -> str:
         title, table, notes, readings = self._printed()
-        remarks = "".join(f"<p>{escape(reading)}</p>" for reading in readings)
+        remarks = "".join(map(_as_html, readings))
         remarks += "".join(f"<p><small>{escape(note)}</small></p>" for note in notes)
         body = f"<p>{escape(title)}</p>{table.to_html(float_format=_NUMBER, border=0)}{remarks}"
         # MathJax passes over these classes, and typesets no dollar sign that stands alone in an element.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body.replace("$", "<span>$</span>")}</div>'
+
+
+def _as_html(reading: str) -> str:
+    tag = "pre" if isinstance(reading, Code) else "p"
+    return f"<{tag}>{escape(reading)}</{tag}>"

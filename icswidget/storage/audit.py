@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import structs
 
-from icswidget.auditing.records import AuditRecord, ClassRecord
+from icswidget.auditing.records import AuditRecord, ClassRecord, ConceptTest
 from icswidget.cues.answers import Swap
 from icswidget.cues.columns import ColumnCue
 from icswidget.cues.cue import Kind
@@ -21,8 +21,19 @@ EDITED_KEPT = 8  # examples of each class, as each edit leaves them
 
 
 def audit_for_saving(audit: AuditRecord) -> AuditRecord:
-    classes = [of_class.replace(concepts=for_saving(of_class.concepts, EDITED_KEPT)) for of_class in audit.classes]
-    return audit.replace(classes=classes)
+    return audit.replace(classes=[_class_for_saving(of_class) for of_class in audit.classes])
+
+
+def _class_for_saving(of_class: ClassRecord) -> ClassRecord:
+    tests = [_test_for_saving(test) for test in of_class.tests]
+    return of_class.replace(concepts=for_saving(of_class.concepts, EDITED_KEPT), tests=tests)
+
+
+def _test_for_saving(test: ConceptTest) -> ConceptTest:
+    """Only a flagged cue is used again, so no other keeps samples of the user's data."""
+    if test.swap is None or test.is_typical:
+        return test
+    return test.replace(swap=test.swap.replace(cue=test.swap.cue.without_samples()))
 
 
 def _require_examples(audit: AuditRecord) -> None:

@@ -118,6 +118,9 @@ _ARGUMENTS = {
     "steps": """
         How many steps to take from the baseline to an example when integrating the gradient, from 2 to 4,096. The
         default, "auto", adds steps until the error is at most 0.005 or 384 are reached.""",
+    "shortcuts": """
+        An audit's `result.shortcuts`, or a dict or a list of some of them. The dict may also hold your own edits, each
+        an `ics.Edit`, one of `ics.edits` or a function of one item, which must leave the true class as it is.""",
     "labels": """
         The examples' true classes: an index or a name for each, or one for all. -1 or None means no label. It can also
         map the names of subfolders, of a dataset's classes or of files to classes. By default they are a dataset's own

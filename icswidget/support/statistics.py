@@ -83,6 +83,14 @@ def share_interval(count: Any, total: Any) -> tuple[Any, Any]:
     return (middle - margin) * (count > 0), np.where(count < total, middle + margin, 1.0)[()]
 
 
+def paired_share_interval(gained: float, lost: float, total: int) -> tuple[float, float]:
+    """Bonett and Price's 95% interval of the change in a share, from the examples that join it and leave it."""
+    up = (gained + 1) / (total + 2)
+    down = (lost + 1) / (total + 2)
+    margin = ndtri(0.975) * ((up + down - (up - down) ** 2) / (total + 2)) ** 0.5
+    return float(max(-1.0, up - down - margin)), float(min(1.0, up - down + margin))
+
+
 def fisher_p(first: Array, first_with: Array, second: Array, second_with: Array) -> Array:
     """Give Fisher's exact test of two shares, as twice the smaller tail."""
     from scipy.stats import hypergeom

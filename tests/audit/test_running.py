@@ -101,7 +101,7 @@ def named(model, names):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"labels": None}, "needs each example's true class"),
+        ({"labels": None}, "Each example's true class is needed"),
         ({"labels": [0, 1]}, "2 labels for 20 examples"),
         ({"labels": ["toad"] * 20}, "'toad' is not a class"),
         ({"target": 0}, "takes no target="),

@@ -48,7 +48,11 @@ def accuracy(model, pictures, labels):
 
 
 def refitted(name, pictures, labels):
-    model = Classifier(pretrained(name))
+    return with_head(pretrained(name), name, pictures, labels)
+
+
+def with_head(backbone, name, pictures, labels):
+    model = Classifier(backbone)
     fit = LogisticRegression(C=PENALTIES[name], max_iter=1000).fit(outputs(model, pictures), labels)
     weight, bias = (np.concatenate([-v, v]) / 2 if len(v) == 1 else v for v in (fit.coef_, fit.intercept_))
     model.head = nn.Linear(*weight.shape[::-1])

@@ -57,6 +57,11 @@ class CheckLine(TypedDict):
     pictures: list[tuple[str, Preview]]  # each with its caption
 
 
+class NextSteps(TypedDict):
+    remedy: str  # in the data
+    lines: str  # of Python
+
+
 class FindingCard(TypedDict):
     sheet: int
     concept: str
@@ -67,9 +72,8 @@ class FindingCard(TypedDict):
     flipped: float | None  # the share of answers that change, where that leads
     columns: list[str]  # of a table, that the concept is about
     pictures: list[Picture]
-    # Of a cue.
-    swapped: list[SwappedExample]
-    remedy: str | None
+    swapped: list[SwappedExample]  # of a cue
+    nextSteps: NextSteps | None  # of a flag
 
 
 class OverviewCell(TypedDict):

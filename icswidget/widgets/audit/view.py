@@ -17,10 +17,10 @@ from icswidget.effects.effect import Evidence
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report import audit_tables, captions
 from icswidget.report.audit import audit_title, headlines
-from icswidget.report.cues import remedy
 from icswidget.report.findings import SHORT_LIST, FindingWords, short_list
 from icswidget.report.found import description
 from icswidget.report.groups import group_sentences, group_tables
+from icswidget.report.next_steps import lines_to_copy, remedy
 from icswidget.report.word_table import WordTable
 from icswidget.storage.audit import EDITED_KEPT
 from icswidget.widgets.audit import decision, protocol
@@ -84,7 +84,9 @@ def _leading_flips(cell: Cell) -> float | None:
 
 def _card(audit: AuditRecord, words: FindingWords) -> protocol.FindingCard:
     cell = words.cell
-    swap = cell.test.swap
+    steps: protocol.NextSteps | None = None
+    if words.finding.shortcut:
+        steps = {"remedy": remedy(audit, cell), "lines": lines_to_copy(audit, cell)}
     return {
         "sheet": words.finding.of_class,
         "concept": cell.name,
@@ -96,7 +98,7 @@ def _card(audit: AuditRecord, words: FindingWords) -> protocol.FindingCard:
         "pictures": [_concept_picture(cell, index) for index in pictured(cell)],
         "flipped": _leading_flips(cell),
         "swapped": decision.swapped_examples(audit, cell),
-        "remedy": remedy(audit, cell) if swap and words.finding.shortcut else None,
+        "nextSteps": steps,
     }
 
 

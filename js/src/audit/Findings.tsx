@@ -2,11 +2,12 @@ import { useState } from "preact/hooks";
 import { percent, signed } from "../shared/format";
 import { Accuracies, BeforeAndAfter, Checklist } from "./Decision";
 import type { Opener } from "./host";
+import { Next } from "./Next";
 import { Pictures } from "./Pictures";
 import type { AuditState, FindingCard } from "./protocol";
 
 function Card({ card, open }: { card: FindingCard; open: Opener }) {
-  const { sheet, concept, title, reading, shortcut, effect, columns, pictures, flipped, swapped, remedy } = card;
+  const { sheet, concept, title, reading, shortcut, effect, columns, pictures, flipped, swapped, nextSteps } = card;
   const heading = (
     <div class="ics-bar">
       <button type="button" class="ics-lead" disabled={!open} onClick={() => open?.({ sheet, concept })}>
@@ -25,7 +26,7 @@ function Card({ card, open }: { card: FindingCard; open: Opener }) {
           open={open && ((own, example) => open({ sheet: own, concept: own === sheet ? concept : undefined, example }))}
         />
         <p>{reading}</p>
-        {remedy && <p class="ics-quiet">{remedy}</p>}
+        {nextSteps && <Next steps={nextSteps} />}
       </li>
     );
   }
@@ -36,6 +37,7 @@ function Card({ card, open }: { card: FindingCard; open: Opener }) {
         <p>{reading}</p>
       </div>
       <Pictures pictures={pictures} columns={columns} open={open && ((example) => open({ sheet, concept, example }))} />
+      {nextSteps && <Next steps={nextSteps} />}
     </li>
   );
 }

@@ -51,6 +51,11 @@ export interface Confusion {
   totals: number[];
 }
 
+export interface NextSteps {
+  lines: string;
+  remedy: string;
+}
+
 export interface Answered {
   answer: string;
   pieces: [string, boolean][] | null;
@@ -71,9 +76,9 @@ export interface FindingCard {
   concept: string;
   effect: number;
   flipped: number | null;
+  nextSteps: NextSteps | null;
   pictures: Picture[];
   reading: string;
-  remedy: string | null;
   sheet: number;
   shortcut: boolean;
   swapped: SwappedExample[];

@@ -1,0 +1,140 @@
+"""`repair`, which gives a model a last layer that does not respond to some shortcuts, and its result."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import nn
+
+from icswidget.models.module_copy import plain_torch
+from icswidget.models.setup import set_up
+from icswidget.repairing.last_layer import refusal
+from icswidget.repairing.outcome import RepairRecord
+from icswidget.repairing.repairing import UnusableError, repair_model
+from icswidget.repairing.shortcuts import read_shortcuts
+from icswidget.repairing.trial import Trial
+from icswidget.report.notes import note_sentences
+from icswidget.report.printing import Printed, Printout
+from icswidget.report.repairs import repair_sentences, repair_table, repair_verdict, short_repair_table, unusable_words
+from icswidget.storage.files import PathLike
+from icswidget.storage.repairs import REPAIR
+from icswidget.support.checks import integer
+from icswidget.support.docstrings import with_shared_docs
+from icswidget.support.progress import noted, noting, warn
+from icswidget.support.workers import check_executor
+
+
+class RepairResult(Printed):
+    """A mended model, with what it gains and what that costs. `ics.repair` returns it.
+
+    Attributes:
+        model: A new module of your model's class, in which only the last linear layer differs. Save it as you would
+            any other, such as with `torch.save(mended.model.state_dict(), path)`.
+        helped: Whether accuracy with the cues swapped rises beyond chance, and by more than accuracy as given falls,
+            and the new model does better than guessing.
+        summary: A DataFrame of the accuracy `before` and `after`, and its `change` with the ends of a 95% interval.
+            The rows are "as given" and "cues swapped", then each shortcut swapped alone, and then each class as given.
+            `examples` counts those that a row is of. Each answer comes from a layer that was fitted without that
+            example, and `model` is then fitted to all of them.
+        weights: The entries of the state dict that changed. `load_state_dict(mended.weights, strict=False)` makes the
+            same repair in another copy of your model.
+        settings: A mapping of what the repair was made with, such as the name of the "layer".
+        notes: Sentences on anything to keep in mind when reading the numbers.
+
+    Example:
+        >>> mended = ics.repair(model, "val/", {"colour": ics.edits.Greyscale()}, preprocess=processor)
+        >>> mended.summary.loc[["as given", "cues swapped"]]
+    """
+
+    helped: bool
+    summary: pd.DataFrame
+    weights: dict[str, torch.Tensor]
+    settings: Mapping[str, Any]
+    notes: Sequence[str]
+
+    def __init__(self, _record: RepairRecord, _model: nn.Module | None = None) -> None:
+        self._record = _record
+        self._model = _model
+        self.helped = _record.helped
+        self.summary = repair_table(_record)
+        self.weights = {key: torch.tensor(values) for key, values in _record.weights.items()}
+        self.settings = _record.settings
+        self.notes = note_sentences(_record.notes, {})
+
+    @property
+    def model(self) -> nn.Module:
+        """The new module. A result that was opened from a file has only its `weights`."""
+        if self._model is None:
+            raise AttributeError(
+                "A saved repair holds the last layer's weights, and no model. Build the model that was repaired, and "
+                "call model.load_state_dict(mended.weights, strict=False)."
+            )
+        return self._model
+
+    @with_shared_docs
+    def save(self, path: PathLike) -> None:
+        """Write the result to one file, which `ics.load` opens. It holds the summary and `weights`, and not the model.
+
+        Args:
+            {path}
+
+        Example:
+            >>> mended.save("repair.ics")
+        """
+        REPAIR.save(path, self._record)
+
+    def _printed(self) -> Printout:
+        record = self._record
+        return repair_verdict(record), short_repair_table(record), self.notes, repair_sentences(record)
+
+
+@noting()
+@with_shared_docs
+def repair(
+    model: Any,
+    examples: Any,
+    shortcuts: Any,
+    labels: Any = None,
+    *,
+    preprocess: Any = None,
+    class_names: Any = None,
+    output: str = "auto",
+    modality: Any = None,
+    seed: int = 0,
+    batch_size: int | None = None,
+    executor: Any = None,
+    progress: bool = True,
+) -> RepairResult:
+    """Make a copy of a PyTorch model whose last linear layer no longer responds to some shortcuts.
+
+    An example with a cue and the same example without it should get the same answer, and the layer is fitted to such
+    pairs. So labelled examples are enough, even if every one of them agrees with the shortcut. Your model is not
+    changed.
+
+    Args:
+        model: A `torch.nn.Module` whose logits come from an `nn.Linear`, or a Hugging Face pipeline that holds one.
+        {examples, shortcuts, labels, model_options, run_options}
+
+    Returns:
+        A `RepairResult`, with the new `model` and a `summary`. If the repair does not help, there is a warning too.
+
+    Example:
+        >>> mended = ics.repair(model, "val/", {"colour": ics.edits.Greyscale()}, preprocess=processor)
+        >>> torch.save(mended.model.state_dict(), "mended.pt")
+    """
+    named = read_shortcuts(shortcuts)
+    seed = integer("seed", seed, 0, 2**32 - 1)
+    check_executor(executor)
+    setup = set_up(model, preprocess, class_names, output, batch_size, modality)
+    if not isinstance(setup.module, nn.Module):
+        raise refusal(f"this is a {type(model).__name__}")
+    try:
+        with plain_torch():
+            module, record = repair_model(Trial.of(setup, examples, labels, seed), named, executor, progress)
+    except UnusableError as error:
+        raise ValueError(unusable_words(error.name, error.obstacle)) from error.__cause__
+    record = record.replace(notes=[*record.notes, *noted()])
+    if not record.helped:
+        warn(repair_verdict(record))
+    return RepairResult(record, module)

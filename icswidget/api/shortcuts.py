@@ -1,0 +1,36 @@
+"""The flagged cues of an audit, apart from it."""
+
+from icswidget.repairing.shortcuts import Shortcut
+from icswidget.storage.files import PathLike
+from icswidget.storage.repairs import SHORTCUTS
+from icswidget.support.docstrings import with_shared_docs
+
+
+class Shortcuts(dict[str, Shortcut]):
+    """A dict of flagged cues by name. It is an audit's `result.shortcuts`, and `ics.repair` and `ics.check` take it.
+
+    Each is plain data with no code, so it works on a later model with another architecture or `preprocess`. It finds
+    its class there by name, or by index if either model's classes have no names.
+
+    Example:
+        >>> shortcuts = ics.audit(model, "val/", preprocess=processor).result.shortcuts
+        >>> list(shortcuts)
+    """
+
+    @with_shared_docs
+    def save(self, path: PathLike) -> None:
+        """Write them to one small file, which `ics.load` opens. It holds of your examples only what the cues need.
+
+        Args:
+            {path}
+
+        Example:
+            >>> shortcuts.save("shortcuts.ics")
+        """
+        for name, shortcut in self.items():
+            if not isinstance(name, str) or not isinstance(shortcut, Shortcut):
+                raise TypeError(
+                    f"{name!r} is none of an audit's cues, and a file holds no code. Save them without it, and add "
+                    "your own edits after loading."
+                )
+        SHORTCUTS.save(path, dict(self))

@@ -1,0 +1,101 @@
+"""The fit that a repair makes: a linear correction of the logits, from pairs that should get the same answer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from icswidget.support.progress import checkpoint
+from icswidget.support.statistics import Array
+
+# The terms of the loss, each against the cross-entropy of one input. docs/repair.md says how they were chosen.
+_STAYING = 0.3  # the squared change of the weights, for features whose variances add up to 1
+_STAYING_BIAS = 0.01
+_MEAN_SHIFT = 3.0  # for each pair: the squared shift of the logits, averaged over the pairs of its sort
+_OWN_SHIFT = 0.1  # and the same for that pair alone
+_STEPS = 100
+_REMEMBERED_STEPS = 10
+_MOST_CLASSES = 30  # whose weights change
+
+
+class Readings(NamedTuple):
+    """What a model makes of some inputs."""
+
+    logits: Array
+    features: Array  # what enters its last layer
+
+    def at(self, rows: Array) -> "Readings":
+        return Readings(self.logits[rows], self.features[rows])
+
+
+class Pairs(NamedTuple):
+    """Some examples after one change, which should not have changed their answers."""
+
+    rows: Array  # of those examples
+    changed: Readings
+
+    def at(self, rows: Array) -> "Pairs":
+        return Pairs(self.rows[rows], self.changed.at(rows))
+
+
+class Correction(NamedTuple):
+    weights: Array  # (classes, features)
+    bias: Array
+
+    def logits(self, readings: Readings) -> Array:
+        return readings.logits + readings.features @ self.weights.T + self.bias
+
+
+def fit_correction(given: Readings, labels: Array, pairs: Sequence[Pairs], has_bias: bool) -> Correction:
+    """Fit both halves of each pair to their class and to each other, and stay near the layer as it is.
+
+    An example whose label is -1 is left out. The classes that have no example keep their weights.
+    """
+    known = np.flatnonzero(labels >= 0)
+    pairs = [kept for pair in pairs if len((kept := pair.at(labels[pair.rows] >= 0)).rows)]
+    weights = np.zeros((given.logits.shape[1], given.features.shape[1]))
+    bias = np.zeros(len(weights))
+    if not pairs:
+        return Correction(weights, bias)
+
+    # The inputs are the examples as given, and then the other half of each pair.
+    examples = np.concatenate([known, *(pair.rows for pair in pairs)])
+    firsts = torch.from_numpy(np.searchsorted(known, examples[len(known) :]))
+    logits, features = (
+        torch.from_numpy(np.concatenate(parts, dtype=np.float32))
+        for parts in zip(given.at(known), *(pair.changed for pair in pairs), strict=True)
+    )
+    middle = features.mean(0) * has_bias
+    spread = features.var(0).sum().sqrt().clamp(min=1e-12)
+    features = features.sub_(middle).div_(spread)
+
+    present, targets = map(torch.from_numpy, np.unique(labels[examples], return_inverse=True))
+    logits = (logits - logits.mean(1, keepdim=True))[:, present]
+    free = (logits[len(known) :] - logits[firsts]).square().sum(0).argsort(descending=True)[:_MOST_CLASSES]
+    shares = torch.from_numpy(2 / np.bincount(examples)[examples]).float()  # so that no class gains by having pairs
+    sizes = [len(pair.rows) for pair in pairs]
+    change = torch.zeros(len(free), features.shape[1], requires_grad=True)
+    offset = torch.zeros(len(free), requires_grad=has_bias)
+    optimiser = torch.optim.LBFGS(
+        [change, offset], max_iter=_STEPS, history_size=_REMEMBERED_STEPS, line_search_fn="strong_wolfe"
+    )
+
+    def loss() -> torch.Tensor:
+        checkpoint()
+        optimiser.zero_grad()
+        corrected = logits.index_add(1, free, features @ change.T + offset)
+        shifts = corrected[len(known) :, free] - corrected[:, free][firsts]
+        total = cross_entropy(corrected, targets, reduction="none") @ shares
+        total += _MEAN_SHIFT * sum(len(sort) * sort.mean(0).square().sum() for sort in shifts.split(sizes))
+        total += _OWN_SHIFT * shifts.square().sum()
+        total += _STAYING * change.square().sum() + _STAYING_BIAS * offset.square().sum()
+        total.backward()
+        return total.detach()
+
+    optimiser.step(loss)
+    classes = present[free].numpy()
+    weights[classes] = (change / spread).detach().numpy()
+    bias[classes] = offset.detach().numpy() - weights[classes] @ middle.numpy()
+    return Correction(weights, bias)
