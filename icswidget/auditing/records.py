@@ -227,8 +227,6 @@ class GroupCount(NamedTuple):
     target: Index
     examples: Count
     right: Index
-    options: Sequence[str] = ()  # the names of the arguments that were given, among those that a repair needs again
-    torch_models: Sequence[str] = ()
     # `conclude` fills in these three.
     rest: Index = 0  # the class's other examples
     rest_right: Index = 0
@@ -279,6 +277,8 @@ class AuditRecord(Result, frozen=True, dict=True):
     is_multilabel: bool = False  # the second half of the classes are then the absences of the first
     group_counts: Sequence[GroupCount] = ()
     group_uses: Sequence[GroupUse] = ()
+    options: Sequence[str] = ()  # the names of the arguments that were given, among those that a repair needs again
+    torch_models: Sequence[str] = ()
     # `conclude` fills in these two.
     findings: Sequence[Finding] = ()  # the most important first
     differences: Sequence[Difference] = ()

@@ -1,6 +1,7 @@
 """The dateline in torch models of ISOT's news, and checks of the planted cues of texts and tables."""
 
 import copy
+import itertools
 
 import numpy as np
 import torch
@@ -63,7 +64,7 @@ def with_new_head(trained, examples):
 def thirds(source, items):
     """Give the training set, and two halves of the rest: one for the audit and the repair, and one that is unseen."""
     cuts = 0, source.trained, (source.trained + len(items)) // 2, len(items)
-    return [Examples(items[a:b], source.labels[a:b], source.names) for a, b in zip(cuts, cuts[1:], strict=False)]
+    return [Examples(items[a:b], source.labels[a:b], source.names) for a, b in itertools.pairwise(cuts)]
 
 
 def dateline(title, trainer):
