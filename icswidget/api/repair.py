@@ -56,8 +56,8 @@ class RepairResult(Printed):
     def __init__(self, _record: RepairRecord, _model: nn.Module | None = None) -> None:
         self._record = _record
         self._model = _model
-        self.helped = _record.helped
-        self.summary = repair_table(_record)
+        self.helped = _record.outcome.helped
+        self.summary = repair_table(_record.outcome)
         self.weights = {key: torch.tensor(values) for key, values in _record.weights.items()}
         self.settings = _record.settings
         self.notes = note_sentences(_record.notes, {})
@@ -85,8 +85,8 @@ class RepairResult(Printed):
         REPAIR.save(path, self._record)
 
     def _printed(self) -> Printout:
-        record = self._record
-        return repair_verdict(record), short_repair_table(record), self.notes, repair_sentences(record)
+        outcome = self._record.outcome
+        return repair_verdict(outcome), short_repair_table(outcome), self.notes, repair_sentences(outcome)
 
 
 @noting()
@@ -135,6 +135,6 @@ def repair(
     except UnusableError as error:
         raise ValueError(unusable_words(error.name, error.obstacle)) from error.__cause__
     record = record.replace(notes=[*record.notes, *noted()])
-    if not record.helped:
-        warn(repair_verdict(record))
+    if not record.outcome.helped:
+        warn(repair_verdict(record.outcome))
     return RepairResult(record, module)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from icswidget.cues.corpus import Corpus, TextChange
 from icswidget.cues.cue import Changes, Cue, Exchange, Kind
 from icswidget.cues.markers import Shares
 from icswidget.cues.ngrams import SLOT, Run, pattern_of, telling_runs
-from icswidget.cues.survey import Contrast, Sides, Survey
+from icswidget.cues.survey import Contrast, Sides, Survey, paired
 from icswidget.cues.typography import FormatKey
 from icswidget.data.modalities.text import word_spans
 from icswidget.models.model import Model
@@ -28,6 +29,9 @@ _MOST_SUSPECT = 5
 _MOST_ORDINARY = 3
 _NAME_LETTERS = 200
 _NEUTRAL_WORDS = 20  # among the 200 commonest, from which a control is made
+_SAMPLES = 16  # spellings of a phrase that are kept
+_EDGE_WORDS = 4  # the most between a phrase and its end of a text, for them to be a part of it
+_NEARLY_ALL = 0.8
 
 
 class PhraseCue(Cue, frozen=True, tag="phrase"):
@@ -37,6 +41,8 @@ class PhraseCue(Cue, frozen=True, tag="phrase"):
     shares: Shares
     is_ordinary: bool  # it has stand-ins or other classes use it too, and it has no fixed place or form
     trace_of: Sequence[FormatKey] = ()  # the class's formats that it goes with when they are taken
+    samples: Sequence[str] = ()  # as some texts have it, with whatever they put in its slots
+    has_edge: bool = False  # it takes in the few words between it and its end of a text, such as a dateline's city
 
     kind = Kind.PHRASE
 
@@ -56,8 +62,33 @@ class PhraseCue(Cue, frozen=True, tag="phrase"):
             return True
         return shares.gap >= _GAP_IF_PLACED and self.run.place in (0, 1)
 
+    def _at_edge(self, text: str) -> tuple[int, int] | None:
+        """Give its span as far as its end of the text, if that is near."""
+        spans = [match.span() for match in pattern_of(self.run.tokens).finditer(text)]
+        if spans and self.run.place == 0 and len(word_spans(text[: spans[0][0]])) <= _EDGE_WORDS:
+            return 0, spans[0][1]
+        if spans and self.run.place == 1 and len(word_spans(text[spans[-1][1] :])) <= _EDGE_WORDS:
+            return spans[-1][0], len(text)
+        return None
+
+    def with_samples(self, survey: Survey, model: Model, sides: Sides) -> Self:
+        matches = list(
+            filter(None, map(pattern_of(self.run.tokens).search, survey.corpus(self.field).texts(sides.own)))
+        )
+        forms = [match[0] for match in matches]
+        wholes = [match.string[slice(*span)].strip() for match in matches if (span := self._at_edge(match.string))]
+        words, with_edge = (np.median([len(word_spans(one)) for one in some] or [0]) for some in (forms, wholes))
+        has_edge = bool(len(wholes) >= _NEARLY_ALL * len(forms) and with_edge > words)
+        samples = list(dict.fromkeys(wholes if has_edge else forms))[:_SAMPLES]
+        return self.replace(samples=samples, has_edge=has_edge)
+
+    def without_samples(self) -> Self:
+        return self.replace(samples=(), has_edge=False)
+
     def deleted(self, text: str) -> str:
         """The spaces on one side of it go too."""
+        if self.has_edge and (span := self._at_edge(text)):
+            text = text[span[1] :].lstrip() if self.run.place == 0 else text[: span[0]].rstrip()
         first, *rest = pattern_of(self.run.tokens).split(text)
         for piece in rest:
             if not piece.strip():
@@ -96,11 +127,18 @@ class PhraseCue(Cue, frozen=True, tag="phrase"):
         corpus = survey.corpus(self.field)
         pattern = pattern_of(self.run.tokens)
 
-        def inserting(form: str) -> TextChange:
-            return corpus.changing(lambda text: text if pattern.search(text) else self._inserted(text, form))
+        def inserting(forms: Sequence[str]) -> TextChange:
+            def change(form: str) -> TextChange:
+                return corpus.changing(lambda text: text if pattern.search(text) else self._inserted(text, form))
+
+            changes = paired(sides.others, list(map(change, forms)))
+            return lambda index: changes[index](index)
+
+        forms = self.samples or [self.run.form]
+        neutral = [" ".join(np.resize(self.neutral.split(), len(word_spans(form)))) for form in self.samples]
 
         own = Changes(sides.own, corpus.changing(self.deleted), corpus.changing(self._deleted_elsewhere))
-        return Exchange(corpus, own, Changes(sides.others, inserting(self.run.form), inserting(self.neutral)))
+        return Exchange(corpus, own, Changes(sides.others, inserting(forms), inserting(neutral or [self.neutral])))
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
         return _having(self.run, survey.corpus(self.field).texts(examples)).astype(float)

@@ -9,13 +9,12 @@ import numpy as np
 from icswidget.auditing.cue_tests import is_too_harsh, obstacle_from
 from icswidget.auditing.rules import AuditRules
 from icswidget.cues.cue import Kind
-from icswidget.cues.finders import AnyCue
 from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.effects.result import Caveat, Result
 from icswidget.effects.runner import Runner
 from icswidget.interventions.edits.base import Edit
 from icswidget.repairing.shortcuts import Shortcut
-from icswidget.repairing.trial import FEWEST_CHANGED, Trial, Version
+from icswidget.repairing.trial import FEWEST_CHANGED, Swaps, Trial, Version
 from icswidget.support.progress import track
 from icswidget.support.records import Index, Record
 from icswidget.support.statistics import Array
@@ -33,6 +32,9 @@ class Flips(NamedTuple):
     @property
     def share(self) -> float:
         return self.flips / max(1, self.right)
+
+    def plus(self, right: int, flips: int) -> "Flips":
+        return Flips(self.right + int(right), self.flips + flips)
 
 
 class Checked(Record, frozen=True):
@@ -83,8 +85,8 @@ def check_shortcuts(
             kind = shortcut.cue.kind if isinstance(shortcut, Shortcut) else Kind.EDIT
             try:
                 swaps = trial.swaps(name, shortcut, _FEWEST_OF_LARGER_SIDE)
-                counts = [_flips(trial, runner, before, how, swaps.cue) for how in (swaps.swapped, swaps.controls)]
-                checked.append(_if_sound(Checked(name, kind, *counts), at_most))
+                swapped, control = _flips(trial, runner, before, swaps)
+                checked.append(_if_sound(Checked(name, kind, swapped, control), at_most))
             except (UntestableError, ValueError, TypeError) as error:
                 checked.append(Checked(name, kind, obstacle=obstacle_from(error)))
             advance(1)
@@ -103,14 +105,25 @@ def _answers(trial: Trial, runner: Runner, version: Version) -> tuple[Array, Arr
     return np.array(version.examples, int)[rows], np.concatenate(answers)
 
 
-def _flips(trial: Trial, runner: Runner, before: Array, changes: Sequence[Version], cue: AnyCue | None) -> Flips:
-    right = flips = 0
-    for version in changes:
-        examples, after = _answers(trial, runner, version)
-        was_right = trial.are_right(before[examples], examples, cue)
-        right += int(was_right.sum())
-        flips += int((was_right & ~trial.are_right(after, examples, cue)).sum())
-    return Flips(right, flips)
+def _flips(trial: Trial, runner: Runner, before: Array, swaps: Swaps) -> tuple[Flips, Flips]:
+    """Count the swap, and its control. Where a side has both, they are counted on the examples that the swap alters."""
+    is_right = trial.are_right(before, np.arange(len(before)), swaps.problem)
+
+    def run(version: Version) -> tuple[Array, int]:
+        """Give the examples that it alters, and how many right answers it turns wrong."""
+        altered, after = _answers(trial, runner, version)
+        return altered, int((is_right[altered] & ~trial.are_right(after, altered, swaps.problem)).sum())
+
+    swapped = control = Flips()
+    for swap, its_control in swaps.sides:
+        counted = None
+        if swap:
+            counted, flips = run(swap)
+            swapped = swapped.plus(is_right[counted].sum(), flips)
+        if its_control:
+            altered, flips = run(its_control if counted is None else its_control.among(counted))
+            control = control.plus(is_right[altered if counted is None else counted].sum(), flips)
+    return swapped, control
 
 
 def _if_sound(checked: Checked, at_most: float) -> Checked:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -43,7 +43,7 @@ class FeatureModel(TorchModel):
     def __init__(self, model: TorchModel) -> None:
         vars(self).update(vars(model.without_heads()))
         self.layer_name = _last_layer(self.network, model.setup.module)
-        self.layer: Any = dict(named(self.network.module))[self.layer_name]
+        self.layer = cast(nn.Linear, dict(named(self.network.module))[self.layer_name])
         self.outputs = model.classes
         self.classes = model.classes + self.layer.weight.shape[1]
         if len(self.layer.weight) not in (self.outputs, 1 if self.adapter.exclusive and self.outputs == 2 else None):
@@ -73,12 +73,14 @@ class FeatureModel(TorchModel):
         return torch.cat([logits, _POOLINGS[self._pooling](entering)], 1)
 
     def _own_logits(self, features: Array) -> Array:
-        """Give what the layer makes of these, but for its bias. One logit t is a binary model's (-t/2, t/2)."""
+        """Give what the layer makes of these. One logit t is a binary model's (-t/2, t/2)."""
         values = features @ self.layer.weight.flatten(1).cpu().double().numpy().T
+        if self.layer.bias is not None:
+            values += self.layer.bias.cpu().double().numpy()
         return values if values.shape[1] == self.outputs else values * [-0.5, 0.5]
 
     def _miss(self, logits: torch.Tensor, features: torch.Tensor) -> float:
-        return float(_centred(self, self._own_logits(features.numpy()) - logits.numpy()).std(0).max())
+        return float(np.abs(_centred(self, self._own_logits(features.numpy()) - logits.numpy())).max())
 
     def scale_of(self, readings: Readings) -> float:
         """Give the factor from the layer's outputs to the logits, which a temperature makes other than 1."""

@@ -7,7 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from icswidget.effects.result import Result
-from icswidget.support.records import Count, Index
+from icswidget.repairing.pairs import PairedExamples
+from icswidget.repairing.refit import Correction, Pairs
+from icswidget.support.records import Count, Index, Record
 from icswidget.support.statistics import Array, paired_share_interval
 
 
@@ -36,6 +38,9 @@ class Scores(NamedTuple):
     def joined(cls, parts: Sequence["Scores"]) -> "Scores":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def among(self, is_member: Array) -> "Scores":
+        return Scores(*(column[is_member[self.rows]] for column in self))
+
     @property
     def change(self) -> Change:
         """An example counts once, however many of its versions were answered."""
@@ -46,10 +51,21 @@ class Scores(NamedTuple):
         return Change(len(counts), float(before.mean()), float(after.mean()), low, high)
 
 
-def beats_guessing(by_class: Sequence[Change]) -> bool:
-    """The classes' accuracies add up to 1 for any answer that ignores the input."""
-    variance = sum(change.after * (1 - change.after) / change.examples for change in by_class)
-    return bool(sum(change.after for change in by_class) - ndtri(0.975) * variance**0.5 > 1)
+class Outcome(Record, frozen=True):
+    given: Change
+    swapped: Change
+    by_shortcut: dict[str, Change]
+    by_class: dict[str, Change]  # as given
+    beats_guessing: bool
+
+    @property
+    def gains(self) -> bool:
+        return self.swapped.low > 0
+
+    @property
+    def helped(self) -> bool:
+        """The sum is what it gains where a cue is as often against its class as with it."""
+        return self.gains and self.beats_guessing and self.swapped.gain + self.given.gain > 0
 
 
 class RepairSettings(TypedDict):
@@ -61,22 +77,47 @@ class RepairSettings(TypedDict):
 
 class RepairRecord(Result, frozen=True):
     settings: RepairSettings
-    given: Change
-    swapped: Change
-    by_shortcut: dict[str, Change]
-    by_class: dict[str, Change]  # as given
-    beats_guessing: bool
+    outcome: Outcome
     weights: dict[str, np.ndarray]  # the entries of the state dict that changed
 
-    @property
-    def gains(self) -> bool:
-        return self.swapped.low > 0
 
-    @property
-    def gains_more_than_it_costs(self) -> bool:
-        """The two make up the accuracy where a cue is as often against its class as with it."""
-        return self.swapped.gain + self.given.gain > 0
+def _beats_guessing(by_class: Sequence[Change]) -> bool:
+    """The classes' accuracies add up to 1 for any answer that ignores the input."""
+    variance = sum(change.after * (1 - change.after) / change.examples for change in by_class)
+    return bool(sum(change.after for change in by_class) - ndtri(0.975) * variance**0.5 > 1)
 
-    @property
-    def helped(self) -> bool:
-        return self.gains and self.gains_more_than_it_costs and self.beats_guessing
+
+def measured(data: PairedExamples, corrections: Sequence[Correction], folds: Array) -> Outcome:
+    """Answer each input with the correction that was fitted without its example."""
+    trial = data.trial
+
+    def scores(pairs: Pairs, problem: int | None) -> Scores:
+        rows, readings = pairs
+        after = np.empty_like(readings.logits)
+        for fold, correction in enumerate(corrections):
+            after[folds[rows] == fold] = correction.logits(readings.at(folds[rows] == fold))
+        answers = (trial.answers(logits, logits.argmax(1)) for logits in (readings.logits, after))
+        return Scores(rows, *(trial.are_right(answer, data.examples[rows], problem) for answer in answers))
+
+    as_given = Pairs(np.arange(len(data.examples)), data.given)
+    problems = [problem for problem in range(len(data.classes)) if data.pairs_for(problem)]
+    by_class: dict[str, Change] = {}
+    beats_guessing = True
+    for problem in problems:
+        classes = data.classes[problem]
+        given = scores(as_given, problem)
+        both = Scores.joined([given, *(scores(pairs, problem) for pairs in data.pairs_for(problem))])
+        targets = np.unique(classes[classes >= 0]).tolist()
+        by_class |= {trial.truth.class_names[k]: given.among(classes == k).change for k in targets}
+        beats_guessing &= len(targets) < 2 or _beats_guessing([both.among(classes == k).change for k in targets])
+    by_shortcut = {
+        name: Scores.joined([scores(pairs, swapped.problem) for pairs in swapped.pairs])
+        for name, swapped in data.swapped.items()
+    }
+    return Outcome(
+        given=scores(as_given, problems[0] if len(problems) == 1 else None).change,
+        swapped=Scores.joined(list(by_shortcut.values())).change,
+        by_shortcut={name: one.change for name, one in by_shortcut.items()},
+        by_class=by_class,
+        beats_guessing=beats_guessing,
+    )

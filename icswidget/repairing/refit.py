@@ -72,8 +72,8 @@ def fit_correction(given: Readings, labels: Array, pairs: Sequence[Pairs], has_b
     features = features.sub_(middle).div_(spread)
 
     present, targets = map(torch.from_numpy, np.unique(labels[examples], return_inverse=True))
-    logits = (logits - logits.mean(1, keepdim=True))[:, present]
-    free = (logits[len(known) :] - logits[firsts]).square().sum(0).argsort(descending=True)[:_MOST_CLASSES]
+    free, shifts = _responding(logits[len(known) :] - logits[firsts], present)
+    logits = logits[:, present]
     shares = torch.from_numpy(2 / np.bincount(examples)[examples]).float()  # so that no class gains by having pairs
     sizes = [len(pair.rows) for pair in pairs]
     change = torch.zeros(len(free), features.shape[1], requires_grad=True)
@@ -85,11 +85,11 @@ def fit_correction(given: Readings, labels: Array, pairs: Sequence[Pairs], has_b
     def loss() -> torch.Tensor:
         checkpoint()
         optimiser.zero_grad()
-        corrected = logits.index_add(1, free, features @ change.T + offset)
-        shifts = corrected[len(known) :, free] - corrected[:, free][firsts]
-        total = cross_entropy(corrected, targets, reduction="none") @ shares
-        total += _MEAN_SHIFT * sum(len(sort) * sort.mean(0).square().sum() for sort in shifts.split(sizes))
-        total += _OWN_SHIFT * shifts.square().sum()
+        added = features @ change.T + offset
+        left = shifts + added[len(known) :] - added[firsts]
+        total = cross_entropy(logits.index_add(1, free, added), targets, reduction="none") @ shares
+        total += _MEAN_SHIFT * sum(len(sort) * sort.mean(0).square().sum() for sort in left.split(sizes))
+        total += _OWN_SHIFT * left.square().sum()
         total += _STAYING * change.square().sum() + _STAYING_BIAS * offset.square().sum()
         total.backward()
         return total.detach()
@@ -99,3 +99,12 @@ def fit_correction(given: Readings, labels: Array, pairs: Sequence[Pairs], has_b
     weights[classes] = (change / spread).detach().numpy()
     bias[classes] = offset.detach().numpy() - weights[classes] @ middle.numpy()
     return Correction(weights, bias)
+
+
+def _responding(shifts: torch.Tensor, present: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Choose those of the present classes whose logits shift most, and give their shifts against all the rest."""
+    sizes = (shifts - shifts.mean(1, keepdim=True)).square().sum(0)
+    free = sizes[present].argsort(descending=True)[:_MOST_CLASSES]
+    is_fixed = torch.ones(len(sizes), dtype=torch.bool).index_fill(0, present[free], False)
+    rest = shifts[:, is_fixed] if is_fixed.any() else shifts
+    return free, shifts[:, present[free]] - rest.mean(1, keepdim=True)

@@ -9,8 +9,8 @@ import numpy as np
 from icswidget.auditing.planning import example_order, require_labelled
 from icswidget.auditing.truth import Truth
 from icswidget.cues.album import shows_pictures
-from icswidget.cues.cue import Kind
-from icswidget.cues.finders import PICTURE_KINDS, AnyCue
+from icswidget.cues.cue import Change, Kind
+from icswidget.cues.finders import PICTURE_KINDS
 from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.cues.subjects import subject_layer
 from icswidget.cues.survey import Sides, Survey, dealt
@@ -35,13 +35,16 @@ class Version(NamedTuple):
     examples: list[int]  # their positions
     edited: Edited
 
+    def among(self, examples: Array) -> "Version":
+        rows = np.flatnonzero(np.isin(self.examples, examples)).tolist()
+        return Version([self.examples[row] for row in rows], self.edited.part(rows))
+
 
 class Swaps(NamedTuple):
     """All that is done to test one shortcut."""
 
-    swapped: list[Version]
-    controls: list[Version]  # an edit of the user's own has none
-    cue: AnyCue | None
+    sides: list[tuple[Version | None, Version | None]]  # each one's swap and control. An edit has no control
+    problem: int | None  # of the truth's. A cue is of one label of a multi-label model, and an edit is of all
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,17 +112,19 @@ class Trial:
             raise ValueError("It is a cue of pictures, and the examples hold none.")
         model = self._finding_subjects() if cue.kind is Kind.SURROUNDINGS else self.model
         medium, own, others, _ = cue.exchange(survey, model, _balanced_sides(survey, cue.target, fewest))
-        sides = own, others
-        swapped = [Version(side.examples, medium.edited(side.examples, side.swap)) for side in sides if side.swap]
-        controls = [Version(one.examples, medium.edited(one.examples, one.control)) for one in sides if one.control]
-        return Swaps(swapped, controls, cue)
+
+        def version(examples: list[int], change: Change | None) -> Version | None:
+            return Version(examples, medium.edited(examples, change)) if change else None
+
+        sides = [(version(some, swap), version(some, control)) for some, swap, control in (own, others)]
+        return Swaps(sides, self.truth.problem(cue.target))
 
     def _of_edit(self, name: str, edit: Edit) -> Swaps:
         estimator = getattr(self.setup.module, "__self__", self.setup.module)
         edited = EditIntervention(name, edit, estimator).apply(self.examples, self.model.preprocessor)
         examples = self.labelled
         versions = edited.versions.rotations if edited.versions else [edited]
-        return Swaps([Version(examples, version.part(examples)) for version in versions], [], None)
+        return Swaps([(Version(examples, version.part(examples)), None) for version in versions], None)
 
     def _finding_subjects(self) -> Model:
         """Give the model with the layer that shows where a picture's subject is, if it has one."""
@@ -138,11 +143,11 @@ class Trial:
             return classes[:, None]
         return np.arange(self.truth.outputs) + self.truth.outputs * (logits <= 0)
 
-    def are_right(self, answers: Array, examples: Array, cue: AnyCue | None) -> Array:
-        """Of a multi-label model, the label that counts is the cue's. With no cue, all that are known do."""
+    def are_right(self, answers: Array, examples: Array, problem: int | None) -> Array:
+        """With no problem named, an example must be right in all those that it has a label for."""
         true = self.truth.by_problem[:, examples].T
         right = (answers == true) | (true < 0)
-        return right.all(1) if cue is None else right[:, self.truth.problem(cue.target)]
+        return right.all(1) if problem is None else right[:, problem]
 
 
 def _balanced_sides(survey: Survey, target: int, fewest: int) -> Sides:

@@ -5,7 +5,7 @@ import pandas as pd
 from icswidget.cues.obstacles import Obstacle
 from icswidget.effects.result import Caveat
 from icswidget.repairing.checking import Checked, CheckRecord
-from icswidget.repairing.outcome import Change, RepairRecord
+from icswidget.repairing.outcome import Change, Outcome
 from icswidget.report.checklist import obstacle_words
 from icswidget.support.wording import class_words, first_few, plural
 
@@ -14,11 +14,11 @@ _COSTLY = 0.05  # of a class's accuracy
 _PRINTED_CLASSES = 10
 
 
-def _class_rows(repair: RepairRecord) -> dict[str, Change]:
+def _class_rows(repair: Outcome) -> dict[str, Change]:
     return {f"class: {name}": change for name, change in repair.by_class.items()}
 
 
-def repair_table(repair: RepairRecord) -> pd.DataFrame:
+def repair_table(repair: Outcome) -> pd.DataFrame:
     rows = {"as given": repair.given, "cues swapped": repair.swapped}
     rows |= {f"shortcut: {name}": change for name, change in repair.by_shortcut.items()}
     rows |= _class_rows(repair)
@@ -29,21 +29,21 @@ def repair_table(repair: RepairRecord) -> pd.DataFrame:
     )
 
 
-def short_repair_table(repair: RepairRecord) -> pd.DataFrame:
+def short_repair_table(repair: Outcome) -> pd.DataFrame:
     """Of many classes, only those that lose most are kept."""
     rows = _class_rows(repair)
     return repair_table(repair).drop(sorted(rows, key=lambda name: rows[name].gain)[_PRINTED_CLASSES:])
 
 
-def repair_verdict(repair: RepairRecord) -> str:
+def repair_verdict(repair: Outcome) -> str:
     if repair.helped:
         return "The repair helps."
     if not repair.gains and repair.given.before - repair.swapped.before < _STILL_LEANING:
         cause = "swapping the cues costs your model little in these examples, so there was little to gain"
-    elif not repair.gains:
-        cause = "it gets no more answers right with the cues swapped than chance could account for"
     elif not repair.beats_guessing:
         cause = "without the cues, what reaches the last layer is not shown to tell the classes apart"
+    elif not repair.gains:
+        cause = "what it gains with the cues swapped could be chance"
     else:
         cause = "it loses more on the examples as given than it gains with the cues swapped"
     return f"The repair does not help: {cause}. To be rid of the cues, cure the training data and train again."
@@ -53,7 +53,7 @@ def _from_to(change: Change) -> str:
     return f"from {change.before:.0%} to {change.after:.0%}"
 
 
-def repair_sentences(repair: RepairRecord) -> list[str]:
+def repair_sentences(repair: Outcome) -> list[str]:
     given, swapped = repair.given, repair.swapped
     sentences = [
         f"With the cues swapped, accuracy goes {_from_to(swapped)}. On the examples as given it goes "

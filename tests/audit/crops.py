@@ -114,6 +114,20 @@ def honest():
     return nn.Sequential(waves, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
 
 
+def both_ways(flaw):
+    """Its last layer gets the waves and the mean colours, and has learned from pictures in which both tell."""
+    colours = nn.Conv2d(3, 11, 2 * PERIOD, 8, bias=False)
+    colours.weight.data = torch.cat([honest()[0].weight, torch.eye(3)[..., None, None].expand(3, 3, 32, 32) / 50])
+    body = nn.Sequential(colours, *honest()[1:-1])
+    examples, labels = pictures(flaw, 80, first=1000)
+    with torch.no_grad():
+        fit = LogisticRegression().fit(body(torch.stack([to_tensor(one) for one in examples])), labels)
+    head = nn.Linear(11, 2)
+    weight, bias = (torch.tensor(np.concatenate([0 * values, values])) for values in (fit.coef_, fit.intercept_))
+    head.load_state_dict({"weight": weight, "bias": bias})
+    return nn.Sequential(*body, head)
+
+
 def audit(model, examples, labels, concepts=ONE_EDIT, **options):
     return ics.audit(model, examples, concepts, labels, **OPTIONS | options)
 
