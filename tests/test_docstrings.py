@@ -55,7 +55,7 @@ CLASSES = {path: value for path, value in PUBLIC.items() if inspect.isclass(valu
 
 def is_result(value):
     """Whether it is a class that users receive and never build."""
-    received = (ics.Discovery, ics.QuizWidget, *RECEIVED)
+    received = (ics.Discovery, ics.QuizWidget, ics.Shortcuts, *RECEIVED)
     return inspect.isclass(value) and (value.__name__.endswith("Result") or value in received)
 
 

@@ -32,7 +32,12 @@ def public_surface():
             if inspect.isfunction(value):
                 yield path + call_form(value)
             elif inspect.isclass(value):
-                built_by_users = not name.endswith("Result") and name not in ("Method", "Discovery", "QuizWidget")
+                built_by_users = not name.endswith("Result") and name not in (
+                    "Method",
+                    "Discovery",
+                    "QuizWidget",
+                    "Shortcuts",
+                )
                 yield path + (call_form(value.__new__ if name == "Texts" else value.__init__) if built_by_users else "")
                 members = {
                     key: item

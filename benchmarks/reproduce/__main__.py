@@ -22,12 +22,13 @@ from benchmarks.validity import (
 from benchmarks.validity.flawed import tables as flawed
 from benchmarks.validity.items import tables as items
 from benchmarks.validity.leaks import tables as leaks
+from benchmarks.validity.repairs import tables as repairs
 
 PARTS = {"bars": bars, "scenes": scenes, "calibration": calibration, "revel": revel_findings, "zebra": zebra}
 PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, "cost": cost}
 PARTS |= {"shortcuts": shortcuts, "photographs": photographs, "imagenette": imagenette, "phrases": phrases}
 PARTS |= {"basketball": basketball, "advice": advice, "shapley": shapley, "audits": audits}
-PARTS |= {"flawed": flawed, "fills": fills, "leaks": leaks, "items": items}
+PARTS |= {"flawed": flawed, "fills": fills, "leaks": leaks, "items": items, "repairs": repairs}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

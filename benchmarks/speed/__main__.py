@@ -3,10 +3,22 @@
 import sys
 import warnings
 
-from benchmarks.speed import audit, background, concepts, discovery, leaks, masks, passes, release, scale, widget
+from benchmarks.speed import (
+    audit,
+    background,
+    concepts,
+    discovery,
+    leaks,
+    masks,
+    passes,
+    release,
+    repair,
+    scale,
+    widget,
+)
 
 PARTS = {"passes": passes, "concepts": concepts, "masks": masks, "release": release, "scale": scale, "widget": widget}
-PARTS |= {"discovery": discovery, "background": background, "audit": audit, "leaks": leaks}
+PARTS |= {"discovery": discovery, "background": background, "audit": audit, "leaks": leaks, "repair": repair}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

@@ -64,7 +64,7 @@ class CheckResult(Printed):
             AssertionError: With a sentence on each shortcut that failed or could not be tested.
 
         Example:
-            >>> ics.check(model, "val/", {"blur": ics.edits.Blur()}, at_most=0.9, preprocess=processor).require()
+            >>> ics.check(table_model, rows, {"age": {"age": 40}}, rows["income"] > rows["debt"]).require()
         """
         __tracebackhide__ = True  # pytest then shows the caller's line
         if not self.passed:

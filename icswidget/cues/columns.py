@@ -134,17 +134,20 @@ class MissingCue(_OfColumn, frozen=True, tag="missing"):
         rows = survey.rows
         column = rows.column(self.column)
         known = [np.compress(rows.values(column, side).notna(), side).tolist() for side in sides]
-        if rows.holds_content(column) or not any(known):
+        gaps = [index for index in sides.own if index not in known[0]]
+        if rows.holds_content(column) or not gaps or not any(known):
             return self
-        return self.replace(samples=([[None]], rows.plain(self.columns, dealt(known, _SAMPLES))))
+        return self.replace(
+            samples=(rows.plain(self.columns, gaps[:1]), rows.plain(self.columns, dealt(known, _SAMPLES)))
+        )
 
     def _setting(self, rows: Rows, examples: list[int], samples: Sequence[PlainRow]) -> Change:
-        """A row that is to have a value keeps its own."""
+        """A row changes only if it gains a gap or loses one."""
         column = rows.column(self.column)
         values = rows.table[column]
         setting = super()._setting(rows, examples, samples)
-        fills = samples != [[None]]
-        return lambda index: {column: values.iat[index]} if fills and pd.notna(values.iat[index]) else setting(index)
+        is_gap = pd.isna(samples[0][0])
+        return lambda index: {column: values.iat[index]} if pd.isna(values.iat[index]) == is_gap else setting(index)
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
         return survey.rows.values(survey.rows.column(self.column), examples).isna().to_numpy(float)

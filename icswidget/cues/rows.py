@@ -17,7 +17,7 @@ from icswidget.interventions.columns import column_name, columns_of, with_cells,
 from icswidget.interventions.intervention import Edited, Editing
 
 Cells = Mapping[Any, Any]  # some of a row's values, by column
-PlainRow = list[bool | int | float | str | None]  # the same as a file holds them, in order. None is a gap
+PlainRow = list[bool | int | float | str | None]  # the same as a file holds them, in order
 
 _LOOKED_AT = 100  # values of a column, to tell what it holds
 _FEWEST_WORDS = 4  # in the median cell of a column of free text
@@ -97,8 +97,9 @@ class Rows:
 
 
 def _plain(value: Any) -> bool | int | float | str | None:
+    """An encoder may tell None from NaN, so a gap keeps its sort."""
     if pd.isna(value):
-        return None
+        return None if value is None else np.nan
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, bool | int | float | str) else str(value)
 
@@ -106,8 +107,6 @@ def _plain(value: Any) -> bool | int | float | str | None:
 def _restored(value: Any, column: pd.Series) -> Any:
     """A date, or any other value that was kept as text, takes the type of the column's own."""
     known = column.dropna()
-    if value is None:
-        return np.nan
     if not isinstance(value, str) or known.empty or isinstance(known.iat[0], str):
         return value
     if column.dtype.kind in "mM":

@@ -127,9 +127,10 @@ def _flips(trial: Trial, runner: Runner, before: Array, swaps: Swaps) -> tuple[F
 
 
 def _if_sound(checked: Checked, at_most: float) -> Checked:
-    """A harsh control can hide what a cue does. It cannot explain away a failure."""
+    """A harsh control can hide what a cue does, which matters only if the cue passes thanks to it."""
     if checked.swapped.right < FEWEST_CHANGED:
         return checked.replace(obstacle=Obstacle.FEW_CHANGED.of(right=checked.swapped.right, fewest=FEWEST_CHANGED))
-    if checked.flipped <= at_most and is_too_harsh(checked.kind, checked.control.share, checked.flipped, AuditRules()):
+    needs_control = checked.flipped <= at_most < checked.swapped.share
+    if needs_control and is_too_harsh(checked.kind, checked.control.share, checked.flipped, AuditRules()):
         return checked.replace(obstacle=Obstacle.CONTROL_FAILS.of())
     return checked

@@ -11,10 +11,11 @@ from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array
 
 # The terms of the loss, each against the cross-entropy of one input. docs/repair.md says how they were chosen.
-_STAYING = 0.3  # the squared change of the weights, for features whose variances add up to 1
+_STAYING = 0.3  # the squared change of the weights, for features that are scaled as `_Scaling` says
 _STAYING_BIAS = 0.01
 _MEAN_SHIFT = 3.0  # for each pair: the squared shift of the logits, averaged over the pairs of its sort
-_OWN_SHIFT = 0.1  # and the same for that pair alone
+_OWN_SHIFT = 0.3  # and the same for that pair alone
+_LEAST_SPREAD = 1e-3  # of the features' whole spread; less than that is taken for rounding
 _STEPS = 100
 _REMEMBERED_STEPS = 10
 _MOST_CLASSES = 30  # whose weights change
@@ -48,6 +49,30 @@ class Correction(NamedTuple):
         return readings.logits + readings.features @ self.weights.T + self.bias
 
 
+class _Scaling(NamedTuple):
+    """It gives the features a spread of 1 apart from the cues' directions, and at most 1 along each of those.
+
+    Fine-tuning can put nearly all of the spread in a cue's direction. What is left of the subject is then faint.
+    """
+
+    directions: torch.Tensor  # (features, cues)
+    shrinking: torch.Tensor  # of each
+    spread: torch.Tensor
+
+    @classmethod
+    def of(cls, features: torch.Tensor, shifts: torch.Tensor) -> "_Scaling":
+        directions = torch.linalg.qr(shifts.T).Q
+        along = features @ directions
+        rest = torch.addmm(features, along, directions.T, alpha=-1)
+        whole, spread = (values.var(0).sum().sqrt() for values in (features, rest))
+        spread = torch.maximum(spread, _LEAST_SPREAD * whole).clamp(min=1e-12)
+        return cls(directions, 1 - (spread / along.std(0)).clamp(max=1), spread)
+
+    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+        shrunk = torch.addmm(rows, rows @ self.directions * self.shrinking, self.directions.T, alpha=-1)
+        return shrunk.div_(self.spread)
+
+
 def fit_correction(given: Readings, labels: Array, pairs: Sequence[Pairs], has_bias: bool) -> Correction:
     """Fit both halves of each pair to their class and to each other, and stay near the layer as it is.
 
@@ -67,15 +92,17 @@ def fit_correction(given: Readings, labels: Array, pairs: Sequence[Pairs], has_b
         torch.from_numpy(np.concatenate(parts, dtype=np.float32))
         for parts in zip(given.at(known), *(pair.changed for pair in pairs), strict=True)
     )
+    sizes = [len(pair.rows) for pair in pairs]
     middle = features.mean(0) * has_bias
-    spread = features.var(0).sum().sqrt().clamp(min=1e-12)
-    features = features.sub_(middle).div_(spread)
+    features -= middle
+    means = zip(features[len(known) :].split(sizes), firsts.split(sizes), strict=True)
+    scaling = _Scaling.of(features, torch.stack([changed.mean(0) - features[rows].mean(0) for changed, rows in means]))
+    features = scaling(features)
 
     present, targets = map(torch.from_numpy, np.unique(labels[examples], return_inverse=True))
     free, shifts = _responding(logits[len(known) :] - logits[firsts], present)
     logits = logits[:, present]
     shares = torch.from_numpy(2 / np.bincount(examples)[examples]).float()  # so that no class gains by having pairs
-    sizes = [len(pair.rows) for pair in pairs]
     change = torch.zeros(len(free), features.shape[1], requires_grad=True)
     offset = torch.zeros(len(free), requires_grad=has_bias)
     optimiser = torch.optim.LBFGS(
@@ -96,7 +123,7 @@ def fit_correction(given: Readings, labels: Array, pairs: Sequence[Pairs], has_b
 
     optimiser.step(loss)
     classes = present[free].numpy()
-    weights[classes] = (change / spread).detach().numpy()
+    weights[classes] = scaling(change.detach()).numpy()
     bias[classes] = offset.detach().numpy() - weights[classes] @ middle.numpy()
     return Correction(weights, bias)
 

@@ -37,7 +37,7 @@ def short_repair_table(repair: Outcome) -> pd.DataFrame:
 
 def repair_verdict(repair: Outcome) -> str:
     if repair.helped:
-        return "The repair helps."
+        return "The repair helps where the cues mislead."
     if not repair.gains and repair.given.before - repair.swapped.before < _STILL_LEANING:
         cause = "swapping the cues costs your model little in these examples, so there was little to gain"
     elif not repair.beats_guessing:
@@ -61,7 +61,8 @@ def repair_sentences(repair: Outcome) -> list[str]:
     ]
     if repair.helped and given.gain <= -0.005:
         sentences.append(
-            "Expect a fall as given: the shortcut flattered the model there, since its cue goes with the class."
+            "Expect a fall as given: the shortcut flattered the model there, since its cue goes with the class. Where "
+            "a cue is a fair hint in real use, the old model can be the better one, so test both on such data."
         )
     by_cost = sorted(repair.by_class.items(), key=lambda item: item[1].gain)
     if costly := [f"{class_words(name)} ({_from_to(change)})" for name, change in by_cost if change.gain <= -_COSTLY]:

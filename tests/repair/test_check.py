@@ -134,6 +134,21 @@ def test_a_column_brings_its_own_values(values, is_on, tmp_path):
     assert "no column 'late'" in repr(check(lender(), rows, shortcuts, labels))
 
 
+@pytest.mark.parametrize(
+    ("column", "is_on"),
+    [
+        (lambda on: pd.Categorical(np.where(on, "closed", "none")), lambda x: x.cat.as_ordered() == "closed"),
+        (lambda on: pd.Series(np.where(on, None, "none"), dtype=object), lambda x: np.array([v is None for v in x])),
+    ],
+    ids=["a category that is gone", "None and not NaN"],
+)
+def test_a_column_keeps_its_type(column, is_on, tmp_path):
+    rows, labels = loans()
+    cheat = lender(lambda rows: 20 * is_on(rows.late) - 10)
+    shortcuts = saved(letters.audit(cheat, rows.assign(late=column(ON)), labels).result.shortcuts, tmp_path)
+    assert (check(cheat, rows.assign(late=column(ON & False)), shortcuts, labels).summary.flipped > 0.5).all()
+
+
 def test_a_saved_audit_keeps_samples_of_flagged_columns_alone(tmp_path):
     rows, labels = loans()
     rows = rows.assign(late=np.where(ON, 9 + NOISE, 0))

@@ -107,7 +107,8 @@ def test_the_summary_is_of_examples_that_were_not_fitted():
     model.weight.data[1, -1] = 1
     with pytest.warns(UserWarning, match="does not help: without the cues.*not shown to tell the classes apart"):
         mended = repair(model, (x, labels))
-    assert accuracy(mended.model, x, labels) > 0.9 and mended.summary.after["as given"] < 0.7
+    swapped = torch.stack([turned(point) for point in x])
+    assert accuracy(mended.model, swapped, labels) > 0.9 and mended.summary.after["cues swapped"] < 0.7
     assert not mended.helped and repr(mended).startswith("The repair does not help")
 
 
@@ -116,6 +117,17 @@ def test_a_model_that_has_nothing_to_gain_is_told_so():
     model.weight.data[1, -1] = 0
     with pytest.warns(UserWarning, match="does not help.*little to gain"):
         assert not repair(model).helped
+
+
+def test_a_faint_subject_beside_a_strong_cue_is_found():
+    """Fine-tuning leaves such features. The layer gives the subject no weight at all."""
+
+    def faint(x, labels):
+        return x * torch.tensor([0.005, 0.005, 0.005, 1]), labels
+
+    model = cheat()
+    model.weight.data[:, :-1] = 0
+    assert accuracy(repair(model, faint(*points())).model, *faint(*points(2000, seed=1, way=-1))) > 0.9
 
 
 def test_each_class_has_its_cost():

@@ -1,7 +1,7 @@
 """The dateline in torch models of ISOT's news, and checks of the planted cues of texts and tables."""
 
 import copy
-import itertools
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -64,7 +64,7 @@ def with_new_head(trained, examples):
 def thirds(source, items):
     """Give the training set, and two halves of the rest: one for the audit and the repair, and one that is unseen."""
     cuts = 0, source.trained, (source.trained + len(items)) // 2, len(items)
-    return [Examples(items[a:b], source.labels[a:b], source.names) for a, b in itertools.pairwise(cuts)]
+    return [Examples(items[a:b], source.labels[a:b], source.names) for a, b in pairwise(cuts)]
 
 
 def dateline(title, trainer):
@@ -85,7 +85,6 @@ def dateline(title, trainer):
         "after": accuracy(mended, reverse),
         "refitted": accuracy(with_new_head(flawed, validation), reverse),
         "sound": accuracy(sound, cleaned),
-        "sound_reversed": accuracy(sound, reverse),
         "helped": result.helped,
         "summary": result.summary.after["cues swapped"],
         "passes_after": call(ics.check, mended, cleaned, shortcuts).passed,
@@ -95,10 +94,14 @@ def dateline(title, trainer):
 def checks(case):
     """The shortcuts are those of the planted flaw. Its audit may flag others, which a sound model can have too."""
     source = case.data()
-    versions = [*case.cue.versions(source), case.cue.planted(source.items, np.zeros(len(source.labels), bool))]
+    is_column = case.cue.kind == "column"
+    draws = np.random.default_rng(2).random(len(source.labels))
+    # A sound model of a table has seen the leaking values too, but on half of each class.
+    unrelated, bare = (case.cue.planted(source.items, draws < share) for share in (0.5 * is_column, 0))
+    versions = [*case.cue.versions(source), unrelated, bare]
     if case.trainer in table_models.BARE:
         versions = [table_models.with_categories(rows) for rows in versions]
-    (training, validation, given), (*_, reverse), (cured, _, cleaned) = (thirds(source, items) for items in versions)
+    (training, validation, given), (*_, reverse), (cured, *_), (*_, cleaned) = (thirds(source, one) for one in versions)
     flawed, sound = (case.trainer(examples.items, examples.labels) for examples in (training, cured))
     result = call(ics.audit, flawed, validation).result
     flags = result.findings[result.findings.shortcut]
@@ -106,4 +109,5 @@ def checks(case):
     shortcuts = [shortcut for shortcut in result.shortcuts.values() if shortcut.cue.name in names]
     if not shortcuts:
         return []
-    return [checked(one, shortcuts, cleaned, given, reverse, one is flawed) for one in (flawed, sound)]
+    title = "tables" if is_column else "texts"
+    return [checked(title, one, shortcuts, cleaned, given, reverse, one is flawed) for one in (flawed, sound)]

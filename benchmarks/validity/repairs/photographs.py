@@ -54,16 +54,16 @@ def outcome(run, other_backbone=None):
     result = call(ics.repair, flawed, validation, shortcuts)
     mended = as_trained(result.model)
     refitted = models.with_head(flawed.model.backbone, run.backbone, validation.items, validation.labels)
-    checks = [checked(flawed, shortcuts, *unseen, True), checked(sound, shortcuts, *unseen, False)]
+    checks = [checked("photographs", one, shortcuts, *unseen, one is flawed) for one in (flawed, sound)]
     if other_backbone:
         for examples, has_flaw in zip(trainings, (True, False), strict=True):
-            checks.append(checked(trained_on(examples, other_backbone), shortcuts, *unseen, has_flaw) | {"other": True})
+            other = trained_on(examples, other_backbone)
+            checks.append(checked("photographs, in another architecture", other, shortcuts, *unseen, has_flaw))
     return row | {
         "after": accuracy(mended, reverse),
         "given_after": accuracy(mended, given),
         "refitted": accuracy(as_trained(refitted), reverse),
         "sound": accuracy(sound, cleaned),
-        "sound_reversed": accuracy(sound, reverse),
         "helped": result.helped,
         "summary": result.summary.after["cues swapped"],
         "passes_after": call(ics.check, mended, cleaned, shortcuts).passed,

@@ -29,14 +29,14 @@ def accuracy(trained, examples):
     return float(np.mean(trained.predict(examples.items) == examples.labels))
 
 
-def checked(trained, shortcuts, cleaned, given, reverse, has_flaw):
+def checked(title, trained, shortcuts, cleaned, given, reverse, has_flaw):
     """Check a model on cleaned examples, and measure by hand what it loses when the flaw is reversed."""
     gate = call(ics.check, trained, cleaned, shortcuts)
     return {
+        "of": title,
         "has_flaw": has_flaw,
         "loss": round(accuracy(trained, given) - accuracy(trained, reverse), 6),
         "passed": gate.passed,
         "tested": bool(gate.summary.tested.all()),
-        "flipped": gate.summary.flipped.max(),
         "readings": list(gate.summary.reading),
     }

@@ -73,8 +73,10 @@ def as_table(dataset: Dataset) -> pd.DataFrame:
 def column_like(values: list[Any], like: pd.Series) -> pd.Series:
     """A column of these values, in the type of `like` where that holds them exactly."""
     column = pd.Series(values, index=like.index, dtype=object)
-    if isinstance(like.dtype, pd.CategoricalDtype) and not column.dropna().isin(like.cat.categories).all():
-        return column.infer_objects()
+    if isinstance(like.dtype, pd.CategoricalDtype):  # boosted trees need it to stay so, with its codes as they were
+        like = like.cat.add_categories(
+            [value for value in column.dropna().unique() if value not in like.cat.categories]
+        )
     with suppress(TypeError, ValueError, OverflowError):
         typed = column.astype(like.dtype)
         if like.dtype.kind not in "biu" or typed.tolist() == values:
