@@ -1,7 +1,9 @@
 """The work of `repair`: reading the pairs, fitting a correction, and measuring it on examples that it has not seen."""
 
+import math
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ from icswidget.support.versions import versions
 
 _FEWEST_OF_LARGER_SIDE = 200
 _MOST_VALUES = 25_000_000  # features and logits, over all the inputs. It bounds the time and the memory of the fits
+_LABELS_AT_FULL_SIZE = 4
 _ALWAYS_USED = 100  # examples
 _VERIFIED = 4  # examples, that the new model is run on
 
@@ -42,8 +45,7 @@ def repair_model(
     model = FeatureModel(trial.model)
     copy = ModelCopy(trial.setup.module, model.layer_name)
     labelled = trial.labelled
-    most = max(_ALWAYS_USED, _MOST_VALUES // model.classes // (1 + len(shortcuts)))
-    examples = np.sort(labelled[:most])
+    examples = np.sort(labelled[: _most_examples(model, trial, shortcuts)])
     trial = trial.on(set(examples.tolist()))
     if len(trial.truth.sizes) < 2:
         raise ValueError("The examples are all of one class, so a repair's cost could not be seen. Add other classes.")
@@ -70,9 +72,16 @@ def repair_model(
 
     weights = copy.correct(*model.in_layer_terms(corrections[-1], scale))
     some = np.arange(min(_VERIFIED, len(examples)))
-    copy.verify(trial.setup, trial.examples.part(examples[some].tolist()), corrections[-1].logits(given.at(some)))
+    copy.verify(replace(trial.setup, output=model.adapter.kind), trial.examples.part(examples[some].tolist()), corrections[-1].logits(given.at(some)))
     settings = RepairSettings(layer=model.layer_name, model=model.kind, seed=trial.survey.seed, versions=versions())
     return copy.module, RepairRecord(settings, notes, measured(data, corrections[:-1], folds), weights)
+
+
+def _most_examples(model: FeatureModel, trial: Trial, shortcuts: Mapping[str, Shortcut | Edit]) -> int:
+    """An edit is of every label of a multi-label model, and each label has fits of its own."""
+    has_edits = any(isinstance(shortcut, Edit) for shortcut in shortcuts.values())
+    rounds = math.ceil(len(trial.truth.by_problem) / _LABELS_AT_FULL_SIZE) if has_edits else 1
+    return max(_ALWAYS_USED, _MOST_VALUES // (model.classes * (1 + len(shortcuts)) * rounds))
 
 
 def _read(runner: Runner, version: Version) -> tuple[Array, Readings]:

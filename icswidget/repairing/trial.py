@@ -54,6 +54,7 @@ class Trial:
     examples: Dataset
     truth: Truth
     survey: Survey
+    copies: int  # examples that repeat an earlier one, and so are not in the survey
 
     @classmethod
     def of(cls, setup: ModelSetup, given: Any, labels: Any, seed: int) -> Self:
@@ -69,7 +70,7 @@ class Trial:
         truth = Truth.of(labels, examples, model.class_names, model.adapter.exclusive)
         order = example_order(examples, seed)
         survey = Survey(examples, model.preprocessor, truth.classes(0), order, truth.class_names, seed)
-        return cls(setup, model, examples, truth, survey)
+        return cls(setup, model, examples, truth, survey, len(examples) - len(order))
 
     @property
     def labelled(self) -> list[int]:
@@ -83,6 +84,8 @@ class Trial:
         notes = [*examples.notes, *examples.modality.notes(examples, model.preprocessor), *model.adapter.notes]
         if unlabelled := len(self.truth.unlabelled):
             notes.append(warn(f"{unlabelled:,} of the {len(examples):,} examples have no label, and are left out."))
+        if self.copies:
+            notes.append(f"{self.copies:,} of the examples are copies of others, and are counted once.")
         if not model.deterministic:
             notes.append(warn("The model is not deterministic in eval mode, so every count includes its own noise."))
         return notes

@@ -97,12 +97,18 @@ def from_flag_to_example(widget, swapped):
         expect(pair).to_be_focused()
     lines = widget.get_by_role("list", name="Checklist").get_by_role("listitem")
     expect(lines).to_contain_text(["Surroundings○ not tested", "Marks⚑ flagged", "Style", "Default class"])
+    widget.get_by_text("Lines to mend it").first.click()
+    expect(widget.locator("pre").first).to_contain_text("ics.repair(model, examples, shortcuts, labels=labels, prep")
 
 
 def test_from_a_flag_to_its_examples_live_and_exported(notebook, browser, tmp_path):
     notebook.python("from tests.audit import crops; w = crops.cheating_on('the mark on level')")
     widget, swapped = notebook.run("w"), notebook.value("w.result.findings.accuracy_without[0].item()")
     from_flag_to_example(widget, swapped)
+    notebook.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    button(widget, "Copy").click()
+    expect(widget.locator(".ics-next").get_by_role("status")).to_have_text("Copied.")
+    assert notebook.page.evaluate("navigator.clipboard.readText()") == widget.locator("pre").inner_text()
     (tmp_path / "audit.html").write_bytes(export(widget, "HTML").read_bytes())
     report = offline(browser, tmp_path / "audit.html", viewport={"width": 480, "height": 900})
     from_flag_to_example(report, swapped)

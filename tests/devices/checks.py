@@ -15,6 +15,7 @@ from torch import nn
 import icswidget as ics
 from icswidget import edits, revel
 from tests import kit, nets
+from tests.repair import test_repair
 
 
 def numbers(result):
@@ -88,6 +89,15 @@ def a_layer_before_a_recurrent_one(put):
     return np.concatenate([found.local.ics, found.local.effect])
 
 
+def a_repair(put):
+    x, labels = test_repair.points(60)
+    model, options = put(nn.Sequential(test_repair.cheat())), {"labels": labels, "progress": False}
+    mended = ics.repair(model, put(x), {"last": test_repair.turned}, **options)
+    assert mended.model[0].weight.device == model[0].weight.device
+    gate = ics.check(mended.model, put(x), {"last": test_repair.turned}, **options)
+    return np.concatenate([mended.summary.after, gate.summary.flipped])
+
+
 CHECKS = {
     "concepts at the last layer": partial(concepts, layer="pool"),
     "concepts at an early layer": partial(concepts, layer="conv"),
@@ -99,6 +109,7 @@ CHECKS = {
             a_function,
             several_inputs,
             a_layer_before_a_recurrent_one,
+            a_repair,
         )
     },
 }
