@@ -72,7 +72,11 @@ def repair_model(
 
     weights = copy.correct(*model.in_layer_terms(corrections[-1], scale))
     some = np.arange(min(_VERIFIED, len(examples)))
-    copy.verify(replace(trial.setup, output=model.adapter.kind), trial.examples.part(examples[some].tolist()), corrections[-1].logits(given.at(some)))
+    copy.verify(
+        replace(trial.setup, output=model.adapter.kind),
+        trial.examples.part(examples[some].tolist()),
+        corrections[-1].logits(given.at(some)),
+    )
     settings = RepairSettings(layer=model.layer_name, model=model.kind, seed=trial.survey.seed, versions=versions())
     return copy.module, RepairRecord(settings, notes, measured(data, corrections[:-1], folds), weights)
 
