@@ -1,5 +1,6 @@
 """`repair`, which gives a model a last layer that does not respond to some shortcuts, and its result."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ class RepairResult(Printed):
 
     Attributes:
         model: A new module of your model's class, in which only the last linear layer differs. Save it as you would
-            any other, such as with `torch.save(mended.model.state_dict(), path)`.
+            any other, such as with `torch.save(mended.model.state_dict(), path)`. For a pipeline, it is a new pipeline.
         helped: Whether accuracy with the cues swapped rises beyond chance, and by more than accuracy as given falls,
             and the new model does better than guessing.
         summary: A DataFrame of the accuracy `before` and `after`, and its `change` with the ends of a 95% interval.
@@ -53,7 +54,7 @@ class RepairResult(Printed):
     settings: Mapping[str, Any]
     notes: Sequence[str]
 
-    def __init__(self, _record: RepairRecord, _model: nn.Module | None = None) -> None:
+    def __init__(self, _record: RepairRecord, _model: Any = None) -> None:
         self._record = _record
         self._model = _model
         self.helped = _record.outcome.helped
@@ -63,7 +64,7 @@ class RepairResult(Printed):
         self.notes = note_sentences(_record.notes, {})
 
     @property
-    def model(self) -> nn.Module:
+    def model(self) -> Any:
         """The new module. A result that was opened from a file has only its `weights`."""
         if self._model is None:
             raise AttributeError(
@@ -137,4 +138,8 @@ def repair(
     record = record.replace(notes=[*record.notes, *noted()])
     if not record.outcome.helped:
         warn(repair_verdict(record.outcome))
-    return RepairResult(record, module)
+    if setup.module is model:
+        return RepairResult(record, module)
+    pipeline = copy.copy(model)
+    pipeline.model = module
+    return RepairResult(record, pipeline)

@@ -10,7 +10,8 @@ class Shortcuts(dict[str, Shortcut]):
     """A dict of flagged cues by name. It is an audit's `result.shortcuts`, and `ics.repair` and `ics.check` take it.
 
     Each is plain data with no code, so it works on a later model with another architecture or `preprocess`. It finds
-    its class there by name, or by index if either model's classes have no names.
+    its class there by name, or by index if either model's classes have no names. To drop one, use `del`.
+    `ics.Shortcuts(some)` makes a plain dict of them into one that can be saved.
 
     Example:
         >>> shortcuts = ics.audit(model, "val/", preprocess=processor).result.shortcuts

@@ -48,6 +48,9 @@ class Checked(Record, frozen=True):
     def flipped(self) -> float:
         return np.nan if self.obstacle else self.swapped.share - self.control.share
 
+    def is_over(self, at_most: float) -> bool:
+        return bool(round(self.flipped, 12) > at_most)
+
 
 class CheckSettings(TypedDict):
     at_most: float
@@ -59,14 +62,14 @@ class CheckSettings(TypedDict):
 class CheckRecord(Result, frozen=True):
     settings: CheckSettings
     shortcuts: Sequence[Checked]
+    accuracy: float  # as given
 
     @property
     def limit(self) -> float:
         return self.settings["at_most"]
 
     def passes(self, checked: Checked) -> bool:
-        """What was not tested has no share, and so does not pass."""
-        return bool(round(checked.flipped, 12) <= self.limit)
+        return not checked.obstacle and not checked.is_over(self.limit)
 
 
 def check_shortcuts(
@@ -82,16 +85,35 @@ def check_shortcuts(
     checked = []
     with track("Swapping the cues", len(shortcuts), progress) as advance:
         for name, shortcut in shortcuts.items():
-            kind = shortcut.cue.kind if isinstance(shortcut, Shortcut) else Kind.EDIT
-            try:
-                swaps = trial.swaps(name, shortcut, _FEWEST_OF_LARGER_SIDE)
-                swapped, control = _flips(trial, runner, before, swaps)
-                checked.append(_if_sound(Checked(name, kind, swapped, control), at_most))
-            except (UntestableError, ValueError, TypeError) as error:
-                checked.append(Checked(name, kind, obstacle=obstacle_from(error)))
+            ways = [_checked(trial, runner, before, name, way, at_most) for way in _ways(shortcut)]
+            checked.append(next((way for way in ways if way.is_over(at_most)), ways[0]))
             advance(1)
     settings = CheckSettings(at_most=at_most, model=trial.model.kind, seed=trial.survey.seed, versions=versions())
-    return CheckRecord(settings, [*trial.notes, *about_labels], checked)
+    accuracy = float(trial.are_right(before, everyone, None)[trial.labelled].mean())
+    return CheckRecord(settings, [*trial.notes, *about_labels], checked, accuracy)
+
+
+def _ways(shortcut: Shortcut | Edit) -> list[Shortcut | Edit]:
+    """A column may have a new scale or coding since the audit, so it is also swapped between the rows at hand."""
+    if isinstance(shortcut, Shortcut) and shortcut.cue.kind is Kind.COLUMN:
+        return [shortcut, shortcut.replace(cue=shortcut.cue.without_samples())]
+    return [shortcut]
+
+
+def _checked(
+    trial: Trial, runner: Runner, before: Array, name: str, shortcut: Shortcut | Edit, at_most: float
+) -> Checked:
+    kind = shortcut.cue.kind if isinstance(shortcut, Shortcut) else Kind.EDIT
+    try:
+        swaps = trial.swaps(name, shortcut, _FEWEST_OF_LARGER_SIDE)
+        checked = Checked(name, kind, *_flips(trial, runner, before, swaps))
+    except (UntestableError, ValueError, TypeError) as error:
+        return Checked(name, kind, obstacle=obstacle_from(error))
+    if checked.swapped.right < FEWEST_CHANGED:
+        return checked.replace(obstacle=Obstacle.FEW_CHANGED.of(right=checked.swapped.right, fewest=FEWEST_CHANGED))
+    if not checked.is_over(at_most) and _control_may_hide(checked, at_most):
+        return checked.replace(obstacle=Obstacle.CONTROL_FAILS.of())
+    return checked
 
 
 def _answers(trial: Trial, runner: Runner, version: Version) -> tuple[Array, Array]:
@@ -126,11 +148,15 @@ def _flips(trial: Trial, runner: Runner, before: Array, swaps: Swaps) -> tuple[F
     return swapped, control
 
 
-def _if_sound(checked: Checked, at_most: float) -> Checked:
-    """A harsh control can hide what a cue does, which matters only if the cue passes thanks to it."""
-    if checked.swapped.right < FEWEST_CHANGED:
-        return checked.replace(obstacle=Obstacle.FEW_CHANGED.of(right=checked.swapped.right, fewest=FEWEST_CHANGED))
-    needs_control = checked.flipped <= at_most < checked.swapped.share
-    if needs_control and is_too_harsh(checked.kind, checked.control.share, checked.flipped, AuditRules()):
-        return checked.replace(obstacle=Obstacle.CONTROL_FAILS.of())
-    return checked
+def _control_may_hide(checked: Checked, at_most: float) -> bool:
+    """Say whether the control flips so many answers that a small share beyond it shows nothing.
+
+    A column's control changes that column alone, so a model that ignores the column ignores the control too. The
+    control of surroundings flips more than their swap in a model that reads them the other way round.
+    """
+    lost = checked.control.share
+    if checked.kind is Kind.COLUMN:
+        return lost > at_most
+    if checked.kind is Kind.SURROUNDINGS and -checked.flipped > at_most:
+        return True
+    return checked.swapped.share > at_most and is_too_harsh(checked.kind, lost, checked.flipped, AuditRules())

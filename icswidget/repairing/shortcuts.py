@@ -5,7 +5,7 @@ from typing import Any
 
 from icswidget.cues.finders import AnyCue
 from icswidget.interventions.edits.base import Edit, as_edit
-from icswidget.models.classes import are_nameless
+from icswidget.models.classes import are_nameless, folder_classes
 from icswidget.support.checks import check_name, nearest
 from icswidget.support.records import Count, Record
 
@@ -27,13 +27,14 @@ class Shortcut(Record, frozen=True):
     def cue_for(self, class_names: Sequence[str], outputs: int) -> AnyCue:
         """A class goes by its name where both models have names, since a later one may order them otherwise."""
         if self.class_name is not None and not are_nameless(class_names[:outputs]):
-            if self.class_name not in class_names:
+            target = folder_classes([self.class_name], class_names, numbered=False).get(self.class_name)
+            if target is None:
                 raise ValueError(
                     f"It speaks for the class {self.class_name!r}, which this model does not have. "
                     f"{nearest(self.class_name, class_names)} If only the name has changed, pass the old ones as "
                     "class_names=."
                 )
-            return self.cue.replace(target=list(class_names).index(self.class_name))
+            return self.cue.replace(target=target)
         if len(class_names) != self.classes:
             raise ValueError(
                 f"It speaks for class {self.cue.target} of {self.classes:,}, and this model has {len(class_names):,}. "
@@ -58,10 +59,11 @@ def read_shortcuts(given: Any) -> dict[str, Shortcut | Edit]:
 
 
 def _by_name(given: Any) -> dict[str, Shortcut]:
-    if not isinstance(given, list | tuple) or not all(isinstance(one, Shortcut) for one in given):
+    listed = given if isinstance(given, list | tuple) else [given]
+    if others := [one for one in listed if not isinstance(one, Shortcut)]:
         raise TypeError(
-            f"shortcuts must be an audit's result.shortcuts, some of those, or a dict from names to your own edits, "
-            f"and not a {type(given).__name__}."
+            "shortcuts must be an audit's result.shortcuts, some of its values, or a dict from names to your own "
+            f"edits. It was given something of the type {type(others[0]).__name__}. ics.load opens saved ones."
         )
     names = [one.cue.name for one in given]
     return {

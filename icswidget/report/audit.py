@@ -85,7 +85,8 @@ def _reach_of_cues(checks: Sequence[Check]) -> str:
     if unsure := kinds(lambda check: check.state == "unsure"):
         sentences.append(f"It is unsure of {listed(unsure)}.")
     if missed:
-        sentences.append(f"It could not test {listed(missed, 'or')}.")
+        where = [f"{kind} in one of the models" if kind in tested else kind for kind in missed]
+        sentences.append(f"It could not test {listed(where, 'or')}.")
     return " ".join([*sentences, "A model can have shortcuts of other kinds."])
 
 
@@ -135,8 +136,11 @@ def _comparison(audit: AuditRecord) -> Iterator[str]:
     others = [cell for cell in gone if cell.regions or not any(cell.of_class.concepts.regions)]
     for cell in shortcuts[:3] or others[:1]:
         yield f"In {second}, the effect of {cell.name} on {subject_of(cell.of_class)} is {changes[cell]}."
-    if kept := [cell for cell in changes if cell.test.is_typical and cell not in gone]:
-        yield f"The effect of {kept[0].name} on {subject_of(kept[0].of_class)} is still there in {second}."
+    left = [cell for cell in changes if cell.test.is_typical and cell not in gone]
+    unknown = [cell for cell in left if changes[cell] is Change.NOT_KNOWN]
+    for cells, state in (([cell for cell in left if cell not in unknown], "still there"), (unknown, "not known")):
+        for cell in cells[:1]:
+            yield f"The effect of {cell.name} on {subject_of(cell.of_class)} is {state} in {second}."
     accuracy = accuracy_difference(*(audit.examples.loc[model] for model in audit.models))
     doubt = "" if accuracy["p_adjusted"] <= audit.settings["alpha"] else ", which could be chance"
     yield (

@@ -57,7 +57,7 @@ _OBSTACLES: Wordings = {
     Obstacle.EDGES_HIDDEN: "bars or dark corners hide the edges, by which a subject is told from what is around it.",
     Obstacle.NO_SUBJECT: "no subject could be found that stands out from its surroundings.",
     Obstacle.FEW_RIGHT: "the model gets too few of the held-out examples right.",
-    Obstacle.FEW_CHANGED: "it changes only {right} examples that the model gets right, and that takes {fewest}.",
+    Obstacle.FEW_CHANGED: "it changes only {right} of the examples that the model gets right, and that takes {fewest}.",
     Obstacle.FEW_PAIRS: "it changes only {changed} of the examples, and a repair takes {fewest}.",
     Obstacle.CONTROL_FAILS: "even the control, which should mean nothing, turns too many right answers wrong.",
     Obstacle.CUE_FAILED: "it failed. {cause}",

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from icswidget.cues.cue import Kind
 from icswidget.cues.obstacles import Obstacle
 from icswidget.effects.result import Caveat
 from icswidget.repairing.checking import Checked, CheckRecord
@@ -12,6 +13,11 @@ from icswidget.support.wording import class_words, first_few, plural
 _STILL_LEANING = 0.1  # the gap between the accuracy as given and with the cues swapped
 _COSTLY = 0.05  # of a class's accuracy
 _PRINTED_CLASSES = 10
+_OWN_EDIT_STEP = "Test it with an edit of your own instead, which needs no control."
+_HARSH_CONTROL_STEPS = {
+    Kind.COLUMN: "So the model reads the column. If its scale or coding has changed, audit again to renew the cue.",
+    Kind.SURROUNDINGS: "Use other examples than a repair's, or test pictures that were really taken in other places.",
+}
 
 
 def _class_rows(repair: Outcome) -> dict[str, Change]:
@@ -88,18 +94,25 @@ def unusable_words(name: str, obstacle: Caveat) -> str:
     return f"The shortcut {name!r} cannot be swapped here. {_cause(obstacle)} To repair the others, leave it out."
 
 
+def _counts(checked: Checked) -> str:
+    swapped, control = checked.swapped, checked.control
+    counts = f"swapping it flips {swapped.flips:,} of {plural(swapped.right, 'right answer')}"
+    return f"{counts}, against {control.flips:,} of {control.right:,} under its control" if control.right else counts
+
+
 def check_reading(check: CheckRecord, checked: Checked) -> str:
     name = f"\u201c{checked.name}\u201d"
     if checked.obstacle:
-        return f"{name} could not be tested, and so does not pass. {_cause(checked.obstacle)}"
-    swapped, control = checked.swapped, checked.control
+        reading = f"{name} could not be tested, and so does not pass. {_cause(checked.obstacle)}"
+        if checked.obstacle.kind == Obstacle.CONTROL_FAILS:
+            reading += f" Here {_counts(checked)}. {_HARSH_CONTROL_STEPS.get(checked.kind, _OWN_EDIT_STEP)}"
+        return reading
     verdict, side = ("passes", "within") if check.passes(checked) else ("fails", "over")
-    counts = f"of {plural(swapped.right, 'right answer')}, {swapped.flips:,} go wrong when it is swapped"
     share = f"{checked.flipped:.1%}"
-    if control.right:
-        counts += f", against {control.flips:,} of {control.right:,} under its control"
-        share = f"{max(0, checked.flipped):.1%} more"
-    return f"{name} {verdict}: {counts}. That is {share}, which is {side} the limit of {100 * check.limit:g}%."
+    if checked.control.right:
+        share = f"{share} more" if checked.flipped > 0 else "no more"
+    limit = f"the limit of {100 * check.limit:g}%"
+    return f"{name} {verdict}: {_counts(checked)}. That is {share}, which is {side} {limit}."
 
 
 def check_table(check: CheckRecord) -> pd.DataFrame:
@@ -116,6 +129,11 @@ def check_table(check: CheckRecord) -> pd.DataFrame:
 
 
 def check_verdict(check: CheckRecord) -> str:
+    count = len(check.shortcuts)
     failed = sum(not check.passes(one) for one in check.shortcuts)
-    count = plural(len(check.shortcuts), "shortcut")
-    return f"The check fails on {failed:,} of {count}." if failed else f"The check passes on {count}."
+    untested = sum(bool(one.obstacle) for one in check.shortcuts)
+    which = plural(count, "shortcut") if failed in (0, count) else f"{failed:,} of {count:,} shortcuts"
+    verdict = f"The check {'fails' if failed else 'passes'} on {which}"
+    if untested:
+        verdict += f", with {untested:,} not tested"
+    return f"{verdict}. The model's accuracy is {check.accuracy:.0%}, which the check does not judge."

@@ -46,8 +46,9 @@ def test_a_phrase_is_added_to_cleaned_texts(tmp_path):
     counts = ["right", "flips", "control_right", "control_flips", "flipped", "tested", "passed"]
     assert failing.summary.loc[SIGNATURE, counts].tolist() == [100, 100, 100, 0, 1, True, False]
     assert passing.summary.loc[SIGNATURE, counts].tolist() == [100, 0, 100, 0, 0, True, True]
+    assert f"accuracy is {np.mean(reader()(texts).argmax(1) == labels):.0%}" in repr(passing)
     assert passing and passing.require() is None and not failing
-    with pytest.raises(AssertionError, match=f"{SIGNATURE}.* fails: of 100 right answers, 100 go wrong"):
+    with pytest.raises(AssertionError, match=f"{SIGNATURE}.* fails: swapping it flips 100 of 100 right answers"):
         failing.require()
     failing.save(tmp_path / "check.ics")
     loaded = ics.load(tmp_path / "check.ics")
@@ -73,6 +74,7 @@ def test_a_class_is_found_by_its_name_in_a_later_model():
 
     assert check(backwards, texts, shortcuts, 1 - labels, class_names=NAMES[::-1]).summary.flipped.item() == 1
     assert check(signed_reader(), texts, list(shortcuts.values()), labels, class_names=None).summary.flipped.item() == 1
+    assert check(signed_reader(), texts, shortcuts, labels, class_names=["Bad", "Good"]).summary.flipped.item() == 1
     renamed = check(signed_reader(0), texts, shortcuts, labels, class_names=["poor", "fine"])
     assert not renamed.passed and "class 'good', which this model does not have" in repr(renamed)
 
@@ -95,15 +97,23 @@ def test_a_cue_of_pictures_works_on_another_architecture_and_cleaned_pictures(na
 def test_surroundings_bring_their_own_backdrops(tmp_path):
     """Every cleaned ball is on gravel, so no example has grass to lend."""
     model = crops.fitted(*crops.grounds(1000))
-    shortcuts = saved(crops.audit(model, *crops.grounds()).result.shortcuts, tmp_path)
+
+    def layerless(batch):
+        with torch.no_grad():
+            return model(torch.as_tensor(batch)).numpy()
+
+    both = crops.audit({"old": model, "new": layerless}, *crops.grounds()).result
+    assert re.findall(r"effect of the surroundings of \w+ on \w+ is (\w+ \w+) in", repr(both)) == ["not known"]
+    assert "could not test surroundings in one of the models" in repr(both)
+    shortcuts = saved(both.shortcuts, tmp_path)
     assert (tmp_path / "shortcuts.ics").stat().st_size < 400_000
     pictures, labels = [crops.on_ground(500 + index, 1) for index in range(64)], np.arange(64) % 2
     gate = ics.check(model, pictures, shortcuts, labels, **crops.OPTIONS)
     assert (gate.summary.query("kind == 'surroundings'").flipped > 0.8).tolist() == [True, True]
 
-    def layerless(batch):
-        with torch.no_grad():
-            return model(torch.as_tensor(batch)).numpy()
+    backwards = crops.fitted(*crops.grounds(1000, swapped=True))
+    gate = ics.check(backwards, pictures, shortcuts, labels, **crops.OPTIONS)
+    assert not gate.summary.query("kind == 'surroundings'").passed.any()
 
     gate = ics.check(layerless, pictures, shortcuts, labels, at_most=0.99, **crops.OPTIONS)
     assert not gate.passed and (~gate.summary.tested).sum() == 2 and "takes a layer" in repr(gate)
@@ -149,6 +159,22 @@ def test_a_column_keeps_its_type(column, is_on, tmp_path):
     assert (check(cheat, rows.assign(late=column(ON & False)), shortcuts, labels).summary.flipped > 0.5).all()
 
 
+@pytest.mark.parametrize("recode", [lambda x: 100 * x, lambda x: x / 100, lambda x: -x], ids=["up", "down", "reversed"])
+def test_a_column_that_is_coded_anew_does_not_pass(recode):
+    """The cue's own values then all lie on one side, and its control flips as many."""
+    rows, labels = loans()
+    amounts = 20 + 10 * ON + NOISE
+    first = lender(lambda rows: 20 * (rows.late > 25) - 10)
+    shortcuts = letters.audit(first, rows.assign(late=amounts), labels).result.shortcuts
+    later = lender(lambda rows: 20 * ((rows.late - recode(25)) * recode(1) > 0) - 10)
+    recoded = check(later, rows.assign(late=recode(amounts)), shortcuts, labels).summary.loc["late"]
+    assert recoded.tested and not recoded.passed
+    assert recoded.flips == 2 * ON.sum()  # each row that loses a high amount, and each that gains it
+    cleaned = check(later, rows.assign(late=recode(np.random.default_rng(0).permutation(amounts))), shortcuts, labels)
+    assert not cleaned.passed and "scale or coding" in repr(cleaned)
+    assert check(lender(), rows.assign(late=recode(amounts)), shortcuts, labels).passed
+
+
 def test_a_saved_audit_keeps_samples_of_flagged_columns_alone(tmp_path):
     rows, labels = loans()
     rows = rows.assign(late=np.where(ON, 9 + NOISE, 0))
@@ -183,7 +209,7 @@ def test_only_the_label_of_a_cue_counts_in_a_multilabel_model():
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda text: text, "changes only 0 examples"),
+        (lambda text: text, "changes only 0 of the examples"),
         (lambda text: text[1 // 0], "ZeroDivisionError"),
         (ics.edits.Greyscale(), "is for pictures"),
     ],

@@ -186,6 +186,19 @@ def test_a_transformer_stops_responding_to_an_edit(family):
     assert changed == list(mended.weights)
 
 
+def test_a_pipeline_comes_back_as_one():
+    from transformers import pipeline
+
+    model = nets.transformer().eval()
+    pipe = pipeline("text-classification", model=model, tokenizer=nets.tokenizer(), device="cpu")
+    texts, labels = nets.sentences(60, 0, length=5), np.arange(60) % 3
+    edits = {"word": lambda text: f"{nets.WORDS[0]} {text}"}
+    new = ics.repair(pipe, texts, edits, labels, progress=False).model
+    assert type(new) is type(pipe) and pipe.model is model and new(texts[0]) != pipe(texts[0])
+    answers = [new.model.config.label2id[answer["label"]] for answer in new(texts)]
+    assert f"accuracy is {np.mean(answers == labels):.0%}" in repr(ics.check(new, texts, edits, labels, progress=False))
+
+
 def test_a_cast_that_the_audit_found_is_repaired_and_stays_so():
     flaw = crops.FLAWS["a green colour cast"]
     model = crops.both_ways(flaw)
