@@ -69,7 +69,7 @@ CHANGES = {
 @pytest.mark.filterwarnings("ignore:The model's")
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_any_change_to_the_model_is_followed(change, monkeypatch):
-    model, (concepts, negatives, x) = kit.seeded(Adjustable), kit.sources((3, 70, 70))
+    model, (concepts, negatives, x) = kit.seeded(Adjustable), kit.sources((3, 8, 70))
     fitted = kit.explainer(model, concepts, negatives=negatives)
     before = fitted.explain(x, target=0)
     change(model, monkeypatch)

@@ -34,10 +34,10 @@ class RepairResult(Printed):
             any other, such as with `torch.save(mended.model.state_dict(), path)`. For a pipeline, it is a new pipeline.
         helped: Whether accuracy with the cues swapped rises beyond chance, and by more than accuracy as given falls,
             and the new model does better than guessing.
-        summary: A DataFrame of the accuracy `before` and `after`, and its `change` with the ends of a 95% interval.
-            The rows are "as given" and "cues swapped", then each shortcut swapped alone, and then each class as given.
-            `examples` counts those that a row is of. Each answer comes from a layer that was fitted without that
-            example, and `model` is then fitted to all of them.
+        summary: A DataFrame of the accuracy `before` and `after`, and its `change`, with a 95% interval from
+            `change_low` to `change_high`. The rows are "as given" and "cues swapped", then each shortcut swapped alone,
+            and then each class as given. `examples` counts those that a row is of. Each answer comes from a layer that
+            was fitted without that example, and `model` is then fitted to all of them.
         weights: The entries of the state dict that changed. `load_state_dict(mended.weights, strict=False)` makes the
             same repair in another copy of your model.
         settings: A mapping of what the repair was made with, such as the name of the "layer".
@@ -122,7 +122,7 @@ def repair(
 
     Example:
         >>> mended = ics.repair(model, "val/", {"colour": ics.edits.Greyscale()}, preprocess=processor)
-        >>> torch.save(mended.model.state_dict(), "mended.pt")
+        >>> new = mended.model
     """
     named = read_shortcuts(shortcuts)
     seed = integer("seed", seed, 0, 2**32 - 1)

@@ -108,7 +108,7 @@ def test_from_a_flag_to_its_examples_live_and_exported(notebook, browser, tmp_pa
     notebook.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     button(widget, "Copy").click()
     expect(widget.locator(".ics-next").get_by_role("status")).to_have_text("Copied.")
-    assert notebook.page.evaluate("navigator.clipboard.readText()") == widget.locator("pre").inner_text()
+    assert notebook.page.evaluate("navigator.clipboard.readText()") == widget.locator("pre").first.inner_text()
     (tmp_path / "audit.html").write_bytes(export(widget, "HTML").read_bytes())
     report = offline(browser, tmp_path / "audit.html", viewport={"width": 480, "height": 900})
     from_flag_to_example(report, swapped)
