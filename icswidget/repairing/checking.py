@@ -21,6 +21,7 @@ from icswidget.support.statistics import Array
 from icswidget.support.versions import versions
 
 _FEWEST_OF_LARGER_SIDE = 40
+_MOST_LOST_TO_MOVING = 0.4  # of the right answers. A model that can make nothing of a moved subject loses half
 
 
 class Flips(NamedTuple):
@@ -151,12 +152,13 @@ def _flips(trial: Trial, runner: Runner, before: Array, swaps: Swaps) -> tuple[F
 def _control_may_hide(checked: Checked, at_most: float) -> bool:
     """Say whether the control flips so many answers that a small share beyond it shows nothing.
 
-    A column's control changes that column alone, so a model that ignores the column ignores the control too. The
-    control of surroundings flips more than their swap in a model that reads them the other way round.
+    The control of a column or of surroundings gives each side its own samples. A model that reads those as they were
+    meant keeps its answers, and one that reads them otherwise can flip more under the control than under the swap.
     """
+    rules = AuditRules()
     lost = checked.control.share
     if checked.kind is Kind.COLUMN:
-        return lost > at_most
-    if checked.kind is Kind.SURROUNDINGS and -checked.flipped > at_most:
-        return True
-    return checked.swapped.share > at_most and is_too_harsh(checked.kind, lost, checked.flipped, AuditRules())
+        return lost > max(at_most, rules.least_flipped_by_column)
+    if checked.kind is Kind.SURROUNDINGS:
+        return lost > _MOST_LOST_TO_MOVING
+    return checked.swapped.share > at_most and is_too_harsh(checked.kind, lost, checked.flipped, rules)

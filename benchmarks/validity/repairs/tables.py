@@ -15,8 +15,8 @@ DATELINES = {"a bag of embeddings": text_models.bag_of_the_lead, "MiniLM, fine-t
 
 
 def picture_jobs():
-    """Every second held-back model that was trained with a flaw. A third of those are checked in another network."""
-    flawed = [run for run in suite.held_back() if run.kind and run.trained > 0.5][::2]
+    """Each held-back model that was trained with a flaw. A third of those are checked in another network."""
+    flawed = [run for run in suite.held_back() if run.kind and run.trained > 0.5]
     for place, run in enumerate(flawed):
         other = "DINOv2" if run.backbone == "ResNet-18" else "ResNet-18"
         yield delayed(photographs.outcome)(run, None if place % 3 else other)
