@@ -15,8 +15,8 @@ from benchmarks.validity.repairs import photographs
 from benchmarks.validity.repairs.trials import call
 
 RUNS = {
-    "a mark": suite.flawed(suite.flaws.TUNING, "ink ring", suite.TOWN),
-    "surroundings": suite.placed(("forest", "sea")),
+    "a mark": suite.flawed(suite.flaws.HELD_BACK, "logo", suite.ALPS),
+    "surroundings": suite.placed(("sea", "street"), 70, 2),
 }
 
 
