@@ -4,10 +4,10 @@ PIP := -m pip install --quiet --constraint constraints.txt
 # pip compiles every file, on one core. This uses all the cores, and passes over the packages' own tests.
 # As in pip, a file that this Python cannot compile is no failure: torch has some for later versions.
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib icswidget || true
-# Most tests use one core, so two processes of one thread each finish soonest.
+# Most tests use one core, and some wait for a browser or a worker, so three processes of one thread each fill two cores.
 THREADS := OMP_NUM_THREADS=1
 # Files run in the order of their names. By default, xdist starts last the files with the fewest tests, which are slow.
-IN_PARALLEL := -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+IN_PARALLEL := -q --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 HAS_CHROMIUM := command -v chromium >/dev/null || command -v chromium-browser >/dev/null
 # Installs packages, but only for root on Debian itself.
 FROM_DEBIAN = if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \

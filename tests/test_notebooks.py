@@ -56,7 +56,9 @@ def test_only_a_notebook_that_lacks_its_data_is_skipped_and_it_says_why(make_tes
 
 
 @pytest.mark.slow
-def test_the_demo_prints_its_tables_and_writes_a_page(tmp_path, capsys):
+def test_the_demo_prints_its_tables_and_writes_a_page(tmp_path, capsys, monkeypatch):
+    for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):  # the kernel then reuses its large blocks
+        monkeypatch.setenv(name, str(2**30))
     notebooks.demo(tmp_path / "page.html")
     verdicts = {words[0]: words[-1] for words in map(str.split, capsys.readouterr().out.splitlines()) if words}
     assert verdicts["eyes"] == verdicts["nose"] == "raises"

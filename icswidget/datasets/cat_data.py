@@ -55,7 +55,8 @@ def cat(*, seed: int = 0) -> Cat:
 
     Example:
         >>> cat = ics.datasets.cat()
-        >>> ics.explore(model, cat.examples, cat.concepts, negatives=cat.negatives, preprocess=processor)
+        >>> eyes = {"eyes": cat.concepts["eyes"]}
+        >>> ics.explore(model, cat.examples, eyes, negatives=cat.negatives, preprocess=processor)
     """
     from skimage import data
 
