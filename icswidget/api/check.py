@@ -103,6 +103,7 @@ def check(
     modality: Any = None,
     seed: int = 0,
     batch_size: int | None = None,
+    precision: str = "auto",
     executor: Any = None,
     progress: bool = True,
 ) -> CheckResult:
@@ -115,7 +116,7 @@ def check(
         {model.any, examples, shortcuts, labels}
         at_most: The largest share of the right answers that a shortcut may turn wrong, beyond those that its control
             does. It is counted among the examples that the swap changes.
-        {model_options, run_options}
+        {model_options, seed, batch_size, precision.exact, executor, progress}
 
     Returns:
         A `CheckResult`. Its `require()` raises an `AssertionError` unless it `passed`.
@@ -128,7 +129,9 @@ def check(
     at_most = 0.0 if at_most == 0 else between("at_most", at_most, 0, 1)
     seed = integer("seed", seed, 0, 2**32 - 1)
     check_executor(executor)
-    setup = set_up(model, preprocess, class_names, output, batch_size, modality)
+    setup = set_up(model, preprocess, class_names, output, batch_size, modality, precision)
     with plain_torch():
-        record = check_shortcuts(Trial.of(setup, examples, labels, seed), named, at_most, executor, progress)
+        trial = Trial.of(setup, examples, labels, seed)
+        with trial.examples.decoding_once():
+            record = check_shortcuts(trial, named, at_most, executor, progress)
     return CheckResult(record.replace(notes=[*record.notes, *noted()]))

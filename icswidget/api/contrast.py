@@ -72,7 +72,7 @@ def model_contrast(
 
 @with_shared_docs
 def counterfactual_effect(
-    model: nn.Module, versions: Sequence[Any], *, preprocess: Any = None, output: str = "auto"
+    model: nn.Module, versions: Sequence[Any], *, preprocess: Any = None, output: str = "auto", precision: str = "auto"
 ) -> float:
     """Measure how far a model's probabilities move when only one concept changes, as a truth to check scores against.
 
@@ -80,7 +80,7 @@ def counterfactual_effect(
         {model.torch}
         versions: Two or more sets of examples, one for each value of the concept. Each holds the same examples in the
             same order, in any form that `ics.explore` takes.
-        {preprocess, output}
+        {preprocess, output, precision.exact}
 
     Returns:
         The mean over the examples of the largest change in any class's probability between the versions. It is called G
@@ -90,7 +90,7 @@ def counterfactual_effect(
         >>> green, red = (ics.datasets.bars(20, size=10, colour=colour).images for colour in (0, 1))
         >>> ics.counterfactual_effect(model, [green, red])
     """
-    setup = set_up(model, preprocess, output=output)
+    setup = set_up(model, preprocess, output=output, precision=precision)
     datasets = [as_dataset(version, f"version {i}", setup.preprocessor) for i, version in enumerate(versions)]
     lengths = [len(dataset) for dataset in datasets]
     if len(lengths) < 2 or len(set(lengths)) > 1:

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     *("target", "target_name", "quantity", "alpha", "correction", "output", "output_note", "model", "seed"),
-    *("runtime", "runtime_note", "versions"),
+    *("runtime", "runtime_note", "precision", "versions"),
 )
 _PASTED = ["pasted", "pasted_low", "pasted_high", "pasted_control", "pasted_turned"]
 
@@ -232,6 +232,7 @@ def discover(
     correction: str | None = "holm",
     seed: int = 0,
     batch_size: int | None = None,
+    precision: str = "auto",
     executor: Any = None,
     progress: bool = True,
     cache_dir: PathLike | None = None,

@@ -36,6 +36,7 @@ def evaluate(
     modality: Any = None,
     seed: int = 0,
     batch_size: int | None = None,
+    precision: str = "auto",
     executor: Any = None,
     progress: bool = True,
 ) -> RevelResult:
@@ -72,6 +73,7 @@ def evaluate(
         "modality": modality,
         "seed": seed,
         "batch_size": batch_size,
+        "precision": precision,
     }
     study, dataset = prepare(model, examples, labelled(methods), [features], [evaluations], options)
     completed = run_study(study, dataset, range(len(dataset)), executor=executor, progress=progress)

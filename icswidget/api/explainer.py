@@ -56,6 +56,7 @@ class FitOptions(TypedDict, total=False):
     permutations: int
     seed: int
     batch_size: int | None
+    precision: str
     progress: bool
     cache_dir: PathLike | None
     cache_gb: float
@@ -125,6 +126,7 @@ class ConceptExplainer:
         permutations: int = 10,
         seed: int = 0,
         batch_size: int | None = None,
+        precision: str = "auto",
         progress: bool = True,
         cache_dir: PathLike | None = None,
         cache_gb: float = 2.0,
@@ -197,7 +199,8 @@ class ConceptExplainer:
 
         def work(engine: Engine, name: str) -> ConceptRecord:
             index = None if target is None else find_class(target, engine.model.class_names)
-            return explain(engine, dataset, name, index, as_baseline(baseline, engine, dataset), options)
+            with dataset.decoding_once():
+                return explain(engine, dataset, name, index, as_baseline(baseline, engine, dataset), options)
 
         return ConceptResult(self._run(dataset, layer, work, labels))
 
@@ -424,6 +427,7 @@ class ConceptExplainer:
         model: nn.Module,
         preprocess: Any = None,
         *,
+        precision: str = "auto",
         cache_dir: PathLike | None = None,
         cache_gb: float = 2.0,
     ) -> "ConceptExplainer":
@@ -433,7 +437,7 @@ class ConceptExplainer:
             path: The file to open.
             model: The model that the explainer was made for. One with other weights is refused.
             preprocess: The same `preprocess` as the explainer had, which the file cannot hold.
-            {cache_dir, cache_gb}
+            {precision, cache_dir, cache_gb}
 
         Returns:
             A `ConceptExplainer`. It explains new examples and takes new concepts, at the layers that it was saved with.
@@ -445,7 +449,7 @@ class ConceptExplainer:
         """
         loaded: LoadedState = files.load(path, {EXPLAINER: loaded_state}, "Open a result with ics.load(path).")
         saved = loaded.setup
-        setup = set_up(model, preprocess, saved.class_names, saved.output, None, saved.preprocessor.modality)
+        setup = set_up(model, preprocess, saved.class_names, saved.output, None, saved.preprocessor.modality, precision)
         preprocessor = replace(setup.preprocessor, grey=saved.preprocessor.grey, columns=saved.preprocessor.columns)
         folder = None if cache_dir is None else DiskCache(cache_dir, cache_gb)
         loaded = replace(loaded, setup=replace(setup, preprocessor=preprocessor, folder=folder))

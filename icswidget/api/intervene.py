@@ -145,6 +145,7 @@ def intervene(
     correction: str | None = "holm",
     seed: int = 0,
     batch_size: int | None = None,
+    precision: str = "auto",
     executor: Any = None,
     progress: bool = True,
 ) -> InterventionResult:
@@ -176,7 +177,7 @@ def intervene(
     correction = check_correction(correction)
     seed = integer("seed", seed, 0, 2**32 - 1)
     check_executor(executor)
-    setup = set_up(model, preprocess, class_names, output, batch_size, modality)
+    setup = set_up(model, preprocess, class_names, output, batch_size, modality, precision)
     dataset = as_dataset(examples, "examples", setup.preprocessor)
     dataset.require_no_repeats()
     record = measure_edits(

@@ -104,6 +104,7 @@ def repair(
     modality: Any = None,
     seed: int = 0,
     batch_size: int | None = None,
+    precision: str = "auto",
     executor: Any = None,
     progress: bool = True,
 ) -> RepairResult:
@@ -115,7 +116,7 @@ def repair(
 
     Args:
         model: A `torch.nn.Module` whose logits come from an `nn.Linear`, or a Hugging Face pipeline that holds one.
-        {examples, shortcuts, labels, model_options, run_options}
+        {examples, shortcuts, labels, model_options, seed, batch_size, precision.exact, executor, progress}
 
     Returns:
         A `RepairResult`, with the new `model` and a `summary`. If the repair does not help, there is a warning too.
@@ -127,12 +128,14 @@ def repair(
     named = read_shortcuts(shortcuts)
     seed = integer("seed", seed, 0, 2**32 - 1)
     check_executor(executor)
-    setup = set_up(model, preprocess, class_names, output, batch_size, modality)
+    setup = set_up(model, preprocess, class_names, output, batch_size, modality, precision)
     if not isinstance(setup.module, nn.Module):
         raise refusal(f"this is a {type(model).__name__}")
     try:
         with plain_torch():
-            module, record = repair_model(Trial.of(setup, examples, labels, seed), named, executor, progress)
+            trial = Trial.of(setup, examples, labels, seed)
+            with trial.examples.decoding_once():
+                module, record = repair_model(trial, named, executor, progress)
     except UnusableError as error:
         raise ValueError(unusable_words(error.name, error.obstacle)) from error.__cause__
     record = record.replace(notes=[*record.notes, *noted()])

@@ -13,7 +13,6 @@ from icswidget.comparing.methods import label_of
 from icswidget.comparing.result import MethodComparison
 from icswidget.models.classes import find_class
 from icswidget.report.comparison import (
-    NOT_ALIGNED,
     attribution_units,
     comparison_advice,
     comparison_notes,
@@ -170,7 +169,7 @@ class RevelResult(Printed):
             >>> result.attributions("SHAP").columns.tolist()
             ['age', 'income', 'debt']
         """
-        attributions, units = self._attributions(method, target, features, evaluations)
+        attributions, units = self._attributions(method, target, features, evaluations, aligned=False)
         return attributions.table().rename_axis(columns=units)
 
     @with_shared_docs
@@ -178,6 +177,9 @@ class RevelResult(Printed):
         self, method: Any, target: int | str | None = None, *, features: Any = None, evaluations: int | None = None
     ) -> pd.Series:
         """Rank the features by the mean size of their `attributions`, over the examples that have them.
+
+        Superpixels lie elsewhere in each picture. With several pictures, each superpixel's value is therefore shared
+        among the cells of a common grid, by its area in each.
 
         Args:
             {method, target.attributed, sweep_setting}
@@ -189,9 +191,7 @@ class RevelResult(Printed):
         Example:
             >>> result.importance("SHAP").head(2)
         """
-        attributions, units = self._attributions(method, target, features, evaluations)
-        if not attributions.is_aligned:
-            raise ValueError(NOT_ALIGNED)
+        attributions, units = self._attributions(method, target, features, evaluations, aligned=True)
         importance = Importance(attributions.mean_sizes(), name=importance_title(attributions.method, units))
         importance._cells = attributions.long
         importance._units = units
@@ -202,6 +202,8 @@ class RevelResult(Printed):
         self, method: Any, target: int | str | None = None, *, features: Any = None, evaluations: int | None = None
     ) -> "shap.Explanation":
         """Convert one method's `attributions` for the functions in `shap.plots`.
+
+        The superpixels of several pictures are put on a common grid, as for `importance`.
 
         Args:
             {method, target.attributed, sweep_setting}
@@ -214,7 +216,7 @@ class RevelResult(Printed):
             >>> import shap
             >>> shap.plots.waterfall(result.to_shap("SHAP")[0], show=False)
         """
-        attributions, units = self._attributions(method, target, features, evaluations)
+        attributions, units = self._attributions(method, target, features, evaluations, aligned=True)
         return attributions.to_shap(units)
 
     @with_shared_docs
@@ -321,7 +323,7 @@ class RevelResult(Printed):
         return parts[chosen[0]]
 
     def _attributions(
-        self, method: Any, target: Any, features: Any, evaluations: int | None
+        self, method: Any, target: Any, features: Any, evaluations: int | None, aligned: bool
     ) -> tuple[Attributions, str]:
         """Get one method's attributions for one class, and their units."""
         label = self._label(method)
@@ -333,7 +335,8 @@ class RevelResult(Printed):
                 "target= out. For another label, give its target= to evaluate."
             )
         index = comparison.default_target if target is None else find_class(target, class_names)
-        return attributions_by_method(comparison.details, index)[label], attribution_units(class_names, index)
+        by_method = attributions_by_method(comparison.details, index, aligned)
+        return by_method[label], attribution_units(class_names, index)
 
 
 def _is_chosen(split: str, budget: int | str, features: Any, evaluations: int | None) -> bool:

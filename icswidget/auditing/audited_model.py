@@ -105,10 +105,10 @@ class AuditedModel:
         swapped_in = model.without_heads() if isinstance(model, TorchModel) and examples.modality is TABLES else model
         return replace(self, model=model, swapped_in=swapped_in, bank=bank)
 
-    def prepare(self, passes: int) -> None:
+    def prepare(self, examples: int, changed: int, executor: Any) -> None:
         for layer, cache in self.layered.activations.caches.items() if self.layered else ():
             cache.capacity = _KEPT_BYTES if layer == self.layer else _KEPT_BYTES // 2
-        self.model.expect(passes)
+        self.model.expect(examples + self.model.choose_precision(changed, executor))
 
     def predict(self, examples: Dataset, positions: Sequence[int]) -> Prediction:
         """Run the audit's examples at these positions. Each label, and each cue, comes back to the same ones."""

@@ -32,8 +32,9 @@ from icswidget.models.module_copy import plain_torch
 from icswidget.models.torch_model import TorchModel
 from icswidget.models.version import ModelVersion
 from icswidget.support.progress import Notes, noting, track
-from icswidget.support.versions import versions
+from icswidget.support.versions import versions, with_precision
 
+_USUAL_PASSES = 4  # for each example, that cues and unasked concepts take
 _HOPELESS = 3  # classes that fail before any has finished
 _CHECKED = 300  # examples on which our matching of the labels is checked,
 _FEWEST_CHECKED = 5  # with at least this many of each class
@@ -87,18 +88,21 @@ class Auditor:
         plan = self.plan
         todo = [target for target in plan.targets if target not in self.finished]
         examples = sum(plan.sizes[target] for target in todo)
-        passes_for_cues = plan.rules.passes_each if plan.count or plan.found or plan.kinds else 0
+        passes_for_cues = _USUAL_PASSES if plan.count or plan.found or plan.kinds else 0
         self.failures = {}
         self.presences = None
         with plain_torch(), ExitStack() as stack:
             stack.callback(plan.survey.release)
+            stack.callback(plan.decoded.clear)
+            stack.enter_context(plan.examples.decoding_once(plan.decoded))
+            plan.decoded.listener = plan.survey.copies.keep if plan.survey.copies else None
             if not self.finished:
                 warn_if_slow(plan)
             stack.enter_context(noting(self.warnings))
             for audited in plan.models:
                 stack.callback(audited.release)
                 stack.enter_context(audited.model.working())
-                audited.prepare(int(examples * (1 + passes_for_cues + len(audited.edited))))
+                audited.prepare(examples, examples * (passes_for_cues + len(audited.edited)), plan.options.executor)
             plan.survey.hidden.update(unread_by_all(plan.models, plan.examples))
             if plan.truth.labels.inference and not self.finished:
                 self._check_labels()
@@ -190,7 +194,7 @@ class Auditor:
             "seed": plan.seed,
             "quantity": classes[0].concepts.settings["quantity"],
             "complete": self.complete,
-            **plan.models[0].model.runtime,
+            **with_precision(plan.models[0].model.runtime, _precisions(classes)),
             "versions": versions("captum"),
         }
         of_classes = merged_limits((plan.class_names[target], done.limits) for target, done in finished.items())
@@ -225,3 +229,10 @@ class Auditor:
         table = pd.concat([*parts, self.unaudited.get(model)]).sort_index(kind="stable")
         table.insert(0, "name", [self.plan.examples.names[index] for index in table.index])
         return table
+
+
+def _precisions(classes: Sequence[ClassRecord]) -> Iterator[str | None]:
+    for of_class in classes:
+        for cell in of_class.cells:
+            swap = cell.test.swap
+            yield cell.effect.precision or (swap.given.precision if swap and swap.given else None)

@@ -44,8 +44,7 @@ def audit_class(plan: Plan, target: int) -> FinishedClass:
         obstacles = (model.obstacle for model in plan.models if model.obstacle)
         causes = " ".join([*obstacles, *(limit.facts["cause"] for limit in audited.limits)])
         raise ValueError(f"There is nothing to test in these examples: {causes} Pass concepts=.")
-    spent = sum(of_model.passes for of_model in cues)
-    tests = screened(plan, audited.testers, _examples_for(candidates, audited), spent)
+    tests = screened(plan, audited.testers, _examples_for(candidates, audited))
     tests = _named(tests, compared=len(plan.models) > 1)
     records = []
     for place, tester in enumerate(audited.testers):

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +12,20 @@ from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import ConceptTest
 from icswidget.data.dataset import ChangedError
 from icswidget.data.modalities.text import Text
-from icswidget.discovery.checking import Recipients, check, outputs_covered, paste
+from icswidget.discovery.checking import Recipients, check, covered, outputs_covered, paste
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.masks import ConceptMasks, Pair
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.effects.edits import measure_edit
 from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
-from icswidget.effects.measure import Experiment
+from icswidget.effects.estimating import estimate_after
+from icswidget.effects.experiment import Experiment
 from icswidget.effects.result import Caveat
 from icswidget.interventions.edits.base import Edit
 from icswidget.interventions.intervention import Edited
 from icswidget.models.devices import ModelError
+from icswidget.support.sequential import falls_short, looks
 from icswidget.support.statistics import Array
 from icswidget.support.wording import without_folders
 
@@ -53,7 +54,7 @@ class Tested(NamedTuple):
         effect = self.row.effect
         size = effect.size
         if self.regions:
-            size -= abs(effect.mean_control) / 2
+            size -= np.nan_to_num(abs(effect.mean_control)) / 2
         return float(np.nan_to_num(size + 0.02 * min(5.0, abs(effect.log_odds)), nan=-1))
 
 
@@ -86,49 +87,66 @@ class ConceptTester:
                 masks.segmenter.release()
 
     def _has(self, candidate: Candidate, index: int) -> bool:
-        """Say whether there is anything to take out of an example. An error is left for the test to meet and report."""
+        """Say whether an edit changes an example. An error is left for the test to meet and report."""
         means = self._means(candidate)
-        if isinstance(means, ConceptMasks) and candidate.found:
-            return bool(means.maps[index].of(candidate.found).any())
         if isinstance(means, Edited):
             with suppress(ValueError):
                 means.dataset.key(self.positions[index])
                 return bool(means.altered[self.positions[index]])
         return True
 
-    def first_few(self, candidate: Candidate, order: list[int]) -> list[int]:
-        """Go as far along `order` as it takes to meet the candidate a few times."""
-        having = (place for place, index in enumerate(order) if self._has(candidate, index))
-        last = next(islice(having, self.plan.rules.first_look - 1, None), len(order))
-        return order[: last + 1]
+    def examples_needed(self, candidate: Candidate, order: list[int]) -> int:
+        """Go along `order` until the candidate clearly moves its examples less than a full test could show.
 
-    def passes(self, candidate: Candidate, among: list[int]) -> int:
-        """Count what a test on these examples costs, at most. A region needs a second pass for its control."""
-        return 2 * sum(self._has(candidate, index) for index in among) if candidate.found else len(among)
+        No control is run for this. An error is left for the test to meet and report.
+        """
+        rules = self.plan.rules
+        with suppress(ValueError):
+            edited, having = self._changed(candidate, order)
+            level = rules.shown_by_one / max(1, len(having)) ** 0.5
+            for count in looks(len(having)):
+                after = estimate_after(self.experiment, edited.part(range(count)), having[:count]).after
+                moves = np.abs(self.experiment.before.value[having[:count]] - after.value)
+                if falls_short(moves, len(having), level, rules.concept_risk):
+                    return order.index(having[count - 1]) + 1
+        return len(order)
 
-    def test(self, candidate: Candidate, among: list[int], full: bool) -> Tested:
-        """Test the candidate on the examples `among`. What is not a `full` test is a first look."""
+    def _changed(self, candidate: Candidate, order: list[int]) -> tuple[Edited, list[int]]:
+        """Give the examples that have the candidate, with it taken out, and their positions."""
+        means = self._means(candidate)
+        if isinstance(means, Caveat):
+            raise ValueError("It cannot be tested.")
+        if isinstance(means, ConceptMasks):
+            assert candidate.found is not None
+            regions = [region for region, _ in means.patches(candidate.found, order)]
+            return covered(means.segmenter, regions), [region.example for region in regions]
+        is_text = isinstance(self.experiment.examples.modality, Text)
+        having = [index for index in order if not is_text or self._has(candidate, index)]
+        return means.part([self.positions[index] for index in having]), having
+
+    def test(self, candidate: Candidate, among: list[int], full: bool = True, sequential: bool = False) -> Tested:
+        """Test the candidate on the examples `among`. What is not a `full` test was stopped, and gets no p-value."""
         means = self._means(candidate)
         if isinstance(means, Caveat):
             return self._untested(candidate, means)
         try:
-            return self._test(candidate, means, among, full)
+            return self._test(candidate, means, among, full, sequential)
         except ValueError as error:
             is_the_users = candidate.asked or candidate.found
             if isinstance(error, ChangedError) or (is_the_users and not isinstance(error, ModelError)):
                 raise
             return self._untested(candidate, MissingReason.FAILED.of(error=without_folders(str(error))))
 
-    def _test(self, candidate: Candidate, means: ConceptMasks | Edited, among: list[int], full: bool) -> Tested:
-        # A first look is too short to repay sending the model to workers.
+    def _test(
+        self, candidate: Candidate, means: ConceptMasks | Edited, among: list[int], full: bool, sequential: bool
+    ) -> Tested:
+        # A stopped test has had its passes already.
         executor = self.plan.options.executor if full else None
-        experiment = self.experiment.running(executor=executor)
+        experiment = replace(self.experiment, sequential=sequential, stopped=not full).running(executor=executor)
         if isinstance(means, ConceptMasks):
             row, regions, test = self._cover(experiment, means, candidate, among)
         else:
             row, regions, test = self._edit(experiment, means, candidate, among)
-        if not full:  # to stop at a first look that happens to be significant would flatter it
-            row = row.replace(effect=row.effect.replace(p=1.0))
         tested = Tested(row, regions, test.replace(full=full))
         small = self._small_regions(candidate, tested, among) if full and candidate.to_paste else None
         if not small:

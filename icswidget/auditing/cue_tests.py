@@ -20,9 +20,11 @@ from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.cues.swapping import Swapped, swap_cue
 from icswidget.data.dataset import ChangedError
 from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
-from icswidget.effects.measure import Experiment, among_all
+from icswidget.effects.experiment import Experiment
+from icswidget.effects.measure import among_all
 from icswidget.effects.result import Caveat
 from icswidget.support.progress import track
+from icswidget.support.sequential import falls_short
 from icswidget.support.wording import without_folders
 
 Obstacles = dict[Kind, Caveat]
@@ -33,11 +35,6 @@ class ClassCues(NamedTuple):
 
     tests: list[Tested]
     obstacles: Obstacles
-
-    @property
-    def passes(self) -> int:
-        swaps = filter(None, (tested.test.swap for tested in self.tests))
-        return sum(len(answers.after) for swap in swaps for answers in (swap.swapped, swap.control) if answers)
 
 
 def obstacle_from(error: Exception) -> Caveat:
@@ -109,24 +106,31 @@ def _swapped(tester: ConceptTester, cue: AnyCue) -> Swapped:
     audited = tester.audited_model
     target = tester.experiment.target
     survey = plan.survey_for(target)
+    full = plan.is_cheap(target) or len(plan.models) > 1
 
     def experiment_on(positions: list[int]) -> Experiment:
         experiment = replace(plan.experiment(audited, target, positions), coarse=True)
         # Hashing a row for the cache would take longer than running it.
-        cache = None if cue.kind is Kind.COLUMN else audited.model.cache
+        cache = None if cue.kind is Kind.COLUMN and full else audited.model.cache
         return experiment.running(model=audited.swapped_in, executor=plan.options.executor, cache=cache)
 
-    full = plan.is_cheap(target) or len(plan.models) > 1 or cue.kind is Kind.MARK  # marks are few
+    def is_hopeless(answers: Answers, right: int) -> bool:
+        """A picture's cue matters only if it could be flagged. Others are listed if they flip fewer, in any way."""
+        rules = plan.rules
+        marks, level = answers.follows, rules.least_flipped
+        if cue.kind not in PICTURE_KINDS:
+            marks, level = answers.flips, rules.least_flipped / 2
+        seen = marks[answers.before == answers.labels]
+        return len(seen) >= rules.fewest_right and falls_short(seen, right, level, rules.cue_risk)
 
     def needs_control(answers: Answers) -> bool:
         if cue.kind in PICTURE_KINDS:
-            return full or are_steered(answers, plan.rules)
+            return full or cue.kind is Kind.MARK or are_steered(answers, plan.rules)
         return plan.thorough or answers.share(answers.flips) >= plan.rules.least_listed
 
     sides = cue.sides(survey, survey.contrast(cue.target))
     exchange = cue.exchange(survey, audited.model, sides)
-    first_look = None if full else survey.sizes.first_look
-    swap, falls = swap_cue(cue, exchange, experiment_on, survey.labels, first_look, needs_control)
+    swap, falls = swap_cue(cue, exchange, experiment_on, survey.labels, None if full else is_hopeless, needs_control)
     if swap.control and are_steered(swap.swapped, plan.rules):  # it may be flagged
         swap = swap.replace(cue=cue.with_samples(survey, audited.model, sides))
     return Swapped(swap, falls)
@@ -155,7 +159,7 @@ def _tested(tester: ConceptTester, cue: AnyCue, column: str) -> Tested:
     for examples, fall in falls:
         if examples[0] in rows:
             effect = among_all(fall, [rows[position] for position in examples], len(rows))
-    if not swap.full:  # to stop at a first look that happens to be significant would flatter it
+    if not swap.full:
         effect = effect.replace(p=1.0)
     has = np.full(len(rows), np.nan)
     is_ordinary = cue.is_subject or cue.is_plain_column

@@ -13,11 +13,12 @@ from icswidget.cav.options import Fitting, ScoreOptions
 from icswidget.cues.cue import Kind
 from icswidget.cues.survey import Survey
 from icswidget.data.dataset import Dataset
+from icswidget.data.decoded import Decoded
 from icswidget.data.layouts.rows import RowLayout
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.fitting import MIN_EXAMPLES
 from icswidget.effects.effect import MissingReason, Outputs
-from icswidget.effects.measure import Experiment
+from icswidget.effects.experiment import Experiment
 from icswidget.effects.result import Caveat
 from icswidget.effects.runner import Runner
 from icswidget.interventions.edits.base import Edit, EditIntervention
@@ -31,6 +32,7 @@ _LEAST_DIFFERENT = 0.75  # of the examples; real sets have a few copies
 class Plan:
     models: Sequence[AuditedModel]
     examples: Dataset
+    decoded: Decoded  # what is kept of them
     truth: Truth
     groupings: Sequence[Grouping]
     survey: Survey  # of the first label, if there are several
@@ -97,17 +99,20 @@ class Plan:
         runner = Runner(model, cache=model.cache)
         examples = self.examples.part(positions)
         rules = self.options.rules(model)
-        experiment = Experiment(runner, examples, target, before, rules, self.seed, absence=self.truth.absence(target))
+        absence = self.truth.absence(target)
+        experiment = Experiment(runner, examples, target, before, rules, self.seed, absence=absence, tests=self.tests)
         return experiment.on(examples, experiment.outputs_of(prediction))
 
     def is_cheap(self, target: int) -> bool:
-        """Say whether a class's passes suffice to test everything in full."""
-        return self.thorough or self.allowance(target) >= 2 * self.rules.passes_each * self.sizes[target]
-
-    def allowance(self, target: int) -> float:
-        """Count the passes that one model's cues and concepts may use in a class."""
+        """Say whether everything is to be tested in full in a class."""
         dearest = max(audited.model.multiply_adds for audited in self.models)
-        return max(self.rules.passes_each * self.sizes[target], self.rules.cheap / max(1, dearest))
+        return self.thorough or dearest * self.rules.passes_each * self.sizes[target] <= self.rules.cheap
+
+    @cached_property
+    def tests(self) -> int:
+        """About how many concepts are tested in all, which is fewer than are corrected together."""
+        found = (self.count or 0) * self.finds_concepts + len(self.found)
+        return max(1, len(self.targets) * len(self.models) * (found + len(self.edits) + len(self.models[0].concepts)))
 
     @cached_property
     def different(self) -> int:
@@ -140,8 +145,9 @@ class Plan:
             return audited.edited[name]
         key = audited.name, name
         if key not in self._edited:
+            examples = self.survey.copies.dataset if self.survey.copies else self.examples
             try:
-                self._edited[key] = EditIntervention(name, edit).apply(self.examples, audited.model.preprocessor)
+                self._edited[key] = EditIntervention(name, edit).apply(examples, audited.model.preprocessor)
             except (ValueError, TypeError) as error:
                 self._edited[key] = MissingReason.FAILED.of(error=str(error))
         return self._edited[key]

@@ -20,7 +20,10 @@ from icswidget.cues.cue import Kind
 from icswidget.cues.finders import kinds_in
 from icswidget.cues.survey import FOR_PICTURES, FOR_ROWS, FOR_TEXTS, Survey
 from icswidget.data.dataset import Dataset
+from icswidget.data.decoded import Decoded
+from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.modalities.tables import TABLES
+from icswidget.data.small_copies import SmallCopies
 from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.fitting import shuffled
 from icswidget.discovery.masks import DEFAULT_COUNT, check_count
@@ -37,7 +40,7 @@ from icswidget.models.unread import find_unread_columns, showable_columns
 from icswidget.support.wording import first_few
 
 ONE_MODEL = "model"
-PER_MODEL = ("preprocess", "class_names", "output", "modality", "batch_size", "layer")
+PER_MODEL = ("preprocess", "class_names", "output", "modality", "batch_size", "precision", "layer")
 _COLUMNS_BESIDE_CONCEPTS = 8  # that are tested in full, if the user gave concepts
 
 
@@ -66,7 +69,8 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Ma
             Truth.of(labels, dataset, names, exclusive=True)
     found, others = _split(concepts)
 
-    with plain_torch():
+    decoded = Decoded()
+    with plain_torch(), dataset.decoding_once(decoded):
         models = [
             AuditedModel.of(name, replace(setup, multi_hot=multi_hot), dataset, others, by_model[name])
             for name, setup in setups.items()
@@ -74,19 +78,21 @@ def plan_of(given: Any, examples: Any, concepts: Any, labels: Any, arguments: Ma
         models = [audited.reading_for(found.values(), dataset) for audited in models]
     class_names = _shared_classes({audited.name: audited.model.class_names for audited in models})
     truth = Truth.of(labels, dataset, class_names, _are_exclusive(models, multi_hot))
-    with plain_torch():
+    with plain_torch(), dataset.decoding_once(decoded):
         models = [audited.with_truth(dataset, truth) for audited in models]
         survey, kinds = _survey(models, dataset, truth, fitting.seed, has_concepts=concepts is not None)
+        edits = ready_made_edits(dataset, survey.preprocessor) if concepts is None else {}
     plan = Plan(
         models=models,
         examples=dataset,
+        decoded=decoded,
         truth=truth,
         groupings=groupings,
         survey=survey,
         kinds=kinds,
         count=count if concepts is None else None,
         found=found,
-        edits=ready_made_edits(dataset, survey.preprocessor) if concepts is None else {},
+        edits=edits,
         fitting=fitting,
         options=options,
         baseline=arguments["baseline"],
@@ -130,7 +136,9 @@ def _survey(
         sizes = FOR_TEXTS
     if has_concepts:
         sizes = sizes._replace(columns=_COLUMNS_BESIDE_CONCEPTS)
-    return replace(survey, sizes=sizes), kinds
+    preprocessors = [audited.model.preprocessor for audited in models]
+    copies = SmallCopies(examples, preprocessors) if examples.modality is PICTURES else None
+    return replace(survey, sizes=sizes, copies=copies), kinds
 
 
 def unread_by_all(models: Sequence[AuditedModel], examples: Dataset, with_numbers: bool = True) -> set[Any]:
@@ -185,7 +193,7 @@ def _options_of(name: str, models: Mapping[str, Any], options: Mapping[str, Any]
         if isinstance(value := options[key], Mapping) and any(model in value for model in models):
             if odd := [other for other in value if other not in models]:
                 raise ValueError(f"{key} is given by model, and {odd[0]!r} is none of {list(models)}. Correct it.")
-            own[key] = value.get(name, "auto" if key == "output" else None)
+            own[key] = value.get(name, "auto" if key in ("output", "precision") else None)
     return own
 
 

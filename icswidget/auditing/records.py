@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum, auto
 from functools import cached_property
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
@@ -50,6 +50,7 @@ class AuditSettings(TypedDict):
     complete: bool
     runtime: str
     runtime_note: str
+    precision: NotRequired[str]  # files before format 10 do not say
     versions: dict[str, str]
 
 
@@ -64,7 +65,7 @@ class ConceptTest(Record, frozen=True):
     """What the audit knows of one concept in one class, beyond its effect. Arrays are over the class's examples."""
 
     column: str  # in the overview, where the first phrase of every class shares a column
-    full: bool  # otherwise it only had a first look
+    full: bool  # otherwise it was stopped early, for want of an effect
     has: np.ndarray  # 1, 0, or NaN if that is not known
     right_without: np.ndarray  # whether the model is right with the concept taken out; NaN where that was not tried
     flip_rate: float = np.nan  # the share of other classes' examples that it turns into this class

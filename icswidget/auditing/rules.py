@@ -42,11 +42,12 @@ class AuditRules(Record, frozen=True):
     least_group_gap: float = 0.02  # in a class's mean probability, for stand-ins to be looked for
     least_carried: float = 0.05  # the share of that gap that a stand-in must account for
 
-    # How a class's passes are shared out.
-    first_look: int = 5  # examples that have the concept
-    passes_each: float = 3.6  # for each example of the class
-    cheap: float = 2e11  # multiply-adds that any class may use, however few its examples
-    always_tested: int = 2  # concepts that are tested in full, whatever that costs
-    always_tested_beside_cues: int = 1  # the same in pictures, whose cues have had their passes first
-    least_interest: float = 0.01
-    promising: float = 0.4  # the share that a region must turn in a first look, to be pasted onto more
+    # When a test stops early.
+    cheap: float = 2e11  # multiply-adds; a class is tested in full if that takes no more,
+    passes_each: float = 7.2  # at this many passes for each of its examples
+    cue_risk: float = 0.05  # the chance, at most, of stopping a cue that could have been flagged
+    shown_by_one: float = 1.5  # the mean move that n examples can show is taken to be this over the root of n
+    concept_risk: float = 0.2  # the chance, at most, of stopping a concept that moves its examples by that much
+    least_interest: float = 0.01  # that the leading concept needs, to be tested in full whatever its size
+    trial: int = 5  # examples that a small region is first pasted onto
+    promising: float = 0.4  # the share of those that it must turn, to be pasted onto more

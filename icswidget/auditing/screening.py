@@ -1,4 +1,4 @@
-"""Sharing out a class's passes: a first look at every candidate, then a full test of those that may matter most."""
+"""Testing a class's candidates, each on no more examples than its answer needs. docs/methods.md gives the rules."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,49 +6,62 @@ from icswidget.auditing.concept_tester import Candidate, ConceptTester, Tested
 from icswidget.auditing.plan import Plan
 from icswidget.support.progress import track
 
+_INTERIM = (20, 40, 80)  # numbers of examples after which a clear effect may end its test
+_SPENT = 1 / 30  # the share of the error rate that each of those looks gets
+
 
 def screened(
-    plan: Plan, testers: Sequence[ConceptTester], orders: Mapping[Candidate, list[int]], spent: int
+    plan: Plan, testers: Sequence[ConceptTester], orders: Mapping[Candidate, list[int]]
 ) -> dict[Candidate, list[Tested]]:
-    """Test each candidate in each model. `orders` has the examples to test it on. All models get the same ones.
-
-    The class's cues have already `spent` some of its passes.
-    """
-
-    def owner(candidate: Candidate) -> ConceptTester:
-        return next((tester for tester in testers if tester.audited_model.name == candidate.owner), testers[0])
-
+    """Test each candidate in each model. `orders` has the examples to test it on. All models get the same ones."""
+    is_cheap = plan.is_cheap(testers[0].experiment.target)
     tests: dict[Candidate, list[Tested]] = {}
-    chosen = [candidate for candidate in orders if plan.thorough or candidate.asked or candidate.to_paste]
-    looks = {
-        candidate: owner(candidate).first_few(candidate, order)
-        for candidate, order in orders.items()
-        if candidate not in chosen
-    }
-    with track("Taking a first look", len(looks), plan.progress and bool(looks)) as advance:
-        for candidate, few in looks.items():
-            tests[candidate] = [tester.test(candidate, few, few == orders[candidate]) for tester in testers]
+    with track("Testing the concepts", len(orders), plan.progress) as advance:
+        for candidate, order in orders.items():
+            if is_cheap or candidate.asked or candidate.to_paste:
+                tests[candidate] = [tester.test(candidate, order) for tester in testers]
+            else:
+                tests[candidate] = _sequential(testers, candidate, order)
             advance(1)
+        if leader := _stopped_leader(plan, tests):
+            tests[leader] = _until_clear(testers, leader, orders[leader])
+    return tests
 
-    left = len(testers) * plan.allowance(testers[0].experiment.target) - spent
-    left -= sum(owner(candidate).passes(candidate, looks.get(candidate, order)) for candidate, order in orders.items())
-    glanced = [candidate for candidate, by_model in tests.items() if not by_model[0].test.full]
-    interests = {candidate: max(tested.interest for tested in tests[candidate]) for candidate in glanced}
-    rechecked = testers[0].experiment.rules.most_rechecked if plan.has_pictures else 0
-    always = plan.rules.always_tested_beside_cues if spent and plan.has_pictures else plan.rules.always_tested
-    ranked = sorted(glanced, key=lambda candidate: -interests[candidate])
-    if spent and plan.has_pictures:  # nearly any class suffers from a blur, so what was found in this one says more
-        ranked.sort(key=lambda candidate: not (candidate.found and interests[candidate] >= plan.rules.large))
-    for place, candidate in enumerate(ranked):
-        known = len(looks[candidate]) if candidate.found else 0  # what a first look has covered is remembered
-        more = owner(candidate).passes(candidate, orders[candidate][known:]) + rechecked
-        is_affordable = place < always * len(testers) or more <= left
-        if interests[candidate] >= plan.rules.least_interest and is_affordable:
-            chosen.append(candidate)
-            left -= more
 
-    with track("Testing the concepts", len(chosen), plan.progress) as advance:
-        for candidate in chosen:
-            tests[candidate] = [tester.test(candidate, orders[candidate], True) for tester in testers]
-            advance(1)
-    return {candidate: tests[candidate] for candidate in orders}
+def _sequential(testers: Sequence[ConceptTester], candidate: Candidate, order: list[int]) -> list[Tested]:
+    needed = max(tester.examples_needed(candidate, order) for tester in testers)
+    if needed < len(order):
+        return [tester.test(candidate, order[:needed], full=False) for tester in testers]
+    return _until_clear(testers, candidate, order)
+
+
+def _until_clear(testers: Sequence[ConceptTester], candidate: Candidate, order: list[int]) -> list[Tested]:
+    """The looks share the error rate, so each p-value is divided by its look's share. Two models need all examples."""
+    looks = [count for count in _INTERIM if 2 * count <= len(order) and len(testers) == 1]
+    for count in looks:
+        tested = _at_share(testers[0].test(candidate, order[:count], sequential=True), _SPENT)
+        effect = tested.row.effect
+        experiment = testers[0].experiment
+        is_notable = min(abs(effect.low), abs(effect.high)) >= experiment.rules.notable
+        if effect.p <= experiment.rules.alpha / experiment.tests and is_notable and not effect.fails_recheck:
+            return [tested]
+    return [_at_share(tester.test(candidate, order, sequential=True), 1 - _SPENT * len(looks)) for tester in testers]
+
+
+def _at_share(tested: Tested, share: float) -> Tested:
+    effect = tested.row.effect
+    p = effect.p / share
+    return tested._replace(row=tested.row.replace(effect=effect.replace(p=1.0 if p > 1 else p)))
+
+
+def _stopped_leader(plan: Plan, tests: Mapping[Candidate, list[Tested]]) -> Candidate | None:
+    """Find the candidate that seems to matter most, if its test was stopped. Even a small effect is then worth knowing.
+
+    Nearly any class suffers from a blur, so what was found in this class says more than an edit.
+    """
+    unasked = [candidate for candidate in tests if not candidate.asked]
+    rivals = [candidate for candidate in unasked if candidate.found and plan.has_pictures] or unasked
+    interests = {candidate: max(tested.interest for tested in tests[candidate]) for candidate in rivals}
+    leader = max(interests, key=interests.__getitem__, default=None)
+    is_worth_it = leader is not None and interests[leader] >= plan.rules.least_interest
+    return leader if leader and is_worth_it and not tests[leader][0].test.full else None

@@ -34,7 +34,7 @@ from icswidget.cav.scorer import Scorer
 from icswidget.data.dataset import Dataset
 from icswidget.data.samples import chunks
 from icswidget.effects.effect import Effect, Outputs
-from icswidget.effects.measure import outputs_before, target_versus
+from icswidget.effects.experiment import outputs_before, target_versus
 from icswidget.effects.result import Caveat, Note
 from icswidget.effects.runner import layer_predictions
 from icswidget.models.layers import NO_LAYER, NO_LAYER_CAUSE

@@ -19,7 +19,7 @@ from icswidget.effects.result import Caveat, Note
 from icswidget.interventions.fill import name_of
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
-from icswidget.support.versions import versions
+from icswidget.support.versions import versions, with_precision
 
 _RUN_COLUMNS = ["example", "method", "features", "evaluations"]
 _UNDERFLOW = (
@@ -35,12 +35,15 @@ class FinishedExample:
     example: int
     row: tuple[str, int, float]  # of the table of examples
     costs: list[tuple[Any, ...]]  # a row for each run
+    mask_seconds: float  # the model's time for one mask
+    draw_seconds: float  # the methods' own time, for each mask that they may ask for
     scores: Array  # a row for each run and repeat
     null_scores: Array
     missing: list[tuple[Any, ...]]
     warnings: tuple[str, ...]
     at_fill: tuple[str, ...]  # the names of the features that equal their fill
     floor: Floor | None  # if the model gave a probability of 0
+    precision: str | None
     read_detail: DetailReader
 
 
@@ -56,7 +59,8 @@ def finish(outcome: Outcome, name: str, spool: Spool) -> FinishedExample:
     missing: list[tuple[Any, ...]] = []
     for run, scored in zip(detail.runs, outcome.scored, strict=True):
         key = (outcome.example, run.method, run.features, run.evaluations)
-        costs.append((*key, scored.masks, scored.seconds, any(run.warnings)))
+        seconds = scored.own_seconds + scored.masks * scored.mask_seconds
+        costs.append((*key, scored.masks, seconds, any(run.warnings)))
         scores += scored.scores
         null_scores += scored.null_scores
         missing += [(*key, *gap) for gap in _missing_in(scored.scores)]
@@ -64,12 +68,15 @@ def finish(outcome: Outcome, name: str, spool: Spool) -> FinishedExample:
         example=outcome.example,
         row=(name, predicted, float(detail.probabilities[predicted])),
         costs=costs,
+        mask_seconds=outcome.scored[0].mask_seconds,
+        draw_seconds=sum(run.own_seconds for run in outcome.scored) / sum(run.evaluations for run in detail.runs),
         scores=_as_array(scores),
         null_scores=_as_array(null_scores),
         missing=missing,
         warnings=tuple(dict.fromkeys(warnings)),
         at_fill=_features_at_fill(detail),
         floor=outcome.floor,
+        precision=detail.precision,
         read_detail=spooled(detail, spool),
     )
 
@@ -109,7 +116,7 @@ def assemble(study: Study, finished: Sequence[FinishedExample], notes: Sequence[
     example_rows = [(done.example, *done.row) for done in finished]
     examples = pd.DataFrame(example_rows, columns=["example", "name", "predicted", "probability"])
     return MethodComparison(
-        settings=_settings(study),
+        settings=_settings(study, finished),
         notes=[*notes, *warnings_of(study, finished), *_caveats_on_zeros(finished), *_caveats_on_fill(study, finished)],
         scores=keys.join(scores),
         null_scores=keys.join(null_scores),
@@ -193,9 +200,10 @@ def _caveats_on_fill(study: Study, finished: Sequence[FinishedExample]) -> list[
     return [caveat]
 
 
-def _settings(study: Study) -> ComparisonSettings:
+def _settings(study: Study, finished: Sequence[FinishedExample]) -> ComparisonSettings:
     features = [repr(features) for features in study.features]
     evaluations = list(study.evaluations)
+    runtime = with_precision(study.model.runtime, (done.precision for done in finished))
     settings: ComparisonSettings = {
         "methods": {label: type(method).__name__ for label, method in study.methods.items()},
         "features": features if study.swept else features[0],
@@ -209,8 +217,9 @@ def _settings(study: Study) -> ComparisonSettings:
         "seed": study.seed,
         "output": study.model.adapter.kind,
         "output_note": study.model.adapter.statement,
-        "runtime": study.model.runtime["runtime"],
-        "runtime_note": study.model.runtime["runtime_note"],
+        "runtime": runtime["runtime"],
+        "runtime_note": runtime["runtime_note"],
+        "precision": runtime["precision"],
         "versions": versions("lime", "shap", "scikit-learn"),
     }
     if study.fill.sample is not None:

@@ -10,12 +10,12 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.modalities.arrays import ARRAYS
 from icswidget.data.modalities.tables import TABLES
 from icswidget.interventions import splitting
-from icswidget.interventions.features import FeatureScheme, Grid, Masked
+from icswidget.interventions.features import FeatureScheme, Grid, Masked, Superpixels
 from icswidget.interventions.fill import Fill
 from icswidget.models.model import Model
 from icswidget.support import limits
 
-HEAVY = 1e9  # multiply-adds in one pass, from which a model gets the coarsest grid
+HEAVY = 1e9  # multiply-adds in one pass, from which a model gets the fewest parts
 MEDIUM = 5e7  # multiply-adds in one pass, from which a model gets fewer features, masks and rows
 
 _HEAVY_DIVISIONS = 3  # along each axis
@@ -39,12 +39,12 @@ def default_features(dataset: Dataset, model: Model, fill: Fill) -> FeatureSchem
     return splitting.default_features(dataset, fill, divisions)
 
 
-def finer_grid(dataset: Dataset, model: Model, fill: Fill) -> Grid | None:
-    """Find, for a large model, the grid that a smaller one would get."""
+def finer_features(dataset: Dataset, model: Model, fill: Fill) -> Grid | Superpixels | None:
+    """Find, for a large model, the parts that a smaller one would get."""
     if model.multiply_adds < HEAVY:
         return None
     features = splitting.default_features(dataset, fill, _MEDIUM_DIVISIONS)
-    return features if isinstance(features, Grid) else None
+    return features if isinstance(features, Grid | Superpixels) else None
 
 
 def _default_budget(features: int, model: Model) -> int:

@@ -59,6 +59,7 @@ class StudyOptions(TypedDict, total=False):
     modality: Any
     seed: int
     batch_size: int | None
+    precision: str
     executor: Any
     progress: bool
 
@@ -126,7 +127,7 @@ def prepare(
 
 
 def setup_of(model: Any, options: Mapping[str, Any]) -> ModelSetup:
-    names = ("preprocess", "class_names", "output", "batch_size", "modality")
+    names = ("preprocess", "class_names", "output", "batch_size", "modality", "precision")
     return set_up(model, *(options[name] for name in names))
 
 

@@ -208,6 +208,8 @@ class ExampleDetail(Record, frozen=True):
     drawings: Mapping[str, Drawing]  # by the name of the features; only a sweep has several
     runs: Sequence[MethodRun]
     withheld: Mapping[int, Any]  # the values of unread columns, for `to_shap` alone. No file or page may hold them.
+    precision: str | None = None  # the name of the 16-bit type that its masks ran in, if they did
+    rounding: float = 0.0  # the standard error which that adds to a weight
 
     @property
     def drawing(self) -> Drawing:

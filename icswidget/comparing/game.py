@@ -44,10 +44,7 @@ class Game:
         self.seconds = 0.0
         self._cache: Cache[Array] = Cache(CACHE_BYTES)
         self._probabilities: dict[bytes, Array] = {}
-        whole = masked.render(np.ones((1, masked.count), dtype=bool))
-        self._size = model.size(whole)
-        if not _is_given_as_is(model, example, whole):
-            _require_same_output(model, example, whole, masked.retyped)
+        self._size = model.size(masked.render(np.ones((1, masked.count), dtype=bool)))
 
     def __call__(self, masks: Array, advance: Advance = no_progress) -> Array:
         """Get the logits (m, classes) of boolean masks (m, features). `advance` hears what each batch was worth."""
@@ -56,6 +53,7 @@ class Game:
         logits = {key: self._cache.get(key) for key in first_rows}
         new_rows = sorted(row for key, row in first_rows.items() if logits[key] is None)
         if new_rows:
+            began = perf_counter()
             if self.masked.fills > 1:
                 fresh = self._averaged(masks[new_rows], advance)
             else:
@@ -65,6 +63,7 @@ class Game:
                 logits[key] = values
                 self._cache.put(key, values.copy(), values.nbytes + len(key) + _ENTRY_BYTES)
             self.passes += len(new_rows)
+            self.seconds += perf_counter() - began
         return np.array([logits[key] for key in keys]).reshape(len(keys), self.model.classes)
 
     def answer(self, mask: Array) -> ModelAnswer:
@@ -117,9 +116,7 @@ class Game:
             return self.model.rows(self._size, fill_rows is not None)
 
         def run_batch(part: slice) -> int:
-            began = perf_counter()
             logits[part] = self._evaluate(masks[part], None if fill_rows is None else fill_rows[part])
-            self.seconds += perf_counter() - began
             return part.stop - part.start
 
         for count in self.model.batches.run(len(masks), batch_size, run_batch):
@@ -187,6 +184,13 @@ def _distinct(masks: Array) -> tuple[Array, Array]:
     return masks[first], places
 
 
+def require_faithful(model: Model, example: Dataset, masked: Masked) -> None:
+    """With no feature removed, the model must answer as it does for the user's own example."""
+    whole = masked.render(np.ones((1, masked.count), dtype=bool))
+    if not _is_given_as_is(model, example, whole):
+        _require_same_output(model, example, whole, masked.retyped)
+
+
 def _is_given_as_is(model: Model, example: Dataset, whole: Inputs) -> bool:
     """Tell whether `whole`, the batch of one that the full mask makes, is the very input that the example makes."""
     preprocessor = model.preprocessor
@@ -201,7 +205,6 @@ def _is_given_as_is(model: Model, example: Dataset, whole: Inputs) -> bool:
 
 
 def _require_same_output(model: Model, example: Dataset, whole: Inputs, retyped: Sequence[str]) -> None:
-    """With no feature removed, the model must answer as it does for the user's own example."""
     name = example.describe(0)
     real = model.logits_of(example)[0]
     try:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from icswidget.comparing.explanations import Details, ExampleDetail, Feature, MethodRun, features_of, removal_effects
+from icswidget.comparing.common_grid import Regridding
+from icswidget.comparing.explanations import Details, ExampleDetail, Feature, MethodRun, removal_effects
 from icswidget.comparing.methods import import_shap
 from icswidget.comparing.rules import ComparisonRules
 from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
@@ -29,7 +30,6 @@ class Attributions:
     """One method's values for one class, as means over the repeats. Each list has an entry for each example."""
 
     method: str
-    is_aligned: bool  # whether a name means the same in every example
     examples: list[int] = field(default_factory=list)
     features: list[list[Feature]] = field(default_factory=list)
     values: list[Array] = field(default_factory=list)
@@ -81,22 +81,23 @@ class Attributions:
         return self.long.assign(value=values).pivot(index="example", columns="name", values="value")
 
 
-def attributions_by_method(details: Details, target: int) -> dict[str, Attributions]:
-    """Gather each method's weights for one class: in log-odds with two classes, and in centred logits with more."""
+def attributions_by_method(details: Details, target: int, aligned: bool) -> dict[str, Attributions]:
+    """Gather each method's weights for one class: in log-odds with two classes, and in centred logits with more.
+
+    If they are to be `aligned`, the superpixels of several pictures give way to the cells of one grid.
+    """
     by_method: dict[str, Attributions] = {}
     for example, detail in details.items():
         features = detail.features
+        regridding = Regridding.of(detail, aligned and len(details) > 1)
         words = [word for part in drawings_of(detail.drawing) for word in part.get("words", ())]
         withheld = {(example, features[place].name): value for place, value in detail.withheld.items()}
         for run in detail.runs:
-            if run.method not in by_method:
-                is_aligned = len(details) == 1 or not run.features.startswith("Superpixels")
-                by_method[run.method] = Attributions(run.method, is_aligned)
-            attributions = by_method[run.method]
+            attributions = by_method.setdefault(run.method, Attributions(run.method))
             mean = run.mean_explanation
             attributions.examples.append(example)
-            attributions.features.append(features)
-            attributions.values.append(_score_of_class(mean.weights, target))
+            attributions.features.append(regridding.features(detail.drawing))
+            attributions.values.append(regridding.values(_score_of_class(mean.weights, target)))
             attributions.bases.append(float(_score_of_class(mean.intercept, target)))
             attributions.withheld.update(withheld)
             if len(words) == len(features):
@@ -111,22 +112,22 @@ def _score_of_class(logits: Array, target: int) -> Array:
 
 def removal_effects_by_method(details: Details, target: int) -> list[Attributions]:
     """Gather the heat maps' numbers, which are log-odds whatever the number of classes. A word's forms share a name."""
-    by_method = attributions_by_method(details, target)
+    by_method = attributions_by_method(details, target, aligned=True)
     features: list[list[Feature]] = []
     effects: dict[str, list[Array]] = {label: [] for label in by_method}
     for detail in details.values():
-        features.append(_features_with_plain_words(detail))
+        regridding = Regridding.of(detail, len(details) > 1)
+        features.append(regridding.features(_drawing_with_plain_words(detail)))
         for run in detail.runs:
-            effects[run.method].append(run.effects[:, target])
+            effects[run.method].append(regridding.values(run.effects[:, target]))
     return [replace(by_method[label], features=features, values=effects[label]) for label in by_method]
 
 
-def _features_with_plain_words(detail: ExampleDetail) -> list[Feature]:
+def _drawing_with_plain_words(detail: ExampleDetail) -> Drawing:
     drawing = cast(Drawing, _with_plain_words(detail.drawing))
     if "inputs" in drawing:
         drawing["inputs"] = [_with_plain_words(part) for part in drawing["inputs"]]
-    run = detail.runs[0]
-    return features_of(drawing, run.feature_count, run.features)
+    return drawing
 
 
 def _with_plain_words(drawing: InputDrawing) -> InputDrawing:
@@ -163,7 +164,8 @@ class HeatMaps:
         self._faintest = rules.faintest
         self._has_repeats = len(detail.runs[0].weights) > 1
         if self._has_repeats:
-            self._margins = np.array([_margins_of_effects(run, rules.level) for run in detail.runs])
+            of_repeats = np.array([_margins_of_effects(run, rules.level) for run in detail.runs])
+            self._margins = of_repeats + 2 * detail.rounding
         else:
             self._margins = np.full(self.effects.shape, np.inf)
 

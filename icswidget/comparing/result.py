@@ -47,6 +47,7 @@ class ComparisonSettings(TypedDict):
     output_note: str
     runtime: str
     runtime_note: str
+    precision: NotRequired[str]  # files before format 10 do not say
     versions: dict[str, str]
 
 

@@ -161,7 +161,8 @@ def run_study(
     if not study.model.deterministic:
         run.notes.append(warn(_NOT_DETERMINISTIC))
     with plain_torch(), track("Explaining", _STEPS * len(indices), progress) as advance_steps:
-        study.model.expect(_inputs_per_example(study, dataset, indices) * len(indices))
+        inputs = _inputs_per_example(study, dataset, indices) * len(indices)
+        study.model.expect(study.model.choose_precision(inputs, executor))
         advance = _in_shares(advance_steps)
         attempts = run.here(advance) if executor is None else run.on_workers(advance, executor)
         with closing(attempts):

@@ -11,21 +11,24 @@ import numpy as np
 from icswidget.comparing.budgets import checked_budget
 from icswidget.comparing.explanations import ExampleDetail, Explanation, MethodRun, ModelAnswer
 from icswidget.comparing.floors import Floor, FlooredZeros
-from icswidget.comparing.game import Advance, Game, RecordedGame, no_progress
+from icswidget.comparing.game import Advance, Game, RecordedGame, no_progress, require_faithful
 from icswidget.comparing.methods import Method
 from icswidget.comparing.metrics.base import Metric, MetricInput, MissingReason, Score
 from icswidget.comparing.metrics.revel import fewest_removals, prescription
+from icswidget.comparing.rough_game import RoughGame
 from icswidget.data.dataset import Dataset
 from icswidget.effects.result import Note
 from icswidget.interventions import splitting
 from icswidget.interventions.features import FeatureScheme, Masked
 from icswidget.interventions.fill import Fill
+from icswidget.models.backends.low_precision import ImpreciseError
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
 
 _MANY_WEIGHTS = 2**20  # so many are rounded to float32, which halves a saved file
 _CONSTANT = 1e-6  # logits that vary by less than this share of the largest vary by rounding alone
 _FREE_MASKS = 2  # the full mask and the empty one, which SHAP asks for beside its budget
+_FAR_FROM_ALL = 4  # times the budget; with fewer possible masks, a method may well be exact
 _SHUFFLE_STREAM = 3  # keeps the null's random draws apart from the method's, which come from the same seed
 
 Scores = dict[str, Score]  # by the metric's key
@@ -37,7 +40,8 @@ class ScoredRun(NamedTuple):
     scores: list[Scores]
     null_scores: list[Scores]
     masks: float
-    seconds: float
+    own_seconds: float  # the method's
+    mask_seconds: float  # the model's, for one mask
 
 
 class _Repeat(NamedTuple):
@@ -113,15 +117,19 @@ class MethodTrial:
         metrics = [metric for metric in self.metrics if metric.across_repeats == across_repeats]
         return {metric.key: metric.function(judged) for metric in metrics}
 
+    @property
+    def explanations(self) -> list[Explanation]:
+        return [repeat.explanation for repeat in self._repeats]
+
     def scored(self) -> ScoredRun:
         """Gather the repeats' scores and their cost. Masks that another method had paid for count in full."""
         repeats = self._repeats
-        scores = self._rows([repeat.explanation for repeat in repeats], [repeat.scores for repeat in repeats])
+        scores = self._rows(self.explanations, [repeat.scores for repeat in repeats])
         null_scores = self._rows([repeat.null for repeat in repeats], [repeat.null_scores for repeat in repeats])
         masks = float(np.mean([repeat.masks for repeat in repeats]))
         # The median, since the first repeat may have imported the method's package.
         method_seconds = float(np.median([repeat.seconds for repeat in repeats]))
-        return ScoredRun(scores, null_scores, masks, method_seconds + masks * self.game.seconds / self.game.passes)
+        return ScoredRun(scores, null_scores, masks, method_seconds, self.game.seconds / self.game.passes)
 
     def _rows(self, explanations: Sequence[Explanation], scores: Sequence[Scores]) -> list[Scores]:
         """Add to each repeat's scores those that are measured across the repeats, all in the order of the metrics."""
@@ -130,7 +138,7 @@ class MethodTrial:
         return [{metric.key: row[metric.key] for metric in self.metrics} for row in rows]
 
     def record(self, features: str) -> MethodRun:
-        explanations = [repeat.explanation for repeat in self._repeats]
+        explanations = self.explanations
         weights = np.array([explanation.weights for explanation in explanations])
         if weights.size >= _MANY_WEIGHTS:
             weights = weights.astype(np.float32).astype(np.float64)
@@ -185,6 +193,7 @@ class Workload(NamedTuple):
 
     masks: int  # distinct ones
     inputs: int  # that the model must run for them
+    drawn: int  # the masks that the methods ask for, however many are alike
 
 
 @dataclass(frozen=True)
@@ -215,7 +224,9 @@ class Study:
         raise error_type(f"features={features!r} cannot split {example.describe(0)}. Use {advice}.")
 
     def game(self, example: Dataset, features: FeatureScheme) -> Game:
-        return Game(self.model, example, self.masked(example, features), self.center)
+        masked = self.masked(example, features)
+        require_faithful(self.model, example, masked)
+        return Game(self.model, example, masked, self.center)
 
     def read_zeros_as(self, floor: Floor) -> FlooredZeros:
         zeros = FlooredZeros(floor=floor)
@@ -225,6 +236,7 @@ class Study:
     def workload(self, example: Dataset) -> Workload:
         masks = 0
         inputs = 0
+        all_drawn = 0
         for features in self.features:
             masked = self.masked(example, features)
             budgets = [self._budget(evaluations, masked, example.describe(0)) for evaluations in self.evaluations]
@@ -232,7 +244,8 @@ class Study:
             distinct = min(drawn + masked.count, 2**masked.count)
             masks += distinct
             inputs += distinct * masked.fills
-        return Workload(masks, inputs)
+            all_drawn += drawn
+        return Workload(masks, inputs, all_drawn)
 
     def run(self, index: int, example: Dataset, advance: Advance, listener: OutcomeListener | None) -> Outcome:
         """Explain one example. `advance` hears of shares of its work, and `listener` of each repeat but the last."""
@@ -247,21 +260,42 @@ class Study:
         return outcome
 
     def _explain(self, index: int, example: Dataset, advance: Advance, listener: OutcomeListener | None) -> Outcome:
-        share = 1 / (len(self.features) * len(self.evaluations) * len(self.methods) * self.repeats)
-        outcomes = []
-        for features in self.features:
-            game = self.game(example, features)
-            trials = self._trials(game)
-            outcome_so_far = partial(_outcome, index, repr(features), game, trials)
-            for repeat in range(self.repeats):
-                for trial in trials:
-                    _repeat(trial, self._seed(index, repeat), share, advance)
-                if listener and repeat + 1 < self.repeats:
-                    listener(outcome_so_far)
-            outcomes.append(outcome_so_far())
-        outcome = _joined(outcomes)
+        outcome = _joined([self._explain_split(index, example, split, advance, listener) for split in self.features])
         predicted = self.model.predictions_of(example)
         return outcome if predicted is None else replace(outcome, predicted=int(predicted[0]))
+
+    def _explain_split(
+        self, index: int, example: Dataset, features: FeatureScheme, advance: Advance, listener: OutcomeListener | None
+    ) -> Outcome:
+        """Try low precision where the job allows it, and start again in float32 if that proves too coarse."""
+        game = self.game(example, features)
+        budget = max(self._budget(evaluations, game.masked, game.name) for evaluations in self.evaluations)
+        lowered = self.model.lowered
+        if lowered is None or 2**game.masked.count < _FAR_FROM_ALL * budget:
+            return self._play(index, repr(features), game, advance, listener)
+        try:
+            rough = RoughGame(game, lowered, example)
+            outcome = self._play(index, repr(features), rough, advance, listener)
+        except ImpreciseError:
+            self.model.count_repeated(budget, budget)
+            return self._play(index, repr(features), game, no_progress, listener)
+        self.model.count_repeated(budget, 0)
+        return outcome
+
+    def _play(
+        self, index: int, features: str, game: Game, advance: Advance, listener: OutcomeListener | None
+    ) -> Outcome:
+        share = 1 / (len(self.features) * len(self.evaluations) * len(self.methods) * self.repeats)
+        trials = self._trials(game)
+        outcome_so_far = partial(_outcome, index, features, game, trials)
+        for repeat in range(self.repeats):
+            for trial in trials:
+                _repeat(trial, self._seed(index, repeat), share, advance)
+                if isinstance(game, RoughGame):
+                    game.require_small_beside(trial.explanations, trial.budget)
+            if listener and repeat + 1 < self.repeats:
+                listener(outcome_so_far)
+        return outcome_so_far()
 
     def _budget(self, evaluations: int | None, masked: Masked, name: str) -> int:
         explanations = self.repeats * len(self.methods) * len(self.evaluations)
@@ -310,6 +344,9 @@ def _outcome(index: int, features: str, game: Game, trials: Sequence[MethodTrial
     if masked.at_fill:
         drawing["at_fill"] = masked.at_fill
     detail = ExampleDetail(untouched.logits, untouched.probabilities, {features: drawing}, runs, masked.withheld)
+    if isinstance(game, RoughGame):
+        rounding = max(game.weight_error(trial.budget) for trial in trials)
+        detail = detail.replace(precision=game.model.low_precision, rounding=rounding)
     return Outcome(index, detail, [trial.scored() for trial in trials], warnings)
 
 
@@ -324,5 +361,7 @@ def _joined(outcomes: Sequence[Outcome]) -> Outcome:
         runs += list(outcome.detail.runs)
         scored += outcome.scored
         warnings += outcome.warnings
+    roughest = max((outcome.detail for outcome in outcomes), key=lambda detail: detail.rounding)
     last = outcomes[-1]
-    return Outcome(last.example, last.detail.replace(drawings=drawings, runs=runs), scored, warnings)
+    detail = last.detail.replace(drawings=drawings, runs=runs, precision=roughest.precision, rounding=roughest.rounding)
+    return Outcome(last.example, detail, scored, warnings)

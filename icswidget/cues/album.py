@@ -15,14 +15,12 @@ from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.modality import Modality
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.previews import Previews
+from icswidget.data.small_copies import REDUCED_SIDE, Kept, SmallCopies, middle_of, scaled
 from icswidget.interventions.intervention import Edited, items_to_edit
 from icswidget.support.cache import Cache
 from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array
 
-REDUCED_SIDE = 256  # the most pixels along the shorter side of a reduced picture
-_DETAIL_SIDE = 128
-_JPEG_BLOCK = 16  # pixels, counting the blocks of colour
 _KEPT_BYTES = 96 * 2**20
 _RANGED = 64  # examples, whose lowest and highest values are taken for black and white
 
@@ -31,20 +29,16 @@ class View(NamedTuple):
     """As much of a picture as it takes to measure it, however large it is."""
 
     reduced: Image.Image
-    detail: Image.Image  # the middle, pixel for pixel, with any grid of JPEG blocks in its place
+    detail: Image.Image  # the middle, pixel for pixel
     size: tuple[int, int]
 
     @classmethod
     def of(cls, picture: Image.Image) -> "View":
-        left, top = (max(0, side - _DETAIL_SIDE) // 2 // _JPEG_BLOCK * _JPEG_BLOCK for side in picture.size)
-        box = left, top, min(picture.width, left + _DETAIL_SIDE), min(picture.height, top + _DETAIL_SIDE)
-        return cls(scaled(picture, min(REDUCED_SIDE, *picture.size)), picture.crop(box), picture.size)
+        return cls.from_kept(Kept(picture, middle_of(picture), picture.size))
 
-
-def scaled(picture: Image.Image, shorter: int) -> Image.Image:
-    factor = shorter / min(picture.size)
-    size = round(picture.width * factor), round(picture.height * factor)
-    return picture if size == picture.size else picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
+    @classmethod
+    def from_kept(cls, kept: Kept) -> "View":
+        return cls(scaled(kept.picture, min(REDUCED_SIDE, *kept.picture.size)), kept.middle, kept.size)
 
 
 def pixels(picture: Image.Image) -> Array:
@@ -70,10 +64,21 @@ def shows_pictures(examples: Dataset, preprocessor: Preprocessor) -> bool:
 
 
 class Album:
-    """With `as_seen` the pictures are those that the model gets, and otherwise those that the user gave."""
+    """With `as_seen` the pictures are those that the model gets, and otherwise those that the user gave.
 
-    def __init__(self, examples: Dataset, preprocessor: Preprocessor, order: Sequence[int], as_seen: bool) -> None:
+    With `copies`, large pictures are changed in those.
+    """
+
+    def __init__(
+        self,
+        examples: Dataset,
+        preprocessor: Preprocessor,
+        order: Sequence[int],
+        as_seen: bool,
+        copies: SmallCopies | None = None,
+    ) -> None:
         self.examples = examples
+        self._copies = copies
         self._preprocessor = preprocessor
         self._modality, self._read = items_to_edit(examples, preprocessor, as_seen)
         self._pictures: Cache[Image.Image] = Cache(_KEPT_BYTES)
@@ -113,6 +118,8 @@ class Album:
 
     def picture(self, index: int) -> Image.Image:
         """It is shared, so change a copy."""
+        if self._copies:
+            return self._copies.at(index)
         picture = self._pictures.get(index)
         if picture is None:
             checkpoint()
@@ -120,11 +127,15 @@ class Album:
             self._pictures.put(index, picture, 4 * picture.width * picture.height)
         return picture
 
+    def original(self, index: int) -> Image.Image:
+        """Give a picture at its own size, however large."""
+        return self._copies.original(index) if self._copies else self.picture(index)
+
     def view(self, index: int) -> View:
         view = self._views.get(index)
         if view is None:
-            view = View.of(self.picture(index))
-            self._views.put(index, view, 4 * (view.reduced.width * view.reduced.height + _DETAIL_SIDE**2))
+            view = View.from_kept(self._copies.kept(index)) if self._copies else View.of(self.picture(index))
+            self._views.put(index, view, sum(4 * part.width * part.height for part in (view.reduced, view.detail)))
         return view
 
     def _item(self, index: int, after: Image.Image) -> Any:

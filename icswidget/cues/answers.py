@@ -27,6 +27,9 @@ class Answers(Record, frozen=True):
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
         return cls(*map(np.concatenate, zip(*map(structs.astuple, parts), strict=True)))
 
+    def at(self, rows: Array) -> "Answers":
+        return Answers(*(column[rows] for column in structs.astuple(self)))
+
     @property
     def right(self) -> int:
         return int((self.before == self.labels).sum())
@@ -63,7 +66,7 @@ class Swap(Record, frozen=True):
     control: Answers | None  # it is not run if the swap alone rules out a flag
     given: Effect | None  # the rise of the class in the other classes' examples, if the cue can be given
     shown: Sequence[Shown]
-    full: bool  # otherwise a first look showed that the answers do not follow the cue
+    full: bool  # otherwise it was stopped, since too few answers follow the cue
 
     @property
     def lost_to_control(self) -> float:

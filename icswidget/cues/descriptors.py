@@ -3,16 +3,20 @@
 They need no model. A mark is therefore found alike for every kind of model, and can be saved without one.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from scipy.ndimage import gaussian_filter, uniform_filter
 
-from icswidget.cues.album import in_grey, pixels, scaled
+from icswidget.cues.album import in_grey, pixels
+from icswidget.data.small_copies import scaled
 from icswidget.discovery.dictionary import unit_length
+from icswidget.support.cache import Cache
 from icswidget.support.records import Record
 from icswidget.support.statistics import Array
 
@@ -22,6 +26,12 @@ _PATCH = 5  # pixels
 _WORDS = 96  # typical patches
 _PATCHES_EACH = 400  # that are sampled from a picture
 _LEAST_LIKENESS = 0.2  # between a patch and a word; less counts as none
+_AT_ONCE = 8  # templates whose products stay in the processor's cache
+_TRANSFORM_STEP = 16  # pixels; transforms are padded to a multiple of this, so that few sizes are needed
+_TRANSFORM_BYTES = 128 * 2**20
+
+# From a picture's maps to the cosines of some templates with each place, as (templates, places), a few at a time.
+Matcher = Callable[[Array], Iterator[Array]]
 
 
 def searched(picture: Image.Image) -> Image.Image:
@@ -65,12 +75,18 @@ class Descriptor(Record, frozen=True, tag_field="type"):
         down, across = np.unravel_index(places, maps.shape[1:])
         return unit_length(self._windows(maps)[..., down, across].reshape(-1, len(places)).T)
 
+    def _lengths(self, maps: Array) -> Array:
+        """Give the length of each place's window, as (down, across)."""
+        energy = self.window**2 * uniform_filter(np.square(maps).sum(0), self.window, mode="constant")
+        return np.sqrt(energy.clip(1e-3))
+
+    def matcher(self, templates: Array) -> Matcher:
+        """Make the function that sets these templates against every place of a picture."""
+        raise NotImplementedError
+
     def likeness(self, maps: Array, templates: Array) -> Array:
         """Give the cosine of each template with each place, as (templates, places)."""
-        energy = self.window**2 * uniform_filter(np.square(maps).sum(0), self.window, mode="constant")
-        products = templates @ self._windows(maps).reshape(templates.shape[1], -1)
-        products /= np.sqrt(energy.clip(1e-3)).ravel()
-        return products
+        return np.concatenate(list(self.matcher(templates)(maps)))
 
 
 class Edges(Descriptor, frozen=True, tag="edges"):
@@ -90,6 +106,25 @@ class Edges(Descriptor, frozen=True, tag="edges"):
         grey = in_grey(picture)
         detail = gaussian_filter(grey, 0.5) - gaussian_filter(grey, 1.5)
         return (detail / (2 + np.sqrt(gaussian_filter(detail**2, 2))))[None]
+
+    def matcher(self, templates: Array) -> Matcher:
+        """Fourier transforms take a fraction of the time of the windows' products. The templates' are kept by size."""
+        kernels = torch.from_numpy(templates.astype(np.float32)).view(-1, self.window, self.window).flip(1, 2)
+        transforms: Cache[torch.Tensor] = Cache(_TRANSFORM_BYTES)
+        margin = self.window // 2
+
+        def cosines(maps: Array) -> Iterator[Array]:
+            down, across = maps.shape[1:]
+            size = [math.ceil((side + margin) / _TRANSFORM_STEP) * _TRANSFORM_STEP for side in (down, across)]
+            bytes_needed = 4 * len(kernels) * math.prod(size)
+            of_kernels = transforms.get_or_make(tuple(size), lambda: torch.fft.rfft2(kernels, size), bytes_needed)
+            of_maps = torch.fft.rfft2(torch.from_numpy(maps), size)
+            scales = 1 / self._lengths(maps)
+            for part in of_kernels.split(_AT_ONCE):
+                products = torch.fft.irfft2(part * of_maps, size).numpy()
+                yield (products[:, margin : margin + down, margin : margin + across] * scales).reshape(len(part), -1)
+
+        return cosines
 
     def interest(self, maps: Array) -> Array:
         """Shi and Tomasi's measure of a corner. A straight line, such as a horizon, would match all its like."""
@@ -146,6 +181,9 @@ class Texture(Descriptor, frozen=True, tag="texture"):
         return np.ascontiguousarray(
             np.moveaxis((self._amounts(picture) - self.place_mean) @ self.place_whitening, 2, 0)
         )
+
+    def matcher(self, templates: Array) -> Matcher:
+        return lambda maps: iter([templates @ (maps / self._lengths(maps)).reshape(len(maps), -1)])
 
     def interest(self, maps: Array) -> Array:
         return np.square(maps, dtype=float).sum(0)

@@ -89,6 +89,12 @@ class Levels(NamedTuple):
         return np.argsort(-self.gap, kind="stable")
 
 
+def _best(cosines: Array) -> Array:
+    """Give each row's largest value, and below those their places."""
+    places = cosines.argmax(1)
+    return np.stack([cosines[np.arange(len(places)), places], places])
+
+
 def _distinct(templates: Array, order: Array, count: int, most_alike: float = _SAME) -> list[int]:
     """Take templates in this order, and pass over any that is like one that was taken."""
     chosen: list[int] = []
@@ -107,9 +113,10 @@ class Search:
     def _matches(self, pictures: Sequence[Array], templates: Array) -> tuple[Array, Array]:
         """Give the likeness and the place of each template's best match, as (pictures, templates)."""
         checkpoint()
-        every = (self.descriptor.likeness(maps, templates) for maps in pictures)
-        likeness, places = zip(*((places.max(1), places.argmax(1)) for places in every), strict=True)
-        return np.stack(likeness), np.stack(places)
+        cosines = self.descriptor.matcher(templates)
+        best = [np.concatenate([_best(part) for part in cosines(maps)], axis=1) for maps in pictures]
+        likeness, places = np.stack(best, axis=1)
+        return likeness.astype(np.float32), places.astype(int)
 
     def levels(self, templates: Array, pictures: int | None = None) -> Levels:
         own, others = (self._matches(side[:pictures], templates)[0] for side in (self.own, self.others))
@@ -154,10 +161,11 @@ class Search:
 
     def _stay_near(self, templates: Array, anchors: Array, likeness: Array) -> Array:
         """Mark the templates that match near the anchor in the pictures that surely have it, as its own parts do."""
+        cosines = self.descriptor.matcher(templates)
         is_near = []
         for index in np.flatnonzero(likeness >= np.median(likeness)).tolist():
             maps = self.own[index]
-            by_place = self.descriptor.likeness(maps, templates)
+            by_place = np.concatenate(list(cosines(maps)))
             nearby = by_place[:, self._nearness(maps, anchors[index]).ravel() > 0]
             is_near.append(nearby.max(1) >= by_place.max(1) - 1e-3)
         return np.mean(is_near, 0) >= _MOSTLY

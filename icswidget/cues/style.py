@@ -37,7 +37,9 @@ class StyleCue(Cue, frozen=True, tag="style"):
     def _change(self, album: Album, setting: Setting | None) -> Change | None:
         if setting is None:
             return None
-        return lambda index: STYLES[self.style].apply(album.picture(index), setting)
+        style = STYLES[self.style]
+        read = album.original if style.needs_original else album.picture
+        return lambda index: style.apply(read(index), setting)
 
     def exchange(self, survey: Survey, model: Model, sides: Sides) -> Exchange:
         """The control moves each side further its own way. That is as harsh, and speaks for no other class."""

@@ -8,13 +8,13 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage, signal
 
-from icswidget.cues.album import scaled
 from icswidget.cues.cue import Change, Changes, Cue, Exchange, Kind
 from icswidget.cues.marks import find_marks
 from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.cues.style import style_measures
 from icswidget.cues.subjects import Subject, Subjects, ridge
 from icswidget.cues.survey import Contrast, Sides, Survey, paired, separation, sets_apart
+from icswidget.data.small_copies import scaled
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
 from icswidget.support.wording import class_words

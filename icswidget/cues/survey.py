@@ -16,6 +16,7 @@ from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.cues.rows import Rows
 from icswidget.data.dataset import Dataset
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.data.small_copies import SmallCopies
 from icswidget.interventions.columns import column_name
 from icswidget.interventions.intervention import Editing
 from icswidget.support.cache import Cache
@@ -36,15 +37,14 @@ class Sizes(NamedTuple):
 
     fitted: int  # the most examples of each side
     swapped: int  # likewise
-    first_look: int  # over both sides, in a costly model
     fewest: int = 16  # different examples, in a class and outside it
     pooled: int = 0  # examples of each class, where that makes more than the usual pool
     columns: int = 40  # that are tested in full
 
 
-FOR_PICTURES = Sizes(30, 60, 16)
-FOR_TEXTS = Sizes(200, 100, 40, pooled=6)
-FOR_ROWS = Sizes(300, 200, 60, fewest=3, pooled=6)
+FOR_PICTURES = Sizes(30, 60)
+FOR_TEXTS = Sizes(200, 100, pooled=6)
+FOR_ROWS = Sizes(300, 200, fewest=3, pooled=6)
 
 
 class Sides(NamedTuple):
@@ -96,12 +96,13 @@ class Survey:
     seed: int
     sizes: Sizes = FOR_PICTURES
     hidden: set[Any] = field(default_factory=set)  # the columns that no model reads, as far as that is known yet
+    copies: SmallCopies | None = None  # if large pictures are to be changed in smaller copies
     _learned: dict[Hashable, Any] = field(default_factory=dict)
     _measured: Cache[Any] = field(default_factory=lambda: Cache(_KEPT_BYTES))
 
     @property
     def album(self) -> Album:
-        return self.learned(Album, lambda: Album(self.examples, self.preprocessor, self.order, as_seen=False))
+        return self.learned(Album, lambda: Album(self.examples, self.preprocessor, self.order, False, self.copies))
 
     @property
     def rows(self) -> Rows:
@@ -181,6 +182,8 @@ class Survey:
         """Let go of what was kept only for speed. It is learned again, and alike, if the work goes on."""
         self._learned.clear()
         self._measured.clear()
+        if self.copies:
+            self.copies.release()
 
     def recalled(self, key: Hashable) -> Any:
         """Look up something of one example's in a bounded cache."""

@@ -1,6 +1,8 @@
 """The one test of a cue: swap it between the classes, and count the right answers that go wrong."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +11,20 @@ from icswidget.cues.answers import ANY_CLASS, Answers, Shown, Swap
 from icswidget.cues.cue import Changes, Exchange, Medium
 from icswidget.cues.finders import AnyCue
 from icswidget.effects.effect import Effect
-from icswidget.effects.measure import Experiment, measure, outputs_after
+from icswidget.effects.estimating import estimate_after
+from icswidget.effects.experiment import Experiment
+from icswidget.effects.measure import measure
+from icswidget.interventions.intervention import Edited
+from icswidget.support.sequential import looks
 from icswidget.support.statistics import Array
 
-_FEWEST_FOLLOWING = 2  # answers that must follow the cue in a first look, for the test to go on,
-_LEAST_PULL = 0.35  # unless it takes away this share of their margin, in log-odds
+_FEWEST_EACH = 2  # examples of each side, before a test may stop
+_ORDER_STREAM = 9  # keeps the order of the examples apart from other draws from the same seed
 _SHOWN = 4  # examples before and after
 
 
-class Side(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Side:
     """Some examples with the model's outputs for them, and what is to be done to them."""
 
     experiment: Experiment
@@ -26,21 +33,34 @@ class Side(NamedTuple):
     changes: Changes
     towards: Array  # the class that each swapped example then speaks for
 
-    def _answers(self, after: Array) -> Answers:
-        columns = np.array(self.changes.examples), self.labels, self.towards, self.experiment.before.predicted, after
-        return Answers(*(column[: len(after)] for column in columns))
-
-    def swapped(self, count: int | None) -> "Outcome":
+    @cached_property
+    def _edited(self) -> Edited:
         assert self.changes.swap is not None
-        examples = self.changes.examples[:count]
-        effect = measure(self.experiment, self.medium.edited(examples, self.changes.swap), range(len(examples)))
+        return self.medium.edited(self.changes.examples, self.changes.swap)
+
+    @property
+    def rows(self) -> list[int]:
+        return list(range(len(self.labels)))
+
+    def _answers(self, rows: list[int], after: Array) -> Answers:
+        before = self.experiment.before.predicted
+        return Answers(
+            np.array(self.changes.examples)[rows], self.labels[rows], self.towards[rows], before[rows], after
+        )
+
+    def glanced(self, rows: list[int]) -> Answers:
+        return self._answers(rows, estimate_after(self.experiment, self._edited.part(rows), rows).after.predicted)
+
+    def swapped(self, rows: list[int], full: bool) -> "Outcome":
+        edited = self._edited if full else self._edited.part(rows)
+        effect = measure(replace(self.experiment, stopped=not full), edited, rows)
         assert effect.after is not None
-        return Outcome(self, effect, self._answers(effect.after.predicted[: len(examples)]))
+        return Outcome(self, effect, self._answers(rows, effect.after.predicted[rows]))
 
     def controlled(self) -> Answers:
         assert self.changes.control is not None
         edited = self.medium.edited(self.changes.examples, self.changes.control)
-        return self._answers(outputs_after(self.experiment, edited, list(range(len(self.labels)))).predicted)
+        return self._answers(self.rows, estimate_after(self.experiment, edited, self.rows).after.predicted)
 
 
 class Outcome(NamedTuple):
@@ -49,14 +69,6 @@ class Outcome(NamedTuple):
     side: Side
     fall: Effect  # of the cue's class
     answers: Answers
-
-    @property
-    def pull(self) -> float:
-        """The share of their margin that the answers lose. A sure model loses much of it before any flips."""
-        experiment = self.side.experiment
-        log_odds = np.nan_to_num(experiment.before.log_odds[self.fall.tested], posinf=0, neginf=0)
-        way = 1 if self.answers.labels[0] == experiment.target else -1
-        return float(way * self.fall.log_odds / (np.abs(log_odds).mean() + 1e-9))
 
     @property
     def rise(self) -> Effect:
@@ -86,10 +98,10 @@ def swap_cue(
     exchange: Exchange,
     experiment_on: Callable[[list[int]], Experiment],
     labels: Array,
-    first_look: int | None,
+    is_hopeless: Callable[[Answers, int], bool] | None,
     needs_control: Callable[[Answers], bool],
 ) -> Swapped:
-    """Test a cue. After a `first_look` at so many examples, the test ends for a cue that the answers do not follow."""
+    """Test a cue. It stops as soon as it `is_hopeless`, given the answers so far and how many are right in all."""
 
     def side(changes: Changes, towards: Sequence[int] | int) -> Side:
         examples = changes.examples
@@ -100,11 +112,11 @@ def swap_cue(
     own = side(exchange.own, exchange.instead or ANY_CLASS)
     others = side(exchange.others, cue.target)
     moved = [side for side in (own, others) if side.changes.swap]
-    full = first_look is None
-    outcomes = [side.swapped(first_look and first_look // len(moved)) for side in moved]
-    if not full and _is_worth_going_on(outcomes):
-        outcomes = [side.swapped(None) for side in moved]
-        full = True
+    seen = _rows_until_hopeless(moved, is_hopeless) if is_hopeless else None
+    full = seen is None
+    outcomes = [
+        side.swapped(rows, full) for side, rows in zip(moved, seen or [side.rows for side in moved], strict=True)
+    ]
     swapped = Answers.joined([outcome.answers for outcome in outcomes])
     control = None
     if full and needs_control(swapped):
@@ -115,7 +127,21 @@ def swap_cue(
     return Swapped(Swap(cue, swapped, control, given, shown, full), falls)
 
 
-def _is_worth_going_on(outcomes: Sequence[Outcome]) -> bool:
-    """Any damage lowers a class in its own examples, so the pull that counts is on the others', which come last."""
-    following = sum(outcome.answers.follows.sum() for outcome in outcomes)
-    return bool(following >= _FEWEST_FOLLOWING or outcomes[-1].pull >= _LEAST_PULL)
+def _rows_until_hopeless(sides: Sequence[Side], is_hopeless: Callable[[Answers, int], bool]) -> list[list[int]] | None:
+    """Run the sides' examples in one random order. Give each side's rows so far if the test stops, and else None."""
+    sizes = [len(side.labels) for side in sides]
+    right = sum(int((side.experiment.before.predicted == side.labels).sum()) for side in sides)
+    order = np.random.default_rng([sides[0].experiment.seed, _ORDER_STREAM]).permutation(sum(sizes))
+    starts = np.cumsum(sizes) - sizes
+    for count in looks(len(order)):
+        seen = np.sort(order[:count])
+        rows = [
+            (seen[(seen >= start) & (seen < start + size)] - start).tolist()
+            for start, size in zip(starts, sizes, strict=True)
+        ]
+        if min(map(len, rows)) < _FEWEST_EACH:
+            continue
+        answers = Answers.joined([side.glanced(own) for side, own in zip(sides, rows, strict=True)])
+        if is_hopeless(answers.at(np.searchsorted(seen, order[:count])), right):
+            return rows
+    return None

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,11 +15,13 @@ import torch
 from PIL import Image
 
 from icswidget.data import pictures
+from icswidget.data.decoded import Decoded
 from icswidget.data.identity import digest
 from icswidget.data.modality import Modality
 from icswidget.data.packing import Packing
 from icswidget.data.picture_checks import all_at_once
 from icswidget.data.pictures import PictureBytes
+from icswidget.data.samples import Sample
 from icswidget.data.wrappers import Entry, first_repeat
 from icswidget.support.progress import Notes, checkpoint, muted, noting, warn
 
@@ -72,6 +74,7 @@ class Store:
     notes: Notes = field(default_factory=dict)  # the warnings that reading its items has given
     altered: int | None = None  # a computed item that was seen to differ; the background cannot always compute it
     key_of: Callable[[int], bytes] | None = None  # gives the key of a private item without making the item
+    decoded: Decoded | None = None  # while a job keeps what it decodes
 
 
 class Origin(NamedTuple):
@@ -171,12 +174,43 @@ class Dataset:
     def load(self, index: int) -> Any:
         """The item in its modality's own form: an RGB picture, a string, a one-row DataFrame, or tensors."""
         store, position = self.places[index]
+        if (kept := _kept(store, position)) is not None:
+            return kept
+        is_verified = not store.computed or position in store.keys  # a second reading shows a random transform
         copied = position in store.copies
-        content = self._content(index)
-        if not copied and not isinstance(content, PictureBytes):
-            return content
-        with self._reading(store):
-            return self.modality.load(content, self.describe(index))
+        item = self._content(index)
+        if copied or isinstance(item, PictureBytes):
+            with self._reading(store):
+                item = self.modality.load(item, self.describe(index))
+        if (decoded := store.decoded) and is_verified:
+            decoded.keep(self.key(index), item, _size(item), _copy)
+        return item
+
+    def prepared(self, index: int, maker: Any, setting: Hashable, make: Callable[[], Sample]) -> Sample:
+        """What `make` gives for an item, which is kept by its `maker` and their `setting` during `decoding_once`."""
+        decoded = self.places[index][0].decoded
+        if decoded is None or not self.modality.slow_to_decode or self.modality.takes_named_preprocess:
+            return make()
+        return decoded.sample((self.key(index), setting), maker, make)
+
+    @contextmanager
+    def decoding_once(self, decoded: Decoded | None = None) -> Iterator[None]:
+        """Keep the items that are slow to read, within a bound. Whoever gives `decoded` can use it again."""
+        modality = self.modality
+        free = [store for store in self._stores if store.decoded is None]
+        stores = [store for store in free if modality.slow_to_decode or (store.computed and modality.model_ready)]
+        decoded = decoded or Decoded()
+        for store in stores:
+            store.decoded = decoded
+        try:
+            yield
+        finally:
+            for store in stores:
+                store.decoded = None
+
+    @property
+    def decoded(self) -> Decoded | None:
+        return self.places[0][0].decoded
 
     def as_given(self, index: int, loaded: Any) -> Any:
         """A copy of an item in the form in which the user gave it. `loaded` is the item, and stands for a file."""
@@ -243,11 +277,11 @@ class Dataset:
                 "Pass its dataset, or use shuffle=False."
             )
 
-    def key(self, index: int) -> bytes:
-        """The item's key, which is equal only for items with the same content."""
+    def key(self, index: int, of_copy: Callable[[], bytes] | None = None) -> bytes:
+        """The item's key, which is equal only for items with the same content. A copy's key spares reading it again."""
         store, position = self.places[index]
         if self.known_key(index) is None:
-            store.keys.setdefault(position, _key(self._content(index)))
+            store.keys.setdefault(position, of_copy() if of_copy and store.private else _key(self._content(index)))
         return store.keys[position]
 
     def known_key(self, index: int) -> bytes | None:
@@ -371,14 +405,37 @@ class Dataset:
 
     def portable(self) -> "Dataset":
         """A copy that holds its items and nothing else: it depends on no file and on nothing of the user's."""
-        items = [_copy(self._content(index), "cpu") for index in range(len(self))]
+        return self._holding([_copy(self._content(index), "cpu") for index in range(len(self))])
+
+    def _holding(self, items: list[Any]) -> "Dataset":
         copied = Dataset.of(self.title, self.modality, Store(items, private=True, loaded=True), list(self.names))
         return replace(copied, devices=self.devices, remarks=self.remarks)
+
+    def batch(self) -> "Dataset":
+        """As `portable`, for items that are run at once. Whatever is decoded of them here is shared with the job."""
+        decoded = self.decoded
+        if decoded is None or any(store.decoded is not decoded for store in self._stores):
+            return self.portable()
+        if self.places[0][0].computed:  # `portable` would compute them again
+            copied = self._holding([_copy(self.load(index), "cpu") for index in range(len(self))])
+        else:
+            copied = self.portable()
+        store, _ = copied.places[0]
+        store.keys = {index: self.key(index) for index in range(len(self))}
+        store.decoded = decoded
+        return copied
 
     def __add__(self, other: "Dataset") -> "Dataset":
         if other.modality.name != self.modality.name:
             raise TypeError(f"Cannot add {other.modality.name}s to {self.title}, which holds {self.modality.name}s.")
         return replace(self.take(()), places=[*self.places, *other.places], names=[*self.names, *other.names])
+
+
+def _kept(store: Store, position: int) -> Any:
+    """Give a copy of the item if the job has kept it, and otherwise None."""
+    decoded = store.decoded
+    item = decoded.items.get(store.keys.get(position)) if decoded else None
+    return None if item is None else _copy(item)
 
 
 def _key(content: Any) -> bytes:

@@ -161,7 +161,7 @@ def remark_on_header(picture: Image.Image) -> None:
 
 def read_picture(file: Path | PictureBytes) -> Image.Image:
     with opened(file) as picture:
-        return to_rgb(picture)
+        return to_rgb(picture, is_ours=True)
 
 
 def read_stored(file: PictureBytes | Image.Image, name: str) -> np.ndarray:
@@ -179,13 +179,17 @@ def read_stored(file: PictureBytes | Image.Image, name: str) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="))
 
 
-def to_rgb(picture: Image.Image) -> Image.Image:
-    """Make an upright 8-bit RGB copy, laid over white where it is transparent."""
+def to_rgb(picture: Image.Image, is_ours: bool = False) -> Image.Image:
+    """Make an upright 8-bit RGB copy, laid over white where it is transparent. One that `is_ours` may be used up."""
     require_one_page(picture)
     remark_on_header(picture)
     tags = dict(getattr(picture, "tag_v2", ()))
     deep_colour = _is_deep_colour(picture)
-    picture = ImageOps.exif_transpose(_match_transparency_key(picture))
+    picture = _match_transparency_key(picture)
+    if is_ours:
+        ImageOps.exif_transpose(picture, in_place=True)
+    else:
+        picture = ImageOps.exif_transpose(picture)
     if is_deep_grey(picture.mode):
         picture = _to_eight_bits(picture, tags)
     elif deep_colour:

@@ -4,7 +4,7 @@ import copy
 import inspect
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
@@ -55,6 +55,7 @@ class Readable(Protocol):
     def holds_numpy(self) -> bool: ...
     def __len__(self) -> int: ...
     def load(self, index: int) -> Any: ...
+    def prepared(self, index: int, maker: Any, setting: Hashable, make: Callable[[], Sample]) -> Sample: ...
     def describe(self, index: int) -> str: ...
     def type_given(self, index: int) -> type: ...
 
@@ -173,6 +174,9 @@ class Preprocessor:
 
     def sample(self, dataset: Readable, index: int) -> Sample:
         self.require_preprocess(dataset.modality, dataset.title)
+        return dataset.prepared(index, self, (self.grey, self.form), lambda: self._sample_afresh(dataset, index))
+
+    def _sample_afresh(self, dataset: Readable, index: int) -> Sample:
         return self.prepare(dataset.modality, dataset.load(index), dataset.describe(index))
 
     def prepare(self, modality: Preparer, item: Any, name: str) -> Sample:
@@ -309,7 +313,7 @@ class Preprocessor:
         outcomes = set()
         for seed in range(repeats):
             with borrowed_generators(seed):
-                outcomes.add(digest(self.sample(dataset, 0)))
+                outcomes.add(digest(self._sample_afresh(dataset, 0)))
         if len(outcomes) > 1:
             raise ValueError(
                 f"preprocess is random: it gave different results for {dataset.describe(0)}. "

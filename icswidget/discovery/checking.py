@@ -16,7 +16,8 @@ from icswidget.discovery.masks import MOST_CHECKED, ConceptMasks, Pair
 from icswidget.discovery.regions import ConceptRegions, Pasting
 from icswidget.discovery.segmenters.base import Patch, Segmenter
 from icswidget.effects.effect import Effect, EffectRow, EffectRules, MissingReason, Outputs, Verdict
-from icswidget.effects.measure import Experiment, measure, outputs_after
+from icswidget.effects.experiment import Experiment, outputs_after
+from icswidget.effects.measure import measure
 from icswidget.effects.paired import paired_test, pairs_needed
 from icswidget.effects.rechecking import rechecked
 from icswidget.effects.result import Caveat, CaveatKind, Note
@@ -103,15 +104,15 @@ def _outputs_of(experiment: Experiment, examples: Dataset) -> Outputs:
     return experiment.outputs_of(joined_predictions(predictions)).at(np.argsort(positions))
 
 
-def _covered(segmenter: Segmenter, patches: Sequence[Patch]) -> Edited:
+def covered(segmenter: Segmenter, patches: Sequence[Patch]) -> Edited:
     original = segmenter.dataset.part([patch.example for patch in patches])
     return Edited(segmenter.covered(patches) if patches else original, np.ones(len(patches), bool), original)
 
 
 def _covered_both_ways(segmenter: Segmenter, patches: Sequence[Patch]) -> Edited:
-    covered = _covered(segmenter, patches)
+    first = covered(segmenter, patches)
     second = segmenter.second_way()
-    return covered.checked_by(Way.OTHER_FILL, _covered(second, patches)) if second else covered
+    return first.checked_by(Way.OTHER_FILL, covered(second, patches)) if second else first
 
 
 def _pasted(segmenter: Segmenter, patches: Sequence[Patch], onto: Segmenter) -> Edited:
@@ -120,7 +121,7 @@ def _pasted(segmenter: Segmenter, patches: Sequence[Patch], onto: Segmenter) -> 
 
 
 def outputs_covered(experiment: Experiment, segmenter: Segmenter, patches: Sequence[Patch]) -> Outputs:
-    return outputs_after(experiment, _covered(segmenter, patches), [patch.example for patch in patches])
+    return outputs_after(experiment, covered(segmenter, patches), [patch.example for patch in patches])
 
 
 def outputs_pasted(recipients: Recipients, segmenter: Segmenter, patches: Sequence[Patch], onto: Segmenter) -> Outputs:
@@ -150,11 +151,11 @@ def check(
 
     pairs = masks.patches(concept, held_out)
     experiment.runner.advance(2 * (len(held_out) - len(pairs)))
-    covered = _covered_both_ways(masks.segmenter, [region for region, _ in pairs])
-    elsewhere = _covered(masks.segmenter, [control for _, control in pairs])
+    without = _covered_both_ways(masks.segmenter, [region for region, _ in pairs])
+    elsewhere = covered(masks.segmenter, [control for _, control in pairs])
     having = [region.example for region, _ in pairs]
-    effect = measure(experiment, covered, having, control=elsewhere, averaged=held_out)
-    effect = rechecked(experiment, effect, covered, having)
+    effect = measure(experiment, without, having, control=elsewhere, averaged=held_out)
+    effect = rechecked(experiment, effect, without, having)
     if recipients:
         regions = replace(regions, pasting=paste(recipients, masks.segmenter, pairs))
     previews = Previews(masks.without(concept), masks.segmenter.preprocessor)
@@ -200,7 +201,7 @@ def check_all(
     if paste_onto:
         passes += 2 * sum(max(len(each.held_out), _fewest_pasted(each.segmenter)) for each in checked_in)
     with track("Checking the concepts", passes, progress) as advance:
-        model.expect(passes + later)
+        model.expect(0 if model.lowered else passes + later)
         model.prepare()
         experiment = experiment.running(advance=advance)
         recipients = None

@@ -1,7 +1,7 @@
 """The effects of edits, and the work of `intervene`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,8 @@ from icswidget.effects.effect import (
     by_example,
     effect_columns,
 )
-from icswidget.effects.measure import Experiment, measure, outputs_before
+from icswidget.effects.experiment import Experiment, outputs_before
+from icswidget.effects.measure import measure
 from icswidget.effects.rechecking import rechecked
 from icswidget.effects.result import Result
 from icswidget.effects.runner import Runner
@@ -34,7 +35,7 @@ from icswidget.models.torch_model import ModelSetup
 from icswidget.support.progress import noted, track, warn
 from icswidget.support.records import Index
 from icswidget.support.statistics import Array
-from icswidget.support.versions import versions
+from icswidget.support.versions import versions, with_precision
 
 
 class InterventionSettings(TypedDict):
@@ -50,6 +51,7 @@ class InterventionSettings(TypedDict):
     seed: Index
     runtime: str
     runtime_note: str
+    precision: NotRequired[str]  # files before format 10 do not say
     versions: dict[str, str]
 
 
@@ -94,7 +96,7 @@ def measure_edits(
     progress: bool,
 ) -> InterventionRecord:
     passes = len(examples) * (1 + len(edits))
-    with plain_torch(), track("Running the model", passes, progress) as advance:
+    with plain_torch(), examples.decoding_once(), track("Running the model", passes, progress) as advance:
         model = open_model(setup, examples)
         index = None if target is None else find_class(target, model.class_names)
         # A dataset that names its classes is meant to give an accuracy. Subfolders need be no classes at all.
@@ -106,12 +108,12 @@ def measure_edits(
             for name, edit in edits.items()
         }
 
-        model.expect(passes)
+        model.expect(len(examples) + model.choose_precision(passes - len(examples), executor))
         runner = Runner(model, executor, advance)
         index, before = outputs_before(model, runner.predictions(examples), index)
         about_labels = truth.checked(before.predicted, model.class_names) if truth and model.adapter.exclusive else []
         rules = EffectRules(alpha, correction, raw=model.adapter.kind == "raw")
-        experiment = Experiment(runner, examples, index, before, rules, seed)
+        experiment = Experiment(runner, examples, index, before, rules, seed, tests=len(edits))
         rows = [measure_edit(experiment, name, edit, edited[name]) for name, edit in edits.items()]
 
     effects = rules.judge([row.effect for row in rows])
@@ -139,7 +141,7 @@ def measure_edits(
         "output_note": model.adapter.statement,
         "model": type(setup.module).__name__,
         "seed": seed,
-        **model.runtime,
+        **with_precision(model.runtime, (effect.precision for effect in effects)),
         "versions": versions(),
     }
     return InterventionRecord(settings, [*notes, *noted()], rules, rows, summary, local, table)

@@ -16,6 +16,7 @@ from icswidget.support.records import Count, Index, Record
 from icswidget.support.statistics import Array, adjust
 
 PREVIEWS_KEPT = 24  # of each edit, in a saved result or an exported page
+_MANY_TESTS = 30
 
 # When a mean hides the answers that change: see `Effect.cancels`.
 _STRAY_FLIPS = 2  # answers that may change by the way,
@@ -84,6 +85,10 @@ class Outputs(NamedTuple):
 
     def at(self, rows: Any) -> "Outputs":
         return Outputs(self.value[rows], self.log_odds[rows], self.predicted[rows])
+
+    def write(self, rows: Any, new: "Outputs") -> None:
+        for whole, part in zip(self, new, strict=True):
+            whole[rows] = part
 
 
 class Absence(NamedTuple):
@@ -155,6 +160,7 @@ class Effect(Record, frozen=True):
     destination: Destination | None = None  # None if no answer changes, or if classes do not exclude one another
     recheck: Recheck | None = None  # only an effect in pictures that is significant and notable gets one
     terms: Sequence[TermMean] = ()  # only a swap of terms has them
+    precision: str | None = None  # the name of the 16-bit type that some changed examples ran in, if any did
     # Of an adjusted effect.
     annotated: np.ndarray | None = None  # 1 or 0 for an example that was itself annotated
     absence: Absence = UNKNOWN_ABSENCE
@@ -289,6 +295,16 @@ class EffectRules(Record, frozen=True):
 
     def is_notable(self, value: float) -> bool:
         return self.raw or abs(value) >= self.notable
+
+    def is_close_call(self, p: float, tests: int) -> bool:
+        """Say whether a p-value may turn out to be near the threshold, once it is corrected with so many others."""
+        lowest = self.alpha if self.correction == "none" else self.alpha / tests
+        return lowest / 2 <= p <= 2 * self.most_passing(tests)
+
+    def most_passing(self, tests: int) -> float:
+        """Give about the largest p-value that passes. Holm's threshold rises with the tests that pass, and few do."""
+        stays_low = self.correction == "bonferroni" or (self.correction == "holm" and tests > _MANY_TESTS)
+        return min(1.0, 2 / tests) * self.alpha if stays_low else self.alpha
 
     def judge(self, effects: Sequence[Effect]) -> list[Effect]:
         """Correct the effects' p-values together, and give each its verdict."""

@@ -10,10 +10,13 @@ from icswidget.support.statistics import Array, sign_flip_p, t_test
 _MOST_FLIPPED = 200  # with more differences than this, the t-test alone is sound
 
 
-def paired_test(differences: Array, seed: int, bound: float, copies: Array | None = None) -> tuple[float, float, float]:
+def paired_test(
+    differences: Array, seed: int, bound: float, copies: Array | None = None, slack: float = 0.0
+) -> tuple[float, float, float]:
     """Give the interval of the mean, and its p-value. Both a t-test and a permutation test must find the difference.
 
     Examples with one number in `copies` are copies of one another, and together weigh as one piece of evidence.
+    The interval and the t-test allow for a mean that is off by `slack`.
     """
     if copies is None:
         copies = np.arange(len(differences))
@@ -24,10 +27,11 @@ def paired_test(differences: Array, seed: int, bound: float, copies: Array | Non
     if n == 1:
         return mean, mean, 1.0
     error = float(np.square(totals - sizes * mean).sum() * n / (n - 1)) ** 0.5 / len(differences)
-    low, high, p = t_test(mean, error, n - 1)
+    low, high, _ = t_test(mean, error, n - 1)
+    *_, p = t_test(max(0.0, abs(mean) - slack), error, n - 1)
     if np.count_nonzero(totals) <= _MOST_FLIPPED:
         p = max(p, sign_flip_p(totals, seed))
-    return max(low, -bound), min(high, bound), p
+    return max(low - slack, -bound), min(high + slack, bound), p
 
 
 class Falls(NamedTuple):

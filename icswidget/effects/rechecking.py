@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from icswidget.effects.effect import Effect, Recheck
-from icswidget.effects.measure import Experiment, falls_between, outputs_after
+from icswidget.effects.estimating import estimate_after
+from icswidget.effects.experiment import Experiment
+from icswidget.effects.measure import falls_between
 from icswidget.effects.paired import Falls, rising_p
-from icswidget.interventions.intervention import Edited
-from icswidget.support.progress import checkpoint
+from icswidget.interventions.intervention import Edited, Way
 from icswidget.support.statistics import Array
 
 _UNMOVED = 0.1  # of the mean effect; an example that moves by less has no part in it
+_FEWEST_TO_THIN = 15  # examples, of which a sequential recheck first runs every third
+_CLEAR = 0.05  # the level at which those must show that more is left than is needed, or less
 
 
 def rechecked(experiment: Experiment, effect: Effect, edited: Edited, positions: Sequence[int]) -> Effect:
@@ -23,24 +26,39 @@ def rechecked(experiment: Experiment, effect: Effect, edited: Edited, positions:
     second = edited.second
     if second is None or not effect.p <= rules.alpha or not rules.is_notable(effect.value):
         return effect
-    assert effect.after is not None
+    if experiment.sequential and effect.p > 2 * rules.most_passing(experiment.tests):
+        return effect
     rows = _telling(effect.local[list(positions)], effect.value, rules.most_rechecked)
-    chosen = [positions[row] for row in rows]
+    experiment = experiment.uncounted if effect.precision else experiment.uncounted.in_float32
+
+    def tried(experiment: Experiment, rows: list[int]) -> tuple[Recheck, bool]:
+        return _recheck(experiment, effect, second.way, second.edited.part(rows), [positions[row] for row in rows])
+
+    is_clear = False
+    if experiment.sequential and len(rows) >= _FEWEST_TO_THIN:
+        recheck, is_clear = tried(experiment, rows[1::3])
+    if not is_clear:
+        recheck, _ = tried(experiment, rows)
+    if not is_clear and effect.precision and rules.is_close_call(recheck.p, 1):
+        recheck, _ = tried(experiment.in_float32, rows)
+    return effect.replace(recheck=rules.judge_recheck(recheck, effect))
+
+
+def _recheck(
+    experiment: Experiment, effect: Effect, way: Way, edited: Edited, chosen: list[int]
+) -> tuple[Recheck, bool]:
+    """Give the recheck on these examples, and whether it is so clear that more would not change its verdict."""
+    assert effect.after is not None
+    rules = experiment.rules
     before = experiment.before.at(chosen)
     first = falls_between(before, effect.after.at(chosen))
-    uncounted = experiment.running(advance=lambda _: checkpoint())  # no progress bar can foresee these passes
-    again = falls_between(before, outputs_after(uncounted, second.edited.part(rows), chosen))
-
-    left = Falls(first.value - again.value, first.log_odds - again.log_odds) if second.way.is_sham else again
+    again = falls_between(before, estimate_after(experiment, edited, chosen).after)
+    left = Falls(first.value - again.value, first.log_odds - again.log_odds) if way.is_sham else again
     direction = np.sign(effect.value)
-    recheck = Recheck(
-        second.way,
-        examples=len(chosen),
-        first=float(first.value.mean()),
-        second=float(again.value.mean()),
-        p=rising_p(direction * left.log_odds),
-    )
-    return effect.replace(recheck=rules.judge_recheck(recheck, effect))
+    p = rising_p(direction * left.log_odds)
+    to_spare = direction * (left.value - rules.least_left * first.value)
+    is_clear = rising_p(-to_spare) <= _CLEAR or (rising_p(to_spare) <= _CLEAR and p <= _CLEAR * rules.alpha)
+    return Recheck(way, len(chosen), float(first.value.mean()), float(again.value.mean()), p), is_clear
 
 
 def _telling(falls: Array, mean: float, most: int) -> list[int]:

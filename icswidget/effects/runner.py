@@ -35,7 +35,7 @@ class PredictedBatch(NamedTuple):
     from_cache: bool = False
 
 
-def _no_progress(amount: int) -> None:
+def no_progress(amount: int) -> None:
     checkpoint()
 
 
@@ -43,9 +43,16 @@ def _no_progress(amount: int) -> None:
 class Runner:
     model: Model
     executor: Any = None
-    advance: Callable[[int], None] = _no_progress  # is told of each number of items that are done
+    advance: Callable[[int], None] = no_progress  # is told of each number of items that are done
     cache: Cache[Any] | None = None  # for this version of the model
     layer: str | None = None  # to predict through its activations, so that the model's folder keeps the passes
+    may_lower: bool = True
+
+    @property
+    def lowered(self) -> "Runner | None":
+        """The same in low precision, if the job's changed inputs may run in that."""
+        model = self.model.lowered if self.may_lower and self.executor is None and self.layer is None else None
+        return replace(self, model=model) if model else None
 
     def stream(self, dataset: Dataset, wanted: Any = None) -> Generator[PredictedBatch]:
         """Predict the items that `wanted` marks, or all. An entry is looked at only after its item has been read."""
@@ -85,10 +92,12 @@ class Runner:
         logits, classes = batch.prediction
         for row, key in enumerate(batch.keys):
             entry = Prediction(logits[row : row + 1].clone(), classes[row : row + 1].copy())
-            self.cache.put((Prediction, key), entry, _ENTRY_BYTES + entry.logits.nbytes)
+            self.cache.put((Prediction, self.model.low_precision, key), entry, _ENTRY_BYTES + entry.logits.nbytes)
 
     def _cached(self, key: bytes | None) -> Prediction | None:
-        return None if self.cache is None or key is None else self.cache.get((Prediction, key))
+        return (
+            None if self.cache is None or key is None else self.cache.get((Prediction, self.model.low_precision, key))
+        )
 
     def _batch_size(self, dataset: Dataset) -> int:
         size = self.model.batch_size(dataset)
@@ -130,12 +139,12 @@ class Runner:
     def _keys(self, dataset: Dataset, positions: list[int], items: Dataset) -> list[bytes]:
         if self.cache is None:
             return []
-        return [dataset.known_key(position) or items.key(row) for row, position in enumerate(positions)]
+        return [dataset.key(position, partial(items.key, row)) for row, position in enumerate(positions)]
 
 
 def _portable(dataset: Dataset, positions: list[int]) -> Dataset:
     if dataset.table is None:
-        return dataset.take(positions).portable()
+        return dataset.take(positions).batch()
     return as_dataset(dataset.table.iloc[positions], dataset.title)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from icswidget.effects.effect import Effect, Outputs, TermMean
-from icswidget.effects.measure import Experiment, falls_between, measure, outputs_after
+from icswidget.effects.experiment import Experiment, outputs_after
+from icswidget.effects.measure import falls_between, measure
 from icswidget.effects.paired import paired_test
 from icswidget.interventions.intervention import Edited
 from icswidget.support.progress import checkpoint
@@ -17,6 +18,7 @@ def measure_swap(experiment: Experiment, edited: Edited, positions: Sequence[int
     An example's output after the edit is the mean over the rotations. Its answer changes if it does in any version.
     """
     assert edited.versions is not None
+    experiment = experiment.in_float32  # the versions are set against one another too
     effect = measure(experiment, edited, positions)  # of the first rotation, which shows the texts that hold a term
     assert effect.after is not None
     rows = [row for row, position in enumerate(positions) if effect.has[position]]
@@ -25,8 +27,7 @@ def measure_swap(experiment: Experiment, edited: Edited, positions: Sequence[int
     holding = [positions[row] for row in rows]
     rotations, by_term = edited.versions.part(rows)
 
-    uncounted = experiment.running(advance=lambda _: checkpoint())  # no progress bar can foresee these passes
-    runs = _Runs(uncounted, holding)
+    runs = _Runs(experiment.uncounted, holding)
     runs.note(rotations[0], effect.after.at(holding))
     rotated = [runs.outputs(version) for version in rotations]
     with_term = {term: runs.outputs(version) for term, version in by_term.items()}

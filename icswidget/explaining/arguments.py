@@ -56,7 +56,7 @@ def new_state(model: Any, concepts: Any, arguments: Mapping[str, Any]) -> StateH
 
 def model_setup(model: Any, arguments: Mapping[str, Any]) -> ModelSetup:
     """Check the arguments that say what the model is, how it is fed, and where any activations are kept."""
-    names = ("preprocess", "class_names", "output", "batch_size", "modality")
+    names = ("preprocess", "class_names", "output", "batch_size", "modality", "precision")
     setup = set_up(model, *(arguments[name] for name in names))
     if arguments["cache_dir"] is None:
         return setup

@@ -21,7 +21,7 @@ from icswidget.discovery.regions import RegionsByConcept
 from icswidget.effects.concept import ConceptDefinition
 from icswidget.effects.edits import examples_table
 from icswidget.effects.effect import EffectRow, Verdict, by_example, effect_columns
-from icswidget.effects.measure import Experiment
+from icswidget.effects.experiment import Experiment
 from icswidget.effects.result import Note
 from icswidget.explaining.record import ConceptRecord, ConceptSettings
 from icswidget.explaining.support import support_of
@@ -29,7 +29,7 @@ from icswidget.models.labels.values import Labels
 from icswidget.models.layers import NO_LAYER, NO_LAYER_CAUSE
 from icswidget.models.outputs import Versus, quantity_name
 from icswidget.support.progress import noted
-from icswidget.support.versions import versions
+from icswidget.support.versions import versions, with_precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ class ClassResults:
         if self.ics:
             notes += self.ics.alike
         return ConceptRecord(
-            settings=self._settings(),
+            settings=self._settings(rows),
             notes=[*notes, *noted()],
             rules=experiment.rules,
             class_names=list(experiment.model.class_names),
@@ -140,7 +140,7 @@ class ClassResults:
                     notes += items.modality.notes(items, model.preprocessor)
         return [*notes, *model.adapter.notes]
 
-    def _settings(self) -> ConceptSettings:
+    def _settings(self, rows: Sequence[EffectRow]) -> ConceptSettings:
         model = self.experiment.model
         target = self.experiment.target
         other = target.other if isinstance(target, Versus) else None
@@ -159,7 +159,7 @@ class ClassResults:
             "output_note": model.adapter.statement,
             "model": model.kind,
             **self.fitting.settings,
-            **model.runtime,
+            **with_precision(model.runtime, (row.effect.precision for row in rows)),
             "versions": versions("captum"),
         }
 

@@ -12,7 +12,7 @@ from icswidget.discovery.dictionary import FoundConcept
 from icswidget.discovery.layer_choice import SegmentedLayer, choose_layer, segmented_layer
 from icswidget.discovery.masks import MOST_CHECKED, find_concepts, numbered
 from icswidget.effects.concept import ConceptDefinition
-from icswidget.effects.measure import Experiment, outputs_before
+from icswidget.effects.experiment import Experiment, outputs_before
 from icswidget.effects.runner import Runner, layer_predictions
 from icswidget.explaining.arguments import found_among
 from icswidget.explaining.assembly import ClassResults, ranked
@@ -42,7 +42,7 @@ def discover_concepts(
     seed: int,
     progress: bool,
 ) -> ConceptRecord:
-    with plain_torch():
+    with plain_torch(), examples.decoding_once():
         model = setup.bind(examples)
         index = None if target is None else find_class(target, model.class_names)
         segmented = _discovery_layer(model, examples, layer)
@@ -50,13 +50,14 @@ def discover_concepts(
         model = model.with_heads([segmented.site], [])
         with model.working():
             model.preprocessor.require_order_of(examples)
-            model.expect(_unread(model, examples, name) + n * min(len(examples), 2 * MOST_CHECKED))
+            checks = model.choose_precision(n * min(len(examples), 2 * MOST_CHECKED), options.executor)
+            model.expect(_unread(model, examples, name) + checks)
             concepts, masks = find_concepts(model, segmented, n, seed, progress)
             found = numbered(concepts)
 
             index, before = outputs_before(model, layer_predictions(model, examples, name, progress), index)
             runner = Runner(model, options.executor, cache=model.cache)
-            experiment = Experiment(runner, examples, index, before, options.rules(model), seed)
+            experiment = Experiment(runner, examples, index, before, options.rules(model), seed, tests=len(found))
             checked = list(check_all(experiment, found, {masks.dictionary: masks}, paste_onto, progress))
 
             results = ClassResults(experiment, name, Fitting(seed=seed), options)

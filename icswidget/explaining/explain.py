@@ -13,11 +13,11 @@ from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import ChangedError, Dataset
 from icswidget.discovery.checking import Checked, check_all, unchecked
 from icswidget.discovery.dictionary import Dictionary, FoundConcept
-from icswidget.discovery.masks import ConceptMasks
+from icswidget.discovery.masks import MOST_CHECKED, ConceptMasks
 from icswidget.effects.concept import ConceptDefinition, apply_edits
 from icswidget.effects.edits import measure_edit
 from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason, Outputs
-from icswidget.effects.measure import Experiment, outputs_before
+from icswidget.effects.experiment import Experiment, outputs_before
 from icswidget.effects.runner import Runner, layer_predictions
 from icswidget.explaining.arguments import found_among
 from icswidget.explaining.assembly import ClassResults, ranked
@@ -68,7 +68,9 @@ def explain(
 
     # Found concepts are shown first, so the edits that follow them are prepared for later.
     edit_passes = len(edited) * len(examples)
-    _expect(engine, examples, layer, 0 if found else edit_passes)
+    changed = edit_passes + len(found) * min(len(examples), 2 * MOST_CHECKED)
+    in_float32 = model.choose_precision(changed, options.executor)
+    _expect(engine, examples, layer, 0 if found else in_float32)
     if not engine.has_layers and not model.deterministic:
         warn("The model is not deterministic in eval mode, so every effect includes its own noise.")
     masks = _masks_of(engine, found, examples)
@@ -160,7 +162,8 @@ def _class_results(
             predictions = runner.predictions(examples)
         target, before = outputs_before(model, predictions, target, options.versus)
     fitting = engine.bank.fitting
-    experiment = Experiment(runner, examples, target, before, options.rules(model), fitting.seed)
+    tests = together * len(engine.bank.concepts)
+    experiment = Experiment(runner, examples, target, before, options.rules(model), fitting.seed, tests=tests)
     return ClassResults(experiment, layer, fitting, options, baseline.name, ics=ics)
 
 

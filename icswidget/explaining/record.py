@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NotRequired
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,7 @@ class ConceptSettings(FittingSettings):
     model: str
     runtime: str
     runtime_note: str
+    precision: NotRequired[str]  # files before format 10 do not say
     versions: dict[str, str]
 
 

@@ -1,5 +1,6 @@
 """Ways to split an example into features, and an example whose features can be switched off."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -46,11 +47,11 @@ class Grid(FeatureScheme):
 class Superpixels(FeatureScheme):
     """Splits a picture into regions of like colour, for LIME and SHAP to remove. Pass it as `features`.
 
-    The regions are found by the SLIC algorithm. They lie in different places in each picture, so they have no
-    `importance` over several examples.
+    This is the default for pictures. The regions are found by the SLIC algorithm, and they follow the picture's edges.
+    They lie in different places in each picture, so `importance` over several examples is given on a common grid.
 
     Args:
-        n: About how many regions to make.
+        n: About how many regions to make. From 16 on, a picture gets 12 at the least.
 
     Example:
         >>> ics.revel.evaluate(model, "photos/zebra/01.jpg", features=ics.revel.Superpixels(9), preprocess=processor)
@@ -63,6 +64,16 @@ class Superpixels(FeatureScheme):
 
     def __repr__(self) -> str:
         return f"Superpixels({self.n})"
+
+
+def grid_side(superpixels: int) -> int:
+    """Give the side of the grid that has about as many cells."""
+    return round(math.sqrt(superpixels))
+
+
+def same_everywhere(features: FeatureScheme) -> FeatureScheme:
+    """Give features like these that lie in the same places in every example."""
+    return Grid(grid_side(features.n)) if isinstance(features, Superpixels) else features
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from icswidget.data.modalities.tables import Tables
 from icswidget.data.modalities.text import Text
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.samples import Sample
-from icswidget.interventions.features import FeatureScheme, Masked, joined
+from icswidget.interventions.features import FeatureScheme, Masked, joined, same_everywhere
 from icswidget.interventions.fill import ByInput, Fill
 from icswidget.interventions.splitters.base import Splitter
 from icswidget.interventions.splitters.prepared import DIVISIONS, PreparedSplitter, RawPictureSplitter, held_notes
@@ -104,7 +104,8 @@ class _MixedSplitter(Splitter):
             input_fill = _fill_of(key, inputs, fill)
             masked = split(part.dataset, features, input_fill)
             if masked is None:
-                masked = split(part.dataset, default_features(part.dataset, input_fill, DIVISIONS), input_fill)
+                default = default_features(part.dataset, input_fill, DIVISIONS)
+                masked = split(part.dataset, same_everywhere(default), input_fill)
             else:
                 suited = True
             if masked is not None:

@@ -14,7 +14,7 @@ from icswidget.data.prefetch import ahead
 from icswidget.data.samples import Sample, chunks, grouped, signature, stack
 from icswidget.models.activation_store import Absent, ActivationStore, Extremes
 from icswidget.models.backends import BackendChain
-from icswidget.models.backends.base import ForwardPass
+from icswidget.models.backends.base import Backend, ForwardPass
 from icswidget.models.devices import fitting_in_memory
 from icswidget.models.head import Head, ReplayPlan, skipped_calls
 from icswidget.models.layers import Site, quantized, require_gradients_after
@@ -66,6 +66,12 @@ class ActivationExtractor:
             extractor._add_heads(list(new.values()), required=sites)
         for site in sites:
             extractor.caches[site.name].capacity = CACHE_BYTES
+        return extractor
+
+    def running_on(self, backend: Backend) -> "ActivationExtractor":
+        """An extractor for `logits` alone, which prepares items as this one does."""
+        extractor = copy.copy(self)
+        extractor.backends = BackendChain([backend])
         return extractor
 
     def _add_heads(self, sites: Sequence[Site], required: Sequence[Site]) -> None:

@@ -37,6 +37,10 @@ def statistics_device(device: torch.device) -> torch.device:
     return device
 
 
+def type_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def rounding_on(device: torch.device) -> float:
     """How far two runs may differ. On CUDA, convolutions run in TensorFloat-32 by default."""
     return _TENSORFLOAT_ROUNDING if device.type == "cuda" else 0.0

@@ -223,7 +223,7 @@ class FunctionModel(Model):
 
     @property
     def runtime(self) -> Runtime:
-        return {"runtime": "function", "runtime_note": "The model was called as it was given."}
+        return {"runtime": "function", "runtime_note": "The model was called as it was given.", "precision": "its own"}
 
     def expect(self, passes: int) -> None:
         """There is nothing to set up."""

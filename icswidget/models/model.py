@@ -49,6 +49,7 @@ class Model(ABC):
     kind: str  # the name of the type of the user's model
     multiply_adds: float  # of one input
     home = CPU  # where masked batches are made
+    low_precision: str | None = None  # the name of its type, if it is another model's `lowered`
     label: int | None = None  # the one label of a multi-label model that stands for a model of two classes
 
     def __init__(self, preprocessor: Preprocessor, modality: Modality) -> None:
@@ -111,6 +112,18 @@ class Model(ABC):
     @abstractmethod
     def expect(self, passes: int) -> None:
         """Say how many inputs are coming, so that whatever they repay can be set up."""
+
+    def choose_precision(self, changed: int, executor: Any = None) -> int:
+        """Start a job of so many changed inputs. Give how many of them will run as the model itself does."""
+        return changed
+
+    @property
+    def lowered(self) -> Self | None:
+        """The same model in low precision, while the job's changed inputs may run in that."""
+        return None
+
+    def count_repeated(self, inputs: int, repeated: int) -> None:  # noqa: B027
+        """Take note of inputs that were tried in low precision, and of how many had to be run again in float32."""
 
     @abstractmethod
     def size(self, inputs: Inputs) -> float:

@@ -15,6 +15,7 @@ from icswidget.data.dataset import Dataset
 from icswidget.data.layouts import check_modality
 from icswidget.data.packing import Arguments
 from icswidget.data.preprocessor import Preprocessor
+from icswidget.models.backends.low_precision import PRECISIONS
 from icswidget.models.classes import declared_names
 from icswidget.models.estimators import as_classifier
 from icswidget.models.function_model import FunctionModel
@@ -71,7 +72,9 @@ def set_up(
     output: str = "auto",
     batch_size: int | None = None,
     modality: Any = None,
+    precision: str = "auto",
 ) -> ModelSetup:
+    choice("precision", precision, PRECISIONS)
     choice("output", output, OUTPUTS)
     check_modality(modality)
     if class_names is not None and not isinstance(class_names, Mapping):
@@ -85,7 +88,8 @@ def set_up(
         _require_known_inputs(modality, arguments, preprocess)
     preprocessor = Preprocessor(preprocess, arguments=arguments, modality=modality)
     with_trial = replace(arguments, trial=_trial_of(model, preprocessor, batch_size))
-    return ModelSetup(model, replace(preprocessor, arguments=with_trial), class_names, output, batch_size)
+    preprocessor = replace(preprocessor, arguments=with_trial)
+    return ModelSetup(model, preprocessor, class_names, output, batch_size, precision=precision)
 
 
 def _trial_of(

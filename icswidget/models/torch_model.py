@@ -13,8 +13,10 @@ from icswidget.data.samples import Inputs, Sample, main_input, stack
 from icswidget.models.activation_store import ActivationStore, StaleError
 from icswidget.models.activations import ActivationExtractor
 from icswidget.models.backends import in_torch
+from icswidget.models.backends.base import ForwardPass
+from icswidget.models.backends.low_precision import LowPrecisionBackend
 from icswidget.models.classes import names_for
-from icswidget.models.devices import FLOAT32_ROUNDING
+from icswidget.models.devices import FLOAT32_ROUNDING, type_name
 from icswidget.models.fingerprint import fingerprint, saved_hash
 from icswidget.models.head import Head
 from icswidget.models.layers import Site, default_site, find_site
@@ -42,6 +44,7 @@ class ModelSetup:
     batch_size: int | None
     folder: DiskCache | None = None  # where activations are kept
     multi_hot: bool = False  # some example has several labels
+    precision: str = "auto"
 
     @property
     def request(self) -> OutputRequest:
@@ -76,6 +79,7 @@ class TorchModel(Model):
             self.multiply_adds = guess_cost(main_input(network.probes[0]).numel())
         self.first_item = dataset.take([0]).portable()
         self.activations = ActivationExtractor(network, self._open_store())
+        self._low = LowPrecisionBackend(ForwardPass(network))  # shared with the model's copies
         self._steady: bool | None = None  # whether an input gets the same logits in any batch, once that is known
         if watched:
             self._version.put(None, self._record_version())
@@ -176,13 +180,30 @@ class TorchModel(Model):
     @property
     def runtime(self) -> Runtime:
         if self._steady is False:
-            return in_torch("its output for an input is not always the same")
+            return in_torch(self.network, "its output for an input is not always the same")
         return self.activations.backends.runtime
 
     def expect(self, passes: int, gradients: float = 0) -> None:
         """Say how many inputs are coming, and how many passes' worth of gradients."""
         if self._is_steady():  # otherwise no backend could be checked against the model
             self.activations.expect(passes, gradients)
+
+    def choose_precision(self, changed: int, executor: Any = None) -> int:
+        """Workers stay in float32, since they may have other processors."""
+        may_lower = self.setup.precision == "auto" and executor is None and self._is_steady()
+        self._low.expect(changed if may_lower else 0)
+        return 0 if self._low.ready else changed
+
+    @property
+    def lowered(self) -> Self | None:
+        if not self._low.ready:
+            return None
+        return self._with(activations=self.activations.running_on(self._low), low_precision=type_name(self._low.dtype))
+
+    def count_repeated(self, inputs: int, repeated: int) -> None:
+        self._low.count(inputs, repeated)
+        if not self._low.ready:
+            self.activations.backends.expect(self._low.expected)
 
     def prepare(self) -> None:
         """Set up now for the passes that are expected, since they will not come from the folder of activations."""

@@ -230,7 +230,7 @@ def not_tested(audit: AuditRecord) -> tuple[str, ...]:
         *note_sentences(audit.not_tested, AUDIT_CAVEATS),
         *_about_cues(audit),
         *untested_for_groups(audit),
-        *_about_first_looks(cells, audit.rules),
+        *_about_stopped_tests(cells, audit.rules),
         *_about_gaps(cells),
         *_about_small_classes(cells),
         "Nothing is known of inputs unlike these examples, or of what each class ought to depend on.",
@@ -254,7 +254,7 @@ def _some_cells(cells: Iterable[Cell]) -> str:
     return first_few(list(dict.fromkeys(f"{cell.name} in {subject_of(cell.of_class)}" for cell in cells)))
 
 
-def _about_first_looks(cells: Sequence[Cell], rules: AuditRules) -> Iterator[str]:
+def _about_stopped_tests(cells: Sequence[Cell], rules: AuditRules) -> Iterator[str]:
     glanced = [cell for cell in cells if not cell.test.full and not cell.effect.missing_reason]
     if not glanced:
         return
@@ -262,8 +262,8 @@ def _about_first_looks(cells: Sequence[Cell], rules: AuditRules) -> Iterator[str
     large.sort(key=lambda cell: -abs(cell.effect.value))
     worth = f" Some of those look large: {_some_cells(large)}." if large else ""
     yield (
-        f"To keep the audit quick, {len(glanced):,} of its {len(cells):,} cells had only a first look at a few "
-        f"examples.{worth} An audit with thorough=True tests them all."
+        f"To keep the audit quick, {len(glanced):,} of its {len(cells):,} tests were stopped early, once it "
+        f"was clear that they would show little.{worth} An audit with thorough=True runs them all to the end."
     )
 
 

@@ -21,9 +21,8 @@ from icswidget.report.notes import Wordings, note_sentences
 from icswidget.report.printing import Printout
 from icswidget.support.wording import first_few, fixed, listed, plural
 
-NOT_ALIGNED = (
-    "Superpixels lie in different places in each picture, so they have no importance over all examples. "
-    "Use features=revel.Grid(n)."
+ON_COMMON_GRID = (
+    "Superpixels lie in different places in each picture, so their values are shared among the cells of one grid."
 )
 _ONE_LABEL = "{output_note} “{label}” is explained, as one of two classes."
 _ZERO = "A probability of exactly 0 has no logit, and is read as"

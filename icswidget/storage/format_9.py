@@ -38,10 +38,8 @@ _AUDIT_RULES = {
     "intact": 0.7,
     "large": 0.15,
     "shrunk": 4,
-    "first_look": 5,
-    "passes_each": 3.6,
+    "trial": 5,
     "cheap": 2e11,
-    "always_tested": 2,
     "least_interest": 0.01,
     "promising": 0.4,
 }

@@ -60,6 +60,10 @@ _ARGUMENTS = {
     # How the work is done.
     "seed": "The seed of every random choice, so that the same call gives the same result. The default is 0.",
     "batch_size": "How many inputs the model gets at once. By default it is chosen to suit the model and the device.",
+    "precision": """
+        With "auto", a long job may run its changed inputs in 16 bits, if the processor has fast instructions for that.
+        They are checked against float32 as the job goes. "float32" turns this off.""",
+    "precision.exact": 'Either "auto" or "float32". With both, every pass of this function is in float32.',
     "progress": "Whether to show progress bars, as is done by default.",
     "executor": """
         A `concurrent.futures.Executor` or a Dask `Client`, whose workers then run the model. By default all the work is
@@ -136,7 +140,8 @@ _ARGUMENTS = {
         The default is the first two, labelled "LIME" and "SHAP".""",
     "features": """
         How to split an example into the features that the methods remove: `revel.Grid(n)`, `revel.Superpixels(n)`,
-        `revel.Words()` or `revel.Columns()`. The default suits the kind of input, and is coarser for a large model.""",
+        `revel.Words()` or `revel.Columns()`. The default suits the kind of input, and is coarser for a large model.
+        For pictures it is superpixels.""",
     "evaluations": """
         The budget of one explanation: how many masks, or choices of features to remove, it may try on the model. It
         must exceed the number of features. The default is 12.5 for each feature and at least 200, or for a larger
@@ -191,10 +196,10 @@ _ARGUMENTS = {
 _GROUPS = {
     "model_options": "preprocess, class_names, output, modality",
     "probe_options": "pool, channel_axis, probe, augment, bootstraps, permutations",
-    "fit_options": "model_options, probe_options, seed, batch_size, progress, cache_dir, cache_gb",
+    "fit_options": "model_options, probe_options, seed, batch_size, precision, progress, cache_dir, cache_gb",
     "score_options": "target, versus, baseline, steps, labels, alpha, correction, executor",
     "study_options": "fill, background, repeats, norm, center, leaf_k, model_options, target.label, run_options",
-    "run_options": "seed, batch_size, executor, progress",
+    "run_options": "seed, batch_size, precision, executor, progress",
     "method_arguments": "f, features.count, evaluations.given, seed.given",
     "sweep_setting": "features.swept, evaluations.swept",
 }

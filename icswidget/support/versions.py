@@ -1,6 +1,7 @@
 """The packages that a result was computed with."""
 
 import platform
+from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
 from typing import TypedDict
@@ -13,6 +14,16 @@ class Runtime(TypedDict):
 
     runtime: str
     runtime_note: str
+    precision: str
+
+
+def with_precision(runtime: Runtime, precisions: Iterable[str | None]) -> Runtime:
+    """Add what a result's parts say of their own precision. One that is None ran as the model itself does."""
+    low = next(filter(None, precisions), None)
+    if low is None:
+        return runtime
+    note = f"{runtime['runtime_note']} Changed inputs ran in torch in {low}, which was checked against float32."
+    return {**runtime, "runtime_note": note, "precision": low}
 
 
 def versions(*packages: str) -> dict[str, str]:

@@ -45,7 +45,7 @@ def _is_promising(tester: ConceptTester, masks: ConceptMasks, regions: ConceptRe
     rules = tester.plan.rules
     has = shortcuts.presence(regions)
     having = [index for index in masks.order if masks.took_part[index] and has[index]]
-    pairs = masks.patches(regions.concept, having[: rules.first_look])
+    pairs = masks.patches(regions.concept, having[: rules.trial])
     onto, matched = tester.recipients.matched(masks.segmenter, pairs)
     if not matched or regions.areas[has].mean() > rules.small:
         return False

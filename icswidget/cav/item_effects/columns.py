@@ -12,7 +12,8 @@ from icswidget.cues.markers import Marker, Relation, widest_marker
 from icswidget.cues.rows import Rows
 from icswidget.cues.survey import Sides
 from icswidget.effects.effect import Effect, Outputs
-from icswidget.effects.measure import Experiment, effect_of_outputs, falls_between, outputs_after
+from icswidget.effects.experiment import Experiment, outputs_after
+from icswidget.effects.measure import effect_of_outputs, falls_between
 from icswidget.interventions.columns import column_name
 from icswidget.interventions.intervention import Edited
 from icswidget.support.progress import checkpoint

@@ -17,7 +17,7 @@ from icswidget.cav.item_effects.question import Basis, Question
 from icswidget.cues.obstacles import UntestableError
 from icswidget.data.dataset import ChangedError
 from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
-from icswidget.effects.measure import Experiment
+from icswidget.effects.experiment import Experiment
 from icswidget.effects.result import Caveat
 from icswidget.support.progress import track
 

@@ -12,7 +12,8 @@ from icswidget.cav.item_effects.surroundings import moved_subjects
 from icswidget.cues.rows import Rows
 from icswidget.data.previews import Previews
 from icswidget.effects.effect import Effect, EffectRow
-from icswidget.effects.measure import falls_between, falls_by, measure, outputs_after
+from icswidget.effects.experiment import outputs_after
+from icswidget.effects.measure import falls_between, falls_by, measure
 from icswidget.effects.result import Caveat
 from icswidget.interventions.intervention import Edited
 from icswidget.support.statistics import Array, t_reach

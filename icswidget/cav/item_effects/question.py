@@ -15,7 +15,7 @@ from icswidget.cav.presence import presence
 from icswidget.cav.score_tables import ScoreAccumulator
 from icswidget.cues.survey import Survey
 from icswidget.effects.effect import Effect
-from icswidget.effects.measure import Experiment
+from icswidget.effects.experiment import Experiment
 from icswidget.effects.result import CaveatKind
 from icswidget.support.statistics import Array
 

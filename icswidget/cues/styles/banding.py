@@ -6,8 +6,9 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import median_filter
 
-from icswidget.cues.album import REDUCED_SIDE, View, from_pixels, in_grey, pixels
+from icswidget.cues.album import View, from_pixels, in_grey, pixels
 from icswidget.cues.styles.base import Setting, Style, Trait, generator_for
+from icswidget.data.small_copies import REDUCED_SIDE
 from icswidget.support.statistics import Array
 
 _FEWEST = 6  # bands in a picture; fewer are the scene's own

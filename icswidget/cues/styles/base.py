@@ -25,6 +25,7 @@ class Trait(NamedTuple):
 class Style(ABC):
     traits: ClassVar[tuple[Trait, ...]]  # of its first measures, with the plainest first
     resizes: ClassVar[bool] = False
+    needs_original: ClassVar[bool] = False  # it would do something else to a smaller copy of a picture
     is_natural: ClassVar[bool] = False  # classes often differ in it by what they show
     is_narrow: ClassVar[bool] = False  # it has one cause, and is seldom the side effect of another style
 

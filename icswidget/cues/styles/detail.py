@@ -7,8 +7,9 @@ from typing import ClassVar
 import numpy as np
 from PIL import Image, ImageFilter
 
-from icswidget.cues.album import REDUCED_SIDE, View, from_pixels, in_grey, pixels
+from icswidget.cues.album import View, from_pixels, in_grey, pixels
 from icswidget.cues.styles.base import Setting, Style, Trait, generator_for
+from icswidget.data.small_copies import REDUCED_SIDE, middle_of
 from icswidget.support.statistics import Array
 
 _TRIED = 10  # pictures on which a strength is solved
@@ -28,7 +29,7 @@ class _Solved(Style):
     _direction: ClassVar[int] = 1  # in which it moves the measure
 
     def _after(self, view: View, strength: float) -> View:
-        return view._replace(reduced=self.apply(view.reduced, [strength]))
+        return view._replace(reduced=self.apply(_middle(view), [strength]))
 
     def setting(self, views: Sequence[View], start: Array, goal: Array) -> Setting | None:
         distance = self._direction * (goal[0] - start[0])
@@ -46,7 +47,7 @@ class _Solved(Style):
 
 def _middle(view: View) -> Image.Image:
     """A part of the reduced picture that is large enough to show its grain."""
-    return View.of(view.reduced).detail
+    return middle_of(view.reduced)
 
 
 def _crispness(view: View) -> Array:
@@ -152,6 +153,7 @@ class ColourNoise(Noise):
 class Compression(_Solved):
     traits = (Trait("little JPEG compression", "JPEG compression", 0),)
     is_narrow = True
+    needs_original = True
     _strongest = 9.0  # the root of the quality falls by this, from 10
 
     def _after(self, view: View, strength: float) -> View:

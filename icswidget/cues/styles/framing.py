@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from icswidget.cues.album import View, pixels, scaled
+from icswidget.cues.album import View, pixels
 from icswidget.cues.styles.base import Setting, Style, Trait
+from icswidget.data.small_copies import scaled
 from icswidget.support.statistics import Array
 
 
@@ -62,6 +63,7 @@ class Bars(Style):
 class Size(Style):
     traits = (Trait("small pictures", "large pictures", 9),)
     resizes = True
+    needs_original = True
 
     def measure(self, view: View) -> Array:
         return np.log([min(view.size)])

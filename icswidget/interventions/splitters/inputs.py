@@ -30,6 +30,9 @@ Extent = Callable[[], tuple[float, float]]  # finds an input's lowest and highes
 _WINDOWS = 16  # of a signal, by default
 _FEWER_WINDOWS = 8  # for a model that is so costly that a picture would get at most `_COARSE` parts along a side
 _COARSE = 3
+_SMALLEST_SEGMENTED = 24  # pixels along a side; in a smaller picture, a grid's cells are hardly more than pixels
+_USUAL_SUPERPIXELS = 16  # the fewest that are asked for by default,
+_FEWEST_SUPERPIXELS = 12  # and the fewest that a picture then gets
 
 
 class InputSplit(NamedTuple):
@@ -168,10 +171,12 @@ class _FieldSplitter(InputSplitter, Generic[LaidOut]):
 
 class PictureSplitter(_FieldSplitter[PictureLayout]):
     advice = "revel.Grid(n) or revel.Superpixels()"
-    choices = (*map(Grid, (2, 3, 4, 5, 6, 8, 10, 12, 16)), *map(Superpixels, (12, 25, 50, 100)))
+    choices = (*map(Grid, (2, 3, 4, 5, 6, 8, 10, 12, 16)), *map(Superpixels, (12, 16, 25, 36, 50, 64, 100)))
 
     def default_features(self, divisions: int) -> FeatureScheme:
-        return Grid(min(divisions, *self.layout.sides))
+        if min(self.layout.sides) < _SMALLEST_SEGMENTED:
+            return Grid(min(divisions, *self.layout.sides))
+        return Superpixels(max(_USUAL_SUPERPIXELS, divisions**2))
 
     def _segments(self, features: FeatureScheme) -> Array | None:
         if isinstance(features, Superpixels):
@@ -258,8 +263,16 @@ def _blocks(layout: GridLayout, grid: Grid) -> Array:
 def _superpixels(picture: Image.Image, n: int) -> Array:
     from skimage.segmentation import slic
 
-    labels = slic(np.asarray(picture), n_segments=n, compactness=20, sigma=1, start_label=0)
-    return np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
+    fewest = min(_FEWEST_SUPERPIXELS, picture.width * picture.height) if n >= _USUAL_SUPERPIXELS else 1
+    # SLIC joins up scattered pieces, so a busy picture can end with few. More seeds and rounder regions prevent that.
+    for attempt in itertools.count():
+        seeds = round(n * 1.25**attempt)
+        compactness = 20 * 1.5 ** max(0, attempt - 1)
+        labels = slic(np.asarray(picture), n_segments=seeds, compactness=compactness, sigma=1, start_label=0)
+        distinct, numbered = np.unique(labels, return_inverse=True)
+        if len(distinct) >= fewest:
+            break
+    return numbered.reshape(labels.shape)
 
 
 def _shrunk(segments: Array, shown: Shown) -> Array:

@@ -20,7 +20,7 @@ from icswidget.data.layouts.signals import SHORTEST, Signal
 from icswidget.data.modalities.pictures import Pictures
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.data.samples import Sample, main_input, main_key, own_sample
-from icswidget.interventions.features import Columns, FeatureScheme, Grid, Masked, joined
+from icswidget.interventions.features import Columns, FeatureScheme, Grid, Masked, joined, same_everywhere
 from icswidget.interventions.fill import ByInput, Fill, Level
 from icswidget.interventions.imputers import imputer_named
 from icswidget.interventions.replacing import replace_values, write_values
@@ -84,7 +84,7 @@ class PreparedSplitter(Splitter):
                 suited = True
             elif len(varied) > 1:
                 splitter = input_splitter(layout)
-                split = splitter.split(splitter.default_features(DIVISIONS), input_fill)
+                split = splitter.split(same_everywhere(splitter.default_features(DIVISIONS)), input_fill)
             if split is not None:
                 parts[key] = _masked(layout, split, input_fill, sample if len(varied) == 1 else {key: layout.values})
         if not suited:

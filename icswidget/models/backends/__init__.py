@@ -5,10 +5,14 @@ To add one, write a `Backend` in a file of its own and put it in `BACKENDS`.
 
 from collections.abc import Sequence
 
+import torch
+
 from icswidget.data.samples import Sample
 from icswidget.models.backends.base import Backend, ForwardPass
 from icswidget.models.backends.onnx_runtime import OnnxBackend
 from icswidget.models.backends.pytorch import TorchBackend, TwinBackend
+from icswidget.models.devices import type_name
+from icswidget.models.network import Network
 from icswidget.models.recording import Recording
 from icswidget.support.versions import Runtime
 
@@ -20,8 +24,9 @@ BACKENDS: list[type[Backend]] = [
 ]
 
 
-def in_torch(reason: str) -> Runtime:
-    return {"runtime": "torch", "runtime_note": f"The model ran in torch, since {reason}."}
+def in_torch(network: Network, reason: str) -> Runtime:
+    note = f"The model ran in torch, since {reason}."
+    return {"runtime": "torch", "runtime_note": note, "precision": type_name(network.dtype or torch.float32)}
 
 
 class BackendChain:
@@ -68,4 +73,5 @@ class BackendChain:
         for backend in self._backends:
             if backend.runtime:
                 return backend.runtime
-        return in_torch(" and ".join(backend.obstacle for backend in self._backends if backend.obstacle))
+        reason = " and ".join(backend.obstacle for backend in self._backends if backend.obstacle)
+        return in_torch(self._backends[0].forward.network, reason)

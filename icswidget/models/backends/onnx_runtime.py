@@ -3,7 +3,6 @@
 import os
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -31,7 +30,6 @@ _LEAST_MULTIPLY_ADDS = 4e11
 _LEAST_POSITIONS = 100  # that a weight is applied at, on average; on smaller maps torch is as fast
 _MULTIPLY_ADDS_AT_ONCE = 1e9  # with fewer, the threads wait for each other; with more, a batch outgrows the cache
 _COPIES_OF_WEIGHTS = 5  # the memory that exporting and loading take at their peak
-_TIMED_RUNS = 3  # the first ones also set up the session's memory
 _CONSTANT = (type(None), int, float, str, Blank, TreeSpec)
 _TOO_SHORT = "the job is too short to repay setting up ONNX Runtime"
 
@@ -80,10 +78,6 @@ def gains(network: Network) -> bool:
     """Whether most of the work is in convolutions of large maps."""
     weights = sum(module.weight.numel() for module in network.modules.values() if isinstance(module, nn.Conv2d))
     return network.convolutional and network.convolved >= _LEAST_POSITIONS * weights
-
-
-def faster(seconds: float, torch_seconds: float) -> bool:
-    return seconds < torch_seconds
 
 
 @dataclass(frozen=True)
@@ -149,7 +143,8 @@ class OnnxBackend(Backend):
         if not self._used:
             return None
         note = f"Passes without gradients ran in ONNX Runtime {versions('onnxruntime')['onnxruntime']}"
-        return {"runtime": "onnxruntime", "runtime_note": f"{note}, which was first checked against the model."}
+        note += ", which was first checked against the model."
+        return {"runtime": "onnxruntime", "runtime_note": note, "precision": "float32"}
 
     def expect(self, passes: int) -> None:
         if self.ready or self.obstacle != _TOO_SHORT:
@@ -197,14 +192,14 @@ class OnnxBackend(Backend):
         network = self.forward.network
         if _COPIES_OF_WEIGHTS * sum(parameter.nbytes for parameter in network.module.parameters()) > free_memory():
             raise UnfitError("there is too little memory for ONNX Runtime's copy of its weights")
-        samples, expected, torch_seconds = self._run_in_torch()
+        samples, expected = self._run_in_torch()
         layout = _OutputLayout.of(expected)
         batch = network.place(stack(samples))
         checkpoint()
         try:
             graph = self._export(batch, layout)
             session = Session(graph)
-            actual, seconds = _timed(session, batch)
+            actual = session(_as_arrays(batch))
         except ImportError as error:
             raise UnfitError(f"{error.name or 'ONNX Runtime'} cannot be imported") from error
         except UnfitError:
@@ -213,28 +208,24 @@ class OnnxBackend(Backend):
             raise UnfitError(f"it cannot be exported to ONNX ({type(error).__name__})") from error
         if not self._agree(actual, layout.flatten(expected)):
             raise UnfitError("ONNX Runtime gave other values than the model does")
-        if not faster(seconds, torch_seconds):
-            raise UnfitError("ONNX Runtime was no faster")
         self._check_flat_inputs(session, batch, layout)
         self._exported = _ExportedPass(graph, len(samples), _item_signature(batch), layout)
         self._session = session
         self._used = True
         self.ready = True
 
-    def _run_in_torch(self) -> tuple[list[Sample], RawPass, float]:
-        """The user's own items in a batch of the size to export, what the model gives for them, and in how long."""
+    def _run_in_torch(self) -> tuple[list[Sample], RawPass]:
+        """The user's own items in a batch of the size to export, and what the model gives for them."""
         forward = self.forward
         network = forward.network
         wanted = round(_MULTIPLY_ADDS_AT_ONCE / network.trace.multiply_adds)
         best_rows = max(1, min(wanted, network.rows(network.probes[0])))
         for rows in (best_rows, 2):  # `squeeze()` spoils a batch of one
             samples = forward.probe_samples(rows)
-            began = perf_counter()
             try:
                 raw = forward(network.module, stack(samples))
-                seconds = perf_counter() - began
                 if forward.matches_probes(forward.read(raw), FLOAT32_ROUNDING):
-                    return samples, raw, seconds
+                    return samples, raw
             except ValueError:
                 continue
         raise UnfitError("its values change with the size of the batch")
@@ -269,17 +260,6 @@ def _as_arrays(batch: Sample) -> dict[str, NDArray[Any]]:
 
 def _item_signature(batch: Sample) -> Hashable:
     return signature({key: value[0] for key, value in batch.items()})
-
-
-def _timed(session: Session, batch: Sample) -> tuple[list[torch.Tensor], float]:
-    """The session's outputs, and the seconds of its quickest run."""
-    arrays = _as_arrays(batch)
-    seconds = []
-    for _ in range(_TIMED_RUNS):
-        began = perf_counter()
-        outputs = session(arrays)
-        seconds.append(perf_counter() - began)
-    return outputs, min(seconds)
 
 
 def _flat_versions(batch: Sample) -> Iterator[Sample]:

@@ -91,24 +91,24 @@ class TwinBackend(TorchBackend):
 
     def _module(self) -> nn.Module:
         if self._twin is None:
-            self._twin = self._fastest_twin()
+            self._twin = fastest_twin(self.forward)
             for head in self.forward.heads:
                 head.adopt((self._twin, distinct_modules(self._twin)))
         return self._twin
 
-    def _fastest_twin(self) -> nn.Module:
-        """The fastest twin that agrees with the model, or else the model."""
-        forward = self.forward
-        recorded = {head.site.call.id[0] for head in forward.heads}
-        for head in forward.heads:
-            recorded.update(name for (name, _), _ in head.plan.kept)
-        for channels_last, in_place in ((True, True), (True, False), (False, False)):
-            twin = _tuned_copy(forward.network, recorded, channels_last, in_place)
-            with suppress(ValueError):  # view() fails on channels-last tensors
-                recording = forward.read(forward(twin, stack(forward.probe_samples(2))))
-                if forward.matches_probes(recording, self.rounding):
-                    return twin
-        return forward.network.module
+
+def fastest_twin(forward: ForwardPass) -> nn.Module:
+    """Make the fastest twin that agrees with the model, or else give the model."""
+    recorded = {head.site.call.id[0] for head in forward.heads}
+    for head in forward.heads:
+        recorded.update(name for (name, _), _ in head.plan.kept)
+    for channels_last, in_place in ((True, True), (True, False), (False, False)):
+        twin = _tuned_copy(forward.network, recorded, channels_last, in_place)
+        with suppress(ValueError):  # view() fails on channels-last tensors
+            recording = forward.read(forward(twin, stack(forward.probe_samples(2))))
+            if forward.matches_probes(recording, TwinBackend.rounding):
+                return twin
+    return forward.network.module
 
 
 def _tuned_copy(network: Network, recorded: set[str], channels_last: bool, in_place: bool) -> nn.Module:

@@ -76,7 +76,7 @@ def audit(
         model: Any classifier that `ics.intervene` takes, such as a torch module, a scikit-learn pipeline, boosted
             trees, an ONNX Runtime session or a function. A multi-label one is audited label by label. To compare two
             with the same classes, pass them by name, as in `{"old": a, "new": b}`. `preprocess`, `class_names`,
-            `output`, `modality`, `batch_size` and `layer` may then be dicts with the same names.
+            `output`, `modality`, `batch_size`, `precision` and `layer` may then be dicts with the same names.
         examples: Labelled examples that the model was not trained on, best 40 or more of each class. Give a folder with
             a subfolder for each class, a dataset of (item, label) pairs, or any examples that `ics.explore` takes
             together with their `labels`.
@@ -86,12 +86,8 @@ def audit(
             audit also says whether the model uses such a column directly, and which others stand in for it.
         n: How many concepts to find in each class, from 2 to 30; the default is six. Leave it out if you give
             `concepts`.
-        thorough: Whether to test every cue, found concept and ready-made edit in full. By default, to stay quick, those
-            that seem to matter least get only a first look at a few examples. Concepts that you give are always tested
-            in full.
-        layer: The layer in which concepts are found, or at which those that you give are scored, as a name or a module.
-            By default it is chosen for you.
-        {baseline, steps, alpha, correction, executor}
+        thorough: Whether to test every cue, found concept and ready-made edit in full. By default, in a costly
+            model, a test stops once its answer is clear. Concepts that you give are always tested in full.
 
     Keyword Args:
         {negatives, fit_options}

@@ -18,7 +18,7 @@ from icswidget.data.layouts.base import GridLayout
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Previews
 from icswidget.data.sources.reader import Texts
-from icswidget.effects.measure import target_versus
+from icswidget.effects.experiment import target_versus
 from icswidget.explaining.arguments import read_concept
 from icswidget.explaining.explain import KnownEdits, Show, explain, layers_in_order
 from icswidget.explaining.record import ConceptRecord
@@ -150,7 +150,8 @@ class ConceptSession:
     ) -> ConceptResult:
         examples = self.gallery.dataset
         options = replace(self.options, labels=self.gallery.all_labels)
-        record = explain(engine, examples, layer, target, baseline, options, paste_onto=self.paste_onto, **further)
+        with examples.decoding_once():
+            record = explain(engine, examples, layer, target, baseline, options, paste_onto=self.paste_onto, **further)
         return ConceptResult(record)
 
     def with_concept(self, request: Add, shown: Dataset) -> "ConceptSession":

@@ -157,7 +157,7 @@ class RevelState(State):
     described: str  # the settings, in words
     remarks: list[str]  # on the fill and the methods
     splits: list[Option]
-    finer: str | None  # the one of `splits` to offer, where a large model got a coarse grid
+    finer: str | None  # the one of `splits` to offer, where a large model got few features
     budget: int
     repeats: tuple[int, int]  # finished, and in all
     metrics: list[MetricInfo]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from icswidget.api.revel_result import RevelResult
-from icswidget.comparing.budgets import finer_grid
+from icswidget.comparing.budgets import finer_features
 from icswidget.comparing.evaluation import prepare, setup_of, with_types_of
 from icswidget.comparing.explanations import ModelAnswer
 from icswidget.comparing.methods import LeverageShap, Lime, Method, RevelLime, RevelShap, Shap, labelled
@@ -19,7 +19,7 @@ from icswidget.comparing.study import Study
 from icswidget.data.dataset import Dataset
 from icswidget.data.previews import Previews
 from icswidget.interventions import splitting
-from icswidget.interventions.features import FeatureScheme, Grid
+from icswidget.interventions.features import FeatureScheme, Grid, Superpixels, same_everywhere
 from icswidget.interventions.fill import own_copy
 from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import read_examples
@@ -82,7 +82,7 @@ class RevelSession:
     options: Mapping[str, Any]  # the arguments of `evaluate`
     methods: Mapping[str, Method]  # all that the view offers, as are the `splits`
     splits: Mapping[str, FeatureScheme]
-    fine_grid: Grid | None  # if the model is large
+    fine: Grid | Superpixels | None  # if the model is large
     prepared: PreparedStudy  # the latest
     runs: tuple[SessionRun, ...] = ()  # the one on show comes first
 
@@ -102,8 +102,8 @@ class RevelSession:
             "methods": [_method_choice(label, method, label in chosen) for label, method in offered.items()],
         }
         with plain_torch():
-            fine_grid = finer_grid(prepared.dataset, study.model, study.fill)
-        session = cls(model, options, offered, splits, fine_grid, prepared)
+            fine = finer_features(prepared.dataset, study.model, study.fill)
+        session = cls(model, options, offered, splits, fine, prepared)
         return session.with_run(plain(settings), range(len(prepared.dataset)), listener)
 
     @property
@@ -112,12 +112,12 @@ class RevelSession:
 
     @property
     def finer(self) -> str | None:
-        """The grid to offer in place of the one on show."""
-        if self.fine_grid is None or repr(self.fine_grid) not in self.splits:
-            return None
+        """The features to offer in place of those on show. A grid is followed by a grid."""
         shown = self.splits[self.shown.settings["features"]]
-        is_coarser = isinstance(shown, Grid) and shown.n < self.fine_grid.n
-        return repr(self.fine_grid) if is_coarser else None
+        fine = same_everywhere(self.fine) if self.fine and isinstance(shown, Grid) else self.fine
+        if not isinstance(shown, Grid | Superpixels) or not isinstance(fine, type(shown)):
+            return None
+        return repr(fine) if shown.n < fine.n and repr(fine) in self.splits else None
 
     def run(self, settings: Settings, example: int | None, listener: RunListener) -> "RevelSession":
         session = self._caught_up(refreshing=False)
@@ -172,9 +172,12 @@ class RevelSession:
         if not todo:
             return None
         with plain_torch():
-            masks = self._study(self.prepared, settings).workload(dataset.take(todo[:1])).masks
-        cost = self.shown.result.cost
-        return duration(masks * len(todo) * cost["seconds"].sum() / max(1, cost["masks"].sum()))
+            work = self._study(self.prepared, settings).workload(dataset.take(todo[:1]))
+        # A few features have few masks, and the time then goes to drawing and fitting them again and again.
+        each = [
+            work.masks * done.mask_seconds + work.drawn * done.draw_seconds for done in self.shown.completed.finished
+        ]
+        return duration(len(todo) * float(np.median(each)))
 
     def answer(self, index: int, off: Sequence[int]) -> ModelAnswer:
         """Ask the model on show what it says without these features."""

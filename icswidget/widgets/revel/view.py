@@ -14,7 +14,7 @@ from icswidget.comparing.result import MethodComparison, rows_of
 from icswidget.data.display import CELLS, SIDE, Preview, Shown, as_preview, together
 from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
 from icswidget.report import comparison_captions as captions
-from icswidget.report.comparison import NOT_ALIGNED, budget_advice, decision_sentences
+from icswidget.report.comparison import ON_COMMON_GRID, budget_advice, decision_sentences
 from icswidget.report.plots.layout import offsets, shades
 from icswidget.support.statistics import Array
 from icswidget.widgets.revel.protocol import (
@@ -239,14 +239,14 @@ def overview(comparison: MethodComparison, target: int) -> Overview:
     by_method = removal_effects_by_method(comparison.details, target)
     first = by_method[0]
     agreement = captions.agreement_captions(comparison)
-    if not first.is_aligned:
-        return {"rows": [], "captions": [NOT_ALIGNED], "agreement": agreement}
     dotted = first.examples[:: math.ceil(len(first.examples) / _MOST_DOTS)]
     width = float(np.ptp(np.concatenate([attributions.long["value"] for attributions in by_method])))
     rows = [list(_feature_rows(attributions, dotted, width)) for attributions in by_method]
     has_dots = any(row["dots"] for rows_of_method in rows for row in rows_of_method)
     dots = len(dotted) if has_dots else 0
     sentences = captions.overview_captions(first, comparison.class_names[target], len(rows[0]), dots)
+    if len(first.examples) > 1 and comparison.splits[0].startswith("Superpixels"):
+        sentences = [*sentences, ON_COMMON_GRID]
     return {"rows": rows, "captions": sentences, "agreement": agreement}
 
 

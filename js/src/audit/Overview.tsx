@@ -11,7 +11,7 @@ const STATES = {
   wide: "too large to check",
   lacking: "none of the examples has it",
   rough: "known only within bounds",
-  glance: "only a first look",
+  glance: "stopped early",
   missing: "no number",
 };
 
@@ -57,7 +57,7 @@ export function Overview({ state, open }: { state: AuditState; open: Opener }) {
         <span>uncoloured: could be chance{state.ownConcepts && ", or no more than covering as much elsewhere"}</span>
         {some("wide") && <span>* it takes up nearly the whole example, so it cannot be checked</span>}
         {some("lacking") && <span>– nothing to take out</span>}
-        {some("glance") && <span>( ) only a first look</span>}
+        {some("glance") && <span>( ) stopped early</span>}
         {some("rough") && <span>~ known only within bounds</span>}
         {cells.some((cell) => cell?.shortcut) && <span>⚑ possible shortcut</span>}
         {cells.some((cell) => cell && cell.absent !== null) && (

@@ -10,7 +10,7 @@ import type { Settings } from "./protocol";
 
 const same = (one: Settings | null, other: Settings) => JSON.stringify(one) === JSON.stringify(other);
 
-/** One click from a large model's coarse grid to a finer one. It is left out if that cannot be run. */
+/** One click from a large model's few features to more, in the background. It is left out if that cannot be run. */
 function Finer({ host }: { host: RevelHost }) {
   const { state, example } = host;
   const split = state.splits.find(({ value }) => value === state.finer);
@@ -19,7 +19,7 @@ function Finer({ host }: { host: RevelHost }) {
   if (!split || !estimate.value || host.status.job) return null;
   return (
     <button type="button" onClick={() => act(host, "run", { settings, example })}>
-      Finer grid: {split.label} (about {estimate.value})
+      Refine: {split.label} (about {estimate.value})
     </button>
   );
 }
