@@ -25,11 +25,18 @@ def publish(page, name, text):
     print(f"\n{name}\n{text}", flush=True)
 
 
+def instructions():
+    if torch.cpu._is_amx_tile_supported():
+        return "AMX"
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return f"{vectors} and {'' if torch.cpu._is_avx512_bf16_supported() else 'no '}bfloat16"
+
+
 def hardware():
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return (
-        f"{name[1] if name else platform.processor()}, {torch.get_num_threads()} cores, "
+        f"{name[1] if name else platform.processor()} with {instructions()}, {torch.get_num_threads()} cores, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB; Python {platform.python_version()}, "
         f"torch {torch.__version__}"
     )

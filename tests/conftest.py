@@ -1,9 +1,12 @@
 import gc
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
+
+from icswidget.models.backends import low_precision
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for its latest version
 
@@ -15,6 +18,13 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def same_draws_in_every_run():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def same_arithmetic_on_every_processor():
+    """Tests of low precision turn it on for themselves."""
+    with mock.patch.object(low_precision, "_cpu_has_bfloat16", lambda: False):
+        yield
 
 
 @pytest.fixture(scope="session")

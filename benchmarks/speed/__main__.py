@@ -8,6 +8,8 @@ from benchmarks.speed import (
     background,
     concepts,
     discovery,
+    first_maps,
+    large_files,
     leaks,
     masks,
     passes,
@@ -19,8 +21,10 @@ from benchmarks.speed import (
 
 PARTS = {"passes": passes, "concepts": concepts, "masks": masks, "release": release, "scale": scale, "widget": widget}
 PARTS |= {"discovery": discovery, "background": background, "audit": audit, "leaks": leaks, "repair": repair}
+PARTS |= {"large-files": large_files, "first-maps": first_maps}
+RUNS = {name: part.main for name, part in PARTS.items()} | {"audit-scale": audit.at_scale}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or PARTS:
-        PARTS[name].main()
+    for name in sys.argv[1:] or RUNS:
+        RUNS[name]()

@@ -81,5 +81,8 @@ def main():
             "findings": findings,
         }  # fmt: skip
         publish("performance.md", "audit", f"{table([row])}\n\nMeasured on {hardware()}.")
+
+
+def at_scale():
     rows = [{"100 classes, 10,000 examples": name, "seconds": f"{seconds:.1f}"} for name, seconds in in_the_browser()]
     publish("performance.md", "audit-scale", table(rows))

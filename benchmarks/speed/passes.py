@@ -1,5 +1,8 @@
 """How near a pass comes to the machine's limit, and what is left of that in a whole job of masks."""
 
+import os
+from unittest import mock
+
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -9,12 +12,11 @@ from benchmarks.report import hardware, publish, table
 from benchmarks.speed.masks import grid, masked_passes
 from benchmarks.speed.timing import best_batch, in_turns, row
 from icswidget import datasets, revel
-from icswidget.comparing.evaluation import prepare
 from icswidget.models.backends.onnx_export import export
 from icswidget.models.backends.onnx_runtime import Session, onnxruntime
-from icswidget.models.module_copy import plain_torch
-from icswidget.support.checks import share_options
+from tests import kit
 
+ROUNDS = 2
 REVIEW = "The plot wanders and the jokes fall flat , but two fine actors and a lovely score nearly save it ."
 SIDE, PRODUCTS = 2048, 4  # of the matrices, and in one timing
 
@@ -57,7 +59,7 @@ def limits(name, model, x):
     sizes = [n // 8, n // 2]
     sessions = {size: Session(export(model, lambda m, b: [m(b[""]).logits], {"": batch[:size]})) for size in sizes}
     size, exported = best_batch(plain, [n // 8, n // 4, n // 2, n]), best_batch(alone, sizes)
-    seconds, (ours, theirs, *_) = in_turns(7, lambda: alone(exported), lambda: plain(size), *matrix_products())
+    seconds, (ours, theirs, *_) = in_turns(3, lambda: alone(exported), lambda: plain(size), *matrix_products())
     assert (ours - theirs).abs().max() < 1e-4
     limit = min(seconds[2:]) / (PRODUCTS * SIDE**3) * counter.get_total_flops() / 2
     return {
@@ -70,31 +72,66 @@ def limits(name, model, x):
     }
 
 
+class Drawn:
+    """A method that asks for given masks, and keeps the answers."""
+
+    def __init__(self, masks):
+        self.masks = masks
+
+    def explain(self, f, features, evaluations, seed):
+        self.logits = f(self.masks)
+        return np.zeros((features, self.logits.shape[1])), self.logits[0]
+
+
+def job(model, x, drawn, side, **options):
+    """The metrics also need each mask that lacks one feature, so `drawn` holds those."""
+    method = Drawn(drawn)
+    settings = {"features": revel.Grid(side), "fill": "mean", "evaluations": len(drawn), "repeats": 1}
+    result = revel.evaluate(model, x, [method], progress=False, **settings, **options)
+    return method.logits, result.settings
+
+
+def different_masks(count, features):
+    needed = np.concatenate([np.ones((1, features), bool), ~np.eye(features, dtype=bool)])
+    return np.concatenate([needed, np.random.default_rng(0).random((count - len(needed), features)) < 0.5])
+
+
 def masks(name, model, x, count):
     """The same masks on both sides, all different."""
-    drawn, segments = np.random.default_rng(0).random((count, 64)) < 0.5, torch.tensor(grid(8, 224))
-    size = best_batch(lambda size: masked_passes(model, x[0], segments, drawn[:16], size), [1, 2, 4, 8])
-
-    def ours():
-        options = share_options({"fill": "mean"}, revel.evaluate)[0]
-        study, source = prepare(model, x, {}, [revel.Grid(8)], [None], options)
-        with plain_torch():
-            study.model.expect(count)
-            return study.game(source, revel.Grid(8))(drawn), study.model.runtime["runtime"]
-
-    seconds, ((logits, runtime), expected) = in_turns(
-        3, ours, lambda: masked_passes(model, x[0], segments, drawn, size)
+    drawn, segments = different_masks(count, 25), torch.tensor(grid(5, 224))
+    size = best_batch(lambda size: masked_passes(model, x[0], segments, drawn[:8], size), [2, 4, 8])
+    seconds, ((logits, settings), expected) = in_turns(
+        ROUNDS, lambda: job(model, x, drawn, 5), lambda: masked_passes(model, x[0], segments, drawn, size)
     )
     gap = np.abs(logits - expected).max()
-    assert gap < 1e-4
-    work = f"{count} masks on {name}, set-up included, in `{runtime}`"
+    assert gap < (1e-4 if settings["precision"] == "float32" else 1)
+    ran_in = settings["runtime"] if settings["precision"] == "float32" else settings["precision"]
+    work = f"{count} masks on {name}, set-up included, in `{ran_in}`"
     return row(work, f"plain passes, batch {size}", *seconds, f"logits within {gap:.0e}")
+
+
+def without_onnx_runtime(x, count=3000):
+    """What ONNX Runtime adds to the rest, on the kind of model that gains most from it."""
+    from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
+
+    model = kit.seeded(lambda: MobileNetV2ForImageClassification(MobileNetV2Config(initializer_range=0.2)))
+    drawn = different_masks(count, 25)
+
+    def in_torch():
+        with mock.patch.dict(os.environ, ICSWIDGET_RUNTIME="torch"):
+            return job(model, x, drawn, 5, precision="float32")
+
+    seconds, ((ours, settings), (theirs, _)) = in_turns(
+        1, lambda: job(model, x, drawn, 5, precision="float32"), in_torch
+    )
+    work = f"{count:,} masks on MobileNetV2, set-up included, in `{settings['runtime']}`"
+    return row(work, "icswidget in torch alone", *seconds, f"logits within {np.abs(ours - theirs).max():.0e}")
 
 
 def main():
     resnet, vit, text = models()
     each = table([limits(*one) for one in (resnet, vit, text)])
     print(each, flush=True)
-    jobs = table([masks(*resnet, 600), masks(*vit, 150)])
+    jobs = table([masks(*resnet, 600), masks(*vit, 150), without_onnx_runtime(resnet[2])])
     runtime = f"ONNX Runtime {onnxruntime().__version__}"
     publish("performance.md", "passes", f"{each}\n\n{jobs}\n\nHardware: {hardware()}, {runtime}.")

@@ -5,7 +5,6 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.report import publish, table
-from benchmarks.speed.timing import timed
 from tests.browser import lab
 
 SETUP = """
@@ -24,12 +23,6 @@ STOPWATCH = """async (root, [action, done]) => {
     await frame();
     return (performance.now() - began) / 1000;
 }"""
-FIRST_RADAR = """() => {
-    const began = performance.now();
-    const look = () => document.querySelector(".ics-radar")
-        ? (window.firstRadar = (performance.now() - began) / 1000) : setTimeout(look, 50);
-    look();
-}"""
 CHANGE = "const s = root.querySelector('select'); s.value = {}; s.dispatchEvent(new Event('change'))"
 
 
@@ -40,11 +33,6 @@ def main():
         lab.notebook(browser, Path(folder)) as notebook,
     ):
         notebook.python(SETUP)
-        notebook.page.evaluate(FIRST_RADAR)
-        radar, _ = timed(
-            lambda: notebook.run("ics.compare(model, cat.picture, preprocess=processor)").locator("form").wait_for()
-        )
-        first_radar = notebook.page.evaluate("window.firstRadar")
         widget = notebook.run(
             "w = ics.explore(model, crops(100, 'examples'), cat.concepts, negatives=cat.negatives, "
             "preprocess=processor); w"
@@ -84,8 +72,6 @@ def main():
         ("select one of 100 examples", select),
         ("change the class, 100 examples and 5 concepts", change),
         ("make a concept of 20 loaded examples", made),
-        ("`ics.compare` on the cat with its defaults, from running the cell to the first radar", [first_radar]),
-        ("the same, to the finished radar", [radar]),
     ]
     rows = [
         {

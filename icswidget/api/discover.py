@@ -94,7 +94,7 @@ class Discovery(Printed, Mapping[str, FoundConcept]):
         self.notes: Sequence[str] = note_sentences(record.notes, CONCEPT_CAVEATS)
         settings: Mapping[str, Any] = record.settings
         self.settings: Mapping[str, Any] = {
-            **{name: settings[name] for name in _SETTINGS},
+            **{name: settings[name] for name in _SETTINGS if name in settings},
             "layer": dictionary.layer,
             "n": len(dictionary.stability),
         }

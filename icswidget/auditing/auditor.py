@@ -80,6 +80,18 @@ class Auditor:
             changed = any(version.change() for version in self.versions) or any(data.change() for data in self.data)
         return self.again(self.plan.examples.renewed()) if changed else self
 
+    @contextmanager
+    def decoding_once(self) -> Iterator[None]:
+        """Wrap a run, and the drawing of its result."""
+        plan = self.plan
+        plan.decoded.listener = plan.survey.copies.keep if plan.survey.copies else None
+        try:
+            with plan.examples.decoding_once(plan.decoded):
+                yield
+        finally:
+            plan.decoded.clear()
+            plan.survey.release()
+
     def run(self, step: Callable[[], None]) -> None:
         """Audit the classes that are left. `step` is called after each but the last.
 
@@ -92,10 +104,6 @@ class Auditor:
         self.failures = {}
         self.presences = None
         with plain_torch(), ExitStack() as stack:
-            stack.callback(plan.survey.release)
-            stack.callback(plan.decoded.clear)
-            stack.enter_context(plan.examples.decoding_once(plan.decoded))
-            plan.decoded.listener = plan.survey.copies.keep if plan.survey.copies else None
             if not self.finished:
                 warn_if_slow(plan)
             stack.enter_context(noting(self.warnings))

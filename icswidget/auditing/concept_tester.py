@@ -104,6 +104,8 @@ class ConceptTester:
         with suppress(ValueError):
             edited, having = self._changed(candidate, order)
             level = rules.shown_by_one / max(1, len(having)) ** 0.5
+            if self.plan.is_cheap(self.experiment.target):
+                level = min(level, rules.shown_if_cheap)
             for count in looks(len(having)):
                 after = estimate_after(self.experiment, edited.part(range(count)), having[:count]).after
                 moves = np.abs(self.experiment.before.value[having[:count]] - after.value)

@@ -104,7 +104,7 @@ class Plan:
         return experiment.on(examples, experiment.outputs_of(prediction))
 
     def is_cheap(self, target: int) -> bool:
-        """Say whether everything is to be tested in full in a class."""
+        """Say whether a class's passes are too cheap to be worth much saving."""
         dearest = max(audited.model.multiply_adds for audited in self.models)
         return self.thorough or dearest * self.rules.passes_each * self.sizes[target] <= self.rules.cheap
 

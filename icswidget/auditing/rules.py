@@ -43,10 +43,11 @@ class AuditRules(Record, frozen=True):
     least_carried: float = 0.05  # the share of that gap that a stand-in must account for
 
     # When a test stops early.
-    cheap: float = 2e11  # multiply-adds; a class is tested in full if that takes no more,
+    cheap: float = 2e11  # multiply-adds; a class is cheap, and its cues are tested in full, if that takes no more
     passes_each: float = 7.2  # at this many passes for each of its examples
     cue_risk: float = 0.05  # the chance, at most, of stopping a cue that could have been flagged
     shown_by_one: float = 1.5  # the mean move that n examples can show is taken to be this over the root of n
+    shown_if_cheap: float = 0.1  # and no more than this in a cheap class
     concept_risk: float = 0.2  # the chance, at most, of stopping a concept that moves its examples by that much
     least_interest: float = 0.01  # that the leading concept needs, to be tested in full whatever its size
     trial: int = 5  # examples that a small region is first pasted onto

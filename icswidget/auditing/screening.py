@@ -14,11 +14,10 @@ def screened(
     plan: Plan, testers: Sequence[ConceptTester], orders: Mapping[Candidate, list[int]]
 ) -> dict[Candidate, list[Tested]]:
     """Test each candidate in each model. `orders` has the examples to test it on. All models get the same ones."""
-    is_cheap = plan.is_cheap(testers[0].experiment.target)
     tests: dict[Candidate, list[Tested]] = {}
     with track("Testing the concepts", len(orders), plan.progress) as advance:
         for candidate, order in orders.items():
-            if is_cheap or candidate.asked or candidate.to_paste:
+            if plan.thorough or candidate.asked or candidate.to_paste:
                 tests[candidate] = [tester.test(candidate, order) for tester in testers]
             else:
                 tests[candidate] = _sequential(testers, candidate, order)
@@ -37,11 +36,14 @@ def _sequential(testers: Sequence[ConceptTester], candidate: Candidate, order: l
 
 def _until_clear(testers: Sequence[ConceptTester], candidate: Candidate, order: list[int]) -> list[Tested]:
     """The looks share the error rate, so each p-value is divided by its look's share. Two models need all examples."""
+    first = testers[0]
+    if first.plan.is_cheap(first.experiment.target):
+        return [tester.test(candidate, order) for tester in testers]
     looks = [count for count in _INTERIM if 2 * count <= len(order) and len(testers) == 1]
     for count in looks:
-        tested = _at_share(testers[0].test(candidate, order[:count], sequential=True), _SPENT)
+        tested = _at_share(first.test(candidate, order[:count], sequential=True), _SPENT)
         effect = tested.row.effect
-        experiment = testers[0].experiment
+        experiment = first.experiment
         is_notable = min(abs(effect.low), abs(effect.high)) >= experiment.rules.notable
         if effect.p <= experiment.rules.alpha / experiment.tests and is_notable and not effect.fails_recheck:
             return [tested]

@@ -20,10 +20,9 @@ _FAR = 1e9  # beyond any threshold that a column may be compared with
 
 
 def numeric_table(table: pd.DataFrame, name: str) -> torch.Tensor:
-    for label, column in table.items():
-        dtype = column.dtype
+    for place, dtype in enumerate(table.dtypes):  # to take out each column would cost more than all the rest
         if (dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype).kind not in "biuf":
-            raise _not_numeric(column, f"The column {label!r} of {name}")
+            raise _not_numeric(table.iloc[:, place], f"The column {table.columns.tolist()[place]!r} of {name}")
     return torch.tensor(np.ascontiguousarray(table.to_numpy(dtype=np.float64, na_value=np.nan)), device="cpu")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from icswidget.data.samples import Sample
 from icswidget.support.cache import Cache
 
-_ITEM_BYTES = 96 * 2**20
+_ITEM_BYTES = 64 * 2**20
 _LARGE_BYTES = 8 * 2**20
 _SAMPLE_BYTES = 192 * 2**20
 

@@ -50,7 +50,7 @@ def _candidates(model: TorchModel, dataset: Dataset, sites: list[Site]) -> Itera
     """Yield the sites whose positions lie on the input. Shapes are known for the item that the model was bound by."""
     preprocessor = model.setup.preprocessor
     rows = model.network.trace.rows
-    traced_layouts = _layouts(model, model.first_item)
+    traced_layouts = model.cache.get_or_make(_layouts, lambda: _layouts(model, model.first_item))
     own_layouts = _layouts(model, dataset)
     for site in sites:
         call = site.call
@@ -79,7 +79,7 @@ def _candidates(model: TorchModel, dataset: Dataset, sites: list[Site]) -> Itera
 
 
 def _layouts(model: TorchModel, dataset: Dataset) -> Mapping[str, Layout]:
-    preprocessor = model.setup.preprocessor
+    preprocessor = model.preprocessor
     return dataset.modality.layouts(preprocessor.sample(dataset, 0), preprocessor)
 
 

@@ -19,6 +19,7 @@ from icswidget.models.module_copy import plain_torch
 from icswidget.models.reading import as_dataset
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.cache import Cache
+from icswidget.support.limits import return_freed_memory
 from icswidget.support.progress import checkpoint, track
 from icswidget.support.statistics import Array
 from icswidget.support.workers import spread
@@ -72,6 +73,8 @@ class Runner:
             for prediction in predictions:
                 positions, keys = sent.popleft()
                 self.advance(len(positions))
+                if len(positions) <= _MOST_DECODED:  # only large items come in such short batches
+                    return_freed_memory(positions[0], len(positions))
                 yield PredictedBatch(positions, prediction, keys)
         if cached:
             yield PredictedBatch(list(cached), joined_predictions(cached.values()), from_cache=True)

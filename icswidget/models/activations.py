@@ -21,6 +21,7 @@ from icswidget.models.layers import Site, quantized, require_gradients_after
 from icswidget.models.network import Network
 from icswidget.models.recording import LayerRecord, Recording, joined_logits, record_pass
 from icswidget.support.cache import Cache
+from icswidget.support.limits import return_freed_memory
 from icswidget.support.progress import checkpoint
 from icswidget.support.randomness import borrowed_generators
 
@@ -139,6 +140,8 @@ class ActivationExtractor:
                 if sample and not records[key]:
                     missing[key] = _NamedSample(sample, dataset.describe(index))
             records.update(self._fetch(missing, layers, extremes))
+            if missing and dataset.modality.slow_to_decode:
+                return_freed_memory(part.start, len(part))
             yield part, [records[key] for key, _, _ in loaded]
 
     def one(self, sample: Sample, name: str, layer: str) -> LayerRecord:

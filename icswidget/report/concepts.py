@@ -1,9 +1,11 @@
 """A concept result in words: each row's sentence, and what the widget says of each score."""
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from icswidget.cav.score_tables import tcav_verdict
 from icswidget.effects.effect import SIGNIFICANT, Effect, EffectRow, Evidence, Verdict
@@ -242,12 +244,19 @@ def map_caveat(record: ConceptRecord, concept: int) -> str | None:
     return no_ics_sentence(record, concept)
 
 
+def _rows_of(table: pd.DataFrame) -> list[Any]:
+    """As `itertuples`, which takes ten times as long on a short and wide table. A page has one for each example."""
+    columns = table.columns.tolist()
+    pairs = zip(table.index, table.to_numpy(object), strict=True)
+    return [SimpleNamespace(Index=label, **dict(zip(columns, values, strict=True))) for label, values in pairs]
+
+
 def ics_words(record: ConceptRecord, example: int | None) -> list[ScoreWords]:
     """Describe each concept's ICS for one example, or with None, for the class."""
     width = len(record.summary)
     rows = record.summary if example is None else record.local.iloc[example * width : (example + 1) * width]
     described = []
-    for place, (row, overall) in enumerate(zip(rows.itertuples(), record.summary.itertuples(), strict=True)):
+    for place, (row, overall) in enumerate(zip(_rows_of(rows), _rows_of(record.summary), strict=True)):
         interval = row.ics_low, row.ics_high
         chance = row.null_low, row.null_high
         sentence = (

@@ -127,7 +127,14 @@ class FoundWording:
         if not having.any():
             held_out = plural(int(effect.tested.sum()), "held-out example")
             return f"None of the {held_out} has {self.row.name}, so there was nothing to cover."
-        sentences: list[str | None] = [*(self._flipping() if effect.cancels else self._by_the_mean(having))]
+        sentences: list[str | None]
+        if effect.control is None:
+            sentences = [
+                f"{self._covering()}.",
+                "The test was stopped there, with no control, since it would show little.",
+            ]
+        else:
+            sentences = [*(self._flipping() if effect.cancels else self._by_the_mean(having))]
         sentences += [*removal_sentences(effect), content_sentence(self.regions), self._pasting()]
         if self.is_unstable:
             sentences.append("It is unstable: other examples give another concept.")
@@ -141,7 +148,7 @@ class FoundWording:
 
     def _by_the_mean(self, having: Array) -> list[str]:
         effect = self.row.effect
-        sentences = [self._covering(), *self._conclusion(having)]
+        sentences = [self._covering_and_control(), *self._conclusion(having)]
         if effect.replace(control=None).cancels:
             sentences.append(f"The answer changes in {flip_count(effect)}, but the control upsets the model too.")
             sentences.append(self._against_control())
@@ -157,7 +164,12 @@ class FoundWording:
         effect = self.row.effect
         unit = self.regions.unit
         basis = f"measured on {effect.tested.sum():,} held-out examples"
-        start = f"{_COVERING[unit].format(self.row.name)} {self._change(effect.value, effect.low, effect.high, basis)}"
+        return f"{_COVERING[unit].format(self.row.name)} {self._change(effect.value, effect.low, effect.high, basis)}"
+
+    def _covering_and_control(self) -> str:
+        effect = self.row.effect
+        unit = self.regions.unit
+        start = self._covering()
         if self._is_too_large:
             return f"{start}. It takes up nearly all of an example, which leaves no room for a control."
         return f"{start}, and doing so to {_CONTROL[unit]} {self._moves(effect.mean_control, 'it')}."
@@ -195,15 +207,17 @@ class FoundWording:
         effect = self.row.effect
         if not self.regions.areas[index]:
             return f"This example does not have {name}."
-        if effect.control is None or not effect.tested[index]:
+        if not effect.tested[index]:
             return f"This example has {name}, but is not among those held out to check it."
         after = self._number(probability - effect.local[index])
-        control = self._number(probability - effect.control[index])
         unit = self.regions.unit
-        return (
+        sentence = (
             f"{_COVERING[unit].format(name)} takes {self.wording.subject} from {self._number(probability)} to "
-            f"{after} in this example. Doing so to {_CONTROL[unit]} gives {control}."
+            f"{after} in this example."
         )
+        if effect.control is None:
+            return sentence
+        return f"{sentence} Doing so to {_CONTROL[unit]} gives {self._number(probability - effect.control[index])}."
 
     def facts(self) -> str:
         regions = self.regions
@@ -219,7 +233,7 @@ class FoundWording:
             f"stability is {fixed(concept.stability)}: the cosine with its partner in a fit to other examples, where 1 "
             "is identical."
         )
-        if np.isnan(effect.value):
+        if np.isnan(effect.value) or effect.control is None:
             return [origin]
         excess = f"Its effect less its control is {signed(effect.value - effect.mean_control, 2)}"
         excess += f" ({p_value(effect.p_adjusted)})"

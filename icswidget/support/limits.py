@@ -1,5 +1,6 @@
 """Sizes past which work is refused at once, so that the kernel is never killed."""
 
+import ctypes
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,6 +24,7 @@ UPLOAD_BYTES = 7_500_000  # in base64 they must fit the 10 MiB of one message to
 _ALWAYS_FREE = 2**26  # bytes; a smaller need is not worth asking the system about
 _USABLE_SHARE = 0.8  # of the free memory, since a need is only an estimate
 _ROOT = Path("/")
+_ITEMS_BETWEEN_TRIMS = 64
 
 
 class TooLargeError(ValueError, MemoryError):
@@ -70,3 +72,13 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
         raise TooLargeError(
             f"{what} would need about {needed / 1e9:.1f} GB of memory and {free / 1e9:.1f} GB is free. {remedy}"
         )
+
+
+def return_freed_memory(done: int, more: int) -> None:
+    """Call it after each batch of `more` items, of which `done` came before.
+
+    glibc keeps the gaps that a long run of large arrays leaves behind, unless it is asked to give them back.
+    """
+    is_due = (done + more) // _ITEMS_BETWEEN_TRIMS > done // _ITEMS_BETWEEN_TRIMS
+    if is_due and sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

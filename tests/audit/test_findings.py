@@ -273,16 +273,17 @@ def test_concepts_from_discover_are_tested_on_both_models():
         ponds.audit(ponds.new(), found)
 
 
-def test_a_first_look_is_never_called_clear_and_thorough_has_none():
-    """The model seems so costly that even some large effects get no more than a first look."""
+def test_a_stopped_test_is_never_called_clear_and_thorough_stops_none():
     model = torch.nn.Sequential(kit.Costly(2e9, 2000), *ponds.old())
     quick, thorough = (ponds.audit(model, correction="none", alpha=0.2, thorough=flag) for flag in (False, True))
     sheets = state_of(quick)["sheets"]
     cells = [(sheet["target"], cell) for sheet in sheets for cell in filter(None, sheet["cells"])]
     glanced = [(target, cell) for target, cell in cells if cell["state"] == "glance"]
-    assert max(abs(cell["effect"]) for _, cell in glanced) > 0.1
+    assert glanced
     findings = set(zip(quick.result.findings.target, quick.result.findings.concept, strict=True))
     assert not any(cell["shortcut"] or (target, cell["concept"]) in findings for target, cell in glanced)
-    sentence = f"{len(glanced)} of its {len(quick.result.overview)} cells had only a first look"
+    sentence = f"{len(glanced)} of its {len(quick.result.overview)} tests were stopped early"
     assert sentence in " ".join(quick.result.not_tested)
-    assert "first look" not in " ".join(thorough.result.not_tested)
+    assert "stopped early" not in " ".join(thorough.result.not_tested)
+    large = [result.findings[result.findings.effect.abs() > 0.4] for result in (quick.result, thorough.result)]
+    assert large[0].concept.tolist() == large[1].concept.tolist() != []

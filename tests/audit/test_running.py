@@ -127,7 +127,7 @@ def test_bad_arguments_get_a_clear_message(options, message):
 
 
 @pytest.mark.parametrize(
-    ("n", "most"), [(10, {"old": 202}), (40, {"old": 930}), (20, {"old": 510, "new": 550})], ids=["few", "more", "two"]
+    ("n", "most"), [(10, {"old": 202}), (40, {"old": 880}), (20, {"old": 530, "new": 570})], ids=["few", "more", "two"]
 )
 def test_with_no_concepts_each_example_runs_once_in_each_model_and_never_backwards(n, most):
     """`most` bounds all of a model's passes, with those over covered, edited and swapped examples."""

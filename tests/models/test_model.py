@@ -93,7 +93,7 @@ def test_a_listed_backend_runs_masks_and_activations(monkeypatch):
 
         @property
         def runtime(self):
-            return {"runtime": "rounded", "runtime_note": "Inputs were rounded to float16."}
+            return {"runtime": "rounded", "runtime_note": "Inputs were rounded to float16.", "precision": "float16"}
 
     monkeypatch.setattr(backends, "BACKENDS", [Rounded, *backends.BACKENDS])
     concepts = kit.explainer(layers="late").explain(X, target=1)

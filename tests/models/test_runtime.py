@@ -24,7 +24,7 @@ X, GRID = kit.EXAMPLES, ics.revel.Grid(2)
 @pytest.fixture
 def ran(monkeypatch):
     """Makes any job worth ONNX Runtime, and collects the size of each batch that it runs."""
-    for rule in ("repays", "gains", "faster"):
+    for rule in ("repays", "gains"):
         monkeypatch.setattr(onnx_runtime, rule, lambda *_: True)
     monkeypatch.setattr(onnx_runtime, "_MULTIPLY_ADDS_AT_ONCE", 1.2e5)  # three of `Skip`'s inputs
     monkeypatch.delenv("ICSWIDGET_RUNTIME", raising=False)
@@ -218,11 +218,6 @@ def test_without_the_packages_torch_does_the_work(ran, monkeypatch, package):
     kit.assert_shapley(result, masked(kit.skip(), X[:1]), 4)
 
 
-def test_it_is_dropped_where_it_is_no_faster(ran, monkeypatch):
-    monkeypatch.setattr(onnx_runtime, "faster", lambda *_: False)
-    assert "no faster" in shap(kit.skip()).settings["runtime_note"]
-
-
 def test_inputs_of_another_shape_run_in_torch(ran):
     model, larger = kit.skip(), kit.noise(4, 6, shape=(3, 12, 10))
     fitted = kit.explainer(model, layers="pool")
@@ -285,7 +280,6 @@ def test_results_say_what_ran(tmp_path):
 
 @pytest.mark.slow
 def test_a_real_model_takes_it_up_for_a_long_job_only(resnet, monkeypatch):
-    monkeypatch.setattr(onnx_runtime, "faster", lambda *_: True)  # the one rule that depends on the clock
     monkeypatch.delenv("ICSWIDGET_RUNTIME", raising=False)
     (model, processor), cat = resnet, [ics.datasets.cat().picture]
     x = processor(cat, return_tensors="pt")["pixel_values"]

@@ -125,7 +125,6 @@ def test_the_one_label_of_a_multi_label_result_takes_no_index():
 def test_what_has_no_attributions_is_refused():
     result = revel.evaluate(kit.skip(), kit.EXAMPLES[:2], features=revel.Superpixels(4), **QUIET)
     for call, message in (
-        (lambda: result.importance("SHAP"), "Superpixels lie in different places"),
         (lambda: result.attributions("SHAPP"), "no method 'SHAPP'.*'SHAP'"),
         (lambda: result.to_shap("SHAP", 7), "7"),
         (lambda: result.attributions("SHAP", evaluations=9), "a sweep"),

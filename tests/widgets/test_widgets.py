@@ -179,3 +179,12 @@ def test_examples_run_in_the_view_add_up_to_a_whole_run():
     ask(widget, "run", settings=settings, example=None)
     expected = revel.evaluate(kit.skip(), X[:3], features=revel.Grid(3), evaluations=40, repeats=2, progress=False)
     assert widget.result.scores.equals(expected.scores)
+
+
+def test_the_estimate_for_a_narrow_table_grows_with_the_budget(monkeypatch):
+    """Three columns have only eight masks, whatever the budget."""
+    monkeypatch.setattr("icswidget.widgets.revel.session.duration", str)
+    widget = ics.compare(torch.nn.Linear(3, 2), torch.ones(2, 3), fill=0, repeats=2, progress=False)
+    budgets = [{**state_of(widget)["settings"], "evaluations": budget} for budget in (10, 1000, 10_000)]
+    few, some, many = (float(ask(widget, "estimate", settings=each, example=None)["value"]) for each in budgets)
+    assert (many - few) / (some - few) == pytest.approx(9990 / 990)

@@ -59,7 +59,7 @@ def _class_page(of_class: ClassRecord, pictured: list[int], room: int, room_for_
     """Export one class's concept widget. It holds the `pictured` examples, and others as far as there is `room`."""
     record = class_with_readings(of_class)
     previews = record.previews
-    state = view.sheet_state(record)
+    state = view.sheet_state(record, with_items=False)
     discovered = [row["found"] for row in state["rows"] if row["found"]]
     ranks = zip_longest(*(facts["best"] for facts in discovered))
     best_first = [index for rank in ranks for index in rank if index is not None]
@@ -67,7 +67,6 @@ def _class_page(of_class: ClassRecord, pictured: list[int], room: int, room_for_
     held = candidates[: max(room, len(set(pictured)))]
     for facts in discovered:
         facts["best"] = [index for index in facts["best"] if index in held]
-    state["items"] = []
     state["held"] = sorted(held) if len(held) < len(previews) else None
 
     answers: dict[str, Any] = {f"page/{index}": concept_view.item(record, index, previews) for index in held}

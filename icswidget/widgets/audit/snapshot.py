@@ -52,14 +52,15 @@ class AuditSnapshot(Snapshot):
     def first(cls, auditor: Auditor) -> "AuditSnapshot":
         """The classes are drawn in the cell as they finish. An interrupt ends the work and keeps them."""
         _warn_of_examples(auditor)
-        try:
-            with drawing_early() as offer:
-                auditor.run(lambda: offer(lambda: cls.of_result(AuditResult(auditor.record()), partial=True)))
-        except KeyboardInterrupt:
-            if not auditor.finished:
-                raise
-        _warn_if_unfinished(auditor)
-        snapshot = cls.of(auditor)
+        with auditor.decoding_once():
+            try:
+                with drawing_early() as offer:
+                    auditor.run(lambda: offer(lambda: cls.of_result(AuditResult(auditor.record()), partial=True)))
+            except KeyboardInterrupt:
+                if not auditor.finished:
+                    raise
+            _warn_if_unfinished(auditor)
+            snapshot = cls.of(auditor)
         for doubt in label_doubts(audit_record(snapshot.result)):
             warn(doubt)
         return snapshot
@@ -87,7 +88,8 @@ class AuditSnapshot(Snapshot):
 
         try:
             if not auditor.complete:
-                auditor.run(lambda: pace.when_due(draw))
+                with auditor.decoding_once():
+                    auditor.run(lambda: pace.when_due(draw))
                 _warn_if_unfinished(auditor)
             yield self.of(auditor)
         except (Cancelled, KeyboardInterrupt):

@@ -237,9 +237,10 @@ def state(result: AuditResult, *, live: bool, partial: bool = False) -> protocol
     return plain(shown)
 
 
-def sheet_state(record: ConceptRecord) -> ConceptState:
+def sheet_state(record: ConceptRecord, with_items: bool = True) -> ConceptState:
     """Describe one class. The classes' names are the audit's, which a thousand sheets need not repeat."""
-    return {**stored_state(record, record.previews), "classes": [], "noMap": captions.NO_MAP_IN_AUDIT}
+    previews = record.previews if with_items else ()
+    return {**stored_state(record, previews), "classes": [], "noMap": captions.NO_MAP_IN_AUDIT}
 
 
 def mistake(result: AuditResult, model: int, target: int, predicted: int) -> protocol.MistakeDetail:

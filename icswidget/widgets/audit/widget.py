@@ -86,8 +86,11 @@ def audit(
             audit also says whether the model uses such a column directly, and which others stand in for it.
         n: How many concepts to find in each class, from 2 to 30; the default is six. Leave it out if you give
             `concepts`.
-        thorough: Whether to test every cue, found concept and ready-made edit in full. By default, in a costly
-            model, a test stops once its answer is clear. Concepts that you give are always tested in full.
+        thorough: Whether to test every cue, found concept and ready-made edit in full. By default, a test stops
+            once its answer is clear. Concepts that you give are always tested in full.
+        layer: The layer in which concepts are found, or at which those that you give are scored, as a name or a module.
+            By default it is chosen for you.
+        {baseline, steps, alpha, correction, executor}
 
     Keyword Args:
         {negatives, fit_options}
