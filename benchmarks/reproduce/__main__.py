@@ -16,6 +16,7 @@ from benchmarks.validity import (
     photographs,
     phrases,
     planted,
+    precision,
     shapley,
     shortcuts,
 )
@@ -29,6 +30,7 @@ PARTS |= {"planted": planted, "cebab": cebab, "adult": adult, "chance": chance, 
 PARTS |= {"shortcuts": shortcuts, "photographs": photographs, "imagenette": imagenette, "phrases": phrases}
 PARTS |= {"basketball": basketball, "advice": advice, "shapley": shapley, "audits": audits}
 PARTS |= {"flawed": flawed, "fills": fills, "leaks": leaks, "items": items, "repairs": repairs}
+PARTS |= {"precision": precision}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)

@@ -11,7 +11,7 @@ import icswidget as ics
 from benchmarks import zebra_data
 from benchmarks.report import data_folder, hardware, publish, table
 from benchmarks.speed.discovery import plain
-from benchmarks.speed.timing import alone, timed
+from benchmarks.speed.timing import alone, counted_passes, timed
 from icswidget.datasets.training import train
 from tests.browser import lab
 
@@ -22,9 +22,10 @@ def job():
     files = sorted(folder.glob("*/*.JPEG"))
     plain(model, processor, files[:8])
     before = timed(lambda: plain(model, processor, files))[0]
-    seconds, widget = timed(lambda: ics.audit(model, folder, preprocess=processor, progress=False))
+    with counted_passes() as passes:
+        seconds, widget = timed(lambda: ics.audit(model, folder, preprocess=processor, progress=False))
     after = timed(lambda: plain(model, processor, files))[0]
-    return len(files), (before + after) / 2, seconds, len(widget.result.findings)
+    return len(files), (before + after) / 2, seconds, passes.total(), len(widget.result.findings)
 
 
 def hundred_classes(n=10_000):
@@ -74,10 +75,11 @@ def in_the_browser():
 
 def main():
     if data_folder("imagenette"):
-        (count, passes, seconds, findings), peak = alone(__name__)
+        (count, passes, seconds, run, findings), peak = alone(__name__)
         row = {
             "pictures": count, "plain passes": f"{passes:.0f} s", "audit": f"{seconds:.0f} s",
-            "times the plain passes": f"**{seconds / passes:.2f}**", "peak GB": f"{peak:.2f}",
+            "times the plain passes": f"**{seconds / passes:.2f}**", "passes for each picture": f"{run / count:.1f}",
+            "peak GB": f"{peak:.2f}",
             "findings": findings,
         }  # fmt: skip
         publish("performance.md", "audit", f"{table([row])}\n\nMeasured on {hardware()}.")

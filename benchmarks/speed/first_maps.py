@@ -20,7 +20,7 @@ picture = ics.datasets.cat().picture
 """
 STOPWATCH = """() => {
     const began = performance.now();
-    const look = () => document.querySelector(".ics-radar") && document.querySelector(".ics-maps canvas")
+    const look = () => document.querySelector(".ics-radar") && document.querySelector("[data-heat]")
         ? (window.firstMaps = (performance.now() - began) / 1000) : setTimeout(look, 50);
     look();
 }"""

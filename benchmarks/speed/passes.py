@@ -112,9 +112,9 @@ def masks(name, model, x, count):
 
 def without_onnx_runtime(x, count=3000):
     """What ONNX Runtime adds to the rest, on the kind of model that gains most from it."""
-    from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
+    from transformers import MobileNetV1Config, MobileNetV1ForImageClassification
 
-    model = kit.seeded(lambda: MobileNetV2ForImageClassification(MobileNetV2Config(initializer_range=0.2)))
+    model = kit.seeded(lambda: MobileNetV1ForImageClassification(MobileNetV1Config(initializer_range=0.1)))
     drawn = different_masks(count, 25)
 
     def in_torch():
@@ -124,7 +124,7 @@ def without_onnx_runtime(x, count=3000):
     seconds, ((ours, settings), (theirs, _)) = in_turns(
         1, lambda: job(model, x, drawn, 5, precision="float32"), in_torch
     )
-    work = f"{count:,} masks on MobileNetV2, set-up included, in `{settings['runtime']}`"
+    work = f"{count:,} masks on MobileNetV1, set-up included, in `{settings['runtime']}`"
     return row(work, "icswidget in torch alone", *seconds, f"logits within {np.abs(ours - theirs).max():.0e}")
 
 

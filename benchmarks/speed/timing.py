@@ -4,14 +4,32 @@ import json
 import resource
 import subprocess
 import sys
+from collections import Counter
+from contextlib import contextmanager
 from statistics import median
 from time import perf_counter
+from unittest import mock
 
 
 def timed(work):
     began = perf_counter()
     answer = work()
     return perf_counter() - began, answer
+
+
+@contextmanager
+def counted_passes():
+    """Count the inputs that icswidget runs, by whether that is in low precision."""
+    from icswidget.models.backends import BackendChain, low_precision
+
+    counts, run = Counter(), BackendChain.run
+
+    def counted(chain, batch, name):
+        counts[isinstance(chain._backends[0], low_precision.LowPrecisionBackend)] += len(next(iter(batch.values())))
+        return run(chain, batch, name)
+
+    with mock.patch.object(BackendChain, "run", counted):
+        yield counts
 
 
 def in_turns(rounds, *works):

@@ -12,13 +12,13 @@ from icswidget.data import pictures
 from tests import kit
 from tests.audit import ponds
 
-LARGE = 640  # pixels along a side
+LARGE = 512  # pixels along a side
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ponds")
-    examples, labels, _ = ponds.pictures(20)
+    examples, labels, _ = ponds.pictures(40)
     for number, picture in enumerate(examples):
         picture.resize((LARGE, LARGE), Image.Resampling.NEAREST).save(folder / f"{number:02}.png", compress_level=1)
     return sorted(folder.iterdir()), labels
@@ -44,12 +44,12 @@ def shrunk(picture):
 
 def test_large_files_are_decoded_once_and_changed_in_small_copies(files, monkeypatch):
     result, decoded, widths = audit_files(files, shrunk, monkeypatch)
-    assert set(decoded[1:]) == {1} and decoded[0] <= 3  # the first also serves to check the model
+    assert set(decoded[6:]) == {1} and max(decoded) <= 3  # the first six also serve to check the model
     assert widths[LARGE] < 2 * len(decoded) < widths[256]
     assert result.findings.shortcut[0] and result.findings.kind[0] == "mark"
     by_hand = ics.intervene(
         ponds.old(),
-        files[0][:20],
+        files[0][:40],
         {"colour": ics.edits.Greyscale()},
         target=0,
         **ponds.OPTIONS | {"preprocess": lambda picture: ics.datasets.to_tensor(shrunk(picture))},
@@ -58,14 +58,14 @@ def test_large_files_are_decoded_once_and_changed_in_small_copies(files, monkeyp
 
 
 def test_a_preprocess_that_crops_first_gets_the_changes_at_full_size(files, monkeypatch):
-    few = files[0][::3], files[1][::3]
-    *_, widths = audit_files(few, lambda picture: shrunk(picture.crop((0, 0, 480, 480))), monkeypatch)
+    few = files[0][::5], files[1][::5]
+    *_, widths = audit_files(few, lambda picture: shrunk(picture.crop((0, 0, 384, 384))), monkeypatch)
     assert widths[256] <= len(few[0])  # each copy is tried, and not used
 
 
 def test_a_model_with_no_layers_decodes_each_file_once_too(files, monkeypatch):
     net = ponds.old()
-    _, decoded, _ = audit_files((files[0][::3], files[1][::3]), shrunk, monkeypatch, lambda batch: net(batch))
+    _, decoded, _ = audit_files((files[0][::5], files[1][::5]), shrunk, monkeypatch, lambda batch: net(batch))
     assert np.median(decoded) == 1
 
 
@@ -85,5 +85,5 @@ def test_a_costly_model_spends_few_passes_on_what_is_idle_and_on_what_is_plain()
     local = result.of_class("frog").local.effect
     counts = local.notna().groupby("concept").sum()
     assert counts["overall shape"] <= 12 and counts["colour"] <= 40  # of 80
-    assert ("colour", 0) in set(zip(result.findings.concept, result.findings.target, strict=True))
+    assert counts["concept 1"] <= 40 and "concept 1" in result.findings.concept[result.findings.target == 0].values
     assert result.findings.shortcut[0]

@@ -62,5 +62,5 @@ def test_importance_over_several_pictures_is_on_a_common_grid(tmp_path):
         np.testing.assert_allclose(result.importance("SHAP", 1)[names], by_cell.ravel(), atol=0.1 * by_cell.max())
         totals = [redness(picture).sum() for picture in pictures]
         np.testing.assert_allclose(result.to_shap("SHAP", 1).values.sum(1), totals, rtol=1e-5)
-    assert ask(widget, "overview", target=1)["value"]["rows"][1][0]["name"] == "row 1, column 4"
+    assert ask(widget, "overall", of=1)["value"]["rows"][1][0]["name"] == "row 1, column 4"
     assert state_of(widget)["finer"] == "Superpixels(36)"
