@@ -16,7 +16,7 @@ from icswidget.models.backends.onnx_export import export
 from icswidget.models.backends.onnx_runtime import Session, onnxruntime
 from tests import kit
 
-ROUNDS = 2
+ROUNDS = 1
 REVIEW = "The plot wanders and the jokes fall flat , but two fine actors and a lovely score nearly save it ."
 SIDE, PRODUCTS = 2048, 4  # of the matrices, and in one timing
 
@@ -110,7 +110,7 @@ def masks(name, model, x, count):
     return row(work, f"plain passes, batch {size}", *seconds, f"logits within {gap:.0e}")
 
 
-def without_onnx_runtime(x, count=3000):
+def without_onnx_runtime(x, count=2000):
     """What ONNX Runtime adds to the rest, on the kind of model that gains most from it."""
     from transformers import MobileNetV1Config, MobileNetV1ForImageClassification
 

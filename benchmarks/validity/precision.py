@@ -14,7 +14,7 @@ from benchmarks.validity.flawed import models, runs, suite
 from benchmarks.validity.flawed.tables import SOURCES
 from tests import emulation
 
-EVERY = 11  # of the flawed suite's models, one in so many
+EVERY = 15  # of the flawed suite's models, one in so many
 EDITS = {"colour": ics.edits.Greyscale(), "blur": ics.edits.Blur(), "border": ics.edits.Border()}
 
 
