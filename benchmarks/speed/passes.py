@@ -16,7 +16,6 @@ from icswidget.models.backends.onnx_export import export
 from icswidget.models.backends.onnx_runtime import Session, onnxruntime
 from tests import kit
 
-ROUNDS = 1
 REVIEW = "The plot wanders and the jokes fall flat , but two fine actors and a lovely score nearly save it ."
 SIDE, PRODUCTS = 2048, 4  # of the matrices, and in one timing
 
@@ -101,7 +100,7 @@ def masks(name, model, x, count):
     drawn, segments = different_masks(count, 25), torch.tensor(grid(5, 224))
     size = best_batch(lambda size: masked_passes(model, x[0], segments, drawn[:8], size), [2, 4, 8])
     seconds, ((logits, settings), expected) = in_turns(
-        ROUNDS, lambda: job(model, x, drawn, 5), lambda: masked_passes(model, x[0], segments, drawn, size)
+        1, lambda: job(model, x, drawn, 5), lambda: masked_passes(model, x[0], segments, drawn, size)
     )
     gap = np.abs(logits - expected).max()
     assert gap < (1e-4 if settings["precision"] == "float32" else 1)

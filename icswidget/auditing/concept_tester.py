@@ -101,14 +101,17 @@ class ConceptTester:
         No control is run for this. An error is left for the test to meet and report.
         """
         rules = self.plan.rules
+        is_cheap = self.plan.is_cheap(self.experiment.target)
         with suppress(ValueError):
             edited, having = self._changed(candidate, order)
             level = rules.shown_by_one / max(1, len(having)) ** 0.5
-            if self.plan.is_cheap(self.experiment.target):
+            if is_cheap:
                 level = min(level, rules.shown_if_cheap)
             for count in looks(len(having)):
                 after = estimate_after(self.experiment, edited.part(range(count)), having[:count]).after
                 moves = np.abs(self.experiment.before.value[having[:count]] - after.value)
+                if is_cheap and self.experiment.rules.is_notable(moves.mean()):
+                    continue  # it may yet be a finding, and to stop would save little
                 if falls_short(moves, len(having), level, rules.concept_risk):
                     return order.index(having[count - 1]) + 1
         return len(order)
