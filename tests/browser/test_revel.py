@@ -136,7 +136,7 @@ def test_the_first_repeat_is_drawn_while_the_cell_runs(notebook, tmp_path):
 
 
 def test_a_large_model_is_offered_a_finer_grid(notebook):
-    finer = re.compile(r"Refine: about 36 superpixels \(about ")
+    finer = re.compile(r"Refine: 6 . 6 \(about ")
     widget = notebook.run(
         "large = nn.Sequential(kit.Costly(2e9, 2000), model())\n"
         "w = revel_widget(net=large, features=None, evaluations=None, repeats=2); w"
