@@ -90,13 +90,14 @@ def attributions_by_method(details: Details, target: int, aligned: bool) -> dict
     for example, detail in details.items():
         features = detail.features
         regridding = Regridding.of(detail, aligned and len(details) > 1)
+        named = regridding.features(detail.drawing)
         words = [word for part in drawings_of(detail.drawing) for word in part.get("words", ())]
         withheld = {(example, features[place].name): value for place, value in detail.withheld.items()}
         for run in detail.runs:
             attributions = by_method.setdefault(run.method, Attributions(run.method))
             mean = run.mean_explanation
             attributions.examples.append(example)
-            attributions.features.append(regridding.features(detail.drawing))
+            attributions.features.append(named)
             attributions.values.append(regridding.values(_score_of_class(mean.weights, target)))
             attributions.bases.append(float(_score_of_class(mean.intercept, target)))
             attributions.withheld.update(withheld)

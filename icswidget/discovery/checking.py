@@ -21,7 +21,6 @@ from icswidget.effects.measure import measure
 from icswidget.effects.paired import paired_test, pairs_needed
 from icswidget.effects.rechecking import rechecked
 from icswidget.effects.result import Caveat, CaveatKind, Note
-from icswidget.effects.runner import joined_predictions
 from icswidget.interventions.intervention import Edited, Way
 from icswidget.models.torch_model import TorchModel
 from icswidget.support.progress import track, warn
@@ -95,13 +94,9 @@ def _fewest_pasted(segmenter: Segmenter) -> int:
 
 def _outputs_of(experiment: Experiment, examples: Dataset) -> Outputs:
     """The predictions are remembered, so a new name or another class costs no pass."""
-    positions = []
-    predictions = []
-    for batch in experiment.runner.stream(examples):
-        experiment.runner.remember(batch)
-        positions += batch.positions
-        predictions.append(batch.prediction)
-    return experiment.outputs_of(joined_predictions(predictions)).at(np.argsort(positions))
+    _, prediction = experiment.runner.remembered(examples)
+    assert prediction is not None
+    return experiment.outputs_of(prediction)
 
 
 def covered(segmenter: Segmenter, patches: Sequence[Patch]) -> Edited:

@@ -4,15 +4,13 @@ The unchanged examples are run in low precision too, and only the difference is 
 known, they also show how large the rounding error is.
 """
 
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from icswidget.data.dataset import Dataset
 from icswidget.effects.effect import Outputs
 from icswidget.effects.experiment import Experiment, outputs_after, shifted
-from icswidget.effects.runner import Runner, joined_predictions, no_progress
+from icswidget.effects.runner import Runner, no_progress
 from icswidget.interventions.intervention import Edited
 from icswidget.models.backends.low_precision import ImpreciseError
 from icswidget.models.model import Prediction
@@ -77,12 +75,12 @@ def _checked(experiment: Experiment, lowered: Runner, edited: Edited, positions:
     """Give the estimate, and how many examples the intervention changes."""
     after = experiment.before.at(positions)
     rough = np.zeros(len(positions), bool)
-    rows, prediction = _predicted(lowered, edited.dataset, edited.altered)
+    rows, prediction = lowered.remembered(edited.dataset, edited.altered)
     if prediction is None:
         return Estimate(after, rough), 0
     originals = experiment.examples.part([positions[row] for row in rows])
     remembering = replace(lowered, cache=experiment.model.cache, advance=no_progress)
-    _, unchanged = _predicted(remembering, originals)
+    _, unchanged = remembering.remembered(originals)
     assert unchanged is not None
 
     first, again, changed = after.at(rows), experiment.outputs_of(unchanged), experiment.outputs_of(prediction)
@@ -97,22 +95,6 @@ def _checked(experiment: Experiment, lowered: Runner, edited: Edited, positions:
     is_doubtful[_SAMPLE] = True
     estimate = Estimate(after, rough, error, lowered.model.low_precision)
     return _repeated(experiment, edited, positions, estimate, rows[is_doubtful].tolist()), len(rows)
-
-
-def _predicted(runner: Runner, dataset: Dataset, wanted: Array | None = None) -> tuple[Array, Prediction | None]:
-    """Give the positions of the items that are wanted, in their order, and the prediction for them if there are any."""
-    positions: list[int] = []
-    predictions = []
-    with closing(runner.stream(dataset, wanted)) as batches:
-        for batch in batches:
-            runner.remember(batch)
-            positions += batch.positions
-            predictions.append(batch.prediction)
-    if not positions:
-        return np.zeros(0, int), None
-    order = np.argsort(positions)
-    logits, classes = joined_predictions(predictions)
-    return np.sort(positions), Prediction(logits[order], classes[order])
 
 
 def _size(values: Array) -> float:

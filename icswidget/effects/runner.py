@@ -85,6 +85,21 @@ class Runner:
             for batch in batches:
                 yield batch.prediction
 
+    def remembered(self, dataset: Dataset, wanted: Any = None) -> tuple[Array, Prediction | None]:
+        """Predict the `wanted` items through the cache. Give their positions in order, with a prediction if any."""
+        positions: list[int] = []
+        predictions = []
+        with closing(self.stream(dataset, wanted)) as batches:
+            for batch in batches:
+                self.remember(batch)
+                positions += batch.positions
+                predictions.append(batch.prediction)
+        if not positions:
+            return np.zeros(0, int), None
+        order = np.argsort(positions)
+        logits, classes = joined_predictions(predictions)
+        return np.sort(positions), Prediction(logits[order], classes[order])
+
     def predict_again(self, dataset: Dataset, positions: list[int]) -> Prediction:
         """Run these items as one batch, here and now."""
         return predict_checked(self.model, _portable(dataset, positions))
