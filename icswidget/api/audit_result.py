@@ -18,12 +18,13 @@ from icswidget.cues.cue import Kind
 from icswidget.effects.effect import Evidence, effect_columns
 from icswidget.models.classes import class_at
 from icswidget.repairing.shortcuts import Shortcut
-from icswidget.report.audit import AUDIT_CAVEATS, audit_title, headlines, not_tested
+from icswidget.report.audit import AUDIT_CAVEATS, audit_title, headlines, not_tested, provenance
 from icswidget.report.checklist import check_title, checklist
-from icswidget.report.cues import default_reading
+from icswidget.report.cues import class_name, default_reading
 from icswidget.report.findings import (
     SHORT_LIST,
     FindingWords,
+    cell_label,
     class_with_readings,
     difference_reading,
     finding_words,
@@ -33,12 +34,12 @@ from icswidget.report.groups import group_sentences
 from icswidget.report.next_steps import lines_to_copy, remedy
 from icswidget.report.notes import note_sentences
 from icswidget.report.printing import Code, Printed, Printout
+from icswidget.report.verdicts import release_verdicts
 from icswidget.storage.audit import AUDIT, audit_for_saving
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice, integer, nearest
 from icswidget.support.docstrings import with_shared_docs
 from icswidget.support.statistics import adjust
-from icswidget.support.wording import class_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -242,6 +243,7 @@ class AuditResult(Printed):
         from icswidget.report.plots.audit import audit_figure
 
         findings = self.findings.query("kind != 'default'").head(integer("top", top, 1))
+        findings = findings.assign(concept=[cell_label(words.cell) for words in self._findings[: len(findings)]])
         return audit_figure(findings, self.accuracy, self._record.class_names, audit_title(self._record))
 
     @with_shared_docs
@@ -260,8 +262,9 @@ class AuditResult(Printed):
         shown = short_list(self._findings)[:SHORT_LIST]
         ranks = [self._record.findings.index(words.finding) for words in shown]
         table = self.findings.loc[ranks].drop(columns=["reading", "accuracy_with", "accuracy_without"])
-        table = table.assign(target=[class_words(self.class_names[target]) for target in table["target"]])
-        title = " ".join([f"{audit_title(self._record)}.", *headlines(self._record)])
+        table = table.assign(target=[class_name(self._record, target) for target in table["target"]])
+        verdicts = [f"{verdict.headline}." for verdict in release_verdicts(self._record)]
+        title = " ".join([f"{audit_title(self._record)}.", *verdicts, *headlines(self._record)])
         checks = [
             " ".join([f"{check_title(self._record, check)}: {check.state}.", *check.findings])
             for check in checklist(self._record)
@@ -272,17 +275,17 @@ class AuditResult(Printed):
         ]
         readings += [*checks, *group_sentences(self._record)]
         readings += [Code(lines_to_copy(self._record, words.cell)) for words in shown[:1] if words.finding.shortcut]
-        return title, table, [*self.not_tested, *self.notes], readings
+        return title, table, [*self.not_tested, *self.notes, provenance(self._record)], readings
 
 
 def _finding_row(words: FindingWords) -> tuple[Any, ...]:
-    finding, cell, _, reading = words
+    finding, cell = words.finding, words.cell
     effect = cell.effect
     where = cell.of_class.model, cell.of_class.target, cell.name
     size = effect.value, effect.low, effect.high, effect.evidence.value
     accuracy = finding.accuracy.having, finding.accuracy.lacking
     flipped = cell.test.swap.flipped if cell.test.swap else np.nan
-    return *where, *size, reading, finding.shortcut, *accuracy, cell.kind.value, flipped
+    return *where, *size, words.reading, finding.shortcut, *accuracy, cell.kind.value, flipped
 
 
 def _default_row(audit: AuditRecord, model: str) -> tuple[Any, ...]:

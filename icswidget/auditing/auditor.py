@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from icswidget.auditing.groups import count_groups
 from icswidget.auditing.mistakes import foreign_presences
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.planning import plan_of, unread_by_all
+from icswidget.auditing.provenance import folder_of, identity_of
 from icswidget.auditing.proxies import group_uses
 from icswidget.auditing.records import AuditRecord, AuditSettings, ClassRecord, ForeignPresence, GroupUse
 from icswidget.cues.default_class import DefaultTest, look_for_default
@@ -44,7 +46,9 @@ _FEWEST_CHECKED = 5  # with at least this many of each class
 class Auditor:
     plan: Plan
     again: Callable[[Dataset], "Auditor"]  # with the models as they are now
+    identities: dict[str, str]  # by model
     warnings: Notes = field(default_factory=dict)
+    began: date = field(default_factory=date.today)
     failures: dict[int | None, Exception] = field(default_factory=dict)  # of the last run, by class; None for mistakes
     finished: dict[int, FinishedClass] = field(default_factory=dict)
     defaults: dict[str, DefaultTest] = field(default_factory=dict)  # by model
@@ -60,7 +64,8 @@ class Auditor:
             labels = collect(labels, "labels")
         with noting() as warnings:
             plan = plan_of(models, examples, concepts, labels, options)
-        return cls(plan, lambda renewed: cls.of(models, renewed, concepts, labels, options), warnings)
+        identities = {audited.name: identity_of(audited.model) for audited in plan.models}
+        return cls(plan, lambda renewed: cls.of(models, renewed, concepts, labels, options), identities, warnings)
 
     @property
     def versions(self) -> list[ModelVersion]:
@@ -204,6 +209,9 @@ class Auditor:
             "complete": self.complete,
             **with_precision(plan.models[0].model.runtime, _precisions(classes)),
             "versions": versions("captum"),
+            "date": self.began.isoformat(),
+            "data": folder_of(plan.examples),
+            "identities": self.identities,
         }
         of_classes = merged_limits((plan.class_names[target], done.limits) for target, done in finished.items())
         tables = {audited.name: self._examples_table(audited.name, classes) for audited in plan.models}

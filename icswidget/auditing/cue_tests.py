@@ -1,6 +1,5 @@
 """One class's cues: each finder's, swapped in every model, as rows of that class's result."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -19,6 +18,7 @@ from icswidget.cues.finders import CUE_FINDERS, PICTURE_KINDS, AnyCue
 from icswidget.cues.obstacles import Obstacle, UntestableError
 from icswidget.cues.swapping import Swapped, swap_cue
 from icswidget.data.dataset import ChangedError
+from icswidget.discovery.masks import is_numbered
 from icswidget.effects.effect import Effect, EffectRow, Evidence, MissingReason
 from icswidget.effects.experiment import Experiment
 from icswidget.effects.measure import among_all
@@ -81,7 +81,7 @@ def _found(plan: Plan, target: int) -> tuple[list[AnyCue], Obstacles]:
     taken = {*plan.found, *plan.models[0].concepts, *plan.edits}
     named = []
     for cue in cues.values():
-        is_taken = cue.name in taken or re.fullmatch(r"concept \d+( of .*)?", cue.name)
+        is_taken = cue.name in taken or is_numbered(cue.name)
         named.append(cue.replace(name=f"{cue.name} (the {cue.kind})") if is_taken else cue)
         taken.add(named[-1].name)
     return named, obstacles

@@ -49,7 +49,8 @@ def foreign_name(cell: Cell) -> str:
     """Name a concept as it stands among another class's examples. A word or a cue is the same everywhere."""
     if cell.test.word or cell.test.swap:
         return cell.name
-    return f"{cell.name} (found in {class_words(cell.of_class.concepts.settings['target_name'])})"
+    names = cell.of_class.concepts.class_names
+    return f"{cell.name} (found in {class_words(names[cell.of_class.target], names)})"
 
 
 def _telling_concepts(audit: AuditRecord, of_class: ClassRecord) -> list[tuple[str, int, Array]]:

@@ -52,6 +52,10 @@ class AuditSettings(TypedDict):
     runtime_note: str
     precision: NotRequired[str]  # files before format 10 do not say
     versions: dict[str, str]
+    # Nor do they have these.
+    date: NotRequired[str]  # on which it began, in ISO form
+    data: NotRequired[str | None]  # the name of the folder that holds the examples, if they are files
+    identities: NotRequired[dict[str, str]]  # by model: its checkpoint's name and a hash of its weights, where known
 
 
 class Unswapped(NamedTuple):

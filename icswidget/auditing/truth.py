@@ -38,7 +38,7 @@ class Truth:
             matrix = read_label_matrix(labels, examples, names).T
         targets = np.arange(len(names))[:, None]
         by_problem = np.select([matrix == 1, matrix == 0], [targets, targets + len(names)], -1)
-        absences = [f"not {class_words(name)}" for name in names]
+        absences = [f"not {class_words(name, names)}" for name in names]
         return cls(Labels((), notes=tuple(notes)), by_problem, [*names, *absences], len(names))
 
     @property

@@ -15,7 +15,6 @@ from icswidget.cues.stamps import Stamp, filled, shift_away, stretched_over
 from icswidget.cues.survey import Contrast, Sides, Survey
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
-from icswidget.support.wording import class_words
 
 Found = Sequence[tuple[Image.Image, Array]]  # pictures that have a mark, each with its region
 
@@ -113,7 +112,7 @@ def find_marks(survey: Survey, contrast: Contrast, models: Sequence[Model]) -> l
 
 def _marks(survey: Survey, contrast: Contrast) -> Iterator[MarkCue]:
     rng = np.random.default_rng([survey.seed, 7, contrast.target])
-    names = [f"{mark} on {class_words(survey.class_names[contrast.target])}" for mark in _NAMES]
+    names = [f"{mark} on {survey.class_words(contrast.target)}" for mark in _NAMES]
     tried: list[list[Array]] = []  # each pattern's regions in the fitted pictures
     for _, search, part in _leads(survey, contrast, rng):
         if not names or any(search.lies_in(part, regions) for regions in tried):

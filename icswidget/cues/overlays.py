@@ -12,7 +12,6 @@ from icswidget.cues.cue import Change, Changes, Cue, Exchange, Kind
 from icswidget.cues.survey import Contrast, Sides, Survey, separation, sets_apart
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
-from icswidget.support.wording import class_words
 
 _SIDE = 128  # the most pixels along a side, at which pictures are compared
 _FINE = 3.0  # pixels; what changes more slowly than this is the scene's
@@ -89,7 +88,7 @@ def find_overlays(survey: Survey, contrast: Contrast, models: Sequence[Model]) -
     if not sets_apart(apart, apart):
         return []
     threshold = float(np.quantile(inside, 0.75) + np.quantile(outside, 0.25)) / 2
-    name = f"the overlay on {class_words(survey.class_names[contrast.target])}"
+    name = f"the overlay on {survey.class_words(contrast.target)}"
     return [OverlayCue(name, contrast.target, overlay, threshold)]
 
 

@@ -17,7 +17,6 @@ from icswidget.cues.survey import Contrast, Sides, Survey, paired, separation, s
 from icswidget.data.small_copies import scaled
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
-from icswidget.support.wording import class_words
 
 # How like its own picture's edge a subject may be. The middle of a scene is only more of the same.
 _MOST_LIKENESS = 0.36  # for the mean of the two sides' medians
@@ -177,7 +176,7 @@ def find_surroundings(survey: Survey, contrast: Contrast, models: Sequence[Model
     for model in models:
         try:
             if _go_with_the_class(Subjects.of(survey, model), contrast):
-                name = f"the surroundings of {class_words(survey.class_names[contrast.target])}"
+                name = f"the surroundings of {survey.class_words(contrast.target)}"
                 yield SurroundingsCue(name, contrast.target)
                 return
         except UntestableError as failure:

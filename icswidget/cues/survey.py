@@ -21,6 +21,7 @@ from icswidget.interventions.columns import column_name
 from icswidget.interventions.intervention import Editing
 from icswidget.support.cache import Cache
 from icswidget.support.statistics import Array
+from icswidget.support.wording import class_words
 
 T = TypeVar("T")
 
@@ -99,6 +100,9 @@ class Survey:
     copies: SmallCopies | None = None  # if large pictures are to be changed in smaller copies
     _learned: dict[Hashable, Any] = field(default_factory=dict)
     _measured: Cache[Any] = field(default_factory=lambda: Cache(_KEPT_BYTES))
+
+    def class_words(self, target: int) -> str:
+        return class_words(self.class_names[target], self.class_names)
 
     @property
     def album(self) -> Album:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from icswidget.data.dataset import Dataset
-from icswidget.data.display import Preview
+from icswidget.data.display import CUT, Preview
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.support.cache import Cache
 from icswidget.support.progress import warn
@@ -17,12 +17,12 @@ class Previews(Sequence[Preview]):
     """Previews of a dataset, made on demand. An item that is no longer as it was read gets a notice in their place."""
 
     def __init__(self, dataset: Dataset, preprocessor: Preprocessor) -> None:
-        self._dataset = dataset
+        self.dataset = dataset
         self._preprocessor = preprocessor
         self._cache: Cache[Preview] = Cache(_CACHED_BYTES)
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(self.dataset)
 
     def __getitem__(self, index: Any) -> Any:
         if not 0 <= index < len(self):
@@ -36,7 +36,7 @@ class Previews(Sequence[Preview]):
         for index in range(len(self)):
             preview = self._preview(index)
             if not preview:
-                lost.append(self._dataset.describe(index))
+                lost.append(self.dataset.describe(index))
             yield preview or self._notice(index)
         if lost:
             others = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
@@ -44,12 +44,23 @@ class Previews(Sequence[Preview]):
 
     def _preview(self, index: int) -> Preview | None:
         try:
-            return self._cache.get(index) or self._dataset.modality.preview(self._dataset, index, self._preprocessor)
+            return self._cache.get(index) or self.dataset.modality.preview(self.dataset, index, self._preprocessor)
         except (OSError, ValueError):
             return None
 
     def _notice(self, index: int) -> Preview:
-        return {"text": self._dataset.names[index] + _LOST}
+        return {"text": self.dataset.names[index] + _LOST}
+
+
+def whole_text(previews: Sequence[Preview], index: int) -> str | None:
+    """Give an item's text, if it is one. That is cut short only where nothing but its preview is at hand."""
+    preview = previews[index]
+    if "text" not in preview or "others" in preview or "image" in preview:
+        return None
+    if isinstance(previews, Previews) and preview["text"].endswith(CUT):
+        item = previews.dataset.load(index)
+        return item if isinstance(item, str) else preview["text"]
+    return preview["text"]
 
 
 def is_notice(preview: Preview) -> bool:

@@ -56,7 +56,8 @@ def require_enough(dataset: Dataset, different: int | None = None) -> None:
         raise ValueError(
             f"There {'is' if len(dataset) == 1 else 'are'} only {plural(len(dataset), 'example')}, which is too few to "
             f"find concepts in some and hold out others to check them. {remedy} With so few you can still measure "
-            'edits, as in ics.explore(model, examples, {"colour": ics.edits.Greyscale()}).'
+            'edits, as in ics.explore(model, examples, {"colour": ics.edits.Greyscale()}). To see which parts of '
+            "one example mattered, call ics.compare."
         )
     if different is not None and different < MIN_EXAMPLES:
         others = "the same but for noise" if different == 1 else f"copies or near-copies of {different}"

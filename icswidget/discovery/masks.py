@@ -1,5 +1,6 @@
 """Finding concepts in some examples: the masks that they have there, and which examples may check them."""
 
+import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -160,6 +161,11 @@ def find_concepts(
         warn(f"These examples hold only {plural(len(present), 'concept')} at the layer {dictionary.layer!r}, not {n}.")
     present.sort(key=lambda member: -dictionary.stability[member])
     return [FoundConcept(dictionary, (member,)) for member in present], masks
+
+
+def is_numbered(name: str) -> bool:
+    """Say whether a concept still has the name that it was found under. In an audit, that may end in its model's."""
+    return re.fullmatch(r"concept \d+( of .*)?", name) is not None
 
 
 def numbered(concepts: Sequence[FoundConcept], taken: Container[str] = ()) -> dict[str, FoundConcept]:

@@ -70,6 +70,14 @@ class ConceptRegions:
         """Say whether covering it matters, but leaves no room for a control."""
         return abs(effect.value) >= rules.notable and bool(self.areas[self.areas > 0].mean() > rules.widest_region)
 
+    def overlap(self, other: "ConceptRegions") -> float:
+        """Give the intersection over the union of two concepts' regions in the same examples."""
+        pairs = [(self.units(index), other.units(index)) for index in range(len(self.maps))]
+        if any(ours.shape != theirs.shape for ours, theirs in pairs):
+            return 0.0
+        union = sum((ours | theirs).sum() for ours, theirs in pairs)
+        return float(sum((ours & theirs).sum() for ours, theirs in pairs) / max(1, union))
+
     def best(self, most: int) -> list[int]:
         """List the examples in which it is strongest."""
         strongest = np.argsort(-self.strength, kind="stable")[:most].tolist()

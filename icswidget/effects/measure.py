@@ -11,6 +11,7 @@ from icswidget.effects.experiment import Experiment
 from icswidget.effects.paired import Falls, controlled_p, paired_test
 from icswidget.interventions.intervention import Edited
 from icswidget.support.statistics import Array
+from icswidget.support.wording import short_name
 
 _SUREST = 40.0  # the log-odds that stand for a probability of exactly 0 or 1
 
@@ -146,4 +147,5 @@ def _destination(experiment: Experiment, before: Outputs, after: Outputs) -> Des
         return None
     counts = np.bincount(answers)
     commonest = int(counts.argmax())
-    return Destination(commonest, experiment.model.class_names[commonest], int(counts[commonest]), len(answers))
+    names = experiment.model.class_names
+    return Destination(commonest, short_name(names[commonest], names), int(counts[commonest]), len(answers))

@@ -94,16 +94,30 @@ def predicts_class(result: ConceptRecord) -> Array:
     return (examples["predicted"] == settings["target"]).to_numpy()
 
 
+def _fully_tested(result: ConceptRecord) -> Array:
+    """Mark the examples that every concept was tested in, if there are any. A found one leaves out half or more."""
+    tested = [effect.tested for effect in result.effects if effect.tested.any()]
+    complete = np.all([np.ones(len(result.examples), bool), *tested], axis=0)
+    return complete if complete.any() else ~complete
+
+
 def choose_questions(result: ConceptRecord, n: int | None, seed: int) -> QuestionSet:
-    """Draw the questions. Their order is shuffled, since examples tend to come sorted by class."""
+    """Draw the questions. Their order is shuffled, since examples tend to come sorted by class.
+
+    Examples that lack a number for some concept come last, under every condition alike.
+    """
     predicted = predicts_class(result)
-    if n is None and len(predicted) > limits.QUESTIONS:
+    complete = _fully_tested(result)
+    if n is None and complete.sum() > limits.QUESTIONS:
         raise ValueError(
             f"The result has {len(predicted):,} examples, and a quiz asks at most {limits.QUESTIONS} questions. "
             "Pass n=40 to draw that many, or explain fewer examples."
         )
-    count = len(predicted) if n is None else integer("n", n, 1, min(len(predicted), limits.QUESTIONS))
-    asked = np.random.default_rng(integer("seed", seed, 0)).permutation(len(predicted))[:count].tolist()
+    count = int(complete.sum()) if n is None else integer("n", n, 1, min(len(predicted), limits.QUESTIONS))
+    shuffled = np.random.default_rng(integer("seed", seed, 0)).permutation(len(predicted)).tolist()
+    asked = sorted(shuffled, key=lambda position: not complete[position])[:count]
+    if n is None and count < len(predicted):
+        warn(f"The quiz asks about the {count:,} of the {len(predicted):,} examples that every concept was tested in.")
     previews = [preview_of(result, position) for position in asked]
     if count > 1 and len(set(predicted[asked])) == 1:
         warn(

@@ -15,9 +15,9 @@ from icswidget.effects.effect import Evidence
 from icswidget.effects.paired import pairs_needed
 from icswidget.report.caveats import CONCEPT_CAVEATS
 from icswidget.report.checklist import FORMAT_WORDS, KIND_NAMES, STYLE_WORDS, Check, check_title, checklist
-from icswidget.report.cues import cue_in_class, flags_of, swap_of
+from icswidget.report.cues import class_name, cue_in_class, flags_of, swap_of
 from icswidget.report.effects import missing_reason_words
-from icswidget.report.findings import subject_of
+from icswidget.report.findings import cell_label, subject_of
 from icswidget.report.groups import group_headlines, untested_for_groups
 from icswidget.report.notes import Wordings, note_sentences
 from icswidget.support.statistics import share_interval
@@ -39,6 +39,20 @@ def audit_title(audit: AuditRecord) -> str:
     return f"An audit of {classes}, on {plural(audit.example_count, 'example')}"
 
 
+def provenance(audit: AuditRecord) -> str:
+    """Say which model was audited, on which data, and when. A file of format 9 knows only the model's type."""
+    settings = audit.settings
+    identities = settings.get("identities", settings["models"])
+    if len(identities) > 1:
+        parts = [f"Model \u201c{name}\u201d: {identity}." for name, identity in identities.items()]
+    else:
+        parts = [f"Model: {identity}." for identity in identities.values()]
+    if "date" in settings:
+        source = f"the folder \u201c{settings['data']}\u201d" if settings.get("data") else "given in Python"
+        parts = [f"Made on {settings['date']}.", *parts, f"Examples: {source}."]
+    return " ".join(parts)
+
+
 def points(difference: float) -> str:
     return signed(100 * difference, 1)
 
@@ -57,7 +71,7 @@ def headlines(audit: AuditRecord) -> Iterator[str]:
         if classes := list(dict.fromkeys(subject_of(of_class) for of_class in flagged if of_class.model == model)):
             yield f"It may use a shortcut for {first_few(classes)}."
     if len(audit.models) > 1:
-        yield from _comparison(audit)
+        yield from model_comparison(audit)
     yield from group_headlines(audit)
     yield _reach(audit)
 
@@ -117,7 +131,7 @@ def _accuracy(audit: AuditRecord, model: str) -> str:
     sentence = f"{subject} is right on {right.mean():.1%} of {whole} ({low:.1%} to {high:.1%})"
     by_class = right.groupby(examples["label"]).mean()
     if by_class.nunique() > 1:
-        sentence += f", and least often on {class_words(audit.class_names[by_class.idxmin()])} ({by_class.min():.0%})"
+        sentence += f", and least often on {class_name(audit, by_class.idxmin())} ({by_class.min():.0%})"
     return f"{sentence}."
 
 
@@ -127,7 +141,7 @@ def differences_that_matter(audit: AuditRecord) -> list[Difference]:
     return list(dict.fromkeys(filter(None, differences)))
 
 
-def _comparison(audit: AuditRecord) -> Iterator[str]:
+def model_comparison(audit: AuditRecord) -> Iterator[str]:
     first, second = map(model_words, audit.models)
     changes = {audit.cell(difference): difference.change for difference in differences_that_matter(audit)}
     gone = [cell for cell, change in changes.items() if change in (Change.GONE, Change.MOSTLY_GONE)]
@@ -135,12 +149,12 @@ def _comparison(audit: AuditRecord) -> Iterator[str]:
     # An edit that was run unasked mostly shows what a model says of a damaged input.
     others = [cell for cell in gone if cell.regions or not any(cell.of_class.concepts.regions)]
     for cell in shortcuts[:3] or others[:1]:
-        yield f"In {second}, the effect of {cell.name} on {subject_of(cell.of_class)} is {changes[cell]}."
+        yield f"In {second}, the effect of {cell_label(cell)} on {subject_of(cell.of_class)} is {changes[cell]}."
     left = [cell for cell in changes if cell.test.is_typical and cell not in gone]
     unknown = [cell for cell in left if changes[cell] is Change.NOT_KNOWN]
     for cells, state in (([cell for cell in left if cell not in unknown], "still there"), (unknown, "not known")):
         for cell in cells[:1]:
-            yield f"The effect of {cell.name} on {subject_of(cell.of_class)} is {state} in {second}."
+            yield f"The effect of {cell_label(cell)} on {subject_of(cell.of_class)} is {state} in {second}."
     accuracy = accuracy_difference(*(audit.examples.loc[model] for model in audit.models))
     doubt = "" if accuracy["p_adjusted"] <= audit.settings["alpha"] else ", which could be chance"
     yield (
@@ -251,7 +265,7 @@ def _about_cues(audit: AuditRecord) -> Iterator[str]:
 
 
 def _some_cells(cells: Iterable[Cell]) -> str:
-    return first_few(list(dict.fromkeys(f"{cell.name} in {subject_of(cell.of_class)}" for cell in cells)))
+    return first_few(list(dict.fromkeys(f"{cell_label(cell)} in {subject_of(cell.of_class)}" for cell in cells)))
 
 
 def _about_stopped_tests(cells: Sequence[Cell], rules: AuditRules) -> Iterator[str]:

@@ -5,10 +5,10 @@ import pandas as pd
 from icswidget.auditing.mistakes import foreign_name
 from icswidget.auditing.records import AuditRecord, Cell, Change, ClassRecord
 from icswidget.report.audit import differences_that_matter, points
-from icswidget.report.cues import held_words
-from icswidget.report.findings import subject_of
+from icswidget.report.cues import class_name, held_words
+from icswidget.report.findings import cell_label, subject_of
 from icswidget.report.word_table import WordTable
-from icswidget.support.wording import class_words, fixed, p_value, signed
+from icswidget.support.wording import fixed, p_value, signed
 
 _ROWS = 10
 _MOST_APART = 4  # concepts that are named for a confusion
@@ -24,11 +24,18 @@ def _found(audit: AuditRecord, model: str, target: int, name: str) -> Cell | Non
     return None
 
 
+def _cue(audit: AuditRecord, model: str, target: int, name: str) -> Cell | None:
+    """Look up a cue, in `target` if that has it."""
+    cues = [cell for cell in audit.cells if cell.test.swap and (cell.of_class.model, cell.name) == (model, name)]
+    return min(cues, key=lambda cell: cell.of_class.target != target, default=None)
+
+
 def _had(audit: AuditRecord, model: str, target: int, name: str) -> str:
     """Name a concept as something that an example has. For a column, that is some of its values."""
-    cues = [cell for cell in audit.cells if cell.test.swap and (cell.of_class.model, cell.name) == (model, name)]
-    own_first = sorted(cues, key=lambda cell: cell.of_class.target != target)
-    return held_words(own_first[0]) if cues else name
+    if found := _found(audit, model, target, name):
+        return f"{subject_of(found.of_class)}'s {cell_label(found)}"
+    cue = _cue(audit, model, target, name)
+    return held_words(cue) if cue else name
 
 
 def _how_many(shown: int, count: int) -> str:
@@ -45,7 +52,7 @@ def worst_groups(audit: AuditRecord, groups: pd.DataFrame) -> WordTable:
     for group in worse.head(_ROWS).itertuples():
         concept = _had(audit, group.model, group.target, group.concept)
         row = [
-            f"{class_words(audit.class_names[group.target])}, {'with' if group.present else 'without'} {concept}",
+            f"{class_name(audit, group.target)}, {'with' if group.present else 'without'} {concept}",
             f"{group.examples:,}",
             f"{group.accuracy:.0%} ({group.accuracy_low:.0%} to {group.accuracy_high:.0%})",
             f"{group.accuracy_rest:.0%}",
@@ -73,7 +80,7 @@ def effect_changes(audit: AuditRecord) -> WordTable:
         interval = f"{signed(difference.low, 2)} to {signed(difference.high, 2)}"
         rows.append(
             [
-                f"{subject_of(first.of_class)}, {first.name}",
+                f"{subject_of(first.of_class)}, {cell_label(first)}",
                 fixed(first.effect.value),
                 fixed(second.effect.value),
                 f"{signed(difference.value, 2)} ({interval})",
@@ -93,7 +100,7 @@ def accuracy_changes(audit: AuditRecord, by_class: pd.DataFrame) -> WordTable:
         change = "better" if row.difference > 0 else "worse"
         rows.append(
             [
-                class_words(audit.class_names[row.Index]),
+                class_name(audit, row.Index),
                 f"{row.first:.0%}",
                 f"{row.second:.0%}",
                 f"{points(row.difference)} ({points(row.difference_low)} to {points(row.difference_high)})",
@@ -125,7 +132,8 @@ def set_apart(
             f"{row.mistaken:,}, against {row.right_with:,} of the {row.right:,} that the model gets right "
             f"({p_value(row.p_adjusted)})."
         )
-        told.append((sentence, _found(audit, of_class.model, of_class.target, row.concept)))
+        where = audit, of_class.model, of_class.target, row.concept
+        told.append((sentence, _found(*where) or _cue(*where)))
     if not told:
         return [("No concept or cue clearly sets these apart from the examples that the model gets right.", None)]
     return [*told, ("This shows what goes with the mistake, and not that it causes it.", None)]

@@ -2,7 +2,6 @@
 
 from icswidget.effects.effect import EffectRow
 from icswidget.explaining.record import ConceptRecord
-from icswidget.support.wording import class_words
 
 Entries = list[tuple[str, str]]
 
@@ -11,8 +10,10 @@ CONCEPTS_CHANGED = "The explainer's concepts have changed since these results we
 EARLIER_RUN = "These results are from before the model or the data changed."
 NO_POSITIONS = "No layer up to this one has positions, so there is no map."
 NO_MAP_IN_AUDIT = "An audit draws no maps. For those, call ics.explore on this class's examples."
+SWAPPED = "Swapped"
 NOT_AUDITED = "This class was not audited."
 CUT_FROM_EXAMPLES = "was cut from the very examples being explained, which flatters its score."
+_KEYS = ("Keys:", "Tab goes from one group of controls to the next. Arrows, Home, End, Page Up and Down move in one.")
 
 
 def data_changed(change: str) -> str:
@@ -23,12 +24,16 @@ def concept_removed(name: str) -> str:
     return f"The concept \u201c{name}\u201d was removed."
 
 
+def concepts_merged(name: str) -> str:
+    return f"The concepts were merged into \u201c{name}\u201d."
+
+
 def example_omitted(name: str) -> str:
     return f"The example \u201c{name}\u201d is left out of the scores."
 
 
 def edited_caption(row: EffectRow) -> str:
-    return f"Without {row.name}" if row.is_removal else f"After the edit \u201c{row.name}\u201d"
+    return "Without it" if row.is_removal else "Edited"
 
 
 def confusion_caption(shown: int, classes: int) -> str:
@@ -39,30 +44,29 @@ def confusion_caption(shown: int, classes: int) -> str:
 
 
 def mistake_title(count: int, total: int, true_class: str, predicted_class: str) -> str:
-    return f"{count:,} of {total:,} examples of {class_words(true_class)} taken for {class_words(predicted_class)}"
+    return f"{count:,} of {total:,} examples of {true_class} taken for {predicted_class}"
 
 
 def how_to_read_concepts(record: ConceptRecord) -> Entries:
     """Explain only what is on show."""
     quantity = record.settings["quantity"].split()[-1]
     entries = [
-        ("Each row is a concept:", "something that a person can recognise in an example. Its sentence sums it up."),
+        ("Each row is a concept:", "something that a person can recognise in an example. Choose one to see it."),
         (
             "Its effect",
-            f"is how far the class's {quantity} falls when the concept is taken out. A bar to the right means that the "
-            "model relies on it, and one to the left that it counts against the class. A grey bar could be chance.",
+            f"is how much it adds to the class's {quantity}, which is how far that falls when it is taken out. A bar "
+            "to the right means that the model relies on it, and one to the left that it counts against the class. "
+            "The line on a bar is its 95% interval, and the dots under it are single examples.",
         ),
         (
             "Measured",
-            "means that the model was run again without the concept. An adjusted effect is estimated from "
-            "annotations. An unadjusted one is known only to lie within the bounds that its line shows.",
+            "means that the model was run again without the concept. An estimated effect comes from annotations. "
+            "A hollow bar is known only to lie within the bounds that its line shows.",
         ),
     ]
     if any(record.regions):
-        control = (
-            "shows what covering as much elsewhere does. A found concept matters only if its bar goes well past it."
-        )
-        entries.append(("The diamond", control))
+        control = "shows what covering as much elsewhere does. A found concept matters if its bar goes well past it."
+        entries.append(("The grey band", control))
     if record.local["ics"].notna().any():
         entries += [
             (
@@ -73,10 +77,8 @@ def how_to_read_concepts(record: ConceptRecord) -> Entries:
             ),
             ("TCAV", "is the share of examples that a little more of the concept would raise. It says which way only."),
         ]
-    strip = (
-        f"holds the examples, each above the class's {quantity}. Choose one to see its own scores. ✗ marks a mistake."
-    )
-    return [*entries, ("The strip", strip)]
+    strip = "holds the examples. Choose one to see its own bar under each of the class's. ✗ marks a mistake."
+    return [*entries, ("The strip", strip), _KEYS]
 
 
 HOW_TO_READ_COMPARISON: Entries = [
@@ -119,4 +121,5 @@ HOW_TO_READ_AUDIT: Entries = [
     ("Findings", "are the shortcuts and the clear effects. Choose one to see that class's concepts."),
     ("Overview", "has every class and concept. Mistakes shows what the confused examples have in common."),
     ("Not tested", "lists what the audit could have missed. Finding nothing does not prove that a model is sound."),
+    _KEYS,
 ]

@@ -13,12 +13,10 @@ from icswidget.explaining.record import ConceptRecord
 from icswidget.report.effects import (
     EffectWording,
     class_title,
-    flip_count,
     flip_words,
-    missing_reason_words,
-    when_it_falls,
 )
 from icswidget.report.found import FoundWording
+from icswidget.report.gist import gist
 from icswidget.report.printing import Printout, flips_first
 from icswidget.support.statistics import Array
 from icswidget.support.wording import fixed, p_value, signed, verdict_words
@@ -41,8 +39,7 @@ _EVIDENCE = {
         "and its negatives. Read the bounds, since the effect is only a point between them."
     ),
 }
-
-
+_EVIDENCE_WORDS = {Evidence.MEASURED: "measured", Evidence.ADJUSTED: "estimated", Evidence.UNADJUSTED: "bounds only"}
 _UNBOUNDED = "It was estimated by an earlier release, whose interval often misses. Explain these examples again."
 
 
@@ -63,7 +60,7 @@ class ScoreWords(NamedTuple):
 
 
 def wording_of(record: ConceptRecord) -> EffectWording:
-    return EffectWording.of(record.settings, record.rules)
+    return EffectWording.of(record.settings, record.rules, record.class_names)
 
 
 def found_wording(record: ConceptRecord, concept: int) -> FoundWording | None:
@@ -146,24 +143,13 @@ def concept_printout(record: ConceptRecord, notes: Sequence[str]) -> Printout:
 
 
 def guide(record: ConceptRecord) -> dict[str, str]:
-    """Say how to read each score."""
+    """Say in one line what each score's bar is."""
     quantity = _quantity(record)
-    how = "Point at a row for more; choose an edit's row to see an example before and after."
-    if any(record.regions):
-        how = (
-            "A found concept is relied on if covering it costs the class more than covering as much elsewhere. Choose "
-            "one of its examples to see it covered. An edit takes out what has no one place."
-        )
+    is_removal = all(row.is_removal or row.basis for row in record.rows)
     return {
-        "effect": f"A bar is how far the {quantity} falls {when_it_falls(record.rows)}. {how}",
-        "ics": (
-            f"ICS shows whether the {quantity} follows a concept's direction in this layer. It is not the change to "
-            "expect without the concept: that is the effect. Point at a row for its numbers; choose it for its map."
-        ),
-        "tcav": (
-            f"The TCAV score is the share of examples whose {quantity} a little more of the concept would raise. "
-            "It says which way, never how much."
-        ),
+        "effect": f"How much it adds to the {quantity}" if is_removal else f"How far the {quantity} falls if edited",
+        "ics": f"How far the {quantity} follows its direction (ICS)",
+        "tcav": "The share of examples that more of it would raise",
     }
 
 
@@ -179,19 +165,19 @@ def effect_words(record: ConceptRecord, example: int | None) -> list[ScoreWords]
 
 
 def _effect_on_class(record: ConceptRecord, place: int) -> ScoreWords:
-    row = record.rows[place]
-    effect = row.effect
+    effect = record.rows[place].effect
     if found := found_wording(record, place):
         words = found.verdict()
-        sentence = found.details()[0]
+    elif effect.cancels:
+        words = flip_words(effect)
+    elif effect.fails_recheck:
+        words = "may be mere damage"
+    elif effect.is_measured and (effect.has == 0).any() and not np.nansum(effect.has):
+        words = "nothing to change"
     else:
-        words = "no number" if np.isnan(effect.value) else effect.evidence.value
-        sentence = missing_reason_words(effect.missing_reason) if effect.missing_reason else _evidence_sentence(row)
-        if effect.cancels:
-            words = flip_words(effect)
-            sentence = f"The answer changes in {flip_count(effect)}, which the mean hides. {sentence}"
-    interval = effect.low, effect.high
-    return ScoreWords(effect.value, interval, None, effect.verdict.value, words, f"{row.name}: {sentence}")
+        words = "no number" if np.isnan(effect.value) else _EVIDENCE_WORDS[effect.evidence]
+    sentence = gist(record.rows[place], wording_of(record))
+    return ScoreWords(effect.value, (effect.low, effect.high), None, effect.verdict.value, words, sentence)
 
 
 def _effect_on_example(record: ConceptRecord, place: int, example: int) -> ScoreWords:
@@ -201,7 +187,7 @@ def _effect_on_example(record: ConceptRecord, place: int, example: int) -> Score
     verdict = Verdict.WITHIN_NULL
     if record.rules.is_clear(row.effect, example):
         verdict = Verdict.RAISES if value > 0 else Verdict.LOWERS
-    words = "no number" if np.isnan(value) else row.effect.evidence.value
+    words = "no number" if np.isnan(value) else _EVIDENCE_WORDS[row.effect.evidence]
     if found := found_wording(record, place):
         sentence = found.in_example(example, probability)
         if not found.regions.areas[example]:
@@ -259,14 +245,9 @@ def ics_words(record: ConceptRecord, example: int | None) -> list[ScoreWords]:
     for place, (row, overall) in enumerate(zip(_rows_of(rows), _rows_of(record.summary), strict=True)):
         interval = row.ics_low, row.ics_high
         chance = row.null_low, row.null_high
-        sentence = (
-            f"{overall.Index}: {'The examples have' if example is None else 'This example has'} "
-            f"{'less' if row.presence < 0 else 'more'} of it than the baseline (presence {signed(row.presence, 2)}), "
-            f"which gives an ICS of {signed(row.ics)} ({_numbers(interval, chance, row.p_adjusted, signed)})."
-        )
-        if example is not None:
-            overall_verdict = verdict_words(overall.verdict, overall.presence, is_withheld(overall, record.rules.alpha))
-            sentence += f" Over all examples: {signed(overall.ics)}, {overall_verdict}."
+        sentence = f"Its ICS is {signed(row.ics)} ({_numbers(interval, chance, row.p_adjusted, signed)})."
+        if row.presence < 0 and row.verdict in SIGNIFICANT:
+            sentence += f" That is from having less of it than the baseline (presence {signed(row.presence, 2)})."
         withheld = is_withheld(row, record.rules.alpha)
         if withheld:
             sentence += f" {_why_withheld(row, record.rows[place].effect)}"
@@ -290,7 +271,7 @@ def tcav_words(record: ConceptRecord) -> list[ScoreWords]:
         if verdict in SIGNIFICANT:
             words = "more of it would raise" if verdict == Verdict.RAISES else "more of it would lower"
         sentence = (
-            f"{row.Index}: a little more of it would raise the {_quantity(record)} for a share {fixed(row.tcav)} of "
+            f"A little more of it would raise the {_quantity(record)} for a share {fixed(row.tcav)} of "
             f"the examples ({_numbers(interval, chance, p, fixed)})."
         )
         sentence = no_ics_sentence(record, place) or _not_encoded(row) or sentence
@@ -325,7 +306,11 @@ def stability_sentence(record: ConceptRecord, concept: int) -> str | None:
     if record.no_ics[concept]:
         return None
     value = fixed(record.scores.stability[concept])
-    return f"Stability {value}: the cosine between its directions from two resamples, where 1 is identical."
+    presence = record.summary["presence"].iat[concept]
+    return (
+        f"Stability {value}: the cosine between its directions from two resamples, where 1 is identical. The examples "
+        f"have {'less' if presence < 0 else 'more'} of it than the baseline (presence {signed(presence, 2)})."
+    )
 
 
 def coverage_sentence(record: ConceptRecord, example: int | None) -> str:

@@ -12,7 +12,7 @@ from icswidget.cues.finders import TEXT_KINDS
 from icswidget.cues.formats import FormatCue
 from icswidget.cues.markers import Marker, Relation, Shares
 from icswidget.cues.phrases import PhraseCue
-from icswidget.support.wording import class_words, first_few, listed, model_words, plural
+from icswidget.support.wording import capitalised, class_words, first_few, listed, model_words, plural
 
 _PHRASE_LETTERS = 60
 _LISTED = 3  # values of a column
@@ -27,7 +27,7 @@ _CONTROLS = {
 
 
 def class_name(audit: AuditRecord, target: int) -> str:
-    return class_words(audit.class_names[target])
+    return class_words(audit.class_names[target], audit.class_names)
 
 
 def swap_of(cell: Cell) -> Swap:
@@ -110,19 +110,23 @@ def _why(audit: AuditRecord, cell: Cell) -> str | None:
     return None
 
 
-def cue_reading(audit: AuditRecord, cell: Cell) -> str:
+def swap_sentence(audit: AuditRecord, cell: Cell) -> str:
     swap = swap_of(cell)
     given, swapped = swap.accuracy
+    return f"{_what_was_done(audit, swap)} takes their accuracy from {given:.0%} to {swapped:.0%}."
+
+
+def cue_sentences(audit: AuditRecord, cell: Cell) -> list[str | None]:
+    swap = swap_of(cell)
     answers, control = swap.swapped, swap.control
     assert control is not None
-    sentences = [
-        f"{_what_was_done(audit, swap)} takes their accuracy from {given:.0%} to {swapped:.0%}.",
+    return [
+        swap_sentence(audit, cell),
         f"Of {answers.right:,} right answers, {answers.flips.sum():,} go wrong, "
         f"against {control.flips.sum():,} of {control.right:,} when {_CONTROLS[cell.kind]}.",
         _how_common(audit, swap.cue),
         _why(audit, cell),
     ]
-    return " ".join(filter(None, sentences))
 
 
 def cue_title(audit: AuditRecord, cell: Cell) -> str:
@@ -133,7 +137,7 @@ def cue_title(audit: AuditRecord, cell: Cell) -> str:
     is_large = cell.test.is_typical or swap.swapped.share(swap.swapped.flips) >= audit.rules.large
     if isinstance(cue, ColumnCue):
         if cell.test.is_typical:
-            return f"{_capitalised(cue_words(cue))} may leak the answer"
+            return f"{capitalised(cue_words(cue))} may leak the answer"
         return f"The answers {'rest' if is_large else 'lean a little'} on {cue_words(cue)}"
     what = {Kind.SURROUNDINGS: "the surroundings", Kind.MARK: "a mark"}.get(cell.kind, cue_words(cue))
     return f"The answer {answer} {'rests' if is_large else 'leans a little'} on {what}"
@@ -165,13 +169,9 @@ def cue_in_class(audit: AuditRecord, cell: Cell) -> str:
     return f"{cue_words(cue)} {'for' if isinstance(cue, MissingCue) else 'in'} {class_name(audit, cue.target)}"
 
 
-def _capitalised(words: str) -> str:
-    return words[0].upper() + words[1:]
-
-
 def in_model(audit: AuditRecord, model: str, sentence: str) -> str:
     """Start a sentence, with its model if there are two."""
-    return f"In {model_words(model)}, {sentence}" if len(audit.models) > 1 else _capitalised(sentence)
+    return f"In {model_words(model)}, {sentence}" if len(audit.models) > 1 else capitalised(sentence)
 
 
 def default_reading(audit: AuditRecord, model: str) -> str:

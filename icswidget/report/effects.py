@@ -116,7 +116,7 @@ def _recheck(effect: Effect) -> str | None:
     recheck = effect.recheck
     if recheck is None or not (effect.is_clear or effect.fails_recheck):
         return None
-    digits = _digits(recheck.first)
+    digits = digits_for(recheck.first)
     second = fixed(abs(recheck.second), digits)
     change = "fall" if recheck.second > 0 else "rise"
     outcome = f"a {change} of {second}" if float(second) else "hardly any change"
@@ -194,10 +194,10 @@ class EffectWording:
     rules: EffectRules
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], rules: EffectRules) -> "EffectWording":
-        subject = class_words(settings["target_name"], "output" if rules.raw else "class")
+    def of(cls, settings: Mapping[str, Any], rules: EffectRules, classes: Sequence[str] | None) -> "EffectWording":
+        subject = class_words(settings["target_name"], classes, "output" if rules.raw else "class")
         if (other := settings.get("versus_name")) is not None:
-            subject = f"{subject} against {class_words(other)}"
+            subject = f"{subject} against {class_words(other, classes)}"
         return cls(subject, rules)
 
     def overall(self, row: EffectRow) -> str:
@@ -232,7 +232,7 @@ class EffectWording:
             return [flips_sentence(row), self.hiding_mean(effect)]
         if effect.is_measured:
             return [self._change(row, effect), self._spread(effect)]
-        digits = _digits(effect.low, effect.high)
+        digits = digits_for(effect.low, effect.high)
         if effect.is_clear:
             least, most = (fixed(end, digits) for end in sorted([abs(effect.low), abs(effect.high)]))
             way = "falls" if effect.value > 0 else "rises"
@@ -242,7 +242,7 @@ class EffectWording:
 
     def hiding_mean(self, effect: Effect) -> str:
         """Give the mean of an effect that `cancels`. It follows the sentence about the flips."""
-        digits = _digits(effect.low, effect.high)
+        digits = digits_for(effect.low, effect.high)
         interval = f"{signed(effect.low, digits)} to {signed(effect.high, digits)}"
         cause = ", as rises and falls cancel" if effect.goes_both_ways else ""
         size = f"{signed(effect.value, digits)} ({interval}; {effect.evidence})"
@@ -263,7 +263,7 @@ class EffectWording:
         def terms_at(value: float) -> str:
             """Terms that differ by a small part of the gap are named together."""
             alike = [f"\u201c{each.term}\u201d" for each in effect.terms if abs(each.value - value) <= _TIED * gap]
-            return f"{first_few(alike)} ({fixed(value, _digits(gap))})"
+            return f"{first_few(alike)} ({fixed(value, digits_for(gap))})"
 
         highest = terms_at(max(values))
         lowest = terms_at(min(values))
@@ -304,7 +304,7 @@ class EffectWording:
         if np.isnan([effect.low, effect.high]).any():
             return f"{start} {_move(value)} ({evidence}, with no interval)."
 
-        digits = _digits(effect.low, effect.high)
+        digits = digits_for(effect.low, effect.high)
         interval = f"{signed(effect.low, digits)} to {signed(effect.high, digits)}"
         if self.rules.is_negligible(value, effect.low / 2, effect.high / 2):
             return f"{start} hardly changes ({interval}; {evidence})."
@@ -315,7 +315,7 @@ class EffectWording:
     def _size(self, start: str, effect: Effect) -> str:
         """Write the sentence for an effect whose interval leaves out 0."""
         ends = sorted([abs(effect.low), abs(effect.high)])
-        interval = " to ".join(fixed(end, _digits(effect.value)) for end in ends)
+        interval = " to ".join(fixed(end, digits_for(effect.value)) for end in ends)
         sentence = f"{start} {_move(effect.value)} ({interval}; {effect.evidence})"
         if effect.p_adjusted <= self.rules.alpha:
             return f"{sentence}."
@@ -371,8 +371,8 @@ class EffectWording:
             return f"{row.name}: the edit was not tried on this example."
         if not has:
             return f"{row.name}: the edit leaves this example as it is."
-        before = fixed(probability, _digits(fall))
-        after = fixed(probability - fall, _digits(fall))
+        before = fixed(probability, digits_for(fall))
+        after = fixed(probability - fall, digits_for(fall))
         way = "falls" if fall > 0 else "rises"
         change = f"stays at {before}" if before == after else f"{way} from {before} to {after}"
         mean = ", as a mean over the other terms" if len(row.effect.terms) > 2 else ""
@@ -388,12 +388,12 @@ class EffectWording:
 
 
 def _move(fall: float) -> str:
-    return f"{'falls' if fall >= 0 else 'rises'} by {fixed(abs(fall), _digits(fall))}"
+    return f"{'falls' if fall >= 0 else 'rises'} by {fixed(abs(fall), digits_for(fall))}"
 
 
 def _at_most(size: float) -> str:
-    return "less than 0.001" if size < 0.001 else f"{fixed(size, _digits(size))} at most"
+    return "less than 0.001" if size < 0.001 else f"{fixed(size, digits_for(size))} at most"
 
 
-def _digits(*values: float) -> int:
+def digits_for(*values: float) -> int:
     return 3 if 0 < max(map(abs, values)) < 0.02 else 2

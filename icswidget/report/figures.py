@@ -13,6 +13,7 @@ from icswidget.report.concepts import concept_title, is_withheld
 from icswidget.report.effects import class_title, flip_words, when_it_falls
 from icswidget.report.found import description
 from icswidget.report.plots.layout import EffectRows, IcsRows, chosen_rows
+from icswidget.report.titles import title_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -105,6 +106,8 @@ def found_figure(record: ConceptRecord, top: int | None) -> "Figure":
     for row, regions in found[:top]:
         best = regions.best(_BEST_EXAMPLES) if regions.unit == "cell" else []
         examples = [(regions.shown(record.previews[index]), regions.units(index)) for index in best]
-        rows.append(FoundRow(row.name, description(regions), examples, row.effect.mean_control))
+        rows.append(
+            FoundRow(row.name, title_of(row.name, regions), description(regions), examples, row.effect.mean_control)
+        )
     effects = _effect_rows([row for row, _ in found], record.rules, None)
     return discovery_figure(rows, effects, class_title(record.settings, record.examples), record.settings["quantity"])

@@ -12,10 +12,11 @@ from icswidget.cues.cue import Kind
 from icswidget.effects.effect import Evidence
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.concepts import with_readings, wording_of
-from icswidget.report.cues import cue_reading, cue_title
-from icswidget.report.effects import flips_sentence, removal_sentences
+from icswidget.report.cues import cue_sentences, cue_title
+from icswidget.report.effects import flip_words, flips_sentence, removal_sentences
 from icswidget.report.found import content_sentence
 from icswidget.report.item_effects import basis_sentences
+from icswidget.report.titles import label_of
 from icswidget.support.statistics import share_interval
 from icswidget.support.wording import first_few, fixed, model_words, plural, signed
 
@@ -35,11 +36,28 @@ class FindingWords(NamedTuple):
     finding: Finding
     cell: Cell
     title: str
-    reading: str
+    sentence: str  # the main one
+    more: str
+
+    @property
+    def reading(self) -> str:
+        return f"{self.sentence} {self.more}".rstrip()
+
+    @property
+    def size(self) -> str:
+        """Its number, in a few words."""
+        effect = self.cell.effect
+        if swap := self.cell.test.swap:
+            return f"{swap.swapped.flips.sum():,} of {swap.swapped.right:,} right answers go wrong"
+        return flip_words(effect) if effect.cancels else f"effect {signed(effect.value, 2)}"
 
 
 def subject_of(of_class: ClassRecord) -> str:
     return wording_of(of_class.concepts).subject
+
+
+def cell_label(cell: Cell) -> str:
+    return label_of(cell.name, cell.regions)
 
 
 def finding_words(audit: AuditRecord) -> list[FindingWords]:
@@ -47,14 +65,14 @@ def finding_words(audit: AuditRecord) -> list[FindingWords]:
     for finding in audit.findings:
         cell = audit.cell(finding)
         where = f"In {model_words(cell.of_class.model)}, " if audit.differences else ""
-        first, *sentences = [cue_reading(audit, cell)] if cell.test.swap else _of_concept(cell, finding)
+        first, *sentences = cue_sentences(audit, cell) if cell.test.swap else _of_concept(cell, finding)
         if difference := audit.difference(cell):
             sentences.append(_in_other_model(audit, difference, cell))
         title = _opening(
             where, cue_title(audit, cell) if cell.test.swap else _title(cell, finding.shortcut, audit.rules)
         )
-        reading = " ".join([_opening(where, first or ""), *filter(None, sentences)])
-        described.append(FindingWords(finding, cell, title, reading))
+        more = " ".join(filter(None, sentences))
+        described.append(FindingWords(finding, cell, title, _opening(where, first or ""), more))
     return described
 
 
@@ -78,10 +96,10 @@ def short_list(findings: Sequence[FindingWords]) -> list[FindingWords]:
         if rest and first.cell.test.swap:
             others = [subject_of(words.cell.of_class) for words in rest]
             verb = "is flagged" if first.finding.shortcut else "holds"
-            first = first._replace(reading=f"{first.reading} The same {verb} for {first_few(others)}.")
+            first = first._replace(sentence=f"{first.sentence} The same {verb} for {first_few(others)}.")
         elif rest:
             others = [f"{subject_of(words.cell.of_class)} ({signed(words.cell.effect.value, 2)})" for words in rest]
-            first = first._replace(reading=f"{first.reading} It also has an effect on {first_few(others)}.")
+            first = first._replace(more=f"{first.more} It also has an effect on {first_few(others)}.".lstrip())
         merged.append(first)
     return merged
 
@@ -105,12 +123,12 @@ def _opening(where: str, text: str) -> str:
 
 def _name(cell: Cell) -> str:
     """A column of annotations may be named by any kind of word, such as "married"."""
-    return cell.name if cell.effect.is_measured and not cell.row.basis else f"\u201c{cell.name}\u201d"
+    return cell_label(cell) if cell.effect.is_measured and not cell.row.basis else f"\u201c{cell.name}\u201d"
 
 
 def _edit_name(cell: Cell) -> str:
     """An edit that sets or swaps something does not show which way a class rests on it."""
-    return cell.name if cell.row.is_removal else f"the edit \u201c{cell.name}\u201d"
+    return cell_label(cell) if cell.row.is_removal else f"the edit \u201c{cell.name}\u201d"
 
 
 def _title(cell: Cell, flagged: bool, rules: AuditRules) -> str:
@@ -130,7 +148,7 @@ def _effect(cell: Cell) -> str:
     if effect.terms or effect.cancels:
         return f"{flips_sentence(cell.row)} {wording.by_term(effect) if effect.terms else wording.hiding_mean(effect)}"
     if cell.regions:
-        start = _TAKING_OUT[cell.regions.unit].format(cell.name)
+        start = _TAKING_OUT[cell.regions.unit].format(cell_label(cell))
     elif not cell.row.is_removal:
         start = f"The edit \u201c{cell.name}\u201d" + (f" ({cell.row.action})" if cell.row.action else "")
     elif cell.row.action and not cell.test.word:
@@ -223,7 +241,8 @@ def _in_other_model(audit: AuditRecord, difference: Difference, there: Cell) -> 
 def difference_reading(audit: AuditRecord, difference: Difference) -> str:
     first = audit.cell(difference)
     value = "not known" if np.isnan(first.effect.value) else fixed(first.effect.value)
-    start = f"In {model_words(first.of_class.model)}, the effect of {first.name} on {subject_of(first.of_class)}"
+    effect = f"the effect of {cell_label(first)} on {subject_of(first.of_class)}"
+    start = f"In {model_words(first.of_class.model)}, {effect}"
     return f"{start} is {value}. {_in_other_model(audit, difference, first)}"
 
 

@@ -10,6 +10,7 @@ from icswidget.discovery.dictionary import Tally
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.effects.effect import EffectRow, RecheckVerdict, Verdict
 from icswidget.report.effects import EffectWording, flip_count, flip_words, removal_sentences
+from icswidget.report.titles import label_of
 from icswidget.support.statistics import Array
 from icswidget.support.wording import fixed, p_value, plural, signed
 
@@ -71,6 +72,10 @@ class FoundWording:
     wording: EffectWording
 
     @property
+    def _label(self) -> str:
+        return label_of(self.row.name, self.regions)
+
+    @property
     def is_unstable(self) -> bool:
         return self.regions.concept.stability < self.wording.rules.least_stability
 
@@ -91,16 +96,22 @@ class FoundWording:
             return f"hardly moves {subject}"
         return f"{'lowers' if fall > 0 else 'raises'} {subject} by {size}"
 
-    def _change(self, fall: float, low: float, high: float, basis: str) -> str:
-        """Say how the class moves, with the interval. It claims no direction that the interval does not bear."""
+    def _change(self, fall: float, low: float, high: float, basis: str, of_rise: bool = False) -> str:
+        """Say how the class moves, with the interval. It claims no direction that the interval does not bear.
+
+        A signed number is the table's: the fall, or for pasting, the rise.
+        """
         subject = self.wording.subject
         if low * high > 0:
             interval = " to ".join(map(self._number, sorted([abs(low), abs(high)])))
             return f"{self._moves(fall, subject)} ({interval}; {basis})"
-        interval = f"from {self._signed(-high)} to {self._signed(-low)}"
+        size = f"effect {self._signed(fall)}"
+        if of_rise:
+            size, low, high = self._signed(-fall), -high, -low
+        interval = f"from {self._signed(low)} to {self._signed(high)}"
         if not float(self._number(max(abs(low), abs(high)) / 2)):
             return f"hardly moves {subject} ({interval.removeprefix('from ')}; {basis})"
-        return f"makes no clear change to {subject} ({self._signed(-fall)}, {interval}; {basis})"
+        return f"makes no clear change to {subject} ({size}, {interval}; {basis})"
 
     def _signed(self, value: float) -> str:
         number = self._number(value)
@@ -122,11 +133,11 @@ class FoundWording:
         """Write the row's sentences."""
         effect = self.row.effect
         if effect.missing_reason:
-            return self.wording.overall(self.row)
+            return self.wording.overall(self.row.replace(name=self._label))
         having = effect.tested & (self.regions.areas > 0)
         if not having.any():
             held_out = plural(int(effect.tested.sum()), "held-out example")
-            return f"None of the {held_out} has {self.row.name}, so there was nothing to cover."
+            return f"None of the {held_out} has {self._label}, so there was nothing to cover."
         sentences: list[str | None]
         if effect.control is None:
             sentences = [
@@ -142,7 +153,7 @@ class FoundWording:
 
     def _flipping(self) -> list[str]:
         effect = self.row.effect
-        covering = _COVERING[self.regions.unit].format(self.row.name)
+        covering = _COVERING[self.regions.unit].format(self._label)
         flips = f"{covering} changes the answer in {flip_count(effect)}, among those held out."
         return [flips, self.wording.hiding_mean(effect), self._against_control()]
 
@@ -164,7 +175,7 @@ class FoundWording:
         effect = self.row.effect
         unit = self.regions.unit
         basis = f"measured on {effect.tested.sum():,} held-out examples"
-        return f"{_COVERING[unit].format(self.row.name)} {self._change(effect.value, effect.low, effect.high, basis)}"
+        return f"{_COVERING[unit].format(self._label)} {self._change(effect.value, effect.low, effect.high, basis)}"
 
     def _covering_and_control(self) -> str:
         effect = self.row.effect
@@ -195,7 +206,7 @@ class FoundWording:
         if not pasting:
             return None
         basis = f"taken from {plural(pasting.sources or pasting.pairs, 'example')}"
-        change = self._change(-pasting.rise, -pasting.high, -pasting.low, basis)
+        change = self._change(-pasting.rise, -pasting.high, -pasting.low, basis, of_rise=True)
         return (
             f"Pasted onto {plural(pasting.pairs, 'example')} of other classes, it {change}, and "
             f"{pasting.flip_rate:.0%} of them change to that class. "
@@ -203,7 +214,7 @@ class FoundWording:
         )
 
     def in_example(self, index: int, probability: float) -> str:
-        name = self.row.name
+        name = self._label
         effect = self.row.effect
         if not self.regions.areas[index]:
             return f"This example does not have {name}."
@@ -215,7 +226,7 @@ class FoundWording:
             f"{_COVERING[unit].format(name)} takes {self.wording.subject} from {self._number(probability)} to "
             f"{after} in this example."
         )
-        if effect.control is None:
+        if effect.control is None or np.isnan(effect.control[index]):
             return sentence
         return f"{sentence} Doing so to {_CONTROL[unit]} gives {self._number(probability - effect.control[index])}."
 

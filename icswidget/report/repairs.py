@@ -71,8 +71,9 @@ def repair_sentences(repair: Outcome) -> list[str]:
             "a cue is a fair hint in real use, the old model can be the better one, so test both on such data."
         )
     by_cost = sorted(repair.by_class.items(), key=lambda item: item[1].gain)
-    if costly := [f"{class_words(name)} ({_from_to(change)})" for name, change in by_cost if change.gain <= -_COSTLY]:
-        sentences.append(f"The cost falls most on {first_few(costly)}.")
+    if costly := [(name, change) for name, change in by_cost if change.gain <= -_COSTLY]:
+        named = [f"{class_words(name, repair.by_class)} ({_from_to(change)})" for name, change in costly]
+        sentences.append(f"The cost falls most on {first_few(named)}.")
     if repair.helped and given.after - swapped.after >= _STILL_LEANING:
         sentences.append(
             "The new model still does worse with the cues swapped, so a part of the shortcut may be left. ics.check "

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # The start of an absolute path. A folder's name may hold spaces, though none at its ends.
 _FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\]+(?:[^\s/\\]+(?: [^\s/\\]+){0,3}[/\\]+)+""")
@@ -28,6 +28,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def capitalised(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
 def listed(words: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
@@ -51,10 +55,17 @@ def model_words(name: str) -> str:
     return f"the model \u201c{name}\u201d"
 
 
-def class_words(name: str, noun: str = "class") -> str:
-    """A class as it stands in a sentence: by the first of its names, or as "class 3"."""
+def short_name(name: str, among: Iterable[str]) -> str:
+    """A class by the first of its names, as "tabby" for "tabby, tabby cat", unless another class starts alike."""
     first = name.partition(", ")[0]
-    return f"{noun} {first}" if first.isdigit() else first
+    is_shared = first != name and any(other != name and other.partition(", ")[0] == first for other in among)
+    return name if is_shared else first
+
+
+def class_words(name: str, among: Iterable[str] | None = None, noun: str = "class") -> str:
+    """A class as it stands in a sentence, such as "class 3". It is shortened only if the others are known."""
+    short = name if among is None else short_name(name, among)
+    return f"{noun} {short}" if short.isdigit() else short
 
 
 def verdict_words(verdict: str, presence: float, withheld: bool = False) -> str:

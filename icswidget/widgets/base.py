@@ -82,7 +82,7 @@ class Widget(DrawnWidget):
             about = None
             if message.get("key") and not isinstance(request, ChangeRequest | ExportRequest):
                 about = protocol.snapshot_key(message["key"])
-            self._handle(Job(message["id"], request, self.example, about))
+            self._handle(Job(message["id"], request, self.example, about, self._memory))
         except Exception as error:
             self.send({"id": message["id"], "error": error_words(error)})
 
@@ -202,7 +202,7 @@ class Widget(DrawnWidget):
         Args:
             path: The file to write. It holds a small copy of the examples, so share it only where those may go.
         """
-        write_page(path, self._title, self._shown.page(self.example))
+        write_page(path, self._title, {**self._shown.page(self.example), "memory": self._memory})
 
     def __str__(self) -> str:
         return str(self._shown.result)
@@ -228,7 +228,7 @@ def _answer(snapshot: Snapshot, job: Job, title: str) -> Any:
     match job.request:
         case protocol.Html():
             job.watcher.label = "Writing the page"
-            return as_html(title, snapshot.page(job.example))
+            return as_html(title, {**snapshot.page(job.example), "memory": job.memory})
         case protocol.Csv():
             return as_csv(snapshot.table())
     return snapshot.answer(job.request)

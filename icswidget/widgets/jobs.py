@@ -39,6 +39,7 @@ class Job:
     request: Request[Any]
     example: int | None  # the one selected when it was asked
     about: str | None = None  # the key of the state that a query is about
+    memory: dict[str, Any] = field(default_factory=dict)  # what was chosen in the view
     watcher: Watcher = field(default_factory=Watcher)
     device: torch.device = field(default_factory=torch.get_default_device)  # of the thread that asked
     interim: State | None = None  # a state to show meanwhile

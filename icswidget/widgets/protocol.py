@@ -5,7 +5,7 @@ has on show. A float that is not finite arrives as null.
 """
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, Generic, TypedDict, TypeVar
+from typing import Any, ClassVar, Generic, NotRequired, TypedDict, TypeVar
 
 import msgspec
 
@@ -52,6 +52,7 @@ class PageData(TypedDict):
 
     example: int | None
     outdated: str | None
+    memory: NotRequired[dict[str, Any]]  # what was chosen in the view
     states: list[Any]  # the first is the one that was on show
     answers: dict[str, Any]  # by "state key/op/of"
     previews: list[Preview]

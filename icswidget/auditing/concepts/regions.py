@@ -27,17 +27,10 @@ def found_regions(audited: AuditedClass) -> Iterator[Candidate]:
         masks = audited.masks[owner]
         found = [masks.regions(FoundConcept(masks.dictionary, (member,))) for member in masks.present]
         for regions in found:
-            if not any(_lie_alike(regions, other) for other in earlier):
+            if not any(regions.overlap(other) >= _SAME_REGION for other in earlier):
                 to_paste = plan.pastes and (plan.thorough or _is_promising(tester, masks, regions))
                 yield Candidate("", found=regions.concept, masks=masks, owner=owner, to_paste=to_paste)
         earlier += found
-
-
-def _lie_alike(first: ConceptRegions, second: ConceptRegions) -> bool:
-    pairs = [(first.units(index), second.units(index)) for index in range(len(first.maps))]
-    if any(a.shape != b.shape for a, b in pairs):
-        return False
-    return bool(sum((a & b).sum() for a, b in pairs) >= _SAME_REGION * sum((a | b).sum() for a, b in pairs))
 
 
 def _is_promising(tester: ConceptTester, masks: ConceptMasks, regions: ConceptRegions) -> bool:

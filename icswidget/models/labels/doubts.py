@@ -57,7 +57,8 @@ def doubt_about(labels: Array, predicted: Array, names: Sequence[str], inference
     right = sum(move.right for move in better) / size
     answered = sum(move.answered for move in better) / size
     answers = [
-        f"{groups.get(move.label) or class_words(names[move.label])!r} as {class_words(names[move.answer])!r}"
+        f"{groups.get(move.label) or class_words(names[move.label], names)!r} "
+        f"as {class_words(names[move.answer], names)!r}"
         for move in better
     ]
     evidence = (

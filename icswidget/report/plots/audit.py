@@ -20,7 +20,7 @@ def audit_figure(findings: pd.DataFrame, accuracy: pd.DataFrame, names: Sequence
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))
     _draw_findings(left, findings, names, name_models=len(models) > 1)
     _draw_accuracy(right, {model: accuracy.loc[model].loc[worst] for model in models})
-    right.set_yticks(range(len(worst)), [literal(class_words(names[target])) for target in worst])
+    right.set_yticks(range(len(worst)), [literal(class_words(names[target], names)) for target in worst])
     for axes in (left, right):
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
@@ -44,7 +44,7 @@ def _draw_findings(axes: Any, findings: pd.DataFrame, names: Sequence[str], name
     labels = []
     for row in findings.itertuples():
         model = f"{row.model}: " if name_models else ""
-        labels.append(literal(f"{model}{class_words(names[row.target])}, {row.concept}", 48))
+        labels.append(literal(f"{model}{class_words(names[row.target], names)}, {row.concept}", 60))
     axes.set_yticks(places, labels)
 
 

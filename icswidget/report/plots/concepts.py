@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from icswidget.data.display import Shown, dimmed
+from icswidget.data.display import Shown, decode_picture
 from icswidget.report.plots.figure import COLOURS, GREY, given_axes, literal, new_figure, violin
 from icswidget.report.plots.layout import EffectRows, IcsRows
 from icswidget.support.statistics import Array
@@ -19,6 +19,7 @@ from icswidget.support.wording import signed, verdict_words
 
 _DOTS = 150  # under a bar; of many more examples, only every so many is drawn
 _UNCLEAR = "#6B7280"
+_OUTLINE = "#FFE14D"
 _HATCH = "////"
 _EXAMPLES_ACROSS = 5  # in a found concept's row
 
@@ -155,6 +156,7 @@ def layers_figure(
 
 class FoundRow(NamedTuple):
     name: str
+    title: str
     description: str | None
     best: Sequence[tuple[Shown, Array]]  # each with its region
     control: float
@@ -170,7 +172,8 @@ def discovery_figure(rows: Sequence[FoundRow], effects: EffectRows, title: str, 
         for column, (preview, cells) in enumerate(row.best):
             _draw_example(left, preview, cells, (column + 0.03, column + 0.97, place + 0.47, place - 0.47))
     left.set(xlim=(0, _EXAMPLES_ACROSS), xticks=[])
-    left.set_yticks(range(len(rows)), [literal(row.name) for row in rows])
+    labels = ["\n".join(map(literal, dict.fromkeys([row.title, row.name]))) for row in rows]
+    left.set_yticks(range(len(rows)), labels)
     left.spines[:].set_visible(False)
     left.tick_params(length=0)
     right.axvline(0, color="black", linewidth=0.8)
@@ -193,11 +196,24 @@ def discovery_figure(rows: Sequence[FoundRow], effects: EffectRows, title: str, 
     return figure
 
 
+def _outline(axes: Any, cells: Array, extent: tuple[float, float, float, float]) -> None:
+    """Draw the edges of a region's cells. A dark line under a bright one shows on any picture."""
+    left, right, bottom, top = extent
+    x = np.linspace(left, right, cells.shape[1] + 1)
+    y = np.linspace(top, bottom, cells.shape[0] + 1)
+    across = np.nonzero(np.diff(cells, axis=0, prepend=False, append=False))
+    down = np.nonzero(np.diff(cells, axis=1, prepend=False, append=False))
+    for colour, width in (("black", 2.4), (_OUTLINE, 1.2)):
+        axes.hlines(y[across[0]], x[across[1]], x[across[1] + 1], colour, linewidth=width)
+        axes.vlines(x[down[1]], y[down[0]], y[down[0] + 1], colour, linewidth=width)
+
+
 def _draw_example(axes: Any, preview: Shown, cells: Array, extent: tuple[float, float, float, float]) -> None:
     left, right, bottom, top = extent
     if "image" in preview and cells.ndim > 1:
         plane = cells if cells.ndim == 2 else cells[len(cells) // 2]  # of a volume, the middle slice
-        axes.imshow(dimmed(preview, plane), extent=extent, aspect="auto")
+        axes.imshow(decode_picture(preview), extent=extent, aspect="auto")
+        _outline(axes, plane, extent)
     elif "trace" in preview and cells.ndim == 1:
         axes.imshow(cells[None], extent=extent, aspect="auto", cmap="Blues", vmin=-0.2, vmax=2.5, interpolation="none")
         for line in map(np.array, preview["trace"]["lines"][:3]):

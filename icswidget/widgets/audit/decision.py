@@ -1,36 +1,31 @@
 """What an audit's first screen draws of its cues: the accuracies, the examples before and after, and the checklist."""
 
-import re
-from difflib import SequenceMatcher
-
 from icswidget.auditing.records import AuditRecord, Cell
 from icswidget.cues.cue import Kind
 from icswidget.data.display import Preview
 from icswidget.report.checklist import EMPTY_NAMES, Check, check_title, checklist
-from icswidget.report.cues import cue_in_class, flags_of, swap_of
-from icswidget.support.wording import class_words, plural
+from icswidget.report.cues import class_name, cue_in_class, flags_of, swap_of
+from icswidget.support.wording import plural
 from icswidget.widgets.audit import protocol
+from icswidget.widgets.differences import Pieces, text_pieces
 
-_MOST_BARS = 8  # of flags, for each model
-
-Pieces = list[tuple[str, bool]]
+_MOST_BARS = 3  # of flags, for each model
 
 
 def accuracy_bars(audit: AuditRecord) -> list[protocol.AccuracyBar]:
-    """There are none unless a cue is flagged, since the headline has the accuracy as given."""
     flags = {model: flags_of(audit, model) for model in audit.models}
     bars: list[protocol.AccuracyBar] = []
-    for model in audit.models if any(flags.values()) else ():
+    for model in audit.models:
         examples = audit.examples.loc[model]
         given = float((examples["label"] == examples["predicted"]).mean())
-        label = f"{model}, as given" if len(flags) > 1 else "As given"
+        label = f"Accuracy of {model}, as given" if len(flags) > 1 else "Accuracy as given"
         bars.append(
             {"label": label, "accuracy": given, "given": None, "detail": plural(audit.example_count, "example")}
         )
         for cell in flags[model][:_MOST_BARS]:
             swap = swap_of(cell)
             given, swapped = swap.accuracy
-            detail = f"from {given:.0%}, on {len(swap.swapped.examples):,}"
+            detail = f"from {given:.0%}, on {len(swap.swapped.examples):,} tried"
             label = f"With {cue_in_class(audit, cell)} swapped"
             bars.append({"label": label, "accuracy": swapped, "given": given, "detail": detail})
     return bars
@@ -65,18 +60,13 @@ def _pieces(before: Preview, after: Preview) -> tuple[Pieces | None, Pieces | No
             for side in (before, after)
         )
         return old, new
-    first, second = (re.findall(r"\w+|\W", side["text"]) for side in (before, after))
-    old, new = [], []
-    for change, start, end, new_start, new_end in SequenceMatcher(None, first, second, autojunk=False).get_opcodes():
-        old.append(("".join(first[start:end]), change != "equal"))
-        new.append(("".join(second[new_start:new_end]), change != "equal"))
-    return [piece for piece in old if piece[0]], [piece for piece in new if piece[0]]
+    return text_pieces(before["text"], after["text"])
 
 
 def _answered(
     audit: AuditRecord, preview: Preview, pieces: Pieces | None, answer: int, label: int
 ) -> protocol.Answered:
-    name = class_words(audit.class_names[answer])
+    name = class_name(audit, answer)
     return {"preview": preview, "pieces": pieces, "answer": name, "wrong": bool(answer != label)}
 
 

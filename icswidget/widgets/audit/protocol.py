@@ -4,8 +4,9 @@ from typing import Any, Literal, TypedDict
 
 from icswidget.data.display import Preview
 from icswidget.report.checklist import CheckState
-from icswidget.widgets.concepts.protocol import Region
-from icswidget.widgets.protocol import ReadRequest, Request, State
+from icswidget.report.verdicts import Level
+from icswidget.widgets.concepts.protocol import Region, Score
+from icswidget.widgets.protocol import QueryRequest, ReadRequest, Request, State
 
 
 class Picture(TypedDict):
@@ -66,19 +67,26 @@ class FindingCard(TypedDict):
     sheet: int
     concept: str
     title: str
-    reading: str
+    size: str  # its number, in a few words
+    sentence: str
+    more: str  # the rest of its reading
     shortcut: bool
-    effect: float
-    flipped: float | None  # the share of answers that change, where that leads
     columns: list[str]  # of a table, that the concept is about
     pictures: list[Picture]
     swapped: list[SwappedExample]  # of a cue
     nextSteps: NextSteps | None  # of a flag
 
 
+class Verdict(TypedDict):
+    level: Level
+    headline: str
+    reason: str
+
+
 class OverviewCell(TypedDict):
     concept: str
-    label: str | None  # if its column holds another word or style in each class
+    label: str | None  # what it is, unless its column says so
+    picture: Picture | None  # of a found concept that matters
     effect: float | None
     state: Literal["clear", "unclear", "rough", "glance", "wide", "lacking", "missing"]
     absent: float | None  # how far it moves the class by being absent from its examples
@@ -91,6 +99,7 @@ class Sheet(TypedDict):
     examples: int
     accuracy: float
     cells: list[OverviewCell | None]  # by column
+    found: list[OverviewCell]  # its own concepts, which share no column with another class's
 
 
 class Confusion(TypedDict):
@@ -109,7 +118,9 @@ class MistakeDetail(TypedDict):
     title: str
     sentences: list[str]
     concepts: list[Sample | None]  # for each sentence
-    pictures: list[Picture]
+    count: int  # of the examples that can be shown
+    columns: list[str]  # of a table, that the sentences blame
+    pictures: list[Picture]  # one page of them
 
 
 class TextTable(TypedDict):
@@ -124,14 +135,18 @@ class AuditState(State):
     partial: bool  # the work is going on
     complete: bool
     title: str
+    provenance: str
     models: list[str]
+    classWords: list[str]  # each class as it stands in a sentence
+    verdicts: list[Verdict]  # by model
+    alerts: list[str]  # on the groups, and on what changed between two models
     headlines: list[str]
     accuracies: list[AccuracyBar]  # as given, and with each flagged cue swapped
     checklist: list[CheckLine]
     findings: list[FindingCard]
     findingCount: int
     shortList: int  # how many findings to show at first
-    ownConcepts: bool  # the concepts were found in each class
+    mistakesOnAPage: int
     columns: list[str]
     sheets: list[Sheet]
     confusions: list[Confusion]  # by model
@@ -159,9 +174,15 @@ class Within(ReadRequest[Any], frozen=True):
 
 
 class Mistake(ReadRequest[MistakeDetail], frozen=True):
-    """A cell of the confusion matrix, by its model, true class and predicted class."""
+    """A cell of the confusion matrix, by its model, true class and predicted class, and a page of its examples."""
 
-    of: tuple[int, int, int]
+    of: tuple[int, int, int, int]
 
 
-REQUESTS: list[type[Request[Any]]] = [Open, Within, Mistake]
+class Local(QueryRequest[list[Score]], frozen=True):
+    """The effects on an example that some tests left out, by its sheet and its position there."""
+
+    of: tuple[int, int]
+
+
+REQUESTS: list[type[Request[Any]]] = [Open, Within, Mistake, Local]

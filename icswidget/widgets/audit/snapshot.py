@@ -9,16 +9,20 @@ import msgspec
 import pandas as pd
 
 from icswidget.api.audit_result import AuditResult, audit_record
+from icswidget.auditing.audited_model import AuditedModel
 from icswidget.auditing.auditor import Auditor
 from icswidget.auditing.caveats import about_examples
 from icswidget.auditing.findings import label_doubts
 from icswidget.explaining.record import ConceptRecord
+from icswidget.explaining.untested import with_example_measured
 from icswidget.report.audit import AUDIT_CAVEATS
 from icswidget.report.findings import class_with_readings
 from icswidget.report.notes import note_sentences
 from icswidget.support.cache import Cache
 from icswidget.support.progress import Cancelled, Pace, warn
-from icswidget.widgets.audit import protocol, view
+from icswidget.widgets.audit import protocol, sheets, view
+from icswidget.widgets.audit.mistakes import mistake
+from icswidget.widgets.audit.overview import overview_table
 from icswidget.widgets.audit.page import audit_page
 from icswidget.widgets.audit.protocol import AuditState
 from icswidget.widgets.concepts import protocol as concept_protocol
@@ -26,10 +30,11 @@ from icswidget.widgets.concepts import view as concept_view
 from icswidget.widgets.early import drawing_early
 from icswidget.widgets.jobs import Salvaged
 from icswidget.widgets.protocol import ChangeRequest, PageData, ReadRequest, Request, State, by_wire_name, interim_key
-from icswidget.widgets.snapshot import Snapshot, what_changed
+from icswidget.widgets.snapshot import Snapshot, require_unchanged, what_changed
 
 _READS: Mapping[str, Any] = by_wire_name(kind for kind in concept_protocol.REQUESTS if issubclass(kind, ReadRequest))
 _SHEETS_KEPT = 8
+_NO_MODEL = "This widget has no model, so it cannot compute. Call ics.audit again."
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,7 @@ class AuditSnapshot(Snapshot):
     ) -> Iterator["AuditSnapshot"]:
         """The one change is to refresh, which also takes up an audit that was stopped."""
         if self.auditor is None:
-            raise ValueError("This widget has no model, so it cannot compute. Call ics.audit again.")
+            raise ValueError(_NO_MODEL)
         auditor = self.auditor.up_to_date()
         done = len(auditor.finished)
         if auditor is not self.auditor:
@@ -99,14 +104,28 @@ class AuditSnapshot(Snapshot):
             raise Salvaged(self.of(auditor)) from None
 
     def answer(self, request: Request[Any]) -> Any:
+        audit = audit_record(self.result)
         match request:
             case protocol.Open(sheet):
-                return view.sheet_state(self._sheet(sheet))
-            case protocol.Within(sheet, op, arguments):
                 record = self._sheet(sheet)
-                return concept_view.read(record, record.previews, msgspec.convert(arguments, _READS[op]))
+                return sheets.sheet_state(audit, audit.classes[sheet], record, record.previews)
+            case protocol.Within(sheet, op, arguments):
+                return sheets.read(audit.classes[sheet], self._sheet(sheet), msgspec.convert(arguments, _READS[op]))
             case protocol.Mistake(cell):
-                return view.mistake(self.result, *cell)
+                return mistake(self.result, *cell)
+            case protocol.Local((sheet, example)):
+                with self._running(audit.classes[sheet].model) as audited:
+                    record = with_example_measured(self._sheet(sheet), audited.model, example)
+                return concept_view.effect_scores(record, example)
+
+    @contextmanager
+    def _running(self, name: str) -> Iterator[AuditedModel]:
+        if self.auditor is None:
+            raise ValueError(_NO_MODEL)
+        audited = next(audited for audited in self.auditor.plan.models if audited.name == name)
+        require_unchanged(audited.model.version)
+        with audited.model.working():
+            yield audited
 
     def _sheet(self, sheet: int) -> ConceptRecord:
         return self._opened.get_or_make(sheet, lambda: class_with_readings(audit_record(self.result).classes[sheet]))
@@ -125,7 +144,7 @@ class AuditSnapshot(Snapshot):
         return audit_page(self.result, self.state, self.outdated(), progress)
 
     def table(self) -> pd.DataFrame:
-        return view.table(self.result)
+        return overview_table(self.result)
 
     def still(self, example: int | None) -> Any:
         return self.result.plot()

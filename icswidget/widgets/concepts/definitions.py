@@ -1,9 +1,8 @@
-"""The concepts that can be defined in the view: as an edit, by a phrase, or by discovery.
+"""The concepts that can be defined in the view: as an edit, or by a phrase.
 
 Each way has the choices that the view offers, and what a request makes of them.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,21 +13,13 @@ from icswidget.cav import siglip
 from icswidget.cav.definitions.phrased import Phrase, PhrasedConcept, choose
 from icswidget.cav.engine import Engine
 from icswidget.data.dataset import Dataset
-from icswidget.data.display import Preview
 from icswidget.data.layouts.signals import Signal
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Previews
-from icswidget.discovery.dictionary import Dictionary
-from icswidget.discovery.fitting import MIN_EXAMPLES
-from icswidget.discovery.masks import DEFAULT_COUNT, check_count
-from icswidget.effects.concept import ConceptDefinition
 from icswidget.explaining.arguments import read_concept
-from icswidget.explaining.discover import found_in, with_found, with_found_changed
-from icswidget.explaining.naming import suggested_names
-from icswidget.explaining.record import ConceptRecord
 from icswidget.interventions.columns import columns_of, has_columns
 from icswidget.interventions.edits.base import Edit
-from icswidget.interventions.edits.offered import offered_edits, ready_made_edits
+from icswidget.interventions.edits.offered import offered_edits
 from icswidget.interventions.edits.pictures import CoverDrawn
 from icswidget.interventions.intervention import Editing
 from icswidget.interventions.regions import PICTURED
@@ -36,13 +27,10 @@ from icswidget.models.estimators import known_categories
 from icswidget.models.layers import require_module
 from icswidget.support import limits
 from icswidget.support.checks import choice, integer
-from icswidget.support.progress import warn
 from icswidget.widgets.concepts import protocol
-from icswidget.widgets.protocol import ChangeRequest
 
 _SUGGESTED_VALUES = 30  # of a column
 _ROWS_READ = 50  # for those values, where each row has to be loaded
-_FEWEST_TO_PASTE_ONTO = 4  # examples of other classes
 
 
 def _editing(name: str, engine: Engine, examples: Dataset) -> Editing:
@@ -125,7 +113,7 @@ def phrase_choices(engine: Engine, examples: Dataset) -> protocol.PhraseChoices 
     pools = _pools(engine, examples)
     return {
         "pools": [{"value": name, "label": f"{name} ({len(pool):,})"} for name, pool in pools.items()],
-        "encoder": _encoder(engine),
+        "encoder": encoder_of(engine),
         "missing": None if siglip.is_installed() else siglip.MISSING,
     }
 
@@ -148,7 +136,7 @@ def _requested_phrase(engine: Engine, examples: Dataset, request: protocol.Searc
     pool = pools[choice("The pool", request.pool, list(pools))]
     # Pictures from different folders can share a name.
     names = [f"{number}: {name}" for number, name in enumerate(pool.names, 1)]
-    return Phrase(request.text, replace(pool, names=names), _encoder(engine))
+    return Phrase(request.text, replace(pool, names=names), encoder_of(engine))
 
 
 def _phrases(engine: Engine) -> list[Phrase]:
@@ -156,7 +144,7 @@ def _phrases(engine: Engine) -> list[Phrase]:
     return [concept.phrase for concept in concepts if isinstance(concept, PhrasedConcept) and concept.phrase]
 
 
-def _encoder(engine: Engine) -> str:
+def encoder_of(engine: Engine) -> str:
     """Give the encoder that the user has named before, or the default."""
     return next((str(phrase.encoder) for phrase in _phrases(engine)), siglip.DEFAULT_ENCODER)
 
@@ -176,72 +164,3 @@ def _pools(engine: Engine, examples: Dataset) -> dict[str, Dataset]:
     if len(pools) > 1:
         pools["all of these"] = sum(pools.values(), Dataset("the pictures", PICTURES, [], []))
     return pools
-
-
-def find_choices(engine: Engine, record: ConceptRecord, pasted: bool) -> protocol.FindChoices | None:
-    all_regions = [regions for regions in record.regions if regions]
-    if not all_regions and len(record.examples) < MIN_EXAMPLES:
-        return None
-    negatives = engine.bank.negatives and engine.bank.negatives.dataset
-    of_other_classes = (record.examples["predicted"] != record.settings["target"]).sum()
-    has_hosts = negatives or of_other_classes >= _FEWEST_TO_PASTE_ONTO
-    latest = _latest_dictionary(engine)
-    return {
-        "count": len(latest.stability) if latest else DEFAULT_COUNT,
-        "most": limits.DISCOVERED,
-        "paste": bool(all_regions and has_hosts and not pasted and record.settings["output"] != "raw"),
-        "names": bool(all_regions) and all(regions.in_pictures for regions in all_regions),
-    }
-
-
-def with_first_found(engine: Engine, examples: Dataset, count: int, layer: object) -> Engine:
-    """Discover concepts, and add the ready-made edits for what has no place in an example."""
-    for name, edit in ready_made_edits(examples, engine.setup.preprocessor).items():
-        engine = engine.with_concept(name, ConceptDefinition(edit=edit, unasked=True))
-    return with_found(engine, examples, count, layer)
-
-
-def count_to_find(engine: Engine, request: ChangeRequest) -> int | None:
-    """Count the concepts to find, if that was asked for, or if the model has changed under those on show."""
-    if isinstance(request, protocol.Find):
-        return check_count(request.count)
-    for concept in found_in(engine.bank).values():
-        if not concept.kept and concept.dictionary.weights != engine.torch_model.weights:
-            warn("The model has changed, so its concepts have been found again.")
-            return len(concept.dictionary.stability)
-    return None
-
-
-def with_found_again(engine: Engine, examples: Dataset, count: int) -> Engine:
-    latest = _latest_dictionary(engine)
-    return with_found(engine, examples, count, latest.layer if latest else None)
-
-
-def with_merged(engine: Engine, names: Sequence[str]) -> Engine:
-    """Make one concept, under the first name, whose region is all of theirs."""
-    names = list(dict.fromkeys(map(engine.bank.known, names)))
-    discovered = found_in(engine.bank)
-    parts = [discovered[name] for name in names if name in discovered]
-    if len(parts) < max(2, len(names)) or len({part.dictionary.key for part in parts}) > 1:
-        raise ValueError("Only two or more concepts that were found together can be merged. Tick others.")
-    members = tuple(sorted({member for part in parts for member in part.members}))
-    is_kept = any(part.kept for part in parts)
-    bank = with_found_changed(engine.bank, names[0], members=members, kept=is_kept, suggestion=None)
-    return replace(engine, bank=bank.only(name for name in bank.concepts if name not in names[1:]))
-
-
-def with_suggestions(engine: Engine, record: ConceptRecord, previews: Sequence[Preview]) -> Engine:
-    """Suggest a name for each discovered concept on show that the engine still has."""
-    bank = engine.bank
-    discovered = found_in(bank)
-    shown = zip(record.names, record.regions, strict=True)
-    to_name = {name: regions for name, regions in shown if regions and discovered.get(name) is regions.concept}
-    for name, suggestion in suggested_names(to_name, previews, (), _encoder(engine), engine.progress).items():
-        bank = with_found_changed(bank, name, suggestion=suggestion)
-    return replace(engine, bank=bank)
-
-
-def _latest_dictionary(engine: Engine) -> Dictionary | None:
-    """A concept that was kept may come from an earlier search, so any other goes first."""
-    concept = min(found_in(engine.bank).values(), key=lambda concept: concept.kept, default=None)
-    return concept.dictionary if concept else None

@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 from icswidget.cav.record import Distinction
 from icswidget.data.display import Preview
 from icswidget.data.modality import Upload
+from icswidget.widgets.differences import Pieces
 from icswidget.widgets.protocol import ChangeRequest, Item, Option, QueryRequest, ReadRequest, Request, State
 
 
@@ -36,17 +37,20 @@ class Region(TypedDict):
 class FoundFacts(TypedDict):
     """What only a discovered concept has."""
 
-    best: list[int]  # examples, which come with the state
     facts: str
     unstable: bool
     kept: bool
     suggestion: str | None
-    columns: list[str]  # that set a group of rows apart
 
 
 class ConceptRow(TypedDict):
     name: str
+    title: str  # what it is, if it was found and has only a number for a name
     found: FoundFacts | None
+    best: list[int]  # the examples that show it best, which come with the state
+    pictures: list[Preview]  # some of its own items
+    columns: list[str]  # of a table, that it is about
+    measurable: bool  # whether an example that its test left out can be measured on request
     reading: str
     effect: Score
     ics: Score
@@ -112,12 +116,24 @@ class PhraseMatch(TypedDict):
     preview: Preview
 
 
-class Guide(TypedDict):
-    """How to read each score."""
+class Section(TypedDict):
+    heading: str
+    rows: list[int]
+    minor: bool  # it may be folded away
 
-    effect: str
-    ics: str
-    tcav: str
+
+class Ranking(TypedDict):
+    """The rows by one score."""
+
+    answer: str
+    axis: str  # what a bar is
+    sections: list[Section]
+
+
+class Rankings(TypedDict):
+    effect: Ranking
+    ics: Ranking
+    tcav: Ranking
 
 
 class Choices(TypedDict):
@@ -136,20 +152,27 @@ class ConceptState(State, Choices):
     partial: bool  # checks are still filling in, and only the rows can be shown
     held: list[int] | None  # the examples that an exported page holds, if not all
     target: int
+    subject: str  # that class, as it stands in a sentence
     layer: str
     baseline: str
+    foundIn: list[str]  # the layers of the found concepts
     quantity: str
-    leading: Literal["effect", "ics"]  # the score to show first, and that examples are sorted by
-    guide: Guide
+    leading: Literal["effect", "ics"]  # the score to show first
+    rankings: Rankings
     howToRead: list[tuple[str, str]]
     removed: str | None  # a sentence on what Undo would bring back
     likely: list[int]
     rows: list[ConceptRow]
     coverage: str
     tcavNote: str | None
-    orders: list[str | None]  # by probability, by how unusual, then by each concept; null ones are fetched
+    orders: dict[str, str | None]  # of the examples that have a number, by `Order.of`; null ones are fetched
     mistakes: str | None
     items: list[ConceptItem]
+
+
+class Changed(TypedDict):
+    preview: Preview
+    pieces: tuple[Pieces, Pieces] | None  # of a text, before and after
 
 
 class ExampleMaps(TypedDict):
@@ -203,17 +226,23 @@ class ConceptPage(ReadRequest[list[ConceptItem]], frozen=True):
 
 
 class Order(ReadRequest[str], frozen=True):
-    of: int
+    of: str  # "probability", or a score and then "unusual" or a concept's position, as in "ics/2"
 
 
 class Detail(ReadRequest[ConceptDetail], frozen=True):
     of: int
 
 
-class After(ReadRequest[Preview], frozen=True):
+class After(ReadRequest[Changed | None], frozen=True):
     """An example as a concept's edit leaves it."""
 
     of: tuple[int, int]
+
+
+class Local(QueryRequest[list[Score]], frozen=True):
+    """The effects on an example that some tests left out."""
+
+    of: int
 
 
 class Maps(QueryRequest[ExampleMaps], frozen=True):
@@ -294,6 +323,7 @@ class Find(ChangeRequest, frozen=True):
 
 class Merge(ChangeRequest, frozen=True):
     names: tuple[str, ...]
+    to: str = ""  # a name for the whole; by default, those that the user gave to the parts
 
 
 class Keep(ChangeRequest, frozen=True):
@@ -329,11 +359,11 @@ class Omit(ChangeRequest, frozen=True):
 
 
 class Undo(ChangeRequest, frozen=True):
-    """Bring back the concept or the example that was removed last."""
+    """Take back the last removal or merge."""
 
 
 REQUESTS: list[type[Request[Any]]] = [
-    *(ConceptPage, Order, Detail, After, Maps, LayerGrid, Search),
+    *(ConceptPage, Order, Detail, After, Local, Maps, LayerGrid, Search),
     *(Explain, Layer, Add, Measure, Rename, Remove, Examples, Omit, Undo),
     *(AddPhrase, Find, Merge, Keep, Paste, Suggest),
 ]

@@ -22,6 +22,7 @@ from icswidget.effects.experiment import target_versus
 from icswidget.explaining.arguments import read_concept
 from icswidget.explaining.explain import KnownEdits, Show, explain, layers_in_order
 from icswidget.explaining.record import ConceptRecord
+from icswidget.explaining.untested import with_example_measured
 from icswidget.models.classes import class_at
 from icswidget.models.labels import read_labels
 from icswidget.models.layers import Site, landmarks, require_module
@@ -30,7 +31,8 @@ from icswidget.report import captions
 from icswidget.support.cache import Cache
 from icswidget.support.progress import duration, warn
 from icswidget.support.statistics import Array
-from icswidget.widgets.concepts.definitions import edit_choices, find_choices, phrase_choices
+from icswidget.widgets.concepts.definitions import edit_choices, phrase_choices
+from icswidget.widgets.concepts.finding import find_choices, with_merged
 from icswidget.widgets.concepts.gallery import Gallery
 from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, LayerChoice
 from icswidget.widgets.concepts.view import fixed_choices
@@ -65,7 +67,7 @@ class SessionCache:
 
 
 class Undoable(NamedTuple):
-    """The removal of a concept or an example."""
+    """A merge, or the removal of a concept or an example."""
 
     sentence: str
     undo: Callable[["ConceptSession"], "ConceptSession"]
@@ -189,6 +191,19 @@ class ConceptSession:
 
         return self.using(replace(self.engine, bank=smaller)), Undoable(captions.concept_removed(name), undo)
 
+    def with_merged(self, names: Sequence[str], to: str) -> tuple["ConceptSession", Undoable]:
+        before = self.engine.bank
+        engine, name = with_merged(self.engine, names, to)
+
+        def undo(session: ConceptSession) -> ConceptSession:
+            bank = session.engine.bank
+            present = {key: concept for key, concept in bank.concepts.items() if key != name}
+            concepts = present | {part: before.concepts[part] for part in names}
+            in_order = [*(key for key in before.concepts if key in concepts), *concepts]
+            return session.using(replace(session.engine, bank=replace(bank, concepts=concepts).only(in_order)))
+
+        return self.using(engine), Undoable(captions.concepts_merged(name), undo)
+
     def with_examples(self, request: Examples) -> "ConceptSession":
         added = (*self.gallery.added, *_uploaded(request, "examples"))
         return self.using(self.engine, replace(self.gallery, added=added))
@@ -238,6 +253,14 @@ class ConceptSession:
     def _nulls_for(self, layers: int) -> int:
         bank = self.engine.bank
         return bank.fitting.nulls_for(layers * len(bank.concepts), self.options.alpha, self.options.correction)
+
+    def measured(self, record: ConceptRecord, example: int) -> ConceptRecord:
+        """Fill in the effects on one example that the tests left out."""
+        model = self.engine.model
+        with self.holder.locked():
+            require_unchanged(model.version)
+            with model.working():
+                return with_example_measured(record, model, example)
 
     def maps(
         self, selection: Selection, indices: Sequence[int], advance: Callable[[int], object] = lambda _: None

@@ -1,7 +1,7 @@
 """What a concept widget shows, and what each request makes of it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,6 @@ from icswidget.cav.engine import Engine, StateHolder
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import Preview
-from icswidget.effects.effect import PREVIEWS_KEPT
 from icswidget.explaining.discover import with_found_changed
 from icswidget.explaining.explain import Show
 from icswidget.explaining.record import ConceptRecord
@@ -22,18 +21,16 @@ from icswidget.models.classes import find_class
 from icswidget.models.reading import read_examples
 from icswidget.report.concepts import with_readings
 from icswidget.storage.concepts import aligned
-from icswidget.support.progress import Pace, track
-from icswidget.widgets.concepts import definitions, protocol, view
-from icswidget.widgets.concepts.protocol import ConceptState, EditChoices
+from icswidget.support.progress import Pace
+from icswidget.widgets.concepts import definitions, finding, protocol, view
+from icswidget.widgets.concepts.page import concept_page
+from icswidget.widgets.concepts.protocol import ConceptState
 from icswidget.widgets.concepts.session import ConceptSession, Selection, Undoable
+from icswidget.widgets.concepts.table import concept_table
 from icswidget.widgets.early import drawing_early
-from icswidget.widgets.export import keyed
 from icswidget.widgets.protocol import ChangeRequest, PageData, ReadRequest, Refresh, Request, State, interim_key
 from icswidget.widgets.snapshot import Snapshot
-from icswidget.widgets.wire import as_csv, plain
-
-_MAPS_EXPORTED = 24
-_Exported = tuple[ConceptRecord, ConceptState]  # one result on a page
+from icswidget.widgets.wire import plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +68,7 @@ class ConceptSnapshot(Snapshot):
             with engine.model.working():
                 session = ConceptSession.start(holder, engine, dataset, options)
                 session, selection, result = session.explained(**_with_index(given, engine))
-                snapshot = cls._of(session, selection, result, given, 0)
+                snapshot = cls._of(session, selection, result, given, None)
             snapshot.commit()
         return snapshot
 
@@ -92,7 +89,7 @@ class ConceptSnapshot(Snapshot):
             wanted = _with_index(given, engine)
             with engine.model.working():
                 session = ConceptSession.start(holder, engine, dataset, ScoreOptions.among(arguments))
-                session = session.using(definitions.with_first_found(engine, dataset, count, layer))
+                session = session.using(finding.with_first_found(engine, dataset, count, layer))
                 previews = session.cache.previews
 
                 def show(so_far: Callable[[], ConceptRecord]) -> None:
@@ -164,7 +161,7 @@ class ConceptSnapshot(Snapshot):
         """Make the change in a session that is up to date, and explain again."""
         before, selection = self._live
         examples = session.gallery.dataset
-        count = definitions.count_to_find(session.engine, request)
+        count = finding.count_to_find(session.engine, examples, request)
         _require_distinct(request, session.engine)
         asked = request.settings if isinstance(request, protocol.Explain) else {}
         removal = self.removal if asked else None
@@ -172,6 +169,8 @@ class ConceptSnapshot(Snapshot):
         match request:
             case protocol.Remove(name):
                 session, removal = session.without_concept(name)
+            case protocol.Merge(names, to):
+                session, removal = session.with_merged(names, to)
             case protocol.Omit(position, of):
                 if of != self.state["key"] or session.gallery is not before.gallery:
                     raise ValueError("The examples have changed meanwhile. Refresh, and choose it again.")
@@ -183,7 +182,8 @@ class ConceptSnapshot(Snapshot):
                 session = self._edited(session, request)
         draw = None
         if count:
-            session = session.using(definitions.with_found_again(session.engine, examples, count))
+            shown = self.record if examples.names == before.gallery.dataset.names else None
+            session = session.using(finding.with_found_again(session.engine, examples, count, shown))
             draw = self._filling_in(session.cache.previews, show)
         wanted = {"target": selection.target, "layer": selection.layer, "baseline": selection.baseline.name, **asked}
         session, selection, result = session.explained(**wanted, show=draw)
@@ -202,10 +202,8 @@ class ConceptSnapshot(Snapshot):
                 return session.using(definitions.with_edit(engine, session.gallery.dataset, request))
             case protocol.AddPhrase():
                 return session.using(definitions.with_phrase(engine, before.gallery.dataset, request))
-            case protocol.Merge(names):
-                return session.using(definitions.with_merged(engine, names))
             case protocol.Suggest():
-                return session.using(definitions.with_suggestions(engine, self.record, self.previews))
+                return session.using(finding.with_suggestions(engine, self.record, self.previews))
             case protocol.Keep(name, is_kept):
                 return session.using(replace(engine, bank=with_found_changed(engine.bank, name, kept=is_kept)))
             case protocol.Rename(name, to):
@@ -236,6 +234,8 @@ class ConceptSnapshot(Snapshot):
             return view.grid({self.state["layer"]: self.record})
         session, selection = self._live
         match request:
+            case protocol.Local(of):
+                return view.effect_scores(session.measured(self.record, of), of)
             case protocol.Maps(of):
                 return session.maps(selection, [of])[0]
             case protocol.Search():
@@ -250,59 +250,11 @@ class ConceptSnapshot(Snapshot):
         return session.outdated(selection.baseline)
 
     def page(self, example: int | None) -> PageData:
-        """Export the result on show, and those that are cached for other classes, layers and baselines."""
-        previews = list(self.previews)
-        exported = [(self.record, self.state)]
-        answers: dict[str, Any] = {}
-        if self.live:
-            by_selection = self._results_to_export()
-            exported = list(by_selection.values())
-            answers |= self._exported_maps(by_selection, example)
-        for record, state in exported:
-            answers |= _exported_answers(record, state, exported, previews)
-        edited = {  # an edited example is the same for every class, layer and baseline
-            f"after/{index},{concept}": row.previews[index]
-            for concept, row in enumerate(self.record.rows)
-            for index in {*range(PREVIEWS_KEPT), example or 0}
-            if index < len(row.previews)
-        }
-        return {
-            "example": example,
-            "outdated": self.outdated(),
-            "states": [{**state, "items": [], "edits": _without_values(state["edits"])} for _, state in exported],
-            "answers": answers | keyed(self.state, edited),
-            "previews": previews,
-        }
-
-    def _results_to_export(self) -> dict[Selection, _Exported]:
-        """List the result on show, and then the cached ones whose layer and baseline are still on offer."""
-        session, shown = self._live
-        exported = {shown: (self.record, self.state)}
-        for selection, result in session.cache.results.items():
-            is_offered = selection.layer in session.engine.layers and selection.baseline in session.baselines.values()
-            if is_offered and selection != shown:
-                record = record_of(result)
-                state = view.state(record, (), session.choices(selection, record), live=True, example=None)
-                exported[selection] = record, state
-        return exported
-
-    def _exported_maps(self, exported: Mapping[Selection, _Exported], example: int | None) -> dict[str, Any]:
-        """Draw the maps of the first examples and the selected one, and give all that are then cached."""
-        session, shown = self._live
-        wanted = []
-        if self.state["mapLayer"]:
-            wanted = sorted({*range(min(_MAPS_EXPORTED, len(self.previews))), example or 0})
-        with track("Drawing maps", len(wanted), session.engine.progress) as advance, suppress(ValueError):
-            session.maps(shown, wanted, advance)
-        answers: dict[str, Any] = {}
-        for (selection, index), maps in session.cache.maps.items():
-            if selection in exported:
-                _, state = exported[selection]
-                answers |= keyed(state, {f"maps/{index}": maps})
-        return answers
+        page = concept_page(self.record, self.state, self.previews, self.live, example)
+        return {**page, "outdated": self.outdated()}
 
     def table(self) -> pd.DataFrame:
-        return view.table(self.record)
+        return concept_table(self.record)
 
     def still(self, example: int | None) -> Any:
         if any(self.record.regions) and self.record.summary["ics"].isna().all():
@@ -311,31 +263,6 @@ class ConceptSnapshot(Snapshot):
 
     def without_model(self) -> "ConceptSnapshot":
         return replace(self, live=None, removal=None)
-
-
-def _exported_answers(
-    record: ConceptRecord, state: ConceptState, exported: Sequence[_Exported], previews: Sequence[Preview]
-) -> dict[str, Any]:
-    """Answer what an exported page may be asked about one of its results."""
-    by_layer = {
-        sibling["layer"]: sibling_record
-        for sibling_record, sibling in exported
-        if sibling["target"] == state["target"] and sibling["baseline"] == state["baseline"]
-    }
-    layers = [layer["name"] for layer in state["layers"] if layer["name"] in by_layer]
-    answers = {
-        **{f"page/{index}": view.scored(record, index) for index in range(len(previews))},
-        **view.missing_orders(record, state),
-        **{f"detail/{concept}": view.detail(record, concept, previews) for concept in range(len(record.rows))},
-        "grid/": view.grid({layer: by_layer[layer] for layer in layers}),
-        "csv/": as_csv(view.table(record)),
-    }
-    return keyed(state, answers)
-
-
-def _without_values(edits: EditChoices | None) -> EditChoices | None:
-    """A page makes no edits, so it needs none of the values that are suggested for a column."""
-    return edits and {**edits, "columns": [{**column, "values": []} for column in edits["columns"]]}
 
 
 def _with_index(given: Mapping[str, Any], engine: Engine) -> dict[str, Any]:

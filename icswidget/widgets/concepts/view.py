@@ -2,35 +2,37 @@
 
 import uuid
 from collections.abc import Container, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from icswidget.api.discover import Discovery
 from icswidget.cav.baselines import BASELINES
 from icswidget.cav.caveats import ALIKE
 from icswidget.data.display import Preview
+from icswidget.data.previews import whole_text
 from icswidget.discovery.regions import ConceptRegions
 from icswidget.effects.effect import SIGNIFICANT, Effect, Evidence
 from icswidget.explaining.record import ConceptRecord, corrected_over_layers
+from icswidget.explaining.untested import is_measurable
 from icswidget.report import concepts as wording
 from icswidget.report.captions import edited_caption, how_to_read_concepts
 from icswidget.report.caveats import CONCEPT_CAVEATS
 from icswidget.report.concepts import ScoreWords
 from icswidget.report.notes import note_sentences
+from icswidget.report.rankings import ScoreName, ranking, unranked
+from icswidget.report.titles import title_of
 from icswidget.support.statistics import Array
 from icswidget.widgets.concepts import protocol
+from icswidget.widgets.concepts.orders import best_examples, by_example, order, orders
 from icswidget.widgets.concepts.protocol import Choices, ConceptState, Score
+from icswidget.widgets.differences import text_pieces
 from icswidget.widgets.protocol import Item, ReadRequest
 from icswidget.widgets.wire import MOST_FETCHED, PAGE, packed, plain
 
 _MOST_DOTS = 60  # under a bar; past this, they are quantiles
-_ORDER_BYTES = 300_000  # sort orders past this are fetched when chosen
-_BYTES_PER_POSITION = 6  # four, in base64
-_COMMON_ORDERS = 2  # those that come before the concepts' own
 _EXTREMES = 4  # examples with the most of a concept, and with the least
-_BEST = {"cell": 5, "word": 3, "column": 3}  # examples in a discovered concept's row
+_PICTURES = 3  # in a row
 _LIKELY_CLASSES = 8
 _NULL_BINS = 20
 _FLAT = 1e-12  # a null that is no wider than this has no shape
@@ -89,37 +91,11 @@ def region_of(regions: ConceptRegions, index: int) -> protocol.Region:
     return {"input": regions.input, "shape": list(units.shape), "inside": "".join(map(str, units.ravel().astype(int)))}
 
 
-def _by_example(record: ConceptRecord, score: str) -> Array:
-    return record.local[score].to_numpy().reshape(len(record.examples), -1)
-
-
 def _dots(values: Array) -> list[float]:
     values = values[np.isfinite(values)]
     if len(values) > _MOST_DOTS:
         values = np.quantile(values, np.linspace(0, 1, _MOST_DOTS))
     return values.tolist()
-
-
-def _order(record: ConceptRecord, which: int) -> str:
-    """Sort the examples from the highest: 0 by probability, 1 by distance from the usual scores, then by concept."""
-    scores = np.nan_to_num(_by_example(record, record.leading_score))
-    if which == 0:
-        values = record.examples["probability"].to_numpy()
-    elif which == 1:
-        values = np.linalg.norm(scores - np.median(scores, 0), axis=1)
-    else:
-        values = scores[:, which - _COMMON_ORDERS]
-    return packed(np.argsort(-values, kind="stable"))
-
-
-def _orders(record: ConceptRecord) -> list[str | None]:
-    room = _ORDER_BYTES // (_BYTES_PER_POSITION * len(record.examples))
-    return [_order(record, which) if which < room else None for which in range(_COMMON_ORDERS + len(record.rows))]
-
-
-def missing_orders(record: ConceptRecord, state: ConceptState) -> dict[str, str]:
-    """Answer the requests for the orders that a state had no room for."""
-    return {f"order/{which}": _order(record, which) for which, order in enumerate(state["orders"]) if order is None}
 
 
 def _found_facts(record: ConceptRecord, concept: int) -> protocol.FoundFacts | None:
@@ -128,24 +104,48 @@ def _found_facts(record: ConceptRecord, concept: int) -> protocol.FoundFacts | N
         return None
     regions = described.regions
     return {
-        "best": regions.best(_BEST[regions.unit]),
         "facts": described.facts(),
         "unstable": described.is_unstable,
         "kept": regions.concept.kept,
         "suggestion": regions.concept.suggestion,
-        "columns": regions.columns,
     }
+
+
+def _own_pictures(record: ConceptRecord, concept: int) -> list[Preview]:
+    """A row has no room for a text or for cells."""
+    previews = first_previews(record.scores.previews[concept], _PICTURES)
+    return [preview for preview in previews if "image" in preview or "trace" in preview]
+
+
+def rankings(
+    record: ConceptRecord, partial: bool = False, cues: Container[str] = (), flags: Container[str] = ()
+) -> protocol.Rankings:
+    axes = wording.guide(record)
+
+    def by(score: ScoreName) -> protocol.Ranking:
+        answer, sections = unranked(record) if partial else ranking(record, score, cues, flags)
+        listed: list[protocol.Section] = [
+            {"heading": heading, "rows": rows, "minor": minor} for heading, rows, minor in sections
+        ]
+        return {"answer": answer, "axis": axes[score], "sections": listed}
+
+    return {"effect": by("effect"), "ics": by("ics"), "tcav": by("tcav")}
 
 
 def _rows(record: ConceptRecord) -> list[protocol.ConceptRow]:
     effects = effect_scores(record, None)
     ics = ics_scores(record, None)
     tcav = wording.tcav_words(record)
-    local_ics = _by_example(record, "ics")
+    local_ics = by_example(record, "ics")
     return [
         {
             "name": row.name,
+            "title": title_of(row.name, regions),
             "found": _found_facts(record, concept),
+            "best": best_examples(record, concept, _PICTURES),
+            "pictures": _own_pictures(record, concept),
+            "columns": regions.columns if regions else list(row.columns),
+            "measurable": is_measurable(row),
             "reading": record.summary["reading"].iat[concept],
             "effect": effects[concept],
             "ics": ics[concept],
@@ -155,7 +155,7 @@ def _rows(record: ConceptRecord) -> list[protocol.ConceptRow]:
             "edit": edited_caption(row) if row.effect.is_measured else None,
             "mapNote": wording.map_caveat(record, concept),
         }
-        for concept, row in enumerate(record.rows)
+        for concept, (row, regions) in enumerate(zip(record.rows, record.regions, strict=True))
     ]
 
 
@@ -175,12 +175,16 @@ def state(
     example: int | None,
     partial: bool = False,
 ) -> ConceptState:
-    """It carries the first page of the examples that have previews, the one selected, and concepts' best."""
+    """It carries the examples that are first on show, as far as they have previews."""
     settings = record.settings
     rows = _rows(record)
-    carried = {index for row in rows if row["found"] for index in row["found"]["best"]}
+    ranked = rankings(record, partial)
+    sortings = orders(record)
+    carried = {index for row in rows if row["found"] for index in row["best"]}
     if not partial:
-        carried |= {*range(PAGE), example or 0}
+        key = f"{record.leading_score}/{ranked[record.leading_score]['sections'][0]['rows'][0]}"
+        first_page = order(record, key)[:PAGE] if key in sortings else range(PAGE)
+        carried |= {*first_page, *(index for row in rows for index in row["best"][:1]), example or 0}
     # These are the same for every target, or the list would jump.
     likely = record.examples["predicted"].value_counts().index[:_LIKELY_CLASSES]
     shown: ConceptState = {
@@ -192,20 +196,22 @@ def state(
         "live": live,
         "count": len(record.examples),
         "target": settings["target"],
+        "subject": wording.wording_of(record).subject,
         "layer": settings["layer"],
         "baseline": settings["baseline"],
+        "foundIn": list(dict.fromkeys(regions.concept.dictionary.layer for regions in record.regions if regions)),
         "quantity": settings["quantity"],
         "classes": list(record.class_names),
         "likely": list(likely),
         "leading": record.leading_score,
-        "guide": cast(protocol.Guide, wording.guide(record)),
+        "rankings": ranked,
         "howToRead": how_to_read_concepts(record),
         "removed": None,
         "rows": rows,
         "coverage": wording.coverage_sentence(record, None),
         "notes": list(note_sentences(record.notes, CONCEPT_CAVEATS)),
         "tcavNote": wording.tcav_caveat(record),
-        "orders": _orders(record),
+        "orders": sortings,
         "mistakes": _mistakes(record.examples),
         "items": [item(record, index, previews, bare=partial) for index in sorted(carried) if index < len(previews)],
     }
@@ -230,7 +236,7 @@ def fixed_choices(record: ConceptRecord) -> Choices:
 
 def stored_state(record: ConceptRecord, previews: Sequence[Preview], partial: bool = False) -> ConceptState:
     """Describe a result that has no model behind it, and so offers no other settings."""
-    return state(record, previews, fixed_choices(record), live=False, example=0, partial=partial)
+    return state(record, previews, fixed_choices(record), live=False, example=None, partial=partial)
 
 
 def read(record: ConceptRecord, previews: Sequence[Preview], request: ReadRequest[Any]) -> Any:
@@ -239,14 +245,20 @@ def read(record: ConceptRecord, previews: Sequence[Preview], request: ReadReques
         case protocol.ConceptPage(of):
             return [item(record, index, previews) for index in of[:MOST_FETCHED]]
         case protocol.Order(of):
-            return _order(record, of)
+            return packed(order(record, of))
         case protocol.Detail(of):
             return detail(record, of, previews)
         case protocol.After((example, concept)):
-            edited = record.rows[concept].previews
-            if example >= len(edited):
-                raise ValueError(f"A saved result shows its edits for the first {len(edited)} examples only.")
-            return edited[example]
+            return changed(previews, record.rows[concept].previews, example)
+
+
+def changed(previews: Sequence[Preview], edited: Sequence[Preview], example: int) -> protocol.Changed | None:
+    """Show an example as an edit leaves it. A saved result can do so for its first few only."""
+    if example >= len(edited):
+        return None
+    before, after = whole_text(previews, example), whole_text(edited, example)
+    pieces = None if before is None or after is None or before == after else text_pieces(before, after)
+    return {"preview": edited[example], "pieces": pieces}
 
 
 def scored(record: ConceptRecord, index: int, bare: bool = False) -> protocol.Scored:
@@ -319,21 +331,3 @@ def grid(records: Mapping[str, ConceptRecord]) -> list[protocol.GridColumn]:
         cells: list[protocol.GridCell] = [{**_score(reading), "survives": survives[name]} for name, reading in readings]
         columns.append({"layer": layer, "cells": cells})
     return columns
-
-
-def table(record: ConceptRecord) -> pd.DataFrame:
-    """Make the table to export: the class's rows, then each example's."""
-    local = record.local.reset_index().join(record.examples["name"], on="example").astype({"example": object})
-    local["evidence"] = record.summary["evidence"].loc[local["concept"]].to_numpy()
-    overall = record.summary.reset_index().assign(example="all", name="")
-    if any(record.regions):
-        renamed = {"p_adjusted": "effect_p_adjusted", "verdict": "effect_verdict"}
-        checks = Discovery(record).summary.rename(columns=renamed)
-        overall = overall.join(checks.drop(columns=overall.columns, errors="ignore"), on="concept")
-        missing = np.full(len(record.examples), np.nan)
-        controls = [missing if effect.control is None else effect.control for effect in record.effects]
-        local["control"] = np.column_stack(controls).ravel()
-    rows = pd.concat([overall, local], ignore_index=True)
-    settings = {key: record.settings[key] for key in ("layer", "baseline", "quantity")}
-    first = ["example", "name", "concept"]
-    return rows[[*first, *rows.columns.drop(first)]].assign(**{"class": record.settings["target_name"]}, **settings)

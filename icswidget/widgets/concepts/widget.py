@@ -59,8 +59,8 @@ class ConceptWidget(Widget):
         {layer, score_options}
 
     Attributes:
-        example: The position of the selected example, or None for the whole class. Like the next three, it follows the
-            view, and the view follows it.
+        example: The position of the selected example, or None for the whole class, as at first. Like the next three,
+            it follows the view, and the view follows it.
         target: The class on show. Setting it computes anew in that cell. A class that is chosen in the view arrives as
             its index.
         layer: The layer on show, or "" for a model that has none to read. Setting it computes anew in that cell.
@@ -104,7 +104,7 @@ class ConceptWidget(Widget):
             first = _first or ConceptSnapshot.first(holder_of(explainer), examples, arguments)
         else:
             raise TypeError("ConceptWidget takes a ConceptExplainer or a ConceptResult. For a model, call ics.explore.")
-        self._open(first, None if any(first.record.regions) else 0)
+        self._open(first, 0 if first.state["count"] == 1 else None)
 
     @property
     def result(self) -> ConceptResult:

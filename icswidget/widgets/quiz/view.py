@@ -78,7 +78,7 @@ def state(
     about: str | None,
 ) -> QuizState:
     """`overall` gives the explanation of the class, and the briefing's examples."""
-    target = class_words(record.settings["target_name"])
+    target = class_words(record.settings["target_name"], record.class_names)
     local_score = score_name if condition == "local" else None
     class_scores = [] if condition == "none" else _scores(overall, score_name, None)
     has_rough = any(score.get("rough") for score in class_scores)

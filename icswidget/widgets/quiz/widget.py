@@ -7,13 +7,13 @@ import pandas as pd
 from icswidget.api.audit_result import AuditResult
 from icswidget.api.concept_result import ConceptResult, record_of
 from icswidget.api.discover import Discovery, discovery_record
+from icswidget.discovery.masks import MOST_CHECKED
 from icswidget.explaining.record import ConceptRecord
 from icswidget.quizzing.answers import COLUMNS
 from icswidget.quizzing.questions import CONDITIONS, brief, choose_questions
 from icswidget.storage.concepts import aligned
 from icswidget.storage.files import PathLike
 from icswidget.support.checks import choice
-from icswidget.support.progress import warn
 from icswidget.support.wording import plural
 from icswidget.widgets.base import DrawnWidget
 from icswidget.widgets.export import write_page
@@ -114,7 +114,8 @@ def quiz(
         about: Your own text on the model, such as what it was trained on. It is shown before the first question.
         score: The score that explains: "effect", or "ics" as in the paper. By default it is the effect if any is
             measured or adjusted, and otherwise the ICS.
-        n: How many of the examples to ask about, drawn at random. By default it is all of them, up to a limit of 500.
+        n: How many of the examples to ask about, drawn at random. By default it is all those that every concept
+            was tested in, up to a limit of 500.
         seed: The seed of the examples' order. Use the same `n` and `seed` for all conditions.
 
     Returns:
@@ -137,16 +138,16 @@ def quiz(
     question_set = choose_questions(record, n, seed)
     briefing = None if reference is None else brief(overall, record, question_set)
     if condition == "local":
-        _warn_of_gaps(record, score, question_set.examples)
+        _require_numbers(record, score, question_set.examples)
     return QuizWidget(view.state(question_set, record, condition, score, overall, briefing, about))
 
 
-def _warn_of_gaps(record: ConceptRecord, score: str, asked: list[int]) -> None:
-    """A discovered concept is not tested in the examples that it was found in."""
-    missing = record.local[score].unstack().loc[asked].isna()
-    if gaps := int(missing.loc[:, ~missing.all()].any(axis=1).sum()):
-        warn(
-            f"In {gaps} of the {len(asked)} questions, some concepts have no number. A concept that was discovered has "
-            "none in the examples that it was found in. Explain other examples with it: "
-            "ics.explore(model, others, widget.found, target=...)."
+def _require_numbers(record: ConceptRecord, score: str, asked: list[int]) -> None:
+    missing = record.local[score].unstack()
+    missing = missing.isna().loc[asked, missing.notna().any()]
+    if gaps := int(missing.any(axis=1).sum()):
+        raise ValueError(
+            f"In {gaps:,} of the {len(asked):,} questions, some concepts would have no number. A found concept is "
+            f"tested in at most {MOST_CHECKED} examples, and in none that it was found in; an audit tests a sample. "
+            "Lower n or leave it out, or explain other examples: ics.explore(model, others, widget.found, target=...)."
         )

@@ -1,7 +1,8 @@
 // What a release turns on: the accuracy with each flagged cue swapped, the examples, and what was checked.
-import { Thumb } from "../shared/controls";
+import { Excerpt, Thumb } from "../shared/controls";
 import { percent } from "../shared/format";
-import type { AccuracyBar, Answered, CheckLine, SwappedExample } from "./protocol";
+import { WhyLink } from "./Pictures";
+import type { AccuracyBar, Answered, CheckLine, SwappedExample, Verdict } from "./protocol";
 
 const SIGNS: Record<CheckLine["state"], string> = {
   flagged: "⚑",
@@ -12,8 +13,23 @@ const SIGNS: Record<CheckLine["state"], string> = {
   "not tested": "○",
 };
 
+const LEVELS: Record<Verdict["level"], string> = { flagged: "⚑", doubtful: "?", unflagged: "○" };
+
+export function Verdicts({ verdicts }: { verdicts: Verdict[] }) {
+  return (
+    <>
+      {verdicts.map(({ level, headline, reason }) => (
+        <div key={headline} class={`ics-decision ics-is-${level}`}>
+          <span aria-hidden="true">{LEVELS[level]}</span>
+          <b>{headline}</b>
+          <p>{reason}</p>
+        </div>
+      ))}
+    </>
+  );
+}
+
 export function Accuracies({ bars }: { bars: AccuracyBar[] }) {
-  if (!bars.length) return null;
   return (
     <ul class="ics-accuracies" aria-label="Accuracy">
       {bars.map(({ label, accuracy, given, detail }, place) => (
@@ -32,14 +48,6 @@ export function Accuracies({ bars }: { bars: AccuracyBar[] }) {
   );
 }
 
-function Excerpt({ pieces }: { pieces: [string, boolean][] }) {
-  return (
-    <span class="ics-excerpt">
-      {pieces.map(([text, changed], i) => (changed ? <mark key={i}>{text}</mark> : text))}
-    </span>
-  );
-}
-
 function Answer({ of: { preview, pieces, answer, wrong }, alt }: { of: Answered; alt: string }) {
   return (
     <span>
@@ -53,24 +61,27 @@ function Answer({ of: { preview, pieces, answer, wrong }, alt }: { of: Answered;
 
 interface Props {
   examples: SwappedExample[];
-  open?(sheet: number, example: number): void;
+  open?(sheet: number, example: number, why: boolean): void;
+  explains: boolean;
 }
 
-export function BeforeAndAfter({ examples, open }: Props) {
+export function BeforeAndAfter({ examples, open, explains }: Props) {
   return (
     <div class={examples[0]?.before.pieces ? "ics-swaps ics-written" : "ics-swaps"}>
       {examples.map(({ sheet, index, name, before, after }, place) => (
-        <button
-          key={place}
-          type="button"
-          title={name}
-          aria-disabled={!open || sheet === null}
-          onClick={() => sheet !== null && open?.(sheet, index)}
-        >
-          <Answer of={before} alt={`Example ${name} as given:`} />
-          <span aria-hidden="true">→</span>
-          <Answer of={after} alt="After the swap:" />
-        </button>
+        <div key={place}>
+          <button
+            type="button"
+            title={name}
+            aria-disabled={!open || sheet === null}
+            onClick={() => sheet !== null && open?.(sheet, index, false)}
+          >
+            <Answer of={before} alt={`Example ${name} as given:`} />
+            <span aria-hidden="true">→</span>
+            <Answer of={after} alt="After the swap:" />
+          </button>
+          {explains && open && sheet !== null && <WhyLink name={name} open={() => open(sheet, index, true)} />}
+        </div>
       ))}
     </div>
   );

@@ -1,60 +1,89 @@
-import { useState } from "preact/hooks";
-import { percent, signed } from "../shared/format";
+import { useRef, useState } from "preact/hooks";
+import { useGroup } from "../shared/Group";
 import { Accuracies, BeforeAndAfter, Checklist } from "./Decision";
 import type { Opener } from "./host";
 import { Next } from "./Next";
 import { Pictures } from "./Pictures";
 import type { AuditState, FindingCard } from "./protocol";
 
-function Card({ card, open }: { card: FindingCard; open: Opener }) {
-  const { sheet, concept, title, reading, shortcut, effect, columns, pictures, flipped, swapped, nextSteps } = card;
-  const heading = (
+interface Props {
+  open: Opener;
+  /** Whether the model is at hand to explain an example. */
+  explains: boolean;
+}
+
+export function Heading({ card, open }: { card: FindingCard; open?(): void }) {
+  return (
     <div class="ics-bar">
-      <button type="button" class="ics-lead" disabled={!open} onClick={() => open?.({ sheet, concept })}>
-        {title}
-      </button>
-      {shortcut && <b class="ics-badge">⚑ possible shortcut</b>}
-      <b class="ics-size">{flipped === null ? `effect ${signed(effect, 2)}` : `flips ${percent(flipped)}`}</b>
+      {open ? (
+        <button type="button" class="ics-lead" onClick={open}>
+          {card.title}
+        </button>
+      ) : (
+        <b>{card.title}</b>
+      )}
+      {card.shortcut && <b class="ics-badge">⚑ possible shortcut</b>}
+      <b class="ics-size">{card.size}</b>
     </div>
   );
-  if (swapped.length) {
-    return (
-      <li class={shortcut ? "ics-shortcut ics-cue" : "ics-cue"}>
-        {heading}
+}
+
+function Card({ card, open, explains }: Props & { card: FindingCard }) {
+  const { sheet, concept, sentence, more, shortcut, columns, pictures, swapped, nextSteps } = card;
+  const item = useRef<HTMLLIElement>(null);
+  useGroup(item);
+  return (
+    <li ref={item} class={`${shortcut ? "ics-shortcut" : ""} ${swapped.length ? "ics-cue" : ""}`}>
+      <Heading card={card} open={open && (() => open({ sheet, concept }))} />
+      {swapped.length ? (
         <BeforeAndAfter
           examples={shortcut ? swapped : swapped.filter((_, place) => place % 2 === 0)}
-          open={open && ((own, example) => open({ sheet: own, concept: own === sheet ? concept : undefined, example }))}
+          open={
+            open &&
+            ((own, example, why) => open({ sheet: own, concept: own === sheet ? concept : undefined, example, why }))
+          }
+          explains={explains}
         />
-        <p>{reading}</p>
-        {nextSteps && <Next steps={nextSteps} />}
-      </li>
-    );
-  }
-  return (
-    <li class={shortcut ? "ics-shortcut" : ""}>
-      <div>
-        {heading}
-        <p>{reading}</p>
+      ) : (
+        <Pictures
+          pictures={pictures}
+          columns={columns}
+          open={open && ((example, why) => open({ sheet, concept, example, why }))}
+          explains={explains}
+        />
+      )}
+      <div class="ics-said">
+        <p>{sentence}</p>
+        {nextSteps && (
+          <p>
+            <b>What to do.</b> {nextSteps.remedy}
+          </p>
+        )}
+        {more && (
+          <details>
+            <summary>The evidence</summary>
+            <p>{more}</p>
+          </details>
+        )}
+        {nextSteps && <Next lines={nextSteps.lines} />}
       </div>
-      <Pictures pictures={pictures} columns={columns} open={open && ((example) => open({ sheet, concept, example }))} />
-      {nextSteps && <Next steps={nextSteps} />}
     </li>
   );
 }
 
-function Cards({ cards, open }: { cards: FindingCard[]; open: Opener }) {
+function Cards({ cards, ...props }: Props & { cards: FindingCard[] }) {
   if (!cards.length) return null;
   return (
     <ol class="ics-findings">
       {cards.map((card) => (
-        <Card key={`${card.sheet} ${card.concept}`} card={card} open={open} />
+        <Card key={`${card.sheet} ${card.concept}`} card={card} {...props} />
       ))}
     </ol>
   );
 }
 
 /** The flags lead, then what was checked, and then whatever else the classes rest on. */
-export function Findings({ state, open }: { state: AuditState; open: Opener }) {
+export function Findings({ state, ...props }: Props & { state: AuditState }) {
   const [all, setAll] = useState(false);
   const { findings, findingCount, shortList } = state;
   const flags = findings.filter((card) => card.shortcut);
@@ -63,8 +92,9 @@ export function Findings({ state, open }: { state: AuditState; open: Opener }) {
   return (
     <>
       <Accuracies bars={state.accuracies} />
-      <Cards cards={flags} open={open} />
+      <Cards cards={flags} {...props} />
       <Checklist lines={state.checklist} />
+      <p class="ics-summary">{state.headlines.join(" ")}</p>
       {!findingCount && (
         <p>
           No concept has a clear effect of 0.05 or more on any class. A model often has several, any of which is enough,
@@ -73,11 +103,11 @@ export function Findings({ state, open }: { state: AuditState; open: Opener }) {
       )}
       {others.some((card) => !card.swapped.length) && (
         <p class="ics-quiet">
-          A concept is something that examples can have, such as a part, a word or their colour. Its effect is how far
-          the model's probability for a class, from 0 to 1, falls without it. Ranges are 95% intervals.
+          A concept is something that examples can have, such as a part, a word or their colour. Its effect is how much
+          it adds to the model's probability for a class, from 0 to 1. Ranges are 95% intervals.
         </p>
       )}
-      <Cards cards={others} open={open} />
+      <Cards cards={others} {...props} />
       {shown.length < findingCount && (
         <div class="ics-bar">
           <span class="ics-quiet">

@@ -1,23 +1,44 @@
+import { useRef } from "preact/hooks";
+import { Pager } from "../shared/controls";
 import { cut, tint } from "../shared/format";
+import { Group } from "../shared/Group";
 import { useAnswer, useKeyed } from "../shared/hooks";
-import { type AuditHost, className, type Opener } from "./host";
+import { frozen } from "../shared/host";
+import type { AuditHost, Opener } from "./host";
 import { Illustrated, Pictures } from "./Pictures";
 
 type Pair = [target: number, predicted: number];
 
 function Detail({ host, model, pair, open }: { host: AuditHost; model: number; pair: Pair; open: Opener }) {
-  const { value: detail, error } = useAnswer(host, "mistake", { of: [model, ...pair] });
-  if (!detail) return <p class="ics-quiet">{error ?? "Loading…"}</p>;
-  const { sheet, title, sentences, concepts, pictures } = detail;
+  const [page, turn] = useKeyed(`${pair}`, 0);
+  const { value, error } = useAnswer(host, "mistake", { of: [model, ...pair, page] });
+  // The page before stays until the next arrives, so that the pager keeps the focus.
+  const before = useRef(value);
+  before.current = value ?? (page ? before.current : undefined);
+  if (!before.current) return <p class="ics-quiet">{error ?? "Loading…"}</p>;
+  const { sheet, title, sentences, concepts, count, columns, pictures } = before.current;
+  const size = host.state.mistakesOnAPage;
+  const isLast = (page + 1) * size < count && !host.can("mistake", { of: [model, ...pair, page + 1] });
   return (
     <>
-      <b>{title}</b>
+      <Group label="Pages of mistakes">
+        <b>{title}</b>
+        <Pager page={page} size={size} total={isLast ? (page + 1) * size : count} turn={turn} />
+      </Group>
+      <Group label="Mistaken examples" class="ics-mistaken">
+        <Pictures
+          pictures={pictures}
+          columns={columns}
+          open={open && sheet !== null ? (example, why) => open({ sheet, example, why }) : undefined}
+          explains={!frozen(host)}
+        />
+      </Group>
+      {isLast && <p class="ics-quiet">This page holds no more of them. The table result.examples lists all.</p>}
       {sentences.map((sentence, i) => (
         <p key={sentence}>
           <Illustrated text={sentence} sample={concepts[i]} />
         </p>
       ))}
-      <Pictures pictures={pictures} open={open && sheet !== null ? (example) => open({ sheet, example }) : undefined} />
     </>
   );
 }
@@ -28,7 +49,7 @@ export function Mistakes({ host, model, open }: { host: AuditHost; model: number
   const { rows, columns, counts, totals, caption, largest } = state.confusions[model];
   const [chosen, choose] = useKeyed<Pair | null>(state.key, largest);
   const rest = counts.some((row) => row.at(-1));
-  const name = (target: number) => className(state, target);
+  const name = (target: number) => state.classWords[target];
   return (
     <div class="ics-mistakes">
       <div>
@@ -36,7 +57,7 @@ export function Mistakes({ host, model, open }: { host: AuditHost; model: number
           {state.models.length > 1 && <b>{state.models[model]}. </b>}
           <span class="ics-quiet">{caption}</span>
         </p>
-        <div class="ics-scroll">
+        <Group label="Confusions" class="ics-scroll" choosing>
           <table class={`ics-matrix ics-confusion ${columns.length > 5 ? "ics-upright" : ""}`}>
             <thead>
               <tr>
@@ -80,7 +101,7 @@ export function Mistakes({ host, model, open }: { host: AuditHost; model: number
               ))}
             </tbody>
           </table>
-        </div>
+        </Group>
       </div>
       <div class="ics-confused" aria-live="polite">
         {!chosen && <p>The model makes no mistake on these examples.</p>}

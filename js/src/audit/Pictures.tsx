@@ -21,34 +21,45 @@ function Plain({ preview, columns, only }: { preview: Preview; columns: string[]
 interface Props {
   pictures: Picture[];
   columns?: string[];
-  open?(example: number): void;
+  open?(example: number, why: boolean): void;
+  /** Whether the model is at hand to explain an example. */
+  explains: boolean;
 }
 
-export function Pictures({ pictures, columns = [], open }: Props) {
+export function WhyLink({ name, open }: { name: string; open(): void }) {
+  return (
+    <button type="button" class="ics-why-link" aria-label={`Why this answer for ${name}?`} onClick={open}>
+      Why?
+    </button>
+  );
+}
+
+export function Pictures({ pictures, columns = [], open, explains }: Props) {
   return (
     <div class="ics-pictures">
       {pictures.map(({ index, name, preview, region, words, after }) => (
-        <button
-          key={index}
-          type="button"
-          class={after ? "ics-edited" : ""}
-          aria-label={preview.image || preview.trace ? `Show example ${name}` : undefined}
-          title={name}
-          aria-disabled={!open}
-          onClick={() => open?.(index)}
-        >
-          {region ? (
-            <RegionThumb item={{ name, preview, words }} region={region} columns={columns} />
-          ) : (
-            <Plain preview={preview} columns={columns} only={!!after} />
-          )}
-          {after && (
-            <>
-              <span aria-hidden="true">→</span>
-              <Plain preview={after} columns={columns} only />
-            </>
-          )}
-        </button>
+        <div key={index} class={after ? "ics-edited" : ""}>
+          <button
+            type="button"
+            aria-label={preview.image || preview.trace ? `Show example ${name}` : undefined}
+            title={name}
+            aria-disabled={!open}
+            onClick={() => open?.(index, false)}
+          >
+            {region ? (
+              <RegionThumb item={{ name, preview, words }} region={region} columns={columns} />
+            ) : (
+              <Plain preview={preview} columns={columns} only={!!after} />
+            )}
+            {after && (
+              <>
+                <span aria-hidden="true">→</span>
+                <Plain preview={after} columns={columns} only />
+              </>
+            )}
+          </button>
+          {explains && open && <WhyLink name={name} open={() => open(index, true)} />}
+        </div>
       ))}
     </div>
   );
@@ -66,7 +77,7 @@ export function Illustrated({ text, sample }: { text: string; sample?: Sample | 
     );
   return (
     <span class="ics-illustrated">
-      <RegionThumb item={picture} region={picture.region} columns={[]} />
+      <RegionThumb item={picture} region={picture.region} columns={[]} close />
       <span>{text}</span>
     </span>
   );

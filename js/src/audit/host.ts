@@ -1,4 +1,3 @@
-import { classWords } from "../shared/format";
 import type { Host } from "../shared/host";
 import type { SharedRequests } from "../shared/protocol";
 import type { AuditRequests, AuditState } from "./protocol";
@@ -10,12 +9,9 @@ export interface Place {
   sheet: number;
   concept?: string;
   example?: number;
+  /** Whether to explain the example at once. */
+  why?: boolean;
 }
 
 /** Absent while the audit is still running. */
 export type Opener = ((place: Place) => void) | undefined;
-
-/** A class by the first of its names, as in the sentences. */
-export function className({ classes }: AuditState, target: number): string {
-  return classWords(classes[target].split(", ")[0]);
-}

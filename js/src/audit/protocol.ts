@@ -74,13 +74,13 @@ export interface SwappedExample {
 export interface FindingCard {
   columns: string[];
   concept: string;
-  effect: number;
-  flipped: number | null;
+  more: string;
   nextSteps: NextSteps | null;
   pictures: Picture[];
-  reading: string;
+  sentence: string;
   sheet: number;
   shortcut: boolean;
+  size: string;
   swapped: SwappedExample[];
   title: string;
 }
@@ -90,6 +90,7 @@ export interface OverviewCell {
   concept: string;
   effect: number | null;
   label: string | null;
+  picture: Picture | null;
   shortcut: boolean;
   state: "clear" | "glance" | "lacking" | "missing" | "rough" | "unclear" | "wide";
 }
@@ -98,15 +99,24 @@ export interface Sheet {
   accuracy: number;
   cells: (OverviewCell | null)[];
   examples: number;
+  found: OverviewCell[];
   model: number;
   target: number;
 }
 
+export interface Verdict {
+  headline: string;
+  level: "doubtful" | "flagged" | "unflagged";
+  reason: string;
+}
+
 export interface AuditState {
   accuracies: AccuracyBar[];
+  alerts: string[];
   byGroup: TextTable[];
   changes: TextTable[];
   checklist: CheckLine[];
+  classWords: string[];
   classes: string[];
   columns: string[];
   complete: boolean;
@@ -122,26 +132,48 @@ export interface AuditState {
   kind: "audit";
   live: boolean;
   method: string;
+  mistakesOnAPage: number;
   models: string[];
   notTested: string[];
   notes: string[];
-  ownConcepts: boolean;
   partial: boolean;
+  provenance: string;
   sheets: Sheet[];
   shortList: number;
   title: string;
+  verdicts: Verdict[];
 }
 
 export interface AuditRequests {
   open: { args: { of: number }; reply: unknown };
   within: { args: { of: number; op: string; args: Record<string, unknown> }; reply: unknown };
-  mistake: { args: { of: [number, number, number] }; reply: MistakeDetail };
+  mistake: { args: { of: [number, number, number, number] }; reply: MistakeDetail };
+  local: { args: { of: [number, number] }; reply: Score[] };
 }
 
 export interface MistakeDetail {
+  columns: string[];
   concepts: (Sample | null)[];
+  count: number;
   pictures: Picture[];
   sentences: string[];
   sheet: number | null;
   title: string;
+}
+
+export interface Histogram {
+  heights: number[];
+  range: [number, number];
+}
+
+export interface Score {
+  chance: [number, number] | null;
+  control?: number | null;
+  range: [number, number] | null;
+  rough?: boolean;
+  sentence: string;
+  shape?: Histogram;
+  value: number | null;
+  verdict: "lowers" | "not_encoded" | "not_tested" | "raises" | "within_null";
+  words: string;
 }

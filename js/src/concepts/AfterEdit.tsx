@@ -1,9 +1,8 @@
+import { Excerpt } from "../shared/controls";
 import { fixed, inputsOf } from "../shared/format";
-import { useAnswer } from "../shared/hooks";
-import type { Shown } from "../shared/protocol";
-import type { ConceptHost } from "./host";
+import type { Preview, Shown } from "../shared/protocol";
 import { InputView } from "./InputView";
-import type { ConceptItem } from "./protocol";
+import type { Changed, ConceptItem } from "./protocol";
 
 function changedColumns(before: Shown, after: Shown): string[][] {
   const old = new Map(before.row);
@@ -18,7 +17,7 @@ function differs(before: Shown, after: Shown): boolean {
 function Changes({ before, after }: { before: Shown; after: Shown }) {
   const old = new Map(before.row);
   const changes = changedColumns(before, after);
-  if (!changes.length) return <p class="ics-quiet">None of the columns shown above changes.</p>;
+  if (!changes.length) return <p class="ics-quiet">None of the columns shown changes.</p>;
   return (
     <ul class="ics-text">
       {changes.map(([column, value]) => (
@@ -31,47 +30,57 @@ function Changes({ before, after }: { before: Shown; after: Shown }) {
 }
 
 interface Props {
-  host: ConceptHost;
   item: ConceptItem;
-  concept: number;
+  caption: string;
+  /** How far the class's probability falls, or words on why that is not known. */
+  fall: number | string;
+  /** A saved result or a page holds only some. */
+  changed?: Changed | null;
   slice: number | null;
 }
 
-/** The example as an edit leaves it, with the class's probability there. */
-export function AfterEdit({ host, item, concept, slice }: Props) {
-  const { edit: caption } = host.state.rows[concept];
-  const { value: preview, error } = useAnswer(host, "after", { of: [item.index, concept] });
-  const { value } = item.effects[concept];
+function Inputs({ item, caption, preview, slice }: Props & { preview: Preview }) {
   const before = inputsOf(item.preview);
-  const after = preview ? inputsOf(preview) : [];
-  const former = (shown: Shown) => before.find((one) => one.name === shown.name) ?? before[0];
+  const after = inputsOf(preview);
+  const former = (shown: Shown) => before.find(({ name }) => name === shown.name) ?? before[0];
   const changed = after.filter((shown) => differs(former(shown), shown));
   return (
-    <figure class="ics-example ics-after">
+    <>
+      {(changed.length ? changed : after.slice(0, 1)).map((shown, i) =>
+        shown.row ? (
+          <Changes key={i} before={former(shown)} after={shown} />
+        ) : (
+          <InputView
+            key={i}
+            shown={shown}
+            former={former(shown)}
+            label={`Example ${item.name}. ${caption}`}
+            slice={slice}
+          />
+        ),
+      )}
+    </>
+  );
+}
+
+/** The example as an edit leaves it, with the class's probability there. */
+export function AfterEdit(props: Props) {
+  const { item, caption, fall, changed } = props;
+  return (
+    <figure class={`ics-example ics-after ${changed ? "" : "ics-unpictured"}`}>
       <div class="ics-input">
-        {(changed.length ? changed : after.slice(0, 1)).map((shown, i) =>
-          shown.row ? (
-            <Changes key={i} before={former(shown)} after={shown} />
-          ) : (
-            <InputView
-              key={i}
-              shown={shown}
-              former={former(shown)}
-              label={`Example ${item.name}. ${caption}`}
-              slice={slice}
-            />
-          ),
+        {changed?.pieces ? (
+          <Excerpt pieces={changed.pieces[1]} />
+        ) : (
+          changed && <Inputs {...props} preview={changed.preview} />
         )}
       </div>
       <figcaption>
         <span class="ics-headline">
-          <b class="ics-name" title={caption ?? undefined}>
-            {caption}
-          </b>
-          {value !== null && <b>{fixed(item.value - value)}</b>}
+          <span class="ics-name">→ {caption}</span>
+          {typeof fall === "number" && <b>{fixed(item.value - fall)}</b>}
         </span>
-        {value === null && <span class="ics-quiet">The model was not run on this.</span>}
-        {error && <span class="ics-quiet">{error}</span>}
+        {typeof fall === "string" && <span class="ics-quiet">{fall}</span>}
       </figcaption>
     </figure>
   );

@@ -1,175 +1,160 @@
-import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import { Switch } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
-import { classWords, plural, toggled } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
-import { useItems, useKeyed, useRemembered } from "../shared/hooks";
+import { Group } from "../shared/Group";
+import { useAnswer, useItems, useRemembered } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import { Activity, HowToRead, Notes } from "../shared/Shell";
-import { AfterEdit } from "./AfterEdit";
+import { useAdding } from "./Adding";
+import { Chosen } from "./Chosen";
+import { Controls } from "./Controls";
 import { AddExample, RemoveExample, Undo, useDrops } from "./changes";
 import { DetailPanel } from "./DetailPanel";
-import { EditPanel } from "./EditPanel";
-import { Example } from "./Example";
-import { FindBar, Frame } from "./Found";
+import { FoundButtons } from "./FindPanel";
 import type { ConceptHost } from "./host";
 import { LayersPanel } from "./LayersPanel";
-import { type Draft, EMPTY, NewPanel } from "./NewPanel";
-import { useOrder } from "./order";
-import { PhrasePanel } from "./PhrasePanel";
-import type { Box, ConceptItem } from "./protocol";
-import { type Drawn, Rows, RowsChart } from "./Rows";
+import type { Drawn } from "./lines";
+import { canMeasure, useOrder } from "./order";
+import type { ConceptItem } from "./protocol";
+import { RegionThumb } from "./Region";
+import { Rows } from "./Rows";
+import { RowsChart } from "./RowsChart";
 import { Toolbar, useSettings } from "./Toolbar";
 
-const PANELS = ["Concept detail", "Layers", "New concept", "New phrase", "New edit"] as const;
+const SCORES: [Drawn, string, string][] = [
+  ["effect", "Effect", "How much the concept adds to the output"],
+  ["ics", "ICS", "Integrated Conceptual Sensitivity: whether the output follows the concept's direction"],
+  ["tcav", "TCAV", "The share of examples that more of the concept would raise"],
+];
 
-function isLonePicture(item?: ConceptItem): boolean {
-  return !!item?.preview.image && !item.preview.slices && !item.preview.others;
+/** The name of the chosen concept. It follows one that has just been added, renamed, merged or brought back. */
+function useChosen(host: ConceptHost) {
+  const [chosen, choose] = useRemembered<string | null>(host, "concept", null);
+  const names = host.state.rows.map(({ name }) => name);
+  const before = useRef(names);
+  const added = host.state.partial ? [] : names.filter((name) => !before.current.includes(name));
+  useEffect(() => {
+    if (added.length === 1) choose(added[0]);
+    before.current = names;
+  }, [host.state.key]);
+  return [added.length === 1 ? added[0] : chosen, choose] as const;
 }
 
-/** Inside an audit it has no control that would compute anything. */
+/** The selected example, with the effects that the tests left out once they have been measured. */
+function useMeasured(host: ConceptHost, item?: ConceptItem): [ConceptItem | undefined, string | undefined] {
+  const { rows } = host.state;
+  const lacks = item?.effects.some(({ value }, concept) => value === null && rows[concept].measurable);
+  const isAsked = !!item && !!lacks && canMeasure(host, item.index);
+  const { value: effects, error } = useAnswer(host, "local", isAsked ? { of: item.index } : null);
+  if (item && effects) return [{ ...item, effects }, undefined];
+  return [item, isAsked ? (error ?? "Measuring…") : undefined];
+}
+
+/** Inside an audit it has no control that would change anything. */
 export function ConceptApp({ host }: { host: ConceptHost }) {
   const state = host.state;
   const [settings, change] = useSettings(host);
-  const [wanted, draw] = useKeyed<Drawn>(state.leading, state.leading);
-  const [cover, setCover] = useState<number[] | null>(null);
-  const [slice, setSlice] = useState<number | null>(null);
-  const [chosen, choose] = useRemembered<string | null>(host, "concept", null);
-  const [panel, setPanel] = useRemembered<(typeof PANELS)[number] | null>(host, "panel", null);
-  const [draft, setDraft] = useState(EMPTY);
-  const edit = (part: Partial<Draft>) => setDraft((old) => ({ ...old, ...part }));
+  const [wanted, draw] = useRemembered<Drawn | null>(host, "score", null);
+  const [panel, setPanel] = useRemembered<string | null>(host, "panel", null);
+  const [chosen, choose] = useChosen(host);
   const drops = IN_AUDIT ? null : useDrops((files) => act(host, "examples", { files }));
-  const sorting = useOrder(host);
-  const paging = usePaging(sorting.order, sorting.key, host.example);
-  const best = state.rows.flatMap((row) => row.found?.best ?? []);
-  const [ticks, setTicks] = useState<string[]>([]);
-  const ticked = ticks.filter((name) => state.rows.some((row) => row.found && row.name === name));
-  const discovered = state.rows.some((row) => row.found);
-  // With no ICS among discovered concepts, its settings and its panel would only puzzle a newcomer.
-  const plain = !state.layer || (discovered && state.rows.every((row) => row.ics.value === null));
-  const offered = { Layers: !plain, "New concept": !!state.layer, "New phrase": !!state.phrases };
-  const panels = PANELS.slice(0, IN_AUDIT ? 1 : undefined).filter(
-    (name) => offered[name as keyof typeof offered] ?? true,
-  );
-  const items = useItems(state, (of) => host.ask("page", { of }), [
-    ...best,
-    ...(state.partial ? [] : [...paging.visible, host.example ?? 0]),
-  ]);
-  const item = host.example === null || state.partial ? undefined : items.get(host.example);
-  const drawn = plain ? "effect" : wanted;
+  // Where no concept has an ICS, its settings and its panel would only puzzle a newcomer.
+  const plain =
+    !state.layer || state.rows.every((row) => row.ics.value === null && (row.found || row.edit || IN_AUDIT));
+  const drawn = plain || state.partial ? "effect" : (wanted ?? state.leading);
+  const ranking = state.rankings[drawn];
   const place = state.rows.findIndex(({ name }) => name === chosen);
-  const concept = place < 0 ? null : place;
-  const making = panel === "New concept" && !frozen(host);
-  const covering = panel === "New edit" && !!state.edits?.box && !frozen(host);
-  const drawing =
-    making && isLonePicture(item)
-      ? { boxes: draft.boxes, add: (box: Box) => edit({ boxes: [...draft.boxes, box] }) }
-      : covering
-        ? { boxes: cover ? [{ example: item?.index ?? 0, edges: cover }] : [], add: (box: Box) => setCover(box.edges) }
-        : undefined;
-  const edited = concept ?? (drawn === "effect" ? state.rows.findIndex((row) => row.edit) : -1);
-  const paired = !!item?.preview.image && state.rows.some((row) => row.edit);
-  const view = { state, item, drawn };
-  const pending =
-    settings.target !== state.target || settings.layer !== state.layer || settings.baseline !== state.baseline;
-
-  const framed = (row: ComponentChildren, index?: number) => (
-    <Frame
-      key={index === undefined ? "" : state.rows[index].name}
-      host={host}
-      concept={index}
-      items={items}
-      ticked={ticked}
-      tick={(name) => setTicks(toggled(ticked, name))}
-      choose={choose}
-    >
-      {row}
-    </Frame>
+  const concept = place < 0 ? ranking.sections[0].rows[0] : place;
+  const row = state.rows[concept];
+  const sorting = useOrder(host, drawn, concept);
+  const paging = usePaging(sorting.order, sorting.key, host.example);
+  const large = host.example ?? row.best[0] ?? sorting.order[0];
+  const outlines = state.rows.flatMap(({ found, best }) => (found ? best : []));
+  const items = useItems(
+    state,
+    (of) => host.ask("page", { of }),
+    state.partial ? [] : [large, ...outlines, ...paging.visible],
   );
+  const [item, waiting] = useMeasured(
+    host,
+    host.example === null || state.partial ? undefined : items.get(host.example),
+  );
+  const shown = item ?? items.get(large);
+  const adding = IN_AUDIT ? null : useAdding(host, shown, paging.visible, () => draw("effect"));
+  const view = { state, item, drawn };
+
   const rows = (
     <Rows
+      host={host}
       view={view}
-      chosen={concept}
-      choose={(index) => choose(index === null ? null : state.rows[index].name)}
-      framed={discovered && !item ? framed : undefined}
+      items={items}
+      chosen={state.partial ? -1 : concept}
+      choose={(index, example) => {
+        if (state.partial) return;
+        choose(state.rows[index].name);
+        if (example !== undefined) host.select(example);
+      }}
     />
   );
-  const findBar = !IN_AUDIT && <FindBar host={host} ticked={ticked} merged={() => setTicks([])} />;
   if (state.partial) {
     return (
       <>
-        <p>
-          Concepts in {plural(state.count, "example")} of {classWords(state.classes[state.target])}. Their checks are
-          filling in.
-        </p>
+        <p class="ics-answer-line">{ranking.answer}</p>
         {state.live && <Activity host={host} />}
         {rows}
       </>
     );
   }
+  const pending =
+    settings.target !== state.target || settings.layer !== state.layer || settings.baseline !== state.baseline;
+  const outlined = (example: ConceptItem) => {
+    const region = example.regions[concept];
+    return region && !example.preview.row && <RegionThumb item={example} region={region} columns={[]} />;
+  };
   return (
     <>
       <Toolbar host={host} settings={settings} change={change} shown={plain ? "class" : "all"}>
-        {item && discovered && (
-          <button type="button" onClick={() => host.select(null)}>
-            Back to all concepts
-          </button>
-        )}
-        {!plain && (
-          <Switch<Drawn>
-            label="Score"
-            value={drawn}
-            options={[
-              ["effect", "Effect", "How far the output falls without the concept"],
-              ["ics", "ICS", "Integrated Conceptual Sensitivity: whether the output follows the concept's direction"],
-              ["tcav", "TCAV", "The share of examples that more of the concept would raise"],
-            ]}
-            onChange={draw}
-          />
-        )}
+        {!plain && <Switch label="Score" value={drawn} options={SCORES} onChange={draw} />}
+        {adding?.button}
         {!IN_AUDIT && <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />}
       </Toolbar>
-      {discovered && !item && findBar}
+      {adding?.panel}
       {!IN_AUDIT && <Activity host={host} />}
       {!IN_AUDIT && <Undo host={host} />}
-      <div class={`ics-main ${item ? (paired ? "ics-paired" : "") : "ics-alone"}`} aria-busy={pending}>
-        {item && (
-          <div class="ics-pair">
-            <Example
-              host={host}
-              item={item}
-              concept={concept ?? (state.rows[edited]?.found ? edited : null)}
-              drawing={drawing}
-              slice={slice}
-              setSlice={setSlice}
-            />
-            {state.rows[edited]?.edit && <AfterEdit host={host} item={item} concept={edited} slice={slice} />}
-          </div>
-        )}
+      <p class="ics-answer-line">{ranking.answer}</p>
+      <div class="ics-main" aria-busy={pending}>
         {rows}
+        <Chosen
+          host={host}
+          view={view}
+          concept={concept}
+          shown={shown}
+          asked={place >= 0 || !!item}
+          waiting={waiting}
+          drawing={adding?.drawing}
+          why={null}
+        >
+          {!IN_AUDIT && <Controls host={host} concept={concept} items={items} />}
+        </Chosen>
       </div>
-      <Notes notes={drawn === "tcav" && state.tcavNote ? [state.tcavNote, ...state.notes] : state.notes} />
       <Gallery
         host={host}
         count={state.count}
         paging={paging}
         items={items}
         caption={sorting.caption}
-        marked={state.rows[place]?.found?.columns}
+        tile={outlined}
+        marked={row.columns}
         drop={state.accepts === "pictures" && !frozen(host) ? drops?.read : undefined}
-        ticks={
-          making
-            ? { chosen: draft.examples, toggle: (index) => edit({ examples: toggled(draft.examples, index) }) }
-            : undefined
-        }
+        ticks={adding?.ticks}
       >
         {sorting.controls}
         {!IN_AUDIT && drops && <AddExample host={host} drops={drops} />}
         {!IN_AUDIT && <RemoveExample host={host} />}
       </Gallery>
-      <div class="ics-tabs">
-        {panels.map((name) => (
+      <Group label="More" class="ics-tabs">
+        {["Concept detail", ...(plain || IN_AUDIT ? [] : ["Layers"])].map((name) => (
           <button
             key={name}
             type="button"
@@ -179,52 +164,20 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
             {name}
           </button>
         ))}
-      </div>
-      {panel === "Concept detail" && <DetailPanel host={host} concept={concept ?? 0} renamed={choose} />}
+        {!IN_AUDIT && <FoundButtons host={host} />}
+      </Group>
+      {panel === "Concept detail" && <DetailPanel host={host} concept={concept} />}
       {!IN_AUDIT && panel === "Layers" && !plain && (
         <LayersPanel
           host={host}
           open={(layer, name) => {
             choose(name);
+            draw("ics");
             if (layer !== settings.layer) change({ layer });
           }}
         />
       )}
-      {!IN_AUDIT && panel === "New edit" && (
-        <EditPanel
-          host={host}
-          box={cover}
-          added={(name) => {
-            setCover(null);
-            choose(name);
-            draw("effect");
-          }}
-        />
-      )}
-      {!IN_AUDIT && panel === "New phrase" && (
-        <PhrasePanel
-          host={host}
-          added={(name) => {
-            choose(name);
-            setPanel(null);
-          }}
-        />
-      )}
-      {panel === "New concept" && !discovered && findBar}
-      {!IN_AUDIT && panel === "New concept" && (
-        <NewPanel
-          host={host}
-          draft={draft}
-          edit={edit}
-          visible={paging.visible}
-          pictures={isLonePicture(items.get(paging.visible[0]))}
-          added={(name) => {
-            setDraft(EMPTY);
-            choose(name);
-            setPanel(null);
-          }}
-        />
-      )}
+      <Notes notes={drawn === "tcav" && state.tcavNote ? [state.tcavNote, ...state.notes] : state.notes} />
       <HowToRead entries={state.howToRead} />
     </>
   );

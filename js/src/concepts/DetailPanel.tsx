@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { Thumb } from "../shared/controls";
 import { percent, signed } from "../shared/format";
-import { useAnswer, useKeyed } from "../shared/hooks";
-import { act, frozen } from "../shared/host";
+import { Group } from "../shared/Group";
+import { useAnswer } from "../shared/hooks";
 import type { Item, Preview } from "../shared/protocol";
 import type { ConceptHost } from "./host";
 import { Axis, Marks, ROW_HEIGHT, scaleFor } from "./marks";
@@ -54,24 +54,13 @@ function Distinctions({ found }: { found: Distinction[] }) {
   );
 }
 
-export function DetailPanel({
-  host,
-  concept,
-  renamed,
-}: {
-  host: ConceptHost;
-  concept: number;
-  renamed(to: string): void;
-}) {
-  const name = host.state.rows[concept].name;
+export function DetailPanel({ host, concept }: { host: ConceptHost; concept: number }) {
   const { value: detail, error } = useAnswer(host, "detail", { of: concept });
-  const [draft, setDraft] = useKeyed(name, name);
-  const why = frozen(host) ?? undefined;
   if (!detail) return <p class="ics-quiet">{error ?? "Loading…"}</p>;
   const x = scaleFor([0, 1]);
-  const marked = detail.distinctions?.map((one) => one.name) ?? host.state.rows[concept].found?.columns ?? [];
+  const marked = detail.distinctions?.map((one) => one.name) ?? host.state.rows[concept].columns;
   const examples = (items: Item[]) => (
-    <div class="ics-samples">
+    <Group label="Examples" class="ics-samples">
       {items.map((item) => (
         <button
           key={item.index}
@@ -82,33 +71,10 @@ export function DetailPanel({
           <Thumb preview={item.preview} alt={item.preview.row ? `row ${item.name}` : ""} marked={marked} />
         </button>
       ))}
-    </div>
+    </Group>
   );
   return (
     <div class="ics-detail">
-      {!IN_AUDIT && (
-        <form
-          class="ics-bar"
-          onSubmit={(event) => {
-            event.preventDefault();
-            act(host, "rename", { name, to: draft.trim() }).then((done) => done && renamed(draft.trim()));
-          }}
-        >
-          <input
-            aria-label="Concept name"
-            value={draft}
-            disabled={!!why}
-            title={why}
-            onInput={(event) => setDraft(event.currentTarget.value)}
-          />
-          <button type="submit" disabled={!!why || draft.trim() === name || !draft.trim()} title={why}>
-            Rename
-          </button>
-          <button type="button" data-once disabled={!!why} title={why} onClick={() => act(host, "remove", { name })}>
-            Remove
-          </button>
-        </form>
-      )}
       <div class="ics-cards">
         <Card title="How much does it matter?">
           {detail.effect.map((sentence) => (

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { Select } from "../shared/controls";
+import { Group } from "../shared/Group";
 import { useUnique } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
@@ -68,7 +69,7 @@ interface Props {
   host: ConceptHost;
   /** The box that was drawn on the large picture. */
   box: number[] | null;
-  added(name: string): void;
+  added(): void;
 }
 
 export function EditPanel({ host, box, added }: Props) {
@@ -91,7 +92,7 @@ export function EditPanel({ host, box, added }: Props) {
     busy: !!host.status.job,
     async measure(request: Request) {
       const done = await act(host, "measure", request);
-      if (done) added(request.name);
+      if (done) added();
       return done;
     },
   };
@@ -107,7 +108,7 @@ export function EditPanel({ host, box, added }: Props) {
         {edits.ready.length > 0 && (
           <div class="ics-card">
             <b>Take out</b>
-            <div class="ics-bar">
+            <Group label="Take out">
               {edits.ready.map(({ value: name, label }) => (
                 <button
                   key={name}
@@ -118,16 +119,12 @@ export function EditPanel({ host, box, added }: Props) {
                   {label}
                 </button>
               ))}
-            </div>
+            </Group>
           </div>
         )}
         {edits.box && (
           <EditForm title="Cover a box" request={box && { name: free("the box"), box }} {...common}>
-            <p>
-              {box
-                ? "This place will be covered in every example."
-                : `Drag a box on the large picture${host.example === null ? ", after choosing an example" : ""}.`}
-            </p>
+            <p>{box ? "This place will be covered in every example." : "Drag a box on the large picture below."}</p>
           </EditForm>
         )}
         {edits.stretch && (

@@ -1,81 +1,77 @@
 import { useState } from "preact/hooks";
-import { SignKey } from "../shared/controls";
-import { classWords, fixed, inputsOf } from "../shared/format";
+import { Excerpt, SignKey } from "../shared/controls";
+import { fixed, inputsOf } from "../shared/format";
 import { useAnswer } from "../shared/hooks";
 import { frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
 import { InputView } from "./InputView";
 import type { Box, ConceptItem } from "./protocol";
 
+/** Present while a concept or an edit is being made. */
+export interface Drawing {
+  boxes: Box[];
+  add(box: Box): void;
+}
+
 interface Props {
   host: ConceptHost;
   item: ConceptItem;
-  concept: number | null;
-  /** Present while a concept or an edit is being made. */
-  drawing?: { boxes: Box[]; add(box: Box): void };
+  concept: number;
+  /** Whether to lay the concept's ICS map over it. */
+  mapped: boolean;
+  /** Its text, as that differs from the edited one. */
+  pieces?: [string, boolean][];
+  drawing?: Drawing;
   slice: number | null;
   setSlice(to: number): void;
 }
 
-export function Example({ host, item, concept, drawing, slice, setSlice }: Props) {
+export function Example({ host, item, concept, mapped, pieces, drawing, slice, setSlice }: Props) {
   const state = host.state;
-  const { text, row } = item.preview;
+  const { name, mapNote, columns } = state.rows[concept];
   const inputs = inputsOf(item.preview);
   const [opacity, setOpacity] = useState(0.75);
-  const mapNote = concept === null ? null : state.rows[concept].mapNote;
-  const mapless = concept !== null && state.rows[concept].ics.value === null;
-  const wanted = concept !== null && !row && !drawing && !mapless;
-  const maps = useAnswer(host, "maps", wanted && state.mapLayer ? { of: item.index } : null);
-  const values = concept === null ? undefined : (maps.value?.values[concept] ?? undefined);
-  const name = concept === null ? "" : state.rows[concept].name;
-  const mapped = inputs.find((shown) => shown.name === maps.value?.input) ?? inputs[0];
-  const region = concept === null || drawing ? null : item.regions[concept];
-  const regioned = inputs.find((shown) => shown.name === region?.input) ?? inputs[0];
-  const absent = state.noMap ?? frozen(host);
+  const maps = useAnswer(host, "maps", mapped && state.mapLayer ? { of: item.index } : null);
+  const values = maps.value?.values[concept];
+  const underMap = inputs.find((shown) => shown.name === maps.value?.input) ?? inputs[0];
+  const region = drawing || columns.length ? null : item.regions[concept];
+  const underRegion = inputs.find((shown) => shown.name === region?.input) ?? inputs[0];
+  const boxes = drawing && {
+    boxes: drawing.boxes.filter((box) => box.example === item.index).map((box) => box.edges),
+    add: (edges: number[]) => drawing.add({ example: item.index, edges }),
+  };
+  const views = inputs.map((shown, i) => (
+    <InputView
+      key={i}
+      shown={shown}
+      label={`Example ${item.name}`}
+      map={values && maps.value && shown === underMap ? { ...maps.value, values, opacity } : undefined}
+      region={region && shown === underRegion ? { ...region, words: item.words } : undefined}
+      columns={columns}
+      slice={slice}
+      setSlice={setSlice}
+      drawing={shown === inputs.find(({ image }) => image) ? boxes : undefined}
+    />
+  ));
   return (
     <figure class="ics-example">
       <div class="ics-input">
-        {inputs.map((shown, i) => (
-          <InputView
-            key={i}
-            shown={shown}
-            label={`Example ${item.name}`}
-            map={values && maps.value && shown === mapped ? { ...maps.value, values, opacity } : undefined}
-            region={
-              region && shown === regioned && !state.rows[concept ?? 0].found?.columns.length
-                ? { ...region, words: item.words }
-                : undefined
-            }
-            slice={slice}
-            setSlice={setSlice}
-            drawing={
-              drawing && shown === inputs.find(({ image }) => image)
-                ? {
-                    boxes: drawing.boxes.filter((box) => box.example === item.index).map((box) => box.edges),
-                    add: (edges) => drawing.add({ example: item.index, edges }),
-                  }
-                : undefined
-            }
-          />
-        ))}
+        {pieces ? <Excerpt pieces={pieces} /> : views}
+        {pieces && pieces.map(([text]) => text).join("") !== item.preview.text && (
+          <details>
+            <summary class="ics-quiet">The whole text</summary>
+            {views}
+          </details>
+        )}
       </div>
       <figcaption>
         <span class="ics-headline">
-          <b class="ics-name" title={state.classes[state.target]}>
-            {classWords(state.classes[state.target])}
-          </b>
+          <span class="ics-name" title={state.classes[state.target]}>
+            {state.subject}
+          </span>
           <b>{fixed(item.value)}</b>
         </span>
-        {text === undefined && (
-          <span class="ics-name ics-quiet" title={item.name}>
-            {row ? "row" : "example"} {item.name}
-          </span>
-        )}
-        {item.predicted !== state.target && <span>The model says {classWords(state.classes[item.predicted])}.</span>}
-        {item.label !== null && item.label !== item.predicted && (
-          <span>A mistake: its label is {classWords(state.classes[item.label])}.</span>
-        )}
-        {wanted && values && (
+        {values && (
           <>
             <label class="ics-field">
               <span>Map</span>
@@ -96,8 +92,10 @@ export function Example({ host, item, concept, drawing, slice, setSlice }: Props
             {mapNote && <span class="ics-flag">{mapNote}</span>}
           </>
         )}
-        {wanted && !values && (
-          <span class="ics-quiet">{state.mapLayer ? (maps.error ?? "Drawing the map…") : absent}</span>
+        {mapped && !values && (
+          <span class="ics-quiet">
+            {state.mapLayer ? (maps.error ?? "Drawing the map…") : (state.noMap ?? frozen(host))}
+          </span>
         )}
       </figcaption>
     </figure>

@@ -1,11 +1,11 @@
 // One of an example's inputs, with a concept's map over it.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { Word } from "../shared/controls";
+import { leadingCells, Word } from "../shared/controls";
 import type { Shown } from "../shared/protocol";
 import { imageOf, SliceSlider, sliceOf } from "../shared/Slices";
 import { Bands, Lines, Trace } from "../shared/Trace";
 import type { Region } from "./protocol";
-import { Marked, Stretches, Veil } from "./Region";
+import { Marked, Outline, Stretches } from "./Region";
 
 const CELLS = 60; // the most that a preview holds of a row
 const [UP, DOWN] = [
@@ -86,6 +86,8 @@ interface Props {
   region?: Region & { words: string[] | null };
   /** The input before an edit. A signal is drawn over it. */
   former?: Shown;
+  /** Those of a row that it starts with. */
+  columns?: string[];
   slice: number | null;
   /** Gives a volume its slider. */
   setSlice?(to: number): void;
@@ -99,10 +101,10 @@ function Picture({ shown, label, map, region, slice, setSlice, drawing }: Props)
   const size = plane[0] * plane[1];
   return (
     <>
-      <div class={`ics-picture ${width < 100 ? "ics-coarse" : ""}`} style={{ aspectRatio: `${width} / ${height}` }}>
+      <div class={`ics-picture ${width < 100 ? "ics-coarse" : ""}`} style={{ "--shape": width / height }}>
         <img src={imageOf(shown, slice)} alt={label} style={{ filter: map ? `grayscale(${map.opacity})` : "none" }} />
         {map && <Heat shape={plane} values={map.values.slice(at * size, (at + 1) * size)} opacity={map.opacity} />}
-        {region && <Veil region={region} shown={shown} slice={slice} />}
+        {region && <Outline region={region} shown={shown} slice={slice} />}
         {drawing && <Boxes {...drawing} />}
       </div>
       {slices && setSlice && <SliceSlider slices={slices} value={at} set={setSlice} />}
@@ -111,7 +113,7 @@ function Picture({ shown, label, map, region, slice, setSlice, drawing }: Props)
 }
 
 export function InputView(props: Props) {
-  const { shown, label, map, region, former } = props;
+  const { shown, label, map, region, former, columns = [] } = props;
   const { name, image, text, row, trace } = shown;
   const values = map?.values.map((value) => value * Math.min(1, map.opacity / 0.75)) ?? [];
   return (
@@ -138,8 +140,8 @@ export function InputView(props: Props) {
       )}
       {row && (
         <dl class="ics-text ics-record" tabIndex={0}>
-          {row.map(([column, value]) => (
-            <div key={column}>
+          {leadingCells(row, columns).map(([column, value]) => (
+            <div key={column} class={columns.includes(column) ? "ics-marked" : ""}>
               <dt title={column}>{column}</dt>
               <dd title={value}>{value}</dd>
             </div>

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { Select } from "../shared/controls";
 import { signed, tint } from "../shared/format";
+import { Group } from "../shared/Group";
 import { useAnswer } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
@@ -31,7 +32,7 @@ export function LayersPanel({ host, open }: { host: ConceptHost; open(layer: str
         </p>
       )}
       {grid && (
-        <div class="ics-scroll">
+        <Group label="Scores by layer" class="ics-scroll">
           <table class="ics-grid">
             <thead>
               <tr>
@@ -74,7 +75,7 @@ export function LayersPanel({ host, open }: { host: ConceptHost; open(layer: str
               ))}
             </tbody>
           </table>
-        </div>
+        </Group>
       )}
       <p class="ics-quiet">
         These are the ICS over all examples. ★ is still beyond chance once corrected over the whole grid.

@@ -21,7 +21,7 @@ interface Props {
   /** The examples on the strip's page. */
   visible: number[];
   pictures: boolean;
-  added(name: string): void;
+  added(): void;
 }
 
 export function NewPanel({ host, draft, edit, visible, pictures, added }: Props) {
@@ -38,7 +38,7 @@ export function NewPanel({ host, draft, edit, visible, pictures, added }: Props)
       class="ics-new"
       onSubmit={(event) => {
         event.preventDefault();
-        act(host, "add", { name, examples, boxes, files, texts }).then((done) => done && added(name));
+        act(host, "add", { name, examples, boxes, files, texts }).then((done) => done && added());
       }}
     >
       <div class="ics-cards">

@@ -1,7 +1,9 @@
 // A concept from a few words: see the pictures that a model chooses, untick the wrong ones, and add it.
-import { useState } from "preact/hooks";
+import type { ComponentChildren } from "preact";
+import { useRef, useState } from "preact/hooks";
 import { Select, Thumb } from "../shared/controls";
 import { plural, toggled } from "../shared/format";
+import { useGroup } from "../shared/Group";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
 import type { PhraseMatch } from "./protocol";
@@ -12,7 +14,17 @@ interface Searched {
   matches: PhraseMatch[];
 }
 
-export function PhrasePanel({ host, added }: { host: ConceptHost; added(name: string): void }) {
+function Ticks({ children }: { children: ComponentChildren }) {
+  const list = useRef<HTMLUListElement>(null);
+  useGroup(list, "input");
+  return (
+    <ul ref={list} class="ics-strip" aria-label="Chosen pictures">
+      {children}
+    </ul>
+  );
+}
+
+export function PhrasePanel({ host, added }: { host: ConceptHost; added(): void }) {
   const { phrases } = host.state;
   const [typed, setTyped] = useState("");
   const [wanted, setPool] = useState("");
@@ -37,7 +49,7 @@ export function PhrasePanel({ host, added }: { host: ConceptHost; added(name: st
 
   function add({ text, pool, matches }: Searched) {
     const without = unticked.map((place) => matches[place].name);
-    act(host, "addphrase", { name: text, text, pool, without }).then((done) => done && added(text));
+    act(host, "addphrase", { name: text, text, pool, without }).then((done) => done && added());
   }
 
   const count = (searched?.matches.length ?? 0) - unticked.length;
@@ -59,7 +71,7 @@ export function PhrasePanel({ host, added }: { host: ConceptHost; added(name: st
       {searched && (
         <>
           <p>A model chose these pictures for “{searched.text}”, the surest first. Untick any that do not show it.</p>
-          <ul class="ics-strip" aria-label="Chosen pictures">
+          <Ticks>
             {searched.matches.map(({ name, preview }, place) => (
               <li key={name} class={unticked.includes(place) ? "ics-unticked" : ""}>
                 <label title={name}>
@@ -73,7 +85,7 @@ export function PhrasePanel({ host, added }: { host: ConceptHost; added(name: st
                 </label>
               </li>
             ))}
-          </ul>
+          </Ticks>
           <div class="ics-bar">
             <button type="button" class="ics-primary" disabled={count < 2 || busy} onClick={() => add(searched)}>
               Add concept

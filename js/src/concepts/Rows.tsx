@@ -1,175 +1,170 @@
-import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
-import { cut, fixed, plural, signed } from "../shared/format";
-import { Axis, Marks, ROW_HEIGHT, scaleFor } from "./marks";
-import type { ConceptItem, ConceptState } from "./protocol";
+// One line for each concept: its pictures, its name, its bar on the null, and its number.
+import { Fragment } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { Thumb } from "../shared/controls";
+import { plural } from "../shared/format";
+import { Group } from "../shared/Group";
+import { useAnswer, useInSight } from "../shared/hooks";
+import type { ConceptHost } from "./host";
+import { type Line, layOut, type View } from "./lines";
+import { Axis, Marks, ROW_HEIGHT, type Scale } from "./marks";
+import type { ConceptItem, Section } from "./protocol";
+import { RegionThumb } from "./Region";
 
-export type Drawn = "effect" | "ics" | "tcav";
+const UNFOLDED = 10; // rows, up to which even those that do not matter are shown at first
+const ROOMY = 7; // rows, up to which their pictures are larger
 
-export interface View {
-  state: ConceptState;
-  /** Absent when the rows show the whole class. */
-  item?: ConceptItem;
-  drawn: Drawn;
-}
-
-const TITLES = { effect: "Effect", ics: "ICS", tcav: "TCAV score" };
-
-function layOut({ state, item, drawn }: View) {
-  const lines = state.rows.map((row, i) => {
-    if (drawn === "tcav") return { row, score: row.tcav, rest: { origin: 0.5 }, values: [0, 1] };
-    const [overall, spread] = drawn === "ics" ? [row.ics, row.spread] : [row.effect, row.effectSpread];
-    const score = (drawn === "ics" ? item?.scores : item?.effects)?.[i] ?? overall;
-    const values = [score.range, score.chance, score.shape?.range, overall.range, spread, score.control].flatMap(
-      (part) => part ?? [],
-    );
-    return { row, score, rest: { spread, mean: overall.value }, values: [score.value ?? 0, ...values] };
-  });
-  const written = (value: number | null) => (value === null ? "–" : drawn === "tcav" ? fixed(value) : signed(value));
-  return {
-    lines: lines.map((line) => ({ ...line, text: written(line.score.value) })),
-    x: scaleFor(lines.flatMap(({ values }) => values)),
-  };
-}
-
-export function Rows({
-  view,
-  chosen,
-  choose,
-  framed,
-}: {
+interface Props {
+  host: ConceptHost;
   view: View;
-  chosen: number | null;
-  choose(index: number | null): void;
-  /** Sets a row among its discovered concept's examples and controls. The axis has no index. */
-  framed?(row: ComponentChildren, index?: number): ComponentChildren;
-}) {
-  const { state, item, drawn } = view;
-  const { lines, x } = layOut(view);
-  const [pointed, point] = useState<number | null>(null);
-  const told = lines[pointed ?? chosen ?? -1]?.score.sentence;
-  const all = `all ${plural(state.count, "example")}`;
-  const frame = framed ?? ((row) => row);
-  const one = !!item && drawn !== "tcav";
+  items: Map<number, ConceptItem>;
+  chosen: number;
+  /** With an example if one of the row's pictures was pressed. */
+  choose(concept: number, example?: number): void;
+}
+
+function EditedThumb({ host, of }: { host: ConceptHost; of: [number, number] }) {
+  const { value } = useAnswer(host, "after", { of });
+  return value && <Thumb preview={value.preview} alt="" />;
+}
+
+/** What a concept looks like: its regions, its own items, or examples as its edit leaves them. */
+export function Pictures({ host, items, concept }: Pick<Props, "host" | "items"> & { concept: number }) {
+  const { found, edit, best, pictures } = host.state.rows[concept];
   return (
-    <div class="ics-rows">
-      <div class="ics-key">
+    <span class={`ics-best ${found?.unstable ? "ics-unstable" : ""}`}>
+      {pictures.map((preview, i) => (
+        <Thumb key={i} preview={preview} alt="" />
+      ))}
+      {!pictures.length &&
+        best.map((index) => {
+          const item = items.get(index);
+          return (
+            <span key={index} data-best={index}>
+              {found && item && <RegionThumb item={item} region={item.regions[concept]} columns={[]} close />}
+              {!found && edit && !host.state.partial && <EditedThumb host={host} of={[index, concept]} />}
+            </span>
+          );
+        })}
+    </span>
+  );
+}
+
+export function hasPictures(items: Map<number, ConceptItem>): boolean {
+  const preview = items.values().next().value?.preview;
+  return !!(preview?.image || preview?.trace);
+}
+
+function Row({ line, x, concept, ...props }: Props & { line: Line; x: Scale; concept: number }) {
+  const { row, marks, text, ownText } = line;
+  const isChosen = props.chosen === concept;
+  const button = useInSight<HTMLButtonElement>(isChosen);
+  function press({ target }: MouseEvent) {
+    const example = (target as Element).closest<HTMLElement>("[data-best]")?.dataset.best;
+    props.choose(concept, example === undefined ? undefined : Number(example));
+  }
+  return (
+    <button
+      ref={button}
+      type="button"
+      class={`ics-row ics-is-${marks.mark.verdict}`}
+      data-concept={row.name}
+      aria-pressed={isChosen}
+      title={`${row.title}. ${marks.mark.sentence}`}
+      onClick={press}
+    >
+      {hasPictures(props.items) && <Pictures host={props.host} items={props.items} concept={concept} />}
+      <span class="ics-label">
+        <span class="ics-name">{row.title}</span>
+        <small>
+          <span class="ics-verdict">{marks.mark.words}</span>
+          {row.title !== row.name && ` · ${row.name}`}
+        </small>
+      </span>
+      <svg height={ROW_HEIGHT} aria-hidden="true">
+        <Marks x={x} {...marks} />
+      </svg>
+      <span class="ics-numbers">
+        <span class="ics-value">{text}</span>
+        {ownText && <small title="In the selected example">{ownText}</small>}
+      </span>
+    </button>
+  );
+}
+
+function Key({ view: { state, drawn }, lines }: { view: View; lines: Line[] }) {
+  const some = (has: (marks: Line["marks"]) => unknown) => lines.some(({ marks }) => has(marks));
+  const isOne = some(({ own }) => own);
+  return (
+    <div class="ics-key">
+      <span>
+        <i class="ics-swatch ics-up" /> {isOne ? "all the examples" : `over ${plural(state.count, "example")}`}
+      </span>
+      {isOne && (
         <span>
-          <i class="ics-swatch ics-up" /> {TITLES[drawn]} for{" "}
-          {one ? "this example" : state.rows.some((row) => row.found) ? "the class" : all}
-          {!(one && drawn === "effect") && ", with 95% interval"}
+          <i class="ics-swatch ics-up ics-thin" /> the selected one
         </span>
-        {drawn !== "tcav" && (
-          <span>
-            <i class="ics-dots">∙∙○∙∙</i> {item && !state.rows.some((row) => row.found) ? all : "each example"} and
-            their mean
-          </span>
-        )}
-        {drawn !== "effect" && (
-          <span>
-            <i class="ics-swatch ics-grey" /> chance
-          </span>
-        )}
-        {lines.some(({ score }) => score.rough) && (
-          <span>
-            <i class="ics-swatch ics-hollow" /> unadjusted: read its bounds
-          </span>
-        )}
-        {lines.some(({ score }) => typeof score.control === "number") && (
-          <span>
-            <i class="ics-dots">◇</i> control: as much covered elsewhere
-          </span>
-        )}
-        {lines.length > 5 && !framed && <b>{lines.length} concepts: scroll for all</b>}
-      </div>
-      <div class={framed ? "ics-framed" : "ics-scroll"}>
-        {lines.map(({ row, score, rest, text }, i) =>
-          frame(
-            <button
-              key={row.name}
-              type="button"
-              class={`ics-row ics-is-${score.verdict}`}
-              aria-pressed={chosen === i}
-              onClick={() => choose(chosen === i ? null : i)}
-              onMouseEnter={() => point(i)}
-              onMouseLeave={() => point(null)}
-              onFocus={() => point(i)}
-              onBlur={() => point(null)}
-            >
-              <span class="ics-name" title={row.name}>
-                {row.name}
-              </span>
-              <svg height={ROW_HEIGHT} aria-hidden="true">
-                <Marks x={x} mark={score} {...rest} />
-              </svg>
-              <span class="ics-value">{text}</span>
-              <span class="ics-verdict">{score.words}</span>
-              <span class="ics-reading">
-                {one && state.count > 1 && <i>{row.found ? "Overall" : `Over ${all}`}: </i>}
-                {row.reading}
-              </span>
-            </button>,
-            i,
-          ),
-        )}
-        {frame(
-          <div class="ics-row ics-foot">
-            <span />
-            <svg height={18} aria-hidden="true">
-              <Axis x={x} />
-            </svg>
-          </div>,
-        )}
-      </div>
-      {drawn === "ics" && <p class="ics-coverage">{(item ?? state).coverage}</p>}
-      <p class="ics-meaning" aria-live="polite">
-        {told ?? state.guide[drawn]}
-      </p>
+      )}
+      {!isOne && drawn !== "tcav" && (
+        <span>
+          <i class="ics-dots">∙∙∙</i> each one
+        </span>
+      )}
+      {some(({ mark }) => mark.chance || typeof mark.control === "number") && (
+        <span>
+          <i class="ics-swatch ics-grey" /> {drawn === "effect" ? "chance: as much taken out elsewhere" : "chance"}
+        </span>
+      )}
+      {some(({ mark }) => mark.rough) && (
+        <span>
+          <i class="ics-swatch ics-hollow" /> known only within bounds
+        </span>
+      )}
     </div>
   );
 }
 
-/** The same rows as one picture, for export. */
-export function RowsChart({ view }: { view: View }) {
-  const { state, item, drawn } = view;
+export function Rows(props: Props) {
+  const { view, chosen, items } = props;
+  const { sections, axis } = view.state.rankings[view.drawn];
   const { lines, x } = layOut(view);
-  const bottom = 40 + lines.length * ROW_HEIGHT;
-  const subject =
-    item && drawn !== "tcav" ? `in the example “${cut(item.name, 30)}”` : `over ${plural(state.count, "example")}`;
-  const key = {
-    effect: "A bar is how far it falls without the concept. Dots are examples. Hollow bars are only bounded.",
-    ics: "Grey is chance, and dots are examples. ICS is a sensitivity, and not the change to expect.",
-    tcav: "Grey is chance. The TCAV score says which way, never how much.",
-  };
-  return (
-    <svg class="ics-chart" width={860} height={bottom + 70}>
-      <title>Concept scores</title>
-      <rect class="ics-ground" width="100%" height="100%" />
-      <text class="ics-heading" x={12} y={22}>
-        {TITLES[drawn]} for the class “{cut(state.classes[state.target], 30)}”, {subject}
-      </text>
-      {lines.map(({ row, score, rest, text }, i) => (
-        <g key={row.name} transform={`translate(0 ${40 + i * ROW_HEIGHT})`}>
-          <text x={12} y={20}>
-            {cut(row.name, 22)}
-          </text>
-          <svg x={170} width={440} height={ROW_HEIGHT} aria-hidden="true">
-            <Marks x={x} mark={score} {...rest} />
-          </svg>
-          <text x={620} y={20}>{`${text}\u2003${score.words}`}</text>
-        </g>
+  const main = sections.filter(({ minor }) => !minor);
+  const minor = sections.filter(({ minor }) => minor);
+  const folded = minor.flatMap(({ rows }) => rows);
+  const canFold = lines.length > UNFOLDED && main.length > 0 && folded.length > 0;
+  const [isOpen, setOpen] = useState(false);
+  const hidesChosen = folded.includes(chosen);
+  useEffect(() => {
+    if (hidesChosen) setOpen(true);
+  }, [chosen, hidesChosen]);
+  const section = ({ heading, rows }: Section) => (
+    <Fragment key={heading}>
+      {heading && <b class="ics-section">{heading}</b>}
+      {rows.map((concept) => (
+        <Row key={lines[concept].row.name} {...props} line={lines[concept]} x={x} concept={concept} />
       ))}
-      <svg x={170} y={bottom} width={440} height={18} aria-hidden="true">
-        <Axis x={x} />
-      </svg>
-      <text x={12} y={bottom + 40}>
-        Of the class's {state.quantity}
-        {state.layer && `; layer ${cut(state.layer, 40)}, baseline ${state.baseline}`}.
-      </text>
-      <text x={12} y={bottom + 58}>
-        {key[drawn]}
-        {drawn === "effect" && state.rows.some((row) => row.found) && " A diamond is the control."}
-      </text>
-    </svg>
+    </Fragment>
+  );
+  const sizes = hasPictures(items) ? `ics-pictured ${lines.length <= ROOMY ? "ics-roomy" : ""}` : "";
+  return (
+    <div class={`ics-rows ${sizes}`}>
+      <Group label="Concepts" class="ics-list" choosing>
+        <div class="ics-row ics-scale">
+          <small class="ics-quiet">{axis}</small>
+          <svg height={18} aria-hidden="true">
+            <Axis x={x} above />
+          </svg>
+        </div>
+        {main.map(section)}
+        {canFold && (
+          <button type="button" class="ics-fold" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+            {folded.length} more, not shown to matter
+          </button>
+        )}
+        {(isOpen || !canFold) && minor.map(section)}
+      </Group>
+      <Key view={view} lines={lines} />
+      {view.drawn === "ics" && <p class="ics-quiet ics-coverage">{(view.item ?? view.state).coverage}</p>}
+    </div>
   );
 }

@@ -32,7 +32,7 @@ export function Toolbar({ host, settings, change, shown, children }: Props) {
   const why = host.link === "offline" ? null : frozen(host);
   const allowed = (part: Partial<Settings>) => host.can("explain", { ...settings, ...part });
   return (
-    <div class="ics-bar">
+    <div class="ics-bar ics-settings">
       {!IN_AUDIT && (
         <ClassSelect
           classes={state.classes}

@@ -1,6 +1,7 @@
-// Adding and removing examples, and taking a removal back.
+// Adding and removing examples, and taking a removal or a merge back.
 import { useState } from "preact/hooks";
 import { takingDrops } from "../shared/controls";
+import { useInSight } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
 import type { File as Upload } from "./protocol";
@@ -83,16 +84,17 @@ export function RemoveExample({ host }: { host: ConceptHost }) {
       title="Leaves it out of the scores. Your own data is not changed."
       onClick={() => act(host, "omit", { example, of: state.key })}
     >
-      Leave this example out
+      Leave it out
     </button>
   );
 }
 
 export function Undo({ host }: { host: ConceptHost }) {
   const { removed } = host.state;
+  const notice = useInSight<HTMLDivElement>(removed);
   if (!removed || frozen(host)) return null;
   return (
-    <div class="ics-notice" role="status">
+    <div ref={notice} class="ics-notice" role="status">
       <span>{removed}</span>
       <button type="button" data-once disabled={!!host.status.job} onClick={() => act(host, "undo", {})}>
         Undo

@@ -21,12 +21,6 @@ export interface FindChoices {
   paste: boolean;
 }
 
-export interface Guide {
-  effect: string;
-  ics: string;
-  tcav: string;
-}
-
 export interface Histogram {
   heights: number[];
   range: [number, number];
@@ -75,9 +69,25 @@ export interface PhraseChoices {
   pools: Option[];
 }
 
+export interface Section {
+  heading: string;
+  minor: boolean;
+  rows: number[];
+}
+
+export interface Ranking {
+  answer: string;
+  axis: string;
+  sections: Section[];
+}
+
+export interface Rankings {
+  effect: Ranking;
+  ics: Ranking;
+  tcav: Ranking;
+}
+
 export interface FoundFacts {
-  best: number[];
-  columns: string[];
   facts: string;
   kept: boolean;
   suggestion: string | null;
@@ -85,16 +95,21 @@ export interface FoundFacts {
 }
 
 export interface ConceptRow {
+  best: number[];
+  columns: string[];
   edit: string | null;
   effect: Score;
   effectSpread: number[];
   found: FoundFacts | null;
   ics: Score;
   mapNote: string | null;
+  measurable: boolean;
   name: string;
+  pictures: Preview[];
   reading: string;
   spread: number[];
   tcav: Score;
+  title: string;
 }
 
 export interface ConceptState {
@@ -106,7 +121,7 @@ export interface ConceptState {
   coverage: string;
   edits: EditChoices | null;
   finding: FindChoices | null;
-  guide: Guide;
+  foundIn: string[];
   held: number[] | null;
   howToRead: [string, string][];
   items: ConceptItem[];
@@ -121,21 +136,24 @@ export interface ConceptState {
   mistakes: string | null;
   noMap: string | null;
   notes: string[];
-  orders: (string | null)[];
+  orders: Record<string, string | null>;
   partial: boolean;
   phrases: PhraseChoices | null;
   quantity: string;
+  rankings: Rankings;
   removed: string | null;
   rows: ConceptRow[];
+  subject: string;
   target: number;
   tcavNote: string | null;
 }
 
 export interface ConceptRequests {
   page: { args: { of: number[] }; reply: ConceptItem[] };
-  order: { args: { of: number }; reply: string };
+  order: { args: { of: string }; reply: string };
   detail: { args: { of: number }; reply: ConceptDetail };
-  after: { args: { of: [number, number] }; reply: Preview };
+  after: { args: { of: [number, number] }; reply: Changed | null };
+  local: { args: { of: number }; reply: Score[] };
   maps: { args: { of: number }; reply: ExampleMaps };
   grid: { args: Record<string, never>; reply: GridColumn[] };
   search: { args: { text: string; pool: string }; reply: PhraseMatch[] };
@@ -150,7 +168,7 @@ export interface ConceptRequests {
   undo: { args: Record<string, never>; reply: null };
   addphrase: { args: { name: string; text: string; pool: string; without?: string[] }; reply: null };
   find: { args: { count: number }; reply: null };
-  merge: { args: { names: string[] }; reply: null };
+  merge: { args: { names: string[]; to?: string }; reply: null };
   keep: { args: { name: string; kept?: boolean }; reply: null };
   paste: { args: Record<string, never>; reply: null };
   suggest: { args: Record<string, never>; reply: null };
@@ -180,6 +198,11 @@ export interface ConceptDetail {
   negatives: Preview[];
   noIcs: string | null;
   stability: string | null;
+}
+
+export interface Changed {
+  pieces: [[string, boolean][], [string, boolean][]] | null;
+  preview: Preview;
 }
 
 export interface ExampleMaps {

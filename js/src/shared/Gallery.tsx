@@ -1,7 +1,8 @@
 import type { ComponentChildren } from "preact";
-import { useEffect } from "preact/hooks";
-import { Thumb, takingDrops } from "./controls";
+import { useEffect, useRef } from "preact/hooks";
+import { Pager, Thumb, takingDrops } from "./controls";
 import { plural } from "./format";
+import { Group, useGroup } from "./Group";
 import { useKeyed } from "./hooks";
 import type { Host } from "./host";
 import type { Item } from "./protocol";
@@ -42,6 +43,8 @@ interface Props<I extends Item> {
   paging: Paging;
   items: Map<number, I>;
   caption?(item: I): string;
+  /** Draws an example, if not as its plain preview. */
+  tile?(item: I): ComponentChildren;
   /** Puts a tick box on each example. */
   ticks?: { chosen: number[]; toggle(index: number): void };
   /** The columns that a row's tile starts with. */
@@ -52,43 +55,24 @@ interface Props<I extends Item> {
 }
 
 export function Gallery<I extends Item>(props: Props<I>) {
-  const { host, count, paging, items, caption, ticks, marked, drop, children } = props;
+  const { host, count, paging, items, caption, tile, ticks, marked, drop, children } = props;
   const { visible, page, total, turn } = paging;
   const telling = tellingColumns([...items.values()].slice(0, PAGE));
-  const last = page * PAGE + visible.length;
-
-  function move(event: KeyboardEvent, place: number) {
-    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    const buttons = (event.currentTarget as HTMLElement).closest("ul")?.querySelectorAll("button");
-    const next = step && buttons?.[place + step];
-    if (!next) return;
-    event.preventDefault();
-    next.focus();
-    next.click();
-  }
-
+  const strip = useRef<HTMLUListElement>(null);
+  useGroup(strip, "button", true);
+  useGroup(strip, "input");
   return (
     <div class="ics-gallery">
-      <div class="ics-bar">
+      <Group label="Choose among the examples">
         <button type="button" aria-pressed={host.example === null} onClick={() => host.select(null)}>
           All {plural(count, "example")}
         </button>
         {children}
-        {total > PAGE && (
-          <span class="ics-pager">
-            <button type="button" aria-label="Previous page" disabled={page === 0} onClick={() => turn(page - 1)}>
-              ‹
-            </button>
-            {page * PAGE + 1}–{last} of {total.toLocaleString("en")}
-            <button type="button" aria-label="Next page" disabled={last >= total} onClick={() => turn(page + 1)}>
-              ›
-            </button>
-          </span>
-        )}
-      </div>
+        <Pager page={page} size={PAGE} total={total} turn={turn} />
+      </Group>
       {total === 0 && <p class="ics-quiet">No example matches.</p>}
-      <ul class="ics-strip" aria-label="Examples" {...(drop && takingDrops(drop))}>
-        {visible.map((index, place) => {
+      <ul ref={strip} class="ics-strip" aria-label="Examples" {...(drop && takingDrops(drop))}>
+        {visible.map((index) => {
           const item = items.get(index);
           const name = item?.name ?? `${index}`;
           // A row or a text is read out as it is shown.
@@ -103,14 +87,15 @@ export function Gallery<I extends Item>(props: Props<I>) {
                 aria-label={written ? undefined : `Example ${name} ${(item && caption?.(item)) ?? ""}`}
                 aria-pressed={host.example === index}
                 onClick={() => host.select(index)}
-                onKeyDown={(event) => move(event, place)}
               >
-                <Thumb
-                  preview={item?.preview}
-                  alt={item?.preview.row ? `row ${name}` : ""}
-                  marked={marked}
-                  telling={telling}
-                />
+                {(item && tile?.(item)) || (
+                  <Thumb
+                    preview={item?.preview}
+                    alt={item?.preview.row ? `row ${name}` : ""}
+                    marked={marked}
+                    telling={telling}
+                  />
+                )}
                 {caption && <small>{item ? caption(item) : "…"}</small>}
               </button>
               {ticks && (

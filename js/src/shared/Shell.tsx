@@ -1,8 +1,10 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { keepFocus } from "./focus";
+import { useInSight } from "./hooks";
 import { act, frozen, type Host } from "./host";
 
+const SHOWN_NOTES = 2;
 const LINK = {
   live: null,
   silent: "The kernel is not answering: it is busy with a cell, or has gone. What is shown stays.",
@@ -74,6 +76,7 @@ export function Outdated({ why, children }: { why: string; children: ComponentCh
 export function Activity({ host }: { host: Host }) {
   const { job, error, notices, outdated } = host.status;
   const running = host.link !== "gone" && job;
+  const message = useInSight<HTMLDivElement>(error ?? notices.join(" "));
   return (
     <>
       <div class="ics-activity" role="status">
@@ -102,7 +105,7 @@ export function Activity({ host }: { host: Host }) {
         </Outdated>
       )}
       {(error || notices.length > 0) && (
-        <div class={error ? "ics-error" : "ics-notice"} role="alert">
+        <div ref={message} class={error ? "ics-error" : "ics-notice"} role="alert">
           <span>{error ?? notices.join(" ")}</span>
           <button type="button" onClick={() => act(host, "dismiss", {})}>
             Dismiss
@@ -136,14 +139,13 @@ export function Notes({ notes }: { notes: string[] }) {
     </ul>
   );
   if (!notes.length) return null;
-  return notes.length <= 4 ? (
-    list(notes)
-  ) : (
+  if (notes.length <= SHOWN_NOTES + 1) return list(notes);
+  return (
     <div>
-      {list(notes.slice(0, 3))}
+      {list(notes.slice(0, SHOWN_NOTES))}
       <details>
-        <summary>{notes.length - 3} more notes</summary>
-        {list(notes.slice(3))}
+        <summary>{notes.length - SHOWN_NOTES} more notes</summary>
+        {list(notes.slice(SHOWN_NOTES))}
       </details>
     </div>
   );

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import { cut, tint } from "./format";
+import { Group } from "./Group";
 import type { Option, Preview } from "./protocol";
 import { Lines } from "./Trace";
 
@@ -72,13 +73,13 @@ interface SwitchProps<T> {
 
 export function Switch<T>({ label, value, options, onChange }: SwitchProps<T>) {
   return (
-    <fieldset class="ics-switch" aria-label={label}>
+    <Group class="ics-switch" label={label} choosing>
       {options.map(([option, text, hint]) => (
         <button key={text} type="button" title={hint} aria-pressed={option === value} onClick={() => onChange(option)}>
           {text}
         </button>
       ))}
-    </fieldset>
+    </Group>
   );
 }
 
@@ -137,6 +138,38 @@ export function Thumb({ preview, alt, marked = [], telling = [] }: ThumbProps) {
           .split(/([\p{L}\p{N}_]+)/u)
           .map((part, i) => (marked.includes(part.toLowerCase()) ? <mark key={i}>{part}</mark> : part))}
       </span>
+    </span>
+  );
+}
+
+/** One version of a text or a cell, with what differs from the other marked. */
+export function Excerpt({ pieces }: { pieces: [string, boolean][] }) {
+  return (
+    <span class="ics-excerpt">
+      {pieces.map(([text, changed], i) => (changed ? <mark key={i}>{text}</mark> : text))}
+    </span>
+  );
+}
+
+interface PagerProps {
+  page: number;
+  size: number;
+  total: number;
+  turn(page: number): void;
+}
+
+export function Pager({ page, size, total, turn }: PagerProps) {
+  if (total <= size) return null;
+  const last = Math.min(total, (page + 1) * size);
+  return (
+    <span class="ics-pager">
+      <button type="button" aria-label="Previous page" disabled={page === 0} onClick={() => turn(page - 1)}>
+        ‹
+      </button>
+      {page * size + 1}–{last} of {total.toLocaleString("en")}
+      <button type="button" aria-label="Next page" disabled={last >= total} onClick={() => turn(page + 1)}>
+        ›
+      </button>
     </span>
   );
 }

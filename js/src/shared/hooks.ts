@@ -2,6 +2,10 @@ import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { Dropped, type Host, type Requests } from "./host";
 import type { Item, State } from "./protocol";
 
+const MOST_FETCHED = 48; // examples that the kernel sends in one reply
+/** Questions that show their progress, and can be cancelled. */
+const JOBS = ["grid", "why"];
+
 export interface Answer<T> {
   value?: T;
   error?: string;
@@ -36,9 +40,9 @@ export function useAnswer<R extends Requests<R>, Op extends keyof R & string>(
       wanted = false;
     };
   }, [question, attempt]);
-  // A light question that gave way to a job is asked again once that is over. The grid is a job of its own.
+  // A light question that gave way to a job is asked again once that is over.
   useEffect(() => {
-    if (idle && op !== "grid") known?.retry?.();
+    if (idle && !JOBS.includes(op)) known?.retry?.();
   }, [idle, op, known]);
   return known ?? {};
 }
@@ -55,7 +59,8 @@ export function useItems<I extends Item>(
     [state.key],
   );
   useEffect(() => {
-    const of = [...new Set(wanted)].filter((i) => i < state.count && !store.items.has(i) && !store.asked.has(i));
+    const unknown = [...new Set(wanted)].filter((i) => i < state.count && !store.items.has(i) && !store.asked.has(i));
+    const of = unknown.slice(0, MOST_FETCHED); // the rest are asked for when these have been drawn
     if (!of.length) return;
     for (const index of of) store.asked.add(index);
     fetch(of).then(
@@ -91,6 +96,16 @@ export function useRemembered<T>(
       host.remember(name, next);
     },
   ];
+}
+
+/** A ref for something that is brought into sight whenever `key` changes, if the user is at work in this widget. */
+export function useInSight<E extends HTMLElement>(key: unknown) {
+  const element = useRef<E>(null);
+  useEffect(() => {
+    const isInUse = element.current?.closest(".icswidget")?.matches(":hover, :focus-within");
+    if (key && isInUse) element.current?.scrollIntoView({ block: "nearest" });
+  }, [key]);
+  return element;
 }
 
 /** An id that no other view on the page has. */

@@ -7,7 +7,7 @@ export function offlineHost(page: PageData): AnyHost {
   const states = page.states as State[];
   let state = states[0];
   let example = page.example;
-  let memory = {};
+  let memory = page.memory ?? {};
 
   const under = ({ key }: State, op: string, of: unknown) => page.answers[`${key}/${op}/${of ?? ""}`];
   // Edited examples, and a sweep's numbers, are the same for all of a page's results, so only the first holds them.

@@ -62,6 +62,7 @@ export interface Preview {
 export interface PageData {
   answers: Record<string, unknown>;
   example: number | null;
+  memory?: Record<string, unknown>;
   outdated: string | null;
   previews: Preview[];
   states: unknown[];

@@ -1,0 +1,67 @@
+"""An audit's answer to "may I release this?", in one line for each model. No verdict clears a model as a whole."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from icswidget.auditing.records import AuditRecord, Cell
+from icswidget.cues.cue import Kind
+from icswidget.report.checklist import KIND_NAMES, Check, CheckState, checklist
+from icswidget.report.cues import cue_in_class, flags_of
+from icswidget.report.findings import cell_label, subject_of
+from icswidget.report.groups import clear_gaps
+from icswidget.support.wording import first_few, listed, model_words
+
+Level = Literal["flagged", "doubtful", "unflagged"]
+
+
+class ReleaseVerdict(NamedTuple):
+    level: Level
+    headline: str
+    reason: str
+
+
+def release_verdicts(audit: AuditRecord) -> list[ReleaseVerdict]:
+    checks = [check for check in checklist(audit) if check.kind is not Kind.DEFAULT]
+    return [_verdict(audit, model, [check for check in checks if check.model == model]) for model in audit.models]
+
+
+def _flag_names(audit: AuditRecord, model: str) -> list[str]:
+    flagged: list[Cell] = [audit.cell(finding) for finding in audit.findings if finding.shortcut]
+    concepts = [cell for cell in flagged if cell.of_class.model == model and not cell.test.swap]
+    names = [cue_in_class(audit, cell) for cell in flags_of(audit, model)]
+    return names + [f"{cell_label(cell)} for {subject_of(cell.of_class)}" for cell in concepts]
+
+
+def _kinds(checks: Sequence[Check], *states: CheckState) -> list[str]:
+    return [KIND_NAMES[check.kind].lower() for check in checks if check.state in states]
+
+
+def _verdict(audit: AuditRecord, model: str, checks: Sequence[Check]) -> ReleaseVerdict:
+    subject = model_words(model) if len(audit.models) > 1 else "the model"
+    if flags := _flag_names(audit, model):
+        which = "that is" if len(flags) == 1 else "those are"
+        named = first_few(flags) if len(flags) > 3 else listed(flags)
+        reason = f"Its answers follow {named}. Unless {which} fair to rely on, mend it first."
+        return ReleaseVerdict("flagged", f"Hold the release: {subject} may be cheating", reason)
+    if not audit.settings["complete"]:
+        reason = "Some classes have not been tested, and any of them may rest on a shortcut."
+        return ReleaseVerdict("doubtful", f"No verdict on {subject} yet: the audit is not complete", reason)
+
+    tested = _kinds(checks, "clear", "unsure", "partly tested")
+    doubts = []
+    if unsure := _kinds(checks, "unsure"):
+        doubts.append(f"The audit is unsure of {listed(unsure)}.")
+    if untested := _kinds(checks, "not tested"):
+        doubts.append(f"It could not test {listed(untested, 'or')}.")
+    if partly := _kinds(checks, "partly tested"):
+        doubts.append(f"It tested {listed(partly)} only in part.")
+    if not checks:
+        doubts.append("Few kinds of shortcut can be looked for in these inputs.")
+    if any(gap.model == model for gap in clear_gaps(audit)):
+        doubts.append("Its accuracy differs clearly between your groups.")
+    caution = "That does not clear the model, which can have shortcuts of other kinds."
+    if doubts:
+        headline = f"Look closer before you release {subject}: nothing is flagged, but doubts remain"
+        return ReleaseVerdict("doubtful", headline, " ".join(doubts))
+    headline = f"The audit found no reason to hold {subject} back"
+    return ReleaseVerdict("unflagged", headline, f"It tested {listed(tested)}, and flagged none. {caution}")
