@@ -13,13 +13,12 @@ from benchmarks.speed import (
     leaks,
     masks,
     passes,
-    release,
     repair,
     scale,
     widget,
 )
 
-PARTS = {"passes": passes, "concepts": concepts, "masks": masks, "release": release, "scale": scale, "widget": widget}
+PARTS = {"passes": passes, "concepts": concepts, "masks": masks, "scale": scale, "widget": widget}
 PARTS |= {"discovery": discovery, "background": background, "audit": audit, "leaks": leaks, "repair": repair}
 PARTS |= {"large-files": large_files, "first-maps": first_maps}
 RUNS = {name: part.main for name, part in PARTS.items()} | {"audit-scale": audit.at_scale}
