@@ -1,4 +1,12 @@
-"""Which concepts did a PyTorch classifier rely on, and should you believe LIME or SHAP?"""
+"""Which concepts did a PyTorch classifier rely on, and should you believe LIME or SHAP?
+
+Most users need only `explore`, `audit` and `compare`, and after an audit `repair` and `check`. The public names are
+those in the `__all__` of `icswidget` and of its modules `edits`, `revel` and `datasets`. The examples assume
+`import icswidget as ics`. Press Shift-Tab on a name in Jupyter, or call `help` on it, to read its description there.
+
+Bad input raises `ValueError`, `TypeError` or `FileNotFoundError`. In every table, a column that ends in `_low` or
+`_high` is an end of a 95% interval, and `p_adjusted` is a p-value that is corrected for the number of tests.
+"""
 
 from icswidget import datasets, edits, revel
 from icswidget.api.audit_result import AuditResult

@@ -1,4 +1,8 @@
-"""Figure 5 of the ICS paper, on the pictures in $ICSWIDGET_DATA/basketball. SigLIP chooses each concept's items."""
+"""Figure 5 of the ICS paper, on the pictures in $ICSWIDGET_DATA/basketball. SigLIP chooses each concept's items.
+
+There are 100 examples, scored at the last layer from a white baseline. Each concept has up to 40 items, chosen among
+772 random crops of 193 other pictures.
+"""
 
 import numpy as np
 from PIL import Image

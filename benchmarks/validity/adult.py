@@ -1,4 +1,7 @@
-"""Adult (Kohavi and Becker): income from census answers, for a model that is given sex and for one that is not."""
+"""Adult (Kohavi and Becker): income from census answers, for a model that is given sex and for one that is not.
+
+The annotations are the three concepts and the label, for 2,000 training rows.
+"""
 
 import pandas as pd
 import torch

@@ -1,4 +1,8 @@
-"""Whether the advice on LIME and SHAP holds: against copies of one method, and on models that ignore known features."""
+"""Whether the advice on LIME and SHAP holds: against copies of one method, and on models that ignore known features.
+
+The models that ignore features are 60 each of random tanh networks, boosted trees and random CNNs behind a mask, with a
+budget of 4 to 12 evaluations a feature. The copies are compared on tanh networks with 10 features.
+"""
 
 import itertools
 import re

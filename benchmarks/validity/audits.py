@@ -1,6 +1,12 @@
 """Audits of models with a shortcut on 80% of one class, and of the same models retrained without it.
 
 The truth is the fall in the class's probability when the mark is left out of the very same examples.
+
+- Pictures are 300 of the planted shapes, with a green stamp. A finding counts as the mark if it is of the kind `mark`,
+  in the stamped class.
+- Reviews are 300 of CEBaB's, for a small bag-of-words network, with a made-up word put in anywhere.
+- Adult has 600 rows, with a new column that is 1 for high incomes. The concepts are five annotations, with labels. The
+  retrained model saw that column filled at random.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""CEBaB (Abraham et al., 2022): restaurant reviews that people rewrote to change one aspect, on DistilBERT."""
+"""CEBaB (Abraham et al., 2022): restaurant reviews that people rewrote to change one aspect, on DistilBERT.
+
+The annotations are the 1,755 reviews of `train_exclusive`, with no labels. The truth is the probability for a review in
+which an aspect is good, minus that for its version in which it is bad. The estimate sees only the first of the two.
+"""
 
 import json
 import zipfile

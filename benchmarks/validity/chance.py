@@ -1,4 +1,8 @@
-"""False alarms: concepts that are made up, and edits that do nothing or only add noise."""
+"""False alarms: concepts that are made up, and edits that do nothing or only add noise.
+
+Each trial has new items, 40 new examples and its own seed, on the classifier of one of the planted CNNs. The last edit
+replaces each example's noise by another draw, which is as likely to raise the class as to lower it.
+"""
 
 from collections import Counter
 

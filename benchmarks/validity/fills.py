@@ -1,6 +1,18 @@
 """What should take the place of a covered region? Each fill is set against pictures whose truth is known exactly.
 
 Something is put on a photograph, so the photograph without it is the truth. Heads are trained on ResNet-18.
+
+Each column has 80 pictures of 128 pixels a side, and a ResNet-18 whose last layer was trained on 300 others. The cover
+is made of whole cells of an 8 x 8 grid, as a found region is.
+
+- For the three marks, the model tells streets from buildings, and in training 95% of the streets and 5% of the
+  buildings had the mark. Every cell that the mark touches is covered, and the truth is the photograph without the mark.
+- For the butterfly, the model tells two groups of species apart, which are pasted on forests and seas at random. The
+  cells that are over a tenth butterfly are covered, and the truth is the scene without it.
+- The last two columns cover a quarter of that picture beside the butterfly, or all but the butterfly's cells. The
+  ground says nothing about the species, so the true effect is taken to be 0.
+
+It needs the folders `scenes/` and `butterflies/` in $ICSWIDGET_DATA.
 """
 
 from typing import NamedTuple
@@ -206,4 +218,4 @@ def main():
         by_case = {title: errors(features, case, fill) for title, case in cases.items()}
         line = {title: f"{np.abs(each).mean():.3f} ({each.mean():+.3f})" for title, each in by_case.items()}
         lines.append({"fill": name, **line, "all six": f"{np.abs(list(by_case.values())).mean():.3f}"})
-    publish("discovery.md", "fills", table(lines))
+    publish("validity.md", "fills", table(lines))

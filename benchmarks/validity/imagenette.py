@@ -1,4 +1,9 @@
-"""Discovery in five ImageNet classes, beside random regions and CRAFT's recipe (Fel et al., 2023)."""
+"""Discovery in five ImageNet classes, beside random regions and CRAFT's recipe (Fel et al., 2023).
+
+Concepts are ranked on one half of the pictures, and covered in the other. CRAFT factorises 16 enlarged crops of each
+picture at the last stage, and ranks its concepts by their Sobol indices. It needs activations that are not negative, so
+it has no row for ViT.
+"""
 
 import numpy as np
 import pandas as pd

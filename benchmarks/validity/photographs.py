@@ -1,4 +1,7 @@
-"""Discovery on real photographs: a stamp on clothing, and the snow behind wolves. A head is trained on ResNet-50."""
+"""Discovery on real photographs: a stamp on clothing, and the snow behind wolves. A head is trained on ResNet-50.
+
+The head learns from 20 pictures of each class. The stamp takes up about 4% of what the model sees, in a random corner.
+"""
 
 import copy
 

@@ -1,4 +1,8 @@
-"""Planted attributes in small CNNs. The truth is the model's own output on the same picture without the attribute."""
+"""Planted attributes in small CNNs. The truth is the model's own output on the same picture without the attribute.
+
+In each CNN's data, four attributes are commoner or rarer on squares, and two have nothing to do with the class. The 300
+annotated items are drawn as the training data was.
+"""
 
 import numpy as np
 import pandas as pd

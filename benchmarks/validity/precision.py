@@ -1,4 +1,9 @@
-"""The same jobs with their changed inputs in bfloat16 and in float32."""
+"""The same jobs with their changed inputs in bfloat16 and in float32.
+
+The audits are of every 15th model of the flawed photographs, and the other jobs are on Imagenette. Where bfloat16 is
+emulated, the operands and the result of each product are rounded to 16 bits, and the sums in between are not, as in the
+hardware.
+"""
 
 import warnings
 

@@ -1,4 +1,10 @@
-"""Discovery on small CNNs with a planted local mark. The truth is the same picture drawn without the mark."""
+"""Discovery on small CNNs with a planted local mark. The truth is the same picture drawn without the mark.
+
+Small CNNs are trained on `datasets.planted`. For those that rely on a mark, 95% of the squares have it and 5% of the
+other shapes; for those that ignore it, half of each do. Both kinds are then shown 100 squares, 95% of which have the
+mark. The mark's concept is the one whose regions hold the most of the mark's pixels. It counts as the mark if they hold
+over half.
+"""
 
 import numpy as np
 import pandas as pd

@@ -60,6 +60,10 @@ class AuditResult(Printed):
     A multi-label model is audited label by label. Each label's absence is then a class too, such as "not cat". These
     follow the labels in `class_names`, and have rows in `accuracy`, `confusion`, `by_group` and `examples`.
 
+    A cue's `effect` is the fall in the class's own examples after the swap. If the cue cannot be taken away, it is the
+    rise in the other classes' examples with it. In `mistakes` and `groups`, to have a column is to have the values that
+    go with a class.
+
     Attributes:
         findings: Possible shortcuts come first. The other phrases, formats and columns follow, by the answers that they
             flip. Then come the effects that are clear and at least 0.05, any that are only bounded, and last a
@@ -247,6 +251,9 @@ class AuditResult(Printed):
     @with_shared_docs
     def save(self, path: PathLike) -> None:
         """Write the result to one file, which `ics.load` opens. It holds a small copy of each example.
+
+        It also has four examples of each cue before and after its swap, up to 12 cut-outs of each mark, each phrase,
+        the values of a column that go with a class, the `shortcuts`, and the counts of your groups.
 
         Args:
             {path}

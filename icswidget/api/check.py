@@ -112,6 +112,20 @@ def check(
     Each cue is taken from its class and given to the others, so the examples need not have it. What cannot be tested
     does not pass.
 
+    A shortcut counts as not tested in these cases:
+
+    - The swap changes fewer than 10 examples that the model gets right.
+    - The cue would pass only thanks to its control, which itself turns too many answers wrong. The limit is 40% for
+      surroundings, and for a column it is 20% or `at_most`, whichever is more.
+    - The cue is of surroundings, and the model has no layer that shows where the subject is.
+    - The model or the examples lack the cue's class, text or column. If you have dropped a column for good, drop its
+      shortcut too.
+    - The swap, or the model, raised an error.
+
+    A column's scale or coding may have changed since the audit, so it is also swapped between the rows at hand, and
+    must pass both ways. If you have both recoded a column and emptied it, take the cue from a new audit. Your own edits
+    have no control, so all their flips count.
+
     Args:
         {model.any, examples, shortcuts, labels}
         at_most: The largest share of the right answers that a shortcut may turn wrong, beyond those that its control

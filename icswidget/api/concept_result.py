@@ -31,6 +31,8 @@ class ConceptResult(Printed):
 
     A number that does not apply is NaN, such as the ICS of a concept that is only an edit.
 
+    The `verdict` of a found concept is "not_tested" here, so read it in the `Discovery`.
+
     Attributes:
         summary: A DataFrame with a row for each concept, over all the examples. Its columns are these:
 
@@ -70,7 +72,10 @@ class ConceptResult(Printed):
         similarity: A DataFrame of the cosine between each two concepts' mean CAVs. Near 1, they cannot be told apart.
         coverage: The mean of the examples' coverage.
         settings: A mapping of what the result was computed with, such as "target", "layer" and "baseline". "quantity"
-            names what was scored, "output_note" says how the output was read, and "runtime" names what ran the model.
+            names what was scored, "output_note" says how the output was read, and "runtime" names what ran the model:
+            "onnxruntime", "torch", or "function" for a plain function or an estimator. "runtime_note" says why.
+            "precision" is "bfloat16" or "float16" if any number came from that type, and otherwise the model's own
+            type, or "its own" for a function. The other results of running a model have these settings too.
         notes: Sentences on anything to keep in mind when reading the numbers.
 
     Example:

@@ -70,7 +70,8 @@ class Discovery(Printed, Mapping[str, FoundConcept]):
         strength: A DataFrame with a row for each example and a column for each concept. It holds the concept's amount
             in the example's strongest twentieth, or 0 if the concept is absent.
         examples: A DataFrame by each example's position. It has the example's `name`, the index of its `predicted`
-            class, the target's `probability`, and whether it was `held_out` for the checks.
+            class, the target's `probability`, and whether it was `held_out` for the checks when the first concept was
+            found.
         settings: A mapping of what the result was computed with, such as "target", "layer", "n" and "seed".
         notes: Sentences on anything to keep in mind when reading the numbers.
 
@@ -244,6 +245,13 @@ def discover(
     example that shows it. The concepts are found in half of the examples, and each is then covered in the other half.
     The fall in the target's probability is its effect. That is set against a control, which is the fall from covering
     the same shape elsewhere.
+
+    For pasting, each held-out example that has the concept lends its region, whatever its prediction. The regions go
+    onto a random sample of the other classes: at least 30 examples, or 200 rows of a table, if there are that many.
+    Where a region is used several times, those count once towards the interval. The sentence claims a rise only if the
+    interval leaves out 0.
+
+    Examples that are all alike are refused, and so is a layer that has no positions, such as one after global pooling.
 
     Args:
         {model.torch}

@@ -404,6 +404,27 @@ class ConceptExplainer:
         model. It holds no code either, so an edit that is a function of your own is left out with a warning. An
         explainer whose model has no layers that can be read has no CAVs, and cannot be saved. Its results can.
 
+        An edit that was given as edited examples is left out too, and so is a `ShuffleColumn` that draws from names. A
+        concept that lies in the surroundings can only be bounded after loading.
+
+        The file holds this of your data:
+
+        - It has copies of eight items and eight negatives for each concept, and hashes of all.
+        - It has the negatives' activations, except at a layer where those are the inputs themselves, or the inputs
+          scaled. Someone who has the model may be able to work back from activations to inputs. It has the mean and the
+          median of the negatives that make the baseline.
+        - It has one test input, by which it knows the model. That is the first concept's first item, or for pictures a
+          generated one.
+        - For annotations, it has each item's hash, logits and label, and its value in every column, since all are held
+          fixed. The rows are in the order of their hashes, and columns that are not among the concepts have no names.
+        - For a concept with items, it has the logits of up to 400 items and 400 negatives, the main axes of their
+          activations, and the edit that was found. That is 16 negatives' values in each column that sets the items
+          apart, a phrase, a style's settings, or up to 12 cut-outs of a mark.
+        - For `ShuffleColumn(rows=...)`, it has 200 values with the column's distribution: its categories in proportion,
+          or means of five or more neighbouring numbers. The loaded edit draws from those.
+        - For concepts that were found in pictures or long signals, it has 251 random sums of each input that they were
+          found in, to recognise near-copies. A saved result has these too.
+
         Args:
             {path}
 
@@ -432,6 +453,10 @@ class ConceptExplainer:
         cache_gb: float = 2.0,
     ) -> "ConceptExplainer":
         """Open an explainer that `save` wrote, without fitting its concepts again.
+
+        It is refused if the model or `preprocess` changes the answer for a saved test input by over 2%. An explainer
+        that was fitted with a `probe` of your own takes no new concepts. If its layer is the model's input itself, a
+        new concept needs negatives of its own.
 
         Args:
             path: The file to open.

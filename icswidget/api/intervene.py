@@ -153,6 +153,9 @@ def intervene(
 
     This needs no layers and no gradients, so it works on any classifier.
 
+    The edits are made in your own process, even with an `executor`. A prediction is the likeliest class, or what an
+    estimator's own `predict` gives.
+
     Args:
         {model.any, examples}
         edits: A mapping from each concept's name to an edit that removes or changes it: an `ics.Edit`, or one of

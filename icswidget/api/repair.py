@@ -114,6 +114,11 @@ def repair(
     pairs. So labelled examples are enough, even if every one of them agrees with the shortcut. Your model is not
     changed.
 
+    The layer may also be a 1x1 convolution, and a softmax, a sigmoid or a temperature may follow it. Classes that have
+    no example keep their weights, and of the others, the 30 that shift most are refitted. A multi-label model is
+    repaired label by label. If the features of all the inputs come to over 25 million numbers, the repair uses a random
+    sample of the examples, and a note says so.
+
     Args:
         model: A `torch.nn.Module` whose logits come from an `nn.Linear`, or a Hugging Face pipeline that holds one.
         {examples, shortcuts, labels, model_options, seed, batch_size, precision.exact, executor, progress}

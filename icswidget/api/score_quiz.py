@@ -120,6 +120,11 @@ def score_quiz(answers: Any, *, majority: float = 0.8) -> QuizResult:
 
     Neither the model nor the result is needed, since each file carries the predictions in a coded column.
 
+    A folder is read with its subfolders, and a file may have been saved again by a spreadsheet. Files that hold no
+    answers are named in a note, and a workbook is refused. Someone who stops early is scored on the answers that they
+    gave. A participant who appears twice under one condition is an error. Intervals are Student's, over participants,
+    and the tests assume that each person took one condition.
+
     Args:
         answers: The CSV files that the participants saved, as a list, or the folder that holds them. A table such as
             `widget.answers` can stand for a file. All must come from the same quiz, under any of its conditions.

@@ -22,6 +22,10 @@ class Shortcuts(dict[str, Shortcut]):
     def save(self, path: PathLike) -> None:
         """Write them to one small file, which `ics.load` opens. It holds of your examples only what the cues need.
 
+        It has no names, answers or whole examples. A mark has up to 12 cut-outs, or one mean pattern, and a style or a
+        format has its settings. Surroundings have 16 pictures of each side with the subject painted out, at most 224
+        pixels along the shorter side. A phrase has up to 16 of its spellings, and a column has 16 values of each side.
+
         Args:
             {path}
 

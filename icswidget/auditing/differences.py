@@ -1,4 +1,9 @@
-"""Two models on the same examples: how each effect and each accuracy differs, as the second less the first."""
+"""Two models on the same examples: how each effect and each accuracy differs, as the second less the first.
+
+A concept is not called gone, or mostly gone, if its pasting turned over a fifth of the other examples and still turns
+half as many. A found concept gets no number in the other model if their preprocessing differs by more than resizing,
+cropping, padding, mirroring or the tokenizer.
+"""
 
 from collections.abc import Sequence
 

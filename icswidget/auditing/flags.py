@@ -1,4 +1,17 @@
-"""The one rule by which a cue is flagged."""
+"""The one rule by which a cue is flagged.
+
+One flaw can raise several flags, since a mark also shifts a picture's colours, and surroundings carry along whatever
+lies in them. Flags are therefore ranked by `flipped` times a weight that favours the narrower cause. It is 1.6 for a
+mark, 1.25 for a narrow style, 1 for the others, and 0.6 for surroundings.
+
+A column is flagged as a possible leak in two cases:
+
+- Its `flipped` is 0.5 or more on average over the classes, so it alone decides most answers, and at most one other
+  column flips half as many.
+- Its `flipped` is 0.2 or more, and some of its values have an exclusivity of 0.25 or more. Those may be a category, a
+  range, or being missing or filled in. A measurement needs 0.45. It does not count among four classes or more, or if
+  two others reach 0.25, since classes can simply lie far apart.
+"""
 
 from enum import StrEnum, auto
 

@@ -1,4 +1,13 @@
-"""For a table: whether a model reads the column that defines some groups, and which others stand in for it."""
+"""For a table: whether a model reads the column that defines some groups, and which others stand in for it.
+
+- Direct use. A column holds the group if it has the same name, or one value for each group, as a one-hot column does.
+  Up to 2,000 rows get another group's values in those columns, and nothing else changes. Any change in the outputs
+  shows that the model reads them.
+- Stand-ins, or proxies. The audit picks the group and the class whose mean probability differs most surely from that of
+  the other rows. It gives that group the others' values in one column at a time, and as a control its own values
+  shuffled. A column is named if that clearly closes a twentieth of the gap, also beyond the control. The 20 columns
+  that differ most between the group and the rest are tried.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

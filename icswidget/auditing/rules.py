@@ -1,4 +1,4 @@
-"""Every threshold that an audit's flags and findings depend on. docs/audit.md gives the reasons."""
+"""Every threshold that an audit's flags and findings depend on. flags.py and shortcuts.py give the reasons."""
 
 from icswidget.support.records import Record
 

@@ -1,4 +1,18 @@
-"""Testing a class's candidates, each on no more examples than its answer needs. docs/methods.md gives the rules."""
+"""Testing a class's candidates, each on no more examples than its answer needs.
+
+A stopped test gets no control and a p-value of 1, so it cannot add a false finding. Each class's most promising concept
+is tested to the end in any case. Where testing a class in full takes under 200 billion multiply-adds, its cues are not
+stopped, the level for concepts is at most 0.1, and none is stopped while it has moved its examples by 0.05 on average.
+Cues are not stopped when two models are compared either, and a concept only when it falls short in both.
+
+In a costly model, a test also ends when its effect is plain. It is looked at after 20, 40 and 80 examples, if those are
+at most half of all. It stops if its interval lies beyond 0.05 and its p-value passes Bonferroni's correction. Each of
+those looks gets a thirtieth of the error rate, and the last look the rest, and the p-value is divided by that share. A
+sham or second way is first run on a third of its examples, and is not run at all for an effect whose p-value is too
+large to pass the correction.
+
+A region is pasted onto many examples only if it turns two of five in a trial.
+"""
 
 from collections.abc import Mapping, Sequence
 

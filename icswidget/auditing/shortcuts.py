@@ -1,6 +1,16 @@
 """Which annotations, and which regions of signals, volumes and token ids, are typical of a shortcut.
 
-docs/audit.md gives the reasons for each condition. Cues have their rule in flags.py.
+A region is pasted onto other classes, and a small one that turns many of them into its own class is suspect. It must
+turn 60% if it stays in one place. The real subject can do that too, so a region that moves must turn 85% and have no
+stand-in. An annotation must turn 60% by estimate, be in 55% of the class, and be 12 times as common there as elsewhere.
+Cues have their own rule, in flags.py.
+
+- A real cue usually has stand-ins: other cues that the model uses when this one is missing. A concept counts as having
+  none if 55% to 95% of the class has it, and the model is much less sure of the examples that lack it. That gap must be
+  at least half of the concept's effect in log-odds.
+- Pasting another part of the same example must do less than half as much.
+- Covering the same place in the other classes' examples must leave 70% of them in their own class. Otherwise the pasted
+  region has only hidden their own evidence.
 """
 
 import numpy as np

@@ -1,6 +1,11 @@
 """What sets a concept's items apart from its negatives: the columns of a table, or the words of a text.
 
 This describes the data, and says nothing of the model. It lets a person see what the probes had to go by.
+
+Each column gets the one rule that best divides the two sides. It is listed if the gap between the shares is larger than
+chance gives any column, at the level 0.05, by the bound of Dvoretzky, Kiefer and Wolfowitz. Words that occur in eight
+or more texts are tested with Fisher's exact test, at a false discovery rate of 0.05. A DataFrame is used whole, and of
+any other source, 400 evenly spaced items.
 """
 
 import math

@@ -1,4 +1,23 @@
-"""Adjusted effects: those of annotated concepts, which cannot be taken out of an example."""
+"""Adjusted effects: those of annotated concepts, which cannot be taken out of an example.
+
+If an example is one of the annotated items, its chance `q` of having the concept is its annotation. Otherwise `q` comes
+from the concept's probes, whose scores are turned into probabilities by Platt's method on held-out items. Examples are
+often chosen because they all have a concept, so its share among them is estimated anew by Bayes' rule, and an example's
+effect then depends a little on the others. With labels, the new share is believed only as far as the examples'
+predicted classes do not account for it, since examples of one class would all seem to have whatever goes with it.
+
+The interval is a t-interval on the sum of six variances:
+
+- the variance over 200 resamples of the items, or over random weightings of them if fewer than 30 items differ;
+- the variance over the examples;
+- the variance that comes from not knowing which examples have the concept;
+- the variance that comes from not knowing their labels, including the chance that they were chosen for one label;
+- the doubt that pooling leaves in each group's shift, or in the slope;
+- a quarter of the squared distance to the answer that a linear regression of the log-odds gives.
+
+A concept gets no number if the other columns determine which items have it, or if the comparison rests on about one
+item. The effect of adding a concept to the examples that lack it, which audits use, comes from the common shift.
+"""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict

@@ -1,4 +1,23 @@
-"""The head's gradient: at an example, and averaged by Captum along the line from a baseline to it."""
+"""The head's gradient: at an example, and averaged by Captum along the line from a baseline to it.
+
+Paths that bypass the layer keep the example's own values.
+
+If the layers after the cut are linear, the logits move along a line as well. Captum then integrates over the logits,
+without running the model, and one backward pass carries its result to the layer. The point halfway is run to confirm
+this.
+
+With `steps="auto"`, steps are added for each example until the error is at most 0.005 (for a regression, 0.5% of the
+change) or the sum reaches 384 steps. If the head is linear, the steps are doubled from 24. Otherwise:
+
+1. Captum takes 24 steps along the whole line, and its result stands if it is close enough. This is skipped if a step
+   costs over 100 million multiply-adds.
+2. The line is cut into quarters. A probability leaps within a short stretch, which forward passes locate: a stretch is
+   halved while its change in probability times its change in log-odds is over 1.
+3. Captum takes two steps on each stretch, with many stretches and examples in one call. The gradient is the sum of its
+   results, weighted by the lengths of the stretches.
+4. A stretch's error is how far its result misses the change across it. While the sum of these errors, or the root of
+   the sum of their squares, is over the tolerance, the worst stretches are halved and integrated again.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import compress

@@ -1,4 +1,13 @@
-"""Where in an example a concept's score comes from."""
+"""Where in an example a concept's score comes from.
+
+With `pool="mean"`, a CAV is one vector of channels, tiled over the P positions and divided by `sqrt(P)`. Probes are
+fitted to the mean over positions. If the baseline has another size than the example, its mean over positions is
+repeated to fit. In a sequence, its first token is kept as it is.
+
+A map at a layer with no positions takes its pattern from the nearest earlier layer that has some. After a mean pooling
+both layers have the same score. Otherwise the difference is spread evenly, as is a class token's share, so a map always
+sums to the ICS of the layer asked for.
+"""
 
 from collections.abc import Sequence
 

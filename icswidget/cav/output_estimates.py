@@ -1,4 +1,11 @@
-"""Adjusted effects in a model with no layers, where no probe can tell which examples have a concept."""
+"""Adjusted effects in a model with no layers, where no probe can tell which examples have a concept.
+
+An example that is an annotated item has its own annotations. For any other, a logistic regression on the annotated
+items gives the chance that it has the concept. That goes by the model's output and, in a table, by the columns. The
+examples may have been chosen for having the concept or lacking it, so the effect is also worked out with its share
+estimated anew. The interval spans both answers, and the p-value is the larger of the two. For pictures and texts this
+interval is wide unless the examples themselves are annotated.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

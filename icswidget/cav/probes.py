@@ -1,4 +1,14 @@
-"""The linear probes whose weights are a concept's CAVs: real ones on resamples, and null ones on permuted labels."""
+"""The linear probes whose weights are a concept's CAVs: real ones on resamples, and null ones on permuted labels.
+
+Copies and near-copies of an item are drawn together, and share a label. A resample or shuffle is drawn again unless
+both labels occur among the items that were drawn, and among those that were left out. Every concept's random numbers
+depend on the seed alone, so adding another concept changes none of its scores.
+
+With more than 50 tests, 1,000 nulls cannot give a corrected p-value of 0.05. A concept whose AUC beats all of its first
+nulls then gets further ones, 1,000 at a time, up to the number of tests divided by `alpha`. A score is set against the
+further nulls only if none of the first reached it, which keeps the test exact. The null's interval and `null_draws` are
+of the first nulls alone. With `permutations` under 10, none are added and a warning says so.
+"""
 
 import warnings
 from collections import Counter

@@ -2,7 +2,14 @@
 
 The model's probability is regressed on all of them by logistic regression. That predicts how far the mean probability
 of the items that have the concept would fall without it. The concept's shift is the one change in those items' own
-log-odds that makes it fall as far. docs/methods.md gives the reasons.
+log-odds that makes it fall as far.
+
+A blank is a value of its own, and labels that are measurements are cut into ten bins.
+
+The regression is on probabilities because a confident model's log-odds pile up at two ends, where a linear fit to them
+understates the change. A weak penalty pulls the regression towards that linear fit. The linear fit therefore decides
+only where the probabilities are too near 0 or 1 to tell anything. An effect starts from the example's own output, so no
+effect is larger than the probability that the example has to lose.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,25 @@
 """Each example's own shift, where a concept moves some items more than others.
 
 With labels, the regression is fitted again within each group of labels, and the groups' shifts are pooled towards the
-common one. Without labels, the shift may rise or fall with the output. docs/methods.md gives the reasons.
+common one. Without labels, the shift may rise or fall with the output.
+
+Up to ten labels of eight items or more are fitted apart: those whose items get most of the class's probability, or for
+raw outputs the largest. The other labels are fitted as one group. A group has a shift of its own if it has three items
+with the concept, three without, and five more items than its regression has parameters. Otherwise it takes the common
+shift.
+
+How much of a group's gap from the common shift is kept follows from Bayes' rule. The true gaps are taken to be normal
+about 0. Their spread is 0 with a chance of one half, and otherwise half-Cauchy with a median of 0.3 times the common
+shift. A group whose shift varies less over the resamples than the common one does is pooled less, in proportion.
+
+Examples have no labels. Each takes the labels of the items that have the concept, the same predicted class and a
+similar output. Where a concept makes the outputs of two classes alike, their examples therefore get a blend of both
+shifts, and a wide interval.
+
+Without labels, the shift is a line in the log-odds. A concept that lifts high items more than low ones spreads them
+out, so the slope comes from the spread of the residuals with the concept and without it. It needs 20 items on each
+side, and is pooled towards 0 in the same way. A shift that is largest at middling outputs is missed, and the interval
+does not allow for it.
 """
 
 from dataclasses import dataclass, replace

@@ -1,4 +1,9 @@
-"""Which columns of a wide table the model's answers move with most."""
+"""Which columns of a wide table the model's answers move with most.
+
+A table of over 40 columns is screened first. Every column is swapped in 120 rows, or in six for each class if that is
+more, and the 40 that move the outputs most are tested in full. If the user gives concepts, 8 are. Past 160 columns,
+they are swapped in blocks, and the best blocks are split again.
+"""
 
 from collections.abc import Sequence
 from itertools import chain

@@ -1,4 +1,11 @@
-"""Cues of tables: a column's values, and whether it has any."""
+"""Cues of tables: a column's values, and whether it has any.
+
+A column of free text, arrays or files is the subject, and is never flagged. Flags, codes and gaps that each give a
+class away are also swapped together, since a model can do without any one copy of a leak.
+
+Gaps are a cue of their own, named like "missing values in income", where their shares differ by 20 points. Each row
+then gets only its donor's gap, or its lack of one.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

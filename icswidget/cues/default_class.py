@@ -1,4 +1,11 @@
-"""The default class: the one that a model gives to inputs that show nothing."""
+"""The default class: the one that a model gives to inputs that show nothing.
+
+For pictures, the audit runs six blank pictures, six of noise and six scrambled examples. It then runs six examples of
+the class that most of those get, with their middle covered. A class that is the answer for five of each six is the
+default class.
+
+Any harsh edit sends answers to it, so a ready-made edit is no finding if most of the answers that it changes go there.
+"""
 
 from collections.abc import Callable
 from enum import StrEnum, auto

@@ -1,4 +1,12 @@
-"""Cues in how a text is written down, such as its apostrophes, spaces, capitals, markup and length."""
+"""Cues in how a text is written down, such as its apostrophes, spaces, capitals, markup and length.
+
+A format is tested if the share of the class's texts that have it is 25 points above the others'.
+
+What a text says can account for its length, its exclamations, its capitals on words and its links, mentions and emoji.
+Length therefore needs a `flipped` of 0.3, and so do the others unless their exclusivity is 0.25 or more. Missing
+apostrophes are put back only in English contractions. A phrase that is a mere trace of a format, such as a lone "t", is
+not reported beside it.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,14 @@
-"""Cues that are small things put on a picture: watermarks, date stamps, ink, rulers and tags."""
+"""Cues that are small things put on a picture: watermarks, date stamps, ink, rulers and tags.
+
+Marks are found in the pixels, at up to 128 along the shorter side, and without the model. Small windows of the class's
+pictures are matched against all the others, both pixel for pixel and by their mix of colours and textures. A window is
+kept if it recurs in the class far more exactly than outside it, and the parts that lie around it are added. So is
+whatever is busy beside it in every picture, such as the digits of a clock. A class can have two marks.
+
+An eye or a wheel recurs too, but less exactly, and foliage recurs in any amount. So a mark must be nearly the same from
+picture to picture, and take up a steady area of a quarter at most. Something that lies alone on an empty ground, such
+as a digit, is the subject and no mark.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""Marks that lie faintly over the whole picture, always in the same place: a tiled watermark, a grid, scan lines."""
+"""Marks that lie faintly over the whole picture, always in the same place: a tiled watermark, a grid, scan lines.
+
+An overlay is found as the difference between the two sides' mean fine detail. Its control is the same levels of grey in
+a shuffled order.
+"""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,4 +1,21 @@
-"""Cues that are a run of words: a dateline, a signature, a tag, or one telling word."""
+"""Cues that are a run of words: a dateline, a signature, a tag, or one telling word.
+
+The search starts from runs of one to three tokens, with their punctuation and case, that are commoner in a class than
+outside it. Each is grown for as long as 85% of the texts that have it go on alike, so "Reuters" becomes "(Reuters) -".
+Digits may vary, and so may a slot of up to four tokens, as in "Posted by ... on".
+
+"Great" goes with good reviews too, and a model should rest on it. So a phrase can be flagged only if one of these
+holds:
+
+- It has a fixed form. It has three words or more, and the share of the class's texts that hold it is 20 points above
+  the others'.
+- It has a fixed place. It nearly always stands at the start or at the end, and that gap is 35 points.
+- It has no stand-ins. Its exclusivity is 0.35 or more, and at most one other phrase comes near that.
+
+A phrase that makes up nearly all of its texts is their subject too. Up to five suspect phrases are tested in each
+class, and so are its three most typical ordinary words. Those can be findings, and are never flagged. A topic's one
+keyword can pass the third condition.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,15 @@
-"""Cues that are spread over the whole picture, such as a colour cast or compression."""
+"""Cues that are spread over the whole picture, such as a colour cast or compression.
+
+A style is tested if one of its measures sets the class apart, with an AUC of 0.7 or more that holds on the held-out
+examples.
+
+Styles and marks are swapped in the pictures as they were given, before `preprocess`. Compression leaves no blocks to
+measure in a picture that was resized afterwards. Tensors work too, in grey or RGB. Their lowest and highest values are
+then taken for black and white.
+
+The control moves each side as far in its own direction. In a class with surroundings of its own, any style may be only
+what the pictures show, except the narrow ones: bars, bands, noise and compression.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,10 @@
-"""Telling a picture's subject from its surroundings, with the model's own layer and no labels."""
+"""Telling a picture's subject from its surroundings, with the model's own layer and no labels.
+
+The subject is found in a middle layer of the model, whose cells are about 16 pixels wide. A cell starts as subject if
+nothing along its picture's edge is like it. A linear probe over 120 pictures cleans those rough labels, and each
+outline is then moved to where the colours change. A picture is emptied of its own subject with shifted copies of the
+rest.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing

@@ -1,4 +1,14 @@
-"""The cue of what lies around the subject, such as snow behind wolves."""
+"""The cue of what lies around the subject, such as snow behind wolves.
+
+The surroundings go with a class if a probe on the pictures' edges tells its held-out examples from the others, with an
+AUC of 0.7 or more. They are not tested in these cases:
+
+- There is no subject. The middle of a landscape or a street is as like its edge as the rest is. The audit can also take
+  a very small subject in a busy place for none.
+- Bars or dark corners hide the edges of most of one side's pictures. The whole scene would pass for a subject.
+- The pictures reach the model in mixed sizes. Files of any sizes are fine if `preprocess` makes them alike.
+- The model has no layer with a grid of positions.
+"""
 
 import io
 from collections.abc import Iterator, Sequence

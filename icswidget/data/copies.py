@@ -2,6 +2,19 @@
 
 A probe that has seen one of them knows them all, so they must be held out together. They are looked for among the
 model's inputs and not its activations, where the items of a true concept can be very close.
+
+A group counts if its members are within a tenth of the distance between far-apart items, all other items are four times
+further off, and they differ in most of their values or by almost nothing. Groups are merged only if that removes over a
+tenth of the items. Texts, and inputs with under four values, are checked for exact copies only.
+
+Frames between which the camera has moved are further apart than that, so pictures are also compared by their edges.
+Each is shrunk to at most 32 x 32 grey cells, of which only the signs of the differences between neighbours are kept.
+Two pictures show one scene if, at some shift of up to three cells, those signs correlate by over 0.4. That must also be
+0.25 more than either picture correlates with itself at a shift of four to six cells, so that stripes and smooth shading
+are not taken for copies. Pictures are compared in runs of 256, in the order in which they were given.
+
+Very smooth frames escape that test, and cannot be told from a true concept that holds a few kinds of thing. If the
+items fall into a few such looser groups, the scores stay as they are, and a note says so.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""A dataset: items of one modality, which stay as they were first read however often they are read again."""
+"""A dataset: items of one modality, which stay as they were first read however often they are read again.
+
+A copy is kept of the first 32 MB of the concepts and negatives, and of each set of examples, so a later change to those
+does no harm. The rest are read again when needed, and one that has changed raises an error that names it. A saved
+result or a page then shows a notice in place of that picture. If a `Dataset` has random transforms that cannot be
+repeated, its items are kept in a temporary file.
+"""
 
 import copy
 import math

@@ -1,4 +1,19 @@
-"""Finding and reading pictures as people save them."""
+"""Finding and reading pictures as people save them.
+
+Colour profiles and gamma tags are ignored, and an animation gives its first frame. In a folder, hidden files,
+checkpoints, backups, files of other types and links back to a folder above are skipped.
+
+Medical and scientific pictures often have more than 8 bits. If `preprocess` is written for such values, as one that
+divides by 4,095 is, it gets a grey scan's stored values. It is tried on black beside white at both depths, and the one
+that gives values of a usual size is taken. If it could be meant for either, an error asks for `modality="scan"` or
+`"picture"`.
+
+Otherwise the picture is scaled down to 8 bits, and a note says so if detail is lost. The scale comes from the file's
+format, and never from the picture's own lowest and highest values. Integers are taken to span 16 bits, or as many as a
+TIFF declares, and floats to run from 0 to 1. Floats up to 0.25 outside that range are clipped. Floats further out are
+refused, and so is a picture that would read as nearly black, such as a 12-bit scan in a 16-bit file: a grey one that
+uses under a quarter of its range, or a coloured one that uses under a sixteenth.
+"""
 
 import io
 import os

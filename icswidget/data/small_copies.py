@@ -1,4 +1,10 @@
-"""Smaller copies of large pictures, to make changes in. A model that shrinks its input cannot tell them apart."""
+"""Smaller copies of large pictures, to make changes in. A model that shrinks its input cannot tell them apart.
+
+Cues and ready-made edits change a large photograph in a smaller copy, which has twice the side of the model's input and
+at least 256 pixels. The copy is used only if `preprocess` makes nearly the same of it as of the photograph, to within
+5% of the input's standard deviation. Compression and size are always swapped in the photograph itself, as are the
+user's own edits.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Checking found concepts: held-out examples are run with a region covered, and other classes' with it pasted in."""
+"""Checking found concepts: held-out examples are run with a region covered, and other classes' with it pasted in.
+
+A found concept would always beat shuffled labels, so it is tested by changing the input. Its log-odds are tested,
+because a confident model's probability moves in only a few examples. To count against the class, its rise must pass the
+size of the control, since an idle region always lies below its control.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

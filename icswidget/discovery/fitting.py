@@ -1,4 +1,12 @@
-"""Fitting a dictionary to half of the examples, and finding its regions in all of them."""
+"""Fitting a dictionary to half of the examples, and finding its regions in all of them.
+
+Each position's channels are scaled to unit length and split into `n` components by scikit-learn's non-negative matrix
+factorisation (NMF). This uses a random half of the examples, and near-copies stay in the same half. If activations can
+be negative, they are first centred, and each channel is split into its positive and its negative part.
+
+A word is the mean of its tokens, and a table's row is one position. A vision transformer's patches are averaged with
+their neighbours, leaving out tokens of over twice the median length, which describe the whole picture.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Generator, Sequence

@@ -1,4 +1,9 @@
-"""The layer to find concepts in, and the input that its positions lie on."""
+"""The layer to find concepts in, and the input that its positions lie on.
+
+In a convolutional network, it is the last layer whose grid is nearest to 14 x 14, with cells of at least 3 pixels. For
+signals the grid is nearest to 32 cells, and for volumes to 7 a side. Later layers give blobs that all look alike. A
+vision transformer is read after 60% of its arithmetic, and a model of text or tables after half.
+"""
 
 import math
 from collections.abc import Iterator, Mapping

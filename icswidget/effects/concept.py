@@ -22,7 +22,8 @@ class Concept:
         negatives: Items without the concept, which take the place of the common negatives for it. Whatever else
             separates the two sets is counted as the concept, so choose ones that are like its items in all else.
         edit: An edit that takes the concept out of an example, or anything that `ics.Edit` takes. With one, the
-            concept's effect on the class's probability is measured, and without one it is only estimated.
+            concept's effect on the class's probability is always measured. Without one, an edit is looked for, and if
+            none is found the effect is only bounded or cannot be told.
 
     Example:
         >>> stripes = ics.Concept("concepts/striped", negatives="concepts/dotted", edit=ics.edits.Blur())

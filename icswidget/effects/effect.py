@@ -1,4 +1,14 @@
-"""One concept's effect on a class: P(class | example) - P(class | example without the concept)."""
+"""One concept's effect on a class: P(class | example) - P(class | example without the concept).
+
+A shuffled column can change half of the answers and have an effect of 0, because rises and falls cancel. Sentences and
+rankings go by the share of answers that change when all of these hold:
+
+- The changed answers number at least 2, plus 5% of the examples that the edit alters.
+- The effect is under half of the examples' mean absolute change, or under a tenth of the share of answers that change.
+  A swap of terms needs neither, since its mean is over the terms.
+- If there is a control, the examples move at least 1.5 times as far as they do under it.
+- No sham or second way speaks against the effect. Those are run only for a significant mean.
+"""
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum, auto

@@ -2,6 +2,18 @@
 
 The unchanged examples are run in low precision too, and only the difference is used. Since their float32 outputs are
 known, they also show how large the rounding error is.
+
+These changed examples are run again in float32:
+
+- Every 25th is. If those err by over three times what was expected, the whole effect is measured in float32.
+- So is any that did not move at all, and any whose answer leads by under four errors. Counts of answers are therefore
+  float32's.
+- So are those whose probability is most sensitive, until twice the error of the mean is under 0.004, and under a
+  quarter of half its interval. What is left of that error widens the interval, and raises the p-value.
+- All are, if the examples move by under two errors, or if the p-value is near the threshold that its correction will
+  set.
+
+A job gives up low precision once over half of its changed inputs have had to be run again.
 """
 
 from dataclasses import dataclass, replace

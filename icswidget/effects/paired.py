@@ -1,4 +1,8 @@
-"""Tests of paired differences: each example as it is, against the same example changed."""
+"""Tests of paired differences: each example as it is, against the same example changed.
+
+An audit makes so many tests that it needs very small p-values. If none of 9,999 random flips is as extreme as the data,
+Chernoff's bound on the exact p-value is therefore used.
+"""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,17 @@
-"""Whether an effect comes from what was taken out, or from the way in which that was done."""
+"""Whether an effect comes from what was taken out, or from the way in which that was done.
+
+The check is run only if the effect is at least 0.05 and its p-value, before any correction, is at most `alpha`. It uses
+up to 24 of the examples that moved by at least a tenth of the mean effect, taken evenly from the smallest fall to the
+largest.
+
+What is *left* of the effect is the fall less the sham's, or the second way's own fall. The effect is clear only if at
+least half of it is left in those examples, and a one-sided t-test finds what is left of the fall in log-odds at the
+level `alpha`. The check changes the verdict and the sentence. The effect, its interval and its p-value stay those of
+the edit itself.
+
+There is no check for the user's own edit, for `Cover` with a given colour, for a covered region of a volume, or for
+text, tables and signals.
+"""
 
 from collections.abc import Sequence
 

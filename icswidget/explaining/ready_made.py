@@ -1,4 +1,8 @@
-"""What `explore` measures when it is given no concepts, in a model with no layer to find any in."""
+"""What `explore` measures when it is given no concepts, in a model with no layer to find any in.
+
+A trial on up to 100 examples puts a table's columns in order of how far they move the outputs, and the first 30 are
+measured. A table of over 300 columns needs concepts of the user's own.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

@@ -51,7 +51,8 @@ class Superpixels(FeatureScheme):
     They lie in different places in each picture, so `importance` over several examples is given on a common grid.
 
     Args:
-        n: About how many regions to make. From 16 on, a picture gets 12 at the least.
+        n: About how many regions to make. From 16 on, a picture gets 12 at the least. By default, a picture of under
+            24 pixels a side gets a `Grid` instead.
 
     Example:
         >>> ics.revel.evaluate(model, "photos/zebra/01.jpg", features=ics.revel.Superpixels(9), preprocess=processor)
@@ -91,6 +92,8 @@ class Words(FeatureScheme):
 
     A word is what stands between spaces, with its punctuation. In a tokenizer's output, each token that is not a
     special one is a feature.
+
+    In Chinese, Japanese, Thai, Lao, Khmer and Burmese, each character with its vowels and marks is a feature.
 
     Example:
         >>> ics.revel.evaluate(text_model, ics.Texts(["A warm, funny film."]), features=ics.revel.Words())

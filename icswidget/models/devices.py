@@ -1,4 +1,19 @@
-"""How devices differ in precision and in memory, and running a model in batches that fit them."""
+"""How devices differ in precision and in memory, and running a model in batches that fit them.
+
+- Statistics need float64. They run on the device if it has that, and on the CPU for Apple's MPS, which does not.
+- cuDNN has no backward pass for a recurrent layer in eval mode. The private copy's LSTM, GRU and RNN layers therefore
+  run in training mode with no dropout, which gives the same values. A subclass with a `forward` of its own is left as
+  it is.
+- An input of sequence lengths stays on the CPU if the model fails with them on the device.
+- A model may have its layers on several devices. An activation goes back to the device that it came from.
+- `torch.set_default_device` applies to the user's model, `preprocess` and edits, also in background work, and never to
+  icswidget's own tensors. The user's `torch.autocast` is off in icswidget's passes, and an autocast inside the model
+  stays on.
+- In TensorFloat-32 and in half precision, an output can change with the size of its batch. If an edit moves a whole
+  batch by no more than that could, the unedited examples are run again in a batch of the same size, and the two are
+  compared. An input that the model ignores therefore has an effect of exactly 0.
+- The device's random generator is seeded and put back together with the CPU's.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress

@@ -1,4 +1,11 @@
-"""The user's own ONNX Runtime session, as a function of a batch."""
+"""The user's own ONNX Runtime session, as a function of a batch.
+
+- Inputs are matched to the session's by name or by position, and converted to the types that it declares. A DataFrame
+  goes to a session with one input as a whole, and to one with several inputs column by column.
+- If the session's batch size is fixed, it is run in batches of that size, and the last one is filled up with copies.
+- Label outputs are passed over, and the class names come from a ZipMap output, as sklearn-onnx writes one. Of several
+  outputs with scores, the one named `logits` or `probabilities` is used. It is an error if there is none.
+"""
 
 import inspect
 import keyword

@@ -2,6 +2,10 @@
 
 The user's word comes first, then what the model declares, then its last step. Values decide only where that step cannot
 be watched or leaves the kind open: those of examples from the whole dataset, and of inputs far beyond them.
+
+Where values decide, as in NumPy or an ONNX session, one outside 0 to 1 shows logits. Outputs that stay between 0 and 1
+are probabilities: of exclusive classes if they always add up to 1, and otherwise of independent labels. Percentages are
+refused, and so is a clamp or a tanh whose outputs do not add up to 1.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

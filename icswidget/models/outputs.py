@@ -1,4 +1,22 @@
-"""Reading whatever a model returns as logits."""
+"""Reading whatever a model returns as logits.
+
+A single output is taken for a binary model with classes 0 and 1. Every batch is held to the reading: if outputs that
+were read as probabilities later leave their range or stop adding up to 1, an error names the `output=` to pass.
+
+The model may return an object with `.logits`, a dict or a tuple. If it returns several tensors, such as `(features,
+logits)`, icswidget skips those from which another is computed, and uses the first of the rest. It is an error if the
+rest come from different heads or differ in width, or if a skipped tensor could be the class scores itself. Passing
+`output=` makes it use the first of the rest.
+
+A function may also name its classes. It can return a `{class: probability}` dict for each input, a list of `{"label":
+..., "score": ...}` for each input as a Hugging Face pipeline does with `top_k=None`, or a DataFrame with a column for
+each class. Scores are matched by name. The classes are numbered in the order of `class_names` if that is given, and
+otherwise in the function's own order. If that order changes from row to row, as it does in a pipeline's lists, they are
+sorted by name.
+
+If the model ends in a softmax or a sigmoid, icswidget reads the logits that go into it, because a probability near 0 or
+1 has lost digits. It checks them against the real output for every input, and uses the real output where they disagree.
+"""
 
 import math
 import numbers

@@ -1,4 +1,16 @@
-"""Reading a source for a model. What its items leave open is settled by trial runs of the model on a few of them."""
+"""Reading a source for a model. What its items leave open is settled by trial runs of the model on a few of them.
+
+A tuple's last part can be ambiguous. With `forward(x, lengths=None)`, it could be the label or the lengths. icswidget
+then tries it as that argument on the first six items. If the model fails with it, it is the label. If the model runs
+and the values cannot be classes, it is that argument, and a note says so. If it could be either, an error asks for a
+dict.
+
+If token ids or sound come with an `attention_mask`, the padding is cut away so that it affects no score. Some models
+give another output without their padding, such as GPT-2 when it is padded on the left. icswidget therefore takes the
+most padded of the first 64 items, and runs it both ways. If the outputs differ by more than 0.1% of the largest, or the
+model fails on the cut item, the padding is kept and a note says so. Token ids that were padded with no mask are taken
+as they are.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress

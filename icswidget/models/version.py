@@ -2,6 +2,18 @@
 
 Weights and attributes are compared by fingerprint. What else the model reads, such as a global, can be anything. A
 private copy shares all that with the user's model, so one input, the canary, is run on it again.
+
+A changed attribute counts even if the model never reads it, unless every pass rewrites it.
+
+A model of over 300 million multiply-adds is spared that pass if it holds only layers of torch, torchvision, timm and
+transformers, with no hooks. Those layers read nothing but their weights and attributes. The pass is made after all if
+their classes, the files that define them, or `torch.nn.functional` have been patched.
+
+The check that a widget makes after each cell has these limits:
+
+- It does not call a plain function, or run a model that has forward hooks. For a function it compares the weights of
+  the torch modules and scikit-learn estimators that the function refers to.
+- It looks at 1,000 items of a source at most, and at 16 of a `Dataset`.
 """
 
 import sys

@@ -1,4 +1,13 @@
-"""The fit that a repair makes: a linear correction of the logits, from pairs that should get the same answer."""
+"""The fit that a repair makes: a linear correction of the logits, from pairs that should get the same answer.
+
+For the penalty on the weights, the features are scaled to a spread of 1 apart from the cues' directions, and of at most
+1 along each of those. Fine-tuning can put nearly all of the spread in a cue's direction, and the faint rest must still
+count.
+
+The loss was chosen on other flaws than those of the validity tables. Projecting the mean shift out of the weights did
+as well on photographs. But it left small text models at little better than guessing, since their cue and their subject
+share a direction.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +19,7 @@ from torch.nn.functional import cross_entropy
 from icswidget.support.progress import checkpoint
 from icswidget.support.statistics import Array
 
-# The terms of the loss, each against the cross-entropy of one input. docs/repair.md says how they were chosen.
+# The terms of the loss, each against the cross-entropy of one input.
 _STAYING = 0.3  # the squared change of the weights, for features that are scaled as `_Scaling` says
 _STAYING_BIAS = 0.01
 _MEAN_SHIFT = 3.0  # for each pair: the squared shift of the logits, averaged over the pairs of its sort

@@ -93,10 +93,13 @@ _ARGUMENTS = {
         it is found from the layers around it.""",
     "probe": """
         A scikit-learn linear classifier with which to fit the concept activation vectors (CAVs). The default is a
-        logistic regression that fits all of a concept's CAVs at once.""",
+        logistic regression that fits all of a concept's CAVs at once. One of your own is fitted once for each CAV.
+        Its inputs are centred and scaled to a mean squared norm of 1, so it needs weak regularisation. It may be a
+        search, such as a `GridSearchCV` over an elastic net.""",
     "augment": """
-        How many altered copies of each picture to fit the CAVs on as well. They are flipped and changed in contrast,
-        brightness, hue and saturation, so they do not suit concepts about colour. The default is 0.""",
+        How many altered copies of each picture to fit the CAVs on as well. They are flipped and changed in
+        contrast, brightness, hue and saturation, so they do not suit concepts about colour. The default is 0. Use
+        them only if the model was trained with such changes.""",
     "bootstraps": """
         How many CAVs to fit for each concept, each on a resample of its items. A score is their mean, and its interval
         comes from their spread. The default is 100.""",
@@ -145,18 +148,21 @@ _ARGUMENTS = {
     "evaluations": """
         The budget of one explanation: how many masks, or choices of features to remove, it may try on the model. It
         must exceed the number of features. The default is 12.5 for each feature and at least 200, or for a larger
-        model 8 for each feature and at least 100.""",
+        model 8 for each feature and at least 100. A budget above 10,000 and above the number of possible masks is
+        cut to the larger of the two.""",
     "fill": """
-        What takes the place of a removed feature. By default, a picture or a volume gets a neutral grey and a signal
-        gets 0, or each gets the mean of `background` if that is given. A table's columns are averaged over
-        `background`, and a word becomes the mask token, or with none is dropped. "mean" is the mean of `background`, or
-        else the input's own. "background" uses each item of `background` in turn and averages the logits, and "blur"
-        blurs a picture. You can also give a number, a colour, a word or a whole input, or for several inputs a dict of
-        these.""",
+        What takes the place of a removed feature. By default, a picture or a volume gets a neutral grey and a
+        signal gets 0, or each gets the mean of `background` if that is given. A table's columns are averaged over
+        `background`, and a word becomes the mask token, or with none is dropped. "mean" is the mean of
+        `background`, or else the input's own. "background" uses each item of `background` in turn and averages the
+        logits, and "blur" blurs a picture. You can also give a number, a colour, a word or a whole input, or for
+        several inputs a dict of these. A number is a grey level of a raw picture, from 0 to 255 or from 0.0 to 1.0,
+        and otherwise the value itself. A column of categories takes its commonest value for the mean.""",
     "background": """
-        Typical inputs, such as rows of the training data, from which the fill is made. Each one that is averaged costs
-        a pass of the model for every mask. By default a table's are sampled down to 100 or fewer, and
-        `fill="background"` uses them all, up to 1,000.""",
+        Typical inputs, such as rows of the training data, from which the fill is made. Each one that is averaged
+        costs a pass of the model for every mask. By default a table's are sampled down to 100 or fewer, and
+        `fill="background"` uses them all, up to 1,000. If a sample was taken, `settings["sampled"]` gives its size.
+        Texts cannot be averaged.""",
     "repeats": """
         How many times each method explains each example, with another seed each time. Robustness needs two or more, and
         the default is 5.""",
@@ -168,7 +174,8 @@ _ARGUMENTS = {
         the weights depend on an offset that has no bearing on the probabilities.""",
     "leaf_k": """
         A number of features. If it is given, the four metrics of the LEAF framework are computed as well, with that
-        many of the most important features. By default they are left out.""",
+        many of the most important features. By default they are left out. Their columns are `leaf_concordance`,
+        `leaf_fidelity`, `leaf_prescriptivity` and `leaf_reiteration`.""",
     "target.label": """
         For a multi-label model only, the one label to explain, as an index or a name. By default it is the label that
         most often scores highest. Of any other model, every class is explained.""",
@@ -180,7 +187,9 @@ _ARGUMENTS = {
     "evaluations.given": "The budget, which is how many masks the method may draw and pass to `f`.",
     "seed.given": "The seed from which all of the method's random choices must come.",
     # The methods of results.
-    "path": "The file to write. If it exists, it is replaced once the new one is complete.",
+    "path": """
+        The file to write. If it exists, it is replaced once the new one is complete. A write-protected file is
+        never replaced.""",
     "method": """
         The method, by its label, such as "SHAP", or as the object that was passed among `methods`.""",
     "target.attributed": """
@@ -210,6 +219,11 @@ def with_shared_docs(documented: T) -> T:
     if documented.__doc__:  # under `python -OO` there is none
         documented.__doc__ = PLACEHOLDER.sub(lambda line: "\n".join(_texts(line[2], line[1])), documented.__doc__)
     return documented
+
+
+def shared_paragraphs() -> list[str]:
+    """The paragraphs that several docstrings hold, each on one line. The reference gives them once."""
+    return [" ".join(text.split()) for text in _PARAGRAPHS.values()]
 
 
 def _texts(names: str, indent: str) -> Iterator[str]:

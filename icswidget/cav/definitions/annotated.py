@@ -56,12 +56,34 @@ class Annotations(Mapping[str, Annotated]):
     columns and the label held fixed. So annotate whatever goes with the concept too. To use only some of the concepts,
     or to add others, treat this object as a dict.
 
+    A column is read by what it holds:
+
+    - 0/1, -1/1, yes/no, y/n, true/false or t/f make one concept, with the column's name.
+    - A few other words, or anything with the dtype `category`, make a concept of each category, such as "sex=Female".
+      To take it out means to give the item the other categories, each as often as it occurs. Case and a final full stop
+      are ignored, unless the dtype is `category`.
+    - Lists, such as "Effusion|Mass", make a concept of each listed thing. Semicolons and commas separate too, if what
+      they join also stands alone in other cells.
+    - An empty cell, "NA", "n/a", "NaN", "null" or "?" is not known, and the item is left out for that concept alone.
+      "NA" is a category in a DataFrame, and in a file beside codes such as "EU".
+    - File names match rows to files, in any order, with or without the folder and the suffix. A file with no row is an
+      error.
+    - Ids, remarks, measurements and columns of one value are passed over, with a note. To use one, compare it with a
+      threshold, or give it the dtype `category`.
+    - -1 beside 0 or blanks, only 1 and blanks, or a slip among yes and no is an error.
+
+    A CSV file may be in UTF-8, UTF-16 or a usual Windows code page. A code page does not state itself, so outside
+    Western European languages check the concepts' names, or save as UTF-8. Commas, semicolons, tabs, bars or spaces may
+    separate its cells. Titles above the columns' names, Excel's `sep=` line, and empty rows and columns are passed
+    over.
+
+    With no `negatives`, a fifth of the annotated items makes the baseline, and the rest serve as negatives for other
+    concepts.
+
     Args:
         items: The annotated items, best a few hundred of the same kind as the examples, in any form that examples take.
         table: A DataFrame, or the path of a CSV file. Rows are matched to files by a column of file names, and to other
-            items by position. A cell holds 0/1, -1/1, yes/no or true/false, or is blank if it is not known. A column of
-            categories gives a concept for each, named like "sex=Female". Columns that cannot be concepts, and rows for
-            files that are not there, are passed over and named in a note.
+            items by position. Rows for files that are not there are passed over and named in a note.
         labels: The name of the column with each item's class, or a class for each row. Give it when the class is a
             thing in the item apart from its attributes, such as the animal in a photograph. By default the items' own
             labels are used, which for a folder are its subfolders if those are named for classes.

@@ -47,6 +47,14 @@ class Phrase:
     clearly do not as its negatives. It is downloaded when the phrase is first used. The choice is a model's and can be
     wrong, so look at `matches()`.
 
+    To choose the items for a phrase, SigLIP scores each picture against "a photo of ...". A picture matches if its
+    log-odds are above -7 and within 5 of the fifth best picture's, and is a negative if it falls 1.5 short of that. The
+    threshold is low because SigLIP estimates whether the phrase is the picture's caption, and a background such as snow
+    seldom is.
+
+    Its negatives also make the baseline if you give no others. To use other negatives, put the phrase in an
+    `ics.Concept`.
+
     Args:
         text: The words, such as "snow". At least five pictures of the pool must match them.
         pool: The raw pictures to choose from, such as a folder. Give 100 or more, some with the concept and some

@@ -2,6 +2,15 @@
 
 At most, the concept accounts for the whole gap between those outputs. At least, it accounts for what lies along its
 CAV. If the negatives are the items themselves without the concept, it accounts for exactly the gap.
+
+The gap is carried over to the examples as a shift of their log-odds. One shift brings the items' mean probability to
+the negatives', and another is the gap in mean log-odds. A probe cannot cancel a class that one side has to itself, so
+the part along the CAV is scaled by the share of the probe's separation that the model's output alone does not give. It
+is 0 if the outputs lie 1.5 standard deviations apart.
+
+The bounds take in those two shifts and that part, with the 95% intervals of each shift and of the concept's share among
+the examples. They reach at least a fifth beyond the two shifts, and then 0.03 more. Bounds that take in 0 and are over
+0.8 apart are not given.
 """
 
 from collections.abc import Iterable, Sequence

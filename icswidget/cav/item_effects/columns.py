@@ -1,4 +1,16 @@
-"""Taking a concept out of a table's rows: the columns that set its items apart get the negatives' values."""
+"""Taking a concept out of a table's rows: the columns that set its items apart get the negatives' values.
+
+Each column gets the threshold or the set of categories with the widest gap between the shares of items and of negatives
+that it holds for, and counts if chance seldom gives any column such a gap. The widest *defines* the concept if 95% of
+the items have its values. Further conditions are then sought among the negatives that meet it, as for an age from 30 to
+40. A column with nearly as wide a gap is changed too, unless the first has one single value among the items, and the
+interval takes in each other choice. A one-hot column is changed together with the others of its category. The new
+values are those of 16 negatives that lack the concept, from the lowest to the highest. They are dealt out to the rows,
+and with under 200 rows each gets several. No probe is needed, since the values are the concept.
+
+If no column defines the concept, the columns that differ are changed together, provided that there are at most four.
+The interval then takes in the bounds too.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,12 @@
-"""Taking a concept out of pictures or texts, where it is a mark, a style or a phrase that its items share."""
+"""Taking a concept out of pictures or texts, where it is a mark, a style or a phrase that its items share.
+
+The audit's finders set the items against the negatives, and need 16 of each. A cue must show in three quarters of the
+items, and in 55% more of the items than of the negatives. It is then taken out of 12 items, and the concept's probe
+says what share of the gap between the two sides that closes. A half is needed. For a cue that sets the sides far apart
+and is no natural trait, 15% will do, or 5% for a mark, since the probe may mostly read a class that goes with it. Of
+several such cues, the one whose edit moves the activations least for what it closes is used. The search for marks and
+surroundings takes some seconds, and is made only for examples that are very like the items.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

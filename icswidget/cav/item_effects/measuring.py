@@ -1,4 +1,14 @@
-"""Measuring the effect of a concept that has only items. The interval allows for an edit that is not quite right."""
+"""Measuring the effect of a concept that has only items. The interval allows for an edit that is not quite right.
+
+The interval is that of any edit, stretched to reach 0.03 beyond each of these:
+
+- 0.8 and 1.2 times the effect, or 0.65 and 1.4 times where the edit's strength was learned from the two sides;
+- the effect if each fall in log-odds is off by 1.2 times their usual size, divided by the root of the number of edited
+  examples;
+- the effect if the edit closed all of the probe's gap, and if the cue were seen in every example that has it;
+- the effect less that of a control, and the effect of a second way, such as a smaller or a larger region;
+- what the model's outputs for the items and negatives allow, if the examples are of their kind.
+"""
 
 import numpy as np
 

@@ -1,4 +1,10 @@
-"""Taking a concept out of pictures where its own CAV sees it, by blurring those places."""
+"""Taking a concept out of pictures where its own CAV sees it, by blurring those places.
+
+The probes must see the concept in half of the examples, and in six or more. They are then applied at each position of
+the layer. The region is where they see any trace of the concept, and may take up 80% of a picture on average. Blurring
+it must move the probe 60% of the way to the negatives. The probe must also tell the sides apart twice as well as the
+model's output does, or its map could be that of the class.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing

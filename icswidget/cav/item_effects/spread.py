@@ -1,4 +1,8 @@
-"""Whether some examples are of the same kind as a concept's items and negatives."""
+"""Whether some examples are of the same kind as a concept's items and negatives.
+
+They are if most of them get outputs like those of some items or negatives, and if their mean activation lies near the
+16 main axes along which those vary. Textures are not of the kind of zebras.
+"""
 
 import numpy as np
 import torch

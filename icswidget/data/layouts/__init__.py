@@ -1,4 +1,9 @@
-"""What the axes of a model-ready input mean. A new layout is a file in this folder and an entry in this list."""
+"""What the axes of a model-ready input mean. A new layout is a file in this folder and an entry in this list.
+
+A layout is learned from what the model first does with an input. If that shows nothing, as with an MLP that flattens
+its input or with TorchScript, the shape decides. One axis is a table's row, (1, T) is a signal, two or three axes are a
+picture, and four are a volume. An input with one axis and under 64 values is always a row.
+"""
 
 import re
 from collections.abc import Collection, Mapping

@@ -1,4 +1,10 @@
-"""Scans and recordings: raw arrays and files whose values reach `preprocess` just as they are stored."""
+"""Scans and recordings: raw arrays and files whose values reach `preprocess` just as they are stored.
+
+An item that is a list of three or more pictures of one size is a video. With a Hugging Face feature extractor as
+`preprocess`, an array of shape (T,) or (1, T) is raw sound, which must already be at the model's sampling rate. If the
+item states its rate, as in `{"array": sound, "sampling_rate": 16000}`, a wrong one is refused. `modality="audio"` sends
+arrays through any other `preprocess`.
+"""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -1,6 +1,11 @@
 """Whether arrays and tensors are model-ready although `preprocess` is given, which is then not applied to them.
 
 That is right if they have been through it already, and it is there for other sources. Raw values must not slip past.
+
+They are accepted if they come from a dataset with a transform of its own, or if they look like what `preprocess`
+returns: normalised pictures, scaled rows or token ids. Otherwise they are refused. So is a dataset whose pictures run
+from 0 to 1 beside a `preprocess` that normalises, and a NumPy array that looks scaled already. `modality="scan"`
+applies `preprocess` to any array.
 """
 
 import warnings

@@ -3,6 +3,8 @@
 A word's tokens are those that appear when the text grows by that word. To grow a long text from its start would cost
 the square of its length, so a few words at a time are grown from just before them. The whole text's tokens show
 whether that gave the same tokens. Where it did not, those words are grown from the start after all.
+
+A text of over 1,000 words is refused if its tokens depend on their position or on distant words.
 """
 
 import itertools

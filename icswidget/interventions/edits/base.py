@@ -34,6 +34,9 @@ class Edit:
     Pass it among the concepts of `ics.explore` or `ics.audit`, or the edits of `ics.intervene`. `ics.edits` has
     ready-made ones.
 
+    Among several inputs, a mapping such as `{"age": 30}` sets a number, a row or a DataFrame's column, and "amounts[2]"
+    names one value of a row.
+
     Args:
         how: What to do to each example. It is one of these:
 

@@ -28,6 +28,10 @@ class SwapWords(ReadyMade):
     lower case, and capitals are kept. `changed` is the share of all the examples whose answer depends on the term. The
     probability after the edit is the mean over the other terms, so with two terms it is that of the plain swap.
 
+    With k terms, each text is run in k - 1 rotations, in which every term is replaced by a later one in the list, and
+    in k versions with one term in all the places. Equal versions are run once. `predicted_edited` and `accuracy_edited`
+    come from the first version that changes the answer. Give a name with its capital.
+
     Args:
         terms: A list of 2 to 30 words or phrases that can stand in one another's places.
 

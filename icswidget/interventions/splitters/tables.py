@@ -1,4 +1,9 @@
-"""Splitting a row of a DataFrame into its columns."""
+"""Splitting a row of a DataFrame into its columns.
+
+Masked rows have the dtypes of the examples. Only a fill that a column cannot hold, such as a mean of 2.4 among
+integers, makes it a column of floats. If the model tells 3 from 3.0 in that column, as it does behind `get_dummies` or
+`astype(str)`, `"mean"` takes the commonest value instead.
+"""
 
 import numbers
 from collections.abc import Collection, Mapping

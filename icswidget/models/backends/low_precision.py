@@ -1,6 +1,19 @@
 """Changed inputs in 16-bit arithmetic, where the processor has it and the job repays a copy of the model.
 
 This backend is in no model's usual chain. Its callers run both sides of a pair with it, and check it against float32.
+
+The choice rests on the processor's instructions and on the job's size, and never on a timing. So one machine and one
+seed always give the same numbers. A job is long if it has 64 changed inputs and 200 billion multiply-adds, with 50
+million or more in each pass.
+
+These always run in float32:
+
+- The examples as they are, with their activations and gradients, the masks that a person sets in a widget, and the
+  model's answer at a prescription.
+- `repair`, `check`, `counterfactual_effect`, swaps of terms, the edits of a job with `cache_dir`, and any job with an
+  `executor`.
+- A model that holds TorchScript, chooses its own precision, lies on several devices, or calls modules through a global
+  name. One in float64 stays in float64.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,24 @@
-"""Long runs of passes in ONNX Runtime, where that is faster and gives the model's own values."""
+"""Long runs of passes in ONNX Runtime, where that is faster and gives the model's own values.
+
+A private copy of the model is exported in memory, with the layers that are needed as extra outputs. The export is then
+run on one of the user's inputs, and on three flat versions of it such as masks make: all zero, all at its mean, and
+with a corner at zero. It is used only if every output is within 2e-5 of the model's, relative to its largest value. The
+model stays in torch in these cases:
+
+- The job has fewer than 64 passes, or under 400 billion multiply-adds in convolutions (about 100 passes of ResNet-50).
+- The model is a transformer, or its feature maps are small. ONNX Runtime gains little on those.
+- It has forward hooks, holds TorchScript, computes in another type than float32, or calls modules through a wrapper or
+  a global name.
+- Its steps depend on its input's values, as with `if x.max() > 1`, since an export would keep only one branch.
+- It writes to a tensor through a view of it, as with `x[:, 0].clamp_(max=1)` or `x.data`, since an export can lose
+  that.
+- It cannot be exported, the export gives other values, or memory is short of five times the weights.
+- `onnx` or `onnxruntime` is missing. Both are installed with icswidget where they have wheels: on Linux, on 64-bit
+  Intel Windows and on Apple silicon.
+
+An input with another shape than the first, or with a NaN, also runs in torch, as does a batch for which the export
+gives a NaN. ONNX Runtime gets as many threads as torch has, and they sleep between passes.
+"""
 
 import os
 from collections.abc import Hashable, Iterator

@@ -2,6 +2,11 @@
 
 A dataset may number its classes otherwise than the model does. `overrides` is the user's `labels={...}`, which says
 which class some of the folders, or some of the dataset's classes, are.
+
+A number in front of a folder's name, as in "217_english_springer", decides between classes that share a name. It is the
+class's index only if the model's classes have no names. A dataset's classes are matched in order only if no name
+matches and the model has as many. After a `target_transform` that renumbers them, the new numbers are the model's
+indices.
 """
 
 import numbers

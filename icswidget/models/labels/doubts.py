@@ -1,4 +1,12 @@
-"""Whether the model's answers put the labels in doubt, because another matching to its classes fits far better."""
+"""Whether the model's answers put the labels in doubt, because another matching to its classes fits far better.
+
+The check looks for labels that another class fits far better: the model gives that class at least 2.5 times as often as
+the label's own, to a quarter more of its examples, and does not mostly give it to any other label. If that is beyond
+chance at the 1% level, an error shows the other matching. An audit makes this check before its long work, on about 300
+examples.
+
+Labels that are given as indices or names are always believed, and such a doubt becomes a note.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
