@@ -16,7 +16,7 @@ NOTEBOOK := example_notebooks/quick_start.ipynb
 # Jupyter must start this environment's kernel, whatever others are installed.
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: demo test test-quick test-notebooks lint lint-python lint-js format bundle browser debian-chromium test-hosts test-zoo test-versions bench reproduce notebooks screenshots
+.PHONY: demo test test-quick test-notebooks lint lint-python lint-js format bundle reference browser debian-chromium test-hosts test-zoo test-versions bench reproduce notebooks screenshots
 
 demo: .venv/demo
 	@if [ -t 0 ] && [ -t 1 ]; then \
@@ -56,6 +56,9 @@ format: .venv/dev js/node_modules
 bundle: .venv/dev js/node_modules
 	$(BIN)/python -m scripts.protocol
 	cd js && npm run build
+
+reference: .venv/demo
+	$(BIN)/python -m scripts.reference
 
 browser: .venv/dev js/node_modules debian-chromium
 	@$(HAS_CHROMIUM) || $(BIN)/playwright install chromium

@@ -12,6 +12,7 @@ import pytest
 from torch import nn
 
 import icswidget as ics
+from scripts import reference
 from tests import kit, nets
 from tests.discovery import marks
 from tests.effects.test_intervene import census
@@ -21,6 +22,7 @@ from tests.quiz import people
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
+MOST_WORDS = 23_000
 
 
 def read(page):
@@ -100,6 +102,18 @@ def test_the_tutorial_reaches_its_conclusion(tmp_path, monkeypatch):
 
     assert story.stamp.change in ("gone", "mostly gone")
     assert recognised(story.old, story.unstamped) < 0.3 < 0.6 < recognised(story.new, story.unstamped)
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    is_fresh = read(reference.PAGE) == reference.generated()  # pytest would take long to compare two such texts
+    assert is_fresh, "Run `make reference`."
+
+
+def test_the_written_pages_are_short_enough_to_read():
+    """The reference and the benchmarks' tables are generated, and do not count."""
+    measured = re.compile(r"<!-- ([\w-]+) -->.*?<!-- /\1 -->", re.DOTALL)
+    words = {page.name: len(measured.sub("", read(page)).split()) for page in PAGES[1:] if page != reference.PAGE}
+    assert sum(words.values()) <= MOST_WORDS, words
 
 
 def test_the_glossary_is_in_alphabetical_order():

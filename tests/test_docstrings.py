@@ -1,6 +1,5 @@
 """Every public name has a docstring that agrees with its code, and every example in one runs."""
 
-import dataclasses
 import doctest
 import inspect
 import re
@@ -20,56 +19,21 @@ from torch import nn
 
 import icswidget as ics
 from icswidget.support.docstrings import with_shared_docs
+from scripts.reference import MODULES, RECEIVED, exported, is_result, members, methods, text_of
 from tests import kit
 from tests.discovery import marks
 from tests.quiz import people
 
 PARSER = GoogleParser([*DEFAULT_SECTIONS, Section("Keyword Args", "param", SectionType.MULTIPLE)])
 
-# Users get these from public functions, although no module exports them.
-RECEIVED = [
-    typing.get_type_hints(function)["return"]
-    for function in (
-        ics.datasets.bars,
-        ics.datasets.cat,
-        ics.datasets.objects_in_scenes,
-        ics.datasets.planted,
-        ics.ConceptExplainer.explain_layers,
-        ics.Discovery.__getitem__,
-    )
-]
-RECEIVED.append(type(kit.on_masks(kit.linear_game(3)[0], 3, {"SHAP": ics.revel.RevelShap()}).importance("SHAP")))
 # The type of `**options` allows these, and the function refuses them.
 REFUSED = {ics.audit: {"layers"}}
 # Tables whose columns are described once, elsewhere.
 SAME_COLUMNS = {"AuditResult.overview": ics.ConceptResult}
 
-PUBLIC = {
-    f"{module.__name__}.{name}": value
-    for module in (ics, ics.edits, ics.revel, ics.datasets)
-    for name in module.__all__
-    if not inspect.ismodule(value := getattr(module, name))
-} | {kind.__name__: kind for kind in RECEIVED}
+PUBLIC = {f"{module.__name__}.{name}": value for module in MODULES for name, value in exported(module).items()}
+PUBLIC |= {kind.__name__: kind for kind in RECEIVED}
 CLASSES = {path: value for path, value in PUBLIC.items() if inspect.isclass(value)}
-
-
-def is_result(value):
-    """Whether it is a class that users receive and never build."""
-    received = (ics.Discovery, ics.QuizWidget, ics.Shortcuts, *RECEIVED)
-    return inspect.isclass(value) and (value.__name__.endswith("Result") or value in received)
-
-
-def members(kind):
-    """The public methods, properties and other attributes that this package gives a class."""
-    ours = [base for base in kind.__mro__[::-1] if base.__module__.startswith("icswidget")]
-    fields = dict.fromkeys(field.name for field in dataclasses.fields(kind)) if dataclasses.is_dataclass(kind) else {}
-    found = fields | {name: member for base in ours for name, member in vars(base).items()}
-    return {name: member for name, member in found.items() if not name.startswith("_")}
-
-
-def methods(kind):
-    found = members(kind).items()
-    return {name: getattr(kind, name) for name, one in found if inspect.isfunction(getattr(one, "__func__", one))}
 
 
 METHODS = {f"{path}.{name}": method for path, kind in CLASSES.items() for name, method in methods(kind).items()}
@@ -80,11 +44,6 @@ PROPERTIES = {
     if isinstance(member, property | cached_property)
 }
 CALLABLES = PUBLIC | METHODS
-
-
-def text_of(value):
-    """A class must have a docstring of its own. A method may inherit one."""
-    return inspect.cleandoc(value.__doc__ or "") if inspect.isclass(value) else inspect.getdoc(value) or ""
 
 
 def entries(value, section):
