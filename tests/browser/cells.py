@@ -14,7 +14,7 @@ from tests.audit import ponds
 from tests.discovery import marks  # noqa: F401
 from tests.quiz import people
 from tests.revel import rivals  # noqa: F401
-from tests.widgets import front  # noqa: F401
+from tests.widgets import front
 
 HOSTILE = ["</script><img src=x onerror=window.hurt=1>", "=1+1", "$x$"]
 pace, trap = {"delay": 0.0}, kit.Trap()
@@ -25,12 +25,17 @@ def model():
     return kit.Then(kit.balanced(3), lambda logits: time.sleep(pace["delay"]) or trap(logits))
 
 
-def concept_widget(n=30, net=None, names=("red", "green"), examples=None, **options):
+def concept_widget(n=30, net=None, names=("red", "green"), examples=None, in_order=True, **options):
+    """Unless it is to be as it opens, its examples are `in_order`, and the first is selected."""
     pace["delay"] = 0
     concepts = {name: kit.pictures(14, i + 1, i % 3) for i, name in enumerate(names)}
     examples = examples or concept_examples(n)
     options = {"class_names": ["cat", "dog", "eel"], "target": 0, "preprocess": kit.to_tensor, **kit.FEW, **options}
-    return ics.explore(net or model(), examples, concepts, negatives=kit.pictures(30, 0), **options)
+    widget = ics.explore(net or model(), examples, concepts, negatives=kit.pictures(30, 0), **options)
+    if in_order:
+        front.remember(widget, {"sort": "position"})
+        widget.example = 0
+    return widget
 
 
 def concept_examples(n=30):

@@ -4,11 +4,12 @@ import pandas as pd
 from playwright.sync_api import expect
 
 from tests.browser import lab
-from tests.browser.test_concepts import assert_bars, button
+from tests.browser.test_concepts import add, assert_bars, assert_names, button, row, settled
 
-CLEAR = (
-    "(canvas) => [...canvas.getContext('2d').getImageData(0, 0, 4, 4).data].filter((_, i) => i % 4 == 3).map((a) => !a)"
-)
+
+def outlined(scope):
+    """Which cells the first outline holds."""
+    return [cell == "1" for cell in scope.locator(".ics-outline").first.get_attribute("data-cells")]
 
 
 def exported(notebook, widget, label):
@@ -20,29 +21,35 @@ def exported(notebook, widget, label):
 
 def test_discover_name_keep_and_export(notebook, tmp_path):
     widget = notebook.run("w = marks.widget(); w").last
-    names = widget.locator(".ics-row .ics-name")
+    rows = widget.locator("[data-row]")
     first, second, third, last = notebook.value("list(w.found)")
-    expect(names).to_have_text([first, second, third, last, "colour", "fine texture", "overall shape", "the border"])
+    assert_names(widget, [*[re.compile(" region$")] * 4, "colour", "fine texture", "overall shape", "the border"])
     assert_bars(widget, notebook.value("w.result.summary.effect.tolist()"))
-    best = notebook.value("int(w.found.strength.iloc[:, 0].idxmax())")
+    expect(rows.first).to_contain_text(first)
+    best = int(rows.first.locator("[data-best]").first.get_attribute("data-best"))
     red = notebook.value(f"marks.pictures(40)[1][0, {best}, ::4, ::4].ravel().tolist()")
-    assert widget.locator(".ics-best canvas").first.evaluate(CLEAR) == red
+    assert outlined(rows.first) == outlined(widget.locator(".ics-chosen")) == red
     assert lab.serious_violations(notebook.page) == []
 
     widget.get_by_label(f"A name for {first}").fill("red")
     notebook.page.keyboard.press("Enter")
     button(widget, "Keep red").click()
     expect(button(widget, "Keep red")).to_have_attribute("aria-pressed", "true")
+    rows.filter(has_text=last).locator(".ics-label").click()
     button(widget, f"Drop {last}").click()
-    expect(names).to_have_count(7)
-    for name in (second, third):
-        widget.get_by_label(f"Merge {name}").check()
-    button(widget, "Merge these 2").click()
-    expect(names).to_have_count(6)
-    widget.get_by_label("Concepts to find").fill("3")
+    expect(rows).to_have_count(7)
+    rows.filter(has_text=second).locator(".ics-label").click()
+    widget.get_by_label(f"A name for {second}").fill("the rest")
+    button(widget, "Merge", exact=True).click()
+    button(widget, f"Merge with {third}").click()
+    expect(rows).to_have_count(6)
+    expect(row(widget, "the rest")).to_have_attribute("aria-pressed", "true")
+    expect(button(widget, "Undo")).to_be_in_viewport()
+    add(widget, "Find concepts")
+    widget.get_by_label("Concepts to find").fill("4")
     button(widget, "Find again").click()
-    expect(names).to_have_count(8)
-    expect(button(widget, "Find again")).to_be_enabled()
+    expect(rows).to_have_count(8)
+    settled(widget)
     assert notebook.value("list(w.kept)") == ["red"]
 
     table = pd.read_csv(exported(notebook, widget, "Numbers (CSV)").path()).set_index(["example", "concept"])
@@ -50,20 +57,21 @@ def test_discover_name_keep_and_export(notebook, tmp_path):
     exported(notebook, widget, "Interactive page (HTML)").save_as(tmp_path / "page.html")
     offline = notebook.page.context.new_page()
     offline.goto((tmp_path / "page.html").as_uri())
-    expect(offline.locator(".ics-best canvas")).to_have_count(20)
+    expect(offline.locator(".ics-best .ics-outline")).to_have_count(12)
     expect(button(offline, "Keep red")).to_have_count(0)
-    button(offline, f"Show red in example {best}", exact=True).click()
-    assert offline.locator(".ics-example canvas").evaluate(CLEAR) == red
+    row(offline.locator(".icswidget"), "red").locator(f"[data-best='{best}']").click()
+    expect(offline.locator(f"[data-example='{best}']")).to_have_attribute("aria-pressed", "true")
+    assert outlined(offline.locator(".ics-chosen")) == red
     offline.close()
 
 
 def test_concepts_are_drawn_while_the_cell_is_still_checking_them(notebook, tmp_path):
     widget = notebook.start(f"w = marks.widget(marks.waiting_for({str(tmp_path / 'go')!r})); w")
     expect(widget.get_by_text("Their checks are filling in")).to_be_visible()
-    expect(widget.locator(".ics-best canvas")).to_have_count(20)
+    expect(widget.locator(".ics-best .ics-outline")).to_have_count(12)
     expect(widget.locator(".ics-score")).to_have_count(0)
     (tmp_path / "go").touch()
-    expect(button(widget, "Find again")).to_be_visible()
+    expect(button(widget, "Add a concept")).to_be_visible()
     expect(widget).to_have_count(1)
     expect(widget.locator(".ics-verdict").first).to_have_text("relied on")
 
@@ -71,7 +79,7 @@ def test_concepts_are_drawn_while_the_cell_is_still_checking_them(notebook, tmp_
 def test_a_phrase_is_typed_and_a_picture_is_unticked(notebook):
     notebook.python("encoder = marks.colour_encoder(); encoder.start()")
     widget = notebook.run("w = marks.widget(negatives=marks.pool()); w").last
-    button(widget, "New phrase").click()
+    add(widget, "New phrase")
     widget.get_by_label("Phrase").fill("red")
     button(widget, "Find pictures").click()
     expect(widget.get_by_role("alert")).to_contain_text("The pool lacks 'red'")
@@ -81,10 +89,11 @@ def test_a_phrase_is_typed_and_a_picture_is_unticked(notebook):
     expect(ticks).to_have_count(12)
     ticks.first.uncheck()
     button(widget, "Add concept").click()
-    expect(widget.locator(".ics-row .ics-name").last).to_have_text("blue")
+    expect(row(widget, "blue")).to_have_attribute("aria-pressed", "true")
     assert "chose 11 of 32" in notebook.value("' '.join(w.result.notes)")
     button(widget, "Suggest names").click()
-    expect(widget.get_by_text("A model suggests")).to_have_count(4)
+    widget.locator("[data-row='0'] .ics-label").click()
+    expect(widget.get_by_text("A model suggests")).to_be_visible()
     notebook.python("encoder.stop()")
 
 
@@ -94,5 +103,7 @@ def test_words_are_highlighted_and_groups_show_their_columns(notebook):
         "display(texts, ics.explore(*marks.rows(), n=3, target=0))"
     )
     expect(widgets).to_have_count(2)
-    expect(widgets.nth(0).locator(".ics-best").first.locator("mark")).to_have_text([re.compile("^(good|fine)$")] * 3)
-    expect(widgets.nth(1).locator(".ics-best").first.locator("button")).to_contain_text(["debt = "] * 3)
+    expect(widgets.nth(0).locator(".ics-strip mark")).to_have_text([re.compile("^(good|fine)$")] * 12)
+    expect(widgets.nth(0).locator(".ics-chosen mark").first).to_have_text(re.compile("^ ?(good|fine) ?$"))
+    expect(widgets.nth(1).locator("[data-row] .ics-name").first).to_contain_text("debt is over")
+    expect(widgets.nth(1).locator(".ics-chosen dt").first).to_have_text("debt")

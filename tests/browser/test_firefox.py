@@ -12,11 +12,12 @@ from tests.quiz import people
 pytestmark = pytest.mark.hosts
 # Each bar's two ends, read off in pixels against the ticks of the axis.
 BARS = """
-const ticks = [...document.querySelectorAll(".icswidget-concepts .ics-foot [data-tick]")].map(
+const ticks = [...document.querySelectorAll(".icswidget-concepts .ics-scale [data-tick]")].map(
   (tick) => [Number(tick.dataset.tick), tick.querySelector("text").getBoundingClientRect()]);
 const [[v0, x0], [v1, x1]] = [ticks[0], ticks.at(-1)].map(([value, box]) => [value, (box.left + box.right) / 2]);
-return [...document.querySelectorAll(".icswidget-concepts .ics-row .ics-score")].map((bar) => {
-  const { left, right } = bar.getBoundingClientRect();
+const rows = [...document.querySelectorAll(".icswidget-concepts [data-row]")];
+return rows.sort((a, b) => a.dataset.row - b.dataset.row).map((row) => {
+  const { left, right } = row.querySelector(".ics-own").getBoundingClientRect();
   return [left, right].reduce((sum, x) => sum + v0 + ((x - x0) * (v1 - v0)) / (x1 - x0), 0);
 }).concat(v1 - v0);
 """
@@ -30,7 +31,7 @@ def fox(tmp_path_factory):
 
 def use_concepts(fox, live):
     fox.click(".icswidget-concepts [data-example='3']")
-    fox.click(".icswidget-concepts .ics-row", "red")
+    fox.click(".icswidget-concepts [data-row]", "red")
     fox.one(".icswidget-concepts canvas.ics-heat")
     if live:
         fox.click(".icswidget-concepts select[aria-label=Class] option[value='2']")

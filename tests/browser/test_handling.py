@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests import kit
 from tests.browser import lab
-from tests.browser.test_concepts import button, choose, settled, shown, upload
+from tests.browser.test_concepts import add, assert_names, button, choose, row, settled, shown, upload
 from tests.browser.test_sharing import export
 
 
@@ -19,14 +19,16 @@ def test_a_reload_keeps_the_view_and_leaves_no_broken_progress_bar(notebook):
     widget = notebook.run("read_slowly('Waiting'); w = concept_widget(); w")
     choose(widget, "Sort by", "unusual")
     expect(widget.locator(".ics-strip small").nth(2)).to_have_text("rank 3")
-    button(widget, re.compile("^green")).click()
+    row(widget, "green").click()
+    button(widget, "TCAV").click()
     button(widget, "Concept detail").click()
     order = shown(widget)
     notebook.becomes("front.memory_of(w).get('panel')", "Concept detail")
     notebook.command("docmanager:save")
     notebook.page.reload()
     lab.Notebook(notebook.page)
-    expect(widget.get_by_label("Concept name")).to_have_value("green", timeout=lab.PATIENCE)
+    expect(row(widget, "green")).to_have_attribute("aria-pressed", "true", timeout=lab.PATIENCE)
+    expect(button(widget, "TCAV")).to_have_attribute("aria-pressed", "true")
     assert shown(widget) == order
     expect(notebook.page.locator(".jp-OutputArea").first).not_to_contain_text(re.compile("Error displaying|Waiting"))
     notebook.page.errors.clear()  # JupyterLab's own, about the requests that the reload cut off
@@ -45,9 +47,9 @@ def test_a_progress_bar_shows_while_the_cell_runs(notebook, tmp_path):
 
 def test_removing_can_be_undone_and_the_keyboard_keeps_its_place(notebook):
     widget = notebook.run("w = concept_widget(6, names=('red', 'green', 'blue')); w")
-    names = widget.locator(".ics-row .ics-name")
+    row(widget, "red").click()
     button(widget, "Concept detail").click()
-    button(widget, "Remove").dblclick(delay=150)
+    button(widget, "Drop red").dblclick(delay=150)
     expect(widget).to_contain_text("The concept “red” was removed.")
     button(widget, "Concept detail").hover()  # a second click may land on a control that the notice has moved
     notebook.page.mouse.down(click_count=2)
@@ -55,14 +57,14 @@ def test_removing_can_be_undone_and_the_keyboard_keeps_its_place(notebook):
     expect(button(widget, "Concept detail")).to_have_attribute("aria-expanded", "true")
     expect(button(widget, "Undo")).to_be_enabled()  # unlike a click, a key press does not wait for this
     button(widget, "Undo").press("Enter")
-    expect(names).to_have_text(["red", "green", "blue"])
+    assert_names(widget, ["red", "green", "blue"])
     settled(widget)
     assert has_focus(widget)
-    widget.get_by_label("Concept name").fill("rose ")
+    widget.get_by_label("A name for red").fill("rose ")
     button(widget, "Rename").press("Enter")
-    expect(names.first).to_have_text("rose")
+    assert_names(widget, ["rose", "green", "blue"])
     assert has_focus(widget)
-    button(widget, "Leave this example out").click()
+    button(widget, "Leave it out").click()
     expect(button(widget, "All 5 examples", exact=True)).to_be_visible()
     assert notebook.value("w.result.examples.name.tolist()") == list("12345")
     widget.get_by_label("Class").focus()
@@ -81,7 +83,7 @@ def test_a_double_click_adds_once_and_one_bad_file_can_be_left_out(notebook):
     settled(widget)
     assert notebook.value("len(w.result.examples)") == 3
     widget = notebook.run("w = concept_widget(3); w")
-    button(widget, "New concept").click()
+    add(widget, "New concept")
     files = [*upload(kit.pictures(8, 5, 2)), {"name": "bad.png", "mimeType": "image/png", "buffer": b"no picture"}]
     widget.locator(".ics-new input[type=file]").set_input_files(files)
     widget.get_by_label("Name of the new concept").fill("blue")
@@ -89,7 +91,7 @@ def test_a_double_click_adds_once_and_one_bad_file_can_be_left_out(notebook):
     expect(widget.locator(".ics-error")).to_contain_text("bad.png")
     button(widget, "Leave out bad.png").click()
     button(widget, "Add concept").click()
-    expect(widget.locator(".ics-row .ics-name").last).to_have_text("blue")
+    expect(row(widget, "blue")).to_have_attribute("aria-pressed", "true")
     content = list(upload(kit.pictures(1, 9, 0))[0]["buffer"])
     dropped = notebook.page.evaluate_handle(
         """(bytes) => {

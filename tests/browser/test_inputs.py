@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import lab
-from tests.browser.test_concepts import button
+from tests.browser.test_concepts import add, button, row
 
 
 def heat_of(scope):
@@ -14,8 +14,8 @@ def heat_of(scope):
 def assert_model_says(notebook, widget, logits):
     """What if shows the model's own probabilities for this expression."""
     p = notebook.value(f"({logits}).softmax(1)[0].tolist()")
-    for row in range(2):
-        line = widget.locator(".ics-whatif tbody tr").nth(row)
+    for place in range(2):
+        line = widget.locator(".ics-whatif tbody tr").nth(place)
         target = int(line.locator("th").inner_text().removeprefix("class "))
         expect(line.locator("b")).to_have_text(f"{p[target]:.3f}")
 
@@ -42,13 +42,15 @@ def test_a_signal_goes_through_both_widgets_with_defaults(notebook, request, dat
     notebook.python("x = beats[beats[:, 0, 30:48].mean(1).argsort(descending=True)[[25]]]")
     concepts, radar = (notebook.run("display(c, r)").nth(0), notebook.page.locator(".icswidget").nth(1))
     expect(concepts.locator(".ics-strip .ics-wave")).to_have_count(12)
-    button(concepts, re.compile("^raised middle")).click()
+    notebook.python("c.example = 0")
+    button(concepts, "ICS", exact=True).click()
+    row(concepts, "raised middle").click()
     expect(concepts.locator(".ics-example [data-heat]")).not_to_have_count(0)
     expected = notebook.value(
         "(lambda m: (m / abs(m).max()).tolist())(c.explainer.concept_map(x, 'raised middle', target=c.target))"
     )
     assert heat_of(concepts.locator(".ics-example")) == pytest.approx(expected, abs=0.011)
-    button(concepts, "New edit").click()
+    add(concepts, "New edit")
     concepts.get_by_label("From point").fill("36")
     concepts.get_by_label("Up to point").fill("42")
     button(concepts, "Measure", exact=True).click()
@@ -83,7 +85,8 @@ def test_a_volume_is_shown_slice_by_slice(notebook):
     notebook.python("y = balls(1, 0); y[..., :6, :10, 10:] = 0")
     assert_model_says(notebook, radar, "net(y)")
     page = exported(notebook, "c")
-    button(page, re.compile("^ball")).click()
+    button(page, "ICS", exact=True).click()
+    row(page.locator(".icswidget"), "ball").click()
     strongest = "c => Math.max(...c.getContext('2d').getImageData(0, 0, 20, 20).data.filter((_, i) => i % 4 === 3))"
     for place, holds in (("2", lambda alpha: alpha > 200), ("10", lambda alpha: alpha < 80)):
         page.get_by_label("Slice").fill(place)
@@ -97,6 +100,7 @@ def test_several_inputs_are_shown_one_by_one(notebook):
     notebook.python("net = kit.seeded(nets.Clinic); c, r = several_widgets(net)")
     widgets = notebook.run("display(c, r)")
     concepts, radar = widgets.nth(0), widgets.nth(1)
+    row(concepts, "age").locator(".ics-label").click()
     expect(concepts.locator(".ics-example dt")).to_have_text(["age", "weight"])
     expect(concepts.locator(".ics-example img")).to_have_count(1)
     expect(concepts.locator(".ics-after")).to_contain_text(re.compile("age: .* → 2"))

@@ -1,4 +1,3 @@
-import re
 from xml.etree import ElementTree
 
 import pytest
@@ -7,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests import kit
 from tests.browser import cells, lab
-from tests.browser.test_concepts import assert_bars, button, choose, settled
+from tests.browser.test_concepts import assert_bars, assert_names, button, choose, row, settled
 from tests.browser.test_revel import vertices
 
 
@@ -37,12 +36,12 @@ def test_an_exported_concept_page_works_offline(browser, tmp_path):
     button(widget, "Next page").click()
     widget.locator("[data-example='20']").click()
     assert_bars(widget, live.result.local.ics[20].tolist())
-    button(widget, re.compile("^red")).click()
+    row(widget, "red").click()
     expect(widget.locator("canvas")).to_be_visible()
     choose(widget, "Class", "0")
     assert_bars(widget, first.local.ics[20].tolist())
     expect(widget.locator("option", has_text="eel")).to_be_disabled()
-    for panel, content in (("Concept detail", "Stability"), ("Layers", "★"), ("New concept", "Needs a running kernel")):
+    for panel, content in (("Concept detail", "Stability"), ("Layers", "★"), ("Add a concept", "Needs a running")):
         button(widget, panel).click()
         expect(widget).to_contain_text(content)
         assert widget.page.evaluate("document.documentElement.scrollWidth") <= 480
@@ -90,7 +89,7 @@ def test_hostile_names_stay_text_everywhere(notebook, browser, tmp_path):
         table = export(live, "CSV").read_text()
         assert ",'=1+1" in table
         assert ",=1+1" not in table
-    expect(widgets.first.locator(".ics-row .ics-name")).to_have_text(cells.HOSTILE)
+    assert_names(widgets.first, cells.HOSTILE)
     chart = ElementTree.parse(export(widgets.first, "SVG")).getroot()
     assert {"=1+1", "$x$"} <= set(chart.itertext())
     assert not [element for element in chart.iter() if element.tag.endswith(("img", "script"))]

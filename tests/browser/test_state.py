@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import kit
-from tests.browser.test_concepts import assert_bars, button, choose, settled, upload
+from tests.browser.test_concepts import add, assert_bars, assert_names, button, choose, row, settled, upload
 from tests.browser.test_revel import assert_radar
 from tests.browser.test_sharing import offline
 
@@ -32,8 +32,8 @@ def assert_grid(widget, expected):
     rows = widget.locator(".ics-grid tbody tr")
     expect(rows.locator("th")).to_have_text(list(expected))
     expect(rows.locator("td b")).to_have_count(sum(map(len, expected.values())))
-    for row, values in zip(rows.all(), expected.values(), strict=True):
-        shown = [float(text.replace("\u2212", "-").rstrip(" ★")) for text in row.locator("td b").all_inner_texts()]
+    for line, values in zip(rows.all(), expected.values(), strict=True):
+        shown = [float(text.replace("\u2212", "-").rstrip(" ★")) for text in line.locator("td b").all_inner_texts()]
         assert shown == pytest.approx(values, abs=6e-4)
 
 
@@ -59,8 +59,7 @@ def test_concepts_changed_underneath_keep_their_names_and_are_marked(notebook):
         button(widget, "Refresh").click()
         expect(widget.locator(".ics-outdated")).to_have_count(0)
     assert_grid(first, grid_of(notebook))
-    button(first, "Concept detail").click()
-    button(first, "Remove").click()
+    button(first, re.compile("^Drop (red|green)")).click()
     expect(second.locator(".ics-outdated")).to_be_visible()
     button(second, "Layers").click()
     assert_grid(second, {name: before[name] for name in ("green", "red")})
@@ -81,19 +80,21 @@ def test_training_marks_both_widgets_and_their_pages_until_they_are_refreshed(no
     assert_radar(notebook, widgets.last)
 
 
-@pytest.mark.parametrize("edit", ["Add concept", "Remove"])
+@pytest.mark.parametrize("edit", ["Add concept", "Drop red"])
 def test_maps_work_after_cancelling_an_edit(notebook, edit):
     widget = notebook.run("w = concept_widget(); w")
-    button(widget, "Concept detail" if edit == "Remove" else "New concept").click()
-    if edit != "Remove":
+    row(widget, "red").click()
+    if edit == "Add concept":
+        add(widget, "New concept")
         button(widget, "Tick this page").click()
         widget.get_by_label("Name of the new concept").fill("new")
     hold(notebook, button(widget, edit).click)
     button(widget, "Cancel").click()
     settled(widget)
     notebook.python(RELEASE)
-    button(widget, "Layers").click()
-    button(widget, re.compile("^green")).click()
+    if edit == "Add concept":
+        button(widget, "Add a concept").click()
+    row(widget, "green").click()
     expect(widget.locator("canvas")).to_be_visible()
     expect(widget.locator(".ics-outdated, .ics-error")).to_have_count(0)
     assert notebook.value("w.explainer.concepts") == ["red", "green"]
@@ -101,14 +102,14 @@ def test_maps_work_after_cancelling_an_edit(notebook, edit):
 
 def test_a_change_of_class_outlasts_a_drop_and_a_rename_made_while_it_computes(notebook):
     widget = notebook.run("w = concept_widget(3); w")
-    button(widget, "Concept detail").click()
-    widget.get_by_label("Concept name").fill("rose")
+    row(widget, "red").click()
+    widget.get_by_label("A name for red").fill("rose")
     hold(notebook, lambda: choose(widget, "Class", "2"))
     widget.get_by_label("Drop in an example").set_input_files(upload(kit.pictures(1, 9, 1)))
     button(widget, "Rename").click()
     expect(widget.locator(".ics-job")).to_contain_text("2 more waiting")
     notebook.python(RELEASE)
-    expect(widget.locator(".ics-row .ics-name")).to_have_text(["rose", "green"])
+    assert_names(widget, ["rose", "green"])
     settled(widget)
     expect(widget.get_by_label("Class")).to_have_value("2")
     notebook.becomes("[w.target, w.result.settings['target'], w.example]", [2, 2, 3])

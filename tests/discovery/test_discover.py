@@ -30,7 +30,7 @@ def test_the_marks_are_found_and_the_one_that_is_used_comes_first(found):
     assert summary.index[0] == red and list(summary.verdict) == ["raises", *["within_null"] * 3]
     assert (summary.area[[red, green, blue]] == 1 / 16).all() and (summary.stability > 0.99).all()
     assert found.strength.shape == (40, 4) and found.settings["layer"] == "1"
-    assert f"Covering {red} lowers poppy by {summary.effect[red]:.2f}" in summary.reading[red]
+    assert f"Covering {red} (scattered region) lowers poppy by {summary.effect[red]:.2f}" in summary.reading[red]
 
 
 def test_an_effect_is_the_fall_when_the_region_is_covered_by_hand(found):

@@ -81,7 +81,7 @@ def test_a_found_concept_whose_rises_and_falls_cancel_leads_with_its_flips():
     table.loc[1::2, "rooms"] += 1
     first = ics.discover(EitherWay(), table, 2, "layer", **OPTIONS).summary.iloc[0]
     assert abs(first.effect) < 0.15 and "rises and falls cancel" in first.reading
-    assert re.match(r"Giving the columns of concept \d another row's values changes the answer in", first.reading)
+    assert re.match(r"Giving the columns of concept \d \(rooms is .*\) another row's values changes", first.reading)
 
 
 class EitherWay(nn.Module):

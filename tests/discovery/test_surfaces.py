@@ -20,6 +20,7 @@ from icswidget.models.setup import set_up
 from tests import kit, nets
 from tests.discovery import marks
 from tests.discovery.marks import WORDS, covered, ids_of, probability
+from tests.widgets.front import rows_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:These examples hold only")
 
@@ -37,8 +38,10 @@ def assert_shown(found, folder):
     found.save(folder / "found.ics")
     loaded = ics.load(folder / "found.ics")
     assert all((loaded.region(i, name) == found.region(i, name)).all() for i in range(9) for name in found)
-    assert [text.get_text() for text in loaded.plot().axes[0].get_yticklabels()] == list(found)
-    assert ics.ConceptWidget(loaded)._state["rows"] == ics.ConceptWidget(found)._state["rows"]
+    rows = rows_of(ics.ConceptWidget(loaded))
+    assert rows == rows_of(ics.ConceptWidget(found))
+    labels = [text.get_text().split("\n") for text in loaded.plot().axes[0].get_yticklabels()]
+    assert labels == [[row["title"], name] for row, name in zip(rows, found, strict=True)]
 
 
 @pytest.mark.parametrize("shape", [(2, 64), (1, 8, 12, 12), (3, 18, 30)])

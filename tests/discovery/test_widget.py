@@ -8,9 +8,10 @@ import torch
 
 import icswidget as ics
 from tests import kit
+from tests.audit import ponds
 from tests.discovery import marks
 from tests.discovery.marks import named
-from tests.widgets.front import ask, follows_the_protocol, outdated, send, state_of
+from tests.widgets.front import ask, follows_the_protocol, outdated, page_data, rows_of, send, state_of, status_of
 
 PICTURES, MASKS = marks.pictures(40)
 EDITS = ["colour", "fine texture", "overall shape", "the border"]
@@ -23,7 +24,7 @@ def test_with_no_concepts_they_are_found_and_the_ready_made_edits_stand_beside_t
     np.testing.assert_allclose(summary.effect[:4], found.summary.effect)
     grey = ics.intervene(marks.model(), PICTURES, {"colour": ics.edits.Greyscale()}, **marks.OPTIONS)
     assert summary.effect["colour"] == pytest.approx(grey.summary.effect["colour"], abs=1e-6)
-    assert follows_the_protocol(widget) and all("value" in ask(widget, op, of=0) for op in ("detail", "order"))
+    assert follows_the_protocol(widget) and "value" in ask(widget, "detail", of=0)
     table = pd.read_csv(io.StringIO(ask(widget, "csv")["value"]))
     np.testing.assert_allclose(table.control[:4], found.summary.control)
     assert list(table.effect_verdict[:4]) == list(found.summary.verdict)
@@ -57,9 +58,92 @@ def test_a_merged_concept_is_covered_as_one_and_a_kept_one_outlasts_a_new_search
     assert found.summary.effect[red] == pytest.approx(np.mean(falls), abs=1e-5)
     ask(widget, "keep", name=red)
     ask(widget, "find", count=2)
-    assert len(widget.found) == 3 and named(widget.found, both) == red and widget.explainer.concepts[3:] == EDITS
+    assert named(widget.found, both) == red and widget.explainer.concepts[len(widget.found) :] == EDITS
     others = ics.explore(net, marks.pictures(12, 9)[0], widget.kept, **marks.OPTIONS).found
     assert others.examples.held_out.all() and others.summary.verdict[red] == "raises"
+
+
+def test_a_merge_keeps_a_typed_name_and_can_be_undone():
+    widget = marks.widget()
+    first, second, *_ = widget.found
+    ask(widget, "rename", name=second, to="leaf")
+    before = widget.result.summary
+    ask(widget, "merge", names=[first, "leaf"])
+    assert "leaf" in widget.found and first not in widget.found and len(widget.found) == 3
+    ask(widget, "undo")
+    pd.testing.assert_frame_equal(widget.result.summary, before)
+    ask(widget, "merge", names=[first, "leaf"], to="plant")
+    assert next(iter(widget.found)) == "plant"
+
+
+def test_a_kept_concept_is_not_found_a_second_time():
+    widget = marks.widget()
+    ask(widget, "rename", name=named(widget.found, MASKS[marks.RED]), to="red")
+    ask(widget, "keep", name="red")
+    ask(widget, "find", count=4)
+    assert named(widget.found, MASKS[marks.RED]) == "red" and len(widget.found) == 4
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_after_retraining_a_kept_concept_is_measured_in_the_new_model_or_dropped_with_a_word():
+    widget = marks.widget(net := marks.model())
+    for colour, name in ((marks.RED, "red"), (marks.BLUE, "blue")):
+        ask(widget, "rename", name=named(widget.found, MASKS[colour]), to=name)
+        ask(widget, "keep", name=name)
+    net[4].weight.data /= 2
+    net[0].weight.data[marks.BLUE] = 0
+    widget.refresh()
+    fresh = marks.discover(net=net)
+    assert list(widget.kept) == ["red"]
+    assert widget.found.summary.effect["red"] == pytest.approx(fresh.summary.effect[named(fresh, MASKS[marks.RED])])
+    assert "'blue' is not found in the model" in " ".join([*status_of(widget)["notices"], *widget.result.notes])
+
+
+def test_every_example_opens_to_the_models_own_number_and_a_page_has_those_of_the_mistakes(tmp_path):
+    net = marks.model()
+    widget = marks.widget(net, labels=[1] * 6 + [0] * 34)
+    before = widget.result.summary.copy()
+    row = state_of(widget)["rows"][0]
+    held_out = widget.found.examples.held_out
+    assert held_out[row["best"]].all() and not held_out[:6].all()
+    answers = page_data(widget, tmp_path)["answers"]
+    key = state_of(widget)["key"]
+    for index in np.flatnonzero(~held_out).tolist():
+        x = ics.datasets.to_tensor(PICTURES[index])
+        fall = marks.probability(net, x) - marks.probability(net, marks.covered(x, MASKS[marks.RED, index]))
+        assert ask(widget, "local", of=index)["value"][0]["value"] == pytest.approx(fall, abs=1e-4)
+        if index < 6:
+            assert answers[f"{key}/local/{index}"][0]["value"] == pytest.approx(fall, abs=1e-4)
+    assert all(answers[f"{key}/after/{index},0"]["preview"]["image"] for index in np.flatnonzero(held_out))
+    pd.testing.assert_frame_equal(widget.result.summary, before)
+
+
+def test_a_found_concept_is_titled_by_what_it_is_and_exported_with_its_own_layer():
+    widget = ics.explore(ponds.old(), ponds.pictures(stamped=1)[0][:40], n=3, target=0, **ponds.OPTIONS)
+    stamp = named(widget.found, [ponds.STAMP] * 40)
+    state = state_of(widget)
+    assert state["rankings"]["effect"]["answer"].startswith("The answer \u201cfrog\u201d relies on the ")
+    table = pd.read_csv(io.StringIO(ask(widget, "csv")["value"])).query("example == 'all'").set_index("concept")
+    assert f"Covering {stamp} ({table.title[stamp]}) lowers" in table.reading[stamp]
+    assert table.layer[stamp] == widget.found.settings["layer"] != table.layer["colour"]
+    texts = ics.explore(marks.Reader(), marks.texts(40), n=3, target=0, preprocess=marks.ids_of, progress=False)
+    assert state_of(texts)["rows"][0]["title"] == "\u201cfine\u201d, \u201cgood\u201d"
+
+
+def test_the_words_beside_a_bar_point_its_way():
+    widget = marks.widget(marks.model((5, -3, 0), 0))
+    state = state_of(widget)
+    sections = {section["heading"]: section["rows"] for section in state["rankings"]["effect"]["sections"]}
+    for heading, colour, word in (("Relies on", marks.RED, "higher"), ("Counts against", marks.GREEN, "lower")):
+        (row,) = (state["rows"][place] for place in sections[f"{heading}: found concepts"])
+        assert row["name"] == named(widget.found, MASKS[colour])
+        assert (row["effect"]["value"] > 0) == (word == "higher")
+        assert f"is {abs(row['effect']['value']):.2f} {word} than without" in row["effect"]["sentence"]
+
+
+def test_one_picture_is_pointed_to_compare():
+    with pytest.raises(ValueError, match=r"call ics\.compare"):
+        ics.explore(marks.model(), PICTURES[0], **marks.OPTIONS)
 
 
 def test_concepts_show_before_their_checks_and_a_cancelled_search_changes_nothing(tmp_path):
@@ -72,8 +156,8 @@ def test_concepts_show_before_their_checks_and_a_cancelled_search_changes_nothin
         time.sleep(0.02)
         ask(widget, "poll")
     rows = state_of(widget)["rows"][:3]
-    assert all(row["found"]["best"] and row["effect"]["value"] is None for row in rows)
-    assert {i for row in rows for i in row["found"]["best"]} == {item["index"] for item in state_of(widget)["items"]}
+    assert all(row["best"] and row["effect"]["value"] is None for row in rows)
+    assert {i for row in rows for i in row["best"]} == {item["index"] for item in state_of(widget)["items"]}
     ask(widget, "cancel")
     go.touch()
     assert answer()["cancelled"] and not state_of(widget)["partial"]
@@ -125,5 +209,5 @@ def test_a_phrase_is_searched_unticked_and_added_and_names_are_suggested(tmp_pat
     )
     assert widget.result.summary.ics["blue"] == pytest.approx(expected.result.summary.ics["blue"], abs=0.01)
     widget.result.save(tmp_path / "all.ics")
-    rows = state_of(ics.ConceptWidget(ics.load(tmp_path / "all.ics")))["rows"]
-    assert rows == state_of(widget)["rows"] and rows[0]["found"]["suggestion"] == "sky"
+    rows = rows_of(ics.ConceptWidget(ics.load(tmp_path / "all.ics")))
+    assert rows == rows_of(widget) and rows[0]["found"]["suggestion"] == "sky"

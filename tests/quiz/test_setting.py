@@ -109,14 +109,17 @@ def test_n_draws_a_seeded_sample_and_leaves_the_global_generator_alone():
     assert np.random.get_state()[1].tolist() == before
 
 
-def test_discovered_concepts_are_shown_by_their_regions_and_gaps_are_told():
+def test_discovered_concepts_are_shown_by_their_regions_and_every_question_has_numbers():
     options = {"preprocess": ics.datasets.to_tensor, "progress": False, "target": 0}
     found = ics.discover(marks.model(), marks.pictures(20)[0], 3, **options)
     with pytest.warns(UserWarning) as caught:
-        state = state_of(ics.quiz(found))
-    assert any("some concepts have no number" in str(one.message) for one in caught)
+        state, bare = (state_of(ics.quiz(found, condition)) for condition in ("local", "none"))
+    assert any("about the 10 of the 20 examples" in str(one.message) for one in caught)
     assert all(item["region"] for concept in state["concepts"] for item in concept["items"])
-    assert "no number" in {score["words"] for question in state["questions"] for score in question["scores"]}
+    assert all(score["value"] is not None for question in state["questions"] for score in question["scores"])
+    assert [one["key"] for one in state["questions"]] == [one["key"] for one in bare["questions"]]
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match=r"In 2 of the 12 questions.* at most 200 examples"):
+        ics.quiz(found, n=12)
     with pytest.raises(ValueError, match="Choose the other score"):
         ics.quiz(found, score="ics")
 

@@ -32,6 +32,11 @@ def state_of(widget):
     return widget._state
 
 
+def rows_of(widget):
+    """A concept widget's rows, without what depends on how many edited examples are at hand."""
+    return [{**row, "best": len(row["best"]), "measurable": None} for row in state_of(widget)["rows"]]
+
+
 def status_of(widget):
     """The job, error and notices that the view shows above it."""
     return widget._status

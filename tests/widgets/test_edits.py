@@ -7,6 +7,7 @@ import pytest
 
 import icswidget as ics
 from tests import kit
+from tests.audit import letters
 from tests.browser import cells
 from tests.widgets.front import ask, state_of
 
@@ -35,17 +36,26 @@ def test_a_saved_result_shows_the_first_edited_examples(tmp_path):
     widget.result.save(tmp_path / "r")
     loaded = ics.ConceptWidget(ics.load(tmp_path / "r"))
     assert ask(loaded, "after", of=[23, 2])["value"] == ask(widget, "after", of=[23, 2])["value"]
-    assert "first 24 examples" in ask(loaded, "after", of=[24, 2])["error"]
-    assert "image" in ask(widget, "after", of=[24, 2])["value"]
+    assert ask(loaded, "after", of=[24, 2])["value"] is None and max(state_of(loaded)["rows"][2]["best"]) < 24
+    assert "image" in ask(widget, "after", of=[24, 2])["value"]["preview"]
 
 
 def test_words_and_columns():
     text, table = cells.text_widgets()[0], cells.table_widgets()[0]
     ask(text, "measure", name="good", word="good", replacement="bad")
-    assert ask(text, "after", of=[0, 1])["value"] == {"text": "a very bad film"}
+    assert ask(text, "after", of=[0, 1])["value"]["preview"] == {"text": "a very bad film"}
     ask(table, "measure", name="flat", column=0, value="0")
-    assert ask(table, "after", of=[0, 1])["value"]["row"][0] == ["height", "0"]
+    assert ask(table, "after", of=[0, 1])["value"]["preview"]["row"][0] == ["height", "0"]
     assert "The model reads height" in table.result.summary.reading["flat"]
+
+
+def test_a_changed_word_is_marked_even_past_the_end_of_a_preview():
+    texts = [f"{'the room was so so, ' * 150}but {word} on the whole{', we felt' * 300}" for word in ("great", "awful")]
+    edits = {"praise": ics.edits.ReplaceWords({"great": "rude"})}
+    widget = ics.explore(letters.reader(), ics.Texts(texts), edits, target=1, progress=False)
+    for pieces, word in zip(ask(widget, "after", of=[0, 0])["value"]["pieces"], ("great", "rude"), strict=True):
+        assert [text for text, is_changed in pieces if is_changed] == [word]
+        assert len("".join(text for text, _ in pieces)) < 200
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_setting_a_trait_computes_in_the_cell():
     for name, value in (("target", "bat"), ("layer", "nowhere"), ("example", 5)):
         with pytest.raises(ValueError, match=str(value)):
             setattr(widget, name, value)
-    assert (widget.target, widget.layer, widget.example, state_of(widget)["target"]) == ("eel", "late", 0, 2)
+    assert (widget.target, widget.layer, widget.example, state_of(widget)["target"]) == ("eel", "late", None, 2)
 
 
 def test_a_request_from_the_view_moves_the_traits_or_shows_its_error():
@@ -136,7 +136,7 @@ def test_the_first_message_is_small_with_5000_examples_and_30_concepts():
     assert ask(widget, "page", of=[4999])["value"][0]["scores"][29]["value"] == pytest.approx(
         widget.result.local.ics.iat[-1], rel=1e-5
     )
-    order = np.frombuffer(base64.b64decode(ask(widget, "order", of=31)["value"]), "<u4")
+    order = np.frombuffer(base64.b64decode(ask(widget, "order", of="ics/29")["value"]), "<u4")
     assert (np.diff(kit.local(widget.result, "concept 29")[order]) <= 0).all()
 
 

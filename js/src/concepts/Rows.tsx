@@ -68,7 +68,7 @@ function Row({ line, x, concept, ...props }: Props & { line: Line; x: Scale; con
       ref={button}
       type="button"
       class={`ics-row ics-is-${marks.mark.verdict}`}
-      data-concept={row.name}
+      data-row={concept}
       aria-pressed={isChosen}
       title={`${row.title}. ${marks.mark.sentence}`}
       onClick={press}
