@@ -65,14 +65,15 @@ class RevelResult(Printed):
             less the second's, as a mean over that many `examples`. `p_value` is from Wilcoxon's test, and `p_adjusted`
             has Holm's correction.
         agreement: A DataFrame of how alike the heat maps of `method_a` and `method_b` are for an `example`, in its
-            predicted class. `similarity` is their cosine. `opposed` counts the features on which they have opposite
+            explained class. `similarity` is their cosine. `opposed` counts the features on which they have opposite
             signs, `opposed_features` names them, and `beyond_noise` counts those that the spread of the repeats does
             not account for.
         cost: A DataFrame with a row for each `example` and `method`, with the `features` and the budget of
             `evaluations` that were used. `masks` and `seconds` are the distinct masks and the time that one repeat
             would take alone. `warned` says whether any repeat carries a warning.
         examples: A DataFrame by each example's position, with its `name`, the index of its `predicted` class, and that
-            class's `probability`.
+            class's `probability`. If versus was given, two more columns have the indices of the classes that are set
+            against each other, under the names "target" and "versus".
         settings: A mapping of what the result was computed with, such as "methods", "features" and "fill".
             "output_note" says how the model's output was read.
         notes: Sentences on anything to keep in mind when reading the numbers, such as which examples are missing.
@@ -163,6 +164,7 @@ class RevelResult(Printed):
         Returns:
             A DataFrame with a row for each example and a column for each feature, of means over the repeats. With two
             classes they are log-odds. With more they are centred logits: the class's logit less the mean of all logits.
+            After `versus=`, they are the log-odds against that class, which is the difference of the two logits.
             `columns.name` states the units and the class.
 
         Example:
@@ -336,7 +338,7 @@ class RevelResult(Printed):
             )
         index = comparison.default_target if target is None else find_class(target, class_names)
         by_method = attributions_by_method(comparison.details, index, aligned)
-        return by_method[label], attribution_units(class_names, index)
+        return by_method[label], attribution_units(comparison, index)
 
 
 def _is_chosen(split: str, budget: int | str, features: Any, evaluations: int | None) -> bool:

@@ -14,7 +14,9 @@ from icswidget.comparing.methods import RevelLime
 from icswidget.comparing.metrics.base import as_number
 from icswidget.comparing.result import ComparisonCaveat, ComparisonSettings, MethodComparison
 from icswidget.comparing.rules import ComparisonRules
-from icswidget.comparing.study import Outcome, Scores, Study
+from icswidget.comparing.run_warnings import with_examples
+from icswidget.comparing.study import Outcome, Study
+from icswidget.comparing.trial import Scores
 from icswidget.effects.result import Caveat, Note
 from icswidget.interventions.fill import name_of
 from icswidget.support.spool import Spool
@@ -34,6 +36,7 @@ class FinishedExample:
 
     example: int
     row: tuple[str, int, float]  # of the table of examples
+    classes: tuple[int | None, int | None]  # its target and its versus
     costs: list[tuple[Any, ...]]  # a row for each run
     mask_seconds: float  # the model's time for one mask
     draw_seconds: float  # the methods' own time, for each mask that they may ask for
@@ -67,6 +70,7 @@ def finish(outcome: Outcome, name: str, spool: Spool) -> FinishedExample:
     return FinishedExample(
         example=outcome.example,
         row=(name, predicted, float(detail.probabilities[predicted])),
+        classes=(detail.target, detail.versus),
         costs=costs,
         mask_seconds=outcome.scored[0].mask_seconds,
         draw_seconds=sum(run.own_seconds for run in outcome.scored) / sum(run.evaluations for run in detail.runs),
@@ -115,6 +119,8 @@ def assemble(study: Study, finished: Sequence[FinishedExample], notes: Sequence[
     null_scores = pd.DataFrame(np.concatenate([done.null_scores for done in finished]), columns=metrics)
     example_rows = [(done.example, *done.row) for done in finished]
     examples = pd.DataFrame(example_rows, columns=["example", "name", "predicted", "probability"])
+    if study.versus:
+        examples[["target", "versus"]] = np.array([done.classes for done in finished], dtype=np.int64)
     return MethodComparison(
         settings=_settings(study, finished),
         notes=[*notes, *warnings_of(study, finished), *_caveats_on_zeros(finished), *_caveats_on_fill(study, finished)],
@@ -158,17 +164,7 @@ def _missing_table(finished: Sequence[FinishedExample]) -> pd.DataFrame:
 
 def warnings_of(study: Study, finished: Sequence[FinishedExample]) -> list[str]:
     """Give each of the examples' warnings once, with the examples that it is about."""
-    examples_by_warning: dict[str, list[int]] = {}
-    for done in finished:
-        for warning in done.warnings:
-            examples_by_warning.setdefault(warning, []).append(done.example)
-    if study.count == 1:
-        return list(examples_by_warning)
-    warnings = []
-    for warning, (first, *others) in examples_by_warning.items():
-        more = f" and {len(others)} more" if others else ""
-        warnings.append(f"Example {first}{more}: {warning}")
-    return warnings
+    return with_examples({done.example: done.warnings for done in finished}, study.count > 1)
 
 
 def _caveats_on_zeros(finished: Sequence[FinishedExample]) -> list[Caveat]:

@@ -32,8 +32,12 @@ class Regridding:
         """Name them, from this or another drawing of the example."""
         if self.side is None:
             return features_of(drawing, self.count, self.split)
-        parts = [{**part, "count": self.side**2} if _is_picture(part) else part for part in drawings_of(drawing)]
+        parts = [{**part, "count": self.count_of(part)} for part in drawings_of(drawing)]
         return features_of(cast(Drawing, {"inputs": parts}), self.count, f"Grid({self.side})")
+
+    def count_of(self, part: InputDrawing) -> int:
+        """Count the shared features of one input."""
+        return self.side**2 if self.side and _is_picture(part) else part.get("count", self.count)
 
     def values(self, values: Array) -> Array:
         """Share each superpixel's value among the cells by its area in each, which keeps the sum."""

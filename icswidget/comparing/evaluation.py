@@ -16,6 +16,7 @@ from icswidget.comparing.methods import Method
 from icswidget.comparing.metrics import LEAF_METRICS, METRICS
 from icswidget.comparing.result import ComparisonCaveat
 from icswidget.comparing.study import Study
+from icswidget.comparing.versus import read_versus
 from icswidget.data.dataset import Dataset
 from icswidget.data.modalities.arrays import ARRAYS
 from icswidget.data.modalities.tables import TABLES, as_table, column_like
@@ -56,6 +57,7 @@ class StudyOptions(TypedDict, total=False):
     class_names: Any
     output: str
     target: int | str | None
+    versus: Any
     modality: Any
     seed: int
     batch_size: int | None
@@ -101,7 +103,12 @@ def prepare(
         model = open_model(setup, dataset)
         find_unread_columns(model, dataset)
         notes = _notes_on_inputs(dataset, background, preprocessor)
-        notes += _choose_classes(model, dataset, options["target"])
+        _require_classes(model)
+        versus = None
+        if options["versus"] is None:
+            notes += _choose_classes(model, dataset, options["target"])
+        else:
+            versus = read_versus(options["versus"], options["target"], dataset, model)
         fill = Fill(own_copy(options["fill"]), background, preprocessor, model.home, model.coded, read_fill)
         default = default_features(dataset, model, fill)
         splits = [default if split is None else split for split in features]
@@ -122,6 +129,7 @@ def prepare(
         metrics=[*METRICS, *LEAF_METRICS] if leaf_k else [*METRICS],
         count=len(dataset),
         notes=[*notes, *noted()],
+        versus=versus,
     )
     return study, dataset
 
@@ -155,18 +163,23 @@ def _notes_on_inputs(dataset: Dataset, background: Dataset | None, preprocessor:
     return [*dataset.notes, *on_texts, *on_background]
 
 
-def _choose_classes(model: Model, dataset: Dataset, target: Any) -> list[Note]:
-    """Set one label of a multi-label model against its absence, since the metrics need exclusive classes."""
+def _require_classes(model: Model) -> None:
     adapter = model.adapter
     if adapter.kind == "raw":
         raise ValueError(
             f"{adapter.statement} The REVEL metrics compare probabilities of classes, so a regression is for "
             "concepts only: use ics.explore or ics.intervene."
         )
+
+
+def _choose_classes(model: Model, dataset: Dataset, target: Any) -> list[Note]:
+    """Set one label of a multi-label model against its absence, since the metrics need exclusive classes."""
+    adapter = model.adapter
     if adapter.exclusive:
         if target is not None:
             raise ValueError(
-                "target= chooses one label of a multi-label model. Leave it out: every class is explained."
+                "target= chooses one label of a multi-label model, or the class to set against versus=. "
+                "Leave it out: every class is explained."
             )
         return []
     if target is None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
 from icswidget.support.records import Count, Index, Record
 from icswidget.support.spool import Spool
 from icswidget.support.statistics import Array
+
+ClassPair = tuple[int, int]  # a class, and the one that it is set against
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +75,36 @@ class Explanation:
         return np.abs(self.relative_importance)
 
 
-def removal_effects(weights: Array, intercept: Array) -> Array:
+def between(logits: Array, pair: ClassPair | None) -> Array:
+    """Keep two classes' logits, or weights, and centre them, so that only their difference is left."""
+    if pair is None:
+        return logits
+    both = logits[..., list(pair)]
+    return both - both.mean(-1, keepdims=True)
+
+
+def narrowed(explanation: Explanation, pair: ClassPair | None) -> Explanation:
+    """Make an explanation of two classes alone. With no pair it stays as it is."""
+    if pair is None:
+        return explanation
+    return replace(
+        explanation, weights=between(explanation.weights, pair), intercept=between(explanation.intercept, pair)
+    )
+
+
+def removal_effects(weights: Array, intercept: Array, versus: int | None = None) -> Array:
     """Compute by how much each class's log-odds falls, by the explanation, when one feature alone is removed.
 
     The result is (features, classes). With several classes a weight can have the other sign, since a feature may add
-    to a class and more to its rival.
+    to a class and more to its rival. With `versus`, every other class's odds are against that class alone.
     """
     whole = weights.sum(0) + intercept
-    return _log_odds(whole[None]) - _log_odds(whole - weights)
+    against_all = _log_odds(whole[None]) - _log_odds(whole - weights)
+    if versus is None:
+        return against_all
+    effects = weights - weights[:, [versus]]
+    effects[:, versus] = against_all[:, versus]
+    return effects
 
 
 def _log_odds(logits: Array) -> Array:
@@ -191,16 +215,6 @@ class MethodRun(Record, frozen=True):
         """The mean of the repeats, which the heat maps and What if show."""
         return Explanation(self.weights.mean(0), self.intercepts.mean(0))
 
-    @property
-    def mean_importance(self) -> Array:
-        return np.mean([explanation.importance for explanation in self.explanations], axis=0)
-
-    @property
-    def effects(self) -> Array:
-        """The `removal_effects` of the mean explanation."""
-        mean = self.mean_explanation
-        return removal_effects(mean.weights, mean.intercept)
-
 
 class ExampleDetail(Record, frozen=True):
     logits: np.ndarray
@@ -210,6 +224,8 @@ class ExampleDetail(Record, frozen=True):
     withheld: Mapping[int, Any]  # the values of unread columns, for `to_shap` alone. No file or page may hold them.
     precision: str | None = None  # the name of the 16-bit type that its masks ran in, if they did
     rounding: float = 0.0  # the standard error which that adds to a weight
+    target: Index | None = None  # with `versus=`, the class that is explained
+    versus: Index | None = None  # any other class is set against this one alone
 
     @property
     def drawing(self) -> Drawing:
@@ -221,8 +237,44 @@ class ExampleDetail(Record, frozen=True):
         return features_of(self.drawing, run.feature_count, run.features)
 
     @property
-    def likeliest_class(self) -> int:
-        return int(self.logits.argmax())
+    def explained_class(self) -> int:
+        return int(self.logits.argmax()) if self.target is None else self.target
+
+    @property
+    def pair(self) -> ClassPair | None:
+        """The two classes that the scores and the prescriptions are for, if they are not for all."""
+        return self.pair_of(self.explained_class)
+
+    def pair_of(self, target: int) -> ClassPair | None:
+        return None if self.versus is None or self.versus == target else (target, self.versus)
+
+    @property
+    def effects(self) -> Array:
+        """The `removal_effects` of each run's mean explanation, as (runs, features, classes)."""
+        means = [run.mean_explanation for run in self.runs]
+        return np.array([removal_effects(mean.weights, mean.intercept, self.versus) for mean in means])
+
+    def judged(self, answer: ModelAnswer) -> Array:
+        """Get the model's probabilities of all classes, or those between the two of the `pair`."""
+        pair = self.pair
+        if pair is None:
+            return answer.probabilities
+        both = answer.probabilities[list(pair)]
+        return both / both.sum() if both.any() else softmax(between(answer.logits, pair))
+
+    def best_prescription(self, preferred: Sequence[str]) -> MethodRun | None:
+        """Find the run that changes the model's class with the fewest removals. Of equals, take a preferred one."""
+        own = between(self.logits, self.pair).argmax()
+        ranked = []
+        for place, run in enumerate(self.runs):
+            answer = run.prescription
+            if not isinstance(answer, str) and self.judged(answer).argmax() != own:
+                ranked.append(((~answer.mask).sum(), run.method not in preferred, place))
+        return self.runs[min(ranked)[-1]] if ranked else None
+
+    def importance(self, pair: ClassPair | None) -> Array:
+        """Compute the mean importance of the repeats, for all classes or for two, as (runs, features, classes)."""
+        return np.array([np.mean([narrowed(one, pair).importance for one in run.explanations], 0) for run in self.runs])
 
 
 Details = Mapping[int, ExampleDetail]  # by the example's position

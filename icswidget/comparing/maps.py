@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from icswidget.comparing.common_grid import Regridding
-from icswidget.comparing.explanations import Details, ExampleDetail, Feature, MethodRun, removal_effects
+from icswidget.comparing.explanations import ClassPair, Details, ExampleDetail, Feature, MethodRun, removal_effects
 from icswidget.comparing.methods import import_shap
 from icswidget.comparing.rules import ComparisonRules
 from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import shap
 
 _PART_OF_A_WORD = "#@%"  # these count as punctuation, but "C#" is not "C"
+_MOST_DRIVERS = 3
+_DRIVER_SHARE = 0.4  # of the largest value; a sentence names no fainter feature
 _PIVOT_BYTES = 24  # for each cell, since pandas makes three copies of a table in pivoting it
 
 
@@ -81,13 +83,15 @@ class Attributions:
         return self.long.assign(value=values).pivot(index="example", columns="name", values="value")
 
 
-def attributions_by_method(details: Details, target: int, aligned: bool) -> dict[str, Attributions]:
+def attributions_by_method(details: Details, target: int | None, aligned: bool) -> dict[str, Attributions]:
     """Gather each method's weights for one class: in log-odds with two classes, and in centred logits with more.
 
+    An example with a versus has log-odds against that class. With no `target`, each example has its explained class.
     If they are to be `aligned`, the superpixels of several pictures give way to the cells of one grid.
     """
     by_method: dict[str, Attributions] = {}
     for example, detail in details.items():
+        own = detail.explained_class if target is None else target
         features = detail.features
         regridding = Regridding.of(detail, aligned and len(details) > 1)
         named = regridding.features(detail.drawing)
@@ -98,20 +102,22 @@ def attributions_by_method(details: Details, target: int, aligned: bool) -> dict
             mean = run.mean_explanation
             attributions.examples.append(example)
             attributions.features.append(named)
-            attributions.values.append(regridding.values(_score_of_class(mean.weights, target)))
-            attributions.bases.append(float(_score_of_class(mean.intercept, target)))
+            attributions.values.append(regridding.values(_score_of_class(mean.weights, own, detail.pair_of(own))))
+            attributions.bases.append(float(_score_of_class(mean.intercept, own, detail.pair_of(own))))
             attributions.withheld.update(withheld)
             if len(words) == len(features):
                 attributions.words.append(words)
     return by_method
 
 
-def _score_of_class(logits: Array, target: int) -> Array:
+def _score_of_class(logits: Array, target: int, pair: ClassPair | None) -> Array:
+    if pair:
+        return logits[..., target] - logits[..., pair[1]]
     centred = logits[..., target] - logits.mean(-1)
     return 2 * centred if logits.shape[-1] == 2 else centred
 
 
-def removal_effects_by_method(details: Details, target: int) -> list[Attributions]:
+def removal_effects_by_method(details: Details, target: int | None) -> list[Attributions]:
     """Gather the heat maps' numbers, which are log-odds whatever the number of classes. A word's forms share a name."""
     by_method = attributions_by_method(details, target, aligned=True)
     features: list[list[Feature]] = []
@@ -119,8 +125,9 @@ def removal_effects_by_method(details: Details, target: int) -> list[Attribution
     for detail in details.values():
         regridding = Regridding.of(detail, len(details) > 1)
         features.append(regridding.features(_drawing_with_plain_words(detail)))
-        for run in detail.runs:
-            effects[run.method].append(regridding.values(run.effects[:, target]))
+        own = detail.explained_class if target is None else target
+        for run, values in zip(detail.runs, detail.effects[..., own], strict=True):
+            effects[run.method].append(regridding.values(values))
     return [replace(by_method[label], features=features, values=effects[label]) for label in by_method]
 
 
@@ -161,11 +168,11 @@ class HeatMaps:
 
     def __init__(self, detail: ExampleDetail, rules: ComparisonRules) -> None:
         self.labels = [run.method for run in detail.runs]
-        self.effects = np.array([run.effects for run in detail.runs])
+        self.effects = detail.effects
         self._faintest = rules.faintest
         self._has_repeats = len(detail.runs[0].weights) > 1
         if self._has_repeats:
-            of_repeats = np.array([_margins_of_effects(run, rules.level) for run in detail.runs])
+            of_repeats = np.array([_margins_of_effects(run, detail.versus, rules.level) for run in detail.runs])
             self._margins = of_repeats + 2 * detail.rounding
         else:
             self._margins = np.full(self.effects.shape, np.inf)
@@ -185,9 +192,28 @@ class HeatMaps:
             yield MapPair(self.labels[a], self.labels[b], similarity, opposed, beyond_noise, self._has_repeats)
 
 
-def _margins_of_effects(run: MethodRun, level: float) -> Array:
+class Drivers(NamedTuple):
+    """The features that matter most in a map, largest first."""
+
+    raising: list[int]
+    lowering: list[int]
+
+
+def drivers_of(maps: Array) -> Drivers:
+    """Find the largest features on whose sign these maps (methods, features) agree, and one on the weaker side."""
+    agreed = (np.sign(maps) == np.sign(maps[0])).all(0)
+    values = np.where(agreed, maps.mean(0), 0)
+    sizes = np.abs(values)
+    order = np.argsort(-sizes, kind="stable")
+    large = order[sizes[order] > _DRIVER_SHARE * sizes.max()]
+    raising = large[values[large] > 0][:_MOST_DRIVERS].tolist()
+    lowering = large[values[large] < 0][: 1 if raising else _MOST_DRIVERS].tolist()
+    return Drivers(raising, lowering)
+
+
+def _margins_of_effects(run: MethodRun, versus: int | None, level: float) -> Array:
     """Compute half the width of each effect's interval, from the spread of the repeats."""
-    effects = [removal_effects(repeat.weights, repeat.intercept) for repeat in run.explanations]
+    effects = [removal_effects(repeat.weights, repeat.intercept, versus) for repeat in run.explanations]
     return t_reach(len(effects) - 1, level) * np.std(effects, axis=0, ddof=1) / len(effects) ** 0.5
 
 
@@ -208,7 +234,7 @@ def agreement_table(details: Details, rules: ComparisonRules) -> pd.DataFrame:
     rows = []
     for example, detail in details.items():
         features = detail.features
-        for pair in HeatMaps(detail, rules).pairs(detail.likeliest_class):
+        for pair in HeatMaps(detail, rules).pairs(detail.explained_class):
             names = tuple(features[place].name for place in pair.opposed)
             beyond_noise = int(pair.beyond_noise.sum())
             rows.append((pair.method_a, pair.method_b, example, pair.similarity, len(names), beyond_noise, names))

@@ -14,8 +14,9 @@ from icswidget.comparing.explanations import ExampleDetail, changed_details
 from icswidget.comparing.maps import agreement_table
 from icswidget.comparing.metrics import on_radar
 from icswidget.comparing.rules import ComparisonRules
+from icswidget.comparing.run_warnings import warnings_of_runs, with_examples
 from icswidget.comparing.uncertainty import Measurements, measurements_of, paired_tests, summary_table
-from icswidget.effects.result import CaveatKind, Result
+from icswidget.effects.result import CaveatKind, Note, Result
 from icswidget.support.records import Count, Index, Record
 from icswidget.support.statistics import Array
 
@@ -107,7 +108,14 @@ class MethodComparison(Result, frozen=True, dict=True):
         return evaluations if isinstance(evaluations, list) else [evaluations]
 
     @property
-    def default_target(self) -> int:
+    def has_versus(self) -> bool:
+        return "versus" in self.examples
+
+    @property
+    def default_target(self) -> int | None:
+        """The class of the attributions. With `versus` it is None, since each example has its own."""
+        if self.has_versus:
+            return None
         if len(self.class_names) == 2:
             return 1
         return int(self.examples["predicted"].mode().iat[0])
@@ -150,6 +158,13 @@ class MethodComparison(Result, frozen=True, dict=True):
             details=changed_details(self.details, narrowed),
             saved_findings=findings,
         )
+
+    def notes_at(self, part: "MethodComparison") -> list[Note]:
+        """Of a sweep, get the notes that hold for one of its parts."""
+        of_any = tuple({warning for detail in self.details.values() for warning in warnings_of_runs(detail.runs)})
+        shared = [note for note in self.notes if not (isinstance(note, str) and note.endswith(of_any))]
+        own = {example: warnings_of_runs(detail.runs) for example, detail in part.details.items()}
+        return [*shared, *with_examples(own, len(own) > 1)]
 
     def by_setting(self, table_of: Callable[["MethodComparison"], pd.DataFrame]) -> pd.DataFrame:
         """Join a table of each of a sweep's parts, with columns that name the setting of each row."""

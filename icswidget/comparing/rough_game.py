@@ -12,7 +12,7 @@ from icswidget.models.backends.low_precision import ImpreciseError
 from icswidget.models.model import Model
 from icswidget.support.statistics import Array
 
-_CLASSES = 5  # the likeliest, by which the error is judged
+_CLASSES = 5  # the likeliest, by which the error is judged, along with any that the user named
 _FIRST_SAMPLE = 3  # masks that are run again in float32,
 _THEN_EVERY = 50  # and after those, one in so many
 _FEWEST_JUDGED = 16  # masks, from which their spread can be told
@@ -24,13 +24,14 @@ _ADDITIVE = 0.125  # the share of the error's variance that is taken to follow t
 class RoughGame(Game):
     """A mask's logits are the example's own from float32, moved by as much as the mask moves them in low precision."""
 
-    def __init__(self, exact: Game, lowered: Model, example: Dataset) -> None:
+    def __init__(self, exact: Game, lowered: Model, example: Dataset, explained: Sequence[int]) -> None:
         super().__init__(lowered, example, exact.masked, exact.center)
         self.exact = exact
         whole = np.ones((1, exact.masked.count), dtype=bool)
         self._own = exact(whole)[0]
         self._own_in_low = super().__call__(whole)[0]
-        self._classes = np.argsort(-self._own, kind="stable")[:_CLASSES]
+        likeliest = np.argsort(-self._own, kind="stable")[:_CLASSES].tolist()
+        self._classes = list(dict.fromkeys([*likeliest, *explained]))
         self._errors: dict[bytes, Array] = {}  # by mask
         self._moments = np.zeros((3, len(self._classes)))  # the sums of the moves to the powers 0, 1 and 2
 

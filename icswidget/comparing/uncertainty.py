@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from icswidget.comparing.explanations import Details, MethodRun
+from icswidget.comparing.explanations import Details, ExampleDetail, MethodRun, between, narrowed
 from icswidget.comparing.maps import similarities
 from icswidget.comparing.metrics import measured_in
 from icswidget.comparing.metrics.base import Metric, MetricInput, as_number
@@ -110,10 +110,10 @@ class Measurements:
             return MeanEstimate(np.nan, np.nan, np.nan, 0, False)
 
         mean = float(values[present].mean())
-        between = values[present].var(ddof=1) / count if count > 1 else np.nan
+        across = values[present].var(ddof=1) / count if count > 1 else np.nan
         variances = self.variances[rows, :, column][:, present]
         if np.isnan(variances).any():
-            return MeanEstimate(mean, float(between**0.5), count - 1 or np.nan, count, count > 1)
+            return MeanEstimate(mean, float(across**0.5), count - 1 or np.nan, count, count > 1)
 
         if metric.across_repeats and minus is not None:
             factors = _ratio_factors(means[:, present].mean(1), self.rules.least_lead)
@@ -122,8 +122,8 @@ class Measurements:
         total = variances.sum()
         welch_freedom = 1 / ((variances / total) ** 2 / freedom).sum() if total else freedom.sum()
         within = total / count**2
-        error = float(np.fmax(within, between) ** 0.5)
-        return MeanEstimate(mean, error, max(count - 1, welch_freedom), count, bool(between > 2 * within))
+        error = float(np.fmax(within, across) ** 0.5)
+        return MeanEstimate(mean, error, max(count - 1, welch_freedom), count, bool(across > 2 * within))
 
 
 def measurements_of(
@@ -150,9 +150,9 @@ def measurements_of(
     warned = np.zeros((len(methods), len(examples), settings["repeats"]), dtype=bool)
     similarity = np.zeros((len(methods), len(examples), len(methods)))
     for column, detail in enumerate(details.values()):
-        similarity[:, column] = similarities(np.array([run.effects[:, detail.likeliest_class] for run in detail.runs]))
+        similarity[:, column] = similarities(detail.effects[..., detail.explained_class])
         for row, run in enumerate(detail.runs):
-            variances[row, column, places] = _jackknife(across, run, detail.logits, settings, rules.jackknife_groups)
+            variances[row, column, places] = _jackknife(across, run, detail, settings, rules.jackknife_groups)
             warned[row, column] = [bool(warning) for warning in run.warnings]
     return Measurements(rules, methods, examples, metrics, means, null_means, variances, freedom, warned, similarity)
 
@@ -170,16 +170,16 @@ def _ratio_factors(means: Array, least_shortfall: float) -> Array:
 
 
 def _jackknife(
-    metrics: Sequence[Metric], run: MethodRun, logits: Array, settings: Mapping[str, Any], most_groups: int
+    metrics: Sequence[Metric], run: MethodRun, detail: ExampleDetail, settings: Mapping[str, Any], most_groups: int
 ) -> Array:
     """Estimate the variances of metrics that are measured across the repeats, by leaving out each repeat in turn."""
 
     def model(masks: Array) -> Array:
         if not masks.all():
             raise ValueError("A metric that is measured across the repeats cannot run masks of its own.")
-        return np.tile(logits, (len(masks), 1))
+        return np.tile(between(detail.logits, detail.pair), (len(masks), 1))
 
-    repeats = run.explanations
+    repeats = [narrowed(repeat, detail.pair) for repeat in run.explanations]
     groups = min(len(repeats), most_groups)
     if groups < _FEWEST_GROUPS:
         return np.full(len(metrics), np.nan)

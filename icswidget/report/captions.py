@@ -83,20 +83,27 @@ HOW_TO_READ_COMPARISON: Entries = [
     (
         "LIME and SHAP",
         "split an example into features, switch some of them off, and fit a simple model to how yours responds. They "
-        "often disagree. The sentence at the top says which to believe here, if either.",
+        "often disagree. The advice beside the maps says which to believe here, if either.",
+    ),
+    (
+        "The maps",
+        "show what each method says, on one scale. Blue features speak for the class, and orange ones against it. A "
+        "feature's number, beside it or under the pointer, is the log-odds that the class loses when that feature "
+        "alone is switched off. A loss of 0.7 halves the odds.",
     ),
     (
         "The radar",
-        "scores each method on five metrics, and further out is better. Point at a metric in the table to read what it "
-        "measures. Grey is the same explanation with its weights shuffled, so a method near it tells you little.",
+        "scores each method on five metrics, and further out is better. Scores has the numbers, and says what each "
+        "metric measures. Grey is the same explanation with its weights shuffled, so a method near it says little.",
     ),
     (
-        "The heat maps",
-        "show what each method says. Blue features raise the class's probability, and orange ones lower it.",
+        "REVEL importance",
+        "is the measure on which the metrics are computed. Its sign is that of the change in the class's logit. With "
+        "several classes, a feature can raise a logit and still lower the probability.",
     ),
     (
         "What if",
-        "checks them against the model: switch features off, and compare what each expected with what happens.",
+        "checks the maps against the model: switch features off, and compare what each expected with what happens.",
     ),
 ]
 

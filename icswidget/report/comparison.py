@@ -1,11 +1,11 @@
 """A comparison of explanation methods in words: its notes, its advice and its printout."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import pandas as pd
 
 from icswidget.comparing.decision import (
-    BudgetNeeds,
     Decision,
     LossReason,
     MethodLoss,
@@ -19,7 +19,7 @@ from icswidget.comparing.result import ComparisonCaveat, MethodComparison
 from icswidget.comparing.rules import ComparisonRules
 from icswidget.report.notes import Wordings, note_sentences
 from icswidget.report.printing import Printout
-from icswidget.support.wording import first_few, fixed, listed, plural
+from icswidget.support.wording import class_words, first_few, fixed, listed, plural
 
 ON_COMMON_GRID = (
     "Superpixels lie in different places in each picture, so their values are shared among the cells of one grid."
@@ -90,9 +90,41 @@ def missing_table(comparison: MethodComparison) -> pd.DataFrame:
     return comparison.missing.replace({"reason": reason_words(comparison)})
 
 
-def attribution_units(class_names: Sequence[str], target: int) -> str:
-    quantity = "log-odds" if len(class_names) == 2 else "centred logit"
-    return f"{quantity} of {class_names[target]}"
+def attribution_units(comparison: MethodComparison, target: int | None) -> str:
+    """Say what the attributions add to. With no `target`, each example has its own class."""
+    names = comparison.class_names
+    subject, rival, is_mixed = explained_classes(comparison, target)
+    if len(names) > 2 and rival is None:
+        return f"score for {subject} (centred logit)"
+    units = log_odds_units(comparison, target)
+    return f"{units}, or its centred logit where the two are the same" if is_mixed and len(names) > 2 else units
+
+
+def log_odds_units(comparison: MethodComparison, target: int | None) -> str:
+    subject, rival, _ = explained_classes(comparison, target)
+    return f"log-odds of {subject}" if rival is None else f"log-odds of {subject} against {rival}"
+
+
+class ExplainedClasses(NamedTuple):
+    subject: str
+    rival: str | None
+    is_mixed: bool  # whether only some of the examples have a rival
+
+
+def explained_classes(comparison: MethodComparison, target: int | None) -> ExplainedClasses:
+    """Name the class that is explained over all examples, and the one that it is set against."""
+    examples = comparison.examples
+    targets = examples["target"] if target is None else pd.Series(target, examples.index)
+    rivals = examples.get("versus", targets)
+    has_rival = rivals != targets
+
+    def named(classes: pd.Series, several: str) -> str:
+        return class_words(comparison.class_names[classes.iat[0]]) if classes.nunique() == 1 else several
+
+    subject = named(targets, "each example's predicted class")
+    if not has_rival.any():
+        return ExplainedClasses(subject, None, False)
+    return ExplainedClasses(subject, named(rivals[has_rival], "the example's versus"), not has_rival.all())
 
 
 def importance_title(method: str, units: str) -> str:
@@ -120,25 +152,33 @@ def comparison_advice(comparison: MethodComparison) -> str:
         return " ".join(decision_sentences(comparison.decision(), comparison.rules))
     sentences = []
     for split in comparison.splits:
-        needs = budget_advice(comparison.budget_needs(split), comparison.rules)
+        needs = budget_advice(comparison, split)
         sentences.append(f"With {split}: {needs}" if len(comparison.splits) > 1 else needs)
     return " ".join(sentences)
 
 
-def budget_advice(needs: BudgetNeeds, rules: ComparisonRules) -> str:
-    """Say how many evaluations each method of a sweep needs."""
+def budget_advice(sweep: MethodComparison, split: str) -> str:
+    """Say how many evaluations each method of a sweep needs, in terms of the budgets that were run."""
+    needs = sweep.budget_needs(split)
+    rules = sweep.rules
+    used = [part.cost["evaluations"] for setting, part in sweep.parts.items() if setting.features == split]
+    exact = {budgets.iat[0] for budgets in used if budgets.nunique() == 1}
+
+    def named(budget: int, noun: str = "") -> str:
+        return f"{budget:,}{noun}" if budget in exact else "the automatic budget"
+
     if not needs.is_measured:
         return "Robustness needs two repeats or more, and weights that are not all zero."
     enough = []
     for method, budget in needs.enough.items():
-        amount = f"{budget:,} or fewer" if budget == needs.lowest else f"{budget:,}"
-        enough.append(f"{amount} for {method}")
+        lowest = " (the lowest that was run)" if budget == needs.lowest else ""
+        enough.append(f"{named(budget)} for {method}{lowest}")
     if enough:
         sentence = f"The evaluations that give a robustness of {rules.wanted_robustness} are {listed(enough)}."
     else:
         sentence = f"No method reaches a robustness of {rules.wanted_robustness}."
     short = [f"{method} has only {fixed(robustness, 3)}" for method, robustness in needs.short.items()]
-    return f"{sentence} At {needs.highest:,} evaluations, {listed(short)}." if short else sentence
+    return f"{sentence} At {named(needs.highest, ' evaluations')}, {listed(short)}." if short else sentence
 
 
 _VERDICTS = {
@@ -150,21 +190,58 @@ _VERDICTS = {
 }
 
 
-def decision_sentences(decision: Decision, rules: ComparisonRules) -> list[str]:
-    """Give the verdict, and then its reasons."""
+def decision_sentences(decision: Decision, rules: ComparisonRules, swept: bool = False) -> list[str]:
+    """Give the verdict, then its reasons, and one thing to try at the most. A sweep's curve says what to try."""
     sentences = [_VERDICTS[decision.verdict].format(listed(decision.preferred))]
     if decision.tie:
-        sentences += _tie_sentences(decision.tie, decision, rules)
+        sentences.append(_tie_sentence(decision.tie, decision))
+        if not decision.unsteadiness and not swept:
+            sentences.append(_remedy_sentence(decision.tie, decision.evaluations, rules))
     for method, loss in decision.losses.items():
         sentences.append(_loss_sentence(method, loss, decision))
     if decision.repeats == 1:
         sentences.append("One repeat cannot show robustness, which is the surest sign: try repeats=5.")
     if unsteadiness := decision.unsteadiness:
-        sentences.append(
-            f"Repeats disagree for every method, with a robustness of {fixed(unsteadiness.robustness)} at best: try "
-            f"evaluations={unsteadiness.evaluations} before relying on one."
-        )
+        remedy = "" if swept else f": try evaluations={unsteadiness.evaluations} before relying on one"
+        robustness = fixed(unsteadiness.robustness)
+        sentences.append(f"Repeats disagree for every method, with a robustness of {robustness} at best{remedy}.")
     return sentences
+
+
+_PLAIN_LEADS = {"local_fidelity": "follows the model more closely", "robustness": "changes less from run to run"}
+
+
+def plain_reason(decision: Decision, swept: bool) -> str:
+    """Say in a few words, and with no metric, what stands behind the verdict or what to make of it."""
+    reason = _plain_reason(decision)
+    if not decision.unsteadiness or not decision.preferred:
+        return reason
+    remedy = "" if swept else f": try {decision.unsteadiness.evaluations:,} evaluations"
+    return f"{reason} Yet no map is steady{remedy}.".strip()
+
+
+def _plain_reason(decision: Decision) -> str:
+    if decision.verdict is MethodVerdict.TRUST_NONE:
+        if all(loss.reason is LossReason.WARNED for loss in decision.losses.values()):
+            return "The maps carry warnings: see the notes."
+        return "No map is both free of warnings and clearly better than chance."
+    if decision.verdict is MethodVerdict.NOT_JUDGED:
+        return "One repeat is too little to judge by."
+    if decision.verdict is MethodVerdict.TIE:
+        return "Believe what their maps have in common."
+    if decision.verdict is MethodVerdict.SOUND_ALONE:
+        return "There is no other method to set it against."
+    method, loss = next(iter(decision.losses.items()))
+    if loss.matchup and loss.matchup.method in decision.preferred:
+        leads = [_PLAIN_LEADS.get(key, f"leads on {metric_words(key)}") for key in loss.matchup.leads]
+        return f"Compared with {method}, it {listed(leads)}."
+    if loss.stray:
+        return f"{method} follows the model far less closely."
+    if loss.reason is LossReason.WARNED:
+        return f"{method} carries warnings: see the notes."
+    if loss.reason is LossReason.AT_CHANCE:
+        return f"{method} is not clearly better than chance."
+    return "No other method beats it."
 
 
 def metric_words(key: str) -> str:
@@ -194,22 +271,21 @@ def _loss_sentence(method: str, loss: MethodLoss, decision: Decision) -> str:
     return f"{subject} is not clearly better than its own weights shuffled."
 
 
-def _tie_sentences(tie: MethodTie, decision: Decision, rules: ComparisonRules) -> list[str]:
-    """Say why it is a tie, and what would settle it."""
+def _tie_sentence(tie: MethodTie, decision: Decision) -> str:
     if tie.remedy is TieRemedy.TOO_LITTLE:
-        return ["One example with two repeats is too little to judge by: try repeats=5."]
+        return "One example with two repeats is too little to judge by."
     if trade_off := tie.trade_off:
-        why = (
+        return (
             f"{trade_off.method} leads on {_gaps_in_words(trade_off.leads)} and {trade_off.rival} on "
             f"{_gaps_in_words(trade_off.lags)}, and neither lead clearly outweighs the other."
         )
-    else:
-        subject = "None" if len(decision.preferred) > 2 else "Neither"
-        why = f"{subject} leads clearly on {listed([metric_words(key) for key in tie.metrics], 'or')}."
-    return [why, _remedy_sentence(tie, decision.evaluations, rules)]
+    subject = "None" if len(decision.preferred) > 2 else "Neither"
+    return f"{subject} leads clearly on {listed([metric_words(key) for key in tie.metrics], 'or')}."
 
 
 def _remedy_sentence(tie: MethodTie, evaluations: int, rules: ComparisonRules) -> str:
+    if tie.remedy is TieRemedy.TOO_LITTLE:
+        return "Try repeats=5."
     if tie.remedy is TieRemedy.TOO_CLOSE:
         subject = "The two leads" if tie.trade_off else "They"
         return f"{subject} are within {rules.least_lead} of each other, so no budget is likely to settle it."

@@ -1,27 +1,16 @@
-"""The captions of a comparison's widget: its settings, its missing scores, its prescriptions and its maps."""
+"""The captions of a comparison's widget: its settings, its scores and its view of all examples."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-from scipy.special import softmax
-
-from icswidget.comparing.explanations import MethodRun
-from icswidget.comparing.maps import Attributions, MapPair
+from icswidget.comparing.maps import Attributions
 from icswidget.comparing.metrics import on_radar
 from icswidget.comparing.metrics.base import Metric
 from icswidget.comparing.result import ComparisonSettings, MethodComparison, rows_of
 from icswidget.data.display import GREY
 from icswidget.interventions.features import InputDrawing, drawings_of
-from icswidget.report.comparison import metric_words, reason_words
-from icswidget.support.statistics import Array
-from icswidget.support.wording import class_words, first_few, fixed, p_value, plural, signed
-
-_NEIGHBOURHOOD = "the neighbourhood of the whole input"
-_WAY = "the way from nothing to it"
-# What a method describes, by its class. `RevelShap` has a local kind too, so it goes by its label.
-_DESCRIBES = {"Lime": _NEIGHBOURHOOD, "RevelLime": _NEIGHBOURHOOD, "Shap": _WAY, "LeverageShap": _WAY}
-_REVEL_SHAP_DESCRIBES = {"RevelShap": _WAY, "RevelShap(local)": _NEIGHBOURHOOD}
+from icswidget.report.comparison import explained_classes, metric_words, reason_words
+from icswidget.support.wording import class_words, p_value, plural, signed
 
 
 def _first_drawings(comparison: MethodComparison) -> list[InputDrawing]:
@@ -93,7 +82,7 @@ def _fill_in_words(settings: ComparisonSettings, drawings: Sequence[InputDrawing
     return f"{fill} (from {items})" if "sampled" in settings else fill
 
 
-def overview_captions(attributions: Attributions, class_name: str, shown: int, dots: int) -> list[str]:
+def overview_captions(attributions: Attributions, units: str, shown: int, dots: int) -> list[str]:
     """Explain the bars of the `shown` largest features, and a beeswarm of so many `dots`."""
     cells = attributions.long
     features = cells["name"].nunique()
@@ -101,7 +90,7 @@ def overview_captions(attributions: Attributions, class_name: str, shown: int, d
     among = f"the {plural(examples, 'example')}"
     if len(cells) < features * examples:
         among = f"those of {among} that have it"
-    captions = [f"A bar is the mean size of a feature's attribution over {among}, in log-odds of {class_name}."]
+    captions = [f"A bar is the mean size of a feature's attribution over {among}, in {units}."]
     if not cells["text"].all():
         captions.append("Its colour and the number in brackets give the mean with its sign.")
     if attributions.words:
@@ -114,6 +103,18 @@ def overview_captions(attributions: Attributions, class_name: str, shown: int, d
         if cells["number"].isna().any():
             captions.append("Under a column of categories stand the two with the lowest and the highest mean.")
     return captions
+
+
+def scored_caption(comparison: MethodComparison, example: int | None) -> str | None:
+    """Say so if the scores are for two classes alone."""
+    if example is None:
+        has_pairs = explained_classes(comparison, None).rival if comparison.has_versus else None
+        return "An example with a versus is scored on its two classes alone." if has_pairs else None
+    pair = comparison.details[example].pair
+    if pair is None:
+        return None
+    first, second = (class_words(comparison.class_names[index]) for index in pair)
+    return f"The scores are for {first} against {second} alone."
 
 
 def metric_help(metric: Metric, comparison: MethodComparison) -> str:
@@ -147,78 +148,3 @@ def difference_sentences(comparison: MethodComparison) -> list[str]:
         f"{signed(test.difference)} ({p_value(test.p_adjusted)})."
         for test in tests[tests["metric"].isin(keys)].itertuples()
     ]
-
-
-def prediction_label(probabilities: Array, class_names: Sequence[str]) -> str:
-    return f"{class_words(class_names[int(probabilities.argmax())])} ({fixed(probabilities.max())})"
-
-
-def prescription_sentence(run: MethodRun, comparison: MethodComparison) -> str:
-    answer = run.prescription
-    if isinstance(answer, str):
-        return f"No prescription: {reason_words(comparison).get(answer, answer)}."
-    removed = plural(int((~answer.mask).sum()), "feature")
-    promised = prediction_label(softmax(run.explanations[0](answer.mask)), comparison.class_names)
-    said = prediction_label(answer.probabilities, comparison.class_names)
-    return f"Without {removed} it promises {promised}. The model says {said}."
-
-
-def pair_sentence(pair: MapPair, feature_names: Sequence[str], comparison: MethodComparison) -> str:
-    """Say where two methods' maps of one example contradict each other."""
-    both = f"{pair.method_a} and {pair.method_b}"
-    if np.isnan(pair.similarity):
-        return f"{both} cannot be compared, as a map is empty."
-    similarity = f"The similarity of the two maps is {fixed(pair.similarity)}."
-    if not len(pair.opposed):
-        return f"{both} agree on the sign of every feature that matters to both. {similarity}"
-    where = first_few([f"“{feature_names[place]}”" for place in pair.opposed])
-    why = _why_they_differ(pair.method_a, pair.method_b, comparison.settings["methods"])
-    if not pair.has_repeats:
-        reasons = ["One repeat cannot show whether that is noise.", *why]
-    elif pair.beyond_noise.all():
-        reasons = ["That is beyond the noise of the repeats.", *why]
-    elif pair.beyond_noise.any():
-        reasons = [f"For {pair.beyond_noise.sum()} of these, that is beyond the noise of the repeats.", *why]
-    else:
-        reasons = ["The repeats vary as much, so this may be noise: try more evaluations."]
-    return " ".join([f"{both} contradict each other on {where}.", *reasons, similarity])
-
-
-def agreement_captions(comparison: MethodComparison) -> list[str]:
-    """Say, for each pair of methods, how far their maps agree over all examples."""
-    captions = []
-    for (a, b), rows in comparison.agreement.groupby(["method_a", "method_b"], sort=False):
-        sentences = [f"{a} and {b} have a median similarity of {fixed(rows['similarity'].median())}."]
-        examples = plural(len(rows), "example")
-        opposed = rows[rows["opposed"] > 0]
-        if opposed.empty:
-            sentences.append(f"They contradict each other in none of the {examples}.")
-        else:
-            commonest = opposed["opposed_features"].explode().value_counts(sort=False).idxmax()
-            beyond_noise = int((opposed["beyond_noise"] > 0).sum())
-            sentences.append(
-                f"They contradict each other in {len(opposed):,} of the {examples}, most often on “{commonest}”, and "
-                f"in {beyond_noise:,} that is beyond the noise of the repeats."
-            )
-            if beyond_noise:
-                sentences += _why_they_differ(a, b, comparison.settings["methods"])
-        captions.append(" ".join(sentences))
-    return captions
-
-
-def _why_they_differ(a: str, b: str, classes: Mapping[str, str]) -> list[str]:
-    """Give one sentence, or none if it is not known what a method describes. `classes` is by the methods' labels."""
-    of_a = _described_by(a, classes[a])
-    of_b = _described_by(b, classes[b])
-    if of_a is None or of_b is None:
-        return []
-    if of_a != of_b:
-        near, far = (a, b) if of_a == _NEIGHBOURHOOD else (b, a)
-        return [f"Both can be right: {near} describes {_NEIGHBOURHOOD}, and {far} {_WAY}."]
-    if of_a == _WAY:
-        return ["Both estimate the Shapley values, so more evaluations will bring them together."]
-    return ["They weigh near and far neighbours differently."]
-
-
-def _described_by(label: str, class_name: str) -> str | None:
-    return _REVEL_SHAP_DESCRIBES.get(label) if class_name == "RevelShap" else _DESCRIBES.get(class_name)

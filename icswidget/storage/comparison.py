@@ -50,6 +50,7 @@ def _check(comparison: MethodComparison) -> None:
     runs = []
     for position, detail in comparison.details.items():
         _check_example(detail, comparison.settings["repeats"], len(comparison.class_names))
+        _check_classes(comparison, position, detail)
         require(set(detail.drawings) == set(comparison.splits), "a list of settings")
         require(len(detail.runs) == len(planned), "a list of settings")
         for run, (split, budget, method) in zip(detail.runs, planned, strict=True):
@@ -77,6 +78,14 @@ def _check_tables(comparison: MethodComparison) -> None:
     require_table(examples, "examples", ["example"], _EXAMPLE_COLUMNS)
     require(len(examples) and set(examples.index) == set(comparison.details), "the number of examples")
     require(examples["predicted"].between(0, len(comparison.class_names) - 1).all(), "a predicted class")
+    if comparison.has_versus:
+        require_table(examples, "examples", ["example"], {"target": INTEGER, "versus": INTEGER})
+        require(examples[["target", "versus"]].isin(range(len(comparison.class_names))).all(axis=None), "a versus")
+
+
+def _check_classes(comparison: MethodComparison, position: int, detail: ExampleDetail) -> None:
+    listed = comparison.examples.loc[position, ["target", "versus"]].tolist() if comparison.has_versus else [None, None]
+    require([detail.target, detail.versus] == listed, "a versus")
 
 
 def _check_rows(table: pd.DataFrame, columns: list[str], runs: list[tuple[int, str, str, int]]) -> None:

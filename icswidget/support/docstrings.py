@@ -170,8 +170,14 @@ _ARGUMENTS = {
         A number of features. If it is given, the four metrics of the LEAF framework are computed as well, with that
         many of the most important features. By default they are left out.""",
     "target.label": """
-        For a multi-label model only, the one label to explain, as an index or a name. By default it is the label that
-        most often scores highest. Of any other model, every class is explained.""",
+        For a multi-label model, the one label to explain, as an index or a name. By default it is the label that most
+        often scores highest. Of any other model every class is explained, and this only names the class to set against
+        `versus`, which by default is the one predicted for each example.""",
+    "versus.each": """
+        A second class, as an index or a name, to ask why the model chose its class and not that one. It can also be a
+        list with a class for each example, such as the true labels. The maps, the attributions and the scores are then
+        of the difference of the two logits, so a positive weight speaks for the first class and a negative one for
+        `versus`. An example for which the two are the same, or whose label is None, is explained as usual.""",
     # The arguments of `revel.Method.explain`.
     "f": """
         The model as a function of masks. It maps an array (m, features), in which 1 keeps a feature and 0 removes it,
@@ -185,7 +191,8 @@ _ARGUMENTS = {
         The method, by its label, such as "SHAP", or as the object that was passed among `methods`.""",
     "target.attributed": """
         The class whose score is attributed, as an index or a name. With two classes the default is the second, and with
-        more it is the one predicted most often. Leave it out for a multi-label model.""",
+        more it is the one predicted most often. After `versus=`, it is each example's own, and any class is set against
+        the example's versus. Leave it out for a multi-label model.""",
     "features.swept": """
         After a sweep, the features of the setting that you want, such as `revel.Grid(4)`. It is needed only if several
         were tried.""",
@@ -198,7 +205,8 @@ _GROUPS = {
     "probe_options": "pool, channel_axis, probe, augment, bootstraps, permutations",
     "fit_options": "model_options, probe_options, seed, batch_size, precision, progress, cache_dir, cache_gb",
     "score_options": "target, versus, baseline, steps, labels, alpha, correction, executor",
-    "study_options": "fill, background, repeats, norm, center, leaf_k, model_options, target.label, run_options",
+    "study_options": "fill, background, repeats, norm, center, leaf_k, model_options, label_options, run_options",
+    "label_options": "target.label, versus.each",
     "run_options": "seed, batch_size, precision, executor, progress",
     "method_arguments": "f, features.count, evaluations.given, seed.given",
     "sweep_setting": "features.swept, evaluations.swept",

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
-from matplotlib.colors import to_rgb
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
 from matplotlib.patches import Patch
 
 from icswidget.comparing.explanations import ExampleDetail
@@ -15,19 +16,21 @@ from icswidget.comparing.metrics import on_radar
 from icswidget.comparing.result import MethodComparison, RadarLine, rows_of
 from icswidget.data.display import decode_picture
 from icswidget.interventions.features import Drawing, InputDrawing, drawings_of
+from icswidget.report.comparison_example import ExampleWords
 from icswidget.report.plots.figure import COLOURS, GREY, MARKERS, Figure, legend, literal, new_figure, violin
 from icswidget.report.plots.layout import offsets, shades
 from icswidget.support.statistics import Array
+from icswidget.support.wording import listed
 
 _HEAT_BARS = 12  # of words or columns, beside the radar
 _IMPORTANCE_BARS = 15
 _TILE_GAP = 0.04  # between the slices of a volume, as a share of their size
-_FADED = {"cmap": "gray", "vmin": -80, "vmax": 255}  # black is drawn as grey, so that a tint shows on it
-_COLOUR_KEY = "blue raises the probability;\norange lowers it"
+_METHOD_COLOURS = ["#0A8A4A", "#9334B8", "#A67C00", "#D6336C", "#008B99", "#7A4E2D"]  # the widget's
+_STRONGEST_TINT = 0.7
 
 
 def _colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
+    return _METHOD_COLOURS[index % len(_METHOD_COLOURS)]
 
 
 def _metric_keys(comparison: MethodComparison) -> list[str]:
@@ -42,14 +45,17 @@ def radar_figure(comparison: MethodComparison, example: int | None) -> Figure:
         _draw_radar(figure, places[0], _metric_keys(comparison), comparison.radar(None))
     else:
         detail = comparison.details[example]
-        top = detail.likeliest_class
+        words = ExampleWords(comparison, detail)
         figure, places = _radar_layout(detail)
-        name = comparison.examples.at[example, "name"]
-        title = f"{name}: {comparison.class_names[top]} ({detail.probabilities[top]:.2f})"
-        _draw_radar(figure, places[0], _metric_keys(comparison), comparison.radar(example))
-        for index, run in enumerate(detail.runs, 1):
-            _draw_heat(figure, places[index], run.method, detail.drawing, run.effects[:, top])
-    figure.suptitle(literal(title, 90), fontsize=10)
+        row = comparison.examples.loc[example]
+        title = f"{literal(row['name'], 40)}: {literal(words.prediction(row['predicted']), 100)}"
+        _draw_radar(figure, places[-1], _metric_keys(comparison), comparison.radar(example))
+        maps = detail.effects[..., detail.explained_class]
+        panels = []
+        for index, run in enumerate(detail.runs):
+            panels += _draw_heat(figure, places[index], run.method, detail.drawing, maps, index)
+        _draw_colour_bar(figure, panels, np.abs(maps).max() or 1, words.sides(detail.explained_class))
+    figure.suptitle(title, fontsize=10)
     return figure
 
 
@@ -57,7 +63,7 @@ def _radar_layout(detail: ExampleDetail | None) -> tuple[Figure, Any]:
     maps = len(detail.runs) if detail else 0
     map_width = 3.6 if detail and "columns" in detail.drawing else 2.6  # a column's label holds its value too
     figure = new_figure(5.6 + map_width * maps, 4.6)
-    return figure, figure.add_gridspec(1, 1 + maps, width_ratios=[1.7] + [1] * maps)
+    return figure, figure.add_gridspec(1, 1 + maps, width_ratios=[1] * maps + [1.7])
 
 
 def _draw_radar(figure: Figure, place: Any, metrics: Sequence[str], lines: Sequence[RadarLine]) -> None:
@@ -72,42 +78,59 @@ def _draw_radar(figure: Figure, place: Any, metrics: Sequence[str], lines: Seque
     lowest = np.nanmin([[*line.low, *line.chance] for line in lines])
     axes.set(theta_offset=np.pi / 2, theta_direction=-1, ylim=(-1 if lowest < 0 else 0, 1.02), rlabel_position=36)
     labels = [metric.replace("_", "\n").replace(" ", "\n") for metric in metrics]
-    for missing in np.flatnonzero(np.isnan([line.mean for line in lines]).any(0)):
-        labels[missing] += "\n(missing)"
+    for axis in range(len(metrics)):
+        lacking = [line.label for line in lines if np.isnan(line.mean[axis])]
+        if len(lacking) == len(lines):
+            labels[axis] += "\n(missing)"
+        elif lacking:
+            labels[axis] += f"\n(none for {literal(listed(lacking), 20)})"
     axes.set_xticks(angles, labels, fontsize=9)
     axes.tick_params(axis="x", pad=14)
     axes.tick_params(axis="y", labelsize=7)
     legend(figure, [*axes.lines[::2], axes.lines[1]], [*(line.label for line in lines), "shuffled"])
 
 
-def _draw_heat(figure: Figure, place: Any, title: str, drawing: Drawing, values: Array) -> None:
-    """Draw a panel for each input, one below the other. `values` are changes in log-odds, and all share one scale."""
+def _draw_heat(figure: Figure, place: Any, title: str, drawing: Drawing, maps: Array, row: int) -> list[Any]:
+    """Draw one of the `maps` of changes in log-odds, on the scale of all, with a panel for each input."""
     inputs = drawings_of(drawing)
     several = len(inputs) > 1
-    largest = np.abs(values).max() or 1
+    values = maps[row]
+    largest = np.abs(maps).max() or 1
+    panels = []
     first = 0
     for part, cell in zip(inputs, place.subgridspec(len(inputs), 1), strict=True):
         axes = figure.add_subplot(cell)
+        panels.append(axes)
         axes.set_title(literal(f"{title}: {part['name']}" if several else title), fontsize=10)
         count = part.get("count", len(values))
         part_values = values[first : first + count]
+        sizes = np.abs(maps[:, first : first + count]).max(0)
         first += count
         if "picture" in part:
             _draw_regions(axes, part, part_values / largest)
         elif "signal" in part:
             _draw_windows(axes, part, part_values / largest)
         else:
-            _draw_bars(axes, part, part_values)
-            if several:
-                axes.set_xlim(-1.05 * largest, 1.05 * largest)
+            _draw_bars(axes, part, part_values, sizes)
+            axes.set_xlim(-1.05 * largest, 1.05 * largest)
+    return panels
+
+
+def _draw_colour_bar(figure: Figure, panels: list[Any], largest: float, sides: tuple[str, str]) -> None:
+    colours = LinearSegmentedColormap.from_list("heat", [COLOURS[1], "white", COLOURS[0]])
+    bar = figure.colorbar(
+        ScalarMappable(Normalize(-largest, largest), colours), ax=panels, location="bottom", aspect=40
+    )
+    bar.set_label(f"← {literal(sides[1])}      log-odds      {literal(sides[0])} →", fontsize=8)
+    bar.ax.tick_params(labelsize=8)
 
 
 def _tints(values: Array) -> Array:
     return np.where(values[..., None] > 0, to_rgb(COLOURS[0]), to_rgb(COLOURS[1]))
 
 
-def _in_grey(image: str) -> Array:
-    return np.asarray(decode_picture({"image": image})).mean(2)
+def _pixels(image: str) -> Array:
+    return np.asarray(decode_picture({"image": image}))
 
 
 def _tiles(drawing: InputDrawing, values: Array) -> list[tuple[str, Array, str]]:
@@ -136,39 +159,39 @@ def _draw_regions(axes: Any, drawing: InputDrawing, values: Array) -> None:
         left = step * width * (index % across)
         top = step * height * (index // across)
         extent = (left, left + width, top + height, top)
-        axes.imshow(_in_grey(image), extent=extent, **_FADED)
-        axes.imshow(_tints(pixels), alpha=0.8 * np.abs(pixels), extent=extent)
+        axes.imshow(_pixels(image), extent=extent)
+        axes.imshow(_tints(pixels), alpha=_STRONGEST_TINT * np.abs(pixels), extent=extent)
         if label:
             axes.text(left, top, label, fontsize=7, va="top", bbox={"facecolor": "white", "pad": 1, "linewidth": 0})
     right = width * (step * across - _TILE_GAP)
     bottom = height * (step * down - _TILE_GAP)
     axes.set(xticks=[], yticks=[], xlim=(0, right), ylim=(bottom, 0))
     axes.set_frame_on(len(tiles) == 1)
-    axes.set_xlabel(_COLOUR_KEY, fontsize=8)
 
 
 def _draw_windows(axes: Any, drawing: InputDrawing, values: Array) -> None:
     trace = drawing["signal"]["trace"]
     edges = drawing["windows"]
     if "image" in trace:
-        axes.imshow(_in_grey(trace["image"]), aspect="auto", extent=(0, trace["length"], 0, 1), **_FADED)
+        axes.imshow(_pixels(trace["image"]), aspect="auto", extent=(0, trace["length"], 0, 1))
     for lane, line in enumerate(map(np.array, trace["lines"])):
         time = (np.arange(len(line)) + 0.5) * trace["length"] / len(line)
         axes.plot(time, 0.9 * (line - line.min()) / (np.ptp(line) or 1) - lane, color="black", linewidth=0.8)
     for start, stop, value, colour in zip(edges, edges[1:], values, _tints(values), strict=False):
-        axes.axvspan(start, stop, color=colour, alpha=0.7 * abs(value), linewidth=0)
+        axes.axvspan(start, stop, color=colour, alpha=_STRONGEST_TINT * abs(value), linewidth=0)
     axes.set(xlim=(0, trace["length"]), yticks=[])
     axes.set_box_aspect(min(1, 0.3 + 0.2 * (len(trace["lines"]) or 4)))
     axes.tick_params(labelsize=8)
-    axes.set_xlabel(f"time, in points\n{_COLOUR_KEY}", fontsize=8)
+    axes.set_xlabel("time, in points", fontsize=8)
 
 
-def _draw_bars(axes: Any, drawing: InputDrawing, values: Array) -> None:
+def _draw_bars(axes: Any, drawing: InputDrawing, values: Array, sizes: Array) -> None:
+    """Draw the features in the order of `sizes`, which all methods share."""
     if "words" in drawing:
         names = [literal(word, 20) for word in drawing["words"]]
     else:
         names = [f"{literal(name, 16)} = {literal(value, 12)}" for name, value, _ in drawing["columns"]]
-    top = np.argsort(-np.abs(values[: len(names)]), kind="stable")[:_HEAT_BARS][::-1]
+    top = np.argsort(-sizes[: len(names)], kind="stable")[:_HEAT_BARS][::-1]
     axes.barh(range(len(top)), values[top], color=_tints(values[top]))
     axes.set_yticks(range(len(top)), [names[place] for place in top], fontsize=8)
     axes.axvline(0, color="black", linewidth=0.6)

@@ -53,40 +53,52 @@ class Prescribed(TypedDict):
     sentence: str
 
 
-class Agreement(TypedDict):
+class MapAgreement(TypedDict):
     methods: tuple[str, str]
     opposed: list[int]  # the features on which the two contradict each other
-    sentence: str
+    similarity: float | None
 
 
 class ClassMaps(TypedDict):
-    """For one class. The maps are by method and feature, and each runs from -1 to 1."""
+    """For one class. The maps are by method and feature, and share one scale from -1 to 1."""
 
     heat: list[list[float]]  # by how much removing the feature lowers the class's log-odds
-    scales: list[float]  # for each method, the log-odds that a heat of 1 stands for
+    scale: float  # the log-odds that a heat of 1 stands for
     importance: list[list[float]]  # the REVEL paper's
-    agreement: list[Agreement]
+    sides: tuple[str, str]  # what a positive and a negative value speak for
+    sentence: str  # on what drove the answer
+    raising: list[int]  # the features that the sentence names
+    lowering: list[int]
+    pairs: list[MapAgreement]
+    agreement: str  # of all pairs, in one line
+    contradiction: str  # on the pair that agrees least
 
 
-class Explained(ClassMaps):
-    """Its maps are for the model's own class."""
+class MethodAdvice(TypedDict):
+    """Which method to believe, for one example or over all. Its words are empty until the run is over."""
+
+    metrics: list[MetricInfo]
+    methods: list[MethodScores]
+    verdict: str
+    inBrief: str
+    reasons: str
+    differences: list[str]
+
+
+class Explained(TypedDict):
+    """All that is shown of one example at first."""
 
     index: int
     name: str
     inputs: list[ShownFeatures]
     names: list[str]  # of the features
     atFill: list[int]  # the features that equal their fill
-    likely: list[int]  # classes, the model's own first
+    likely: list[int]  # classes, of which the first is that of the maps
     prediction: str
-    prescriptions: list[Prescribed]
-
-
-class RadarScene(TypedDict):
-    methods: list[MethodScores]
-    verdict: str
-    reasons: str
-    differences: list[str]
-    example: Explained | None
+    maps: ClassMaps
+    remedy: Prescribed  # the one prescription to follow
+    prescriptions: list[Prescribed]  # by method
+    advice: MethodAdvice
 
 
 class FeatureRow(TypedDict):
@@ -97,10 +109,21 @@ class FeatureRow(TypedDict):
     ends: tuple[str, str] | None  # the categories with the lowest and the highest mean attribution
 
 
+class PlaceMap(TypedDict):
+    """A signal's windows, a picture's cells or a volume's blocks, over all examples."""
+
+    name: str | None  # of the input, if there are several
+    shape: list[int]
+    names: list[str]
+    sizes: list[list[float]]  # by method and place
+    means: list[list[float]]  # with their signs
+
+
 class Overview(TypedDict):
     """The largest features over all examples, for one class."""
 
     rows: list[list[FeatureRow]]  # by method
+    places: list[PlaceMap]
     captions: list[str]
     agreement: list[str]
 
@@ -133,7 +156,7 @@ class MethodChoice(TypedDict):
 
 class Settings(TypedDict):
     features: str
-    evaluations: int | None
+    evaluations: float | int | None  # as it was typed
     methods: list[MethodChoice]
 
 
@@ -150,7 +173,7 @@ class RevelState(State):
     partial: bool
     done: list[int]
     planned: int  # how many will be done when a partial run is over
-    likely: list[int]  # classes to show over all examples, the default first
+    likely: list[int]  # classes to show over all examples, the default first; none if each example has its own
     sweep: Sweep | None
     settings: Settings
     howToRead: list[tuple[str, str]]
@@ -160,8 +183,8 @@ class RevelState(State):
     finer: str | None  # the one of `splits` to offer, where a large model got few features
     budget: int
     repeats: tuple[int, int]  # finished, and in all
-    metrics: list[MetricInfo]
-    scenes: dict[str, RadarScene]  # "all", and by example those that came with the result
+    advice: MethodAdvice  # over all examples
+    explained: Explained | None  # the example that came with the result
     earlier: list[Earlier]
     items: list[Item]
 
@@ -181,7 +204,7 @@ class RevelPage(ReadRequest[list[Item]], frozen=True):
     wire_name = "page"
 
 
-class Scene(ReadRequest[RadarScene], frozen=True):
+class Scene(ReadRequest[Explained], frozen=True):
     of: int
 
 
@@ -190,7 +213,7 @@ class Heat(ReadRequest[ClassMaps], frozen=True):
 
 
 class Overall(ReadRequest[Overview], frozen=True):
-    of: int  # a class
+    of: int | None  # a class, or with null each example's own
 
 
 class WhatIf(QueryRequest[list[Guess]], frozen=True):

@@ -11,7 +11,6 @@ import pandas as pd
 
 from icswidget.api.revel_result import RevelResult, comparison_of
 from icswidget.comparing.explanations import ExampleDetail
-from icswidget.comparing.metrics import on_radar
 from icswidget.comparing.result import MethodComparison
 from icswidget.report import comparison_captions as captions
 from icswidget.report.captions import EARLIER_RUN, HOW_TO_READ_COMPARISON
@@ -20,15 +19,21 @@ from icswidget.support.progress import Cancelled, Pace
 from icswidget.widgets.export import keyed
 from icswidget.widgets.jobs import Salvaged
 from icswidget.widgets.protocol import ChangeRequest, Item, PageData, Refresh, Request, State, interim_key
-from icswidget.widgets.revel import protocol, view
-from icswidget.widgets.revel.protocol import Earlier, MetricInfo, RevelState, Settings
+from icswidget.widgets.revel import protocol
+from icswidget.widgets.revel.curve import sweep_curve
+from icswidget.widgets.revel.drawing import preview
+from icswidget.widgets.revel.overview import likely_classes, overview
+from icswidget.widgets.revel.protocol import Earlier, RevelState, Settings
 from icswidget.widgets.revel.session import RevelSession
+from icswidget.widgets.revel.table import exported_table
+from icswidget.widgets.revel.view import ComparisonView, what_if
 from icswidget.widgets.snapshot import Snapshot, what_changed
 from icswidget.widgets.wire import MOST_FETCHED, PAGE, as_csv, plain
 
 _HEAT_VALUES_EXPORTED = 400_000  # past this, a page holds the heat maps of each example's likeliest classes only
 _FEWEST_HEATS_EXPORTED = 5  # for each example: the classes that the view lists as likely
-_SENTENCE_VALUES = 50  # a sentence takes the room of so many values
+_SENTENCE_VALUES = 80  # a map's sentences take the room of so many values
+_PAIR_VALUES = 12
 _OVERVIEWS_EXPORTED = 10  # each reads every explanation
 
 
@@ -48,8 +53,9 @@ class RevelSnapshot(Snapshot):
         if not comparison.is_sweep:
             return cls(result, comparison, _state(comparison, session, example), session)
         parts = list(comparison.parts.values())
-        state = _state(parts[setting], None, example)
-        state["sweep"] = plain(view.sweep_curve(comparison, setting % len(parts)))
+        state = _state(parts[setting], None, example, swept=True)
+        state["notes"] = plain(comparison_notes(comparison.replace(notes=comparison.notes_at(parts[setting]))))
+        state["sweep"] = plain(sweep_curve(comparison, setting % len(parts)))
         return cls(result, parts[setting], state, None)
 
     @classmethod
@@ -65,6 +71,10 @@ class RevelSnapshot(Snapshot):
         if self.session is None:
             raise ValueError("This widget has no model, so it cannot compute. Make one with ics.compare.")
         return self.session
+
+    @property
+    def view(self) -> ComparisonView:
+        return ComparisonView(self.shown, swept=self.state["sweep"] is not None)
 
     def traits(self, example: int | None) -> Mapping[str, Any]:
         return {"example": None if example is None else min(example, self.state["count"] - 1)}
@@ -116,14 +126,14 @@ class RevelSnapshot(Snapshot):
             case protocol.RevelPage(of):
                 return _items(self.shown, self.session, of[:MOST_FETCHED])
             case protocol.Scene(of):
-                return view.scene(self.shown, of)
+                return self.view.explained(of)
             case protocol.Heat(of):
                 example, target = map(int, of.split(":"))
-                return view.heats(self.shown, example, [target])[0]
+                return self.view.maps(example, [target])[0]
             case protocol.Overall(of):
-                return view.overview(self.shown, of)
+                return overview(self.shown, of)
             case protocol.WhatIf(example, off, target):
-                return view.what_if(self.shown, example, self._live.answer(example, off), target)
+                return what_if(self.shown, example, self._live.answer(example, off), target)
             case protocol.Estimate(settings, example):
                 return self._live.estimate(settings, example)
 
@@ -148,7 +158,7 @@ class RevelSnapshot(Snapshot):
         return {"example": example, "outdated": self.outdated(), "states": states, "answers": answers, "previews": []}
 
     def table(self) -> pd.DataFrame:
-        return view.table(comparison_of(self.result))
+        return exported_table(comparison_of(self.result))
 
     def still(self, example: int | None) -> Any:
         has_maps = example in self.state["done"] and not self.state["sweep"]
@@ -165,24 +175,27 @@ def _exported_answers(snapshot: RevelSnapshot, values: int) -> dict[str, Any]:
     indices = range(state["count"]) if snapshot.session else list(comparison.details)
     answers: dict[str, Any] = {f"page/{item['index']}": item for item in _items(comparison, snapshot.session, indices)}
     for index, detail in comparison.details.items():
-        answers[f"scene/{index}"] = view.scene(comparison, index)
+        answers[f"scene/{index}"] = snapshot.view.explained(index)
         targets = _exported_classes(detail, values // len(comparison.details))
-        for target, maps in zip(targets, view.heats(comparison, index, targets), strict=True):
+        for target, maps in zip(targets, snapshot.view.maps(index, targets), strict=True):
             answers[f"heat/{index}:{target}"] = maps
-    if state["count"] > 1:
+    if state["count"] > 1 and comparison.has_versus:
+        answers["overall/"] = overview(comparison, None)
+    elif state["count"] > 1:
         classes = list(dict.fromkeys([*state["likely"], *range(len(state["classes"]))]))
         for target in classes[:_OVERVIEWS_EXPORTED]:
-            answers[f"overall/{target}"] = view.overview(comparison, target)
+            answers[f"overall/{target}"] = overview(comparison, target)
     return answers
 
 
 def _exported_classes(detail: ExampleDetail, values: int) -> list[int]:
-    """Choose as many of an example's likeliest classes as have room. Each method has two maps, and each pair a text."""
+    """Choose as many of an example's likeliest classes as have room. Each method has two maps, and each pair a line."""
     methods = len(detail.runs)
     pairs = methods * (methods - 1) // 2
-    values_per_class = 2 * methods * detail.runs[0].feature_count + _SENTENCE_VALUES * pairs
+    values_per_class = 2 * methods * detail.runs[0].feature_count + _PAIR_VALUES * pairs + _SENTENCE_VALUES
     count = max(_FEWEST_HEATS_EXPORTED, values // values_per_class)
-    return np.argsort(-detail.logits, kind="stable")[:count].tolist()
+    likeliest = np.argsort(-detail.logits, kind="stable")[:count].tolist()
+    return list(dict.fromkeys([detail.explained_class, *(detail.pair or ()), *likeliest]))
 
 
 def _items(comparison: MethodComparison, session: RevelSession | None, indices: Sequence[int]) -> list[Item]:
@@ -191,7 +204,7 @@ def _items(comparison: MethodComparison, session: RevelSession | None, indices: 
         return [{"index": i, "name": prepared.dataset.names[i], "preview": prepared.previews[i]} for i in indices]
     names = comparison.examples["name"]
     held = [i for i in indices if i in names.index]
-    return [{"index": i, "name": names.at[i], "preview": view.preview(comparison, i)} for i in held]
+    return [{"index": i, "name": names.at[i], "preview": preview(comparison, i)} for i in held]
 
 
 def _earlier(session: RevelSession) -> list[Earlier]:
@@ -203,15 +216,12 @@ def _earlier(session: RevelSession) -> list[Earlier]:
     return entries
 
 
-def _metrics(comparison: MethodComparison) -> list[MetricInfo]:
-    return [
-        {"label": metric.label, "help": captions.metric_help(metric, comparison), "hasNull": metric.has_null}
-        for metric in on_radar(comparison.scores)
-    ]
-
-
 def _state(
-    comparison: MethodComparison, session: RevelSession | None, example: int | None, partial: bool = False
+    comparison: MethodComparison,
+    session: RevelSession | None,
+    example: int | None,
+    partial: bool = False,
+    swept: bool = False,
 ) -> RevelState:
     done = comparison.examples.index.tolist()
     settings: Settings
@@ -226,9 +236,7 @@ def _state(
         settings = {"features": comparison.splits[0], "evaluations": None, "methods": []}
         splits = comparison.splits
         listed = done
-    scenes = {"all": view.scene(comparison, None, finished=not partial)}
-    if example in done:
-        scenes[str(example)] = view.scene(comparison, example, finished=not partial)
+    view = ComparisonView(comparison, swept, finished=not partial)
     finished_repeats = comparison.scores.groupby("example")["repeat"].max().min() + 1
     state: RevelState = {
         "kind": "revel",
@@ -238,7 +246,7 @@ def _state(
         "count": count,
         "done": done,
         "planned": len(done),
-        "likely": view.likely_classes(comparison),
+        "likely": likely_classes(comparison),
         "sweep": None,
         "classes": list(comparison.class_names),
         "settings": settings,
@@ -249,9 +257,9 @@ def _state(
         "finer": session.finer if session else None,
         "budget": comparison.cost["evaluations"].iat[0],
         "repeats": (finished_repeats, comparison.settings["repeats"]),
-        "metrics": _metrics(comparison),
         "notes": list(comparison_notes(comparison)),
-        "scenes": scenes,
+        "advice": view.advice(),
+        "explained": view.explained(example) if example is not None and example in done else None,
         "earlier": _earlier(session) if session else [],
         "items": _items(comparison, session, listed[:PAGE]) if count > 1 else [],
     }

@@ -21,7 +21,7 @@ from icswidget.widgets.revel.snapshot import RevelSnapshot
 
 @with_shared_docs
 class RevelWidget(Widget):
-    """A widget that scores explanation methods on a radar, above their heat maps. `ics.compare` makes one too.
+    """A widget that shows explanation methods' heat maps beside a radar of their scores. `ics.compare` makes one too.
 
     Build one yourself to show a result that you already have. It is displayed when it is the last line of a cell.
 

@@ -1,55 +1,96 @@
+// A row's columns or a text's words, with the bars of all methods side by side.
+// The largest come first, by the methods that do not lose.
 import { useState } from "preact/hooks";
 import { digitsFor, signed } from "../shared/format";
+import { type Marks, within } from "./Features";
+import { type Labelled, MethodName } from "./methods";
+import type { ShownFeatures } from "./protocol";
 
-const BARS = 12;
+const COLUMNS = 12;
+const WORDS = 7;
 
-interface Props {
-  /** Name, value and fill. */
-  columns: string[][];
-  heat: number[];
-  scale?: number;
-  opposed?: number[];
-  atFill?: number[];
+export interface MethodMarks extends Labelled {
+  marks: Marks;
 }
 
-/** A table's row: each column with its value, its bar and its number, largest first. */
-export function Bars({ columns, heat, scale = 1, opposed = [], atFill = [] }: Props) {
-  const [all, showAll] = useState(false);
-  const order = [...columns.keys()].sort((a, b) => Math.abs(heat[b]) - Math.abs(heat[a]));
-  const shown = order.filter((i, place) => all || place < BARS || opposed.includes(i));
-  const digits = digitsFor([scale]);
+function Cell({
+  marks: { heat, scale = 1, off, opposed },
+  feature,
+  fill,
+}: {
+  marks: Marks;
+  feature: number;
+  fill?: string;
+}) {
+  if (!heat) return <span class="ics-name">{off?.includes(feature) && `removed${fill ? `: ${fill}` : ""}`}</span>;
+  const share = heat[feature];
   return (
-    <>
-      <ul class="ics-bars">
-        {shown.map((i) => {
-          const [name, value, fill] = columns[i];
-          const share = heat[i];
-          return (
-            <li
-              key={i}
-              class={opposed.includes(i) ? "ics-opposed" : ""}
-              title={`${name} = ${value}; when removed, ${fill}`}
-            >
-              <span>
-                {name} <span class="ics-quiet">= {value}</span>
-                {atFill.includes(i) && <span class="ics-quiet"> (equals its fill)</span>}
-              </span>
-              <span class="ics-axis">
-                <i
-                  class={share > 0 ? "ics-up" : "ics-down"}
-                  style={{ left: `${50 + 50 * Math.min(0, share)}%`, width: `${50 * Math.abs(share)}%` }}
-                />
-              </span>
-              <data value={share * scale}>{signed(share * scale, digits)}</data>
-            </li>
-          );
-        })}
-      </ul>
+    <span class={`ics-weight ${opposed?.includes(feature) ? "ics-opposed" : ""}`}>
+      <span>
+        <i
+          class={share > 0 ? "ics-up" : "ics-down"}
+          style={{ left: `${50 + 50 * Math.min(0, share)}%`, width: `${50 * Math.abs(share)}%` }}
+        />
+      </span>
+      <data value={share * scale}>{signed(share * scale, digitsFor([scale]))}</data>
+    </span>
+  );
+}
+
+export function Bars({ drawing, maps, atFill }: { drawing: ShownFeatures; maps: MethodMarks[]; atFill: number[] }) {
+  const [all, showAll] = useState(false);
+  const { columns, words = [], first, count } = drawing;
+  const rows = columns ?? words.map((word) => [word]);
+  const own = maps.map((map) => ({ ...map, marks: within(map.marks, first, count) }));
+  const leading = own.filter(({ method }) => method.standing !== "loses");
+  const ranking = leading.length && leading[0].marks.heat ? leading : own;
+  const sizes = rows.map((_, i) =>
+    ranking.reduce((sum, { marks: { heat, off } }) => sum + Math.abs(heat?.[i] ?? Number(off?.includes(i))), 0),
+  );
+  const order = [...rows.keys()].sort((a, b) => sizes[b] - sizes[a]);
+  const most = columns ? COLUMNS : WORDS;
+  const isMarked = (i: number) => own.some(({ marks }) => marks.opposed?.includes(i) || marks.off?.includes(i));
+  const shown = order.filter((i, place) => all || place < most || (columns && isMarked(i)));
+  return (
+    <div class="ics-weights">
+      <table style={{ "--methods": own.length }}>
+        <thead>
+          <tr>
+            <th scope="col">{columns ? "Column" : "Word"}</th>
+            {own.map((map) => (
+              <th key={map.index} scope="col">
+                <MethodName {...map} brief={!columns} />
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {shown.map((i) => {
+            const [name, value, fill] = rows[i];
+            return (
+              <tr key={i}>
+                <th scope="row" title={columns ? `${name} = ${value}; when removed, ${fill}` : name}>
+                  {name}
+                  {columns && <span class="ics-quiet"> = {value}</span>}
+                  {atFill.includes(first + i) && <span class="ics-quiet"> (equals its fill)</span>}
+                </th>
+                {own.map(({ index, method, marks }) => (
+                  <td key={index} data-bar={method.label}>
+                    <Cell marks={marks} feature={i} fill={fill} />
+                  </td>
+                ))}
+              </tr>
+            );
+          })}
+        </tbody>
+      </table>
       {(all || shown.length < order.length) && (
-        <button type="button" class="ics-more" onClick={() => showAll(!all)}>
-          {all ? `Show the ${BARS} largest` : `${shown.length} of ${order.length} columns: show all`}
+        <button type="button" onClick={() => showAll(!all)}>
+          {all
+            ? `Show the ${most} largest`
+            : `${shown.length} of ${order.length} ${columns ? "columns" : "words"}: show all`}
         </button>
       )}
-    </>
+    </div>
   );
 }

@@ -2,8 +2,10 @@
 import { scaleLinear, scaleLog } from "d3-scale";
 import { cut, fixed } from "../shared/format";
 import { floorFor } from "./geometry";
+import { colour, dash, Marker, onShow } from "./methods";
 import type { Sweep } from "./protocol";
-import { colour, DASHES, Marker, type RadarView } from "./Radar";
+import type { RadarView } from "./Radar";
+import { useRoving } from "./roving";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [460, 250, 48, 450, 12, 205];
 
@@ -12,16 +14,14 @@ interface Props {
   view: RadarView;
 }
 
-const onShow = ({ methods, hidden }: RadarView) => [...methods.entries()].filter(([, m]) => !hidden.includes(m.label));
-
 function Plot({ sweep: { points, byBudget, shown }, view }: Props) {
-  const methods = onShow(view);
+  const methods = onShow(view.methods, view.hidden);
   const span = [LEFT + 35, RIGHT - 35];
   const budgets = scaleLog([points[0].evaluations, points[points.length - 1].evaluations], span);
   const xs = points.map((point, i) =>
     byBudget ? budgets(point.evaluations) : scaleLinear([0, points.length - 1], span)(i),
   );
-  const lows = points.flatMap(({ low, robustness }) => methods.flatMap(([m]) => [low[m], robustness[m]]));
+  const lows = points.flatMap(({ low, robustness }) => methods.flatMap(({ index: m }) => [low[m], robustness[m]]));
   const y = scaleLinear([floorFor(lows, true), 1], [BOTTOM, TOP]);
   return (
     <g>
@@ -47,12 +47,12 @@ function Plot({ sweep: { points, byBudget, shown }, view }: Props) {
       <text transform={`translate(11 ${(TOP + BOTTOM) / 2}) rotate(-90)`} style={{ textAnchor: "middle" }}>
         Robustness
       </text>
-      {methods.map(([m, { label }]) => {
+      {methods.map(({ index: m, method: { label } }) => {
         const known = points.flatMap(({ robustness, low, high }, i) => {
           const [mean, from, to] = [robustness[m], low[m], high[m]];
           return mean === null ? [] : [{ x: xs[i], y: y(mean), from: y(from ?? mean), to: y(to ?? mean) }];
         });
-        const style = { stroke: colour(m), fill: "none", strokeDasharray: DASHES[m % DASHES.length] };
+        const style = { stroke: colour(m), fill: "none", strokeDasharray: dash(m) };
         return (
           <g key={label} data-curve={label}>
             <polyline class="ics-polygon" points={known.map(({ x, y }) => `${x},${y}`).join(" ")} style={style} />
@@ -70,13 +70,13 @@ function Plot({ sweep: { points, byBudget, shown }, view }: Props) {
 }
 
 export function Curve({ sweep, view, choose }: Props & { choose(name: string): void }) {
-  const methods = onShow(view);
+  const methods = onShow(view.methods, view.hidden);
   return (
     <section class="ics-sweep" aria-label="Robustness against cost">
-      <p class="ics-advice">
+      <p class="ics-budget-advice">
         <b>How many evaluations?</b> {sweep.advice}
       </p>
-      <div class="ics-scores">
+      <div class="ics-sweep-sides">
         <svg
           class="ics-curve"
           viewBox={`0 0 ${WIDTH} ${HEIGHT}`}
@@ -90,7 +90,7 @@ export function Curve({ sweep, view, choose }: Props & { choose(name: string): v
             <thead>
               <tr>
                 <th scope="col">{sweep.byBudget ? "Evaluations" : "Features"}</th>
-                {methods.map(([m, { label }]) => (
+                {methods.map(({ index: m, method: { label } }) => (
                   <th key={label} scope="col" title={label}>
                     <svg width={12} height={12} viewBox="-6 -6 12 12" aria-hidden="true">
                       <Marker index={m} />
@@ -100,7 +100,7 @@ export function Curve({ sweep, view, choose }: Props & { choose(name: string): v
                 ))}
               </tr>
             </thead>
-            <tbody>
+            <tbody {...useRoving<HTMLTableSectionElement>()}>
               {sweep.points.map(({ name, label, robustness, seconds }) => (
                 <tr key={name}>
                   <th scope="row">
@@ -108,7 +108,7 @@ export function Curve({ sweep, view, choose }: Props & { choose(name: string): v
                       {label}
                     </button>
                   </th>
-                  {methods.map(([m]) => (
+                  {methods.map(({ index: m }) => (
                     <td key={m}>
                       {fixed(robustness[m], 3)}
                       <small>{fixed(seconds[m], 3)} s</small>
@@ -134,7 +134,7 @@ export function CurveChart({ sweep, view }: Props) {
       <title>Robustness against cost</title>
       <rect class="ics-ground" width="100%" height="100%" />
       <Plot sweep={{ ...sweep, shown: "" }} view={view} />
-      {onShow(view).map(([m, { label }], line) => (
+      {onShow(view.methods, view.hidden).map(({ index: m, method: { label } }, line) => (
         <g key={label} transform={`translate(${WIDTH + 10} ${24 + 22 * line})`}>
           <Marker index={m} />
           <text x={12} y={4}>

@@ -1,14 +1,17 @@
-// An example's features, whatever they are: tinted by importance, switched off, or both.
+// The features of one picture, signal or text: tinted by a map, outlined, or switched off.
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { Word } from "../shared/controls";
 import { digitsFor, signed } from "../shared/format";
 import { useUnique } from "../shared/hooks";
 import { imageOf, SliceSlider, sliceOf } from "../shared/Slices";
 import { Bands, Lines, Trace } from "../shared/Trace";
-import { Bars } from "./Bars";
 import type { ShownFeatures } from "./protocol";
+import { useRoving } from "./roving";
 
-interface Common {
-  label: string;
+/** A region that is fainter than this gets no sign and no border. */
+const CLEAR = 0.3;
+
+export interface Marks {
   names: string[];
   /** From -1 to 1. Times `scale`, it is the feature's number. */
   heat?: number[];
@@ -16,20 +19,45 @@ interface Common {
   off?: number[];
   /** The features on which another method has the opposite sign. */
   opposed?: number[];
-  atFill?: number[];
+  /** The features to outline and leave untinted. */
+  raising?: number[];
+  lowering?: number[];
   /** Makes each feature a switch. */
   toggle?(feature: number): void;
+}
+
+export interface Slicing {
   /** All panels show the same slice of a volume. */
   slice: number | null;
-  setSlice(to: number): void;
+  /** Gives the panel a slider. */
+  setSlice?(to: number): void;
 }
 
-/** For one input, whose features are numbered from 0. */
-interface Props extends Common {
+interface Props extends Marks, Slicing {
+  label: string;
   drawing: ShownFeatures;
+  /** The feature that a long text is scrolled to, unless some are off. */
+  inView?: number;
 }
 
-interface SwitchesProps extends Pick<Common, "off" | "toggle"> {
+/** The marks of `count` features from the one numbered `first`, which is then number 0. */
+export function within<P extends Marks>(props: P, first: number, count: number): P {
+  const { names, heat, toggle } = props;
+  const own = (features: number[] = []) =>
+    features.map((feature) => feature - first).filter((feature) => feature >= 0 && feature < count);
+  return {
+    ...props,
+    names: names.slice(first, first + count),
+    heat: heat?.slice(first, first + count),
+    off: own(props.off),
+    opposed: own(props.opposed),
+    raising: own(props.raising),
+    lowering: own(props.lowering),
+    toggle: toggle && ((feature: number) => toggle(first + feature)),
+  };
+}
+
+interface SwitchesProps extends Pick<Marks, "off" | "toggle"> {
   paths: string[];
   across: number;
   name(feature: number): string;
@@ -37,23 +65,19 @@ interface SwitchesProps extends Pick<Common, "off" | "toggle"> {
 
 function Switches({ paths, across, name, off = [], toggle }: SwitchesProps) {
   function press(event: KeyboardEvent, feature: number) {
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
-    if (step)
-      ((event.currentTarget as Element).parentNode?.children[feature + step] as SVGElement | undefined)?.focus();
-    else if (event.key === " " || event.key === "Enter") toggle?.(feature);
-    else return;
+    if (event.key !== " " && event.key !== "Enter") return;
     event.preventDefault();
+    toggle?.(feature);
   }
 
   return (
-    <g>
+    <g {...useRoving<SVGGElement>(across)}>
       {paths.map((path, i) => (
         <path
           key={i}
-          class="ics-region"
+          class="ics-feature-switch"
           d={path}
           role="switch"
-          tabindex={i ? -1 : 0}
           aria-label={name(i)}
           aria-checked={!off.includes(i)}
           onClick={() => toggle?.(i)}
@@ -64,41 +88,29 @@ function Switches({ paths, across, name, off = [], toggle }: SwitchesProps) {
   );
 }
 
-/** The props for `count` features from the one numbered `first`. */
-function within<P extends Common>(props: P, first: number, count: number): P {
-  const { names, heat, toggle } = props;
-  const own = (features: number[] = []) =>
-    features.map((feature) => feature - first).filter((feature) => feature >= 0 && feature < count);
-  return {
-    ...props,
-    names: names.slice(first, first + count),
-    heat: heat?.slice(first, first + count),
-    off: own(props.off),
-    opposed: own(props.opposed),
-    atFill: own(props.atFill),
-    toggle: toggle && ((feature: number) => toggle(first + feature)),
-  };
-}
-
-function titleOf({ names, heat = [], scale = 1 }: Common, feature: number) {
+function titleOf({ names, heat = [], scale = 1 }: Marks, feature: number) {
   return `${names[feature]}: ${signed(heat[feature] * scale, digitsFor([scale]))}`;
 }
 
-function Outlines({ paths, features = [], kind }: { paths: string[]; features?: number[]; kind: string }) {
+/** Each has two strokes, so that it shows on any picture. */
+function Outlines({ paths, marks }: { paths: string[]; marks: Marks }) {
+  const { lowering, raising, opposed, off } = marks;
   return (
     <>
-      {features.map((i) => (
-        <g key={i} class={`ics-outline ${kind}`}>
-          <path d={paths[i]} />
-          <path d={paths[i]} />
-        </g>
-      ))}
+      {Object.entries({ lowering, raising, opposed, off }).flatMap(([kind, features = []]) =>
+        features.map((i) => (
+          <g key={`${kind} ${i}`} class="ics-feature-outline" data-outline={kind}>
+            <path d={paths[i]} />
+            <path d={paths[i]} />
+          </g>
+        )),
+      )}
     </>
   );
 }
 
 function Signal(props: Props) {
-  const { label, heat, off = [], opposed, toggle } = props;
+  const { label, heat, off = [], toggle } = props;
   const { signal, fill, windows = [] } = props.drawing;
   const [kept, gone] = [useUnique(), useUnique()];
   if (!signal?.trace || !fill?.trace) return null;
@@ -122,11 +134,11 @@ function Signal(props: Props) {
         <Lines trace={trace} beside={fill.trace} />
       </g>
       {heat && <Bands values={heat} edges={edges} titles={heat.map((_, i) => titleOf(props, i))} />}
-      <Outlines paths={paths} features={opposed} kind="ics-opposed" />
+      <Outlines paths={paths} marks={props} />
       {toggle && (
         <Switches
           paths={paths}
-          across={0}
+          across={1}
           name={(i) => `Time ${windows[i]} to ${windows[i + 1]}`}
           off={off}
           toggle={toggle}
@@ -142,21 +154,28 @@ function Picture(props: Props) {
   const at = sliceOf(picture, props.slice);
   const first = (layers?.[at] ?? 0) * regions.length;
   const layer = within(props, first, regions.length);
-  const { label, heat, off = [], opposed, toggle } = layer;
+  const { label, heat, off = [], opposed = [], raising = [], lowering = [], toggle, setSlice } = layer;
   const paths = regions.map(({ path }) => path);
   const clip = useUnique();
   const { width = 1, height = 1 } = picture;
-  const size = Math.min(width / 11, width / Math.sqrt(regions.length) / 1.5);
+  const size = Math.max(width, height) / Math.max(12, 1.8 * Math.sqrt(regions.length));
+
+  function signOf(feature: number) {
+    const value = heat?.[feature] ?? Number(raising.includes(feature)) - Number(lowering.includes(feature));
+    if (Math.abs(value) <= CLEAR && !opposed.includes(feature)) return null;
+    return value > 0 ? "+" : "−";
+  }
 
   return (
     <>
       <svg
-        class={`ics-features ${width < 100 ? "ics-coarse" : ""}`}
+        class={`ics-features ${width < 64 ? "ics-coarse" : ""}`}
+        style={{ "--aspect": width / height }}
         viewBox={`0 0 ${width} ${height}`}
         role={toggle ? "group" : "img"}
         aria-label={label}
       >
-        <image class={heat ? "ics-muted" : ""} href={imageOf(picture, at)} width={width} height={height} />
+        <image href={imageOf(picture, at)} width={width} height={height} />
         {off.length > 0 && (
           <>
             <clipPath id={clip}>
@@ -169,20 +188,20 @@ function Picture(props: Props) {
           <path
             key={i}
             d={regions[i].path}
-            class={value > 0 ? "ics-for" : "ics-against"}
-            fill-opacity={0.8 * Math.abs(value)}
+            class={value > 0 ? "ics-tint-up" : "ics-tint-down"}
+            fill-opacity={0.65 * Math.abs(value)}
             data-heat={value}
           >
             <title>{titleOf(layer, i)}</title>
           </path>
         ))}
-        <Outlines paths={paths} features={opposed} kind="ics-opposed" />
-        <Outlines paths={paths} features={off} kind="ics-removed" />
-        {heat?.map(
-          (value, i) =>
-            (Math.abs(value) > 0.3 || opposed?.includes(i)) && (
-              <text key={i} x={regions[i].centre[0]} y={regions[i].centre[1]} font-size={size}>
-                {value > 0 ? "+" : "−"}
+        {heat?.map((value, i) => Math.abs(value) > CLEAR && <path key={i} class="ics-tint-border" d={paths[i]} />)}
+        <Outlines paths={paths} marks={layer} />
+        {regions.map(
+          ({ centre: [x, y] }, i) =>
+            signOf(i) && (
+              <text key={i} x={x} y={y} font-size={size} stroke-width={size / 6}>
+                {signOf(i)}
               </text>
             ),
         )}
@@ -196,56 +215,44 @@ function Picture(props: Props) {
           />
         )}
       </svg>
-      {picture.slices && <SliceSlider slices={picture.slices} value={at} set={props.setSlice} />}
+      {picture.slices && setSlice && <SliceSlider slices={picture.slices} value={at} set={setSlice} />}
     </>
   );
 }
 
-function OneInput(props: Props) {
-  const { drawing, heat, scale = 1, off = [], opposed = [], toggle } = props;
-  if (drawing.picture) return <Picture {...props} />;
-  if (drawing.signal) return <Signal {...props} />;
-  if (drawing.columns && heat) return <Bars {...props} columns={drawing.columns} heat={heat} />;
-  const names =
-    drawing.words ??
-    drawing.columns?.map(([name, value, fill], i) => `${name}: ${off.includes(i) ? `${value} → ${fill}` : value}`) ??
-    [];
+function Text({ label, drawing: { words = [], first }, inView = 0, heat, scale = 1, off = [], opposed = [] }: Props) {
+  const box = useRef<HTMLElement>(null);
+  const wanted = off[0] ?? inView - first;
+  useLayoutEffect(() => {
+    const text = box.current as HTMLElement;
+    const observer = new ResizeObserver(() => {
+      const word = text.children[wanted] as HTMLElement | undefined;
+      text.scrollTop = word ? word.offsetTop - text.clientHeight / 2 : 0;
+      text.tabIndex = text.scrollHeight > text.clientHeight ? 0 : -1;
+    });
+    observer.observe(text);
+    return () => observer.disconnect();
+  }, [words, wanted]);
   return (
-    // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls
-    <div class={`ics-text ${drawing.columns ? "ics-columns" : ""}`} tabIndex={0}>
-      {names.map((name, i) => {
-        if (toggle) {
-          return (
-            <button key={i} type="button" role="switch" aria-checked={!off.includes(i)} onClick={() => toggle(i)}>
-              {name}
-            </button>
-          );
-        }
-        if (drawing.columns) return (!off.length || off.includes(i)) && <div key={i}>{name}</div>;
-        return (
-          <Word
-            key={i}
-            value={heat?.[i] ?? 0}
-            title={heat && signed(heat[i] * scale, digitsFor([scale]))}
-            class={opposed.includes(i) ? "ics-opposed" : ""}
-          >
-            {off.includes(i) ? <s>{name}</s> : name}
-          </Word>
-        );
-      })}
-    </div>
-  );
-}
-
-export function Features({ inputs, ...props }: Common & { inputs: ShownFeatures[] }) {
-  return (
-    <>
-      {inputs.map((drawing) => (
-        <div key={drawing.first} class="ics-input" data-input={drawing.name}>
-          {drawing.name && <span class="ics-name ics-quiet">{drawing.name}</span>}
-          <OneInput {...within(props, drawing.first, drawing.count)} drawing={drawing} />
-        </div>
+    <section ref={box} class="ics-text" aria-label={label}>
+      {words.map((word, i) => (
+        <Word
+          key={i}
+          value={heat?.[i] ?? 0}
+          title={heat ? signed(heat[i] * scale, digitsFor([scale])) : ""}
+          class={opposed.includes(i) ? "ics-opposed" : ""}
+        >
+          {off.includes(i) ? <s>{word}</s> : word}
+        </Word>
       ))}
-    </>
+    </section>
   );
+}
+
+/** The marks are by the features of the whole example, of which the drawing is one input. */
+export function Features(props: Props) {
+  const { drawing } = props;
+  const own = within(props, drawing.first, drawing.count);
+  if (drawing.picture) return <Picture {...own} />;
+  return drawing.signal ? <Signal {...own} /> : <Text {...own} />;
 }

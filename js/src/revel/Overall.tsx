@@ -4,13 +4,15 @@ import { ClassSelect, SignKey } from "../shared/controls";
 import { digitsFor, fixed, signed } from "../shared/format";
 import { useAnswer, useKeyed } from "../shared/hooks";
 import type { RevelHost } from "./host";
-import type { FeatureRow, MethodScores } from "./protocol";
+import { type Labelled, MethodName } from "./methods";
+import { Places } from "./Places";
+import type { FeatureRow } from "./protocol";
 
 /** From an attribution to a percentage of the width. */
 type Scale = ReturnType<typeof scaleLinear<number>>;
 
 const shade = (rank: number | null) =>
-  rank === null ? "var(--grey)" : `color-mix(in oklab, var(--high) ${Math.round(100 * rank)}%, var(--low))`;
+  rank === null ? "var(--ink)" : `color-mix(in oklab, var(--high) ${Math.round(100 * rank)}%, var(--low))`;
 
 function Swarm({ row, x, host }: { row: FeatureRow; x: Scale; host: RevelHost }) {
   return (
@@ -42,45 +44,51 @@ function Swarm({ row, x, host }: { row: FeatureRow; x: Scale; host: RevelHost })
   );
 }
 
-export function Overall({ host, methods, hidden }: { host: RevelHost; methods: MethodScores[]; hidden: string[] }) {
+export function Overall({ host, shown }: { host: RevelHost; shown: Labelled[] }) {
   const { state } = host;
-  const [target, setTarget] = useKeyed(state.classes.length, state.likely[0]);
+  const [target, setTarget] = useKeyed<number | null>(state.classes.length, state.likely[0] ?? null);
   const { value: overview, error } = useAnswer(host, "overall", { of: target });
   const rows = overview?.rows.flat() ?? [];
   const sizes = rows.map(({ size }) => size);
   const values = rows.flatMap(({ dots }) => dots.map(([, value]) => value));
   const x = scaleLinear([Math.min(0, ...values), Math.max(0, ...values) || 1e-9], [3, 97]);
   return (
-    <section class="ics-explanations" aria-label="Importance over all examples">
+    <section class="ics-stack" aria-label="Importance over all examples">
       <div class="ics-bar">
         <b>Importance over all examples</b>
-        <ClassSelect
-          classes={state.classes}
-          likely={state.likely}
-          value={target}
-          revision={`${state.key} ${host.link}`}
-          allowed={(of) => host.can("overall", { of })}
-          onChange={setTarget}
-        />
-        {rows.some(({ mean }) => mean !== null) && <SignKey up="raises its probability on average" down="lowers it" />}
+        {target !== null && (
+          <ClassSelect
+            classes={state.classes}
+            likely={state.likely}
+            value={target}
+            revision={`${state.key} ${host.link}`}
+            allowed={(of) => host.can("overall", { of })}
+            onChange={setTarget}
+          />
+        )}
+        {rows.some(({ mean }) => mean !== null) && <SignKey up="speaks for it on average" down="against it" />}
         {values.length > 0 && (
           <span class="ics-key">
             <span>
               A column's value: low <i class="ics-swatch ics-ramp" /> high
             </span>
             <span>
-              <i class="ics-swatch ics-grey" /> no number
+              <i class="ics-swatch ics-no-number" /> no number
             </span>
           </span>
         )}
       </div>
       <div class="ics-panels">
-        {overview?.rows.map((own, i) => {
-          const { label } = methods[i];
-          return (
-            !hidden.includes(label) && (
+        {overview &&
+          shown.map(({ index, method }) => {
+            const { label } = method;
+            const own = overview.rows[index];
+            return (
               <figure key={label} class={`ics-panel ${values.length ? "ics-swarms" : ""}`} data-overall={label}>
-                <b class="ics-name">{label}</b>
+                <MethodName index={index} method={method} />
+                {overview.places.map((places) => (
+                  <Places key={places.name} places={places} method={index} largest={Math.max(...sizes)} />
+                ))}
                 <ul class="ics-ranking">
                   {own.map((row) => (
                     <li key={row.name}>
@@ -111,13 +119,12 @@ export function Overall({ host, methods, hidden }: { host: RevelHost; methods: M
                   )}
                 </ul>
               </figure>
-            )
-          );
-        })}
+            );
+          })}
       </div>
       <p class="ics-quiet">{overview ? overview.captions.join(" ") : (error ?? "Loading…")}</p>
       {overview && overview.agreement.length > 0 && (
-        <ul class="ics-agreement" aria-label="Agreement between the methods">
+        <ul class="ics-quiet" aria-label="Agreement between the methods">
           {overview.agreement.map((sentence) => (
             <li key={sentence}>{sentence}</li>
           ))}

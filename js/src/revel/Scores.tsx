@@ -1,24 +1,19 @@
 import { useState } from "preact/hooks";
-import { Switch } from "../shared/controls";
 import { fixed } from "../shared/format";
-import type { RadarScene } from "./protocol";
-import { floorOf, Marker, Radar, type RadarView, scaleNote } from "./Radar";
+import type { MethodAdvice } from "./protocol";
+import { useRoving } from "./roving";
 
-interface Props {
-  scene: RadarScene;
-  view: RadarView;
-  edit(change: Partial<RadarView>): void;
-}
-
-function Table({ scene, view }: Omit<Props, "edit">) {
-  const { metrics, methods } = view;
+/** The table of scores. Its last column is the null of the method that is `highlighted`. */
+export function Scores({ advice, highlighted }: { advice: MethodAdvice; highlighted: number }) {
+  const { metrics, methods } = advice;
   const [pointed, point] = useState(1);
-  const shuffled = methods[view.highlighted];
+  const roving = useRoving<HTMLTableSectionElement>();
+  const shuffled = methods[highlighted];
   const reasons = methods.flatMap(({ label, missing }) =>
     missing.flatMap((why, i) => (why ? [`${label}, ${metrics[i].label.toLowerCase()}: ${why}.`] : [])),
   );
   return (
-    <div>
+    <div class="ics-score-table">
       <div class="ics-scroll">
         <table class="ics-numbers">
           <thead>
@@ -41,7 +36,7 @@ function Table({ scene, view }: Omit<Props, "edit">) {
               </th>
             </tr>
           </thead>
-          <tbody>
+          <tbody {...roving}>
             {metrics.map(({ label: name, hasNull }, i) => (
               <tr key={name} onMouseEnter={() => point(i)}>
                 <th scope="row">
@@ -89,58 +84,11 @@ function Table({ scene, view }: Omit<Props, "edit">) {
           * {reason}
         </p>
       ))}
-      {scene.differences.map((sentence) => (
+      {advice.differences.map((sentence) => (
         <p key={sentence} class="ics-quiet">
           {sentence}
         </p>
       ))}
-    </div>
-  );
-}
-
-export function Scores({ scene, view, edit }: Props) {
-  const { hidden, highlighted } = view;
-  return (
-    <div class="ics-scores">
-      <div>
-        <div class="ics-bar ics-legend">
-          {scene.methods.map(({ label }, index) => (
-            <button
-              key={label}
-              type="button"
-              title={`Show or hide ${label}`}
-              aria-pressed={!hidden.includes(label)}
-              onClick={() =>
-                edit({
-                  hidden: hidden.includes(label) ? hidden.filter((other) => other !== label) : [...hidden, label],
-                })
-              }
-              onMouseEnter={() => edit({ highlighted: index })}
-              onFocus={() => edit({ highlighted: index })}
-            >
-              <svg width={12} height={12} viewBox="-6 -6 12 12" aria-hidden="true">
-                <Marker index={index} />
-              </svg>
-              <span class="ics-name">{label}</span>
-            </button>
-          ))}
-          <Switch
-            label="Scale"
-            value={view.zoomed}
-            options={[
-              [false, "Full"],
-              [true, "Zoomed"],
-            ]}
-            onChange={(zoomed) => edit({ zoomed })}
-          />
-        </div>
-        <Radar view={view} />
-        <p class="ics-quiet ics-scale">
-          {scaleNote(floorOf(view))} Grey is {scene.methods[highlighted].label} with its weights shuffled: what chance
-          gives. Thick strokes are 95% intervals.
-        </p>
-      </div>
-      <Table scene={scene} view={view} />
     </div>
   );
 }

@@ -1,33 +1,117 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { type Dispatch, type StateUpdater, useState } from "preact/hooks";
 import { Select } from "../shared/controls";
 import { plural } from "../shared/format";
 import { useAnswer } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import { Outdated } from "../shared/Shell";
+import { Group } from "./Group";
 import type { RevelHost } from "./host";
 import type { Settings } from "./protocol";
 
 const same = (one: Settings | null, other: Settings) => JSON.stringify(one) === JSON.stringify(other);
 
-/** One click from a large model's few features to more, in the background. It is left out if that cannot be run. */
-function Finer({ host }: { host: RevelHost }) {
+/** Whether the settings have been edited, or what is selected has not been run. */
+export function isRunWanted(host: RevelHost, edited: Settings | null): boolean {
   const { state, example } = host;
-  const split = state.splits.find(({ value }) => value === state.finer);
-  const settings = { ...state.settings, features: split?.value ?? "", evaluations: null };
-  const estimate = useAnswer(host, "estimate", split && !host.status.job ? { settings, example } : null);
-  if (!split || !estimate.value || host.status.job) return null;
+  const lacking = example === null ? state.done.length < state.count : !state.done.includes(example);
+  return !frozen(host) && (lacking || !same(edited ?? state.settings, state.settings));
+}
+
+interface FieldsProps {
+  host: RevelHost;
+  settings: Settings;
+  edit(part: Partial<Settings>): void;
+}
+
+function Fields({ host, settings, edit }: FieldsProps) {
+  const { state } = host;
+  const why = frozen(host);
+  const editMethod = (index: number, part: object) =>
+    edit({ methods: settings.methods.map((method, i) => (i === index ? { ...method, ...part } : method)) });
   return (
-    <button type="button" onClick={() => act(host, "run", { settings, example })}>
-      Refine: {split.label} (about {estimate.value})
-    </button>
+    <>
+      <Select
+        label="Features"
+        value={settings.features}
+        options={state.splits}
+        onChange={(features) => edit({ features })}
+        why={why}
+      />
+      <label
+        class="ics-field"
+        title={why ?? "How many masked copies a method may show the model. Leave empty for the default."}
+      >
+        <span>Evaluations</span>
+        <input
+          type="number"
+          min={2}
+          value={settings.evaluations ?? ""}
+          placeholder={settings.features === state.settings.features ? `${state.budget}` : "auto"}
+          disabled={!!why}
+          onInput={({ currentTarget: { value } }) => edit({ evaluations: value ? Number(value) : null })}
+        />
+      </label>
+      <Group label="Methods">
+        {settings.methods.map(({ label, on, sigma }, i) => (
+          <span key={label} class="ics-field" title={why ?? undefined}>
+            <label class="ics-field">
+              <input type="checkbox" disabled={!!why} checked={on} onChange={() => editMethod(i, { on: !on })} />
+              {sigma === null ? label : label.replace(/^RevelLime\(.*\)$/, "RevelLime")}
+            </label>
+            {sigma !== null && on && (
+              <label class="ics-field" title="How many features a neighbour lacks, on average">
+                σ
+                <input
+                  type="number"
+                  aria-label="Sigma"
+                  min={0}
+                  step="any"
+                  defaultValue={sigma}
+                  disabled={!!why}
+                  onInput={(event) => editMethod(i, { sigma: Number(event.currentTarget.value) })}
+                />
+              </label>
+            )}
+          </span>
+        ))}
+      </Group>
+    </>
   );
 }
 
-/** Changes wait for Run, so that their cost is seen first. */
-export function Toolbar({ host, children }: { host: RevelHost; children: ComponentChildren }) {
+function Earlier({ host, onShown }: { host: RevelHost; onShown(): void }) {
+  const { partial, earlier } = host.state;
+  if (frozen(host) || partial || !earlier.length) return null;
+  return (
+    <Group label="Earlier results" class="ics-bar ics-quiet ics-earlier">
+      Earlier results are kept:
+      {earlier.map(({ name, label }) => (
+        <button
+          key={name}
+          type="button"
+          disabled={!!host.status.job}
+          onClick={() => act(host, "show", { name }).then(onShown)}
+        >
+          Show {label}
+        </button>
+      ))}
+    </Group>
+  );
+}
+
+interface Props {
+  host: RevelHost;
+  /** The settings as they stand in the fields, if those have been touched. */
+  editing: [Settings | null, Dispatch<StateUpdater<Settings | null>>];
+  exports: ComponentChildren;
+  children: ComponentChildren;
+}
+
+/** The top bar, and the settings that open under it. Changes wait for Run, so that their cost is seen first. */
+export function Toolbar({ host, editing: [edited, setEdited], exports, children }: Props) {
   const state = host.state;
-  const [edited, setEdited] = useState<Settings | null>(null);
+  const [open, setOpen] = useState(false);
   const settings = edited ?? state.settings;
   const [generation, setGeneration] = useState(0); // a new one resets the fields that keep what was typed
   function revert() {
@@ -40,86 +124,54 @@ export function Toolbar({ host, children }: { host: RevelHost; children: Compone
     const kept = !host.status.job && state.earlier.find((one) => same(one.settings, next));
     if (kept) act(host, "show", { name: kept.name }).then(() => setEdited((now) => (now === next ? null : now)));
   }
-  const editMethod = (index: number, part: object) =>
-    edit({ methods: settings.methods.map((method, i) => (i === index ? { ...method, ...part } : method)) });
-  const why = frozen(host);
   const { example } = host;
   const changed = !same(settings, state.settings);
-  const wanted =
-    !why && (changed || (example === null ? state.done.length < state.count : !state.done.includes(example)));
+  const wanted = isRunWanted(host, edited);
   const estimate = useAnswer(host, "estimate", wanted && !host.status.job ? { settings, example } : null);
   const scope = example === null || state.count === 1 ? plural(state.count, "example") : "this example";
+  function run(event: Event) {
+    event.preventDefault();
+    act(host, "run", { settings, example }).then((done) => done && setEdited((now) => (now === settings ? null : now)));
+  }
+  const runButton = wanted && (
+    <button type="submit" class="ics-primary" disabled={!!estimate.error}>
+      Run {scope}
+      {estimate.value && ` (about ${estimate.value})`}
+    </button>
+  );
   return (
-    <>
-      <form
-        class="ics-bar"
-        noValidate
-        onSubmit={(event) => {
-          event.preventDefault();
-          act(host, "run", { settings, example }).then(
-            (done) => done && setEdited((now) => (now === settings ? null : now)),
-          );
-        }}
-      >
-        <Select
-          label="Features"
-          value={settings.features}
-          options={state.splits}
-          onChange={(features) => edit({ features })}
-          why={why}
-        />
-        <label
-          class="ics-field"
-          title={why ?? "How many masked copies a method may show the model. Leave empty for the default."}
-        >
-          <span>Evaluations</span>
-          <input
-            type="number"
-            min={2}
-            value={settings.evaluations ?? ""}
-            placeholder={settings.features === state.settings.features ? `${state.budget}` : "auto"}
-            disabled={!!why}
-            onInput={({ currentTarget: { value } }) => edit({ evaluations: value ? Number(value) : null })}
-          />
-        </label>
-        <fieldset class="ics-methods" aria-label="Methods" disabled={!!why} title={why ?? undefined}>
-          {settings.methods.map(({ label, on, sigma }, i) => (
-            <span key={label} class="ics-field">
-              <label class="ics-field">
-                <input type="checkbox" checked={on} onChange={() => editMethod(i, { on: !on })} />
-                {sigma === null ? label : label.replace(/^RevelLime\(.*\)$/, "RevelLime")}
-              </label>
-              {sigma !== null && on && (
-                <label class="ics-field" title="How many features a neighbour lacks, on average">
-                  σ
-                  <input
-                    key={generation}
-                    type="number"
-                    aria-label="Sigma"
-                    min={0}
-                    step="any"
-                    defaultValue={sigma}
-                    onInput={(event) => editMethod(i, { sigma: Number(event.currentTarget.value) })}
-                  />
-                </label>
-              )}
-            </span>
-          ))}
-        </fieldset>
-        {wanted && (
-          <button type="submit" class="ics-primary" disabled={!!estimate.error}>
-            Run {scope}
-            {estimate.value && ` (about ${estimate.value})`}
-          </button>
-        )}
-        {!why && !wanted && !state.partial && <Finer host={host} />}
+    <form class="ics-stack" noValidate onSubmit={run}>
+      <div class="ics-bar">
         {children}
-        {estimate.error && (
-          <span class="ics-error" role="alert">
-            {estimate.error}
-          </span>
-        )}
-      </form>
+        {!open && runButton}
+        <button
+          type="button"
+          class="ics-opens-settings"
+          aria-expanded={open}
+          title={state.described}
+          onClick={() => setOpen(!open)}
+        >
+          Settings
+        </button>
+        {exports}
+      </div>
+      {open && (
+        <div class="ics-stack ics-settings">
+          {!state.sweep && (
+            <div class="ics-bar">
+              <Fields key={generation} host={host} settings={settings} edit={edit} />
+              {runButton}
+            </div>
+          )}
+          <p class="ics-quiet ics-remarks">{state.remarks.join(" ")}</p>
+          <Earlier host={host} onShown={revert} />
+        </div>
+      )}
+      {estimate.error && (
+        <span class="ics-error" role="alert">
+          {estimate.error}
+        </span>
+      )}
       {changed && (
         <Outdated why={`These settings have not been run. The results below are for ${state.described}.`}>
           <button type="button" onClick={revert}>
@@ -127,21 +179,6 @@ export function Toolbar({ host, children }: { host: RevelHost; children: Compone
           </button>
         </Outdated>
       )}
-      {!why && !state.partial && state.earlier.length > 0 && (
-        <div class="ics-bar ics-quiet ics-earlier">
-          Earlier results are kept:
-          {state.earlier.map(({ name, label }) => (
-            <button
-              key={name}
-              type="button"
-              disabled={!!host.status.job}
-              onClick={() => act(host, "show", { name }).then(revert)}
-            >
-              Show {label}
-            </button>
-          ))}
-        </div>
-      )}
-    </>
+    </form>
   );
 }

@@ -8,7 +8,7 @@ const FLOORS = [0.99, 0.98, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.2, 0, -0.5, -1
 
 export type Point = [number, number];
 
-/** The value at the hub. No value is ever below it, so none is clipped. */
+/** The value at the hub, which is below none of these. Zoomed, it is as near to the lowest as a round number comes. */
 export function floorFor(values: Maybe[], zoomed: boolean): number {
   const lowest = Math.min(1, ...values.filter((value) => value !== null));
   return FLOORS.find((floor) => floor <= lowest && (zoomed || floor <= 0)) ?? -1;

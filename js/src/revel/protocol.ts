@@ -1,22 +1,17 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
 import type { Item, Option, Shown } from "../shared/protocol";
 
-export interface MethodChoice {
+export interface MethodScores {
+  chance: (number | null)[];
+  high: (number | null)[];
   label: string;
-  on: boolean;
-  sigma: number | null;
-}
-
-export interface Settings {
-  evaluations: number | null;
-  features: string;
-  methods: MethodChoice[];
-}
-
-export interface Earlier {
-  label: string;
-  name: string;
-  settings: Settings | null;
+  low: (number | null)[];
+  masks: number;
+  mean: (number | null)[];
+  missing: (string | null)[];
+  seconds: number;
+  standing: "loses" | "preferred" | "tied" | null;
+  warned: boolean;
 }
 
 export interface MetricInfo {
@@ -25,10 +20,31 @@ export interface MetricInfo {
   label: string;
 }
 
-export interface Agreement {
-  methods: [string, string];
-  opposed: number[];
-  sentence: string;
+export interface MethodAdvice {
+  differences: string[];
+  inBrief: string;
+  methods: MethodScores[];
+  metrics: MetricInfo[];
+  reasons: string;
+  verdict: string;
+}
+
+export interface MethodChoice {
+  label: string;
+  on: boolean;
+  sigma: number | null;
+}
+
+export interface Settings {
+  evaluations: number | number | null;
+  features: string;
+  methods: MethodChoice[];
+}
+
+export interface Earlier {
+  label: string;
+  name: string;
+  settings: Settings | null;
 }
 
 export interface FeatureOutline {
@@ -50,45 +66,42 @@ export interface ShownFeatures {
   words?: string[];
 }
 
+export interface MapAgreement {
+  methods: [string, string];
+  opposed: number[];
+  similarity: number | null;
+}
+
+export interface ClassMaps {
+  agreement: string;
+  contradiction: string;
+  heat: number[][];
+  importance: number[][];
+  lowering: number[];
+  pairs: MapAgreement[];
+  raising: number[];
+  scale: number;
+  sentence: string;
+  sides: [string, string];
+}
+
 export interface Prescribed {
   removed: number[];
   sentence: string;
 }
 
 export interface Explained {
-  agreement: Agreement[];
+  advice: MethodAdvice;
   atFill: number[];
-  heat: number[][];
-  importance: number[][];
   index: number;
   inputs: ShownFeatures[];
   likely: number[];
+  maps: ClassMaps;
   name: string;
   names: string[];
   prediction: string;
   prescriptions: Prescribed[];
-  scales: number[];
-}
-
-export interface MethodScores {
-  chance: (number | null)[];
-  high: (number | null)[];
-  label: string;
-  low: (number | null)[];
-  masks: number;
-  mean: (number | null)[];
-  missing: (string | null)[];
-  seconds: number;
-  standing: "loses" | "preferred" | "tied" | null;
-  warned: boolean;
-}
-
-export interface RadarScene {
-  differences: string[];
-  example: Explained | null;
-  methods: MethodScores[];
-  reasons: string;
-  verdict: string;
+  remedy: Prescribed;
 }
 
 export interface SweepPoint {
@@ -110,12 +123,14 @@ export interface Sweep {
 }
 
 export interface RevelState {
+  advice: MethodAdvice;
   budget: number;
   classes: string[];
   count: number;
   described: string;
   done: number[];
   earlier: Earlier[];
+  explained: Explained | null;
   finer: string | null;
   howToRead: [string, string][];
   items: Item[];
@@ -123,13 +138,11 @@ export interface RevelState {
   kind: "revel";
   likely: number[];
   live: boolean;
-  metrics: MetricInfo[];
   notes: string[];
   partial: boolean;
   planned: number;
   remarks: string[];
   repeats: [number, number];
-  scenes: Record<string, RadarScene>;
   settings: Settings;
   splits: Option[];
   sweep: Sweep | null;
@@ -137,20 +150,21 @@ export interface RevelState {
 
 export interface RevelRequests {
   page: { args: { of: number[] }; reply: Item[] };
-  scene: { args: { of: number }; reply: RadarScene };
+  scene: { args: { of: number }; reply: Explained };
   heat: { args: { of: string }; reply: ClassMaps };
-  overall: { args: { of: number }; reply: Overview };
+  overall: { args: { of: number | null }; reply: Overview };
   whatif: { args: { example: number; off: number[]; target: number }; reply: Guess[] };
   estimate: { args: { settings: Settings; example: number | null }; reply: string | null };
   run: { args: { settings: Settings | null; example: number | null }; reply: null };
   show: { args: { name: string }; reply: null };
 }
 
-export interface ClassMaps {
-  agreement: Agreement[];
-  heat: number[][];
-  importance: number[][];
-  scales: number[];
+export interface PlaceMap {
+  means: number[][];
+  name: string | null;
+  names: string[];
+  shape: number[];
+  sizes: number[][];
 }
 
 export interface FeatureRow {
@@ -164,6 +178,7 @@ export interface FeatureRow {
 export interface Overview {
   agreement: string[];
   captions: string[];
+  places: PlaceMap[];
   rows: FeatureRow[][];
 }
 
