@@ -171,11 +171,11 @@ def test_a_metric(listed, tmp_path):
     )
     widget = ics.compare(kit.skip(), X[:1], features=revel.Grid(2), progress=False)
     expected = np.mean([widget.result.explanation(0, "LIME", k).absolute_importance[0, 0] for k in range(5)])
-    assert widget._state["metrics"][0] == {"label": "First", "help": "How large?", "hasNull": True}
-    assert widget._state["scenes"]["0"]["methods"][0]["mean"][0] == pytest.approx(expected, 1e-5)
+    assert widget._state["advice"]["metrics"][0] == {"label": "First", "help": "How large?", "hasNull": True}
+    assert widget._state["explained"]["advice"]["methods"][0]["mean"][0] == pytest.approx(expected, 1e-5)
     widget.result.save(tmp_path / "r")
     assert len(ics.load(tmp_path / "r").plot().axes[0].get_xticks()) == 6
-    assert len(ics.RevelWidget(older)._state["metrics"]) == 5
+    assert len(ics.RevelWidget(older)._state["advice"]["metrics"]) == 5
 
 
 def test_a_baseline(listed):

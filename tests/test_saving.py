@@ -50,7 +50,8 @@ def test_a_revel_result_opens_in_its_widget_with_no_model(tmp_path):
     live = ics.compare(kit.skip(), X[:2], features=revel.Grid(2), norm="inf", leaf_k=2, progress=False)
     loaded = assert_round_trip(live.result, REVEL_TABLES, tmp_path / "a")
     assert (loaded.explanation(1, "LIME", 3).importance == live.result.explanation(1, "LIME", 3).importance).all()
-    assert state_of(ics.RevelWidget(loaded))["scenes"] == state_of(live)["scenes"]
+    for part in ("advice", "explained"):
+        assert state_of(ics.RevelWidget(loaded))[part] == state_of(live)[part]
     assert_round_trip(
         revel.sweep(kit.skip(), X[:1], features=[revel.Grid(2)], sigma=[1, 2], progress=False),
         REVEL_TABLES,

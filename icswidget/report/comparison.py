@@ -124,7 +124,7 @@ def explained_classes(comparison: MethodComparison, target: int | None) -> Expla
     subject = named(targets, "each example's predicted class")
     if not has_rival.any():
         return ExplainedClasses(subject, None, False)
-    return ExplainedClasses(subject, named(rivals[has_rival], "the example's versus"), not has_rival.all())
+    return ExplainedClasses(subject, named(rivals, "the example's versus"), not has_rival.all())
 
 
 def importance_title(method: str, units: str) -> str:

@@ -113,7 +113,7 @@ class ExampleWords:
     def remedy(self, best: MethodRun | None) -> str:
         """Give the one prescription to follow, which the model has borne out."""
         if best is None or isinstance(best.prescription, str):
-            return "No method names features without which the model changes its class."
+            return "The model keeps its class whichever method's prescription is followed."
         removed = self._named(np.flatnonzero(~best.prescription.mask).tolist())
         said = self._likeliest(self.detail.judged(best.prescription))
         outcome = (

@@ -113,6 +113,15 @@ def text_widgets():
     return concepts, ics.compare(net, examples, **options)
 
 
+def long_text_widget():
+    words = [f"word{place}" for place in range(120)]
+    words[90] = "awful"
+    options = {"output": "logits", "repeats": 2, "evaluations": 300, "progress": False}
+    return ics.compare(
+        lambda texts: np.array([1.0 - 3 * ("awful" in text) for text in texts]), ics.Texts([" ".join(words)]), **options
+    )
+
+
 def table_widgets():
     net = kit.seeded(lambda: nn.Sequential(nn.Linear(3, 6), nn.Tanh(), nn.Linear(6, 2)))
     table = pd.DataFrame(kit.noise(80, 0, shape=(3,)).numpy(), columns=["height", "width", "$x$"])

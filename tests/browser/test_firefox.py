@@ -46,6 +46,7 @@ def use_revel(fox, live):
     assert fox.one(".icswidget-revel .ics-polygon").rect["width"] > 50
     fox.one(".icswidget-revel [data-heat]")
     if live:
+        fox.click(".icswidget-revel button", "What if")
         fox.click(".icswidget-revel [aria-label='Feature 4']")
         fox.one(".icswidget-revel .ics-whatif tbody tr")
     fox.click(".icswidget-revel summary", "Export")

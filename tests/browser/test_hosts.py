@@ -35,6 +35,7 @@ def all_respond(page):
     choose(concepts, "Class", "2")
     settled(concepts)
     assert_bars(concepts, cells.concept_widget(target=2).result.local.ics[3].tolist())
+    button(compared, "What if").click()
     compared.get_by_label("Feature 4").click()
     expect(compared.locator(".ics-whatif tbody tr")).to_have_count(3)
     audited.locator(".ics-pictures button").first.click()

@@ -61,6 +61,7 @@ def test_a_signal_goes_through_both_widgets_with_defaults(notebook, request, dat
     name, _, number = radar.locator("[data-explanation=SHAP] title").nth(6).text_content().partition(": ")
     wanted = notebook.value("r.result.attributions('SHAP', int(net(x).argmax()))['time 36 to 42'].iat[0].item()")
     assert (name, float(number.replace("\N{MINUS SIGN}", "-"))) == ("time 36 to 42", pytest.approx(wanted, abs=0.006))
+    button(radar, "What if").click()
     radar.get_by_role("switch", name="Time 36 to 42").click()
     notebook.python("y[..., 36:42] = 0")
     assert_model_says(notebook, radar, "net(y)")
@@ -74,11 +75,13 @@ def test_a_signal_goes_through_both_widgets_with_defaults(notebook, request, dat
 def test_a_volume_is_shown_slice_by_slice(notebook):
     notebook.python("net = nets.convolving(3, 1); c, r = volume_widgets(net)")
     radar = notebook.run("display(c, r)").nth(1)
-    heat = notebook.value("front.state_of(r)['scenes']['0']['example']['heat'][1]")
+    heat = notebook.value("front.state_of(r)['explained']['maps']['heat'][1]")
     assert heat_of(radar.locator("[data-explanation=SHAP]")) == heat[4:]
-    radar.get_by_label("Slice").first.fill("2")
-    expect(radar.get_by_text("slice 2 of 0–11")).to_have_count(3)  # noqa: RUF001
+    radar.get_by_label("Slice").fill("2")
+    expect(radar.get_by_text("slice 2 of 0–11")).to_be_visible()  # noqa: RUF001
     assert heat_of(radar.locator("[data-explanation=SHAP]")) == heat[:4]
+    button(radar, "What if").click()
+    radar.get_by_label("Slice").last.fill("2")
     radar.get_by_role("switch", name="Feature 1").click()
     notebook.python("y = balls(1, 0); y[..., :6, :10, 10:] = 0")
     assert_model_says(notebook, radar, "net(y)")
@@ -100,7 +103,8 @@ def test_several_inputs_are_shown_one_by_one(notebook):
     expect(concepts.locator(".ics-example dt")).to_have_text(["age", "weight"])
     expect(concepts.locator(".ics-example img")).to_have_count(1)
     expect(concepts.locator(".ics-after")).to_contain_text(re.compile("age: .* → 2"))
-    expect(radar.locator("[data-explanation=SHAP] [data-input] > .ics-name")).to_have_text(["image", "row"])
+    expect(radar.locator("[data-input] > .ics-name")).to_have_text(["image", "row"])
+    button(radar, "What if").click()
     radar.get_by_role("switch", name=re.compile("^weight")).click()
     notebook.python("v = visits(1, 0, 0); row = torch.tensor(v['row'].assign(weight=0.0).to_numpy()).float()")
     assert_model_says(notebook, radar, "net(kit.to_tensor(v['image'][0])[None], row)")

@@ -52,7 +52,7 @@ def test_an_exported_concept_page_works_offline(browser, tmp_path):
 
 def test_the_export_menu_of_the_revel_widget(notebook, browser, tmp_path):
     live = notebook.run("w = revel_widget(2); w")
-    assert len(export(live, "CSV").read_text().splitlines()) == 1 + 2 * 2 * 2 * 5
+    assert len(export(live, "CSV").read_text().splitlines()) == 1 + 2 * 2 * (2 * 5 + 9)
     assert "Prescriptivity" in "".join(ElementTree.parse(export(live, "SVG")).getroot().itertext())
     (tmp_path / "page.html").write_bytes(export(live, "HTML").read_bytes())
     widget = offline(browser, tmp_path / "page.html")
@@ -63,7 +63,9 @@ def test_the_export_menu_of_the_revel_widget(notebook, browser, tmp_path):
     )
     choose(widget, "Class", "2")
     expect(widget.locator("[data-heat]")).to_have_count(18)
+    button(widget, "Settings").click()
     expect(widget.get_by_label("Features", exact=True)).to_be_disabled()
+    button(widget, "What if").click()
     expect(widget).to_contain_text("Needs a running kernel")
     assert widget.page.errors == []
 

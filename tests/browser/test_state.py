@@ -120,6 +120,7 @@ def test_edited_and_cancelled_settings_are_marked_and_can_be_reverted(notebook):
     widget = notebook.run("w = revel_widget(); w")
     marked = widget.locator(".ics-outdated")
     expect(marked).to_have_count(0)
+    button(widget, "Settings").click()
     choose(widget, "Features", "Grid(4)")
     expect(marked).to_contain_text("The results below are for 3 \u00d7 3, 40 evaluations, LIME, SHAP")
     hold(notebook, button(widget, "Run 1 example").click)
@@ -135,6 +136,7 @@ def test_edited_and_cancelled_settings_are_marked_and_can_be_reverted(notebook):
 def test_running_one_example_keeps_the_others_results(notebook, tmp_path):
     widget = notebook.run("w = revel_widget(3); first = w.result; w")
     widget.locator("[data-example='2']").click()
+    button(widget, "Settings").click()
     choose(widget, "Features", "Grid(2)")
     button(widget, "Run this example").click()
     expect(widget.locator(".ics-earlier")).to_contain_text("3 examples at 3 \u00d7 3")
@@ -153,6 +155,7 @@ def test_running_one_example_keeps_the_others_results(notebook, tmp_path):
 @pytest.mark.parametrize(("cancel", "label"), [(False, "CSV"), (True, "HTML")])
 def test_an_export_during_a_run_waits_for_it_or_outlasts_its_cancel(notebook, cancel, label):
     widget = notebook.run("w = revel_widget(); w")
+    button(widget, "Settings").click()
     choose(widget, "Features", "Grid(2)")
     hold(notebook, button(widget, "Run 1 example").click)
     widget.get_by_text("Export", exact=True).click()

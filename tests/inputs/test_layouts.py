@@ -99,9 +99,9 @@ def test_defaults_are_drawn_saved_and_plotted(shape, label, count, tmp_path):
     assert widget._state["described"].startswith(label)
     widget.result.save(tmp_path / "r")
     loaded = ics.RevelWidget(ics.load(tmp_path / "r"))
-    assert loaded._state["scenes"]["0"]["example"] == widget._state["scenes"]["0"]["example"]
-    assert loaded._state["scenes"]["0"]["example"]["inputs"][0]["count"] == count
-    axes, heat = loaded.result.plot().axes[1], np.abs(widget._state["scenes"]["0"]["example"]["heat"][0])
+    assert loaded._state["explained"] == widget._state["explained"]
+    assert loaded._state["explained"]["inputs"][0]["count"] == count
+    axes, heat = loaded.result.plot().axes[1], np.abs(widget._state["explained"]["maps"]["heat"][0])
     if count == 16:
         corners = [patch.get_patch_transform().transform(patch.get_path().vertices) for patch in axes.patches]
         assert [xy[:, 0].min() for xy in corners] == list(range(0, 96, 6))

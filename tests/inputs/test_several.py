@@ -26,7 +26,7 @@ def probability(logits):
 
 
 def shown(widget):
-    return {drawing["name"]: drawing for drawing in widget._state["scenes"]["0"]["example"]["inputs"]}
+    return {drawing["name"]: drawing for drawing in widget._state["explained"]["inputs"]}
 
 
 def test_codes_amounts_and_a_lone_number_are_all_features(tmp_path):

@@ -15,7 +15,7 @@ from tests import kit, nets
 from tests.revel.rivals import Noisy, contradicting, copies, on_network
 from tests.revel.test_evaluation import TABLE, table_model
 from tests.revel.test_methods import curved_game
-from tests.widgets.front import ask, conforms
+from tests.widgets.front import ask, conforms, state_of
 
 QUIET = {"repeats": 2, "progress": False}
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 4)) * [1, 2, 3, 4], columns=["w", "x", "y", "z"])
@@ -42,7 +42,7 @@ def test_a_linear_models_attributions_are_its_weights_times_the_values(classes, 
         kit.assert_near(found, ((rows - ROWS.mean()) * weights[target]).to_numpy(), 1e-9)
         assert (list(found), found.columns.name) == (
             list(ROWS),
-            f"{'log-odds' if classes == 2 else 'centred logit'} of {name}",
+            f"log-odds of {name}" if classes == 2 else f"score for {name} (centred logit)",
         )
     default = "b" if classes == 2 else pd.Series(model.predict(rows)).mode()[0]
     found, importance = result.attributions(revel.Shap()), result.importance("shap")
@@ -171,7 +171,7 @@ def test_a_contradiction_is_found_placed_and_explained():
     assert lime["b"] < 0 < shapley["b"]
     assert (row.method_a, row.method_b, row.opposed_features, row.beyond_noise) == ("LIME", "SHAP", ("b",), 1)
     assert row.similarity == pytest.approx(lime @ shapley / np.linalg.norm(lime) / np.linalg.norm(shapley))
-    sentence = widget._state["scenes"]["0"]["example"]["agreement"][0]["sentence"]
+    sentence = widget._state["explained"]["maps"]["contradiction"]
     assert "contradict each other on “b”" in sentence
     assert "LIME describes the neighbourhood of the whole input, and SHAP the way from nothing to it" in sentence
 
@@ -203,7 +203,7 @@ def test_a_sweep_opens_in_the_widget_and_each_setting_equals_its_single_run():
     assert "give a robustness of 0.9" in swept.advice and widget._state["sweep"]["shown"] == "1"
     ask(widget, "show", name="0")
     single = ics.RevelWidget(revel.evaluate(f, rows, evaluations=40, **options))
-    assert widget._state["scenes"]["0"]["example"] == single._state["scenes"]["0"]["example"]
+    assert state_of(widget)["explained"] | {"advice": None} == state_of(single)["explained"] | {"advice": None}
     assert ask(widget, "overall", of=1)["value"] == ask(single, "overall", of=1)["value"]
     assert widget.result is swept and conforms(widget._state, RevelState)
     with pytest.raises(TypeError, match=r"run revel\.sweep"):

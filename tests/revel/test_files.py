@@ -37,12 +37,12 @@ def path(tmp_path):
 def test_the_advice_is_the_saved_one_and_one_examples_follows_the_saved_rules(path):
     result = on_network([revel.Shap(), Noisy(revel.Shap(), 1)], 2, 0, evaluations=120)
     result.save(path)
-    assert ics.RevelWidget(ics.load(path))._state["scenes"]["0"]["verdict"] == "Prefer SHAP here."
+    assert ics.RevelWidget(ics.load(path))._state["explained"]["advice"]["verdict"] == "Prefer SHAP here."
     edit(path, '["least_lead", 0.01]', '["least_lead", 0.999]')
     loaded = ics.load(path)
     assert loaded.advice == result.advice
     assert loaded.preferred == ("SHAP",)
-    assert ics.RevelWidget(loaded)._state["scenes"]["0"]["verdict"] != "Prefer SHAP here."
+    assert ics.RevelWidget(loaded)._state["explained"]["advice"]["verdict"] != "Prefer SHAP here."
 
 
 def test_a_sweep_keeps_its_advice_on_budgets(path):

@@ -30,7 +30,7 @@ def test_a_feature_that_holds_a_rival_down_is_prescribed():
     weights, intercept = np.array([[-0.2, -3, 3.2], [0.1, 0, -0.1]]), np.array([1.0, 2, -9])
     options = {"fill": 0, "output": "logits", "repeats": 1, "progress": False}
     widget = ics.compare(lambda z: z @ weights + intercept, np.ones((1, 2)), [revel.Shap()], **options)
-    (prescribed,) = ask(widget, "scene", of=0)["value"]["example"]["prescriptions"]
+    (prescribed,) = ask(widget, "scene", of=0)["value"]["prescriptions"]
     real = softmax(weights[1] + intercept)
     assert prescribed["removed"] == [0] and f"The model says class 1 ({real[1]:.2f})" in prescribed["sentence"]
     assert "another order" in widget.result.missing.query("metric == 'prescriptivity'").reason.iat[0]
@@ -45,7 +45,7 @@ def test_a_dot_of_the_beeswarm_is_the_bar_of_its_example_with_three_classes():
     (row,) = (row for row in ask(widget, "overall", of=0)["value"]["rows"][0] if row["name"] == "a")
     assert [dot[1] for dot in row["dots"]] == pytest.approx(whole - without, rel=1e-4)
     maps = ask(widget, "heat", of="0:0")["value"]
-    assert maps["heat"][0][0] * maps["scales"][0] == pytest.approx(row["dots"][0][1], rel=1e-4)
+    assert maps["heat"][0][0] * maps["scale"] == pytest.approx(row["dots"][0][1], rel=1e-4)
     assert row["dots"][0][1] < 0 < widget.result.attributions("SHAP", 0).a[0]
 
 

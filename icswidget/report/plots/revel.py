@@ -42,19 +42,18 @@ def radar_figure(comparison: MethodComparison, example: int | None) -> Figure:
     if example is None:
         figure, places = _radar_layout(None)
         title = f"{len(comparison.details)} examples"
-        _draw_radar(figure, places[0], _metric_keys(comparison), comparison.radar(None))
+        _draw_radar(figure, places[:, -1], _metric_keys(comparison), comparison.radar(None))
     else:
         detail = comparison.details[example]
         words = ExampleWords(comparison, detail)
         figure, places = _radar_layout(detail)
         row = comparison.examples.loc[example]
         title = f"{literal(row['name'], 40)}: {literal(words.prediction(row['predicted']), 100)}"
-        _draw_radar(figure, places[-1], _metric_keys(comparison), comparison.radar(example))
+        _draw_radar(figure, places[:, -1], _metric_keys(comparison), comparison.radar(example))
         maps = detail.effects[..., detail.explained_class]
-        panels = []
         for index, run in enumerate(detail.runs):
-            panels += _draw_heat(figure, places[index], run.method, detail.drawing, maps, index)
-        _draw_colour_bar(figure, panels, np.abs(maps).max() or 1, words.sides(detail.explained_class))
+            _draw_heat(figure, places[0, index], run.method, detail.drawing, maps, index)
+        _draw_colour_bar(figure, places[1, :-1], np.abs(maps).max() or 1, words.sides(detail.explained_class))
     figure.suptitle(title, fontsize=10)
     return figure
 
@@ -63,7 +62,7 @@ def _radar_layout(detail: ExampleDetail | None) -> tuple[Figure, Any]:
     maps = len(detail.runs) if detail else 0
     map_width = 3.6 if detail and "columns" in detail.drawing else 2.6  # a column's label holds its value too
     figure = new_figure(5.6 + map_width * maps, 4.6)
-    return figure, figure.add_gridspec(1, 1 + maps, width_ratios=[1] * maps + [1.7])
+    return figure, figure.add_gridspec(2, 1 + maps, width_ratios=[1] * maps + [1.7], height_ratios=[28, 1])
 
 
 def _draw_radar(figure: Figure, place: Any, metrics: Sequence[str], lines: Sequence[RadarLine]) -> None:
@@ -90,17 +89,15 @@ def _draw_radar(figure: Figure, place: Any, metrics: Sequence[str], lines: Seque
     legend(figure, [*axes.lines[::2], axes.lines[1]], [*(line.label for line in lines), "shuffled"])
 
 
-def _draw_heat(figure: Figure, place: Any, title: str, drawing: Drawing, maps: Array, row: int) -> list[Any]:
+def _draw_heat(figure: Figure, place: Any, title: str, drawing: Drawing, maps: Array, row: int) -> None:
     """Draw one of the `maps` of changes in log-odds, on the scale of all, with a panel for each input."""
     inputs = drawings_of(drawing)
     several = len(inputs) > 1
     values = maps[row]
     largest = np.abs(maps).max() or 1
-    panels = []
     first = 0
     for part, cell in zip(inputs, place.subgridspec(len(inputs), 1), strict=True):
         axes = figure.add_subplot(cell)
-        panels.append(axes)
         axes.set_title(literal(f"{title}: {part['name']}" if several else title), fontsize=10)
         count = part.get("count", len(values))
         part_values = values[first : first + count]
@@ -113,14 +110,12 @@ def _draw_heat(figure: Figure, place: Any, title: str, drawing: Drawing, maps: A
         else:
             _draw_bars(axes, part, part_values, sizes)
             axes.set_xlim(-1.05 * largest, 1.05 * largest)
-    return panels
 
 
-def _draw_colour_bar(figure: Figure, panels: list[Any], largest: float, sides: tuple[str, str]) -> None:
+def _draw_colour_bar(figure: Figure, place: Any, largest: float, sides: tuple[str, str]) -> None:
     colours = LinearSegmentedColormap.from_list("heat", [COLOURS[1], "white", COLOURS[0]])
-    bar = figure.colorbar(
-        ScalarMappable(Normalize(-largest, largest), colours), ax=panels, location="bottom", aspect=40
-    )
+    scale = ScalarMappable(Normalize(-largest, largest), colours)
+    bar = figure.colorbar(scale, cax=figure.add_subplot(place), orientation="horizontal")
     bar.set_label(f"← {literal(sides[1])}      log-odds      {literal(sides[0])} →", fontsize=8)
     bar.ax.tick_params(labelsize=8)
 

@@ -52,7 +52,7 @@ export function Bars({ drawing, maps, atFill }: { drawing: ShownFeatures; maps: 
   const isMarked = (i: number) => own.some(({ marks }) => marks.opposed?.includes(i) || marks.off?.includes(i));
   const shown = order.filter((i, place) => all || place < most || (columns && isMarked(i)));
   return (
-    <div class="ics-weights">
+    <div class={`ics-weights ${own.length > 3 ? "ics-crowded" : ""}`}>
       <table style={{ "--methods": own.length }}>
         <thead>
           <tr>

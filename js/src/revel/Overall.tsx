@@ -1,10 +1,11 @@
 // Importance by feature over all examples, with a beeswarm for the columns of a table.
 import { scaleLinear } from "d3-scale";
+import { useState } from "preact/hooks";
 import { ClassSelect, SignKey } from "../shared/controls";
 import { digitsFor, fixed, signed } from "../shared/format";
 import { useAnswer, useKeyed } from "../shared/hooks";
 import type { RevelHost } from "./host";
-import { type Labelled, MethodName } from "./methods";
+import { colour, type Labelled, MethodName } from "./methods";
 import { Places } from "./Places";
 import type { FeatureRow } from "./protocol";
 
@@ -49,6 +50,10 @@ export function Overall({ host, shown }: { host: RevelHost; shown: Labelled[] })
   const [target, setTarget] = useKeyed<number | null>(state.classes.length, state.likely[0] ?? null);
   const { value: overview, error } = useAnswer(host, "overall", { of: target });
   const rows = overview?.rows.flat() ?? [];
+  const [listing, setListing] = useState(false);
+  // With several inputs, the list may hold features that have no place.
+  const placed = overview?.places.some(({ name }) => name === null);
+  const listed = listing || !placed;
   const sizes = rows.map(({ size }) => size);
   const values = rows.flatMap(({ dots }) => dots.map(([, value]) => value));
   const x = scaleLinear([Math.min(0, ...values), Math.max(0, ...values) || 1e-9], [3, 97]);
@@ -89,40 +94,50 @@ export function Overall({ host, shown }: { host: RevelHost; shown: Labelled[] })
                 {overview.places.map((places) => (
                   <Places key={places.name} places={places} method={index} largest={Math.max(...sizes)} />
                 ))}
-                <ul class="ics-ranking">
-                  {own.map((row) => (
-                    <li key={row.name}>
-                      <span>{row.name}</span>
-                      <span class="ics-size">
-                        <i
-                          class={(row.mean ?? 0) < 0 ? "ics-down" : "ics-up"}
-                          style={{ width: `${(100 * row.size) / (Math.max(...sizes) || 1)}%` }}
-                        />
-                      </span>
-                      <data value={row.size}>
-                        {fixed(row.size, digitsFor(sizes))}
-                        {row.mean !== null && <span class="ics-quiet"> ({signed(row.mean, digitsFor(sizes))})</span>}
-                      </data>
-                      {row.dots.length > 0 && <Swarm row={row} x={x} host={host} />}
-                    </li>
-                  ))}
-                  {values.length > 0 && (
-                    <li aria-hidden="true">
-                      <svg class="ics-ticks" aria-hidden="true">
-                        {x.ticks(4).map((tick) => (
-                          <text key={tick} x={`${x(tick)}%`} y={12}>
-                            {x.tickFormat(4)(tick)}
-                          </text>
-                        ))}
-                      </svg>
-                    </li>
-                  )}
-                </ul>
+                {listed && (
+                  <ul class="ics-ranking">
+                    {own.map((row) => (
+                      <li key={row.name}>
+                        <span>{row.name}</span>
+                        <span class="ics-size">
+                          <i
+                            class={(row.mean ?? 0) < 0 ? "ics-down" : "ics-up"}
+                            style={{
+                              width: `${(100 * row.size) / (Math.max(...sizes) || 1)}%`,
+                              background: row.mean === null ? colour(index) : undefined,
+                            }}
+                          />
+                        </span>
+                        <data value={row.size}>
+                          {fixed(row.size, digitsFor(sizes))}
+                          {row.mean !== null && <span class="ics-quiet"> ({signed(row.mean, digitsFor(sizes))})</span>}
+                        </data>
+                        {row.dots.length > 0 && <Swarm row={row} x={x} host={host} />}
+                      </li>
+                    ))}
+                    {values.length > 0 && (
+                      <li aria-hidden="true">
+                        <svg class="ics-ticks" aria-hidden="true">
+                          {x.ticks(4).map((tick) => (
+                            <text key={tick} x={`${x(tick)}%`} y={12}>
+                              {x.tickFormat(4)(tick)}
+                            </text>
+                          ))}
+                        </svg>
+                      </li>
+                    )}
+                  </ul>
+                )}
               </figure>
             );
           })}
       </div>
-      <p class="ics-quiet">{overview ? overview.captions.join(" ") : (error ?? "Loading…")}</p>
+      {placed && (
+        <button type="button" class="ics-list-places" aria-expanded={listing} onClick={() => setListing(!listing)}>
+          The largest, as a list
+        </button>
+      )}
+      {listed && <p class="ics-quiet">{overview ? overview.captions.join(" ") : (error ?? "Loading…")}</p>}
       {overview && overview.agreement.length > 0 && (
         <ul class="ics-quiet" aria-label="Agreement between the methods">
           {overview.agreement.map((sentence) => (

@@ -33,7 +33,7 @@ export function Places({ places, method, largest }: { places: PlaceMap; method: 
   return (
     <div class="ics-input">
       {places.name && <span class="ics-name ics-quiet">{places.name}</span>}
-      <div class="ics-layers-of-places" role="img" aria-label="The places of the features in the list below">
+      <div class="ics-layers-of-places" role="img" aria-label="Importance by place. The list has the same numbers.">
         {Array.from({ length: names.length / perLayer }, (_, layer) => (
           <div key={layer} class={isTime ? "ics-places ics-in-time" : "ics-places"} style={{ "--across": across }}>
             {Array.from({ length: perLayer }, (_, i) => cell(layer * perLayer + i))}
@@ -46,6 +46,7 @@ export function Places({ places, method, largest }: { places: PlaceMap; method: 
             shape.length - 1
           ]
         }
+        . The largest is {fixed(largest, digits)} log-odds.
       </small>
     </div>
   );
