@@ -33,8 +33,7 @@ class ExampleWords:
         return class_words(self.comparison.class_names[index])
 
     def _rated(self, index: int) -> str:
-        probability = self.detail.probabilities[index]
-        return f"{self._class(index)} ({'under 0.01' if 0 < probability < 0.005 else fixed(probability)})"
+        return f"{self._class(index)} ({_probability_words(self.detail.probabilities[index])})"
 
     def prediction(self, predicted: int) -> str:
         """Give the model's answer, and the classes that it was asked to be set against."""
@@ -126,6 +125,13 @@ class ExampleWords:
         top = int(probabilities.argmax())
         pair = self.detail.pair
         return f"{self._class(pair[top] if pair else top)} ({fixed(probabilities[top])})"
+
+
+def _probability_words(probability: float) -> str:
+    """A probability that would round to 0 or to 1 is not said to be that."""
+    if 0 < probability < 0.005:
+        return "under 0.01"
+    return "over 0.99" if 0.995 < probability < 1 else fixed(probability)
 
 
 def _places_in(drawing: InputDrawing, count: int) -> list[str]:

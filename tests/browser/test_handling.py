@@ -122,7 +122,7 @@ def test_the_radar_keeps_its_mode_between_examples_and_exports_its_whole_caption
     expect(widget).to_contain_text("for the example “2”")
     expect(button(widget, "To change the class")).to_have_attribute("aria-pressed", "true")
     widget.get_by_text("Export", exact=True).click()
-    widget.locator(".ics-method-verdict").click()
+    widget.locator(".ics-explained-sentence").click()
     expect(button(widget, "Chart (SVG)")).to_be_hidden()
     chart = export(widget, "SVG")
     assert notebook.value("front.state_of(w)['described']") in " ".join(ElementTree.parse(chart).getroot().itertext())

@@ -76,6 +76,8 @@ def test_a_volume_is_shown_slice_by_slice(notebook):
     notebook.python("net = nets.convolving(3, 1); c, r = volume_widgets(net)")
     radar = notebook.run("display(c, r)").nth(1)
     heat = notebook.value("front.state_of(r)['explained']['maps']['heat'][1]")
+    radar.get_by_label("Slice").fill("9")
+    expect(radar.get_by_text("slice 9 of")).to_be_visible()
     assert heat_of(radar.locator("[data-explanation=SHAP]")) == heat[4:]
     radar.get_by_label("Slice").fill("2")
     expect(radar.get_by_text("slice 2 of 0–11")).to_be_visible()  # noqa: RUF001

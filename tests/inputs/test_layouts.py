@@ -108,7 +108,7 @@ def test_defaults_are_drawn_saved_and_plotted(shape, label, count, tmp_path):
         kit.assert_near([patch.get_alpha() for patch in axes.patches], 0.7 * heat, 2e-3)
     else:
         kit.assert_near(
-            [image.get_alpha()[::2, ::2].ravel() for image in axes.images[1::2]], 0.8 * heat.reshape(4, 16), 2e-3
+            [image.get_alpha()[::2, ::2].ravel() for image in axes.images[1::2]], 0.7 * heat.reshape(4, 16), 2e-3
         )
 
 

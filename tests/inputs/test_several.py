@@ -48,7 +48,7 @@ def test_codes_amounts_and_a_lone_number_are_all_features(tmp_path):
     assert [column[0] for drawing in inputs.values() for column in drawing["columns"]] == [
         *("codes[0]", "codes[1]", "amounts[0]", "amounts[1]", "amounts[2]", "age")
     ]
-    assert [axes.get_title() for axes in result.plot().axes[1:]] == ["SHAP: codes", "SHAP: amounts", "SHAP: age"]
+    assert [axes.get_title() for axes in result.plot().axes[1:-1]] == ["SHAP: codes", "SHAP: amounts", "SHAP: age"]
     with pytest.raises(ValueError, match="fill names 'amount', which is no input"):
         kit.exact_shap(model, x, fill={"amount": 0})
 

@@ -247,7 +247,7 @@ def test_an_export_waits_for_the_run_outlasts_its_cancel_and_names_its_settings(
     if cancel:
         ask(widget, "cancel")
     trap.release()
-    rows = pd.read_csv(io.StringIO(table()["value"])).query("not shuffled")
+    rows = pd.read_csv(io.StringIO(table()["value"])).query("not shuffled and feature.isna()")
     assert (set(rows.features), set(rows.evaluations), widget.result.settings["features"]) == (
         {features},
         {200},

@@ -42,7 +42,7 @@ def _outlines(segments: Array, count: int) -> list[FeatureOutline]:
 
 def _outline(inside: Array, top: int, left: int, zoom: int) -> FeatureOutline:
     from scipy.ndimage import distance_transform_edt
-    from skimage.measure import approximate_polygon, find_contours
+    from skimage.measure import find_contours
 
     height, width = inside.shape
     if inside.all():
@@ -50,10 +50,16 @@ def _outline(inside: Array, top: int, left: int, zoom: int) -> FeatureOutline:
     padded = np.pad(np.kron(inside, np.ones((zoom, zoom))), 1)
     path = ""
     for contour in find_contours(padded, 0.5):
-        corners = (approximate_polygon(contour, 0.4) - 0.5) / zoom + (top, left)
-        path += "M" + "L".join(f"{x:.1f} {y:.1f}" for y, x in corners) + "z"
+        corners = (_corners(contour[:-1]) - 0.5) / zoom + (top, left)
+        path += "M" + "L".join(f"{x:.1f} {y:.1f}" for y, x in corners.tolist()) + "z"
     y, x = np.unravel_index(distance_transform_edt(padded).argmax(), padded.shape)
     return {"path": path, "centre": (left + x / zoom, top + y / zoom)}
+
+
+def _corners(ring: Array) -> Array:
+    """Keep the points at which a closed line turns."""
+    before = np.sign(ring - np.roll(ring, 1, axis=0))
+    return ring[(before != np.roll(before, -1, axis=0)).any(1)]
 
 
 def preview(comparison: MethodComparison, example: int) -> Preview:

@@ -5,7 +5,7 @@ import { Advice, FIRST_CHOICES, type RadarChoices } from "./Advice";
 import { Bars, type MethodMarks } from "./Bars";
 import { Features, type Marks } from "./Features";
 import { MethodName, onShow } from "./methods";
-import type { ClassMaps, MapAgreement, Explained as Value } from "./protocol";
+import type { ClassMaps, MapAgreement, ShownFeatures, Explained as Value } from "./protocol";
 
 export type Mode = "heat" | "importance" | "prescriptions";
 
@@ -49,11 +49,21 @@ function marksOf({ names, maps, prescriptions }: Value, mode: Mode, index: numbe
   };
 }
 
+/** Of a volume, the slice in the middle of this feature. */
+function sliceWith(feature: number | undefined, drawing?: ShownFeatures): number | null {
+  if (feature === undefined || !drawing?.layers || !drawing.regions) return null;
+  const { layers, regions, first } = drawing;
+  const layer = Math.floor((feature - first) / regions.length);
+  return layers.includes(layer) ? Math.floor((layers.indexOf(layer) + layers.lastIndexOf(layer)) / 2) : null;
+}
+
 function Maps({ value, mode, maps }: { value: Value; mode: Mode; maps: MethodMarks[] }) {
-  const [slice, setSlice] = useState<number | null>(null);
+  const [chosenSlice, setSlice] = useState<number | null>(null);
   const { names, inputs, remedy } = value;
   const example = inputs.find(({ picture }) => picture) ?? inputs.find(({ signal }) => signal);
   const outlined = mode === "prescriptions" ? { raising: remedy.removed, lowering: [] } : value.maps;
+  const [foremost] = [...outlined.raising, ...outlined.lowering];
+  const slice = chosenSlice ?? sliceWith(foremost, example);
   return (
     <>
       {example && (
@@ -85,7 +95,7 @@ function Maps({ value, mode, maps }: { value: Value; mode: Mode; maps: MethodMar
                           mode === "prescriptions" ? `What ${method.label} would remove` : `Map by ${method.label}`
                         }
                         drawing={drawing}
-                        inView={[...outlined.raising, ...outlined.lowering][0]}
+                        inView={foremost}
                         slice={slice}
                         setSlice={drawing === example ? undefined : setSlice}
                       />

@@ -71,7 +71,8 @@ function Switches({ paths, across, name, off = [], toggle }: SwitchesProps) {
   }
 
   return (
-    <g {...useRoving<SVGGElement>(across)}>
+    // Chrome makes a Tab stop of any SVG element that listens for the focus.
+    <g {...useRoving<SVGGElement>(across)} tabindex={-1}>
       {paths.map((path, i) => (
         <path
           key={i}

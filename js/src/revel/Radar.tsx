@@ -23,7 +23,7 @@ function floorsOf({ metrics, methods, hidden, zoomed }: RadarView): number[] {
   );
   const own = (axis: number) =>
     floorFor(
-      shown.flatMap(({ mean, low }) => [mean[axis], low[axis]]),
+      shown.map(({ mean }) => mean[axis]),
       true,
     );
   return metrics.map((_, axis) => (zoomed ? own(axis) : common));
