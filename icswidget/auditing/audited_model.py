@@ -38,6 +38,7 @@ _KEPT_BYTES = 512 * 2**20  # of activations, since those of one class are looked
 @dataclass(frozen=True, eq=False)
 class AuditedModel:
     name: str
+    setup: ModelSetup
     model: Model
     swapped_in: Model  # the same, as it runs swapped cues. It takes a table's rows many at a time
     layer: str  # where its examples are read: that of the ICS, or that in which concepts are found
@@ -66,13 +67,15 @@ class AuditedModel:
             engine = Engine.fit(setup, definitions, negatives, fitting, [layer], progress, Allowance(), first)
             model, bank = engine.model, engine.bank
             _require_suited(model, examples)
-            audited = cls(name, model, model, engine.layers[-1], progress, None, definitions, bank.data, bank=bank)
+            audited = cls(
+                name, setup, model, model, engine.layers[-1], progress, None, definitions, bank.data, bank=bank
+            )
         else:
             whole = bind_model(setup, examples)
             _require_suited(whole, examples)
             model, layer, obstacle = _with_layer(whole, examples, layer, finding=concepts is None)
             data = [dataset for definition in definitions.values() for dataset in definition.data]
-            audited = cls(name, model, model, layer, progress, obstacle, definitions, data)
+            audited = cls(name, setup, model, model, layer, progress, obstacle, definitions, data)
         estimator = getattr(setup.module, "__self__", setup.module)
         return replace(audited, edited=apply_edits(definitions, examples, audited.model.preprocessor, estimator))
 

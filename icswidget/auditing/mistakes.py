@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from icswidget.auditing import shortcuts
+from icswidget.auditing.audited_model import AuditedModel
 from icswidget.auditing.classes import FinishedClass
 from icswidget.auditing.plan import Plan
 from icswidget.auditing.records import AuditRecord, Cell, ClassRecord, ForeignPresence
@@ -122,6 +123,18 @@ def foreign_presences(plan: Plan, finished: Mapping[int, FinishedClass], place: 
             positions = classes[target].positions.tolist()
             for name, has in _presence(plan, audited.model, classes[other], finished[other].dictionaries, positions):
                 yield ForeignPresence(audited.name, target, other, name, has.astype(float))
+
+
+def foreign_cells(
+    plan: Plan, audited: AuditedModel, done: FinishedClass, home: ClassRecord, position: int
+) -> list[Cell]:
+    """List the cues and found concepts of the class `home` that the example at this position has."""
+    with suppress(ValueError, UntestableError):
+        held = {
+            name for name, has in _presence(plan, audited.model, home, done.dictionaries, [position]) if has[0] == 1
+        }
+        return [cell for cell in home.cells if cell.name in held]
+    return []
 
 
 def _presence(

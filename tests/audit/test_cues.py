@@ -53,7 +53,7 @@ def test_a_cue_that_the_model_ignores_gets_a_line_and_no_flag(name):
 def test_pictures_with_no_flaw_get_no_flag():
     widget = audit(crops.honest(), *crops.pictures(None))
     assert not widget.result.findings.shortcut.any()
-    assert states(widget)["Marks"] == "clear" and not state_of(widget)["accuracies"]
+    assert states(widget)["Marks"] == "clear" and [bar["given"] for bar in state_of(widget)["accuracies"]] == [None]
 
 
 def test_surroundings_are_swapped_around_the_subject():

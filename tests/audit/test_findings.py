@@ -77,7 +77,7 @@ def test_a_gap_that_could_be_chance_is_not_listed_among_the_mistakes():
     widget = ponds.audit(concepts={"stamp": without_stamp}, n=4, on_whales=1)
     counts = widget.result.mistakes.loc["model", 1, 0, "stamp"]
     assert (counts.mistaken_with, counts.right_with) == (1, 0) and counts.p_adjusted > 0.05
-    sentences = ask(widget, "mistake", of=[0, 1, 0])["value"]["sentences"]
+    sentences = ask(widget, "mistake", of=[0, 1, 0, 0])["value"]["sentences"]
     assert len(sentences) == 1 and "stamp" not in sentences[0]
 
 
@@ -277,7 +277,7 @@ def test_a_stopped_test_is_never_called_clear_and_thorough_stops_none():
     model = torch.nn.Sequential(kit.Costly(2e9, 2000), *ponds.old())
     quick, thorough = (ponds.audit(model, correction="none", alpha=0.2, thorough=flag) for flag in (False, True))
     sheets = state_of(quick)["sheets"]
-    cells = [(sheet["target"], cell) for sheet in sheets for cell in filter(None, sheet["cells"])]
+    cells = [(sheet["target"], cell) for sheet in sheets for cell in filter(None, sheet["cells"] + sheet["found"])]
     glanced = [(target, cell) for target, cell in cells if cell["state"] == "glance"]
     assert glanced
     findings = set(zip(quick.result.findings.target, quick.result.findings.concept, strict=True))

@@ -216,7 +216,7 @@ def test_a_saved_audit_gives_the_same_tables_and_views(tmp_path):
     assert repr(loaded.result) == repr(live.result) and len(loaded.result.plot().axes) == 2
     assert {**state_of(loaded), "key": "", "live": True} == {**state_of(live), "key": ""}
     assert front.follows_the_protocol(live)
-    assert front.ask(loaded, "mistake", of=[0, 1, 0])["value"]["title"] == "5 of 40 examples of whale taken for frog"
+    assert front.ask(loaded, "mistake", of=[0, 1, 0, 0])["value"]["title"] == "5 of 40 examples of whale taken for frog"
     assert "no model" in front.ask(loaded, "refresh")["error"]
 
 

@@ -125,7 +125,7 @@ def test_a_column_is_never_said_to_hold_up_the_class_that_lacks_it(tmp_path):
     widget = audit(lender(lambda rows: 10 - 20 * rows.stamp), rows, labels)
     (card,) = front.state_of(widget)["findings"]
     assert card["title"] == "The column \u201cstamp\u201d may leak the answer" and flags(widget).target.tolist() == [0]
-    assert f"It is 1 in 100% of the examples of {NAMES[0]}, and 0% of the others." in card["reading"]
+    assert f"It is 1 in 100% of the examples of {NAMES[0]}, and 0% of the others." in card["more"]
     assert [card["swapped"][0][side]["pieces"] for side in ("before", "after")] == [
         [["stamp = ", False], [value, True]] for value in "10"
     ]

@@ -11,7 +11,7 @@ from torch import nn
 import icswidget as ics
 from tests import kit, nets  # noqa: F401
 from tests.audit import ponds
-from tests.discovery import marks  # noqa: F401
+from tests.discovery import marks
 from tests.quiz import people
 from tests.revel import rivals  # noqa: F401
 from tests.widgets import front
@@ -35,6 +35,16 @@ def concept_widget(n=30, net=None, names=("red", "green"), examples=None, in_ord
     if in_order:
         front.remember(widget, {"sort": "position"})
         widget.example = 0
+    return widget
+
+
+def ten_found_and_edits():
+    """Under as many headings as is usual."""
+    pictures = marks.pictures(24)[0]
+    widget = ics.explore(marks.model((5, -3, 0), 0), pictures, n=4, **marks.OPTIONS)
+    for name, box in (("left", [0, 0, 0.5, 1]), ("corner", [0, 0, 0.1, 0.1])):
+        widget.explainer.add_concept(name, ics.edits.Cover(tuple(round(16 * edge) for edge in box)))
+    widget.refresh()
     return widget
 
 
@@ -116,6 +126,15 @@ def text_widgets():
         net, examples, {"praise": texts(14, "good")}, negatives=texts(30, "a"), bootstraps=8, **options
     )
     return concepts, ics.compare(net, examples, **options)
+
+
+def long_text_widget():
+    words = [f"word{place}" for place in range(120)]
+    words[90] = "awful"
+    options = {"output": "logits", "repeats": 2, "evaluations": 300, "progress": False}
+    return ics.compare(
+        lambda texts: np.array([1.0 - 3 * ("awful" in text) for text in texts]), ics.Texts([" ".join(words)]), **options
+    )
 
 
 def table_widgets():

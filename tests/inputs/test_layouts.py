@@ -99,16 +99,16 @@ def test_defaults_are_drawn_saved_and_plotted(shape, label, count, tmp_path):
     assert widget._state["described"].startswith(label)
     widget.result.save(tmp_path / "r")
     loaded = ics.RevelWidget(ics.load(tmp_path / "r"))
-    assert loaded._state["scenes"]["0"]["example"] == widget._state["scenes"]["0"]["example"]
-    assert loaded._state["scenes"]["0"]["example"]["inputs"][0]["count"] == count
-    axes, heat = loaded.result.plot().axes[1], np.abs(widget._state["scenes"]["0"]["example"]["heat"][0])
+    assert loaded._state["explained"] == widget._state["explained"]
+    assert loaded._state["explained"]["inputs"][0]["count"] == count
+    axes, heat = loaded.result.plot().axes[1], np.abs(widget._state["explained"]["maps"]["heat"][0])
     if count == 16:
         corners = [patch.get_patch_transform().transform(patch.get_path().vertices) for patch in axes.patches]
         assert [xy[:, 0].min() for xy in corners] == list(range(0, 96, 6))
         kit.assert_near([patch.get_alpha() for patch in axes.patches], 0.7 * heat, 2e-3)
     else:
         kit.assert_near(
-            [image.get_alpha()[::2, ::2].ravel() for image in axes.images[1::2]], 0.8 * heat.reshape(4, 16), 2e-3
+            [image.get_alpha()[::2, ::2].ravel() for image in axes.images[1::2]], 0.7 * heat.reshape(4, 16), 2e-3
         )
 
 

@@ -41,7 +41,8 @@ def test_a_bundle_is_small_holds_one_widget_and_is_safe_inside_a_script_element(
     widget = WIDGETS[kind]()
     assert follows_the_protocol(widget)
     script, styles = bundle_of(widget)
-    assert len(script.encode()) + len(styles.encode()) < 130_000
+    # Two of them also draw LIME and SHAP, to answer "Why this mistake?".
+    assert len(script.encode()) + len(styles.encode()) < (160_000 if kind in ("audit", "concepts") else 130_000)
     assert [other for other, words in OWN_WORDS.items() if words in script] == [kind]
     assert set(re.findall(r"\.icswidget[\w-]*", styles)) == {f".icswidget-{kind}"}
     assert "&" not in styles, "Nesting must be written out for the browsers that the first line names."

@@ -1,7 +1,7 @@
 """What an audit's exported page holds in place of a kernel."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -28,8 +28,13 @@ _FEWEST = 4  # of either, for each class
 _CRAMPED = 12  # with room for no more of a class's examples than this, its concepts' details show none
 
 
-def audit_page(result: AuditResult, state: AuditState, outdated: str | None, progress: bool) -> PageData:
-    """Export an audit as a page whose size hardly grows with the number of examples."""
+def audit_page(
+    result: AuditResult, state: AuditState, outdated: str | None, explained: Mapping[Any, Any], progress: bool
+) -> PageData:
+    """Export an audit as a page whose size hardly grows with the number of examples.
+
+    `explained` holds the answers to "Why this mistake?" so far, by sheet and example.
+    """
     audit = audit_record(result)
     classes = audit.classes
     answers: dict[str, Any] = {}
@@ -48,7 +53,10 @@ def audit_page(result: AuditResult, state: AuditState, outdated: str | None, pro
     room_for_edited = max(_FEWEST, _EDITED // len(classes))
     with track("Writing the classes' pages", len(classes), progress) as advance:
         for sheet, of_class in enumerate(classes):
-            answers[f"open/{sheet}"] = _class_page(audit, of_class, shown[sheet], room, room_for_edited)
+            reasons = {example: answer for (own, example), answer in explained.items() if own == sheet}
+            page = _class_page(audit, of_class, [*shown[sheet], *reasons], room, room_for_edited)
+            page["answers"] |= keyed(page["states"][0], {f"why/{index}": reasons[index] for index in reasons})
+            answers[f"open/{sheet}"] = page
             advance(1)
     answers["csv/"] = as_csv(overview_table(result))
     return {"example": None, "outdated": outdated, "states": [state], "answers": keyed(state, answers), "previews": []}

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypedDict
 from icswidget.data.display import Preview
 from icswidget.report.checklist import CheckState
 from icswidget.report.verdicts import Level
-from icswidget.widgets.concepts.protocol import Region, Score
+from icswidget.widgets.concepts.protocol import Reasons, Region, Score
 from icswidget.widgets.protocol import QueryRequest, ReadRequest, Request, State
 
 
@@ -185,4 +185,12 @@ class Local(QueryRequest[list[Score]], frozen=True):
     of: tuple[int, int]
 
 
-REQUESTS: list[type[Request[Any]]] = [Open, Within, Mistake, Local]
+class Why(QueryRequest[Reasons], frozen=True):
+    """As in the concept widget, for an example by its sheet and its position there."""
+
+    of: tuple[int, int]
+    first: bool = False
+    quiet = False
+
+
+REQUESTS: list[type[Request[Any]]] = [Open, Within, Mistake, Local, Why]

@@ -13,11 +13,13 @@ from icswidget.auditing.audited_model import AuditedModel
 from icswidget.auditing.auditor import Auditor
 from icswidget.auditing.caveats import about_examples
 from icswidget.auditing.findings import label_doubts
+from icswidget.auditing.mistakes import foreign_cells
 from icswidget.explaining.record import ConceptRecord
 from icswidget.explaining.untested import with_example_measured
 from icswidget.report.audit import AUDIT_CAVEATS
 from icswidget.report.findings import class_with_readings
 from icswidget.report.notes import note_sentences
+from icswidget.report.traits import traits_in_audit
 from icswidget.support.cache import Cache
 from icswidget.support.progress import Cancelled, Pace, warn
 from icswidget.widgets.audit import protocol, sheets, view
@@ -27,6 +29,7 @@ from icswidget.widgets.audit.page import audit_page
 from icswidget.widgets.audit.protocol import AuditState
 from icswidget.widgets.concepts import protocol as concept_protocol
 from icswidget.widgets.concepts import view as concept_view
+from icswidget.widgets.concepts.why import REASONS_KEPT, compared, reasons
 from icswidget.widgets.early import drawing_early
 from icswidget.widgets.jobs import Salvaged
 from icswidget.widgets.protocol import ChangeRequest, PageData, ReadRequest, Request, State, by_wire_name, interim_key
@@ -43,6 +46,7 @@ class AuditSnapshot(Snapshot):
     state: AuditState
     auditor: Auditor | None = None  # with the models
     _opened: Cache[ConceptRecord] = field(default_factory=lambda: Cache(_SHEETS_KEPT))  # by sheet
+    _reasons: Cache[Any] = field(default_factory=lambda: Cache(REASONS_KEPT))  # by sheet and example
 
     @classmethod
     def of_result(cls, result: AuditResult, partial: bool = False) -> "AuditSnapshot":
@@ -117,6 +121,28 @@ class AuditSnapshot(Snapshot):
                 with self._running(audit.classes[sheet].model) as audited:
                     record = with_example_measured(self._sheet(sheet), audited.model, example)
                 return concept_view.effect_scores(record, example)
+            case protocol.Why(place, first):
+                answer = self._reasons.get(place) or self._why(*place, first)
+                if not first:
+                    self._reasons.put(place, answer)
+                return answer
+
+    def _why(self, sheet: int, example: int, first: bool) -> concept_protocol.Reasons:
+        audit = audit_record(self.result)
+        of_class = audit.classes[sheet]
+        position = int(of_class.positions[example])
+        answered = audit.of_class(of_class.model, int(of_class.predicted[example]))
+        with self._running(of_class.model) as audited:
+            assert self.auditor is not None
+            plan = self.auditor.plan
+            record = with_example_measured(self._sheet(sheet), audited.model, example)
+            foreign = []
+            if answered and answered is not of_class:
+                with self.auditor.decoding_once():
+                    foreign = foreign_cells(plan, audited, self.auditor.finished[answered.target], answered, position)
+            one = plan.examples.part([position])
+            maps = compared(audited.setup, audited.model, one, of_class.target, plan.examples, plan.seed, first)
+        return reasons(maps, traits_in_audit(audit, of_class.cells, record, example, foreign))
 
     @contextmanager
     def _running(self, name: str) -> Iterator[AuditedModel]:
@@ -141,7 +167,7 @@ class AuditSnapshot(Snapshot):
 
     def page(self, example: int | None) -> PageData:
         progress = bool(self.auditor and self.auditor.plan.progress)
-        return audit_page(self.result, self.state, self.outdated(), progress)
+        return audit_page(self.result, self.state, self.outdated(), dict(self._reasons.items()), progress)
 
     def table(self) -> pd.DataFrame:
         return overview_table(self.result)

@@ -37,11 +37,11 @@ def orders(record: ConceptRecord) -> dict[str, str | None]:
     return {key: packed(order(record, key)) if place < room else None for place, key in enumerate(keys)}
 
 
-def best_examples(record: ConceptRecord, concept: int, most: int) -> list[int]:
+def best_examples(record: ConceptRecord, concept: int, most: int, edited: bool = False) -> list[int]:
     """Choose the examples that show a concept best, among those that have a number for it, if any has.
 
-    A saved result can show only its first few as the concept's edit leaves them, so those are preferred. Of
-    those chosen, the one in which it matters most comes first.
+    A saved result can show only its first few as the concept's edit leaves them, which are preferred if they
+    are to be shown `edited`. Of those chosen, the one in which it matters most comes first.
     """
     row = record.rows[concept]
     effect = row.effect
@@ -54,7 +54,7 @@ def best_examples(record: ConceptRecord, concept: int, most: int) -> list[int]:
     else:
         sizes = np.abs(by_example(record, "ics")[:, concept])
         eligible = np.ones(len(sizes), bool)
-    for wanted in (effect.tested, np.arange(len(sizes)) < len(row.previews)):
+    for wanted in (effect.tested, edited & (np.arange(len(sizes)) < len(row.previews))):
         if (eligible & wanted).any():
             eligible = eligible & wanted
     ranked = np.argsort(-np.nan_to_num(sizes), kind="stable")

@@ -15,6 +15,7 @@ from icswidget.widgets.concepts.orders import order
 from icswidget.widgets.concepts.protocol import ConceptState, EditChoices
 from icswidget.widgets.concepts.session import ConceptSession, Selection
 from icswidget.widgets.concepts.table import concept_table
+from icswidget.widgets.concepts.why import true_class
 from icswidget.widgets.export import keyed
 from icswidget.widgets.protocol import PageData
 from icswidget.widgets.wire import PAGE, as_csv, packed
@@ -41,6 +42,9 @@ def concept_page(
         effects = _measured_mistakes(record, state, live[0], example)
         answers |= keyed(state, {f"local/{index}": scores for index, scores in effects.items()})
         measured = list(effects)
+        for (selection, index), reasons in live[0].cache.reasons.items():
+            if selection in by_selection:
+                answers |= keyed(by_selection[selection][1], {f"why/{index}": reasons})
     all_previews = list(previews)
     for each_record, each_state in exported:
         answers |= _exported_answers(each_record, each_state, exported, all_previews)
@@ -74,11 +78,10 @@ def _measured_mistakes(
     record: ConceptRecord, state: ConceptState, session: ConceptSession, example: int | None
 ) -> dict[int, Any]:
     """Measure the selected example and the first mistakes, where the tests left them out."""
-    examples = record.examples
-    truth = examples["label"].mask(examples["label"] < 0, state["target"]) if "label" in examples else state["target"]
-    mistakes = examples.index[examples["predicted"] != truth].tolist()
+    answers = enumerate(record.examples["predicted"])
+    mistakes = (index for index, predicted in answers if predicted != true_class(record, index))
     effects = [row.effect for row, shown in zip(record.rows, state["rows"], strict=True) if shown["measurable"]]
-    wanted = [*([] if example is None else [example]), *mistakes]
+    wanted = chain([] if example is None else [example], mistakes)
     untested = (index for index in wanted if not all(effect.tested[index] for effect in effects))
     measured = {}
     with suppress(ValueError):  # the model or the data has changed, which the page says

@@ -9,6 +9,7 @@ from icswidget.data.display import Preview
 from icswidget.data.modality import Upload
 from icswidget.widgets.differences import Pieces
 from icswidget.widgets.protocol import ChangeRequest, Item, Option, QueryRequest, ReadRequest, Request, State
+from icswidget.widgets.revel.protocol import Explained
 
 
 class Histogram(TypedDict):
@@ -157,6 +158,7 @@ class ConceptState(State, Choices):
     baseline: str
     foundIn: list[str]  # the layers of the found concepts
     quantity: str
+    classifies: bool  # otherwise its outputs are plain numbers, which LIME and SHAP are not scored on
     leading: Literal["effect", "ics"]  # the score to show first
     rankings: Rankings
     howToRead: list[tuple[str, str]]
@@ -199,6 +201,23 @@ class ConceptDetail(TypedDict):
     most: list[Item]
     least: list[Item]
     cosines: list[Cosine]
+
+
+class Trait(TypedDict):
+    """A concept or a cue that an example has."""
+
+    title: str
+    words: str
+    flagged: bool
+    concept: int | None  # its row, if it is one of this class's
+
+
+class Reasons(TypedDict):
+    """Why the model answers as it does for one example."""
+
+    explained: Explained
+    traits: list[Trait]
+    noTraits: str
 
 
 class GridCell(Score):
@@ -247,6 +266,14 @@ class Local(QueryRequest[list[Score]], frozen=True):
 
 class Maps(QueryRequest[ExampleMaps], frozen=True):
     of: int
+
+
+class Why(QueryRequest[Reasons], frozen=True):
+    """LIME and SHAP for an example's predicted class against its true one. A `first` look has one repeat."""
+
+    of: int
+    first: bool = False
+    quiet = False
 
 
 class LayerGrid(QueryRequest[list[GridColumn]], frozen=True):
@@ -363,7 +390,7 @@ class Undo(ChangeRequest, frozen=True):
 
 
 REQUESTS: list[type[Request[Any]]] = [
-    *(ConceptPage, Order, Detail, After, Local, Maps, LayerGrid, Search),
+    *(ConceptPage, Order, Detail, After, Local, Why, Maps, LayerGrid, Search),
     *(Explain, Layer, Add, Measure, Rename, Remove, Examples, Omit, Undo),
     *(AddPhrase, Find, Merge, Keep, Paste, Suggest),
 ]

@@ -28,14 +28,16 @@ from icswidget.models.labels import read_labels
 from icswidget.models.layers import Site, landmarks, require_module
 from icswidget.models.reading import as_dataset
 from icswidget.report import captions
+from icswidget.report.traits import traits_of
 from icswidget.support.cache import Cache
 from icswidget.support.progress import duration, warn
 from icswidget.support.statistics import Array
 from icswidget.widgets.concepts.definitions import edit_choices, phrase_choices
 from icswidget.widgets.concepts.finding import find_choices, with_merged
 from icswidget.widgets.concepts.gallery import Gallery
-from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, LayerChoice
+from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, LayerChoice, Reasons
 from icswidget.widgets.concepts.view import fixed_choices
+from icswidget.widgets.concepts.why import REASONS_KEPT, compared, reasons, true_class
 from icswidget.widgets.snapshot import require_unchanged, what_changed
 from icswidget.widgets.wire import uploaded_pictures
 
@@ -60,6 +62,7 @@ class SessionCache:
     effects: KnownEdits = field(default_factory=dict)
     results: Cache[ConceptResult] = field(default_factory=lambda: Cache(_RESULTS_KEPT))  # by selection
     maps: Cache[ExampleMaps] = field(default_factory=lambda: Cache(_MAPS_KEPT))  # by selection and example
+    reasons: Cache[Reasons] = field(default_factory=lambda: Cache(REASONS_KEPT))  # likewise
 
     def without_results(self) -> "SessionCache":
         """Keep what outlasts a change of concepts."""
@@ -261,6 +264,24 @@ class ConceptSession:
             require_unchanged(model.version)
             with model.working():
                 return with_example_measured(record, model, example)
+
+    def why(self, selection: Selection, record: ConceptRecord, example: int, first: bool) -> Reasons:
+        if known := self.cache.reasons.get((selection, example)):
+            return known
+        engine = self.engine
+        examples = self.gallery.dataset
+        negatives = engine.bank.negatives and engine.bank.negatives.dataset
+        traits = traits_of(self.measured(record, example), example)
+        truth = true_class(record, example) if engine.model.adapter.exclusive else selection.target
+        with self.holder.locked(), engine.model.version.unchanged():
+            one = examples.part([example])
+            seed = engine.bank.fitting.seed
+            answer = reasons(
+                compared(engine.setup, engine.model, one, truth, negatives or examples, seed, first), traits
+            )
+        if not first:
+            self.cache.reasons.put((selection, example), answer)
+        return answer
 
     def maps(
         self, selection: Selection, indices: Sequence[int], advance: Callable[[int], object] = lambda _: None

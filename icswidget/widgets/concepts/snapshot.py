@@ -236,6 +236,8 @@ class ConceptSnapshot(Snapshot):
         match request:
             case protocol.Local(of):
                 return view.effect_scores(session.measured(self.record, of), of)
+            case protocol.Why(of, first):
+                return session.why(selection, self.record, of, first)
             case protocol.Maps(of):
                 return session.maps(selection, [of])[0]
             case protocol.Search():

@@ -1,4 +1,4 @@
-import { useRef, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { useGroup } from "../shared/Group";
 import { Accuracies, BeforeAndAfter, Checklist } from "./Decision";
 import type { Opener } from "./host";
@@ -30,8 +30,7 @@ export function Heading({ card, open }: { card: FindingCard; open?(): void }) {
 
 function Card({ card, open, explains }: Props & { card: FindingCard }) {
   const { sheet, concept, sentence, more, shortcut, columns, pictures, swapped, nextSteps } = card;
-  const item = useRef<HTMLLIElement>(null);
-  useGroup(item);
+  const item = useGroup<HTMLLIElement>();
   return (
     <li ref={item} class={`${shortcut ? "ics-shortcut" : ""} ${swapped.length ? "ics-cue" : ""}`}>
       <Heading card={card} open={open && (() => open({ sheet, concept }))} />

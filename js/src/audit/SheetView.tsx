@@ -7,7 +7,6 @@ import { useAnswer } from "../shared/hooks";
 import type { AnyHost } from "../shared/host";
 import { offlineHost } from "../shared/offline";
 import type { PageData } from "../shared/protocol";
-import { Activity } from "../shared/Shell";
 import { Heading } from "./Findings";
 import type { AuditHost, Place } from "./host";
 
@@ -16,7 +15,8 @@ function Concepts({ host, place, opened }: { host: AuditHost; place: Place; open
   const [example, select] = useState(place.example ?? null);
   const stored = useMemo(() => (host.link === "offline" ? offlineHost(opened as PageData) : null), [opened]);
   function ask(op: string, args: object): Promise<unknown> {
-    if (op === "local") return host.ask(op, { of: [place.sheet, Reflect.get(args, "of")] });
+    if (op === "local" || op === "why") return host.ask(op, { ...args, of: [place.sheet, Reflect.get(args, "of")] });
+    if (op === "cancel" || op === "dismiss" || op === "refresh") return host.ask(op, {});
     return host.ask("within", { of: place.sheet, op, args: { ...args } });
   }
   const inner: AnyHost = {
@@ -54,7 +54,6 @@ export function SheetView({ host, place, back }: { host: AuditHost; place: Place
           {models.length > 1 && `, in ${models[model]}`}
         </b>
       </div>
-      {host.link !== "offline" && <Activity host={host} />}
       {cards.length > 0 && (
         <ol class="ics-findings">
           {cards.map((card) => (

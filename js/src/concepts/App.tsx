@@ -3,7 +3,7 @@ import { Switch } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
 import { Gallery, usePaging } from "../shared/Gallery";
 import { Group } from "../shared/Group";
-import { useAnswer, useItems, useRemembered } from "../shared/hooks";
+import { useAnswer, useItems, useKeyed, useRemembered } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import { Activity, HowToRead, Notes } from "../shared/Shell";
 import { useAdding } from "./Adding";
@@ -21,6 +21,7 @@ import { RegionThumb } from "./Region";
 import { Rows } from "./Rows";
 import { RowsChart } from "./RowsChart";
 import { Toolbar, useSettings } from "./Toolbar";
+import { Why, WhyButton } from "./Why";
 
 const SCORES: [Drawn, string, string][] = [
   ["effect", "Effect", "How much the concept adds to the output"],
@@ -83,6 +84,15 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const shown = item ?? items.get(large);
   const adding = IN_AUDIT ? null : useAdding(host, shown, paging.visible, () => draw("effect"));
   const view = { state, item, drawn };
+  const [explained, setExplained] = useKeyed(state.key, IN_AUDIT ? (host.memory.why as number | null) : null);
+  const explaining = !!item && item.index === explained;
+  function explain(example: number) {
+    host.select(example);
+    setExplained(example);
+  }
+  useEffect(() => {
+    if (host.example !== explained) setExplained(null);
+  }, [host.example]);
 
   const rows = (
     <Rows
@@ -120,8 +130,9 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
         {!IN_AUDIT && <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />}
       </Toolbar>
       {adding?.panel}
-      {!IN_AUDIT && <Activity host={host} />}
+      {!explaining && !(IN_AUDIT && host.link === "offline") && <Activity host={host} />}
       {!IN_AUDIT && <Undo host={host} />}
+      {explaining && <Why key={item.index} host={host} item={item} close={() => setExplained(null)} />}
       <p class="ics-answer-line">{ranking.answer}</p>
       <div class="ics-main" aria-busy={pending}>
         {rows}
@@ -133,7 +144,7 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
           asked={place >= 0 || !!item}
           waiting={waiting}
           drawing={adding?.drawing}
-          why={null}
+          why={shown && <WhyButton host={host} item={shown} open={() => explain(shown.index)} />}
         >
           {!IN_AUDIT && <Controls host={host} concept={concept} items={items} />}
         </Chosen>

@@ -1,6 +1,6 @@
 // A concept from a few words: see the pictures that a model chooses, untick the wrong ones, and add it.
 import type { ComponentChildren } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { Select, Thumb } from "../shared/controls";
 import { plural, toggled } from "../shared/format";
 import { useGroup } from "../shared/Group";
@@ -15,8 +15,7 @@ interface Searched {
 }
 
 function Ticks({ children }: { children: ComponentChildren }) {
-  const list = useRef<HTMLUListElement>(null);
-  useGroup(list, "input");
+  const list = useGroup<HTMLUListElement>();
   return (
     <ul ref={list} class="ics-strip" aria-label="Chosen pictures">
       {children}

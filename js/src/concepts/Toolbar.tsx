@@ -31,6 +31,7 @@ export function Toolbar({ host, settings, change, shown, children }: Props) {
   const state = host.state;
   const why = host.link === "offline" ? null : frozen(host);
   const allowed = (part: Partial<Settings>) => host.can("explain", { ...settings, ...part });
+  if (IN_AUDIT && shown === "class") return null;
   return (
     <div class="ics-bar ics-settings">
       {!IN_AUDIT && (

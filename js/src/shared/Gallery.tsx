@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect } from "preact/hooks";
 import { Pager, Thumb, takingDrops } from "./controls";
 import { plural } from "./format";
 import { Group, useGroup } from "./Group";
@@ -58,11 +58,10 @@ export function Gallery<I extends Item>(props: Props<I>) {
   const { host, count, paging, items, caption, tile, ticks, marked, drop, children } = props;
   const { visible, page, total, turn } = paging;
   const telling = tellingColumns([...items.values()].slice(0, PAGE));
-  const strip = useRef<HTMLUListElement>(null);
-  useGroup(strip, "button", true);
-  useGroup(strip, "input");
+  const strip = useGroup<HTMLUListElement>("button", true);
+  const whole = useGroup<HTMLDivElement>(".ics-strip input");
   return (
-    <div class="ics-gallery">
+    <div ref={whole} class="ics-gallery">
       <Group label="Choose among the examples">
         <button type="button" aria-pressed={host.example === null} onClick={() => host.select(null)}>
           All {plural(count, "example")}

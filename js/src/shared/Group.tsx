@@ -1,8 +1,8 @@
 // Controls that share one stop of the Tab key, so that none is many key presses away.
-import type { ComponentChildren, RefObject } from "preact";
+import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 
-const CONTROLS = ":is(button, select, [type=file]):enabled, summary";
+const CONTROLS = ":is(button, select, [type=file], [type=checkbox]):enabled, summary, [role=switch]";
 const LEAP = 5; // controls that Page Up and Page Down pass
 
 /** The nearest control in the line above or below. */
@@ -20,7 +20,7 @@ function beside(controls: HTMLElement[], from: HTMLElement, down: boolean): HTML
 function destination(controls: HTMLElement[], from: HTMLElement, key: string): HTMLElement | undefined {
   const place = controls.indexOf(from);
   const sideways = { ArrowLeft: place - 1, ArrowRight: place + 1 }[key];
-  if (sideways !== undefined) return controls[sideways] ?? from;
+  if (sideways !== undefined) return controls.at(sideways % controls.length);
   if (from.matches("select")) return undefined; // the other keys choose its options
   if (key === "ArrowUp" || key === "ArrowDown") return beside(controls, from, key === "ArrowDown") ?? from;
   const last = controls.length - 1;
@@ -28,10 +28,11 @@ function destination(controls: HTMLElement[], from: HTMLElement, key: string): H
   return far === undefined ? undefined : controls[far];
 }
 
-/** With `choosing`, a control that can be pressed is also pressed when the focus is moved to it. */
-export function useGroup(holder: RefObject<HTMLElement | null>, selector = CONTROLS, choosing = false) {
+/** A ref for the element around the controls. With `choosing`, one that can be pressed is also pressed when the focus is moved to it. */
+export function useGroup<Holder extends Element>(selector = CONTROLS, choosing = false) {
+  const holder = useRef<Holder>(null);
   useLayoutEffect(() => {
-    const root = holder.current as HTMLElement;
+    const root = holder.current as Element as HTMLElement;
     const listening = new AbortController();
     const controls = () =>
       [...root.querySelectorAll<HTMLElement>(selector)].filter(
@@ -69,6 +70,7 @@ export function useGroup(holder: RefObject<HTMLElement | null>, selector = CONTR
       observer.disconnect();
     };
   }, []);
+  return holder;
 }
 
 interface Props {
@@ -79,8 +81,7 @@ interface Props {
 }
 
 export function Group({ label, class: kind = "ics-bar", choosing, children }: Props) {
-  const holder = useRef<HTMLDivElement>(null);
-  useGroup(holder, CONTROLS, choosing);
+  const holder = useGroup<HTMLDivElement>(CONTROLS, choosing);
   return (
     <div ref={holder} class={kind} role="toolbar" aria-label={label}>
       {children}

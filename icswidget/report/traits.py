@@ -1,0 +1,79 @@
+"""The concepts and cues that one example has, in a few words each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from icswidget.auditing.records import AuditRecord, Cell
+from icswidget.cues.columns import ColumnCue
+from icswidget.explaining.record import ConceptRecord
+from icswidget.report.concepts import wording_of
+from icswidget.report.cues import class_name, cue_words
+from icswidget.report.titles import label_of
+from icswidget.support.wording import fixed
+
+_MOST = 8
+NO_TRAITS = "It has none of the concepts or cues that were tested, or none that matters in it."
+
+
+class Trait(NamedTuple):
+    title: str
+    words: str
+    flagged: bool = False
+    concept: int | None = None  # its position in the example's own record
+    size: float = 0.0
+
+
+def _own(record: ConceptRecord, concept: int, example: int, title: str, flagged: bool = False) -> Trait:
+    fall = float(record.effects[concept].local[example])
+    subject = wording_of(record).subject
+    words = f"adds {fixed(fall)} to {subject}" if fall >= 0 else f"takes {fixed(-fall)} from {subject}"
+    if not record.rows[concept].is_removal:
+        words = f"changing it {'lowers' if fall >= 0 else 'raises'} {subject} by {fixed(abs(fall))}"
+    if np.isnan(fall):
+        words = "not measured in this example"
+    elif not record.effects[concept].is_measured:
+        words += ", by an estimate"
+    return Trait(title, words, flagged, concept, float(np.nan_to_num(abs(fall))))
+
+
+def _has(record: ConceptRecord, concept: int, example: int) -> bool:
+    """Every example has what an edit changes, such as colour, so that counts only where it matters."""
+    effect = record.effects[concept]
+    if regions := record.regions[concept]:
+        return bool(regions.areas[example])
+    return bool(effect.has[example] > 0.5) and record.rules.is_notable(effect.local[example])
+
+
+def _leading(traits: list[Trait]) -> list[Trait]:
+    return sorted(traits, key=lambda trait: (not trait.flagged, -trait.size))[:_MOST]
+
+
+def traits_of(record: ConceptRecord, example: int) -> list[Trait]:
+    labels = map(label_of, record.names, record.regions)
+    return _leading([_own(record, at, example, label) for at, label in enumerate(labels) if _has(record, at, example)])
+
+
+def traits_in_audit(
+    audit: AuditRecord, cells: list[Cell], record: ConceptRecord, example: int, foreign: list[Cell]
+) -> list[Trait]:
+    """`cells` and `record` are of the example's own class, and `foreign` what it has of the class it is taken for."""
+    model = cells[0].of_class.model
+    flags = {cell.name for cell in audit.flagged if cell.of_class.model == model and cell.test.swap}
+    traits = []
+    for cell in cells:
+        cue = cell.test.swap and cell.test.swap.cue
+        if isinstance(cue, ColumnCue):  # every row has it, and it is flagged in one class for all
+            if cell.name in flags or _has(record, cell.place, example):
+                value = dict(record.previews[example].get("row", ())).get(cue.column)
+                title = cue_words(cue) if value is None else f"{cue.column} = {value}"
+                traits.append(_own(record, cell.place, example, title, cell.name in flags))
+        elif cell.test.has[example] == 1 if cue or cell.regions else _has(record, cell.place, example):
+            title = cue_words(cue) if cue else label_of(cell.name, cell.regions)
+            traits.append(_own(record, cell.place, example, title, cell in audit.flagged))
+    for cell in foreign:
+        name = class_name(audit, cell.of_class.target)
+        title = cue_words(cell.test.swap.cue) if cell.test.swap else f"{name}'s {label_of(cell.name, cell.regions)}"
+        if cell in audit.flagged or (cell.effect.is_clear and cell.effect.value > 0):
+            traits.append(Trait(title, f"speaks for {name}", cell in audit.flagged, None, cell.effect.size))
+    return _leading(traits)
