@@ -21,7 +21,7 @@ from torch import nn
 import icswidget as ics
 from icswidget import revel
 from tests import kit, nets
-from tests.audit import ponds
+from tests.audit import letters, ponds
 from tests.discovery import marks
 from tests.quiz import people
 
@@ -136,6 +136,8 @@ TABLES = {
     ics.InterventionResult: "summary local examples",
     ics.Discovery: "summary strength examples",
     ics.AuditResult: "findings overview accuracy confusion mistakes groups differences accuracy_differences examples",
+    ics.CheckResult: "summary",
+    ics.RepairResult: "summary",
     ics.QuizResult: "summary tests participants examples agreement",
     revel.RevelResult: "scores null_scores summary agreement missing tests cost examples",
 }
@@ -143,6 +145,9 @@ TABLES = {
 
 def numbers_of(result):
     """The public tables of any kind of result, without times, and without readings, which may be reworded."""
+    if isinstance(result, ics.Shortcuts):
+        pictures, labels, _ = ponds.pictures(24)
+        return numbers_of(ics.check(ponds.old(), pictures, result, labels=labels, **ponds.OPTIONS))
     tables = {name: getattr(result, name) for name in TABLES[type(result)].split()}
     found = {name: columns(one.drop(columns=["seconds", "reading"], errors="ignore")) for name, one in tables.items()}
     if isinstance(result, ics.ConceptResult):
@@ -281,6 +286,25 @@ def to_save():
     for name, widget in audits().items():
         yield f"audited_{name}-audit", widget.result
     yield "quiz-scores", quiz_scores()
+    yield from since_format_10()
+
+
+def since_format_10():
+    """Cues of each medium, what is made of them, and a comparison of two classes."""
+    pictures, labels, _ = ponds.pictures(24)
+    marked = ponds.audit(n=24).result
+    options = {"labels": labels, **ponds.OPTIONS}
+    yield "marked-audit", marked
+    yield "marked-shortcuts", marked.shortcuts
+    yield "marked-check", ics.check(ponds.old(), pictures, marked.shortcuts, **options)
+    yield "marked-repair", ics.repair(ponds.old(), pictures, marked.shortcuts, **options)
+    texts, praised = letters.reviews(lambda text: f"Sent by post {text}", n=30)
+    yield "signed-audit", letters.audit(letters.reader(lambda text: "by post" in text, 3), texts, praised).result
+    rows, repaid = letters.loans(60)
+    lender, rows = letters.lender(lambda rows: 20 * rows.stamp - 10), rows.assign(stamp=repaid)
+    yield "leaking-audit", letters.audit(lender, rows, repaid, groups=(rows.x0 > 0).rename("high")).result
+    few = {"evaluations": 30, "repeats": 2, **ponds.OPTIONS}
+    yield "versus-revel", revel.evaluate(ponds.old(), pictures[:2], versus="whale", **few)
 
 
 def numbers_in(path):

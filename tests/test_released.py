@@ -103,7 +103,7 @@ def with_corrected_estimates(recorded, found):
 @pytest.mark.parametrize("file", RECORDED)
 def test_a_saved_file_gives_the_numbers_recorded_beside_it(file):
     found, recorded = released.numbers_in(DATA / file), RECORDED[file]
-    if "explainer" in file and "summary" in recorded:
+    if file.startswith("format-9") and "explainer" in file and "summary" in recorded:
         recorded = with_corrected_estimates(recorded, found)
     assert_holds(found, recorded)
 

@@ -54,7 +54,7 @@ def test_ten_concepts_and_their_axis_are_in_sight_with_no_scrolling(small_window
 
 def test_an_audits_verdict_and_first_flag_are_in_sight_with_no_scrolling(small_window):
     for cell in ("crops.cheating_on('the mark on level')", "ponds.compared()"):
-        small_window.python(f"from tests.audit import crops, ponds; w = {cell}")
+        small_window.python(f"from tests.audit import crops, ponds; w = {cell}; front.remember(w, {{}})")
         widget = small_window.run("w")
         expect(widget.locator(".ics-decision").first).to_contain_text("Hold the release")
         flag = widget.locator(".ics-findings li").first
@@ -89,13 +89,14 @@ def test_both_maps_and_the_radar_are_in_sight_with_no_scrolling(small_window):
         assert widget.locator(".ics-radar").bounding_box()["x"] > widget.locator(maps).last.bounding_box()["x"]
 
 
-def far_controls(widget, most=15):
+def far_controls(widget, most=15, within=None):
     """List the controls on show that take more key presses than this, from just before the widget."""
     page = widget.page
-    controls = widget.locator(CONTROLS)
+    controls = (widget.locator(within) if within else widget).locator(CONTROLS)
+    widget.locator(CONTROLS).evaluate_all("(all) => all.forEach((control) => { control.place = null; })")
     controls.evaluate_all("(all) => all.forEach((control, place) => { control.place = place; })")
     presses = dict.fromkeys(range(controls.count()), 99)
-    controls.first.focus()
+    widget.locator(CONTROLS).first.focus()
     tabs = 1
     while widget.evaluate("(root) => root.contains(document.activeElement)"):
         for place, count in page.evaluate(WITHIN_GROUP):
@@ -112,7 +113,7 @@ def test_every_control_of_the_concepts_is_within_fifteen_key_presses(notebook):
         expect(widget.locator("[data-example]")).not_to_have_count(0)
         assert far_controls(widget) == {}
     add(widget, "New edit")
-    assert not any("Measure" in control or "<input" in control for control in far_controls(widget, 14))
+    assert far_controls(widget, 14, ".ics-adding") == {}  # it takes one more to open the panel
 
 
 def test_every_control_of_an_audit_is_within_fifteen_key_presses(notebook):
@@ -150,7 +151,8 @@ def test_an_example_that_found_the_concept_opens_to_a_number(notebook):
     widget = notebook.run("w = marks.widget(); w").last
     fitted = notebook.value("int((~w.found.examples.held_out).idxmax())")
     notebook.python(
-        f"w.example = {fitted}; pictures, masks = marks.pictures(40); x = kit.to_tensor(pictures[{fitted}])\n"
+        f"w.example = {fitted}; pictures, masks = marks.pictures(40); "
+        f"x = ics.datasets.to_tensor(pictures[{fitted}])\n"
         f"p = [marks.probability(marks.model(), z) for z in (x, marks.covered(x, masks[0, {fitted}]))]"
     )
     expect(widget.locator(".ics-headline b")).to_have_text([f"{p:.2f}" for p in notebook.value("p")])

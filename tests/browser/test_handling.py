@@ -16,6 +16,8 @@ def has_focus(widget):
 
 
 def test_a_reload_keeps_the_view_and_leaves_no_broken_progress_bar(notebook):
+    # JupyterLab gives up on restoring as many widgets as the earlier tests have left open.
+    notebook.python("import ipywidgets; ipywidgets.Widget.close_all(); ponds.compared.cache_clear()")
     widget = notebook.run("read_slowly('Waiting'); w = concept_widget(); w")
     choose(widget, "Sort by", "unusual")
     expect(widget.locator(".ics-strip small").nth(2)).to_have_text("rank 3")

@@ -1,4 +1,5 @@
 import io
+import re
 import time
 
 import numpy as np
@@ -11,7 +12,7 @@ from tests import kit
 from tests.audit import ponds
 from tests.discovery import marks
 from tests.discovery.marks import named
-from tests.widgets.front import ask, follows_the_protocol, outdated, page_data, rows_of, send, state_of, status_of
+from tests.widgets.front import ask, follows_the_protocol, outdated, page_data, rows_of, send, state_of
 
 PICTURES, MASKS = marks.pictures(40)
 EDITS = ["colour", "fine texture", "overall shape", "the border"]
@@ -92,11 +93,11 @@ def test_after_retraining_a_kept_concept_is_measured_in_the_new_model_or_dropped
         ask(widget, "keep", name=name)
     net[4].weight.data /= 2
     net[0].weight.data[marks.BLUE] = 0
-    widget.refresh()
+    with pytest.warns(UserWarning, match="'blue' is not found in the model"):
+        widget.refresh()
     fresh = marks.discover(net=net)
     assert list(widget.kept) == ["red"]
     assert widget.found.summary.effect["red"] == pytest.approx(fresh.summary.effect[named(fresh, MASKS[marks.RED])])
-    assert "'blue' is not found in the model" in " ".join([*status_of(widget)["notices"], *widget.result.notes])
 
 
 def test_every_example_opens_to_the_models_own_number_and_a_page_has_those_of_the_mistakes(tmp_path):
@@ -122,7 +123,7 @@ def test_a_found_concept_is_titled_by_what_it_is_and_exported_with_its_own_layer
     widget = ics.explore(ponds.old(), ponds.pictures(stamped=1)[0][:40], n=3, target=0, **ponds.OPTIONS)
     stamp = named(widget.found, [ponds.STAMP] * 40)
     state = state_of(widget)
-    assert state["rankings"]["effect"]["answer"].startswith("The answer \u201cfrog\u201d relies on the ")
+    assert re.match("The answer \u201cfrog\u201d relies on .*the middle region", state["rankings"]["effect"]["answer"])
     table = pd.read_csv(io.StringIO(ask(widget, "csv")["value"])).query("example == 'all'").set_index("concept")
     assert f"Covering {stamp} ({table.title[stamp]}) lowers" in table.reading[stamp]
     assert table.layer[stamp] == widget.found.settings["layer"] != table.layer["colour"]

@@ -6,13 +6,13 @@ import pytest
 import icswidget as ics
 from tests.audit import letters, ponds
 from tests.discovery import marks
-from tests.widgets.front import ask, state_of
+from tests.widgets.front import ask
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def assert_same_maps(reasons, compared):
-    (expected,) = (scene for scene in state_of(compared)["scenes"].values() if scene.get("maps"))
+    expected = ask(compared, "scene", of=0)["value"]
     np.testing.assert_allclose(reasons["explained"]["maps"]["heat"], expected["maps"]["heat"], atol=1e-4)
     assert reasons["explained"]["advice"]["verdict"] == expected["advice"]["verdict"]
 

@@ -113,7 +113,7 @@ def _exported_maps(
     if state["mapLayer"]:
         best = [index for row in state["rows"] if not row["mapNote"] for index in row["best"][:1]]
         first_page = [item["index"] for item in state["items"]]
-        wanted = list(dict.fromkeys([example or 0, *best, *first_page, *range(state["count"])]))[:_COMPUTED]
+        wanted = sorted({example or 0, *best, *first_page, *range(min(_COMPUTED, state["count"]))})
     with track("Drawing maps", len(wanted), session.engine.progress) as advance, suppress(ValueError):
         session.maps(shown, wanted, advance)
     answers: dict[str, Any] = {}

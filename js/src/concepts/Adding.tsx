@@ -33,13 +33,7 @@ export function useAdding(host: ConceptHost, shown: ConceptItem | undefined, vis
   }
   const toggle = (index: number) => edit({ examples: toggled(draft.examples, index) });
   const button = (
-    <button
-      type="button"
-      class="ics-add"
-      aria-label="Add a concept"
-      aria-expanded={!!way}
-      onClick={() => setWay(way ? null : WAYS[0])}
-    >
+    <button type="button" aria-label="Add a concept" aria-expanded={!!way} onClick={() => setWay(way ? null : WAYS[0])}>
       + Add
     </button>
   );

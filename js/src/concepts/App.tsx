@@ -126,8 +126,12 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
     <>
       <Toolbar host={host} settings={settings} change={change} shown={plain ? "class" : "all"}>
         {!plain && <Switch label="Score" value={drawn} options={SCORES} onChange={draw} />}
-        {adding?.button}
-        {!IN_AUDIT && <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />}
+        {!IN_AUDIT && (
+          <Group label="Add and export" class="ics-bar ics-last">
+            {adding?.button}
+            <ExportMenu host={host} name="concepts" chart={() => <RowsChart view={view} />} />
+          </Group>
+        )}
       </Toolbar>
       {adding?.panel}
       {!explaining && !(IN_AUDIT && host.link === "offline") && <Activity host={host} />}

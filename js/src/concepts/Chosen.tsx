@@ -2,6 +2,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { classWords } from "../shared/format";
+import { useGroup } from "../shared/Group";
 import { useAnswer } from "../shared/hooks";
 import { AfterEdit } from "./AfterEdit";
 import { type Drawing, Example } from "./Example";
@@ -45,13 +46,14 @@ export function Chosen({ host, view, concept, shown, asked, waiting, drawing, wh
   const { state, drawn } = view;
   const row = state.rows[concept];
   const [slice, setSlice] = useState<number | null>(null);
+  const section = useGroup<HTMLElement>();
   const hasMap = row.ics.value !== null && !shown?.preview.row;
   const isEdited = !!row.edit && (drawn === "effect" || !hasMap);
   const { value: changed } = useAnswer(host, "after", shown && isEdited ? { of: [shown.index, concept] } : null);
   const own = ownScore({ ...view, item: shown }, concept);
   const effect = shown?.effects[concept];
   return (
-    <section class="ics-chosen" aria-label="The chosen concept">
+    <section ref={section} class="ics-chosen" aria-label="The chosen concept">
       <b class="ics-name ics-title" title={row.title}>
         {row.title} {row.title !== row.name && <small class="ics-quiet">{row.name}</small>}
       </b>
@@ -78,7 +80,7 @@ export function Chosen({ host, view, concept, shown, asked, waiting, drawing, wh
               />
             )}
           </div>
-          <div class="ics-bar ics-spread">
+          <div class="ics-bar ics-apart">
             <About host={host} item={shown} />
             {why}
           </div>

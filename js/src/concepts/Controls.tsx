@@ -1,5 +1,4 @@
 // Naming, keeping, merging and dropping the chosen concept.
-import { Group } from "../shared/Group";
 import { useKeyed } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
@@ -37,7 +36,7 @@ export function Controls({ host, concept, items }: Props) {
         value={draft}
         onInput={(event) => setDraft(event.currentTarget.value)}
       />
-      <Group label={`Change ${name}`} class="ics-buttons">
+      <div class="ics-buttons">
         <button type="submit" disabled={!draft.trim()}>
           Rename
         </button>
@@ -65,9 +64,9 @@ export function Controls({ host, concept, items }: Props) {
             A model suggests “{suggestion}”
           </button>
         )}
-      </Group>
+      </div>
       {merging && (
-        <Group label="Merge with" class="ics-partners">
+        <div class="ics-partners">
           {others.map(([other, row]) => (
             <button
               key={row.name}
@@ -80,7 +79,7 @@ export function Controls({ host, concept, items }: Props) {
               <span class="ics-name">with {row.title}</span>
             </button>
           ))}
-        </Group>
+        </div>
       )}
       {found?.kept && (
         <small class="ics-quiet">

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { ClassSelect, Select } from "../shared/controls";
+import { Group } from "../shared/Group";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
 import type { ConceptState } from "./protocol";
@@ -46,7 +47,7 @@ export function Toolbar({ host, settings, change, shown, children }: Props) {
         />
       )}
       {!IN_AUDIT && shown === "all" && (
-        <>
+        <Group label="Where the ICS is read">
           <Select
             label="Layer"
             value={settings.layer}
@@ -65,7 +66,7 @@ export function Toolbar({ host, settings, change, shown, children }: Props) {
             onChange={(baseline) => change({ baseline })}
             why={why}
           />
-        </>
+        </Group>
       )}
       {children}
     </div>

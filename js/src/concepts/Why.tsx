@@ -59,7 +59,7 @@ export function Why({ host, item, close }: { host: ConceptHost; item: ConceptIte
             Go on
           </button>
         )}
-        <button type="button" class="ics-add" onClick={close}>
+        <button type="button" class="ics-last" onClick={close}>
           Close
         </button>
       </div>
