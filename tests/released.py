@@ -146,7 +146,7 @@ TABLES = {
 def numbers_of(result):
     """The public tables of any kind of result, without times, and without readings, which may be reworded."""
     if isinstance(result, ics.Shortcuts):
-        pictures, labels, _ = ponds.pictures(24)
+        pictures, labels, _ = ponds.pictures(32)
         return numbers_of(ics.check(ponds.old(), pictures, result, labels=labels, **ponds.OPTIONS))
     tables = {name: getattr(result, name) for name in TABLES[type(result)].split()}
     found = {name: columns(one.drop(columns=["seconds", "reading"], errors="ignore")) for name, one in tables.items()}
@@ -291,8 +291,8 @@ def to_save():
 
 def since_format_10():
     """Cues of each medium, what is made of them, and a comparison of two classes."""
-    pictures, labels, _ = ponds.pictures(24)
-    marked = ponds.audit(n=24).result
+    pictures, labels, _ = ponds.pictures(32)
+    marked = ponds.audit(n=32).result
     options = {"labels": labels, **ponds.OPTIONS}
     yield "marked-audit", marked
     yield "marked-shortcuts", marked.shortcuts
@@ -303,7 +303,7 @@ def since_format_10():
     rows, repaid = letters.loans(60)
     lender, rows = letters.lender(lambda rows: 20 * rows.stamp - 10), rows.assign(stamp=repaid)
     yield "leaking-audit", letters.audit(lender, rows, repaid, groups=(rows.x0 > 0).rename("high")).result
-    few = {"evaluations": 30, "repeats": 2, **ponds.OPTIONS}
+    few = {"features": revel.Grid(3), "evaluations": 30, "repeats": 2, **ponds.OPTIONS}
     yield "versus-revel", revel.evaluate(ponds.old(), pictures[:2], versus="whale", **few)
 
 

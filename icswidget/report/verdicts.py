@@ -1,6 +1,6 @@
 """An audit's answer to "may I release this?", in one line for each model. No verdict clears a model as a whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from icswidget.auditing.records import AuditRecord, Cell
@@ -12,6 +12,8 @@ from icswidget.report.groups import clear_gaps
 from icswidget.support.wording import first_few, listed, model_words
 
 Level = Literal["flagged", "doubtful", "unflagged"]
+
+_SOUND_SIZE = 40  # examples of each class
 
 
 class ReleaseVerdict(NamedTuple):
@@ -36,6 +38,26 @@ def _kinds(checks: Sequence[Check], *states: CheckState) -> list[str]:
     return [KIND_NAMES[check.kind].lower() for check in checks if check.state in states]
 
 
+def _doubts(audit: AuditRecord, model: str, checks: Sequence[Check]) -> Iterator[str]:
+    if unsure := _kinds(checks, "unsure"):
+        yield f"The audit is unsure of {listed(unsure)}."
+    if untested := _kinds(checks, "not tested"):
+        yield f"It could not test {listed(untested, 'or')}."
+    if partly := _kinds(checks, "partly tested"):
+        yield f"It tested {listed(partly)} only in part."
+    if not checks:
+        yield "Few kinds of shortcut can be looked for in these inputs."
+    if min(len(of_class.positions) for of_class in audit.classes) < _SOUND_SIZE:
+        yield f"With under {_SOUND_SIZE} examples of a class, a shortcut is easily missed."
+    cells = [cell for cell in map(audit.cell, audit.findings) if cell.of_class.model == model and not cell.test.swap]
+    if cells and audit.settings["n"] is None:  # they are the user's own, and are never flagged
+        yield f"Its answers depend on {first_few(list(dict.fromkeys(map(cell_label, cells))))}, which you asked about."
+    if any(gap.model == model for gap in clear_gaps(audit)):
+        yield "Its accuracy differs clearly between your groups."
+    if used := [use.column for use in audit.group_uses if use.model == model and use.direct and use.direct.flips]:
+        yield f"It uses {listed(used)} directly."
+
+
 def _verdict(audit: AuditRecord, model: str, checks: Sequence[Check]) -> ReleaseVerdict:
     subject = model_words(model) if len(audit.models) > 1 else "the model"
     if flags := _flag_names(audit, model):
@@ -47,18 +69,8 @@ def _verdict(audit: AuditRecord, model: str, checks: Sequence[Check]) -> Release
         reason = "Some classes have not been tested, and any of them may rest on a shortcut."
         return ReleaseVerdict("doubtful", f"No verdict on {subject} yet: the audit is not complete", reason)
 
-    tested = _kinds(checks, "clear", "unsure", "partly tested")
-    doubts = []
-    if unsure := _kinds(checks, "unsure"):
-        doubts.append(f"The audit is unsure of {listed(unsure)}.")
-    if untested := _kinds(checks, "not tested"):
-        doubts.append(f"It could not test {listed(untested, 'or')}.")
-    if partly := _kinds(checks, "partly tested"):
-        doubts.append(f"It tested {listed(partly)} only in part.")
-    if not checks:
-        doubts.append("Few kinds of shortcut can be looked for in these inputs.")
-    if any(gap.model == model for gap in clear_gaps(audit)):
-        doubts.append("Its accuracy differs clearly between your groups.")
+    tested = _kinds(checks, "clear")
+    doubts = list(_doubts(audit, model, checks))
     caution = "That does not clear the model, which can have shortcuts of other kinds."
     if doubts:
         headline = f"Look closer before you release {subject}: nothing is flagged, but doubts remain"

@@ -24,6 +24,15 @@ def test_the_verdict_holds_a_model_that_cheats_and_clears_none():
     assert (old["level"], new["level"]) == ("flagged", "doubtful") and "could not test surroundings" in new["reason"]
 
 
+def test_few_examples_or_a_concept_of_the_users_that_matters_leave_a_doubt():
+    texts, labels = letters.reviews(n=60)
+    (few,) = state_of(letters.audit(letters.reader(), texts[:60], labels[:60]))["verdicts"]
+    assert few["level"] == "doubtful" and "under 40 examples" in few["reason"]
+    concepts = {"praise": ics.edits.DropWords(letters.JUDGEMENTS[1])}
+    (asked,) = state_of(letters.audit(letters.reader(), texts, labels, concepts=concepts))["verdicts"]
+    assert asked["level"] == "doubtful" and "depend on praise" in asked["reason"]
+
+
 def test_the_csv_marks_the_flag():
     widget = signed_reviews(3)
     table = pd.read_csv(io.StringIO(ask(widget, "csv")["value"]))
