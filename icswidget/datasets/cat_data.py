@@ -1,4 +1,4 @@
-"""The quick start's pictures: crops of scikit-image's cat (Stefan van der Walt, CC0) and other free photographs."""
+"""Crops of scikit-image's cat (Stefan van der Walt, CC0) and of other free photographs."""
 
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -18,7 +18,7 @@ _JITTER = 6  # pixels: the standard deviation of a crop's centre
 
 @dataclass(frozen=True)
 class Cat:
-    """The quick start's pictures, all of them PIL pictures in RGB. `datasets.cat` returns it.
+    """Crops of a cat and of other photographs, all of them PIL pictures in RGB. `datasets.cat` returns it.
 
     Attributes:
         picture: The photograph of the cat.
@@ -41,7 +41,7 @@ class Cat:
 
 
 def cat(*, seed: int = 0) -> Cat:
-    """Get the quick start's pictures: crops of a photograph of a cat, and of other free photographs.
+    """Get crops of a photograph of a cat, and of other free photographs.
 
     Crops of one photograph show how the tool works. They are no finding about the model.
 
