@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from torch import nn
 
@@ -87,19 +86,19 @@ def test_the_tutorial_reaches_its_conclusion(tmp_path, monkeypatch):
     """The bounds are loose, because another processor trains the models to other weights."""
     monkeypatch.chdir(tmp_path)
     story = SimpleNamespace(**run(TUTORIAL, {}))
-    recognised = story.share_called_square
-    assert recognised(story.old, story.squares) > 0.85
+    assert story.accuracy(story.old, story.val) > 0.8
 
-    assert story.first.verdict == "raises"
-    assert story.first.effect > 0.4 > 0.15 > story.first.control
-    stamped = np.flatnonzero(story.val.attributes.stamp[story.val.labels == 0])
-    assert np.mean([story.widget.found.region(i, story.first.name)[2:6, 2:6] for i in stamped.tolist()]) > 0.8
+    flag = story.audit.result.findings.iloc[0]
+    assert (flag.shortcut, flag.kind, flag.target) == (True, "mark", 0)
+    assert list(story.shortcuts) == [flag.concept]
 
-    effects = story.check.result.summary.effect
+    effects = story.confirmed.result.summary.effect
     assert effects["the stamp"] > 0.4 > 0.05 > abs(effects["another corner"])
 
-    assert story.stamp.change in ("gone", "mostly gone")
-    assert recognised(story.old, story.unstamped) < 0.3 < 0.6 < recognised(story.new, story.unstamped)
+    assert story.mended.helped
+    assert story.accuracy(story.old, story.misleading) < 0.4 < 0.6 < story.accuracy(story.new, story.misleading)
+    assert story.before.summary.tested.all()
+    assert (story.before.passed, story.after.passed) == (False, True)
 
 
 def test_the_glossary_is_in_alphabetical_order():
