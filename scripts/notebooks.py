@@ -1,7 +1,7 @@
 """Run the example notebooks, and fail if a cell fails.
 
 `python -m scripts.notebooks [name ...]` saves each run, and with `--check` before the names it saves none.
-`--demo PAGE` prints the quick start's tables and writes it as a page.
+`--demo PAGE` prints the quick start's conclusions and writes it as a page.
 """
 
 import os
@@ -40,6 +40,12 @@ def run(path):
     return notebook
 
 
+def words_of(output):
+    """What a cell printed, or its widget's result. A bare picture has only a label in angle brackets, and no words."""
+    text = output.get("text") or output.data.get("text/plain", "")
+    return "" if text.startswith("<") else text.rstrip()
+
+
 def demo(page):
     from nbconvert import HTMLExporter
 
@@ -48,8 +54,8 @@ def demo(page):
     except CellExecutionError as error:
         sys.exit(f"The quick start failed: {error.evalue}")
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-        if "image/png" in output.get("data", ()):
-            print(f"\n{output.data['text/plain']}")
+        if text := words_of(output):
+            print(f"\n{text}")
     page.parent.mkdir(exist_ok=True)
     page.write_text(HTMLExporter().from_notebook_node(notebook)[0], encoding="utf-8")
     print(f"\nWrote {page}")

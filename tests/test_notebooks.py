@@ -1,6 +1,8 @@
+import json
 import re
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient.exceptions import CellExecutionError
 
@@ -55,12 +57,62 @@ def test_only_a_notebook_that_lacks_its_data_is_skipped_and_it_says_why(make_tes
     assert "zebra: skipped, as ICSWIDGET_DATA" in capsys.readouterr().out
 
 
+# A last cell for the quick start, which prints what its results hold.
+FACTS = """
+import json
+
+findings, summary = audit.result.findings, explored.result.summary
+maps = [compared.result.attributions(method, "cup").iloc[0] for method in ("LIME", "SHAP")]
+facts = {
+    "accuracy": audit.result.accuracy.accuracy.mean(),
+    "flags": findings.kind[findings.shortcut].tolist(),
+    "concepts": summary.to_dict("index"),
+    "notes": explored.result.notes,
+    "mistaken for": compared.result.examples.predicted.tolist(),
+    "preferred": compared.result.preferred,
+    "maps": [values.tolist() for values in maps],
+    "helped": mended.helped,
+    "tested": [bool(check.summary.tested.all()) for check in checks.values()],
+}
+print(json.dumps(facts))
+"""
+
+
 @pytest.mark.slow
-def test_the_demo_prints_its_tables_and_writes_a_page(tmp_path, capsys, monkeypatch):
+def test_the_demo_tells_its_story_with_no_warning_and_writes_a_page(tmp_path, capsys, monkeypatch):
     for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"):  # the kernel then reuses its large blocks
         monkeypatch.setenv(name, str(2**30))
+    monkeypatch.setenv("PYTHONWARNINGS", "error::UserWarning:__main__")
+    notebook = nbformat.read(notebooks.FOLDER / "quick_start.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell(FACTS))
+    nbformat.write(notebook, tmp_path / "quick_start.ipynb")
+    monkeypatch.setattr(notebooks, "FOLDER", tmp_path)
     notebooks.demo(tmp_path / "page.html")
-    verdicts = {words[0]: words[-1] for words in map(str.split, capsys.readouterr().out.splitlines()) if words}
-    assert verdicts["eyes"] == verdicts["nose"] == "raises"
-    assert {"concept", "colour", "brick", "LIME", "SHAP"} <= set(verdicts)
-    assert (tmp_path / "page.html").read_text().count("data:image/png") >= 3
+    printed = capsys.readouterr().out
+    facts = json.loads(re.search(r"^{.*", printed, re.MULTILINE)[0])
+
+    assert facts["accuracy"] > 0.85
+    assert set(facts["flags"]) == {"surroundings"}
+
+    grass, flower, date = (facts["concepts"][name] for name in ("grass", "the flower", "the date stamp"))
+    assert [row["verdict"] for row in (grass, flower, date)] == ["raises", "raises", "within_null"]
+    assert grass["ics"] > flower["ics"] > 5 * flower["null_high"]
+    assert date["null_low"] < date["ics"] < date["null_high"]
+    assert grass["effect"] > 0.7 > 0.3 > flower["effect"] > 0.01 > abs(date["effect"])
+    assert facts["notes"] == []
+
+    assert facts["mistaken for"] == [0]
+    assert len(facts["preferred"]) == 1
+    for values in map(np.array, facts["maps"]):  # many patches of paving are for "cup", and the flower is against it
+        assert np.mean(values > 0) > 0.5
+        assert -values.min() > values.max()
+
+    assert facts["helped"]
+    assert facts["tested"] == [True, True]
+    assert "The old model fails the check.\nThe mended model passes the check." in printed
+    old, mended = map(int, re.findall(r"With the flaw reversed, the \w+ model is right on (\d+)%", printed))
+    assert old < 20 < 90 < mended
+
+    assert all(words in printed for words in ("Surroundings: flagged", "the date stamp", "Prefer "))
+    assert "<PIL" not in printed
+    assert (tmp_path / "page.html").read_text().count("data:image/png") >= 4
