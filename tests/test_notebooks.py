@@ -109,7 +109,7 @@ def test_the_demo_tells_its_story_with_no_warning_and_writes_a_page(tmp_path, ca
 
     assert facts["helped"]
     assert facts["tested"] == [True, True]
-    assert "The old model fails the check.\nThe mended model passes the check." in printed
+    assert re.findall(r"The (\w+) model (\w+) the check", printed) == [("old", "fails"), ("mended", "passes")]
     old, mended = map(int, re.findall(r"With the flaw reversed, the \w+ model is right on (\d+)%", printed))
     assert old < 20 < 90 < mended
 

@@ -107,8 +107,8 @@ def garden(
         grounds[:] = _GROUNDS.index(choice("ground", ground, _GROUNDS))
     if dated is not None:
         has_date[:] = dated
-    images = [_compose(*parts) for parts in zip(labels, grounds, has_date, rng.spawn(n), strict=True)]
-    return Garden(images, labels)
+    plans = zip(labels.tolist(), grounds.tolist(), has_date.tolist(), rng.spawn(n), strict=True)
+    return Garden([_compose(*plan) for plan in plans], labels)
 
 
 def _compose(subject: int, ground: int, dated: bool, rng: np.random.Generator) -> Image.Image:
@@ -188,5 +188,5 @@ def _lay(subject: Image.Image, picture: Image.Image, rng: np.random.Generator) -
 
 def _stamp(picture: Image.Image, rng: np.random.Generator) -> None:
     date = f"{rng.integers(1, 29)} JUN"
-    outline = {"stroke_width": 2, "stroke_fill": "black"}
-    ImageDraw.Draw(picture).text(_DATE_CORNER, date, "white", anchor="rb", font_size=15, **outline)
+    pen = ImageDraw.Draw(picture)
+    pen.text(_DATE_CORNER, date, "white", anchor="rb", font_size=15, stroke_width=2, stroke_fill="black")
