@@ -1,41 +1,31 @@
-"""`make screenshots`: the widgets in real JupyterLab, on scikit-image's CC0 cat and on generated pictures.
+"""`make screenshots`: the widgets in real JupyterLab, on the quick start's story and on generated inputs.
 
 docs/images gets those that the docs show; build/screenshots gets dark, narrow and crowded ones to look over.
+`python -m scripts.screenshots story` or `others` makes only one half.
 """
 
-import re
+import sys
 import tempfile
 from pathlib import Path
 
+import nbformat
 from PIL import Image
 
+from scripts.notebooks import FOLDER
 from tests.browser import lab
 
-SETUP = """
-import icswidget as ics
-from benchmarks.zebra_data import pretrained
-from tests.browser import cells
-model, processor = pretrained()
-cat = ics.datasets.cat()
-"""
-CONCEPTS = (
-    "ics.explore(model, cat.examples, cat.concepts, negatives=cat.negatives, preprocess=processor, baseline='white')"
-)
-SHORTCUT = """
+DOCS = lab.ROOT / "docs/images"
+REVIEW = lab.ROOT / "build/screenshots"
+SCALE = 1.5
+GAP = 12  # pixels between the parts of the README's picture
+QUIZ = """
 from icswidget.datasets import planted, planted_model, to_tensor
 tied = {"stamp": 0.9, "tint": 0.6}
 net = planted_model(planted(3000, tied=tied))
-known, new = planted(400, seed=1, tied=tied), planted(90, seed=2, tied=tied)
+known, new = planted(400, seed=1, tied=tied), planted(40, seed=2, tied=tied)
 attributes = ics.Annotations(known.images, known.attributes, labels=known.labels)
 concepts = {"the stamp": ics.edits.Cover((2, 2, 6, 6)), "the tint": attributes["tint"], "the dot": attributes["dot"]}
-ics.explore(net, new.images[new.labels == 0][4:], concepts, preprocess=to_tensor, class_names=new.class_names)
-"""
-AUDIT = """
-val = planted(300, seed=1, tied=tied)
-ics.audit(net, val.images, labels=val.labels, preprocess=to_tensor, class_names=val.class_names, progress=False)
-"""
-QUIZ = """
-mixed = ics.explore(net, new.images[:40], concepts, target=0, preprocess=to_tensor, class_names=new.class_names)
+mixed = ics.explore(net, new.images, concepts, target=0, preprocess=to_tensor, class_names=new.class_names)
 ics.quiz(mixed.result, "local")
 """
 OTHER_INPUTS = {
@@ -47,107 +37,119 @@ OTHER_INPUTS = {
 }
 CROWDED = (
     "cells.concept_widget(40, names=[f'concept {i} ' + 'with a long name ' * (i % 3) for i in range(30)], "
-    "bootstraps=70)"
+    "bootstraps=70, in_order=False)"
 )
 
 
-def main():
-    docs, review = lab.ROOT / "docs/images", lab.ROOT / "build/screenshots"
-    review.mkdir(parents=True, exist_ok=True)
+def button(widget, name):
+    return widget.get_by_role("button", name=name, exact=True).first
+
+
+def shoot(widget, path, down_to=None):
+    widget.page.mouse.move(0, 0)
+    widget.page.wait_for_timeout(700)
+    widget.screenshot(path=path)
+    if down_to:
+        last = widget.locator(down_to).first.bounding_box()
+        height = last["y"] + last["height"] - widget.bounding_box()["y"] + 6
+        with Image.open(path) as whole:
+            whole.crop((0, 0, whole.width, round(SCALE * height))).save(path)
+
+
+def variants(notebook, widget, name):
+    shoot(widget, REVIEW / f"{name}.png")
+    notebook.theme(dark=True)
+    shoot(widget, REVIEW / f"{name}-dark.png")
+    notebook.theme(dark=False)
+    widget.evaluate("(root) => { root.style.width = '480px' }")
+    shoot(widget, REVIEW / f"{name}-narrow.png")
+    widget.evaluate("(root) => { root.style.width = '' }")
+
+
+def compose_for_readme():
+    """The audit over the concepts, beside the advice and the radar."""
+    audit, concepts, radar = (Image.open(REVIEW / f"readme-{name}.png") for name in ("audit", "concepts", "radar"))
+    height = audit.height + GAP + concepts.height
+    radar.thumbnail((radar.width, height), Image.Resampling.LANCZOS)
+    whole = Image.new("RGB", (audit.width + GAP + radar.width, height), "white")
+    whole.paste(audit, (0, 0))
+    whole.paste(concepts, (0, audit.height + GAP))
+    whole.paste(radar, (audit.width + GAP, 0))
+    whole.save(DOCS / "story.jpg", quality=90, subsampling=0)
+
+
+def story(notebook):
+    cells = [cell.source for cell in nbformat.read(FOLDER / "quick_start.ipynb", 4).cells if cell.cell_type == "code"]
+    for source in cells:
+        notebook.python(source)
+        if "ics.compare(" in source:
+            break
+    widget = notebook.run("audit")
+    shoot(widget, DOCS / "audit.png", down_to=".ics-findings li")
+    shoot(widget, REVIEW / "readme-audit.png", down_to=".ics-findings li .ics-swaps")
+    for section in ("Findings", "Overview", "Mistakes"):
+        button(widget, section).click()
+        variants(notebook, widget, f"audit-{section.lower()}")
+    widget.locator(".ics-confused .ics-why-link").first.click()
+    widget.get_by_text("Why this advice").wait_for(timeout=lab.PATIENCE)
+    widget.get_by_text("not scored yet").wait_for(state="detached", timeout=lab.PATIENCE)
+    variants(notebook, widget, "why")
+    widget = notebook.run("explored")
+    shoot(widget, DOCS / "concepts.png", down_to=".ics-gallery")
+    shoot(widget, REVIEW / "readme-concepts.png", down_to=".ics-main")
+    button(widget, "ICS").click()
+    button(widget, "Concept detail").click()
+    variants(notebook, widget, "concepts")
+    widget = notebook.run("compared")
+    shoot(widget, DOCS / "revel.png")
+    variants(notebook, widget, "revel")
+    widget.evaluate("(root) => { root.style.width = '400px' }")
+    notebook.page.add_style_tag(content=".ics-explained-example { display: none }")  # the maps show it too
+    shoot(widget.locator(".ics-explained"), REVIEW / "readme-radar.png")
+    compose_for_readme()
+
+
+def begin(quiz):
+    button(quiz, "Start").click()
+    quiz.get_by_label("Yes").first.check()
+
+
+def others(notebook):
+    widget = notebook.run(QUIZ).last
+    begin(widget)
+    counting = widget.get_by_text("counts for it").filter(visible=True)
+    while counting.count() < 3:  # two count on average; the docs show an example for which one does too
+        widget.get_by_label("Yes").last.check()
+        button(widget, "Next").click()
+        widget.get_by_label("Yes").first.check()
+    shoot(widget, DOCS / "quiz.png")
+    variants(notebook, widget, "quiz")
+    for name, pair in OTHER_INPUTS.items():
+        notebook.python(f"explored, compared = {pair}")
+        variants(notebook, notebook.run("compared"), f"{name}-revel")
+        widget = notebook.run("explored")
+        widget.locator("[data-example]").first.click()
+        widget.get_by_role("button", name="Why this").click()
+        widget.locator(".ics-radar").wait_for(timeout=lab.PATIENCE)
+        variants(notebook, widget, f"{name}-concepts")
+    widget = notebook.run(CROWDED)
+    button(widget, "Add a concept").click()
+    variants(notebook, widget, "thirty")
+
+
+def main(parts):
+    REVIEW.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory() as folder,
         lab.chromium() as browser,
-        lab.notebook(browser, Path(folder), device_scale_factor=1.5) as notebook,
+        lab.notebook(browser, Path(folder), device_scale_factor=SCALE) as notebook,
     ):
-        page = notebook.page
-
-        def shoot(widget, path):
-            page.mouse.move(0, 0)
-            page.wait_for_timeout(700)
-            widget.screenshot(path=path)
-
-        def variants(widget, name):
-            notebook.theme(dark=True)
-            shoot(widget, review / f"{name}-dark.png")
-            notebook.theme(dark=False)
-            widget.evaluate("(root) => { root.style.width = '480px' }")
-            shoot(widget, review / f"{name}-narrow.png")
-            widget.evaluate("(root) => { root.style.width = '' }")
-
-        notebook.python(SETUP)
-        page.set_viewport_size({"width": 1180, "height": 3300})
-        widget = notebook.run("ics.explore(model, cat.views, preprocess=processor)").last
-        widget.get_by_role("button", name="Find again").wait_for()
-        shoot(widget, review / "discovery.png")
-        with Image.open(review / "discovery.png") as whole:  # the docs show its top, down to the fifth concept
-            end = widget.locator(".ics-found").nth(4).bounding_box()["y"] - widget.bounding_box()["y"]
-            whole.crop((0, 0, whole.width, round(1.5 * end))).save(docs / "discovery.png")
-        variants(widget, "discovery")
-        widget = notebook.run(CONCEPTS)
-        widget.get_by_role("button", name=re.compile("^eyes")).click()
-        widget.locator("canvas").wait_for()
-        shoot(widget, docs / "concepts.png")
-        widget.get_by_role("button", name="Concept detail").click()
-        shoot(widget.locator(".ics-detail"), docs / "detail.png")
-        variants(widget, "concepts")
-        widget = notebook.run(SHORTCUT)
-        widget.locator(".ics-after img").wait_for()
-        shoot(widget, docs / "effects.png")
-        widget.get_by_role("button", name="New edit").click()
-        variants(widget, "effects")
-        widget = notebook.run(AUDIT).last
-        widget.get_by_text("Export", exact=True).wait_for()
-        shoot(widget, docs / "audit.png")
-        for section in ("Findings", "Overview", "Mistakes"):
-            widget.get_by_role("button", name=section, exact=True).click()
-            variants(widget, f"audit-{section.lower()}")
-
-        def begin(quiz):
-            quiz.get_by_role("button", name="Start").click()
-            quiz.get_by_label("Yes").first.check()
-
-        widget = notebook.run(QUIZ).last
-        variants(widget, "quiz-start")
-        begin(widget)
-        counting = widget.get_by_text("counts for it").filter(visible=True)
-        while counting.count() < 3:  # two count on average; the docs show an example for which one does too
-            widget.get_by_label("Yes").last.check()
-            widget.get_by_role("button", name="Next").click()
-            widget.get_by_label("Yes").first.check()
-        shoot(widget, docs / "quiz.png")
-        variants(widget, "quiz")
-        for name, pair in OTHER_INPUTS.items():
-            notebook.python(f"explored, compared = {pair}")
-            widget = notebook.run("compared")
-            variants(widget, f"{name}-revel")
-            widget = notebook.run("explored")
-            widget.get_by_role("button", name="Concept detail").click()
-            variants(widget, f"{name}-concepts")
-            widget = notebook.run("ics.quiz(explored.result)")
-            begin(widget)
-            widget.get_by_text("How to read this").click()
-            variants(widget, f"{name}-quiz")
-        for name, field, text in (("text", "^Word", "good"), ("table", "^Value", "0")):
-            widget = notebook.run(f"cells.{name}_widgets()[0]")
-            widget.get_by_role("button", name="New edit").click()
-            widget.get_by_role("form").get_by_label(re.compile(field)).fill(text)
-            widget.get_by_role("button", name="Measure", exact=True).click()
-            widget.locator(".ics-after").wait_for()
-            shoot(widget, review / f"{name}-edit.png")
-            widget.get_by_role("button", name="Concept detail").click()
-            variants(widget, f"{name}-edit")
-        for name, cell, panel in (("two", "cells.concept_widget()", "New concept"), ("thirty", CROWDED, "Layers")):
-            widget = notebook.run(cell)
-            widget.get_by_role("button", name=panel).click()
-            shoot(widget, review / f"{name}.png")
-            variants(widget, name)
-        widget = notebook.run("ics.compare(model, cat.picture, preprocess=processor)")
-        for feature in (3, 4):
-            widget.get_by_label(f"Feature {feature}", exact=True).click()
-        widget.locator(".ics-whatif table").wait_for()
-        shoot(widget, docs / "revel.png")
-        variants(widget, "revel")
+        notebook.page.set_viewport_size({"width": 1080, "height": 2600})
+        notebook.python("import icswidget as ics\nfrom tests.browser import cells")
+        for part in (others, story):
+            if not parts or part.__name__ in parts:
+                part(notebook)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

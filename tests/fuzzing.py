@@ -110,7 +110,9 @@ def main(edits, folder):
     for path in files:
         with zipfile.ZipFile(path) as archive:
             members[path] = {name: archive.read(name) for name in archive.namelist()}
-    for path in (path for path, name in files.items() if name in cases and path.parent.name == "format-1"):  # for the imports
+    for path in (
+        path for path, name in files.items() if name in cases and path.parent.name == "format-1"
+    ):  # for the imports
         write(folder / "f.ics", members[path])
         use(folder / "f.ics", cases[files[path]], "explainer" in path.name)
     for number, bomb in enumerate(bombs(members[path])):

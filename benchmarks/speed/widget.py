@@ -36,26 +36,38 @@ def main():
         widget = notebook.run(
             "w = ics.explore(model, crops(100, 'examples'), cat.concepts, negatives=cat.negatives, "
             "preprocess=processor); w"
-        )
+        ).last
         widget.locator(".ics-row").first.wait_for()
 
         def watch(action, done):
             return widget.evaluate(STOPWATCH, [action, done])
 
+        strip = "root.querySelectorAll('[data-example]')"
         select = [
             watch(
-                f"root.querySelector('[data-example=\"{i}\"]').click()",
-                f"root.querySelector('.ics-example').textContent.includes('-{i}.jpg')",
+                f"{strip}[{i}].click()",
+                f"root.querySelector('.ics-about').textContent.includes({strip}[{i}].title)",
             )
             for i in range(1, 10)
         ]
+        rows = "root.querySelectorAll('[data-row]')"
+        choose = [
+            watch(
+                f"{rows}[{i}].click()",
+                f"root.querySelector('.ics-chosen b').title === {rows}[{i}].querySelector('.ics-name').textContent",
+            )
+            for i in (1, 2, 3, 4, 0, 2, 4)
+        ]
+        scores = "root.querySelectorAll('.ics-switch button')"
+        rescore = [watch(f"{scores}[{i}].click()", f"{scores}[{i}].ariaPressed === 'true'") for i in (2, 0, 1) * 3]
         names = {k: notebook.value(f"model.config.id2label[{k}]") for k in (283, 284, 287, 292, 340)}
         change = [
-            watch(CHANGE.format(k), f"root.querySelector('.ics-headline').textContent.includes({name!r})")
+            watch(CHANGE.format(k), f"root.querySelector('.ics-headline [title]').title === {name!r}")
             for k, name in names.items()
         ]
         made = []
         for i in range(3):
+            widget.get_by_role("button", name="Add a concept").click()
             widget.get_by_role("button", name="New concept").click()
             widget.get_by_role("button", name="Tick this page").click()
             widget.get_by_role("button", name="Next page").click()
@@ -70,10 +82,12 @@ def main():
             )
     measured = [
         ("select one of 100 examples", select),
+        ("choose one of 5 concepts", choose),
+        ("change the score", rescore),
         ("change the class, 100 examples and 5 concepts", change),
         ("make a concept of 20 loaded examples", made),
     ]
-    rows = [
+    lines = [
         {
             "action": name,
             "times": len(s),
@@ -82,4 +96,4 @@ def main():
         }
         for name, s in measured
     ]
-    publish("performance.md", "widget", table(rows))
+    publish("performance.md", "widget", table(lines))

@@ -180,6 +180,8 @@ class ConceptTester:
     def _edit(self, experiment: Experiment, edited: Edited, candidate: Candidate, among: list[int]) -> Tested:
         assert candidate.edit is not None
         row = measure_edit(experiment, candidate.name, candidate.edit, edited.part(self.positions), among)
+        if (given := self.audited_model.concepts.get(candidate.name)) and given.is_taken_out:
+            row = row.replace(removes=True)
         examples = range(len(self.positions))
         if candidate.asked:
             has = row.effect.has

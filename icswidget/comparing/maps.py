@@ -197,6 +197,7 @@ class Drivers(NamedTuple):
 
     raising: list[int]
     lowering: list[int]
+    is_diffuse: bool = False  # none that raises is large, but together they count
 
 
 def drivers_of(maps: Array) -> Drivers:
@@ -208,7 +209,8 @@ def drivers_of(maps: Array) -> Drivers:
     large = order[sizes[order] > _DRIVER_SHARE * sizes.max()]
     raising = large[values[large] > 0][:_MOST_DRIVERS].tolist()
     lowering = large[values[large] < 0][: 1 if raising else _MOST_DRIVERS].tolist()
-    return Drivers(raising, lowering)
+    is_diffuse = not raising and values[values > 0].sum() >= -values[lowering].sum() / 2 > 0
+    return Drivers(raising, lowering, bool(is_diffuse))
 
 
 def _margins_of_effects(run: MethodRun, versus: int | None, level: float) -> Array:

@@ -37,6 +37,7 @@ _DARK_CORNERS = -0.7  # the log of their brightness against the middle's
 _MOST_FRAMED = 0.6  # of a side's pictures
 _AREAS = 0.02, 0.7  # of a picture, for its subject
 _WIDEST_REACH = 0.85  # that leaves enough of a picture's surroundings to fill the gap with
+_FOLDS = 5
 _FEWEST = 6  # pictures of each side that have a subject
 _COARSE = 32  # cells along a side, in which a gap is matched with what could fill it
 _BACKDROPS = 16  # that are kept of each side
@@ -169,7 +170,16 @@ class SurroundingsCue(Cue, frozen=True, tag="surroundings"):
         return Exchange(subjects.album, taken, given, np.resize(survey.labels[others], len(own)).tolist())
 
     def presence(self, survey: Survey, model: Model, examples: list[int]) -> Array:
-        return (_scores(Subjects.of(survey, model), survey.contrast(self.target).fitted, examples) > 0).astype(float)
+        """An example is judged by a fit that it took no part in, since one that it did would repeat its label."""
+        subjects = Subjects.of(survey, model)
+        fitted = survey.contrast(self.target).fitted
+        folds = {example: place % _FOLDS for side in fitted for place, example in enumerate(side)}
+        scores = np.zeros(len(examples))
+        for fold in {folds.get(example) for example in examples}:
+            rest = Sides(*([example for example in side if folds[example] != fold] for side in fitted))
+            places = [place for place, example in enumerate(examples) if folds.get(example) == fold]
+            scores[places] = _scores(subjects, rest, [examples[place] for place in places])
+        return (scores > 0).astype(float)
 
 
 def _classmate(subjects: Subjects, index: int) -> int:

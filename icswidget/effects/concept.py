@@ -55,6 +55,12 @@ class ConceptDefinition:
     attribute: Attribute | None = None  # says which of `items` have it, so that its effect is adjusted
     found: FoundRegions | None = None  # gives it a region in each example, which is covered to measure its effect
     unasked: bool = False  # the user did not ask for its edit, so a failure of that is no error
+
+    @property
+    def is_taken_out(self) -> bool:
+        """Whether its edit is known to remove it. One that comes with items does, by the terms of `Concept`."""
+        return self.edit is not None and self.items is not None
+
     # The keys of the examples that an edit with something for each example was first used on.
     made_for: list[bytes] = field(default_factory=list)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from icswidget.support.statistics import Array, sign_flip_p, t_test
 
+_TWO_SIDED = 1.96  # standard deviations
 _MOST_FLIPPED = 200  # with more differences than this, the t-test alone is sound
 
 
@@ -36,6 +37,12 @@ def paired_test(
     if np.count_nonzero(totals) <= _MOST_FLIPPED:
         p = max(p, sign_flip_p(totals, seed))
     return max(low - slack, -bound), min(high + slack, bound), p
+
+
+def chance_range(differences: Array) -> tuple[float, float]:
+    """Give about the middle 95% of the mean if each difference were as likely to have the other sign."""
+    most = min(_TWO_SIDED * np.linalg.norm(differences), np.abs(differences).sum()) / len(differences)
+    return -most, most
 
 
 class Falls(NamedTuple):

@@ -211,7 +211,7 @@ def _measure_edits(
                 row = EffectRow(name, Effect.missing(Evidence.NONE, n, MissingReason.FAILED.of(error=str(error))))
             if isinstance(concept.edit, ReadyMade):  # a function of the user's may change unseen
                 known[key] = row
-            yield row
+            yield row.replace(removes=True) if concept.is_taken_out else row
 
 
 def layers_in_order(engine: Engine) -> list[str]:

@@ -33,7 +33,8 @@ def _cue(audit: AuditRecord, model: str, target: int, name: str) -> Cell | None:
 def _had(audit: AuditRecord, model: str, target: int, name: str) -> str:
     """Name a concept as something that an example has. For a column, that is some of its values."""
     if found := _found(audit, model, target, name):
-        return f"{subject_of(found.of_class)}'s {cell_label(found)}"
+        is_own = found.of_class.target == target
+        return cell_label(found) if is_own else f"{subject_of(found.of_class)}'s {cell_label(found)}"
     cue = _cue(audit, model, target, name)
     return held_words(cue) if cue else name
 

@@ -56,7 +56,7 @@ def how_to_read_concepts(record: ConceptRecord) -> Entries:
             "Its effect",
             f"is how much it adds to the class's {quantity}, which is how far that falls when it is taken out. A bar "
             "to the right means that the model relies on it, and one to the left that it counts against the class. "
-            "The line on a bar is its 95% interval, and the dots under it are single examples.",
+            "The line on a bar is its 95% interval, the dots under it are single examples, and grey is chance.",
         ),
         (
             "Measured",
@@ -65,8 +65,8 @@ def how_to_read_concepts(record: ConceptRecord) -> Entries:
         ),
     ]
     if any(record.regions):
-        control = "shows what covering as much elsewhere does. A found concept matters if its bar goes well past it."
-        entries.append(("The grey band", control))
+        control = "is what covering as much elsewhere does. The concept matters if its bar goes well past that."
+        entries.append(("For a found concept, grey", control))
     if record.local["ics"].notna().any():
         entries += [
             (

@@ -57,7 +57,8 @@ class ExampleWords:
         name = self._class(target)
         other_side = f"for {self._class(pair[1])}" if pair else "against it"
         if not drivers.raising:
-            return f"{opening}, little speaks for {name}, and {self._speak(drivers.lowering)} {other_side}."
+            weak = "many parts each speak a little" if drivers.is_diffuse else "little speaks"
+            return f"{opening}, {weak} for {name}, and {self._speak(drivers.lowering)} {other_side}."
         rival = f" against {self._class(pair[1])}" if pair else ""
         sentence = f"{opening}, {self._speak(drivers.raising)} most for {name}{rival}"
         if drivers.lowering:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from icswidget.cav.score_tables import tcav_verdict
 from icswidget.effects.effect import SIGNIFICANT, Effect, EffectRow, Evidence, Verdict
+from icswidget.effects.paired import chance_range
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.effects import (
     EffectWording,
@@ -177,7 +178,9 @@ def _effect_on_class(record: ConceptRecord, place: int) -> ScoreWords:
     else:
         words = "no number" if np.isnan(effect.value) else _EVIDENCE_WORDS[effect.evidence]
     sentence = gist(record.rows[place], wording_of(record))
-    return ScoreWords(effect.value, (effect.low, effect.high), None, effect.verdict.value, words, sentence)
+    has_null = effect.is_measured and not found and effect.tested.sum() > 1  # a found concept has its control
+    chance = chance_range(effect.local[effect.tested]) if has_null else None
+    return ScoreWords(effect.value, (effect.low, effect.high), chance, effect.verdict.value, words, sentence)
 
 
 def _effect_on_example(record: ConceptRecord, place: int, example: int) -> ScoreWords:

@@ -143,12 +143,21 @@ def _is_doubtful(record: ConceptRecord, concept: int) -> bool:
 def _answer(record: ConceptRecord, score: ScoreName, by_standing: defaultdict[_Standing, list[int]]) -> str:
     subject = f"The answer \u201c{wording_of(record).subject}\u201d"
     verbs = {_Standing.FLAGGED: "may take a shortcut through", **_CLAUSES[score]}
-    clauses = [f"{verb} {_names(record, by_standing[key])}" for key, verb in verbs.items() if by_standing[key]]
+    named = {standing: by_standing[standing] for standing in verbs}
+    if score == "effect":
+        notable = {standing: _notable(record, standing, concepts) for standing, concepts in named.items()}
+        named = notable if any(notable.values()) else named
+    clauses = [f"{verbs[standing]} {_names(record, concepts)}" for standing, concepts in named.items() if concepts]
     if clauses:
         return f"{subject} {'. It '.join(clauses)}."
     if by_standing[_Standing.UNCLEAR] or by_standing[_Standing.DOUBTFUL]:
         return f"{subject} is not shown to rely on any one of these. It may still use several, if each is enough."
     return "None of these concepts has a number for this score."
+
+
+def _notable(record: ConceptRecord, standing: _Standing, concepts: list[int]) -> list[int]:
+    effects = record.effects
+    return [at for at in concepts if standing is _Standing.FLAGGED or record.rules.is_notable(effects[at].size)]
 
 
 def _names(record: ConceptRecord, concepts: list[int]) -> str:

@@ -12,8 +12,9 @@ from icswidget.report.cues import class_name, cue_words
 from icswidget.report.titles import label_of
 from icswidget.support.wording import fixed
 
-_MOST = 8
-NO_TRAITS = "It has none of the concepts or cues that were tested, or none that matters in it."
+_MOST = 6
+_LEAST = 0.02  # of an effect on the example, for it to be worth a place
+NO_TRAITS = "None of the concepts or cues that were tested matters in this example."
 
 
 class Trait(NamedTuple):
@@ -31,10 +32,12 @@ def _own(record: ConceptRecord, concept: int, example: int, title: str, flagged:
     if not record.rows[concept].is_removal:
         words = f"changing it {'lowers' if fall >= 0 else 'raises'} {subject} by {fixed(abs(fall))}"
     if np.isnan(fall):
-        words = "not measured in this example"
-    elif not record.effects[concept].is_measured:
+        effect = record.effects[concept]
+        size = effect.value if effect.is_clear else 0.0
+        return Trait(title, f"speaks {'against' if size < 0 else 'for'} {subject}", flagged, concept, abs(size))
+    if not record.effects[concept].is_measured:
         words += ", by an estimate"
-    return Trait(title, words, flagged, concept, float(np.nan_to_num(abs(fall))))
+    return Trait(title, words, flagged, concept, abs(fall))
 
 
 def _has(record: ConceptRecord, concept: int, example: int) -> bool:
@@ -46,7 +49,8 @@ def _has(record: ConceptRecord, concept: int, example: int) -> bool:
 
 
 def _leading(traits: list[Trait]) -> list[Trait]:
-    return sorted(traits, key=lambda trait: (not trait.flagged, -trait.size))[:_MOST]
+    worthy = [trait for trait in traits if trait.flagged or trait.size >= _LEAST]
+    return sorted(worthy, key=lambda trait: (not trait.flagged, -trait.size))[:_MOST]
 
 
 def traits_of(record: ConceptRecord, example: int) -> list[Trait]:

@@ -142,6 +142,14 @@ def test_the_words_beside_a_bar_point_its_way():
         assert f"is {abs(row['effect']['value']):.2f} {word} than without" in row["effect"]["sentence"]
 
 
+def test_the_grey_of_an_edit_is_what_random_signs_give():
+    widget = marks.widget()
+    falls = widget.result.local.effect[:, "colour"].to_numpy()
+    means = np.random.default_rng(0).choice([-1, 1], (20_000, len(falls))) @ falls / len(falls)
+    chance = state_of(widget)["rows"][4]["effect"]["chance"]
+    np.testing.assert_allclose(chance, np.percentile(means, [2.5, 97.5]), rtol=0.05)
+
+
 def test_one_picture_is_pointed_to_compare():
     with pytest.raises(ValueError, match=r"call ics\.compare"):
         ics.explore(marks.model(), PICTURES[0], **marks.OPTIONS)

@@ -83,13 +83,13 @@ def sheets(audit: AuditRecord, columns: list[str]) -> list[protocol.Sheet]:
 
 
 def shared_columns(audit: AuditRecord) -> list[str]:
-    """Those with a flag lead, then the cues from the one that flips most answers, then the rest by their effects."""
-    ranks: dict[str, tuple[bool, float, float]] = {}
+    """Those with a flag lead. The rest follow by their clear effects, or by the answers that they flip."""
+    ranks: dict[str, tuple[bool, float]] = {}
     for cell in audit.cells:
         if not _is_own(cell):
             answers = cell.test.swap and cell.test.swap.swapped
-            flips = answers.share(answers.flips) if answers else -1.0
-            rank = cell in audit.flagged, flips, cell.effect.size if cell.effect.is_clear else 0.0
+            flips = answers.share(answers.flips) if answers else 0.0
+            rank = cell in audit.flagged, max(flips, cell.effect.size if cell.effect.is_clear else 0.0)
             ranks[cell.test.column] = max(rank, ranks.get(cell.test.column, rank))
     return sorted(ranks, key=lambda column: ranks[column], reverse=True)
 

@@ -26,6 +26,8 @@ def _scores(record: ConceptRecord, score_name: str, example: int | None) -> list
     for score in scores:
         score["sentence"] = ""
         score.pop("control", None)
+        if score_name == "effect":
+            score["chance"] = None
         if score["value"] is None or math.isnan(score["value"]):
             score["words"] = captions.NO_NUMBER
         elif score_name == "effect":

@@ -1,3 +1,4 @@
+import type { ComponentChild } from "preact";
 import { useState } from "preact/hooks";
 import { RegionThumb } from "../concepts/Region";
 import { SignKey } from "../shared/controls";
@@ -70,6 +71,13 @@ interface TableProps {
 }
 
 function Table({ state: { models, classes, classWords, columns: names }, rows, columns, withFound, open }: TableProps) {
+  const flagged = columns.filter((column) => rows.some(([, { cells }]) => cells[column]?.shortcut)).length;
+  /** The found concepts come right after the flags, or they would be off the edge. */
+  const inOrder = (shared: ComponentChild[], found: ComponentChild) => [
+    ...shared.slice(0, flagged),
+    withFound && found,
+    ...shared.slice(flagged),
+  ];
   return (
     <table class="ics-matrix ics-overview">
       <thead>
@@ -77,12 +85,16 @@ function Table({ state: { models, classes, classWords, columns: names }, rows, c
           <th scope="col">Class</th>
           {models.length > 1 && <th scope="col">Model</th>}
           <th scope="col">Accuracy</th>
-          {columns.map((column) => (
-            <th key={column} scope="col" title={names[column]}>
-              <span>{cut(names[column], 40)}</span>
-            </th>
-          ))}
-          {withFound && <th scope="col">Concepts found in this class</th>}
+          {inOrder(
+            columns.map((column) => (
+              <th key={column} scope="col" title={names[column]}>
+                <span>{cut(names[column], 40)}</span>
+              </th>
+            )),
+            <th key="found" scope="col">
+              Concepts found in this class
+            </th>,
+          )}
         </tr>
       </thead>
       <tbody>
@@ -100,18 +112,18 @@ function Table({ state: { models, classes, classWords, columns: names }, rows, c
               <td>
                 {percent(accuracy)} <small class="ics-quiet">of {examples.toLocaleString("en")}</small>
               </td>
-              {columns.map((column) => {
-                const cell = cells[column];
-                return (
-                  <td key={column}>
-                    {cell && <Effect cell={cell} label={label} open={opening && (() => opening(cell.concept))} />}
-                  </td>
-                );
-              })}
-              {withFound && (
-                <td>
+              {inOrder(
+                columns.map((column) => {
+                  const cell = cells[column];
+                  return (
+                    <td key={column}>
+                      {cell && <Effect cell={cell} label={label} open={opening && (() => opening(cell.concept))} />}
+                    </td>
+                  );
+                }),
+                <td key="found">
                   <Found cells={found} label={label} open={opening} />
-                </td>
+                </td>,
               )}
             </tr>
           );
@@ -169,14 +181,7 @@ export function Overview({ state, open }: { state: AuditState; open: Opener }) {
       {parts.length > 1 && (
         <div class="ics-print-only">
           {parts.map((part, i) => (
-            <Table
-              key={i}
-              state={state}
-              rows={rows}
-              columns={part}
-              withFound={hasFound && i === parts.length - 1}
-              open={undefined}
-            />
+            <Table key={i} state={state} rows={rows} columns={part} withFound={hasFound && i === 0} open={undefined} />
           ))}
         </div>
       )}

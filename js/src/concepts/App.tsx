@@ -1,6 +1,7 @@
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { Switch } from "../shared/controls";
 import { ExportMenu } from "../shared/ExportMenu";
+import { unpack } from "../shared/format";
 import { Gallery, usePaging } from "../shared/Gallery";
 import { Group } from "../shared/Group";
 import { useAnswer, useItems, useKeyed, useRemembered } from "../shared/hooks";
@@ -42,6 +43,17 @@ function useChosen(host: ConceptHost) {
   return [added.length === 1 ? added[0] : chosen, choose] as const;
 }
 
+/** The chosen row, or else the first. If the view was `opened` on an example, that is the first with a number for it. */
+function leadingRow(host: ConceptHost, drawn: Drawn, opened: number | null, chosen: number): number {
+  const { rankings, rows, orders } = host.state;
+  const ranked = rankings[drawn].sections.flatMap((section) => section.rows);
+  if (chosen >= 0 || opened === null) return chosen < 0 ? ranked[0] : chosen;
+  const hasNumber = (concept: number) =>
+    unpack(orders[`${drawn}/${concept}`] ?? "").includes(opened) ||
+    (rows[concept].measurable && canMeasure(host, opened));
+  return ranked.find(hasNumber) ?? ranked[0];
+}
+
 /** The selected example, with the effects that the tests left out once they have been measured. */
 function useMeasured(host: ConceptHost, item?: ConceptItem): [ConceptItem | undefined, string | undefined] {
   const { rows } = host.state;
@@ -66,7 +78,8 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const drawn = plain || state.partial ? "effect" : (wanted ?? state.leading);
   const ranking = state.rankings[drawn];
   const place = state.rows.findIndex(({ name }) => name === chosen);
-  const concept = place < 0 ? ranking.sections[0].rows[0] : place;
+  const [opened] = useState(() => (IN_AUDIT ? host.example : null));
+  const concept = leadingRow(host, drawn, opened, place);
   const row = state.rows[concept];
   const sorting = useOrder(host, drawn, concept);
   const paging = usePaging(sorting.order, sorting.key, host.example);

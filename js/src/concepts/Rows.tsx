@@ -112,7 +112,8 @@ function Key({ view: { state, drawn }, lines }: { view: View; lines: Line[] }) {
       )}
       {some(({ mark }) => mark.chance || typeof mark.control === "number") && (
         <span>
-          <i class="ics-swatch ics-grey" /> {drawn === "effect" ? "chance: as much taken out elsewhere" : "chance"}
+          <i class="ics-swatch ics-grey" /> chance
+          {some(({ mark }) => typeof mark.control === "number") && ", or as much taken out elsewhere"}
         </span>
       )}
       {some(({ mark }) => mark.rough) && (

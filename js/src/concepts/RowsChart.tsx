@@ -4,7 +4,7 @@ import { Axis, Marks, ROW_HEIGHT } from "./marks";
 
 const TOP = 58;
 const KEYS = {
-  effect: "A bar is how much it adds. Grey is a control. Hollow bars are only bounded.",
+  effect: "A bar is how much it adds. Grey is chance, or a control. Hollow bars are only bounded.",
   ics: "Grey is chance. ICS is a sensitivity, and not the change to expect.",
   tcav: "Grey is chance. The TCAV score says which way, never how much.",
 };

@@ -183,7 +183,7 @@ function Picture(props: Props) {
             key={i}
             d={regions[i].path}
             class={value > 0 ? "ics-tint-up" : "ics-tint-down"}
-            fill-opacity={0.65 * Math.abs(value)}
+            fill-opacity={0.75 * Math.sqrt(Math.abs(value))} // so that many small weights show beside one large one
             data-heat={value}
           >
             <title>{titleOf(layer, i)}</title>
