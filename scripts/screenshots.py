@@ -104,7 +104,6 @@ def story(notebook):
     shoot(widget, DOCS / "revel.png")
     variants(notebook, widget, "revel")
     widget.evaluate("(root) => { root.style.width = '400px' }")
-    notebook.page.add_style_tag(content=".ics-explained-example { display: none }")  # the maps show it too
     shoot(widget.locator(".ics-explained"), REVIEW / "readme-radar.png")
     compose_for_readme()
 
@@ -146,7 +145,7 @@ def main(parts):
     ):
         notebook.page.set_viewport_size({"width": 1080, "height": 2600})
         notebook.python("import icswidget as ics\nfrom tests.browser import cells")
-        for part in (others, story):
+        for part in (story, others):
             if not parts or part.__name__ in parts:
                 part(notebook)
 

@@ -93,10 +93,6 @@ class TorchModel(Model):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "setup": None, "_fingerprint": None}  # these lead to the user's module
 
-    def with_setup(self, setup: ModelSetup) -> Self:
-        """The same model, with another setup to bind the next version from."""
-        return self._with(setup=setup)
-
     def with_heads(self, sites: Sequence[Site], for_maps: Sequence[Site]) -> Self:
         """The same model, with activations and heads at these layers too."""
         return self._with(activations=self.activations.with_heads(sites, for_maps))

@@ -6,15 +6,16 @@ import numpy as np
 
 from icswidget.auditing.records import AuditRecord, Cell
 from icswidget.cues.columns import ColumnCue
+from icswidget.effects.effect import SIGNIFICANT
 from icswidget.explaining.record import ConceptRecord
 from icswidget.report.concepts import wording_of
 from icswidget.report.cues import class_name, cue_words
 from icswidget.report.titles import label_of
-from icswidget.support.wording import fixed
+from icswidget.support.wording import fixed, signed
 
 _MOST = 6
 _LEAST = 0.02  # of an effect on the example, for it to be worth a place
-NO_TRAITS = "None of the concepts or cues that were tested matters in this example."
+NO_TRAITS = "None of the concepts or cues that were tested is shown to matter in this example."
 
 
 class Trait(NamedTuple):
@@ -54,8 +55,15 @@ def _leading(traits: list[Trait]) -> list[Trait]:
 
 
 def traits_of(record: ConceptRecord, example: int) -> list[Trait]:
-    labels = map(label_of, record.names, record.regions)
-    return _leading([_own(record, at, example, label) for at, label in enumerate(labels) if _has(record, at, example)])
+    traits = []
+    for concept, label in enumerate(map(label_of, record.names, record.regions)):
+        scores = record.local.iloc[example * len(record.rows) + concept]
+        if _has(record, concept, example):
+            traits.append(_own(record, concept, example, label))
+        elif scores["verdict"] in SIGNIFICANT and scores["presence"] > 0 and not record.effects[concept].is_measured:
+            words = f"{scores['verdict']} {wording_of(record).subject}, by its ICS of {signed(scores['ics'], 2)}"
+            traits.append(Trait(label, words, False, concept, abs(scores["ics"])))
+    return _leading(traits)
 
 
 def traits_in_audit(

@@ -65,6 +65,14 @@ def test_surroundings_are_swapped_around_the_subject():
     assert truth < 0.1 and findings.accuracy_without.tolist() == pytest.approx([truth] * 2, abs=0.15)
 
 
+def test_an_example_on_the_other_classs_ground_is_not_said_to_have_its_own():
+    examples, labels = crops.grounds()
+    examples[:12] = crops.grounds(swapped=True)[0][:12]
+    mistakes = audit(crops.fitted(*crops.grounds(1000)), examples, labels).result.mistakes
+    row = mistakes.loc["model", 0, 1, "the surroundings of level"]
+    assert (row.mistaken, row.mistaken_with) == (6, 0) and row.right_with == row.right
+
+
 def test_scenes_with_no_subject_are_not_tested_for_their_surroundings():
     widget = audit(crops.fitted(*crops.grounds(1000, with_ball=False)), *crops.grounds(with_ball=False))
     assert "surroundings" not in set(widget.result.findings.kind) and states(widget)["Surroundings"] == "not tested"

@@ -25,6 +25,13 @@ class Doubled:
         return 2 * weights, intercept - weights.sum(0)
 
 
+def test_many_small_weights_are_not_said_to_speak_little():
+    weights = np.array([-4.0, *[0.5] * 12])
+    options = {"fill": 0, "output": "logits", "class_names": ["no", "yes"], "repeats": 2, "progress": False}
+    widget = ics.compare(lambda rows: np.asarray(rows) @ weights, np.ones((1, 13)), **options)
+    assert "many parts each speak a little for yes" in state_of(widget)["explained"]["maps"]["sentence"]
+
+
 def test_one_value_holds_an_examples_first_screen_with_its_maps_on_one_scale():
     result = on_texts("good film", "a bad film but good", methods=[revel.Shap(), Doubled()])
     value = json.loads(json.dumps(explained(result, 1), allow_nan=False))

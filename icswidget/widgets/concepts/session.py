@@ -4,21 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from icswidget.api.concept_result import ConceptResult, record_of
 from icswidget.cav.baselines import BASELINES, as_baseline
 from icswidget.cav.baselines.base import Baseline
 from icswidget.cav.baselines.inputs import own_baseline
 from icswidget.cav.engine import Engine, StateHolder
-from icswidget.cav.maps import NO_MAP, concept_maps, map_layer, mapped_input
+from icswidget.cav.maps import NO_MAP, map_layer
 from icswidget.cav.options import ScoreOptions
 from icswidget.data.dataset import Dataset, Store
-from icswidget.data.layouts.base import GridLayout
 from icswidget.data.modalities.pictures import PICTURES
 from icswidget.data.previews import Previews
 from icswidget.data.sources.reader import Texts
-from icswidget.effects.experiment import target_versus
 from icswidget.explaining.arguments import read_concept
 from icswidget.explaining.explain import KnownEdits, Show, explain, layers_in_order
 from icswidget.explaining.record import ConceptRecord
@@ -31,10 +27,10 @@ from icswidget.report import captions
 from icswidget.report.traits import traits_of
 from icswidget.support.cache import Cache
 from icswidget.support.progress import duration, warn
-from icswidget.support.statistics import Array
 from icswidget.widgets.concepts.definitions import edit_choices, phrase_choices
 from icswidget.widgets.concepts.finding import find_choices, with_merged
 from icswidget.widgets.concepts.gallery import Gallery
+from icswidget.widgets.concepts.maps import example_maps
 from icswidget.widgets.concepts.protocol import Add, Choices, ExampleMaps, Examples, LayerChoice, Reasons
 from icswidget.widgets.concepts.view import fixed_choices
 from icswidget.widgets.concepts.why import REASONS_KEPT, compared, reasons, true_class
@@ -290,43 +286,17 @@ class ConceptSession:
         by_example = {index: self.cache.maps.get((selection, index)) for index in indices}
         if missing := [index for index, maps in by_example.items() if maps is None]:
             computed = {}
+            examples = self.gallery.dataset
             with self.holder.locked():
                 require_unchanged(self.engine.model.version)
                 with self.engine.model.working():
                     for index in missing:
-                        computed[index] = self._example_maps(selection, index)
+                        computed[index] = example_maps(self.engine, examples, index, *selection, self.options)
                         advance(1)
                 for index, maps in computed.items():
                     self.cache.maps.put((selection, index), maps)
             by_example.update(computed)
         return [maps for maps in by_example.values() if maps]
-
-    def _example_maps(self, selection: Selection, index: int) -> ExampleMaps:
-        engine = self.engine
-        preprocessor = engine.setup.preprocessor
-        dataset = self.gallery.dataset
-        example = dataset.take([index])
-        layer = selection.layer
-        names = list(engine.bank.scored(layer, False))
-        target = target_versus(engine.model, selection.target, self.options.versus)
-        maps = concept_maps(engine, example, names, layer, target, selection.baseline, self.options.steps)
-        shape = maps[0].shape
-        key, layout = mapped_input(engine, example, map_layer(engine, layer) or layer) or ("", None)
-        words = None if isinstance(layout, GridLayout) else dataset.modality.words(dataset, index, preprocessor)
-        if words and shape == (sum(len(tokens) for _, tokens in words),):
-            maps = [np.array([by_token[tokens].sum() for _, tokens in words]) for by_token in maps]
-        else:
-            laid_out = map(layout.shown_map, maps) if layout else ()
-            maps = [values for values in laid_out if values is not None]
-        if not maps:
-            raise ValueError(f"This layer's positions, {shape}, do not lie on one input. concept_map returns them.")
-        by_name = dict(zip(names, map(_scaled, maps), strict=True))
-        return {
-            "input": dataset.modality.shown_as(dataset.load(index), key, preprocessor),
-            "words": [word for word, _ in words] if words else None,
-            "shape": list(maps[0].shape),
-            "values": [by_name.get(name) for name in engine.bank.concepts],
-        }
 
     def choices(self, selection: Selection, record: ConceptRecord) -> Choices:
         engine = self.engine
@@ -373,11 +343,6 @@ class ConceptSession:
         passes = engine.bank.unread(site.name) + len(self.gallery.dataset) * (1 + _HEAD_PASSES * head_share)
         fitting = sum(directions.seconds for directions in engine.bank.scored(engine.layers[-1], False).values())
         return duration(passes * engine.torch_model.activations.seconds_per_item + fitting)
-
-
-def _scaled(values: Array) -> list[float]:
-    """Flatten a map, and scale it to run from -1 to 1."""
-    return (values.ravel() / (np.abs(values).max() or 1)).round(2).tolist()
 
 
 def _uploaded(request: Add | Examples, title: str) -> list[Dataset]:
