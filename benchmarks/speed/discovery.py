@@ -26,8 +26,8 @@ plain(model, processor, files[:8])
 STOPWATCH = """() => {
     const began = performance.now();
     const count = (selector) => document.querySelectorAll(selector).length;
-    const checked = () => count(".ics-found .ics-score") >= 6;
-    const signs = [() => count(".ics-best canvas"), checked, () => count(".ics-find")];
+    const checked = () => count("[data-row] .ics-score") >= 6;
+    const signs = [() => count(".ics-best .ics-outline"), checked, () => count(".ics-chosen")];
     window.seen = [];
     const look = () => {
         while (signs[seen.length]?.()) seen.push((performance.now() - began) / 1000);
