@@ -72,7 +72,7 @@ class InterventionResult(Printed):
         self._record = _record
         self.summary = _record.summary
         if "reading" not in self.summary:
-            wording = EffectWording.of(_record.settings, _record.rules, None)
+            wording = EffectWording.of(_record.settings, _record.rules, _record.class_names)
             self.summary = self.summary.copy()
             place = self.summary.columns.get_loc("changed") + 1
             self.summary.insert(place, "reading", [wording.overall(row) for row in _record.rows])

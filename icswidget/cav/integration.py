@@ -31,7 +31,7 @@ from icswidget.models.head import Head
 from icswidget.models.outputs import OutputAdapter
 from icswidget.models.recording import LayerRecord
 from icswidget.support.statistics import Array
-from icswidget.support.workers import cpu_by_default, default_device
+from icswidget.support.workers import cpu_by_default, default_device, present_device
 
 TOLERANCE = 0.005  # by which an integral may miss the change in a probability; for a raw output, a share of the change
 _FIRST_STEPS = 24
@@ -147,7 +147,7 @@ def _by_captum(
     """Give the mean gradient of `output(points, their lines)` along each line, `rows` points at a time."""
     from captum.attr import IntegratedGradients  # imports matplotlib, so not before it is needed
 
-    users_default = torch.get_default_device()
+    users_default = present_device()
 
     def total(points: torch.Tensor, lines: torch.Tensor) -> torch.Tensor:
         with default_device(users_default):

@@ -16,6 +16,7 @@ from icswidget.comparing.rules import ComparisonRules
 from icswidget.support.statistics import Array, adjust, t_reach
 
 _FEWEST_GROUPS = 3  # with one of them left out, two must remain to be compared
+_MOST_ENUMERATED = 13  # examples, whose 8,192 patterns of signs are all tried
 _TEST_DIGITS = 12  # gaps that differ further down differ by rounding, and are ties
 
 
@@ -223,10 +224,12 @@ def paired_tests(scores: pd.DataFrame, setting_columns: Sequence[str]) -> pd.Dat
 
 
 def _signed_rank_p(gaps: pd.Series) -> float:
-    from scipy.stats import wilcoxon
+    from scipy.stats import PermutationMethod, wilcoxon
 
     if len(gaps) < 2:
         return np.nan
     if not gaps.any():
         return 1.0
-    return wilcoxon(gaps).pvalue
+    has_ties = not gaps.all() or gaps.abs().duplicated().any()
+    is_enumerated = has_ties and len(gaps) <= _MOST_ENUMERATED  # which SciPy does by itself only from 1.15 on
+    return wilcoxon(gaps, method=PermutationMethod() if is_enumerated else "auto").pvalue

@@ -10,7 +10,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from icswidget.support.randomness import may_borrow, on_behalf
-from icswidget.support.workers import default_device
+from icswidget.support.workers import default_device, present_device
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ def ahead(load: Callable[[range], T], parts: Sequence[range], threaded: bool) ->
         return
     with on_behalf(may_borrow()):
         context = copy_context()
-    device = torch.get_default_device()
+    device = present_device()
 
     def load_there(part: range) -> T:
         with default_device(device):

@@ -62,6 +62,7 @@ class InterventionRecord(Result, frozen=True):
     summary: pd.DataFrame
     local: pd.DataFrame
     examples: pd.DataFrame
+    class_names: Sequence[str] | None = None  # files before format 10 do not have them
 
 
 def measure_edit(
@@ -144,7 +145,8 @@ def measure_edits(
         **with_precision(model.runtime, (effect.precision for effect in effects)),
         "versions": versions(),
     }
-    return InterventionRecord(settings, [*notes, *noted()], rules, rows, summary, local, table)
+    names = list(model.class_names)
+    return InterventionRecord(settings, [*notes, *noted()], rules, rows, summary, local, table, names)
 
 
 def _after(effect: Effect) -> Outputs:

@@ -136,7 +136,13 @@ class _Rounding(NamedTuple):
 
     def exceeded(self, outputs: Outputs, others: Outputs, scale: Array) -> Array:
         allowed = np.minimum(_ROUNDING * scale, _MOST_ROUNDING * max(1.0, self.deviation))
-        return ~np.isclose(outputs.log_odds, others.log_odds, rtol=0, atol=allowed)
+        return ~_are_within(outputs.log_odds, others.log_odds, allowed)
+
+
+def _are_within(first: Array, second: Array, gaps: Array) -> Array:
+    """Before NumPy 2, `isclose` cannot take a gap for each value where some values are infinite."""
+    with np.errstate(invalid="ignore"):
+        return (first == second) | (np.abs(first - second) <= np.minimum(gaps, np.finfo(float).max))
 
 
 def _beyond_rounding(
@@ -162,7 +168,7 @@ def _may_be_rounding(experiment: Experiment, outputs: Outputs, first: Outputs, s
     if experiment.coarse or len(scale) in experiment._exact_sizes:
         return False
     coarse = max(_COARSE_ROUNDING, experiment.model.rounding) * np.nan_to_num(scale, posinf=0)
-    return bool(np.allclose(outputs.log_odds, first.log_odds, rtol=0, atol=coarse))
+    return bool(_are_within(outputs.log_odds, first.log_odds, coarse).all())
 
 
 def shifted(first: Outputs, again: Outputs, changed: Outputs, raw: bool) -> Outputs:

@@ -48,7 +48,7 @@ def provenance(audit: AuditRecord) -> str:
     else:
         parts = [f"Model: {identity}." for identity in identities.values()]
     if "date" in settings:
-        source = f"the folder \u201c{settings['data']}\u201d" if settings.get("data") else "given in Python"
+        source = f"the folder \u201c{settings['data']}\u201d" if settings.get("data") else "held in memory"
         parts = [f"Made on {settings['date']}.", *parts, f"Examples: {source}."]
     return " ".join(parts)
 
@@ -141,6 +141,10 @@ def differences_that_matter(audit: AuditRecord) -> list[Difference]:
     return list(dict.fromkeys(filter(None, differences)))
 
 
+def _with_class(audit: AuditRecord, cell: Cell) -> str:
+    return cue_in_class(audit, cell) if cell.test.swap else f"{cell_label(cell)} on {subject_of(cell.of_class)}"
+
+
 def model_comparison(audit: AuditRecord) -> Iterator[str]:
     first, second = map(model_words, audit.models)
     changes = {audit.cell(difference): difference.change for difference in differences_that_matter(audit)}
@@ -149,12 +153,12 @@ def model_comparison(audit: AuditRecord) -> Iterator[str]:
     # An edit that was run unasked mostly shows what a model says of a damaged input.
     others = [cell for cell in gone if cell.regions or not any(cell.of_class.concepts.regions)]
     for cell in shortcuts[:3] or others[:1]:
-        yield f"In {second}, the effect of {cell_label(cell)} on {subject_of(cell.of_class)} is {changes[cell]}."
+        yield f"In {second}, the effect of {_with_class(audit, cell)} is {changes[cell]}."
     left = [cell for cell in changes if cell.test.is_typical and cell not in gone]
     unknown = [cell for cell in left if changes[cell] is Change.NOT_KNOWN]
     for cells, state in (([cell for cell in left if cell not in unknown], "still there"), (unknown, "not known")):
         for cell in cells[:1]:
-            yield f"The effect of {cell_label(cell)} on {subject_of(cell.of_class)} is {state} in {second}."
+            yield f"The effect of {_with_class(audit, cell)} is {state} in {second}."
     accuracy = accuracy_difference(*(audit.examples.loc[model] for model in audit.models))
     doubt = "" if accuracy["p_adjusted"] <= audit.settings["alpha"] else ", which could be chance"
     yield (

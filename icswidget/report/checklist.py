@@ -162,10 +162,11 @@ def _check(audit: AuditRecord, model: str, classes: Sequence[ClassRecord], kind:
     if by_use[Use.IGNORED] and kind is Kind.COLUMN:
         findings.append(f"These flip few answers or none: {named(Use.IGNORED)}.")
     elif by_use[Use.IGNORED]:
-        findings.append(f"These go with a class, and the model ignores them or nearly so: {named(Use.IGNORED)}.")
+        findings.append(f"These go with a class, but swapping them turns few answers or none: {named(Use.IGNORED)}.")
     gaps = list(_gaps(audit, classes, kind))
     is_tested = bool(cells) or any(not _obstacles(of_class, kind) for of_class in classes)
-    if is_tested and not cells:
+    has_untested_cue = any(name for of_class in classes for name, _ in _obstacles(of_class, kind))
+    if is_tested and not cells and not has_untested_cue:
         findings.append(f"{_NONE_FOUND[kind]}{', among those tested' if gaps else ''}.")
 
     state: CheckState = "not tested"

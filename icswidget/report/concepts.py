@@ -172,7 +172,7 @@ def _effect_on_class(record: ConceptRecord, place: int) -> ScoreWords:
     elif effect.cancels:
         words = flip_words(effect)
     elif effect.fails_recheck:
-        words = "may be mere damage"
+        words = "cause unclear"
     elif effect.is_measured and (effect.has == 0).any() and not np.nansum(effect.has):
         words = "nothing to change"
     else:

@@ -42,6 +42,8 @@ def lines_to_copy(audit: AuditRecord, cell: Cell) -> str:
         lines.append("# Other examples than the repair's make a fairer test, if you have them.")
     else:
         lines.append("new = retrained  # on the cured data, since only a PyTorch model can be repaired")
+    if cell.kind is Kind.COLUMN:
+        lines.append('# The new model must still take the column and ignore it, as with a ColumnTransformer\'s "drop".')
     lines += [
         f'both = ics.audit({{"old": model, "new": new}}, examples{options})',
         f"ics.check(new, examples, shortcuts{options}).require()  # for a test suite",

@@ -29,9 +29,9 @@ class Trait(NamedTuple):
 def _own(record: ConceptRecord, concept: int, example: int, title: str, flagged: bool = False) -> Trait:
     fall = float(record.effects[concept].local[example])
     subject = wording_of(record).subject
-    words = f"adds {fixed(fall)} to {subject}" if fall >= 0 else f"takes {fixed(-fall)} from {subject}"
-    if not record.rows[concept].is_removal:
-        words = f"changing it {'lowers' if fall >= 0 else 'raises'} {subject} by {fixed(abs(fall))}"
+    before = record.examples["probability"].iat[example]
+    change = "without it" if record.rows[concept].is_removal else "with it changed"
+    words = f"{change}, {subject} goes from {fixed(before)} to {fixed(before - fall)}"
     if np.isnan(fall):
         effect = record.effects[concept]
         size = effect.value if effect.is_clear else 0.0
@@ -75,11 +75,11 @@ def traits_in_audit(
     traits = []
     for cell in cells:
         cue = cell.test.swap and cell.test.swap.cue
-        if isinstance(cue, ColumnCue):  # every row has it, and it is flagged in one class for all
-            if cell.name in flags or _has(record, cell.place, example):
+        if isinstance(cue, ColumnCue):  # it is flagged in one class for all, and one row's swap is a matter of luck
+            if cell.name in flags:
                 value = dict(record.previews[example].get("row", ())).get(cue.column)
                 title = cue_words(cue) if value is None else f"{cue.column} = {value}"
-                traits.append(_own(record, cell.place, example, title, cell.name in flags))
+                traits.append(Trait(title, "the model's answers follow this column", flagged=True))
         elif cell.test.has[example] == 1 if cue or cell.regions else _has(record, cell.place, example):
             title = cue_words(cue) if cue else label_of(cell.name, cell.regions)
             traits.append(_own(record, cell.place, example, title, cell in audit.flagged))

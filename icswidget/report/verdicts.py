@@ -47,6 +47,10 @@ def _doubts(audit: AuditRecord, model: str, checks: Sequence[Check]) -> Iterator
         yield f"It tested {listed(partly)} only in part."
     if not checks:
         yield "Few kinds of shortcut can be looked for in these inputs."
+    examples = audit.examples.loc[model]
+    accuracy = (examples["label"] == examples["predicted"]).mean()
+    if accuracy <= examples["label"].value_counts(normalize=True).max():
+        yield f"It is right on {accuracy:.0%}, which is no better than always giving the commonest class."
     if min(len(of_class.positions) for of_class in audit.classes) < _SOUND_SIZE:
         yield f"With under {_SOUND_SIZE} examples of a class, a shortcut is easily missed."
     cells = [cell for cell in map(audit.cell, audit.findings) if cell.of_class.model == model and not cell.test.swap]

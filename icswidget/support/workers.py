@@ -32,14 +32,19 @@ _IMPORTED_IN = os.getpid()
 _held = threading.local()
 
 
+def present_device() -> torch.device:
+    """This thread's default. In torch 2.6, `torch.get_default_device` fails once the default has been set to None."""
+    return torch.empty(0).device
+
+
 def default_device(device: torch.device) -> AbstractContextManager[Any]:
-    """Makes it this thread's default. The argument is what `torch.get_default_device` said to the caller's thread."""
+    """Makes it this thread's default. The argument is what `present_device` said to the caller's thread."""
     return nullcontext() if device.type == "cpu" else device  # a default slows down every call of torch
 
 
 def cpu_by_default() -> AbstractContextManager[Any]:
     """Around a library that does not name its tensors' device."""
-    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    return nullcontext() if present_device().type == "cpu" else torch.device("cpu")
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -127,7 +132,7 @@ class _TaskQueue:
 
     def _submit(self, job: Any, task: bytes) -> Any:
         options = {"pure": False} if self._is_dask else {}
-        return self._executor.submit(_work, self._token, job, task, may_borrow(), torch.get_default_device(), **options)
+        return self._executor.submit(_work, self._token, job, task, may_borrow(), present_device(), **options)
 
     def add(self, task: bytes) -> None:
         self.running.append((task, self._submit(self._reference, task)))

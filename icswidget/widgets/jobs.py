@@ -11,7 +11,7 @@ import torch
 
 from icswidget.support.progress import Cancelled, Watcher, duration, watched_by
 from icswidget.support.wording import error_words
-from icswidget.support.workers import default_device
+from icswidget.support.workers import default_device, present_device
 from icswidget.widgets.protocol import ChangeRequest, Progress, Request, State
 from icswidget.widgets.snapshot import Snapshot
 
@@ -41,7 +41,7 @@ class Job:
     about: str | None = None  # the key of the state that a query is about
     memory: dict[str, Any] = field(default_factory=dict)  # what was chosen in the view
     watcher: Watcher = field(default_factory=Watcher)
-    device: torch.device = field(default_factory=torch.get_default_device)  # of the thread that asked
+    device: torch.device = field(default_factory=present_device)  # of the thread that asked
     interim: State | None = None  # a state to show meanwhile
     adopted: Snapshot | None = None
     answer: Any = None

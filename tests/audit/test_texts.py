@@ -85,7 +85,7 @@ def test_a_model_that_hardly_uses_a_phrase_is_told_from_one_that_rests_on_it():
     assert result.findings.query("shortcut")[["model", "concept"]].to_numpy().tolist() == [["old", "(Wire) -"]]
     assert result.differences.change[1, "(Wire) -"] == "gone"
     line = next(line for line in repr(result).splitlines() if line.startswith("Phrases, in new: clear."))
-    assert "ignores them or nearly so: \u201c(Wire) -\u201d in good (it turns 0 of 100 right answers)" in line
+    assert "turns few answers or none: \u201c(Wire) -\u201d in good (it turns 0 of 100 right answers)" in line
 
 
 def test_the_words_of_the_subject_get_no_flag_however_many_answers_they_turn():

@@ -99,7 +99,7 @@ def from_flag_to_example(widget, swapped):
         expect(pair).to_be_focused()
     lines = widget.get_by_role("list", name="Checklist").get_by_role("listitem")
     expect(lines).to_contain_text(["Surroundings○ not tested", "Marks⚑ flagged", "Style", "Default class"])
-    widget.get_by_text("Lines to mend it").first.click()
+    widget.get_by_text("code to mend it").first.click()
     expect(widget.locator("pre").first).to_contain_text("ics.repair(model, examples, shortcuts, labels=labels, prep")
 
 

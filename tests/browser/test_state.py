@@ -105,7 +105,7 @@ def test_a_change_of_class_outlasts_a_drop_and_a_rename_made_while_it_computes(n
     row(widget, "red").click()
     widget.get_by_label("A name for red").fill("rose")
     hold(notebook, lambda: choose(widget, "Class", "2"))
-    widget.get_by_label("Drop in an example").set_input_files(upload(kit.pictures(1, 9, 1)))
+    widget.get_by_label("Add a picture").set_input_files(upload(kit.pictures(1, 9, 1)))
     button(widget, "Rename").click()
     expect(widget.locator(".ics-job")).to_contain_text("2 more waiting")
     notebook.python(RELEASE)

@@ -38,6 +38,6 @@ def test_from_an_example_in_explore(notebook):
     widget = notebook.run("w = marks.widget(labels=[1] + [0] * 39); w.example = 0; w").last
     button(widget, "Why this mistake?").click()
     why = assert_explained(widget, "not other")
-    expect(why.locator(".ics-traits li").first).to_contain_text("to poppy")
+    expect(why.locator(".ics-traits li").first).to_contain_text("without it, poppy goes from")
     button(why, "Close").click()
     expect(why).to_have_count(0)

@@ -9,6 +9,7 @@ from icswidget import edits
 from icswidget.report.effects import removal_sentences
 from tests import kit
 from tests.discovery import marks
+from tests.widgets.front import rows_of
 
 ARTEFACT = "comes mostly from the way of removal, and not from the thing removed"
 OPTIONS = {"class_names": ["street", "other"], "target": 0, "progress": False}
@@ -161,7 +162,7 @@ def test_a_found_region_is_no_finding_if_only_its_fill_moves_the_model(tmp_path)
     assert row.effect > 0.5 and row.p_adjusted < 0.05 and row.verdict == "within_null"
     assert ARTEFACT in row.reading and "relies on" not in row.reading and "chance" not in row.reading
     found.save(tmp_path / "found.ics")
-    assert ics.ConceptWidget(ics.load(tmp_path / "found.ics"))._state["rows"] == ics.ConceptWidget(found)._state["rows"]
+    assert rows_of(ics.ConceptWidget(ics.load(tmp_path / "found.ics"))) == rows_of(ics.ConceptWidget(found))
 
 
 def test_the_reading_says_where_the_changed_answers_go():

@@ -189,6 +189,7 @@ def test_a_result_and_its_page_say_where_pixels_differ_from_image_folders(tmp_pa
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         widget = ics.explore(NET, folder, GREY, target=0, **options)
+    said = [warning for warning in said if warning.category is UserWarning]
     assert len(said) == 2
     widget.target = 1
     widget.save_html(tmp_path / "page.html")

@@ -103,7 +103,7 @@ def test_surroundings_bring_their_own_backdrops(tmp_path):
             return model(torch.as_tensor(batch)).numpy()
 
     both = crops.audit({"old": model, "new": layerless}, *crops.grounds()).result
-    assert re.findall(r"effect of the surroundings of \w+ on \w+ is (\w+ \w+) in", repr(both)) == ["not known"]
+    assert re.findall(r"effect of the surroundings of \w+ is (\w+ \w+) in", repr(both)) == ["not known"]
     assert "could not test surroundings in one of the models" in repr(both)
     shortcuts = saved(both.shortcuts, tmp_path)
     assert (tmp_path / "shortcuts.ics").stat().st_size < 400_000

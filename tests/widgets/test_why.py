@@ -1,5 +1,7 @@
 """The answer to "Why this mistake?" is that of `compare` with `versus`, with what the example has."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -25,7 +27,7 @@ def test_in_explore_an_example_with_no_label_is_set_against_the_class_on_show():
     assert_same_maps(reasons, ics.compare(net, [pictures[3]], versus="other", **options))
     first = reasons["traits"][0]
     assert first["title"].startswith(marks.named(widget.found, marks.pictures(40)[1][marks.RED]))
-    assert first["words"].startswith("takes 0.8") and first["words"].endswith("from other")
+    assert re.fullmatch(r"without it, other goes from 0\.\d\d to 0\.88", first["words"])  # which is the bias alone
 
 
 def test_in_an_audit_a_row_is_filled_from_the_others_and_names_the_leak():

@@ -25,7 +25,7 @@ def accuracy_bars(audit: AuditRecord) -> list[protocol.AccuracyBar]:
         for cell in flags[model][:_MOST_BARS]:
             swap = swap_of(cell)
             given, swapped = swap.accuracy
-            detail = f"from {given:.0%}, on {len(swap.swapped.examples):,} tried"
+            detail = f"on {len(swap.swapped.examples):,} of them, which had {given:.0%}"
             label = f"With {cue_in_class(audit, cell)} swapped"
             bars.append({"label": label, "accuracy": swapped, "given": given, "detail": detail})
     return bars

@@ -54,9 +54,10 @@ def best_examples(record: ConceptRecord, concept: int, most: int, edited: bool =
     else:
         sizes = np.abs(by_example(record, "ics")[:, concept])
         eligible = np.ones(len(sizes), bool)
-    for wanted in (effect.tested, edited & (np.arange(len(sizes)) < len(row.previews))):
-        if (eligible & wanted).any():
-            eligible = eligible & wanted
-    ranked = np.argsort(-np.nan_to_num(sizes), kind="stable")
+    if (eligible & effect.tested).any():
+        eligible = eligible & effect.tested
+    is_unpictured = edited & (np.arange(len(sizes)) >= len(row.previews))
+    ranked = np.lexsort([-np.nan_to_num(sizes), is_unpictured])
     best = ranked[eligible[ranked]][:most]
-    return best[np.argsort(-np.nan_to_num(effect.local[best] * np.sign(effect.value)), kind="stable")].tolist()
+    falls = np.nan_to_num(effect.local[best] * np.sign(effect.value))
+    return best[np.lexsort([-falls, is_unpictured[best]])].tolist()

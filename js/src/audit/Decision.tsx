@@ -13,7 +13,7 @@ const SIGNS: Record<CheckLine["state"], string> = {
   "not tested": "○",
 };
 
-const LEVELS: Record<Verdict["level"], string> = { flagged: "⚑", doubtful: "?", unflagged: "○" };
+const LEVELS: Record<Verdict["level"], string> = { flagged: "⚑", doubtful: "?", unflagged: "ⓘ" };
 
 export function Verdicts({ verdicts }: { verdicts: Verdict[] }) {
   return (

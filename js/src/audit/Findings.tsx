@@ -96,8 +96,9 @@ export function Findings({ state, ...props }: Props & { state: AuditState }) {
       <p class="ics-summary">{state.headlines.join(" ")}</p>
       {!findingCount && (
         <p>
-          No concept has a clear effect of 0.05 or more on any class. A model often has several, any of which is enough,
-          so this does not show that it uses none of them. “Not tested” says what was left out.
+          Nothing stands out: no cue turns many answers, and no other concept has a clear effect of 0.05 or more. A
+          model often has several, any of which is enough, so it may still use some. “Not tested” says what was left
+          out.
         </p>
       )}
       {others.some((card) => !card.swapped.length) && (

@@ -18,7 +18,7 @@ export function Next({ lines }: { lines: string }) {
 
   return (
     <details class="ics-next">
-      <summary>Lines to mend it and keep it mended</summary>
+      <summary>Python code to mend it, and to keep it mended</summary>
       <pre ref={block}>{lines}</pre>
       <div class="ics-bar">
         <button type="button" onClick={copy}>

@@ -87,7 +87,7 @@ export function Chosen({ host, view, concept, shown, asked, waiting, drawing, wh
         </>
       )}
       <p class="ics-gist" aria-live="polite">
-        {view.item && state.count > 1 && <span class="ics-quiet">Over all the examples: </span>}
+        {state.count > 1 && <span class="ics-quiet">Over all the examples: </span>}
         {row[drawn].sentence}
       </p>
       {view.item && own && state.count > 1 && !(isEdited && drawn === "effect") && (

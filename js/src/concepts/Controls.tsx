@@ -2,6 +2,7 @@
 import { useKeyed } from "../shared/hooks";
 import { act, frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
+import { labelOf } from "./lines";
 import type { ConceptItem } from "./protocol";
 import { hasPictures, Pictures } from "./Rows";
 
@@ -76,7 +77,7 @@ export function Controls({ host, concept, items }: Props) {
               onClick={() => merge(row.name)}
             >
               {hasPictures(items) && <Pictures host={host} items={items} concept={other} />}
-              <span class="ics-name">with {row.title}</span>
+              <span class="ics-name">with {labelOf(row)}</span>
             </button>
           ))}
         </div>

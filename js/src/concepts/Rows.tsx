@@ -2,7 +2,6 @@
 import { Fragment } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Thumb } from "../shared/controls";
-import { plural } from "../shared/format";
 import { Group } from "../shared/Group";
 import { useAnswer, useInSight } from "../shared/hooks";
 import type { ConceptHost } from "./host";
@@ -92,13 +91,13 @@ function Row({ line, x, concept, ...props }: Props & { line: Line; x: Scale; con
   );
 }
 
-function Key({ view: { state, drawn }, lines }: { view: View; lines: Line[] }) {
+function Key({ view: { drawn }, lines }: { view: View; lines: Line[] }) {
   const some = (has: (marks: Line["marks"]) => unknown) => lines.some(({ marks }) => has(marks));
   const isOne = some(({ own }) => own);
   return (
     <div class="ics-key">
       <span>
-        <i class="ics-swatch ics-up" /> {isOne ? "all the examples" : `over ${plural(state.count, "example")}`}
+        <i class="ics-swatch ics-up" /> {drawn === "tcav" ? "all the examples" : "mean of the examples"}
       </span>
       {isOne && (
         <span>
@@ -107,7 +106,7 @@ function Key({ view: { state, drawn }, lines }: { view: View; lines: Line[] }) {
       )}
       {!isOne && drawn !== "tcav" && (
         <span>
-          <i class="ics-dots">∙∙∙</i> each one
+          <i class="ics-dots">∙∙∙</i> each example
         </span>
       )}
       {some(({ mark }) => mark.chance || typeof mark.control === "number") && (

@@ -56,7 +56,7 @@ export function Why({ host, item, close }: { host: ConceptHost; item: ConceptIte
         <b class="ics-title">{question(host, item)}</b>
         {retry && (
           <button type="button" onClick={retry}>
-            Go on
+            It was stopped: go on
           </button>
         )}
         <button type="button" class="ics-last" onClick={close}>

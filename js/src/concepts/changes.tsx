@@ -49,7 +49,7 @@ export function AddExample({ host, drops }: { host: ConceptHost; drops: Drops })
   const { accepts } = host.state;
   const [text, setText] = useState("");
   const why = frozen(host);
-  if (accepts === "pictures") return <Drop label="Drop in an example" why={why} drops={drops} />;
+  if (accepts === "pictures") return <Drop label="Add a picture" why={why} drops={drops} />;
   if (accepts !== "texts") return null;
   return (
     <form

@@ -1,7 +1,7 @@
 // The rows' scores, as the list and the exported chart both draw them.
 import { fixed, signed } from "../shared/format";
 import { scaleFor } from "./marks";
-import type { ConceptItem, ConceptState, Rankings } from "./protocol";
+import type { ConceptItem, ConceptRow, ConceptState, Rankings } from "./protocol";
 
 export type Drawn = keyof Rankings;
 
@@ -13,6 +13,11 @@ export interface View {
 }
 
 export const TITLES = { effect: "Effect", ics: "ICS", tcav: "TCAV score" };
+
+/** Several found concepts can have one title, so in a list of choices each has its number too. */
+export function labelOf({ name, title }: ConceptRow): string {
+  return title === name ? name : `${name}, ${title}`;
+}
 
 export function ownScore({ item, drawn }: View, concept: number) {
   return drawn === "tcav" ? undefined : (drawn === "ics" ? item?.scores : item?.effects)?.[concept];

@@ -4,7 +4,7 @@ import { fixed, signed, unpack } from "../shared/format";
 import { useAnswer, useRemembered } from "../shared/hooks";
 import { frozen } from "../shared/host";
 import type { ConceptHost } from "./host";
-import type { Drawn } from "./lines";
+import { type Drawn, labelOf } from "./lines";
 import type { ConceptItem } from "./protocol";
 
 /** The examples that have a number for one of the state's orders, from the highest. */
@@ -24,7 +24,7 @@ export function canMeasure(host: ConceptHost, example: number): boolean {
 export function useOrder(host: ConceptHost, drawn: Drawn, chosen: number) {
   const { rows, orders, count, mistakes, held, quantity } = host.state;
   const score = drawn === "effect" ? "effect" : "ics"; // an example has no TCAV score
-  const by = (concept: number) => `${rows[concept].title} (${score === "ics" ? "ICS" : score})`;
+  const by = (concept: number) => `${labelOf(rows[concept])} (${score === "ics" ? "ICS" : score})`;
   const [sort, setSort] = useRemembered(host, "sort", "");
   const [reversed, setReversed] = useRemembered(host, "reversed", false);
   const [wrong, setWrong] = useRemembered(host, "mistakes", false);
