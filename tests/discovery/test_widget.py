@@ -124,7 +124,8 @@ def test_a_found_concept_is_titled_by_what_it_is_and_exported_with_its_own_layer
     stamp = named(widget.found, [ponds.STAMP] * 40)
     state = state_of(widget)
     assert re.match("The answer \u201cfrog\u201d relies on .*the middle region", state["rankings"]["effect"]["answer"])
-    table = pd.read_csv(io.StringIO(ask(widget, "csv")["value"])).query("example == 'all'").set_index("concept")
+    table = pd.read_csv(io.StringIO(ask(widget, "csv")["value"]), dtype=str)
+    table = table.query("example == 'all'").set_index("concept")
     assert f"Covering {stamp} ({table.title[stamp]}) lowers" in table.reading[stamp]
     assert table.layer[stamp] == widget.found.settings["layer"] != table.layer["colour"]
     texts = ics.explore(marks.Reader(), marks.texts(40), n=3, target=0, preprocess=marks.ids_of, progress=False)

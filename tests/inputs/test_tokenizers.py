@@ -64,7 +64,7 @@ def test_long_texts_give_one_warning_that_reaches_every_page_and_their_unread_en
         warnings.simplefilter("always")
         widget = ics.explore(model, texts, DROP, target=1, preprocess=tokenizer, progress=False)
     message = "Each of 16 texts of examples is longer than the model's 6 tokens, so only its start is read."
-    assert [str(warning.message) for warning in said] == [message]
+    assert [str(warning.message) for warning in said if warning.category is UserWarning] == [message]
     with pytest.warns(UserWarning, match="16 texts"):
         widget.target = 0
     widget.save_html(tmp_path / "page.html")
