@@ -1,10 +1,12 @@
 """The previews of a dataset's items."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from icswidget.data.dataset import Dataset
 from icswidget.data.display import CUT, Preview
+from icswidget.data.modalities.text import Text, text_as_read
 from icswidget.data.preprocessor import Preprocessor
 from icswidget.support.cache import Cache
 from icswidget.support.progress import warn
@@ -18,7 +20,7 @@ class Previews(Sequence[Preview]):
 
     def __init__(self, dataset: Dataset, preprocessor: Preprocessor) -> None:
         self.dataset = dataset
-        self._preprocessor = preprocessor
+        self.preprocessor = preprocessor
         self._cache: Cache[Preview] = Cache(_CACHED_BYTES)
 
     def __len__(self) -> int:
@@ -44,7 +46,7 @@ class Previews(Sequence[Preview]):
 
     def _preview(self, index: int) -> Preview | None:
         try:
-            return self._cache.get(index) or self.dataset.modality.preview(self.dataset, index, self._preprocessor)
+            return self._cache.get(index) or self.dataset.modality.preview(self.dataset, index, self.preprocessor)
         except (OSError, ValueError):
             return None
 
@@ -53,13 +55,13 @@ class Previews(Sequence[Preview]):
 
 
 def whole_text(previews: Sequence[Preview], index: int) -> str | None:
-    """Give an item's text, if it is one. That is cut short only where nothing but its preview is at hand."""
+    """Give all that the model reads of an item, if that is a text. Where only its preview is at hand, give that."""
     preview = previews[index]
     if "text" not in preview or "others" in preview or "image" in preview:
         return None
-    if isinstance(previews, Previews) and preview["text"].endswith(CUT):
-        item = previews.dataset.load(index)
-        return item if isinstance(item, str) else preview["text"]
+    if isinstance(previews, Previews) and isinstance(previews.dataset.modality, Text) and CUT in preview["text"]:
+        with suppress(ValueError):  # the item has changed
+            return text_as_read(previews.dataset.load(index), previews.preprocessor)
     return preview["text"]
 
 

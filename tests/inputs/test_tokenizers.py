@@ -57,6 +57,15 @@ def test_a_change_to_the_tokenizer_is_followed(bert):
         kit.assert_near(ics.intervene(model, [LONG], DROP, 1, preprocess=tokenizer).examples["probability"], expected)
 
 
+def test_an_edit_past_what_the_model_reads_stays_out_of_the_page(bert, tmp_path):
+    model, tokenizer = bert
+    texts = [f"{'x' * 2100} {LONG} {LONG} Secret{number} gone" for number in range(3)]
+    with pytest.warns(UserWarning, match="only its start is read"):
+        edits = {"end": ics.edits.DropWords(["gone", LONG.split()[0]])}
+        ics.explore(model, texts, edits, target=1, preprocess=tokenizer, progress=False).save_html(tmp_path / "a.html")
+    assert "Secret" not in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
 def test_long_texts_give_one_warning_that_reaches_every_page_and_their_unread_ends_reach_none(bert, tmp_path):
     model, tokenizer = bert
     texts = [f"{LONG} {LONG} {LONG} Secret{number}" for number in range(16)]

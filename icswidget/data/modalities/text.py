@@ -144,6 +144,11 @@ class Pairs(Text):
         return tuple(edited.get(place, text) for place, text in enumerate(item))
 
 
+def text_as_read(item: Any, preprocessor: Preprocessor) -> str:
+    """Give a text as its preview shows it, but however long the part is that the model reads."""
+    return _BETWEEN.join(_as_read(_texts(item), preprocessor))
+
+
 def word_spans(text: str) -> list[Span]:
     """Where each word starts and ends. A word is what stands between spaces, with its punctuation."""
     return [match.span() for match in _WORD.finditer(text)]

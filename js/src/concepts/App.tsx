@@ -73,8 +73,8 @@ export function ConceptApp({ host }: { host: ConceptHost }) {
   const [chosen, choose] = useChosen(host);
   const drops = IN_AUDIT ? null : useDrops((files) => act(host, "examples", { files }));
   // Where no concept has an ICS, its settings and its panel would only puzzle a newcomer.
-  const plain =
-    !state.layer || state.rows.every((row) => row.ics.value === null && (row.found || row.edit || IN_AUDIT));
+  const expectsNoIcs = IN_AUDIT || state.rows.some((row) => row.found) || state.rows.every((row) => row.edit);
+  const plain = !state.layer || (expectsNoIcs && state.rows.every((row) => row.ics.value === null));
   const drawn = plain || state.partial ? "effect" : (wanted ?? state.leading);
   const ranking = state.rankings[drawn];
   const place = state.rows.findIndex(({ name }) => name === chosen);
