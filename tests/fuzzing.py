@@ -51,7 +51,7 @@ def places(value):
 
 def edited(members, rng):
     members, manifest = dict(members), json.loads(members["manifest.json"])
-    if rng.random() < 0.35:
+    if rng.random() < 0.35 and len(members) > 1:  # some files hold no array
         name, stream = rng.choice(sorted(members.keys() - {"manifest.json"})), io.BytesIO()
         np.save(stream, rng.choice(ARRAYS)(np.load(io.BytesIO(members[name]))))
         return {**members, name: stream.getvalue()}

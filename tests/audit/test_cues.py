@@ -46,7 +46,7 @@ def test_a_cue_that_the_model_ignores_gets_a_line_and_no_flag(name):
     assert np.mean(crops.answers(crops.honest(), reversed_) == labels) > 0.9
     result = audit(crops.honest(), *crops.pictures(FLAWS[name])).result
     assert not result.findings.shortcut.any() and not result.shortcuts
-    assert any(name in line and "ignores" in line for line in repr(result).splitlines())
+    assert any(name in line and "swapping them turns few answers" in line for line in repr(result).splitlines())
     assert name in result.overview.loc["model", 0].index
 
 

@@ -55,6 +55,7 @@ def use_revel(fox, live):
 
 
 def use_audit(fox, live):
+    fox.click(".icswidget-audit .ics-tabs button", "Mistakes")
     fox.click(".icswidget-audit .ics-pictures button")
     fox.one(".icswidget-audit .ics-example")
     assert fox.one(".icswidget-audit .ics-row .ics-score").rect["width"] > 0

@@ -38,6 +38,7 @@ def all_respond(page):
     button(compared, "What if").click()
     compared.get_by_label("Feature 4").click()
     expect(compared.locator(".ics-whatif tbody tr")).to_have_count(3)
+    button(audited, "Mistakes").click()
     audited.locator(".ics-pictures button").first.click()
     expect(audited.locator(".ics-row .ics-score").first).to_be_visible()
     button(quiz, "Start").click()
