@@ -24,6 +24,7 @@ from tests import released
 
 DATA, HEADROOM = Path(__file__).parent / "data", 600 * 2**20
 WIDGETS = {ics.ConceptResult: ics.ConceptWidget, ics.Discovery: ics.ConceptWidget, ics.AuditResult: ics.AuditWidget}
+WITH_NO_WIDGET = (ics.InterventionResult, ics.QuizResult, ics.Shortcuts, ics.RepairResult, ics.CheckResult)
 VALUES = [None, True, 0, -1, 7, 2**31, 10**30, 0.5, "", "x", [], [[]], [1, 2], {}, {"$map": []}, {"$float": "nan"}]
 ARRAYS = [
     lambda a: a[:0] if a.ndim else a[None],
@@ -93,7 +94,7 @@ def use(path, case, is_explainer):
     else:
         opened = ics.load(path)
         repr(opened)
-        if not isinstance(opened, ics.InterventionResult | ics.QuizResult):
+        if not isinstance(opened, WITH_NO_WIDGET):
             widget = WIDGETS.get(type(opened), ics.RevelWidget)(opened)
             widget.save_html(path.with_suffix(".html"))
             widget.close()
