@@ -104,7 +104,8 @@ def test_the_tutorial_reaches_its_conclusion(tmp_path, monkeypatch):
 
 
 def test_the_reference_is_that_of_the_docstrings():
-    is_fresh = read(reference.PAGE) == reference.generated()  # pytest would take long to compare two such texts
+    """Words are compared, because Python 3.13 dedents docstrings, which moves the line breaks."""
+    is_fresh = read(reference.PAGE).split() == reference.generated().split()  # pytest is slow to compare such texts
     assert is_fresh, "Run `make reference`."
 
 
