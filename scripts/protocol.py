@@ -85,6 +85,7 @@ class TypeScriptFile:
 def generated():
     """Write the text of each file, by its path."""
     states = [shared.State, shared.Status, shared.PageData, shared.Item, shared.Option]
+    states += [concepts.Reasons, concepts.Score, concepts.Region]  # more than one view draws these
     common = TypeScriptFile().add(states, "SharedRequests", shared.REQUESTS)
     files = {
         "shared": common,

@@ -1,17 +1,11 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
-import type { Preview, Shown } from "../shared/protocol";
+import type { Preview, Reasons, Region, Score } from "../shared/protocol";
 
 export interface AccuracyBar {
   accuracy: number;
   detail: string;
   given: number | null;
   label: string;
-}
-
-export interface Region {
-  input: string;
-  inside: string;
-  shape: number[];
 }
 
 export interface Picture {
@@ -160,119 +154,4 @@ export interface MistakeDetail {
   sentences: string[];
   sheet: number | null;
   title: string;
-}
-
-export interface Histogram {
-  heights: number[];
-  range: [number, number];
-}
-
-export interface Score {
-  chance: [number, number] | null;
-  control?: number | null;
-  range: [number, number] | null;
-  rough?: boolean;
-  sentence: string;
-  shape?: Histogram;
-  value: number | null;
-  verdict: "lowers" | "not_encoded" | "not_tested" | "raises" | "within_null";
-  words: string;
-}
-
-export interface MethodScores {
-  chance: (number | null)[];
-  high: (number | null)[];
-  label: string;
-  low: (number | null)[];
-  masks: number;
-  mean: (number | null)[];
-  missing: (string | null)[];
-  seconds: number;
-  standing: "loses" | "preferred" | "tied" | null;
-  warned: boolean;
-}
-
-export interface MetricInfo {
-  hasNull: boolean;
-  help: string;
-  label: string;
-}
-
-export interface MethodAdvice {
-  differences: string[];
-  inBrief: string;
-  methods: MethodScores[];
-  metrics: MetricInfo[];
-  reasons: string;
-  verdict: string;
-}
-
-export interface FeatureOutline {
-  centre: [number, number];
-  path: string;
-}
-
-export interface ShownFeatures {
-  columns?: [string, string, string][];
-  count: number;
-  fill?: Shown;
-  first: number;
-  layers?: number[];
-  name: string | null;
-  picture?: Shown;
-  regions?: FeatureOutline[];
-  signal?: Shown;
-  windows?: number[];
-  words?: string[];
-}
-
-export interface MapAgreement {
-  methods: [string, string];
-  opposed: number[];
-  similarity: number | null;
-}
-
-export interface ClassMaps {
-  agreement: string;
-  contradiction: string;
-  heat: number[][];
-  importance: number[][];
-  lowering: number[];
-  pairs: MapAgreement[];
-  raising: number[];
-  scale: number;
-  sentence: string;
-  sides: [string, string];
-}
-
-export interface Prescribed {
-  removed: number[];
-  sentence: string;
-}
-
-export interface Explained {
-  advice: MethodAdvice;
-  atFill: number[];
-  index: number;
-  inputs: ShownFeatures[];
-  likely: number[];
-  maps: ClassMaps;
-  name: string;
-  names: string[];
-  prediction: string;
-  prescriptions: Prescribed[];
-  remedy: Prescribed;
-}
-
-export interface Trait {
-  concept: number | null;
-  flagged: boolean;
-  title: string;
-  words: string;
-}
-
-export interface Reasons {
-  explained: Explained;
-  noTraits: string;
-  traits: Trait[];
 }

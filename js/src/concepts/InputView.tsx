@@ -1,10 +1,9 @@
 // One of an example's inputs, with a concept's map over it.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { leadingCells, Word } from "../shared/controls";
-import type { Shown } from "../shared/protocol";
+import type { Region, Shown } from "../shared/protocol";
 import { imageOf, SliceSlider, sliceOf } from "../shared/Slices";
 import { Bands, Lines, Trace } from "../shared/Trace";
-import type { Region } from "./protocol";
 import { Marked, Outline, Stretches } from "./Region";
 
 const CELLS = 60; // the most that a preview holds of a row

@@ -1,9 +1,9 @@
 // An example with a found concept's region outlined.
 import { inputsOf } from "../shared/format";
-import type { Shown } from "../shared/protocol";
+import type { Region, Shown } from "../shared/protocol";
 import { imageOf, sliceOf } from "../shared/Slices";
 import { Lines } from "../shared/Trace";
-import type { ConceptItem, Region } from "./protocol";
+import type { ConceptItem } from "./protocol";
 
 const AROUND = 16; // words of a text that are shown on a tile
 const MARGIN = 1.25; // how much wider than its region a close view is

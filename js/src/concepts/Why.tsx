@@ -3,9 +3,10 @@ import { Explained } from "../revel/Explained";
 import { cut } from "../shared/format";
 import { useAnswer, useInSight } from "../shared/hooks";
 import { frozen } from "../shared/host";
+import type { Reasons } from "../shared/protocol";
 import { Activity } from "../shared/Shell";
 import type { ConceptHost } from "./host";
-import type { ConceptItem, Reasons } from "./protocol";
+import type { ConceptItem } from "./protocol";
 import { RegionThumb } from "./Region";
 
 function question({ state }: ConceptHost, { label, predicted }: ConceptItem): string {

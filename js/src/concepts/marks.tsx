@@ -1,6 +1,6 @@
 import { type ScaleLinear, scaleLinear } from "d3-scale";
 import { fixed } from "../shared/format";
-import type { Score } from "./protocol";
+import type { Score } from "../shared/protocol";
 
 /** To percent of the width, so that nothing needs measuring. */
 export type Scale = ScaleLinear<number, number>;

@@ -1,33 +1,10 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
-import type { Preview } from "../shared/protocol";
-
-export interface Region {
-  input: string;
-  inside: string;
-  shape: number[];
-}
+import type { Preview, Region, Score } from "../shared/protocol";
 
 export interface Specimen {
   preview: Preview;
   region: Region | null;
   words: string[] | null;
-}
-
-export interface Histogram {
-  heights: number[];
-  range: [number, number];
-}
-
-export interface Score {
-  chance: [number, number] | null;
-  control?: number | null;
-  range: [number, number] | null;
-  rough?: boolean;
-  sentence: string;
-  shape?: Histogram;
-  value: number | null;
-  verdict: "lowers" | "not_encoded" | "not_tested" | "raises" | "within_null";
-  words: string;
 }
 
 export interface Described {

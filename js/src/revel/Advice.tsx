@@ -2,8 +2,8 @@
 import type { ComponentChildren } from "preact";
 import { toggled } from "../shared/format";
 import { Group } from "../shared/Group";
+import type { MethodAdvice } from "../shared/protocol";
 import { colour, MethodName } from "./methods";
-import type { MethodAdvice } from "./protocol";
 import { Radar, type RadarView, scaleNote } from "./Radar";
 
 export type RadarChoices = Pick<RadarView, "hidden" | "highlighted" | "zoomed">;

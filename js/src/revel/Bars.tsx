@@ -2,9 +2,9 @@
 // The largest come first, by the methods that do not lose.
 import { useState } from "preact/hooks";
 import { digitsFor, signed } from "../shared/format";
+import type { ShownFeatures } from "../shared/protocol";
 import { type Marks, within } from "./Features";
 import { type Labelled, MethodName } from "./methods";
-import type { ShownFeatures } from "./protocol";
 
 const COLUMNS = 12;
 const WORDS = 7;

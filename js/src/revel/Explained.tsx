@@ -1,11 +1,11 @@
 // One example with its maps, beside the advice and the radar. It needs no host: `explained.css` has its styles.
 import { useState } from "preact/hooks";
 import { fixed } from "../shared/format";
+import type { ClassMaps, MapAgreement, ShownFeatures, Explained as Value } from "../shared/protocol";
 import { Advice, FIRST_CHOICES, type RadarChoices } from "./Advice";
 import { Bars, type MethodMarks } from "./Bars";
 import { Features, type Marks } from "./Features";
 import { MethodName, onShow } from "./methods";
-import type { ClassMaps, MapAgreement, ShownFeatures, Explained as Value } from "./protocol";
 
 export type Mode = "heat" | "importance" | "prescriptions";
 

@@ -4,9 +4,9 @@ import { Word } from "../shared/controls";
 import { digitsFor, signed } from "../shared/format";
 import { useGroup } from "../shared/Group";
 import { useUnique } from "../shared/hooks";
+import type { ShownFeatures } from "../shared/protocol";
 import { imageOf, SliceSlider, sliceOf } from "../shared/Slices";
 import { Bands, Lines, Trace } from "../shared/Trace";
-import type { ShownFeatures } from "./protocol";
 
 /** A region that is fainter than this gets no sign and no border. */
 const CLEAR = 0.3;

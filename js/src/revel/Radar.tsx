@@ -1,7 +1,7 @@
 import { cut, fixed, type Maybe } from "../shared/format";
+import type { MethodScores, MetricInfo } from "../shared/protocol";
 import { floorFor, HUB, outline, polar, RADIUS, radial } from "./geometry";
 import { colour, dash, Marker, onShow } from "./methods";
-import type { MethodScores, MetricInfo } from "./protocol";
 
 const APART = 4;
 

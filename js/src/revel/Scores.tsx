@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { fixed } from "../shared/format";
 import { useGroup } from "../shared/Group";
-import type { MethodAdvice } from "./protocol";
+import type { MethodAdvice } from "../shared/protocol";
 
 /** The table of scores. Its last column is the null of the method that is `highlighted`. */
 export function Scores({ advice, highlighted }: { advice: MethodAdvice; highlighted: number }) {

@@ -5,10 +5,11 @@ import { classWords, fixed, plural, toggled } from "../shared/format";
 import { Group } from "../shared/Group";
 import { useAnswer, useKeyed } from "../shared/hooks";
 import { frozen } from "../shared/host";
+import type { Explained, ShownFeatures } from "../shared/protocol";
 import { Features, type Marks, within } from "./Features";
 import type { RevelHost } from "./host";
 import type { Labelled } from "./methods";
-import type { Explained, Guess, ShownFeatures } from "./protocol";
+import type { Guess } from "./protocol";
 
 const AS_FITTED =
   "The methods aim at “as fitted”, which comes from the model's logits: their mean over any background, with a probability of 0 read as a small one.";

@@ -1,6 +1,7 @@
 // How a method is known on sight: by its colour, its shape and its dash.
+
+import type { MethodScores } from "../shared/protocol";
 import type { Point } from "./geometry";
-import type { MethodScores } from "./protocol";
 
 const SHAPES = [
   "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",

@@ -1,33 +1,5 @@
 // Generated from icswidget/widgets by `make bundle`: do not edit.
-import type { Item, Option, Shown } from "../shared/protocol";
-
-export interface MethodScores {
-  chance: (number | null)[];
-  high: (number | null)[];
-  label: string;
-  low: (number | null)[];
-  masks: number;
-  mean: (number | null)[];
-  missing: (string | null)[];
-  seconds: number;
-  standing: "loses" | "preferred" | "tied" | null;
-  warned: boolean;
-}
-
-export interface MetricInfo {
-  hasNull: boolean;
-  help: string;
-  label: string;
-}
-
-export interface MethodAdvice {
-  differences: string[];
-  inBrief: string;
-  methods: MethodScores[];
-  metrics: MetricInfo[];
-  reasons: string;
-  verdict: string;
-}
+import type { ClassMaps, Explained, Item, MethodAdvice, Option } from "../shared/protocol";
 
 export interface MethodChoice {
   label: string;
@@ -45,63 +17,6 @@ export interface Earlier {
   label: string;
   name: string;
   settings: Settings | null;
-}
-
-export interface FeatureOutline {
-  centre: [number, number];
-  path: string;
-}
-
-export interface ShownFeatures {
-  columns?: [string, string, string][];
-  count: number;
-  fill?: Shown;
-  first: number;
-  layers?: number[];
-  name: string | null;
-  picture?: Shown;
-  regions?: FeatureOutline[];
-  signal?: Shown;
-  windows?: number[];
-  words?: string[];
-}
-
-export interface MapAgreement {
-  methods: [string, string];
-  opposed: number[];
-  similarity: number | null;
-}
-
-export interface ClassMaps {
-  agreement: string;
-  contradiction: string;
-  heat: number[][];
-  importance: number[][];
-  lowering: number[];
-  pairs: MapAgreement[];
-  raising: number[];
-  scale: number;
-  sentence: string;
-  sides: [string, string];
-}
-
-export interface Prescribed {
-  removed: number[];
-  sentence: string;
-}
-
-export interface Explained {
-  advice: MethodAdvice;
-  atFill: number[];
-  index: number;
-  inputs: ShownFeatures[];
-  likely: number[];
-  maps: ClassMaps;
-  name: string;
-  names: string[];
-  prediction: string;
-  prescriptions: Prescribed[];
-  remedy: Prescribed;
 }
 
 export interface SweepPoint {
